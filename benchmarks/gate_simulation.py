@@ -18,11 +18,11 @@ import numpy as np
 
 from dgcloud.gate.evidence import WINDOW_RUNS, Evidence
 from dgcloud.gate.rule import JOBS_TO_CONFIRM
-from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.records import Pairs
 from dgcloud.schema.results import Attempt, Latency, Result, Results
+from dgcloud.schema.samples import summarise
 
 DEVICES, CASES = 5, 8
 BLOCKS, SLOTS, SAMPLES_PER_SLOT = 20, 4, 3

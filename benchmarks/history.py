@@ -14,10 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from dgcloud.runs.history import summaries_folder
-from dgcloud.runs.store import Store, new_run_id, timestamp
 from dgcloud.schema.records import Memory
 from dgcloud.schema.results import Conditions, Latency, Result, Results, Selection
+from dgcloud.store.history import summaries_folder
+from dgcloud.store.runs import Store, new_run_id, timestamp
 
 FEW_RUNS = 10
 MODELS, DEVICES = 10, 8

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.apk.harness import Library
-from dgcloud.apk.sources import HARNESS_FOLDERS, android_root, copy_sources, read_sources
-from dgcloud.apk.toolchain import Toolchain
+from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
+from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.progress import Progress
 from tests.phone.libraries import runtime_settings, runtime_tables
 from tests.rehearsal.google import PROJECT

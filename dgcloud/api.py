@@ -16,15 +16,16 @@ from typing import TypedDict, Unpack
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
 from dgcloud.logs.extract import extract as _extract
 from dgcloud.progress import Progress
-from dgcloud.runs import control, gating, outcome, reporting
+from dgcloud.runs import control, gating, reporting
 from dgcloud.runs import submit as submitting
 from dgcloud.runs.reporting import ReportFormat
 from dgcloud.runs.services import Services
-from dgcloud.runs.store import Store
-from dgcloud.runs.summaries import RunStatus
+from dgcloud.runs.status import RunStatus
+from dgcloud.schema import exit_codes
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.verdict import Verdict
-from dgcloud.suite.config import load_config
+from dgcloud.store.runs import Store
+from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.loading import SuiteRequest
 
 __all__ = [
@@ -104,7 +105,7 @@ def report(results: Results, format: ReportFormat, *, project: StrPath = ".") ->
 
 
 def exit_code(found: Results | Verdict) -> ExitCode:
-    return outcome.exit_code(found) if isinstance(found, Results) else outcome.verdict_exit_code(found)
+    return exit_codes.exit_code(found) if isinstance(found, Results) else exit_codes.verdict_exit_code(found)
 
 
 def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool) -> submitting.Submission:

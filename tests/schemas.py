@@ -30,7 +30,7 @@ def generate():
     # Reading the fields' docstrings is slow, so the product does not; it must be asked for before a model is defined.
     Document.model_config["use_attribute_docstrings"] = Section.model_config["use_attribute_docstrings"] = True
     from dgcloud.schema.results import Results
-    from dgcloud.suite.tables import ConfigFile
+    from dgcloud.suite.config.tables import ConfigFile
 
     dialect = {"$schema": ForToml.schema_dialect}
     return {

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from dgcloud.apk import sdk, shelf
-from dgcloud.apk.artifacts import ANDROID_ALL
-from dgcloud.apk.gradle import MIRROR_ADVICE, GradleError
-from dgcloud.apk.sources import HARNESS_FOLDERS, android_root, copy_sources, read_sources
-from dgcloud.apk.toolchain import Toolchain
+from dgcloud.apk.toolchain import cache, sdk
+from dgcloud.apk.toolchain.artifacts import ANDROID_ALL
+from dgcloud.apk.toolchain.gradle import MIRROR_ADVICE, GradleError
+from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
+from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.schema.plan import Runtime
@@ -86,7 +86,7 @@ class Library:
                 f"{path} is not an AAR: it is cut short, or not a zip file.",
                 f"If it is a Git LFS pointer, run `git lfs pull`. Otherwise correct {setting}.",
             ) from None
-        return shelf.file_sha256(path)
+        return cache.file_sha256(path)
 
 
 class Harnesses:
@@ -98,11 +98,11 @@ class Harnesses:
     def unsigned(self, library: Library, modules: Sequence[Module]) -> list[Path]:
         """One APK for each module. The name of its folder changes whenever its content could."""
         folders = {module: self._folder(library, module) for module in modules}
-        if not all(map(shelf.touch, folders.values())):
-            with shelf.locked(self._shelf, self._toolchain.progress):
+        if not all(map(cache.touch, folders.values())):
+            with cache.locked(self._shelf, self._toolchain.progress):
                 if missing := {module: folder for module, folder in folders.items() if not folder.is_dir()}:
                     self._build(library, missing)
-                    shelf.prune(self._shelf, MAX_CACHED_BYTES)
+                    cache.prune(self._shelf, MAX_CACHED_BYTES)
         return [folder / _APK for folder in folders.values()]
 
     @cached_property
@@ -112,7 +112,7 @@ class Harnesses:
     def _folder(self, library: Library, module: Module) -> Path:
         """The sources pin Gradle, the Android plugin and the default libraries."""
         tools = VERSION, sdk.API_LEVEL, sdk.BUILD_TOOLS, ANDROID_ALL.sha256
-        recipe = shelf.recipe_name(self._sources, *tools, *(library.identity() if module != "app" else ()))
+        recipe = cache.recipe_name(self._sources, *tools, *(library.identity() if module != "app" else ()))
         return self._shelf / f"{module}-{recipe}"
 
     def _build(self, library: Library, folders: dict[Module, Path]) -> None:
@@ -127,6 +127,6 @@ class Harnesses:
         except GradleError as error:
             raise library.explain(error) from None
         for module, folder in folders.items():
-            with shelf.draft_of(folder) as draft:
+            with cache.draft_of(folder) as draft:
                 outputs = project / module / "build/outputs/apk" / flavours[module] / "release"
                 shutil.copyfile(next(outputs.glob("*.apk")), draft / _APK)

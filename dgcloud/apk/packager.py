@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from dgcloud.apk import injection, native, shelf
+from dgcloud.apk import injection, native
 from dgcloud.apk.harness import Harnesses, Library
-from dgcloud.apk.keys import FoundKey, find_key
-from dgcloud.apk.keystore import SigningKey
-from dgcloud.apk.signer import Signer, signer_folder
-from dgcloud.apk.toolchain import Toolchain
+from dgcloud.apk.signing.keys import FoundKey, find_key
+from dgcloud.apk.signing.keystore import SigningKey
+from dgcloud.apk.signing.signer import Signer, signer_folder
+from dgcloud.apk.toolchain import cache
+from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import DgcloudError, UsageError
 from dgcloud.progress import Progress
@@ -51,7 +52,7 @@ class _Recipe:
     assets: Mapping[str, Path] = field(default_factory=dict, compare=False)
 
     def name(self, *signed_by: str) -> str:
-        return shelf.recipe_name(self.harness.parent.name, self.abis, self.plan_hash, signed_by)
+        return cache.recipe_name(self.harness.parent.name, self.abis, self.plan_hash, signed_by)
 
 
 class Packager:
@@ -124,18 +125,18 @@ class Packager:
         signed_by = key.certificate_sha256, signer_folder().name
         folders = {recipe: self._shelf / recipe.name(*signed_by) for recipe in recipes}
         apks: dict[_Recipe, Apk] = {}
-        with shelf.locked(self._shelf, self._progress):
+        with cache.locked(self._shelf, self._progress):
             for recipe, folder in folders.items():
                 if apk := _cached(folder / recipe.file_name):
                     apks[recipe] = apk
             if missing := {recipe: folder for recipe, folder in folders.items() if recipe not in apks}:
                 apks |= self._sign(missing, key)
-                shelf.prune(self._shelf, MAX_CACHED_BYTES)
+                cache.prune(self._shelf, MAX_CACHED_BYTES)
         return apks
 
     def _sign(self, folders: Mapping[_Recipe, Path], key: SigningKey) -> dict[_Recipe, Apk]:
         with contextlib.ExitStack() as stack:
-            drafts = {recipe: stack.enter_context(shelf.draft_of(folder)) for recipe, folder in folders.items()}
+            drafts = {recipe: stack.enter_context(cache.draft_of(folder)) for recipe, folder in folders.items()}
             signer = stack.enter_context(contextlib.closing(self._early_signer or Signer(self._toolchain)))
             self._early_signer = None
             self._progress.step("Packing and signing the APKs")
@@ -153,14 +154,14 @@ class Packager:
 
 def _cached(path: Path) -> Apk | None:
     """An empty file, named by the APK's hash, stands beside one that has passed verification."""
-    if not (shelf.touch(path.parent) and path.is_file()):
+    if not (cache.touch(path.parent) and path.is_file()):
         return None
     apk = _measured(path)
     return apk if path.with_name(apk.sha256).exists() else None
 
 
 def _measured(path: Path) -> Apk:
-    return Apk(path=path, size_bytes=path.stat().st_size, sha256=shelf.file_sha256(path))
+    return Apk(path=path, size_bytes=path.stat().st_size, sha256=cache.file_sha256(path))
 
 
 def _check_size(order: Order, entry_sizes: Sequence[int]) -> None:

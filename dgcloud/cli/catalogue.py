@@ -4,7 +4,7 @@ from rich.console import Console
 
 from dgcloud.printable import printable
 from dgcloud.report.terminal import new_table, say
-from dgcloud.runs.listing import ListedDevice, Listing
+from dgcloud.runs.targets import ListedDevice, Listing
 from dgcloud.schema.plan import MIN_SDK
 
 

@@ -5,7 +5,7 @@ from rich.console import Console
 from dgcloud.gate.wording import count
 from dgcloud.printable import printable
 from dgcloud.report.terminal import new_table, say
-from dgcloud.runs.summaries import DryRun, RunStatus
+from dgcloud.runs.status import DryRun, RunStatus
 
 _NEXT_STEP = {
     "in_progress": "is in progress. `dgcloud resume {run}` waits for the results; `dgcloud cancel {run}` stops it.",

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import Console
 
-    from dgcloud.runs.summaries import DryRun, RunStatus
+    from dgcloud.runs.status import DryRun, RunStatus
     from dgcloud.schema.results import Results
     from dgcloud.schema.verdict import Verdict
 
@@ -51,7 +51,7 @@ def show_results(results: "Results", as_json: bool) -> None:
 def end_with(results: "Results", as_json: bool) -> NoReturn:
     """Shows a run's results, and exits with the code that they earn."""
     from dgcloud.report.rows import conclusion
-    from dgcloud.runs.outcome import exit_code
+    from dgcloud.schema.exit_codes import exit_code
 
     show_results(results, as_json)
     if (code := exit_code(results)) and as_json:  # The person who reads the CI log needs the reason too.

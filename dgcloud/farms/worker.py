@@ -30,7 +30,7 @@ from filelock import FileLock, Timeout
 
 from dgcloud import atomic
 from dgcloud.errors import DgcloudError, InfrastructureError
-from dgcloud.host import python
+from dgcloud.host.process import python
 
 if TYPE_CHECKING:
     from dgcloud.farms.port import Phase

@@ -8,11 +8,11 @@ from dgcloud.gate import wording
 from dgcloud.gate.evidence import Reference
 from dgcloud.gate.paired import is_self_comparison
 from dgcloud.gate.statistics import robust_sd
-from dgcloud.gate.summary import Sample, is_duration
 from dgcloud.gate.wording import BYTES_PER_MB
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Pairs
 from dgcloud.schema.results import Result
+from dgcloud.schema.samples import Sample, is_duration
 from dgcloud.schema.verdict import Check, Outcome
 
 _MEMORY_NOISE_SDS = 4

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 
 from dgcloud.gate import wording
 from dgcloud.gate.evidence import WINDOW_RUNS, Evidence, runs_since
-from dgcloud.gate.pin import Acceptance
-from dgcloud.gate.summary import Cell, RunSummary, covers
+from dgcloud.schema.pin import Acceptance
+from dgcloud.schema.samples import CellKey, RunSummary, covers
 
 _ACCEPT = "If that is intended, run `dgcloud baseline accept`."
 
 
 @dataclass
 class Coverage:
-    lacking: dict[Cell, str] = field(default_factory=dict)
+    lacking: dict[CellKey, str] = field(default_factory=dict)
     """Each cell that blocks, and why."""
     notes: list[str] = field(default_factory=list)
 
@@ -26,7 +26,7 @@ class Coverage:
 @dataclass(frozen=True)
 class _Expectation:
     title: str
-    cells: set[Cell]
+    cells: set[CellKey]
     remedy: str
     binding: bool = True
     """False where the configuration may drop a case without anyone's acceptance."""
@@ -73,7 +73,7 @@ def _expectations(run: RunSummary, evidence: Evidence) -> Iterator[_Expectation]
         yield _Expectation("earlier runs", cells, _ACCEPT, binding=run.device_set is None)
 
 
-def _usual_cells(run: RunSummary, stored: Sequence[RunSummary], acceptances: Sequence[Acceptance]) -> set[Cell]:
+def _usual_cells(run: RunSummary, stored: Sequence[RunSummary], acceptances: Sequence[Acceptance]) -> set[CellKey]:
     """Those of the last run, and of most recent ones, so that a phone's second night of absence blocks too."""
     if acceptances:
         stored = runs_since(acceptances[-1], stored)
@@ -85,9 +85,9 @@ def _usual_cells(run: RunSummary, stored: Sequence[RunSummary], acceptances: Seq
     return usual | _measured(recent[-1]) if recent else usual
 
 
-def _related(run: RunSummary, device_set: str | None, cells: set[Cell]) -> bool:
+def _related(run: RunSummary, device_set: str | None, cells: set[CellKey]) -> bool:
     return covers(run.device_set, device_set, share_a_cell=not cells.isdisjoint(run.cells))
 
 
-def _measured(run: RunSummary) -> set[Cell]:
+def _measured(run: RunSummary) -> set[CellKey]:
     return {sample.cell for sample in run.samples if sample.status == "ok"}

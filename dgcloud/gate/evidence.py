@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from dgcloud.gate.pin import Acceptance, PinnedCell
-from dgcloud.gate.summary import Cell, RunSummary, Sample, differences
+from dgcloud.schema.pin import Acceptance, PinnedCell
+from dgcloud.schema.samples import CellKey, RunSummary, Sample, differences
 
 MIN_RUNS = 5
 """Fewer say too little about how far runs differ by chance."""
 WINDOW_RUNS = 10
 """The stored runs that make a baseline."""
 
-Source = Literal["named", "stored", "pinned"]
+Origin = Literal["named", "stored", "pinned"]
 
 
 @dataclass(frozen=True)
 class Reference:
     """One cell's samples from one source, oldest first."""
 
-    source: Source
+    source: Origin
     samples: Sequence[Sample]
 
     @property
@@ -64,7 +64,7 @@ class Evidence:
         acceptance, pinned = self._pinned[candidate.cell]
         return pinned.holds(candidate) and (run_id is None or run_id in acceptance.runs)
 
-    def _since_acceptance(self, cell: Cell) -> list[Sample]:
+    def _since_acceptance(self, cell: CellKey) -> list[Sample]:
         entries = self._stored.get(cell, [])
         acceptance = self._pinned[cell][0] if cell in self._pinned else self._unsupported.get(cell.label)
         if acceptance:
@@ -73,15 +73,15 @@ class Evidence:
         return [sample for _, sample in entries]
 
     @cached_property
-    def _named(self) -> dict[Cell, list[tuple[RunSummary, Sample]]]:
+    def _named(self) -> dict[CellKey, list[tuple[RunSummary, Sample]]]:
         return by_cell(self.named or ())
 
     @cached_property
-    def _stored(self) -> dict[Cell, list[tuple[RunSummary, Sample]]]:
+    def _stored(self) -> dict[CellKey, list[tuple[RunSummary, Sample]]]:
         return by_cell(self.stored)
 
     @cached_property
-    def _pinned(self) -> dict[Cell, tuple[Acceptance, PinnedCell]]:
+    def _pinned(self) -> dict[CellKey, tuple[Acceptance, PinnedCell]]:
         return {pinned.cell: (acceptance, pinned) for acceptance in self.acceptances for pinned in acceptance.cells}
 
     @cached_property
@@ -89,7 +89,7 @@ class Evidence:
         return {label: acceptance for acceptance in self.acceptances for label in acceptance.unsupported}
 
 
-def by_cell(runs: Iterable[RunSummary]) -> dict[Cell, list[tuple[RunSummary, Sample]]]:
+def by_cell(runs: Iterable[RunSummary]) -> dict[CellKey, list[tuple[RunSummary, Sample]]]:
     index = defaultdict(list)
     for run in runs:
         for sample in run.samples:

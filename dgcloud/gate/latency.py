@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dgcloud.gate.evidence import MIN_RUNS, Reference
-from dgcloud.gate.history import Candidate, compare_runs
 from dgcloud.gate.paired import compare_pairs
-from dgcloud.gate.rule import Finding, Rule
-from dgcloud.gate.summary import differences
+from dgcloud.gate.rule import Comparison, Rule
+from dgcloud.gate.unpaired import Candidate, compare_runs
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.results import Result
+from dgcloud.schema.samples import differences
 from dgcloud.schema.verdict import Check
 
 _SIGNED_METRICS = ("frameOverrunMs",)
@@ -18,7 +18,7 @@ _SIGNED_METRICS = ("frameOverrunMs",)
 
 @dataclass
 class Latency:
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Comparison] = field(default_factory=list)
     """The sharpest comparison first."""
     notes: list[str] = field(default_factory=list)
 
@@ -67,7 +67,7 @@ def _add_pinned(
 ) -> None:
     if accepted:
         check = Check(name="pinned_baseline", outcome="pass", message="This run was accepted as the baseline.")
-        latency.findings.append(Finding(check))
+        latency.findings.append(Comparison(check))
         return
     finding = compare_runs(candidate, reference, rule, backstop=latency.decisive)
     if not finding.thin:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from dgcloud.gate import wording
-from dgcloud.gate.rule import JOBS_TO_CONFIRM, SUSPICION_RISK, Finding, Rule, to_change
+from dgcloud.gate.rule import JOBS_TO_CONFIRM, SUSPICION_RISK, Comparison, Rule, to_change
 from dgcloud.gate.statistics import JOB_BIAS, Estimate, outliers, squares, to_log, to_percent
 from dgcloud.schema.records import Pairs
 from dgcloud.schema.results import Result
@@ -26,11 +26,11 @@ def is_self_comparison(result: Result) -> bool:
     return bool(result.pairs) and all(pairs.baseline_sha256 == result.conditions.model_sha256 for pairs in result.pairs)
 
 
-def compare_pairs(result: Result, rule: Rule) -> Finding:
+def compare_pairs(result: Result, rule: Rule) -> Comparison:
     jobs = [job for pairs in result.pairs if (job := _blocks(pairs))]
     if not jobs:
         message = "No block of the interleaved comparison was measured."
-        return Finding(Check(name="latency", outcome="incomplete", message=message))
+        return Comparison(Check(name="latency", outcome="incomplete", message=message))
     strays = _strays(jobs, rule)
     kept = [job for index, job in enumerate(jobs) if index not in strays]
     estimate = _pool(kept)
@@ -59,7 +59,7 @@ def compare_pairs(result: Result, rule: Rule) -> Finding:
         f"Job {index + 1} measured {_pool([jobs[index]]).percent:+.1f}%, far from the others, and was left out"
         for index in sorted(strays)
     ]
-    return Finding(Check(name="latency", outcome=outcome, message=message), change, confirm, detectable, notes=notes)
+    return Comparison(Check(name="latency", outcome=outcome, message=message), change, confirm, detectable, notes=notes)
 
 
 def _blocks(pairs: Pairs) -> _Job:

@@ -49,7 +49,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Comparison:
     """One comparison of latency."""
 
     check: Check

@@ -7,11 +7,11 @@ from typing import get_args
 from dgcloud.gate import checks, wording
 from dgcloud.gate.coverage import check_coverage
 from dgcloud.gate.evidence import Evidence, alike, by_cell
-from dgcloud.gate.history import Candidate
 from dgcloud.gate.latency import judge_latency
-from dgcloud.gate.summary import Cell, Sample, is_duration, summarise
+from dgcloud.gate.unpaired import Candidate
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import Result, Results
+from dgcloud.schema.samples import CellKey, Sample, is_duration, summarise
 from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict
 
 _ORDER: tuple[Outcome, ...] = get_args(Outcome)
@@ -107,13 +107,13 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     return notes
 
 
-def _cell_verdict(cell: Cell, found: Sequence[Check]) -> CellVerdict:
+def _cell_verdict(cell: CellKey, found: Sequence[Check]) -> CellVerdict:
     ranked = sorted(found, key=lambda check: -_ORDER.index(check.outcome))
     return CellVerdict(**cell._asdict(), outcome=worst(check.outcome for check in found), checks=ranked)
 
 
 def _label(cell: CellVerdict) -> str:
-    return Cell(cell.model, cell.scenario, cell.device, cell.metric).label
+    return CellKey(cell.model, cell.scenario, cell.device, cell.metric).label
 
 
 def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:

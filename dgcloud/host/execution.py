@@ -6,9 +6,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from dgcloud.host import machine
-from dgcloud.host.cells import Assignment
-from dgcloud.host.child import Child
 from dgcloud.host.errors import ModelError
+from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.process.child import Child
 from dgcloud.logs.framing import frame
 from dgcloud.schema.bundle import BlobStore, Bundle
 from dgcloud.schema.plan import Pairing, Runtime
@@ -61,7 +61,7 @@ def parse_cases(ranges: str) -> list[int]:
 
 
 def _new_child(runtime: Runtime, scratch: Path | None) -> Child:
-    return Child(runtime, "dgcloud.host.measuring", scratch)
+    return Child(runtime, "dgcloud.host.measure.case_run", scratch)
 
 
 def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> CellRecord:

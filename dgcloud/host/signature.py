@@ -27,7 +27,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class TrialRun:
     outputs: list[list[list[Tensor | None]]]
     """By sequence, step and position. None is not a tensor, or differs between two runs, or holds NaN."""
     inference_ms: float

@@ -29,7 +29,7 @@ class Delegation(NamedTuple):
     total_nodes: int | None
 
 
-class Evidence:
+class DelegateLog:
     """What was logged while one model was loaded, perhaps several times."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ def fell_back(backend: Backend) -> bool:
     return wanted_accelerator and (backend.observed in CPU_BACKENDS or backend.delegated_nodes == 0)
 
 
-def verified(cell: CellRecord, evidence: Evidence | None) -> CellRecord:
+def verified(cell: CellRecord, evidence: DelegateLog | None) -> CellRecord:
     """The cell with its back end completed, and `unsupported` if its times are not those of the one asked for."""
     if cell.status != "ok":  # The GPU delegate logs that it took every node, and only then throws.
         return cell

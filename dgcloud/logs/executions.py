@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise, product
 
 from dgcloud.logs import delegation, limits
-from dgcloud.logs.delegation import Evidence
+from dgcloud.logs.delegation import DelegateLog
 from dgcloud.logs.findings import Findings
 from dgcloud.logs.framing import MARKER, Envelope, ExecutionId, Part, UnreadableRecord, parts_in, unpack
 from dgcloud.logs.lines import Line, Needles
@@ -40,7 +40,7 @@ class RecordAssembler:
         self._settled: set[Envelope] = set()
         self._records: dict[ExecutionId, dict[int, Record]] = defaultdict(dict)
         self._unreadable: dict[Envelope, str] = {}
-        self._evidence: dict[tuple[ExecutionId, int], Evidence] = {}
+        self._evidence: dict[tuple[ExecutionId, int], DelegateLog] = {}
         self.parts_seen = 0
 
     def add(self, part: Part, source: str) -> None:
@@ -58,7 +58,7 @@ class RecordAssembler:
             if len(copies) == envelope.parts:
                 self._settle(envelope, source)
 
-    def add_evidence(self, execution: ExecutionId, sequence: int, evidence: Evidence) -> None:
+    def add_evidence(self, execution: ExecutionId, sequence: int, evidence: DelegateLog) -> None:
         """What TFLite logged between this record and the next."""
         self._evidence.setdefault((execution, sequence), evidence)
 
@@ -129,7 +129,7 @@ class _Stretch:
 
     execution: ExecutionId
     sequence: int
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: DelegateLog = field(default_factory=DelegateLog)
 
 
 class RecordReader:

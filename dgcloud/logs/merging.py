@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dgcloud.logs.delegation import fell_back
 from dgcloud.logs.figures import overlay
 from dgcloud.logs.findings import UNNAMED, Finding
-from dgcloud.logs.formats.androidx import comparable
+from dgcloud.logs.importers.androidx import comparable
 from dgcloud.schema.results import Result
 
 _MOST_EXACT_FIRST = ("json", "bundle", "logcat", "console", "log", "csv", "sweep", "report", "stats")

@@ -10,12 +10,12 @@ from dgcloud.logs import json_text, limits
 from dgcloud.logs.crashes import CrashReader
 from dgcloud.logs.executions import RecordAssembler, RecordReader
 from dgcloud.logs.findings import Findings
-from dgcloud.logs.formats import androidx_json, studio_export
-from dgcloud.logs.formats.androidx_console import ConsoleReader
-from dgcloud.logs.formats.androidx_logcat import LogcatReader
-from dgcloud.logs.formats.depthgauger import DepthGaugerReader
-from dgcloud.logs.formats.tflite_firebase import FirebaseAppReader
-from dgcloud.logs.formats.tflite_log import TfliteLogReader
+from dgcloud.logs.importers import androidx_json, studio_export
+from dgcloud.logs.importers.androidx_console import ConsoleReader
+from dgcloud.logs.importers.androidx_logcat import LogcatReader
+from dgcloud.logs.importers.depthgauger import DepthGaugerReader
+from dgcloud.logs.importers.tflite_firebase import FirebaseAppReader
+from dgcloud.logs.importers.tflite_log import TfliteLogReader
 from dgcloud.logs.lines import Reader, scan
 from dgcloud.logs.runners import RunnerReader
 from dgcloud.logs.sources import Source

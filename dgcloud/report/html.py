@@ -7,7 +7,7 @@ import jinja2
 
 from dgcloud.printable import printable
 from dgcloud.report import charts, wording
-from dgcloud.report.rows import Row, Standing, findings, remarks, rows_of, worst_first
+from dgcloud.report.rows import Row, Standing, reasons_of, remarks, rows_of, worst_first
 from dgcloud.schema.records import Accuracy, Memory
 from dgcloud.schema.results import CompileTimes, Latency, Results
 from dgcloud.schema.trends import Trend
@@ -61,7 +61,7 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
         outcome=outcome,
         title=title,
         summary=wording.summary(results),
-        findings=findings(rows),
+        findings=reasons_of(rows),
         remarks=remarks(results),
         host_caveat=wording.HOST_CAVEAT if any(row.result.conditions.farm == "host" for row in rows) else None,
         devices=list(dict.fromkeys(row.result.device for row in rows)),

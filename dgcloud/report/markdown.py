@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dgcloud.printable import printable
 from dgcloud.report import wording
 from dgcloud.report.columns import Column, columns_for
-from dgcloud.report.rows import Row, findings, remarks, rows_of, worst_first
+from dgcloud.report.rows import Row, reasons_of, remarks, rows_of, worst_first
 from dgcloud.schema.results import Results
 from dgcloud.schema.verdict import Outcome
 
@@ -20,7 +20,7 @@ def render(results: Results) -> str:
     rows = worst_first(rows_of(results))
     outcome, title = wording.headline(results)
     lines = [f"## {_SIGNS[outcome]} dgcloud: {title}", "", _text(wording.summary(results)), ""]
-    points = [f"- **{found.word}** {_text(found.where)}: {_text(found.reason)}" for found in findings(rows)]
+    points = [f"- **{found.word}** {_text(found.where)}: {_text(found.reason)}" for found in reasons_of(rows)]
     points += [f"- {_text(remark)}" for remark in remarks(results)]
     if points:
         lines += [*_within(points, LIST_CHARACTERS, "\n… and {} more."), ""]

@@ -78,7 +78,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Reason:
     standing: Standing
     word: str
     where: str
@@ -125,7 +125,7 @@ def by_device(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
     return grouped
 
 
-def findings(rows: Sequence[Row]) -> list[Finding]:
+def reasons_of(rows: Sequence[Row]) -> list[Reason]:
     """Worst first. Cells that share a reason share a line, so that one lost phone is not eighty."""
     shared: dict[tuple[Standing, str, str], list[Row]] = defaultdict(list)
     for row in worst_first(rows):
@@ -136,7 +136,7 @@ def findings(rows: Sequence[Row]) -> list[Finding]:
     for row in rows:
         for caution in row.cautions:
             shared["measured", "note", caution].append(row)
-    return [Finding(standing, word, _where(cells), reason) for (standing, word, reason), cells in shared.items()]
+    return [Reason(standing, word, _where(cells), reason) for (standing, word, reason), cells in shared.items()]
 
 
 def _where(rows: Sequence[Row]) -> str:
@@ -159,5 +159,5 @@ def remarks(results: Results) -> list[str]:
 
 
 def conclusion(results: Results) -> list[str]:
-    found = [f"{finding.word}: {finding.where}: {finding.reason}" for finding in findings(rows_of(results))]
+    found = [f"{finding.word}: {finding.where}: {finding.reason}" for finding in reasons_of(rows_of(results))]
     return [*found, *remarks(results), f"{wording.headline(results)[1]}: {wording.summary(results)}"]

@@ -10,7 +10,7 @@ from rich.text import Text
 from dgcloud.printable import printable
 from dgcloud.report import wording
 from dgcloud.report.columns import Column, columns_for
-from dgcloud.report.rows import Row, Standing, by_device, findings, remarks, rows_of, rows_of_verdict
+from dgcloud.report.rows import Row, Standing, by_device, reasons_of, remarks, rows_of, rows_of_verdict
 from dgcloud.schema.results import Results
 from dgcloud.schema.verdict import Verdict
 
@@ -118,7 +118,7 @@ def _draw_extras(console: Console, row: Row) -> None:
 
 
 def _draw_findings(console: Console, rows: Sequence[Row], notes: Sequence[str]) -> None:
-    for finding in findings(rows):
+    for finding in reasons_of(rows):
         rest = Text(printable(f": {finding.where}: {finding.reason}"))
         console.print(Text.assemble((finding.word, STYLES[finding.standing]), rest), soft_wrap=True)
     for note in notes:

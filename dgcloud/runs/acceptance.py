@@ -10,13 +10,13 @@ from pathlib import Path
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate import wording
 from dgcloud.gate.evidence import MIN_RUNS
-from dgcloud.gate.pin import Pin, Signature, accept
-from dgcloud.gate.summary import Cell, RunSummary, summarise
 from dgcloud.progress import Progress
 from dgcloud.runs.gating import expand_names, load_run_or_file
-from dgcloud.runs.history import SEARCHED_RUNS, Summaries, is_same_run, oldest_first
-from dgcloud.runs.pin_file import read_pin, write_pin
-from dgcloud.runs.store import Store
+from dgcloud.schema.pin import Pin, Signature
+from dgcloud.schema.samples import CellKey, RunSummary, summarise
+from dgcloud.store.history import SEARCHED_RUNS, Summaries, is_same_run, oldest_first
+from dgcloud.store.pin import accept, read_pin, write_pin
+from dgcloud.store.runs import Store
 
 
 def accept_runs(store: Store, names: Sequence[str], signature: Signature, progress: Progress) -> Pin:
@@ -67,7 +67,7 @@ def author(project: Path) -> str | None:
     return None
 
 
-def _subjects(run: RunSummary) -> dict[Cell, dict[str, str]]:
+def _subjects(run: RunSummary) -> dict[CellKey, dict[str, str]]:
     return {sample.cell: sample.subject for sample in run.samples}
 
 

@@ -1,11 +1,11 @@
 """Fetches an ended job's logs, waiting for those that are late."""
 
+import re
 from collections.abc import Sequence
 
 from dgcloud.clock import Clock
 from dgcloud.farms.port import Execution, Farm
-from dgcloud.runs.attribution import attribute
-from dgcloud.runs.evidence import EvidenceReader
+from dgcloud.runs.job_logs import JobLogReader
 from dgcloud.runs.journal import ExecutionEntry, JobEntry
 from dgcloud.runs.run import Run
 from dgcloud.schema.devices import Device
@@ -16,7 +16,7 @@ UNFINISHED_LOG_SECS = 6.0
 LONGEST_PAUSE_SECS = 15.0
 
 
-def collect(run: Run, job: JobEntry, farm: Farm, reader: EvidenceReader, clock: Clock) -> None:
+def collect(run: Run, job: JobEntry, farm: Farm, reader: JobLogReader, clock: Clock) -> None:
     """Fills `job.executions`."""
     began_secs, pause_secs = clock.now_secs(), 1.0
     # Local farms have written all that they ever will, and a job that the farm lost has no more to come.
@@ -37,7 +37,7 @@ def collect(run: Run, job: JobEntry, farm: Farm, reader: EvidenceReader, clock: 
         pause_secs = min(2 * pause_secs, LONGEST_PAUSE_SECS)
 
 
-def _entries(run: Run, job: JobEntry, executions: Sequence[Execution], reader: EvidenceReader) -> list[ExecutionEntry]:
+def _entries(run: Run, job: JobEntry, executions: Sequence[Execution], reader: JobLogReader) -> list[ExecutionEntry]:
     def entry(execution: Execution, device_id: str, alias: str | None = None) -> ExecutionEntry:
         files = [path.relative_to(run.folder).as_posix() for path in execution.files]
         return ExecutionEntry(
@@ -64,3 +64,43 @@ def _entries(run: Run, job: JobEntry, executions: Sequence[Execution], reader: E
     if any(known.alias for known in entries):
         run.journal.warn(f"The farm did not say which device each log of job {job.name} came from.")
     return entries
+
+
+def attribute(logs: Sequence[DeviceFacts | None], devices: Sequence[Device]) -> list[tuple[Device, str | None] | None]:
+    """For each log: its device, and an alias if that is only a stand-in; or None for a log too many.
+
+    A log that fits no device, or several, still counts towards the set, but under an alias, so that
+    its figures never enter another phone's history.
+    """
+    free, found = list(devices), dict[int, Device]()
+    for index, facts in enumerate(logs):
+        fitting = [device for device in devices if facts and _fits(facts, device)]
+        exact = [device for device in fitting if facts and _fits(facts, device, exactly=True)]
+        if len(best := exact or fitting) == 1 and best[0] in free:
+            found[index] = best[0]
+            free.remove(best[0])
+    certain = len(free) == 1 and len(logs) - len(found) == 1
+    answers: list[tuple[Device, str | None] | None] = []
+    for index, facts in enumerate(logs):
+        if index in found:
+            answers.append((found[index], None))
+        elif free:
+            alias = f"unidentified {facts.model if facts and facts.model else 'device'} #{index + 1}"
+            answers.append((free.pop(0), None if certain else alias))
+        else:
+            answers.append(None)
+    return answers
+
+
+def _fits(facts: DeviceFacts, device: Device, exactly: bool = False) -> bool:
+    if facts.model in (device.id, device.name):
+        return True
+    if not facts.model or (facts.sdk and device.sdk and facts.sdk != device.sdk):
+        return False
+    model, name = _words(facts.model), _words(device.name)
+    # "Pixel 7" fits "Google Pixel 7 Pro (13)" too, but only "Google Pixel 7 (13)" exactly.
+    return _words(re.sub(r"\(.*?\)", "", device.name)).endswith(model) if exactly else model in name
+
+
+def _words(text: str) -> str:
+    return " " + " ".join(re.findall(r"[a-z0-9]+", text.casefold())) + " "

@@ -6,8 +6,8 @@ from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.port import JobState, Refused
 from dgcloud.progress import DeviceRow
 from dgcloud.runs.collection import collect
-from dgcloud.runs.evidence import EvidenceReader
 from dgcloud.runs.follow_ups import plan_follow_ups
+from dgcloud.runs.job_logs import JobLogReader
 from dgcloud.runs.journal import JobEntry, JobPhase
 from dgcloud.runs.packaging import lacking_apks, package
 from dgcloud.runs.run import Run
@@ -28,7 +28,7 @@ class Driver:
         self._services = services
         self._clock = services.clock
         self._progress = services.progress
-        self.reader = EvidenceReader(run)
+        self.reader = JobLogReader(run)
         self.scheduler = Scheduler(run.journal, farms)
         self.failures: dict[int, DgcloudError] = {}
         """By job number: why this process gave up on a job. One that is not `done` is left for `resume`."""

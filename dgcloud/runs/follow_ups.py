@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dgcloud.runs.evidence import Evidence, EvidenceReader
+from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Purpose
 from dgcloud.runs.schedule import Scheduler
 from dgcloud.schema.devices import Device
@@ -13,7 +13,7 @@ CONFIRMING_JOBS = 2
 
 
 def plan_follow_ups(
-    journal: Journal, job: JobEntry, reader: EvidenceReader, scheduler: Scheduler, game_loop: bool
+    journal: Journal, job: JobEntry, reader: JobLogReader, scheduler: Scheduler, game_loop: bool
 ) -> None:
     """A log that is merely empty earns none: paying again would most likely buy another."""
     wanted: dict[tuple[int, ...], list[Device]] = defaultdict(list)
@@ -33,7 +33,7 @@ def plan_follow_ups(
             job.followed_up += [device.id for device in devices]
 
 
-def _left_over(job: JobEntry, evidence: Sequence[Evidence], game_loop: bool) -> tuple[int, ...]:
+def _left_over(job: JobEntry, evidence: Sequence[JobLog], game_loop: bool) -> tuple[int, ...]:
     if not evidence or evidence[-1].execution.alias:
         return ()
     last = evidence[-1]

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate.evidence import Evidence
-from dgcloud.gate.pin import Acceptance
-from dgcloud.gate.summary import RunSummary, summarise
 from dgcloud.gate.verdict import judge
-from dgcloud.runs.history import EVERYTHING, Scope, Summaries, earlier_runs, is_same_run, oldest_first
-from dgcloud.runs.pin_file import read_pin
-from dgcloud.runs.store import JOURNAL_FILE, RESULTS_FILE, Store, parse_results
+from dgcloud.schema.pin import Acceptance
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
+from dgcloud.schema.samples import RunSummary, summarise
 from dgcloud.schema.verdict import Verdict
+from dgcloud.store.history import EVERYTHING, Scope, Summaries, earlier_runs, is_same_run, oldest_first
+from dgcloud.store.pin import read_pin
+from dgcloud.store.runs import JOURNAL_FILE, RESULTS_FILE, Store, parse_results
 
 
 def gate_run(

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dgcloud.errors import UsageError
-from dgcloud.runs.history import summaries_folder
 from dgcloud.runs.journal import parse_journal
-from dgcloud.runs.store import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, parse_results
 from dgcloud.schema.base import Document
+from dgcloud.store.history import summaries_folder
+from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, parse_results
 
 _SECS_PER_DAY = 86_400
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from dgcloud.errors import IncompleteError
 from dgcloud.report import junit, markdown, spreadsheet
-from dgcloud.runs.store import Store
 from dgcloud.schema.results import Results
+from dgcloud.store.runs import Store
 
 ReportFormat = Literal["html", "markdown", "junit", "csv", "profile-csv", "json"]
 
@@ -15,7 +15,7 @@ def render(results: Results, form: ReportFormat, store: Store) -> str:
     match form:
         case "html":
             from dgcloud.report import html
-            from dgcloud.runs.history import trends
+            from dgcloud.store.history import trends
 
             stored = results.run_id in store.run_ids()
             return html.render(results, trends(store, until=results.run_id).trends if stored else ())

@@ -10,20 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.runs.completion import cancelling_on_signal, finish
+from dgcloud.runs.control import cancelling_on_signal, finish
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
 from dgcloud.runs.journal import Journal, PlanEntry, UnsupportedCase
 from dgcloud.runs.packaging import package
-from dgcloud.runs.pin_file import read_pin
 from dgcloud.runs.run import PLANS_FOLDER, Run
 from dgcloud.runs.schedule import Scheduler
 from dgcloud.runs.services import Farms, Services
-from dgcloud.runs.store import Store, new_run_id, timestamp
-from dgcloud.runs.summaries import DryRun, RunStatus, summarise
+from dgcloud.runs.status import DryRun, RunStatus, job_summary
 from dgcloud.runs.targets import resolve_targets
 from dgcloud.schema.results import Results, Selection
 from dgcloud.schema.settings import Budget, DeviceSet
+from dgcloud.store.pin import read_pin
+from dgcloud.store.runs import Store, new_run_id, timestamp
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
 from dgcloud.version import VERSION
 
@@ -71,7 +71,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
         if submission.detach:
             run.journal.detached = True
             run.save()
-            jobs = [summarise(run.journal, job) for job in run.journal.jobs]
+            jobs = [job_summary(run.journal, job) for job in run.journal.jobs]
             return RunStatus(run_id=journal.run_id, state="in_progress", jobs=jobs)
         return finish(run, driver)
 
@@ -84,7 +84,7 @@ def dry_run(submission: Submission, services: Services) -> DryRun:
         journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), must_reach=False)
     return DryRun(
         cells=len(journal.order) * sum(len(target.devices) or 1 for target in journal.targets),
-        jobs=[summarise(journal, job) for job in journal.jobs],
+        jobs=[job_summary(journal, job) for job in journal.jobs],
         unsupported=journal.unsupported,
         cost=scheduler.cost(),
         over_budget=scheduler.cost().over(journal.budget),

@@ -1,15 +1,19 @@
-"""Turns the names given to `--devices` into devices, checked against each farm's catalogue."""
+"""The farms' catalogues: the devices that `--devices` names, and those that `dgcloud devices` lists."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import get_args
 
-from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.errors import InfrastructureError, UsageError, did_you_mean
 from dgcloud.farms.port import Farm
 from dgcloud.progress import Progress
 from dgcloud.runs.journal import Target
-from dgcloud.runs.services import Farms
+from dgcloud.runs.services import Farms, Services
+from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.plan import MIN_SDK
-from dgcloud.schema.settings import DeviceSet
+from dgcloud.schema.settings import DeviceSet, FarmName
+from dgcloud.suite.config.reading import Config
 
 
 def resolve_targets(
@@ -52,3 +56,50 @@ def _check(name: str, device: Device, progress: Progress) -> None:
         )
     for warning in device.warnings:
         progress.warning(f"{device.id}: {warning}")
+
+
+_FARMS: dict[str, FarmName] = {name: name for name in get_args(FarmName)}
+
+
+class ListedDevice(Device):
+    farm: FarmName
+    sets: list[str] = []
+
+
+class Listing(Document):
+    format: int = 1
+    devices: list[ListedDevice]
+    sets: dict[str, DeviceSet]
+
+
+def list_devices(
+    config: Config, services: Services, farm: str | None, set_name: str | None, words: Sequence[str]
+) -> Listing:
+    if farm is None and words and words[0].lower() in _FARMS:  # `dgcloud devices firebase pixel`
+        farm, words = words[0], words[1:]
+    found: dict[FarmName, list[Device]]
+    with closing(Farms(services, config.farms)) as farms:
+        if set_name:
+            targets = resolve_targets({set_name: config.device_set(set_name)}, farms, services.progress)
+            found = {target.farm: target.devices for target in targets}
+        else:
+            found = {name: farms[name].catalogue() for name in _farms_to_ask(config, farm)}
+    devices = [
+        ListedDevice(
+            **dict(device),
+            farm=name,
+            sets=[key for key, known in config.devices.items() if known.farm == name and device.id in known.devices],
+        )
+        for name, catalogue in found.items()
+        for device in catalogue
+        if all(word.casefold() in f"{device.id} {device.name}".casefold() for word in words)
+    ]
+    return Listing(devices=devices, sets=config.devices)
+
+
+def _farms_to_ask(config: Config, farm: str | None) -> list[FarmName]:
+    if farm is None:
+        return list(dict.fromkeys(device_set.farm for device_set in config.devices.values())) or ["host"]
+    if farm.lower() not in _FARMS:
+        raise UsageError(f"There is no farm '{farm}'.", did_you_mean(farm, _FARMS))
+    return [_FARMS[farm.lower()]]

@@ -10,14 +10,14 @@ from pydantic import ValidationError
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.schema.plan import Runtime, Scenario
-from dgcloud.suite.config import FILE_NAME, Config, Entry, default_names, load_config
-from dgcloud.suite.depthgauger import DepthGaugerModel
-from dgcloud.suite.formats import LITE_EXPORT, RUNTIMES, Format, detect
-from dgcloud.suite.paths import locate, same_file, shown
-from dgcloud.suite.scenarios import Scenarios
-from dgcloud.suite.shapes import ShapeFlag, parse_shape_flag
-from dgcloud.suite.tables import ModelTable, TimingTable
-from dgcloud.suite.validation import spelled
+from dgcloud.suite.config.depthgauger import DepthGaugerModel
+from dgcloud.suite.config.paths import locate, same_file, shown
+from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
+from dgcloud.suite.config.scenarios import Scenarios
+from dgcloud.suite.config.tables import ModelTable, TimingTable
+from dgcloud.suite.config.validation import spelled
+from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
+from dgcloud.suite.models.formats import LITE_EXPORT, RUNTIMES, Format, detect
 
 _FRAMEWORKS = {"ONNX": "onnx", "TENSORFLOW": "litert", "PYTORCH": "pytorch"}
 

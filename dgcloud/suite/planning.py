@@ -9,13 +9,14 @@ from typing import Literal
 from dgcloud.progress import Progress
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, Pairing, Plan, Runtime, Scenario
-from dgcloud.suite import binding, limits, revisions
-from dgcloud.suite.inspection import Files, Inspected, Inspector, baseline_files, files_of
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.scenarios import obstacle
+from dgcloud.suite.data import binding, limits
+from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model, Suite
-from dgcloud.suite.paths import shown
-from dgcloud.suite.preflight import Preflight
-from dgcloud.suite.scenarios import obstacle
-from dgcloud.suite.tensors import Tensors
+from dgcloud.suite.models import revisions
+from dgcloud.suite.models.inspection import Files, Inspected, Inspector, baseline_files, files_of
+from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.workloads import WorkloadMaker
 
 

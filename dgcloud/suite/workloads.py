@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
-from dgcloud.host.signature import Rehearsal
+from dgcloud.host.signature import TrialRun
 from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
-from dgcloud.suite import binding, consistency, evaluation, limits, model_files
-from dgcloud.suite.inputs import Inputs
-from dgcloud.suite.inspection import Inspected, Inspector
-from dgcloud.suite.outputs import Outputs, output_specs
-from dgcloud.suite.paths import shown
-from dgcloud.suite.source import Keys, toml_key
-from dgcloud.suite.tables import SequenceTable
-from dgcloud.suite.tensors import Tensors
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.places import Keys, toml_key
+from dgcloud.suite.config.tables import SequenceTable
+from dgcloud.suite.data import binding, evaluation, limits
+from dgcloud.suite.data.inputs import Inputs
+from dgcloud.suite.data.outputs import Outputs, output_specs
+from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.models import consistency, model_files
+from dgcloud.suite.models.inspection import Inspected, Inspector
 
 MAX_UNASKED_REFERENCE_BYTES = 64 << 20
 _MAX_LONE_GUESSES = 6
@@ -40,10 +41,10 @@ class WorkloadMaker:
         """Also gives the time of one inference on the host, in ms, where it was tried."""
         table = self._table
         draft = self._draft({})
-        rehearsal = None
-        if self._should_rehearse(draft):
-            draft, rehearsal = self._rehearsed(draft)
-        if table.asks_for_host and rehearsal is None:
+        trial = None
+        if self._should_try(draft):
+            draft, trial = self._tried(draft)
+        if table.asks_for_host and trial is None:
             raise UsageError(
                 f"{self._model.entry.where('reference')}: the outputs are to be held to this computer's, "
                 f"but it cannot run the model{f': {self._found.unchecked}' if self._found.unchecked else ''}.",
@@ -54,7 +55,7 @@ class WorkloadMaker:
                 f"{self._model.name} has golden outputs, but {', '.join(map(repr, draft.inputs.seeded))} is random. "
                 "Give the inputs that produced them."
             )
-        return self._completed(draft.workload, rehearsal), rehearsal.inference_ms if rehearsal else None
+        return self._completed(draft.workload, trial), trial.inference_ms if trial else None
 
     def _draft(self, guesses: Mapping[str, int]) -> _Draft:
         found, table = self._found, self._table
@@ -76,7 +77,7 @@ class WorkloadMaker:
         )
         return _Draft(workload, inputs)
 
-    def _should_rehearse(self, draft: _Draft) -> bool:
+    def _should_try(self, draft: _Draft) -> bool:
         """The host farm is about to run the model anyway, so for it only an open question is worth a try."""
         if self._found.unchecked or not (self._table.preflight or self._table.asks_for_host):
             return False
@@ -94,13 +95,13 @@ class WorkloadMaker:
         unasked = table.reference == "auto" and not (table.has_goldens or table.dataset)
         return table.asks_for_host or (unasked and self._inspector.for_phones)
 
-    def _try(self, draft: _Draft) -> Rehearsal:
+    def _try(self, draft: _Draft) -> TrialRun:
         workload = draft.workload
         if not self._host_is_reference:
             workload = workload.model_copy(update={"sequences": [workload.sequences[0][:2]]})
-        return self._inspector.preflight.rehearse(self._model.runtime, workload, self._tensors.blobs)
+        return self._inspector.preflight.try_workload(self._model.runtime, workload, self._tensors.blobs)
 
-    def _rehearsed(self, draft: _Draft) -> tuple[_Draft, Rehearsal | None]:
+    def _tried(self, draft: _Draft) -> tuple[_Draft, TrialRun | None]:
         """Random integers are often no valid index or size. If they fail, constants are tried in their place."""
         preflight, runtime = self._inspector.preflight, self._model.runtime
         known = preflight.known_guesses(runtime, draft.workload)
@@ -108,7 +109,7 @@ class WorkloadMaker:
         for guesses in [known] if known else [{}, *_guesses(draft.inputs.arbitrary_integers)]:
             attempt = self._draft(guesses) if guesses else draft
             try:
-                rehearsal = self._try(attempt)
+                trial = self._try(attempt)
             except ModelError as error:
                 failure = failure or error
                 if error.host_only or error.unknown_operator:
@@ -121,7 +122,7 @@ class WorkloadMaker:
                     f"{self._model.name} fails on random integers from 0 to 99, so '{name}' is all {constant}s. "
                     f"For realistic work, set inputs.{toml_key(name)} = {{ range = [LOW, HIGH] }}, or give a file."
                 )
-            return attempt, rehearsal
+            return attempt, trial
         assert failure
         if not self._inspector.excuses(self._model, failure):
             raise self._refusal(failure, draft.inputs) from failure
@@ -138,9 +139,9 @@ class WorkloadMaker:
             )
         return UsageError(f"{shown(self._table.file)}: {error.cause}", remedy.strip())
 
-    def _completed(self, workload: Workload, rehearsal: Rehearsal | None) -> Workload:
+    def _completed(self, workload: Workload, trial: TrialRun | None) -> Workload:
         table = self._table
-        seen = rehearsal.outputs if rehearsal else []
+        seen = trial.outputs if trial else []
         one_step = sum(map(len, workload.sequences)) == 1
         specs = output_specs(self._found.outputs, seen[0][0] if seen else [], one_step=one_step)
         specs = specs or binding.assumed(dict(table.all_outputs()), "output")

@@ -6,11 +6,11 @@ from typing import get_args
 
 from filelock import FileLock
 
-from dgcloud.apk.gradle import GradleError
 from dgcloud.apk.harness import Library
-from dgcloud.apk.shelf import recipe_name
-from dgcloud.apk.sources import HARNESS_FOLDERS, android_root, copy_sources, read_sources
-from dgcloud.apk.toolchain import Toolchain
+from dgcloud.apk.toolchain.cache import recipe_name
+from dgcloud.apk.toolchain.gradle import GradleError
+from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
+from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.progress import Progress
 from dgcloud.schema.plan import Runtime

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dgcloud.apk.gradle import GradleError
+from dgcloud.apk.toolchain.gradle import GradleError
 from tests import needs
 from tests.android import lint
 

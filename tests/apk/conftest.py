@@ -50,7 +50,7 @@ def progress():
 @pytest.fixture
 def bare_machine(tmp_path, monkeypatch):
     """No JDK, Gradle, SDK or adb anywhere."""
-    monkeypatch.setattr("dgcloud.apk.jdk.USUAL_PLACES", ())
+    monkeypatch.setattr("dgcloud.apk.toolchain.jdk.USUAL_PLACES", ())
     for name in ("JAVA_HOME", "ANDROID_HOME", "ANDROID_SDK_ROOT"):
         monkeypatch.delenv(name, raising=False)
     for name in ("PATH", "HOME", "USERPROFILE"):

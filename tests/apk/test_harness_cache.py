@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from dgcloud.apk.gradle import GradleError
 from dgcloud.apk.harness import Harnesses, Library
-from dgcloud.apk.jdk import Jdk
-from dgcloud.apk.sources import HARNESS_FOLDERS, android_root, copy_sources, read_sources
+from dgcloud.apk.toolchain.gradle import GradleError
+from dgcloud.apk.toolchain.jdk import Jdk
+from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.schema.settings import RuntimeSettings
 from tests.apk.files import zip_file

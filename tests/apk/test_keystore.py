@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgcloud.apk.keystore import Keystore, SigningKey
-from dgcloud.apk.properties import parse_properties
+from dgcloud.apk.signing.keystore import Keystore, SigningKey
+from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.errors import UsageError
 from tests import needs
 from tests.apk import keyrings

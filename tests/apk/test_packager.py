@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from dgcloud.apk import injection
-from dgcloud.apk.keystore import Keystore, SigningKey
 from dgcloud.apk.packager import Order, Packager
-from dgcloud.apk.signer import Signer
-from dgcloud.apk.toolchain import Toolchain
+from dgcloud.apk.signing.keystore import Keystore, SigningKey
+from dgcloud.apk.signing.signer import Signer
+from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.progress import Progress

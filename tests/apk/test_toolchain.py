@@ -4,10 +4,10 @@ import os
 import pytest
 
 from dgcloud import atomic
-from dgcloud.apk.artifacts import Artifact
-from dgcloud.apk.gradle import Distribution, GradleError
-from dgcloud.apk.jdk import Jdk, find_jdk
-from dgcloud.apk.toolchain import Toolchain
+from dgcloud.apk.toolchain.artifacts import Artifact
+from dgcloud.apk.toolchain.gradle import Distribution, GradleError
+from dgcloud.apk.toolchain.jdk import Jdk, find_jdk
+from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
 from tests import needs
@@ -26,7 +26,7 @@ def java_home(folder, version, tools=("java", "javac", "jimage", "jlink", "jmod"
 
 def test_java_home_comes_first_then_path_then_the_usual_places(tmp_path, monkeypatch):
     chosen, on_path, usual = (java_home(tmp_path / name, "21.0.1") for name in ("chosen", "path", "jvm/usual"))
-    monkeypatch.setattr("dgcloud.apk.jdk.USUAL_PLACES", (f"{tmp_path}/jvm/*",))
+    monkeypatch.setattr("dgcloud.apk.toolchain.jdk.USUAL_PLACES", (f"{tmp_path}/jvm/*",))
     assert find_jdk({"JAVA_HOME": str(chosen), "PATH": str(on_path / "bin")}).home == chosen
     assert find_jdk({"PATH": str(on_path / "bin")}).home == on_path
     assert find_jdk({}).home == usual

@@ -13,7 +13,7 @@ import yaml
 
 from dgcloud.cli.app import COMMANDS, app
 from dgcloud.errors import ExitCode
-from dgcloud.suite.config import load_config
+from dgcloud.suite.config.reading import load_config
 from tests.needs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

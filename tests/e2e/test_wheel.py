@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from dgcloud.apk.sources import HARNESS_FOLDERS, android_root, read_sources
+from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, read_sources
 from tests import needs
 
 
@@ -31,7 +31,7 @@ def test_it_has_the_harness_sources_and_every_file_of_the_package(installed):
 
 
 def test_it_finds_its_own_harness(installed, project):
-    script = "from dgcloud.apk.sources import android_root; print(android_root())"
+    script = "from dgcloud.apk.toolchain.projects import android_root; print(android_root())"
     env = os.environ | {"PYTHONPATH": str(installed)}
     found = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True)
     assert found.stdout.strip() == str(installed / "dgcloud/_android")

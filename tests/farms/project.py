@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from dgcloud.errors import DgcloudError
 from dgcloud.runs import control
-from dgcloud.runs.outcome import exit_code
-from dgcloud.runs.store import Store
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.results import Results
+from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.planning import make_plans
 from tests.runs.fakes import quick_services

@@ -5,12 +5,12 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from dgcloud.gate.evidence import Evidence
-from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
-from dgcloud.runs.store import Store
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Block, Memory, Pairs
 from dgcloud.schema.results import Conditions, Latency, Result, Results, Selection
+from dgcloud.schema.samples import summarise
+from dgcloud.store.runs import Store
 
 MB = 1_000_000
 STEADY_MS = (20.0, 20.3, 19.8, 20.1, 19.7, 20.2)

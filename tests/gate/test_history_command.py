@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from dgcloud.gate.trends import find_steps
-from dgcloud.runs import history
-from dgcloud.runs.store import Store
+from dgcloud.gate.steps import find_steps
+from dgcloud.store import history
+from dgcloud.store.runs import Store
 from tests.gate.runs import STEADY_MS, cell, nights, run, save
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from dgcloud.gate.pin import Pin, Signature, accept
+from dgcloud.schema.pin import Pin, Signature
+from dgcloud.store.pin import accept
 from tests.gate.runs import cell, jobs, run, summaries, verdict_of
 
 PHONES = ("shiba:34", "tokay:35")

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from dgcloud.runs.journal import Journal
-from dgcloud.runs.store import Store, new_run_id
+from dgcloud.store.runs import Store, new_run_id
 from tests.gate.runs import cell, nights, run, save
 
 

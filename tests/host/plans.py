@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dgcloud.host.cells import Assignment
 from dgcloud.host.errors import ModelError
-from dgcloud.host.measuring import measure
-from dgcloud.host.timing import Timer
+from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.measure.case_run import measure
+from dgcloud.host.measure.timing import Timer
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, Expected, ModelFile, Plan, Scenario, Step, Tensor, Timing, Tolerance, Workload
 from dgcloud.schema.tensors import encode

@@ -3,7 +3,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from dgcloud.host.comparison import Comparison
+from dgcloud.host.measure.comparison import Comparison
 from dgcloud.schema.plan import Tolerance
 from dgcloud.schema.tensors import numpy_dtype
 

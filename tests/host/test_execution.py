@@ -2,9 +2,10 @@ import sys
 
 import pytest
 
+from dgcloud.host.errors import ModelError
 from dgcloud.host.execution import execute, parse_cases
-from dgcloud.host.probe import ModelError, Probe
-from dgcloud.host.python import death
+from dgcloud.host.process.probe import Probe
+from dgcloud.host.process.python import death
 from tests.host.plans import X
 from tests.models import onnx_graph
 
@@ -45,7 +46,7 @@ def test_a_native_crash_is_named_and_loses_no_other_case(plans, model, fatal):
 def test_the_probe_outlives_a_crash(plans, model, fatal):
     with Probe(["onnx"]) as probe:
         with pytest.raises(ModelError, match="SIGSEGV"):
-            probe.rehearse("onnx", fatal, plans.blobs)
+            probe.try_workload("onnx", fatal, plans.blobs)
         assert probe.describe("onnx", model, None).inputs[0].name == "x"
 
 

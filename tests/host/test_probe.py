@@ -2,7 +2,9 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from dgcloud.host.probe import ModelError, Probe, TensorSpec
+from dgcloud.host.errors import ModelError
+from dgcloud.host.process.probe import Probe
+from dgcloud.host.signature import TensorSpec
 from tests.host.plans import X
 from tests.models import onnx_graph, onnx_identity, onnx_model
 
@@ -53,27 +55,29 @@ def test_only_steady_finite_outputs_become_references(probe, plans, tmp_path):
     nodes = [("Neg", ["x"], ["steady"]), ("RandomUniformLike", ["x"], ["random"]), ("Sqrt", ["x"], ["nan"])]
     path = onnx_graph(tmp_path / "m.onnx", nodes, {"x": VECTOR}, dict.fromkeys(["steady", "random", "nan"], VECTOR))
     sequences = [[plans.step({"x": X}), plans.step({"x": 2 * X})], [plans.step({"x": 3 * X})]]
-    rehearsal = probe.rehearse("onnx", plans.workload(path, sequences=sequences), plans.blobs)
-    assert rehearsal.outputs == [
+    trial = probe.try_workload("onnx", plans.workload(path, sequences=sequences), plans.blobs)
+    assert trial.outputs == [
         [[plans.tensor("steady", -scale * X), None, None] for scale in scales] for scales in ((1, 2), (3,))
     ]
-    assert rehearsal.inference_ms > 0
+    assert trial.inference_ms > 0
 
 
-def test_a_rehearsal_stores_the_outputs_bytes(probe, plans, model):
-    [[[output]]] = probe.rehearse("onnx", plans.workload(model), plans.blobs).outputs
+def test_a_trial_run_stores_the_outputs_bytes(probe, plans, model):
+    [[[output]]] = probe.try_workload("onnx", plans.workload(model), plans.blobs).outputs
     wanted = onnxruntime.InferenceSession(model).run(None, {"x": X})[0]
     np.testing.assert_allclose(np.fromfile(plans.blobs.path(output.blob), np.float32), wanted.ravel(), rtol=1e-5)
 
 
 def test_a_baseline_that_refuses_the_inputs_is_blamed(probe, plans, model, tmp_path):
     with pytest.raises(ModelError, match=r"^The baseline: .*invalid dimensions"):
-        probe.rehearse("onnx", plans.workload(model, baseline=onnx_model(tmp_path / "old.onnx", width=8)), plans.blobs)
+        probe.try_workload(
+            "onnx", plans.workload(model, baseline=onnx_model(tmp_path / "old.onnx", width=8)), plans.blobs
+        )
 
 
 def test_a_quantised_reference_does_not_saturate(probe, plans, tmp_path):
     nodes, weights = [("MatMulInteger", ["x", "w"], ["y"])], {"w": np.full((64, 16), 127, np.int8)}
     path = onnx_graph(tmp_path / "m.onnx", nodes, {"x": ("uint8", [4, 64])}, {"y": ("int32", [4, 16])}, weights)
     workload = plans.workload(path, {"x": np.full((4, 64), 255, np.uint8)})
-    [[[output]]] = probe.rehearse("onnx", workload, plans.blobs).outputs
+    [[[output]]] = probe.try_workload("onnx", workload, plans.blobs).outputs
     assert output == plans.tensor("y", np.full((4, 16), 64 * 255 * 127, np.int32))

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgcloud.host.series import MAX_WINDOWS, Samples, Timeline
-from dgcloud.host.timing import StopRule
+from dgcloud.host.measure.series import MAX_WINDOWS, Samples, Timeline
+from dgcloud.host.measure.timing import StopRule
 from tests.host.plans import SteppingTimer
 
 

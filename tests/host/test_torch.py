@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dgcloud.host.child import Child
-from dgcloud.host.probe import ModelError, Probe, TensorSpec
+from dgcloud.host.errors import ModelError
+from dgcloud.host.process.child import Child
+from dgcloud.host.process.probe import Probe
+from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.tensors import numpy_dtype
 from tests import needs
 from tests.host.plans import X
@@ -30,7 +32,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def child():
     needs.modules("torch")
-    with Child("pytorch", "dgcloud.host.measuring") as child:
+    with Child("pytorch", "dgcloud.host.measure.case_run") as child:
         yield child
 
 
@@ -115,10 +117,10 @@ def program(tmp_path_factory):
     return executorch_model(tmp_path_factory.mktemp("executorch") / "m.pte")
 
 
-def test_executorch_gives_what_it_rehearsed(plans, program, probe, child):
+def test_executorch_gives_what_it_tried(plans, program, probe, child):
     signature = probe.describe("executorch", program, None)
     assert (signature.inputs, signature.method) == ([TensorSpec("input_0", "float32", [1, 16])], "forward")
-    [[[output]]] = probe.rehearse("executorch", plans.workload(program), plans.blobs).outputs
+    [[[output]]] = probe.try_workload("executorch", plans.workload(program), plans.blobs).outputs
     y = np.fromfile(plans.blobs.path(output.blob), np.float32)
     assert y.any()
     for mmap, offset in ((True, 0), (False, 0), (False, 1)):

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from dgcloud.runs.store import Store
 from dgcloud.schema.records import Accuracy
+from dgcloud.store.runs import Store
 from tests.logs import samples
 from tests.logs.recordings import cell, flat, framed
 

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from dgcloud.report import junit, markdown, spreadsheet, terminal, wording
-from dgcloud.runs.store import Store
 from dgcloud.schema.results import Latency, Result, Results
+from dgcloud.store.runs import Store
 from tests.needs import ROOT
 from tests.report import samples
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from dgcloud.runs import control
-from dgcloud.runs.store import Store
 from dgcloud.runs.submit import Submission, dry_run, submit
+from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
 from tests.models import onnx_model
 from tests.runs.fakes import MemoryFarm, quick_services

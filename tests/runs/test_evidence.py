@@ -3,10 +3,10 @@
 import pytest
 
 from dgcloud.farms.port import JobState
-from dgcloud.runs.attribution import attribute
-from dgcloud.runs.outcome import exit_code
+from dgcloud.runs.collection import attribute
 from dgcloud.runs.run import case_ranges
 from dgcloud.schema.devices import Device
+from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.records import DeviceFacts
 
 

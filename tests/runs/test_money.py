@@ -3,7 +3,7 @@
 import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.runs.outcome import exit_code
+from dgcloud.schema.exit_codes import exit_code
 from tests.runs.fakes import phones
 
 

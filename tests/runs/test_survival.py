@@ -6,8 +6,8 @@ import pytest
 
 from dgcloud.errors import InfrastructureError, Terminated, UsageError
 from dgcloud.farms.port import JobState, Refused
-from dgcloud.runs.outcome import exit_code
 from dgcloud.runs.run import Run
+from dgcloud.schema.exit_codes import exit_code
 
 
 def test_a_detached_run_is_finished_by_a_later_process(bench):

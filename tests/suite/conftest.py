@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from dgcloud.errors import UsageError
-from dgcloud.host import inspecting
+from dgcloud.host.process import probe_child
 from dgcloud.progress import Progress
 from dgcloud.schema.tensors import decode
-from dgcloud.suite import preflight, starter
+from dgcloud.suite.init import first_config
 from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.models import preflight
 from dgcloud.suite.planning import make_plans
 
 
@@ -26,10 +27,10 @@ class NearProbe:
         pass
 
     def describe(self, runtime, path, method):
-        return inspecting.describe(runtime, path, method)
+        return probe_child.describe(runtime, path, method)
 
-    def rehearse(self, runtime, workload, blobs):
-        return inspecting.rehearse(runtime, workload, blobs, self.scratch)
+    def try_workload(self, runtime, workload, blobs):
+        return probe_child.try_workload(runtime, workload, blobs, self.scratch)
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +44,7 @@ def own_cache(tmp_path_factory, monkeypatch):
 def near_probe(request, tmp_path_factory, monkeypatch):
     """A test that asks for `child_probe` keeps the real one."""
     if "child_probe" not in request.fixturenames:
-        for module in (preflight, starter):
+        for module in (preflight, first_config):
             monkeypatch.setattr(module, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
 
 
@@ -119,5 +120,5 @@ def refusal(plan):
 
 @pytest.fixture
 def no_runtimes(monkeypatch):
-    for module in ("preflight", "inspection", "starter"):
+    for module in ("models.preflight", "models.inspection", "init.first_config"):
         monkeypatch.setattr(f"dgcloud.suite.{module}.is_installed", lambda runtime: False)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from dgcloud.host.execution import execute
-from dgcloud.suite import tolerances, workloads
+from dgcloud.suite import workloads
+from dgcloud.suite.data import tolerances
 from tests import models, needs
 from tests.suite.samples import entry
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgcloud.errors import UsageError
-from dgcloud.suite.config import default_names, from_toml, load_config
-from dgcloud.suite.source import Place, Source
-from dgcloud.suite.tables import ConfigFile
+from dgcloud.suite.config.places import ConfigText, Place
+from dgcloud.suite.config.reading import default_names, from_toml, load_config
+from dgcloud.suite.config.tables import ConfigFile
 from tests.needs import ROOT
 
 SAMPLE = """\
@@ -173,7 +173,7 @@ ODD_VALUES = ["1", "-1", "1.5", "nan", "true", '""', '"x"', "[]", "[[1], 2]", "{
 def test_any_value_for_any_key_is_taken_or_explained(line, value):
     text = SAMPLE.replace(line, f"{line.partition(' = ')[0]} = {value}")
     try:
-        assert from_toml(Place(Source(Path("/w/dgcloud.toml"), text))).entries
+        assert from_toml(Place(ConfigText(Path("/w/dgcloud.toml"), text))).entries
     except UsageError as error:
         assert f"line {SAMPLE.splitlines().index(line) + 1}:" in error.cause
 

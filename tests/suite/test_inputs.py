@@ -6,7 +6,7 @@ import pytest
 
 from dgcloud.schema.plan import DType
 from dgcloud.schema.tensors import numpy_dtype
-from dgcloud.suite import limits, values
+from dgcloud.suite.data import limits, values
 from tests import models, needs
 from tests.suite.samples import encoder, entry
 

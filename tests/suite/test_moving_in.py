@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dgcloud.schema.settings import FarmName
-from dgcloud.suite.config import load_config
+from dgcloud.suite.config.reading import load_config
 from tests import models
 from tests.suite.samples import FULL, encoder
 

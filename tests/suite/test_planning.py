@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from dgcloud.suite import preflight
+from dgcloud.suite.models import preflight
 from tests import models, needs
 
 TWO = '[[models]]\nfile = "m.onnx"\nname = "small"\n[[models]]\nfile = "m.tflite"\nname = "lite"\n'

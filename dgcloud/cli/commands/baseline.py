@@ -7,7 +7,7 @@ from dgcloud.cli.progress import showing_progress
 from dgcloud.errors import UsageError
 
 if TYPE_CHECKING:
-    from dgcloud.gate.pin import Pin
+    from dgcloud.schema.pin import Pin
 
 app = options.new_app(
     """Pin a baseline that catches slow drift.
@@ -43,10 +43,10 @@ def accept(
       dgcloud baseline accept 20261225-0130 -m "The larger encoder is worth 12%"
     """
     from dgcloud.clock import Clock
-    from dgcloud.gate.pin import Signature
     from dgcloud.runs.acceptance import accept_runs, author, latest_runs
-    from dgcloud.runs.pin_file import PIN_FILE
-    from dgcloud.runs.store import Store, timestamp
+    from dgcloud.schema.pin import Signature
+    from dgcloud.store.pin import PIN_FILE
+    from dgcloud.store.runs import Store, timestamp
 
     if runs and last:
         raise UsageError("Both runs and --last were given.", "Give one or the other.")
@@ -70,8 +70,8 @@ def show(as_json: options.Json = False) -> None:
       dgcloud baseline show
       dgcloud baseline show --json
     """
-    from dgcloud.runs.pin_file import read_pin
-    from dgcloud.runs.store import Store
+    from dgcloud.store.pin import read_pin
+    from dgcloud.store.runs import Store
 
     _show(read_pin(Store.at()), as_json)
 
@@ -80,7 +80,7 @@ def _show(pin: "Pin", as_json: bool) -> None:
     if as_json:
         output.print_json(pin)
     elif pin.acceptances:
-        from dgcloud.report.history import draw_pin
+        from dgcloud.report.trend_tables import draw_pin
 
         draw_pin(output.stdout_console(), pin)
     else:

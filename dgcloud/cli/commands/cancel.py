@@ -15,7 +15,7 @@ def cancel(run: options.Run = None, as_json: options.Json = False, verbose: opti
     """
     from dgcloud.runs import control
     from dgcloud.runs.services import Services
-    from dgcloud.runs.store import Store
+    from dgcloud.store.runs import Store
 
     with showing_progress(verbose) as progress:
         outcome = control.cancel(Store.at(), run, Services(progress))

@@ -35,9 +35,9 @@ def devices(
     from pathlib import Path
 
     from dgcloud.cli.catalogue import draw_listing
-    from dgcloud.runs.listing import list_devices
     from dgcloud.runs.services import Services
-    from dgcloud.suite.config import load_config
+    from dgcloud.runs.targets import list_devices
+    from dgcloud.suite.config.reading import load_config
 
     with showing_progress(verbose) as progress:
         listing = list_devices(load_config(config, Path.cwd()), Services(progress), farm, device_set, words or ())

@@ -45,7 +45,7 @@ def extract(
 
 def _save(results: "Results") -> "Results":
     from dgcloud.clock import Clock
-    from dgcloud.runs.store import Store, new_run_id, timestamp
+    from dgcloud.store.runs import Store, new_run_id, timestamp
 
     store, now_secs = Store.at(), Clock().now_secs()
     if not results.results:

@@ -63,10 +63,10 @@ def gate(
       dgcloud gate tonight.json --baseline last-week/*.json
     """
     from dgcloud.runs.gating import gate_run, load_run_or_file
-    from dgcloud.runs.history import Scope
-    from dgcloud.runs.outcome import verdict_exit_code
-    from dgcloud.runs.store import Store
-    from dgcloud.suite.config import load_config
+    from dgcloud.schema.exit_codes import verdict_exit_code
+    from dgcloud.store.history import Scope
+    from dgcloud.store.runs import Store
+    from dgcloud.suite.config.reading import load_config
 
     store = Store.at()
     chosen = Scope(filter, scenarios or (), devices or ())

@@ -26,8 +26,8 @@ def history(
       dgcloud history --filter 'classifier.*' --device shiba:34 --last 90
       dgcloud history --all --json
     """
-    from dgcloud.runs.history import Scope, trends
-    from dgcloud.runs.store import Store
+    from dgcloud.store.history import Scope, trends
+    from dgcloud.store.runs import Store
 
     store = Store.at()
     chosen = Scope(filter, scenarios or (), devices or ())
@@ -38,7 +38,7 @@ def history(
     if as_json:
         output.print_json(found)
     elif found.trends:
-        from dgcloud.report.history import draw_history
+        from dgcloud.report.trend_tables import draw_history
 
         draw_history(output.stdout_console(), found)
     elif chosen.narrows and found.runs_stored:

@@ -40,7 +40,7 @@ def init(
       dgcloud init encoder.onnx --shape input_ids=1,64 --farm browserstack
       dgcloud init --from depthgauger.json
     """
-    from dgcloud.suite.starter import write_config
+    from dgcloud.suite.init.first_config import write_config
 
     with showing_progress(verbose) as progress:
         started = write_config(

@@ -9,8 +9,8 @@ from dgcloud.cli import options, output
 from dgcloud.printable import printable
 
 if TYPE_CHECKING:
-    from dgcloud.apk.keys import FoundKey
-    from dgcloud.apk.keystore import SigningKey
+    from dgcloud.apk.signing.keys import FoundKey
+    from dgcloud.apk.signing.keystore import SigningKey
     from dgcloud.vault import Vault
 
 app = options.new_app(
@@ -34,8 +34,8 @@ def create(force: Force = False, as_json: options.Json = False) -> None:
     Example:
       dgcloud keystore create
     """
-    from dgcloud.apk.keys import check_replaceable
-    from dgcloud.apk.keystore import SigningKey
+    from dgcloud.apk.signing.keys import check_replaceable
+    from dgcloud.apk.signing.keystore import SigningKey
     from dgcloud.vault import Vault
 
     vault = Vault(os.environ)
@@ -68,8 +68,8 @@ def import_(
       dgcloud keystore import release.p12 < password.txt
       dgcloud keystore import
     """
-    from dgcloud.apk.key_import import import_key
-    from dgcloud.apk.keys import check_replaceable
+    from dgcloud.apk.signing.key_import import import_key
+    from dgcloud.apk.signing.keys import check_replaceable
     from dgcloud.cli.asking import ask_secret
     from dgcloud.vault import Vault
 
@@ -86,7 +86,7 @@ def show(as_json: options.Json = False) -> None:
     Example:
       dgcloud keystore show --json
     """
-    from dgcloud.apk.keys import find_key
+    from dgcloud.apk.signing.keys import find_key
     from dgcloud.vault import Vault
 
     found = find_key(os.environ, Vault(os.environ))
@@ -104,7 +104,7 @@ def delete(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, on
     Example:
       dgcloud keystore delete --yes
     """
-    from dgcloud.apk.keys import delete_key
+    from dgcloud.apk.signing.keys import delete_key
     from dgcloud.cli.asking import confirmed
     from dgcloud.vault import Vault
 
@@ -115,7 +115,7 @@ def delete(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, on
 
 
 def _store(vault: "Vault", key: "SigningKey", as_json: bool) -> None:
-    from dgcloud.apk import keys
+    from dgcloud.apk.signing import keys
 
     keys.store_key(vault, key)
     heading = "Stored the key in the keyring."

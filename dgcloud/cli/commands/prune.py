@@ -27,7 +27,7 @@ def prune(
     from dgcloud.clock import Clock
     from dgcloud.gate import wording
     from dgcloud.runs import pruning
-    from dgcloud.runs.store import Store
+    from dgcloud.store.runs import Store
 
     if math.isnan(older_than):
         raise UsageError("--older-than is not a number.", "Give days, as in `--older-than 30`.")

@@ -57,7 +57,7 @@ def report(
     """
     from dgcloud.runs.gating import load_run_or_file
     from dgcloud.runs.reporting import ReportFormat, render
-    from dgcloud.runs.store import Store
+    from dgcloud.store.runs import Store
 
     form = form or (Format.JSON if as_json else _BY_SUFFIX.get(out.suffix.lower()) if out else None) or Format.TEXT
     if out and form is Format.TEXT:

@@ -58,7 +58,7 @@ def submit(
     """
     from dgcloud.runs import submit as runs
     from dgcloud.runs.services import Services
-    from dgcloud.runs.summaries import RunStatus
+    from dgcloud.runs.status import RunStatus
     from dgcloud.suite.loading import SuiteRequest
 
     timing = {"num_runs": num_runs, "min_secs": min_secs, "max_secs": max_secs}

@@ -16,7 +16,7 @@ from dgcloud.errors import InfrastructureError, UsageError, did_you_mean
 from dgcloud.farms.adb import installing, program
 from dgcloud.farms.adb.attached import attached, describe
 from dgcloud.farms.adb.program import Adb
-from dgcloud.farms.adb.visit import Visit
+from dgcloud.farms.adb.session import Visit
 from dgcloud.farms.names import safe_name
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Phase, Started, Ticket, Traits
 from dgcloud.farms.worker import Worker
@@ -77,7 +77,7 @@ class AdbFarm:
         _for_each(
             job,
             lambda device: _worker(job, device).start(
-                "dgcloud.farms.adb.visit:visit",
+                "dgcloud.farms.adb.session:visit",
                 order | {"serial": device.id, "folder": str(_folder(job, device).absolute())},
                 # A last resort: the visit keeps to its own limits, and then still tidies up.
                 timeout_secs=job.timeout_secs + installs_secs + _SHORT_COMMANDS_SECS,

@@ -9,9 +9,9 @@ from typing import Any
 
 from executorch.version import __version__
 
-from dgcloud.host.causes import explain
 from dgcloud.host.engines import pte, torch_values
-from dgcloud.host.engines.port import Engine, Feed, Model, Output, Source, check_method
+from dgcloud.host.engines.causes import explain
+from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature
 from dgcloud.schema.plan import BackendName, Scenario
@@ -55,7 +55,7 @@ class ExecuTorch(Engine):
     def backends(self) -> list[BackendName]:
         return ["cpu", "xnnpack"]
 
-    def load(self, source: Source) -> Model:
+    def load(self, source: LoadRequest) -> Model:
         self._output.pieces.clear()
         return _Method(source)
 
@@ -64,7 +64,7 @@ class ExecuTorch(Engine):
 
 
 class _Method(Model):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: LoadRequest) -> None:
         self._path, self._name = source.path, source.method or "forward"
         verification = _runtime.Verification.InternalConsistency
         if source.mmap:

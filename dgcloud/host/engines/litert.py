@@ -12,7 +12,7 @@ import ai_edge_litert
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from dgcloud.host.engines.port import Engine, Feed, Model, Output, Source, check_method
+from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.schema.plan import BackendName, Scenario
@@ -29,7 +29,7 @@ class LiteRt(Engine):
     def backends(self) -> list[BackendName]:
         return ["cpu", "xnnpack"]
 
-    def load(self, source: Source) -> Model:
+    def load(self, source: LoadRequest) -> Model:
         # XNNPACK is a default delegate: it is on unless refused.
         xnnpack = self.scenario.backend == "xnnpack"
         interpreter = Interpreter(

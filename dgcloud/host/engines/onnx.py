@@ -12,7 +12,7 @@ from typing import Any, cast, get_args
 import numpy as np
 import onnxruntime as ort
 
-from dgcloud.host.engines.port import Engine, Feed, Model, Output, Source
+from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.schema.plan import BackendName, DType, Scenario
@@ -46,7 +46,7 @@ class OnnxRuntime(Engine):
     def backends(self) -> list[BackendName]:
         return [backend for backend, provider in _PROVIDERS.items() if provider in ort.get_available_providers()]
 
-    def load(self, source: Source) -> Model:
+    def load(self, source: LoadRequest) -> Model:
         options, path = ort.SessionOptions(), source.path
         options.intra_op_num_threads = self.scenario.num_threads or 0
         if self.as_reference:

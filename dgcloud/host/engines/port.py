@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from dgcloud.host.causes import explain
+from dgcloud.host.engines.causes import explain
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature
 from dgcloud.schema.plan import BackendName, Scenario
@@ -30,7 +30,7 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Source:
+class LoadRequest:
     """What to load, and how."""
 
     path: Path
@@ -85,7 +85,7 @@ class Engine(ABC):
         return ["cpu"]
 
     @abstractmethod
-    def load(self, source: Source) -> Model: ...
+    def load(self, source: LoadRequest) -> Model: ...
 
     def explain(self, error: Exception) -> ModelError:
         return error if isinstance(error, ModelError) else explain(str(error) or type(error).__name__)

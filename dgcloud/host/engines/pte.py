@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
+from dgcloud.host.engines.flatbuffer import Table, root
 from dgcloud.host.engines.port import positional_name
-from dgcloud.host.flatbuffer import Table, root
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.plan import DType
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from dgcloud.host.engines import torch_values
-from dgcloud.host.engines.port import Engine, Feed, Model, Output, Source, check_method
+from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.schema.plan import DType, Scenario
@@ -35,17 +35,17 @@ class TorchScript(Engine):
         # The interpreter's start-up is no part of a model's load time or memory.
         torch.jit.CompilationUnit("def prime(x):\n  return x + x\n").prime(torch.zeros(1))
 
-    def load(self, source: Source) -> Model:
+    def load(self, source: LoadRequest) -> Model:
         return _Method(_load_script(source.path), source)
 
 
 class LiteInterpreter(TorchScript):
-    def load(self, source: Source) -> Model:
+    def load(self, source: LoadRequest) -> Model:
         return _LiteMethod(torch._C._load_for_lite_interpreter(str(source.path), None), source)
 
 
 class _Method(Model):
-    def __init__(self, module: Any, source: Source) -> None:
+    def __init__(self, module: Any, source: LoadRequest) -> None:
         self._module, self._path, self._name = module, source.path, source.method or "forward"
         self._check()
 

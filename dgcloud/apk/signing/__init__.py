@@ -1,0 +1,1 @@
+"""Signing keys, the keystores that hold them, and the signer."""

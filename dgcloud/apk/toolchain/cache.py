@@ -1,0 +1,91 @@
+"""Folders in the cache that are made once, appear whole or not at all, and are shared between processes."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dgcloud.progress import Progress
+
+DAY_SECS = 24 * 3600
+KEEP_SECS = 30 * DAY_SECS
+
+
+def made_once(folder: Path, make: Callable[[Path], None], progress: Progress) -> Path:
+    """Returns `folder`, first having `make` fill an empty one if it is not there."""
+    if not touch(folder):
+        with locked(folder.parent, progress):
+            if not folder.is_dir():
+                with draft_of(folder) as draft:
+                    make(draft)
+    return folder
+
+
+@contextmanager
+def draft_of(folder: Path) -> Iterator[Path]:
+    """An empty folder that becomes `folder` when the block ends without an error. Hold the parent's lock."""
+    draft = folder.with_name(f"{folder.name}.partial")
+    shutil.rmtree(draft, ignore_errors=True)  # Left by a process that was killed.
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path, progress: Progress) -> Iterator[None]:
+    """The operating system's lock, which a killed process cannot leave behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.with_name(f"{folder.name}.lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        progress.step(f"Waiting for another dgcloud that is writing to {folder}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def touch(folder: Path) -> bool:
+    """Whether the folder is there. If so, it now counts as in use, and `prune` spares it."""
+    with suppress(OSError):  # It is missing, or the cache is read-only.
+        os.utime(folder)
+    return folder.is_dir()
+
+
+def prune(parent: Path, max_bytes: int) -> None:
+    """Removes folders unused for a month, and the longest unused while over `max_bytes`. Hold the parent's lock.
+
+    What was used in the last day stays whatever its size: a run may still be uploading it, or resume later.
+    """
+    total_bytes = 0
+    for used_secs, folder in sorted(((folder.stat().st_mtime, folder) for folder in parent.glob("*/")), reverse=True):
+        total_bytes += size_bytes(folder)
+        idle_secs = time.time() - used_secs
+        if idle_secs > KEEP_SECS or (idle_secs > DAY_SECS and total_bytes > max_bytes):
+            with suppress(OSError):  # Renamed first, so that half a folder is never taken for a whole one.
+                shutil.rmtree(folder.rename(folder.with_suffix(".pruned")))
+
+
+def size_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def recipe_name(*ingredients: object) -> str:
+    """A folder name that changes whenever one of the things it is made from does."""
+    return hashlib.sha256("\0".join(map(str, ingredients)).encode(errors="replace")).hexdigest()[:24]
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

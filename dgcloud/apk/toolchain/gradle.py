@@ -1,0 +1,171 @@
+"""Finding, downloading and running Gradle, and reading its failures."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from dgcloud import atomic
+from dgcloud.apk.toolchain import cache
+from dgcloud.apk.toolchain.jdk import NEWEST_KNOWN_MAJOR, OLDEST_MAJOR, Jdk
+from dgcloud.apk.toolchain.projects import android_root
+from dgcloud.apk.toolchain.properties import parse_properties
+from dgcloud.cache import cache_folder
+from dgcloud.errors import InfrastructureError
+from dgcloud.progress import Progress
+
+MIRROR_VARIABLE = "DGCLOUD_MAVEN_MIRROR"
+MIRROR_ADVICE = f"Check the network, or set {MIRROR_VARIABLE} to a mirror of Maven Central and Google's repository."
+_LAUNCHER = "gradle.bat" if os.name == "nt" else "gradle"
+# The command line outranks ~/.gradle/gradle.properties, where users keep settings meant for their own projects.
+_OPTIONS = (
+    "--console=plain",
+    "--warning-mode=summary",
+    "--no-configuration-cache",
+    "--no-configure-on-demand",
+    "--no-watch-fs",
+    "--daemon",
+    "-Dorg.gradle.daemon.idletimeout=30000",  # In ms: long enough for the next runtime's build to reuse it.
+    "-Dorg.gradle.debug=false",
+    "-Dorg.gradle.logging.level=lifecycle",
+    "-Dorg.gradle.unsafe.isolated-projects=false",
+)
+_COORDINATE = r"([\w.-]+:[\w.-]+:[\w.+-]*[\w+])"
+_UNFETCHED = re.compile(
+    rf"Could not (?:find|resolve|download) (?:plugin artifact '|[\w.+-]+ \(|any matches for )?{_COORDINATE}",
+    re.IGNORECASE,
+)
+
+logger = logging.getLogger(__name__)
+
+
+class GradleError(InfrastructureError):
+    def __init__(self, output: str, log_path: Path, jdk: Jdk) -> None:
+        self.output = output
+        self.log_path = log_path
+        self.unfetched = list(dict.fromkeys(_UNFETCHED.findall(output)))
+        self.compile_errors = re.findall(r"[\w$]+\.java:\d+: error: .*", output)
+        if self.unfetched:
+            cause, remedy = f"Gradle could not fetch {', '.join(self.unfetched[:4])}.", MIRROR_ADVICE
+        else:
+            reason = re.search(r"\* What went wrong:\n(.*?)\n\* Try:", output, re.DOTALL)
+            cause, remedy = f"Gradle failed: {(reason[1][:1500] if reason else output[-1500:]).strip()}", ""
+            if jdk.major > NEWEST_KNOWN_MAJOR:
+                remedy = f"Java {jdk.major} may be too new: set JAVA_HOME to {OLDEST_MAJOR} to {NEWEST_KNOWN_MAJOR}."
+        super().__init__(cause, f"{remedy} Gradle's output is in {log_path}".lstrip())
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """The Gradle release that the wrapper's properties pin."""
+
+    url: str
+    sha256: str
+
+    @classmethod
+    def pinned(cls) -> Self:
+        fields = parse_properties((android_root() / "gradle/wrapper/gradle-wrapper.properties").read_bytes())
+        return cls(fields["distributionUrl"], fields["distributionSha256Sum"])
+
+    @property
+    def version(self) -> str:
+        return self.url.rsplit("/", 1)[1].split("-")[1]
+
+    @property
+    def folder(self) -> Path:
+        return cache_folder() / "gradle" / self.sha256[:16]
+
+    @property
+    def launcher(self) -> Path:
+        return self.folder / f"gradle-{self.version}" / "bin" / _LAUNCHER
+
+    def accepts(self, version: str) -> bool:
+        """A later major release may drop what the Android plugin uses."""
+        theirs, ours = ([int(part) for part in text.split(".")] for text in (version, self.version))
+        return theirs[0] == ours[0] and theirs >= ours
+
+    def install(self, progress: Progress) -> Path:
+        cache.made_once(self.folder, lambda draft: self._unpack(draft, progress), progress)
+        return self.launcher
+
+    def _unpack(self, draft: Path, progress: Progress) -> None:
+        remedy = f"Try again, or install Gradle {self.version} yourself and put `gradle` on PATH."
+        archive = draft / "gradle.zip"
+        if failure := self._download(archive, progress):
+            raise InfrastructureError(f"Could not download {self.url}: {failure}", remedy)
+        if cache.file_sha256(archive) != self.sha256:
+            raise InfrastructureError(f"The download of {self.url} does not have the pinned checksum.", remedy)
+        with zipfile.ZipFile(archive) as zipped:
+            zipped.extractall(draft)
+        archive.unlink()
+        (draft / self.launcher.relative_to(self.folder)).chmod(0o755)
+
+    def _download(self, archive: Path, progress: Progress) -> str | None:
+        """Returns what went wrong, if anything."""
+        import httpx
+
+        try:
+            with httpx.stream("GET", self.url, follow_redirects=True, timeout=30) as response:
+                if response.status_code != httpx.codes.OK:
+                    return f"HTTP {response.status_code}"
+                total_bytes = int(response.headers.get("content-length", 0))
+                label = f"Downloading Gradle {self.version}"
+                with progress.transfer(label, total_bytes) as advance, archive.open("wb") as file:
+                    for chunk in response.iter_bytes():
+                        file.write(chunk)
+                        advance(file.tell())
+        except httpx.HTTPError as error:
+            return str(error) or type(error).__name__
+        return None
+
+
+def gradle_on_path(jdk: Jdk, environ: Mapping[str, str]) -> tuple[Path, str] | None:
+    """The launcher and its version."""
+    if not (launcher := shutil.which("gradle", path=environ.get("PATH", ""))):
+        return None
+    try:
+        done = subprocess.run(
+            [launcher, *_jvm_options(jdk), "--version"],
+            env=jdk.environment(environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=120,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    version = re.search(rb"^Gradle (\d+(?:\.\d+)+)", done.stdout, re.MULTILINE)
+    return (Path(launcher).absolute(), version[1].decode()) if version else None
+
+
+def run_gradle(launcher: Path, jdk: Jdk, project: Path, arguments: Sequence[str], environ: Mapping[str, str]) -> str:
+    command = [str(launcher), *_OPTIONS, *_jvm_options(jdk), *arguments]
+    logger.debug("in %s: %s", project, " ".join(command))
+    # A file and not a pipe, which the daemon could inherit and hold open.
+    with tempfile.TemporaryFile() as capture:
+        done = subprocess.run(
+            command, cwd=project, env=jdk.environment(environ), stdin=subprocess.DEVNULL, stdout=capture, stderr=capture
+        )
+        capture.seek(0)
+        output = without_passwords(capture.read().decode(errors="replace").replace("\r\n", "\n"))
+    if done.returncode:
+        log_path = project / "build" / "gradle.log"
+        atomic.write(log_path, output, durable=False)
+        raise GradleError(output, log_path, jdk)
+    return output
+
+
+def _jvm_options(jdk: Jdk) -> list[str]:
+    """Even `--version` fails when the user's settings name a JDK that has gone."""
+    return [f"-Dorg.gradle.java.home={jdk.home}", "-Dorg.gradle.jvmargs=-Xmx3g -Dfile.encoding=UTF-8"]
+
+
+def without_passwords(text: str) -> str:
+    """A mirror's address may carry credentials."""
+    return re.sub(r"://[^/\s]+@", "://***@", text)

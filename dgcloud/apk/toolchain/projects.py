@@ -1,0 +1,41 @@
+"""The Gradle projects that ship with dgcloud, and working copies of them."""
+
+from pathlib import Path
+
+from dgcloud import atomic
+from dgcloud.errors import InfrastructureError
+
+JAVA_FOLDER = Path(__file__).resolve().parents[1] / "java"
+HARNESS_FOLDERS = ("android-harness", "gradle")
+
+
+def android_root() -> Path:
+    """The folder that holds `HARNESS_FOLDERS`: inside the package in a wheel, beside it in a checkout."""
+    package = JAVA_FOLDER.parents[1]
+    for root in (package / "_android", package.parent):
+        if all((root / name).is_dir() for name in HARNESS_FOLDERS):
+            return root
+    raise InfrastructureError("This installation lacks the Android harness's sources.", "Install dgcloud again.")
+
+
+def read_sources(root: Path, *folders: str) -> dict[str, bytes]:
+    """Files by their path from `root`, in a fixed order, without what Gradle or an IDE left among them."""
+    found: dict[str, bytes] = {}
+    for folder in folders:
+        for path in sorted((root / folder).iterdir()):
+            if path.name.startswith(".") or path.name in ("build", "local.properties") or path.suffix == ".iml":
+                continue
+            name = path.relative_to(root).as_posix()
+            found |= read_sources(root, name) if path.is_dir() else {name: path.read_bytes()}
+    return found
+
+
+def copy_sources(sources: dict[str, bytes], work: Path) -> None:
+    """Makes `work` hold exactly `sources`. It keeps build outputs and unchanged files, so Gradle redoes little."""
+    work.mkdir(parents=True, exist_ok=True)
+    present = read_sources(work, ".")
+    for name in present.keys() - sources.keys():
+        (work / name).unlink()
+    for name, content in sources.items():
+        if present.get(name) != content:
+            atomic.write(work / name, content, durable=False)

@@ -1,0 +1,87 @@
+"""The JDK, Gradle and Android SDK of a build. Each is looked for, or made, only when it is first needed."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from dgcloud.apk.toolchain import cache, sdk
+from dgcloud.apk.toolchain.artifacts import ANDROID_ALL, Artifact
+from dgcloud.apk.toolchain.gradle import MIRROR_VARIABLE, Distribution, gradle_on_path, run_gradle
+from dgcloud.apk.toolchain.jdk import Jdk, find_jdk
+from dgcloud.apk.toolchain.projects import JAVA_FOLDER, copy_sources, read_sources
+from dgcloud.cache import cache_folder
+from dgcloud.errors import InfrastructureError
+from dgcloud.progress import Progress
+from dgcloud.version import VERSION
+
+MAX_SDKS_BYTES = 1_000_000_000
+
+logger = logging.getLogger(__name__)
+
+
+class Toolchain:
+    def __init__(self, progress: Progress, environ: Mapping[str, str]) -> None:
+        self.progress = progress
+        self.environ = environ
+
+    @cached_property
+    def jdk(self) -> Jdk:
+        jdk = find_jdk(self.environ)
+        logger.debug("JDK %s in %s", jdk.version, jdk.home)
+        return jdk
+
+    def gradle(self, project: Path, *arguments: str) -> str:
+        """Runs Gradle on an Android project and returns its output. Raises `GradleError`."""
+        home = str(self.sdk())
+        environ = {**self.environ, "ANDROID_HOME": home, "ANDROID_SDK_ROOT": home}
+        return run_gradle(self._launcher, self.jdk, project, arguments, environ)
+
+    def sdk(self) -> Path:
+        return self.users_sdk() or cache.made_once(self.assembled_sdk(), self._assemble_sdk, self.progress)
+
+    def users_sdk(self) -> Path | None:
+        return next(filter(sdk.fits, sdk.installed_sdks(self.environ)), None)
+
+    def assembled_sdk(self) -> Path:
+        """Where it is, or would be."""
+        return cache_folder() / "sdk" / cache.recipe_name(VERSION, ANDROID_ALL.sha256, self.jdk.major)
+
+    def fetch(self, artifact: Artifact) -> Path:
+        """The jar, checked and kept in the cache."""
+        folder = cache_folder() / "jars" / artifact.sha256[:16]
+        name = "-".join(artifact.coordinate.split(":")[1:]) + ".jar"
+        return cache.made_once(folder, lambda draft: self._download(artifact, draft / name), self.progress) / name
+
+    @cached_property
+    def _launcher(self) -> Path:
+        pinned, found = Distribution.pinned(), gradle_on_path(self.jdk, self.environ)
+        if found and pinned.accepts(found[1]):
+            return found[0]
+        if found:
+            self.progress.notice(f"The Gradle on PATH is {found[1]}, so {pinned.version} is used from the cache.")
+        return pinned.install(self.progress)
+
+    def _assemble_sdk(self, draft: Path) -> None:
+        android_all = self.fetch(ANDROID_ALL)
+        self.progress.step("Assembling an Android SDK in the cache (once)")
+        sdk.assemble(draft, android_all, self.jdk, self.environ)
+        cache.prune(draft.parent, MAX_SDKS_BYTES)
+
+    def _download(self, artifact: Artifact, target: Path) -> None:
+        """Through Gradle, which already knows the user's proxies and certificates."""
+        launcher, project = self._launcher, cache_folder() / "jars" / "fetch"
+        self.progress.step(f"Fetching {artifact.coordinate} (once)")
+        copy_sources(read_sources(JAVA_FOLDER / "fetch", "."), project)
+        task = ["fetch", f"-Partifact={artifact.coordinate}"]
+        # The second attempt goes past Gradle's own cache, where a bad copy would stay for ever.
+        for arguments in (task, [*task, "--refresh-dependencies"]):
+            run_gradle(launcher, self.jdk, project, arguments, self.environ)
+            shutil.move(next((project / "build/fetched").iterdir()), target)
+            if cache.file_sha256(target) == artifact.sha256:
+                return
+        raise InfrastructureError(
+            f"The download of {artifact.coordinate} does not have the pinned checksum, {artifact.sha256}.",
+            f"A proxy or mirror may have changed it. Check {MIRROR_VARIABLE}, or set it to another mirror.",
+        )

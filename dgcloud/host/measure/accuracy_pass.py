@@ -1,0 +1,63 @@
+"""The accuracy pass: every output of every step, and the evaluator."""
+
+from collections.abc import Iterable
+
+from dgcloud.host.measure.comparison import Comparison, array_at, locate
+from dgcloud.host.measure.evaluators import Evaluation, Observation, evaluate
+from dgcloud.host.measure.subject import Answer, Subject
+from dgcloud.schema.plan import Expected, Tolerance
+from dgcloud.schema.records import Accuracy
+
+
+def check_accuracy(subject: Subject) -> Accuracy:
+    workload = subject.workload
+    comparisons: dict[int, Comparison] = {}
+    observations: list[list[Observation]] = [[] for _ in workload.sequences]
+    several_steps = sum(map(len, workload.sequences)) > 1
+    for number, answer in enumerate(subject.answers(), 1):
+        first = _compare(subject, answer, comparisons, f" in step {number}" if several_steps else "")
+        if workload.evaluator:
+            observations[answer.sequence].append(first)
+
+    evaluation = evaluate(workload.evaluator, observations) if workload.evaluator else Evaluation({}, None)
+    outputs = [comparisons[position].result() for position in sorted(comparisons)]
+    problem = next((output.problem for output in outputs if output.problem), evaluation.problem)
+    sound = all(comparison.sound for comparison in comparisons.values())
+    return Accuracy(
+        passed=problem is None,
+        max_abs_error=_largest(output.max_abs_error for output in outputs) if sound else None,
+        mse=_largest(output.mse for output in outputs) if sound else None,
+        reference=workload.reference,
+        enforced=workload.accuracy_enforced,
+        outputs=outputs,
+        metrics=evaluation.metrics,
+        problem=problem,
+    )
+
+
+def _compare(subject: Subject, answer: Answer, comparisons: dict[int, Comparison], where: str) -> Observation:
+    """Adds one step to `comparisons`, which are by position, and returns what an evaluator reads."""
+    first = Observation(array_at(answer.outputs, 0), label=answer.step.label)
+    unchecked = dict(enumerate(answer.outputs))
+    for expected in answer.step.expected:
+        position = locate(answer.outputs, expected.tensor.name, expected.position)
+        wanted = subject.array(expected.tensor)
+        comparison = comparisons.setdefault(position, Comparison(expected.tensor.name))
+        comparison.compare(array_at(answer.outputs, position), wanted, _tolerance(subject, expected, position), where)
+        unchecked.pop(position, None)
+        if position == 0:
+            first = first._replace(expected=wanted)
+    for position, output in unchecked.items():
+        comparisons.setdefault(position, Comparison(output.name)).check_alone(output.array, where)
+    return first
+
+
+def _tolerance(subject: Subject, expected: Expected, position: int) -> Tolerance | None:
+    evaluator = subject.workload.evaluator
+    if position == 0 and evaluator and evaluator.kind != "top_k":
+        return None
+    return expected.fp16_tolerance if subject.engine.scenario.allow_fp16 else expected.tolerance
+
+
+def _largest(figures: Iterable[float | None]) -> float | None:
+    return max((figure for figure in figures if figure is not None), default=None)

@@ -1,0 +1,169 @@
+"""One model file under one scenario: its inputs, its loads, and single inferences."""
+
+import gc
+import itertools
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
+from dgcloud.host.errors import ModelError, Unsupported
+from dgcloud.host.measure.timing import Timer
+from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.plan import ModelFile, Step, Tensor, Workload
+from dgcloud.schema.records import Backend
+from dgcloud.schema.tensors import Array, decode
+
+
+class Answer(NamedTuple):
+    """What the model gave at one step."""
+
+    sequence: int
+    step: Step
+    outputs: list[Output]
+    duration_ns: int
+
+
+class Subject:
+    def __init__(
+        self,
+        engine: Engine,
+        workload: Workload,
+        blobs: BlobStore,
+        scratch: Path,
+        timer: Timer,
+        *,
+        baseline: bool = False,
+    ) -> None:
+        self.engine, self.workload, self.timer, self.scratch = engine, workload, timer, scratch
+        self.file = workload.baseline if baseline and workload.baseline else workload.file
+        self._blobs, self._is_baseline = blobs, baseline
+        self.timed_steps = [self.feeds(step) for step in workload.sequences[0]]
+        self._source = LoadRequest(self._stage(self.file), workload.method, workload.mmap, self.timed_steps[0])
+
+    def array(self, tensor: Tensor) -> Array:
+        return decode(tensor.dtype, tensor.shape, self._blobs.path(tensor.blob).read_bytes())
+
+    def feeds(self, step: Step) -> list[Feed]:
+        """Read afresh, because a model may write to its inputs."""
+        return [Feed(tensor.name, self.array(tensor), tensor.scalar) for tensor in step.inputs]
+
+    @contextmanager
+    def load(self, *, cache_folder: Path | None = None, profile_folder: Path | None = None) -> Iterator["Loaded"]:
+        loaded = Loaded(self, replace(self._source, cache_folder=cache_folder, profile_folder=profile_folder))
+        try:
+            yield loaded
+        finally:
+            del loaded.model
+            gc.collect()
+
+    def answers(self) -> Iterator[Answer]:
+        """Runs every step once, from a fresh load."""
+        numbered = list(enumerate(self.workload.sequences))
+        for group in [[sequence] for sequence in numbered] if self.workload.stateful else [numbered]:
+            with self.load() as loaded:
+                for number, steps in group:
+                    for step, outputs in loaded.follow(steps):
+                        yield Answer(number, step, outputs, loaded.last_ns)
+
+    def blame(self, error: Exception) -> ModelError:
+        explained = self.engine.explain(error)
+        if self._is_baseline:
+            explained.blame_baseline()
+        return explained
+
+    def _stage(self, file: ModelFile) -> Path:
+        """A model with external data needs it alongside, under its own names; symbolic links are refused there."""
+        if not file.companions:
+            return self._blobs.path(file.blob)
+        folder = Path(tempfile.mkdtemp(dir=self.scratch)).resolve()
+        for name, blob in {**file.companions, file.file_name: file.blob}.items():
+            target = (folder / name).resolve()
+            if not target.is_relative_to(folder):
+                raise ModelError(f"The external data '{name}' lies outside the model's folder.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                target.hardlink_to(self._blobs.path(blob))
+            except OSError:
+                shutil.copyfile(self._blobs.path(blob), target)
+        return folder / file.file_name
+
+
+class Loaded:
+    """One load of a subject. Whatever the runtime raises comes out as a `ModelError`."""
+
+    def __init__(self, subject: Subject, source: LoadRequest) -> None:
+        self._subject, self._now_ns = subject, subject.timer.now_ns
+        self.first_ns: int | None = None
+        self.last_ns = 0
+        self.rewind()
+        try:
+            start_ns = self._now_ns()
+            self.model: Model = subject.engine.load(source)
+            self.load_ns = self._now_ns() - start_ns
+        except Exception as error:
+            raise subject.blame(error) from error
+
+    def rewind(self) -> None:
+        self._steps = itertools.cycle(self._subject.timed_steps)
+
+    def time_next(self) -> int:
+        """Runs the next step of the first sequence, and returns its nanoseconds."""
+        self._infer(next(self._steps))
+        return self.last_ns
+
+    def outputs(self, feeds: Sequence[Feed]) -> list[Output]:
+        result = self._infer(feeds)
+        try:
+            return self.model.read(result)
+        except Exception as error:
+            raise self._subject.blame(error) from error
+
+    def follow(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Output]]]:
+        """Runs a sequence, carrying outputs over to the next step's inputs."""
+        carried: dict[str, Array] = {}
+        for step in steps:
+            feeds = [replace(feed, array=carried.get(feed.name, feed.array)) for feed in self._subject.feeds(step)]
+            outputs = self.outputs(feeds)
+            arrays = {output.name: output.array for output in outputs if output.array is not None}
+            for source, target in self._subject.workload.carry.items():
+                if source not in arrays:
+                    raise ModelError(f"`carry` names the output '{source}'; the model gives {list(arrays)}.")
+                carried[target] = arrays[source].copy()
+            yield step, outputs
+
+    def backend(self) -> Backend:
+        """The back end as observed. Raises rather than let a CPU's time pass under another name."""
+        scenario = self._subject.engine.scenario
+        try:
+            backend = self.model.backend().model_copy(update={"requested": scenario.backend})
+            if scenario.backend != "cpu" and backend.observed not in (scenario.backend, "unverified"):
+                raise Unsupported(
+                    f"{scenario.backend} took none of the model's nodes; it would have run on {backend.observed}.",
+                    backend=backend,
+                )
+            if scenario.require_full_delegation and backend.delegated_nodes != backend.total_nodes:
+                raise ModelError(
+                    f"{scenario.backend} took {backend.delegated_nodes} of {backend.total_nodes} nodes, "
+                    "and the scenario has `require_full_delegation`."
+                )
+        except Exception as error:
+            raise self._subject.blame(error) from error
+        return backend
+
+    def _infer(self, feeds: Sequence[Feed]) -> object:
+        now_ns = self._now_ns
+        try:
+            infer = self.model.bind(feeds)
+            start_ns = now_ns()
+            result = infer()
+            self.last_ns = now_ns() - start_ns
+        except Exception as error:
+            raise self._subject.blame(error) from error
+        if self.first_ns is None:
+            self.first_ns = self.last_ns
+        return result

@@ -1,0 +1,163 @@
+"""androidx.benchmark's benchmarkData.json, of microbenchmarks and macrobenchmarks."""
+
+import re
+from itertools import chain, islice
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from dgcloud.logs import json_text
+from dgcloud.logs.figures import LARGEST_FIGURE, Unit, drift_flags, overlay, stated_ms, summarise, to_ms
+from dgcloud.logs.findings import Finding, Findings, TestName
+from dgcloud.logs.importers.androidx import measured, unit_of
+from dgcloud.logs.lines import Line, Needles
+from dgcloud.schema.base import Document
+from dgcloud.schema.results import Latency, Result
+
+Figure = Annotated[float, Field(ge=-LARGEST_FIGURE, le=LARGEST_FIGURE)]
+
+_BENCHMARKS = re.compile(r'"benchmarks" ?: ?(\[.*)')
+_CONTEXT = re.compile(r'"context" ?: ?(\{.*)', re.DOTALL)
+_CONTEXT_LINES = 100
+
+
+class _Written(Document):
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+
+
+class _Metric(_Written):
+    minimum: Figure | None = None
+    maximum: Figure | None = None
+    median: Figure | None = None
+    p50: Figure | None = Field(None, alias="P50")
+    p90: Figure | None = Field(None, alias="P90")
+    runs: list[Figure | list[Figure]] | None = None
+    """A sampled metric has a list for each iteration."""
+
+
+class _Benchmark(_Written):
+    name: str
+    class_name: str
+    params: dict[str, Any] | None = None
+    metrics: dict[str, Any] | None = None
+    sampled_metrics: dict[str, Any] | None = None
+    thermal_throttle_sleep_seconds: Figure | None = None
+
+
+class _Version(_Written):
+    sdk: int | None = None
+
+
+class _Build(_Written):
+    brand: str | None = None
+    model: str | None = None
+    fingerprint: str | None = None
+    version: _Version | None = None
+
+
+class _Context(_Written):
+    build: _Build | None = None
+    cpu_core_count: int | None = None
+
+
+class _Data(_Written):
+    context: _Context | None = None
+    benchmarks: list[_Benchmark]
+
+
+def is_benchmark_data(document: Any) -> bool:
+    """Google Benchmark and pytest-benchmark have `benchmarks` too, but name no class."""
+    benchmarks = document.get("benchmarks") if isinstance(document, dict) else None
+    return isinstance(benchmarks, list) and any(isinstance(each, dict) and "className" in each for each in benchmarks)
+
+
+def read_benchmark_data(document: Any, findings: Findings, line: int = 1) -> None:
+    data = json_text.validate(_Data, document, findings.source)
+    for benchmark in data.benchmarks:
+        test = TestName(benchmark.class_name, benchmark.name)
+        metrics = (benchmark.metrics or {}) | (benchmark.sampled_metrics or {})
+        times = {name: unit for name in metrics if (unit := unit_of(name))}
+        if not times:
+            findings.warnings.append(f"{test.short} has no time among its metrics ({', '.join(metrics) or 'none'}).")
+        for name, unit in times.items():
+            metric = json_text.validate(_Metric, metrics[name], f"{name} of {test.short} in {findings.source}")
+            result = _result(test, name, metric, unit)
+            _add_conditions(result, benchmark, data.context or _Context())
+            findings.add(Finding(result, "json", line, test))
+
+
+def _result(test: TestName, name: str, metric: _Metric, unit: Unit) -> Result:
+    iterations = [run if isinstance(run, list) else [run] for run in metric.runs or []]
+    samples_ms = [to_ms(sample, unit) for iteration in iterations for sample in iteration]
+    stated = Latency(
+        min=stated_ms(metric.minimum, unit),
+        median=stated_ms(metric.p50 if metric.median is None else metric.median, unit),
+        p90=stated_ms(metric.p90, unit),
+        max=stated_ms(metric.maximum, unit),
+    )
+    result = measured(test.short, name, overlay(summarise(samples_ms), stated))
+    if result.latency_ms == Latency():
+        return result.model_copy(
+            update={"status": "missing", "latency_ms": None, "error": "The metric has no figures."}
+        )
+    result.samples_ms = samples_ms
+    if len(samples_ms) == len(iterations):  # Frames differ by what they draw, so their order shows no drift.
+        result.flags += drift_flags(samples_ms)
+    return result
+
+
+def _add_conditions(result: Result, benchmark: _Benchmark, context: _Context) -> None:
+    build, conditions = context.build or _Build(), result.conditions
+    result.device = conditions.model = build.model
+    conditions.manufacturer = build.brand
+    conditions.os_build = build.fingerprint
+    conditions.sdk = build.version.sdk if build.version else None
+    conditions.cpu_count = context.cpu_core_count
+    conditions.waited_secs = benchmark.thermal_throttle_sleep_seconds
+    if benchmark.params and "[" not in benchmark.name:  # A parameterised test has them in its name.
+        result.scenario = ",".join(f"{key}={value}" for key, value in sorted(benchmark.params.items()))
+
+
+class PrintedDataReader:
+    """The file as a script printed it into a log."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._read_to = 0
+
+    def needles(self) -> Needles:
+        return {'"benchmarks"': self._read}
+
+    def finish(self) -> None:
+        """Each document was read when it was met."""
+
+    def _read(self, line: Line) -> None:
+        if line.number <= self._read_to or not (found := _BENCHMARKS.search(line.entry.message)):
+            return
+        source = self._findings.source
+        beginning = chain([line], islice(line.later(), _CONTEXT_LINES))
+        if not any('"className"' in each.text for each in beginning):
+            return
+        text = json_text.gather(chain([found[1]], map(self._consume, line.later())), source)
+        try:
+            document = {"benchmarks": json_text.decode_start(text, source)[0], "context": self._context(line)}
+        except ValueError:
+            self._findings.report("cut_off", "A printed benchmarkData.json is cut off or garbled.", line.number)
+            return
+        if is_benchmark_data(document):
+            self._findings.claim(line)
+            read_benchmark_data(document, self._findings, line.number)
+
+    def _consume(self, line: Line) -> str:
+        self._read_to = line.number
+        return line.entry.message
+
+    def _context(self, line: Line) -> Any:
+        text = line.entry.message
+        for earlier in islice(line.earlier(), _CONTEXT_LINES):
+            if _CONTEXT.search(text):
+                break
+            text = f"{earlier.message}\n{text}"
+        found = _CONTEXT.search(text)
+        return json_text.decode_start(found[1], self._findings.source)[0] if found else None

@@ -1,0 +1,191 @@
+"""One run of TFLite's benchmark_model, and the result that its lines add up to."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from dgcloud.logs.delegation import DelegateLog, fell_back
+from dgcloud.logs.figures import stated_ms, to_ms
+from dgcloud.logs.findings import UNNAMED
+from dgcloud.schema.records import Backend, Memory
+from dgcloud.schema.results import Conditions, Latency, OperatorTime, Result
+
+HARNESS = "benchmark_model"
+
+Figures = Mapping[str, str]
+"""A `count=` line: microseconds, as printed."""
+
+_ERRORS_KEPT = 2
+_BLOCK_ROUNDING_MS = 0.0051  # LiteRT's block has two decimals.
+_ACCELERATORS = {
+    "use npu": "npu", "use gpu": "gpu", "use gpuv3": "gpu", "use hexagon": "hexagon", "use nnapi": "nnapi",
+    "use legacy nnapi": "nnapi", "use coreml": "coreml",
+}  # fmt: skip
+
+
+class Stage(IntEnum):
+    """Lines come in this order, so a step back shows where the next run begins."""
+
+    START = 0
+    PARAMETERS = 1
+    LOADED = 2
+    TIMING = 3
+    SUMMARY = 4
+
+
+@dataclass
+class Run:
+    line: int = 0
+    stage: Stage = Stage.START
+    is_benchmark: bool = False
+    """Something was read that only this tool prints. Any app may log "Loaded model"."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """By their labels, in lower case."""
+    graph: str | None = None
+    model_size_bytes: int | None = None
+    evidence: DelegateLog = field(default_factory=DelegateLog)
+    delegate_applied: bool | None = None
+    """The tool's own word on the accelerator, which older builds give in place of the runtime's."""
+    xnnpack_created: bool = False
+    loops: int = 0
+    """How many it began: the warm-up, and then the timed one."""
+    loop_figures: list[Figures] = field(default_factory=list)
+    summary_ms: dict[str, float] = field(default_factory=dict)
+    """`init`, `first` and `mean`."""
+    block_ms: dict[str, float] = field(default_factory=dict)
+    """LiteRT's block: those, and `count`, `min`, `max` and `stddev`."""
+    memory: Memory | None = None
+    profile: list[OperatorTime] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    has_failed: bool = False
+
+    @property
+    def has_summary(self) -> bool:
+        return "mean" in self.summary_ms or "mean" in self.block_ms
+
+    def note_error(self, message: str) -> None:
+        """The first few say what went wrong, and the last few what it led to."""
+        if message not in self.errors:
+            self.errors.append(message)
+            del self.errors[_ERRORS_KEPT:-_ERRORS_KEPT]
+
+    def error(self) -> str:
+        if self.errors:
+            return " ".join(self.errors)
+        return "It timed no inference." if self.stage == Stage.SUMMARY else "The log ends before the run does."
+
+    def result(self) -> Result:
+        latency = None if self.has_failed else self._latency()
+        backend = self._backend(is_measured=latency is not None)
+        stated = self.block_ms | self.summary_ms
+        warm_up = self.loop_figures[0] if len(self.loop_figures) == 2 else {}
+        result = Result(
+            model=self.parameters.get("graph") or self.graph or UNNAMED,
+            scenario=self._scenario(backend),
+            device=None,
+            status="ok" if latency else "failed",
+            error=None if latency else self.error(),
+            backend=backend,
+            model_size_bytes=self.model_size_bytes,
+            conditions=Conditions(harness=HARNESS),
+        )
+        if latency:
+            result.latency_ms, result.memory, result.profile = latency, self.memory, self.profile
+            result.load_ms = stated.get("init")
+            result.first_ms = stated.get("first", stated_ms(warm_up.get("first", warm_up.get("curr")), "us"))
+        return result
+
+    def _latency(self) -> Latency | None:
+        stated = self.block_ms | self.summary_ms
+        last = latency_of(self.loop_figures[-1]) if self.loop_figures else None
+        if len(self.loop_figures) == 2 and last:
+            return last
+        if "mean" not in stated:
+            return None
+        rounding_ms = 0 if "mean" in self.summary_ms else _BLOCK_ROUNDING_MS
+        # With only one of the two lines, the mean tells whether it is the warm-up's.
+        if last and math.isclose(last.mean or 0, stated["mean"], rel_tol=1e-5, abs_tol=rounding_ms):
+            return last
+        return Latency.model_validate(stated) if stated.get("count") != 0 else None
+
+    def _backend(self, *, is_measured: bool) -> Backend | None:
+        requested = next((name for label, name in _ACCELERATORS.items() if self._switch(label)), None)
+        if requested is None and self.parameters.get("external delegate path"):
+            requested = "external"
+        if requested is None and self._switch("use xnnpack"):
+            requested = "xnnpack"
+        if not is_measured:
+            return Backend(requested=requested) if requested else None
+        logged = self.evidence.backend(requested)
+        on_cpu = Backend(requested=requested, observed="xnnpack" if self.xnnpack_created else "cpu")
+        if self.delegate_applied is False:
+            return logged if logged and fell_back(logged) else on_cpu
+        if logged:
+            return logged
+        if requested:
+            is_shown = self.delegate_applied or (requested == "xnnpack" and self.xnnpack_created)
+            return Backend(requested=requested, observed=requested if is_shown else "unverified")
+        return on_cpu if self.xnnpack_created else None
+
+    def _scenario(self, backend: Backend | None) -> str | None:
+        """dgcloud's own name for the settings, and for those that it ran on if they were not the ones asked for."""
+        if backend is None and not self.parameters:
+            return None
+        name = "cpu"
+        if backend:
+            name = backend.observed if backend.observed != "unverified" else backend.requested or name
+        threads = self.parameters.get("#threads used for cpu inference", self.parameters.get("num threads", ""))
+        scenario = scenario_name(
+            name,
+            threads=int(threads) if re.fullmatch(r"[1-9]\d{0,3}", threads) else None,
+            fp16=self._switch("allow lower precision in gpu" if name == "gpu" else "allow fp16"),
+            accelerator=self.parameters.get("nnapi accelerator name"),
+        )
+        signature = self.parameters.get("signature to run")
+        return f"{scenario}:{signature}" if signature else scenario
+
+    def _switch(self, label: str) -> bool | None:
+        value = self.parameters.get(label)
+        return None if value is None else value.lower() in ("1", "true")
+
+
+def scenario_name(backend: str, *, threads: int | None, fp16: bool | None, accelerator: str | None = None) -> str:
+    """Leaves out what is not known."""
+    if backend == "gpu":
+        return {None: "gpu", False: "gpu_default", True: "gpu_fp16"}[fp16]
+    if backend == "hexagon":
+        return "dsp_hexagon"
+    words = [backend]
+    if backend == "nnapi" and accelerator:
+        words.append(accelerator)
+    if backend in ("cpu", "xnnpack") and threads:
+        words.append("1thread" if threads == 1 else f"{threads}threads")
+    return "_".join([*words, "fp16"] if fp16 else words)
+
+
+def latency_of(figures: Figures) -> Latency | None:
+    """Where all the times are the same, the tool prints only `curr`. Only recent builds print a median."""
+    count = int(float(figures["count"]))
+    if count <= 0 or "curr" not in figures:
+        return None
+    if "std" not in figures or ("p5" in figures and "p95" not in figures):
+        if figures.keys() != {"count", "curr"}:  # The line was cut.
+            return None
+        only_ms = to_ms(figures["curr"], "us")
+        return Latency(count=count, min=only_ms, mean=only_ms, max=only_ms)
+    names = {"min": "min", "median": "median", "mean": "avg", "max": "max", "stddev": "std"}
+    return Latency.model_validate(
+        {"count": count} | {own: stated_ms(figures.get(key), "us") for own, key in names.items()}
+    )
+
+
+def mib_to_bytes(figure: str) -> int:
+    """The tool's memory figures say MB, and are KiB divided by 1,024."""
+    return round(float(figure) * (1 << 20))
+
+
+def mb_to_bytes(figure: str) -> int:
+    """Its file sizes are in true megabytes."""
+    return round(float(figure) * 1e6)

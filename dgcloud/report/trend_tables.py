@@ -1,0 +1,110 @@
+"""Trends and the pinned baseline, drawn for a terminal."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from statistics import median
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dgcloud.gate import wording
+from dgcloud.printable import printable
+from dgcloud.report.wording import figure
+from dgcloud.schema.pin import Acceptance, Pin
+from dgcloud.schema.samples import CellKey
+from dgcloud.schema.trends import History, Trend, TrendPoint
+
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_ASCII_BLOCKS = "_.-~=+*#"
+_STEP_MARK = "|"
+_UNSTEADY_MARK = "?"
+_SMALLEST_SPAN = 0.2
+"""A sparkline's height is at least this share of its lowest value, so that noise looks flat."""
+_OTHER_COLUMNS = 48
+_FEWEST_POINTS = 10
+
+
+def draw_history(console: Console, history: History) -> None:
+    blocks = _ASCII_BLOCKS if console.options.ascii_only else _BLOCKS
+    most_points = max(console.width - _OTHER_COLUMNS, _FEWEST_POINTS)
+    by_device = sorted(history.trends, key=lambda trend: trend.device or "")
+    for device, trends in groupby(by_device, key=lambda trend: trend.device or ""):
+        table = _table(printable(device), "median by run", "latest ms", "change", words=(0, 1))
+        for trend in trends:
+            points = trend.points[-most_points:]
+            first_ms, latest_ms = points[0].median_ms, points[-1].median_ms
+            change = f"{100 * (latest_ms / first_ms - 1):+z.1f}%" if len(points) > 1 else "-"
+            table.add_row(printable(_cell(trend).case), sparkline(points, blocks), figure(latest_ms), change)
+        table.columns[1].no_wrap = True
+        console.print(table, "")
+
+    steps = [_step(trend, point) for trend in history.trends for point in trend.points if point.step_percent]
+    if steps:
+        console.print(f"Steps ({_STEP_MARK} above):", style="bold")
+        console.print(printable("\n".join(steps)), end="\n\n", soft_wrap=True)
+    footer = (
+        f"{history.runs_shown} of {wording.count(history.runs_stored, 'stored run')}; change is since the first drawn."
+    )
+    if any(not point.steady for trend in history.trends for point in trend.points):
+        footer += f" {_UNSTEADY_MARK} is a run that was throttled or drifting."
+    console.print(footer, style="dim", soft_wrap=True)
+
+
+def sparkline(points: Sequence[TrendPoint], blocks: str = _BLOCKS) -> Text:
+    values = [point.median_ms for point in points if point.steady] or [1.0]
+    low = min(values)
+    span = max(max(values) - low, low * _SMALLEST_SPAN)
+    line = Text()
+    for point in points:
+        if point.step_percent:
+            line.append(_STEP_MARK, "bold red" if point.step_percent > 0 else "bold green")
+        height = round((point.median_ms - low) / span * (len(blocks) - 1))
+        line.append(blocks[height] if point.steady else _UNSTEADY_MARK)
+    return line
+
+
+def draw_pin(console: Console, pin: Pin) -> None:
+    for index, acceptance in enumerate(pin.acceptances):
+        console.print(("\n" if index else "") + printable(_provenance(acceptance)), soft_wrap=True)
+        table = _table("case", "device", "runs", "latency", "peak memory", "back end", words=(0, 1, 5))
+        for pinned in acceptance.cells:
+            table.add_row(
+                printable(pinned.cell.case),
+                printable(pinned.device or "-"),
+                str(len(pinned.runs_ms)),
+                f"{pinned.statistic} {figure(median(pinned.runs_ms))} ms" if pinned.runs_ms else "-",
+                "-" if pinned.memory_bytes is None else wording.megabytes(pinned.memory_bytes),
+                printable(pinned.backend or "-"),
+            )
+        console.print(table)
+
+
+def _table(*headers: str, words: Sequence[int]) -> Table:
+    """Columns not listed in `words` hold figures. Nothing is cut short: a narrow terminal folds it."""
+    table = Table(box=None, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="left" if index in words else "right", overflow="fold")
+    return table
+
+
+def _cell(trend: Trend) -> CellKey:
+    return CellKey(trend.model, trend.scenario, trend.device, trend.metric)
+
+
+def _step(trend: Trend, point: TrendPoint) -> str:
+    commit = f", commit {point.git_commit[:8]}" if point.git_commit else ""
+    changed = "; ".join(point.changed) or "no recorded condition changed"
+    return f"  {_cell(trend).label}: {point.step_percent:+.1f}% from run {point.run_id}{commit} ({changed})"
+
+
+def _provenance(acceptance: Acceptance) -> str:
+    lines = [
+        f"{acceptance.device_set or 'Results'}: accepted {acceptance.accepted_at}"
+        + (f" by {acceptance.accepted_by}" if acceptance.accepted_by else "")
+    ]
+    if acceptance.reason:
+        lines.append(f"Reason: {acceptance.reason}")
+    if acceptance.runs:
+        lines.append(f"Runs: {wording.some(acceptance.runs, 5)}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""What stays on disk between runs: results, their history, and the pinned baseline."""

@@ -1,0 +1,1 @@
+"""dgcloud.toml: its tables, and how they are read and checked."""

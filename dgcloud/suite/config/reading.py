@@ -1,0 +1,148 @@
+"""Reads dgcloud.toml, or a DepthGauger config. No model is opened here."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.schema.plan import Runtime
+from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmSettings, RuntimeSettings
+from dgcloud.suite.config import depthgauger
+from dgcloud.suite.config.paths import locate, shown
+from dgcloud.suite.config.places import ConfigText, Place
+from dgcloud.suite.config.tables import ConfigFile, ModelTable, plain_text
+from dgcloud.suite.config.validation import spelled, validated
+
+FILE_NAME = "dgcloud.toml"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model's table, under its final name."""
+
+    name: str
+    table: ModelTable
+    place: Place | None = None
+    """None for a model that is only named on the command line."""
+
+    def where(self, *keys: str | int) -> str:
+        """How an error names one of the entry's keys."""
+        if self.place is None:
+            return shown(self.table.file)
+        if isinstance(self.table, depthgauger.DepthGaugerModel):
+            return str(self.place)
+        return str(self.place.at(*keys))
+
+
+@dataclass(frozen=True)
+class Config:
+    tables: ConfigFile
+    entries: list[Entry]
+    place: Place | None
+
+    @property
+    def path(self) -> Path | None:
+        return self.place.source.path if self.place else None
+
+    @property
+    def farms(self) -> FarmSettings:
+        return self.tables.farms
+
+    @property
+    def runtimes(self) -> dict[Runtime, RuntimeSettings]:
+        return self.tables.runtimes
+
+    @property
+    def budget(self) -> Budget:
+        return self.tables.budget
+
+    @property
+    def deadlines(self) -> Deadlines:
+        return self.tables.deadlines
+
+    @property
+    def devices(self) -> dict[str, DeviceSet]:
+        return self.tables.devices
+
+    def device_set(self, name: str) -> DeviceSet:
+        sets = {"host": DeviceSet(farm="host"), "adb": DeviceSet(farm="adb")} | self.devices
+        if known := spelled(name, sets):
+            return sets[known]
+        if self.path is None:
+            raise UsageError(
+                f"There is no device set '{name}', and no {FILE_NAME} to define one.",
+                f"{did_you_mean(name, sets)} `dgcloud init` writes a configuration with a pixel-set.",
+            )
+        remedy = did_you_mean(name, sets)
+        if not self.devices:
+            remedy += f" Or add a [devices.{name}] table with a `farm` and its `devices`."
+        raise UsageError(f"{shown(self.path)} has no device set '{name}'.", remedy)
+
+    def gate_policy(self) -> GatePolicy:
+        own = {entry.name: entry.table.gate for entry in self.entries if entry.table.gate.model_fields_set}
+        return GatePolicy(suite=self.tables.gate, models=own)
+
+
+def load_config(path: Path | None, cwd: Path) -> Config:
+    if path is None and not (cwd / FILE_NAME).exists():
+        return Config(ConfigFile(), [], None)
+    located = locate(str(path or FILE_NAME), cwd.absolute())
+    place = Place(ConfigText.read(located / FILE_NAME if located.is_dir() else located))
+    return _from_depthgauger(place, cwd) if place.source.is_json else from_toml(place)
+
+
+def from_toml(place: Place) -> Config:
+    tables = validated(ConfigFile, place.source.parse(), place)
+    config = Config(tables, _entries(tables.models, place), place)
+    _check_across_tables(config, place)
+    return config
+
+
+def default_names(files: Sequence[Path]) -> list[str]:
+    """Each file's stem or, where two share one, as much more of the path as tells them apart."""
+    names = [file.stem for file in files]
+    for depth in range(1, max((len(file.parts) for file in files), default=0) + 1):
+        counts = Counter(names)
+        names = [
+            name if counts[name] == 1 else "/".join(file.parts[1:][-depth:])
+            for name, file in zip(names, files, strict=True)
+        ]
+    return list(map(plain_text, names))
+
+
+def _from_depthgauger(place: Place, cwd: Path) -> Config:
+    """Such a file names no devices or farms, so those come from the working folder's dgcloud.toml."""
+    data = place.source.parse()
+    if depthgauger.is_mlts_list(data):
+        raise UsageError(
+            f"{place} looks like an MLTS model list.", f"Convert it with `dgcloud init --from {place}`, and use that."
+        )
+    model = depthgauger.convert(data, place)
+    rest = load_config(None, cwd)
+    return Config(rest.tables, [Entry(default_names([model.file])[0], model, place)], rest.place or place)
+
+
+def _entries(models: Sequence[ModelTable], place: Place) -> list[Entry]:
+    files = list(dict.fromkeys(model.file for model in models if model.name is None))
+    defaults = dict(zip(files, default_names(files), strict=True))
+    entries: dict[str, Entry] = {}
+    for index, model in enumerate(models):
+        entry = Entry(model.name or defaults[model.file], model, place.at("models", index))
+        if entry.name in entries:
+            raise UsageError(f"{entry.where('name')}: a second model is called '{entry.name}'.", "Give each a `name`.")
+        entries[entry.name] = entry
+    return list(entries.values())
+
+
+def _check_across_tables(config: Config, place: Place) -> None:
+    for runtime, settings in config.runtimes.items():
+        if settings.aar and settings.version:
+            raise UsageError(f"{place.at('runtimes', runtime)} has both `aar` and `version`.", "Keep one.")
+    for name, device_set in config.devices.items():
+        if device_set.selection and device_set.farm != "appcenter":
+            raise UsageError(
+                f"{place.at('devices', name, 'selection')} is only for App Center.",
+                f"List the ids in `devices`; `dgcloud devices --farm {device_set.farm}` shows them.",
+            )

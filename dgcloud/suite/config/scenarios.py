@@ -1,0 +1,91 @@
+"""The named scenarios, and which runtime has the means for which."""
+
+from collections.abc import Mapping
+
+from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.schema.plan import BackendName, Runtime, Scenario
+from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.suite.config.places import Place
+from dgcloud.suite.config.tables import ScenarioTable
+from dgcloud.suite.config.validation import spelled
+
+MAX_LOOPS = 64
+
+# A scenario's place here is its game loop. The first ten have the numbers of TFLite's Firebase app.
+BUILT_IN = {
+    "cpu_1thread": ScenarioTable(num_threads=1),
+    "cpu_2threads": ScenarioTable(num_threads=2),
+    "cpu_4threads": ScenarioTable(num_threads=4),
+    "xnnpack_1thread": ScenarioTable(backend="xnnpack", num_threads=1),
+    "xnnpack_2threads": ScenarioTable(backend="xnnpack", num_threads=2),
+    "xnnpack_4threads": ScenarioTable(backend="xnnpack", num_threads=4),
+    "gpu_default": ScenarioTable(backend="gpu"),
+    "gpu_fp16": ScenarioTable(backend="gpu", allow_fp16=True),
+    "dsp_hexagon": ScenarioTable(backend="hexagon"),
+    "nnapi": ScenarioTable(backend="nnapi"),
+    "npu": ScenarioTable(backend="npu"),
+    "qnn": ScenarioTable(backend="qnn"),
+}
+
+BACKENDS: dict[Runtime, tuple[BackendName, ...]] = {
+    "onnx": ("cpu", "xnnpack", "nnapi", "qnn"),
+    "litert": ("cpu", "xnnpack", "gpu", "npu"),
+    "tflite": ("cpu", "xnnpack", "gpu", "nnapi", "hexagon"),
+    "pytorch": ("cpu",),
+    "pytorch-lite": ("cpu",),
+    "executorch": ("cpu", "xnnpack"),
+}
+_SIBLINGS: dict[Runtime, Runtime] = {"litert": "tflite", "tflite": "litert"}
+
+
+class Scenarios:
+    """The built-in ones, then the user's own."""
+
+    def __init__(self, own: Mapping[str, ScenarioTable], place: Place | None) -> None:
+        for name in own:
+            if place and spelled(name, [*BUILT_IN, "all"]):
+                raise UsageError(f"{place.at(name)} has the name of a built-in scenario.", "Give yours another name.")
+        self._tables = BUILT_IN | dict(own)
+        if len(self._tables) > MAX_LOOPS:
+            raise UsageError(
+                f"{place} has {len(own)} scenarios, over the limit of {MAX_LOOPS - len(BUILT_IN)}.",
+                "Move some to another configuration.",
+            )
+
+    def pick(self, names: list[str], where: object) -> list[Scenario]:
+        picked: list[str] = []
+        for name in names:
+            known = spelled(name, [*self._tables, "all"])
+            if known is None:
+                raise UsageError(f"{where}: there is no scenario '{name}'.", did_you_mean(name, [*self._tables, "all"]))
+            picked += self._tables if known == "all" else [known]
+        return [self._scenario(name) for name in dict.fromkeys(picked)]
+
+    def loop(self, scenario: Scenario) -> int:
+        return list(self._tables).index(scenario.name) + 1
+
+    def _scenario(self, name: str) -> Scenario:
+        table = self._tables[name]
+        options = {
+            key: str(int(value) if isinstance(value, bool) else value) for key, value in table.provider_options.items()
+        }
+        return Scenario(name=name, **table.model_dump(exclude={"provider_options"}), provider_options=options)
+
+
+def obstacle(runtime: Runtime, scenario: Scenario, settings: RuntimeSettings | None) -> str | None:
+    """Why no device could run the scenario with this runtime, or None."""
+    backend = scenario.backend
+    if backend not in BACKENDS[runtime]:
+        lack = f"{runtime} has no {backend} back end"
+        if runtime in _SIBLINGS and backend in BACKENDS[_SIBLINGS[runtime]]:
+            return f'{lack}; set runtime = "{_SIBLINGS[runtime]}" on the model, or pass --runtime {_SIBLINGS[runtime]}'
+        if runtime == "onnx":
+            return f"{lack}; it reaches accelerators through the scenarios nnapi and qnn"
+        if runtime not in _SIBLINGS:
+            return f"{lack} to choose; its back ends are fixed at export, so measure it with a cpu scenario"
+        return lack
+    if backend == "hexagon" and not (settings and (settings.libraries or settings.aar)):
+        return "Hexagon's libraries are not packed; add their AAR to `libraries` in [runtimes.tflite]"
+    if scenario.provider_options and runtime != "onnx":
+        return f"provider_options are for onnx, not {runtime}; remove them from the scenario"
+    return None

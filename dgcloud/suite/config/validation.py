@@ -1,0 +1,153 @@
+"""Parsed TOML or JSON to a checked table: forgiving about spelling, and exact about what is wrong."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.suite.config.paths import locate
+from dgcloud.suite.config.places import BACKSLASH_ADVICE, Keys, Place
+
+Table = TypeVar("Table", bound=BaseModel)
+Word = TypeVar("Word", bound=str)
+
+_MAX_MISTAKES = 8
+_SECRET = re.compile("token|password|secret|access_?key|api_?key|username", re.IGNORECASE)
+_KINDS = {
+    "model_type": "a table",
+    "dict_type": "a table",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "path_type": "a path in quotes",
+    "string_type": "text in quotes",
+}
+
+
+def validated(kind: type[Table], data: Any, place: Place) -> Table:
+    """Paths become absolute. Raises one `UsageError` with every mistake that was found."""
+    reader = _Reader(place)
+    tidied = reader.tidy(data, kind, ())
+    if reader.mistakes:
+        raise _combined(reader.mistakes)
+    try:
+        return kind.model_validate(tidied)
+    except ValidationError as error:
+        # A value that fits no member of a union is reported once for each member.
+        by_keys = {_written_keys(details, tidied): details for details in reversed(error.errors())}
+        found = list(reversed(by_keys.items()))[: _MAX_MISTAKES + 1]
+        raise _combined([_explained(details, place.at(*keys)) for keys, details in found]) from None
+
+
+def spelled(word: str, known: Iterable[Word]) -> Word | None:
+    """The known word that differs from `word` at most in letter case, hyphens and underscores."""
+    alike = [name for name in known if _folded(name) == _folded(word)]
+    return min(alike, key=lambda name: name != word, default=None)
+
+
+def _folded(word: str) -> str:
+    return re.sub(r"[-_\s]", "", word).casefold()
+
+
+class _Reader:
+    """Walks data beside its declared types. What has the wrong type is left for pydantic to report."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.mistakes: list[UsageError] = []
+
+    def tidy(self, value: Any, kind: Any, keys: Keys) -> Any:
+        kind = _without_none(kind)
+        origin, arguments = get_origin(kind), get_args(kind)
+        if isinstance(value, dict) and origin is None and isinstance(kind, type) and issubclass(kind, BaseModel):
+            return self._table(value, kind, keys)
+        if isinstance(value, dict) and origin is dict:
+            return {
+                self.tidy(key, arguments[0], (*keys, key)): self.tidy(item, arguments[1], (*keys, key))
+                for key, item in value.items()
+            }
+        if isinstance(value, list) and origin is list and arguments[0] not in (Any, float):
+            return [self.tidy(item, arguments[0], (*keys, index)) for index, item in enumerate(value)]
+        if isinstance(value, str) and origin is Literal and isinstance(arguments[0], str):
+            if choice := spelled(value, arguments):
+                return choice
+            self._refuse(keys, f"cannot be '{value}'.", did_you_mean(value, arguments))
+        if isinstance(value, str) and kind is Path:
+            if value.strip() and not re.search(r"[\x00-\x1f]", value):
+                return locate(value, self.place.source.path.parent)
+            self._refuse(keys, f"is not a path: {value!r}.", BACKSLASH_ADVICE if value.strip() else "Name a file.")
+        return value
+
+    def _table(self, table: dict[str, Any], kind: type[BaseModel], keys: Keys) -> dict[str, Any]:
+        fields = _fields(kind)
+        tidied = {}
+        for key, value in table.items():
+            if known := spelled(key, fields):
+                if known in tidied:
+                    self._refuse((*keys, key), f"repeats `{known}`.", "Keep one.")
+                tidied[known] = self.tidy(value, fields[known], (*keys, key))
+            elif kind.model_config.get("extra") == "forbid":
+                self._refuse((*keys, key), "is not a known key.", _advice_for_key(key, fields))
+        return tidied
+
+    def _refuse(self, keys: Keys, problem: str, remedy: str) -> None:
+        if len(self.mistakes) <= _MAX_MISTAKES:
+            self.mistakes.append(UsageError(f"{self.place.at(*keys)} {problem}", remedy))
+
+
+def _fields(kind: type[BaseModel]) -> dict[str, Any]:
+    return {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+
+
+def _without_none(kind: Any) -> Any:
+    members = [member for member in get_args(kind) if member is not NoneType]
+    return members[0] if get_origin(kind) in (Union, UnionType) and len(members) == 1 else kind
+
+
+def _advice_for_key(key: str, fields: dict[str, Any]) -> str:
+    if _SECRET.search(key):
+        return "Secrets never go in this file: use `dgcloud auth login`, `dgcloud keystore` or the environment."
+    for name, kind in fields.items():
+        if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel) and key in _fields(kind):
+            return f"It belongs in the `{name}` table."
+    return did_you_mean(key, fields)
+
+
+def _written_keys(details: ErrorDetails, data: Any) -> Keys:
+    """pydantic's location, without the names of union members that it appends."""
+    keys: Keys = ()
+    for key in details["loc"]:
+        children = data if isinstance(data, dict) else dict(enumerate(data)) if isinstance(data, list) else {}
+        if key not in children and details["type"] != "missing":
+            break
+        data = children.get(key)
+        keys += (key,)
+    return keys
+
+
+def _explained(details: ErrorDetails, place: Place) -> UsageError:
+    kind, message, given = details["type"], details["msg"], details["input"]
+    if kind == "missing":
+        return UsageError(f"{place} is missing.", "Add it.")
+    if kind == "value_error":
+        problem, _, remedy = message.removeprefix("Value error, ").partition("; ")
+        joint = " " if problem.startswith(("has ", "must ")) else ": "
+        return UsageError(f"{place}{joint}{problem}.", f"{remedy[0].upper()}{remedy[1:]}." if remedy else None)
+    if kind == "list_type" and isinstance(given, dict):
+        header = ".".join(key for key in place.keys if isinstance(key, str))
+        return UsageError(f"{place} must be a list of tables.", f"Start each with [[{header}]], in double brackets.")
+    wanted = f"It must be {_KINDS[kind]}" if kind in _KINDS else re.sub("^(Input|String) should", "It must", message)
+    written = "a table" if isinstance(given, dict) else "this list" if isinstance(given, list) else repr(given)[:80]
+    return UsageError(f"{place} cannot be {written}.", f"{wanted}.")
+
+
+def _combined(mistakes: list[UsageError]) -> UsageError:
+    if len(mistakes) == 1:
+        return mistakes[0]
+    lines = [f"{mistake.cause} {mistake.remedy or ''}".rstrip() for mistake in mistakes[:_MAX_MISTAKES]]
+    more = ", and run again to see the rest" if len(mistakes) > _MAX_MISTAKES else ""
+    return UsageError("\n  ".join(["The configuration has several mistakes:", *lines]), f"Correct each{more}.")

@@ -1,0 +1,203 @@
+"""The input tensors of a model's steps."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dgcloud.errors import UsageError
+from dgcloud.host.signature import TensorSpec
+from dgcloud.schema.plan import DType, Tensor
+from dgcloud.suite.config.places import Keys, toml_key, toml_value
+from dgcloud.suite.config.tables import InputTable, SequenceTable
+from dgcloud.suite.data import binding, limits, shapes, values
+from dgcloud.suite.data.shapes import Pattern, ShapeFlag
+from dgcloud.suite.data.tensors import Slot, Tensors
+from dgcloud.suite.loading import Model
+
+# Transformers take these beside the tokens, and TFLite's range of 0 to 99 is no valid value for them.
+_USUAL_CONSTANTS = {r"token_type_ids|segment_ids|input_type_ids": 0, r"attention_mask|input_mask": 1}
+
+
+def usual_constant(name: str, dtype: DType) -> int | None:
+    found = (value for pattern, value in _USUAL_CONSTANTS.items() if re.search(pattern, name))
+    return next(found, None) if dtype in ("int32", "int64") else None
+
+
+def sample_table(dtype: DType | None, pattern: Pattern | None, *, scalar: bool) -> dict[str, Any]:
+    """The keys that an input lacks, with values for the user to replace."""
+    if scalar:
+        return {"constant": {"string": "text", "bool": True, "int64": 1}.get(dtype or "", 0.5)}
+    return {"shape": shapes.example(pattern)}
+
+
+class _Wanted(NamedTuple):
+    slot: Slot
+    table: InputTable
+    stepped: bool
+    """The table is the sequence's own, so its data may hold several steps."""
+
+
+class Inputs:
+    """Makes the inputs of one model. `guesses` are constants to use in place of random integers."""
+
+    def __init__(
+        self,
+        model: Model,
+        specs: Sequence[TensorSpec],
+        flags: Sequence[ShapeFlag],
+        tensors: Tensors,
+        guesses: Mapping[str, int],
+    ) -> None:
+        self._model = model
+        self._specs = specs
+        self._flags = flags
+        self._flagged_sizes = binding.flagged_sizes(flags, specs)
+        self._tensors = tensors
+        self._guesses = guesses
+        self.seeded: dict[str, Tensor] = {}
+        """The inputs that were random."""
+        self.arbitrary_integers: list[str] = []
+        """Those among them that may be indexes or sizes, and for which the user gave no range."""
+
+    def steps(self, sequence: SequenceTable, keys: Keys) -> list[list[Tensor]]:
+        """Each step's inputs, in the model's order. `keys` lead from the model's table to the sequence's."""
+        wanted = self._wanted(sequence, keys)
+        made = {
+            position: self._tensors.given(slot, table, stepped=stepped, most=sequence.steps)
+            for position, (slot, table, stepped) in wanted.items()
+            if table.has_data
+        }
+        count = self._step_count({wanted[position].slot.name: len(made[position]) for position in made}, sequence, keys)
+        settled = [
+            (
+                self._specs[position].shape,
+                made[position][0].shape if position in made else shapes.closed(slot.shape) or [],
+            )
+            for position, (slot, _, _) in wanted.items()
+        ]
+        sizes = shapes.named_sizes(settled) | self._flagged_sizes
+        rest = {position: (slot, table) for position, (slot, table, _) in wanted.items() if position not in made}
+        for position, shape in self._shapes(rest, sizes).items():
+            made[position] = [self._generated(*rest[position], shape, position)]
+        return [[made[position][step % len(made[position])] for position in wanted] for step in range(count)]
+
+    def _wanted(self, sequence: SequenceTable, keys: Keys) -> dict[int, _Wanted]:
+        """The inputs to pass, by position."""
+        where, names = self._model.entry.where, [spec.name for spec in self._specs]
+        common = binding.bind(
+            self._model.table.inputs, names, "input", lambda key: where("inputs", key), self._model.runtime
+        )
+        own = binding.bind(
+            sequence.inputs, names, "input", lambda key: where(*keys, "inputs", key), self._model.runtime
+        )
+        wanted = {}
+        for position, spec in enumerate(self._specs):
+            key, table = common.get(position, (spec.name, InputTable()))
+            place = where("inputs", key)
+            if position in own:
+                key, own_table = own[position]
+                inherited = table.model_dump(include={"shape", "dtype", "scalar"} - own_table.model_fields_set)
+                table, place = own_table.model_copy(update=inherited), where(*keys, "inputs", key)
+            table = self._with_flags(table, position)
+            if not spec.optional or table.model_fields_set:
+                wanted[position] = _Wanted(_slot(spec, table, place), table, stepped=position in own)
+        if self._model.runtime != "onnx" and (skipped := set(range(max(wanted, default=0))) - set(wanted)):
+            raise UsageError(
+                f"{where('inputs')}: '{names[min(skipped)]}' is left out, but a later argument is given.",
+                "Arguments are passed by position, so give it too.",
+            )
+        return wanted
+
+    def _with_flags(self, table: InputTable, position: int) -> InputTable:
+        """A flag replaces the written shape, and the size of a named dimension in every input that shares it."""
+        if flag := binding.flag_for(self._flags, position, self._specs):
+            return table.model_copy(update={"shape": flag.shape, "dtype": flag.dtype or table.dtype})
+        pattern = self._specs[position].shape
+        if pattern and table.shape and shapes.fits(table.shape, pattern):
+            pairs = zip(pattern, table.shape, strict=True)
+            shape = [self._flagged_sizes.get(name, size) if isinstance(name, str) else size for name, size in pairs]
+            return table.model_copy(update={"shape": shape})
+        return table
+
+    def _step_count(self, counts: Mapping[str, int], sequence: SequenceTable, keys: Keys) -> int:
+        """An input with one tensor has it at every step."""
+        count = sequence.steps or max(counts.values(), default=1)
+        limits.check_steps(count, self._model.entry.where(*keys))
+        for name, found in counts.items():
+            if found not in (1, count):
+                raise UsageError(
+                    f"{self._model.entry.where(*keys)}: there are {count} steps, but '{name}' has data for {found}.",
+                    "Give each input one tensor for every step, or one for all.",
+                )
+        return count
+
+    def _shapes(self, rest: Mapping[int, tuple[Slot, InputTable]], sizes: Mapping[str, int]) -> dict[int, list[int]]:
+        found, batched, lacking = {}, [], []
+        for position, (slot, table) in rest.items():
+            pattern = None if slot.shape is None else shapes.with_sizes(slot.shape, sizes)
+            shape = None if pattern is None else shapes.closed(shapes.with_batch_of_one(pattern))
+            if shape is None or (slot.scalar and table.constant is None and table.range is None):
+                lacking.append(slot)
+                continue
+            found[position] = shape
+            if shape != pattern:
+                batched.append(f"'{slot.name}'")
+        if lacking:
+            raise self._lacking(lacking)
+        if batched:
+            self._tensors.notice(
+                f"{self._model.name}: the open batch dimension of {', '.join(batched)} is set to 1; "
+                "--shape chooses another."
+            )
+        return found
+
+    def _lacking(self, slots: Sequence[Slot]) -> UsageError:
+        problems, flags, lines = [], [], []
+        for slot in slots:
+            table = sample_table(slot.dtype, slot.shape, scalar=slot.scalar)
+            lines.append(f"inputs.{toml_key(slot.name)} = {toml_value(table)}")
+            if slot.scalar:
+                problems.append(f"'{slot.name}' is a plain {slot.dtype or 'number'} without a value")
+            else:
+                known = "no stated shape" if slot.shape is None else f"the open shape {shapes.written(slot.shape)}"
+                problems.append(f"'{slot.name}' has {known}")
+                flags.append(shapes.flag_text(slot.name, table["shape"]))
+        in_config = "the model's table in dgcloud.toml (`dgcloud init` writes one):\n  " + "\n  ".join(lines)
+        if len(flags) < len(slots):
+            remedy = f"Add these, with your own values, to {in_config}"
+        else:
+            remedy = f"Pass these, with your own sizes:\n  {' '.join(flags)}\nor add them to {in_config}"
+        listed = "".join(f"\n  {problem}" for problem in problems) if len(slots) > 1 else f" {problems[0]}."
+        return UsageError(f"{self._model.entry.where('inputs')}: the inputs are not fully known:{listed}", remedy)
+
+    def _generated(self, slot: Slot, table: InputTable, shape: list[int], position: int) -> Tensor:
+        constant = table.constant
+        dtype = slot.dtype or ("float32" if constant is None or not slot.scalar else None)
+        dtype = dtype or values.natural_dtype(constant, scalar=True)
+        if slot.dtype is None and not slot.scalar:
+            self._tensors.notice(f"{self._model.name}: '{slot.name}' is taken to be {dtype}; `dtype` chooses another.")
+        limits.check_tensor(dtype, shape, slot.where)
+        arbitrary = constant is None and table.range is None
+        if arbitrary and (constant := usual_constant(slot.name, dtype)) is not None:
+            self._tensors.notice(f"{self._model.name}: '{slot.name}' is all {constant}s, as is usual for that name.")
+        if arbitrary and constant is None:
+            constant = self._guesses.get(slot.name)
+        if constant is not None:
+            return self._tensors.add(slot, np.broadcast_to(values.literal(constant, dtype, slot.where), shape))
+        if arbitrary and dtype.endswith(("int32", "int64")) and slot.name not in self.arbitrary_integers:
+            self.arbitrary_integers.append(slot.name)
+        array = values.seeded(dtype, shape, table.range, f"{self._model.table.seed}/{position}", slot.where)
+        self.seeded[slot.name] = self._tensors.add(slot, array)
+        return self.seeded[slot.name]
+
+
+def _slot(spec: TensorSpec, table: InputTable, where: str) -> Slot:
+    if spec.scalar and table.scalar is False:
+        raise UsageError(f"{where}: '{spec.name}' is a plain {spec.dtype}.", "Remove `scalar = false`.")
+    if table.scalar and not spec.scalar and spec.dtype:
+        raise UsageError(f"{where}: '{spec.name}' is a tensor, not a plain value.", "Remove `scalar = true`.")
+    slot = binding.slot(spec, table, where)
+    return replace(slot, shape=[], scalar=True) if spec.scalar or table.scalar else slot

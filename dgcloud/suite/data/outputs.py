@@ -1,0 +1,102 @@
+"""What each step's outputs are compared with: golden values, or the host's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dgcloud.errors import UsageError
+from dgcloud.host.signature import TensorSpec
+from dgcloud.schema.plan import Expected, Tensor
+from dgcloud.suite.config.places import Keys
+from dgcloud.suite.config.tables import OutputTable, SequenceTable
+from dgcloud.suite.data import binding, tolerances
+from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.data.tolerances import Precision
+from dgcloud.suite.loading import Model
+
+HostOutputs = Sequence[Sequence[Tensor | None]]
+"""By step, then by position."""
+
+
+def output_specs(stated: Sequence[TensorSpec], seen: Sequence[Tensor | None], *, one_step: bool) -> list[TensorSpec]:
+    """The signature's outputs, completed from a try_workloadd step. With more steps, an open size may yet vary."""
+    specs = list(stated)
+    if seen and len(seen) != len(specs):
+        specs = [TensorSpec(tensor.name if tensor else f"output_{at}", None, None) for at, tensor in enumerate(seen)]
+    for position, tensor in enumerate(seen):
+        if tensor:
+            shape = specs[position].shape
+            shape = [*tensor.shape] if one_step or shape is None else shape
+            specs[position] = replace(specs[position], dtype=tensor.dtype, shape=shape)
+    return specs
+
+
+@dataclass(frozen=True)
+class Outputs:
+    model: Model
+    specs: Sequence[TensorSpec]
+    tensors: Tensors
+    precision: Precision
+
+    def expected(self, sequence: SequenceTable, keys: Keys, count: int, host: HostOutputs) -> list[list[Expected]]:
+        """For each of the sequence's `count` steps. `host` is empty where the host is no reference."""
+        table, where, names = self.model.table, self.model.entry.where, [spec.name for spec in self.specs]
+        common = binding.bind(table.outputs, names, "output", lambda key: where("outputs", key), self.model.runtime)
+        own = binding.bind(
+            sequence.outputs, names, "output", lambda key: where(*keys, "outputs", key), self.model.runtime
+        )
+        steps: list[list[Expected]] = [[] for _ in range(count)]
+        for position, spec in enumerate(self.specs):
+            key, shared = common.get(position, (spec.name, OutputTable()))
+            key, output = own.get(position, (key, shared))
+            written = tolerances.chosen(table, shared, output)
+            if output.has_data:
+                place = where(*(keys if position in own else ()), "outputs", key)
+                output = output.model_copy(
+                    update=shared.model_dump(include={"shape", "dtype"} - output.model_fields_set)
+                )
+                found = self._golden(spec, output, place, count, sequence.steps, stepped=position in own)
+            elif host and self._wants_host(output):
+                found = self._tried(spec, position, host, required=output.has_tolerances)
+            else:
+                continue
+            if found:
+                arrays = map(self.tensors.array, found.values())
+                dtype = next(iter(found.values())).dtype
+                plain, half = tolerances.tolerances(written, dtype, arrays, self.precision, golden=output.has_data)
+                for step, tensor in found.items():
+                    steps[step].append(Expected(tensor=tensor, position=position, tolerance=plain, fp16_tolerance=half))
+        return steps
+
+    def _wants_host(self, output: OutputTable) -> bool:
+        """A comparison that is enforced covers only what the user asked for."""
+        table = self.model.table
+        if table.reference == "host" or output.has_tolerances:
+            return True
+        return not table.has_goldens and bool(table.has_tolerances or table.evaluator or not table.asks_for_host)
+
+    def _golden(
+        self, spec: TensorSpec, output: OutputTable, where: str, count: int, most: int | None, *, stepped: bool
+    ) -> Mapping[int, Tensor]:
+        found = self.tensors.given(binding.slot(spec, output, where), output, stepped=stepped, most=most)
+        if len(found) != count:
+            raise UsageError(
+                f"{where}: there are {count} steps, but golden values for {len(found)}.",
+                "Give one tensor for every step, in the sequence's own `outputs`.",
+            )
+        return dict(enumerate(found))
+
+    def _tried(self, spec: TensorSpec, position: int, host: HostOutputs, *, required: bool) -> Mapping[int, Tensor]:
+        found = {
+            step: tensor.model_copy(update={"name": spec.name})
+            for step, outputs in enumerate(host)
+            if position < len(outputs) and (tensor := outputs[position])
+        }
+        if len(found) < len(host):
+            problem = f"on this computer the output '{spec.name}' is no tensor, holds NaN, or varies between runs"
+            if required:
+                raise UsageError(
+                    f"{self.model.entry.where('outputs', spec.name)}: {problem}, so it can be no reference.",
+                    "Give it a golden `file`, or remove its tolerances.",
+                )
+            self.tensors.notice(f"{self.model.name}: {problem}, so it is not compared.")
+        return found

@@ -1,0 +1,114 @@
+"""Reads .npy, ONNX .pb and raw tensors. Large files are mapped, not loaded."""
+
+import glob
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from dgcloud.errors import UsageError
+from dgcloud.schema.plan import DType
+from dgcloud.schema.tensors import Array, numpy_dtype, plan_dtype
+from dgcloud.suite.config.paths import natural_order, shown
+from dgcloud.suite.data import limits
+from dgcloud.suite.models.formats import require_file
+
+_NPY = b"\x93NUMPY"
+_SAVE = "Save one array with numpy.save."
+# Raw bytes can begin with anything, so these are told by suffix.
+_NOT_TENSORS = {
+    ".npz": "an archive of arrays",
+    **dict.fromkeys((".pt", ".pth", ".pkl", ".safetensors"), "a checkpoint"),
+    **dict.fromkeys((".jpg", ".jpeg", ".png", ".bmp", ".webp"), "an image, which needs your model's preprocessing"),
+    **dict.fromkeys((".txt", ".csv", ".json"), "text"),
+}
+
+
+def expand(path: Path, where: str) -> list[Path]:
+    """The files of a folder or a pattern, in the order of the numbers in their names."""
+    if path.is_dir():
+        files = [file for file in path.iterdir() if not file.name.startswith(".")]
+    elif not path.exists() and "*" in str(path):
+        # Only * is special, because brackets are common in folder names.
+        files = [Path(name) for name in glob.glob("*".join(map(glob.escape, str(path).split("*"))))]  # noqa: PTH207
+    else:
+        return [path]
+    if not (files := [file for file in files if file.is_file()]):
+        raise UsageError(f"{where}: {shown(path)} holds no files.", "Check the path.")
+    return sorted(files, key=natural_order)
+
+
+def is_raw(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_NPY)) != _NPY and path.suffix.lower() not in (".npy", ".pb")
+
+
+def read_array(path: Path, dtype: DType | None, where: str) -> Array:
+    """A raw file comes back flat, as `dtype`. The others have a shape and a type of their own."""
+    label = f"{where}: {shown(path)}"
+    require_file(path, label)
+    if path.stat().st_size == 0:
+        raise UsageError(f"{label} is empty.", "Write it again.")
+    if is_raw(path):
+        return _raw(path, dtype, label)
+    array = _onnx_tensor(path, label) if path.suffix.lower() == ".pb" else _npy(path, label)
+    if array.dtype == "V2":  # numpy.save forgets what bfloat16 is.
+        array = array.view(numpy_dtype("bfloat16"))
+    if plan_dtype(array.dtype) is None:
+        raise UsageError(f"{label} holds {array.dtype} values, which dgcloud cannot pass to a model.", _SAVE)
+    return array
+
+
+def read_string(path: Path, where: str) -> Array:
+    """For an input of one string, which may be any bytes, such as a JPEG or a serialised tf.Example."""
+    require_file(path, f"{where}: {shown(path)}")
+    if not is_raw(path):
+        try:
+            return read_array(path, "string", where)
+        except UsageError:
+            if path.suffix.lower() != ".pb":
+                raise
+    limits.check_tensor("uint8", [path.stat().st_size], where)
+    return np.array([path.read_bytes()], dtype=object)
+
+
+def _npy(path: Path, label: str) -> Array:
+    try:
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except (ValueError, OverflowError, EOFError, SyntaxError, TokenError) as error:
+        if "Python objects" in str(error):
+            raise UsageError(f"{label} holds pickled objects.", f"{_SAVE} Give strings the type str.") from error
+        raise UsageError(f"{label} is cut off, or is not a .npy file.", _SAVE) from error
+
+
+def _onnx_tensor(path: Path, label: str) -> Array:
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+    limits.check_plan(path.stat().st_size, label)
+    try:
+        tensor = onnx.TensorProto.FromString(path.read_bytes())
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            raise UsageError(f"{label} keeps its values in another file.", _SAVE)
+        return onnx.numpy_helper.to_array(tensor)
+    except (DecodeError, ValueError, TypeError, KeyError) as error:
+        raise UsageError(f"{label} is cut off, or is not an ONNX TensorProto.", _SAVE) from error
+
+
+def _raw(path: Path, dtype: DType | None, label: str) -> Array:
+    size_bytes = path.stat().st_size
+    if dtype == "string":
+        limits.check_tensor("uint8", [size_bytes], label)
+        text = path.read_bytes().removesuffix(b"\0").decode(errors="surrogateescape")
+        return np.array(text.split("\0"), dtype=object)
+    if what := _NOT_TENSORS.get(path.suffix.lower()):
+        raise UsageError(f"{label} is {what}, not a tensor.", f"{_SAVE} For raw bytes, use the suffix .bin.")
+    if dtype is None:
+        raise UsageError(f"{label} is raw bytes, and the model does not state their type.", "Add `dtype` and `shape`.")
+    stored = numpy_dtype(dtype)
+    if size_bytes % stored.itemsize:
+        raise UsageError(
+            f"{label} has {size_bytes:,} bytes, which is no whole number of {dtype} values.",
+            "Check that it is complete, and of the model's type.",
+        )
+    return np.asarray(np.memmap(path, stored if np.little_endian else stored.newbyteorder("<"), mode="r"))

@@ -1,0 +1,171 @@
+"""What `dgcloud init` does: a first dgcloud.toml, from models or from another tool's configuration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from dgcloud import atomic
+from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.host.engines import install_hint, is_installed
+from dgcloud.host.errors import ModelError
+from dgcloud.host.process.probe import Probe
+from dgcloud.host.signature import Signature, TensorSpec
+from dgcloud.progress import Progress
+from dgcloud.schema.plan import Runtime
+from dgcloud.schema.settings import FarmName
+from dgcloud.suite.config import depthgauger
+from dgcloud.suite.config.paths import locate, shown
+from dgcloud.suite.config.places import ConfigText, Place
+from dgcloud.suite.config.reading import FILE_NAME, default_names, from_toml
+from dgcloud.suite.config.validation import spelled
+from dgcloud.suite.data import binding, shapes, values
+from dgcloud.suite.data.inputs import sample_table, usual_constant
+from dgcloud.suite.data.shapes import ShapeFlag
+from dgcloud.suite.init import mlts
+from dgcloud.suite.init.toml_text import Draft, config_text
+from dgcloud.suite.models import model_files
+from dgcloud.suite.models.formats import RUNTIMES, detect
+
+_SCENARIO_NOTES: dict[Runtime, str] = {
+    "onnx": "also cpu_4threads, xnnpack_4threads, nnapi, qnn, all",
+    "litert": "also xnnpack_4threads, gpu_default, gpu_fp16, npu, all",
+}
+
+
+@dataclass(frozen=True)
+class Started:
+    path: Path
+    farm: FarmName
+    models: list[str]
+
+
+def write_config(
+    cwd: Path,
+    models: Sequence[Path],
+    *,
+    farm: str,
+    source: Path | None,
+    shape_flags: Sequence[str],
+    force: bool,
+    progress: Progress,
+) -> Started:
+    """Nothing is written unless all of it is valid."""
+    path = cwd / FILE_NAME
+    if path.exists() and not force:
+        raise UsageError(f"{shown(path)} already exists.", "Edit it, or pass --force to replace it.")
+    known_farms: tuple[FarmName, ...] = get_args(FarmName)
+    if (known_farm := spelled(farm, known_farms)) is None:
+        raise UsageError(f"--farm: there is no farm '{farm}'.", did_you_mean(farm, known_farms))
+    flags = [shapes.parse_shape_flag(flag) for flag in shape_flags]
+    if source and flags:
+        raise UsageError("--from takes the shapes from its file.", "Leave out --shape.")
+    files = list(dict.fromkeys(locate(str(model), cwd) for model in models))
+    with Probe([]) as probe:
+        reader = _Reader(probe, progress)
+        drafts = _converted(locate(str(source), cwd), files, reader) if source else _from_models(files, flags, reader)
+    text = config_text(drafts, known_farm, cwd)
+    config = from_toml(Place(ConfigText(path, text)))
+    for entry, draft in zip(config.entries, drafts, strict=True):
+        for warning in draft.warnings:
+            progress.warning(f"{entry.name}: {warning}.")
+    atomic.write(path, text)
+    return Started(path, known_farm, [entry.name for entry in config.entries])
+
+
+@dataclass(frozen=True)
+class _Reader:
+    probe: Probe
+    progress: Progress
+
+    def signature(self, file: Path, *, may_be_absent: bool = False) -> Signature | None:
+        """None, with a warning, for a model that may be sound but cannot be opened here."""
+        if may_be_absent and not file.exists():
+            self.progress.warning(f"{shown(file)} does not exist; put it there, or correct its `file`.")
+            return None
+        found = detect(file)
+        model_files.companions(file, found, shown(file))
+        runtime = RUNTIMES[found][0]
+        if not is_installed(runtime):
+            self.progress.warning(f"The inputs of {shown(file)} need {runtime} to be read. {install_hint(runtime)}")
+            return None
+        try:
+            return self.probe.describe(runtime, file, None)
+        except ModelError as error:
+            # `forward` may be what is missing, and the user can name another method in the file.
+            if not (error.host_only or error.unknown_operator or "'forward'" in error.cause):
+                raise UsageError(f"{shown(file)}: {error.cause}", error.remedy) from error
+            self.progress.warning(f"{shown(file)}: {error.cause} {error.remedy}")
+            return None
+
+
+def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Reader) -> list[Draft]:
+    signatures = [reader.signature(file) for file in files]
+    unread = [TensorSpec(flag.name, None, None) for flag in flags]
+    inputs = [signature.inputs if signature else unread for signature in signatures]
+    binding.check_flags(flags, inputs)
+    drafts = []
+    for file, name, signature, specs in zip(files, default_names(files), signatures, inputs, strict=True):
+        draft = Draft({"name": name, "file": file, "scenarios": ["cpu_1thread"]})
+        runtime = RUNTIMES[detect(file)][0]
+        draft.notes["scenarios"] = _SCENARIO_NOTES.get(runtime, "also cpu_2threads, cpu_4threads")
+        _add_inputs(draft, specs if signature or specs else [TensorSpec("NAME", None, None)], flags)
+        if signature and len(signature.methods) > 1:
+            key = "signature" if runtime == "litert" else "method"
+            draft.later[key] = signature.method or signature.methods[0]
+            draft.notes[key] = f"one of {', '.join(signature.methods)}; each has its own inputs"
+        drafts.append(draft)
+    return drafts
+
+
+def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag]) -> None:
+    chosen = [binding.flag_for(flags, position, specs) for position in range(len(specs))]
+    sizes = binding.flagged_sizes(flags, specs)
+    guessed = []
+    for spec, flag in zip(specs, chosen, strict=True):
+        pattern = flag.shape if flag else spec.shape and shapes.with_sizes(spec.shape, sizes)
+        dtype = spec.dtype or (flag and flag.dtype) or "float32"
+        note = f"inputs.{spec.name}"
+        if spec.scalar or spec.optional or pattern is None:
+            table = sample_table(spec.dtype, pattern, scalar=spec.scalar)
+            draft.later.setdefault("inputs", {})[spec.name] = table if spec.scalar else {"dtype": dtype} | table
+            draft.notes[note] = "optional" if spec.optional else "the model does not say: fill this in"
+            continue
+        table = {"dtype": dtype, "shape": shapes.example(pattern), "constant": usual_constant(spec.name, dtype)}
+        draft.keys.setdefault("inputs", {})[spec.name] = table
+        remarks = []
+        if spec.shape and shapes.closed(spec.shape) is None:
+            remarks.append(f"the model takes {shapes.written(spec.shape)}")
+        if table["constant"] is None and dtype != "string":
+            remarks.append("random, from {} to {}".format(*values.default_range(dtype)))
+        draft.notes[note] = "; ".join(remarks)
+        if shapes.closed(shapes.with_batch_of_one(pattern)) is None:
+            guessed.append(f"'{spec.name}' {table['shape']}")
+    if guessed:
+        draft.warnings.append(f"open sizes are guessed, so set your own: {', '.join(guessed)}")
+    if unknown := [
+        f"'{spec.name}'" for spec in specs if spec.name in draft.later.get("inputs", {}) and not spec.optional
+    ]:
+        draft.warnings.append(f"fill in the commented lines for its inputs {', '.join(unknown)}")
+
+
+def _converted(path: Path, files: Sequence[Path], reader: _Reader) -> list[Draft]:
+    place = Place(ConfigText.read(path))
+    if not place.source.is_json:
+        raise UsageError(f"{place} is not JSON.", "--from takes a DepthGauger config or an MLTS model list.")
+    data = place.source.parse()
+    if not depthgauger.is_mlts_list(data):
+        model = depthgauger.convert(data, place)
+        return [_from_depthgauger(model, file, reader) for file in files or [model.file]]
+    if files:
+        raise UsageError(f"{place} is an MLTS model list, which names its own models.", "Leave out MODEL.")
+    return mlts.convert(data, place, partial(reader.signature, may_be_absent=True))
+
+
+def _from_depthgauger(model: depthgauger.DepthGaugerModel, file: Path, reader: _Reader) -> Draft:
+    if model.signature or not file.exists():
+        main = reader.signature(file, may_be_absent=True)
+        describe = partial(reader.probe.describe, "litert", file)
+        model = depthgauger.with_settled_signature(model, main.methods if main else [], describe)
+    return Draft({"file": file} | model.model_dump(exclude={"file"}, exclude_none=True, exclude_unset=True))

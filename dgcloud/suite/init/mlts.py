@@ -1,0 +1,122 @@
+"""An AOSP MLTS model list, as `[[models]]` entries that mean the same."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from dgcloud.host.signature import Signature
+from dgcloud.schema.base import Document
+from dgcloud.schema.plan import MIN_SDK
+from dgcloud.suite.config.paths import locate
+from dgcloud.suite.config.places import Place
+from dgcloud.suite.config.tables import Name, Shape
+from dgcloud.suite.config.validation import validated
+from dgcloud.suite.data import shapes
+from dgcloud.suite.init.toml_text import Draft
+
+_EVALUATORS = {"TopK": "top_k", "MelCepLogF0": "mel_cep_log_f0", "PhoneErrorRate": "phone_error_rate"}
+_DTYPES = {1: "uint8", 2: "float16", 4: "float32"}
+
+
+class _InputOutputs(Document):
+    input: str
+    output: str | None = None
+    outputs: list[str] = []
+
+
+class _Dataset(Document):
+    input_path: str
+    ground_truth: str
+    labels: str
+    preprocessor: str
+
+
+class _Evaluator(Document):
+    class_name: Literal["TopK", "MelCepLogF0", "PhoneErrorRate"]
+    expected_top1: float | None = None
+    output_mean_std_dev: str | None = None
+
+
+class _Model(Document):
+    """`validated` takes the list's camelCase keys for these."""
+
+    name: Name
+    test_name: Name | None = None
+    model_file: str | None = None
+    baseline_sec: float = Field(ge=0, allow_inf_nan=False)
+    input_size: Shape
+    data_size: Literal[1, 2, 4]
+    min_sdk_version: int = 0
+    input_outputs: list[_InputOutputs] = []
+    dataset: _Dataset | None = None
+    evaluator: _Evaluator | None = None
+
+
+class _List(Document):
+    models: list[_Model]
+
+
+def convert(data: dict[str, Any], place: Place, describe: Callable[[Path], Signature | None]) -> list[Draft]:
+    """Names in a list are relative to the app's assets, of which `models_list` is a folder."""
+    folder = place.source.path.parent
+    assets = folder.parent if folder.name == "models_list" else folder
+    return [_draft(model, assets, describe) for model in validated(_List, data, place).models]
+
+
+def _draft(model: _Model, assets: Path, describe: Callable[[Path], Signature | None]) -> Draft:
+    file = locate(f"{(model.model_file or model.name).removesuffix('.tflite')}.tflite", assets)
+    signature = describe(file)
+    draft = Draft({"name": model.name, "file": file, "runtime": "tflite"})
+    keys = draft.keys
+    if model.test_name not in (None, model.name):
+        draft.notes["name"] = f"testName: {model.test_name}"
+    if model.baseline_sec:
+        keys["expected_ms"] = round(model.baseline_sec * 1000, 9)
+    if model.min_sdk_version > MIN_SDK:
+        keys["min_sdk"] = model.min_sdk_version
+    keys["inputs"] = _inputs(model, signature)
+    first_input = next(iter(keys["inputs"]))
+    for pair in model.input_outputs:
+        goldens = [pair.output] if pair.output else pair.outputs
+        sequence = {
+            "inputs": {first_input: {"file": locate(pair.input, assets)}},
+            "outputs": {f"output_{at}": {"file": locate(name, assets)} for at, name in enumerate(goldens)},
+        }
+        keys["stateful"] = True
+        keys.setdefault("sequences", []).append(sequence)
+    if model.input_outputs and signature is None:
+        draft.warnings.append("its golden outputs are raw bytes: add their `dtype` and `shape`, or install the runtime")
+    # What depends on a data set is written as a comment, until its images have become tensors.
+    pending = draft.later if model.dataset and not model.input_outputs else keys
+    if model.evaluator:
+        mean_std = model.evaluator.output_mean_std_dev
+        pending["evaluator"] = {
+            "kind": _EVALUATORS[model.evaluator.class_name],
+            "expected_top1": model.evaluator.expected_top1,
+            "mean_std": mean_std and locate(mean_std, assets),
+        }
+    if model.dataset:
+        draft.later["dataset"] = {
+            "inputs": {first_input: {"file": locate(model.dataset.input_path, assets) / "*.npy"}},
+            "labels": locate(model.dataset.ground_truth, assets),
+            "classes": locate(model.dataset.labels, assets),
+        }
+        draft.warnings.append(
+            f"its data set is left as a comment: save each image as .npy after {model.dataset.preprocessor} "
+            "preprocessing, then uncomment it"
+        )
+    return draft
+
+
+def _inputs(model: _Model, signature: Signature | None) -> dict[str, Any]:
+    """MLTS feeds the first input, and leaves any others at zero."""
+    if signature is None or not signature.inputs:
+        return {"input_0": {"dtype": _DTYPES[model.data_size], "shape": model.input_size}}
+    first, *others = signature.inputs
+    own = shapes.closed(first.shape)
+    # Lists pad a shape to four dimensions.
+    shape = own if own is not None and math.prod(own) == math.prod(model.input_size) else model.input_size
+    return {first.name: {"dtype": first.dtype, "shape": shape}} | {spec.name: {"constant": 0} for spec in others}

@@ -1,0 +1,128 @@
+"""Writes dgcloud.toml the way a person would: one input a line, with comments."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dgcloud.printable import printable
+from dgcloud.schema.settings import FarmName
+from dgcloud.suite.config.places import toml_key, toml_value
+
+_COMMENT_COLUMN = 48
+
+_NO_MODELS = """\
+# [[models]]
+# file = "model.onnx"
+# inputs.pixels = { shape = [1, 3, 224, 224], range = [0, 1] }
+"""
+_MORE = """\
+# More that a model can have:
+# baseline = "release/model.onnx"               # measured interleaved with `file`, for --gate
+# inputs.NAME = { file = "input.npy" }          # or range = [0, 1], values = [...], constant = 0
+# outputs.NAME = { file = "golden.npy", atol = 1e-4 }
+"""
+_SETTINGS = """\
+[timing]
+# num_runs = 50                                 # at least this many inferences,
+# min_secs = 1.0                                # for at least this long,
+# max_secs = 150                                # but no longer than this
+
+[gate]
+# tolerance_percent = 2                         # a slow-down that is never blamed
+# limit_percent = 10                            # a slow-down that never passes
+# max_median_ms = 30
+
+[budget]
+# max_device_minutes = 120                      # a run that would need more does not start
+"""
+_FARMS: dict[FarmName, str] = {
+    "firebase": """\
+devices = ["shiba:34", "tokay:35"]              # Pixel 8 and 9; see `dgcloud devices --farm firebase`
+
+[farms.firebase]
+# project = "my-project"                        # the default is your Google credentials' own
+""",
+    "device-run": """\
+devices = ["shiba-34", "tokay-34"]              # Pixel 8 and 9; see `dgcloud devices --farm device-run`
+
+[farms.device-run]
+# project = "my-project"                        # the default is your Google credentials' own
+# bucket = "my-bucket"
+""",
+    "browserstack": """\
+devices = ["Google Pixel 7-13.0", "Google Pixel 8-14.0"]  # see `dgcloud devices --farm browserstack`
+""",
+    "appcenter": """\
+selection = "OWNER/pixel-set"                   # your App Center device set, or a selection id
+
+[farms.appcenter]
+app = "OWNER/APP"
+""",
+    "adb": """\
+devices = []                                    # serial numbers; none means every attached phone
+""",
+    "host": "",
+}
+
+
+@dataclass
+class Draft:
+    """A `[[models]]` entry to be written. A value of None is left out."""
+
+    keys: dict[str, Any]
+    later: dict[str, Any] = field(default_factory=dict)
+    """Written as comments, for the user to finish."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """Comments at the end of a line, by its key, such as `name` or `inputs.pixels`."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def config_text(drafts: Sequence[Draft], farm: FarmName, folder: Path) -> str:
+    models = ["".join(f"{line}\n" for line in _model_lines(draft, folder)) for draft in drafts]
+    blocks = [
+        "# What dgcloud measures, and on which phones. Paths are relative to this file.\n",
+        *(models or [_NO_MODELS]),
+        _MORE,
+        f'[devices.pixel-set]\nfarm = "{farm}"\n{_FARMS[farm]}',
+        _SETTINGS,
+    ]
+    return "\n".join(blocks)
+
+
+def _model_lines(draft: Draft, folder: Path) -> Iterator[str]:
+    keys, later = _with_relative_paths(draft.keys, folder), _with_relative_paths(draft.later, folder)
+    sequences = keys.pop("sequences", [])
+    yield "[[models]]"
+    for prefix, table in (("", keys), ("# ", later)):
+        for name, line in _assignments(table):
+            note = " ".join(printable(draft.notes.get(name, "")).split())
+            yield f"{prefix + line:<{_COMMENT_COLUMN - 2}}  # {note}" if note else prefix + line
+    for sequence in sequences:
+        yield "\n[[models.sequences]]"
+        yield from (line for _, line in _assignments(_with_relative_paths(sequence, folder)))
+
+
+def _assignments(table: dict[str, Any], spread: bool = True) -> Iterator[tuple[str, str]]:
+    """Each line, after its unquoted key. The tables that hold others are spread over lines, as dotted keys."""
+    for key, value in table.items():
+        if spread and key in ("inputs", "outputs", "dataset"):
+            for name, line in _assignments(value, spread=key == "dataset"):
+                yield f"{key}.{name}", f"{key}.{line}"
+        elif value is not None:
+            yield key, f"{toml_key(key)} = {toml_value(value)}"
+
+
+def _with_relative_paths(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_relative_paths(item, folder) for key, item in value.items()}
+    return _relative(value, folder) if isinstance(value, Path) else value
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Absolute where the two share only the root, or, on Windows, not even that."""
+    if path.parts[:2] != folder.parts[:2]:
+        return path.as_posix()
+    relative = Path(os.path.relpath(path, folder)).as_posix()
+    return f"./{relative}" if relative.startswith("~") else relative

@@ -1,0 +1,1 @@
+"""Model files: their formats, their git revisions, and the pre-flight on this computer."""

@@ -1,0 +1,173 @@
+"""The first look at a model: its files are copied, and its runtime says what it takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from dgcloud.errors import UsageError
+from dgcloud.host.engines import install_hint, is_installed
+from dgcloud.host.errors import ModelError
+from dgcloud.host.signature import Signature, TensorSpec
+from dgcloud.progress import Progress
+from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.plan import ModelFile
+from dgcloud.suite.config.depthgauger import DepthGaugerModel, with_settled_signature
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.tables import InputTable
+from dgcloud.suite.data import binding
+from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.models import model_files
+from dgcloud.suite.models.formats import LITE_EXPORT, RUNTIMES, Format, detect
+from dgcloud.suite.models.preflight import Preflight
+
+
+@dataclass(frozen=True)
+class Files:
+    """A model on disk, and how messages call it."""
+
+    path: Path
+    format: Format
+    companions: dict[str, Path]
+    label: str
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in (self.path, *self.companions.values()))
+
+    def store(self, blobs: BlobStore) -> ModelFile:
+        return model_files.store(self.path, self.format, self.companions, blobs)
+
+
+@dataclass(frozen=True)
+class Inspected:
+    model: Model
+    file: ModelFile
+    baseline: ModelFile | None
+    method: str | None
+    inputs: Sequence[TensorSpec]
+    outputs: Sequence[TensorSpec]
+    baseline_inputs: Sequence[TensorSpec] | None = None
+    unchecked: str | None = None
+    """Why this computer could not open the model, so that `inputs` are only what the user wrote."""
+
+
+def files_of(model: Model) -> Files:
+    path = model.table.file
+    return Files(path, model.format, model_files.companions(path, model.format, shown(path)), shown(path))
+
+
+def baseline_files(model: Model, path: Path, label: str) -> Files:
+    found = detect(path, label)
+    if model.runtime not in RUNTIMES[found]:
+        raise UsageError(
+            f"{label} is a model for {RUNTIMES[found][0]}, but '{model.name}' runs on {model.runtime}.",
+            "A baseline shares the APK, and so the runtime. To compare runtimes, run each and use `dgcloud gate`.",
+        )
+    return Files(path, found, model_files.companions(path, found, label), label)
+
+
+@dataclass(frozen=True)
+class Inspector:
+    suite: Suite
+    preflight: Preflight
+    progress: Progress
+    for_phones: bool
+
+    def inspect(self, model: Model, own: Files, other: Files | None, blobs: BlobStore) -> Inspected:
+        table = model.table
+        if model.format == "torchscript" and table.file.suffix == ".ptl":
+            self.progress.warning(
+                f"{own.label} is full TorchScript despite its suffix, so it runs on pytorch. "
+                f"The lite interpreter needs an export with {LITE_EXPORT}."
+            )
+        method = table.method or table.signature
+        if model.runtime == "onnx" and method not in (None, "forward"):
+            raise UsageError(
+                f"{model.entry.where('method')}: an ONNX model has no methods or signatures.", "Remove it."
+            )
+        file = own.store(blobs)
+        baseline = None
+        if other:
+            baseline = file if other.path == own.path else other.store(blobs)
+        found = Inspected(model, file, baseline, None if model.runtime == "onnx" else method, [], [])
+        if not is_installed(model.runtime):
+            return self._unchecked(found, f"the {model.runtime} runtime is not installed", install_hint(model.runtime))
+        label = own.label
+        try:
+            describe = partial(self.preflight.describe, model.runtime, own.path, file)
+            if model.format == "tflite":
+                found = self._with_tflite_signature(found, describe)
+            signature = describe(found.method)
+            found = replace(found, inputs=signature.inputs, outputs=signature.outputs)
+            if other and baseline:
+                label = other.label
+                theirs = self.preflight.describe(model.runtime, other.path, baseline, found.method)
+                found = replace(found, baseline_inputs=theirs.inputs)
+        except ModelError as error:
+            if not self.excuses(model, error):
+                raise UsageError(f"{label}: {error.cause}", error.remedy) from error
+            return self._unchecked(found, error.cause.rstrip("."), "")
+        _check_types(found)
+        return found
+
+    def excuses(self, model: Model, error: ModelError) -> bool:
+        """Whether the phones may run what this computer could not."""
+        settings = self.suite.config.runtimes.get(model.runtime)
+        own_build = bool(settings and (settings.aar or settings.libraries))
+        return self.for_phones and (
+            error.host_only or not model.table.preflight or (error.unknown_operator and own_build)
+        )
+
+    def _with_tflite_signature(self, found: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
+        model, table = found.model, found.model.table
+        if isinstance(table, DepthGaugerModel):
+            table = with_settled_signature(table, describe(None).methods, describe)
+            return replace(found, model=replace(model, entry=replace(model.entry, table=table)), method=table.signature)
+        if found.method:
+            return found
+        main = describe(None)
+        # Users know a model by its signature's names, while the main graph's are like serving_default_x:0.
+        written = {key for key, tensor in (*table.all_inputs(), *table.all_outputs()) if tensor.position is None}
+        strangers = (written | {flag.name for flag in self.suite.shapes}) - _names(main)
+        if len(main.methods) == 1 and strangers and strangers & _names(describe(main.methods[0])):
+            return replace(found, method=main.methods[0])
+        if len(main.methods) > 1:
+            self.progress.notice(
+                f"{model.name}: the main graph is measured; `signature` chooses among {', '.join(main.methods)}."
+            )
+        return found
+
+    def _unchecked(self, found: Inspected, reason: str, hint: str) -> Inspected:
+        model, table = found.model, found.model.table
+        if not self.for_phones:
+            raise UsageError(f"{shown(table.file)} cannot run on this computer: {reason}.", hint)
+        if not found.inputs:
+            inputs = dict(table.all_inputs()) or {flag.name: InputTable() for flag in self.suite.shapes}
+            if not inputs and "inputs" not in table.model_fields_set:
+                raise UsageError(
+                    f"{shown(table.file)}: its inputs cannot be read on this computer: {reason}.",
+                    "Spell out every input, in the model's order: --shape NAME=1,3,224,224:float32, or "
+                    f'inputs.NAME = {{ dtype = "float32", shape = [1, 3, 224, 224] }} in dgcloud.toml.\n{hint}'.strip(),
+                )
+            found = replace(found, inputs=binding.assumed(inputs, "input"))
+        if isinstance(table, DepthGaugerModel) and model.format == "tflite":
+            found = replace(found, method=None)
+        self.progress.warning(f"{model.name} goes to the phones untried: {reason}.")
+        return replace(found, unchecked=reason)
+
+
+def _names(signature: Signature) -> set[str]:
+    return {spec.name for spec in (*signature.inputs, *signature.outputs)}
+
+
+def _check_types(found: Inspected) -> None:
+    """Only TorchScript leaves a tensor's type unstated; elsewhere no type means one that a plan cannot hold."""
+    if not found.model.runtime.startswith("pytorch"):
+        for spec in found.inputs:
+            if spec.dtype is None and not spec.optional:
+                raise UsageError(
+                    f"{shown(found.model.table.file)}: the input '{spec.name}' is no tensor of a type that dgcloud can "
+                    "make, such as a sequence, a map or complex numbers.",
+                    "Export the model with plain tensor inputs.",
+                )

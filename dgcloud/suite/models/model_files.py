@@ -1,0 +1,124 @@
+"""A model's files: its ONNX external data, its copy in the plan, and what its bytes say about its arithmetic."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+from dgcloud.errors import UsageError
+from dgcloud.host.engines import flatbuffer
+from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.plan import ModelFile
+from dgcloud.suite.data.tolerances import Precision
+from dgcloud.suite.models import tflite
+from dgcloud.suite.models.formats import SUFFIXES, Format, mapped, require_file
+
+# Bytes as protobuf writes them: the key `location`, and a Cast's attribute `to` set to float16.
+_ONNX_LOCATION = b"\x0a\x08location\x12"
+_ONNX_CAST_TO_HALF = b"\x0a\x02to\x18\x0a"
+# Parts of operators' and types' names, which the formats store as plain text.
+_ONNX_QUANTISED = (b"uantizeLinear", b"MatMulNBits", b"DynamicQuantize", b"QLinear")
+_TORCH_QUANTISED = (b"quantized", b"QInt8Storage")
+_CHUNK_BYTES = 1 << 20
+
+
+def external_data(path: Path, found: Format, label: str) -> dict[str, int]:
+    """The relative path of each file that holds weights, and the least size that it must have."""
+    # The search spares most models the import and the parsing.
+    if found != "onnx" or not _marks_in(path, [_ONNX_LOCATION]):
+        return {}
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+    sizes_bytes: dict[str, int] = {}
+    try:
+        for tensor in _tensors(onnx.ModelProto.FromString(path.read_bytes())):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                keys = {entry.key: entry.value for entry in tensor.external_data}
+                location = _inside(keys.get("location", ""), label)
+                end = int(keys.get("offset", 0)) + int(keys.get("length", 0))
+                sizes_bytes[location] = max(sizes_bytes.get(location, 0), end)
+    except (DecodeError, ValueError) as error:
+        raise UsageError(f"{label} is cut off or damaged.", "Export it again.") from error
+    return dict(sorted(sizes_bytes.items()))
+
+
+def companions(path: Path, found: Format, label: str) -> dict[str, Path]:
+    files = {}
+    for location, size_bytes in external_data(path, found, label).items():
+        file, file_label = path.parent / location, f"{label}: its external data file {location}"
+        require_file(file, file_label)
+        # A link may lead to where the model's own link leads, as in Hugging Face's cache, and nowhere else.
+        if not any(file.resolve().is_relative_to(folder) for folder in (path.parent.resolve(), path.resolve().parent)):
+            raise UsageError(f"{file_label} is a link out of the model's folder.", "Put the file itself there.")
+        if file.stat().st_size < size_bytes:
+            raise UsageError(
+                f"{file_label} is cut off: it has {file.stat().st_size:,} of {size_bytes:,} bytes.", "Copy it again."
+            )
+        files[location] = file
+    return files
+
+
+def store(path: Path, found: Format, beside: dict[str, Path], blobs: BlobStore) -> ModelFile:
+    blob = blobs.add_file(path)
+    stored = {location: blobs.add_file(file) for location, file in beside.items()}
+    listing = "".join([blob.sha256, *(f"\n{location}\n{part.sha256}" for location, part in stored.items())])
+    file_name = f"model{SUFFIXES[found]}"
+    while file_name in stored:
+        file_name = f"_{file_name}"
+    return ModelFile(
+        blob=blob,
+        file_name=file_name,
+        companions=stored,
+        identity_sha256=hashlib.sha256(listing.encode()).hexdigest() if stored else blob.sha256,
+        size_bytes=sum(part.size_bytes for part in (blob, *stored.values())),
+    )
+
+
+def precision(path: Path, found: Format) -> Precision:
+    """The coarsest arithmetic that the file shows, which decides how far two processors may disagree."""
+    if found == "tflite":
+        with mapped(path) as content:
+            return "quantised" if tflite.is_quantised(flatbuffer.root(content)) else "float32"
+    marks = _marks_in(path, [*_ONNX_QUANTISED, _ONNX_CAST_TO_HALF] if found in ("onnx", "ort") else _TORCH_QUANTISED)
+    if marks - {_ONNX_CAST_TO_HALF}:
+        return "quantised"
+    return "float16" if marks else "float32"
+
+
+def _marks_in(path: Path, marks: Sequence[bytes]) -> set[bytes]:
+    """Reads in chunks: searching a mapped file would make the process as large as the model."""
+    found: set[bytes] = set()
+    # Only a leftmost search uses SIMD, which makes it many times faster than `in` on weights.
+    search = BytesAhoCorasick(marks, matchkind=MatchKind.LeftmostFirst)
+    overlap_bytes, window = max(map(len, marks)), b""
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            window = window[-overlap_bytes:] + chunk
+            found.update(marks[index] for index, _, _ in search.find_matches_as_indexes(window))
+    return found
+
+
+def _tensors(message: Any) -> Iterator[Any]:
+    """Every TensorProto, in subgraphs, functions and attributes too."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors(child)
+
+
+def _inside(location: str | bytes, label: str) -> str:
+    text = os.fsdecode(location)
+    as_windows = PureWindowsPath(text)  # The stricter reading: it knows both separators, and drives.
+    if not as_windows.parts or as_windows.anchor or ".." in as_windows.parts or not text.isprintable():
+        raise UsageError(
+            f"{label} wants external data from {text!r}, which is not inside the model's folder.",
+            "Save it again with onnx.save(..., save_as_external_data=True, location=NAME).",
+        )
+    return str(PurePosixPath(text))

@@ -1,0 +1,130 @@
+"""Asks the host's runtimes about models, and remembers the answers, so that an unchanged model starts no child."""
+
+import hashlib
+import importlib.util
+import logging
+import os
+import platform
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from dgcloud import atomic
+from dgcloud.cache import cache_folder
+from dgcloud.host.engines import is_installed
+from dgcloud.host.process.probe import Probe
+from dgcloud.host.signature import Signature, TrialRun
+from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.plan import ModelFile, Runtime, Workload
+from dgcloud.suite.loading import Model
+from dgcloud.version import VERSION
+
+Answer = TypeVar("Answer")
+
+MAX_CACHE_BYTES = 1 << 30
+MAX_CACHE_FILES = 3000
+
+_PACKAGES: dict[Runtime, str] = {
+    "onnx": "onnxruntime",
+    "litert": "ai_edge_litert",
+    "tflite": "ai_edge_litert",
+    "pytorch": "torch",
+    "pytorch-lite": "torch",
+    "executorch": "executorch",
+}
+_log = logging.getLogger(__name__)
+
+
+class Preflight(ExitStack):
+    def __init__(self, models: Sequence[Model]) -> None:
+        super().__init__()
+        self._models = [model for model in models if is_installed(model.runtime)]
+        self._folder = cache_folder() / "preflight"
+        self._started: Probe | None = None
+
+    def warm_up(self) -> None:
+        """Starts the child now if a file looks new, so that its imports overlap the copying and hashing."""
+        for model in self._models:
+            stat = model.table.file.stat()
+            stamp = self._path(model.runtime, "seen", model.table.file, stat.st_size, stat.st_mtime_ns)
+            if not stamp.exists():
+                self._probe()
+                with suppress(OSError):
+                    atomic.write(stamp, b"", durable=False)
+
+    def describe(self, runtime: Runtime, path: Path, file: ModelFile, method: str | None) -> Signature:
+        entry = self._path(runtime, "signature", file.identity_sha256, method)
+        if (signature := self._recall(entry, Signature)) is None:
+            signature = self._probe().describe(runtime, path, method)
+            self._keep(entry, Signature, signature)
+        return signature
+
+    def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> TrialRun:
+        entry = self._path(runtime, "trial", _cache_key(workload))
+        if (trial := self._recall(entry, TrialRun, blobs)) is None:
+            trial = self._probe().try_workload(runtime, workload, blobs)
+            tensors = (tensor for sequence in trial.outputs for step in sequence for tensor in step if tensor)
+            self._keep(entry, TrialRun, trial, {blobs.path(tensor.blob) for tensor in tensors})
+        return trial
+
+    def known_guesses(self, runtime: Runtime, failing: Workload) -> dict[str, int] | None:
+        return self._recall(self._path(runtime, "guesses", _cache_key(failing)), dict[str, int])
+
+    def keep_guesses(self, runtime: Runtime, failing: Workload, guesses: Mapping[str, int]) -> None:
+        self._keep(self._path(runtime, "guesses", _cache_key(failing)), dict[str, int], dict(guesses))
+
+    def _probe(self) -> Probe:
+        if self._started is None:
+            self.callback(self._prune)
+            self._started = self.enter_context(Probe(list(dict.fromkeys(model.runtime for model in self._models))))
+        return self._started
+
+    def _path(self, runtime: Runtime, *question: object) -> Path:
+        key = repr((VERSION, platform.machine(), runtime, _installation(runtime), question))
+        return self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
+
+    def _recall(self, entry: Path, kind: type[Answer], blobs: BlobStore | None = None) -> Answer | None:
+        """An entry is a zip, whose checksums expose damage: `answer`, and the blobs that it names."""
+        try:
+            with zipfile.ZipFile(entry) as archive:
+                answer = TypeAdapter(kind).validate_json(archive.read("answer"))
+                for name in set(archive.namelist()) - {"answer"}:
+                    if blobs:
+                        blobs.add_bytes(archive.read(name))
+        except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
+            return None
+        _log.debug("pre-flight: %s is known from %s", kind.__name__, entry)
+        with suppress(OSError):
+            os.utime(entry)
+        return answer
+
+    def _keep(self, entry: Path, kind: type[Answer], answer: Answer, files: Iterable[Path] = ()) -> None:
+        with suppress(OSError), atomic.replacing(entry, durable=False) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("answer", TypeAdapter(kind).dump_json(answer))
+            for path in files:
+                archive.write(path, path.name)
+
+    def _prune(self) -> None:
+        """Drops what was used longest ago."""
+        with suppress(OSError):
+            entries = sorted(((path.stat(), path) for path in self._folder.iterdir()), key=lambda e: -e[0].st_mtime)
+            total_bytes = 0
+            for count, (stat, path) in enumerate(entries):
+                total_bytes += stat.st_size
+                if total_bytes > MAX_CACHE_BYTES or count >= MAX_CACHE_FILES:
+                    path.unlink()
+
+
+def _cache_key(workload: Workload) -> str:
+    return workload.model_dump_json(include={"file", "baseline", "method", "sequences", "stateful", "carry"})
+
+
+def _installation(runtime: Runtime) -> list[tuple[str, int]]:
+    """Changes when the runtime's package is upgraded, and is known without importing it."""
+    spec = importlib.util.find_spec(_PACKAGES[runtime])
+    folders = (spec and spec.submodule_search_locations) or []
+    return [(folder, Path(folder).stat().st_mtime_ns) for folder in folders]
