@@ -15,13 +15,13 @@ from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_s
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.version import VERSION
 
 MAX_CACHED_BYTES = 2_000_000_000
 _APK = "unsigned.apk"
-_RUNTIME_GROUPS = ("com.microsoft.onnxruntime:", "com.google.ai.edge.litert:", "org.tensorflow:", "org.pytorch:")
+_RUNTIME_GROUPS = tuple(f"{spec.maven_group}:" for spec in RUNTIMES.values())
 
 Module = Literal["app", "bench", "loop"]
 
@@ -37,7 +37,7 @@ class Library:
 
     @property
     def flavour(self) -> str:
-        return self.runtime.replace("-lite", "Lite")
+        return RUNTIMES[self.runtime].flavour
 
     def identity(self) -> tuple[object, ...]:
         return self.runtime, self.settings.version, bool(self.settings.aar), *self._hashes.values()

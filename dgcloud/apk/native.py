@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
-from dgcloud.schema.plan import Runtime
 from dgcloud.schema.settings import RuntimeSettings
 
 DEFAULT_ABIS = ("arm64-v8a", "armeabi-v7a", "x86_64")

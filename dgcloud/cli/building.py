@@ -13,10 +13,10 @@ from dgcloud import atomic
 from dgcloud.apk.packager import Order, Packager
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.progress import Progress
+from dgcloud.runtimes import Runtime
 from dgcloud.schema import apks as android
 from dgcloud.schema.apks import Apk, ApkSet
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Runtime
 from dgcloud.schema.settings import Abi, RuntimeSettings
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans

@@ -19,7 +19,7 @@ from dgcloud.cli.logins import find_logins
 from dgcloud.errors import DgcloudError, InfrastructureError
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.progress import Progress
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import Runtime
 from dgcloud.suite.config.reading import load_config
 from dgcloud.vault import NoKeyringError, Vault
 from dgcloud.version import VERSION

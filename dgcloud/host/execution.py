@@ -10,8 +10,9 @@ from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.process.child import Child
 from dgcloud.logs.framing import frame
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
-from dgcloud.schema.plan import Pairing, Runtime
+from dgcloud.schema.plan import Pairing
 from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Pairs, Record, StartRecord
 
 HARNESS_VERSION = "1"

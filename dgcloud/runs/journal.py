@@ -3,10 +3,10 @@
 from typing import Literal
 
 from dgcloud.farms.port import Outcome
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
-from dgcloud.schema.plan import Runtime
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Selection
 from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmName, FarmSettings, RuntimeSettings

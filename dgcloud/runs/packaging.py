@@ -3,9 +3,9 @@
 from dgcloud.runs.journal import Target
 from dgcloud.runs.run import Run
 from dgcloud.runs.services import ApkMaker, Farms
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Runtime
 from dgcloud.schema.settings import RuntimeSettings
 
 

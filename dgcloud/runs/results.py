@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, PlannedCase, Target
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
 from dgcloud.schema.exit_codes import INFRASTRUCTURE
-from dgcloud.schema.plan import Runtime
 from dgcloud.schema.results import Attempt, Conditions, Problem, Result, Results
 
 

@@ -14,8 +14,8 @@ from dgcloud import atomic
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.port import Job, Ticket
 from dgcloud.runs.journal import JobEntry, Journal, parse_journal
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Runtime
 from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, Store
 
 PLANS_FOLDER = "plans"

@@ -9,8 +9,8 @@ from dgcloud.farms.port import Traits
 from dgcloud.runs.estimate import Cost, cost_of
 from dgcloud.runs.journal import JobEntry, Journal, PlannedCase, Purpose
 from dgcloud.runs.services import Farms
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
-from dgcloud.schema.plan import Runtime
 
 JOB_OVERHEAD_SECS = 15.0
 TIMEOUT_MARGIN_SECS = 120.0

@@ -5,10 +5,9 @@ Nothing in it varies from run to run, so the same suite gives the same APK.
 
 from typing import Literal
 
+from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Document
 
-Runtime = Literal["onnx", "litert", "tflite", "pytorch", "pytorch-lite", "executorch"]
-BackendName = Literal["cpu", "xnnpack", "gpu", "nnapi", "hexagon", "npu", "qnn"]
 DType = Literal[
     "float32", "float64", "float16", "bfloat16", "int8", "int16", "int32", "int64",
     "uint8", "uint16", "uint32", "uint64", "bool", "string",

@@ -9,7 +9,8 @@ from typing import get_args
 from pydantic import ValidationError
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.schema.plan import Runtime, Scenario
+from dgcloud.runtimes import Format, Runtime, readers_of
+from dgcloud.schema.plan import Scenario
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
@@ -17,7 +18,7 @@ from dgcloud.suite.config.scenarios import Scenarios
 from dgcloud.suite.config.tables import ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
-from dgcloud.suite.models.formats import LITE_EXPORT, RUNTIMES, Format, detect
+from dgcloud.suite.models.formats import LITE_EXPORT, detect
 
 _FRAMEWORKS = {"ONNX": "onnx", "TENSORFLOW": "litert", "PYTORCH": "pytorch"}
 
@@ -191,7 +192,7 @@ def _forced_runtime(word: str | None) -> Runtime | None:
 
 def _runtime(entry: Entry, found: Format, forced: Runtime | None) -> Runtime:
     """`--runtime` applies to the models that it can read, so that it serves a mixed suite."""
-    table, able = entry.table, RUNTIMES[found]
+    table, able = entry.table, readers_of(found)
     if isinstance(table, DepthGaugerModel) and not able[0].startswith(_FRAMEWORKS[table.framework]):
         raise UsageError(
             f"{entry.where()}: `framework` is {table.framework}, but {shown(table.file)} is a model for {able[0]}.",
@@ -213,5 +214,5 @@ def _wrong_runtime(where: str, entry: Entry, found: Format, runtime: Runtime) ->
         )
     return UsageError(
         f"{where}: {runtime} cannot read {path}, whose format is {found}.",
-        f"Use {' or '.join(RUNTIMES[found])}, or leave the runtime out.",
+        f"Use {' or '.join(readers_of(found))}, or leave the runtime out.",
     )

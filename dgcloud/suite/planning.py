@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from dgcloud.progress import Progress
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, Pairing, Plan, Runtime, Scenario
+from dgcloud.schema.plan import Case, Pairing, Plan, Scenario
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.data import binding, limits

@@ -13,7 +13,7 @@ from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_s
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.progress import Progress
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import Runtime
 from tests.android.libraries import android_settings
 
 

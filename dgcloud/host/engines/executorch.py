@@ -14,7 +14,8 @@ from dgcloud.host.engines.causes import explain
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature
-from dgcloud.schema.plan import BackendName, Scenario
+from dgcloud.runtimes import BackendName
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Backend
 
 

@@ -15,7 +15,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
-from dgcloud.schema.plan import BackendName, Scenario
+from dgcloud.runtimes import BackendName
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Backend
 from dgcloud.schema.tensors import plan_dtype, string_bytes
 

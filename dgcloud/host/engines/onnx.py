@@ -15,7 +15,8 @@ import onnxruntime as ort
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
-from dgcloud.schema.plan import BackendName, DType, Scenario
+from dgcloud.runtimes import BackendName
+from dgcloud.schema.plan import DType, Scenario
 from dgcloud.schema.records import Backend, Operator
 from dgcloud.schema.tensors import Array, decode
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from dgcloud.host.engines.causes import explain
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature
-from dgcloud.schema.plan import BackendName, Scenario
+from dgcloud.runtimes import BackendName
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Backend, Operator
 from dgcloud.schema.tensors import Array
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dgcloud.host.errors import ModelError, Unsupported
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Case, Runtime, Workload
+from dgcloud.schema.plan import Case, Workload
 from dgcloud.schema.records import Backend, CellRecord
 
 

@@ -12,7 +12,8 @@ from dgcloud.host.measure.paired_run import measure_pairs
 from dgcloud.host.measure.series import Samples, Timeline
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import StopRule, Timer
-from dgcloud.schema.plan import Runtime, Timing
+from dgcloud.runtimes import Runtime
+from dgcloud.schema.plan import Timing
 from dgcloud.schema.records import CellRecord, Compilation, Memory, Operator, Window
 
 _PROFILED_RUNS = 10

@@ -13,7 +13,7 @@ from dgcloud.errors import InfrastructureError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.process import python
 from dgcloud.host.process.serve import GREETING
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import Runtime
 
 _log = logging.getLogger(__name__)
 

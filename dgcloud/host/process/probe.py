@@ -7,8 +7,9 @@ from typing import Self
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.child import Child
 from dgcloud.host.signature import Signature, TrialRun
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Runtime, Workload
+from dgcloud.schema.plan import Workload
 
 
 class Probe:

@@ -10,8 +10,9 @@ from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.signature import Signature, TrialRun
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Runtime, Scenario, Tensor, Workload
+from dgcloud.schema.plan import Scenario, Tensor, Workload
 from dgcloud.schema.tensors import encode, plan_dtype
 
 _REPEATED_STEPS = 8

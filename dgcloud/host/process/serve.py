@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import IO, TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
-    from dgcloud.schema.plan import Runtime
+    from dgcloud.runtimes import Runtime
 
 GREETING = b"dgcloud is listening\n"
 

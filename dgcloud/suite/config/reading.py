@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmSettings, RuntimeSettings
 from dgcloud.suite.config import depthgauger

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.schema.plan import BackendName, Runtime, Scenario
+from dgcloud.runtimes import RUNTIMES, Runtime, readers_of
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.places import Place
 from dgcloud.suite.config.tables import ScenarioTable
@@ -26,16 +27,6 @@ BUILT_IN = {
     "npu": ScenarioTable(backend="npu"),
     "qnn": ScenarioTable(backend="qnn"),
 }
-
-BACKENDS: dict[Runtime, tuple[BackendName, ...]] = {
-    "onnx": ("cpu", "xnnpack", "nnapi", "qnn"),
-    "litert": ("cpu", "xnnpack", "gpu", "npu"),
-    "tflite": ("cpu", "xnnpack", "gpu", "nnapi", "hexagon"),
-    "pytorch": ("cpu",),
-    "pytorch-lite": ("cpu",),
-    "executorch": ("cpu", "xnnpack"),
-}
-_SIBLINGS: dict[Runtime, Runtime] = {"litert": "tflite", "tflite": "litert"}
 
 
 class Scenarios:
@@ -74,18 +65,15 @@ class Scenarios:
 
 def obstacle(runtime: Runtime, scenario: Scenario, settings: RuntimeSettings | None) -> str | None:
     """Why no device could run the scenario with this runtime, or None."""
-    backend = scenario.backend
-    if backend not in BACKENDS[runtime]:
+    spec, backend = RUNTIMES[runtime], scenario.backend
+    if backend not in spec.backends:
         lack = f"{runtime} has no {backend} back end"
-        if runtime in _SIBLINGS and backend in BACKENDS[_SIBLINGS[runtime]]:
-            return f'{lack}; set runtime = "{_SIBLINGS[runtime]}" on the model, or pass --runtime {_SIBLINGS[runtime]}'
-        if runtime == "onnx":
-            return f"{lack}; it reaches accelerators through the scenarios nnapi and qnn"
-        if runtime not in _SIBLINGS:
-            return f"{lack} to choose; its back ends are fixed at export, so measure it with a cpu scenario"
-        return lack
+        for other in readers_of(spec.formats[0]):
+            if backend in RUNTIMES[other].backends:
+                return f'{lack}; set runtime = "{other}" on the model, or pass --runtime {other}'
+        return lack + spec.backend_advice
     if backend == "hexagon" and not (settings and (settings.libraries or settings.aar)):
         return "Hexagon's libraries are not packed; add their AAR to `libraries` in [runtimes.tflite]"
-    if scenario.provider_options and runtime != "onnx":
+    if scenario.provider_options and not spec.takes_provider_options:
         return f"provider_options are for onnx, not {runtime}; remove them from the scenario"
     return None

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
-from dgcloud.schema.plan import MIN_SDK, BackendName, DType, Runtime, Timing
+from dgcloud.schema.plan import MIN_SDK, DType, Timing
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmSettings, RuntimeSettings
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.suite.config.tables import TensorTable
 from dgcloud.suite.data import shapes
 from dgcloud.suite.data.shapes import ShapeFlag
@@ -30,7 +30,8 @@ def bind(
     """Each table, with its key, by the position of the input or output (`what`) that it describes."""
     bound: dict[int, tuple[str, Table]] = {}
     # Where the runtime has no names, the user's own are labels, provided that there is one for each place.
-    nameless = "torch" in runtime and list(names) == [f"{what}_{order}" for order in range(len(tables))]
+    numbered = [f"{what}_{order}" for order in range(len(tables))]
+    nameless = RUNTIMES[runtime].numbers_its_tensors and list(names) == numbered
     for order, (key, table) in enumerate(tables.items()):
         position = position_of(key, table, names)
         if position is None and nameless:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import TensorSpec
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import DType, Tensor
 from dgcloud.suite.config.places import Keys, toml_key, toml_value
 from dgcloud.suite.config.tables import InputTable, SequenceTable
@@ -104,7 +105,8 @@ class Inputs:
             table = self._with_flags(table, position)
             if not spec.optional or table.model_fields_set:
                 wanted[position] = _Wanted(_slot(spec, table, place), table, stepped=position in own)
-        if self._model.runtime != "onnx" and (skipped := set(range(max(wanted, default=0))) - set(wanted)):
+        skipped = set(range(max(wanted, default=0))) - set(wanted)
+        if skipped and not RUNTIMES[self._model.runtime].binds_by_name:
             raise UsageError(
                 f"{where('inputs')}: '{names[min(skipped)]}' is left out, but a later argument is given.",
                 "Arguments are passed by position, so give it too.",

@@ -13,7 +13,7 @@ from dgcloud.host.errors import ModelError
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import RUNTIMES, readers_of
 from dgcloud.schema.settings import FarmName
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.paths import locate, shown
@@ -26,12 +26,7 @@ from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.init import mlts
 from dgcloud.suite.init.toml_text import Draft, config_text
 from dgcloud.suite.models import model_files
-from dgcloud.suite.models.formats import RUNTIMES, detect
-
-_SCENARIO_NOTES: dict[Runtime, str] = {
-    "onnx": "also cpu_4threads, xnnpack_4threads, nnapi, qnn, all",
-    "litert": "also xnnpack_4threads, gpu_default, gpu_fp16, npu, all",
-}
+from dgcloud.suite.models.formats import detect
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ class _Reader:
             return None
         found = detect(file)
         model_files.companions(file, found, shown(file))
-        runtime = RUNTIMES[found][0]
+        runtime = readers_of(found)[0]
         if not is_installed(runtime):
             self.progress.warning(f"The inputs of {shown(file)} need {runtime} to be read. {install_hint(runtime)}")
             return None
@@ -108,11 +103,11 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
     drafts = []
     for file, name, signature, specs in zip(files, default_names(files), signatures, inputs, strict=True):
         draft = Draft({"name": name, "file": file, "scenarios": ["cpu_1thread"]})
-        runtime = RUNTIMES[detect(file)][0]
-        draft.notes["scenarios"] = _SCENARIO_NOTES.get(runtime, "also cpu_2threads, cpu_4threads")
+        runtime = readers_of(detect(file))[0]
+        draft.notes["scenarios"] = "also " + ", ".join(RUNTIMES[runtime].suggested_scenarios)
         _add_inputs(draft, specs if signature or specs else [TensorSpec("NAME", None, None)], flags)
-        if signature and len(signature.methods) > 1:
-            key = "signature" if runtime == "litert" else "method"
+        key = RUNTIMES[runtime].entry_point_key
+        if key and signature and len(signature.methods) > 1:
             draft.later[key] = signature.method or signature.methods[0]
             draft.notes[key] = f"one of {', '.join(signature.methods)}; each has its own inputs"
         drafts.append(draft)

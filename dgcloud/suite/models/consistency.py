@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import Tensor
 from dgcloud.suite.data import shapes
 from dgcloud.suite.models.inspection import Inspected
@@ -13,7 +14,7 @@ def check_baseline(found: Inspected, inputs: Sequence[Tensor]) -> None:
     if found.baseline_inputs is None:
         return
     theirs = list(found.baseline_inputs)
-    if found.model.runtime == "onnx" or (found.model.format == "tflite" and found.method):
+    if RUNTIMES[found.model.runtime].binds_by_name or (found.model.format == "tflite" and found.method):
         order = {tensor.name: position for position, tensor in enumerate(inputs)}
         theirs.sort(key=lambda spec: order.get(spec.name, len(order)))
         same_names = [spec.name for spec in theirs[: len(inputs)]] == list(order)

@@ -7,26 +7,13 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.engines import flatbuffer
-from dgcloud.schema.plan import Runtime
+from dgcloud.runtimes import Format
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.models import tflite
 
-Format = Literal["onnx", "ort", "tflite", "torchscript", "torchscript-lite", "torchscript-flatbuffer", "executorch"]
-
-# The runtimes that read each format, the default first.
-RUNTIMES: dict[Format, tuple[Runtime, ...]] = {
-    "onnx": ("onnx",),
-    "ort": ("onnx",),
-    "tflite": ("litert", "tflite"),
-    "torchscript": ("pytorch",),
-    "torchscript-lite": ("pytorch-lite", "pytorch"),
-    "torchscript-flatbuffer": ("pytorch-lite",),
-    "executorch": ("executorch",),
-}
 SUFFIXES: dict[Format, str] = {
     "onnx": ".onnx",
     "ort": ".ort",

@@ -10,6 +10,7 @@ from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
+from dgcloud.runtimes import RUNTIMES, Format, readers_of
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
 from dgcloud.suite.config.depthgauger import DepthGaugerModel, with_settled_signature
@@ -18,7 +19,7 @@ from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import binding
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import model_files
-from dgcloud.suite.models.formats import LITE_EXPORT, RUNTIMES, Format, detect
+from dgcloud.suite.models.formats import LITE_EXPORT, detect
 from dgcloud.suite.models.preflight import Preflight
 
 
@@ -59,9 +60,9 @@ def files_of(model: Model) -> Files:
 
 def baseline_files(model: Model, path: Path, label: str) -> Files:
     found = detect(path, label)
-    if model.runtime not in RUNTIMES[found]:
+    if model.runtime not in readers_of(found):
         raise UsageError(
-            f"{label} is a model for {RUNTIMES[found][0]}, but '{model.name}' runs on {model.runtime}.",
+            f"{label} is a model for {readers_of(found)[0]}, but '{model.name}' runs on {model.runtime}.",
             "A baseline shares the APK, and so the runtime. To compare runtimes, run each and use `dgcloud gate`.",
         )
     return Files(path, found, model_files.companions(path, found, label), label)
@@ -82,7 +83,8 @@ class Inspector:
                 f"The lite interpreter needs an export with {LITE_EXPORT}."
             )
         method = table.method or table.signature
-        if model.runtime == "onnx" and method not in (None, "forward"):
+        has_entry_points = RUNTIMES[model.runtime].entry_point_key is not None
+        if not has_entry_points and method not in (None, "forward"):
             raise UsageError(
                 f"{model.entry.where('method')}: an ONNX model has no methods or signatures.", "Remove it."
             )
@@ -90,7 +92,7 @@ class Inspector:
         baseline = None
         if other:
             baseline = file if other.path == own.path else other.store(blobs)
-        found = Inspected(model, file, baseline, None if model.runtime == "onnx" else method, [], [])
+        found = Inspected(model, file, baseline, method if has_entry_points else None, [], [])
         if not is_installed(model.runtime):
             return self._unchecked(found, f"the {model.runtime} runtime is not installed", install_hint(model.runtime))
         label = own.label
@@ -163,7 +165,7 @@ def _names(signature: Signature) -> set[str]:
 
 def _check_types(found: Inspected) -> None:
     """Only TorchScript leaves a tensor's type unstated; elsewhere no type means one that a plan cannot hold."""
-    if not found.model.runtime.startswith("pytorch"):
+    if RUNTIMES[found.model.runtime].states_types:
         for spec in found.inputs:
             if spec.dtype is None and not spec.optional:
                 raise UsageError(

@@ -10,11 +10,12 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines import flatbuffer
+from dgcloud.runtimes import Format
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
 from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.models import tflite
-from dgcloud.suite.models.formats import SUFFIXES, Format, mapped, require_file
+from dgcloud.suite.models.formats import SUFFIXES, mapped, require_file
 
 # Bytes as protobuf writes them: the key `location`, and a Cast's attribute `to` set to float16.
 _ONNX_LOCATION = b"\x0a\x08location\x12"

@@ -18,8 +18,9 @@ from dgcloud.cache import cache_folder
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import Signature, TrialRun
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import ModelFile, Runtime, Workload
+from dgcloud.schema.plan import ModelFile, Workload
 from dgcloud.suite.loading import Model
 from dgcloud.version import VERSION
 
@@ -28,14 +29,6 @@ Answer = TypeVar("Answer")
 MAX_CACHE_BYTES = 1 << 30
 MAX_CACHE_FILES = 3000
 
-_PACKAGES: dict[Runtime, str] = {
-    "onnx": "onnxruntime",
-    "litert": "ai_edge_litert",
-    "tflite": "ai_edge_litert",
-    "pytorch": "torch",
-    "pytorch-lite": "torch",
-    "executorch": "executorch",
-}
 _log = logging.getLogger(__name__)
 
 
@@ -125,6 +118,6 @@ def _cache_key(workload: Workload) -> str:
 
 def _installation(runtime: Runtime) -> list[tuple[str, int]]:
     """Changes when the runtime's package is upgraded, and is known without importing it."""
-    spec = importlib.util.find_spec(_PACKAGES[runtime])
+    spec = importlib.util.find_spec(RUNTIMES[runtime].module)
     folders = (spec and spec.submodule_search_locations) or []
     return [(folder, Path(folder).stat().st_mtime_ns) for folder in folders]

@@ -1,0 +1,116 @@
+"""All that dgcloud knows of each runtime, apart from its engine on the host and its adapter in the harness."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Runtime = Literal["onnx", "litert", "tflite", "pytorch", "pytorch-lite", "executorch"]
+BackendName = Literal["cpu", "xnnpack", "gpu", "nnapi", "hexagon", "npu", "qnn"]
+Format = Literal["onnx", "ort", "tflite", "torchscript", "torchscript-lite", "torchscript-flatbuffer", "executorch"]
+
+
+@dataclass(frozen=True)
+class RuntimeSpec:
+    formats: tuple[Format, ...]
+    backends: tuple[BackendName, ...]
+    package: str
+    """What pip installs."""
+    module: str
+    """What Python imports."""
+    engine: str
+    """`module:Class`, under `host/engines/`."""
+    flavour: str
+    """The harness's Gradle flavour."""
+    maven_group: str
+    """That of its Android library."""
+    suggested_scenarios: tuple[str, ...] = ("cpu_2threads", "cpu_4threads")
+    """Named in the file that `init` writes."""
+    backend_advice: str = ""
+    """Completes the sentence "RUNTIME has no BACKEND back end"."""
+    import_first: str | None = None
+    """A module to import before numpy, which can bring in a C++ library too old for it."""
+    entry_point_key: Literal["method", "signature"] | None = "method"
+    """The configuration's word for one of a model's entry points. None where a model has only one."""
+    binds_by_name: bool = False
+    """Inputs are passed by name, not by position. A TFLite signature is bound by name all the same."""
+    numbers_its_tensors: bool = False
+    """Where a file has no names, its tensors are called `input_0`, `output_0` and so on."""
+    states_types: bool = True
+    """A model's file gives the type of every input tensor."""
+    takes_provider_options: bool = False
+
+
+_FIXED_AT_EXPORT = " to choose; its back ends are fixed at export, so measure it with a cpu scenario"
+
+_LITERT = RuntimeSpec(
+    formats=("tflite",),
+    backends=("cpu", "xnnpack", "gpu", "npu"),
+    package="ai-edge-litert",
+    module="ai_edge_litert",
+    engine="litert:LiteRt",
+    flavour="litert",
+    maven_group="com.google.ai.edge.litert",
+    suggested_scenarios=("xnnpack_4threads", "gpu_default", "gpu_fp16", "npu", "all"),
+    entry_point_key="signature",
+)
+_PYTORCH = RuntimeSpec(
+    formats=("torchscript", "torchscript-lite"),
+    backends=("cpu",),
+    package="torch",
+    module="torch",
+    engine="torchscript:TorchScript",
+    flavour="pytorch",
+    maven_group="org.pytorch",
+    backend_advice=_FIXED_AT_EXPORT,
+    import_first="torch",
+    numbers_its_tensors=True,
+    states_types=False,
+)
+
+# Where two runtimes read a format, the earlier one is its default.
+RUNTIMES: dict[Runtime, RuntimeSpec] = {
+    "onnx": RuntimeSpec(
+        formats=("onnx", "ort"),
+        backends=("cpu", "xnnpack", "nnapi", "qnn"),
+        package="onnxruntime",
+        module="onnxruntime",
+        engine="onnx:OnnxRuntime",
+        flavour="onnx",
+        maven_group="com.microsoft.onnxruntime",
+        suggested_scenarios=("cpu_4threads", "xnnpack_4threads", "nnapi", "qnn", "all"),
+        backend_advice="; it reaches accelerators through the scenarios nnapi and qnn",
+        entry_point_key=None,
+        binds_by_name=True,
+        takes_provider_options=True,
+    ),
+    "litert": _LITERT,
+    "tflite": replace(
+        _LITERT,
+        backends=("cpu", "xnnpack", "gpu", "nnapi", "hexagon"),
+        flavour="tflite",
+        maven_group="org.tensorflow",
+    ),
+    "pytorch-lite": replace(
+        _PYTORCH,
+        formats=("torchscript-lite", "torchscript-flatbuffer"),
+        engine="torchscript:LiteInterpreter",
+        flavour="pytorchLite",
+    ),
+    "pytorch": _PYTORCH,
+    "executorch": RuntimeSpec(
+        formats=("executorch",),
+        backends=("cpu", "xnnpack"),
+        package="executorch",
+        module="executorch",
+        engine="executorch:ExecuTorch",
+        flavour="executorch",
+        maven_group="org.pytorch",
+        backend_advice=_FIXED_AT_EXPORT,
+        import_first="torch",
+        numbers_its_tensors=True,
+    ),
+}
+
+
+def readers_of(file_format: Format) -> list[Runtime]:
+    """The runtimes that read a format, the default first."""
+    return [runtime for runtime, spec in RUNTIMES.items() if file_format in spec.formats]
