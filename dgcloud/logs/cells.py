@@ -26,6 +26,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
         backend=cell.backend,
         model_size_bytes=cell.model_size_bytes,
         conditions=conditions,
+        work=cell.work,
     )
     if cell.status != "ok":
         return result

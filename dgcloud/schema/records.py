@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.work import Work
 
 
 class DeviceFacts(Document):
@@ -80,6 +81,19 @@ class Surroundings(Document):
     waited_secs: float | None = None
 
 
+class OutputSums(Document):
+    """Sums over every value of one output at every step, from which its agreement with the baseline's follows."""
+
+    baseline_squares: float | None
+    candidate_squares: float | None
+    products: float | None
+    error_squares: float | None
+    rows: int
+    """Along the last dimension that is larger than 1. An output of integers has a row for each value."""
+    matching_rows: int
+    """Those whose largest value is at the same place; for integers, those that are equal."""
+
+
 class OutputError(Document):
     """One output, over all steps."""
 
@@ -89,6 +103,8 @@ class OutputError(Document):
     mse: float | None = None
     problem: str | None = None
     """Why it failed: a NaN, another shape, or the first value out of tolerance."""
+    sums: OutputSums | None = None
+    """Only in a comparison with a baseline."""
 
 
 class Accuracy(Document):
@@ -104,6 +120,8 @@ class Accuracy(Document):
     """The evaluator's figures, such as `top_1`."""
     problem: str | None = None
     """The first reason for a failure."""
+    varies: bool | None = None
+    """Whether different inputs gave different outputs. Null where there were no two to try."""
 
 
 class Compilation(Document):
@@ -140,7 +158,13 @@ class Pairs(Document):
     candidate_memory: Memory | None = None
     """Taken the same way as `baseline_memory`, so that the two can be compared."""
     output_difference: list[OutputError] = []
-    """The candidate's outputs against the baseline's on the first step; `passed` says only that they compare."""
+    """The candidate's outputs against the baseline's; `passed` says only that they compare."""
+    compared_steps: int | None = None
+    """How many steps `output_difference` covers. Null means the first alone."""
+    baseline_varies: bool | None = None
+    """As `Accuracy.varies`."""
+    changes: list[str] | None = None
+    """What sets the candidate's side apart from the baseline's. Null means that only the file may."""
 
 
 class StartRecord(Document):
@@ -184,6 +208,9 @@ class CellRecord(Document):
     compilation: Compilation | None = None
     profile: list[Operator] = []
     pairs: Pairs | None = None
+    work: Work | None = None
+    metrics: dict[str, float | None] = {}
+    """Further figures, by their names in `schema/metrics.py`."""
 
 
 class EndRecord(Document):

@@ -3,11 +3,17 @@
 What a source does not state is null.
 """
 
-from typing import Literal
+import math
+from typing import Any, Literal
+
+from pydantic import field_serializer, field_validator
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.cells import Cell
+from dgcloud.schema.metrics import METRICS, Metric
 from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, Memory, Pairs, Surroundings
 from dgcloud.schema.verdict import Verdict
+from dgcloud.schema.work import Work
 
 RESULTS_FORMAT = 1
 
@@ -34,6 +40,8 @@ class Conditions(DeviceFacts, Surroundings):
     harness_version: str | None = None
     runtime: str | None = None
     runtime_version: str | None = None
+    library: str | None = None
+    """The Android library that the configuration chose: `default`, a version, or the hashes of AAR files."""
     model_sha256: str | None = None
 
 
@@ -74,12 +82,36 @@ class Attempt(Document):
     """The farm's own word, which decides nothing."""
 
 
-class Result(Document):
+class Agreement(Document):
+    """How close the candidate's outputs are to the baseline's, over all samples. Each figure is the worst output's."""
+
+    snr_db: float | None = None
+    """Held within 300 dB of zero, because JSON has no infinity: equal outputs read 300."""
+    cosine: float | None = None
+    top1: float | None = None
+    """The share of rows whose largest value is at the same place, from 0 to 1."""
+    max_abs_error: float | None = None
+    samples: int | None = None
+    problem: str | None = None
+    """Why an output could not be compared."""
+
+
+class BaselineMatch(Document):
+    """What `--against` found at the revision for a cell."""
+
+    revision: str
+    state: Literal["paired", "unchanged", "new", "not_comparable"]
+    """`unchanged`: the two sides are identical, and were measured once."""
+    model: str | None = None
+    scenario: str | None = None
+    """With `model`, the baseline's names at the revision."""
+    reason: str | None = None
+    """Why it is `not_comparable`."""
+
+
+class Result(Cell):
     """One cell: a model under a scenario on a device."""
 
-    model: str
-    scenario: str | None
-    device: str | None
     status: Status
     error: str | None = None
     latency_ms: Latency | None = None
@@ -101,20 +133,43 @@ class Result(Document):
     pairs: list[Pairs] = []
     """The interleaved comparison with the baseline, one entry a job."""
     attempts: list[Attempt] = []
-    metric: str | None = None
-    """For another tool's results, which of its time metrics this is."""
     source: str | None = None
     """The file that an extracted result came from."""
+    work: Work | None = None
+    agreement: Agreement | None = None
+    baseline: BaselineMatch | None = None
+    metrics: dict[str, float] = {}
+    """Every figure that is known, by its name."""
+
+    @field_validator("metrics")
+    @classmethod
+    def _drop_copies(cls, metrics: dict[str, float]) -> dict[str, float]:
+        """A figure with a field of its own is only copied here when the result is written."""
+        copies = {metric.name for metric in METRICS if metric.field}
+        return {name: value for name, value in metrics.items() if name not in copies}
+
+    @field_serializer("metrics")
+    def _add_copies(self, metrics: dict[str, float]) -> dict[str, float]:
+        return self.figures()
+
+    def figures(self) -> dict[str, float]:
+        figures = {metric.name: self.figure(metric) for metric in METRICS}
+        return {name: value for name, value in figures.items() if value is not None} | self.metrics
+
+    def figure(self, metric: Metric) -> float | None:
+        if metric.field is None:
+            return self.metrics.get(metric.name)
+        value: Any = self
+        for name in metric.field.split("."):
+            value = getattr(value, name, None)
+        if value is None or not math.isfinite(value):
+            return None
+        return float(value / metric.field_per_unit)
 
     @property
     def wrong(self) -> bool:
         """An output failed a comparison that the user asked for."""
         return self.accuracy is not None and self.accuracy.enforced and not self.accuracy.passed
-
-    @property
-    def label(self) -> str:
-        case = " / ".join(filter(None, (self.model, self.scenario, self.metric)))
-        return f"{case} on {self.device}" if self.device else case
 
 
 class Problem(Document):

@@ -1,6 +1,7 @@
 """Latency from run to run: what `history --json` prints."""
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.cells import Cell
 
 
 class TrendPoint(Document):
@@ -16,11 +17,7 @@ class TrendPoint(Document):
     """False where the run was throttled or drifting. Such a point is in no baseline and begins no step."""
 
 
-class Trend(Document):
-    model: str
-    scenario: str | None
-    device: str | None
-    metric: str | None = None
+class Trend(Cell):
     points: list[TrendPoint]
     """Oldest first."""
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.cells import Cell
 
 Outcome = Literal["pass", "inconclusive", "incomplete", "regression"]
 """From best to worst. A broken budget or a wrong output is a `regression` too."""
@@ -16,7 +17,10 @@ class Change(Document):
     high_percent: float | None = None
     baseline_ms: float | None = None
     candidate_ms: float | None = None
+    """With `baseline_ms`, the medians that were judged."""
     jobs: int = 1
+    unchanged: bool = False
+    """The two sides are identical, so nothing was interleaved and the change is zero."""
 
 
 class Check(Document):
@@ -26,11 +30,7 @@ class Check(Document):
     message: str
 
 
-class CellVerdict(Document):
-    model: str
-    scenario: str | None
-    device: str | None
-    metric: str | None = None
+class CellVerdict(Cell):
     outcome: Outcome
     change: Change | None = None
     checks: list[Check] = []

@@ -1,0 +1,84 @@
+"""The figures that dgcloud knows. Budgets, table columns, the CSV file and the gate all follow this one table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+BYTES_PER_MB = 1_000_000
+FRAME_MS = 1000 / 60
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    """Its key in `results[].metrics`; or another tool's name for it, as `results[].metric` gives it."""
+    title: str
+    """How a sentence calls it."""
+    unit: str
+    better: Literal["lower", "higher"] = "lower"
+    column: str | None = None
+    """Its heading in a table of cells."""
+    column_rank: int = 6
+    """Where room is short, the column with the highest rank goes first; 0 always stays."""
+    budget: str | None = None
+    """The key of `[gate]` that bounds it, from the side that `better` implies."""
+    is_latency: bool = False
+    """It says how long an inference takes, so its budget may stand in for a comparison of latency."""
+    span: float | None = None
+    """For a figure that may be zero or negative, and so has no ratio: the change that counts as 100%."""
+    field: str | None = None
+    """Where a result holds it. The default is `metrics`, which a harness fills through its cell record."""
+    field_per_unit: float = 1
+
+    def is_worse(self, value: float, than: float) -> bool:
+        return value > than if self.better == "lower" else value < than
+
+
+LOAD = Metric("load_ms", "load time", "ms", column="load ms", column_rank=4, budget="max_load_ms", field="load_ms")
+FIRST = Metric("first_ms", "first inference", "ms", column="first ms", column_rank=5, field="first_ms")
+MEDIAN = Metric(
+    "median_ms",
+    "median latency",
+    "ms",
+    column="median ms",
+    column_rank=0,
+    budget="max_median_ms",
+    is_latency=True,
+    field="latency_ms.median",
+)
+P90 = Metric(
+    "p90_ms",
+    "p90 latency",
+    "ms",
+    column="p90 ms",
+    column_rank=2,
+    budget="max_p90_ms",
+    is_latency=True,
+    field="latency_ms.p90",
+)
+PEAK_MEMORY = Metric(
+    "peak_memory_mb",
+    "peak memory",
+    "MB",
+    column="peak MB",
+    column_rank=7,
+    budget="max_memory_mb",
+    field="memory.peak_bytes",
+    field_per_unit=BYTES_PER_MB,
+)
+MODEL_SIZE = Metric(
+    "model_size_mb", "model size", "MB", budget="max_size_mb", field="model_size_bytes", field_per_unit=BYTES_PER_MB
+)
+
+METRICS: list[Metric] = [
+    LOAD,
+    FIRST,
+    MEDIAN,
+    P90,
+    PEAK_MEMORY,
+    MODEL_SIZE,
+    Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),
+]
+
+
+def metric_named(name: str | None) -> Metric | None:
+    return next((metric for metric in METRICS if metric.name == name), None)

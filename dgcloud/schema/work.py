@@ -1,0 +1,61 @@
+"""What a cell computes. Two figures are compared across runs only if their work is equal."""
+
+from dgcloud.schema.base import Document
+
+Setting = bool | int | float | str | None
+"""None stands for the runtime's own choice."""
+
+
+class TensorType(Document):
+    dtype: str | None = None
+    shape: list[int] | None = None
+
+    def __str__(self) -> str:
+        shape = "" if self.shape is None else str(self.shape)
+        return f"{self.dtype or ''} {shape}".strip()
+
+    def differs_from(self, other: "TensorType") -> bool:
+        dtype_differs = None not in (self.dtype, other.dtype) and self.dtype != other.dtype
+        shape_differs = None not in (self.shape, other.shape) and self.shape != other.shape
+        return dtype_differs or shape_differs
+
+
+class Work(Document):
+    inputs: dict[str, TensorType] = {}
+    """Those of the first timed step."""
+    outputs: dict[str, TensorType] = {}
+    """As observed. They follow from the model, which is what is on trial, so they never keep two runs apart."""
+    settings: dict[str, Setting] = {}
+    """The method, the scenario's resolved settings, and how it ran."""
+
+
+def work_changes(before: Work | None, after: Work | None) -> list[str]:
+    """Names each difference. What only one side states is not known to have changed."""
+    if before is None or after is None:
+        return []
+    changes = _input_changes(before.inputs, after.inputs)
+    if before.settings != after.settings:
+        for key, value in after.settings.items():
+            if before.settings.get(key, value) != value:
+                changes.append(f"{key} {shown_setting(before.settings[key])} -> {shown_setting(value)}")
+    return changes
+
+
+def shown_setting(value: Setting) -> str:
+    if value is None:
+        return "default"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _input_changes(before: dict[str, TensorType], after: dict[str, TensorType]) -> list[str]:
+    if not before or not after:
+        return []
+    if len(before) != len(after):
+        return [f"inputs {', '.join(before)} -> {', '.join(after)}"]
+    # An export may rename its inputs, which changes no work.
+    counterparts = [before[name] for name in after] if before.keys() == after.keys() else list(before.values())
+    return [
+        f"input '{name}' {old} -> {new}"
+        for old, (name, new) in zip(counterparts, after.items(), strict=True)
+        if old.differs_from(new)
+    ]
