@@ -16,13 +16,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dgcloud.gate.evidence import WINDOW_RUNS, Evidence
+from dgcloud.gate.evidence import Evidence
+from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.reference import WINDOW_RUNS
 from dgcloud.gate.rule import JOBS_TO_CONFIRM
+from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.records import Pairs
 from dgcloud.schema.results import Attempt, Latency, Result, Results
-from dgcloud.schema.samples import summarise
 
 DEVICES, CASES = 5, 8
 BLOCKS, SLOTS, SAMPLES_PER_SLOT = 20, 4, 3
@@ -142,7 +144,8 @@ def gate_once(rng, noise, slow_down, history):
     run, evidence = empty_run(), None
     if history:
         nights = zip(*(plain_medians_ms(rng, noise, WINDOW_RUNS) for _ in range(DEVICES)), strict=True)
-        evidence = Evidence(stored=[summarise(empty_run(night), str(number)) for number, night in enumerate(nights)])
+        runs = [summarise(empty_run(night), str(number)) for number, night in enumerate(nights)]
+        evidence = Evidence(stored=Ledger().add(runs, GatePolicy(), ()))
 
     def run_job(device, wanted):
         results = run.results[device * CASES : (device + 1) * CASES]

@@ -96,8 +96,9 @@ def gate(
     results: Results, *, baselines: Sequence[StrPath] = (), config: StrPath | None = None, project: StrPath = "."
 ) -> Verdict:
     """`baselines` are run ids or files; without them, the stored runs serve."""
-    policy = load_config(_path(config), Path(project).absolute()).gate_policy()
-    return gating.gate_run(results, policy, Store.at(Path(project)), baselines=[str(name) for name in baselines])
+    policy = load_config(_path("config", config), Path(project).absolute()).gate_policy()
+    names = [str(baselines)] if isinstance(baselines, str | PathLike) else [str(name) for name in baselines]
+    return gating.gate_run(results, policy, Store.at(Path(project)), baselines=names)
 
 
 def report(results: Results, format: ReportFormat, *, project: StrPath = ".") -> str:
@@ -114,12 +115,12 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
     request = SuiteRequest(
         cwd=Path(options.get("project", ".")).absolute(),
         models=[Path(model) for model in models],
-        config=_path(options.get("config")),
+        config=_path("config", options.get("config")),
         scenarios=_names(options.get("scenarios", ())),
         filter=options.get("filter"),
         shapes=[f"{name}={','.join(map(str, shape))}" for name, shape in options.get("shapes", {}).items()],
         against=options.get("against"),
-        baseline=_path(options.get("baseline")),
+        baseline=_path("baseline", options.get("baseline")),
         aa=options.get("aa", False),
         profile=options.get("profile", False),
         runtime=options.get("runtime"),
@@ -132,8 +133,14 @@ def _services(progress: Progress | None) -> Services:
     return Services(progress or Progress())
 
 
-def _path(given: StrPath | None) -> Path | None:
-    return None if given is None else Path(given)
+def _path(option: str, given: object) -> Path | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | PathLike):
+        raise UsageError(
+            f"`{option}` must be the path of a file, not a {type(given).__name__}.", "Save it, and pass its path."
+        )
+    return Path(given)
 
 
 def _names(given: Sequence[str]) -> Sequence[str]:

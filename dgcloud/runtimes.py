@@ -37,6 +37,8 @@ class RuntimeSpec:
     states_types: bool = True
     """A model's file gives the type of every input tensor."""
     takes_provider_options: bool = False
+    has_one_thread_pool: bool = False
+    """All loaded models share it, so two sides with different numbers of threads cannot take turns."""
 
 
 _FIXED_AT_EXPORT = " to choose; its back ends are fixed at export, so measure it with a cpu scenario"
@@ -107,6 +109,7 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
         backend_advice=_FIXED_AT_EXPORT,
         import_first="torch",
         numbers_its_tensors=True,
+        has_one_thread_pool=True,
     ),
 }
 

@@ -33,6 +33,9 @@ def run(arguments: list[str]) -> int:
     try:
         app(arguments, prog_name="dgcloud")
     except SystemExit as stop:
+        # Typer has told the person of a bad flag; a program that asked for JSON needs its document too.
+        if stop.code == ExitCode.USAGE and (explain := getattr(stop.__context__, "format_message", None)):
+            _print_document(DgcloudError(explain(), "See --help."), ExitCode.USAGE, arguments)
         return stop.code if isinstance(stop.code, int) else 0
     except DgcloudError as error:
         return _fail(error, error.exit_code, arguments)
@@ -60,11 +63,16 @@ def _fail(error: DgcloudError, code: ExitCode, arguments: list[str]) -> int:
 
     with contextlib.suppress(OSError):
         print(f"error: {printable(str(error))}", file=sys.stderr)
-        if "--json" in arguments:
-            import json
-
-            print(json.dumps({"error": {"cause": error.cause, "remedy": error.remedy, "exit_code": code}}))
+    _print_document(error, code, arguments)
     return code
+
+
+def _print_document(error: DgcloudError, code: ExitCode, arguments: list[str]) -> None:
+    if "--json" in arguments:
+        import json
+
+        with contextlib.suppress(OSError):
+            print(json.dumps({"error": {"cause": error.cause, "remedy": error.remedy, "exit_code": code}}))
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

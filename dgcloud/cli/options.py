@@ -33,3 +33,7 @@ Shapes = Annotated[
     list[str] | None, typer.Option("--shape", metavar="INPUT=1,3,224,224", help="The shape of an open input. Repeats.")
 ]
 Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run id or its start. The default is the latest.")]
+OnlyScenarios = Annotated[
+    list[str] | None, typer.Option("--scenario", "-s", metavar="NAME", help="Only these: a,b or repeated.")
+]
+OnlyDevices = Annotated[list[str] | None, typer.Option("--device", metavar="ID", help="Only these: a,b or repeated.")]

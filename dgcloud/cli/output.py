@@ -16,13 +16,12 @@ if TYPE_CHECKING:
     from dgcloud.schema.results import Results
     from dgcloud.schema.verdict import Verdict
 
-# A pipe has no width, and a CI log is better scrolled than wrapped.
-PIPE_COLUMNS = 160
-
 
 def stdout_console() -> "Console":
     """Markup is off, so that a model called `[red]` stays text. rich honours NO_COLOR by itself."""
     from rich.console import Console
+
+    from dgcloud.report.terminal import PIPE_COLUMNS
 
     width = None if sys.stdout.isatty() else shutil.get_terminal_size((PIPE_COLUMNS, 0)).columns
     return Console(markup=False, highlight=False, emoji=False, width=width)
@@ -44,8 +43,9 @@ def show_results(results: "Results", as_json: bool) -> None:
         print_json(results)
     else:
         from dgcloud.report.terminal import draw_results
+        from dgcloud.store.runs import Store
 
-        draw_results(stdout_console(), results)
+        draw_results(stdout_console(), results, stored=Store.at().has(results.run_id))
 
 
 def end_with(results: "Results", as_json: bool) -> NoReturn:

@@ -1,93 +1,103 @@
 """Cells that a baseline has and the candidate lacks.
 
 Another device set or suite is none of this run's business, and nor is what --filter left out. A phone
-that the same set used to have always is.
+that the same set used to have always is, until its absence is accepted.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from dgcloud.gate import wording
-from dgcloud.gate.evidence import WINDOW_RUNS, Evidence, runs_since
-from dgcloud.schema.pin import Acceptance
-from dgcloud.schema.samples import CellKey, RunSummary, covers
+from dgcloud.gate.evidence import Evidence
+from dgcloud.gate.ledger import Lineup
+from dgcloud.schema.samples import Figures, RunSummary, covers
 
 _ACCEPT = "If that is intended, run `dgcloud baseline accept`."
-
-
-@dataclass
-class Coverage:
-    lacking: dict[CellKey, str] = field(default_factory=dict)
-    """Each cell that blocks, and why."""
-    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _Expectation:
     title: str
-    cells: set[CellKey]
+    cells: Sequence[Figures]
     remedy: str
     binding: bool = True
     """False where the configuration may drop a case without anyone's acceptance."""
+    recent: bool = True
+    """A case that was dropped long ago needs no further note."""
 
 
-def check_coverage(run: RunSummary, evidence: Evidence) -> Coverage:
-    coverage = Coverage()
-    present = run.cells
-    cases = {cell.case for cell in present}
-    devices = {cell.device for cell in present}
-    unasked: set[str] = set()
-    for expectation in _expectations(run, evidence):
-        for cell in sorted(expectation.cells - present, key=lambda cell: cell.label):
-            if cell.case not in cases and (run.narrowed or not expectation.binding):
-                unasked.add(cell.case)
-                continue
-            what = "This cell" if cell.device in devices else f"The device {cell.device or '(unnamed)'}"
-            message = f"{what} is in {expectation.title}, but missing from this run. {expectation.remedy}"
-            coverage.lacking.setdefault(cell, message)
-    if unasked:
-        why = "which was only a part of the suite" if run.narrowed else "though earlier runs had them"
-        coverage.notes.append(f"Not in this run, {why}: {wording.some(sorted(unasked))}.")
-    named = {cell for other in evidence.named or () for cell in other.cells}
-    if named and named.isdisjoint(present):
-        labels = wording.some(sorted(cell.label for cell in named))
-        coverage.notes.append(f"Cells are matched by name, and this run has none of the baseline's: {labels}.")
-    return coverage
+class Coverage:
+    def __init__(self, run: RunSummary, evidence: Evidence) -> None:
+        self._run, self._evidence = run, evidence
+        self._keys = run.keys
+        self._cases = {key.case for key in self._keys}
+        self._acceptances = [each for each in evidence.acceptances if self._related(each.device_set, each.cells)]
+        self._lineups = [each for each in evidence.stored.lineups if self._is_current(each)]
+        self.lacking: list[tuple[Figures, str]] = []
+        """Each cell that blocks, and why."""
+        self.notes: list[str] = []
+        self._check()
 
+    def replaced_by(self, case: str) -> list[str]:
+        """The cases that left the suite as this one came, which may be the same model under a new name."""
+        if self._run.narrowed:
+            return []
+        for lineup in reversed(self._lineups):
+            cases = {cell.key.case for cell in lineup.cells if self._evidence.in_scope(cell)}
+            if case not in cases and not lineup.narrowed:
+                return sorted(cases - self._cases)
+        return []
 
-def _expectations(run: RunSummary, evidence: Evidence) -> Iterator[_Expectation]:
-    acceptances = [
-        acceptance
-        for acceptance in evidence.acceptances
-        if _related(run, acceptance.device_set, {pinned.cell for pinned in acceptance.cells})
-    ]
-    if evidence.named is not None:
-        related = [other for other in evidence.named if _related(run, other.device_set, other.cells)]
-        cells = {cell for other in related for cell in _measured(other)}
-        yield _Expectation("the baseline runs", cells, "To judge only a part, give --filter or --device.")
-    for acceptance in acceptances:
-        yield _Expectation("the pinned baseline", {pinned.cell for pinned in acceptance.cells}, _ACCEPT)
-    if evidence.named is None:
-        cells = _usual_cells(run, evidence.stored, acceptances)
-        yield _Expectation("earlier runs", cells, _ACCEPT, binding=run.device_set is None)
+    def _check(self) -> None:
+        devices = {key.device for key in self._keys}
+        lacking: dict[str, tuple[Figures, str]] = {}
+        unasked: set[str] = set()
+        for expectation in self._expectations():
+            for cell in sorted(expectation.cells, key=lambda cell: cell.label):
+                if self._has(cell) or not self._evidence.in_scope(cell):
+                    continue
+                if cell.key.case not in self._cases and (self._run.narrowed or not expectation.binding):
+                    if expectation.recent:
+                        unasked.add(cell.key.case)
+                    continue
+                what = "This cell" if cell.device in devices else f"The device {cell.device or '(unnamed)'}"
+                message = f"{what} is in {expectation.title}, but missing from this run. {expectation.remedy}"
+                lacking.setdefault(cell.label, (cell, message))
+        self.lacking = list(lacking.values())
+        if unasked:
+            why = "which was only a part of the suite" if self._run.narrowed else "though earlier runs had them"
+            self.notes.append(f"Not in this run, {why}: {wording.some(sorted(unasked))}.")
+        named = [cell for lineup in self._named() for cell in lineup.cells if self._evidence.in_scope(cell)]
+        if named and not any(cell.key in self._keys for cell in named):
+            labels = wording.some(sorted({cell.label for cell in named}))
+            self.notes.append(f"Cells are matched by name, and this run has none of the baseline's: {labels}.")
 
+    def _has(self, cell: Figures) -> bool:
+        """Other work under the same name is no missing cell, unless the baseline had both."""
+        if cell.key not in self._keys or not cell.variant:
+            return cell.key in self._keys
+        return any(sample.key == cell.key and not sample.work_changes_since(cell) for sample in self._run.samples)
 
-def _usual_cells(run: RunSummary, stored: Sequence[RunSummary], acceptances: Sequence[Acceptance]) -> set[CellKey]:
-    """Those of the last run, and of most recent ones, so that a phone's second night of absence blocks too."""
-    if acceptances:
-        stored = runs_since(acceptances[-1], stored)
-    present = run.cells
-    recent = [other for other in stored if present & other.cells and _related(run, other.device_set, other.cells)]
-    recent = recent[-WINDOW_RUNS:]
-    seen = Counter(cell for other in recent for cell in _measured(other))
-    usual = {cell for cell, number in seen.items() if 2 * number >= len(recent)}
-    return usual | _measured(recent[-1]) if recent else usual
+    def _expectations(self) -> Iterator[_Expectation]:
+        for lineup in self._named():
+            if self._related(lineup.device_set, lineup.cells):
+                yield _Expectation(
+                    "the baseline runs", lineup.cells, "To judge only a part, give --filter or --device."
+                )
+        for acceptance in self._acceptances:
+            yield _Expectation("the pinned baseline", acceptance.cells, _ACCEPT)
+        if self._evidence.named is None:
+            binding = self._run.device_set is None
+            for lineup in self._lineups:
+                yield _Expectation("earlier runs", lineup.cells, _ACCEPT, binding, recent=lineup is self._lineups[-1])
 
+    def _named(self) -> list[Lineup]:
+        return self._evidence.named.lineups if self._evidence.named else []
 
-def _related(run: RunSummary, device_set: str | None, cells: set[CellKey]) -> bool:
-    return covers(run.device_set, device_set, share_a_cell=not cells.isdisjoint(run.cells))
+    def _is_current(self, lineup: Lineup) -> bool:
+        if any(acceptance.supersedes(lineup.run_id, lineup.created_at) for acceptance in self._acceptances):
+            return False
+        return self._related(lineup.device_set, lineup.cells)
 
-
-def _measured(run: RunSummary) -> set[CellKey]:
-    return {sample.cell for sample in run.samples if sample.status == "ok"}
+    def _related(self, device_set: str | None, cells: Sequence[Figures]) -> bool:
+        return covers(self._run.device_set, device_set, share_a_cell=any(cell.key in self._keys for cell in cells))

@@ -3,89 +3,106 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dgcloud.gate.evidence import MIN_RUNS, Reference
+from dgcloud.gate.checks import has_latency_budget
 from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.reference import MIN_RUNS, Reference
 from dgcloud.gate.rule import Comparison, Rule
 from dgcloud.gate.unpaired import Candidate, compare_runs
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.results import Result
 from dgcloud.schema.samples import differences
-from dgcloud.schema.verdict import Check
-
-_SIGNED_METRICS = ("frameOverrunMs",)
-"""Macrobenchmark's distance from a frame's deadline. The same frames' durations come with it, and are judged."""
+from dgcloud.schema.verdict import Change, Check
 
 
 @dataclass
-class Latency:
-    findings: list[Comparison] = field(default_factory=list)
-    """The sharpest comparison first."""
+class LatencyJudgement:
+    candidate: Candidate
+    settings: GateSettings
+    cells: int
+    comparisons: list[Comparison] = field(default_factory=list)
+    """The sharpest first."""
     notes: list[str] = field(default_factory=list)
 
+    def add_own_baseline(self, result: Result) -> None:
+        rule = Rule(self.settings.tolerance_percent, self.settings.limit_percent, self.cells)
+        match = result.baseline
+        if result.pairs or (match and match.state == "paired"):
+            self._add(compare_pairs(result, rule))
+        elif match and match.state == "unchanged":
+            message = f"Unchanged since {match.revision}: the same file, inputs, scenario and library."
+            self._add(Comparison(Check(name="latency", outcome="pass", message=message), unchanged(result)))
+        elif match and match.state == "not_comparable":
+            check = Check(name="latency", outcome="inconclusive", message=f"Not compared. {match.reason}")
+            self._add(Comparison(check, thin=True))
+
+    def add_runs(self, references: Sequence[Reference], *, accepted: bool, replaced: Sequence[str]) -> None:
+        """`accepted`: this very measurement is pinned. `replaced`: the cases that vanished as this one appeared."""
+        pinned = any(reference.origin == "pinned" for reference in references)
+        for reference in references:
+            if reference.origin == "pinned":
+                self._add_pin(reference, accepted=accepted)
+                continue
+            comparison = compare_runs(self.candidate, reference, self._rule)
+            if reference.origin == "named" or not comparison.thin:
+                self._add(comparison)
+            elif not pinned:
+                self._add_thin_history(comparison, reference, replaced)
+
     @property
-    def decisive(self) -> bool:
-        return any(not finding.thin for finding in self.findings)
+    def _rule(self) -> Rule:
+        return Rule(self.settings.tolerance_percent, self.settings.history_limit_percent, self.cells)
 
+    def _add(self, comparison: Comparison) -> None:
+        self.comparisons.append(comparison)
+        self.notes += comparison.notes
 
-def judge_latency(
-    result: Result,
-    candidate: Candidate,
-    references: Sequence[Reference],
-    settings: GateSettings,
-    *,
-    cells: int,
-    budgeted: bool,
-    accepted: bool,
-) -> Latency:
-    """`budgeted`: the cell has an absolute budget. `accepted`: this very measurement is in the pinned baseline."""
-    latency = Latency()
-    if result.metric in _SIGNED_METRICS:
-        latency.notes.append("Not compared, because a figure that may be negative has no ratio")
-        return latency
-    if result.pairs:
-        latency.findings.append(compare_pairs(result, Rule(settings.tolerance_percent, settings.limit_percent, cells)))
-    rule = Rule(settings.tolerance_percent, settings.history_limit_percent, cells)
-    pinned = any(reference.source == "pinned" for reference in references)
-    for reference in references:
-        if reference.source == "pinned":
-            _add_pinned(latency, candidate, reference, rule, budgeted=budgeted, accepted=accepted)
-            continue
-        finding = compare_runs(candidate, reference, rule)
-        if reference.source == "named" or not finding.thin or not (pinned or budgeted):
-            latency.findings.append(finding)
-        elif not pinned:
-            latency.notes.append(
-                f"Only budgets were checked, with no baseline and under {MIN_RUNS} comparable earlier runs"
-                + _changes(reference, candidate)
+    def _add_thin_history(self, comparison: Comparison, reference: Reference, replaced: Sequence[str]) -> None:
+        """A budget stands in for history that was never there, and not for history that a change has cut off."""
+        if replaced:
+            comparison.check.message += (
+                f" It has taken the place of {', '.join(replaced)}, so a budget alone cannot pass it."
+                " If that is intended, run `dgcloud baseline accept`."
             )
-    latency.notes += [note for finding in latency.findings for note in finding.notes]
-    return latency
+        cut_off = replaced or reference.rejected_before or reference.work_changes(self.candidate.sample)
+        if cut_off or not has_latency_budget(self.settings):
+            self._add(comparison)
+        else:
+            self.notes.append(
+                f"Only budgets were checked, with no baseline and under {MIN_RUNS} comparable earlier runs"
+                + self._setup_changes(reference)
+            )
+
+    def _add_pin(self, reference: Reference, *, accepted: bool) -> None:
+        if accepted:
+            check = Check(name="pinned_baseline", outcome="pass", message="This run was accepted as the baseline.")
+            self._add(Comparison(check))
+            return
+        decided = any(not comparison.thin for comparison in self.comparisons)
+        comparison = compare_runs(self.candidate, reference, self._rule, backstop=decided)
+        change, limit_percent = comparison.change, self._rule.limit_percent
+        if not comparison.thin or reference.work_changes(self.candidate.sample):
+            self._add(comparison)
+        elif change is None and decided:
+            self.notes.append(
+                f"Drift was not checked: the pinned baseline is not comparable{self._setup_changes(reference)}. "
+                "Renew it with `dgcloud baseline accept`"
+            )
+        elif change and change.percent < limit_percent and (decided or has_latency_budget(self.settings)):
+            self.notes += comparison.notes
+            self.notes.append(
+                f"Drift is under the {limit_percent:g}% limit, but under {MIN_RUNS} runs are pinned or stored, "
+                "so it has no interval"
+            )
+        else:
+            self._add(comparison)
+
+    def _setup_changes(self, reference: Reference) -> str:
+        changes = differences(reference.samples[-1].setup, self.candidate.sample.setup) if reference.samples else []
+        return f" ({'; '.join(changes)})" if changes else ""
 
 
-def _add_pinned(
-    latency: Latency, candidate: Candidate, reference: Reference, rule: Rule, *, budgeted: bool, accepted: bool
-) -> None:
-    if accepted:
-        check = Check(name="pinned_baseline", outcome="pass", message="This run was accepted as the baseline.")
-        latency.findings.append(Comparison(check))
-        return
-    finding = compare_runs(candidate, reference, rule, backstop=latency.decisive)
-    if not finding.thin:
-        latency.findings.append(finding)
-    elif finding.change is None and latency.decisive:
-        latency.notes.append(
-            f"Drift was not checked: the pinned baseline is not comparable{_changes(reference, candidate)}. "
-            "Renew it with `dgcloud baseline accept`"
-        )
-    elif finding.change and finding.change.percent < rule.limit_percent and (latency.decisive or budgeted):
-        latency.notes.append(
-            f"Drift is under the {rule.limit_percent:g}% limit, but under {MIN_RUNS} runs are pinned or stored, "
-            "so it has no interval"
-        )
-    else:
-        latency.findings.append(finding)
-
-
-def _changes(reference: Reference, candidate: Candidate) -> str:
-    changed = differences(reference.samples[-1].setup, candidate.sample.setup) if reference.samples else []
-    return f" ({'; '.join(changed)})" if changed else ""
+def unchanged(result: Result) -> Change:
+    median_ms = result.latency_ms.median if result.latency_ms else None
+    return Change(
+        percent=0, low_percent=0, high_percent=0, baseline_ms=median_ms, candidate_ms=median_ms, unchanged=True
+    )

@@ -8,9 +8,11 @@ from statistics import fmean, median
 from dgcloud.gate import wording
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, SUSPICION_RISK, Comparison, Rule, to_change
 from dgcloud.gate.statistics import JOB_BIAS, Estimate, outliers, squares, to_log, to_percent
+from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Pairs
 from dgcloud.schema.results import Result
-from dgcloud.schema.verdict import Check
+from dgcloud.schema.samples import PairedChange
+from dgcloud.schema.verdict import Check, Outcome
 
 _MISS_RISK = 0.05
 """A detectable change is one that is missed no more often than this."""
@@ -22,8 +24,45 @@ _Job = list[tuple[float, float]]
 
 
 def is_self_comparison(result: Result) -> bool:
-    """An A/A cell: the baseline is the model's own file."""
-    return bool(result.pairs) and all(pairs.baseline_sha256 == result.conditions.model_sha256 for pairs in result.pairs)
+    """An A/A cell: the baseline is the model's own file, with the same inputs and scenario."""
+    own_file = result.conditions.model_sha256
+    return bool(result.pairs) and all(job.baseline_sha256 == own_file and not job.changes for job in result.pairs)
+
+
+def paired_change(result: Result) -> PairedChange | None:
+    """None for an A/A cell, which can be blamed for nothing."""
+    jobs = [job for pairs in result.pairs if (job := _blocks(pairs))]
+    if not jobs or is_self_comparison(result):
+        return None
+    strays = _strays(jobs, GateSettings().limit_percent)
+    estimate = _pool([job for index, job in enumerate(jobs) if index not in strays])
+    return PairedChange(
+        log_change=estimate.change,
+        sampling_error=estimate.sampling_error,
+        freedom=estimate.freedom,
+        bias_error=estimate.bias_error,
+        jobs=len(jobs),
+        memory_bytes=_peaks_bytes(result.pairs),
+        baseline_size_bytes=result.pairs[0].baseline_size_bytes,
+    )
+
+
+def judge_paired_change(change: PairedChange, rule: Rule) -> tuple[Outcome, bool]:
+    """The outcome, and whether a slow-down is suspected."""
+    estimate = Estimate(change.log_change, change.sampling_error, change.freedom, change.bias_error)
+    outcome = rule.outcome(estimate, change.jobs)
+    return outcome, outcome != "pass" and rule.suspects(estimate)
+
+
+def _peaks_bytes(jobs: Sequence[Pairs]) -> tuple[list[int], float] | None:
+    befores, afters = [], []
+    for job in jobs:
+        before = job.baseline_memory.peak_bytes if job.baseline_memory else None
+        after = job.candidate_memory.peak_bytes if job.candidate_memory else None
+        if before is not None and after is not None:
+            befores.append(before)
+            afters.append(after)
+    return (befores, median(afters)) if befores else None
 
 
 def compare_pairs(result: Result, rule: Rule) -> Comparison:
@@ -31,11 +70,11 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
     if not jobs:
         message = "No block of the interleaved comparison was measured."
         return Comparison(Check(name="latency", outcome="incomplete", message=message))
-    strays = _strays(jobs, rule)
+    strays = _strays(jobs, rule.limit_percent)
     kept = [job for index, job in enumerate(jobs) if index not in strays]
     estimate = _pool(kept)
     baseline_ms = math.exp(fmean(baseline for job in kept for baseline, _ in job)) / _NS_PER_MS
-    change = to_change(estimate, baseline_ms=baseline_ms, jobs=len(jobs))
+    change = to_change(estimate, baseline_ms, baseline_ms * (1 + estimate.percent / 100), len(jobs))
     outcome = rule.outcome(estimate, len(jobs))
     confirm = outcome != "pass" and len(jobs) < JOBS_TO_CONFIRM
 
@@ -47,6 +86,8 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
         f"{wording.interval(change)} against {'the same file' if itself else 'the baseline'} "
         f"in {wording.count(len(jobs), 'job')}, {reason}."
     )
+    if changes := _changes(result):
+        message += f" Changed: {'; '.join(changes)}."
     if confirm:
         more = wording.count(JOBS_TO_CONFIRM - len(jobs), "more job")
         message += f" {more} would settle it, which `dgcloud submit --gate` runs where [budget] allows."
@@ -60,6 +101,16 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
         for index in sorted(strays)
     ]
     return Comparison(Check(name="latency", outcome=outcome, message=message), change, confirm, detectable, notes=notes)
+
+
+def _changes(result: Result) -> list[str]:
+    changes = list(result.pairs[0].changes or [])
+    match = result.baseline
+    if match and match.scenario not in (None, result.scenario):
+        changes.insert(0, f"scenario {match.scenario} -> {result.scenario}")
+    if match and match.model not in (None, result.model):
+        changes.insert(0, f"name {match.model} -> {result.model}")
+    return changes
 
 
 def _blocks(pairs: Pairs) -> _Job:
@@ -84,13 +135,13 @@ def _pool(jobs: Sequence[_Job]) -> Estimate:
     )
 
 
-def _strays(jobs: Sequence[_Job], rule: Rule) -> set[int]:
-    """One freak job must not outvote two that agree."""
+def _strays(jobs: Sequence[_Job], limit_percent: float) -> set[int]:
+    """One odd job must not outvote two that agree."""
     if len(jobs) < JOBS_TO_CONFIRM:
         return set()
     alone = [_pool([job]) for job in jobs]
     error = median(math.hypot(estimate.sampling_error, estimate.bias_error) for estimate in alone)
-    beyond = max(to_log(rule.limit_percent), _STRAY_ERRORS * error)
+    beyond = max(to_log(limit_percent), _STRAY_ERRORS * error)
     return outliers([estimate.change for estimate in alone], beyond=beyond)
 
 

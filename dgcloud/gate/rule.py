@@ -22,7 +22,8 @@ class Rule:
 
     @property
     def blame_risk(self) -> float:
-        return FALSE_ALARM_RISK / self.cells
+        """Never above the printed interval's own, so that a blamed cell's interval always clears the tolerance."""
+        return min(FALSE_ALARM_RISK / self.cells, PASS_RISK)
 
     def suspects(self, estimate: Estimate) -> bool:
         return estimate.low_percent(SUSPICION_RISK) > self.tolerance_percent
@@ -58,16 +59,18 @@ class Comparison:
     detectable_percent: float | None = None
     thin: bool = False
     """There were too few comparable runs to apply the rule."""
+    suspected: bool = False
+    """It did not pass, and more than noise may be the cause."""
     notes: list[str] = field(default_factory=list)
 
 
-def to_change(estimate: Estimate, *, baseline_ms: float, jobs: int) -> Change:
+def to_change(estimate: Estimate, baseline_ms: float, candidate_ms: float, jobs: int) -> Change:
     bounded = estimate.freedom > 0
     return Change(
         percent=estimate.percent,
         low_percent=estimate.low_percent(PASS_RISK) if bounded else None,
         high_percent=estimate.high_percent(PASS_RISK) if bounded else None,
         baseline_ms=baseline_ms,
-        candidate_ms=baseline_ms * (1 + estimate.percent / 100),
+        candidate_ms=candidate_ms,
         jobs=jobs,
     )

@@ -16,8 +16,31 @@ _LARGEST_LOG = 50
 
 
 @dataclass(frozen=True)
+class Scale:
+    """Turns a figure into a level, of which more is worse: its logarithm, or its share of `span` if it has no ratio."""
+
+    span: float | None = None
+    higher_is_better: bool = False
+
+    @property
+    def is_linear(self) -> bool:
+        return self.span is not None
+
+    def holds(self, value: float) -> bool:
+        return self.is_linear or value > 0
+
+    def level(self, value: float) -> float:
+        level = value / self.span if self.span else math.log(value)
+        return -level if self.higher_is_better else level
+
+    def value(self, level: float) -> float:
+        level = -level if self.higher_is_better else level
+        return level * self.span if self.span else math.exp(level)
+
+
+@dataclass(frozen=True)
 class Estimate:
-    """The candidate's log latency minus the baseline's."""
+    """The candidate's level minus the baseline's."""
 
     change: float
     sampling_error: float
@@ -25,6 +48,7 @@ class Estimate:
     freedom: int
     """The degrees of freedom of `sampling_error`."""
     bias_error: float
+    is_linear: bool = False
 
     def margin(self, risk: float) -> float:
         """How far the truth may lie to one side, but for a chance of `risk`.
@@ -38,14 +62,17 @@ class Estimate:
         )
 
     def low_percent(self, risk: float) -> float:
-        return to_percent(self.change - self.margin(risk))
+        return self._to_percent(self.change - self.margin(risk))
 
     def high_percent(self, risk: float) -> float:
-        return to_percent(self.change + self.margin(risk))
+        return self._to_percent(self.change + self.margin(risk))
 
     @property
     def percent(self) -> float:
-        return to_percent(self.change)
+        return self._to_percent(self.change)
+
+    def _to_percent(self, change: float) -> float:
+        return 100 * change if self.is_linear else to_percent(change)
 
 
 def to_percent(log_ratio: float) -> float:

@@ -1,14 +1,16 @@
 """Latency from run to run, and the runs at which it stepped to a new level."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from dgcloud.gate.evidence import by_cell
 from dgcloud.gate.statistics import JOB_BIAS, to_log, to_percent
+from dgcloud.schema.cells import CellKey
 from dgcloud.schema.samples import RunSummary, Sample, differences
 from dgcloud.schema.trends import Trend, TrendPoint
+from dgcloud.schema.work import work_changes
 
 _SMALLEST_STEP = to_log(5)
 _SMALLEST_LONE_STEP = to_log(20)
@@ -21,11 +23,14 @@ _MEDIAN_MOVE_SDS = 0.954
 
 def to_trends(runs: Sequence[RunSummary]) -> list[Trend]:
     """A trend for each cell that has a median in any of `runs`, which are oldest first."""
-    trends = []
-    for cell, entries in by_cell(runs).items():
-        measured = [(run, sample) for run, sample in entries if sample.status == "ok" and "median" in sample.latency_ms]
-        if measured:
-            trends.append(Trend(**cell._asdict(), points=_points(measured)))
+    by_cell: dict[tuple[CellKey, str | None], list[tuple[RunSummary, Sample]]] = defaultdict(list)
+    for run in runs:
+        for sample in run.samples:
+            entries = by_cell[sample.key, sample.variant]
+            is_new = not any(sample.is_copy_of(other) for _, other in entries[-_LEVEL_RUNS:])
+            if sample.status == "ok" and sample.latency_ms.get("median", 0) > 0 and is_new:
+                entries.append((run, sample))
+    trends = [Trend(**entries[0][1].names(), points=_points(entries)) for entries in by_cell.values() if entries]
     return sorted(trends, key=lambda trend: (trend.model, trend.scenario or "", trend.metric or "", trend.device or ""))
 
 
@@ -53,6 +58,18 @@ def find_steps(values_ms: Sequence[float]) -> dict[int, float]:
     return steps
 
 
+def find_unconfirmed_step(values_ms: Sequence[float]) -> tuple[int, float] | None:
+    """Where the last values, too few or too unsteady for `find_steps`, all left the level before them by far."""
+    logs = [math.log(value) for value in values_ms]
+    for index in range(max(1, len(logs) - _LEVEL_RUNS), len(logs)):
+        old = median(logs[max(0, index - _LEVEL_RUNS) : index])
+        moves = [value - old for value in logs[index:]]
+        jumped = abs(logs[index] - logs[index - 1]) >= _SMALLEST_LONE_STEP / 2
+        if jumped and (min(moves) >= _SMALLEST_LONE_STEP or max(moves) <= -_SMALLEST_LONE_STEP):
+            return index, to_percent(median(moves))
+    return None
+
+
 def _points(entries: Sequence[tuple[RunSummary, Sample]]) -> list[TrendPoint]:
     points = []
     previous = entries[0][1]
@@ -61,16 +78,29 @@ def _points(entries: Sequence[tuple[RunSummary, Sample]]) -> list[TrendPoint]:
             run_id=run.name,
             created_at=run.created_at,
             median_ms=sample.latency_ms["median"],
-            changed=differences(_conditions(previous), _conditions(sample)),
+            changed=differences(_conditions(previous), _conditions(sample)) + work_changes(previous.work, sample.work),
             git_commit=run.git_commit,
             steady=sample.steady,
         )
         points.append(point)
         previous = sample
-    steady = [point for point in points if point.steady]
-    for index, percent in find_steps([point.median_ms for point in steady]).items():
-        steady[index].step_percent = percent
+    _mark_steps(points)
     return points
+
+
+def _mark_steps(points: Sequence[TrendPoint]) -> None:
+    places = [place for place, point in enumerate(points) if point.steady]
+    start = 0
+    for index, percent in find_steps([points[place].median_ms for place in places]).items():
+        start = places[index]
+        _mark(points[start], points[places[index - 1]], percent, confirmed=index < len(places) - 1)
+    if step := find_unconfirmed_step([point.median_ms for point in points[start:]]):
+        index, percent = step
+        _mark(points[start + index], points[start + index - 1], percent, confirmed=False)
+
+
+def _mark(point: TrendPoint, before: TrendPoint, percent: float, *, confirmed: bool) -> None:
+    point.step_percent, point.step_confirmed, point.previous_commit = percent, confirmed, before.git_commit
 
 
 def _conditions(sample: Sample) -> dict[str, str]:

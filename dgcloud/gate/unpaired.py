@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from dgcloud.gate import wording
-from dgcloud.gate.evidence import MIN_RUNS, Reference, repeats
+from dgcloud.gate.reference import MIN_RUNS, Reference, alike, repeats
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, Comparison, Rule, to_change
-from dgcloud.gate.statistics import JOB_BIAS, Estimate, outliers, squares, successive_variance, to_log
-from dgcloud.schema.samples import STATISTICS, Sample, Statistic, differences
+from dgcloud.gate.statistics import JOB_BIAS, Estimate, Scale, outliers, squares, successive_variance, to_log
+from dgcloud.schema.metrics import FRAME_MS, metric_named
+from dgcloud.schema.samples import STATISTICS, RunSummary, Sample, Statistic, differences
 from dgcloud.schema.verdict import Check, Outcome
 
 _CHECK_NAMES = {"named": "history", "stored": "history", "pinned": "pinned_baseline"}
 _STATISTIC_NAMES = {"median": "median", "mean": "mean", "min": "minimum"}
+_ACCEPT = "If the change is intended, run `dgcloud baseline accept`."
 
 
 @dataclass(frozen=True)
@@ -23,50 +25,107 @@ class Candidate:
     sessions: Sequence[Sample]
     """Each measurement of this cell in the run: the first job and any confirming ones."""
     earlier: Sequence[Sample]
-    """The comparable stored runs before it."""
+    """The comparable stored runs before it, whether or not they are a baseline."""
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    """Reads one statistic of each sample, as a level on which noise adds and more is worse."""
+
+    statistic: Statistic
+    scale: Scale
+    unit: str
+
+    def levels(self, samples: Sequence[Sample]) -> list[float]:
+        values = [sample.latency_ms[self.statistic] for sample in samples if self.statistic in sample.latency_ms]
+        return [self.scale.level(value) for value in values if self.scale.holds(value)]
+
+    def steady_levels(self, samples: Sequence[Sample]) -> list[float]:
+        return self.levels([sample for sample in samples if sample.steady])
+
+    def shown(self, level: float) -> str:
+        return f"{wording.figure(self.scale.value(level))} {self.unit}"
+
+
+def sessions_of(sample: Sample, run: RunSummary) -> list[Sample]:
+    """Confirming jobs are one result's attempts; imported repeats come as results with the same name."""
+    if sample.jobs_ms:
+        return [sample.model_copy(update={"latency_ms": {"median": ms}}) for ms in sample.jobs_ms]
+    sessions: list[Sample] = []
+    for twin in alike((other for other in run.samples if other.key == sample.key), sample):
+        if twin.subject == sample.subject and not any(map(twin.is_copy_of, sessions)):
+            sessions.append(twin)
+    return sessions
+
+
+def is_plainly_level(sample: Sample, reference: Reference, rule: Rule) -> bool:
+    """A short cut for old runs: within the tolerance of a full baseline, nothing can be suspected."""
+    baseline = reference.like(sample)
+    gauge = _gauge(sample, baseline)
+    ours, theirs = gauge.levels([sample]), gauge.steady_levels(baseline)
+    if sample.jobs_ms or not ours or len(theirs) < MIN_RUNS or not sample.has_subject_of(baseline[-1]):
+        return False
+    return ours[0] - fmean(theirs) <= to_log(rule.tolerance_percent)
 
 
 def compare_runs(candidate: Candidate, reference: Reference, rule: Rule, *, backstop: bool = False) -> Comparison:
     """As a `backstop` to a sharper comparison, it blocks on signs of a slow-down but not on mere noise."""
-    name = _CHECK_NAMES[reference.source]
-    alike = reference.like(candidate.sample)
-    statistic = _statistic(candidate.sample, alike)
-    ours = _logs(_sessions(candidate, alike), statistic)
-    theirs = _logs([sample for sample in alike if sample.steady], statistic)
+    name, sample = _CHECK_NAMES[reference.origin], candidate.sample
+    baseline = reference.like(sample)
+    gauge = _gauge(sample, baseline)
+    ours, theirs = gauge.levels(candidate.sessions), gauge.steady_levels(baseline)
     if not theirs or not ours:
-        message = _shortage(candidate.sample, reference, statistic, 0)
+        message = _shortage(sample, reference, gauge, 0)
         return Comparison(Check(name=name, outcome="inconclusive", message=message), thin=True)
 
-    jobs, runs = len(ours), len(theirs)
-    notes: list[str] = []
-    ours = _without_outliers(ours, rule, "the candidate's runs", notes, most=jobs // JOBS_TO_CONFIRM)
-    theirs = _without_outliers(theirs, rule, reference.title, notes, most=runs // MIN_RUNS)
-    series = _logs([sample for sample in candidate.earlier if sample.steady], statistic)
-    variance, freedom = _variance(ours, theirs, runs, series if reference.source == "pinned" else [], rule)
-    scale = math.sqrt(1 / len(ours) + 1 / len(theirs))
-    estimate = Estimate(fmean(ours) - fmean(theirs), math.sqrt(variance) * scale, freedom, JOB_BIAS * scale)
-    change = to_change(estimate, baseline_ms=math.exp(fmean(theirs)), jobs=jobs)
+    runs = len(theirs)
+    notes = _caveats(sample, baseline, reference)
+    theirs = _without_outliers(theirs, gauge, rule, reference.title, notes, most=runs // MIN_RUNS)
+    series = gauge.steady_levels(candidate.earlier) if reference.origin == "pinned" else []
 
-    message = (
-        f"{_STATISTIC_NAMES[statistic].capitalize()} {wording.interval(change)} against "
-        f"{wording.figure(math.exp(fmean(theirs)))} ms in {reference.title}"
-    )
-    changed = differences(alike[-1].subject, candidate.sample.subject)
+    def estimate_of(levels: Sequence[float]) -> Estimate:
+        variance, freedom = _variance(levels, theirs, runs, series, rule)
+        share = math.sqrt(1 / len(levels) + 1 / len(theirs))
+        change = fmean(levels) - fmean(theirs)
+        return Estimate(change, math.sqrt(variance) * share, freedom, JOB_BIAS * share, gauge.scale.is_linear)
+
+    is_new = not any(sample.has_subject_of(other) for other in baseline)
+    if is_new or rule.suspects(estimate_of(ours)):
+        ours = [*_repeated_levels(candidate, baseline, gauge, ours, rule), *ours]
+    jobs = len(ours)
+    ours = _without_outliers(ours, gauge, rule, "the candidate's runs", notes, most=jobs // JOBS_TO_CONFIRM)
+    estimate = estimate_of(ours)
+    change = to_change(estimate, gauge.scale.value(fmean(theirs)), gauge.scale.value(fmean(ours)), jobs)
+
+    message = _measured(gauge, fmean(ours), wording.interval(change))
+    message += f" against {gauge.shown(fmean(theirs))} in {reference.title}"
+    changed = differences(baseline[-1].subject, sample.subject)
     context = f" Changed since: {'; '.join(changed)}." if changed else ""
-    if not freedom:
-        message += f". {_shortage(candidate.sample, reference, statistic, runs)}{context}"
+    if not estimate.freedom:
+        message += f". {_shortage(sample, reference, gauge, runs)}{context}"
         return Comparison(Check(name=name, outcome="inconclusive", message=message), change, thin=True, notes=notes)
 
-    outcome, reason = _decide(estimate, rule, jobs, steady=candidate.sample.steady, backstop=backstop)
+    outcome, reason = _decide(estimate, rule, jobs, steady=sample.steady, backstop=backstop)
     confirm = outcome != "pass" and jobs < JOBS_TO_CONFIRM
+    suspected = outcome != "pass" and rule.suspects(estimate)
     message += f" ({wording.count(runs, 'run')}), {reason}.{context}"
     if outcome == "inconclusive" and confirm:
         message += f" {wording.count(JOBS_TO_CONFIRM - jobs, 'more run')} of the candidate would settle it."
     elif outcome == "inconclusive":
         message += " A paired comparison (`dgcloud submit --against REF`) or more baseline runs would settle it."
-    if outcome != "pass" and rule.suspects(estimate) and reference.source != "named":
-        message += " If the change is intended, run `dgcloud baseline accept`."
-    return Comparison(Check(name=name, outcome=outcome, message=message), change, confirm, notes=notes)
+    if suspected and reference.origin != "named":
+        message += f" {_ACCEPT}"
+    check = Check(name=name, outcome=outcome, message=message)
+    return Comparison(check, change, confirm, suspected=suspected, notes=notes)
+
+
+def _measured(gauge: _Gauge, level: float, interval: str) -> str:
+    statistic = _STATISTIC_NAMES[gauge.statistic].capitalize()
+    if gauge.scale.span:
+        return f"{statistic} {gauge.shown(level)}, which is {interval} of {gauge.shown(1)},"
+    if gauge.scale.higher_is_better:
+        return f"{statistic} {gauge.shown(level)}, a slow-down of {interval}"
+    return f"{statistic} {interval}"
 
 
 def _decide(estimate: Estimate, rule: Rule, jobs: int, *, steady: bool, backstop: bool) -> tuple[Outcome, str]:
@@ -78,43 +137,53 @@ def _decide(estimate: Estimate, rule: Rule, jobs: int, *, steady: bool, backstop
                 return outcome, "but the device was throttled or drifting"
         # Imported and stored results cannot be confirmed, so one run may be blamed, but only past the limit.
         elif over_limit and rule.blames(estimate):
-            return "regression", f"beyond the {rule.limit_percent:g}% limit"
+            return (
+                "regression",
+                f"{rule.reason(estimate, 'regression')} and measured past the {rule.limit_percent:g}% limit",
+            )
         if backstop and not over_limit and not rule.blames(estimate):
             return "pass", "no drift that stands out from the noise"
     return outcome, rule.reason(estimate, outcome)
 
 
-def _statistic(candidate: Sample, others: Sequence[Sample]) -> Statistic:
-    """The best that both sides state: a mean or a minimum is never held against a median."""
+def _gauge(candidate: Sample, others: Sequence[Sample]) -> _Gauge:
+    """The best statistic that both sides state: a mean or a minimum is never held against a median."""
     stated = [statistic for statistic in STATISTICS if statistic in candidate.latency_ms]
-    return max(
-        stated,
+    statistic = max(
+        stated or STATISTICS,
         key=lambda statistic: min(MIN_RUNS, sum(statistic in other.latency_ms for other in others)),
-        default="median",
     )
+    if metric := metric_named(candidate.metric):
+        return _Gauge(statistic, Scale(metric.span, metric.better == "higher"), metric.unit)
+    has_no_ratio = any(other.latency_ms.get(statistic, 1) <= 0 for other in others)
+    return _Gauge(statistic, Scale(FRAME_MS if has_no_ratio else None), "ms")
 
 
-def _sessions(candidate: Candidate, baseline: Sequence[Sample]) -> list[Sample]:
-    """Earlier runs of a model file or runtime that the baseline never measured are repeats of the candidate."""
-    wanted = JOBS_TO_CONFIRM - len(candidate.sessions)
-    if wanted <= 0 or any(sample.subject == candidate.sample.subject for sample in baseline):
-        return list(candidate.sessions)
-    again = [sample for sample in repeats(candidate.earlier, candidate.sample) if sample.steady]
-    return [*again[-wanted:], *candidate.sessions]
+def _repeated_levels(
+    candidate: Candidate, baseline: Sequence[Sample], gauge: _Gauge, ours: Sequence[float], rule: Rule
+) -> list[float]:
+    """The runs just before the candidate that measured the same thing, and are not in the baseline, count for it."""
+    levels: list[float] = []
+    for sample in reversed(repeats(candidate.earlier, candidate.sample)):
+        if len(levels) + len(ours) >= JOBS_TO_CONFIRM or sample in baseline:
+            break
+        for level in gauge.steady_levels([sample]):
+            if abs(level - fmean(ours)) > to_log(rule.limit_percent):  # Then something else has changed since.
+                return levels
+            levels.insert(0, level)
+    return levels
 
 
-def _logs(samples: Sequence[Sample], statistic: Statistic) -> list[float]:
-    return [math.log(sample.latency_ms[statistic]) for sample in samples if statistic in sample.latency_ms]
-
-
-def _without_outliers(logs: list[float], rule: Rule, among: str, notes: list[str], *, most: int) -> list[float]:
-    """More than `most` are no freaks, but the way that this device behaves."""
-    strays = outliers(logs, beyond=to_log(rule.limit_percent))
+def _without_outliers(
+    levels: list[float], gauge: _Gauge, rule: Rule, among: str, notes: list[str], *, most: int
+) -> list[float]:
+    """If more than `most` runs look like outliers, this device is simply noisy: keep them all."""
+    strays = outliers(levels, beyond=to_log(rule.limit_percent))
     if len(strays) > most:
-        return logs
+        return levels
     for index in sorted(strays):
-        notes.append(f"A run of {wording.figure(math.exp(logs[index]))} ms was left out of {among}, as an outlier")
-    return [value for index, value in enumerate(logs) if index not in strays]
+        notes.append(f"A run of {gauge.shown(levels[index])} was left out of {among}, as an outlier")
+    return [level for index, level in enumerate(levels) if index not in strays]
 
 
 def _variance(
@@ -129,25 +198,46 @@ def _variance(
     return 0, 0
 
 
-def _shortage(candidate: Sample, reference: Reference, statistic: Statistic, runs: int) -> str:
-    if statistic not in candidate.latency_ms:
+def _caveats(candidate: Sample, baseline: Sequence[Sample], reference: Reference) -> list[str]:
+    notes = [
+        f"Left out of {reference.title}: recent runs with {reason}" for reason in dict.fromkeys(reference.held_out)
+    ]
+    if candidate.work and any(sample.work is None for sample in baseline):
+        notes.append(f"Shapes and settings are not recorded for all of {reference.title}, and were taken to be equal")
+    return notes
+
+
+def _shortage(candidate: Sample, reference: Reference, gauge: _Gauge, runs: int) -> str:
+    if not gauge.levels([candidate]):
         return "Its latency has no median, mean or minimum above zero, so it has no ratio to another run's."
-    reasons = Counter(filter(None, (_exclusion(sample, candidate, statistic) for sample in reference.samples)))
+    exclusions = [_exclusion(sample, candidate, gauge.statistic) for sample in reference.samples]
+    reasons = Counter(filter(None, [*exclusions, *reference.held_out]))
     left_out = "".join(f" {wording.count(number, 'run')} left out: {reason}." for reason, number in reasons.items())
+    shortage = f"A verdict needs {MIN_RUNS} comparable runs, and has {runs or 'none'}.{left_out}"
     missing = wording.count(MIN_RUNS - runs, "more run")
-    remedy = {
-        "named": f"Give {missing} of this cell with --baseline.",
-        "stored": f"{missing} would settle it, as would a baseline model (--against REF) or a budget in [gate].",
-        "pinned": f"Accept {MIN_RUNS} runs with `dgcloud baseline accept --last {MIN_RUNS}`.",
-    }[reference.source]
-    return f"A verdict needs {MIN_RUNS} comparable runs, and has {runs or 'none'}.{left_out} {remedy}"
+    other_work = reference.work_changes(candidate)
+    if other_work:
+        shortage = f"Not compared with {reference.title}, which did other work. {shortage}"
+    if reference.origin == "named":
+        return f"{shortage} Give {missing} of this cell with --baseline."
+    if reference.origin == "pinned":
+        return f"{shortage} Accept {MIN_RUNS} runs with `dgcloud baseline accept --last {MIN_RUNS}`."
+    if reference.rejected_before:
+        return f"{shortage} This model file has failed the gate before. {_ACCEPT}"
+    if other_work:
+        return f"{shortage} --against REF measures the change itself. {_ACCEPT}"
+    return (
+        f"{shortage} {missing} would settle it, as would a baseline model (--against REF) or max_median_ms in [gate]."
+    )
 
 
 def _exclusion(sample: Sample, candidate: Sample, statistic: Statistic) -> str | None:
     if sample.status != "ok":
         return f"the cell was {sample.status}"
-    if changed := differences(sample.setup, candidate.setup):
-        return "; ".join(changed)
-    if not sample.steady or not sample.latency_ms:
-        return "throttled or drifting" if not sample.steady else "no usable latency"
+    if changes := [*differences(sample.setup, candidate.setup), *candidate.work_changes_since(sample)]:
+        return "; ".join(dict.fromkeys(changes))
+    if not sample.steady:
+        return "throttled or drifting"
+    if not sample.latency_ms:
+        return "no usable latency"
     return None if statistic in sample.latency_ms else f"no {_STATISTIC_NAMES[statistic]} stated"

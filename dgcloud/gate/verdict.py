@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from dgcloud.gate import checks, wording
-from dgcloud.gate.coverage import check_coverage
-from dgcloud.gate.evidence import Evidence, alike, by_cell
-from dgcloud.gate.latency import judge_latency
-from dgcloud.gate.unpaired import Candidate
+from dgcloud.gate import checks, outputs, wording
+from dgcloud.gate.coverage import Coverage
+from dgcloud.gate.evidence import Evidence
+from dgcloud.gate.latency import LatencyJudgement
+from dgcloud.gate.summary import summarise
+from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import Result, Results
-from dgcloud.schema.samples import CellKey, Sample, is_duration, summarise
+from dgcloud.schema.samples import RunSummary, Sample
 from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict
 
 _ORDER: tuple[Outcome, ...] = get_args(Outcome)
@@ -22,23 +23,16 @@ def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None
     """The verdict's cells are the results', in order, and then any that only a baseline has."""
     evidence = evidence or Evidence()
     run = summarise(results, results.run_id or "")
-    repeated = by_cell([run])
     measured = sum(result.status == "ok" for result in results.results)
+    coverage = Coverage(run, evidence)
     cells = []
     noted: dict[str, list[str]] = defaultdict(list)
     for result, sample in zip(results.results, run.samples, strict=True):
-        twins = alike((twin for _, twin in repeated[sample.cell]), sample)
-        candidate = Candidate(sample, _sessions(result, sample, twins), evidence.earlier(sample))
-        accepted = evidence.was_accepted(results.run_id, sample)
-        verdict, notes = _judge_cell(
-            result, candidate, evidence, policy.for_model(result.model), cells=measured, accepted=accepted
-        )
+        verdict, notes = _judge_cell(result, sample, run, evidence, coverage, policy.for_model(result.model), measured)
         cells.append(verdict)
-        for note in notes:
+        for note in dict.fromkeys(notes):
             noted[note].append(result.label)
-
-    coverage = check_coverage(run, evidence)
-    for cell, message in coverage.lacking.items():
+    for cell, message in coverage.lacking:
         cells.append(_cell_verdict(cell, [Check(name="measured", outcome="incomplete", message=message)]))
 
     outcome = worst(cell.outcome for cell in cells)
@@ -54,52 +48,57 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return max(outcomes, key=_ORDER.index, default="pass")
 
 
-def _sessions(result: Result, sample: Sample, twins: Sequence[Sample]) -> Sequence[Sample]:
-    """Confirming jobs are listed as attempts; imported repeats come as results with the same name."""
-    medians = {attempt.job: attempt.median_ms for attempt in result.attempts if attempt.status == "ok"}.values()
-    sessions = [sample.model_copy(update={"latency_ms": {"median": ms}}) for ms in medians if ms and is_duration(ms)]
-    return sessions if len(sessions) > 1 else [twin for twin in twins if twin.subject == sample.subject]
-
-
 def _judge_cell(
-    result: Result, candidate: Candidate, evidence: Evidence, settings: GateSettings, *, cells: int, accepted: bool
+    result: Result,
+    sample: Sample,
+    run: RunSummary,
+    evidence: Evidence,
+    coverage: Coverage,
+    settings: GateSettings,
+    cells: int,
 ) -> tuple[CellVerdict, list[str]]:
-    sample = candidate.sample
-    references = evidence.references(sample, paired=bool(result.pairs))
+    references = evidence.references(sample, has_own_baseline=_has_own_baseline(result))
+    accuracy = list(outputs.accuracy(result.accuracy))
     if result.status != "ok":
-        found = [checks.unmeasured(result, references, settings), *checks.accuracy(result)]
-        return _cell_verdict(sample.cell, found), []
+        return _cell_verdict(sample, [checks.unmeasured(result, references, settings), *accuracy]), []
     if result.latency_ms is None:
         check = Check(name="measured", outcome="incomplete", message="The results state no latency.")
-        return _cell_verdict(sample.cell, [check, *checks.accuracy(result)]), []
+        return _cell_verdict(sample, [check, *accuracy]), []
 
-    budgets = list(checks.budgets(result, settings))
     beside = [
-        *checks.accuracy(result),
-        *checks.backend(result, references),
-        *budgets,
-        *checks.paired_growth(result, settings),
-        *checks.output_difference(result.pairs, settings.max_output_difference),
+        *accuracy,
+        *outputs.collapse(sample, outputs.baseline_varies(result.pairs), references, settings),
+        *checks.backend(result, sample, references),
+        *checks.budgets(sample, settings),
+        *checks.paired_growth(sample, settings),
+        *outputs.agreement(sample.agreement, settings),
     ]
     for reference in references:
         beside += checks.growth(sample, reference, settings)
-    latency = judge_latency(
-        result, candidate, references, settings, cells=cells, budgeted=bool(budgets), accepted=accepted
-    )
-    verdict = _cell_verdict(sample.cell, [*(finding.check for finding in latency.findings), *beside])
+    latency = LatencyJudgement(evidence.stored.of(sample.key).candidate(sample, run), settings, cells)
+    latency.add_own_baseline(result)
+    accepted = evidence.was_accepted(run.run_id, sample)
+    latency.add_runs(references, accepted=accepted, replaced=coverage.replaced_by(sample.key.case))
+
+    verdict = _cell_verdict(sample, [*(comparison.check for comparison in latency.comparisons), *beside])
     # The change shown is the one that decided.
-    ranked = sorted(latency.findings, key=lambda finding: -_ORDER.index(finding.check.outcome))
-    verdict.change = next((finding.change for finding in ranked if finding.change), None)
-    verdict.detectable_percent = latency.findings[0].detectable_percent if latency.findings else None
+    ranked = sorted(latency.comparisons, key=lambda comparison: -_ORDER.index(comparison.check.outcome))
+    verdict.change = next((comparison.change for comparison in ranked if comparison.change), None)
+    verdict.detectable_percent = latency.comparisons[0].detectable_percent if latency.comparisons else None
     # No job is worth paying for once the cell has failed for another reason.
-    verdict.confirm = any(finding.confirm for finding in ranked) and all(check.outcome == "pass" for check in beside)
+    otherwise_sound = all(check.outcome == "pass" for check in beside)
+    verdict.confirm = otherwise_sound and any(comparison.confirm for comparison in ranked)
     return verdict, [*latency.notes, *_unchecked(result, settings)]
+
+
+def _has_own_baseline(result: Result) -> bool:
+    return bool(result.pairs) or (result.baseline is not None and result.baseline.state != "new")
 
 
 def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     notes = []
-    if settings.max_output_difference is not None and not result.pairs:
-        notes.append("max_output_difference was not checked, for want of a baseline model")
+    if not _has_own_baseline(result):
+        notes += [f"{key} was not checked, for want of a baseline model" for key in outputs.thresholds_set(settings)]
     backend = result.backend
     if backend and backend.observed == "unverified" and backend.requested not in (None, "cpu"):
         notes.append(f"The runtime gave no evidence that {backend.requested} was used")
@@ -107,13 +106,9 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     return notes
 
 
-def _cell_verdict(cell: CellKey, found: Sequence[Check]) -> CellVerdict:
-    ranked = sorted(found, key=lambda check: -_ORDER.index(check.outcome))
-    return CellVerdict(**cell._asdict(), outcome=worst(check.outcome for check in found), checks=ranked)
-
-
-def _label(cell: CellVerdict) -> str:
-    return CellKey(cell.model, cell.scenario, cell.device, cell.metric).label
+def _cell_verdict(cell: Cell, judged: Sequence[Check]) -> CellVerdict:
+    ranked = sorted(judged, key=lambda check: -_ORDER.index(check.outcome))
+    return CellVerdict(**cell.names(), outcome=worst(check.outcome for check in judged), checks=ranked)
 
 
 def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:
@@ -123,7 +118,7 @@ def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:
     blocking = [cell for cell in cells if cell.outcome == outcome]
     state = {"regression": "failed", "incomplete": "incomplete", "inconclusive": "inconclusive"}[outcome]
     first = blocking[0]
-    return f"{len(blocking)} of {total} {state}. {_label(first)}: {first.checks[0].message}"
+    return f"{len(blocking)} of {total} {state}. {first.label}: {first.checks[0].message}"
 
 
 def _why_incomplete(results: Results, measured: int) -> str:
@@ -135,7 +130,7 @@ def _why_incomplete(results: Results, measured: int) -> str:
 
 
 def _sensitivity(cells: Sequence[CellVerdict]) -> list[str]:
-    known = [(cell.detectable_percent, _label(cell)) for cell in cells if cell.detectable_percent is not None]
+    known = [(cell.detectable_percent, cell.label) for cell in cells if cell.detectable_percent is not None]
     if not known:
         return []
     percent, label = max(known)

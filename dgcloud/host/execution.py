@@ -39,7 +39,7 @@ def execute(bundle: Bundle, cases: Sequence[int] | None = None, scratch: Path | 
         for case in chosen:
             yield BeginRecord(case=case.index)
             child = child if child.alive else _new_child(plan.runtime, scratch)
-            yield _run_case(child, Assignment(plan.runtime, case, plan.workload(case), blobs), scratch)
+            yield _run_case(child, Assignment(case, plan.sides(case), blobs), scratch)
         yield EndRecord()
     finally:
         child.close()
@@ -72,7 +72,7 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
         if cell.pairs and assignment.case.pairing:
             _add_footprints(cell.pairs, assignment.case.pairing, assignment, scratch)
     except ModelError as error:
-        return assignment.spoilt_cell(error)
+        return assignment.failed_cell(error)
     cell.surroundings = machine.surroundings()
     return cell
 
@@ -80,10 +80,8 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
 def _add_footprints(pairs: Pairs, pairing: Pairing, assignment: Assignment, scratch: Path | None) -> None:
     with ExitStack() as stack:
         # Nothing is being timed now, so the two may start up side by side.
-        children = {
-            baseline: stack.enter_context(_new_child(assignment.runtime, scratch)) for baseline in (True, False)
-        }
+        children = [stack.enter_context(_new_child(side.runtime, scratch)) for side in assignment.sides]
         pairs.baseline_memory, pairs.candidate_memory = (
-            child.call("footprint", assignment, child.folder, baseline, pairing.warmup_runs)
-            for baseline, child in children.items()
+            child.call("footprint", assignment, child.folder, side, pairing.warmup_runs)
+            for side, child in enumerate(children)
         )

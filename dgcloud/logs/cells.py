@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.figures import drift_flags, median, overlay, summarise
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
@@ -55,6 +56,8 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     result.compile = _compile_times(cell.compilation) if cell.compilation else None
     result.profile = _profile(cell.profile)
     result.pairs = [cell.pairs] if cell.pairs else []
+    result.agreement = agreement_of(result.pairs)
+    result.metrics = {name: value for name, value in cell.metrics.items() if value is not None}
     return result
 
 

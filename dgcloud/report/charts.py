@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from dgcloud.gate.wording import figure
 from dgcloud.logs.figures import percentile
-from dgcloud.report.wording import figure
+from dgcloud.report.wording import step
 from dgcloud.schema.results import Result
 from dgcloud.schema.trends import Trend
 
@@ -107,7 +108,7 @@ def trend(found: Trend | None) -> Chart | None:
     chart.labels += [Label(min(at, RIGHT - 14), 11, f"{point.step_percent:+.0f}%") for at, point in steps]
     first, last = ((point.created_at or point.run_id)[:10] for point in (points[0], points[-1]))
     chart.labels += [Label(LEFT, 135, first, "start"), Label(RIGHT, 135, last, "end")]
-    told = (f"A step began at run {point.run_id}{''.join(f'; {c}' for c in point.changed)}." for _, point in steps)
+    told = (f"A step of {step(point)}." for _, point in steps)
     chart.caption = " ".join(told) or "No step."
     return chart
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from dgcloud.gate.wording import figure
 from dgcloud.report import wording
 from dgcloud.report.rows import Row
-from dgcloud.schema.records import Memory
+from dgcloud.schema.metrics import MEDIAN, METRICS, Metric
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Column:
 
 
 def _latency(statistic: str) -> Callable[[Row], str]:
-    return lambda row: wording.figure(getattr(row.result.latency_ms, statistic, None))
+    return lambda row: figure(getattr(row.result.latency_ms, statistic, None))
 
 
 def _in_place_of_median(statistic: str) -> Callable[[Row], str]:
@@ -27,8 +28,8 @@ def _in_place_of_median(statistic: str) -> Callable[[Row], str]:
 
 
 def _accelerator(row: Row) -> str:
-    found = row.result.backend
-    plain = found is None or found.requested == found.observed == "cpu"
+    backend = row.result.backend
+    plain = backend is None or backend.requested == backend.observed == "cpu"
     return "" if plain or row.result.status != "ok" else wording.backend(row.result)
 
 
@@ -38,26 +39,35 @@ def _against_expected(row: Row) -> str:
     return f"{median_ms / result.expected_ms:.2f}x" if median_ms and result.expected_ms else ""
 
 
-_COLUMNS = (
-    Column("model", lambda row: row.result.model),
-    Column("scenario", lambda row: row.result.scenario or ""),
-    Column("metric", lambda row: row.result.metric or ""),
-    Column("load ms", lambda row: wording.figure(row.result.load_ms), True, 4),
-    Column("first ms", lambda row: wording.figure(row.result.first_ms), True, 5),
-    Column("median ms", _latency("median"), True),
-    Column("mean ms", _in_place_of_median("mean"), True),
-    Column("min ms", _in_place_of_median("min"), True, 1),
-    Column("p90 ms", _latency("p90"), True, 2),
-    Column("spread", lambda row: wording.spread(row.result), True, 3),
-    Column("of expected", _against_expected, True, 9),
-    Column("peak MB", lambda row: wording.megabytes((row.result.memory or Memory()).peak_bytes), True, 7),
-    Column("back end", _accelerator, rank=8),
-    Column("output", lambda row: wording.accuracy(row.result), rank=6),
-    Column("change", lambda row: row.change, rank=1),
-    Column("result", lambda row: "" if row.standing == "measured" else row.word),
-)
+def _metric_column(metric: Metric) -> Column:
+    return Column(str(metric.column), lambda row: figure(row.result.figure(metric)), True, metric.column_rank)
+
+
+def _every_column() -> list[Column]:
+    columns = [
+        Column("model", lambda row: row.result.model),
+        Column("scenario", lambda row: row.result.scenario or ""),
+        Column("metric", lambda row: row.result.metric or ""),
+        Column("variant", lambda row: row.result.variant or ""),
+    ]
+    for metric in METRICS:
+        if metric.column:
+            columns.append(_metric_column(metric))
+        if metric is MEDIAN:
+            columns.append(Column("mean ms", _in_place_of_median("mean"), True))
+            columns.append(Column("min ms", _in_place_of_median("min"), True, 1))
+            columns.append(Column("spread", lambda row: wording.spread(row.result), True, 3))
+    return [
+        *columns,
+        Column("of expected", _against_expected, True, 9),
+        Column("back end", _accelerator, rank=8),
+        Column("output", lambda row: wording.accuracy(row.result), rank=6),
+        Column("judged ms", lambda row: wording.judged_medians(row.estimate), True, 1),
+        Column("change", lambda row: row.change, rank=1),
+        Column("result", lambda row: "" if row.standing == "measured" else row.word),
+    ]
 
 
 def columns_for(rows: Sequence[Row]) -> list[Column]:
     """Those that have something to show."""
-    return [column for column in _COLUMNS if any(column.text(row) for row in rows)]
+    return [column for column in _every_column() if any(column.text(row) for row in rows)]

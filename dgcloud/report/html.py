@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import jinja2
 
+from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
 from dgcloud.report import charts, wording
 from dgcloud.report.rows import Row, Standing, reasons_of, remarks, rows_of, worst_first
+from dgcloud.schema.metrics import METRICS
 from dgcloud.schema.records import Accuracy, Memory
 from dgcloud.schema.results import CompileTimes, Latency, Results
 from dgcloud.schema.trends import Trend
+from dgcloud.schema.work import Work
 
 SIGNS: dict[Standing, str] = {
     "regression": "✕",
@@ -35,13 +38,13 @@ class _Cell:
 
 
 def render(results: Results, trends: Sequence[Trend] = ()) -> str:
-    by_cell = {(found.model, found.scenario, found.device, found.metric): found for found in trends}
+    by_cell = {(trend.key, trend.variant): trend for trend in trends}
     rows = rows_of(results)
     cells: dict[int, _Cell] = {}
     grid: dict[str, dict[str | None, list[_Cell]]] = {}
     for number, row in enumerate(rows, 1):
         result = row.result
-        trend = by_cell.get((result.model, result.scenario, result.device, result.metric))
+        trend = by_cell.get((result.key, result.variant))
         drawn = (charts.distribution(result), charts.timeline(result), charts.trend(trend))
         cell = _Cell(f"cell-{number}", row, _headline(row), _facts(row), [chart for chart in drawn if chart])
         cells[id(row)] = cell
@@ -54,7 +57,7 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters["figure"] = wording.figure
+    environment.filters["figure"] = figure
     outcome, title = wording.headline(results)
     return environment.get_template("report.html").render(
         results=results,
@@ -75,9 +78,11 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
 
 
 def _headline(row: Row) -> str:
-    """The median; or whatever the source states instead, under its own name."""
+    """The median that was judged; else the cell's own, or whatever the source states instead, under its own name."""
+    if row.result.pairs and row.estimate:
+        return wording.with_unit(row.estimate.candidate_ms, "ms")
     for name, suffix in (("median", ""), ("mean", " (mean)"), ("min", " (min)")):
-        if shown := wording.figure(getattr(row.result.latency_ms, name, None)):
+        if shown := figure(getattr(row.result.latency_ms, name, None)):
             return f"{shown} ms{suffix}"
     return ""
 
@@ -88,7 +93,7 @@ def _facts(row: Row) -> list[tuple[str, str]]:
     accuracy, compiled = result.accuracy or Accuracy(passed=True), result.compile or CompileTimes()
 
     def ms(value: float | None) -> str:
-        return wording.figure(value) and f"{wording.figure(value)} ms"
+        return wording.with_unit(value, "ms")
 
     def mb(size_bytes: int | None) -> str:
         return wording.megabytes(size_bytes) and f"{wording.megabytes(size_bytes)} MB"
@@ -96,9 +101,11 @@ def _facts(row: Row) -> list[tuple[str, str]]:
     def error(value: float | None) -> str:
         return "" if value is None else f"{value:.3g}"
 
+    work = result.work or Work()
     detectable = row.verdict.detectable_percent if row.verdict else None
     facts = {
         "Change": row.change,
+        "Judged medians, ms": wording.judged_medians(row.estimate),
         "Detectable change": "" if detectable is None else f"{detectable:.1f}%",
         "Median": f"{ms(latency.median)} {wording.spread(result)}".strip(),
         "p90": ms(latency.p90),
@@ -114,6 +121,13 @@ def _facts(row: Row) -> list[tuple[str, str]]:
         "Memory after load": mb(memory.loaded_bytes),
         "Peak memory": mb(memory.peak_bytes),
         "Model size": mb(result.model_size_bytes),
+        **{
+            each.title.capitalize(): wording.with_unit(result.figure(each), each.unit)
+            for each in METRICS
+            if not each.field
+        },
+        "Inputs": wording.tensors(work.inputs),
+        "Outputs": wording.tensors(work.outputs),
         "Output": wording.accuracy(result),
         "Largest error": error(accuracy.max_abs_error),
         **{name: error(value) for name, value in accuracy.metrics.items()},

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from dgcloud.gate import wording as gate_wording
+from dgcloud.gate.latency import unchanged
 from dgcloud.gate.paired import compare_pairs
 from dgcloud.gate.rule import Rule
 from dgcloud.gate.wording import some
+from dgcloud.logs.agreement import agreement_of
 from dgcloud.report import wording
+from dgcloud.schema.cells import CellKey
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.results import Result, Results
+from dgcloud.schema.results import Agreement, Result, Results
 from dgcloud.schema.verdict import CellVerdict, Change, Outcome, Verdict
 
 Standing = Outcome | Literal["measured", "unsupported"]
@@ -43,15 +47,30 @@ class Row:
 
     @property
     def case(self) -> str:
-        return " / ".join(filter(None, (self.result.model, self.result.scenario, self.result.metric)))
+        return self.result.case
 
     @cached_property
     def estimate(self) -> Change | None:
         """A run with a baseline shows its change even where no verdict was asked for."""
-        if self.verdict or not self.result.pairs:
-            return self.verdict.change if self.verdict else None
+        if self.verdict:
+            return self.verdict.change
+        if not self.result.pairs:
+            match = self.result.baseline
+            return unchanged(self.result) if match and match.state == "unchanged" else None
         defaults = GateSettings()
         return compare_pairs(self.result, Rule(defaults.tolerance_percent, defaults.limit_percent, cells=1)).change
+
+    @cached_property
+    def agreement(self) -> Agreement | None:
+        return self.result.agreement or agreement_of(self.result.pairs)
+
+    @property
+    def outputs(self) -> str:
+        """How they compare with the baseline's. A verdict on its own has only the check that says so."""
+        if self.agreement:
+            return gate_wording.agreement(self.agreement)
+        checks = self.verdict.checks if self.verdict else []
+        return next((check.message for check in checks if check.name == "agreement"), "")
 
     @property
     def change(self) -> str:
@@ -68,6 +87,10 @@ class Row:
     def cautions(self) -> list[str]:
         result = self.result
         cautions = [wording.FLAGS[flag] for flag in result.flags]
+        if self.outputs:
+            cautions.append(self.outputs.rstrip("."))
+        if result.baseline and result.baseline.reason and not self.verdict:
+            cautions.append(f"Not compared. {result.baseline.reason.rstrip('.')}")
         if result.status == "ok":
             cautions += [
                 f"an attempt in job {attempt.job} was {attempt.status}: {attempt.error}"
@@ -90,27 +113,20 @@ def rows_of(results: Results) -> list[Row]:
 
 
 def rows_of_verdict(verdict: Verdict) -> list[Row]:
-    bare = [
-        Result(model=cell.model, scenario=cell.scenario, device=cell.device, metric=cell.metric, status="ok")
-        for cell in verdict.cells
-    ]
-    return _paired_up(bare, verdict)
+    return _paired_up([Result(**cell.names(), status="ok") for cell in verdict.cells], verdict)
 
 
 def _paired_up(results: Sequence[Result], verdict: Verdict | None) -> list[Row]:
-    judged: dict[tuple[str | None, ...], list[CellVerdict]] = defaultdict(list)
+    judged: dict[CellKey, list[CellVerdict]] = defaultdict(list)
     for cell in verdict.cells if verdict else ():
-        judged[cell.model, cell.scenario, cell.device, cell.metric].append(cell)
+        judged[cell.key].append(cell)
     rows = []
     for result in results:
-        waiting = judged[result.model, result.scenario, result.device, result.metric]
+        waiting = judged[result.key]
         rows.append(Row(result, waiting.pop(0) if waiting else None))
     # What the baseline has and the run lacks.
-    for cell in (cell for waiting in judged.values() for cell in waiting):
-        lost = Result(
-            model=cell.model, scenario=cell.scenario, device=cell.device, metric=cell.metric, status="missing"
-        )
-        rows.append(Row(lost, cell))
+    for waiting in judged.values():
+        rows += [Row(Result(**cell.names(), status="missing"), cell) for cell in waiting]
     return rows
 
 
@@ -129,10 +145,9 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
     """Worst first. Cells that share a reason share a line, so that one lost phone is not eighty."""
     shared: dict[tuple[Standing, str, str], list[Row]] = defaultdict(list)
     for row in worst_first(rows):
+        word = "warning" if row.standing in ("measured", "pass") else row.word
         for reason in row.reasons:
-            shared[row.standing, row.word if row.standing not in ("measured", "pass") else "warning", reason].append(
-                row
-            )
+            shared[row.standing, word, reason].append(row)
     for row in rows:
         for caution in row.cautions:
             shared["measured", "note", caution].append(row)
@@ -159,5 +174,5 @@ def remarks(results: Results) -> list[str]:
 
 
 def conclusion(results: Results) -> list[str]:
-    found = [f"{finding.word}: {finding.where}: {finding.reason}" for finding in reasons_of(rows_of(results))]
-    return [*found, *remarks(results), f"{wording.headline(results)[1]}: {wording.summary(results)}"]
+    reasons = [f"{each.word}: {each.where}: {each.reason}" for each in reasons_of(rows_of(results))]
+    return [*reasons, *remarks(results), f"{wording.headline(results)[1]}: {wording.summary(results)}"]

@@ -7,6 +7,7 @@ from functools import reduce
 
 from dgcloud.printable import printable
 from dgcloud.report.rows import rows_of
+from dgcloud.schema.metrics import METRICS
 from dgcloud.schema.results import Results
 
 _IDENTITY = {name: f"result.{name}" for name in ("model", "scenario", "device", "metric")}
@@ -28,13 +29,20 @@ _CELL = {
     },
     "flags": "result.flags",
     "error": "result.error",
+    "variant": "result.variant",
+    **{f"judged_{name}": f"estimate.{name}" for name in ("baseline_ms", "candidate_ms")},
+    **{f"agreement_{name}": f"agreement.{name}" for name in ("snr_db", "cosine", "top1", "max_abs_error")},
 }
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent")
 
 
 def render_cells(results: Results) -> str:
-    rows = ([results.run_id, *(_at(row, path) for path in _CELL.values())] for row in rows_of(results))
-    return _csv(["run_id", *_CELL], rows)
+    further = [metric for metric in METRICS if metric.column and not metric.field]
+    lines = []
+    for row in rows_of(results):
+        fields = [_at(row, path) for path in _CELL.values()]
+        lines.append([results.run_id, *fields, *map(row.result.figure, further)])
+    return _csv(["run_id", *_CELL, *(metric.name for metric in further)], lines)
 
 
 def render_profiles(results: Results) -> str:
@@ -42,10 +50,10 @@ def render_profiles(results: Results) -> str:
         [
             results.run_id,
             *(_at(row, path) for path in _IDENTITY.values()),
-            *(getattr(found, name) for name in _OPERATOR),
+            *(getattr(operator, name) for name in _OPERATOR),
         ]
         for row in rows_of(results)
-        for found in row.result.profile
+        for operator in row.result.profile
     )
     return _csv(["run_id", *_IDENTITY, "node", *_OPERATOR[1:]], rows)
 

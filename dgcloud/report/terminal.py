@@ -1,5 +1,6 @@
 """Results and verdicts for a terminal. Colour only repeats what the words say."""
 
+import io
 from collections.abc import Sequence
 
 from rich.cells import cell_len
@@ -7,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
 from dgcloud.report import wording
 from dgcloud.report.columns import Column, columns_for
@@ -26,6 +28,8 @@ GAP = 2
 # Longer names are folded before any figure is given up for them.
 NAME_COLUMNS = 32
 OPERATORS_SHOWN = 5
+# A pipe has no width, and a CI log is better scrolled than wrapped.
+PIPE_COLUMNS = 160
 
 
 def say(console: Console, text: str, style: str = "") -> None:
@@ -41,7 +45,7 @@ def new_table(*names: str, figures: Sequence[str] = ()) -> Table:
     return table
 
 
-def draw_results(console: Console, results: Results) -> None:
+def draw_results(console: Console, results: Results, *, stored: bool) -> None:
     rows = rows_of(results)
     _draw_cells(console, rows)
     for row in rows:
@@ -50,9 +54,17 @@ def draw_results(console: Console, results: Results) -> None:
     if any(row.result.conditions.farm == "host" for row in rows):
         say(console, wording.HOST_CAVEAT, "dim")
     if results.run_id:
-        say(console, f"Stored as run {results.run_id}.", "dim")
+        say(console, f"Stored as run {results.run_id}." if stored else f"Run {results.run_id}.", "dim")
     outcome, title = wording.headline(results)
     say(console, f"{title}: {wording.summary(results)}", STYLES[outcome])
+
+
+def render(results: Results, *, stored: bool) -> str:
+    """As it would be drawn for a pipe."""
+    text = io.StringIO()
+    console = Console(file=text, markup=False, highlight=False, emoji=False, color_system=None, width=PIPE_COLUMNS)
+    draw_results(console, results, stored=stored)
+    return text.getvalue()
 
 
 def draw_verdict(console: Console, verdict: Verdict) -> None:
@@ -104,7 +116,7 @@ def _draw_extras(console: Console, row: Row) -> None:
             ("saving to it", times.save_to_cache_ms),
             ("from it", times.from_cache_ms),
         )
-        told = ", ".join(f"{wording.figure(took_ms)} ms {how}" for how, took_ms in steps if took_ms is not None)
+        told = ", ".join(f"{figure(took_ms)} ms {how}" for how, took_ms in steps if took_ms is not None)
         say(console, f"Compiling {result.label}: {told}\n")
     if result.profile:
         say(console, f"Slowest operators of {result.label}", "bold")
@@ -112,7 +124,7 @@ def _draw_extras(console: Console, row: Row) -> None:
         for operator in sorted(result.profile, key=lambda found: -found.mean_ms)[:OPERATORS_SHOWN]:
             share = "" if operator.percent is None else f"{operator.percent:.1f}%"
             names = (printable(operator.name), printable(operator.op_type or ""))
-            table.add_row(*names, wording.figure(operator.mean_ms), share)
+            table.add_row(*names, figure(operator.mean_ms), share)
         console.print(table)
         console.print()
 

@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from dgcloud.gate import wording
+from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
-from dgcloud.report.wording import figure
+from dgcloud.report.wording import megabytes, step
 from dgcloud.schema.pin import Acceptance, Pin
-from dgcloud.schema.samples import CellKey
-from dgcloud.schema.trends import History, Trend, TrendPoint
+from dgcloud.schema.trends import History, TrendPoint
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _ASCII_BLOCKS = "_.-~=+*#"
@@ -35,11 +35,13 @@ def draw_history(console: Console, history: History) -> None:
             points = trend.points[-most_points:]
             first_ms, latest_ms = points[0].median_ms, points[-1].median_ms
             change = f"{100 * (latest_ms / first_ms - 1):+z.1f}%" if len(points) > 1 else "-"
-            table.add_row(printable(_cell(trend).case), sparkline(points, blocks), figure(latest_ms), change)
+            table.add_row(printable(trend.case), sparkline(points, blocks), figure(latest_ms), change)
         table.columns[1].no_wrap = True
         console.print(table, "")
 
-    steps = [_step(trend, point) for trend in history.trends for point in trend.points if point.step_percent]
+    steps = [
+        f"  {trend.label}: {step(point)}" for trend in history.trends for point in trend.points if point.step_percent
+    ]
     if steps:
         console.print(f"Steps ({_STEP_MARK} above):", style="bold")
         console.print(printable("\n".join(steps)), end="\n\n", soft_wrap=True)
@@ -70,11 +72,11 @@ def draw_pin(console: Console, pin: Pin) -> None:
         table = _table("case", "device", "runs", "latency", "peak memory", "back end", words=(0, 1, 5))
         for pinned in acceptance.cells:
             table.add_row(
-                printable(pinned.cell.case),
+                printable(pinned.case),
                 printable(pinned.device or "-"),
                 str(len(pinned.runs_ms)),
                 f"{pinned.statistic} {figure(median(pinned.runs_ms))} ms" if pinned.runs_ms else "-",
-                "-" if pinned.memory_bytes is None else wording.megabytes(pinned.memory_bytes),
+                "-" if pinned.memory_bytes is None else f"{megabytes(pinned.memory_bytes)} MB",
                 printable(pinned.backend or "-"),
             )
         console.print(table)
@@ -86,16 +88,6 @@ def _table(*headers: str, words: Sequence[int]) -> Table:
     for index, header in enumerate(headers):
         table.add_column(header, justify="left" if index in words else "right", overflow="fold")
     return table
-
-
-def _cell(trend: Trend) -> CellKey:
-    return CellKey(trend.model, trend.scenario, trend.device, trend.metric)
-
-
-def _step(trend: Trend, point: TrendPoint) -> str:
-    commit = f", commit {point.git_commit[:8]}" if point.git_commit else ""
-    changed = "; ".join(point.changed) or "no recorded condition changed"
-    return f"  {_cell(trend).label}: {point.step_percent:+.1f}% from run {point.run_id}{commit} ({changed})"
 
 
 def _provenance(acceptance: Acceptance) -> str:

@@ -1,18 +1,29 @@
 """Figures and findings in words, so that every report says the same."""
 
-import math
 import re
 
-from dgcloud.gate.wording import count
+from dgcloud.errors import ExitCode
+from dgcloud.gate.wording import count, figure, some
 from dgcloud.logs.figures import percentile
+from dgcloud.schema.exit_codes import exit_code
+from dgcloud.schema.metrics import BYTES_PER_MB
 from dgcloud.schema.results import Conditions, Result, Results
+from dgcloud.schema.trends import TrendPoint
 from dgcloud.schema.verdict import Change, Outcome
+from dgcloud.schema.work import TensorType
 
 HEADLINES: dict[Outcome, str] = {
     "pass": "Gate passed",
     "inconclusive": "Gate inconclusive",
     "incomplete": "Gate incomplete",
     "regression": "Gate failed",
+}
+_OUTCOMES: dict[ExitCode, Outcome] = {
+    ExitCode.OK: "pass",
+    ExitCode.GATE_FAILED: "regression",
+    ExitCode.INCONCLUSIVE: "inconclusive",
+    ExitCode.INCOMPLETE: "incomplete",
+    ExitCode.INFRASTRUCTURE: "incomplete",
 }
 FLAGS = {
     "throttled": "the device was thermally throttled",
@@ -26,16 +37,12 @@ FLAGS = {
 HOST_CAVEAT = "Figures for host are this computer's, not a phone's."
 
 
-def figure(value: float | None) -> str:
-    """Three significant digits, without an exponent."""
-    if value is None or not math.isfinite(value):
-        return ""
-    decimals = min(9, max(0, 2 - math.floor(math.log10(abs(value))))) if value else 0
-    return f"{value:,.{decimals}f}"
-
-
 def megabytes(size_bytes: int | None) -> str:
-    return "" if size_bytes is None else f"{size_bytes / 1e6:,.1f}"
+    return "" if size_bytes is None else f"{size_bytes / BYTES_PER_MB:,.1f}"
+
+
+def with_unit(value: float | None, unit: str) -> str:
+    return figure(value) and f"{figure(value)} {unit}"
 
 
 def spread(result: Result) -> str:
@@ -46,38 +53,71 @@ def spread(result: Result) -> str:
     return f"±{50 * (percentile(ordered, 75) - percentile(ordered, 25)) / median:.1f}%"
 
 
-def change(found: Change | None) -> str:
-    if found is None:
+def change(estimate: Change | None) -> str:
+    if estimate is None:
         return ""
-    if found.low_percent is None or found.high_percent is None:
-        return f"{found.percent:+z.1f}%"
-    return f"{found.percent:+z.1f}% ({found.low_percent:+z.1f} to {found.high_percent:+z.1f})"
+    if estimate.unchanged:
+        return "unchanged"
+    if estimate.low_percent is None or estimate.high_percent is None:
+        return f"{estimate.percent:+z.1f}%"
+    return f"{estimate.percent:+z.1f}% ({estimate.low_percent:+z.1f} to {estimate.high_percent:+z.1f})"
+
+
+def judged_medians(estimate: Change | None) -> str:
+    """Interleaved or pooled, they may well differ from the median of the cell's own first loop."""
+    if estimate is None or estimate.unchanged or estimate.baseline_ms is None:
+        return ""
+    return f"{figure(estimate.baseline_ms)} to {figure(estimate.candidate_ms)}"
+
+
+def tensors(types: dict[str, TensorType]) -> str:
+    return some([f"{name} {tensor}" for name, tensor in types.items()])
+
+
+def step(point: TrendPoint) -> str:
+    """Such as `+98.0% from run ID, in commits 1a2b3c4d..5e6f7a8b (model file 9f8e7d6c -> 0a1b2c3d)`."""
+    text = f"{point.step_percent:+.1f}% from run {point.run_id}"
+    commit, previous = point.git_commit, point.previous_commit
+    if commit and previous and commit != previous:
+        text += f", somewhere in commits {previous[:8]}..{commit[:8]}"
+    elif commit and previous:
+        text += f", with no commit since the run before, at {commit[:8]}"
+    elif commit:
+        text += f", at or before commit {commit[:8]}"
+    text += f" ({'; '.join(point.changed) or 'no recorded condition changed'})"
+    return text if point.step_confirmed else f"{text}; not confirmed yet"
 
 
 def accuracy(result: Result) -> str:
-    found = result.accuracy
-    if found is None or (found.passed and not found.reference and not found.metrics):
+    checked = result.accuracy
+    if checked and checked.passed and checked.varies is False:
+        return "constant"
+    if checked is None or (checked.passed and not checked.reference and not checked.metrics):
         return ""
-    if not found.passed:
-        return "WRONG" if found.enforced else "differs" if found.reference else "NaN"
-    top_1 = found.metrics.get("top_1")
-    return f"top-1 {top_1:.1%}" if top_1 is not None else f"as {found.reference}" if found.reference else "ok"
+    if not checked.passed:
+        if checked.enforced:
+            return "WRONG"
+        return "differs" if checked.reference else "NaN"
+    top_1 = checked.metrics.get("top_1")
+    if top_1 is not None:
+        return f"top-1 {top_1:.1%}"
+    return f"as {checked.reference}" if checked.reference else "ok"
 
 
 def accuracy_problem(result: Result) -> str | None:
-    found = result.accuracy
-    if found is None or found.passed:
+    checked = result.accuracy
+    if checked is None or checked.passed:
         return None
     against = {"golden": "differs from the golden output", "host": "differs from the host's output", None: "is wrong"}
-    return f"the output {against[found.reference]}: {found.problem or 'outside the tolerance'}"
+    return f"the output {against[checked.reference]}: {checked.problem or 'outside the tolerance'}"
 
 
 def backend(result: Result) -> str:
-    found = result.backend
-    if found is None:
+    stated = result.backend
+    if stated is None:
         return ""
-    nodes = f"{found.delegated_nodes}/{found.total_nodes}" if found.delegated_nodes and found.total_nodes else None
-    return " ".join(filter(None, (found.observed, found.detail, nodes)))
+    nodes = f"{stated.delegated_nodes}/{stated.total_nodes}" if stated.delegated_nodes and stated.total_nodes else None
+    return " ".join(filter(None, (stated.observed, stated.detail, nodes)))
 
 
 def device(conditions: Conditions) -> str:
@@ -101,13 +141,12 @@ def tally(results: Results) -> str:
 
 
 def headline(results: Results) -> tuple[Outcome, str]:
-    """The worst that is known, in two or three words."""
-    outcome = results.gate.outcome if results.gate else None
-    if outcome != "regression" and any(result.wrong for result in results.results):
-        return "regression", "Wrong output"
-    if outcome in (None, "pass") and not results.complete:
-        return "incomplete", "Incomplete"
-    return (outcome, HEADLINES[outcome]) if outcome else ("pass", "Complete")
+    """The run's exit code, in two or three words."""
+    code = exit_code(results)
+    outcome = _OUTCOMES[code]
+    if results.gate and results.gate.outcome == outcome:
+        return outcome, HEADLINES[outcome]
+    return outcome, {"pass": "Complete", "regression": "Wrong output"}.get(outcome, "Incomplete")
 
 
 def in_brief(summary: str) -> str:

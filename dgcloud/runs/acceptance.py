@@ -9,12 +9,13 @@ from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate import wording
-from dgcloud.gate.evidence import MIN_RUNS
+from dgcloud.gate.reference import MIN_RUNS
+from dgcloud.gate.summary import summarise
 from dgcloud.progress import Progress
 from dgcloud.runs.gating import expand_names, load_run_or_file
 from dgcloud.schema.pin import Pin, Signature
-from dgcloud.schema.samples import CellKey, RunSummary, summarise
-from dgcloud.store.history import SEARCHED_RUNS, Summaries, is_same_run, oldest_first
+from dgcloud.schema.samples import RunSummary, differences
+from dgcloud.store.history import SEARCHED_RUNS, Summaries, oldest_first
 from dgcloud.store.pin import accept, read_pin, write_pin
 from dgcloud.store.runs import Store
 
@@ -25,7 +26,7 @@ def accept_runs(store: Store, names: Sequence[str], signature: Signature, progre
     runs: list[RunSummary] = []
     for name in expand_names(names):
         run = _fit_run(store, name)
-        if not any(is_same_run(run, other) for other in runs):
+        if not any(run.is_copy_of(other) for other in runs):
             runs.append(run)
     runs = oldest_first(runs)
     pin = accept(before, runs, signature)
@@ -37,19 +38,19 @@ def accept_runs(store: Store, names: Sequence[str], signature: Signature, progre
 def latest_runs(store: Store, wanted: int) -> list[str]:
     """The latest run, and those before it of the same model files and runtimes on the same device set."""
     latest = summarise(store.load(None), store.find(None))
-    names = [latest.name]
-    earlier = Summaries(store).newest_first(store.run_ids()[-(wanted + SEARCHED_RUNS) : -1])
-    while len(names) < wanted and (run := next(earlier, None)):
-        measured = all(sample.status in ("ok", "unsupported") for sample in run.samples)
-        if measured and run.device_set == latest.device_set and _subjects(run) == _subjects(latest):
-            names.append(run.name)
-    if len(names) < wanted:
+    run_ids = [run_id for run_id in store.run_ids() if run_id < latest.name]
+    earlier = Summaries(store).newest_first(run_ids[-(wanted + SEARCHED_RUNS) :], latest.git_commit)
+    chosen = [latest]
+    while len(chosen) < wanted and (run := next(earlier, None)):
+        if _repeats(run, latest) and not any(map(run.is_copy_of, chosen)):
+            chosen.append(run)
+    if len(chosen) < wanted:
         raise UsageError(
-            f"--last {wanted} found only {wording.count(len(names), 'complete run')} with the latest run's "
-            "device set, model files and runtime versions.",
+            f"--last {wanted} found only {wording.count(len(chosen), 'complete run')} with the latest run's "
+            "device set, model files, inputs, scenarios and runtime versions.",
             "Submit more runs, accept fewer, or name the runs to accept.",
         )
-    return [str(store.folder(name)) for name in reversed(names)]
+    return [str(store.folder(run.name)) for run in reversed(chosen)]
 
 
 def author(project: Path) -> str | None:
@@ -67,8 +68,19 @@ def author(project: Path) -> str | None:
     return None
 
 
-def _subjects(run: RunSummary) -> dict[CellKey, dict[str, str]]:
-    return {sample.cell: sample.subject for sample in run.samples}
+def _repeats(run: RunSummary, latest: RunSummary) -> bool:
+    """Whether it is a sound and complete run of the same work with the same model files and libraries."""
+    if run.device_set != latest.device_set or run.keys != latest.keys:
+        return False
+    return all(
+        sample.status in ("ok", "unsupported")
+        and not sample.wrong
+        and any(
+            other.key == sample.key and other.has_subject_of(sample) and not other.work_changes_since(sample)
+            for other in latest.samples
+        )
+        for sample in run.samples
+    )
 
 
 def _fit_run(store: Store, name: str) -> RunSummary:
@@ -92,12 +104,12 @@ def _fit_run(store: Store, name: str) -> RunSummary:
 
 def _advise(pin: Pin, runs: Sequence[RunSummary], progress: Progress) -> None:
     samples = [sample for run in runs for sample in run.samples if sample.status == "ok"]
-    cells = {sample.cell for sample in samples}
-    pinned = [one for acceptance in pin.acceptances for one in acceptance.cells if one.cell in cells]
-    if unsteady := [one.cell.label for one in pinned if not one.runs_ms]:
+    cells = {sample.key for sample in samples}
+    pinned = [one for acceptance in pin.acceptances for one in acceptance.cells if one.key in cells]
+    if unsteady := [one.label for one in pinned if not one.runs_ms]:
         progress.warning(f"No latency is pinned for {wording.some(unsteady)}: every run was throttled or drifting.")
-    subjects = {one.cell: one.subject for one in pinned}
-    if mixed := sorted({sample.cell.label for sample in samples if sample.subject != subjects[sample.cell]}):
+    subjects = {one.key: one.subject for one in pinned}
+    if mixed := sorted({sample.label for sample in samples if differences(sample.subject, subjects[sample.key])}):
         progress.warning(f"These runs measured different model files or runtime versions: {wording.some(mixed)}.")
     if any(0 < len(one.runs_ms) < MIN_RUNS for one in pinned):
         progress.notice(

@@ -91,7 +91,7 @@ def finish(run: Run, driver: Driver) -> Results:
 
 def _follow_and_judge(run: Run, driver: Driver) -> Results:
     driver.follow()
-    results = assemble(run.journal, driver.reader, driver.stalled)
+    results = assemble(run, driver.reader, driver.stalled)
     run.store.save(results)  # Before the verdict, so that nothing in the gate can lose them.
     if run.journal.gate:
         from dgcloud.runs.gating import gate_run
@@ -134,6 +134,6 @@ def cancelling_on_signal(run: Run, farms: Farms, services: Services) -> Iterator
             services.progress.warning(f"{failure.cause} Try `dgcloud cancel {run_id}`.")
         with contextlib.suppress(DgcloudError, OSError):
             if any(job.executions for job in run.journal.jobs):
-                run.store.save(assemble(run.journal, JobLogReader(run), {}))
+                run.store.save(assemble(run, JobLogReader(run), {}))
         services.progress.notice(f"Run {run_id} is cancelled. `dgcloud resume {run_id}` collects what had finished.")
         raise

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.base import Document
-from dgcloud.schema.plan import Case, Workload
+from dgcloud.schema.plan import Case, Side
 from dgcloud.schema.settings import Budget
 
 # Assumed, not measured on phones. A model's `expected_ms` replaces the first two.
@@ -18,9 +18,10 @@ LIMIT_FACTOR = 6.0
 PAIRED_MODELS, SLOTS_PER_BLOCK = 2, 4
 
 
-def plan_case(case: Case, workload: Workload, host_ms: float | None) -> PlannedCase:
+def plan_case(case: Case, sides: list[Side], host_ms: float | None) -> PlannedCase:
+    workload = sides[-1].workload
     known_ms = workload.expected_ms or (host_ms and host_ms * PHONE_SLOWDOWN)
-    estimate_secs = _case_secs(case, workload, (known_ms or UNKNOWN_INFERENCE_MS) / 1000)
+    estimate_secs = _case_secs(case, sides, (known_ms or UNKNOWN_INFERENCE_MS) / 1000)
     timing = case.timing
     longest_secs = timing.max_secs * (3 if case.pairing else 2) + estimate_secs
     working_secs = min(longest_secs, estimate_secs * LIMIT_FACTOR) if known_ms else longest_secs
@@ -34,18 +35,20 @@ def plan_case(case: Case, workload: Workload, host_ms: float | None) -> PlannedC
     )
 
 
-def _case_secs(case: Case, workload: Workload, inference_secs: float) -> float:
-    timing = case.timing
+def _case_secs(case: Case, sides: list[Side], inference_secs: float) -> float:
+    timing, workload = case.timing, sides[-1].workload
 
     def loop_secs(runs: int, min_secs: float) -> float:
         wanted_secs = max(min_secs, runs * (inference_secs + timing.run_delay_secs))
         return min(wanted_secs, timing.max_secs + inference_secs)
 
-    load_secs = 0.05 + workload.file.size_bytes / LOAD_BYTES_PER_SEC
-    loads = timing.load_runs + 3 * timing.compile_runs + (len(workload.sequences) if workload.stateful else 1)
-    secs = CASE_OVERHEAD_SECS + loads * load_secs + sum(map(len, workload.sequences)) * inference_secs
+    load_secs = 0.05 + max(side.workload.file.size_bytes for side in sides) / LOAD_BYTES_PER_SEC
+    pass_loads = len(workload.sequences) if workload.stateful else 1
+    pass_secs = pass_loads * load_secs + len(workload.steps()) * inference_secs
+    secs = CASE_OVERHEAD_SECS + (timing.load_runs + 3 * timing.compile_runs) * load_secs + pass_secs
     secs += loop_secs(timing.warmup_runs, timing.warmup_min_secs) + loop_secs(timing.num_runs, timing.min_secs)
     if pairing := case.pairing:
+        secs += PAIRED_MODELS * pass_secs  # Comparing the outputs.
         calls = PAIRED_MODELS * pairing.warmup_runs + SLOTS_PER_BLOCK * pairing.samples_per_slot
         block_secs = PAIRED_MODELS * load_secs + calls * inference_secs
         secs += min(len(pairing.orders) * block_secs, timing.max_secs + 2 * block_secs)

@@ -7,37 +7,52 @@ from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate.evidence import Evidence
+from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
-from dgcloud.schema.pin import Acceptance
+from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
-from dgcloud.schema.samples import RunSummary, summarise
+from dgcloud.schema.samples import RunSummary
 from dgcloud.schema.verdict import Verdict
-from dgcloud.store.history import EVERYTHING, Scope, Summaries, earlier_runs, is_same_run, oldest_first
+from dgcloud.store.checkpoint import ledger_before
+from dgcloud.store.history import EVERYTHING, Scope, Summaries, oldest_first
 from dgcloud.store.pin import read_pin
-from dgcloud.store.runs import JOURNAL_FILE, RESULTS_FILE, Store, parse_results
+from dgcloud.store.runs import JOURNAL_FILE, RESULTS_FILE, Store, read_results
+from dgcloud.suite.config.paths import natural_order
 
 
 def gate_run(
     results: Results, policy: GatePolicy, store: Store, *, baselines: Sequence[str] = (), scope: Scope = EVERYTHING
 ) -> Verdict:
     """Judges `results` by its own pairs, the pinned baseline, and either `baselines` or the stored runs before it."""
-    pin = read_pin(store)
-    whole = summarise(results, results.run_id or "")
-    notes: list[str] = []
-    named = _named_runs(store, baselines, results, notes) if baselines else None
+    if scope.narrows and results.results:
+        scope.require_each(results.results)
     summaries = Summaries(store)
+    pin = _with_stored_work(read_pin(store), store)
+    notes: list[str] = []
+    named = None
+    if baselines:
+        named = Ledger(origin="named").add(_named_runs(store, baselines, results, notes), policy, pin.acceptances)
     # Imported results have no repeats in the store, which is all that it adds to named baselines.
-    stored = [] if baselines and results.run_id is None else earlier_runs(summaries, whole)
-    if scope.narrows:
-        results = _narrowed(results, scope)
-    evidence = Evidence(
-        named=None if named is None else [scope.of(run) for run in named],
-        stored=[scope.of(run) for run in stored],
-        acceptances=[_narrowed_acceptance(acceptance, scope) for acceptance in pin.acceptances],
-        notes=[*notes, *summaries.skipped],
-    )
-    return judge(results, policy, evidence)
+    if baselines and results.run_id is None:
+        stored = Ledger()
+    else:
+        stored = ledger_before(summarise(results, results.run_id or ""), summaries, policy, pin, notes)
+    evidence = Evidence(named, stored, pin.acceptances, scope.has, notes=[*notes, *dict.fromkeys(summaries.skipped)])
+    return judge(results.model_copy(update={"results": list(filter(scope.has, results.results))}), policy, evidence)
+
+
+def _with_stored_work(pin: Pin, store: Store) -> Pin:
+    """A pin of an earlier release states no work, but the runs that it was made from may still be stored."""
+    for acceptance in pin.acceptances:
+        if all(pinned.work for pinned in acceptance.cells):
+            continue
+        runs = Summaries(store).read(run_id for run_id in acceptance.runs if run_id in store.run_ids())
+        works = {sample.key: sample.work for run in runs for sample in run.samples if sample.work}
+        for pinned in acceptance.cells:
+            pinned.work = pinned.work or works.get(pinned.key)
+    return pin
 
 
 def load_run_or_file(store: Store, run_or_file: str | None) -> Results:
@@ -52,11 +67,11 @@ def load_run_or_file(store: Store, run_or_file: str | None) -> Results:
             raise UsageError(f"There is no file or folder {run_or_file}.", "Give a run's id, or a path to results.")
         return store.load(run_or_file)
     if (path / RESULTS_FILE).is_file():
-        return parse_results((path / RESULTS_FILE).read_bytes(), str(path / RESULTS_FILE))
+        return read_results(path / RESULTS_FILE, str(path / RESULTS_FILE))
     if (path / JOURNAL_FILE).is_file():
         raise IncompleteError(f"Run {path.name} has no results yet.", f"Finish it with `dgcloud resume {path.name}`.")
     if path.name == RESULTS_FILE and path.is_file() and (path.parent / JOURNAL_FILE).exists():
-        return parse_results(path.read_bytes(), str(path))
+        return read_results(path, str(path))
 
     from dgcloud.logs.extract import extract
 
@@ -73,7 +88,7 @@ def expand_names(names: Sequence[str]) -> list[str]:
             matches = []
         else:
             matches = [str(path.parent) for path in Path(name).glob(f"*/{RESULTS_FILE}")]
-        expanded += sorted(matches) or [name]
+        expanded += sorted(matches, key=lambda match: natural_order(Path(match))) or [name]
     return expanded
 
 
@@ -92,9 +107,9 @@ def _named_runs(store: Store, names: Sequence[str], candidate: Results, notes: l
         run = summarise(results, name)
         if not run.samples:
             notes.append(f"Left out of the baseline: {name} holds no results.")
-        elif is_same_run(run, itself):
+        elif run.is_copy_of(itself):
             notes.append(f"Left out of the baseline: {name} is the run being judged.")
-        elif twin := next((other for other in runs if is_same_run(run, other)), None):
+        elif twin := next((other for other in runs if run.is_copy_of(other)), None):
             notes.append(f"Left out of the baseline: {name} is the same run as {twin.name}.")
         else:
             runs.append(run)
@@ -107,18 +122,3 @@ def _read_from_same_file(result: Result, candidate: Results) -> bool:
         own.source and own.latency_ms == result.latency_ms and Path(own.source).name == Path(result.source).name
         for own in candidate.results
     )
-
-
-def _narrowed(results: Results, scope: Scope) -> Results:
-    kept = [result for result in results.results if scope.has(result.model, result.scenario, result.device)]
-    if results.results and not kept:
-        raise UsageError(
-            "No cell of this run matches --filter, --scenario and --device.",
-            f"Its first cell is {results.results[0].label}.",
-        )
-    return results.model_copy(update={"results": kept})
-
-
-def _narrowed_acceptance(acceptance: Acceptance, scope: Scope) -> Acceptance:
-    cells = [pinned for pinned in acceptance.cells if scope.has(pinned.model, pinned.scenario, pinned.device)]
-    return acceptance.model_copy(update={"cells": cells})

@@ -8,7 +8,7 @@ from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import Selection
+from dgcloud.schema.results import BaselineMatch, Selection
 from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmName, FarmSettings, RuntimeSettings
 from dgcloud.schema.stored import parse_stored
 
@@ -27,10 +27,12 @@ class PlannedCase(Document):
     estimate_secs: float
     limit_secs: float
     """Its share of a job's time-out."""
+    baseline: BaselineMatch | None = None
 
 
 class PlanEntry(Document):
     plan_hash: str
+    library: str | None = None
     cases: list[PlannedCase]
 
 

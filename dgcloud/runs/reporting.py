@@ -1,23 +1,29 @@
 """A stored run, or any file of results, rendered in a report's format."""
 
-from typing import Literal
+from typing import Literal, get_args
 
-from dgcloud.errors import IncompleteError
+from dgcloud.errors import IncompleteError, UsageError, did_you_mean
 from dgcloud.report import junit, markdown, spreadsheet
 from dgcloud.schema.results import Results
 from dgcloud.store.runs import Store
 
-ReportFormat = Literal["html", "markdown", "junit", "csv", "profile-csv", "json"]
+ReportFormat = Literal["text", "html", "markdown", "junit", "csv", "profile-csv", "json"]
 
 
 def render(results: Results, form: ReportFormat, store: Store) -> str:
     """The store gives the HTML report its trends."""
+    if form not in get_args(ReportFormat):
+        raise UsageError(f"There is no report format '{form}'.", did_you_mean(str(form), get_args(ReportFormat)))
+    stored = store.has(results.run_id)
     match form:
+        case "text":
+            from dgcloud.report import terminal
+
+            return terminal.render(results, stored=stored)
         case "html":
             from dgcloud.report import html
             from dgcloud.store.history import trends
 
-            stored = results.run_id in store.run_ids()
             return html.render(results, trends(store, until=results.run_id).trends if stored else ())
         case "markdown":
             return markdown.render(results)

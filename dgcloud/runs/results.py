@@ -1,26 +1,37 @@
-"""Sets the evidence against the plan: one result for every planned cell, measured or not."""
+"""Sets what the logs hold against the plan: one result for every planned cell, measured or not."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dgcloud.logs.agreement import agreement_of
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, PlannedCase, Target
+from dgcloud.runs.run import Run
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
 from dgcloud.schema.exit_codes import INFRASTRUCTURE
 from dgcloud.schema.results import Attempt, Conditions, Problem, Result, Results
+from dgcloud.store.runs import add_planned_work, pending_verdict
 
 
 @dataclass(frozen=True)
 class _Attempt:
     job: JobEntry
     result: Result
-    evidence: JobLog | None = None
+    log: JobLog | None = None
+
+    @property
+    def confirming(self) -> bool:
+        return self.job.purpose == "confirm"
 
 
-def assemble(journal: Journal, reader: JobLogReader, stalled: Mapping[int, str]) -> Results:
+def assemble(run: Run, reader: JobLogReader, stalled: Mapping[int, str]) -> Results:
     """`stalled` says, by job number, why this process could not take a job further."""
-    return _Assembly(journal, reader, stalled).results()
+    results = _Assembly(run.journal, reader, stalled).results()
+    add_planned_work(results, run.folder)
+    if run.journal.gate:
+        results.gate = pending_verdict(results)
+    return results
 
 
 class _Assembly:
@@ -81,29 +92,31 @@ class _Assembly:
         for runtime, plan in self._journal.plans.items():
             for number, case in enumerate(plan.cases):
                 attempts = [
-                    found
-                    for job, evidence in jobs
+                    attempt
+                    for job, logs in jobs
                     if job.runtime == runtime and number in job.cases
-                    for found in self._attempts(job, evidence, number, _missing(case, runtime, device), device)
+                    for attempt in self._attempts(job, logs, number, _missing(case, runtime, device), device)
                 ]
-                by_name[case.model, case.scenario] = self._choose(attempts)
-        for job, evidence in jobs:
-            self._disclose(job, evidence, device)
+                result = by_name[case.model, case.scenario] = self._choose(attempts)
+                result.baseline = case.baseline
+                result.conditions = result.conditions.model_copy(update={"library": plan.library})
+        for job, logs in jobs:
+            self._disclose(job, logs, device)
         for result in by_name.values():
             result.conditions = result.conditions.model_copy(update={"farm": target.farm})
         return [by_name[name] for name in self._journal.order]
 
     def _attempts(
-        self, job: JobEntry, evidence: Sequence[JobLog], case: int, missing: Result, device: Device
+        self, job: JobEntry, logs: Sequence[JobLog], case: int, missing: Result, device: Device
     ) -> Iterator[_Attempt]:
-        for found in evidence:
-            if found.has(case):
-                yield from (_Attempt(job, attempt[case], found) for attempt in found.attempts if case in attempt)
+        for log in logs:
+            if log.has(case):
+                yield from (_Attempt(job, attempt[case], log) for attempt in log.attempts if case in attempt)
             else:
-                changes = {"error": self._errors.get(job.number) or found.flaw}
-                changes["device"] = found.execution.alias or device.id
-                yield _Attempt(job, missing.model_copy(update=changes), found)
-        if not evidence:
+                changes = {"error": self._errors.get(job.number) or log.flaw}
+                changes["device"] = log.execution.alias or device.id
+                yield _Attempt(job, missing.model_copy(update=changes), log)
+        if not logs:
             rejection = job.rejected.get(device.id)
             reason = f"the farm rejected this device: {rejection}" if rejection else self._errors.get(job.number)
             fallback = "the farm gave no log for this device" if job.farm_job_id else "the job was never started"
@@ -111,30 +124,31 @@ class _Assembly:
 
     def _choose(self, attempts: Sequence[_Attempt]) -> Result:
         """The last attempt that got as far as the case. Confirming jobs add only their comparisons."""
-        first_round = [found for found in attempts if found.job.purpose != "confirm"]
-        chosen = next((found for found in reversed(first_round) if found.result.status != "missing"), first_round[-1])
-        confirming = {
-            f.job.number: f.result for f in attempts if f.job.purpose == "confirm" and f.result.status == "ok"
-        }
+        first_round = [attempt for attempt in attempts if not attempt.confirming]
+        reached = [attempt for attempt in first_round if attempt.result.status != "missing"]
+        chosen = (reached or first_round)[-1]
+        confirmed = [attempt for attempt in attempts if attempt.confirming and attempt.result.status == "ok"]
+        by_job = {attempt.job.number: attempt.result for attempt in confirmed}
         result = chosen.result.model_copy()
-        result.pairs = [pairs for measured in (result, *confirming.values()) for pairs in measured.pairs]
+        result.pairs = [pairs for measured in (result, *by_job.values()) for pairs in measured.pairs]
+        result.agreement = agreement_of(result.pairs)
         # A wrong output is wrong, whichever attempt gave it.
-        checked = (found.result.accuracy for found in attempts)
-        result.accuracy = next((found for found in checked if found and not found.passed), result.accuracy)
-        result.attempts = [_listed(found) for found in attempts]
-        source = chosen.evidence
+        checked = [attempt.result.accuracy for attempt in attempts if attempt.result.accuracy]
+        result.accuracy = next((accuracy for accuracy in checked if not accuracy.passed), result.accuracy)
+        result.attempts = [_listed(attempt) for attempt in attempts]
+        source = chosen.log
         # After an infrastructure error a broken log is expected, and its whole records still stand.
         if source and source.flaw and source.execution.outcome != "infrastructure":
             self._whole = False
         return result
 
-    def _disclose(self, job: JobEntry, evidence: Sequence[JobLog], device: Device) -> None:
-        for found in evidence:
-            execution, name = found.execution, found.execution.alias or device.id
-            if found.flaw:
+    def _disclose(self, job: JobEntry, logs: Sequence[JobLog], device: Device) -> None:
+        for log in logs:
+            execution, name = log.execution, log.execution.alias or device.id
+            if log.flaw:
                 source = execution.files[0] if execution.files else None
-                self._problems += found.problems or [
-                    Problem(kind="incomplete_log", message=found.flaw, device=name, source=source)
+                self._problems += log.problems or [
+                    Problem(kind="incomplete_log", message=log.flaw, device=name, source=source)
                 ]
             elif execution.outcome not in ("passed", "unknown"):
                 self._warnings.append(
@@ -148,12 +162,12 @@ def _missing(case: PlannedCase, runtime: Runtime, device: Device) -> Result:
     return Result(model=case.model, scenario=case.scenario, device=device.id, status="missing", conditions=conditions)
 
 
-def _listed(found: _Attempt) -> Attempt:
-    latency = found.result.latency_ms
+def _listed(attempt: _Attempt) -> Attempt:
+    latency = attempt.result.latency_ms
     return Attempt(
-        job=found.job.name,
-        status=found.result.status,
-        error=found.result.error,
+        job=attempt.job.name,
+        status=attempt.result.status,
+        error=attempt.result.error,
         median_ms=latency.median if latency else None,
-        farm_outcome=found.evidence.execution.outcome if found.evidence else None,
+        farm_outcome=attempt.log.execution.outcome if attempt.log else None,
     )

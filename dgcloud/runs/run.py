@@ -16,9 +16,7 @@ from dgcloud.farms.port import Job, Ticket
 from dgcloud.runs.journal import JobEntry, Journal, parse_journal
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, Store
-
-PLANS_FOLDER = "plans"
+from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, Store
 
 
 class Run:

@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -15,16 +14,19 @@ from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
 from dgcloud.runs.journal import Journal, PlanEntry, UnsupportedCase
 from dgcloud.runs.packaging import package
-from dgcloud.runs.run import PLANS_FOLDER, Run
+from dgcloud.runs.run import Run
 from dgcloud.runs.schedule import Scheduler
 from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.status import DryRun, RunStatus, job_summary
 from dgcloud.runs.targets import resolve_targets
+from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results, Selection
 from dgcloud.schema.settings import Budget, DeviceSet
+from dgcloud.store.ancestry import head_commit
 from dgcloud.store.pin import read_pin
-from dgcloud.store.runs import Store, new_run_id, timestamp
+from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id, timestamp
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
+from dgcloud.suite.planning import Planned
 from dgcloud.version import VERSION
 
 ABANDONED_DRAFT_SECS = 24 * 3600
@@ -66,6 +68,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
         except BaseException:
             run.discard()
             raise
+        store.mark_started(journal.run_id)
         driver.start_jobs()
         _check_started(run, driver, submission.detach)
         if submission.detach:
@@ -125,7 +128,7 @@ def _draw_up(
         run_id=new_run_id(now_secs),
         created_at=timestamp(now_secs),
         dgcloud_version=VERSION,
-        git_commit=_git_commit(request.cwd),
+        git_commit=head_commit(request.cwd),
         selection=Selection(
             device_set="+".join(sorted(sets)), narrowed=bool(request.models or request.filter or request.scenarios)
         ),
@@ -134,16 +137,7 @@ def _draw_up(
         runtimes=config.runtimes,
         budget=config.budget,
         deadlines=config.deadlines,
-        plans={
-            bundle.plan.runtime: PlanEntry(
-                plan_hash=bundle.plan_hash,
-                cases=[
-                    plan_case(case, bundle.plan.workload(case), planned.host_ms.get(case.model))
-                    for case in bundle.plan.cases
-                ],
-            )
-            for bundle in planned.bundles
-        },
+        plans={bundle.plan.runtime: _plan_entry(bundle, planned) for bundle in planned.bundles},
         unsupported=[UnsupportedCase.model_validate(case, from_attributes=True) for case in planned.unsupported],
         order=planned.order,
         targets=resolve_targets(sets, farms, progress, must_reach=must_reach),
@@ -156,6 +150,14 @@ def _draw_up(
             for gap in _budget_gaps(journal.budget, target.name, [device.usd_per_hour for device in target.devices]):
                 progress.warning(gap)
     return journal, scheduler
+
+
+def _plan_entry(bundle: Bundle, planned: Planned) -> PlanEntry:
+    plan = bundle.plan
+    cases = [plan_case(case, plan.sides(case), planned.host_ms.get(case.model)) for case in plan.cases]
+    for case in cases:
+        case.baseline = planned.matches.get((case.model, case.scenario))
+    return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
 
 
 def _budget_gaps(budget: Budget, set_name: str, prices: Sequence[float | None]) -> Iterator[str]:
@@ -199,11 +201,3 @@ def _draft_folder(store: Store, services: Services) -> Iterator[Path]:
         if is_new:
             with contextlib.suppress(OSError):
                 store.root.rmdir()
-
-
-def _git_commit(folder: Path) -> str | None:
-    try:
-        done = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return done.stdout.strip() if done.returncode == 0 else None

@@ -1,8 +1,8 @@
 """dgcloud-baseline.json: figures that someone accepted, kept in a small file under version control."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.samples import Figures, Sample, Statistic
@@ -12,8 +12,14 @@ PIN_FORMAT = 1
 
 class PinnedCell(Figures):
     statistic: Statistic = "median"
-    runs_ms: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = []
+    runs_ms: list[Annotated[float, Field(allow_inf_nan=False)]] = []
     """One figure a steady run."""
+
+    @model_validator(mode="after")
+    def _times_are_positive(self) -> Self:
+        if self.metric is None and any(ms <= 0 for ms in self.runs_ms):
+            raise ValueError("runs_ms must be greater than 0")
+        return self
 
     def samples(self) -> list[Sample]:
         """At least one, so that a cell with no steady run still holds memory, size and the back end."""
@@ -22,7 +28,7 @@ class PinnedCell(Figures):
 
     def holds(self, sample: Sample) -> bool:
         measured_ms = sample.latency_ms.get(self.statistic)
-        return measured_ms is not None and rounded(measured_ms) in self.runs_ms
+        return measured_ms is not None and rounded(measured_ms) in self.runs_ms and self.is_like(sample)
 
 
 class Signature(Document):
@@ -43,6 +49,13 @@ class Acceptance(Signature):
     cells: list[PinnedCell]
     unsupported: list[str] = []
     """The labels of cells that could not run, which is thereby accepted too."""
+
+    def supersedes(self, run_id: str | None, created_at: str | None) -> bool:
+        """Whether a run came before those accepted. Ids, which sort by time, order the runs of one second."""
+        if run_id in self.runs:
+            return False
+        start = (self.measured_from or self.accepted_at, min(self.runs, default=""))
+        return (created_at or "", run_id or "") < start
 
 
 class Pin(Document):

@@ -3,10 +3,13 @@
 Nothing in it varies from run to run, so the same suite gives the same APK.
 """
 
+import hashlib
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Document
+from dgcloud.schema.work import Setting, TensorType, Work
 
 DType = Literal[
     "float32", "float64", "float16", "bfloat16", "int8", "int16", "int32", "int64",
@@ -88,11 +91,15 @@ class Workload(Document):
     name: str
     file: ModelFile
     baseline: ModelFile | None = None
-    """Takes the same inputs, and is measured interleaved with `file`."""
+    """Short for a `Case.baseline` that differs from the candidate in nothing but this file."""
     method: str | None = None
     """A PyTorch or ExecuTorch method (default `forward`), or a TFLite signature (default: the main graph)."""
     sequences: list[list[Step]]
     """Accuracy runs every step once. Timing cycles through the steps of the first sequence."""
+    other_inputs: list[list[Tensor]] = []
+    """Seeded variations of the first step, tried after the last one until the outputs are seen to change."""
+    arguments: dict[str, str] = {}
+    """The values of the small inputs that the user wrote, such as a number of steps, which may steer the work."""
     stateful: bool = False
     """Load the model afresh before each sequence."""
     carry: dict[str, str] = {}
@@ -105,6 +112,20 @@ class Workload(Document):
     mmap: bool = False
     min_sdk: int = MIN_SDK
     expected_ms: float | None = None
+
+    def steps(self) -> list[Step]:
+        return [step for sequence in self.sequences for step in sequence]
+
+    def blobs(self) -> list[Blob]:
+        blobs: list[Blob] = []
+        for model in filter(None, (self.file, self.baseline)):
+            blobs += [model.blob, *model.companions.values()]
+        for step in self.steps():
+            blobs += [tensor.blob for tensor in step.inputs]
+            blobs += [expected.tensor.blob for expected in step.expected]
+        for inputs in self.other_inputs:
+            blobs += [tensor.blob for tensor in inputs]
+        return blobs
 
 
 class Scenario(Document):
@@ -119,6 +140,14 @@ class Scenario(Document):
     disable_nnapi_cpu: bool = True
     provider_options: dict[str, str] = {}
     """Passed to an ONNX Runtime provider as they are."""
+
+    def settings(self) -> dict[str, Setting]:
+        """Those that shape the work. `require_full_delegation` only judges it."""
+        settings = self.model_dump(exclude={"name", "require_full_delegation", "provider_options"})
+        if self.backend != "nnapi":
+            settings = {key: value for key, value in settings.items() if "nnapi" not in key}
+        options = ", ".join(f"{key}={value}" for key, value in sorted(self.provider_options.items()))
+        return settings | {"provider_options": options or None}
 
 
 class Timing(Document):
@@ -150,6 +179,19 @@ class Pairing(Document):
     warmup_runs: int = 3
 
 
+class Baseline(Document):
+    """A baseline side with settings and inputs of its own."""
+
+    workload: int
+    """Its place in `Plan.baselines`."""
+    shared_workload: int | None
+    """Likewise: the baseline's model with the candidate's samples. Null where it cannot take them."""
+    scenario: Scenario
+    run_delay_secs: float = 0.0
+    changes: list[str]
+    """What sets the candidate apart from it."""
+
+
 class Case(Document):
     index: int
     """Its place in `Plan.cases`."""
@@ -161,24 +203,75 @@ class Case(Document):
     """Profile operators, in a pass of its own."""
     loop: int = 1
     """The game loop, 1 to 64, that runs this case."""
+    baseline: Baseline | None = None
+    work: Work | None = None
+    """The candidate's, for the harness to report."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the things that a comparison interleaves."""
+
+    runtime: Runtime
+    library: str | None
+    workload: Workload
+    scenario: Scenario
+    run_delay_secs: float = 0.0
+    shared_workload: Workload | None = None
+    """Its model on the samples that all sides share, on which outputs are compared."""
+
+    def work(self) -> Work:
+        timed = self.workload.sequences[0]
+        inputs = {tensor.name: TensorType(dtype=tensor.dtype, shape=tensor.shape) for tensor in timed[0].inputs}
+        method = self.workload.method
+        settings: dict[str, Setting] = {
+            "method": None if method == "forward" else method,
+            **self.scenario.settings(),
+            "mmap": self.workload.mmap,
+            "run_delay": self.run_delay_secs,
+            "step_shapes": _step_shapes(timed),
+        }
+        for name, values in self.workload.arguments.items():
+            settings[f"inputs.{name}"] = values
+        return Work(inputs=inputs, settings=settings)
 
 
 class Plan(Document):
     format: Literal[1] = 1
     runtime: Runtime
+    library: str | None = None
+    """As `Conditions.library`."""
     workloads: list[Workload]
+    baselines: list[Workload] = []
     cases: list[Case]
 
     def workload(self, case: Case) -> Workload:
         return next(workload for workload in self.workloads if workload.name == case.model)
 
+    def sides(self, case: Case) -> list[Side]:
+        """The baseline, if the case has one, and then the candidate."""
+        workload = self.workload(case)
+        candidate = Side(self.runtime, self.library, workload, case.scenario, case.timing.run_delay_secs, workload)
+        if own := case.baseline:
+            shared = None if own.shared_workload is None else self.baselines[own.shared_workload]
+            baseline = Side(
+                self.runtime, self.library, self.baselines[own.workload], own.scenario, own.run_delay_secs, shared
+            )
+            return [baseline, candidate]
+        if case.pairing and workload.baseline:
+            other_file = workload.model_copy(update={"file": workload.baseline})
+            return [replace(candidate, workload=other_file, shared_workload=other_file), candidate]
+        return [candidate]
+
     def blobs(self) -> list[Blob]:
         """Each distinct blob, in a fixed order."""
-        found: list[Blob] = []
-        for workload in self.workloads:
-            for model in filter(None, (workload.file, workload.baseline)):
-                found += [model.blob, *model.companions.values()]
-            for step in (step for sequence in workload.sequences for step in sequence):
-                found += [tensor.blob for tensor in step.inputs]
-                found += [expected.tensor.blob for expected in step.expected]
-        return [blob for _, blob in sorted({blob.sha256: blob for blob in found}.items())]
+        by_hash = {blob.sha256: blob for workload in self.workloads + self.baselines for blob in workload.blobs()}
+        return [by_hash[sha256] for sha256 in sorted(by_hash)]
+
+
+def _step_shapes(steps: list[Step]) -> str | None:
+    """Stands for the shapes of all the timed steps, where those of the first do not."""
+    shapes = [repr([tensor.shape for tensor in step.inputs]) for step in steps]
+    if len(set(shapes)) == 1:
+        return None
+    return f"{len(steps)} steps ({hashlib.sha256(repr(shapes).encode()).hexdigest()[:8]})"

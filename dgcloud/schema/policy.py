@@ -1,31 +1,53 @@
 """What the gate enforces: the `[gate]` table of dgcloud.toml, which a model's own `gate` overrides key by key."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from dgcloud.schema.base import Document, Section
+from dgcloud.schema.metrics import METRICS, Metric
 
 
-class GateSettings(Section):
+def _budget(metric: Metric) -> tuple[object, object]:
+    bound = "most" if metric.better == "lower" else "least"
+    lowest = None if metric.span else 0
+    return float | None, Field(None, gt=lowest, description=f"The {bound} {metric.title} allowed, in {metric.unit}.")
+
+
+if TYPE_CHECKING:
+    _Budgets = Section
+else:
+    _Budgets = create_model(
+        "Budgets", __base__=Section, **{metric.budget: _budget(metric) for metric in METRICS if metric.budget}
+    )
+
+
+class GateSettings(_Budgets):
     tolerance_percent: float = Field(2, ge=0)
     """A slow-down that is never blamed."""
     limit_percent: float = Field(10, gt=0)
     """A slow-down that never passes."""
     history_limit_percent: float = Field(20, gt=0)
     """The limit where the comparison is with other runs, which are noisier than an interleaved baseline."""
-    max_median_ms: float | None = Field(None, gt=0)
-    max_p90_ms: float | None = Field(None, gt=0)
-    max_load_ms: float | None = Field(None, gt=0)
-    max_memory_mb: float | None = Field(None, gt=0)
-    max_size_mb: float | None = Field(None, gt=0)
     max_memory_growth_percent: float = Field(10, ge=0)
     memory_noise_mb: float = Field(5, ge=0)
     """Growth up to this is the allocator's doing, however large a share of a small model it is."""
     max_size_growth_percent: float | None = Field(None, ge=0)
     max_output_difference: float | None = Field(None, ge=0)
     """The largest absolute difference allowed between the candidate's outputs and the baseline's."""
+    min_snr_db: float | None = None
+    """The least signal-to-noise ratio, with the baseline's outputs as the signal."""
+    min_cosine: float | None = Field(None, ge=-1, le=1)
+    """The least cosine between the candidate's outputs and the baseline's."""
+    min_top1_agreement: float | None = Field(None, ge=0, le=1)
+    """The least share of samples for which both models choose the same class."""
+    allow_collapse: bool = False
+    """Pass a model whose outputs no longer depend on its inputs."""
     allow_unsupported: bool = False
+
+    def budgets(self) -> dict[Metric, float]:
+        bounds = {metric: getattr(self, metric.budget) for metric in METRICS if metric.budget}
+        return {metric: bound for metric, bound in bounds.items() if bound is not None}
 
     @model_validator(mode="after")
     def _tolerance_is_within_limits(self) -> Self:

@@ -1,19 +1,19 @@
 """A run cut down to what other runs are compared with: a few figures a cell, and the conditions behind them."""
 
-import math
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.results import Result, Results, Status
+from dgcloud.schema.cells import Cell, CellKey
+from dgcloud.schema.results import Agreement, Status
+from dgcloud.schema.work import Work, work_changes
 
 Statistic = Literal["median", "mean", "min"]
 STATISTICS: tuple[Statistic, ...] = ("median", "mean", "min")
 """In order of preference. Some tools print only a mean, or only a minimum."""
 
-UNSTEADY_FLAGS = ("throttled", "drift")
-
-_SETUP = {
+# Fields of `Conditions`, and what a sentence calls them.
+SETUP = {
     "farm": "farm",
     "harness": "harness",
     "harness_version": "harness version",
@@ -25,45 +25,51 @@ _SETUP = {
     "debuggable": "debuggable",
     "runtime": "runtime",
 }
-_SUBJECT = {"runtime_version": "runtime version", "model_sha256": "model file"}
-_LABELS = _SETUP | _SUBJECT | {"gpu_backend": "GPU back end"}
+SUBJECT = {"runtime_version": "runtime version", "library": "library", "model_sha256": "model file"}
+_TITLES = SETUP | SUBJECT | {"gpu_backend": "GPU back end"}
 
 
-class CellKey(NamedTuple):
-    model: str
-    scenario: str | None
-    device: str | None
-    metric: str | None
-
-    @property
-    def case(self) -> str:
-        return " / ".join(filter(None, (self.model, self.scenario, self.metric)))
-
-    @property
-    def label(self) -> str:
-        return f"{self.case} on {self.device}" if self.device else self.case
-
-
-class Figures(Document):
+class Figures(Cell):
     """What a stored run and the pinned baseline both say of a cell."""
 
-    model: str
-    scenario: str | None = None
-    device: str | None = None
-    metric: str | None = None
     memory_bytes: int | None = None
     """The peak."""
     size_bytes: int | None = None
     backend: str | None = None
     """The one observed."""
+    varies: bool | None = None
+    """Whether its outputs depended on its inputs."""
     setup: dict[str, str] = {}
     """Runs that differ in any of these are not compared."""
     subject: dict[str, str] = {}
-    """What is on trial: the model file and the runtime's version."""
+    """What is on trial: the model file and the runtime's library."""
+    work: Work | None = None
 
-    @property
-    def cell(self) -> CellKey:
-        return CellKey(self.model, self.scenario, self.device, self.metric)
+    def work_changes_since(self, before: "Figures") -> list[str]:
+        runtimes = [{"runtime": each.setup["runtime"]} if "runtime" in each.setup else {} for each in (before, self)]
+        return [*differences(*runtimes), *work_changes(before.work, self.work)]
+
+    def is_like(self, other: "Figures") -> bool:
+        """Whether the two did equal work in equal conditions, and so may be compared."""
+        if self.setup != other.setup and differences(other.setup, self.setup):
+            return False
+        return not work_changes(other.work, self.work)
+
+    def has_subject_of(self, other: "Figures") -> bool:
+        return not differences(other.subject, self.subject)
+
+
+class PairedChange(Document):
+    """What an interleaved comparison measured, so that it can be judged again without its samples."""
+
+    log_change: float
+    sampling_error: float
+    freedom: int
+    bias_error: float
+    jobs: int
+    memory_bytes: tuple[list[int], float] | None = None
+    """The baseline's peaks, and the candidate's median peak."""
+    baseline_size_bytes: int
 
 
 class Sample(Figures):
@@ -71,8 +77,25 @@ class Sample(Figures):
 
     status: Status = "ok"
     latency_ms: dict[Statistic, float] = {}
-    """Only figures above zero, which alone have a ratio."""
+    """An inference's time is here only if it is above zero. Another tool's metric may have any sign."""
     steady: bool = True
+    jobs_ms: list[float] = []
+    """Each job's median, where confirming jobs were run."""
+    metrics: dict[str, float] = {}
+    agreement: Agreement | None = None
+    paired: PairedChange | None = None
+    wrong: bool = False
+    """Its outputs failed their check."""
+    blamed_for: list[str] = []
+    """The checks that it failed in its stored verdict, or that its own record shows it to fail."""
+    fingerprint: str | None = None
+    """Equal for two copies of one measurement."""
+    imported: bool = False
+
+    def is_copy_of(self, other: "Sample") -> bool:
+        """dgcloud's own runs are told apart by their ids."""
+        known = self.fingerprint is not None and (self.imported or other.imported)
+        return known and self.fingerprint == other.fingerprint
 
 
 class RunSummary(Document):
@@ -87,21 +110,16 @@ class RunSummary(Document):
     samples: list[Sample]
 
     @property
-    def cells(self) -> set[CellKey]:
-        return {sample.cell for sample in self.samples}
+    def keys(self) -> set[CellKey]:
+        return {sample.key for sample in self.samples}
 
-
-def summarise(results: Results, name: str) -> RunSummary:
-    selection = results.selection
-    return RunSummary(
-        name=name,
-        run_id=results.run_id,
-        created_at=results.created_at,
-        git_commit=results.git_commit,
-        device_set=selection.device_set if selection else None,
-        narrowed=selection.narrowed if selection else False,
-        samples=[_sample(result) for result in results.results],
-    )
+    def is_copy_of(self, other: "RunSummary") -> bool:
+        """A copy of a run is the same run, wherever it lies."""
+        if self.run_id == other.run_id and self.samples == other.samples:
+            return True
+        pairs = zip(self.samples, other.samples, strict=False)
+        same_count = 0 < len(self.samples) == len(other.samples)
+        return same_count and all(ours.key == theirs.key and ours.is_copy_of(theirs) for ours, theirs in pairs)
 
 
 def covers(device_set: str | None, other_set: str | None, *, share_a_cell: bool) -> bool:
@@ -111,14 +129,10 @@ def covers(device_set: str | None, other_set: str | None, *, share_a_cell: bool)
     return share_a_cell
 
 
-def is_duration(value: float) -> bool:
-    return 0 < value < math.inf
-
-
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
     """Names each condition that changed. What only one side states is not known to have changed."""
     return [
-        f"{_LABELS.get(key, key)} {_shown(key, before[key])} -> {_shown(key, value)}"
+        f"{_TITLES.get(key, key)} {_shown(key, before[key])} -> {_shown(key, value)}"
         for key, value in after.items()
         if before.get(key, value) != value
     ]
@@ -126,26 +140,3 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str
 
 def _shown(key: str, value: str) -> str:
     return value[:8] if key == "model_sha256" else value
-
-
-def _sample(result: Result) -> Sample:
-    stated = {key: str(value) for key in _SETUP | _SUBJECT if (value := getattr(result.conditions, key)) is not None}
-    setup = {key: stated[key] for key in _SETUP if key in stated}
-    backend = result.backend
-    if backend and backend.observed == "gpu" and backend.detail:
-        setup["gpu_backend"] = backend.detail
-    figures = {statistic: getattr(result.latency_ms, statistic, None) for statistic in STATISTICS}
-    return Sample(
-        model=result.model,
-        scenario=result.scenario,
-        device=result.device,
-        metric=result.metric,
-        status=result.status,
-        latency_ms={key: value for key, value in figures.items() if value is not None and is_duration(value)},
-        steady=not any(flag in UNSTEADY_FLAGS for flag in result.flags),
-        memory_bytes=result.memory.peak_bytes if result.memory else None,
-        size_bytes=result.model_size_bytes,
-        backend=backend.observed if backend else None,
-        setup=setup,
-        subject={key: stated[key] for key in _SUBJECT if key in stated},
-    )

@@ -10,9 +10,13 @@ class TrendPoint(Document):
     median_ms: float
     step_percent: float | None = None
     """Set on the run where a step began: the new level relative to the old."""
+    step_confirmed: bool | None = None
+    """False for a step that too few runs have borne out yet."""
     changed: list[str] = []
     """What differs from the point before, such as `runtime version 1.20.0 -> 1.21.0`."""
     git_commit: str | None = None
+    previous_commit: str | None = None
+    """On a step, the last commit measured at the old level. The cause is after it, and no later than `git_commit`."""
     steady: bool = True
     """False where the run was throttled or drifting. Such a point is in no baseline and begins no step."""
 

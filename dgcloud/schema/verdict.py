@@ -29,6 +29,10 @@ class Check(Document):
     outcome: Outcome
     message: str
 
+    @classmethod
+    def of(cls, name: str, message: str, *, failed: bool) -> "Check":
+        return cls(name=name, outcome="regression" if failed else "pass", message=message)
+
 
 class CellVerdict(Cell):
     outcome: Outcome

@@ -1,31 +1,32 @@
-"""Stored runs as history. Only a bounded number is read, and each through a small cached summary."""
+"""Stored runs as history, each read through a small cached summary."""
 
 import contextlib
 import logging
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from dgcloud import atomic
-from dgcloud.errors import UsageError
-from dgcloud.gate.evidence import MIN_RUNS, WINDOW_RUNS
+from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.gate.steps import to_trends
+from dgcloud.gate.summary import summarise
 from dgcloud.schema.base import Document
-from dgcloud.schema.samples import RunSummary, summarise
+from dgcloud.schema.cells import Cell
+from dgcloud.schema.samples import RunSummary
 from dgcloud.schema.trends import History
-from dgcloud.store.runs import RESULTS_FILE, Store, parse_results
+from dgcloud.store.ancestry import head_commit, other_branches
+from dgcloud.store.runs import RESULTS_FILE, Store, read_results
 from dgcloud.version import VERSION
 
 _logger = logging.getLogger(__name__)
 
 SEARCHED_RUNS = 200
-"""How far back to look, among runs of other device sets and suites, for those that are wanted."""
-_WANTED_SAMPLES = WINDOW_RUNS + MIN_RUNS
-"""A full window before the first runs of a new model file."""
+"""How far `history` and `baseline accept --last` look, among runs of other device sets, suites and branches."""
+CACHE_KEY = f"{VERSION}/2"
+"""Raise the number when a summary gains a field, or the ledger judges differently."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Scope:
     filter: str | None = None
     scenarios: Sequence[str] = ()
     devices: Sequence[str] = ()
+    """As `scenarios`, each may be a list with commas."""
 
     def __post_init__(self) -> None:
         try:
@@ -49,21 +51,51 @@ class Scope:
     def narrows(self) -> bool:
         return self.filter is not None or bool(self.scenarios or self.devices)
 
-    def has(self, model: str, scenario: str | None, device: str | None) -> bool:
-        return (
-            (self.filter is None or re.fullmatch(self.filter, model) is not None)
-            and (not self.scenarios or scenario in self.scenarios)
-            and (not self.devices or device in self.devices)
-        )
+    def has(self, cell: Cell) -> bool:
+        if self.filter is not None and not re.fullmatch(self.filter, cell.model):
+            return False
+        scenario_fits = not self.scenarios or _is_named(cell.scenario, self.scenarios, "all")
+        return scenario_fits and (not self.devices or _is_named(cell.device, self.devices))
 
     def of(self, run: RunSummary) -> RunSummary:
         if not self.narrows:
             return run
-        samples = [sample for sample in run.samples if self.has(sample.model, sample.scenario, sample.device)]
-        return run.model_copy(update={"samples": samples})
+        return run.model_copy(update={"samples": list(filter(self.has, run.samples))})
+
+    def require_each(self, cells: Sequence[Cell]) -> None:
+        """Refuses a name that no chosen cell has: the rest would pass in its place."""
+        chosen = list(filter(self.has, cells))
+        for flag, given, every in (("scenario", self.scenarios, "all"), ("device", self.devices, None)):
+            known = [name for cell in cells if (name := getattr(cell, flag))]
+            for name in _listed(given, known):
+                if not any(_is_named(getattr(cell, flag), [name], every) for cell in chosen):
+                    raise UsageError(
+                        f"No cell of this run matches --{flag} '{name}'"
+                        + (" together with the other flags." if name in known else "."),
+                        f"Its first cell is {cells[0].label}." if name in known else did_you_mean(name, set(known)),
+                    )
+        if not chosen:
+            raise UsageError(
+                f"No cell of this run matches --filter '{self.filter}'.", f"Its first cell is {cells[0].label}."
+            )
 
 
 EVERYTHING = Scope()
+
+
+def _listed(given: Sequence[str], known: Sequence[str]) -> list[str]:
+    """A name that itself holds a comma stays whole."""
+    return [name for text in given for name in ([text] if text in known else text.split(","))]
+
+
+def _is_named(name: str | None, given: Sequence[str], every: str | None = None) -> bool:
+    """Letter case, hyphens and underscores do not count, as in `submit`."""
+    folded = {_folded(each) for each in (*given, *_listed(given, ()))}
+    return every in folded or (name is not None and _folded(name) in folded)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name).casefold()
 
 
 class _CachedSummary(Document):
@@ -78,8 +110,8 @@ class Summaries:
     store: Store
     skipped: list[str] = field(default_factory=list)
 
-    def newest_first(self, run_ids: Sequence[str]) -> Iterator[RunSummary]:
-        for run_id in reversed(run_ids):
+    def read(self, run_ids: Iterable[str]) -> Iterator[RunSummary]:
+        for run_id in run_ids:
             try:
                 yield self._read(run_id)
             except FileNotFoundError:
@@ -89,18 +121,27 @@ class Summaries:
             except UsageError as error:
                 self.skipped.append(f"Skipped run {run_id}: {error.cause} {error.remedy}")
 
+    def newest_first(self, run_ids: Sequence[str], tip: str | None) -> Iterator[RunSummary]:
+        """Without the runs of commits that are no ancestors of `tip`."""
+        batch_runs = 10  # Few enough to stop soon, and enough that git is seldom asked.
+        for end in range(len(run_ids), 0, -batch_runs):
+            runs = list(self.read(reversed(run_ids[max(0, end - batch_runs) : end])))
+            foreign = other_branches(self.store.root.parent, tip, (run.git_commit for run in runs))
+            yield from (run for run in runs if run.git_commit not in foreign)
+
     def _read(self, run_id: str) -> RunSummary:
         path = self.store.folder(run_id) / RESULTS_FILE
         status = path.stat()
-        key = f"{VERSION} {status.st_size} {status.st_mtime_ns}"
+        key = f"{CACHE_KEY} {status.st_size} {status.st_mtime_ns}"
         cache = summaries_folder(self.store) / f"{run_id}.json"
         with contextlib.suppress(OSError, ValidationError):
             cached = _CachedSummary.model_validate_json(cache.read_bytes())
             if cached.key == key and cached.summary.name == run_id:
                 return cached.summary
-        summary = summarise(parse_results(path.read_bytes(), RESULTS_FILE), run_id)
+        summary = summarise(read_results(path, RESULTS_FILE), run_id)
         with contextlib.suppress(OSError):  # A read-only store is still history.
-            atomic.write(cache, _CachedSummary(key=key, summary=summary).model_dump_json(), durable=False)
+            content = _CachedSummary(key=key, summary=summary).model_dump_json(exclude_defaults=True)
+            atomic.write(cache, content, durable=False)
         return summary
 
 
@@ -114,9 +155,13 @@ def trends(store: Store, *, last: int | None = 30, until: str | None = None, sco
     run_ids = [run_id for run_id in stored if until is None or run_id <= until]
     if last is not None:
         run_ids = run_ids[-(last + SEARCHED_RUNS) :]
+    if until:
+        tip = next((run.git_commit for run in Summaries(store).read([until])), None)
+    else:
+        tip = head_commit(store.root.parent)
     summaries = Summaries(store)
     runs = []
-    for run in map(scope.of, summaries.newest_first(run_ids)):
+    for run in map(scope.of, summaries.newest_first(run_ids, tip)):
         if run.samples:
             runs.append(run)
         if len(runs) == last:
@@ -127,33 +172,6 @@ def trends(store: Store, *, last: int | None = 30, until: str | None = None, sco
         runs_shown=len(runs),
         runs_stored=len(stored),
     )
-
-
-def earlier_runs(summaries: Summaries, candidate: RunSummary) -> list[RunSummary]:
-    """Enough of the stored runs before `candidate` to judge it, oldest first."""
-    run_ids = summaries.store.run_ids()
-    if candidate.run_id in run_ids:
-        run_ids = run_ids[: run_ids.index(candidate.run_id)]
-    cells = candidate.cells
-    seen = Counter(dict.fromkeys(cells, 0))
-    runs = []
-    for run in summaries.newest_first(run_ids[-SEARCHED_RUNS:] if cells else []):
-        shared = cells & run.cells
-        later = run.created_at and candidate.created_at and run.created_at > candidate.created_at
-        if later or not shared or is_same_run(run, candidate):
-            continue
-        runs.append(run)
-        seen.update(shared)
-        counts = sorted(seen.values())
-        # A cell that is new to the suite must not send every gate through the whole store.
-        if counts[0] >= _WANTED_SAMPLES or counts[len(counts) // 4] >= _WANTED_SAMPLES + WINDOW_RUNS:
-            break
-    return oldest_first(runs[::-1])
-
-
-def is_same_run(one: RunSummary, other: RunSummary) -> bool:
-    """A copy of a run is the same run, wherever it lies."""
-    return one.run_id == other.run_id and one.samples == other.samples
 
 
 def oldest_first(runs: Sequence[RunSummary]) -> list[RunSummary]:

@@ -8,15 +8,16 @@ from statistics import median_low
 
 from dgcloud import atomic
 from dgcloud.errors import UsageError
+from dgcloud.schema.cells import CellKey
 from dgcloud.schema.pin import Acceptance, Pin, PinnedCell, Signature, rounded
-from dgcloud.schema.samples import STATISTICS, CellKey, Figures, RunSummary, Sample, covers, differences
+from dgcloud.schema.samples import STATISTICS, Figures, RunSummary, Sample, covers
 from dgcloud.schema.stored import parse_stored
 from dgcloud.store.runs import Store
 from dgcloud.text import read_text
 
 PIN_FILE = "dgcloud-baseline.json"
 
-_CELL_ORDER = ("model", "scenario", "device", "metric", "statistic", "runs_ms")
+_CELL_ORDER = ("model", "scenario", "device", "metric", "variant", "statistic", "runs_ms")
 """The keys that begin a cell's line, so that a reviewer sees the name and the latency first."""
 
 
@@ -43,7 +44,7 @@ def write_pin(store: Store, pin: Pin) -> None:
 
 
 def _acceptance_text(acceptance: Acceptance) -> str:
-    fields = acceptance.model_dump(exclude_none=True)
+    fields = acceptance.model_dump(exclude_none=True, exclude={"cells": {"__all__": {"work": {"outputs"}}}})
     cells = ({key: cell[key] for key in (*_CELL_ORDER, *cell) if key in cell} for cell in fields.pop("cells"))
     head = "".join(f"      {_json(key)}: {_json(value)},\n" for key, value in fields.items() if value)
     lines = ",\n".join(f"        {_json(cell)}" for cell in cells)
@@ -71,30 +72,32 @@ def accept(pin: Pin, runs: Sequence[RunSummary], signature: Signature) -> Pin:
 
 def _without(old: Acceptance, new: Acceptance, *, whole: bool) -> Acceptance:
     """A run of the whole suite also retires the models and devices that it no longer has."""
-    replaced = {*(pinned.cell.label for pinned in new.cells), *new.unsupported}
-    kept = [pinned for pinned in old.cells if pinned.cell.label not in replaced]
+    replaced = {pinned.key for pinned in new.cells}
+    kept = [pinned for pinned in old.cells if pinned.key not in replaced and pinned.label not in new.unsupported]
     same_suite = covers(new.device_set, old.device_set, share_a_cell=len(kept) < len(old.cells))
     return old.model_copy(update={"cells": [] if whole and same_suite else kept})
 
 
 def _acceptance(runs: Sequence[RunSummary], signature: Signature) -> Acceptance:
-    measured: dict[CellKey, list[Sample]] = defaultdict(list)
-    for sample in (sample for run in runs for sample in run.samples if sample.status == "ok"):
-        measured[sample.cell].append(sample)
+    samples = [sample for run in runs for sample in run.samples]
+    measured: dict[tuple[str, CellKey], list[Sample]] = defaultdict(list)
+    for sample in samples:
+        if sample.status == "ok" and not any(map(sample.is_copy_of, measured[sample.label, sample.key])):
+            measured[sample.label, sample.key].append(sample)
     return Acceptance(
         **signature.model_dump(),
         device_set=runs[-1].device_set,
         runs=[run.run_id for run in runs if run.run_id],
         measured_from=min((run.created_at for run in runs if run.created_at), default=None),
         git_commit=runs[-1].git_commit,
-        unsupported=sorted(cell.label for cell in {cell for run in runs for cell in run.cells} - set(measured)),
-        cells=[_pinned(measured[cell]) for cell in sorted(measured, key=lambda cell: cell.label)],
+        unsupported=sorted({sample.label for sample in samples if (sample.label, sample.key) not in measured}),
+        cells=[_pinned(measured[names]) for names in sorted(measured, key=lambda names: names[0])],
     )
 
 
 def _pinned(samples: Sequence[Sample]) -> PinnedCell:
     latest = samples[-1]
-    alike = [sample for sample in samples if not differences(sample.setup, latest.setup)]
+    alike = [sample for sample in samples if sample.is_like(latest)]
     statistic = next((statistic for statistic in STATISTICS if statistic in latest.latency_ms), "median")
     peaks = [sample.memory_bytes for sample in alike if sample.memory_bytes is not None]
     return PinnedCell(

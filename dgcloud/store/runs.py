@@ -1,24 +1,36 @@
 """Runs as plain folders: `.dgcloud/runs/<run id>/`, with a journal, raw logs and results.json."""
 
+import contextlib
+import hashlib
+import json
 import os
+import platform
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from dgcloud import atomic
 from dgcloud.errors import IncompleteError, UsageError, did_you_mean
+from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results
 from dgcloud.schema.stored import parse_stored
+from dgcloud.schema.verdict import Verdict
 
 RESULTS_FILE = "results.json"
 JOURNAL_FILE = "journal.json"
 LOGS_FOLDER = "logs"
+PLANS_FOLDER = "plans"
 
 
 def new_run_id(now_secs: float) -> str:
     """Sorts by time, to the millisecond; the random end keeps two machines' runs apart when folders are merged."""
     moment = datetime.fromtimestamp(now_secs, UTC)
     return f"{moment:%Y%m%d-%H%M%S}-{moment.microsecond // 1000:03}{os.urandom(3).hex()}"
+
+
+def is_run_id(name: str) -> bool:
+    return re.fullmatch(r"\d{8}-\d{6}-[0-9a-f]+", name) is not None
 
 
 def timestamp(now_secs: float) -> str:
@@ -48,19 +60,39 @@ class Store:
         with os.scandir(self.runs_folder) as entries:
             return sorted(entry.name for entry in entries if entry.is_dir() and not entry.name.startswith("."))
 
+    def has(self, run_id: str | None) -> bool:
+        return run_id in self.run_ids()
+
     def find(self, run: str | None) -> str:
-        """The id for a full id, the start of one, or None for the latest run."""
+        """The id for a full id, the start of one, or None for the run last started in this folder."""
         known = self.run_ids()
         if not known:
             raise UsageError(f"There are no runs in {self.runs_folder}.", "Start one with `dgcloud submit`.")
         if run is None or run == "latest":
-            return known[-1]
+            return self._last_started(known)
         matches = [run] if run in known else [run_id for run_id in known if run_id.startswith(run)]
         if len(matches) > 1:
             raise UsageError(f"{len(matches)} runs begin with '{run}'.", "Give more of the id.")
         if not matches:
             raise UsageError(f"There is no run '{run}' in {self.runs_folder}.", did_you_mean(run, known[-20:]))
         return matches[0]
+
+    def mark_started(self, run_id: str) -> None:
+        atomic.write(self._marker, run_id, durable=False)
+
+    @property
+    def _marker(self) -> Path:
+        """Named for this computer and folder, so that merging in another's `.dgcloud` does not replace it."""
+        place = os.fsencode(f"{platform.node()} {self.root.resolve()}")
+        return self.root / "started" / hashlib.sha256(place).hexdigest()[:16]
+
+    def _last_started(self, known: list[str]) -> str:
+        with contextlib.suppress(OSError, ValueError):
+            if (run_id := self._marker.read_text(encoding="utf-8")) in known:
+                return run_id
+        # The newest id may come from a machine whose clock is ahead.
+        now = f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
+        return max((run_id for run_id in known if run_id[: len(now)] <= now), default=known[-1])
 
     def save(self, results: Results) -> None:
         assert results.run_id is not None
@@ -71,8 +103,44 @@ class Store:
         path = self.folder(run_id) / RESULTS_FILE
         if not path.exists():
             raise IncompleteError(f"Run {run_id} has no results yet.", f"Finish it with `dgcloud resume {run_id}`.")
-        return parse_results(path.read_bytes(), str(path))
+        return read_results(path, str(path))
 
 
 def parse_results(content: str | bytes, source: str) -> Results:
     return parse_stored(Results, content, source, "Restore it from a copy, or delete it.")
+
+
+def read_results(path: Path, source: str) -> Results:
+    """With what the run's folder knows and an earlier release did not write into the results."""
+    results = parse_results(path.read_bytes(), source)
+    add_planned_work(results, path.parent)
+    if results.gate is None and _was_gated(path.parent):
+        results.gate = pending_verdict(results)
+    return results
+
+
+def add_planned_work(results: Results, folder: Path) -> None:
+    lacking = {
+        (result.model, result.scenario) for result in results.results if result.status == "ok" and not result.work
+    }
+    works = {}
+    for path in (folder / PLANS_FOLDER).glob("*/plan.json") if lacking else ():
+        with contextlib.suppress(OSError, ValueError):  # Without a plan, the gate says that the work is unknown.
+            plan = Bundle.open(path.parent).plan
+            for case in plan.cases:
+                works[case.model, case.scenario.name] = plan.sides(case)[-1].work()
+    for result in results.results:
+        if result.status == "ok" and not result.work and result.scenario:
+            result.work = works.get((result.model, result.scenario))
+
+
+def pending_verdict(results: Results) -> Verdict:
+    """Stands until a gated run has been judged, so that no report of it is green before then."""
+    summary = f"The run stopped before its verdict. `dgcloud resume {results.run_id}` finishes it."
+    return Verdict(outcome="incomplete", summary=summary, cells=[])
+
+
+def _was_gated(folder: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        return json.loads((folder / JOURNAL_FILE).read_bytes()).get("gate") is not None
+    return False

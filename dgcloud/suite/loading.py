@@ -14,7 +14,7 @@ from dgcloud.schema.plan import Scenario
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
-from dgcloud.suite.config.scenarios import Scenarios
+from dgcloud.suite.config.scenarios import Scenarios, scenarios_of
 from dgcloud.suite.config.tables import ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
@@ -66,7 +66,7 @@ class Suite:
     models: list[Model]
     scenarios: Scenarios
     shapes: list[ShapeFlag]
-    against: str | None
+    request: SuiteRequest
 
     @property
     def runtimes(self) -> list[Runtime]:
@@ -75,7 +75,7 @@ class Suite:
 
 def load_suite(request: SuiteRequest) -> Suite:
     config = load_config(request.config, request.cwd)
-    scenarios = Scenarios(config.tables.scenarios, config.place.at("scenarios") if config.place else None)
+    scenarios = scenarios_of(config)
     shapes = [parse_shape_flag(flag) for flag in request.shapes]
     entries = _filtered(_chosen(config, request), request.filter)
     _check_baseline_flags(request, entries)
@@ -83,12 +83,17 @@ def load_suite(request: SuiteRequest) -> Suite:
     flag_scenarios = scenarios.pick([name for flag in request.scenarios for name in flag.split(",")], "--scenario")
     models = []
     for entry in entries:
-        found = detect(entry.table.file, _file_label(entry))
         picked = flag_scenarios or scenarios.pick(entry.table.scenarios, entry.where("scenarios"))
-        models.append(Model(_completed(entry, config, request), found, _runtime(entry, found, forced), picked))
+        models.append(model_of(entry, config, request, picked))
     if forced and all(model.runtime != forced for model in models):
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
-    return Suite(config, models, scenarios, shapes, request.against)
+    return Suite(config, models, scenarios, shapes, request)
+
+
+def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: list[Scenario]) -> Model:
+    file_format = detect(entry.table.file, _file_label(entry))
+    runtime = _runtime(entry, file_format, _forced_runtime(request.runtime))
+    return Model(_completed(entry, config, request), file_format, runtime, scenarios)
 
 
 def _chosen(config: Config, request: SuiteRequest) -> list[Entry]:
@@ -190,9 +195,9 @@ def _forced_runtime(word: str | None) -> Runtime | None:
     raise UsageError(f"--runtime: there is no runtime '{word}'.", did_you_mean(word, runtimes))
 
 
-def _runtime(entry: Entry, found: Format, forced: Runtime | None) -> Runtime:
+def _runtime(entry: Entry, file_format: Format, forced: Runtime | None) -> Runtime:
     """`--runtime` applies to the models that it can read, so that it serves a mixed suite."""
-    table, able = entry.table, readers_of(found)
+    table, able = entry.table, readers_of(file_format)
     if isinstance(table, DepthGaugerModel) and not able[0].startswith(_FRAMEWORKS[table.framework]):
         raise UsageError(
             f"{entry.where()}: `framework` is {table.framework}, but {shown(table.file)} is a model for {able[0]}.",
@@ -201,18 +206,18 @@ def _runtime(entry: Entry, found: Format, forced: Runtime | None) -> Runtime:
     if forced and forced in able:
         return forced
     if table.runtime and table.runtime not in able:
-        raise _wrong_runtime(entry.where("runtime"), entry, found, table.runtime)
+        raise _wrong_runtime(entry.where("runtime"), entry, file_format, table.runtime)
     return table.runtime or able[0]
 
 
-def _wrong_runtime(where: str, entry: Entry, found: Format, runtime: Runtime) -> UsageError:
+def _wrong_runtime(where: str, entry: Entry, file_format: Format, runtime: Runtime) -> UsageError:
     path = shown(entry.table.file)
-    if (found, runtime) == ("torchscript", "pytorch-lite"):
+    if (file_format, runtime) == ("torchscript", "pytorch-lite"):
         return UsageError(
             f"{where}: {path} is full TorchScript, which the lite interpreter cannot load: it has no bytecode.pkl.",
             f"Export it with {LITE_EXPORT}, or use the runtime pytorch.",
         )
     return UsageError(
-        f"{where}: {runtime} cannot read {path}, whose format is {found}.",
-        f"Use {' or '.join(readers_of(found))}, or leave the runtime out.",
+        f"{where}: {runtime} cannot read {path}, whose format is {file_format}.",
+        f"Use {' or '.join(readers_of(file_format))}, or leave the runtime out.",
     )

@@ -2,21 +2,24 @@
 
 import hashlib
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, Pairing, Plan, Scenario
+from dgcloud.schema.plan import Baseline, Case, Pairing, Plan, Scenario, Side, Workload
+from dgcloud.schema.results import BaselineMatch
+from dgcloud.suite.against import Against, Counterpart
+from dgcloud.suite.baselines import on_shared_samples, side_changes, without_checks
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.data import binding, limits
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model, Suite
-from dgcloud.suite.models import revisions
 from dgcloud.suite.models.inspection import Files, Inspected, Inspector, baseline_files, files_of
+from dgcloud.suite.models.libraries import chosen_library
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.workloads import WorkloadMaker
 
@@ -38,80 +41,159 @@ class Planned:
     order: list[tuple[str, str]] = field(default_factory=list)
     """Every model and scenario, unsupported ones included, as the user listed them."""
     host_ms: dict[str, float] = field(default_factory=dict)
-    """The pre-flight's time for one inference. It varies, so it is in no plan."""
+    """The pre-flight's time for one inference, of the slower side. It varies, so it is in no plan."""
+    matches: dict[tuple[str, str], BaselineMatch] = field(default_factory=dict)
+    """What `--against` found, by model and scenario."""
 
 
 def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progress) -> Planned:
     planned = Planned(bundles=[])
-    runnable: dict[str, list[Scenario]] = {}
+    models = _runnable(suite, planned)
+    with Preflight(models) as preflight, tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
+        preflight.warm_up()
+        ref = suite.request.against
+        against = None if ref is None else Against(suite, ref, Path(scratch), progress)
+        counterparts = {model.name: against.counterpart(model) for model in models} if against else {}
+        inspector = Inspector(suite, preflight, progress, for_phones)
+        inspected = _inspect(models, inspector, folder)
+        if len(models) == len(suite.models):
+            binding.check_flags(suite.shapes, [each.inputs for each in inspected])
+        for runtime in dict.fromkeys(model.runtime for model in models):
+            maker = _PlanMaker(runtime, inspector, against, folder / runtime, planned)
+            for each in inspected:
+                if each.model.runtime == runtime:
+                    maker.add(each, counterparts.get(each.model.name))
+            planned.bundles.append(_bundle(maker.plan, folder / runtime, for_phones))
+    return planned
+
+
+def _runnable(suite: Suite, planned: Planned) -> list[Model]:
+    """Each model with only the scenarios that a device could run. `planned` takes note of the rest."""
+    models = []
     for model in suite.models:
+        scenarios = []
         for scenario in model.scenarios:
             planned.order.append((model.name, scenario.name))
             if reason := obstacle(model.runtime, scenario, suite.config.runtimes.get(model.runtime)):
                 planned.unsupported.append(Unsupported(model.name, scenario.name, model.runtime, reason))
             else:
-                runnable.setdefault(model.name, []).append(scenario)
-    models = [model for model in suite.models if model.name in runnable]
-    with Preflight(models) as preflight:
-        preflight.warm_up()
-        inspector = Inspector(suite, preflight, progress, for_phones)
-        inspected = _inspect(models, inspector, folder)
-        if len(models) == len(suite.models):
-            binding.check_flags(suite.shapes, [found.inputs for found in inspected])
-        for runtime in dict.fromkeys(model.runtime for model in models):
-            plan = Plan(runtime=runtime, workloads=[], cases=[])
-            tensors = Tensors(Bundle.blobs_in(folder / runtime), progress)
-            for found in (found for found in inspected if found.model.runtime == runtime):
-                workload, host_ms = WorkloadMaker(found, inspector, tensors).make()
-                plan.workloads.append(workload)
-                for scenario in runnable[workload.name]:
-                    plan.cases.append(_case(len(plan.cases), found, scenario, suite))
-                if host_ms is not None:
-                    planned.host_ms[workload.name] = host_ms
-            planned.bundles.append(_bundle(plan, folder / runtime, for_phones))
-    return planned
+                scenarios.append(scenario)
+        if scenarios:
+            models.append(replace(model, scenarios=scenarios))
+    return models
 
 
 def _inspect(models: list[Model], inspector: Inspector, folder: Path) -> list[Inspected]:
     """Every file is found and sized before the first is copied."""
-    with tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
-        pairs = [
-            (model, files_of(model), _baseline(model, inspector, Path(scratch, str(index))))
-            for index, model in enumerate(models)
-        ]
-        sizes_bytes: dict[Runtime, dict[Path, int]] = {}
-        for model, *both in pairs:
-            sizes = sizes_bytes.setdefault(model.runtime, {})
-            sizes.update({files.path: files.size_bytes for files in both if files})
-            if inspector.for_phones:
-                limits.check_plan(sum(sizes.values()), f"The {model.runtime} models, up to {shown(model.table.file)}")
-        return [
-            inspector.inspect(model, own, other, Bundle.blobs_in(folder / model.runtime)) for model, own, other in pairs
-        ]
+    files = [(model, files_of(model), _baseline_file(model)) for model in models]
+    sizes_bytes: dict[Runtime, dict[Path, int]] = {}
+    for model, *both in files:
+        sizes = sizes_bytes.setdefault(model.runtime, {})
+        sizes.update({each.path: each.size_bytes for each in both if each})
+        if inspector.for_phones:
+            limits.check_plan(sum(sizes.values()), f"The {model.runtime} models, up to {shown(model.table.file)}")
+    return [
+        inspector.inspect(model, own, other, Bundle.blobs_in(folder / model.runtime)) for model, own, other in files
+    ]
 
 
-def _baseline(model: Model, inspector: Inspector, scratch: Path) -> Files | None:
-    table, ref = model.table, inspector.suite.against
-    if ref is None:
-        path = table.baseline
-        return baseline_files(model, path, f"The baseline {shown(path)}") if path else None
-    if path := revisions.baseline_at(ref, table.file, scratch):
-        return baseline_files(model, path, f"{shown(table.file)} at {ref}")
-    inspector.progress.notice(f"{model.name} has no baseline: {shown(table.file)} is new since {ref}.")
-    return None
+def _baseline_file(model: Model) -> Files | None:
+    path = model.table.baseline
+    return baseline_files(model, path, f"The baseline {shown(path)}") if path else None
 
 
-def _case(index: int, found: Inspected, scenario: Scenario, suite: Suite) -> Case:
-    table = found.model.table
-    return Case(
-        index=index,
-        model=found.model.name,
-        scenario=scenario,
-        timing=table.timing.for_plan(),
-        pairing=_pairing(table.timing.paired_blocks, f"{table.seed}/{scenario.name}") if found.baseline else None,
-        profile=table.profile,
-        loop=suite.scenarios.loop(scenario),
-    )
+class _PlanMaker:
+    """The plan of one runtime."""
+
+    def __init__(
+        self, runtime: Runtime, inspector: Inspector, against: Against | None, folder: Path, planned: Planned
+    ) -> None:
+        self._inspector, self._against, self._planned = inspector, against, planned
+        self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
+        library = chosen_library(runtime, inspector.suite.config.runtimes.get(runtime))
+        self.plan = Plan(runtime=runtime, library=library.identity, workloads=[], cases=[])
+
+    def add(self, inspected: Inspected, counterpart: Counterpart | None) -> None:
+        model = inspected.model
+        workload, host_ms = WorkloadMaker(inspected, self._inspector, self._tensors).make()
+        self.plan.workloads.append(workload)
+        self._note_time(model, host_ms)
+        cases = [self._add_case(model, scenario) for scenario in model.scenarios]
+        if self._against and counterpart:
+            self._add_baselines(self._against, counterpart, workload, model, cases)
+        for case in cases:
+            if case.baseline or workload.baseline:
+                key = f"{model.table.seed}/{case.scenario.name}"
+                case.pairing = _pairing(model.table.timing.paired_blocks, key)
+
+    def _add_case(self, model: Model, scenario: Scenario) -> Case:
+        case = Case(
+            index=len(self.plan.cases),
+            model=model.name,
+            scenario=scenario,
+            timing=model.table.timing.for_plan(),
+            profile=model.table.profile,
+            loop=self._inspector.suite.scenarios.loop(scenario),
+        )
+        self.plan.cases.append(case)
+        case.work = self.plan.sides(case)[-1].work()
+        return case
+
+    def _add_baselines(
+        self, against: Against, counterpart: Counterpart, candidate: Workload, model: Model, cases: list[Case]
+    ) -> None:
+        for case in cases:
+            reason = counterpart.obstacles.get(case.scenario.name)
+            match = BaselineMatch(revision=against.ref, state="not_comparable" if reason else "new", reason=reason)
+            self._planned.matches[case.model, case.scenario.name] = match
+        if counterpart.model is None or not counterpart.scenarios:
+            return
+        with against.blaming_revision():
+            timed, shared = self._baseline_workloads(against, counterpart.model, candidate, model)
+        delay_secs = counterpart.model.table.timing.run_delay
+        for case in cases:
+            scenario = counterpart.scenarios.get(case.scenario.name)
+            if scenario is None:
+                continue
+            side = Side(self.plan.runtime, self.plan.library, timed, scenario, delay_secs)
+            changes = side_changes(side, self.plan.sides(case)[-1])
+            self._planned.matches[case.model, case.scenario.name] = BaselineMatch(
+                revision=against.ref,
+                state="paired" if changes else "unchanged",
+                model=counterpart.model.name,
+                scenario=scenario.name,
+            )
+            if changes:
+                case.baseline = Baseline(
+                    workload=self._place_of(timed),
+                    shared_workload=self._place_of(shared) if shared else None,
+                    scenario=scenario,
+                    run_delay_secs=delay_secs,
+                    changes=changes,
+                )
+
+    def _baseline_workloads(
+        self, against: Against, baseline: Model, candidate: Workload, model: Model
+    ) -> tuple[Workload, Workload | None]:
+        """The one that is timed, and the one on the candidate's samples."""
+        silent = Progress()  # Its notices would repeat the candidate's.
+        inspector = replace(
+            self._inspector, suite=replace(self._inspector.suite, config=against.config), progress=silent
+        )
+        tensors = Tensors(self._tensors.blobs, silent)
+        inspected = inspector.inspect(baseline, files_of(baseline), None, tensors.blobs)
+        timed, host_ms = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
+        self._note_time(model, host_ms)
+        return timed, on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
+
+    def _place_of(self, workload: Workload) -> int:
+        if workload not in self.plan.baselines:
+            self.plan.baselines.append(workload)
+        return self.plan.baselines.index(workload)
+
+    def _note_time(self, model: Model, host_ms: float | None) -> None:
+        if host_ms is not None:
+            self._planned.host_ms[model.name] = max(host_ms, self._planned.host_ms.get(model.name, 0))
 
 
 def _pairing(blocks: int, key: str) -> Pairing:

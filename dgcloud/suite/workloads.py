@@ -12,6 +12,7 @@ from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable
 from dgcloud.suite.data import binding, evaluation, limits
 from dgcloud.suite.data.inputs import Inputs
+from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.models import consistency, model_files
@@ -30,9 +31,9 @@ class _Draft:
 
 
 class WorkloadMaker:
-    def __init__(self, found: Inspected, inspector: Inspector, tensors: Tensors) -> None:
-        self._found, self._inspector, self._tensors = found, inspector, tensors
-        self._model, self._table = found.model, found.model.table
+    def __init__(self, inspected: Inspected, inspector: Inspector, tensors: Tensors) -> None:
+        self._inspected, self._inspector, self._tensors = inspected, inspector, tensors
+        self._model, self._table = inspected.model, inspected.model.table
         self._parts: list[tuple[SequenceTable, Keys]] = [
             (sequence, ("sequences", index)) for index, sequence in enumerate(self._table.sequences)
         ] or [(self._table.dataset, ("dataset",)) if self._table.dataset else (SequenceTable(), ())]
@@ -47,7 +48,7 @@ class WorkloadMaker:
         if table.asks_for_host and trial is None:
             raise UsageError(
                 f"{self._model.entry.where('reference')}: the outputs are to be held to this computer's, "
-                f"but it cannot run the model{f': {self._found.unchecked}' if self._found.unchecked else ''}.",
+                f"but it cannot run the model{f': {self._inspected.unchecked}' if self._inspected.unchecked else ''}.",
                 'Give golden `outputs`, or remove the tolerances and `reference = "host"`.',
             )
         if table.has_goldens and draft.inputs.seeded:
@@ -55,22 +56,25 @@ class WorkloadMaker:
                 f"{self._model.name} has golden outputs, but {', '.join(map(repr, draft.inputs.seeded))} is random. "
                 "Give the inputs that produced them."
             )
-        return self._completed(draft.workload, trial), trial.inference_ms if trial else None
+        workload = self._completed(draft.workload, trial)
+        workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
+        return workload, trial.inference_ms if trial else None
 
     def _draft(self, guesses: Mapping[str, int]) -> _Draft:
-        found, table = self._found, self._table
-        inputs = Inputs(self._model, found.inputs, self._inspector.suite.shapes, self._tensors, guesses)
+        inspected, table = self._inspected, self._table
+        inputs = Inputs(self._model, inspected.inputs, self._inspector.suite.shapes, self._tensors, guesses)
         sequences = [[Step(inputs=step) for step in inputs.steps(*part)] for part in self._parts]
         limits.check_steps(sum(map(len, sequences)), self._model.entry.where("sequences"))
-        consistency.check_baseline(found, sequences[0][0].inputs)
+        consistency.check_baseline(inspected, sequences[0][0].inputs)
         workload = Workload(
             name=self._model.name,
-            file=found.file,
-            baseline=found.baseline,
-            method=found.method,
+            file=inspected.file,
+            baseline=inspected.baseline,
+            method=inspected.method,
             sequences=sequences,
+            arguments=inputs.arguments,
             stateful=table.stateful,
-            carry=consistency.checked_carry(found),
+            carry=consistency.checked_carry(inspected),
             mmap=table.mmap,
             min_sdk=max(table.min_sdk, MIN_SDK),
             expected_ms=table.expected_ms,
@@ -79,14 +83,14 @@ class WorkloadMaker:
 
     def _should_try(self, draft: _Draft) -> bool:
         """The host farm is about to run the model anyway, so for it only an open question is worth a try."""
-        if self._found.unchecked or not (self._table.preflight or self._table.asks_for_host):
+        if self._inspected.unchecked or not (self._table.preflight or self._table.asks_for_host):
             return False
         return (
             self._inspector.for_phones
             or self._table.asks_for_host
             or self._table.has_goldens
             or bool(draft.inputs.arbitrary_integers)
-            or any(spec.shape is None for spec in self._found.inputs)
+            or any(spec.shape is None for spec in self._inspected.inputs)
         )
 
     @property
@@ -143,7 +147,7 @@ class WorkloadMaker:
         table = self._table
         seen = trial.outputs if trial else []
         one_step = sum(map(len, workload.sequences)) == 1
-        specs = output_specs(self._found.outputs, seen[0][0] if seen else [], one_step=one_step)
+        specs = output_specs(self._inspected.outputs, seen[0][0] if seen else [], one_step=one_step)
         specs = specs or binding.assumed(dict(table.all_outputs()), "output")
         host = seen if self._host_is_reference and self._worth_packing(seen) else []
         if host or table.has_goldens:

@@ -5,11 +5,12 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from dgcloud.gate.evidence import Evidence
+from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Block, Memory, Pairs
 from dgcloud.schema.results import Conditions, Latency, Result, Results, Selection
-from dgcloud.schema.samples import summarise
 from dgcloud.store.runs import Store
 
 MB = 1_000_000
@@ -81,13 +82,14 @@ def nights(medians_ms=STEADY_MS, *, first=0, **fields):
 
 def verdict_of(candidate, *, stored=(), named=None, pin=None, **settings):
     """`candidate` is a run or a single cell."""
+    policy, acceptances = GatePolicy(suite=GateSettings(**settings)), pin.acceptances if pin else ()
     evidence = Evidence(
-        stored=summaries(stored),
-        named=None if named is None else summaries(named),
-        acceptances=pin.acceptances if pin else (),
+        stored=Ledger().add(summaries(stored), policy, acceptances),
+        named=None if named is None else Ledger(origin="named").add(summaries(named), policy, acceptances),
+        acceptances=acceptances,
     )
     results = candidate if isinstance(candidate, Results) else run(candidate)
-    return judge(results, GatePolicy(suite=GateSettings(**settings)), evidence)
+    return judge(results, policy, evidence)
 
 
 def summaries(runs):

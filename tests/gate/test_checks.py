@@ -13,7 +13,10 @@ BUDGETS = {"max_median_ms": 20, "max_p90_ms": 24, "max_load_ms": 100, "max_memor
 @pytest.mark.parametrize(("key", "figure"), BUDGETS.items())
 def test_a_budget_blocks_just_past_its_figure(key, figure):
     measured = cell(20, load_ms=100, peak_mb=50, model_size_bytes=3 * MB)
-    assert verdict_of(measured, **{key: figure}).outcome == "pass"
+    # With no history, only a budget for latency can stand in for it.
+    alone = "pass" if key in ("max_median_ms", "max_p90_ms") else "inconclusive"
+    assert verdict_of(measured, **{key: figure}).outcome == alone
+    assert verdict_of(measured, stored=nights(), **{key: figure}).outcome == "pass"
     over = verdict_of(measured, **{key: figure * 0.99})
     assert over.outcome == "regression"
     assert "net / cpu on shiba:34" in over.summary

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import random
 import shutil
 
@@ -23,8 +24,8 @@ def medians(done):
 def parsed(monkeypatch):
     """Each results.json that history has had to parse."""
     calls = []
-    parse = history.parse_results
-    monkeypatch.setattr(history, "parse_results", lambda *arguments: calls.append(arguments) or parse(*arguments))
+    parse = history.read_results
+    monkeypatch.setattr(history, "read_results", lambda *arguments: calls.append(arguments) or parse(*arguments))
     return calls
 
 
@@ -129,9 +130,20 @@ def test_history_works_where_no_summary_can_be_written(cli):
     assert medians(cli("history", "--json")) == [[20, 21]]
 
 
-@pytest.mark.parametrize("command", ["history", "gate"])
-def test_a_long_history_is_not_read_to_its_end_even_for_a_new_model(cli, parsed, command):
-    old = [cell(model=f"m{index}") for index in range(7)]
-    save(*(run(*old, night=night) for night in range(60)), run(*old, cell(model="new")))
-    cli(command)
-    assert len(parsed) <= 30
+def test_history_reads_only_the_runs_that_it_shows(cli, parsed):
+    save(*nights([20] * 60))
+    cli("history")
+    assert len(parsed) == 30
+
+
+def test_the_gate_judges_each_old_run_once_even_if_its_files_are_touched(cli, parsed):
+    ids = save(*nights([*STEADY_MS] + [40] * 54))
+    assert cli("gate").returncode == 1
+    for run_id in ids:
+        os.utime(results_file(run_id), (1, 1))
+    parsed.clear()
+    assert cli("gate").returncode == 1
+    assert len(parsed) < 10
+    for run_id in ids[:6]:
+        shutil.rmtree(results_file(run_id).parent)
+    assert cli("gate").returncode == 0

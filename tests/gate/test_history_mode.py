@@ -46,7 +46,7 @@ def test_a_freak_job_is_reported_and_outvoted():
 
 
 def test_a_freak_run_in_the_baseline_hides_nothing():
-    verdict = verdict_of(cell(26), stored=nights((*STEADY_MS, 298)))
+    verdict = verdict_of(cell(26), stored=nights((298, *STEADY_MS)))
     assert verdict.outcome == "regression"
     assert "298 ms was left out" in verdict.notes[0]
 
@@ -62,9 +62,9 @@ def test_a_runtime_upgrade_is_compared_and_named():
 
 
 @pytest.mark.parametrize(
-    ("before", "outcome"), [(1, "inconclusive"), (2, "regression"), (4, "regression"), (5, "pass")]
+    ("before", "outcome"), [(1, "inconclusive"), (2, "regression"), (4, "regression"), (25, "regression")]
 )
-def test_running_an_upgrade_again_confirms_it_until_it_has_a_history_of_its_own(before, outcome):
+def test_running_an_upgrade_again_confirms_it_and_it_stays_red(before, outcome):
     stored = nights() + nights([22.4] * before, first=10, conditions=UPGRADED)
     assert verdict_of(cell(22.4, conditions=UPGRADED), stored=stored).outcome == outcome
 
@@ -116,16 +116,26 @@ def test_only_the_same_statistic_is_compared():
     assert check(verdict, "history").message.startswith("Mean +50.0%")
 
 
-def test_a_signed_metric_is_left_out_and_said_to_be():
-    def frames(overrun_ms, night):
-        return run(cell(metric="frameDurationCpuMs"), cell(overrun_ms, metric="frameOverrunMs"), night=night)
-
-    for usual_ms in (-3, 0.1):
-        verdict = verdict_of(frames(usual_ms * 3, 9), named=[frames(usual_ms, night) for night in range(5)])
-        assert verdict.outcome == "pass"
-        assert "has no ratio" in verdict.notes[0]
+@pytest.mark.parametrize(
+    ("metric", "usual_ms", "now_ms", "outcome"),
+    [
+        ("frameOverrunMs", -8, 6, "regression"),
+        ("frameOverrunMs", -8, -2, "regression"),
+        ("frameOverrunMs", -3, -9, "pass"),
+        ("frameOverrunMs", 0.1, 0.3, "pass"),
+        ("sectionSumMs", 0, 0, "pass"),
+        ("sectionSumMs", 0, 5, "regression"),
+        ("sectionSumMs", 5, 0, "inconclusive"),
+    ],
+)
+def test_a_metric_with_no_ratio_is_judged_as_a_share_of_a_frame(metric, usual_ms, now_ms, outcome):
+    verdict = verdict_of(cell(now_ms, metric=metric), named=nights([usual_ms] * 5, metric=metric))
+    assert verdict.outcome == outcome
+    if change := verdict.cells[0].change:
+        assert change.percent == pytest.approx(100 * (now_ms - usual_ms) / (1000 / 60), abs=1e-6)
+        assert (change.baseline_ms, change.candidate_ms) == pytest.approx((usual_ms, now_ms))
 
 
 def test_only_recent_runs_make_the_baseline():
-    stored = nights([10] * 20) + nights(STEADY_MS * 2, first=20)
-    assert verdict_of(cell(20), stored=stored).outcome == "pass"
+    stored = nights([40] * 20) + nights(STEADY_MS * 2, first=20)
+    assert verdict_of(cell(30), stored=stored).outcome == "regression"

@@ -23,9 +23,10 @@ def test_ten_nights_of_three_percent_block(cli, pinned_runs, paired):
         save(run(cell(20 * 1.03**night, **changed), night=10 + night))
     done = cli("gate", "--json")
     assert done.returncode == 1
-    summary = json.loads(done.stdout)["summary"]
-    assert "net / cpu on shiba:34: Median +34" in summary
-    assert "the pinned baseline" in summary
+    (judged,) = json.loads(done.stdout)["cells"]
+    pin = next(check for check in judged["checks"] if check["name"] == "pinned_baseline")
+    assert pin["outcome"] == "regression"
+    assert pin["message"].startswith("Median +34")
 
 
 def test_a_pin_of_five_runs_needs_no_stored_history(cli, project):

@@ -79,10 +79,12 @@ class Plans:
 
     def measure(self, workload, runtime="onnx", *, child=None, timer=None, **options):
         """In this process, which is quick; or in `child`, for torch, which must be the first import."""
-        assignment = Assignment(runtime, self.case(workload, **options), workload, self.blobs)
+        case = self.case(workload, **options)
+        sides = Plan(runtime=runtime, workloads=[workload], cases=[case]).sides(case)
+        assignment = Assignment(case, sides, self.blobs)
         try:
             if child:
                 return child.call("measure", assignment, self.folder)
             return measure(assignment, self.folder, timer or Timer())
         except ModelError as error:
-            return assignment.spoilt_cell(error)
+            return assignment.failed_cell(error)

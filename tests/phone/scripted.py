@@ -89,7 +89,7 @@ class ScriptedPhone:
             written.append(records.BeginRecord(case=case.index))
             if crashes and case.index == self.crash_in_case:
                 break
-            cell = self._cell(plan.workload(case), case, device, dice)
+            cell = self._cell(plan.sides(case), case, device, dice)
             changes = self.cell_changes.get(case.index, {}) if faulty else {}
             written.append(records.CellRecord.model_validate(cell.model_dump() | dict(changes)))
         else:
@@ -106,7 +106,9 @@ class ScriptedPhone:
             entries += deaths.death(APP_PACKAGE if harness == "android" else LOOP_PACKAGE, deaths.SIGSEGV)
         return PhoneOutput(entries, records_file="".join(f"{line}\n" for line in lines), crashed=crashes)
 
-    def _cell(self, workload, case, device, dice):
+    def _cell(self, sides, case, device, dice):
+        baseline, workload = sides[0].workload.file, sides[-1].workload
+
         def times_ns(side, count, factor=1):
             ms = self.latency_ms(device, case.model, side) if callable(self.latency_ms) else self.latency_ms
             return [round(ms * factor * 1e6 * dice.lognormvariate(0, self.noise)) for _ in range(count)]
@@ -117,7 +119,7 @@ class ScriptedPhone:
         )
         samples_ns = times_ns("candidate", max(1, min(case.timing.num_runs, case.timing.max_samples)))
         pairs = None
-        if case.pairing and workload.baseline:
+        if len(sides) > 1:
             slot = case.pairing.samples_per_slot
             blocks = [
                 records.Block(
@@ -129,13 +131,14 @@ class ScriptedPhone:
             ]
             pairs = records.Pairs(
                 blocks=blocks,
-                baseline_sha256=workload.baseline.identity_sha256,
-                baseline_size_bytes=workload.baseline.size_bytes,
+                baseline_sha256=baseline.identity_sha256,
+                baseline_size_bytes=baseline.size_bytes,
                 baseline_backend=backend,
                 baseline_load_ns=times_ns("baseline", len(blocks), factor=4),
                 candidate_load_ns=times_ns("candidate", len(blocks), factor=4),
                 baseline_memory=memory,
                 candidate_memory=memory,
+                changes=case.baseline and case.baseline.changes,
             )
         return records.CellRecord(
             case=case.index,
@@ -156,6 +159,7 @@ class ScriptedPhone:
             ),
             accuracy=_accuracy(workload),
             pairs=pairs,
+            work=case.work,
         )
 
 

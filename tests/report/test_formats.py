@@ -35,7 +35,7 @@ def named(name):
 
 def drawn(results, width):
     console = Console(file=io.StringIO(), width=width, markup=False, highlight=False, emoji=False)
-    terminal.draw_results(console, results)
+    terminal.draw_results(console, results, stored=True)
     return console.file.getvalue()
 
 

@@ -43,7 +43,8 @@ def test_huge_outputs_are_packed_only_on_request(project, plan, monkeypatch):
     monkeypatch.setattr(workloads, "MAX_UNASKED_REFERENCE_BYTES", 10)
     models.onnx_model(project / "m.onnx")
     made = plan("m.onnx")
-    assert not made.step.expected and len(list(made.bundle.blobs.folder.iterdir())) == 2
+    assert not made.step.expected
+    assert len(list(made.bundle.blobs.folder.iterdir())) == 2 + len(made.workload.other_inputs)
     assert plan(toml=entry('reference = "host"')).step.expected
 
 

@@ -176,8 +176,9 @@ def test_against_takes_the_model_and_its_data_from_the_revision(project, plan, g
     git("commit", "-m", "first")
     old = plan(path).workload.file
     models.onnx_model(path, external="w.data", layers=3)
-    workload = plan(path, against="HEAD").workload
-    assert workload.baseline == old != workload.file
+    made = plan(path, against="HEAD").bundle.plan
+    baseline, candidate = made.sides(made.cases[0])
+    assert baseline.workload.file == old != candidate.workload.file
 
 
 def test_against_follows_a_link_and_explains_what_it_cannot_find(project, plan, refusal, git):
@@ -187,7 +188,7 @@ def test_against_follows_a_link_and_explains_what_it_cannot_find(project, plan, 
     git("commit", "-m", "first")
     for name in ("new.onnx", "ignored.onnx"):
         shutil.copy(project / "m.onnx", project / name)
-    assert plan("latest.onnx", against="HEAD").workload.baseline
+    assert plan("latest.onnx", against="HEAD").planned.matches["latest", "cpu_1thread"].state == "unchanged"
     made = plan("new.onnx", against="HEAD")
     assert made.bundle.plan.cases[0].pairing is None and "new.onnx is new since HEAD" in made.notices
     assert "git ignores" in refusal("ignored.onnx", against="HEAD")

@@ -45,15 +45,12 @@ def extract(
 
 def _save(results: "Results") -> "Results":
     from dgcloud.clock import Clock
-    from dgcloud.store.runs import Store, new_run_id, timestamp
+    from dgcloud.store.importing import save_import
+    from dgcloud.store.runs import Store
 
-    store, now_secs = Store.at(), Clock().now_secs()
     if not results.results:
         typer.echo("Nothing was saved, because there are no results.", err=True)
-    elif results.run_id in store.run_ids():  # A second copy would count twice in the history.
-        typer.echo(f"Run {results.run_id} is already stored.", err=True)
-    else:
-        results = results.model_copy(update={"run_id": new_run_id(now_secs), "created_at": timestamp(now_secs)})
-        store.save(results)
-        typer.echo(f"Saved as run {results.run_id}.", err=True)
+        return results
+    results, is_new = save_import(Store.at(), results, Clock().now_secs())
+    typer.echo(f"Saved as run {results.run_id}." if is_new else f"Run {results.run_id} is already stored.", err=True)
     return results

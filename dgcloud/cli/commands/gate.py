@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from dgcloud.cli import options, output, scope
+from dgcloud.cli import options, output
 from dgcloud.printable import printable
 
 app = options.new_app()
@@ -46,8 +46,8 @@ def gate(
         ),
     ] = None,
     filter: options.Filter = None,
-    scenarios: scope.Scenarios = None,
-    devices: scope.Devices = None,
+    scenarios: options.OnlyScenarios = None,
+    devices: options.OnlyDevices = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from dgcloud.cli import options, output, scope
+from dgcloud.cli import options, output
 from dgcloud.cli.progress import showing_progress
 
 app = options.new_app()
@@ -14,8 +14,8 @@ def history(
     every: Annotated[bool, typer.Option("--all", help="Read every stored run.")] = False,
     until: Annotated[str | None, typer.Option(metavar="RUN", help="End with this run, not the latest.")] = None,
     filter: options.Filter = None,
-    scenarios: scope.Scenarios = None,
-    devices: scope.Devices = None,
+    scenarios: options.OnlyScenarios = None,
+    devices: options.OnlyDevices = None,
     as_json: options.Json = False,
 ) -> None:
     """Show each cell's median latency over the stored runs, with the run where a step began and what changed there.

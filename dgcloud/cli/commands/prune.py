@@ -26,6 +26,7 @@ def prune(
     """
     from dgcloud.clock import Clock
     from dgcloud.gate import wording
+    from dgcloud.report.wording import megabytes
     from dgcloud.runs import pruning
     from dgcloud.store.runs import Store
 
@@ -40,7 +41,7 @@ def prune(
     for reason in done.kept:
         print(printable(reason))
     if done.pruned:
-        runs, size = wording.count(len(done.pruned), "run"), wording.megabytes(done.freed_bytes)
+        runs, size = wording.count(len(done.pruned), "run"), f"{megabytes(done.freed_bytes)} MB"
         print(f"{'Would remove' if dry_run else 'Removed'} the logs of {runs}, {size}.")
     else:
         print("No logs to remove.")

@@ -23,7 +23,7 @@ def submit(
     filter: options.Filter = None,
     shape: options.Shapes = None,
     runtime: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The runtime, where the content's choice is not yours.")
+        str | None, typer.Option(metavar="NAME", help="Use this runtime instead of the one detected from the file.")
     ] = None,
     num_runs: Annotated[int | None, typer.Option(metavar="N", min=1, help="The fewest timed inferences.")] = None,
     min_secs: Annotated[float | None, typer.Option(metavar="S", min=0, help="The least time spent timing.")] = None,
@@ -34,7 +34,8 @@ def submit(
         Path | None, typer.Option(metavar="MODEL", help="Compare with this model, interleaved on the same device.")
     ] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="GIT_REF", help="Compare with the same files at this revision.")
+        str | None,
+        typer.Option(metavar="GIT_REF", help="Compare with the models, inputs and scenarios at this revision."),
     ] = None,
     aa: Annotated[
         bool, typer.Option("--aa", help="Compare each model with itself, to measure a farm's noise.")

@@ -85,6 +85,9 @@ class Engine(ABC):
     def backends(self) -> list[BackendName]:
         return ["cpu"]
 
+    def activate(self) -> None:  # noqa: B027 - most runtimes have no such setting.
+        """Restores any setting that belongs to the whole process, which the other side of a pair may have changed."""
+
     @abstractmethod
     def load(self, source: LoadRequest) -> Model: ...
 

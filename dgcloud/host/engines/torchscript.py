@@ -17,6 +17,7 @@ from dgcloud.schema.plan import DType, Scenario
 from dgcloud.schema.records import Operator
 
 _SCALARS: dict[str, DType] = {"float": "float64", "number": "float64", "int": "int64", "bool": "bool", "str": "string"}
+_DEFAULT_THREADS = torch.get_num_threads()
 _AUTOGRAD_CALL = re.compile(rb"\b(?:backward|grad)\(")
 
 
@@ -26,14 +27,18 @@ class TorchScript(Engine):
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        if scenario.num_threads:
-            torch.set_num_threads(scenario.num_threads)
+        self.activate()
         if "qnnpack" in torch.backends.quantized.supported_engines:
             torch.backends.quantized.engine = "qnnpack"
         # The optimiser would recompile the graph in the middle of the timed loop.
         torch._C._set_graph_executor_optimize(False)
         # The interpreter's start-up is no part of a model's load time or memory.
         torch.jit.CompilationUnit("def prime(x):\n  return x + x\n").prime(torch.zeros(1))
+
+    def activate(self) -> None:
+        threads = self.scenario.num_threads or _DEFAULT_THREADS
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
 
     def load(self, source: LoadRequest) -> Model:
         return _Method(_load_script(source.path), source)

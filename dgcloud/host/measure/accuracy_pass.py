@@ -1,20 +1,29 @@
 """The accuracy pass: every output of every step, and the evaluator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from dgcloud.host.engines.port import Output
 from dgcloud.host.measure.comparison import Comparison, array_at, locate
 from dgcloud.host.measure.evaluators import Evaluation, Observation, evaluate
 from dgcloud.host.measure.subject import Answer, Subject
+from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.plan import Expected, Tolerance
 from dgcloud.schema.records import Accuracy
+from dgcloud.schema.tensors import plan_dtype
+from dgcloud.schema.work import TensorType
 
 
-def check_accuracy(subject: Subject) -> Accuracy:
+def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, TensorType]]:
+    """Also gives the types of the first step's outputs."""
     workload = subject.workload
     comparisons: dict[int, Comparison] = {}
     observations: list[list[Observation]] = [[] for _ in workload.sequences]
     several_steps = sum(map(len, workload.sequences)) > 1
-    for number, answer in enumerate(subject.answers(), 1):
+    variety = Variety()
+    types: dict[str, TensorType] = {}
+    for number, answer in enumerate(subject.answers(variety), 1):
+        if number == 1:
+            types = _types(answer.outputs)
         first = _compare(subject, answer, comparisons, f" in step {number}" if several_steps else "")
         if workload.evaluator:
             observations[answer.sequence].append(first)
@@ -23,7 +32,7 @@ def check_accuracy(subject: Subject) -> Accuracy:
     outputs = [comparisons[position].result() for position in sorted(comparisons)]
     problem = next((output.problem for output in outputs if output.problem), evaluation.problem)
     sound = all(comparison.sound for comparison in comparisons.values())
-    return Accuracy(
+    accuracy = Accuracy(
         passed=problem is None,
         max_abs_error=_largest(output.max_abs_error for output in outputs) if sound else None,
         mse=_largest(output.mse for output in outputs) if sound else None,
@@ -32,7 +41,17 @@ def check_accuracy(subject: Subject) -> Accuracy:
         outputs=outputs,
         metrics=evaluation.metrics,
         problem=problem,
+        varies=variety.varies,
     )
+    return accuracy, types
+
+
+def _types(outputs: Sequence[Output]) -> dict[str, TensorType]:
+    return {
+        output.name: TensorType(dtype=plan_dtype(output.array.dtype), shape=list(output.array.shape))
+        for output in outputs
+        if output.array is not None
+    }
 
 
 def _compare(subject: Subject, answer: Answer, comparisons: dict[int, Comparison], where: str) -> Observation:

@@ -25,33 +25,38 @@ def runtime_version(runtime: Runtime) -> str:
 
 def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> CellRecord:  # noqa: B008 - frozen
     """Raises `ModelError` where the case fails or is unsupported."""
-    case, workload = assignment.case, assignment.workload
-    engine = engine_class(assignment.runtime)(case.scenario)
-    subject = Subject(engine, workload, assignment.blobs, scratch, timer)
+    case = assignment.case
+    subject = _subject(assignment, len(assignment.sides) - 1, scratch, timer)
     cell = assignment.cell("ok")
     _time_first_load(subject, case.timing, cell)
     cell.load_ns += _time_loads(subject, StopRule(case.timing.load_runs - 1, case.timing.max_secs))
-    cell.accuracy = check_accuracy(subject)
+    cell.accuracy, outputs = check_accuracy(subject)
+    cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
     if case.timing.compile_runs:
         cell.compilation = _time_compilation(subject, StopRule(case.timing.compile_runs, case.timing.max_secs))
     if case.profile:
         cell.profile = _profile(subject, StopRule(_PROFILED_RUNS, case.timing.max_secs))
-    if case.pairing and workload.baseline:
-        baseline = Subject(engine, workload, assignment.blobs, scratch, timer, baseline=True)
-        cell.pairs = measure_pairs(baseline, subject, case.pairing, case.timing)
+    if case.pairing and len(assignment.sides) > 1:
+        cell.pairs = measure_pairs(assignment, case.pairing, _subject(assignment, 0, scratch, timer), subject)
     return cell
 
 
-def footprint(assignment: Assignment, scratch: Path, baseline: bool, runs: int) -> Memory:
+def footprint(assignment: Assignment, scratch: Path, side: int, runs: int) -> Memory:
     """The memory of one side of a pair. The two compare only if each is the first thing that its process does."""
-    engine = engine_class(assignment.runtime)(assignment.case.scenario)
-    subject = Subject(engine, assignment.workload, assignment.blobs, scratch, Timer(), baseline=baseline)
+    subject = _subject(assignment, side, scratch, Timer())
     gauge = _start_gauge()
     with subject.load() as loaded:
         gauge.note_loaded()
         for _ in range(max(1, runs)):
             loaded.time_next()
         return gauge.growth()
+
+
+def _subject(assignment: Assignment, index: int, scratch: Path, timer: Timer) -> Subject:
+    side = assignment.sides[index]
+    engine = engine_class(side.runtime)(side.scenario)
+    is_baseline = index < len(assignment.sides) - 1
+    return Subject(engine, side.workload, assignment.blobs, scratch, timer, baseline=is_baseline)
 
 
 def _start_gauge() -> MemoryGauge:

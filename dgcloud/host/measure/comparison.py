@@ -25,16 +25,16 @@ class Comparison:
 
     def check_alone(self, actual: Array | None, where: str = "") -> None:
         if actual is not None and has_nan(actual):
-            self._spoil(f"is NaN at {_first(np.isnan(actual))}{where}")
+            self.spoil(f"is NaN at {_first(np.isnan(actual))}{where}")
 
     def compare(self, actual: Array | None, expected: Array, tolerance: Tolerance | None, where: str = "") -> None:
         """With no tolerance, any finite difference passes."""
         if actual is None or plan_dtype(actual.dtype) is None:
-            self._spoil(f"is missing, or is no tensor of numbers or strings{where}")
+            self.spoil(f"is missing, or is no tensor of numbers or strings{where}")
         elif np.squeeze(actual).shape != np.squeeze(expected).shape:
-            self._spoil(f"has shape {list(actual.shape)}, expected {list(expected.shape)}{where}")
+            self.spoil(f"has shape {list(actual.shape)}, expected {list(expected.shape)}{where}")
         elif is_text(actual) != is_text(expected):
-            self._spoil(f"is {plan_dtype(actual.dtype)}, expected {plan_dtype(expected.dtype)}{where}")
+            self.spoil(f"is {plan_dtype(actual.dtype)}, expected {plan_dtype(expected.dtype)}{where}")
         elif is_text(actual):
             self._compare_strings(actual, expected.reshape(actual.shape), where)
         else:
@@ -65,7 +65,7 @@ class Comparison:
         got, wanted = actual.astype(np.float64), expected.astype(np.float64)
         unmatched = (got != wanted) & ~(np.isfinite(got) & np.isfinite(wanted))
         if unmatched.any():
-            self._spoil(first_of(unmatched))
+            self.spoil(first_of(unmatched))
             return
         errors = np.where(got == wanted, 0.0, np.abs(got - wanted))
         if actual.dtype.kind in "iu" and expected.dtype.kind in "iu":
@@ -80,7 +80,7 @@ class Comparison:
     def _fail(self, problem: str) -> None:
         self._problem = self._problem or f"'{self.name}' {problem}"
 
-    def _spoil(self, problem: str) -> None:
+    def spoil(self, problem: str) -> None:
         self.sound = False
         self._fail(problem)
 

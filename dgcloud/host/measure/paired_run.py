@@ -1,51 +1,67 @@
 """A candidate and its baseline, interleaved so that whatever disturbs one disturbs the other."""
 
-from dgcloud.host.measure.comparison import Comparison, array_at, locate
+from dgcloud.host.measure.agreement import Agreement
+from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.measure.comparison import array_at, locate
 from dgcloud.host.measure.subject import Loaded, Subject
 from dgcloud.host.measure.timing import NS_PER_SEC
-from dgcloud.schema.plan import Pairing, Timing
-from dgcloud.schema.records import Block, OutputError, Pairs
+from dgcloud.host.measure.variety import Variety
+from dgcloud.schema.plan import Pairing
+from dgcloud.schema.records import Block, Pairs
 
 _MIN_BLOCKS = 2
 
 
-def measure_pairs(baseline: Subject, candidate: Subject, pairing: Pairing, timing: Timing) -> Pairs:
+def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, candidate: Subject) -> Pairs:
     """All but the two models' memory, which needs a process for each."""
-    first_step = candidate.workload.sequences[0][0]
     with baseline.load() as loaded:
-        backend, wanted = loaded.backend(), loaded.outputs(baseline.feeds(first_step))
-    with candidate.load() as loaded:
-        given = loaded.outputs(candidate.feeds(first_step))
-    difference: list[OutputError] = []
-    for position, output in enumerate(wanted):
-        if output.array is not None:
-            comparison = Comparison(output.name)
-            comparison.compare(array_at(given, locate(given, output.name, position)), output.array, tolerance=None)
-            difference.append(comparison.result())
-
+        backend = loaded.backend()
+    own = assignment.case.baseline
     pairs = Pairs(
         blocks=[],
         baseline_sha256=baseline.file.identity_sha256,
         baseline_size_bytes=baseline.file.size_bytes,
         baseline_backend=backend,
-        output_difference=difference,
+        changes=own.changes if own else None,
+        compared_steps=0,
     )
-    _run_blocks(pairs, {"A": baseline, "B": candidate}, pairing, timing)
+    variety = Variety()
+    if shared := assignment.sides[0].shared_workload:
+        _compare_outputs(pairs, baseline.with_workload(shared), candidate, variety)
+    else:
+        for _ in baseline.answers(variety):
+            if variety.varies:
+                break
+    pairs.baseline_varies = variety.varies
+    _run_blocks(pairs, {"A": baseline, "B": candidate}, pairing, assignment)
     return pairs
 
 
-def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, timing: Timing) -> None:
-    timer = subjects["B"].timer
+def _compare_outputs(pairs: Pairs, baseline: Subject, candidate: Subject, variety: Variety) -> None:
+    agreements: dict[int, Agreement] = {}
+    for before, after in zip(baseline.answers(variety), candidate.answers(), strict=True):
+        for position, output in enumerate(before.outputs):
+            if output.array is not None:
+                counterpart = array_at(after.outputs, locate(after.outputs, output.name, position))
+                agreements.setdefault(position, Agreement(output.name)).add(counterpart, output.array)
+    pairs.compared_steps = len(candidate.workload.steps())
+    pairs.output_difference = [agreement.result() for agreement in agreements.values()]
 
-    def run(model: Loaded, count: int) -> list[int]:
+
+def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, assignment: Assignment) -> None:
+    timer = subjects["B"].timer
+    delays_secs = {"A": assignment.sides[0].run_delay_secs, "B": assignment.candidate.run_delay_secs}
+    max_secs = assignment.case.timing.max_secs
+
+    def run(letter: str, model: Loaded, count: int) -> list[int]:
         samples_ns = []
         for _ in range(count):
             samples_ns.append(model.time_next())
-            if timing.run_delay_secs > 0:
-                timer.sleep(timing.run_delay_secs)
+            if delays_secs[letter] > 0:
+                timer.sleep(min(delays_secs[letter], max_secs))
         return samples_ns
 
-    deadline_ns = timer.now_ns() + timing.max_secs * NS_PER_SEC
+    deadline_ns = timer.now_ns() + max_secs * NS_PER_SEC
     for order in pairing.orders:
         if len(pairs.blocks) >= _MIN_BLOCKS and timer.now_ns() > deadline_ns:
             break
@@ -53,11 +69,11 @@ def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, ti
         with subjects[inner].load() as inner_model, subjects[outer].load() as outer_model:
             # The outer model warms last, so each has one slot after its own work and one after the other's.
             models = {inner: inner_model, outer: outer_model}
-            for model in models.values():
-                run(model, pairing.warmup_runs)
+            for letter, model in models.items():
+                run(letter, model, pairing.warmup_runs)
             slots: dict[str, list[list[int]]] = {"A": [], "B": []}
             for letter in order:
-                slots[letter].append(run(models[letter], pairing.samples_per_slot))
+                slots[letter].append(run(letter, models[letter], pairing.samples_per_slot))
         pairs.blocks.append(Block(order=order, baseline_ns=slots["A"], candidate_ns=slots["B"]))
         pairs.baseline_load_ns.append(models["A"].load_ns)
         pairs.candidate_load_ns.append(models["B"].load_ns)

@@ -5,7 +5,7 @@ import itertools
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.measure.timing import Timer
+from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile, Step, Tensor, Workload
 from dgcloud.schema.records import Backend
@@ -40,17 +41,17 @@ class Subject:
         baseline: bool = False,
     ) -> None:
         self.engine, self.workload, self.timer, self.scratch = engine, workload, timer, scratch
-        self.file = workload.baseline if baseline and workload.baseline else workload.file
+        self.file = workload.file
         self._blobs, self._is_baseline = blobs, baseline
-        self.timed_steps = [self.feeds(step) for step in workload.sequences[0]]
+        self.timed_steps = [self.feeds(step.inputs) for step in workload.sequences[0]]
         self._source = LoadRequest(self._stage(self.file), workload.method, workload.mmap, self.timed_steps[0])
 
     def array(self, tensor: Tensor) -> Array:
         return decode(tensor.dtype, tensor.shape, self._blobs.path(tensor.blob).read_bytes())
 
-    def feeds(self, step: Step) -> list[Feed]:
+    def feeds(self, inputs: Sequence[Tensor]) -> list[Feed]:
         """Read afresh, because a model may write to its inputs."""
-        return [Feed(tensor.name, self.array(tensor), tensor.scalar) for tensor in step.inputs]
+        return [Feed(tensor.name, self.array(tensor), tensor.scalar) for tensor in inputs]
 
     @contextmanager
     def load(self, *, cache_folder: Path | None = None, profile_folder: Path | None = None) -> Iterator["Loaded"]:
@@ -61,14 +62,31 @@ class Subject:
             del loaded.model
             gc.collect()
 
-    def answers(self) -> Iterator[Answer]:
-        """Runs every step once, from a fresh load."""
+    def with_workload(self, workload: Workload) -> "Subject":
+        if workload == self.workload:
+            return self
+        return Subject(self.engine, workload, self._blobs, self.scratch, self.timer, baseline=self._is_baseline)
+
+    def answers(self, variety: Variety | None = None) -> Iterator[Answer]:
+        """Runs every step once, from a fresh load. `variety` learns whether the outputs depend on the inputs."""
         numbered = list(enumerate(self.workload.sequences))
-        for group in [[sequence] for sequence in numbered] if self.workload.stateful else [numbered]:
+        groups = [[sequence] for sequence in numbered] if self.workload.stateful else [numbered]
+        for group in groups:
             with self.load() as loaded:
                 for number, steps in group:
                     for step, outputs in loaded.follow(steps):
+                        if variety:
+                            variety.add(step.inputs, outputs)
                         yield Answer(number, step, outputs, loaded.last_ns)
+                if variety and group is groups[-1]:
+                    self._try_other_inputs(loaded, variety)
+
+    def _try_other_inputs(self, loaded: "Loaded", variety: Variety) -> None:
+        # The user never promised that the model takes these, so a refusal only ends the search.
+        with suppress(ModelError):
+            for inputs in self.workload.other_inputs:
+                if not variety.varies:
+                    variety.add(inputs, loaded.outputs(self.feeds(inputs)))
 
     def blame(self, error: Exception) -> ModelError:
         explained = self.engine.explain(error)
@@ -102,6 +120,7 @@ class Loaded:
         self.last_ns = 0
         self.rewind()
         try:
+            subject.engine.activate()
             start_ns = self._now_ns()
             self.model: Model = subject.engine.load(source)
             self.load_ns = self._now_ns() - start_ns
@@ -127,7 +146,9 @@ class Loaded:
         """Runs a sequence, carrying outputs over to the next step's inputs."""
         carried: dict[str, Array] = {}
         for step in steps:
-            feeds = [replace(feed, array=carried.get(feed.name, feed.array)) for feed in self._subject.feeds(step)]
+            feeds = [
+                replace(feed, array=carried.get(feed.name, feed.array)) for feed in self._subject.feeds(step.inputs)
+            ]
             outputs = self.outputs(feeds)
             arrays = {output.name: output.array for output in outputs if output.array is not None}
             for source, target in self._subject.workload.carry.items():
@@ -158,6 +179,7 @@ class Loaded:
     def _infer(self, feeds: Sequence[Feed]) -> object:
         now_ns = self._now_ns
         try:
+            self._subject.engine.activate()
             infer = self.model.bind(feeds)
             start_ns = now_ns()
             result = infer()

@@ -48,7 +48,8 @@ def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch
     ]
 
     if workload.baseline:
-        first_step = workload.model_copy(update={"sequences": [workload.sequences[0][:1]], "carry": {}})
+        changes = {"file": workload.baseline, "sequences": [workload.sequences[0][:1]], "carry": {}}
+        first_step = workload.model_copy(update=changes)
         list(Subject(engine, first_step, blobs, scratch, Timer(), baseline=True).answers())
     return TrialRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6)
 

@@ -1,7 +1,7 @@
 """Reads dgcloud.toml, or a DepthGauger config. No model is opened here."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,9 +88,18 @@ class Config:
 def load_config(path: Path | None, cwd: Path) -> Config:
     if path is None and not (cwd / FILE_NAME).exists():
         return Config(ConfigFile(), [], None)
-    located = locate(str(path or FILE_NAME), cwd.absolute())
-    place = Place(ConfigText.read(located / FILE_NAME if located.is_dir() else located))
-    return _from_depthgauger(place, cwd) if place.source.is_json else from_toml(place)
+    return config_from(ConfigText.read(config_path(path, cwd)), beside=lambda: load_config(None, cwd))
+
+
+def config_path(given: Path | None, cwd: Path) -> Path:
+    located = locate(str(given or FILE_NAME), cwd.absolute())
+    return located / FILE_NAME if located.is_dir() else located
+
+
+def config_from(text: ConfigText, beside: Callable[[], Config]) -> Config:
+    """`beside` gives the working folder's dgcloud.toml, because a DepthGauger config names no devices or farms."""
+    place = Place(text)
+    return _from_depthgauger(place, beside) if text.is_json else from_toml(place)
 
 
 def from_toml(place: Place) -> Config:
@@ -112,15 +121,14 @@ def default_names(files: Sequence[Path]) -> list[str]:
     return list(map(plain_text, names))
 
 
-def _from_depthgauger(place: Place, cwd: Path) -> Config:
-    """Such a file names no devices or farms, so those come from the working folder's dgcloud.toml."""
+def _from_depthgauger(place: Place, beside: Callable[[], Config]) -> Config:
     data = place.source.parse()
     if depthgauger.is_mlts_list(data):
         raise UsageError(
             f"{place} looks like an MLTS model list.", f"Convert it with `dgcloud init --from {place}`, and use that."
         )
     model = depthgauger.convert(data, place)
-    rest = load_config(None, cwd)
+    rest = beside()
     return Config(rest.tables, [Entry(default_names([model.file])[0], model, place)], rest.place or place)
 
 

@@ -7,6 +7,7 @@ from dgcloud.runtimes import RUNTIMES, Runtime, readers_of
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.places import Place
+from dgcloud.suite.config.reading import Config
 from dgcloud.suite.config.tables import ScenarioTable
 from dgcloud.suite.config.validation import spelled
 
@@ -52,6 +53,9 @@ class Scenarios:
             picked += self._tables if known == "all" else [known]
         return [self._scenario(name) for name in dict.fromkeys(picked)]
 
+    def named(self, name: str) -> Scenario | None:
+        return self._scenario(name) if name in self._tables else None
+
     def loop(self, scenario: Scenario) -> int:
         return list(self._tables).index(scenario.name) + 1
 
@@ -61,6 +65,10 @@ class Scenarios:
             key: str(int(value) if isinstance(value, bool) else value) for key, value in table.provider_options.items()
         }
         return Scenario(name=name, **table.model_dump(exclude={"provider_options"}), provider_options=options)
+
+
+def scenarios_of(config: Config) -> Scenarios:
+    return Scenarios(config.tables.scenarios, config.place.at("scenarios") if config.place else None)
 
 
 def obstacle(runtime: Runtime, scenario: Scenario, settings: RuntimeSettings | None) -> str | None:

@@ -14,10 +14,12 @@ from dgcloud.schema.plan import DType, Tensor
 from dgcloud.suite.config.places import Keys, toml_key, toml_value
 from dgcloud.suite.config.tables import InputTable, SequenceTable
 from dgcloud.suite.data import binding, limits, shapes, values
+from dgcloud.suite.data.other_inputs import Bounds, is_argument
 from dgcloud.suite.data.shapes import Pattern, ShapeFlag
 from dgcloud.suite.data.tensors import Slot, Tensors
 from dgcloud.suite.loading import Model
 
+_LONGEST_ARGUMENT = 100
 # Transformers take these beside the tokens, and TFLite's range of 0 to 99 is no valid value for them.
 _USUAL_CONSTANTS = {r"token_type_ids|segment_ids|input_type_ids": 0, r"attention_mask|input_mask": 1}
 
@@ -58,8 +60,10 @@ class Inputs:
         self._flagged_sizes = binding.flagged_sizes(flags, specs)
         self._tensors = tensors
         self._guesses = guesses
-        self.seeded: dict[str, Tensor] = {}
-        """The inputs that were random."""
+        self.arguments: dict[str, str] = {}
+        """As `Workload.arguments`."""
+        self.seeded: dict[str, Bounds] = {}
+        """The inputs that were random, each with the range that the user gave."""
         self.arbitrary_integers: list[str] = []
         """Those among them that may be indexes or sizes, and for which the user gave no range."""
 
@@ -83,7 +87,15 @@ class Inputs:
         rest = {position: (slot, table) for position, (slot, table, _) in wanted.items() if position not in made}
         for position, shape in self._shapes(rest, sizes).items():
             made[position] = [self._generated(*rest[position], shape, position)]
+        for position, (_, table, stepped) in wanted.items():
+            if not stepped and (table.has_data or table.constant is not None):
+                self._note_argument(made[position][0])
         return [[made[position][step % len(made[position])] for position in wanted] for step in range(count)]
+
+    def _note_argument(self, tensor: Tensor) -> None:
+        may_steer = tensor.scalar or not (values.is_float(tensor.dtype) or tensor.dtype == "string")
+        if may_steer and is_argument(tensor):
+            self.arguments[tensor.name] = str(self._tensors.array(tensor).tolist())[:_LONGEST_ARGUMENT]
 
     def _wanted(self, sequence: SequenceTable, keys: Keys) -> dict[int, _Wanted]:
         """The inputs to pass, by position."""
@@ -192,8 +204,8 @@ class Inputs:
         if arbitrary and dtype.endswith(("int32", "int64")) and slot.name not in self.arbitrary_integers:
             self.arbitrary_integers.append(slot.name)
         array = values.seeded(dtype, shape, table.range, f"{self._model.table.seed}/{position}", slot.where)
-        self.seeded[slot.name] = self._tensors.add(slot, array)
-        return self.seeded[slot.name]
+        self.seeded[slot.name] = table.range
+        return self._tensors.add(slot, array)
 
 
 def _slot(spec: TensorSpec, table: InputTable, where: str) -> Slot:

@@ -10,16 +10,16 @@ from dgcloud.suite.data import shapes
 from dgcloud.suite.models.inspection import Inspected
 
 
-def check_baseline(found: Inspected, inputs: Sequence[Tensor]) -> None:
-    if found.baseline_inputs is None:
+def check_baseline(inspected: Inspected, inputs: Sequence[Tensor]) -> None:
+    if inspected.baseline_inputs is None:
         return
-    theirs = list(found.baseline_inputs)
-    if RUNTIMES[found.model.runtime].binds_by_name or (found.model.format == "tflite" and found.method):
+    theirs = list(inspected.baseline_inputs)
+    if RUNTIMES[inspected.model.runtime].binds_by_name or (inspected.model.format == "tflite" and inspected.method):
         order = {tensor.name: position for position, tensor in enumerate(inputs)}
         theirs.sort(key=lambda spec: order.get(spec.name, len(order)))
         same_names = [spec.name for spec in theirs[: len(inputs)]] == list(order)
     else:
-        _check_order(found, [spec.name for spec in theirs])
+        _check_order(inspected, [spec.name for spec in theirs])
         same_names = len(theirs) >= len(inputs)
     same_tensors = all(
         spec.dtype in (None, tensor.dtype) and shapes.fits(tensor.shape, spec.shape)
@@ -27,17 +27,17 @@ def check_baseline(found: Inspected, inputs: Sequence[Tensor]) -> None:
     )
     if not (same_names and same_tensors and all(spec.optional for spec in theirs[len(inputs) :])):
         raise UsageError(
-            f"The baseline of '{found.model.name}' takes other inputs.\n"
-            f"  The model is given: {_listed(inputs)}\n  The baseline takes: {_listed(found.baseline_inputs)}",
+            f"The baseline of '{inspected.model.name}' takes other inputs.\n"
+            f"  The model is given: {_listed(inputs)}\n  The baseline takes: {_listed(inspected.baseline_inputs)}",
             "Both must take the same bytes. Run each alone, and compare with `dgcloud gate --baseline RUN`.",
         )
 
 
-def checked_carry(found: Inspected) -> dict[str, str]:
-    inputs = {spec.name: spec for spec in found.inputs}
-    outputs = {spec.name: spec for spec in found.outputs}
-    for source, target in found.model.table.carry.items():
-        where = found.model.entry.where("carry", source)
+def checked_carry(inspected: Inspected) -> dict[str, str]:
+    inputs = {spec.name: spec for spec in inspected.inputs}
+    outputs = {spec.name: spec for spec in inspected.outputs}
+    for source, target in inspected.model.table.carry.items():
+        where = inspected.model.entry.where("carry", source)
         if outputs and source not in outputs:
             raise UsageError(f"{where}: the model has no output '{source}'.", did_you_mean(source, outputs))
         if target not in inputs:
@@ -45,17 +45,17 @@ def checked_carry(found: Inspected) -> dict[str, str]:
         ends = [inputs[target], outputs.get(source, inputs[target])]
         if len({spec.dtype for spec in ends} - {None}) > 1:
             raise UsageError(f"{where} joins two types: {_listed(ends)}.", "Carry an output to an input of its type.")
-    return found.model.table.carry
+    return inspected.model.table.carry
 
 
-def _check_order(found: Inspected, theirs: list[str]) -> None:
+def _check_order(inspected: Inspected, theirs: list[str]) -> None:
     """TFLite's converter shuffles a main graph's inputs, and two of one shape would be swapped unnoticed."""
-    ours = [spec.name for spec in found.inputs]
+    ours = [spec.name for spec in inspected.inputs]
     if ours != theirs and sorted(ours) == sorted(theirs):
         raise UsageError(
-            f"The baseline of '{found.model.name}' takes the same inputs in another order: {', '.join(theirs)}.",
+            f"The baseline of '{inspected.model.name}' takes the same inputs in another order: {', '.join(theirs)}.",
             "Set the model's `signature`, which binds by name."
-            if found.model.format == "tflite"
+            if inspected.model.format == "tflite"
             else "Export both with their arguments in one order.",
         )
 

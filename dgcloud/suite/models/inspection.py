@@ -59,13 +59,13 @@ def files_of(model: Model) -> Files:
 
 
 def baseline_files(model: Model, path: Path, label: str) -> Files:
-    found = detect(path, label)
-    if model.runtime not in readers_of(found):
+    file_format = detect(path, label)
+    if model.runtime not in readers_of(file_format):
         raise UsageError(
-            f"{label} is a model for {readers_of(found)[0]}, but '{model.name}' runs on {model.runtime}.",
+            f"{label} is a model for {readers_of(file_format)[0]}, but '{model.name}' runs on {model.runtime}.",
             "A baseline shares the APK, and so the runtime. To compare runtimes, run each and use `dgcloud gate`.",
         )
-    return Files(path, found, model_files.companions(path, found, label), label)
+    return Files(path, file_format, model_files.companions(path, file_format, label), label)
 
 
 @dataclass(frozen=True)
@@ -92,26 +92,28 @@ class Inspector:
         baseline = None
         if other:
             baseline = file if other.path == own.path else other.store(blobs)
-        found = Inspected(model, file, baseline, method if has_entry_points else None, [], [])
+        inspected = Inspected(model, file, baseline, method if has_entry_points else None, [], [])
         if not is_installed(model.runtime):
-            return self._unchecked(found, f"the {model.runtime} runtime is not installed", install_hint(model.runtime))
+            return self._unchecked(
+                inspected, f"the {model.runtime} runtime is not installed", install_hint(model.runtime)
+            )
         label = own.label
         try:
             describe = partial(self.preflight.describe, model.runtime, own.path, file)
             if model.format == "tflite":
-                found = self._with_tflite_signature(found, describe)
-            signature = describe(found.method)
-            found = replace(found, inputs=signature.inputs, outputs=signature.outputs)
+                inspected = self._with_tflite_signature(inspected, describe)
+            signature = describe(inspected.method)
+            inspected = replace(inspected, inputs=signature.inputs, outputs=signature.outputs)
             if other and baseline:
                 label = other.label
-                theirs = self.preflight.describe(model.runtime, other.path, baseline, found.method)
-                found = replace(found, baseline_inputs=theirs.inputs)
+                theirs = self.preflight.describe(model.runtime, other.path, baseline, inspected.method)
+                inspected = replace(inspected, baseline_inputs=theirs.inputs)
         except ModelError as error:
             if not self.excuses(model, error):
                 raise UsageError(f"{label}: {error.cause}", error.remedy) from error
-            return self._unchecked(found, error.cause.rstrip("."), "")
-        _check_types(found)
-        return found
+            return self._unchecked(inspected, error.cause.rstrip("."), "")
+        _check_types(inspected)
+        return inspected
 
     def excuses(self, model: Model, error: ModelError) -> bool:
         """Whether the phones may run what this computer could not."""
@@ -121,30 +123,32 @@ class Inspector:
             error.host_only or not model.table.preflight or (error.unknown_operator and own_build)
         )
 
-    def _with_tflite_signature(self, found: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
-        model, table = found.model, found.model.table
+    def _with_tflite_signature(self, inspected: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
+        model, table = inspected.model, inspected.model.table
         if isinstance(table, DepthGaugerModel):
             table = with_settled_signature(table, describe(None).methods, describe)
-            return replace(found, model=replace(model, entry=replace(model.entry, table=table)), method=table.signature)
-        if found.method:
-            return found
+            return replace(
+                inspected, model=replace(model, entry=replace(model.entry, table=table)), method=table.signature
+            )
+        if inspected.method:
+            return inspected
         main = describe(None)
         # Users know a model by its signature's names, while the main graph's are like serving_default_x:0.
         written = {key for key, tensor in (*table.all_inputs(), *table.all_outputs()) if tensor.position is None}
         strangers = (written | {flag.name for flag in self.suite.shapes}) - _names(main)
         if len(main.methods) == 1 and strangers and strangers & _names(describe(main.methods[0])):
-            return replace(found, method=main.methods[0])
+            return replace(inspected, method=main.methods[0])
         if len(main.methods) > 1:
             self.progress.notice(
                 f"{model.name}: the main graph is measured; `signature` chooses among {', '.join(main.methods)}."
             )
-        return found
+        return inspected
 
-    def _unchecked(self, found: Inspected, reason: str, hint: str) -> Inspected:
-        model, table = found.model, found.model.table
+    def _unchecked(self, inspected: Inspected, reason: str, hint: str) -> Inspected:
+        model, table = inspected.model, inspected.model.table
         if not self.for_phones:
             raise UsageError(f"{shown(table.file)} cannot run on this computer: {reason}.", hint)
-        if not found.inputs:
+        if not inspected.inputs:
             inputs = dict(table.all_inputs()) or {flag.name: InputTable() for flag in self.suite.shapes}
             if not inputs and "inputs" not in table.model_fields_set:
                 raise UsageError(
@@ -152,24 +156,24 @@ class Inspector:
                     "Spell out every input, in the model's order: --shape NAME=1,3,224,224:float32, or "
                     f'inputs.NAME = {{ dtype = "float32", shape = [1, 3, 224, 224] }} in dgcloud.toml.\n{hint}'.strip(),
                 )
-            found = replace(found, inputs=binding.assumed(inputs, "input"))
+            inspected = replace(inspected, inputs=binding.assumed(inputs, "input"))
         if isinstance(table, DepthGaugerModel) and model.format == "tflite":
-            found = replace(found, method=None)
+            inspected = replace(inspected, method=None)
         self.progress.warning(f"{model.name} goes to the phones untried: {reason}.")
-        return replace(found, unchecked=reason)
+        return replace(inspected, unchecked=reason)
 
 
 def _names(signature: Signature) -> set[str]:
     return {spec.name for spec in (*signature.inputs, *signature.outputs)}
 
 
-def _check_types(found: Inspected) -> None:
+def _check_types(inspected: Inspected) -> None:
     """Only TorchScript leaves a tensor's type unstated; elsewhere no type means one that a plan cannot hold."""
-    if RUNTIMES[found.model.runtime].states_types:
-        for spec in found.inputs:
+    if RUNTIMES[inspected.model.runtime].states_types:
+        for spec in inspected.inputs:
             if spec.dtype is None and not spec.optional:
                 raise UsageError(
-                    f"{shown(found.model.table.file)}: the input '{spec.name}' is no tensor of a type that dgcloud can "
-                    "make, such as a sequence, a map or complex numbers.",
+                    f"{shown(inspected.model.table.file)}: the input '{spec.name}' is no tensor of a type that "
+                    "dgcloud can make, such as a sequence, a map or complex numbers.",
                     "Export the model with plain tensor inputs.",
                 )

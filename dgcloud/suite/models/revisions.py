@@ -1,71 +1,156 @@
-"""Takes baselines from a git revision, without touching the working tree."""
+"""Copies files as they were at a git revision, without touching the working tree."""
 
+import fnmatch
 import os
-import posixpath
+import re
+import shutil
 import subprocess
 from pathlib import Path
 from typing import IO
 
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.paths import same_file, shown
 from dgcloud.suite.models.formats import LFS_POINTER, detect
 from dgcloud.suite.models.model_files import external_data
 
 _TIMEOUT_SECS = 1800  # Git LFS may have a large model to download.
-_MAX_LINKS = 8
 _MAX_POINTER_BYTES = 1024
+_OBJECT = re.compile(r"([0-9a-f]{40,64}) (blob|tree) \d+")
 
 
-def baseline_at(ref: str, path: Path, folder: Path) -> Path | None:
-    """The model at `path` as it was at `ref`, copied under `folder` with its external data. None if it is new."""
-    top = _git(path.parent, "rev-parse", "--show-toplevel", "--show-prefix")
-    if top.returncode:
-        raise UsageError(
-            f"--against: git finds no repository around {shown(path)}: {_reason(top)}",
-            "Commit the model, or name its baseline with --baseline FILE.",
-        )
-    root, prefix = os.fsdecode(top.stdout).split("\n")[:2]
-    revision, name = _Revision(Path(root), ref), prefix + path.name
-    copy = folder / path.name
-    if not revision.copy(name, copy):
-        if _git(path.parent, "check-ignore", "--quiet", "--", f"./{path.name}").returncode == 0:
+class Revision:
+    """`ref`, in whichever repository holds a path. Each method takes a path of the working tree."""
+
+    def __init__(self, ref: str, scratch: Path) -> None:
+        self.ref = ref
+        self._scratch = scratch
+        self._by_folder: dict[Path, _Commit | None] = {}
+        self._by_root: dict[Path, _Commit] = {}
+
+    def model(self, path: Path) -> Path | None:
+        """A copy, with its external data beside it. None if the revision has no such file."""
+        if self._commit_for(path) is None:
+            reason = _reason(_git(_existing_folder(path), "rev-parse", "--show-toplevel"))
             raise UsageError(
-                f"--against: git ignores {shown(path)}, so no revision holds it.",
-                "Name its baseline with --baseline FILE, or with `baseline` in dgcloud.toml.",
+                f"--against: git finds no repository around {shown(path)}: {reason}",
+                "Commit the model, or name its baseline with --baseline FILE.",
             )
-        return None
-    label = f"{shown(path)} at {ref}"
-    for location in external_data(copy, detect(copy, label), label):
-        revision.copy(prefix + location, folder / location)
-    return copy
+        copy = self.file(path)
+        if copy:
+            label = f"{shown(path)} at {self.ref}"
+            for location in external_data(copy, detect(copy, label), label):
+                self.file(path.parent / location)
+        return copy
+
+    def file(self, path: Path) -> Path | None:
+        commit = self._commit_for(path)
+        return commit.copy_file(commit.name_of(path)) if commit else None
+
+    def data(self, path: Path) -> Path | None:
+        """A file, a folder of files, or a pattern with `*`."""
+        commit = self._commit_for(path)
+        if commit is None:
+            return None
+        name = commit.name_of(path)
+        return commit.copy_file(name) or commit.copy_many(name)
+
+    def earlier_path(self, path: Path) -> Path | None:
+        """Where a file was before it was moved, as far as git can tell."""
+        commit = self._commit_for(path)
+        return commit.renamed_from(commit.name_of(path)) if commit else None
+
+    def ignores(self, path: Path) -> bool:
+        return path.exists() and _git(path.parent, "check-ignore", "--quiet", "--", f"./{path.name}").returncode == 0
+
+    def without_scratch(self, message: str) -> str:
+        """Names each copy by its path in the repository."""
+        for commit in self._by_root.values():
+            message = message.replace(f"{commit.copies}{os.sep}", "")
+        return message
+
+    def _commit_for(self, path: Path) -> "_Commit | None":
+        folder = _existing_folder(path)
+        if folder not in self._by_folder:
+            self._by_folder[folder] = self._open(folder)
+        return self._by_folder[folder]
+
+    def _open(self, folder: Path) -> "_Commit | None":
+        roots = _git(folder, "rev-parse", "--show-toplevel", "--show-superproject-working-tree")
+        if roots.returncode:
+            return None
+        root, *outer = map(Path, os.fsdecode(roots.stdout).splitlines())
+        if root not in self._by_root:
+            commit = self._submodule_commit(root, outer[0]) if outer else None
+            commit = commit or _resolve(root, self.ref)
+            self._by_root[root] = _Commit(root, commit, self.ref, self._scratch / str(len(self._by_root)))
+        return self._by_root[root]
+
+    def _submodule_commit(self, root: Path, outer: Path) -> str | None:
+        """The ref is the outer repository's, unless the command is run inside the submodule."""
+        if Path.cwd().resolve().is_relative_to(root.resolve()):
+            return None
+        name = root.relative_to(outer).as_posix()
+        recorded = _git(outer, "rev-parse", "--verify", "--quiet", f"{_resolve(outer, self.ref)}:{name}")
+        return _resolve(root, recorded.stdout.decode().strip()) if recorded.returncode == 0 else None
 
 
-class _Revision:
-    def __init__(self, root: Path, ref: str) -> None:
-        self._root, self._ref = root, ref
-        found = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-        if found.returncode:
-            raise UsageError(
-                f"--against: git has no revision '{ref}'.",
-                "Check the name, and fetch it. In GitHub Actions, give actions/checkout `fetch-depth: 0`, "
-                "and write origin/BRANCH.",
-            )
-        self._commit = found.stdout.decode().strip()
+class _Commit:
+    def __init__(self, root: Path, commit: str, ref: str, copies: Path) -> None:
+        self._root, self._commit, self._ref = root, commit, ref
+        self.copies = copies
 
-    def copy(self, name: str, target: Path) -> bool:
-        """False if the revision has no such file."""
-        for _ in range(_MAX_LINKS):
-            listed = self._run("--literal-pathspecs", "ls-tree", self._commit, "--", name).split()
-            if listed[1:2] != [b"blob"]:
-                return False
-            if listed[0] != b"120000":
-                self._write(listed[2].decode(), name, target)
-                return True
-            link = os.fsdecode(self._run("cat-file", "blob", listed[2].decode()))
-            name = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
-        return False
+    def name_of(self, path: Path) -> str:
+        """As it is written where possible, because a link on the way may have led elsewhere at the revision."""
+        written = Path(os.path.normpath(path))
+        root = next((parent for parent in reversed(written.parents) if same_file(parent, self._root)), None)
+        if root:
+            return written.relative_to(root).as_posix()
+        return (path.parent.resolve() / path.name).relative_to(self._root.resolve()).as_posix()
 
-    def _write(self, blob: str, name: str, target: Path) -> None:
+    def copy_file(self, name: str) -> Path | None:
+        blob = self._find(name, "blob")
+        if blob is None:
+            return None
+        self._write(blob, name)
+        return self.copies / name
+
+    def copy_many(self, name: str) -> Path | None:
+        folder = name.partition("*")[0].rpartition("/")[0] if "*" in name else name
+        tree = self._find(folder, "tree")
+        if tree is None:
+            return None
+        pattern = name.replace("[", "[[]").replace("?", "[?]") if "*" in name else None
+        members = {}
+        for entry in os.fsdecode(self._run("ls-tree", "-r", "-z", tree)).split("\0")[:-1]:
+            member = "/".join(filter(None, (folder, entry.partition("\t")[2])))
+            if pattern is None or fnmatch.fnmatchcase(member, pattern):
+                members[member] = self._root / member
+        changed = set(os.fsdecode(self._run("diff", "--name-only", "--no-renames", "-z", self._commit)).split("\0"))
+        for member, working in members.items():
+            # A data set has thousands of files, and git takes two processes for each.
+            if member not in changed and working.is_file() and working.resolve() == self._root.resolve() / member:
+                (self.copies / member).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(working, self.copies / member)
+            else:
+                self.copy_file(member)
+        return self.copies / name if members else None
+
+    def renamed_from(self, name: str) -> Path | None:
+        listing = self._run("diff", "--find-renames", "--diff-filter=R", "--name-status", "-z", self._commit)
+        fields = os.fsdecode(listing).split("\0")
+        earlier = dict(zip(fields[2::3], fields[1::3], strict=True)).get(name)
+        return self._root / earlier if earlier else None
+
+    def _find(self, name: str, kind: str) -> str | None:
+        question = os.fsencode(f"{self._commit}:{name}\n")
+        answer = self._run("cat-file", "--batch-check", "--follow-symlinks", given=question)
+        described = _OBJECT.match(os.fsdecode(answer))
+        return described[1] if described and described[2] == kind else None
+
+    def _write(self, blob: str, name: str) -> None:
+        target = self.copies / name
+        if target.exists():
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as file:
             self._run("cat-file", "blob", blob, out=file)
@@ -78,11 +163,26 @@ class _Revision:
                     f"Install git-lfs, and run `git lfs fetch origin {self._ref}`.",
                 )
 
-    def _run(self, *arguments: str, out: IO[bytes] | None = None) -> bytes:
-        done = _git(self._root, *arguments, out=out)
+    def _run(self, *arguments: str, given: bytes = b"", out: IO[bytes] | None = None) -> bytes:
+        done = _git(self._root, *arguments, given=given, out=out)
         if done.returncode:
             raise InfrastructureError(f"--against: git failed: {_reason(done)}", f"Fetch {self._ref} in full.")
         return done.stdout
+
+
+def _resolve(root: Path, ref: str) -> str:
+    done = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    if done.returncode:
+        raise UsageError(
+            f"--against: git has no revision '{ref}'.",
+            "Check the name, and fetch it. In GitHub Actions, give actions/checkout `fetch-depth: 0`, "
+            "and write origin/BRANCH.",
+        )
+    return done.stdout.decode().strip()
+
+
+def _existing_folder(path: Path) -> Path:
+    return next(parent for parent in Path(os.path.normpath(path)).parents if parent.is_dir())
 
 
 def _git(

@@ -5,11 +5,13 @@ import dev.dgcloud.core.Records.OutputError;
 import java.io.IOException;
 import java.util.BitSet;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 
 /** Runs every step of every sequence once, on a fresh load, and checks every output. */
 final class AccuracyPass {
+  /** Those of the first step. */
+  final Map<String, Records.TensorType> outputTypes = new LinkedHashMap<>();
+
   private final CaseRun run;
   private final Loader loader;
   private final Plan.Workload workload;
@@ -26,41 +28,32 @@ final class AccuracyPass {
   }
 
   Accuracy run() throws Exception {
-    int total = workload.sequences.size();
-    int sequencesPerLoad = workload.stateful ? 1 : total;
-    for (int first = 0; first < total; first += sequencesPerLoad) {
-      try (Session session = loader.load(null)) {
-        for (List<Plan.Step> sequence : workload.sequences.subList(first, first + sequencesPerLoad)) {
-          runSequence(session, sequence);
+    try (Answers answers = new Answers(run.execution, loader, workload)) {
+      while (answers.hasNext()) {
+        Outputs outputs = answers.next();
+        if (outputTypes.isEmpty()) {
+          noteTypes(outputs);
+        }
+        check(outputs, answers.step());
+        if (evaluator != null && answers.endsSequence()) {
+          evaluator.endSequence();
         }
       }
-    }
-    return verdict();
-  }
-
-  private void runSequence(Session session, List<Plan.Step> sequence) throws Exception {
-    Outputs previous = null;
-    for (Plan.Step step : sequence) {
-      run.pulse.beatIfDue();
-      List<Tensor> inputs = bundle.inputs(step);
-      if (previous != null) {
-        carry(previous, inputs);
-      }
-      previous = Outputs.of(session, inputs);
-      check(previous, step);
-    }
-    if (evaluator != null) {
-      evaluator.endSequence();
+      Accuracy accuracy = verdict();
+      accuracy.varies = answers.varies();
+      return accuracy;
     }
   }
 
-  private void carry(Outputs previous, List<Tensor> inputs) {
-    for (Map.Entry<String, String> link : workload.carry.entrySet()) {
-      Tensor output = previous.get(previous.find(link.getKey(), -1));
-      if (output == null || output.dtype == null) {
-        throw new IllegalArgumentException("carry names the output '" + link.getKey() + "', which the model lacks");
+  private void noteTypes(Outputs outputs) {
+    for (int position = 0; position < outputs.size(); position++) {
+      Tensor output = outputs.get(position);
+      if (output.dtype != null) {
+        Records.TensorType type = new Records.TensorType();
+        type.dtype = output.dtype;
+        type.shape = output.shape;
+        outputTypes.put(outputs.name(position), type);
       }
-      inputs.replaceAll(input -> input.name.equals(link.getValue()) ? output.as(input) : input);
     }
   }
 

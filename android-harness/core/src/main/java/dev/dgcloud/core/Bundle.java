@@ -43,9 +43,9 @@ public final class Bundle {
     }
   }
 
-  List<Tensor> inputs(Plan.Step step) throws IOException {
+  List<Tensor> inputs(List<Plan.StoredTensor> stored) throws IOException {
     List<Tensor> inputs = new ArrayList<>();
-    for (Plan.StoredTensor input : step.inputs) {
+    for (Plan.StoredTensor input : stored) {
       inputs.add(tensor(input));
     }
     return inputs;

@@ -17,9 +17,6 @@ final class CaseRun {
   final Pulse pulse;
   final Conditions conditions;
 
-  /** The inputs of each step of the first sequence. */
-  final List<List<Tensor>> steps = new ArrayList<>();
-
   private Backend backend = new Backend(Backend.UNVERIFIED);
 
   CaseRun(Execution execution, Plan.Case planned) {
@@ -36,7 +33,6 @@ final class CaseRun {
       cell = measure();
       cell.status = "ok";
     } catch (Throwable error) { // An OutOfMemoryError or an UnsatisfiedLinkError ends this case alone, too.
-      steps.clear();
       cell = new Cell();
       cell.status = error instanceof Unsupported ? "unsupported" : "failed";
       cell.error = Causes.describe(error);
@@ -47,20 +43,16 @@ final class CaseRun {
     cell.modelSha256 = workload.file.identitySha256;
     cell.modelSizeBytes = workload.file.sizeBytes;
     cell.expectedMs = workload.expectedMs;
+    cell.work = planned.work;
     cell.backend = backend;
     cell.backend.requested = planned.scenario.backend;
     cell.surroundings = conditions.surroundings;
     return cell;
   }
 
-  Loader open(Plan.ModelFile model, String role) throws Exception {
-    File file = execution.bundle.unpack(model, execution.models);
-    return execution.adapter.open(
-        new Subject(file, !model.companions.isEmpty(), workload, planned.scenario, steps.get(0), folder(role)));
-  }
-
-  Feed feed(Session session) {
-    return new Feed(session, steps, pulse);
+  OpenSide open(Plan.Side side, String role) throws Exception {
+    BackendProof.requirePossible(side.scenario, execution.device.facts().sdk);
+    return new OpenSide(execution, side, folder(role));
   }
 
   private File folder(String name) throws Exception {
@@ -72,42 +64,44 @@ final class CaseRun {
     if (sdk != null && sdk < workload.minSdk) {
       throw new Unsupported("The model needs SDK level " + workload.minSdk + ", and this device has " + sdk);
     }
-    BackendProof.requirePossible(planned.scenario, sdk);
-    for (Plan.Step step : workload.sequences.get(0)) {
-      steps.add(execution.bundle.inputs(step));
-    }
-    Loader loader = open(workload.file, "candidate");
+    OpenSide candidate = open(execution.bundle.plan.candidate(planned), "candidate");
+    Loader loader = candidate.loader;
     backend = loader.observe();
     BackendProof.require(backend, planned.scenario);
     conditions.await(planned.timing);
 
     Cell cell = new Cell();
     Loads loads = new Loads(loader, planned.timing, pulse);
-    cell.loadNs = loads.completed(timeInferences(loader, cell));
-    cell.accuracy = new AccuracyPass(this, loader).run();
+    cell.loadNs = loads.completed(timeInferences(candidate, cell));
+    AccuracyPass accuracyPass = new AccuracyPass(this, loader);
+    cell.accuracy = accuracyPass.run();
+    if (planned.work != null) {
+      planned.work.outputs = accuracyPass.outputTypes;
+    }
     if (planned.timing.compileRuns > 0) {
       cell.compilation = loads.compilation(folder("compiled"));
     }
     if (planned.profile) {
-      cell.profile = profile(loader);
+      cell.profile = profile(candidate);
     }
-    if (planned.pairing != null && workload.baseline != null) {
-      cell.pairs = new PairedRun(this, loader).run();
+    Plan.Side baseline = execution.bundle.plan.baseline(planned);
+    if (baseline != null) {
+      cell.pairs = new PairedRun(this, candidate).run(baseline);
     }
     return cell;
   }
 
   /** Fills in latency and memory, and returns the nanoseconds of the load. */
-  private long timeInferences(Loader loader, Cell cell) throws Exception {
+  private long timeInferences(OpenSide candidate, Cell cell) throws Exception {
     Sampler sampler = new Sampler(planned.timing.maxSamples);
     MemoryWatch memory = new MemoryWatch(execution.device);
     Timeline timeline = new Timeline(conditions, memory);
     Stopwatch loading = new Stopwatch();
-    try (Session session = loader.load(null)) {
+    try (Session session = candidate.loader.load(null)) {
       long loadNs = loading.nanos();
       memory.loaded();
 
-      Feed warmUp = feed(session);
+      Feed warmUp = candidate.feed(session);
       Long firstWarmUpNs = StopRule.warmUp(planned.timing).run(warmUp, pulse, (inferenceNs, elapsedNs) -> {});
       memory.sample();
 
@@ -116,7 +110,7 @@ final class CaseRun {
             sampler.add(inferenceNs);
             timeline.add(inferenceNs, elapsedNs);
           };
-      Long firstTimedNs = StopRule.timed(planned.timing).run(feed(session), pulse, recorder);
+      Long firstTimedNs = StopRule.timed(planned.timing).run(candidate.feed(session), pulse, recorder);
 
       cell.timeline = timeline.finish();
       cell.memory = memory.growth();
@@ -127,12 +121,12 @@ final class CaseRun {
     }
   }
 
-  private List<Operator> profile(Loader loader) throws Exception {
-    try (Loader.Profiler profiler = loader.profiler()) {
+  private List<Operator> profile(OpenSide candidate) throws Exception {
+    try (Loader.Profiler profiler = candidate.loader.profiler()) {
       if (profiler == null) {
         return new ArrayList<>();
       }
-      Feed feed = feed(profiler);
+      Feed feed = candidate.feed(profiler);
       feed.next();
       Stopwatch watch = new Stopwatch();
       do {

@@ -94,7 +94,7 @@ final class Comparison {
     }
   }
 
-  private void breakOn(String reason) {
+  void breakOn(String reason) {
     if (!broken) {
       problem = reason;
     }

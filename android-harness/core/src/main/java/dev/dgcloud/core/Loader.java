@@ -17,6 +17,9 @@ public interface Loader {
    */
   Session load(File cache) throws Exception;
 
+  /** Restores any setting that belongs to the whole process, which the other side of a pair may have changed. */
+  default void activate() throws Exception {}
+
   /** A load that records operators' times, or null where the runtime's API has no profiler. */
   default Profiler profiler() throws Exception {
     return null;

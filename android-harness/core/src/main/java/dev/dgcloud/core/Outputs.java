@@ -30,6 +30,22 @@ final class Outputs {
     return name == null ? "output_" + position : name;
   }
 
+  boolean allReadable() {
+    return size() > 0 && tensors.stream().allMatch(tensor -> tensor.dtype != null);
+  }
+
+  boolean sameValues(Outputs other) {
+    if (size() != other.size()) {
+      return false;
+    }
+    for (int position = 0; position < size(); position++) {
+      if (!get(position).bytes().equals(other.get(position).bytes())) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   /** The position of the output with this name, or else the one given. */
   int find(String name, int otherwise) {
     for (int position = 0; position < size(); position++) {

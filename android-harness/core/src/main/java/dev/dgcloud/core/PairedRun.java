@@ -5,7 +5,10 @@ import dev.dgcloud.core.Records.Memory;
 import dev.dgcloud.core.Records.Pairs;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
+import java.util.TreeMap;
+import java.util.concurrent.Callable;
 import java.util.function.Function;
 
 /** Interleaves a baseline with the candidate, so that whatever the phone does to one, it does to both. */
@@ -17,20 +20,22 @@ final class PairedRun {
 
   private final CaseRun run;
   private final Plan.Pairing pairing;
-  private final Loader candidate;
+  private final OpenSide candidate;
   private final Pairs pairs = new Pairs();
-  private Loader baseline;
+  private OpenSide baseline;
 
-  PairedRun(CaseRun run, Loader candidate) {
+  PairedRun(CaseRun run, OpenSide candidate) {
     this.run = run;
     this.pairing = run.planned.pairing;
     this.candidate = candidate;
   }
 
-  Pairs run() throws Exception {
-    pairs.baselineSha256 = run.workload.baseline.identitySha256;
-    pairs.baselineSizeBytes = run.workload.baseline.sizeBytes;
-    compareOutputs(openBaseline(), firstOutputs(candidate));
+  Pairs run(Plan.Side baselineSide) throws Exception {
+    pairs.baselineSha256 = baselineSide.file.identitySha256;
+    pairs.baselineSizeBytes = baselineSide.file.sizeBytes;
+    pairs.changes = run.planned.baseline == null ? null : run.planned.baseline.changes;
+    baseline = blamingBaseline(() -> openBaseline(baselineSide));
+    compareOutputs();
     Stopwatch watch = new Stopwatch();
     for (String order : pairing.orders) {
       if (pairs.blocks.size() >= MIN_BLOCKS && watch.secs() > run.planned.timing.maxSecs) {
@@ -43,13 +48,17 @@ final class PairedRun {
     return pairs;
   }
 
-  /** Proves that the baseline runs under this scenario, and returns its outputs. */
-  private Outputs openBaseline() throws Exception {
+  /** Proves that the baseline runs under its scenario. */
+  private OpenSide openBaseline(Plan.Side side) throws Exception {
+    OpenSide opened = run.open(side, "baseline");
+    pairs.baselineBackend = opened.loader.observe();
+    BackendProof.require(pairs.baselineBackend, side.scenario);
+    return opened;
+  }
+
+  private static <T> T blamingBaseline(Callable<T> work) throws Exception {
     try {
-      baseline = run.open(run.workload.baseline, "baseline");
-      pairs.baselineBackend = baseline.observe();
-      BackendProof.require(pairs.baselineBackend, run.planned.scenario);
-      return firstOutputs(baseline);
+      return work.call();
     } catch (Unsupported reason) {
       throw new Unsupported("The baseline", reason);
     } catch (Exception | OutOfMemoryError error) {
@@ -57,20 +66,28 @@ final class PairedRun {
     }
   }
 
-  private Outputs firstOutputs(Loader loader) throws Exception {
-    // Read afresh, because a PyTorch method may have changed its inputs in place.
-    List<Tensor> inputs = run.execution.bundle.inputs(run.workload.sequences.get(0).get(0));
-    try (Session session = loader.load(null)) {
-      return Outputs.of(session, inputs);
+  private void compareOutputs() throws Exception {
+    Plan.Workload shared = baseline.side.sharedWorkload;
+    Map<Integer, Agreement> agreements = new TreeMap<>();
+    try (Answers before = new Answers(run.execution, baseline.loader, shared == null ? baseline.side.workload : shared);
+        Answers after = new Answers(run.execution, candidate.loader, run.workload)) {
+      while (shared != null && before.hasNext()) {
+        addStep(agreements, blamingBaseline(before::next), after.next());
+        pairs.comparedSteps++;
+      }
+      pairs.baselineVaries = blamingBaseline(before::varies);
+    }
+    for (Agreement agreement : agreements.values()) {
+      pairs.outputDifference.add(agreement.result());
     }
   }
 
-  private void compareOutputs(Outputs before, Outputs after) {
+  private static void addStep(Map<Integer, Agreement> agreements, Outputs before, Outputs after) {
     for (int position = 0; position < before.size(); position++) {
+      String name = before.name(position);
       if (before.get(position).dtype != null) {
-        Comparison comparison = new Comparison(before.name(position));
-        comparison.compare(after.get(after.find(before.name(position), position)), before.get(position), null);
-        pairs.outputDifference.add(comparison.result());
+        Agreement agreement = agreements.computeIfAbsent(position, unused -> new Agreement(name));
+        agreement.add(after.get(after.find(name, position)), before.get(position));
       }
     }
   }
@@ -79,10 +96,10 @@ final class PairedRun {
     Block block = new Block();
     block.order = order;
     boolean baselineOutside = order.equals("ABBA");
-    try (Side inner = new Side(!baselineOutside, block);
-        Side outer = new Side(baselineOutside, block)) {
-      warm(inner.session);
-      warm(outer.session);
+    try (LoadedSide inner = new LoadedSide(!baselineOutside, block);
+        LoadedSide outer = new LoadedSide(baselineOutside, block)) {
+      warm(inner.open, inner.session);
+      warm(outer.open, outer.session);
       outer.timeSlot();
       inner.timeSlot();
       inner.timeSlot();
@@ -91,15 +108,16 @@ final class PairedRun {
     return block;
   }
 
-  private void warm(Session session) throws Exception {
-    infer(run.feed(session), pairing.warmupRuns);
+  private void warm(OpenSide open, Session session) throws Exception {
+    infer(open, open.feed(session), pairing.warmupRuns);
   }
 
-  private long[] infer(Feed feed, int runs) throws Exception {
+  private long[] infer(OpenSide open, Feed feed, int runs) throws Exception {
+    open.loader.activate();
     long[] times = new long[runs];
     for (int i = 0; i < runs; i++) {
       times[i] = feed.next();
-      run.pulse.sleep(Math.min(run.planned.timing.runDelaySecs, run.planned.timing.maxSecs));
+      run.pulse.sleep(Math.min(open.side.runDelaySecs, run.planned.timing.maxSecs));
     }
     return times;
   }
@@ -116,11 +134,12 @@ final class PairedRun {
     pairs.candidateMemory = median(after);
   }
 
-  private Memory memoryAlone(Loader loader) throws Exception {
+  private Memory memoryAlone(OpenSide open) throws Exception {
+    open.loader.activate();
     MemoryWatch memory = new MemoryWatch(run.execution.device);
-    try (Session session = loader.load(null)) {
+    try (Session session = open.loader.load(null)) {
       memory.loaded();
-      warm(session);
+      warm(open, session);
       return memory.growth();
     }
   }
@@ -138,21 +157,24 @@ final class PairedRun {
   }
 
   /** One of the two models, loaded for one block. */
-  private final class Side implements AutoCloseable {
+  private final class LoadedSide implements AutoCloseable {
+    final OpenSide open;
     final Session session;
     private final Feed feed;
     private final List<long[]> slots;
 
-    Side(boolean isBaseline, Block block) throws Exception {
+    LoadedSide(boolean isBaseline, Block block) throws Exception {
+      open = isBaseline ? baseline : candidate;
+      open.loader.activate();
       Stopwatch watch = new Stopwatch();
-      session = (isBaseline ? baseline : candidate).load(null);
+      session = open.loader.load(null);
       (isBaseline ? pairs.baselineLoadNs : pairs.candidateLoadNs).add(watch.nanos());
-      feed = run.feed(session);
+      feed = open.feed(session);
       slots = isBaseline ? block.baselineNs : block.candidateNs;
     }
 
     void timeSlot() throws Exception {
-      slots.add(infer(feed, pairing.samplesPerSlot));
+      slots.add(infer(open, feed, pairing.samplesPerSlot));
     }
 
     @Override

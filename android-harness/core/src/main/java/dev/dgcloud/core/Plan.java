@@ -1,15 +1,18 @@
 package dev.dgcloud.core;
 
+import com.google.gson.JsonObject;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 
-/** plan.json, field for field. dgcloud/schema/plan.py defines it, and always writes every field. */
+/** plan.json, field for field. dgcloud/schema/plan.py defines it, and writes every field that it knows. */
 public final class Plan {
   static final int FORMAT = 1;
 
   int format;
   String runtime;
   List<Workload> workloads;
+  List<Workload> baselines;
   List<Case> cases;
 
   private Plan() {}
@@ -21,6 +24,46 @@ public final class Plan {
       }
     }
     throw new IllegalArgumentException("The plan has no model called " + planned.model);
+  }
+
+  Side candidate(Case planned) {
+    Workload workload = workload(planned);
+    return new Side(workload.file, workload, workload, planned.scenario, planned.timing.runDelaySecs);
+  }
+
+  /** Null where the case has none. */
+  Side baseline(Case planned) {
+    Baseline own = planned.baseline;
+    if (own != null) {
+      Workload timed = baselines.get(own.workload);
+      Workload shared = own.sharedWorkload == null ? null : baselines.get(own.sharedWorkload);
+      return new Side(timed.file, timed, shared, own.scenario, own.runDelaySecs);
+    }
+    Workload workload = workload(planned);
+    if (planned.pairing == null || workload.baseline == null) {
+      return null;
+    }
+    return new Side(workload.baseline, workload, workload, planned.scenario, planned.timing.runDelaySecs);
+  }
+
+  /** One of the things that a comparison interleaves. */
+  static final class Side {
+    final ModelFile file;
+    final Workload workload;
+
+    /** Holds the samples on which outputs are compared. Null where this side cannot take them. */
+    final Workload sharedWorkload;
+
+    final Scenario scenario;
+    final double runDelaySecs;
+
+    Side(ModelFile file, Workload workload, Workload sharedWorkload, Scenario scenario, double runDelaySecs) {
+      this.file = file;
+      this.workload = workload;
+      this.sharedWorkload = sharedWorkload;
+      this.scenario = scenario;
+      this.runDelaySecs = runDelaySecs;
+    }
   }
 
   static final class Blob {
@@ -75,6 +118,7 @@ public final class Plan {
     ModelFile baseline;
     String method;
     List<List<Step>> sequences;
+    List<List<StoredTensor>> otherInputs = Collections.emptyList();
     boolean stateful;
     Map<String, String> carry;
     String reference;
@@ -122,6 +166,21 @@ public final class Plan {
     int warmupRuns;
   }
 
+  /** The harness fills in the outputs, and hands the rest back unread. */
+  static final class Work {
+    JsonObject inputs;
+    Map<String, Records.TensorType> outputs;
+    JsonObject settings;
+  }
+
+  static final class Baseline {
+    int workload;
+    Integer sharedWorkload;
+    Scenario scenario;
+    double runDelaySecs;
+    List<String> changes;
+  }
+
   static final class Case {
     int index;
     String model;
@@ -130,5 +189,7 @@ public final class Plan {
     Pairing pairing;
     boolean profile;
     int loop;
+    Baseline baseline;
+    Work work;
   }
 }

@@ -86,12 +86,27 @@ public final class Records {
     Double waitedSecs;
   }
 
+  static final class TensorType {
+    DType dtype;
+    long[] shape;
+  }
+
+  static final class OutputSums {
+    Double baselineSquares;
+    Double candidateSquares;
+    Double products;
+    Double errorSquares;
+    long rows;
+    long matchingRows;
+  }
+
   static final class OutputError {
     String name;
     boolean passed;
     Double maxAbsError;
     Double mse;
     String problem;
+    OutputSums sums;
   }
 
   static final class Accuracy {
@@ -103,6 +118,7 @@ public final class Records {
     final List<OutputError> outputs = new ArrayList<>();
     final Map<String, Double> metrics = new LinkedHashMap<>();
     String problem;
+    Boolean varies;
   }
 
   static final class Compilation {
@@ -128,6 +144,9 @@ public final class Records {
     Memory baselineMemory;
     Memory candidateMemory;
     final List<OutputError> outputDifference = new ArrayList<>();
+    int comparedSteps;
+    Boolean baselineVaries;
+    List<String> changes;
   }
 
   static final class Start {
@@ -172,6 +191,8 @@ public final class Records {
     Compilation compilation;
     List<Operator> profile = new ArrayList<>();
     Pairs pairs;
+    Plan.Work work;
+    final Map<String, Double> metrics = new LinkedHashMap<>();
   }
 
   static final class End {

@@ -17,6 +17,7 @@ abstract class TorchScriptAdapter implements Adapter {
   private static final String FULL_LIBRARY = "pytorch_jni";
 
   private final String library;
+  private int currentThreads;
 
   TorchScriptAdapter(String library) {
     this.library = library;
@@ -37,9 +38,9 @@ abstract class TorchScriptAdapter implements Adapter {
       throw Unsupported.backend(subject, "PyTorch Mobile");
     }
     loadLibrary();
-    // The setting is the whole process's, so a scenario without one must undo the last case's.
-    Integer threads = subject.scenario.numThreads;
-    setThreads(threads == null ? Runtime.getRuntime().availableProcessors() : threads);
+    Integer chosen = subject.scenario.numThreads;
+    int threads = chosen == null ? Runtime.getRuntime().availableProcessors() : chosen;
+    useThreads(threads);
     HybridTensors tensors = new HybridTensors(Tensor.class);
     return new Loader() {
       @Override
@@ -48,10 +49,23 @@ abstract class TorchScriptAdapter implements Adapter {
       }
 
       @Override
+      public void activate() throws Exception {
+        useThreads(threads);
+      }
+
+      @Override
       public Session load(File cache) {
         return new TorchScriptSession(loadModule(subject.file.getPath()), subject.method, tensors);
       }
     };
+  }
+
+  /** The setting is the whole process's, so even a scenario without one must undo the last. */
+  private void useThreads(int count) throws Exception {
+    if (count != currentThreads) {
+      setThreads(count);
+      currentThreads = count;
+    }
   }
 
   /** Some releases' PyTorchAndroid class asks for the other build's library, which they do not ship. */

@@ -1,0 +1,105 @@
+package dev.dgcloud.core;
+
+import java.util.EnumSet;
+import java.util.Set;
+
+/** One of the candidate's outputs against the baseline's, over any number of steps. */
+final class Agreement {
+  /** Integers of 8 or 16 bits are quantised scores; these hold classes, tokens or flags. */
+  private static final Set<DType> LABEL_TYPES =
+      EnumSet.of(DType.BOOL, DType.INT32, DType.INT64, DType.UINT32, DType.UINT64);
+
+  private final Comparison comparison;
+  private boolean hasNumbers;
+  private double baselineSquares;
+  private double candidateSquares;
+  private double products;
+  private double errorSquares;
+  private long rows;
+  private long matchingRows;
+
+  Agreement(String name) {
+    comparison = new Comparison(name);
+  }
+
+  void add(Tensor candidate, Tensor baseline) {
+    comparison.compare(candidate, baseline, null);
+    if (comparison.isBroken() || !baseline.isNumeric()) {
+      return;
+    }
+    if (candidate.dtype.isFloat() != baseline.dtype.isFloat()) { // Quantised values mean nothing without their scale.
+      comparison.breakOn("it holds " + candidate.dtype + ", expected " + baseline.dtype);
+      return;
+    }
+    addSums(candidate, baseline);
+    addRows(candidate, baseline);
+  }
+
+  Records.OutputError result() {
+    Records.OutputError error = comparison.result();
+    if (hasNumbers && !comparison.isBroken()) {
+      error.sums = new Records.OutputSums();
+      error.sums.baselineSquares = baselineSquares;
+      error.sums.candidateSquares = candidateSquares;
+      error.sums.products = products;
+      error.sums.errorSquares = errorSquares;
+      error.sums.rows = rows;
+      error.sums.matchingRows = matchingRows;
+    }
+    return error;
+  }
+
+  private void addSums(Tensor candidate, Tensor baseline) {
+    hasNumbers = true;
+    int values = baseline.count();
+    for (int i = 0; i < values; i++) {
+      double before = baseline.number(i);
+      double after = candidate.number(i);
+      if (Double.isFinite(before)) { // An infinity that both share, as in masked logits, is no error.
+        baselineSquares += before * before;
+        candidateSquares += after * after;
+        products += before * after;
+        errorSquares += (after - before) * (after - before);
+      }
+    }
+  }
+
+  private void addRows(Tensor candidate, Tensor baseline) {
+    int values = baseline.count();
+    if (LABEL_TYPES.contains(baseline.dtype)) {
+      for (int i = 0; i < values; i++) {
+        addRow(candidate.integer(i) == baseline.integer(i));
+      }
+    } else if (values > 1) {
+      int width = rowWidth(baseline.shape);
+      for (int start = 0; start < values; start += width) {
+        addRow(placeOfLargest(candidate, start, width) == placeOfLargest(baseline, start, width));
+      }
+    }
+  }
+
+  private void addRow(boolean matches) {
+    rows++;
+    if (matches) {
+      matchingRows++;
+    }
+  }
+
+  private static int rowWidth(long[] shape) {
+    int last = shape.length - 1;
+    while (shape[last] == 1) {
+      last--;
+    }
+    return (int) shape[last];
+  }
+
+  private static int placeOfLargest(Tensor tensor, int start, int width) {
+    int largest = start;
+    for (int i = start + 1; i < start + width; i++) {
+      if (tensor.number(i) > tensor.number(largest)) {
+        largest = i;
+      }
+    }
+    return largest;
+  }
+}

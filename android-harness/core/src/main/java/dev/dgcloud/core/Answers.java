@@ -1,0 +1,101 @@
+package dev.dgcloud.core;
+
+import java.util.List;
+import java.util.Map;
+
+/** Takes a model through every step of a workload once, from a fresh load, one step a call. */
+final class Answers implements AutoCloseable {
+  private final Execution execution;
+  private final Loader loader;
+  private final Plan.Workload workload;
+  private final Variety variety = new Variety();
+  private Session session;
+  private int sequence;
+  private int position = -1;
+  private Outputs outputs;
+
+  Answers(Execution execution, Loader loader, Plan.Workload workload) {
+    this.execution = execution;
+    this.loader = loader;
+    this.workload = workload;
+  }
+
+  boolean hasNext() {
+    return !endsSequence() || sequence + 1 < workload.sequences.size();
+  }
+
+  Outputs next() throws Exception {
+    advance();
+    execution.pulse.beatIfDue();
+    loader.activate();
+    if (session == null) {
+      session = loader.load(null);
+    }
+    // Read afresh, because a PyTorch method may have changed its inputs in place.
+    List<Tensor> inputs = execution.bundle.inputs(step().inputs);
+    if (position > 0) {
+      carry(inputs);
+    }
+    outputs = Outputs.of(session, inputs);
+    variety.add(step().inputs, outputs);
+    return outputs;
+  }
+
+  /** The one that was run last. */
+  Plan.Step step() {
+    return workload.sequences.get(sequence).get(position);
+  }
+
+  boolean endsSequence() {
+    return position + 1 == workload.sequences.get(sequence).size();
+  }
+
+  /** Whether the outputs depend on the inputs. Runs as many further steps, and other inputs, as that takes. */
+  Boolean varies() throws Exception {
+    while (!variety.isProven() && hasNext()) {
+      next();
+    }
+    loader.activate();
+    for (List<Plan.StoredTensor> inputs : workload.otherInputs) {
+      if (variety.isProven()) {
+        break;
+      }
+      execution.pulse.beatIfDue();
+      try {
+        variety.add(inputs, Outputs.of(session, execution.bundle.inputs(inputs)));
+      } catch (Exception refusal) {
+        break; // The user never promised that the model takes these.
+      }
+    }
+    return variety.varies();
+  }
+
+  @Override
+  public void close() {
+    if (session != null) {
+      session.close();
+      session = null;
+    }
+  }
+
+  private void advance() {
+    if (endsSequence()) {
+      sequence++;
+      position = -1;
+      if (workload.stateful) {
+        close();
+      }
+    }
+    position++;
+  }
+
+  private void carry(List<Tensor> inputs) {
+    for (Map.Entry<String, String> link : workload.carry.entrySet()) {
+      Tensor output = outputs.get(outputs.find(link.getKey(), -1));
+      if (output == null || output.dtype == null) {
+        throw new IllegalArgumentException("carry names the output '" + link.getKey() + "', which the model lacks");
+      }
+      inputs.replaceAll(input -> input.name.equals(link.getValue()) ? output.as(input) : input);
+    }
+  }
+}

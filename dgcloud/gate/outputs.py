@@ -1,0 +1,98 @@
+"""What is judged of a model's outputs: their accuracy, their agreement with the baseline's, and a collapse."""
+
+from collections.abc import Iterator, Sequence
+
+from dgcloud.gate import wording
+from dgcloud.gate.reference import Reference
+from dgcloud.schema.policy import GateSettings
+from dgcloud.schema.records import Accuracy, Pairs
+from dgcloud.schema.results import Agreement
+from dgcloud.schema.samples import Sample
+from dgcloud.schema.verdict import Check
+
+COLLAPSE = "collapse"
+
+_REFERENCES = {"golden": "the golden files", "host": "the host's", None: None}
+# Each key of [gate], with its check's name, the figure that it bounds, and what a sentence calls that.
+_THRESHOLDS = {
+    "max_output_difference": ("output_difference", "max_abs_error", "largest difference"),
+    "min_snr_db": ("snr", "snr_db", "SNR in dB"),
+    "min_cosine": ("cosine", "cosine", "cosine"),
+    "min_top1_agreement": ("top1_agreement", "top1", "top-1 agreement"),
+}
+
+
+def accuracy(checked: Accuracy | None) -> Iterator[Check]:
+    if checked is None:
+        return
+    against = _REFERENCES[checked.reference]
+    if checked.passed:
+        yield Check.of("accuracy", f"Outputs match {against}." if against else "Outputs hold no NaN.", failed=False)
+        return
+    problems = (f"{output.name}: {output.problem}" for output in checked.outputs if output.problem)
+    problem = checked.problem or next(problems, None)
+    if problem is None and checked.max_abs_error is not None:
+        problem = f"the largest error is {checked.max_abs_error:.3g}"
+    message = f"Outputs differ from {against}" if against else "Outputs are wrong"
+    if problem:
+        message += f": {problem.rstrip('.')}"
+    yield Check.of("accuracy", f"{message}.", failed=True)
+
+
+def agreement(measured: Agreement | None, settings: GateSettings) -> Iterator[Check]:
+    """A retrained model answers differently by design, so a difference blocks only where a threshold is set."""
+    if measured:
+        yield Check(name="agreement", outcome="pass", message=wording.agreement(measured))
+    if measured and measured.samples and settings.max_output_difference is None:
+        message = f"Outputs differ from the baseline's by up to {measured.max_abs_error or 0:.3g}, and no limit is set."
+        yield Check(name="output_difference", outcome="pass", message=measured.problem or message)
+    yield from thresholds(measured, settings)
+
+
+def thresholds(measured: Agreement | None, settings: GateSettings) -> Iterator[Check]:
+    if measured is None:
+        return
+    for key in thresholds_set(settings):
+        name, field, title = _THRESHOLDS[key]
+        bound, value = getattr(settings, key), getattr(measured, field)
+        if measured.problem and measured.samples:
+            yield Check.of(name, measured.problem, failed=True)
+        elif value is None:
+            cause = measured.problem or f"No output has a {title}."
+            yield Check(name=name, outcome="incomplete", message=f"{key} is set, but cannot be checked. {cause}")
+        else:
+            is_maximum = key.startswith("max_")
+            failed = value > bound if is_maximum else value < bound
+            message = (
+                f"Over {wording.count(measured.samples or 1, 'sample')}, the outputs' {title} against the baseline's "
+                f"is {wording.beside(value, bound)}, {wording.side(failed, is_maximum)} {key} = {bound:g}."
+            )
+            yield Check.of(name, message, failed=failed)
+
+
+def thresholds_set(settings: GateSettings) -> list[str]:
+    return [key for key in _THRESHOLDS if getattr(settings, key) is not None]
+
+
+def baseline_varies(pairs: Sequence[Pairs]) -> bool:
+    return any(job.baseline_varies for job in pairs)
+
+
+def collapse(
+    candidate: Sample, paired_varies: bool, references: Sequence[Reference], settings: GateSettings
+) -> Iterator[Check]:
+    if candidate.varies is not False or settings.allow_collapse:
+        return
+    titles = ["the baseline"] if paired_varies else []
+    titles += [reference.title for reference in references if _varied(reference)]
+    if titles:
+        message = (
+            f"The outputs no longer depend on the input: every one is the same for different inputs, unlike in "
+            f"{titles[0]}. Check the weights and the export. If this is intended, set allow_collapse = true in [gate]."
+        )
+        yield Check.of(COLLAPSE, message, failed=True)
+
+
+def _varied(reference: Reference) -> bool:
+    known = [sample.varies for sample in reference.samples if sample.varies is not None]
+    return bool(known) and known[-1]

@@ -1,0 +1,65 @@
+"""One of the candidate's outputs against the baseline's, over any number of steps."""
+
+import numpy as np
+
+from dgcloud.host.measure.comparison import Comparison, finite, is_text
+from dgcloud.schema.records import OutputError, OutputSums
+from dgcloud.schema.tensors import Array, plan_dtype
+
+# Integers of 8 or 16 bits are quantised scores; these hold classes, tokens or flags.
+_LABEL_TYPES = ("bool", "int32", "int64", "uint32", "uint64")
+
+
+class Agreement:
+    def __init__(self, name: str) -> None:
+        self._comparison = Comparison(name)
+        self._baseline_squares = self._candidate_squares = self._products = self._error_squares = 0.0
+        self._rows = self._matching_rows = 0
+        self._has_numbers = False
+
+    def add(self, candidate: Array | None, baseline: Array) -> None:
+        self._comparison.compare(candidate, baseline, tolerance=None)
+        if candidate is None or is_text(baseline) or not self._comparison.sound:
+            return
+        if _is_float(candidate) != _is_float(baseline):  # Quantised values mean nothing without their scale.
+            self._comparison.spoil(f"is {plan_dtype(candidate.dtype)}, expected {plan_dtype(baseline.dtype)}")
+            return
+        with np.errstate(all="ignore"):
+            self._add_sums(candidate.astype(np.float64).ravel(), baseline.astype(np.float64).ravel())
+        self._add_rows(np.squeeze(candidate), np.squeeze(baseline))
+
+    def result(self) -> OutputError:
+        error = self._comparison.result()
+        if self._has_numbers and self._comparison.sound:
+            error.sums = OutputSums(
+                baseline_squares=finite(self._baseline_squares),
+                candidate_squares=finite(self._candidate_squares),
+                products=finite(self._products),
+                error_squares=finite(self._error_squares),
+                rows=self._rows,
+                matching_rows=self._matching_rows,
+            )
+        return error
+
+    def _add_sums(self, candidate: Array, baseline: Array) -> None:
+        kept = np.isfinite(baseline)  # An infinity that both share, as in masked logits, is no error.
+        candidate, baseline = candidate[kept], baseline[kept]
+        self._has_numbers = True
+        self._baseline_squares += float(np.sum(baseline * baseline))
+        self._candidate_squares += float(np.sum(candidate * candidate))
+        self._products += float(np.sum(candidate * baseline))
+        self._error_squares += float(np.sum(np.square(candidate - baseline)))
+
+    def _add_rows(self, candidate: Array, baseline: Array) -> None:
+        if plan_dtype(baseline.dtype) in _LABEL_TYPES:
+            matches = candidate == baseline
+        elif baseline.size > 1:
+            matches = candidate.astype(np.float64).argmax(axis=-1) == baseline.astype(np.float64).argmax(axis=-1)
+        else:
+            return
+        self._rows += int(np.size(matches))
+        self._matching_rows += int(np.count_nonzero(matches))
+
+
+def _is_float(array: Array) -> bool:
+    return "float" in str(plan_dtype(array.dtype))

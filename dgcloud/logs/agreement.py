@@ -1,0 +1,55 @@
+"""How close a candidate's outputs are to its baseline's, from the sums that the harness recorded."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from dgcloud.schema.records import OutputSums, Pairs
+from dgcloud.schema.results import Agreement
+
+LARGEST_SNR_DB = 300.0
+
+
+def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
+    """The worst output of the worst job, figure by figure. None without a baseline."""
+    if not jobs:
+        return None
+    outputs = [output for job in jobs for output in job.output_difference]
+    samples = min(1 if job.compared_steps is None else job.compared_steps for job in jobs)
+    if not outputs:
+        cause = "none can be read" if samples else "the baseline cannot take the candidate's inputs"
+        return Agreement(samples=0, problem=f"Outputs were not compared: {cause}.")
+    sums = [output.sums for output in outputs if output.sums]
+    errors = [output.max_abs_error for output in outputs if output.max_abs_error is not None]
+    agreement = Agreement(
+        snr_db=_lowest(map(_snr_db, sums)),
+        cosine=_lowest(map(_cosine, sums)),
+        top1=_lowest(each.matching_rows / each.rows for each in sums if each.rows),
+        max_abs_error=max(errors, default=None),
+        samples=samples,
+    )
+    if broken := next((output for output in outputs if not output.passed), None):
+        cause = (broken.problem or "no reason was given").rstrip(".")
+        agreement.problem = f"Output '{broken.name}' cannot be compared with the baseline's: {cause}."
+    return agreement
+
+
+def _snr_db(sums: OutputSums) -> float:
+    if sums.error_squares == 0:
+        return LARGEST_SNR_DB
+    if not sums.error_squares or not sums.baseline_squares:  # A sum that overflowed is null.
+        return -LARGEST_SNR_DB
+    snr_db = 10 * (math.log10(sums.baseline_squares) - math.log10(sums.error_squares))
+    return max(-LARGEST_SNR_DB, min(LARGEST_SNR_DB, snr_db))
+
+
+def _cosine(sums: OutputSums) -> float:
+    if sums.error_squares == 0:
+        return 1.0
+    if not (sums.products and sums.baseline_squares and sums.candidate_squares):
+        return 0.0
+    cosine = sums.products / math.sqrt(sums.baseline_squares) / math.sqrt(sums.candidate_squares)
+    return max(-1.0, min(1.0, cosine))
+
+
+def _lowest(figures: Iterable[float]) -> float | None:
+    return min(figures, default=None)

@@ -1,0 +1,51 @@
+"""What git can tell of the commits at which runs were made."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+_TIMEOUT_SECS = 60
+_HASH = re.compile(r"[0-9a-f]{40,64}")
+
+
+def head_commit(folder: Path) -> str | None:
+    answer = _ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
+    return answer.strip() if answer else None
+
+
+def other_branches(folder: Path, tip: str | None, commits: Iterable[str | None]) -> set[str]:
+    """Those of `commits` that are known to be neither `tip` nor an ancestor of it."""
+    doubtful = {commit for commit in commits if commit and commit != tip and _HASH.fullmatch(commit)}
+    if not doubtful or tip is None or not _HASH.fullmatch(tip):
+        return set()
+    ancestors = _ask(folder, "rev-list", tip)
+    if ancestors is None:
+        return set()
+    doubtful -= set(ancestors.split())
+    if not doubtful or (_ask(folder, "rev-parse", "--is-shallow-repository") or "").strip() == "false":
+        return doubtful
+    # A shallow clone lacks most ancestors, so only a commit that is seen to fork from the tip's line is ruled out.
+    return {commit for commit in _present(folder, doubtful) if _ask(folder, "merge-base", tip, commit)}
+
+
+def _present(folder: Path, commits: set[str]) -> list[str]:
+    answer = _ask(folder, "cat-file", "--batch-check", given="".join(f"{commit}\n" for commit in commits)) or ""
+    return [line.split()[0] for line in answer.splitlines() if " commit " in line]
+
+
+def _ask(folder: Path, *arguments: str, given: str = "") -> str | None:
+    """None without git, without a repository, or where git has no answer."""
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            input=given,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT_SECS,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout if done.returncode == 0 else None

@@ -1,0 +1,214 @@
+"""`--against`: each model's baseline, as the revision's own configuration describes it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from dgcloud.errors import UsageError
+from dgcloud.progress import Progress
+from dgcloud.runtimes import RUNTIMES
+from dgcloud.schema.plan import Scenario
+from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.suite.config.depthgauger import DepthGaugerModel
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.places import ConfigText
+from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
+from dgcloud.suite.config.scenarios import obstacle, scenarios_of
+from dgcloud.suite.config.tables import ConfigFile, ModelTable
+from dgcloud.suite.loading import Model, Suite, model_of
+from dgcloud.suite.matching import match
+from dgcloud.suite.models.libraries import chosen_library
+from dgcloud.suite.models.revisions import Revision
+
+Table = TypeVar("Table", bound=BaseModel)
+
+_BY_HAND = "Compare them with --baseline FILE, or make the changes one at a time."
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    """What a revision has for one of today's models. With neither `model` nor `obstacles`, the model is new."""
+
+    model: Model | None = None
+    """Its files are copies."""
+    scenarios: dict[str, Scenario] = field(default_factory=dict)
+    """The baseline's, by the name of the candidate's."""
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """Why the two cannot be compared, by the name of the candidate's scenario."""
+
+
+class Against:
+    def __init__(self, suite: Suite, ref: str, scratch: Path, progress: Progress) -> None:
+        self._suite, self._progress = suite, progress
+        self._revision = Revision(ref, scratch)
+        self.ref = ref
+        with self.blaming_revision():
+            earlier = self._config_at_revision(config_path(suite.request.config, suite.request.cwd))
+        self.config = earlier or suite.config
+        """Today's, where the revision has none."""
+        self._matching = match(self.config.entries, suite.config.entries, [_name, _whole_table, _path])
+
+    @contextmanager
+    def blaming_revision(self) -> Iterator[None]:
+        """An error would otherwise send the user to today's files, where nothing is wrong."""
+        try:
+            yield
+        except UsageError as error:
+            if error.cause.startswith("--against"):
+                raise
+            cause = self._revision.without_scratch(error.cause)
+            remedy = f"{error.remedy or ''}\nThis concerns the files at {self.ref}; --baseline FILE does without them."
+            raise UsageError(f"At {self.ref}: {cause}", remedy.strip()) from error
+
+    def counterpart(self, model: Model) -> Counterpart:
+        entries = self._suite.config.entries
+        place = next((place for place, entry in enumerate(entries) if entry.place == model.entry.place), None)
+        entry = self._matching.earlier.get(place) if place is not None else self._removed_entry_for(model)
+        if entry is None and place is not None and self._matching.removed:
+            removed = ", ".join(f"'{entry.name}'" for entry in self._matching.removed)
+            reason = f"'{model.name}' was added and {removed} removed since {self.ref}, so its baseline is unknown."
+            return _blocked(model, f"{reason} Keep a model's `name` when its file moves. {_BY_HAND}")
+        entry = entry or model.entry
+        if isinstance(entry.table, DepthGaugerModel) and self._suite.request.models:
+            entry = _with_file(entry, model.table.file)
+
+        file = self._model_file(entry.table.file, model.table.file)
+        if file is None and _path(entry) != _path(model.entry):
+            return _blocked(model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {_BY_HAND}")
+        if file is None:
+            self._progress.notice(f"{model.name} has no baseline: {shown(model.table.file)} is new since {self.ref}.")
+            return Counterpart()
+        with self.blaming_revision():
+            # Scenarios are matched apart, because the revision may not know one that a flag names.
+            baseline = model_of(_with_file(entry, file), self.config, self._suite.request, scenarios=[])
+        if library_change := self._library_change(baseline, model):
+            return _blocked(model, library_change)
+        baseline = replace(baseline, entry=replace(baseline.entry, table=self._with_data(baseline.table)))
+        counterpart = Counterpart(baseline)
+        self._match_scenarios(counterpart, baseline, model, is_new=entry is model.entry)
+        return counterpart
+
+    def _config_at_revision(self, path: Path) -> Config | None:
+        copy = self._revision.file(path)
+        if copy is None and path.exists() and (earlier := self._revision.earlier_path(path)):
+            path, copy = earlier, self._revision.file(earlier)
+        if copy is None:
+            return None
+
+        def beside() -> Config:
+            default = self._config_at_revision(config_path(None, self._suite.request.cwd))
+            return default or Config(ConfigFile(), [], None)
+
+        # Under its own path, so that the paths in it are those of the working tree.
+        return config_from(replace(ConfigText.read(copy), path=path), beside)
+
+    def _removed_entry_for(self, model: Model) -> Entry | None:
+        """For a file that only the command line names."""
+        return next((entry for entry in self._matching.removed if _path(entry) == _path(model.entry)), None)
+
+    def _model_file(self, path: Path, candidate: Path) -> Path | None:
+        with self.blaming_revision():
+            copy = self._revision.model(path)
+        if copy or not self._revision.ignores(path):
+            return copy
+        if not path.samefile(candidate):
+            return self._working_copy(path)
+        raise UsageError(
+            f"--against: git ignores {shown(path)}, so no revision holds it.",
+            "Name its baseline with --baseline FILE, or with `baseline` in dgcloud.toml.",
+        )
+
+    def _working_copy(self, path: Path) -> Path:
+        self._progress.notice(f"{shown(path)} is not in git at {self.ref}, so the baseline takes it as it is now.")
+        return path
+
+    def _at_revision(self, path: Path) -> Path:
+        return self._revision.data(path) or self._working_copy(path)
+
+    def _with_data(self, table: ModelTable) -> ModelTable:
+        def with_inputs(part: Table) -> Table:
+            inputs = {
+                key: given.model_copy(update={"file": self._at_revision(given.file)}) if given.file else given
+                for key, given in dict(part)["inputs"].items()
+            }
+            return part.model_copy(update={"inputs": inputs})
+
+        changes = {
+            "sequences": [with_inputs(sequence) for sequence in table.sequences],
+            "dataset": table.dataset and with_inputs(table.dataset),
+        }
+        return with_inputs(table).model_copy(update=changes)
+
+    def _library_change(self, baseline: Model, model: Model) -> str | None:
+        settings = self.config.runtimes.get(baseline.runtime, RuntimeSettings())
+        files = {
+            "aar": settings.aar and self._at_revision(settings.aar),
+            "libraries": [self._at_revision(path) for path in settings.libraries],
+        }
+        before = chosen_library(baseline.runtime, settings.model_copy(update=files))
+        after = chosen_library(model.runtime, self._suite.config.runtimes.get(model.runtime))
+        if before == after:
+            return None
+        return (
+            f"The library was {before} at {self.ref} and is now {after}, and one process cannot load both. "
+            "Run each revision on phones, and judge them with `dgcloud gate`."
+        )
+
+    def _match_scenarios(self, counterpart: Counterpart, baseline: Model, model: Model, *, is_new: bool) -> None:
+        earlier = scenarios_of(self.config)
+        today = self._suite.scenarios.pick(model.table.scenarios, model.entry.where("scenarios"))
+        with self.blaming_revision():
+            listed = today if is_new else earlier.pick(baseline.table.scenarios, baseline.entry.where("scenarios"))
+        matching = match(listed, today, [_name, Scenario.settings])
+        by_name = {today[place].name: scenario for place, scenario in matching.earlier.items()}
+        for scenario in model.scenarios:
+            before = by_name.get(scenario.name)
+            if self._suite.request.scenarios:
+                before = earlier.named(scenario.name) or before
+            if before is None and matching.removed and scenario in today:
+                removed = ", ".join(scenario.name for scenario in matching.removed)
+                counterpart.obstacles[scenario.name] = (
+                    f"The scenario {scenario.name} was added and {removed} removed since {self.ref}, "
+                    "so its baseline is unknown. Change one scenario at a time, or choose one with --scenario."
+                )
+                continue
+            before = before or scenario
+            if reason := self._clash(baseline, before, scenario):
+                counterpart.obstacles[scenario.name] = reason
+            elif not obstacle(baseline.runtime, before, self.config.runtimes.get(baseline.runtime)):
+                counterpart.scenarios[scenario.name] = before
+
+    def _clash(self, baseline: Model, before: Scenario, after: Scenario) -> str | None:
+        if before.num_threads == after.num_threads or not RUNTIMES[baseline.runtime].has_one_thread_pool:
+            return None
+        return (
+            f"num_threads was {before.num_threads or 'the default'} at {self.ref} and is now "
+            f"{after.num_threads or 'the default'}, and {baseline.runtime} has one thread pool for the whole process. "
+            "Measure both scenarios in one run, and compare their figures."
+        )
+
+
+def _blocked(model: Model, reason: str) -> Counterpart:
+    return Counterpart(obstacles={scenario.name: reason for scenario in model.scenarios})
+
+
+def _name(item: Entry | Scenario) -> str:
+    return item.name
+
+
+def _path(entry: Entry) -> str:
+    return os.path.normpath(entry.table.file)
+
+
+def _whole_table(entry: Entry) -> object:
+    """Tells apart several renamed entries of one file."""
+    return entry.table.model_dump(exclude={"name"})
+
+
+def _with_file(entry: Entry, file: Path) -> Entry:
+    return replace(entry, table=entry.table.model_copy(update={"file": file}))
