@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from dgcloud.logs.figures import drift_flags, median, overlay, summarise
+from dgcloud.logs.figures import drift_flags, latency_of, median, overlay
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 
@@ -34,7 +34,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     if not samples_ms:
         return result.model_copy(update={"status": "failed", "error": "The harness timed no inference."})
     result.samples_ms = samples_ms
-    result.latency_ms = summarise(samples_ms)
+    result.latency_ms = latency_of(samples_ms)
     if cell.calls and cell.calls.count > 0:
         result.latency_ms = overlay(result.latency_ms, _totals(cell.calls))
     result.load_samples_ms = _to_ms(cell.load_ns)

@@ -12,7 +12,7 @@ from dgcloud.logs.findings import Findings
 from dgcloud.logs.instrumentation import InstrumentationReader
 from dgcloud.logs.lines import Reader, scan
 from dgcloud.logs.runners import RunnerReader
-from dgcloud.logs.sources import Source, name_of, open_sources
+from dgcloud.logs.sources import TextFile, name_of, open_sources
 from dgcloud.schema.results import Problem
 
 __all__ = ["CRASH_KINDS", "DeviceLog", "HarnessRun", "read_device_log"]
@@ -45,7 +45,7 @@ def read_device_log(files: Sequence[Path]) -> DeviceLog:
     return DeviceLog(executions, explain(problems, suspicions))
 
 
-def _read(source: Source, assembler: RecordAssembler) -> Findings:
+def _read(source: TextFile, assembler: RecordAssembler) -> Findings:
     findings = Findings(source.name)
     readers: list[Reader] = [
         RecordReader(findings, assembler),

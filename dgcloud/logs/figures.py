@@ -40,7 +40,7 @@ def median(values: Sequence[float]) -> float | None:
     return percentile(sorted(values), 50) if values else None
 
 
-def summarise(samples_ms: Sequence[float]) -> Latency:
+def latency_of(samples_ms: Sequence[float]) -> Latency:
     ordered, count = sorted(samples_ms), len(samples_ms)
     if not ordered:
         return Latency()

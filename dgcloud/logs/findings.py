@@ -26,7 +26,7 @@ class TestName(NamedTuple):
 
 
 @dataclass
-class Finding:
+class ImportedResult:
     result: Result
     channel: str
     """Which of a tool's outputs it came from. Two channels may tell of one measurement; one never does twice."""
@@ -39,7 +39,7 @@ class Finding:
 @dataclass
 class Findings:
     source: str
-    results: list[Finding] = field(default_factory=list)
+    results: list[ImportedResult] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     suspicions: list[Problem] = field(default_factory=list)
     """Often harmless, and so reported only when a failure has no better explanation."""
@@ -50,7 +50,7 @@ class Findings:
     """By process, the test that the runner last started. Each start is an object of its own."""
     passed_tests: int = 0
 
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: ImportedResult) -> None:
         finding.result.source = self.source
         self.results.append(finding)
 

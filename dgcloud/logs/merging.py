@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dgcloud.logs.delegation import fell_back
 from dgcloud.logs.figures import overlay
-from dgcloud.logs.findings import UNNAMED, Finding
+from dgcloud.logs.findings import UNNAMED, ImportedResult
 from dgcloud.logs.importers.androidx import comparable
 from dgcloud.schema.results import Result
 
@@ -17,13 +17,13 @@ _FLOAT_ERROR = 1e-9
 
 @dataclass
 class _Measurement:
-    best: Finding
+    best: ImportedResult
     order: int
     channels: set[str]
     java_class: str | None
 
 
-def merge(findings: Sequence[Finding]) -> list[Result]:
+def merge(findings: Sequence[ImportedResult]) -> list[Result]:
     """In the order of `findings`. Nothing is pooled: findings are one only where their figures agree."""
     by_subject: dict[tuple[str | None, str], list[_Measurement]] = defaultdict(list)
     ranked = sorted(enumerate(findings), key=lambda each: _MOST_EXACT_FIRST.index(each[1].channel))
@@ -43,7 +43,7 @@ def merge(findings: Sequence[Finding]) -> list[Result]:
     return [each.best.result for each in measurements]
 
 
-def _is_same(measurement: _Measurement, finding: Finding) -> bool:
+def _is_same(measurement: _Measurement, finding: ImportedResult) -> bool:
     if finding.channel in measurement.channels:
         return False
     one, other = measurement.best.result, finding.result
@@ -67,7 +67,7 @@ def _same_backend(one: Result, other: Result) -> bool:
     return len(backends) < 2
 
 
-def _absorb(result: Result, finding: Finding) -> None:
+def _absorb(result: Result, finding: ImportedResult) -> None:
     other = finding.result
     if result.latency_ms and other.latency_ms:
         result.latency_ms = overlay(other.latency_ms, result.latency_ms)

@@ -18,7 +18,7 @@ from dgcloud.logs.importers.tflite_firebase import FirebaseAppReader
 from dgcloud.logs.importers.tflite_log import TfliteLogReader
 from dgcloud.logs.lines import Reader, scan
 from dgcloud.logs.runners import RunnerReader
-from dgcloud.logs.sources import Source
+from dgcloud.logs.sources import TextFile
 from dgcloud.schema.results import Results
 from dgcloud.schema.stored import refuse_newer
 from dgcloud.text import decode, tidy
@@ -28,7 +28,7 @@ _HEAD_BYTES = 16 << 10
 _DOCUMENT = re.compile(r'\s*\{\s*"(?:context|benchmarks|format|run_id|complete|results)"\s*:')
 
 
-def read_source(source: Source, assembler: RecordAssembler) -> Findings | Results:
+def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Results:
     """Stored results are returned as they are. dgcloud's own records go to `assembler`."""
     findings = Findings(source.name)
     first = next(source.chunks, b"")

@@ -37,7 +37,7 @@ _ARCHIVE_ERRORS = (
 
 
 @dataclass(frozen=True)
-class Source:
+class TextFile:
     name: str
     """Its path, with `/` between folders, and an archive taken as a folder."""
     chunks: Iterator[bytes]
@@ -62,7 +62,7 @@ def name_of(path: PurePath) -> str:
     return "stdin" if str(path) == STDIN else decode(os.fsencode(path.as_posix()))
 
 
-def open_sources(path: Path) -> Iterator[Source]:
+def open_sources(path: Path) -> Iterator[TextFile]:
     """Each text file at `path`, a folder's own files before its subfolders'. Other files are passed over."""
     if str(path) == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
@@ -125,10 +125,10 @@ class _Unpacker:
         self._expanded_bytes = 0
         self._members = 0
 
-    def sources(self, stream: IO[bytes]) -> Iterator[Source]:
+    def sources(self, stream: IO[bytes]) -> Iterator[TextFile]:
         return self._open(stream, self._name, depth=0)
 
-    def _open(self, stream: IO[bytes] | gzip.GzipFile, name: str, depth: int) -> Iterator[Source]:
+    def _open(self, stream: IO[bytes] | gzip.GzipFile, name: str, depth: int) -> Iterator[TextFile]:
         if depth > limits.ARCHIVE_DEPTH:
             raise limits.exceeded(self._name, f"archives are nested more than {limits.ARCHIVE_DEPTH} deep")
         with _reading(name):
@@ -141,9 +141,9 @@ class _Unpacker:
             elif head[257:262] == b"ustar":
                 yield from self._open_tar(content, name, depth)
             elif (encoding := encoding_of(head)) != "utf-8" or not _is_binary(head):
-                yield Source(name, _as_utf8(content, encoding, name))
+                yield TextFile(name, _as_utf8(content, encoding, name))
 
-    def _open_zip(self, stream: Any, name: str, depth: int) -> Iterator[Source]:
+    def _open_zip(self, stream: Any, name: str, depth: int) -> Iterator[TextFile]:
         with ExitStack() as stack:
             if stream.seekable():
                 self._count_packed(stream.seek(0, os.SEEK_END))
@@ -159,7 +159,7 @@ class _Unpacker:
                 with archive.open(members[path]) as member:
                     yield from self._open(member, f"{name}/{path}", depth + 1)
 
-    def _open_tar(self, stream: IO[bytes], name: str, depth: int) -> Iterator[Source]:
+    def _open_tar(self, stream: IO[bytes], name: str, depth: int) -> Iterator[TextFile]:
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
                 self._count_members(1)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from dgcloud.logs.figures import NUMBER, Unit, overlay, to_ms
-from dgcloud.logs.findings import UNNAMED, Finding, Findings, TestName
+from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult, TestName
 from dgcloud.logs.importers.androidx import MICRO_METRIC, WARNINGS, comparable, measured, unit_of
 from dgcloud.logs.instrumentation import Bundle, InstrumentationReader
 from dgcloud.logs.lines import Line, Needles
@@ -76,7 +76,7 @@ class ConsoleReader:
             return
         for metric, latency in exact.items():
             result = measured(test.short if test else UNNAMED, metric, Latency())
-            finding = shown.setdefault(comparable(metric), Finding(result, "bundle", line))
+            finding = shown.setdefault(comparable(metric), ImportedResult(result, "bundle", line))
             finding.result.latency_ms = overlay(finding.result.latency_ms or Latency(), latency)
             finding.rounding_ms = 0.0
         for finding in shown.values():
@@ -88,7 +88,7 @@ class ConsoleReader:
             self._findings.add(finding)
 
 
-def _summary(messages: Sequence[str], line: int) -> Iterator[Finding]:
+def _summary(messages: Sequence[str], line: int) -> Iterator[ImportedResult]:
     """A microbenchmark has one line, with its minimum. Others have a title, and then a line for each metric."""
     messages = [_plain(message) for message in messages]
     traces = next(filter(None, map(_TRACES.match, messages)), None)
@@ -96,7 +96,9 @@ def _summary(messages: Sequence[str], line: int) -> Iterator[Finding]:
     for message in messages:
         if micro := _MICRO.fullmatch(message):
             latency = Latency(min=_shown_ms(micro["min"], "ns"))
-            yield Finding(measured(micro["name"], MICRO_METRIC, latency), "console", line, rounding_ms=to_ms(1, "ns"))
+            yield ImportedResult(
+                measured(micro["name"], MICRO_METRIC, latency), "console", line, rounding_ms=to_ms(1, "ns")
+            )
         elif figures := _metric_line(message):
             metric = message[: figures.start()].strip()
             if unit := unit_of(metric):
@@ -104,7 +106,7 @@ def _summary(messages: Sequence[str], line: int) -> Iterator[Finding]:
                 latency = Latency.model_validate(shown)
                 if traces and figures.re is _SINGLE:  # A sampled metric has many samples in each iteration.
                     latency.count = len(traces[1].split())
-                yield Finding(measured(title, metric, latency), "console", line, rounding_ms=to_ms(0.1, unit))
+                yield ImportedResult(measured(title, metric, latency), "console", line, rounding_ms=to_ms(0.1, unit))
         elif _TITLE.fullmatch(message):
             title = message
 

@@ -8,8 +8,8 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from dgcloud.logs import json_text
-from dgcloud.logs.figures import LARGEST_FIGURE, Unit, drift_flags, overlay, stated_ms, summarise, to_ms
-from dgcloud.logs.findings import Finding, Findings, TestName
+from dgcloud.logs.figures import LARGEST_FIGURE, Unit, drift_flags, latency_of, overlay, stated_ms, to_ms
+from dgcloud.logs.findings import Findings, ImportedResult, TestName
 from dgcloud.logs.importers.androidx import measured, unit_of
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.base import Document
@@ -84,7 +84,7 @@ def read_benchmark_data(document: Any, findings: Findings, line: int = 1) -> Non
             metric = json_text.validate(_Metric, metrics[name], f"{name} of {test.short} in {findings.source}")
             result = _result(test, name, metric, unit)
             _add_conditions(result, benchmark, data.context or _Context())
-            findings.add(Finding(result, "json", line, test))
+            findings.add(ImportedResult(result, "json", line, test))
 
 
 def _result(test: TestName, name: str, metric: _Metric, unit: Unit) -> Result:
@@ -96,7 +96,7 @@ def _result(test: TestName, name: str, metric: _Metric, unit: Unit) -> Result:
         p90=stated_ms(metric.p90, unit),
         max=stated_ms(metric.maximum, unit),
     )
-    result = measured(test.short, name, overlay(summarise(samples_ms), stated))
+    result = measured(test.short, name, overlay(latency_of(samples_ms), stated))
     if result.latency_ms == Latency():
         return result.model_copy(
             update={"status": "missing", "latency_ms": None, "error": "The metric has no figures."}

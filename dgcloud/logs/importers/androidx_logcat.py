@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from dgcloud.logs.figures import NUMBER, drift_flags, overlay, summarise, to_ms
-from dgcloud.logs.findings import UNNAMED, Finding, Findings, TestName
+from dgcloud.logs.figures import NUMBER, drift_flags, latency_of, overlay, to_ms
+from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult, TestName
 from dgcloud.logs.importers.androidx import MICRO_METRIC, comparable, measured
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.results import Latency
@@ -79,15 +79,15 @@ class LogcatReader:
             message = f"Logcat dropped some of the samples of {name}."
             self._findings.report("damaged_record", message, series.line)
             return
-        result = measured(name, MICRO_METRIC, overlay(summarise(series.samples_ms), stated or Latency()))
+        result = measured(name, MICRO_METRIC, overlay(latency_of(series.samples_ms), stated or Latency()))
         result.samples_ms = series.samples_ms
         result.flags += drift_flags(series.samples_ms)
         is_that_test = test is not None and comparable(test.short) == comparable(name)
-        self._findings.add(Finding(result, "logcat", series.line, test if is_that_test else None, _ROUNDING_MS))
+        self._findings.add(ImportedResult(result, "logcat", series.line, test if is_that_test else None, _ROUNDING_MS))
 
 
 def _agree(samples_ms: list[float], stated: Latency) -> bool:
     """False where the last lines of samples were dropped, which their numbering cannot show."""
-    own = summarise(samples_ms)
+    own = latency_of(samples_ms)
     pairs = (own.min, stated.min), (own.median, stated.median), (own.max, stated.max)
     return all(abs(mine - theirs) <= _ROUNDING_MS for mine, theirs in pairs if mine is not None and theirs is not None)

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from dgcloud.logs import json_text
-from dgcloud.logs.figures import LARGEST_FIGURE, drift_flags, median, summarise
-from dgcloud.logs.findings import UNNAMED, Finding, Findings
+from dgcloud.logs.figures import LARGEST_FIGURE, drift_flags, latency_of, median
+from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Conditions, Result
@@ -92,11 +92,11 @@ class DepthGaugerReader:
                 status="ok" if samples_ms else "failed",
                 error=run.errors.get(name),
                 metric=name,
-                latency_ms=summarise(samples_ms) if samples_ms else None,
+                latency_ms=latency_of(samples_ms) if samples_ms else None,
                 samples_ms=samples_ms,
                 load_ms=median(loads_ms),
                 load_samples_ms=loads_ms,
                 conditions=Conditions(harness=HARNESS, runtime=run.runtime),
                 flags=drift_flags(samples_ms),
             )
-            self._findings.add(Finding(result, "stats", run.line))
+            self._findings.add(ImportedResult(result, "stats", run.line))

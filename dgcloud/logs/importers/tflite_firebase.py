@@ -7,7 +7,7 @@ from itertools import chain, islice
 from dgcloud.errors import UsageError
 from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, stated_ms
-from dgcloud.logs.findings import UNNAMED, Finding, Findings
+from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult
 from dgcloud.logs.importers.tflite_run import HARNESS, mb_to_bytes, mib_to_bytes
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory
@@ -63,7 +63,7 @@ class FirebaseAppReader:
             result.status, result.error = "failed", "The report is cut off." if is_cut else status
             kind = "cut_off" if is_cut else kind_of(status, "benchmark_failed")
             self._findings.report(kind, f"TFLite's benchmark app did not measure {scenario}: {result.error}", line)
-        self._findings.add(Finding(result, "report", line))
+        self._findings.add(ImportedResult(result, "report", line))
 
     def _table(self, line: Line) -> None:
         delimiter = max(",;\t|", key=line.message.count)
@@ -100,7 +100,7 @@ class FirebaseAppReader:
         sizes = {"loaded_bytes": figures.get("init_max_rss"), "peak_bytes": figures.get("overall_max_rss")}
         if known := {name: mib_to_bytes(size) for name, size in sizes.items() if size}:
             result.memory = Memory(**known)
-        self._findings.add(Finding(result, "csv", line))
+        self._findings.add(ImportedResult(result, "csv", line))
 
     def _figure(self, column: str, cell: str, delimiter: str, line: int) -> str:
         # A spreadsheet separates with semicolons where its decimal mark is the comma.

@@ -6,8 +6,16 @@ from collections.abc import Callable
 from dgcloud.logs import delegation
 from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, to_ms
-from dgcloud.logs.findings import UNNAMED, Finding, Findings, shorten
-from dgcloud.logs.importers.tflite_run import HARNESS, Run, Stage, latency_of, mb_to_bytes, mib_to_bytes, scenario_name
+from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult, shorten
+from dgcloud.logs.importers.tflite_run import (
+    HARNESS,
+    Run,
+    Stage,
+    loop_latency,
+    mb_to_bytes,
+    mib_to_bytes,
+    scenario_name,
+)
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory
 from dgcloud.schema.results import Conditions, OperatorTime, Result
@@ -126,7 +134,7 @@ class _Transcript:
         elif result.backend and delegation.fell_back(result.backend):
             warning = f"{result.backend.requested} was asked for, but the model ran on the CPU: see {result.label}."
             self._findings.warnings.append(warning)
-        self._findings.add(Finding(result, "log", run.line))
+        self._findings.add(ImportedResult(result, "log", run.line))
 
     def _reach(self, stage: Stage, *, again: bool = False, is_proof: bool = True) -> Run:
         """`again` says that this run already has what the line gives."""
@@ -223,7 +231,7 @@ class _Transcript:
     def option(self, found: re.Match[str]) -> None:
         """A row of the table that ends a sweep of the performance options."""
         self.close()
-        latency = latency_of(dict(_FIGURE.findall(found["figures"]))) if found["figures"] else None
+        latency = loop_latency(dict(_FIGURE.findall(found["figures"]))) if found["figures"] else None
         scenario = _option_scenario(found)
         if latency or scenario not in self._failed_scenarios:
             result = Result(
@@ -235,7 +243,7 @@ class _Transcript:
                 latency_ms=latency,
                 conditions=Conditions(harness=HARNESS),
             )
-            self._findings.add(Finding(result, "sweep", self._line))
+            self._findings.add(ImportedResult(result, "sweep", self._line))
 
 
 def _option_scenario(found: re.Match[str]) -> str:

@@ -99,7 +99,7 @@ class Run:
 
     def _latency(self) -> Latency | None:
         stated = self.block_ms | self.summary_ms
-        last = latency_of(self.loop_figures[-1]) if self.loop_figures else None
+        last = loop_latency(self.loop_figures[-1]) if self.loop_figures else None
         if len(self.loop_figures) == 2 and last:
             return last
         if "mean" not in stated:
@@ -165,7 +165,7 @@ def scenario_name(backend: str, *, threads: int | None, fp16: bool | None, accel
     return "_".join([*words, "fp16"] if fp16 else words)
 
 
-def latency_of(figures: Figures) -> Latency | None:
+def loop_latency(figures: Figures) -> Latency | None:
     """Where all the times are the same, the tool prints only `curr`. Only recent builds print a median."""
     count = int(float(figures["count"]))
     if count <= 0 or "curr" not in figures:
