@@ -33,7 +33,10 @@ def percentile(ordered: Sequence[float], percent: float) -> float:
     """Interpolates linearly between neighbours, as numpy and androidx do."""
     index, fraction = divmod((len(ordered) - 1) * percent / 100, 1)
     low = ordered[int(index)]
-    return low + (ordered[int(index) + 1] - low) * fraction if fraction else low
+    if not fraction:
+        return low
+    high = ordered[int(index) + 1]
+    return low + (high - low) * fraction
 
 
 def median(values: Sequence[float]) -> float | None:
@@ -41,10 +44,12 @@ def median(values: Sequence[float]) -> float | None:
 
 
 def latency_of(samples_ms: Sequence[float]) -> Latency:
-    ordered, count = sorted(samples_ms), len(samples_ms)
-    if not ordered:
+    if not samples_ms:
         return Latency()
+    ordered = sorted(samples_ms)
+    count = len(ordered)
     mean = math.fsum(ordered) / count
+    squared_error = math.fsum((sample - mean) ** 2 for sample in ordered)
     return Latency(
         count=count,
         min=ordered[0],
@@ -52,7 +57,7 @@ def latency_of(samples_ms: Sequence[float]) -> Latency:
         mean=mean,
         p90=percentile(ordered, 90),
         max=ordered[-1],
-        stddev=math.sqrt(math.fsum((sample - mean) ** 2 for sample in ordered) / (count - 1)) if count > 1 else None,
+        stddev=math.sqrt(squared_error / (count - 1)) if count > 1 else None,
     )
 
 
@@ -70,5 +75,7 @@ def drift_flags(samples_ms: Sequence[float]) -> list[Flag]:
     fast, slow = sorted(ends, key=lambda end: percentile(end, 50))
     # Whole milliseconds, as DepthGauger has, step by a large ratio when they barely change.
     resolution_ms = 1 if all(sample % 1 == 0 for sample in samples_ms) else 0
-    far = percentile(slow, 50) - resolution_ms > percentile(fast, 50) * DRIFT_RATIO > 0
-    return ["drift"] if far and percentile(slow, 25) > percentile(fast, 75) else []
+    threshold_ms = percentile(fast, 50) * DRIFT_RATIO
+    medians_are_far = threshold_ms > 0 and percentile(slow, 50) - resolution_ms > threshold_ms
+    middles_are_apart = percentile(slow, 25) > percentile(fast, 75)
+    return ["drift"] if medians_are_far and middles_are_apart else []

@@ -27,17 +27,20 @@ def decode_start(text: str, where: str) -> tuple[Any, str]:
         if depth <= 0:
             break
     value, end = _DECODER.raw_decode(text, start)
-    if _SURROGATE.search(text, start, end):  # Half of a pair is valid JSON, but fails here, as it cannot be written.
+    if _SURROGATE.search(text, start, end):
+        # Half of a surrogate pair is valid JSON, but could never be written out. Encoding it raises ValueError now.
         json.dumps(value, ensure_ascii=False).encode()
     return value, text[end:].strip()
 
 
 def gather(messages: Iterable[str], where: str) -> str:
-    """The lines of the object or array that the first one opens. Fewer, if they run out first."""
-    lines, depth, size = [], 0, 0
+    """Joins messages until the object or array that the first one opens is closed, or the messages run out."""
+    lines = []
+    depth = size = 0
     for message in messages:
         lines.append(message)
-        if (size := size + len(message)) > limits.DOCUMENT_BYTES:
+        size += len(message)
+        if size > limits.DOCUMENT_BYTES:
             raise too_large(where)
         for depth in _depths(message, depth):  # noqa: B020 - each line goes on from the depth of the last.
             if depth <= 0:

@@ -1,7 +1,8 @@
 """Finds the few lines that matter in a log of any size.
 
-Nearly all of a logcat is noise. Blocks of bytes are therefore searched for all the readers' needles in one pass,
-and only a line with a needle in it is decoded. From there a reader can look at the lines around it.
+Nearly all of a logcat is noise. Each reader names its needles: pieces of text that mark the lines it wants.
+Blocks of bytes are searched for all the needles in one pass, and only a line with a needle in it is decoded.
+From there a reader can look at the lines around it.
 """
 
 import re
@@ -38,7 +39,9 @@ class _Block:
         data = next(self._rest, None)
         if data is None:
             return None
-        cut = self.data.find(b"\n", -_LOOK_BEHIND_BYTES) + 1 if len(self.data) > _LOOK_BEHIND_BYTES else 0
+        cut = 0
+        if len(self.data) > _LOOK_BEHIND_BYTES:
+            cut = self.data.find(b"\n", -_LOOK_BEHIND_BYTES) + 1
         return _Block(self.data[cut:], data, self._rest)
 
 
@@ -59,9 +62,10 @@ class Line:
     @property
     def entry(self) -> Entry:
         if self._entry is None:
-            own = logcat.parse(self.text)
-            above = None if own.has_header else self._header_above(own)
-            self._entry = above._replace(message=own.message) if above else own
+            entry = logcat.parse(self.text)
+            if not entry.has_header and (header := self._header_above(entry)):
+                entry = header._replace(message=entry.message)
+            self._entry = entry
         return self._entry
 
     @property
@@ -78,13 +82,16 @@ class Line:
         return self._same_writer(self._above())
 
     def _same_writer(self, lines: Iterator["Line"]) -> Iterator["Line"]:
-        writer, foreign = self.entry.writer, 0
+        writer = self.entry.writer
+        skipped = 0
         for line in lines:
             if line.entry.writer == writer and line.message:
-                foreign = 0
+                skipped = 0
                 yield line
-            elif (foreign := foreign + 1) > _FOREIGN_LINES:
-                return
+            else:
+                skipped += 1
+                if skipped > _FOREIGN_LINES:
+                    return
 
     def below(self) -> Iterator["Line"]:
         block: _Block | None = self._block
@@ -92,7 +99,8 @@ class Line:
         above = self._entry
         while block:
             while start < len(block.data):
-                line = Line(block, start, number := number + 1, above)
+                number += 1
+                line = Line(block, start, number, above)
                 yield line
                 above = line._entry
                 start = line._end + 1
@@ -103,7 +111,8 @@ class Line:
         start, number = self._start, self.number
         while start:
             start = self._block.data.rfind(b"\n", 0, start - 1) + 1
-            yield Line(self._block, start, number := number - 1)
+            number -= 1
+            yield Line(self._block, start, number)
 
     def _header_above(self, own: Entry) -> Entry | None:
         """The header of `-v long`, or of the entry that Android Studio continues on this line."""
@@ -120,14 +129,18 @@ class Line:
 
     def _long_header(self) -> Entry | None:
         data, start = self._block.data, self._start
-        while (start := data.rfind(b" ]", max(0, self._start - _ENTRY_BYTES), start)) > 0:
-            start = data.rfind(b"\n", 0, start) + 1
-            if _LONG_HEADER_END.search(data, start, data.index(b"\n", start)):
-                # Text that goes on for longer than an entry can was appended to the logcat, and is no part of it.
-                limit = start + _ENTRY_BYTES
-                is_entry = limit >= len(data) or _LONG_HEADER_END.search(data, self._end, limit)
-                header = logcat.parse(Line(self._block, start, 0).text)
-                return header if is_entry and header.has_header and not header.message else None
+        earliest = max(0, self._start - _ENTRY_BYTES)
+        while (bracket := data.rfind(b" ]", earliest, start)) > 0:
+            start = data.rfind(b"\n", 0, bracket) + 1
+            if not _LONG_HEADER_END.search(data, start, data.index(b"\n", start)):
+                continue
+            # Text that goes on for longer than an entry can was appended to the logcat, and is no part of it.
+            limit = start + _ENTRY_BYTES
+            ends_in_time = limit >= len(data) or _LONG_HEADER_END.search(data, self._end, limit)
+            header = logcat.parse(Line(self._block, start, 0).text)
+            if ends_in_time and header.has_header and not header.message:
+                return header
+            return None
         return None
 
 
@@ -148,25 +161,38 @@ def scan(chunks: Iterable[bytes], readers: Sequence[Reader], source: str) -> Non
     for reader in readers:
         for needle, handler in reader.needles().items():
             handlers.setdefault(needle, []).append(handler)
-    finder, by_index = _finder(tuple(handlers)), list(handlers.values())
-    block, number = _Block(b"", b"", _whole_lines(chunks, source)).next, 1
+    finder = _finder(tuple(handlers))
+    handlers_by_needle = list(handlers.values())
+    block = _Block(b"", b"", _whole_lines(chunks, source)).next
+    line_number = 1
     while block:
-        data, counted_to, line_end = block.data, block.start, -1
-        for index, offset, _ in finder.find_matches_as_indexes(memoryview(data)[block.start :]):
-            if (position := block.start + offset) > line_end:
-                start = data.rfind(b"\n", 0, position) + 1
-                number += data.count(b"\n", counted_to, start)
-                line, called = Line(block, start, number), []
-                counted_to, line_end = start, line._end
-            for handler in by_index[index]:
-                if handler not in called:
-                    called.append(handler)
-                    handler(line)
-        number += data.count(b"\n", counted_to)
-        done, block = block, block.next
+        line_number = _scan_block(block, line_number, finder, handlers_by_needle)
+        done = block
+        block = done.next
         del done.next  # Or the last line handled would keep every later block alive.
     for reader in readers:
         reader.finish()
+
+
+def _scan_block(block: _Block, number: int, finder: BytesAhoCorasick, handlers: Sequence[Sequence[Handler]]) -> int:
+    """Takes the number of the block's first line, and returns that of the next block's."""
+    data = block.data
+    counted_to = block.start
+    line_end = -1
+    for needle, offset, _ in finder.find_matches_as_indexes(memoryview(data)[block.start :]):
+        position = block.start + offset
+        if position > line_end:
+            start = data.rfind(b"\n", 0, position) + 1
+            number += data.count(b"\n", counted_to, start)
+            counted_to = start
+            line = Line(block, start, number)
+            line_end = line._end
+            called = []
+        for handler in handlers[needle]:
+            if handler not in called:
+                called.append(handler)
+                handler(line)
+    return number + data.count(b"\n", counted_to)
 
 
 @cache
@@ -181,18 +207,19 @@ def _whole_lines(chunks: Iterable[bytes], source: str) -> Iterator[bytes]:
         if b"\n" not in chunk and b"\r" in chunk.rstrip(b"\r"):  # Lines that end in CR alone.
             chunk = chunk.replace(b"\r", b"\n")
         end = chunk.rfind(b"\n") + 1
-        if len(unfinished) + (chunk.find(b"\n") if end else len(chunk)) > limits.LINE_BYTES:
+        first_line_bytes = chunk.find(b"\n") if end else len(chunk)
+        if len(unfinished) + first_line_bytes > limits.LINE_BYTES:
             raise limits.exceeded(source, f"a line is longer than {limits.LINE_BYTES // limits.MIB} MiB")
         if end:
-            yield _plain(unfinished + memoryview(chunk)[:end])
+            yield _cleaned(unfinished + memoryview(chunk)[:end])
             unfinished = chunk[end:]
         else:
             unfinished += chunk
     if unfinished:
-        yield _plain(unfinished + b"\n")
+        yield _cleaned(unfinished + b"\n")
 
 
-def _plain(data: bytes) -> bytes:
+def _cleaned(data: bytes) -> bytes:
     if b"\0" in data:  # PowerShell's `>>` appends UTF-16 to a file of any encoding.
         data = data.replace(b"\0", b"")
     if b"\xc2" in data and b"\xa0" in data:  # Text pasted from a web page has no-break spaces.

@@ -51,13 +51,13 @@ def parse(text: str) -> Entry:
     """A line with no header is all message."""
     if stamps := _STAMPS.match(text):
         text = text[stamps.end() :]
-    for header in _HEADERS:
-        if found := header.match(text):
-            return _entry(found, text[found.end() :])
+    for pattern in _HEADERS:
+        if header := pattern.match(text):
+            return _entry(header, text[header.end() :])
     return Entry(text)
 
 
 def _entry(header: re.Match[str], rest: str) -> Entry:
     fields = header.groupdict()
-    pid = fields.get("pid")
-    return Entry(fields.get("message", rest), int(pid) if pid else None, fields.get("tag"), fields["level"])
+    pid = int(fields["pid"]) if fields.get("pid") else None
+    return Entry(fields.get("message", rest), pid, fields.get("tag"), fields["level"])

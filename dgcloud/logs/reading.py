@@ -32,17 +32,17 @@ def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Resu
     """Stored results are returned as they are. dgcloud's own records go to `assembler`."""
     findings = Findings(source.name)
     first = next(source.chunks, b"")
+    head = first[:_HEAD_BYTES]
     chunks: Iterable[bytes] = chain([first], source.chunks)
-    if start := studio_export.messages_start(first[:_HEAD_BYTES]):
+    if start := studio_export.messages_start(head):
         chunks = studio_export.as_logcat(chain([first[start:]], source.chunks), source.name)
-    elif _DOCUMENT.match(tidy(decode(first[:_HEAD_BYTES].rpartition(b"\n")[0] or first[:_HEAD_BYTES]))):
+    elif _begins_a_document(head):
         chunks = _within_limit(chunks, source.name)
         document = _document(tidy(decode(b"".join(chunks))), source.name)
         if _is_results(document):
             return _results(document, source.name)
         if androidx_json.is_benchmark_data(document):
             androidx_json.read_benchmark_data(document, findings)
-            return findings
         if document is not None:
             return findings
     scan(chunks, readers(findings, assembler), source.name)
@@ -65,23 +65,34 @@ def readers(findings: Findings, assembler: RecordAssembler) -> list[Reader]:
     ]
 
 
+def _begins_a_document(head: bytes) -> bool:
+    # A cut line might lack the time stamp that every other line has.
+    whole_lines = head.rpartition(b"\n")[0] or head
+    return _DOCUMENT.match(tidy(decode(whole_lines))) is not None
+
+
 def _within_limit(chunks: Iterable[bytes], source: str) -> list[bytes]:
-    kept, size = [], 0
+    kept = []
+    size_bytes = 0
     for chunk in chunks:
         kept.append(chunk)
-        if (size := size + len(chunk)) > limits.DOCUMENT_BYTES:
+        size_bytes += len(chunk)
+        if size_bytes > limits.DOCUMENT_BYTES:
             raise json_text.too_large(source)
     return kept
 
 
 def _document(text: str, source: str) -> Any:
-    """None where more follows it, as when several were printed into one file."""
+    """The JSON value, or None if more text follows it, as when several were printed into one file."""
     try:
         document, rest = json_text.decode_start(text, source)
+    except json.JSONDecodeError as error:
+        raise json_text.damaged(source, f"{error.msg}, at line {error.lineno}") from error
     except ValueError as error:
-        reason = f"{error.msg}, at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else str(error)
-        raise json_text.damaged(source, reason) from error
-    return None if rest and not _is_results(document) else document
+        raise json_text.damaged(source, str(error)) from error
+    if rest and not _is_results(document):
+        return None
+    return document
 
 
 def _is_results(document: Any) -> bool:

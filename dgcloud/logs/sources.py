@@ -45,7 +45,7 @@ class TextFile:
 
 
 def locate(argument: Path) -> Path:
-    """The path as given, or else as a Unix shell or Windows would have understood it."""
+    """The path as given. If there is none, the same with `~` expanded and backslashes as separators."""
     if str(argument) == STDIN:
         return argument
     meant = Path(os.path.expanduser(str(argument).replace("\\", "/")))  # noqa: PTH111 - Path's raises for `~nobody`.
@@ -69,7 +69,8 @@ def open_sources(path: Path) -> Iterator[TextFile]:
             raise UsageError("Nothing is piped to standard input.", "Name a file, or pipe a log in.")
         yield from _Unpacker(name_of(path)).sources(sys.stdin.buffer)
         return
-    for file in _files_under(path) if path.is_dir() else [path]:
+    files = _files_under(path) if path.is_dir() else [path]
+    for file in files:
         with _reading(name_of(file)):
             stream = file.open("rb")
         with stream:
@@ -82,8 +83,10 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(filter(_is_wanted, folders))
-        paths = (Path(parent, name) for name in sorted(filter(_is_wanted, files)))
-        yield from filter(Path.is_file, paths)
+        for name in sorted(filter(_is_wanted, files)):
+            path = Path(parent, name)
+            if path.is_file():
+                yield path
 
 
 def _is_wanted(name: str) -> bool:
@@ -133,11 +136,13 @@ class _Unpacker:
             raise limits.exceeded(self._name, f"archives are nested more than {limits.ARCHIVE_DEPTH} deep")
         with _reading(name):
             head = stream.read(_HEAD_BYTES)
-            content: Any = _Metered(head, stream, self._count_expanded if depth else self._count_packed)
+            count = self._count_expanded if depth else self._count_packed
+            content: Any = _Metered(head, stream, count)
             if head.startswith(b"\x1f\x8b"):
                 yield from self._open(gzip.GzipFile(fileobj=content, mode="rb"), name, depth + 1)
             elif head.startswith((b"PK\3\4", b"PK\5\6")):
-                yield from self._open_zip(stream if depth == 0 and stream.seekable() else content, name, depth)
+                is_on_disk = depth == 0 and stream.seekable()
+                yield from self._open_zip(stream if is_on_disk else content, name, depth)
             elif head[257:262] == b"ustar":
                 yield from self._open_tar(content, name, depth)
             elif (encoding := encoding_of(head)) != "utf-8" or not _is_binary(head):
@@ -154,8 +159,10 @@ class _Unpacker:
             archive = stack.enter_context(zipfile.ZipFile(stream))
             members = {member.filename.replace("\\", "/"): member for member in archive.infolist()}
             self._count_members(len(members))
-            self._check_expansion(self._expanded_bytes + sum(member.file_size for member in members.values()))
-            for path in sorted(filter(_is_wanted, members), key=lambda path: (path.count("/"), path)):
+            declared_bytes = sum(member.file_size for member in members.values())
+            self._check_expansion(self._expanded_bytes + declared_bytes)
+            shallowest_first = sorted(members, key=lambda path: (path.count("/"), path))
+            for path in filter(_is_wanted, shallowest_first):
                 with archive.open(members[path]) as member:
                     yield from self._open(member, f"{name}/{path}", depth + 1)
 
@@ -187,7 +194,9 @@ class _Unpacker:
 
 def _is_binary(head: bytes) -> bool:
     """A tenth of random bytes are control codes. Text has a stray few, or a run of zeros where it was rotated."""
-    return len(_CONTROL_BYTES.findall(head)) > 8 + len(head) // 25 or (bool(head) and not head.strip(b"\0"))
+    if head and not head.strip(b"\0"):
+        return True
+    return len(_CONTROL_BYTES.findall(head)) > 8 + len(head) // 25
 
 
 def _as_utf8(stream: IO[bytes], encoding: str, name: str) -> Iterator[bytes]:
