@@ -27,7 +27,10 @@ _KINDS = {
 
 
 def kind_of(reason: str, otherwise: str) -> str:
-    return next((kind for kind, pattern in _KINDS.items() if pattern.search(reason)), otherwise)
+    for kind, pattern in _KINDS.items():
+        if pattern.search(reason):
+            return kind
+    return otherwise
 
 
 def describe_trace(messages: Iterable[str]) -> str | None:
@@ -35,8 +38,9 @@ def describe_trace(messages: Iterable[str]) -> str | None:
     thrown: list[str] = []
     in_frames = False
     for message in islice(messages, _TRACE_LINES):
-        if (not thrown or message.startswith("Caused by: ")) and (found := EXCEPTION.search(message)):
-            thrown.append(found[0])
+        may_name_one = not thrown or message.startswith("Caused by: ")
+        if may_name_one and (exception := EXCEPTION.search(message)):
+            thrown.append(exception[0])
             in_frames = False  # Its message may take several lines.
         elif _FRAME.match(message):
             in_frames = True
@@ -44,12 +48,17 @@ def describe_trace(messages: Iterable[str]) -> str | None:
             break
     if not thrown:
         return None
-    return thrown[0] if thrown[-1] in thrown[0] else f"{thrown[0][:250]}, caused by {thrown[-1]}"
+    first, root = thrown[0], thrown[-1]
+    if root in first:
+        return first
+    return f"{first[:250]}, caused by {root}"
 
 
 def explain(problems: Sequence[Problem], suspicions: Sequence[Problem]) -> list[Problem]:
     """The problems of a run that is known to have failed. Suspicions stand in where no cause is certain."""
-    return causes_first([*problems, *suspicions] if all(map(_is_symptom, problems)) else problems)
+    if all(_is_symptom(problem) for problem in problems):
+        return causes_first([*problems, *suspicions])
+    return causes_first(problems)
 
 
 def causes_first(problems: Iterable[Problem]) -> list[Problem]:

@@ -18,7 +18,7 @@ _SYSTEM_NAME = re.compile(
 )
 _KERNEL_NAME_CHARS = 15  # The kernel keeps only the end of a longer process name.
 _CACHED_ADJ = 700  # From this oom_score_adj up, a process is idle, and killing it is routine.
-_MAX_BYSTANDERS = 2000
+_MAX_EVENTS = 2000
 _TOMBSTONE_LINES = 150
 
 _PROCESS = re.compile(r"Process: ([^\s,]+), PID: (\d{1,9})")
@@ -26,7 +26,7 @@ _SIGNAL = re.compile(r"signal \d+ \(SIG\w+\)")
 _FATAL_SIGNAL = re.compile(r"Fatal (signal \d+ \(SIG\w+\))(?:.*, pid (\d{1,9}) \((.*)\))?")
 _TOMBSTONE = re.compile(r"pid: (\d{1,9}), (?:ppid: \d+, )?tid: \d+.*>>> (\S+).* <<<")
 _FRAME = re.compile(r"#\d+ +pc [0-9a-f]+ +(\S+)")
-_PLUMBING = re.compile(r"lib(?:c|c\+\+\w*|m|art|base|log|sigchain)\.so")
+_SYSTEM_LIBRARY = re.compile(r"lib(?:c|c\+\+\w*|m|art|base|log|sigchain)\.so")
 _KILL = re.compile(
     r"(?:Kill|Killing|Reclaim) '(?P<name>[^']*)' \((?P<pid>\d{1,9})\)(?:.*?adj (?P<adj>-?\d{1,9}))?"
     r"|Killed process (?P<kernel_pid>\d{1,9}) \((?P<kernel_name>[^)]*)\)"
@@ -75,18 +75,20 @@ class CrashReader:
         }
 
     def finish(self) -> None:
-        """Comes after the other readers', which show who the benchmark is."""
-        events = [event for event in self._events.values() if self._is_benchmarks(event)]
-        is_known = self._only_dgcloud or any(self._findings.last_lines) or len(self._packages) > len(_DGCLOUD_PACKAGES)
-        for event in events:
+        """Must come after the other readers finish, because they show which process is the benchmark."""
+        own_events = [event for event in self._events.values() if self._belongs_to_benchmark(event)]
+        knows_package = self._only_dgcloud or len(self._packages) > len(_DGCLOUD_PACKAGES)
+        knows_process = knows_package or any(self._findings.last_lines) or bool(own_events)
+        for event in own_events:
             self._findings.report(event.kind, event.message, event.line, certain=event.certain)
         for event in self._events.values():
             is_anonymous = event.pid is None and event.process is None
-            may_be_ours = is_anonymous or not (is_known or events or _SYSTEM_NAME.match(event.process or ""))
+            is_system = _SYSTEM_NAME.match(event.process or "") is not None
+            may_be_ours = is_anonymous or not (knows_process or is_system)
             if event.suspect and may_be_ours:
                 self._findings.report(event.kind, event.message, event.line, certain=False)
 
-    def _is_benchmarks(self, event: _Event) -> bool:
+    def _belongs_to_benchmark(self, event: _Event) -> bool:
         if event.pid and event.pid in self._findings.last_lines:
             return True
         if not event.process:
@@ -100,29 +102,37 @@ class CrashReader:
     def _note(self, event: _Event) -> None:
         """A later event of the same kind and process, such as a signal's tombstone, takes the place of the first."""
         key = event.kind, event.pid or event.process
-        if key in self._events and self._events[key].certain > event.certain:
+        earlier = self._events.get(key)
+        if earlier and earlier.certain and not event.certain:
             return
-        if len(self._events) < _MAX_BYSTANDERS or self._is_benchmarks(event):
+        if len(self._events) < _MAX_EVENTS or self._belongs_to_benchmark(event):
             self._events[key] = event
 
     def _java_crash(self, line: Line) -> None:
-        named = next(filter(None, (_PROCESS.search(later.message) for later in islice(line.later(), 3))), None)
-        process, pid = (named[1], int(named[2])) if named else (None, line.entry.pid)
+        process, pid = None, line.entry.pid
+        for later in islice(line.later(), 3):
+            if named := _PROCESS.search(later.message):
+                process, pid = named[1], int(named[2])
+                break
         reason = describe_trace(later.message for later in line.later()) or "an exception that the log cuts off"
         kind = kind_of(reason, "java_exception")
+        if kind not in DEATH_KINDS:
+            kind = "java_exception"
         message = f"{process or 'The process'} crashed with {reason}"
-        self._note(_Event(kind if kind in DEATH_KINDS else "java_exception", message, line.number, pid, process))
+        self._note(_Event(kind, message, line.number, pid, process))
 
     def _signal(self, line: Line) -> None:
-        if found := _FATAL_SIGNAL.search(line.message):
-            pid = int(found[2]) if found[2] else line.entry.pid
-            self._note(
-                _Event("native_crash", f"{found[3] or 'The process'} died of {found[1]}", line.number, pid, found[3])
-            )
+        if not (match := _FATAL_SIGNAL.search(line.message)):
+            return
+        signal, stated_pid, process = match.groups()
+        pid = int(stated_pid) if stated_pid else line.entry.pid
+        message = f"{process or 'The process'} died of {signal}"
+        self._note(_Event("native_crash", message, line.number, pid, process))
 
     def _tombstone(self, line: Line) -> None:
-        if not (found := _TOMBSTONE.search(line.message)):
+        if not (header := _TOMBSTONE.search(line.message)):
             return
+        pid, process = int(header[1]), header[2]
         signal, abort, files = None, "", []
         for later in islice(line.later(), _TOMBSTONE_LINES):
             if frame := _FRAME.match(later.message):
@@ -135,31 +145,37 @@ class CrashReader:
                 signal = signal or _SIGNAL.match(later.message)
         if signal:  # Without one, this is a dump of a process that lives on.
             # abort() and the signal's delivery are on top of the stack, and the culprit is below them.
-            culprits = [file for file in files if not _PLUMBING.fullmatch(file)] or files
-            message = f"{found[2]} died of {signal[0]}{f' in {culprits[0]}' if culprits else ''}{abort}"
-            self._note(_Event("native_crash", message, line.number, int(found[1]), found[2]))
+            culprits = [file for file in files if not _SYSTEM_LIBRARY.fullmatch(file)] or files
+            place = f" in {culprits[0]}" if culprits else ""
+            message = f"{process} died of {signal[0]}{place}{abort}"
+            self._note(_Event("native_crash", message, line.number, pid, process))
 
     def _kill(self, line: Line) -> None:
-        if not (found := _KILL.search(line.message)):
+        if not (kill := _KILL.search(line.message)):
             return
-        process, pid = found["name"] or found["kernel_name"], int(found["pid"] or found["kernel_pid"])
-        adj = int(found["adj"] or 0)
-        message = f"Android killed {process} because memory was low: {line.message[found.start() :]}"
-        self._note(_Event("low_memory_kill", message, line.number, pid, process, adj < _CACHED_ADJ, suspect=adj <= 0))
+        process = kill["name"] or kill["kernel_name"]
+        pid = int(kill["pid"] or kill["kernel_pid"])
+        adj = int(kill["adj"] or 0)
+        was_active = adj < _CACHED_ADJ
+        was_in_front = adj <= 0
+        message = f"Android killed {process} because memory was low: {line.message[kill.start() :]}"
+        event = _Event("low_memory_kill", message, line.number, pid, process, certain=was_active, suspect=was_in_front)
+        self._note(event)
 
     def _died(self, line: Line) -> None:
-        if found := _DIED.search(line.message):
-            message = f"The process {found[1]} died."
-            self._note(_Event("process_crashed", message, line.number, int(found[2]), found[1], False, suspect=False))
+        if death := _DIED.search(line.message):
+            process, pid = death[1], int(death[2])
+            message = f"The process {process} died."
+            self._note(_Event("process_crashed", message, line.number, pid, process, certain=False, suspect=False))
 
     def _not_responding(self, line: Line) -> None:
-        if found := _NOT_RESPONDING.search(line.text):
-            message = f"{found[1]} stopped responding (ANR)."
-            self._note(_Event("timeout", message, line.number, None, found[1], certain=False))
+        if anr := _NOT_RESPONDING.search(line.text):
+            message = f"{anr[1]} stopped responding (ANR)."
+            self._note(_Event("timeout", message, line.number, None, anr[1], certain=False))
 
     def _instrumented(self, line: Line) -> None:
-        if not self._only_dgcloud and (found := _INSTRUMENTED.search(line.message)):
-            self._packages.add(found[1])
+        if not self._only_dgcloud and (match := _INSTRUMENTED.search(line.message)):
+            self._packages.add(match[1])
 
     def _logged_exception(self, line: Line) -> None:
         """Runtimes try several libraries and delegates in turn, and log those that fail."""
@@ -168,7 +184,7 @@ class CrashReader:
         kind = kind_of(line.message, "java_exception")
         if (kind, line.entry.pid) not in self._events:
             reason = describe_trace(each.message for each in chain([line], line.later())) or line.message
-            # In a logcat, a caught exception of an unknown process is far more likely to be a bystander's.
+            # In a logcat, a caught exception of an unknown process is far more likely to be another app's.
             is_suspect = line.entry.pid is None or line.entry.level in ("E", "F", "A")
             self._note(_Event(kind, reason, line.number, line.entry.pid, certain=False, suspect=is_suspect))
 

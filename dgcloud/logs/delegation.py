@@ -37,15 +37,17 @@ class DelegateLog:
         self.gpu_api: str | None = None
 
     def read(self, message: str) -> bool:
+        """Whether the message was about a delegate."""
         if api := _GPU_API.search(message):
             self.gpu_api = api[1]
-        elif (found := _REPLACING.search(message)) and not _SUBGRAPH.search(message):
-            backend = next((name for name, pattern in _BACKENDS.items() if pattern.search(found[3])), None)
-            delegation = Delegation(backend, int(found[1]), int(found[2]) if found[2] else None)
-            if delegation.nodes and backend != "cpu" and delegation not in self.delegations:
-                self.delegations.append(delegation)
-        else:
+            return True
+        replacing = _REPLACING.search(message)
+        if not replacing or _SUBGRAPH.search(message):
             return False
+        nodes, total_nodes, delegate = replacing.groups()
+        delegation = Delegation(_backend_of(delegate), int(nodes), int(total_nodes) if total_nodes else None)
+        if delegation.nodes and delegation.backend != "cpu" and delegation not in self.delegations:
+            self.delegations.append(delegation)
         return True
 
     def backend(self, requested: str | None, *, two_models: bool = False) -> Backend | None:
@@ -56,8 +58,10 @@ class DelegateLog:
         on_cpu = [each for each in self.delegations if each.backend == "xnnpack"]
         # XNNPACK also takes what an accelerator leaves over, but never all of a graph that has one's node in it.
         whole = [each for each in on_cpu if each.nodes == each.total_nodes]
-        if accelerated and whole and (two_models or any(each.total_nodes == whole[0].nodes for each in accelerated)):
-            accelerated, on_cpu = [], whole
+        if accelerated and whole:
+            is_same_graph = any(each.total_nodes == whole[0].nodes for each in accelerated)
+            if two_models or is_same_graph:
+                accelerated, on_cpu = [], whole
         ran: Sequence[Delegation] = accelerated or on_cpu
         backend = Backend(requested=requested, observed=ran[0].backend or requested or "unverified")
         if len(ran) == 1 or not two_models:  # Otherwise the log does not say which of the models a count is of.
@@ -67,20 +71,30 @@ class DelegateLog:
         return backend
 
 
+def _backend_of(delegate: str) -> str | None:
+    for backend, pattern in _BACKENDS.items():
+        if pattern.search(delegate):
+            return backend
+    return None
+
+
 def fell_back(backend: Backend) -> bool:
     wanted_accelerator = backend.requested is not None and backend.requested not in CPU_BACKENDS
     return wanted_accelerator and (backend.observed in CPU_BACKENDS or backend.delegated_nodes == 0)
 
 
-def verified(cell: CellRecord, evidence: DelegateLog | None) -> CellRecord:
+def verified(cell: CellRecord, delegate_log: DelegateLog | None) -> CellRecord:
     """The cell with its back end completed, and `unsupported` if its times are not those of the one asked for."""
     if cell.status != "ok":  # The GPU delegate logs that it took every node, and only then throws.
         return cell
     backend = cell.backend
-    logged = evidence.backend(backend.requested, two_models=cell.pairs is not None) if evidence else None
+    is_paired = cell.pairs is not None
+    logged = delegate_log.backend(backend.requested, two_models=is_paired) if delegate_log else None
     if logged and not fell_back(backend):
-        is_same = logged.observed == backend.observed
-        backend = logged.model_copy(update=backend.model_dump(exclude_none=True)) if is_same else logged
+        if logged.observed == backend.observed:
+            backend = logged.model_copy(update=backend.model_dump(exclude_none=True))
+        else:
+            backend = logged
     if not fell_back(backend):
         return cell.model_copy(update={"backend": backend})
     ran_on = backend.observed if backend.observed in CPU_BACKENDS else "cpu"

@@ -41,7 +41,8 @@ def read_device_log(files: Sequence[Path]) -> DeviceLog:
     executions = assembler.executions()
     if executions and all(execution.ended for execution in executions):
         # The records show that the run finished, even where the copy of the runner's output stops early.
-        return DeviceLog(executions, causes_first(problem for problem in problems if problem.kind != "cut_off"))
+        problems = [problem for problem in problems if problem.kind != "cut_off"]
+        return DeviceLog(executions, causes_first(problems))
     return DeviceLog(executions, explain(problems, suspicions))
 
 

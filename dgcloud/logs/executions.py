@@ -11,7 +11,7 @@ from dgcloud.logs.framing import MARKER, Envelope, ExecutionId, Part, Unreadable
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import BeginRecord, CellRecord, Record, StartRecord
 
-_COPIES_KEPT = 4  # Of one part, that differ.
+_COPIES_KEPT = 4  # How many differing copies of one part are kept.
 _COMBINATIONS_TRIED = 256
 
 
@@ -37,17 +37,17 @@ class RecordAssembler:
     def __init__(self) -> None:
         self._sources: dict[ExecutionId, str] = {}
         self._copies: dict[Envelope, dict[int, list[str]]] = {}
-        self._settled: set[Envelope] = set()
+        self._assembled: set[Envelope] = set()
         self._records: dict[ExecutionId, dict[int, Record]] = defaultdict(dict)
         self._unreadable: dict[Envelope, str] = {}
-        self._evidence: dict[tuple[ExecutionId, int], DelegateLog] = {}
+        self._delegate_logs: dict[tuple[ExecutionId, int], DelegateLog] = {}
         self.parts_seen = 0
 
     def add(self, part: Part, source: str) -> None:
         envelope = part.envelope
         self.parts_seen += 1
         self._sources.setdefault(envelope.execution, source)
-        if envelope in self._settled:
+        if envelope in self._assembled:
             return
         copies = self._copies.setdefault(envelope, {})
         if part.payload is None or not 1 <= part.number <= envelope.parts <= limits.RECORD_PARTS:
@@ -56,15 +56,15 @@ class RecordAssembler:
         if part.payload not in known and len(known) < _COPIES_KEPT:
             known.append(part.payload)
             if len(copies) == envelope.parts:
-                self._settle(envelope, source)
+                self._assemble(envelope, source)
 
-    def add_evidence(self, execution: ExecutionId, sequence: int, evidence: DelegateLog) -> None:
+    def add_delegate_log(self, execution: ExecutionId, sequence: int, delegate_log: DelegateLog) -> None:
         """What TFLite logged between this record and the next."""
-        self._evidence.setdefault((execution, sequence), evidence)
+        self._delegate_logs.setdefault((execution, sequence), delegate_log)
 
     def executions(self) -> list[HarnessRun]:
         broken: dict[ExecutionId, dict[int, str]] = defaultdict(dict)
-        sound_checksums = {envelope.crc for envelope in self._settled}
+        sound_checksums = {envelope.crc for envelope in self._assembled}
         for envelope, copies in self._copies.items():
             # A line whose header was garbled looks like another record, but still has the checksum of its own.
             if envelope.crc not in sound_checksums:
@@ -77,18 +77,20 @@ class RecordAssembler:
             if self._records[execution] or broken[execution]
         ]
 
-    def _settle(self, envelope: Envelope, source: str) -> None:
+    def _assemble(self, envelope: Envelope, source: str) -> None:
         choices = [copies for _, copies in sorted(self._copies[envelope].items())]
         # Copies come from whole files, so the first or the latest of every part is the likeliest to be sound.
         likeliest = tuple(copies[-1] for copies in choices)
-        payloads = map("".join, (likeliest, *islice(product(*choices), _COMBINATIONS_TRIED)))
-        if (payload := next(filter(envelope.fits, payloads), None)) is None:
+        combinations = [likeliest, *islice(product(*choices), _COMBINATIONS_TRIED)]
+        payloads = ("".join(parts) for parts in combinations)
+        payload = next(filter(envelope.checksum_matches, payloads), None)
+        if payload is None:
             return
         try:
             self._records[envelope.execution][envelope.sequence] = unpack(payload, source)
         except UnreadableRecord as error:
             self._unreadable[envelope] = str(error)
-        self._settled.add(envelope)
+        self._assembled.add(envelope)
         del self._copies[envelope]
 
     def _execution(self, execution: ExecutionId, broken: dict[int, str]) -> HarnessRun:
@@ -100,26 +102,34 @@ class RecordAssembler:
             elif isinstance(record, BeginRecord):
                 run.begun.append(record.case)
             elif isinstance(record, CellRecord):
-                run.cells[record.case] = delegation.verified(record, self._evidence.get((execution, sequence - 1)))
+                delegate_log = self._delegate_logs.get((execution, sequence - 1))
+                run.cells[record.case] = delegation.verified(record, delegate_log)
             else:
                 run.ended = True
-        name = f"of execution {execution.execution}"
-        run.damaged = [
-            f"Record {number} {name} {broken[number]}." for number in sorted(broken) if number not in records
-        ]
-        for before, after in pairwise([-1, *sorted({*records, *broken})]):
-            if after - before == 2:
-                run.damaged.append(f"Record {before + 1} {name} is not in the log.")
-            elif after - before > 2:
-                run.damaged.append(f"Records {before + 1} to {after - 1} {name} are not in the log.")
+        run.damaged = _lost_records(execution, records, broken)
         return run
 
 
-def _describe_damage(envelope: Envelope, parts_found: int) -> str:
+def _lost_records(execution: ExecutionId, records: dict[int, Record], broken: dict[int, str]) -> list[str]:
+    """A sentence for each damaged record, and for each gap in the numbering."""
+    name = f"of execution {execution.execution}"
+    lost = []
+    for number in sorted(broken.keys() - records.keys()):
+        lost.append(f"Record {number} {name} {broken[number]}.")
+    numbers_seen = sorted(records.keys() | broken.keys())
+    for before, after in pairwise([-1, *numbers_seen]):
+        if after - before == 2:
+            lost.append(f"Record {before + 1} {name} is not in the log.")
+        elif after - before > 2:
+            lost.append(f"Records {before + 1} to {after - 1} {name} are not in the log.")
+    return lost
+
+
+def _describe_damage(envelope: Envelope, whole_parts: int) -> str:
     if envelope.parts > limits.RECORD_PARTS:
         return f"has {envelope.parts:,} parts, past the limit of {limits.RECORD_PARTS:,}"
-    if parts_found < envelope.parts:
-        return f"is cut short: {parts_found} of its {envelope.parts} parts are whole"
+    if whole_parts < envelope.parts:
+        return f"is cut short: {whole_parts} of its {envelope.parts} parts are whole"
     return "is damaged: its checksum is wrong"
 
 
@@ -129,7 +139,7 @@ class _Stretch:
 
     execution: ExecutionId
     sequence: int
-    evidence: DelegateLog = field(default_factory=DelegateLog)
+    delegate_log: DelegateLog = field(default_factory=DelegateLog)
 
 
 class RecordReader:
@@ -161,10 +171,10 @@ class RecordReader:
 
     def _delegation(self, line: Line) -> None:
         if stretch := self._stretches.get(line.entry.pid):
-            stretch.evidence.read(line.message)
+            stretch.delegate_log.read(line.message)
 
     def _close(self, stretch: _Stretch, next_sequence: int) -> None:
         # Begin and cell records alternate, so with one record lost the stretch still covers only one case.
-        if stretch.evidence.delegations and next_sequence - stretch.sequence <= 2:
+        if stretch.delegate_log.delegations and next_sequence - stretch.sequence <= 2:
             for sequence in range(stretch.sequence, next_sequence):
-                self._assembler.add_evidence(stretch.execution, sequence, stretch.evidence)
+                self._assembler.add_delegate_log(stretch.execution, sequence, stretch.delegate_log)

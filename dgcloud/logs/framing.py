@@ -35,7 +35,7 @@ class Envelope(NamedTuple):
     parts: int
     crc: str
 
-    def fits(self, payload: str) -> bool:
+    def checksum_matches(self, payload: str) -> bool:
         return _checksum(self.execution, self.sequence, payload) == self.crc
 
 
@@ -61,8 +61,8 @@ def frame(record: Record, *, plan_hash: str, run: str, execution: str, sequence:
 
 
 def parts_in(text: str) -> Iterator[Part]:
-    for found in _LINE.finditer(text):
-        plan_hash, run, execution, sequence, number, parts, crc, payload = found.groups()
+    for match in _LINE.finditer(text):
+        plan_hash, run, execution, sequence, number, parts, crc, payload = match.groups()
         envelope = Envelope(ExecutionId(plan_hash, run, execution), int(sequence), int(parts), crc)
         yield Part(envelope, int(number), payload)
 
@@ -86,7 +86,8 @@ def unpack(payload: str, where: str) -> Record:
 
 
 def _checksum(execution: ExecutionId, sequence: int, payload: str) -> str:
-    return f"{zlib.crc32(' '.join((*execution, str(sequence), payload)).encode()):08x}"
+    covered = " ".join((*execution, str(sequence), payload))
+    return f"{zlib.crc32(covered.encode()):08x}"
 
 
 @cache

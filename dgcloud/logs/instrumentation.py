@@ -33,7 +33,7 @@ class InstrumentationReader:
         self._outcome: dict[str, list[str]] = {}
         self._running: TestName | None = None
         self._last_line: int | None = None
-        """Of a run that has not ended."""
+        """The latest line of the current run; None between runs."""
         self._value_end = 0
 
     def needles(self) -> Needles:
@@ -44,22 +44,25 @@ class InstrumentationReader:
         return line.number <= self._value_end or "INSTRUMENTATION_" in line.text
 
     def finish(self) -> None:
-        if self._bundle and not _LONG_VALUE.fullmatch(last_key := next(reversed(self._bundle))):
-            del self._bundle[last_key]  # The log may stop in the middle of a number.
+        if self._bundle:
+            last_key = list(self._bundle)[-1]
+            if not _LONG_VALUE.fullmatch(last_key):
+                del self._bundle[last_key]  # The log may stop in the middle of a number.
         self._hand_over(self._take_bundle())
         if self._outcome or self._last_line:
             self._end_run(None)
 
     def _read(self, line: Line) -> None:
-        if not (found := _LINE.search(line.message)):
+        if not (match := _LINE.search(line.message)):
             return
-        word, rest = found.groups()
+        word, rest = match.groups()
         if word in ("FAILED", "ABORTED"):
             kind = "not_started" if word == "FAILED" else "process_crashed"
             self._findings.report(kind, f"The instrumentation {word.lower()}: {rest}", line.number)
             self._running = self._last_line = None
         elif word in ("STATUS", "RESULT"):
-            self._value(line, word, *rest.partition("=")[::2])
+            key, _, value = rest.partition("=")
+            self._value(line, word, key, value)
         elif code := _CODE.match(rest):
             if word == "CODE":
                 self._last_line = line.number
@@ -103,7 +106,8 @@ class InstrumentationReader:
         if "class" not in bundle or "test" not in bundle or code == _IN_PROGRESS:
             return
         test = TestName(bundle["class"][0], bundle["test"][0])
-        if code == _STARTED and self._last_line and (self._running or bundle.get("current") == ["1"]):
+        begins_another_run = code == _STARTED and (self._running or bundle.get("current") == ["1"])
+        if begins_another_run and self._last_line:
             self._end_run(None)
         self._running = test if code == _STARTED else None
         self._last_line = line
@@ -115,17 +119,28 @@ class InstrumentationReader:
 
     def _end_run(self, code: int | None) -> None:
         during = f" during {self._running}" if self._running else ""
-        if said := self._outcome.get("longMsg") or self._outcome.get("shortMsg"):
-            reason = describe_trace(said) or " ".join(said[:3])
-            short = self._outcome.get("shortMsg", [""])[0]
-            reason = reason if short in reason else f"{short}: {reason}"
-            kind = kind_of(reason, "java_exception" if describe_trace(said) else "process_crashed")
-            kind = kind if kind in DEATH_KINDS or kind == "timeout" else "process_crashed"
+        has_no_ending = code is None and not self._outcome
+        if self._outcome.get("longMsg") or self._outcome.get("shortMsg"):
+            kind, reason = _why_it_ended(self._outcome)
             self._findings.report(kind, f"The run ended early{during}: {reason}", self._last_line)
-        elif code == _RUN_CANCELLED or self._running or (code is None and not self._outcome):
+        elif code == _RUN_CANCELLED or self._running or has_no_ending:
             self._findings.report("cut_off", f"The run is cut off{during}: it never finished.", self._last_line)
         self._running = self._last_line = None
         self._outcome = {}
+
+
+def _why_it_ended(outcome: Bundle) -> tuple[str, str]:
+    """The kind of failure and its reason, from the runner's last message."""
+    message = outcome.get("longMsg") or outcome["shortMsg"]
+    exception = describe_trace(message)
+    reason = exception or " ".join(message[:3])
+    summary = outcome.get("shortMsg", [""])[0]
+    if summary not in reason:
+        reason = f"{summary}: {reason}"
+    kind = kind_of(reason, "java_exception" if exception else "process_crashed")
+    if kind not in DEATH_KINDS and kind != "timeout":
+        kind = "process_crashed"
+    return kind, reason
 
 
 def report_failed_test(findings: Findings, test: TestName, reason: str | None, line: int) -> None:

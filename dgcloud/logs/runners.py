@@ -42,32 +42,38 @@ class RunnerReader:
             self._findings.report("cut_off", message, line, certain=is_silent)
 
     def _logged(self, line: Line) -> None:
-        # `-v long` has the tag on the line above the message.
-        entry = line if line.message else next(line.below(), line)
-        if not (found := _LOGGED.match(entry.message)) or not (test := self._test(found)):
+        if not line.message:  # `-v long` has the tag on the line above the message.
+            line = next(line.below(), line)
+        match = _LOGGED.match(line.message)
+        if not match or not (test := self._test(match)):
             return
-        self._findings.claim(entry)
-        pid = entry.entry.pid
-        if found["event"] == "started":
+        self._findings.claim(line)
+        pid = line.entry.pid
+        if match["event"] == "started":
             self._findings.running_tests[pid] = test
-            self._unfinished[pid] = test, entry.number
+            self._unfinished[pid] = test, line.number
             return
         self._unfinished.pop(pid, None)
-        if found["event"] == "failed":
-            reason = describe_trace(later.message for later in entry.later())
-            report_failed_test(self._findings, test, reason, entry.number)
+        if match["event"] == "failed":
+            self._report_with_trace(test, line)
 
     def _summarised(self, line: Line) -> None:
-        found = _SUMMARISED.match(line.message) or _GRADLE.match(line.message)
-        if found and (test := self._test(found)):
-            report_failed_test(self._findings, test, describe_trace(each.message for each in line.later()), line.number)
+        match = _SUMMARISED.match(line.message) or _GRADLE.match(line.message)
+        if match and (test := self._test(match)):
+            self._report_with_trace(test, line)
 
-    def _test(self, found: re.Match[str]) -> TestName | None:
-        is_foreign = self._only_dgcloud and not found["java_class"].startswith("dev.dgcloud.")
-        return None if is_foreign else TestName(found["java_class"], found["method"])
+    def _report_with_trace(self, test: TestName, line: Line) -> None:
+        reason = describe_trace(later.message for later in line.later())
+        report_failed_test(self._findings, test, reason, line.number)
+
+    def _test(self, match: re.Match[str]) -> TestName | None:
+        if self._only_dgcloud and not match["java_class"].startswith("dev.dgcloud."):
+            return None
+        return TestName(match["java_class"], match["method"])
 
     def _xml_failure(self, line: Line) -> None:
-        above = " ".join(reversed([earlier.message for earlier in islice(line.earlier(), 5)]))
+        nearest_first = [earlier.message for earlier in islice(line.earlier(), 5)]
+        above = " ".join(reversed(nearest_first))
         text = f"{above}\n{line.entry.message.strip()}"
         for failure in _XML_FAILURE.finditer(text, len(above)):
             start = text.rfind("<testcase", max(0, failure.start() - _XML_REACH_CHARS), failure.start())
@@ -77,7 +83,8 @@ class RunnerReader:
             trace = [failure["text"]]
             if failure.end() == len(text) and not failure["attributes"].endswith("/"):
                 trace = _until_tag(line, failure["text"])
-            lines = [each.strip() for each in html.unescape("\n".join(trace)).strip().split("\n")]
+            unescaped = html.unescape("\n".join(trace)).strip()
+            lines = [trace_line.strip() for trace_line in unescaped.split("\n")]
             reason = describe_trace(lines) or _attributes(failure["attributes"]).get("message") or lines[0]
             test = TestName(case.get("classname", ""), case.get("name", ""))
             report_failed_test(self._findings, test, reason, line.number)
