@@ -36,31 +36,56 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
     assembler = RecordAssembler()
     paths = dict.fromkeys(locate(source) for source in sources)
     arguments = [_read(path, assembler) for path in paths]
-    files = [file for argument in arguments for file in argument.files]
-    stored = [results for argument in arguments for results in argument.stored]
     executions = assembler.executions()
 
+    files: list[Findings] = []
+    stored: list[Results] = []
+    problems: list[Problem] = []
+    for argument in arguments:
+        files += argument.files
+        stored += argument.stored
+        problems += _problems(argument, executions)
+
     results = [result for document in stored for result in document.results]
-    problems = [problem for argument in arguments for problem in _problems(argument, executions)]
     for execution in executions:
         results += _cells(execution, _cause_of_death(execution, problems))
-    results += merge([finding for file in files for finding in sorted(file.results, key=lambda each: each.line)])
+    results += _imported_results(files)
     for result in results:
         result.device = result.device or device or _test_lab_device(result.source)
-        result.model = model if model and result.model == UNNAMED else result.model
-    if len(stored) == 1 and len(stored[0].results) == len(results) and not problems:
+        if model and result.model == UNNAMED:
+            result.model = model
+    is_one_stored_run = len(stored) == 1 and len(stored[0].results) == len(results)
+    if is_one_stored_run and not problems:
         return stored[0]
+    return _document(results, problems, stored, files)
 
-    warnings = [warning for document in stored for warning in document.warnings]
-    warnings += [warning for file in files for warning in file.warnings]
+
+def _imported_results(files: Sequence[Findings]) -> list[Result]:
+    imports = []
+    for file in files:
+        imports += sorted(file.results, key=lambda imported: imported.line)
+    return merge(imports)
+
+
+def _document(
+    results: list[Result], problems: Sequence[Problem], stored: Sequence[Results], files: Sequence[Findings]
+) -> Results:
     statuses = {result.status for result in results}
-    is_whole = not problems and all(document.complete for document in stored)
+    all_measured = "ok" in statuses and statuses.isdisjoint({"failed", "missing"})
+    all_read = not problems and all(document.complete for document in stored)
+    all_problems = list(problems)
+    warnings = []
+    for document in stored:
+        all_problems += document.problems
+        warnings += document.warnings
+    for file in files:
+        warnings += file.warnings
     return Results(
         run_id=None,
-        complete=is_whole and "ok" in statuses and not statuses & {"failed", "missing"},
+        complete=all_read and all_measured,
         results=results,
         dgcloud_version=VERSION,
-        problems=causes_first([*problems, *(problem for document in stored for problem in document.problems)]),
+        problems=causes_first(all_problems),
         warnings=list(dict.fromkeys(warnings)),
     )
 
@@ -68,16 +93,16 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
 def _read(path: Path, assembler: RecordAssembler) -> _Argument:
     argument = _Argument(name_of(path))
     parts_before = assembler.parts_seen
-    summarised: list[str] = []  # A run's own logs say nothing that its results.json does not.
+    stored_runs_logs: list[str] = []  # A run's own logs say nothing that its results.json does not.
     for source in open_sources(path):
-        if source.name.startswith(tuple(summarised)):
+        if source.name.startswith(tuple(stored_runs_logs)):
             continue
-        found = read_source(source, assembler)
-        if isinstance(found, Results):
-            argument.stored.append(found)
-            summarised.append(posixpath.join(posixpath.dirname(source.name), "logs/"))
+        content = read_source(source, assembler)
+        if isinstance(content, Results):
+            argument.stored.append(content)
+            stored_runs_logs.append(posixpath.join(posixpath.dirname(source.name), "logs/"))
         else:
-            argument.files.append(found)
+            argument.files.append(content)
     if not (argument.files or argument.stored or path.is_dir()):
         raise UsageError(f"{argument.name} is not text, and holds none.", "Give a log, or a file of results.")
     argument.has_records = assembler.parts_seen > parts_before
@@ -89,7 +114,7 @@ def _problems(argument: _Argument, executions: Sequence[HarnessRun]) -> list[Pro
     problems = [problem for file in argument.files for problem in file.problems]
     for execution in executions:
         if execution.source in sources:
-            problems += _lost_evidence(execution)
+            problems += _lost_records(execution)
     if not (argument.stored or argument.has_records or any(file.results for file in argument.files)):
         problems.append(Problem(kind="no_results", message=_why_empty(argument), source=argument.name))
     if not problems:
@@ -106,26 +131,34 @@ def _why_empty(argument: _Argument) -> str:
     return "There are no results of dgcloud, androidx.benchmark, benchmark_model or DepthGauger."
 
 
-def _lost_evidence(execution: HarnessRun) -> list[Problem]:
-    lost = [("damaged_record", message) for message in execution.damaged]
+def _lost_records(execution: HarnessRun) -> list[Problem]:
+    device, source = _device(execution), execution.source
+    problems = []
+    for message in execution.damaged:
+        problems.append(Problem(kind="damaged_record", message=message, device=device, source=source))
     if not execution.ended:
-        lost.append(("cut_off", f"Execution {execution.execution} has no end marker: it never finished."))
-    device = _device(execution)
-    return [Problem(kind=kind, message=message, device=device, source=execution.source) for kind, message in lost]
+        message = f"Execution {execution.execution} has no end marker: it never finished."
+        problems.append(Problem(kind="cut_off", message=message, device=device, source=source))
+    return problems
 
 
 def _cause_of_death(execution: HarnessRun, problems: Sequence[Problem]) -> Problem | None:
-    """The nearest one, as a folder may hold several devices' logs."""
-    deaths = [problem for problem in problems if problem.kind in CRASH_KINDS or problem.kind == "timeout"]
+    """The first crash or time-out in the execution's own folder. Other folders hold other devices' logs."""
+    if execution.ended:
+        return None
     folder = posixpath.dirname(execution.source or "")
-    beside = [problem for problem in deaths if posixpath.dirname(problem.source or "") == folder]
-    return beside[0] if beside and not execution.ended else None
+    for problem in problems:
+        is_death = problem.kind in CRASH_KINDS or problem.kind == "timeout"
+        if is_death and posixpath.dirname(problem.source or "") == folder:
+            return problem
+    return None
 
 
 def _cells(execution: HarnessRun, death: Problem | None) -> list[Result]:
     start, device = execution.start, _device(execution)
     results = {index: to_result(cell, start, device) for index, cell in execution.cells.items()}
-    for case in start.cases if start else []:
+    planned = start.cases if start else []
+    for case in planned:
         if case.index in results:
             continue
         result = Result(
@@ -150,5 +183,5 @@ def _device(execution: HarnessRun) -> str | None:
 
 
 def _test_lab_device(source: str | None) -> str | None:
-    found = _TEST_LAB_FOLDER.search(source or "")
-    return f"{found[1]}:{found[2]}" if found else None
+    folder = _TEST_LAB_FOLDER.search(source or "")
+    return f"{folder[1]}:{folder[2]}" if folder else None

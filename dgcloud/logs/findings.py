@@ -27,9 +27,11 @@ class TestName(NamedTuple):
 
 @dataclass
 class ImportedResult:
+    """A result as one of a tool's outputs gives it."""
+
     result: Result
     channel: str
-    """Which of a tool's outputs it came from. Two channels may tell of one measurement; one never does twice."""
+    """The output, such as `json` or `logcat`. A measurement may be in several outputs, but only once in each."""
     line: int = 0
     test: TestName | None = None
     rounding_ms: float = 0.0
@@ -47,12 +49,12 @@ class Findings:
     last_lines: dict[int | None, int] = field(default_factory=dict)
     """The benchmark's processes, and the last line that each is known to have written."""
     running_tests: dict[int | None, TestName] = field(default_factory=dict)
-    """By process, the test that the runner last started. Each start is an object of its own."""
+    """By process, the test that the runner last started. Each start makes a new object, so `is` tells two apart."""
     passed_tests: int = 0
 
-    def add(self, finding: ImportedResult) -> None:
-        finding.result.source = self.source
-        self.results.append(finding)
+    def add(self, imported: ImportedResult) -> None:
+        imported.result.source = self.source
+        self.results.append(imported)
 
     def claim(self, line: Line) -> None:
         """Notes that the benchmark wrote this line, so that its process's death is told from others'."""

@@ -11,69 +11,90 @@ from dgcloud.logs.importers.androidx import comparable
 from dgcloud.schema.results import Result
 
 _MOST_EXACT_FIRST = ("json", "bundle", "logcat", "console", "log", "csv", "sweep", "report", "stats")
-_NAME_SCENARIOS = ("csv", "sweep", "report")
+_CHANNELS_THAT_NAME_SCENARIOS = ("csv", "sweep", "report")
 _FLOAT_ERROR = 1e-9
 
 
 @dataclass
 class _Measurement:
     best: ImportedResult
-    order: int
+    """From the most exact channel. What the others add is copied into it."""
+    position: int
     channels: set[str]
     java_class: str | None
 
 
-def merge(findings: Sequence[ImportedResult]) -> list[Result]:
-    """In the order of `findings`. Nothing is pooled: findings are one only where their figures agree."""
-    by_subject: dict[tuple[str | None, str], list[_Measurement]] = defaultdict(list)
-    ranked = sorted(enumerate(findings), key=lambda each: _MOST_EXACT_FIRST.index(each[1].channel))
-    for order, finding in ranked:
-        known = by_subject[finding.result.conditions.harness, comparable(finding.result.metric or "")]
-        java_class = finding.test.java_class if finding.test else None
-        has_rivals = bool(known) and known[0].best.channel != finding.channel
-        same = next((each for each in known if _is_same(each, finding)), None) if has_rivals else None
-        if same:
-            _absorb(same.best.result, finding)
-            same.channels.add(finding.channel)
+def merge(imports: Sequence[ImportedResult]) -> list[Result]:
+    """In the order of `imports`. Nothing is pooled: two are one measurement only where their figures agree."""
+    measurements = []
+    by_tool_and_metric: dict[tuple[str | None, str], list[_Measurement]] = defaultdict(list)
+    ranked = sorted(enumerate(imports), key=lambda numbered: _MOST_EXACT_FIRST.index(numbered[1].channel))
+    for position, imported in ranked:
+        result = imported.result
+        known = by_tool_and_metric[result.conditions.harness, comparable(result.metric or "")]
+        java_class = imported.test.java_class if imported.test else None
+        if same := _find_same(known, imported):
+            _absorb(same.best.result, imported)
+            same.channels.add(imported.channel)
             same.java_class = same.java_class or java_class
         else:
-            known.append(_Measurement(finding, order, {finding.channel}, java_class))
-    measurements = sorted((each for known in by_subject.values() for each in known), key=lambda each: each.order)
+            measurement = _Measurement(imported, position, {imported.channel}, java_class)
+            known.append(measurement)
+            measurements.append(measurement)
+    measurements.sort(key=lambda measurement: measurement.position)
     _tell_packages_apart(measurements)
-    return [each.best.result for each in measurements]
+    return [measurement.best.result for measurement in measurements]
 
 
-def _is_same(measurement: _Measurement, finding: ImportedResult) -> bool:
-    if finding.channel in measurement.channels:
-        return False
-    one, other = measurement.best.result, finding.result
+def _find_same(known: Sequence[_Measurement], imported: ImportedResult) -> _Measurement | None:
+    # Channels come one after another, so if the first is of this channel, all are. This spares a long search.
+    if not known or known[0].best.channel == imported.channel:
+        return None
+    for measurement in known:
+        if imported.channel not in measurement.channels and _is_same(measurement.best, imported):
+            return measurement
+    return None
+
+
+def _is_same(best: ImportedResult, imported: ImportedResult) -> bool:
+    one, other = best.result, imported.result
     if one.latency_ms is None or other.latency_ms is None:
         return one.status == other.status and one.source == other.source and _same_backend(one, other)
-    rounding_ms = max(measurement.best.rounding_ms, finding.rounding_ms)
-    shared = [
-        (first, second)
-        for name in (("min", "median") if one.metric else ("mean",))
-        if (first := getattr(one.latency_ms, name)) is not None
-        and (second := getattr(other.latency_ms, name)) is not None
-    ]
-    if not shared or any(abs(first - second) > rounding_ms + _FLOAT_ERROR * abs(first) for first, second in shared):
+    if not _figures_agree(one, other, max(best.rounding_ms, imported.rounding_ms)):
         return False
     return UNNAMED in (one.model, other.model) or comparable(one.model) == comparable(other.model)
 
 
+def _figures_agree(one: Result, other: Result, rounding_ms: float) -> bool:
+    """They share at least one figure, and none that they share differs."""
+    names = ("min", "median") if one.metric else ("mean",)
+    share_one = False
+    for name in names:
+        first = getattr(one.latency_ms, name)
+        second = getattr(other.latency_ms, name)
+        if first is None or second is None:
+            continue
+        if abs(first - second) > rounding_ms + _FLOAT_ERROR * abs(first):
+            return False
+        share_one = True
+    return share_one
+
+
 def _same_backend(one: Result, other: Result) -> bool:
     """A log may not show all of the settings that a report's scenario names."""
-    backends = {result.scenario.partition("_")[0] for result in (one, other) if result.scenario}
-    return len(backends) < 2
+    if not one.scenario or not other.scenario:
+        return True
+    return one.scenario.partition("_")[0] == other.scenario.partition("_")[0]
 
 
-def _absorb(result: Result, finding: ImportedResult) -> None:
-    other = finding.result
+def _absorb(result: Result, imported: ImportedResult) -> None:
+    other = imported.result
     if result.latency_ms and other.latency_ms:
         result.latency_ms = overlay(other.latency_ms, result.latency_ms)
     if result.model == UNNAMED:
         result.model = other.model
-    if finding.channel in _NAME_SCENARIOS and not (result.backend and fell_back(result.backend)):
+    ran_as_asked = result.backend is None or not fell_back(result.backend)
+    if imported.channel in _CHANNELS_THAT_NAME_SCENARIOS and ran_as_asked:
         result.scenario = other.scenario
     for name in ("device", "samples_ms", "memory", "model_size_bytes", "load_ms"):
         if getattr(result, name) in (None, []):
@@ -84,10 +105,11 @@ def _absorb(result: Result, finding: ImportedResult) -> None:
 def _tell_packages_apart(measurements: Sequence[_Measurement]) -> None:
     """A name has its package only where it needs it, because the console never shows one."""
     classes: dict[str, set[str]] = defaultdict(set)
-    for each in measurements:
-        if each.java_class:
-            classes[each.best.result.model].add(each.java_class)
-    for each in measurements:
-        result = each.best.result
-        if each.java_class and len(classes[result.model]) > 1 and (package := each.java_class.rpartition(".")[0]):
+    for measurement in measurements:
+        if measurement.java_class:
+            classes[measurement.best.result.model].add(measurement.java_class)
+    for measurement in measurements:
+        result = measurement.best.result
+        package = (measurement.java_class or "").rpartition(".")[0]
+        if package and len(classes[result.model]) > 1:
             result.model = f"{package}.{result.model}"
