@@ -26,6 +26,7 @@ def unit_of(metric: str) -> Unit | None:
 
 
 def measured(name: str, metric: str, latency: Latency) -> Result:
+    """The result of a test, with a flag for each suppressed error in its name."""
     warnings = "".join(WARNINGS.findall(name))
     return Result(
         model=name,

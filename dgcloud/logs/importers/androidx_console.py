@@ -55,7 +55,9 @@ class ConsoleReader:
     def _macro(self, line: Line) -> None:
         if line.number <= self._read_to or not _metric_line(line.message) or self.instrumentation.has_read(line):
             return
-        messages = [earlier.message for earlier in islice(line.earlier(), 1)] + [line.message]
+        messages = [line.message]
+        if title := next(line.earlier(), None):
+            messages.insert(0, title.message)
         for later in islice(line.later(), _METRICS_SHOWN):
             if not _metric_line(later.message) and not _TRACES.match(_plain(later.message)):
                 break
@@ -64,51 +66,67 @@ class ConsoleReader:
         self._add(messages, line)
 
     def _add(self, messages: Sequence[str], line: Line) -> None:
-        for finding in _summary(messages, line.number):
+        for imported in _summary(messages, line.number):
             self._findings.claim(line)
-            self._findings.add(finding)
+            self._findings.add(imported)
 
     def _bundle(self, bundle: Bundle, test: TestName | None, line: int) -> None:
-        display = next((bundle[key] for key in _DISPLAY_KEYS if any(bundle.get(key, []))), [])
-        shown = {comparable(each.result.metric or ""): each for each in _summary(display, line)}
+        by_metric = {}
+        for imported in _summary(_displayed(bundle), line):
+            by_metric[comparable(imported.result.metric or "")] = imported
         exact = _exact_figures(bundle)
-        if not shown and not any(latency.median is not None for latency in exact.values()):
+        has_median = any(latency.median is not None for latency in exact.values())
+        if not by_metric and not has_median:
             return
         for metric, latency in exact.items():
             result = measured(test.short if test else UNNAMED, metric, Latency())
-            finding = shown.setdefault(comparable(metric), ImportedResult(result, "bundle", line))
-            finding.result.latency_ms = overlay(finding.result.latency_ms or Latency(), latency)
-            finding.rounding_ms = 0.0
-        for finding in shown.values():
-            finding.channel = "bundle"
-            if test and finding.result.model == UNNAMED:
-                finding.result.model = test.short
-            if test and comparable(finding.result.model) == comparable(test.short):
-                finding.test = test
-            self._findings.add(finding)
+            imported = by_metric.setdefault(comparable(metric), ImportedResult(result, "bundle", line))
+            imported.result.latency_ms = overlay(imported.result.latency_ms or Latency(), latency)
+            imported.rounding_ms = 0.0
+        for imported in by_metric.values():
+            imported.channel = "bundle"
+            if test and imported.result.model == UNNAMED:
+                imported.result.model = test.short
+            if test and comparable(imported.result.model) == comparable(test.short):
+                imported.test = test
+            self._findings.add(imported)
+
+
+def _displayed(bundle: Bundle) -> list[str]:
+    """The lines that the bundle gives Android Studio to show."""
+    for key in _DISPLAY_KEYS:
+        if any(bundle.get(key, [])):
+            return bundle[key]
+    return []
 
 
 def _summary(messages: Sequence[str], line: int) -> Iterator[ImportedResult]:
     """A microbenchmark has one line, with its minimum. Others have a title, and then a line for each metric."""
     messages = [_plain(message) for message in messages]
-    traces = next(filter(None, map(_TRACES.match, messages)), None)
+    iterations = _iterations(messages)
     title = UNNAMED
     for message in messages:
         if micro := _MICRO.fullmatch(message):
-            latency = Latency(min=_shown_ms(micro["min"], "ns"))
-            yield ImportedResult(
-                measured(micro["name"], MICRO_METRIC, latency), "console", line, rounding_ms=to_ms(1, "ns")
-            )
+            result = measured(micro["name"], MICRO_METRIC, Latency(min=_shown_ms(micro["min"], "ns")))
+            yield ImportedResult(result, "console", line, rounding_ms=to_ms(1, "ns"))
         elif figures := _metric_line(message):
             metric = message[: figures.start()].strip()
             if unit := unit_of(metric):
                 shown = {name: _shown_ms(figure, unit) for name, figure in figures.groupdict().items()}
                 latency = Latency.model_validate(shown)
-                if traces and figures.re is _SINGLE:  # A sampled metric has many samples in each iteration.
-                    latency.count = len(traces[1].split())
+                if figures.re is _SINGLE:  # A sampled metric has many samples in each iteration.
+                    latency.count = iterations
                 yield ImportedResult(measured(title, metric, latency), "console", line, rounding_ms=to_ms(0.1, unit))
         elif _TITLE.fullmatch(message):
             title = message
+
+
+def _iterations(messages: Sequence[str]) -> int | None:
+    """A summary lists one trace for each."""
+    for message in messages:
+        if traces := _TRACES.match(message):
+            return len(traces[1].split())
+    return None
 
 
 def _metric_line(text: str) -> re.Match[str] | None:
@@ -117,11 +135,14 @@ def _metric_line(text: str) -> re.Match[str] | None:
 
 
 def _plain(text: str) -> str:
-    return _MARGIN.sub("", _LINK.sub(r"\1", text) if "://" in text else text)
+    if "://" in text:
+        text = _LINK.sub(r"\1", text)
+    return _MARGIN.sub("", text)
 
 
 def _shown_ms(figure: str, unit: Unit) -> float:
-    return to_ms(re.sub(rf"{_SEPARATOR}(?=\d{{3}})", "", figure).replace(",", "."), unit)
+    ungrouped = re.sub(rf"{_SEPARATOR}(?=\d{{3}})", "", figure)
+    return to_ms(ungrouped.replace(",", "."), unit)
 
 
 def _exact_figures(bundle: Bundle) -> dict[str, Latency]:
@@ -129,12 +150,18 @@ def _exact_figures(bundle: Bundle) -> dict[str, Latency]:
     latencies: dict[str, Latency] = defaultdict(Latency)
     is_androidx = any(key in bundle for key in _DISPLAY_KEYS) or any(key.endswith("Deviation") for key in bundle)
     for key, (value, *_) in bundle.items():
-        if not (found := _KEY.fullmatch(WARNINGS.sub("", key))) or not re.fullmatch(NUMBER, value):
+        parts = _KEY.fullmatch(WARNINGS.sub("", key))
+        if not parts or not re.fullmatch(NUMBER, value):
             continue
-        # In 2019 the keys had no metric, and were always nanoseconds.
-        metric = _metric_name(found["metric"]) if found["metric"] else MICRO_METRIC if is_androidx else ""
+        if parts["metric"]:
+            metric = _metric_name(parts["metric"])
+        elif is_androidx:  # In 2019 the keys had no metric, and were always nanoseconds.
+            metric = MICRO_METRIC
+        else:
+            continue
         if unit := unit_of(metric):
-            setattr(latencies[metric], _FIGURES.get(found["figure"], found["figure"]), to_ms(value, unit))
+            figure = _FIGURES.get(parts["figure"], parts["figure"])
+            setattr(latencies[metric], figure, to_ms(value, unit))
     return latencies
 
 

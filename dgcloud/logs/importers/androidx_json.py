@@ -22,11 +22,11 @@ _CONTEXT = re.compile(r'"context" ?: ?(\{.*)', re.DOTALL)
 _CONTEXT_LINES = 100
 
 
-class _Written(Document):
+class _CamelCase(Document):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
 
 
-class _Metric(_Written):
+class _Metric(_CamelCase):
     minimum: Figure | None = None
     maximum: Figure | None = None
     median: Figure | None = None
@@ -36,7 +36,7 @@ class _Metric(_Written):
     """A sampled metric has a list for each iteration."""
 
 
-class _Benchmark(_Written):
+class _Benchmark(_CamelCase):
     name: str
     class_name: str
     params: dict[str, Any] | None = None
@@ -45,31 +45,32 @@ class _Benchmark(_Written):
     thermal_throttle_sleep_seconds: Figure | None = None
 
 
-class _Version(_Written):
+class _Version(_CamelCase):
     sdk: int | None = None
 
 
-class _Build(_Written):
+class _Build(_CamelCase):
     brand: str | None = None
     model: str | None = None
     fingerprint: str | None = None
     version: _Version | None = None
 
 
-class _Context(_Written):
+class _Context(_CamelCase):
     build: _Build | None = None
     cpu_core_count: int | None = None
 
 
-class _Data(_Written):
+class _Data(_CamelCase):
     context: _Context | None = None
     benchmarks: list[_Benchmark]
 
 
 def is_benchmark_data(document: Any) -> bool:
     """Google Benchmark and pytest-benchmark have `benchmarks` too, but name no class."""
-    benchmarks = document.get("benchmarks") if isinstance(document, dict) else None
-    return isinstance(benchmarks, list) and any(isinstance(each, dict) and "className" in each for each in benchmarks)
+    if not isinstance(document, dict) or not isinstance(document.get("benchmarks"), list):
+        return False
+    return any(isinstance(benchmark, dict) and "className" in benchmark for benchmark in document["benchmarks"])
 
 
 def read_benchmark_data(document: Any, findings: Findings, line: int = 1) -> None:
@@ -90,17 +91,19 @@ def read_benchmark_data(document: Any, findings: Findings, line: int = 1) -> Non
 def _result(test: TestName, name: str, metric: _Metric, unit: Unit) -> Result:
     iterations = [run if isinstance(run, list) else [run] for run in metric.runs or []]
     samples_ms = [to_ms(sample, unit) for iteration in iterations for sample in iteration]
+    median = metric.p50 if metric.median is None else metric.median
     stated = Latency(
         min=stated_ms(metric.minimum, unit),
-        median=stated_ms(metric.p50 if metric.median is None else metric.median, unit),
+        median=stated_ms(median, unit),
         p90=stated_ms(metric.p90, unit),
         max=stated_ms(metric.maximum, unit),
     )
     result = measured(test.short, name, overlay(latency_of(samples_ms), stated))
     if result.latency_ms == Latency():
-        return result.model_copy(
-            update={"status": "missing", "latency_ms": None, "error": "The metric has no figures."}
-        )
+        result.status = "missing"
+        result.latency_ms = None
+        result.error = "The metric has no figures."
+        return result
     result.samples_ms = samples_ms
     if len(samples_ms) == len(iterations):  # Frames differ by what they draw, so their order shows no drift.
         result.flags += drift_flags(samples_ms)
@@ -108,7 +111,8 @@ def _result(test: TestName, name: str, metric: _Metric, unit: Unit) -> Result:
 
 
 def _add_conditions(result: Result, benchmark: _Benchmark, context: _Context) -> None:
-    build, conditions = context.build or _Build(), result.conditions
+    build = context.build or _Build()
+    conditions = result.conditions
     result.device = conditions.model = build.model
     conditions.manufacturer = build.brand
     conditions.os_build = build.fingerprint
@@ -133,13 +137,14 @@ class PrintedDataReader:
         """Each document was read when it was met."""
 
     def _read(self, line: Line) -> None:
-        if line.number <= self._read_to or not (found := _BENCHMARKS.search(line.entry.message)):
+        if line.number <= self._read_to or not (opening := _BENCHMARKS.search(line.entry.message)):
             return
         source = self._findings.source
         beginning = chain([line], islice(line.later(), _CONTEXT_LINES))
         if not any('"className"' in each.text for each in beginning):
             return
-        text = json_text.gather(chain([found[1]], map(self._consume, line.later())), source)
+        messages = chain([opening[1]], map(self._consume, line.later()))
+        text = json_text.gather(messages, source)
         try:
             document = {"benchmarks": json_text.decode_start(text, source)[0], "context": self._context(line)}
         except ValueError:
@@ -159,5 +164,6 @@ class PrintedDataReader:
             if _CONTEXT.search(text):
                 break
             text = f"{earlier.message}\n{text}"
-        found = _CONTEXT.search(text)
-        return json_text.decode_start(found[1], self._findings.source)[0] if found else None
+        if opening := _CONTEXT.search(text):
+            return json_text.decode_start(opening[1], self._findings.source)[0]
+        return None

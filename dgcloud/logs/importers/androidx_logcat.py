@@ -41,25 +41,29 @@ class LogcatReader:
             self._add(series)
 
     def _samples(self, line: Line) -> None:
-        if not (found := _SAMPLES.search(line.message)):
+        if not (match := _SAMPLES.search(line.message)):
             return
         self._findings.claim(line)
-        pid, index = line.entry.pid, int(found[1])
-        test, series = self._findings.running_tests.get(pid), self._series.get(pid)
-        if series is None or series.test is not test or index == 0:
+        first_index, samples_ns = int(match[1]), match[2].split()
+        pid = line.entry.pid
+        test = self._findings.running_tests.get(pid)
+        series = self._series.get(pid)
+        if series is None or series.test is not test or first_index == 0:
             # The same test starts again when the phone was throttled, and androidx discards the first try.
             if series and (test is None or series.test is not test):
                 self._add(series)
             series = self._series[pid] = _Series(test, line.number)
-        if index >= len(series.samples_ms):  # Otherwise the line is there twice.
-            series.is_whole &= index == len(series.samples_ms)
-            series.samples_ms += [to_ms(sample, "ns") for sample in found[2].split()]
+        if first_index < len(series.samples_ms):  # The line is there twice.
+            return
+        if first_index > len(series.samples_ms):
+            series.is_whole = False
+        series.samples_ms += [to_ms(sample, "ns") for sample in samples_ns]
 
     def _summary(self, line: Line) -> None:
-        if not (found := _SUMMARY.search(line.message)):
+        if not (summary := _SUMMARY.search(line.message)):
             return
         self._findings.claim(line)
-        figures = {name: to_ms(figure, "ns") for name, figure in _FIGURE.findall(found["figures"])}
+        figures = {name: to_ms(figure, "ns") for name, figure in _FIGURE.findall(summary["figures"])}
         if not figures.keys() & {"stddev", "standardDeviation"}:  # It comes last, so the line was cut.
             return
         stated = Latency.model_validate({"stddev": figures.pop("standardDeviation", None)} | figures)
@@ -67,7 +71,8 @@ class LogcatReader:
         series = self._series.pop(line.entry.pid, None)
         if series and series.test is not test:
             self._add(series)
-        if not (series and series.test is test and series.is_whole and _agree(series.samples_ms, stated)):
+            series = None
+        if series is None or not series.is_whole or not _agree(series.samples_ms, stated):
             series = _Series(test, line.number)
         named = _NAME.match(line.message)
         self._add(series, stated, named[0] if named else None)
@@ -82,12 +87,15 @@ class LogcatReader:
         result = measured(name, MICRO_METRIC, overlay(latency_of(series.samples_ms), stated or Latency()))
         result.samples_ms = series.samples_ms
         result.flags += drift_flags(series.samples_ms)
-        is_that_test = test is not None and comparable(test.short) == comparable(name)
-        self._findings.add(ImportedResult(result, "logcat", series.line, test if is_that_test else None, _ROUNDING_MS))
+        if test and comparable(test.short) != comparable(name):
+            test = None
+        self._findings.add(ImportedResult(result, "logcat", series.line, test, _ROUNDING_MS))
 
 
 def _agree(samples_ms: list[float], stated: Latency) -> bool:
     """False where the last lines of samples were dropped, which their numbering cannot show."""
     own = latency_of(samples_ms)
-    pairs = (own.min, stated.min), (own.median, stated.median), (own.max, stated.max)
-    return all(abs(mine - theirs) <= _ROUNDING_MS for mine, theirs in pairs if mine is not None and theirs is not None)
+    for computed, logged in (own.min, stated.min), (own.median, stated.median), (own.max, stated.max):
+        if computed is not None and logged is not None and abs(computed - logged) > _ROUNDING_MS:
+            return False
+    return True

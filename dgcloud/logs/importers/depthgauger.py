@@ -55,7 +55,8 @@ class DepthGaugerReader:
         if not text.startswith("{"):
             return
         self._findings.claim(line)
-        name = named[1] if (named := _NAME.search(text)) else "calls"
+        named = _NAME.search(text)
+        name = named[1] if named else "calls"
         run = self._run_for(name, line)
         try:
             stats = _Stats.model_validate(json_text.decode_start(text, self._findings.source)[0])
@@ -83,7 +84,9 @@ class DepthGaugerReader:
 
     def _add(self, run: _Run) -> None:
         loads_ms = run.samples_ms.get(_LOADS, [])
-        for name in [name for name in run.samples_ms if name != _LOADS] or [_LOADS]:
+        # Loads are a result of their own only where nothing else was timed.
+        names = [name for name in run.samples_ms if name != _LOADS] or [_LOADS]
+        for name in names:
             samples_ms = run.samples_ms[name]
             result = Result(
                 model=UNNAMED,

@@ -28,8 +28,8 @@ class _Message(Document):
 
 def messages_start(head: bytes) -> int | None:
     """Where the first message begins, or None for a file of another kind."""
-    found = _MESSAGES.search(head)
-    return found.end() if found else None
+    opening = _MESSAGES.search(head)
+    return opening.end() if opening else None
 
 
 def as_logcat(chunks: Iterable[bytes], source: str) -> Iterator[bytes]:
@@ -46,8 +46,9 @@ def as_logcat(chunks: Iterable[bytes], source: str) -> Iterator[bytes]:
 
 
 def _whole_messages(text: str, source: str) -> tuple[list[_Message], str]:
-    """And what is left of the text."""
-    decoder, position = json.JSONDecoder(strict=False), 0
+    """The messages that are complete in `text`, and the text after them."""
+    decoder = json.JSONDecoder(strict=False)
+    position = 0
     messages: list[_Message] = []
     while True:
         if separator := _SEPARATOR.match(text, position):

@@ -38,16 +38,14 @@ class FirebaseAppReader:
 
     def _reports(self, line: Line) -> None:
         """Field by field and not as JSON, because logcat may have cut the braces off."""
-        above = [earlier.message for earlier in islice(line.earlier(), _REPORT_LINES)][::-1]
+        above = [earlier.message for earlier in islice(line.earlier(), _REPORT_LINES)]
+        above.reverse()
         below = (later.message for later in islice(line.later(), _REPORT_LINES))
         text = "\n".join(chain(above, [line.message], below))
         offset = sum(len(message) + 1 for message in above)
         for config in _CONFIG.finditer(text, offset, offset + len(line.message)):
-            start = max(text.rfind("{", 0, config.start()), text.rfind("}", 0, config.start()), 0)
-            end = text.find("}", config.end())
-            fields = dict(reversed(_FIELD.findall(text, start, end if end >= 0 else len(text))))
             self._findings.claim(line)
-            self._add_report(config[1], fields, line.number)
+            self._add_report(config[1], _fields_around(config, text), line.number)
 
     def _add_report(self, scenario: str, fields: dict[str, str], line: int) -> None:
         times = dict(_TIME.findall(fields.get("average time in us", "")))
@@ -59,9 +57,11 @@ class FirebaseAppReader:
             if resident := _RESIDENT.search(fields.get("overall memory usage", "")):
                 result.memory = Memory(peak_bytes=mib_to_bytes(resident[1]))
         else:
-            is_cut = status.upper() == "OK"
-            result.status, result.error = "failed", "The report is cut off." if is_cut else status
-            kind = "cut_off" if is_cut else kind_of(status, "benchmark_failed")
+            result.status = "failed"
+            if status.upper() == "OK":
+                kind, result.error = "cut_off", "The report is cut off."
+            else:
+                kind, result.error = kind_of(status, "benchmark_failed"), status
             self._findings.report(kind, f"TFLite's benchmark app did not measure {scenario}: {result.error}", line)
         self._findings.add(ImportedResult(result, "report", line))
 
@@ -70,13 +70,17 @@ class FirebaseAppReader:
         columns = [name.lower() for name in _cells(line.message, delimiter)]
         if "config_key" not in columns or "inference_avg" not in columns:
             return
+        named_columns = [name for name in columns if name]
         for row in line.later():
             cells = _cells(row.entry.message, delimiter)
             if not any(cells) or _TOTALS.fullmatch(cells[0]):
                 continue
-            if sum(bool(cell) for cell in cells) < 2 or "inference_avg" in row.text.lower():
+            filled_cells = [cell for cell in cells if cell]
+            is_next_header = "inference_avg" in row.text.lower()
+            if len(filled_cells) < 2 or is_next_header:
                 break
-            if len(cells) < len([name for name in columns if name]) or any(cells[len(columns) :]):
+            extra_cells = cells[len(columns) :]
+            if len(cells) < len(named_columns) or any(extra_cells):
                 if re.fullmatch(NUMBER, cells[1]):
                     message = f"A row of the CSV has {len(cells)} values, for {len(columns)} columns."
                     self._findings.report("cut_off", message, row.number)
@@ -90,9 +94,11 @@ class FirebaseAppReader:
             self._findings.report("cut_off", f"The row of {row['config_key']} has no inference_avg.", line)
             return
         result = _result(row["config_key"] or None)
-        names = {"mean": "avg", "min": "min", "max": "max", "stddev": "stddev"}
-        result.latency_ms = Latency.model_validate(
-            {own: stated_ms(figures.get(f"inference_{name}"), "us") for own, name in names.items()}
+        result.latency_ms = Latency(
+            mean=stated_ms(figures["inference_avg"], "us"),
+            min=stated_ms(figures.get("inference_min"), "us"),
+            max=stated_ms(figures.get("inference_max"), "us"),
+            stddev=stated_ms(figures.get("inference_stddev"), "us"),
         )
         result.load_ms = stated_ms(figures.get("init_time"), "us")
         if (size := figures.get("model_size")) and float(size) > 0:
@@ -113,9 +119,22 @@ class FirebaseAppReader:
         return figure
 
 
+def _fields_around(config: re.Match[str], text: str) -> dict[str, str]:
+    """The fields between the nearest braces, or the ends of the text. The first of each name counts."""
+    start = max(text.rfind("{", 0, config.start()), text.rfind("}", 0, config.start()), 0)
+    end = text.find("}", config.end())
+    if end < 0:
+        end = len(text)
+    fields: dict[str, str] = {}
+    for name, value in _FIELD.findall(text, start, end):
+        fields.setdefault(name, value)
+    return fields
+
+
 def _cells(text: str, delimiter: str) -> list[str]:
     row = text[:_ROW_CHARS].replace("\r", "")
-    return [cell.strip() for cell in next(csv.reader([row], delimiter=delimiter, skipinitialspace=True), [])]
+    reader = csv.reader([row], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader, [])]
 
 
 def _result(scenario: str | None) -> Result:

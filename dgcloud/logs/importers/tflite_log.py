@@ -6,19 +6,18 @@ from collections.abc import Callable
 from dgcloud.logs import delegation
 from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, to_ms
-from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult, shorten
+from dgcloud.logs.findings import Findings, ImportedResult, shorten
+from dgcloud.logs.importers import tflite_sweep
 from dgcloud.logs.importers.tflite_run import (
-    HARNESS,
     Run,
     Stage,
-    loop_latency,
+    figures_in,
     mb_to_bytes,
     mib_to_bytes,
-    scenario_name,
 )
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory
-from dgcloud.schema.results import Conditions, OperatorTime, Result
+from dgcloud.schema.results import OperatorTime
 
 _NEEDLES = (
     "STARTING!", "Log parameter values", "Num threads: [", "Graph: [", "Use gpu", "Loaded model ", "model file size",
@@ -26,7 +25,7 @@ _NEEDLES = (
     "Run Order", "Benchmarking failed", "Failed to apply", "failed to prepare", *delegation.NEEDLES,
 )  # fmt: skip
 _TAGS = ("tflite", "litert")
-_PATIENCE_LINES = 40  # Reading goes on from a needle until this many lines in a row mean nothing.
+_MAX_UNKNOWN_LINES = 40  # Reading goes on from a needle until this many lines in a row are not the tool's.
 _LINE_CHARS = 4096
 
 # The level, then LiteRT's `[file.cc:12]`; or the prefix of TensorFlow's and Abseil's logging.
@@ -34,16 +33,12 @@ _PREFIX = re.compile(
     r"(?:\S+ : )?(?:(?P<level>INFO|VERBOSE|WARN|WARNING|ERROR): *)*"
     r"(?:\[[\w./-]+:\d+\] *|(?P<letter>[IWEF])(?:\d{4} [\d:. ]+| )[\w./-]+:\d+\] *)?"
 )
-_FIGURE = re.compile(rf"(\w+)=({NUMBER})")
 _SUMMARY_FIGURE = re.compile(rf"(Init|First inference|Inference \(avg\)|Inference|no stats): ({NUMBER})")
 _SUMMARY_NAMES = {"Init": "init", "First inference": "first"}
 _BLOCK_NAMES = {
     "Model initialization": "init", "Warmup (first)": "first", "Inference (avg)": "mean", "Inference (min)": "min",
     "Inference (max)": "max", "Inference (std)": "stddev",
 }  # fmt: skip
-_OPTION = (
-    r"cpu w/ (?P<threads>\d{1,4}) threads?(?: \((?P<xnnpack>xnnpack).*\))?|gpu-\w+|nnapi\(.*\)|dsp w/ hexagon|coreml"
-)
 _GAP = r"[\s,]++"
 _ROW = (
     rf"(?P<type>\S.{{0,200}}?){_GAP}(?:{NUMBER}{_GAP}){{1,2}}(?P<mean>{NUMBER}){_GAP}(?P<percent>{NUMBER})%{_GAP}"
@@ -78,11 +73,11 @@ class TfliteLogReader:
             self._findings.claim(line)
         elif not transcript.run.block_ms:
             return
-        meaningless = 0
+        unknown_lines = 0
         for later in line.later():
             self._read_to[writer] = later.number
-            meaningless = 0 if transcript.read(later) else meaningless + 1
-            if meaningless > _PATIENCE_LINES:
+            unknown_lines = 0 if transcript.read(later) else unknown_lines + 1
+            if unknown_lines > _MAX_UNKNOWN_LINES:
                 return
 
 
@@ -97,22 +92,19 @@ class _Transcript:
         self.run = Run()
 
     def read(self, line: Line) -> bool:
-        """Whether the line meant anything."""
+        """Whether the line was recognised."""
         self._line = line.number
         prefix = _PREFIX.match(line.message)
         assert prefix is not None
         message = line.message[prefix.end() : _LINE_CHARS]
         for pattern, rule in _RULES:
-            if found := pattern.match(message):
-                rule(self, found)
+            if match := pattern.match(message):
+                rule(self, match)
                 self.run.line = self.run.line or line.number
                 return True
-        if self.run.evidence.read(message):
+        if self.run.delegate_log.read(message):
             return True
-        is_error = prefix["level"] == "ERROR" or prefix["letter"] in ("E", "F") or _ERROR.match(message)
-        # The Firebase app logs its report, which is JSON, as an error.
-        is_error = is_error or (line.entry.level == "E" and line.entry.tag in _TAGS and message[:1].isalpha())
-        if is_error and self.run.is_benchmark:
+        if self.run.is_benchmark and _is_error(line, prefix, message):
             self.run.note_error(message)
         return False
 
@@ -136,132 +128,121 @@ class _Transcript:
             self._findings.warnings.append(warning)
         self._findings.add(ImportedResult(result, "log", run.line))
 
-    def _reach(self, stage: Stage, *, again: bool = False, is_proof: bool = True) -> Run:
-        """`again` says that this run already has what the line gives."""
-        if again or stage < self.run.stage or (self.run.has_failed and stage < Stage.SUMMARY):
+    def _reach(self, stage: Stage, *, repeats: bool = False, proves_benchmark: bool = True) -> Run:
+        """Returns the run that a line of this stage belongs to, which may be a new one.
+
+        `repeats`: the current run already has what the line gives.
+        `proves_benchmark`: only the benchmark tool prints such a line.
+        """
+        follows_failure = self.run.has_failed and stage < Stage.SUMMARY
+        if repeats or stage < self.run.stage or follows_failure:
             self.close()
         self.run.stage = stage
-        self.run.is_benchmark |= is_proof
+        self.run.is_benchmark |= proves_benchmark
         return self.run
 
-    def start(self, found: re.Match[str]) -> None:
-        self._reach(Stage.START, again=True, is_proof=False)
+    def start(self, match: re.Match[str]) -> None:
+        self._reach(Stage.START, repeats=True, proves_benchmark=False)
 
-    def parameter(self, found: re.Match[str]) -> None:
-        label = found["label"].strip().lower()
+    def parameter(self, match: re.Match[str]) -> None:
+        label = match["label"].strip().lower()
         if label.startswith(("graph", "log parameter", "num threads", "num runs", "min num runs")):
-            is_proof = label != "graph" or self.run.line > 0 or found["value"].endswith(".tflite")
-            self._reach(Stage.PARAMETERS, again=label in self.run.parameters, is_proof=is_proof)
+            proves_benchmark = label != "graph" or self.run.line > 0 or match["value"].endswith(".tflite")
+            self._reach(Stage.PARAMETERS, repeats=label in self.run.parameters, proves_benchmark=proves_benchmark)
         if self.run.stage <= Stage.LOADED:
-            self.run.parameters.setdefault(label, found["value"])
+            self.run.parameters.setdefault(label, match["value"])
 
-    def loaded(self, found: re.Match[str]) -> None:
+    def loaded(self, match: re.Match[str]) -> None:
         if not self.run.is_benchmark:  # An app that loads models of its own.
             self.close()
-        self._reach(Stage.LOADED, is_proof=False).graph = found["path"]
+        self._reach(Stage.LOADED, proves_benchmark=False).graph = match["path"]
 
-    def file_size(self, found: re.Match[str]) -> None:
-        self._reach(Stage.LOADED).model_size_bytes = mb_to_bytes(found[1])
+    def file_size(self, match: re.Match[str]) -> None:
+        self._reach(Stage.LOADED).model_size_bytes = mb_to_bytes(match[1])
 
-    def delegate_applied(self, found: re.Match[str]) -> None:
-        if "XNNPACK" in found[0]:
+    def delegate_applied(self, match: re.Match[str]) -> None:
+        if "XNNPACK" in match[0]:
             self.run.xnnpack_created = True
         else:
             self.run.delegate_applied = True
 
-    def delegate_refused(self, found: re.Match[str]) -> None:
-        if "XNNPACK" not in found[0]:
+    def delegate_refused(self, match: re.Match[str]) -> None:
+        if "XNNPACK" not in match[0]:
             self.run.delegate_applied = False
-        if found[0].startswith("Failed"):
-            self.run.note_error(found[0])
+        if match[0].startswith("Failed"):
+            self.run.note_error(match[0])
 
-    def node_failed(self, found: re.Match[str]) -> None:
-        self.run.note_error(found[0])
+    def node_failed(self, match: re.Match[str]) -> None:
+        self.run.note_error(match[0])
 
-    def loop(self, found: re.Match[str]) -> None:
-        self._reach(Stage.TIMING, again=self.run.loops == 2).loops += 1
+    def loop(self, match: re.Match[str]) -> None:
+        self._reach(Stage.TIMING, repeats=self.run.loops == 2).loops += 1
 
-    def loop_figures(self, found: re.Match[str]) -> None:
-        run = self._reach(Stage.TIMING, again=len(self.run.loop_figures) == 2)
-        run.loop_figures.append(dict(_FIGURE.findall(found[0])))
+    def loop_figures(self, match: re.Match[str]) -> None:
+        run = self._reach(Stage.TIMING, repeats=len(self.run.loop_figures) == 2)
+        run.loop_figures.append(figures_in(match[0]))
 
-    def summary(self, found: re.Match[str]) -> None:
-        run = self._reach(Stage.SUMMARY, again=bool(self.run.summary_ms))
-        for label, figure in _SUMMARY_FIGURE.findall(found[0]):
+    def summary(self, match: re.Match[str]) -> None:
+        run = self._reach(Stage.SUMMARY, repeats=bool(self.run.summary_ms))
+        for label, figure in _SUMMARY_FIGURE.findall(match[0]):
             run.summary_ms[_SUMMARY_NAMES.get(label, "mean")] = to_ms(figure, "us")
 
-    def block(self, found: re.Match[str]) -> None:
-        name = _BLOCK_NAMES[found["label"]]
-        run = self._reach(Stage.SUMMARY, again=name in self.run.block_ms, is_proof=found["runs"] is not None)
-        run.block_ms[name] = to_ms(found["figure"], "ms")
-        if found["runs"]:
-            run.block_ms["count"] = int(found["runs"])
+    def block(self, match: re.Match[str]) -> None:
+        name = _BLOCK_NAMES[match["label"]]
+        run = self._reach(Stage.SUMMARY, repeats=name in self.run.block_ms, proves_benchmark=match["runs"] is not None)
+        run.block_ms[name] = to_ms(match["figure"], "ms")
+        if match["runs"]:
+            run.block_ms["count"] = int(match["runs"])
 
-    def memory(self, found: re.Match[str]) -> None:
+    def memory(self, match: re.Match[str]) -> None:
         memory = self.run.memory = self.run.memory or Memory()
-        figures = found.groupdict()
+        figures = match.groupdict()
         if figures.get("init"):
             memory.loaded_bytes = mib_to_bytes(figures["init"])
         if figures.get("overall"):
             memory.peak_bytes = mib_to_bytes(figures["overall"])
 
-    def profile_part(self, found: re.Match[str]) -> None:
-        self._in_initialisation = "Initialization" in found[0]
+    def profile_part(self, match: re.Match[str]) -> None:
+        self._in_initialisation = "Initialization" in match[0]
 
-    def profile_table(self, found: re.Match[str]) -> None:
+    def profile_table(self, match: re.Match[str]) -> None:
         """The other tables repeat rows of the first."""
-        self._in_run_order = "Run Order" in found[0] and not self._in_initialisation
-        self.run.is_benchmark |= "Run Order" in found[0]
+        self._in_run_order = "Run Order" in match[0] and not self._in_initialisation
+        self.run.is_benchmark |= "Run Order" in match[0]
 
-    def operator(self, found: re.Match[str]) -> None:
+    def operator(self, match: re.Match[str]) -> None:
         if self._in_run_order:
             operator = OperatorTime(
-                name=re.sub(r"^\[(.*)\](:\d+)?$", r"\1\2", found["name"]),
-                op_type=found["type"],
-                count=int(found["calls"]) or None,  # Early builds print 0 for every operator.
-                mean_ms=float(found["mean"]),
-                percent=float(found["percent"]),
+                name=re.sub(r"^\[(.*)\](:\d+)?$", r"\1\2", match["name"]),
+                op_type=match["type"],
+                count=int(match["calls"]) or None,  # Early builds print 0 for every operator.
+                mean_ms=float(match["mean"]),
+                percent=float(match["percent"]),
             )
             self.run.profile.append(operator)
 
-    def failure(self, found: re.Match[str]) -> None:
+    def failure(self, match: re.Match[str]) -> None:
         self.run.is_benchmark = self.run.has_failed = True
-        self.run.note_error(found[0])
+        self.run.note_error(match[0])
 
-    def option(self, found: re.Match[str]) -> None:
-        """A row of the table that ends a sweep of the performance options."""
+    def sweep_row(self, match: re.Match[str]) -> None:
         self.close()
-        latency = loop_latency(dict(_FIGURE.findall(found["figures"]))) if found["figures"] else None
-        scenario = _option_scenario(found)
-        if latency or scenario not in self._failed_scenarios:
-            result = Result(
-                model=UNNAMED,
-                scenario=scenario,
-                device=None,
-                status="ok" if latency else "failed",
-                error=None if latency else "The sweep's summary says that it failed.",
-                latency_ms=latency,
-                conditions=Conditions(harness=HARNESS),
-            )
+        result = tflite_sweep.result_of(match)
+        if result.latency_ms or result.scenario not in self._failed_scenarios:
             self._findings.add(ImportedResult(result, "sweep", self._line))
 
 
-def _option_scenario(found: re.Match[str]) -> str:
-    option = found["option"]
-    backend = "hexagon" if option.startswith("dsp") else found["xnnpack"] or re.split(r"\W", option)[0]
-    accelerator = option.partition("(")[2].removesuffix(")")
-    return scenario_name(
-        backend,
-        threads=int(found["threads"] or 0),
-        fp16="fp16" in option,
-        accelerator=None if accelerator.startswith("w/o") else accelerator,
-    )
+def _is_error(line: Line, prefix: re.Match[str], message: str) -> bool:
+    if prefix["level"] == "ERROR" or prefix["letter"] in ("E", "F") or _ERROR.match(message):
+        return True
+    # The Firebase app logs its report, which is JSON, as an error.
+    is_prose = message[:1].isalpha()
+    return line.entry.level == "E" and line.entry.tag in _TAGS and is_prose
 
 
 _ERROR = re.compile(
     r"Failed to (?:load|mmap|construct|allocate|initialize|invoke)|Could not open '|Disallowed CPU|Aborting"
 )
-_COUNT = r"count=\d{1,9}(?: (?:first|curr)=.*)?"
 _RULES: list[tuple[re.Pattern[str], Callable[[_Transcript, re.Match[str]], None]]] = [
     (re.compile(pattern), rule)
     for pattern, rule in (
@@ -291,6 +272,6 @@ _RULES: list[tuple[re.Pattern[str], Callable[[_Transcript, re.Match[str]], None]
         (r"={10,} [\w ]+ ={10,}", _Transcript.profile_table),
         (rf"(?=.*%.*%){_ROW}", _Transcript.operator),
         (r"Benchmarking failed.*", _Transcript.failure),
-        (rf"(?P<option>{_OPTION}): +(?:failed!|(?P<figures>{_COUNT}))", _Transcript.option),
+        (tflite_sweep.ROW, _Transcript.sweep_row),
     )
 ]

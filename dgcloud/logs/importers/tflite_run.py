@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from dgcloud.logs.delegation import DelegateLog, fell_back
-from dgcloud.logs.figures import stated_ms, to_ms
+from dgcloud.logs.figures import NUMBER, stated_ms, to_ms
 from dgcloud.logs.findings import UNNAMED
 from dgcloud.schema.records import Backend, Memory
 from dgcloud.schema.results import Conditions, Latency, OperatorTime, Result
@@ -17,6 +17,7 @@ HARNESS = "benchmark_model"
 Figures = Mapping[str, str]
 """A `count=` line: microseconds, as printed."""
 
+_FIGURE = re.compile(rf"(\w+)=({NUMBER})")
 _ERRORS_KEPT = 2
 _BLOCK_ROUNDING_MS = 0.0051  # LiteRT's block has two decimals.
 _ACCELERATORS = {
@@ -45,7 +46,7 @@ class Run:
     """By their labels, in lower case."""
     graph: str | None = None
     model_size_bytes: int | None = None
-    evidence: DelegateLog = field(default_factory=DelegateLog)
+    delegate_log: DelegateLog = field(default_factory=DelegateLog)
     delegate_applied: bool | None = None
     """The tool's own word on the accelerator, which older builds give in place of the runtime's."""
     xnnpack_created: bool = False
@@ -80,7 +81,6 @@ class Run:
         latency = None if self.has_failed else self._latency()
         backend = self._backend(is_measured=latency is not None)
         stated = self.block_ms | self.summary_ms
-        warm_up = self.loop_figures[0] if len(self.loop_figures) == 2 else {}
         result = Result(
             model=self.parameters.get("graph") or self.graph or UNNAMED,
             scenario=self._scenario(backend),
@@ -92,10 +92,18 @@ class Run:
             conditions=Conditions(harness=HARNESS),
         )
         if latency:
-            result.latency_ms, result.memory, result.profile = latency, self.memory, self.profile
+            result.latency_ms = latency
+            result.memory = self.memory
+            result.profile = self.profile
             result.load_ms = stated.get("init")
-            result.first_ms = stated.get("first", stated_ms(warm_up.get("first", warm_up.get("curr")), "us"))
+            result.first_ms = stated.get("first", self._first_warm_up_ms())
         return result
+
+    def _first_warm_up_ms(self) -> float | None:
+        if len(self.loop_figures) != 2:
+            return None
+        warm_up = self.loop_figures[0]
+        return stated_ms(warm_up.get("first", warm_up.get("curr")), "us")
 
     def _latency(self) -> Latency | None:
         stated = self.block_ms | self.summary_ms
@@ -110,15 +118,23 @@ class Run:
             return last
         return Latency.model_validate(stated) if stated.get("count") != 0 else None
 
+    def _accelerators(self) -> list[str]:
+        """Those that the parameters ask for."""
+        accelerators = [name for label, name in _ACCELERATORS.items() if self._switch(label)]
+        if self.parameters.get("external delegate path"):
+            accelerators.append("external")
+        return accelerators
+
+    def _requested(self) -> str | None:
+        if accelerators := self._accelerators():
+            return accelerators[0]
+        return "xnnpack" if self._switch("use xnnpack") else None
+
     def _backend(self, *, is_measured: bool) -> Backend | None:
-        requested = next((name for label, name in _ACCELERATORS.items() if self._switch(label)), None)
-        if requested is None and self.parameters.get("external delegate path"):
-            requested = "external"
-        if requested is None and self._switch("use xnnpack"):
-            requested = "xnnpack"
+        requested = self._requested()
         if not is_measured:
             return Backend(requested=requested) if requested else None
-        logged = self.evidence.backend(requested)
+        logged = self.delegate_log.backend(requested)
         on_cpu = Backend(requested=requested, observed="xnnpack" if self.xnnpack_created else "cpu")
         if self.delegate_applied is False:
             return logged if logged and fell_back(logged) else on_cpu
@@ -130,12 +146,15 @@ class Run:
         return on_cpu if self.xnnpack_created else None
 
     def _scenario(self, backend: Backend | None) -> str | None:
-        """dgcloud's own name for the settings, and for those that it ran on if they were not the ones asked for."""
+        """dgcloud's name for these settings. After a fall-back, it names the back end that ran."""
         if backend is None and not self.parameters:
             return None
-        name = "cpu"
-        if backend:
-            name = backend.observed if backend.observed != "unverified" else backend.requested or name
+        if backend is None:
+            name = "cpu"
+        elif backend.observed == "unverified":
+            name = backend.requested or "cpu"
+        else:
+            name = backend.observed
         threads = self.parameters.get("#threads used for cpu inference", self.parameters.get("num threads", ""))
         scenario = scenario_name(
             name,
@@ -162,7 +181,13 @@ def scenario_name(backend: str, *, threads: int | None, fp16: bool | None, accel
         words.append(accelerator)
     if backend in ("cpu", "xnnpack") and threads:
         words.append("1thread" if threads == 1 else f"{threads}threads")
-    return "_".join([*words, "fp16"] if fp16 else words)
+    if fp16:
+        words.append("fp16")
+    return "_".join(words)
+
+
+def figures_in(text: str) -> Figures:
+    return dict(_FIGURE.findall(text))
 
 
 def loop_latency(figures: Figures) -> Latency | None:
@@ -175,9 +200,13 @@ def loop_latency(figures: Figures) -> Latency | None:
             return None
         only_ms = to_ms(figures["curr"], "us")
         return Latency(count=count, min=only_ms, mean=only_ms, max=only_ms)
-    names = {"min": "min", "median": "median", "mean": "avg", "max": "max", "stddev": "std"}
-    return Latency.model_validate(
-        {"count": count} | {own: stated_ms(figures.get(key), "us") for own, key in names.items()}
+    return Latency(
+        count=count,
+        min=stated_ms(figures.get("min"), "us"),
+        median=stated_ms(figures.get("median"), "us"),
+        mean=stated_ms(figures.get("avg"), "us"),
+        max=stated_ms(figures.get("max"), "us"),
+        stddev=stated_ms(figures.get("std"), "us"),
     )
 
 
