@@ -14,6 +14,7 @@ from dgcloud.logs.findings import UNNAMED, Findings
 from dgcloud.logs.merging import merge
 from dgcloud.logs.reading import read_source
 from dgcloud.logs.sources import locate, name_of, open_sources
+from dgcloud.logs.variants import name_variants
 from dgcloud.schema.results import Problem, Result, Results
 from dgcloud.version import VERSION
 
@@ -57,6 +58,7 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
     is_one_stored_run = len(stored) == 1 and len(stored[0].results) == len(results)
     if is_one_stored_run and not problems:
         return stored[0]
+    name_variants(results)
     return _document(results, problems, stored, files)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dgcloud.logs.lines import Line
 from dgcloud.schema.results import Problem, Result
+from dgcloud.schema.work import Work
 
 UNNAMED = "unnamed"
 """The model of a result whose source names none."""
@@ -36,6 +37,8 @@ class ImportedResult:
     test: TestName | None = None
     rounding_ms: float = 0.0
     """How far the channel's figures may be from the true ones."""
+    printed_work: Work | None = None
+    """The part of the result's work that the output spells out, where the rest is inferred."""
 
 
 @dataclass

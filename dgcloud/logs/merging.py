@@ -9,6 +9,7 @@ from dgcloud.logs.figures import overlay
 from dgcloud.logs.findings import UNNAMED, ImportedResult
 from dgcloud.logs.importers.androidx import comparable
 from dgcloud.schema.results import Result
+from dgcloud.schema.work import Work, work_changes
 
 _MOST_EXACT_FIRST = ("json", "bundle", "logcat", "console", "log", "csv", "sweep", "report", "stats")
 _CHANNELS_THAT_NAME_SCENARIOS = ("csv", "sweep", "report")
@@ -59,8 +60,11 @@ def _find_same(known: Sequence[_Measurement], imported: ImportedResult) -> _Meas
 def _is_same(best: ImportedResult, imported: ImportedResult) -> bool:
     one, other = best.result, imported.result
     if one.latency_ms is None or other.latency_ms is None:
-        return one.status == other.status and one.source == other.source and _same_backend(one, other)
+        is_same_failure = one.status == other.status and one.source == other.source
+        return is_same_failure and _same_backend(one, other) and _same_work(best, imported)
     if not _figures_agree(one, other, max(best.rounding_ms, imported.rounding_ms)):
+        return False
+    if not _same_work(best, imported):
         return False
     return UNNAMED in (one.model, other.model) or comparable(one.model) == comparable(other.model)
 
@@ -87,6 +91,11 @@ def _same_backend(one: Result, other: Result) -> bool:
     return one.scenario.partition("_")[0] == other.scenario.partition("_")[0]
 
 
+def _same_work(one: ImportedResult, other: ImportedResult) -> bool:
+    """What a log leaves unsaid is no evidence against figures that agree, since logcat drops lines."""
+    return not work_changes(one.printed_work or one.result.work, other.printed_work or other.result.work)
+
+
 def _absorb(result: Result, imported: ImportedResult) -> None:
     other = imported.result
     if result.latency_ms and other.latency_ms:
@@ -96,10 +105,22 @@ def _absorb(result: Result, imported: ImportedResult) -> None:
     ran_as_asked = result.backend is None or not fell_back(result.backend)
     if imported.channel in _CHANNELS_THAT_NAME_SCENARIOS and ran_as_asked:
         result.scenario = other.scenario
+    if other.work:
+        result.work = _combined_work(result.work or Work(), other.work, ran_as_asked=ran_as_asked)
     for name in ("device", "samples_ms", "memory", "model_size_bytes", "load_ms"):
         if getattr(result, name) in (None, []):
             setattr(result, name, getattr(other, name))
     result.flags = list(dict.fromkeys(result.flags + other.flags))
+
+
+def _combined_work(own: Work, other: Work, *, ran_as_asked: bool) -> Work:
+    """After a fall-back, the settings that a report's scenario names are not those that the model ran with."""
+    settings = dict(own.settings)
+    if ran_as_asked:
+        settings |= other.settings
+    elif "ran_as" in other.settings:
+        settings["ran_as"] = other.settings["ran_as"]
+    return Work(inputs=own.inputs or other.inputs, settings=settings)
 
 
 def _tell_packages_apart(measurements: Sequence[_Measurement]) -> None:

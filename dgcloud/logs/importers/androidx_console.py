@@ -16,7 +16,7 @@ _METRICS_SHOWN = 100
 
 # Early releases used the phone's locale. At most one decimal is shown, so three digits are always a group.
 _SEPARATOR = "[,.' \u2019\u202f]"
-_SHOWN = rf"-?\d{{1,20}}(?:{_SEPARATOR}\d{{3}}){{0,6}}(?:[.,]\d)?(?!\d)"
+_SHOWN = rf"[-\u2212]?\d{{1,20}}(?:{_SEPARATOR}\d{{3}}){{0,6}}(?:[.,]\d)?(?!\d)"
 _MARGIN = re.compile(r"^(?:[/*#>]+ +)?(?:benchmark: *)?")  # People keep results in comments and quotations.
 _LINK = re.compile(r"\[([^\[\]]*)\]\((?:file|uri)://(?:\\.|[^)\\])*+\)")
 _MICRO = re.compile(
@@ -142,7 +142,7 @@ def _plain(text: str) -> str:
 
 def _shown_ms(figure: str, unit: Unit) -> float:
     ungrouped = re.sub(rf"{_SEPARATOR}(?=\d{{3}})", "", figure)
-    return to_ms(ungrouped.replace(",", "."), unit)
+    return to_ms(ungrouped.replace(",", ".").replace("\u2212", "-"), unit)
 
 
 def _exact_figures(bundle: Bundle) -> dict[str, Latency]:

@@ -14,6 +14,7 @@ from dgcloud.logs.importers.androidx import measured, unit_of
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Latency, Result
+from dgcloud.schema.work import Setting, Work
 
 Figure = Annotated[float, Field(ge=-LARGEST_FIGURE, le=LARGEST_FIGURE)]
 
@@ -59,6 +60,9 @@ class _Build(_CamelCase):
 class _Context(_CamelCase):
     build: _Build | None = None
     cpu_core_count: int | None = None
+    compilation_mode: str | None = None
+    cpu_locked: bool | None = None
+    sustained_performance_mode_enabled: bool | None = None
 
 
 class _Data(_CamelCase):
@@ -75,6 +79,7 @@ def is_benchmark_data(document: Any) -> bool:
 
 def read_benchmark_data(document: Any, findings: Findings, line: int = 1) -> None:
     data = json_text.validate(_Data, document, findings.source)
+    context = data.context or _Context()
     for benchmark in data.benchmarks:
         test = TestName(benchmark.class_name, benchmark.name)
         metrics = (benchmark.metrics or {}) | (benchmark.sampled_metrics or {})
@@ -84,7 +89,8 @@ def read_benchmark_data(document: Any, findings: Findings, line: int = 1) -> Non
         for name, unit in times.items():
             metric = json_text.validate(_Metric, metrics[name], f"{name} of {test.short} in {findings.source}")
             result = _result(test, name, metric, unit)
-            _add_conditions(result, benchmark, data.context or _Context())
+            _add_conditions(result, benchmark, context)
+            result.work = _work(benchmark, context)
             findings.add(ImportedResult(result, "json", line, test))
 
 
@@ -121,6 +127,18 @@ def _add_conditions(result: Result, benchmark: _Benchmark, context: _Context) ->
     conditions.waited_secs = benchmark.thermal_throttle_sleep_seconds
     if benchmark.params and "[" not in benchmark.name:  # A parameterised test has them in its name.
         result.scenario = ",".join(f"{key}={value}" for key, value in sorted(benchmark.params.items()))
+
+
+def _work(benchmark: _Benchmark, context: _Context) -> Work | None:
+    settings: dict[str, Setting] = {
+        "compilation_mode": context.compilation_mode,
+        "cpu_locked": context.cpu_locked,
+        "sustained_performance_mode": context.sustained_performance_mode_enabled,
+    }
+    stated: dict[str, Setting] = {name: value for name, value in settings.items() if value is not None}
+    for name, value in (benchmark.params or {}).items():
+        stated[f"params.{name}"] = str(value)
+    return Work(settings=stated) if stated else None
 
 
 class PrintedDataReader:

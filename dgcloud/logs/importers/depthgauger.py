@@ -12,6 +12,7 @@ from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Conditions, Result
+from dgcloud.schema.work import Work
 
 HARNESS = "DepthGauger"
 
@@ -100,6 +101,7 @@ class DepthGaugerReader:
                 load_ms=median(loads_ms),
                 load_samples_ms=loads_ms,
                 conditions=Conditions(harness=HARNESS, runtime=run.runtime),
+                work=Work(settings={"ran_as": "app"}),
                 flags=drift_flags(samples_ms),
             )
             self._findings.add(ImportedResult(result, "stats", run.line))

@@ -9,9 +9,11 @@ from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, stated_ms
 from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult
 from dgcloud.logs.importers.tflite_run import HARNESS, mb_to_bytes, mib_to_bytes
+from dgcloud.logs.importers.tflite_work import settings_of_scenario
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory
 from dgcloud.schema.results import Conditions, Latency, Result
+from dgcloud.schema.work import Work
 
 _REPORT_LINES = 12
 _ROW_CHARS = 4096
@@ -138,4 +140,5 @@ def _cells(text: str, delimiter: str) -> list[str]:
 
 
 def _result(scenario: str | None) -> Result:
-    return Result(model=UNNAMED, scenario=scenario, device=None, status="ok", conditions=Conditions(harness=HARNESS))
+    work = Work(settings=settings_of_scenario(scenario or "") | {"ran_as": "app"})
+    return Result(model=UNNAMED, scenario=scenario, status="ok", conditions=Conditions(harness=HARNESS), work=work)

@@ -15,6 +15,7 @@ from dgcloud.logs.importers.tflite_run import (
     mb_to_bytes,
     mib_to_bytes,
 )
+from dgcloud.logs.importers.tflite_work import FIRST_LABELS
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory
 from dgcloud.schema.results import OperatorTime
@@ -22,7 +23,8 @@ from dgcloud.schema.results import OperatorTime
 _NEEDLES = (
     "STARTING!", "Log parameter values", "Num threads: [", "Graph: [", "Use gpu", "Loaded model ", "model file size",
     "Running benchmark for", " curr=", "timings in us", "Model initialization:", "Inference (", "emory footprint",
-    "Run Order", "Benchmarking failed", "Failed to apply", "failed to prepare", *delegation.NEEDLES,
+    "Run Order", "Benchmarking failed", "Failed to apply", "failed to prepare", "um runs: [", "Lite benchmark with",
+    *delegation.NEEDLES,
 )  # fmt: skip
 _TAGS = ("tflite", "litert")
 _MAX_UNKNOWN_LINES = 40  # Reading goes on from a needle until this many lines in a row are not the tool's.
@@ -37,7 +39,7 @@ _SUMMARY_FIGURE = re.compile(rf"(Init|First inference|Inference \(avg\)|Inferenc
 _SUMMARY_NAMES = {"Init": "init", "First inference": "first"}
 _BLOCK_NAMES = {
     "Model initialization": "init", "Warmup (first)": "first", "Inference (avg)": "mean", "Inference (min)": "min",
-    "Inference (max)": "max", "Inference (std)": "stddev",
+    "Inference (max)": "max", "Inference (std)": "stddev", "Inference (median)": "median",
 }  # fmt: skip
 _GAP = r"[\s,]++"
 _ROW = (
@@ -87,6 +89,7 @@ class _Transcript:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._line = 0
+        self._ran_as: str | None = None
         self._failed_scenarios: set[str | None] = set()
         self._in_run_order = self._in_initialisation = False
         self.run = Run()
@@ -101,6 +104,7 @@ class _Transcript:
             if match := pattern.match(message):
                 rule(self, match)
                 self.run.line = self.run.line or line.number
+                self._ran_as = self._ran_as or _infer_ran_as(line, prefix, message)
                 return True
         if self.run.delegate_log.read(message):
             return True
@@ -115,6 +119,7 @@ class _Transcript:
             if run.errors:  # An app's own use of TFLite, which may well have recovered.
                 self._findings.report(kind_of(run.errors[-1], "benchmark_failed"), run.error(), run.line, certain=False)
             return
+        run.ran_as = self._ran_as
         result = run.result()
         if result.error:
             result.error = shorten(result.error)
@@ -126,7 +131,7 @@ class _Transcript:
         elif result.backend and delegation.fell_back(result.backend):
             warning = f"{result.backend.requested} was asked for, but the model ran on the CPU: see {result.label}."
             self._findings.warnings.append(warning)
-        self._findings.add(ImportedResult(result, "log", run.line))
+        self._findings.add(ImportedResult(result, "log", run.line, printed_work=run.printed_work(result.backend)))
 
     def _reach(self, stage: Stage, *, repeats: bool = False, proves_benchmark: bool = True) -> Run:
         """Returns the run that a line of this stage belongs to, which may be a new one.
@@ -141,8 +146,18 @@ class _Transcript:
         self.run.is_benchmark |= proves_benchmark
         return self.run
 
-    def start(self, match: re.Match[str]) -> None:
-        self._reach(Stage.START, repeats=True, proves_benchmark=False)
+    def shell_start(self, match: re.Match[str]) -> None:
+        """Only the binary's main() prints it."""
+        app_has_just_started = self._ran_as == "app" and self.run.saw_start and self.run.stage == Stage.START
+        if not app_has_just_started:
+            self._start("shell")
+
+    def app_start(self, match: re.Match[str]) -> None:
+        self._start("app")
+
+    def _start(self, ran_as: str) -> None:
+        self._reach(Stage.START, repeats=True, proves_benchmark=False).saw_start = True
+        self._ran_as = ran_as
 
     def parameter(self, match: re.Match[str]) -> None:
         label = match["label"].strip().lower()
@@ -151,6 +166,10 @@ class _Transcript:
             self._reach(Stage.PARAMETERS, repeats=label in self.run.parameters, proves_benchmark=proves_benchmark)
         if self.run.stage <= Stage.LOADED:
             self.run.parameters.setdefault(label, match["value"])
+
+    def provider_parameter(self, match: re.Match[str]) -> None:
+        if self.run.stage <= Stage.LOADED:
+            self.run.provider_parameters.setdefault(match["label"].lower(), match["value"])
 
     def loaded(self, match: re.Match[str]) -> None:
         if not self.run.is_benchmark:  # An app that loads models of its own.
@@ -227,9 +246,20 @@ class _Transcript:
 
     def sweep_row(self, match: re.Match[str]) -> None:
         self.close()
-        result = tflite_sweep.result_of(match)
+        result = tflite_sweep.result_of(match, self._ran_as)
         if result.latency_ms or result.scenario not in self._failed_scenarios:
             self._findings.add(ImportedResult(result, "sweep", self._line))
+
+
+def _infer_ran_as(line: Line, prefix: re.Match[str], message: str) -> str | None:
+    """For a process whose first line is not in the log."""
+    label = message.partition(":")[0].lower()
+    begins_parameters = label in FIRST_LABELS
+    if prefix["level"] and (begins_parameters or label == "inference timings in us"):
+        return "shell"  # The tool prints a level only on standard output, which nobody sees of an app.
+    if begins_parameters and line.entry.tag == "tflite":
+        return "app"  # The binary would have logged STARTING! under the same tag, just before.
+    return None
 
 
 def _is_error(line: Line, prefix: re.Match[str], message: str) -> bool:
@@ -246,8 +276,13 @@ _ERROR = re.compile(
 _RULES: list[tuple[re.Pattern[str], Callable[[_Transcript, re.Match[str]], None]]] = [
     (re.compile(pattern), rule)
     for pattern, rule in (
-        (r".*STARTING!$", _Transcript.start),
+        (r".*STARTING!$", _Transcript.shell_start),
+        (r"(?:\S+ ?: )?Running TensorFlow Lite benchmark with ", _Transcript.app_start),
         (r"(?P<label>[#A-Z][\w ()/#-]{2,70}): \[(?P<value>.*)\]$", _Transcript.parameter),
+        (
+            r"(?P<label>(?:xnnpack_|nnapi |disable_nnapi|model execution)[\w ]{2,40}): \[(?P<value>[^\]]*)\]",
+            _Transcript.provider_parameter,
+        ),
         (r"(?:Loaded model|Loading model from:) (?P<path>.+)", _Transcript.loaded),
         (rf"The input model file size \(MB\): ({NUMBER})", _Transcript.file_size),
         (

@@ -9,8 +9,10 @@ from enum import IntEnum
 from dgcloud.logs.delegation import DelegateLog, fell_back
 from dgcloud.logs.figures import NUMBER, stated_ms, to_ms
 from dgcloud.logs.findings import UNNAMED
+from dgcloud.logs.importers import tflite_work
 from dgcloud.schema.records import Backend, Memory
 from dgcloud.schema.results import Conditions, Latency, OperatorTime, Result
+from dgcloud.schema.work import Work
 
 HARNESS = "benchmark_model"
 
@@ -44,6 +46,11 @@ class Run:
     """Something was read that only this tool prints. Any app may log "Loaded model"."""
     parameters: dict[str, str] = field(default_factory=dict)
     """By their labels, in lower case."""
+    provider_parameters: dict[str, str] = field(default_factory=dict)
+    """Those that a delegate prints with a label in lower case. Scenarios' names do not depend on them."""
+    saw_start: bool = False
+    ran_as: str | None = None
+    """`app` or `shell`."""
     graph: str | None = None
     model_size_bytes: int | None = None
     delegate_log: DelegateLog = field(default_factory=DelegateLog)
@@ -89,6 +96,7 @@ class Run:
             error=None if latency else self.error(),
             backend=backend,
             model_size_bytes=self.model_size_bytes,
+            work=self._work(backend),
             conditions=Conditions(harness=HARNESS),
         )
         if latency:
@@ -98,6 +106,25 @@ class Run:
             result.load_ms = stated.get("init")
             result.first_ms = stated.get("first", self._first_warm_up_ms())
         return result
+
+    def printed_work(self, backend: Backend | None) -> Work:
+        """Without defaults, and without the way that it ran."""
+        return self._work_within(backend, has_start=False, has_end=False)
+
+    def _work(self, backend: Backend | None) -> Work | None:
+        has_first_label = any(label in self.parameters for label in tflite_work.FIRST_LABELS)
+        has_start = has_first_label or (self.saw_start and "graph" in self.parameters)
+        has_end = self.stage >= Stage.LOADED or self.has_failed
+        work = self._work_within(backend, has_start=has_start, has_end=has_end)
+        if self.ran_as:
+            work.settings["ran_as"] = self.ran_as
+        return work if work.settings else None
+
+    def _work_within(self, backend: Backend | None, *, has_start: bool, has_end: bool) -> Work:
+        parameters = self.provider_parameters | self.parameters
+        delegates = None if backend and fell_back(backend) else self._accelerators()
+        settings = tflite_work.settings_of(parameters, delegates, has_start=has_start, has_end=has_end)
+        return Work(inputs=tflite_work.inputs_of(parameters), settings=settings)
 
     def _first_warm_up_ms(self) -> float | None:
         if len(self.loop_figures) != 2:
@@ -167,7 +194,7 @@ class Run:
 
     def _switch(self, label: str) -> bool | None:
         value = self.parameters.get(label)
-        return None if value is None else value.lower() in ("1", "true")
+        return None if value is None else tflite_work.is_on(value)
 
 
 def scenario_name(backend: str, *, threads: int | None, fp16: bool | None, accelerator: str | None = None) -> str:

@@ -4,7 +4,9 @@ import re
 
 from dgcloud.logs.findings import UNNAMED
 from dgcloud.logs.importers.tflite_run import HARNESS, figures_in, loop_latency, scenario_name
+from dgcloud.logs.importers.tflite_work import settings_of_scenario
 from dgcloud.schema.results import Conditions, Result
+from dgcloud.schema.work import Work
 
 _OPTION = (
     r"cpu w/ (?P<threads>\d{1,4}) threads?(?: \((?P<xnnpack>xnnpack).*\))?|gpu-\w+|nnapi\(.*\)|dsp w/ hexagon|coreml"
@@ -13,8 +15,12 @@ _FIGURES = r"count=\d{1,9}(?: (?:first|curr)=.*)?"
 ROW = rf"(?P<option>{_OPTION}): +(?:failed!|(?P<figures>{_FIGURES}))"
 
 
-def result_of(row: re.Match[str]) -> Result:
-    result = Result(model=UNNAMED, scenario=_scenario(row), status="ok", conditions=Conditions(harness=HARNESS))
+def result_of(row: re.Match[str], ran_as: str | None) -> Result:
+    scenario = _scenario(row)
+    result = Result(model=UNNAMED, scenario=scenario, status="ok", conditions=Conditions(harness=HARNESS))
+    result.work = Work(settings=settings_of_scenario(scenario))
+    if ran_as:
+        result.work.settings["ran_as"] = ran_as
     if row["figures"]:
         result.latency_ms = loop_latency(figures_in(row["figures"]))
     if result.latency_ms is None:
