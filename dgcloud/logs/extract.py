@@ -1,25 +1,23 @@
 """Logs and result files of any tool, as one results document."""
 
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from dgcloud.errors import UsageError
+from dgcloud.logs import folders
 from dgcloud.logs.causes import CRASH_KINDS, causes_first, explain
 from dgcloud.logs.cells import conditions_of, to_result
 from dgcloud.logs.executions import HarnessRun, RecordAssembler
 from dgcloud.logs.findings import UNNAMED, Findings
+from dgcloud.logs.json_text import DamagedJson
 from dgcloud.logs.merging import merge
 from dgcloud.logs.reading import read_source
-from dgcloud.logs.sources import locate, name_of, open_sources
+from dgcloud.logs.sources import Listing, TextFile, locate, name_of, open_sources
 from dgcloud.logs.variants import name_variants
 from dgcloud.schema.results import Problem, Result, Results
 from dgcloud.version import VERSION
-
-# Test Lab keeps each device's files in a folder such as `shiba-34-en-portrait`.
-_TEST_LAB_FOLDER = re.compile(r"(?:^|/)([\w.]+)-(\d\d)-[A-Za-z_]+-(?:portrait|landscape)[^/]*/")
 
 
 @dataclass
@@ -29,7 +27,7 @@ class _Argument:
     name: str
     files: list[Findings] = field(default_factory=list)
     stored: list[Results] = field(default_factory=list)
-    has_records: bool = False
+    members: list[folders.Member] = field(default_factory=list)
 
 
 def extract(sources: Sequence[Path], *, device: str | None = None, model: str | None = None) -> Results:
@@ -52,7 +50,7 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
         results += _cells(execution, _cause_of_death(execution, problems))
     results += _imported_results(files)
     for result in results:
-        result.device = result.device or device or _test_lab_device(result.source)
+        result.device = result.device or device or folders.device_of(result.source)
         if model and result.model == UNNAMED:
             result.model = model
     is_one_stored_run = len(stored) == 1 and len(stored[0].results) == len(results)
@@ -94,21 +92,50 @@ def _document(
 
 def _read(path: Path, assembler: RecordAssembler) -> _Argument:
     argument = _Argument(name_of(path))
-    parts_before = assembler.parts_seen
-    stored_runs_logs: list[str] = []  # A run's own logs say nothing that its results.json does not.
-    for source in open_sources(path):
-        if source.name.startswith(tuple(stored_runs_logs)):
+    listing = Listing()
+    stored_runs_logs: tuple[str, ...] = ()  # A run's own logs say nothing that its results.json does not.
+    for source in open_sources(path, listing):
+        if source.name.startswith(stored_runs_logs):
             continue
-        content = read_source(source, assembler)
+        parts_before = assembler.parts_seen
+        content = _read_file(source, assembler, is_named=source.name == argument.name)
         if isinstance(content, Results):
             argument.stored.append(content)
-            stored_runs_logs.append(posixpath.join(posixpath.dirname(source.name), "logs/"))
+            argument.members.append(folders.Member(source.name, has_results=True))
+            stored_runs_logs += (posixpath.join(posixpath.dirname(source.name), "logs/"),)
         else:
             argument.files.append(content)
+            argument.members.append(_as_member(content, has_records=assembler.parts_seen > parts_before))
     if not (argument.files or argument.stored or path.is_dir()):
         raise UsageError(f"{argument.name} is not text, and holds none.", "Give a log, or a file of results.")
-    argument.has_records = assembler.parts_seen > parts_before
+    argument.members += [folders.Member(name, is_folder=True) for name in listing.folders]
+    argument.members += [folders.Member(name) for name in listing.binary_files]
+    argument.members = [member for member in argument.members if not member.name.startswith(stored_runs_logs)]
     return argument
+
+
+def _read_file(source: TextFile, assembler: RecordAssembler, *, is_named: bool) -> Findings | Results:
+    """A damaged benchmarkData.json among other files is a lost result, and must not hide theirs."""
+    try:
+        return read_source(source, assembler)
+    except DamagedJson as error:
+        if is_named or not folders.is_benchmark_data(source.name):
+            raise
+        findings = Findings(source.name)
+        findings.report("cut_off", error.cause, None)
+        return findings
+
+
+def _as_member(file: Findings, *, has_records: bool) -> folders.Member:
+    return folders.Member(
+        file.source,
+        has_results=has_records or bool(file.results),
+        has_problems=bool(file.problems),
+        is_blank=file.is_blank,
+        is_whole_json=file.is_whole_json,
+        has_logcat_lines=file.has_logcat_lines,
+        has_passed_tests=file.passed_tests > 0,
+    )
 
 
 def _problems(argument: _Argument, executions: Sequence[HarnessRun]) -> list[Problem]:
@@ -117,11 +144,21 @@ def _problems(argument: _Argument, executions: Sequence[HarnessRun]) -> list[Pro
     for execution in executions:
         if execution.source in sources:
             problems += _lost_records(execution)
-    if not (argument.stored or argument.has_records or any(file.results for file in argument.files)):
+    if not argument.stored and not any(member.has_results for member in argument.members):
         problems.append(Problem(kind="no_results", message=_why_empty(argument), source=argument.name))
-    if not problems:
-        return []
-    return explain(problems, [suspicion for file in argument.files for suspicion in file.suspicions])
+    if problems:
+        problems = explain(problems, _suspicions(argument.files))
+    problems += folders.damaged_files(argument.members)
+    troubled = [file for file in argument.files if file.problems or file.suspicions]
+    for lost in folders.phones_without_results(argument.members):
+        own_files = [file for file in troubled if PurePosixPath(file.source).is_relative_to(lost.source or "")]
+        own_problems = [problem for file in own_files for problem in file.problems]
+        problems += explain([*own_problems, lost], _suspicions(own_files))
+    return problems
+
+
+def _suspicions(files: Sequence[Findings]) -> list[Problem]:
+    return [suspicion for file in files for suspicion in file.suspicions]
 
 
 def _why_empty(argument: _Argument) -> str:
@@ -182,8 +219,3 @@ def _device(execution: HarnessRun) -> str | None:
     if execution.start is None:
         return None
     return "host" if execution.start.harness == "host" else execution.start.device.model
-
-
-def _test_lab_device(source: str | None) -> str | None:
-    folder = _TEST_LAB_FOLDER.search(source or "")
-    return f"{folder[1]}:{folder[2]}" if folder else None

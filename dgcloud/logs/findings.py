@@ -54,6 +54,9 @@ class Findings:
     running_tests: dict[int | None, TestName] = field(default_factory=dict)
     """By process, the test that the runner last started. Each start makes a new object, so `is` tells two apart."""
     passed_tests: int = 0
+    is_blank: bool = False
+    is_whole_json: bool = False
+    has_logcat_lines: bool = False
 
     def add(self, imported: ImportedResult) -> None:
         imported.result.source = self.source

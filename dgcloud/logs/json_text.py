@@ -18,6 +18,10 @@ _DEPTH_CHANGES = {"[": 1, "{": 1, "]": -1, "}": -1}
 _DECODER = json.JSONDecoder(strict=False)
 
 
+class DamagedJson(UsageError):
+    """It is cut off, or is not what its tool writes."""
+
+
 def decode_start(text: str, where: str) -> tuple[Any, str]:
     """The value at the start of `text`, and what follows it. Raises ValueError for what is not JSON."""
     start = len(text) - len(text.lstrip())
@@ -57,8 +61,8 @@ def validate(model: type[Model], value: Any, where: str) -> Model:
         raise damaged(where, f"{field}: {first['msg']}") from error
 
 
-def damaged(where: str, reason: str) -> UsageError:
-    return UsageError(f"{where} is cut off or damaged ({reason}).", "Use the file as the tool wrote it.")
+def damaged(where: str, reason: str) -> DamagedJson:
+    return DamagedJson(f"{where} is cut off or damaged ({reason}).", "Use the file as the tool wrote it.")
 
 
 def too_deep(where: str) -> UsageError:

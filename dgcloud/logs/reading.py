@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from dgcloud.logs import json_text, limits
+from dgcloud.logs import json_text, limits, logcat
 from dgcloud.logs.crashes import CrashReader
 from dgcloud.logs.executions import RecordAssembler, RecordReader
 from dgcloud.logs.findings import Findings
@@ -24,6 +24,8 @@ from dgcloud.schema.stored import refuse_newer
 from dgcloud.text import decode, tidy
 
 _HEAD_BYTES = 16 << 10
+_LINES_SAMPLED = 5
+_HEADER_BYTES = 300
 # A log of JSON lines begins with a brace too, and must be streamed, so the first key must be one of a document's.
 _DOCUMENT = re.compile(r'\s*\{\s*"(?:context|benchmarks|format|run_id|complete|results)"\s*:')
 
@@ -33,6 +35,8 @@ def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Resu
     findings = Findings(source.name)
     first = next(source.chunks, b"")
     head = first[:_HEAD_BYTES]
+    findings.is_blank = not tidy(decode(head)).strip()
+    findings.has_logcat_lines = _has_logcat_lines(head)
     chunks: Iterable[bytes] = chain([first], source.chunks)
     if start := studio_export.messages_start(head):
         chunks = studio_export.as_logcat(chain([first[start:]], source.chunks), source.name)
@@ -44,6 +48,7 @@ def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Resu
         if androidx_json.is_benchmark_data(document):
             androidx_json.read_benchmark_data(document, findings)
         if document is not None:
+            findings.is_whole_json = True
             return findings
     scan(chunks, readers(findings, assembler), source.name)
     return findings
@@ -63,6 +68,14 @@ def readers(findings: Findings, assembler: RecordAssembler) -> list[Reader]:
         RunnerReader(findings),
         CrashReader(findings),
     ]
+
+
+def _has_logcat_lines(head: bytes) -> bool:
+    for line in head.splitlines()[:_LINES_SAMPLED]:
+        text = tidy(decode(line[:_HEADER_BYTES]))
+        if text.startswith("--------- beginning of ") or logcat.parse(text).pid is not None:
+            return True
+    return False
 
 
 def _begins_a_document(head: bytes) -> bool:

@@ -14,7 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
 
@@ -29,6 +29,7 @@ _HEAD_BYTES = 8 << 10
 _CONTROL_BYTES = re.compile(rb"\0+|[\x01-\x06\x0e-\x19\x1c-\x1f]")
 # Zip files too, but what a results folder holds of these is never a log.
 _PACKAGES = (".apk", ".aab", ".aar", ".jar", ".npz", ".pt", ".ptl", ".whl")
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 # zipfile raises RuntimeError for a password, and ValueError or OverflowError for a wild offset.
 _ARCHIVE_ERRORS = (
     EOFError, OverflowError, RuntimeError, ValueError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError,
@@ -42,6 +43,15 @@ class TextFile:
     """Its path, with `/` between folders, and an archive taken as a folder."""
     chunks: Iterator[bytes]
     """To be read before the next source is asked for."""
+
+
+@dataclass
+class Listing:
+    """The names of what was met on the way to the text files."""
+
+    folders: list[str] = field(default_factory=list)
+    """Archives too."""
+    binary_files: list[str] = field(default_factory=list)
 
 
 def locate(argument: Path) -> Path:
@@ -62,27 +72,29 @@ def name_of(path: PurePath) -> str:
     return "stdin" if str(path) == STDIN else decode(os.fsencode(path.as_posix()))
 
 
-def open_sources(path: Path) -> Iterator[TextFile]:
-    """Each text file at `path`, a folder's own files before its subfolders'. Other files are passed over."""
+def open_sources(path: Path, listing: Listing | None = None) -> Iterator[TextFile]:
+    """Each text file at `path`, a folder's own files before its subfolders'. Other files are only listed."""
+    listing = listing or Listing()
     if str(path) == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("Nothing is piped to standard input.", "Name a file, or pipe a log in.")
-        yield from _Unpacker(name_of(path)).sources(sys.stdin.buffer)
+        yield from _Unpacker(name_of(path), listing).sources(sys.stdin.buffer)
         return
-    files = _files_under(path) if path.is_dir() else [path]
+    files = _files_under(path, listing) if path.is_dir() else [path]
     for file in files:
         with _reading(name_of(file)):
             stream = file.open("rb")
         with stream:
-            yield from _Unpacker(name_of(file)).sources(stream)
+            yield from _Unpacker(name_of(file), listing).sources(stream)
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def _files_under(folder: Path, listing: Listing) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise unreadable(error.filename, error)
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(filter(_is_wanted, folders))
+        listing.folders += [name_of(Path(parent, name)) for name in folders]
         for name in sorted(filter(_is_wanted, files)):
             path = Path(parent, name)
             if path.is_file():
@@ -122,8 +134,9 @@ class _Metered(io.RawIOBase):
 class _Unpacker:
     """One file, and all that it holds. The limits apply to the whole."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, listing: Listing) -> None:
         self._name = name
+        self._listing = listing
         self._packed_bytes = 0
         self._expanded_bytes = 0
         self._members = 0
@@ -141,12 +154,18 @@ class _Unpacker:
             if head.startswith(b"\x1f\x8b"):
                 yield from self._open(gzip.GzipFile(fileobj=content, mode="rb"), name, depth + 1)
             elif head.startswith((b"PK\3\4", b"PK\5\6")):
+                self._listing.folders.append(name)
                 is_on_disk = depth == 0 and stream.seekable()
                 yield from self._open_zip(stream if is_on_disk else content, name, depth)
             elif head[257:262] == b"ustar":
+                self._listing.folders.append(name)
                 yield from self._open_tar(content, name, depth)
             elif (encoding := encoding_of(head)) != "utf-8" or not _is_binary(head):
                 yield TextFile(name, _as_utf8(content, encoding, name))
+            elif name.endswith(_TAR_SUFFIXES):  # An empty one is nothing but zeros.
+                self._listing.folders.append(name)
+            else:
+                self._listing.binary_files.append(name)
 
     def _open_zip(self, stream: Any, name: str, depth: int) -> Iterator[TextFile]:
         with ExitStack() as stack:
@@ -163,6 +182,9 @@ class _Unpacker:
             self._check_expansion(self._expanded_bytes + declared_bytes)
             shallowest_first = sorted(members, key=lambda path: (path.count("/"), path))
             for path in filter(_is_wanted, shallowest_first):
+                if path.endswith("/"):
+                    self._list_folder(name, path)
+                    continue
                 with archive.open(members[path]) as member:
                     yield from self._open(member, f"{name}/{path}", depth + 1)
 
@@ -170,8 +192,15 @@ class _Unpacker:
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
                 self._count_members(1)
-                if member.isfile() and _is_wanted(member.name) and (content := archive.extractfile(member)):
+                if member.isdir():
+                    self._list_folder(name, member.name)
+                elif member.isfile() and _is_wanted(member.name) and (content := archive.extractfile(member)):
                     yield from self._open(content, f"{name}/{name_of(PurePosixPath(member.name))}", depth + 1)
+
+    def _list_folder(self, archive: str, path: str) -> None:
+        folder = PurePosixPath(path)
+        if all(_is_wanted(part) for part in folder.parts):
+            self._listing.folders.append(f"{archive}/{name_of(folder)}")
 
     def _count_packed(self, size_bytes: int) -> None:
         self._packed_bytes += size_bytes
