@@ -1,6 +1,7 @@
 """Text as people save it: from Notepad, a PowerShell redirect, a terminal or a CI job's page."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 
@@ -15,13 +16,11 @@ CI_STAMP = (
     r"(?: \d\d[OE]\+?)?:?(?:[ \t]|$)"
 )
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # It begins with UTF-16's mark, so it comes first.
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_STRAY_BYTES = "dgcloud.stray-bytes"
+_SAMPLE_BYTES = 512
+_PRINTABLE_ASCII = re.compile(r"[\t-~]")
+# The `surrogateescape` handler turns a byte that is not UTF-8 into U+DC00 plus the byte.
+_NOISE = re.compile("[\udcc0-\udcfd]?[\udc80-\udcbf]+|[\udcfe\udcff]")
+_STRAY_LETTERS = re.compile("[\udcc0-\udcfd]+")
 
 
 def read_text(path: Path) -> str:
@@ -38,38 +37,49 @@ def unreadable(path: Path | str, error: OSError) -> UsageError:
 
 
 def encoding_of(data: bytes) -> str:
-    """Judged by the first bytes."""
-    head = data[:512]
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        # FF FE is also the commonest pair of stray bytes, but wide text has zero bytes too.
-        if head.startswith(mark) and (b"\0" in head or head == mark):
+    """UTF-8, unless the first bytes read as UTF-16 or UTF-32."""
+    head = data[:_SAMPLE_BYTES]
+    # PowerShell's `>>` appends UTF-16 to a file that may begin with a line of UTF-8, so look further on too.
+    for sample in (head, head[_SAMPLE_BYTES // 2 :]):
+        encoding = json.detect_encoding(sample)
+        if not encoding.startswith("utf-8") and _reads_as(encoding, sample):
             return encoding
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if abs(odd - even) > len(head) / 3:
-        return "utf-16-le" if odd > even else "utf-16-be"
     return "utf-8"
 
 
+def _reads_as(encoding: str, sample: bytes) -> bool:
+    """Stray bytes in UTF-8 can look like a byte order mark or a wide character, but what follows them does not."""
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(sample)
+    except UnicodeError:
+        return False
+    ascii_chars = len(_PRINTABLE_ASCII.findall(text))
+    has_mark = encoding in ("utf-16", "utf-32")
+    return ascii_chars > (0 if has_mark else len(text) / 2)
+
+
 def decode(data: bytes, encoding: str = "utf-8") -> str:
-    return data.decode(encoding, _STRAY_BYTES if encoding == "utf-8" else "ignore").replace("\ufeff", "")
+    """In UTF-8, a stray byte that is an accented letter in Windows-1252 is read as that. Others are dropped."""
+    try:
+        text = data.decode(encoding)
+    except UnicodeError:
+        if encoding == "utf-8":
+            text = _NOISE.sub("", data.decode("utf-8", "surrogateescape"))
+            text = _STRAY_LETTERS.sub(_as_windows_1252, text)
+        else:
+            text = data.decode(encoding, "ignore")
+    return text.replace("\ufeff", "")
+
+
+def _as_windows_1252(letters: re.Match[str]) -> str:
+    return letters[0].encode("utf-8", "surrogateescape").decode("cp1252")
 
 
 def tidy(text: str) -> str:
     """Without colour codes and padding, and without time stamps if every line has one."""
-    text = re.sub(r"\r+\n?", lambda end: "\n" if "\n" in end[0] else "\n" * len(end[0]), text)
+    text = re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n")
     text = re.sub(COLOUR_CODE, "", text).replace("\0", "").removesuffix("\x1a")
     stamp = re.compile(f"^{CI_STAMP}", re.MULTILINE)
     if stamp.match(text) and all(stamp.match(line) for line in text.split("\n") if line):
         return stamp.sub("", text)
     return text
-
-
-def _keep_accents(error: UnicodeError) -> tuple[str, int]:
-    """A byte that is not UTF-8 is an accented letter from Windows' Western code page, or else noise."""
-    assert isinstance(error, UnicodeDecodeError)
-    byte = error.object[error.start]
-    is_letter = 0xC0 <= byte <= 0xFD and error.end == error.start + 1
-    return chr(byte) if is_letter else "", error.end
-
-
-codecs.register_error(_STRAY_BYTES, _keep_accents)

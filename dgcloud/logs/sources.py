@@ -160,8 +160,8 @@ class _Unpacker:
             elif head[257:262] == b"ustar":
                 self._listing.folders.append(name)
                 yield from self._open_tar(content, name, depth)
-            elif (encoding := encoding_of(head)) != "utf-8" or not _is_binary(head):
-                yield TextFile(name, _as_utf8(content, encoding, name))
+            elif not _is_binary(head):
+                yield TextFile(name, _as_utf8(content, encoding_of(head), name))
             elif name.endswith(_TAR_SUFFIXES):  # An empty one is nothing but zeros.
                 self._listing.folders.append(name)
             else:
@@ -223,6 +223,9 @@ class _Unpacker:
 
 def _is_binary(head: bytes) -> bool:
     """A tenth of random bytes are control codes. Text has a stray few, or a run of zeros where it was rotated."""
+    encoding = encoding_of(head)
+    if encoding != "utf-8":
+        head = decode(head, encoding).encode()
     if head and not head.strip(b"\0"):
         return True
     return len(_CONTROL_BYTES.findall(head)) > 8 + len(head) // 25

@@ -32,6 +32,9 @@ SAVED = {
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16-unmarked": lambda text: text.encode("utf-16-le"),
+    "utf-16-be-unmarked": lambda text: text.encode("utf-16-be"),
+    "utf-32-unmarked": lambda text: text.encode("utf-32-le"),
+    "rotated": lambda text: bytes(303) + text.encode(),
     "utf-32": lambda text: text.encode("utf-32"),
     "windows-1252": lambda text: text.encode("cp1252"),
     "cr-cr-lf": lambda text: text.replace("\n", "\r\r\n").encode(),
@@ -72,6 +75,23 @@ def test_a_configuration_reads_the_same_however_it_was_saved(tmp_path, way):
     text = '[[models]]\n\nfile = "modèles/café.onnx"\n'
     (tmp_path / "saved").write_bytes(SAVED[way](text))
     assert read_text(tmp_path / "saved") == text
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("猫\n犬\n".encode("utf-16"), "猫\n犬\n"),
+        ("猫".encode("utf-16") + "1".encode("utf-16-le"), "猫1"),
+        ("café\n".encode() + "modèle\n".encode("cp1252"), "café\nmodèle\n"),
+        ("cut €".encode()[:-1], "cut "),
+        (b"\0abc def\n", "abc def\n"),
+        (b"\0ab\0c defghi\n", "abc defghi\n"),
+        (b"a\0bc def\n", "abc def\n"),
+    ],
+)
+def test_text_that_is_easily_taken_for_another_encoding(tmp_path, content, text):
+    (tmp_path / "labels").write_bytes(content)
+    assert read_text(tmp_path / "labels") == text
 
 
 def test_a_time_of_day_in_a_label_file_is_kept(tmp_path):
