@@ -1,24 +1,23 @@
 """Logs and result files of any tool, as one results document."""
 
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from dgcloud.errors import UsageError
+from dgcloud.logs import folders
 from dgcloud.logs.causes import CRASH_KINDS, causes_first, explain
 from dgcloud.logs.cells import conditions_of, to_result
 from dgcloud.logs.executions import HarnessRun, RecordAssembler
 from dgcloud.logs.findings import UNNAMED, Findings
+from dgcloud.logs.json_text import DamagedJson
 from dgcloud.logs.merging import merge
 from dgcloud.logs.reading import read_source
-from dgcloud.logs.sources import locate, name_of, open_sources
+from dgcloud.logs.sources import Listing, TextFile, locate, name_of, open_sources
+from dgcloud.logs.variants import name_variants
 from dgcloud.schema.results import Problem, Result, Results
 from dgcloud.version import VERSION
-
-# Test Lab keeps each device's files in a folder such as `shiba-34-en-portrait`.
-_TEST_LAB_FOLDER = re.compile(r"(?:^|/)([\w.]+)-(\d\d)-[A-Za-z_]+-(?:portrait|landscape)[^/]*/")
 
 
 @dataclass
@@ -28,7 +27,7 @@ class _Argument:
     name: str
     files: list[Findings] = field(default_factory=list)
     stored: list[Results] = field(default_factory=list)
-    has_records: bool = False
+    members: list[folders.Member] = field(default_factory=list)
 
 
 def extract(sources: Sequence[Path], *, device: str | None = None, model: str | None = None) -> Results:
@@ -36,52 +35,107 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
     assembler = RecordAssembler()
     paths = dict.fromkeys(locate(source) for source in sources)
     arguments = [_read(path, assembler) for path in paths]
-    files = [file for argument in arguments for file in argument.files]
-    stored = [results for argument in arguments for results in argument.stored]
     executions = assembler.executions()
 
+    files: list[Findings] = []
+    stored: list[Results] = []
+    problems: list[Problem] = []
+    for argument in arguments:
+        files += argument.files
+        stored += argument.stored
+        problems += _problems(argument, executions)
+
     results = [result for document in stored for result in document.results]
-    problems = [problem for argument in arguments for problem in _problems(argument, executions)]
     for execution in executions:
         results += _cells(execution, _cause_of_death(execution, problems))
-    results += merge([finding for file in files for finding in sorted(file.results, key=lambda each: each.line)])
+    results += _imported_results(files)
     for result in results:
-        result.device = result.device or device or _test_lab_device(result.source)
-        result.model = model if model and result.model == UNNAMED else result.model
-    if len(stored) == 1 and len(stored[0].results) == len(results) and not problems:
+        result.device = result.device or device or folders.device_of(result.source)
+        if model and result.model == UNNAMED:
+            result.model = model
+    is_one_stored_run = len(stored) == 1 and len(stored[0].results) == len(results)
+    if is_one_stored_run and not problems:
         return stored[0]
+    name_variants(results)
+    return _document(results, problems, stored, files)
 
-    warnings = [warning for document in stored for warning in document.warnings]
-    warnings += [warning for file in files for warning in file.warnings]
+
+def _imported_results(files: Sequence[Findings]) -> list[Result]:
+    imports = []
+    for file in files:
+        imports += sorted(file.results, key=lambda imported: imported.line)
+    return merge(imports)
+
+
+def _document(
+    results: list[Result], problems: Sequence[Problem], stored: Sequence[Results], files: Sequence[Findings]
+) -> Results:
     statuses = {result.status for result in results}
-    is_whole = not problems and all(document.complete for document in stored)
+    all_measured = "ok" in statuses and statuses.isdisjoint({"failed", "missing"})
+    all_read = not problems and all(document.complete for document in stored)
+    all_problems = list(problems)
+    warnings = []
+    for document in stored:
+        all_problems += document.problems
+        warnings += document.warnings
+    for file in files:
+        warnings += file.warnings
     return Results(
         run_id=None,
-        complete=is_whole and "ok" in statuses and not statuses & {"failed", "missing"},
+        complete=all_read and all_measured,
         results=results,
         dgcloud_version=VERSION,
-        problems=causes_first([*problems, *(problem for document in stored for problem in document.problems)]),
+        problems=causes_first(all_problems),
         warnings=list(dict.fromkeys(warnings)),
     )
 
 
 def _read(path: Path, assembler: RecordAssembler) -> _Argument:
     argument = _Argument(name_of(path))
-    parts_before = assembler.parts_seen
-    summarised: list[str] = []  # A run's own logs say nothing that its results.json does not.
-    for source in open_sources(path):
-        if source.name.startswith(tuple(summarised)):
+    listing = Listing()
+    stored_runs_logs: tuple[str, ...] = ()  # A run's own logs say nothing that its results.json does not.
+    for source in open_sources(path, listing):
+        if source.name.startswith(stored_runs_logs):
             continue
-        found = read_source(source, assembler)
-        if isinstance(found, Results):
-            argument.stored.append(found)
-            summarised.append(posixpath.join(posixpath.dirname(source.name), "logs/"))
+        parts_before = assembler.parts_seen
+        content = _read_file(source, assembler, is_named=source.name == argument.name)
+        if isinstance(content, Results):
+            argument.stored.append(content)
+            argument.members.append(folders.Member(source.name, has_results=True))
+            stored_runs_logs += (posixpath.join(posixpath.dirname(source.name), "logs/"),)
         else:
-            argument.files.append(found)
+            argument.files.append(content)
+            argument.members.append(_as_member(content, has_records=assembler.parts_seen > parts_before))
     if not (argument.files or argument.stored or path.is_dir()):
         raise UsageError(f"{argument.name} is not text, and holds none.", "Give a log, or a file of results.")
-    argument.has_records = assembler.parts_seen > parts_before
+    argument.members += [folders.Member(name, is_folder=True) for name in listing.folders]
+    argument.members += [folders.Member(name) for name in listing.binary_files]
+    argument.members = [member for member in argument.members if not member.name.startswith(stored_runs_logs)]
     return argument
+
+
+def _read_file(source: TextFile, assembler: RecordAssembler, *, is_named: bool) -> Findings | Results:
+    """A damaged benchmarkData.json among other files is a lost result, and must not hide theirs."""
+    try:
+        return read_source(source, assembler)
+    except DamagedJson as error:
+        if is_named or not folders.is_benchmark_data(source.name):
+            raise
+        findings = Findings(source.name)
+        findings.report("cut_off", error.cause, None)
+        return findings
+
+
+def _as_member(file: Findings, *, has_records: bool) -> folders.Member:
+    return folders.Member(
+        file.source,
+        has_results=has_records or bool(file.results),
+        has_problems=bool(file.problems),
+        is_blank=file.is_blank,
+        is_whole_json=file.is_whole_json,
+        has_logcat_lines=file.has_logcat_lines,
+        has_passed_tests=file.passed_tests > 0,
+    )
 
 
 def _problems(argument: _Argument, executions: Sequence[HarnessRun]) -> list[Problem]:
@@ -89,12 +143,22 @@ def _problems(argument: _Argument, executions: Sequence[HarnessRun]) -> list[Pro
     problems = [problem for file in argument.files for problem in file.problems]
     for execution in executions:
         if execution.source in sources:
-            problems += _lost_evidence(execution)
-    if not (argument.stored or argument.has_records or any(file.results for file in argument.files)):
+            problems += _lost_records(execution)
+    if not argument.stored and not any(member.has_results for member in argument.members):
         problems.append(Problem(kind="no_results", message=_why_empty(argument), source=argument.name))
-    if not problems:
-        return []
-    return explain(problems, [suspicion for file in argument.files for suspicion in file.suspicions])
+    if problems:
+        problems = explain(problems, _suspicions(argument.files))
+    problems += folders.damaged_files(argument.members)
+    troubled = [file for file in argument.files if file.problems or file.suspicions]
+    for lost in folders.phones_without_results(argument.members):
+        own_files = [file for file in troubled if PurePosixPath(file.source).is_relative_to(lost.source or "")]
+        own_problems = [problem for file in own_files for problem in file.problems]
+        problems += explain([*own_problems, lost], _suspicions(own_files))
+    return problems
+
+
+def _suspicions(files: Sequence[Findings]) -> list[Problem]:
+    return [suspicion for file in files for suspicion in file.suspicions]
 
 
 def _why_empty(argument: _Argument) -> str:
@@ -106,26 +170,34 @@ def _why_empty(argument: _Argument) -> str:
     return "There are no results of dgcloud, androidx.benchmark, benchmark_model or DepthGauger."
 
 
-def _lost_evidence(execution: HarnessRun) -> list[Problem]:
-    lost = [("damaged_record", message) for message in execution.damaged]
+def _lost_records(execution: HarnessRun) -> list[Problem]:
+    device, source = _device(execution), execution.source
+    problems = []
+    for message in execution.damaged:
+        problems.append(Problem(kind="damaged_record", message=message, device=device, source=source))
     if not execution.ended:
-        lost.append(("cut_off", f"Execution {execution.execution} has no end marker: it never finished."))
-    device = _device(execution)
-    return [Problem(kind=kind, message=message, device=device, source=execution.source) for kind, message in lost]
+        message = f"Execution {execution.execution} has no end marker: it never finished."
+        problems.append(Problem(kind="cut_off", message=message, device=device, source=source))
+    return problems
 
 
 def _cause_of_death(execution: HarnessRun, problems: Sequence[Problem]) -> Problem | None:
-    """The nearest one, as a folder may hold several devices' logs."""
-    deaths = [problem for problem in problems if problem.kind in CRASH_KINDS or problem.kind == "timeout"]
+    """The first crash or time-out in the execution's own folder. Other folders hold other devices' logs."""
+    if execution.ended:
+        return None
     folder = posixpath.dirname(execution.source or "")
-    beside = [problem for problem in deaths if posixpath.dirname(problem.source or "") == folder]
-    return beside[0] if beside and not execution.ended else None
+    for problem in problems:
+        is_death = problem.kind in CRASH_KINDS or problem.kind == "timeout"
+        if is_death and posixpath.dirname(problem.source or "") == folder:
+            return problem
+    return None
 
 
 def _cells(execution: HarnessRun, death: Problem | None) -> list[Result]:
     start, device = execution.start, _device(execution)
     results = {index: to_result(cell, start, device) for index, cell in execution.cells.items()}
-    for case in start.cases if start else []:
+    planned = start.cases if start else []
+    for case in planned:
         if case.index in results:
             continue
         result = Result(
@@ -147,8 +219,3 @@ def _device(execution: HarnessRun) -> str | None:
     if execution.start is None:
         return None
     return "host" if execution.start.harness == "host" else execution.start.device.model
-
-
-def _test_lab_device(source: str | None) -> str | None:
-    found = _TEST_LAB_FOLDER.search(source or "")
-    return f"{found[1]}:{found[2]}" if found else None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dgcloud.logs.lines import Line
 from dgcloud.schema.results import Problem, Result
+from dgcloud.schema.work import Work
 
 UNNAMED = "unnamed"
 """The model of a result whose source names none."""
@@ -26,20 +27,24 @@ class TestName(NamedTuple):
 
 
 @dataclass
-class Finding:
+class ImportedResult:
+    """A result as one of a tool's outputs gives it."""
+
     result: Result
     channel: str
-    """Which of a tool's outputs it came from. Two channels may tell of one measurement; one never does twice."""
+    """The output, such as `json` or `logcat`. A measurement may be in several outputs, but only once in each."""
     line: int = 0
     test: TestName | None = None
     rounding_ms: float = 0.0
     """How far the channel's figures may be from the true ones."""
+    printed_work: Work | None = None
+    """The part of the result's work that the output spells out, where the rest is inferred."""
 
 
 @dataclass
 class Findings:
     source: str
-    results: list[Finding] = field(default_factory=list)
+    results: list[ImportedResult] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     suspicions: list[Problem] = field(default_factory=list)
     """Often harmless, and so reported only when a failure has no better explanation."""
@@ -47,12 +52,15 @@ class Findings:
     last_lines: dict[int | None, int] = field(default_factory=dict)
     """The benchmark's processes, and the last line that each is known to have written."""
     running_tests: dict[int | None, TestName] = field(default_factory=dict)
-    """By process, the test that the runner last started. Each start is an object of its own."""
+    """By process, the test that the runner last started. Each start makes a new object, so `is` tells two apart."""
     passed_tests: int = 0
+    is_blank: bool = False
+    is_whole_json: bool = False
+    has_logcat_lines: bool = False
 
-    def add(self, finding: Finding) -> None:
-        finding.result.source = self.source
-        self.results.append(finding)
+    def add(self, imported: ImportedResult) -> None:
+        imported.result.source = self.source
+        self.results.append(imported)
 
     def claim(self, line: Line) -> None:
         """Notes that the benchmark wrote this line, so that its process's death is told from others'."""

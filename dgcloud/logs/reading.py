@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from dgcloud.logs import json_text, limits
+from dgcloud.logs import json_text, limits, logcat
 from dgcloud.logs.crashes import CrashReader
 from dgcloud.logs.executions import RecordAssembler, RecordReader
 from dgcloud.logs.findings import Findings
@@ -18,32 +18,37 @@ from dgcloud.logs.importers.tflite_firebase import FirebaseAppReader
 from dgcloud.logs.importers.tflite_log import TfliteLogReader
 from dgcloud.logs.lines import Reader, scan
 from dgcloud.logs.runners import RunnerReader
-from dgcloud.logs.sources import Source
+from dgcloud.logs.sources import TextFile
 from dgcloud.schema.results import Results
 from dgcloud.schema.stored import refuse_newer
 from dgcloud.text import decode, tidy
 
 _HEAD_BYTES = 16 << 10
+_LINES_SAMPLED = 5
+_HEADER_BYTES = 300
 # A log of JSON lines begins with a brace too, and must be streamed, so the first key must be one of a document's.
 _DOCUMENT = re.compile(r'\s*\{\s*"(?:context|benchmarks|format|run_id|complete|results)"\s*:')
 
 
-def read_source(source: Source, assembler: RecordAssembler) -> Findings | Results:
+def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Results:
     """Stored results are returned as they are. dgcloud's own records go to `assembler`."""
     findings = Findings(source.name)
     first = next(source.chunks, b"")
+    head = first[:_HEAD_BYTES]
+    findings.is_blank = not tidy(decode(head)).strip()
+    findings.has_logcat_lines = _has_logcat_lines(head)
     chunks: Iterable[bytes] = chain([first], source.chunks)
-    if start := studio_export.messages_start(first[:_HEAD_BYTES]):
+    if start := studio_export.messages_start(head):
         chunks = studio_export.as_logcat(chain([first[start:]], source.chunks), source.name)
-    elif _DOCUMENT.match(tidy(decode(first[:_HEAD_BYTES].rpartition(b"\n")[0] or first[:_HEAD_BYTES]))):
+    elif _begins_a_document(head):
         chunks = _within_limit(chunks, source.name)
         document = _document(tidy(decode(b"".join(chunks))), source.name)
         if _is_results(document):
             return _results(document, source.name)
         if androidx_json.is_benchmark_data(document):
             androidx_json.read_benchmark_data(document, findings)
-            return findings
         if document is not None:
+            findings.is_whole_json = True
             return findings
     scan(chunks, readers(findings, assembler), source.name)
     return findings
@@ -65,23 +70,42 @@ def readers(findings: Findings, assembler: RecordAssembler) -> list[Reader]:
     ]
 
 
+def _has_logcat_lines(head: bytes) -> bool:
+    for line in head.splitlines()[:_LINES_SAMPLED]:
+        text = tidy(decode(line[:_HEADER_BYTES]))
+        if text.startswith("--------- beginning of ") or logcat.parse(text).pid is not None:
+            return True
+    return False
+
+
+def _begins_a_document(head: bytes) -> bool:
+    # A cut line might lack the time stamp that every other line has.
+    whole_lines = head.rpartition(b"\n")[0] or head
+    return _DOCUMENT.match(tidy(decode(whole_lines))) is not None
+
+
 def _within_limit(chunks: Iterable[bytes], source: str) -> list[bytes]:
-    kept, size = [], 0
+    kept = []
+    size_bytes = 0
     for chunk in chunks:
         kept.append(chunk)
-        if (size := size + len(chunk)) > limits.DOCUMENT_BYTES:
+        size_bytes += len(chunk)
+        if size_bytes > limits.DOCUMENT_BYTES:
             raise json_text.too_large(source)
     return kept
 
 
 def _document(text: str, source: str) -> Any:
-    """None where more follows it, as when several were printed into one file."""
+    """The JSON value, or None if more text follows it, as when several were printed into one file."""
     try:
         document, rest = json_text.decode_start(text, source)
+    except json.JSONDecodeError as error:
+        raise json_text.damaged(source, f"{error.msg}, at line {error.lineno}") from error
     except ValueError as error:
-        reason = f"{error.msg}, at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else str(error)
-        raise json_text.damaged(source, reason) from error
-    return None if rest and not _is_results(document) else document
+        raise json_text.damaged(source, str(error)) from error
+    if rest and not _is_results(document):
+        return None
+    return document
 
 
 def _is_results(document: Any) -> bool:

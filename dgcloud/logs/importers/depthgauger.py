@@ -7,11 +7,12 @@ from typing import Annotated
 from pydantic import Field
 
 from dgcloud.logs import json_text
-from dgcloud.logs.figures import LARGEST_FIGURE, drift_flags, median, summarise
-from dgcloud.logs.findings import UNNAMED, Finding, Findings
+from dgcloud.logs.figures import LARGEST_FIGURE, drift_flags, latency_of, median
+from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Conditions, Result
+from dgcloud.schema.work import Work
 
 HARNESS = "DepthGauger"
 
@@ -55,7 +56,8 @@ class DepthGaugerReader:
         if not text.startswith("{"):
             return
         self._findings.claim(line)
-        name = named[1] if (named := _NAME.search(text)) else "calls"
+        named = _NAME.search(text)
+        name = named[1] if named else "calls"
         run = self._run_for(name, line)
         try:
             stats = _Stats.model_validate(json_text.decode_start(text, self._findings.source)[0])
@@ -83,7 +85,9 @@ class DepthGaugerReader:
 
     def _add(self, run: _Run) -> None:
         loads_ms = run.samples_ms.get(_LOADS, [])
-        for name in [name for name in run.samples_ms if name != _LOADS] or [_LOADS]:
+        # Loads are a result of their own only where nothing else was timed.
+        names = [name for name in run.samples_ms if name != _LOADS] or [_LOADS]
+        for name in names:
             samples_ms = run.samples_ms[name]
             result = Result(
                 model=UNNAMED,
@@ -92,11 +96,12 @@ class DepthGaugerReader:
                 status="ok" if samples_ms else "failed",
                 error=run.errors.get(name),
                 metric=name,
-                latency_ms=summarise(samples_ms) if samples_ms else None,
+                latency_ms=latency_of(samples_ms) if samples_ms else None,
                 samples_ms=samples_ms,
                 load_ms=median(loads_ms),
                 load_samples_ms=loads_ms,
                 conditions=Conditions(harness=HARNESS, runtime=run.runtime),
+                work=Work(settings={"ran_as": "app"}),
                 flags=drift_flags(samples_ms),
             )
-            self._findings.add(Finding(result, "stats", run.line))
+            self._findings.add(ImportedResult(result, "stats", run.line))
