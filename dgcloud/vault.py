@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError, UsageError
@@ -14,11 +14,6 @@ from dgcloud.errors import InfrastructureError, UsageError
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
 
-FarmSecret = Literal["APPCENTER_ACCESS_TOKEN", "BROWSERSTACK_USERNAME", "BROWSERSTACK_ACCESS_KEY"]
-FARM_SECRETS: dict[str, tuple[FarmSecret, ...]] = {
-    "appcenter": ("APPCENTER_ACCESS_TOKEN",),
-    "browserstack": ("BROWSERSTACK_USERNAME", "BROWSERSTACK_ACCESS_KEY"),
-}
 SERVICE = "dgcloud"
 ENTRY_CHARS = 1200  # Windows holds 2,560 bytes an entry, and counts them in UTF-16.
 TIMEOUT_VARIABLE = "DGCLOUD_KEYRING_TIMEOUT_SECS"
@@ -40,10 +35,10 @@ class NoKeyringError(KeyringError):
         super().__init__(cause, "On Linux, start and unlock a Secret Service, such as gnome-keyring.")
 
 
-def farm_secret(name: FarmSecret, environ: Mapping[str, str]) -> str:
+def farm_secret(farm: str, name: str, environ: Mapping[str, str]) -> str:
+    """`name` is one of the `secrets` in the farm's spec."""
     if secret := environ.get(name, "").strip():
         return checked_token(name, secret)
-    farm = next(farm for farm, names in FARM_SECRETS.items() if name in names)
     try:
         stored = Vault(environ).get(name)
     except NoKeyringError:

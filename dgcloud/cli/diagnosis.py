@@ -17,6 +17,7 @@ from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.cli.logins import find_logins
 from dgcloud.errors import DgcloudError, InfrastructureError
+from dgcloud.farms.registry import keyring_secrets
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime
@@ -26,11 +27,13 @@ from dgcloud.version import VERSION
 
 LOW_SPACE_BYTES = 2_000_000_000
 
+Status = Literal["ok", "note", "problem"]
+
 
 @dataclass(frozen=True)
 class Observation:
     check: str
-    status: Literal["ok", "note", "problem"]
+    status: Status
     """A note is about something optional. A problem would stop a build or a configured farm."""
     detail: str
     remedy: str | None = None
@@ -61,11 +64,10 @@ class Diagnosis:
         yield _guarded("key", self._key)
         yield self._adb()
         for login in find_logins(self._environ, self._vault):
-            # Google's may come from a metadata server, which is not asked, so their absence is only a note.
-            yield Observation(login.vendor, self._status(login.found, login.vendor), login.detail, login.remedy)
-
-    def _status(self, found: bool, farm: str) -> Literal["ok", "note", "problem"]:
-        return "ok" if found else "problem" if farm in self._farms else "note"
+            # Credentials that a vendor keeps may come from a metadata server, which is not asked. So only secrets
+            # that dgcloud would keep itself can be known to be missing.
+            needed = login.vendor in self._farms and login.vendor in keyring_secrets()
+            yield Observation(login.vendor, _status(login.found, needed), login.detail, login.remedy)
 
     def _config(self) -> Observation:
         config = load_config(self._config_path, self._cwd)
@@ -121,9 +123,16 @@ class Diagnosis:
         return Observation("key", "ok", f"'{found.key.alias}' from the {found.source}")
 
     def _adb(self) -> Observation:
-        path = shutil.which("adb", path=self._environ.get("PATH", ""))
-        remedy = None if path else "For phones on USB, install Android's platform tools, such as `apt install adb`."
-        return Observation("adb", self._status(bool(path), "adb"), path or "not found", remedy)
+        if path := shutil.which("adb", path=self._environ.get("PATH", "")):
+            return Observation("adb", "ok", path)
+        remedy = "For phones on USB, install Android's platform tools, such as `apt install adb`."
+        return Observation("adb", _status(present=False, needed="adb" in self._farms), "not found", remedy)
+
+
+def _status(present: bool, needed: bool) -> Status:
+    if present:
+        return "ok"
+    return "problem" if needed else "note"
 
 
 def _guarded(check: str, look: Callable[[], Observation]) -> Observation:

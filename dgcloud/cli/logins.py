@@ -1,55 +1,35 @@
 """Where each vendor's credentials would come from. Nothing here uses the network or returns a secret."""
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
-from dgcloud.vault import FARM_SECRETS, KeyringError, NoKeyringError, Vault
-
-GOOGLE_LOGIN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
-
-
-@dataclass(frozen=True)
-class Login:
-    vendor: str
-    found: bool
-    detail: str
-    remedy: str | None = None
+from dgcloud.farms.registry import all_specs, keyring_secrets
+from dgcloud.farms.spec import Login
+from dgcloud.vault import KeyringError, NoKeyringError, Vault
 
 
 def find_logins(environ: Mapping[str, str], vault: Vault) -> list[Login]:
-    return [*(_token_login(farm, environ, vault) for farm in FARM_SECRETS), _google_login(environ)]
+    """One for each farm that has secrets, then one for each vendor that keeps its own credentials."""
+    logins = [_find_secrets(farm, names, environ, vault) for farm, names in keyring_secrets().items()]
+    sign_ins = [spec.external_sign_in for spec in all_specs().values() if spec.external_sign_in]
+    for sign_in in dict.fromkeys(sign_ins):
+        logins.append(sign_in.find(environ))
+    return logins
 
 
-def _token_login(farm: str, environ: Mapping[str, str], vault: Vault) -> Login:
-    names = FARM_SECRETS[farm]
-    setting = " and ".join(names)
+def _find_secrets(farm: str, names: Sequence[str], environ: Mapping[str, str], vault: Vault) -> Login:
+    variables = " and ".join(names)
     sources = []
     for name in names:
+        if environ.get(name, "").strip():
+            sources.append(f"{name} from the environment")
+            continue
         try:
-            source = "environment" if environ.get(name, "").strip() else "keyring" if vault.get(name) else None
+            stored = vault.get(name)
         except NoKeyringError:
-            return Login(farm, False, f"{name} is not set, and there is no keyring", f"Set {setting}.")
+            return Login(farm, False, f"{name} is not set, and there is no keyring", f"Set {variables}.")
         except KeyringError as error:
-            return Login(farm, False, f"{name} is not set. {error.cause}", f"{error.remedy} Or set {setting}.")
-        if not source:
-            return Login(farm, False, f"{name} is not set", f"Run `dgcloud auth login {farm}`, or set {setting}.")
-        sources.append(f"{name} from the {source}")
+            return Login(farm, False, f"{name} is not set. {error.cause}", f"{error.remedy} Or set {variables}.")
+        if not stored:
+            return Login(farm, False, f"{name} is not set", f"Run `dgcloud auth login {farm}`, or set {variables}.")
+        sources.append(f"{name} from the keyring")
     return Login(farm, True, ", ".join(sources))
-
-
-def _google_login(environ: Mapping[str, str]) -> Login:
-    """In the order of google-auth's search, short of asking a metadata server."""
-    if environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN", "").strip():
-        return Login("google", True, "CLOUDSDK_AUTH_ACCESS_TOKEN from the environment")
-    if named := environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
-        if os.path.isfile(named):  # noqa: PTH113 - the method raises for a name that is too long.
-            return Login("google", True, f"{named}, from GOOGLE_APPLICATION_CREDENTIALS")
-        # Not shown, because people put the key itself there.
-        return Login("google", False, "GOOGLE_APPLICATION_CREDENTIALS does not name a file", "Set it to a file's path.")
-    settings = Path(environ.get("APPDATA", "")) if os.name == "nt" else Path("~/.config").expanduser()
-    default = Path(environ.get("CLOUDSDK_CONFIG") or settings / "gcloud") / "application_default_credentials.json"
-    if default.is_file():
-        return Login("google", True, f"gcloud's default credentials in {default}")
-    return Login("google", False, "no credentials here; on Google Cloud, the machine's own would be used", GOOGLE_LOGIN)

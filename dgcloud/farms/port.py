@@ -7,10 +7,11 @@ from typing import Literal, Protocol
 
 from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError
+from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet, FarmSettings
+from dgcloud.schema.settings import DeviceSet
 
 
 class Refused(InfrastructureError):

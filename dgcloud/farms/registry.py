@@ -1,21 +1,47 @@
-"""Finds a farm's adapter by name. Each is imported only when used, to keep start-up short."""
+"""The farms, by name. Configuration, help texts, `init` and `auth` are all derived from this table."""
 
 import importlib
+import pkgutil
+from typing import TYPE_CHECKING
 
-from dgcloud.farms.port import Farm, FarmContext, FarmFactory
-from dgcloud.schema.settings import FarmName
+from dgcloud.farms.spec import FarmSpec
 
-_ADAPTERS: dict[FarmName, tuple[str, str]] = {
-    "host": ("host", "HostFarm"),
-    "adb": ("adb.farm", "AdbFarm"),
-    "appcenter": ("appcenter", "AppCenter"),
-    "firebase": ("google.firebase", "Firebase"),
-    "device-run": ("google.device_run", "DeviceRun"),
-    "browserstack": ("browserstack", "BrowserStack"),
+if TYPE_CHECKING:
+    from dgcloud.farms.port import Farm, FarmContext, FarmFactory
+
+FARMS = {
+    "host": "dgcloud.farms.host",
+    "adb": "dgcloud.farms.adb",
+    "appcenter": "dgcloud.farms.appcenter",
+    "firebase": "dgcloud.farms.google.firebase",
+    "device-run": "dgcloud.farms.google.device_run",
+    "browserstack": "dgcloud.farms.browserstack",
 }
 
 
-def open_farm(name: FarmName, context: FarmContext) -> Farm:
-    module, adapter = _ADAPTERS[name]
-    factory: FarmFactory = getattr(importlib.import_module(f"dgcloud.farms.{module}"), adapter)
+def spec_of(name: str) -> FarmSpec:
+    spec: FarmSpec = importlib.import_module(f"{FARMS[name]}.spec").SPEC
+    return spec
+
+
+def all_specs() -> dict[str, FarmSpec]:
+    return {name: spec_of(name) for name in FARMS}
+
+
+def keyring_secrets() -> dict[str, tuple[str, ...]]:
+    """The names of each farm's secrets, for the farms that have any."""
+    return {name: spec.secrets for name, spec in all_specs().items() if spec.secrets}
+
+
+def secret_prefixes() -> list[str]:
+    """An environment variable that starts with one of these may hold a farm's credentials."""
+    prefixes: list[str] = []
+    for spec in all_specs().values():
+        prefixes += spec.secrets + spec.secret_prefixes
+    return prefixes
+
+
+def open_farm(name: str, context: "FarmContext") -> "Farm":
+    """Imports the adapter only now, to keep start-up short."""
+    factory: FarmFactory = pkgutil.resolve_name(spec_of(name).adapter)
     return factory(context)

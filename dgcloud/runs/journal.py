@@ -3,13 +3,14 @@
 from typing import Literal
 
 from dgcloud.farms.port import Outcome
+from dgcloud.farms.settings import DeviceSet, FarmName, FarmSettings
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Selection
-from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmName, FarmSettings, RuntimeSettings
+from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.stored import parse_stored
 
 JOURNAL_FORMAT = 1

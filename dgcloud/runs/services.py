@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Protocol
 from dgcloud.clock import Clock
 from dgcloud.farms.port import Farm, FarmContext
 from dgcloud.farms.registry import open_farm
+from dgcloud.farms.settings import FarmName, FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
-from dgcloud.schema.settings import FarmName, FarmSettings
 from dgcloud.suite.planning import Planned, make_plans
 
 if TYPE_CHECKING:

@@ -1,4 +1,7 @@
-"""The tables of dgcloud.toml that say where a suite runs, with which libraries, and at what cost."""
+"""The tables of dgcloud.toml that say where a suite runs, with which libraries, and at what cost.
+
+Each farm's own table is in its folder, and `farms/settings.py` gathers them.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -7,7 +10,6 @@ from pydantic import Field
 
 from dgcloud.schema.base import Section
 
-FarmName = Literal["host", "adb", "appcenter", "firebase", "device-run", "browserstack"]
 Abi = Literal["arm64-v8a", "armeabi-v7a", "x86_64", "x86"]
 
 
@@ -23,49 +25,11 @@ class RuntimeSettings(Section):
 
 
 class DeviceSet(Section):
-    farm: FarmName
+    farm: str
     devices: list[str] = []
     """Ids, as `dgcloud devices` lists them. For adb, serial numbers; none means every attached phone."""
     selection: str | None = None
     """An App Center device set (`owner/slug`) or selection id."""
-
-
-class AppCenterSettings(Section):
-    app: str | None = Field(None, pattern=r"^[^/\s]+/[^/\s]+$")
-    """`owner/app`."""
-    test_series: str | None = None
-    locale: str = "en_US"
-
-
-class GoogleSettings(Section):
-    project: str | None = None
-    """The default is the credentials' own project."""
-    bucket: str | None = None
-
-
-class FirebaseSettings(GoogleSettings):
-    game_loop: bool = False
-    """Run the harness as an app, with the scenarios as game loops."""
-    locale: str = "en"
-
-
-class BrowserStackSettings(Section):
-    project: str = "dgcloud"
-
-
-class AdbSettings(Section):
-    uninstall: bool = True
-    """Remove the two APKs from the phone afterwards."""
-
-
-class FarmSettings(Section):
-    model_config = Section.model_config | {"populate_by_name": True, "serialize_by_alias": True}
-
-    appcenter: AppCenterSettings = AppCenterSettings()
-    firebase: FirebaseSettings = FirebaseSettings()
-    device_run: GoogleSettings = Field(GoogleSettings(), alias="device-run")
-    browserstack: BrowserStackSettings = BrowserStackSettings()
-    adb: AdbSettings = AdbSettings()
 
 
 class Budget(Section):

@@ -1,6 +1,8 @@
 """Keyrings in each of the states that users meet."""
 
+import json
 import threading
+from pathlib import Path
 
 from keyring.backend import KeyringBackend
 from keyring.errors import KeyringLocked
@@ -63,3 +65,22 @@ class Forgetful(WindowsSized):
 class Indiscreet(WindowsSized):
     def set_password(self, service, username, password):
         raise RuntimeError(f"cannot store {password}")
+
+
+class InWorkingFolder(WindowsSized):
+    """Outlives its process, for commands that are run one after another."""
+
+    path = Path("keyring.json")
+
+    def __init__(self):
+        super().__init__()
+        if self.path.exists():
+            self.entries = json.loads(self.path.read_text())
+
+    def set_password(self, service, username, password):
+        super().set_password(service, username, password)
+        self.path.write_text(json.dumps(self.entries))
+
+    def delete_password(self, service, username):
+        super().delete_password(service, username)
+        self.path.write_text(json.dumps(self.entries))

@@ -14,10 +14,8 @@ def test_login_status_logout(cli, ring, type_in):
     type_in("\ufeffada\r\nhunter2\r\n")
     outputs = [cli("auth", "login", "browserstack"), cli("auth", "status")]
     assert [done.returncode for done in outputs] == [0, 0]
-    assert [farm_secret(name, {}) for name in ("BROWSERSTACK_USERNAME", "BROWSERSTACK_ACCESS_KEY")] == [
-        "ada",
-        "hunter2",
-    ]
+    assert farm_secret("browserstack", "BROWSERSTACK_USERNAME", {}) == "ada"
+    assert farm_secret("browserstack", "BROWSERSTACK_ACCESS_KEY", {}) == "hunter2"
     assert "BROWSERSTACK_ACCESS_KEY from the keyring" in outputs[1].stdout
     assert not any("hunter2" in done.stdout + done.stderr for done in outputs)
     assert not logins(cli)["appcenter"]["found"]

@@ -14,12 +14,12 @@ IMPATIENT = {"DGCLOUD_KEYRING_TIMEOUT_SECS": "0.2"}
 
 def test_the_environment_comes_first_and_the_keyring_is_not_opened(use_keyring):
     use_keyring(keyrings.Hanging())
-    assert farm_secret(TOKEN, {TOKEN: " from-env\n"} | IMPATIENT) == "from-env"
+    assert farm_secret("appcenter", TOKEN, {TOKEN: " from-env\n"} | IMPATIENT) == "from-env"
 
 
 def test_an_empty_variable_counts_as_unset(ring):
     ring.entries[TOKEN] = "stored"
-    assert farm_secret(TOKEN, {TOKEN: ""}) == "stored"
+    assert farm_secret("appcenter", TOKEN, {TOKEN: ""}) == "stored"
 
 
 @pytest.mark.parametrize(
@@ -35,14 +35,14 @@ def test_an_empty_variable_counts_as_unset(ring):
 def test_each_state_of_the_keyring_has_its_advice(use_keyring, backend, advice):
     use_keyring(backend())
     with pytest.raises(InfrastructureError, match=advice) as caught:
-        farm_secret(TOKEN, IMPATIENT if backend is keyrings.Hanging else {})
+        farm_secret("appcenter", TOKEN, IMPATIENT if backend is keyrings.Hanging else {})
     assert TOKEN in caught.value.remedy
 
 
 @pytest.mark.parametrize("token", ["top\nsecret", "top\u2019secret", "topsecret" * 200])
 def test_a_token_that_cannot_be_a_header_is_refused_without_being_shown(token):
     with pytest.raises(InfrastructureError) as caught:
-        farm_secret(TOKEN, {TOKEN: token})
+        farm_secret("appcenter", TOKEN, {TOKEN: token})
     assert "secret" not in str(caught.value)
 
 

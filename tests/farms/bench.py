@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from dgcloud.farms.port import FarmContext, Job
 from dgcloud.farms.registry import open_farm
+from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import Apk, ApkSet
-from dgcloud.schema.settings import DeviceSet, FarmSettings
 from tests.clocks import FakeClock
 from tests.phone.assets import sha256
 from tests.phone.output import Entry, PhoneOutput

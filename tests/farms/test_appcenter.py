@@ -2,12 +2,12 @@ import httpx
 import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.farms.appcenter import AppCenter
+from dgcloud.farms.appcenter.farm import AppCenter
 from dgcloud.farms.appcenter.states import has_started
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.port import FarmContext, Refused
+from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.progress import Progress
-from dgcloud.schema.settings import DeviceSet, FarmSettings
 from tests.clocks import FakeClock
 from tests.farms.bench import text_of
 from tests.farms.project import Project

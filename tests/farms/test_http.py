@@ -20,8 +20,8 @@ from dgcloud.farms.http.transfers import Log, download
 from dgcloud.farms.http.vendor import Vendor
 from dgcloud.farms.names import safe_name
 from dgcloud.farms.port import FarmContext
+from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress
-from dgcloud.schema.settings import FarmSettings
 from tests.clocks import FakeClock
 from tests.rehearsal.server import Response, Server, make_certificate
 

@@ -11,9 +11,9 @@ import pytest
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.port import FarmContext, Refused
 from dgcloud.farms.registry import open_farm
+from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
-from dgcloud.schema.settings import FarmSettings
 from tests.clocks import FakeClock
 from tests.farms.bench import Notes, apk, text_of
 from tests.rehearsal.clouds import CLOUDS

@@ -3,11 +3,11 @@ import pytest
 
 from dgcloud.clock import Clock
 from dgcloud.errors import UsageError
-from dgcloud.farms.host import HostFarm
+from dgcloud.farms.host.farm import HostFarm
 from dgcloud.farms.port import FarmContext, Job
+from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.logs.device_log import read_device_log
 from dgcloud.progress import Progress
-from dgcloud.schema.settings import DeviceSet, FarmSettings
 from tests.host.waiting import is_gone, wait_for
 from tests.models import onnx_model
 

@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from dgcloud.schema.settings import FarmName
+from dgcloud.farms.settings import FarmName
 from dgcloud.suite.config.reading import load_config
 from tests import models
 from tests.suite.samples import FULL, encoder

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.errors import InfrastructureError
+from dgcloud.farms.registry import secret_prefixes
 
 OLDEST_MAJOR = 17
 NEWEST_KNOWN_MAJOR = 25  # The newest that the pinned Gradle runs on.
@@ -34,7 +35,7 @@ _INSTALL = {
     "darwin": "`brew install openjdk@21`",
     "win32": "`winget install EclipseAdoptium.Temurin.21.JDK`",
 }.get(sys.platform, "`sudo apt install openjdk-17-jdk-headless` or `sudo dnf install java-21-openjdk-devel`")
-_SECRET_VARIABLES = ("DGCLOUD_KEY", "APPCENTER_", "BROWSERSTACK_", "CLOUDSDK_AUTH_")
+_SIGNING_KEY_PREFIX = "DGCLOUD_KEY"
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ class Jdk:
 
     def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
         """For a child process. Gradle's daemon logs its environment, so our secrets are left out."""
-        kept = {name: value for name, value in environ.items() if not name.startswith(_SECRET_VARIABLES)}
+        hidden = (_SIGNING_KEY_PREFIX, *secret_prefixes())
+        kept = {name: value for name, value in environ.items() if not name.startswith(hidden)}
         return kept | {"JAVA_HOME": str(self.home)}
 
     def run(self, name: str, *arguments: str | Path, environ: Mapping[str, str]) -> None:

@@ -6,6 +6,7 @@ import typer
 
 from dgcloud.cli import options, output
 from dgcloud.errors import DgcloudError, UsageError, did_you_mean
+from dgcloud.farms.registry import all_specs, keyring_secrets
 from dgcloud.printable import printable
 
 app = options.new_app(
@@ -18,21 +19,25 @@ app = options.new_app(
       dgcloud auth logout browserstack
     """
 )
-Farm = Annotated[str, typer.Argument(metavar="FARM", help="appcenter or browserstack.")]
+Farm = Annotated[str, typer.Argument(metavar="FARM", help=f"One of {', '.join(keyring_secrets())}.")]
 
 
-@app.command()
+def _login_help() -> str:
+    lines = [
+        "Store a farm's credentials in the keyring.",
+        "",
+        "On a terminal it asks for them. Otherwise it reads them from standard input, one a line, in this order:",
+        "",
+        "\b",
+    ]
+    for farm, names in keyring_secrets().items():
+        lines.append(f"  {farm}: {', '.join(names)}")
+    lines += ["", "\b", "Examples:", "  dgcloud auth login browserstack", "  dgcloud auth login appcenter < token.txt"]
+    return "\n".join(lines)
+
+
+@app.command(help=_login_help())
 def login(farm: Farm) -> None:
-    """Store a farm's credentials in the keyring.
-
-    On a terminal it asks for them. Otherwise it reads standard input, one a line: App Center's token, or
-    BrowserStack's user name and then its access key.
-
-    \b
-    Examples:
-      dgcloud auth login browserstack
-      dgcloud auth login appcenter < token.txt
-    """
     from dgcloud.cli.asking import ask_secret
     from dgcloud.vault import KeyringError, Vault, checked_token
 
@@ -75,8 +80,10 @@ def status(as_json: options.Json = False) -> None:
     if as_json:
         output.print_document(json.dumps({"format": 1, "logins": list(map(asdict, logins))}, indent=2) + "\n")
         return
-    for found in logins:
-        print(printable(f"{found.vendor:14}{found.detail}" + (f"\n{'':14}{found.remedy}" if found.remedy else "")))
+    for entry in logins:
+        print(printable(f"{entry.vendor:14}{entry.detail}"))
+        if entry.remedy:
+            print(printable(f"{'':14}{entry.remedy}"))
 
 
 @app.command()
@@ -96,14 +103,15 @@ def logout(farm: Farm) -> None:
 
 
 def _secret_names(farm: str) -> tuple[str, ...]:
-    from dgcloud.cli.logins import GOOGLE_LOGIN
-    from dgcloud.vault import FARM_SECRETS
-
-    if farm in ("firebase", "device-run", "google"):
-        raise UsageError(f"{farm} uses Google's default credentials, which dgcloud does not keep.", GOOGLE_LOGIN)
-    if farm not in FARM_SECRETS:  # Not echoed, in case it is the token itself.
-        raise UsageError("dgcloud keeps no credentials for a farm of that name.", did_you_mean(farm, FARM_SECRETS))
-    return FARM_SECRETS[farm]
+    secrets = keyring_secrets()
+    if farm in secrets:
+        return secrets[farm]
+    for name, spec in all_specs().items():
+        sign_in = spec.external_sign_in
+        if sign_in and farm in (name, sign_in.vendor):
+            raise UsageError(f"{farm} uses {sign_in.description}, which dgcloud does not keep.", sign_in.advice)
+    # The name is not echoed, in case it is the token itself.
+    raise UsageError("dgcloud keeps no credentials for a farm of that name.", did_you_mean(farm, secrets))
 
 
 def _mention_variables(names: tuple[str, ...]) -> None:

@@ -4,6 +4,7 @@ import typer
 
 from dgcloud.cli import options, output
 from dgcloud.cli.progress import showing_progress
+from dgcloud.farms.registry import FARMS
 
 app = options.new_app()
 
@@ -14,17 +15,23 @@ def devices(
         list[str] | None, typer.Argument(metavar="[WORD]...", help="Only devices whose id or name has all of these.")
     ] = None,
     farm: Annotated[
-        str | None, typer.Option(metavar="NAME", help="adb, appcenter, browserstack, device-run, firebase or host.")
+        str | None, typer.Option(metavar="NAME", help=f"The farm to list: one of {', '.join(FARMS)}.")
     ] = None,
     device_set: Annotated[
         str | None,
-        typer.Option("--devices", "--set", "-d", metavar="SET", help="Check this set against its catalogue."),
+        typer.Option(
+            "--devices",
+            "--set",
+            "-d",
+            metavar="SET",
+            help="List this device set, and check that its farm has every device.",
+        ),
     ] = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """List a farm's catalogue. Without --farm, list those of the farms that your device sets use.
+    """List the devices that a farm offers. Without --farm, list every farm that your device sets use.
 
     \b
     Examples:

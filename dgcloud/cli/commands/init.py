@@ -5,25 +5,18 @@ import typer
 
 from dgcloud.cli import options
 from dgcloud.cli.progress import showing_progress
+from dgcloud.farms.registry import FARMS, spec_of
+from dgcloud.farms.spec import NextStep
 from dgcloud.printable import printable
 
 app = options.new_app()
-
-_GOOGLE = ("gcloud auth application-default login", "sign in to Google, once")
-_SIGN_IN = {
-    "firebase": _GOOGLE,
-    "device-run": _GOOGLE,
-    "browserstack": ("dgcloud auth login browserstack", "keep your access key in the keyring"),
-    "appcenter": ("dgcloud auth login appcenter", "keep your token; also replace OWNER and APP in the file"),
-}
 
 
 @app.command(short_help="Write a commented dgcloud.toml.")
 def init(
     models: Annotated[list[Path] | None, typer.Argument(metavar="[MODEL]...", help="Model files.")] = None,
     farm: Annotated[
-        str,
-        typer.Option(metavar="NAME", help="Where pixel-set runs: firebase, device-run, browserstack, appcenter, adb."),
+        str, typer.Option(metavar="NAME", help=f"The farm for the device set: one of {', '.join(FARMS)}.")
     ] = "firebase",
     source: Annotated[
         Path | None, typer.Option("--from", metavar="FILE", help="Convert a DepthGauger config or an MLTS model list.")
@@ -43,16 +36,21 @@ def init(
     from dgcloud.suite.init.first_config import write_config
 
     with showing_progress(verbose) as progress:
-        started = write_config(
+        written = write_config(
             Path.cwd(), models or (), farm=farm, source=source, shape_flags=shape or (), force=force, progress=progress
         )
-    names = printable(", ".join(started.models)) or "no model yet"
-    print(f"Wrote {started.path.name}, with {names}, and a pixel-set on {started.farm}.")
-    submit = "dgcloud submit" if started.models else "dgcloud submit MODEL"
-    steps = [
-        (submit, "measure on this computer"),
-        *([_SIGN_IN[started.farm]] if started.farm in _SIGN_IN else []),
-        (f"{submit} --devices pixel-set", "measure on the phones; --dry-run shows the cost"),
-    ]
-    width = max(len(command) for command, _ in steps)
-    print("\nNext:", *(f"  {command:<{width}}  # {purpose}" for command, purpose in steps), sep="\n")
+    names = printable(", ".join(written.models)) or "no model yet"
+    print(f"Wrote {written.path.name}, with {names}, and a pixel-set on {written.farm}.")
+    _print_next_steps(written.farm, has_models=bool(written.models))
+
+
+def _print_next_steps(farm: str, has_models: bool) -> None:
+    submit = "dgcloud submit" if has_models else "dgcloud submit MODEL"
+    steps = [NextStep(submit, "measure on this computer")]
+    if sign_in := spec_of(farm).sign_in_step:
+        steps.append(sign_in)
+    steps.append(NextStep(f"{submit} --devices pixel-set", "measure on the phones; --dry-run shows the cost"))
+    width = max(len(step.command) for step in steps)
+    print("\nNext:")
+    for step in steps:
+        print(f"  {step.command:<{width}}  # {step.purpose}")

@@ -17,6 +17,7 @@ from dgcloud.farms.adb import installing, program
 from dgcloud.farms.adb.attached import attached, describe
 from dgcloud.farms.adb.program import Adb
 from dgcloud.farms.adb.session import Visit
+from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.names import safe_name
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Phase, Started, Ticket, Traits
 from dgcloud.farms.worker import Worker
@@ -35,6 +36,7 @@ class AdbFarm:
 
     def __init__(self, context: FarmContext) -> None:
         self._context = context
+        self._settings = context.settings.table("adb", AdbSettings)
 
     @cached_property
     def _adb(self) -> Adb:
@@ -68,7 +70,7 @@ class AdbFarm:
         installs_secs = sum(2 * installing.time_limit_secs(apk.size_bytes) for apk in (app, test))
         order = {
             "program": self._adb.program,
-            "uninstall": self._context.settings.adb.uninstall,
+            "uninstall": self._settings.uninstall,
             "app": str(app.path.absolute()),
             "test": str(test.path.absolute()),
             "arguments": dict(job.arguments),
@@ -132,7 +134,7 @@ class AdbFarm:
                 visit.leave()
 
     def _visit(self, job: Job, device: Device) -> Visit:
-        return Visit(self._adb.on(device.id), _folder(job, device), self._context.settings.adb.uninstall)
+        return Visit(self._adb.on(device.id), _folder(job, device), self._settings.uninstall)
 
 
 def _for_each(job: Job, action: Callable[[Device], _T]) -> list[_T]:

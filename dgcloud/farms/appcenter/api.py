@@ -1,6 +1,7 @@
 """Where App Center is, and how to sign in to it."""
 
 from dgcloud.errors import UsageError
+from dgcloud.farms.appcenter.settings import AppCenterSettings
 from dgcloud.farms.http.client import Client
 from dgcloud.farms.http.credentials import Authorisation, FixedCredentials
 from dgcloud.farms.http.replies import segment
@@ -23,11 +24,11 @@ APP_CENTER = Vendor(
 class Api(Client):
     def __init__(self, context: FarmContext) -> None:
         def authorisation() -> Authorisation:
-            token = farm_secret("APPCENTER_ACCESS_TOKEN", context.environ)
+            token = farm_secret("appcenter", "APPCENTER_ACCESS_TOKEN", context.environ)
             return Authorisation({"X-API-Token": token}, (token,))
 
         super().__init__(APP_CENTER, context, FixedCredentials(authorisation))
-        self.settings = context.settings.appcenter
+        self.settings = context.settings.table("appcenter", AppCenterSettings)
 
     @property
     def owner_and_app(self) -> tuple[str, str]:

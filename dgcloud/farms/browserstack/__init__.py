@@ -1,5 +1,1 @@
 """BrowserStack App Automate, over its Espresso v2 API. One of our jobs is a build, with a session for each device."""
-
-from dgcloud.farms.browserstack.farm import BrowserStack
-
-__all__ = ["BrowserStack"]

@@ -3,6 +3,7 @@
 import base64
 import re
 
+from dgcloud.farms.browserstack.settings import BrowserStackSettings
 from dgcloud.farms.http.client import Client
 from dgcloud.farms.http.credentials import Authorisation, FixedCredentials
 from dgcloud.farms.http.replies import segment
@@ -28,14 +29,15 @@ BROWSERSTACK = Vendor(
 class Api(Client):
     def __init__(self, context: FarmContext) -> None:
         def authorisation() -> Authorisation:
-            user = farm_secret("BROWSERSTACK_USERNAME", context.environ)
-            key = farm_secret("BROWSERSTACK_ACCESS_KEY", context.environ)
+            user = farm_secret("browserstack", "BROWSERSTACK_USERNAME", context.environ)
+            key = farm_secret("browserstack", "BROWSERSTACK_ACCESS_KEY", context.environ)
             pair = base64.b64encode(f"{user}:{key}".encode()).decode()
             return Authorisation({"Authorization": f"Basic {pair}"}, (user, key, pair))
 
         super().__init__(BROWSERSTACK, context, FixedCredentials(authorisation))
+        settings = context.settings.table("browserstack", BrowserStackSettings)
         # BrowserStack drops other characters, and a search for the name as it was written would find nothing.
-        self.project = re.sub(r"[^A-Za-z0-9.:\[\]/@&'_-]", "", context.settings.browserstack.project) or "dgcloud"
+        self.project = re.sub(r"[^A-Za-z0-9.:\[\]/@&'_-]", "", settings.project) or "dgcloud"
 
     @property
     def account(self) -> str:

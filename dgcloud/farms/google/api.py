@@ -7,11 +7,11 @@ from typing import Any
 
 from dgcloud.errors import UsageError
 from dgcloud.farms.google.credentials import SIGN_IN_ADVICE, GoogleCredentials
+from dgcloud.farms.google.settings import GoogleSettings
 from dgcloud.farms.http.client import Client
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.vendor import Vendor
 from dgcloud.farms.port import FarmContext
-from dgcloud.schema.settings import GoogleSettings
 
 PHYSICAL_USD_PER_HOUR = 5.0
 VIRTUAL_USD_PER_HOUR = 1.0

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.farms.registry import all_specs, spec_of
+from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmSettings, RuntimeSettings
+from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
@@ -141,8 +143,9 @@ def _check_across_tables(config: Config, place: Place) -> None:
         if settings.aar and settings.version:
             raise UsageError(f"{place.at('runtimes', runtime)} has both `aar` and `version`.", "Keep one.")
     for name, device_set in config.devices.items():
-        if device_set.selection and device_set.farm != "appcenter":
+        if device_set.selection and not spec_of(device_set.farm).takes_selection:
+            titles = [spec.title for spec in all_specs().values() if spec.takes_selection]
             raise UsageError(
-                f"{place.at('devices', name, 'selection')} is only for App Center.",
+                f"{place.at('devices', name, 'selection')} is only for {' and '.join(titles)}.",
                 f"List the ids in `devices`; `dgcloud devices --farm {device_set.farm}` shows them.",
             )

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
 from dgcloud.schema.plan import MIN_SDK, DType, Timing
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.settings import Budget, Deadlines, DeviceSet, FarmSettings, RuntimeSettings
+from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 
 MAX_RANK = 16
 _WEEK_SECS = 7 * 24 * 3600

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 from dgcloud import atomic
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.farms.registry import FARMS
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.host.errors import ModelError
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, readers_of
-from dgcloud.schema.settings import FarmName
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
@@ -30,9 +29,9 @@ from dgcloud.suite.models.formats import detect
 
 
 @dataclass(frozen=True)
-class Started:
+class WrittenConfig:
     path: Path
-    farm: FarmName
+    farm: str
     models: list[str]
 
 
@@ -45,14 +44,14 @@ def write_config(
     shape_flags: Sequence[str],
     force: bool,
     progress: Progress,
-) -> Started:
+) -> WrittenConfig:
     """Nothing is written unless all of it is valid."""
     path = cwd / FILE_NAME
     if path.exists() and not force:
         raise UsageError(f"{shown(path)} already exists.", "Edit it, or pass --force to replace it.")
-    known_farms: tuple[FarmName, ...] = get_args(FarmName)
-    if (known_farm := spelled(farm, known_farms)) is None:
-        raise UsageError(f"--farm: there is no farm '{farm}'.", did_you_mean(farm, known_farms))
+    known_farm = spelled(farm, FARMS)
+    if known_farm is None:
+        raise UsageError(f"--farm: there is no farm '{farm}'.", did_you_mean(farm, FARMS))
     flags = [shapes.parse_shape_flag(flag) for flag in shape_flags]
     if source and flags:
         raise UsageError("--from takes the shapes from its file.", "Leave out --shape.")
@@ -66,7 +65,7 @@ def write_config(
         for warning in draft.warnings:
             progress.warning(f"{entry.name}: {warning}.")
     atomic.write(path, text)
-    return Started(path, known_farm, [entry.name for entry in config.entries])
+    return WrittenConfig(path, known_farm, [entry.name for entry in config.entries])
 
 
 @dataclass(frozen=True)

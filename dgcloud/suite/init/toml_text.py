@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dgcloud.farms.registry import spec_of
 from dgcloud.printable import printable
-from dgcloud.schema.settings import FarmName
 from dgcloud.suite.config.places import toml_key, toml_value
 
 _COMMENT_COLUMN = 48
@@ -37,34 +37,6 @@ _SETTINGS = """\
 [budget]
 # max_device_minutes = 120                      # a run that would need more does not start
 """
-_FARMS: dict[FarmName, str] = {
-    "firebase": """\
-devices = ["shiba:34", "tokay:35"]              # Pixel 8 and 9; see `dgcloud devices --farm firebase`
-
-[farms.firebase]
-# project = "my-project"                        # the default is your Google credentials' own
-""",
-    "device-run": """\
-devices = ["shiba-34", "tokay-34"]              # Pixel 8 and 9; see `dgcloud devices --farm device-run`
-
-[farms.device-run]
-# project = "my-project"                        # the default is your Google credentials' own
-# bucket = "my-bucket"
-""",
-    "browserstack": """\
-devices = ["Google Pixel 7-13.0", "Google Pixel 8-14.0"]  # see `dgcloud devices --farm browserstack`
-""",
-    "appcenter": """\
-selection = "OWNER/pixel-set"                   # your App Center device set, or a selection id
-
-[farms.appcenter]
-app = "OWNER/APP"
-""",
-    "adb": """\
-devices = []                                    # serial numbers; none means every attached phone
-""",
-    "host": "",
-}
 
 
 @dataclass
@@ -79,13 +51,13 @@ class Draft:
     warnings: list[str] = field(default_factory=list)
 
 
-def config_text(drafts: Sequence[Draft], farm: FarmName, folder: Path) -> str:
+def config_text(drafts: Sequence[Draft], farm: str, folder: Path) -> str:
     models = ["".join(f"{line}\n" for line in _model_lines(draft, folder)) for draft in drafts]
     blocks = [
         "# What dgcloud measures, and on which phones. Paths are relative to this file.\n",
         *(models or [_NO_MODELS]),
         _MORE,
-        f'[devices.pixel-set]\nfarm = "{farm}"\n{_FARMS[farm]}',
+        f'[devices.pixel-set]\nfarm = "{farm}"\n{spec_of(farm).init_text}',
         _SETTINGS,
     ]
     return "\n".join(blocks)

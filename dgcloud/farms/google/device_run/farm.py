@@ -9,6 +9,7 @@ from dgcloud.farms.catalogue import pick
 from dgcloud.farms.google.api import PHYSICAL_USD_PER_HOUR, Api
 from dgcloud.farms.google.device_run import results
 from dgcloud.farms.google.device_run.catalogue import devices_in
+from dgcloud.farms.google.settings import GoogleSettings
 from dgcloud.farms.google.storage import Object, ensure_bucket
 from dgcloud.farms.google.uploads import upload_apks
 from dgcloud.farms.http.replies import Json, segment
@@ -32,7 +33,8 @@ _ACCESS_ADVICE = (
 
 class DeviceRun:
     def __init__(self, context: FarmContext) -> None:
-        self._api = Api(context, "device-run", context.settings.device_run, _ACCESS_ADVICE)
+        settings = context.settings.table("device-run", GoogleSettings)
+        self._api = Api(context, "device-run", settings, _ACCESS_ADVICE)
 
     @property
     def traits(self) -> Traits:

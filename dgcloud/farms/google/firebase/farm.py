@@ -9,6 +9,7 @@ from dgcloud.farms.catalogue import pick
 from dgcloud.farms.google.api import PHYSICAL_USD_PER_HOUR, Api
 from dgcloud.farms.google.firebase import invalid, results
 from dgcloud.farms.google.firebase.catalogue import devices_in
+from dgcloud.farms.google.settings import FirebaseSettings
 from dgcloud.farms.google.storage import Object, list_folder
 from dgcloud.farms.google.uploads import upload_apks
 from dgcloud.farms.http.replies import Json, segment
@@ -36,7 +37,7 @@ _ACCESS_ADVICE = (
 
 class Firebase:
     def __init__(self, context: FarmContext) -> None:
-        self._settings = context.settings.firebase
+        self._settings = context.settings.table("firebase", FirebaseSettings)
         self._api = Api(context, "firebase", self._settings, _ACCESS_ADVICE)
         self._clock = context.clock
 

@@ -1,4 +1,4 @@
-"""This computer as a farm of one device. It needs no Java, account or network."""
+"""The adapter. It runs each job in a detached worker."""
 
 import os
 import platform

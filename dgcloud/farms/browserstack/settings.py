@@ -1,0 +1,5 @@
+from dgcloud.schema.base import Section
+
+
+class BrowserStackSettings(Section):
+    project: str = "dgcloud"

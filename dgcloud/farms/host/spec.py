@@ -1,0 +1,3 @@
+from dgcloud.farms.spec import FarmSpec
+
+SPEC = FarmSpec(title="this computer", adapter="dgcloud.farms.host.farm:HostFarm")

@@ -1,0 +1,5 @@
+from dgcloud.schema.base import Section
+
+
+class ToySettings(Section):
+    colour: str = "grey"
