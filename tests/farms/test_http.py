@@ -169,7 +169,7 @@ def test_secrets_that_a_server_repeats_reach_no_error_or_log(client, respx_mock,
     respx_mock.get(url).mock(side_effect=[httpx.Response(403, text=echo) if as_reply else httpx.ReadError(echo)])
     with caplog.at_level(logging.DEBUG), pytest.raises(HttpError) as raised:
         client.send("GET", API)
-        client.send("GET", url, patience=ONCE)
+        client.send("GET", url, attempts=ONCE)
     shown = caplog.text + "".join(traceback.format_exception(raised.value))
     assert "files.example" in shown
     assert not [text for text in (TOKEN, "the-signature", "unknown-key", "in-the-path", "\x1b") if text in shown]

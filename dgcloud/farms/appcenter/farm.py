@@ -116,7 +116,7 @@ class AppCenter:
 
     def _create(self) -> str:
         try:
-            location = self._api.send("POST", f"{self._api.app_url}/test_runs", patience=ONCE).location
+            location = self._api.send("POST", f"{self._api.app_url}/test_runs", attempts=ONCE).location
         except HttpError as error:
             if error.status == 404 and not self._api.retirement:
                 raise UsageError(
@@ -138,7 +138,7 @@ class AppCenter:
             **({"test_series": series} if series else {}),
         }
         try:
-            return self._api.json("POST", f"{self._run_url(ticket)}/start", json=options, patience=ONCE)
+            return self._api.json("POST", f"{self._run_url(ticket)}/start", json=options, attempts=ONCE)
         except HttpError as error:
             if _ALREADY_STARTED.search(error.complaint) or (error.status == 409 and self._is_live(ticket)):
                 return Json({})
@@ -186,7 +186,7 @@ class AppCenter:
         try:
             kind = (
                 "orgs"
-                if self._api.json("GET", self._api.app_url, patience=ONCE)["owner"]["type"].text == "org"
+                if self._api.json("GET", self._api.app_url, attempts=ONCE)["owner"]["type"].text == "org"
                 else "users"
             )
         except HttpError:

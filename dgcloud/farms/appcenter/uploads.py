@@ -39,7 +39,7 @@ def upload_missing(api: Api, run_url: str, apks: ApkSet) -> None:
 def _upload(api: Api, run_url: str, file: _File, offered_url: str) -> None:
     """Each attempt asks for an address of its own, as one may serve only once."""
     try:
-        url = api.send("POST", f"{run_url}/files", patience=ONCE).location or offered_url
+        url = api.send("POST", f"{run_url}/files", attempts=ONCE).location or offered_url
     except HttpError as error:
         # Microsoft's documentation uploads to the address in the hash check's answer; its client does not.
         if error.transient or not offered_url:
@@ -53,4 +53,4 @@ def _upload(api: Api, run_url: str, file: _File, offered_url: str) -> None:
             ("file", (file.name, content, APK_TYPE)),
             ("file_type", (None, file.kind)),
         ]
-        api.send("POST", url, files=parts, anonymous=True, signed=True, accept=(302, 303), patience=ONCE)
+        api.send("POST", url, files=parts, anonymous=True, signed=True, accept=(302, 303), attempts=ONCE)

@@ -71,7 +71,7 @@ def _send(api: Api, job: Job, ticket: Ticket) -> str:
         "networkLogs": False,
     }
     try:
-        reply = api.json("POST", f"{ESPRESSO}/build", json=request, patience=ONCE)
+        reply = api.json("POST", f"{ESPRESSO}/build", json=request, attempts=ONCE)
     except HttpError as error:
         if QUEUE_FULL.search(error.complaint) or _OTHER_REFUSAL.search(error.complaint):
             error.status, error.transient = 422, False

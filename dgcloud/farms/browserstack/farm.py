@@ -2,6 +2,8 @@
 
 import re
 
+import tenacity
+
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.android_versions import api_level
 from dgcloud.farms.browserstack import builds, sessions
@@ -9,15 +11,18 @@ from dgcloud.farms.browserstack.api import AUTOMATE, DASHBOARD, ESPRESSO, Api, b
 from dgcloud.farms.browserstack.uploads import upload_apks
 from dgcloud.farms.catalogue import pick
 from dgcloud.farms.http.replies import segment
-from dgcloud.farms.http.retries import HttpError, Patience
+from dgcloud.farms.http.retries import HttpError, backoff
 from dgcloud.farms.http.starts import definite, may_have_started
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import DeviceSet
 
-# Slots come free seconds after a build ends, and the deadline bounds the attempts.
-_WAIT_FOR_ROOM = Patience(attempts=0, first_wait_secs=5, max_wait_secs=120)
+_WAIT_FOR_ROOM = backoff(first_secs=5, max_secs=120)  # Slots come free seconds after a build ends.
 _ABOUT_DEVICES = re.compile(r"device", re.I)
+
+
+class _QueueFull(HttpError):
+    """No build was started, and there may be room later."""
 
 
 class BrowserStack:
@@ -119,31 +124,46 @@ class BrowserStack:
 
     def _start_when_there_is_room(self, job: Job, ticket: Ticket) -> str:
         # The time spent behind the run's own builds is no sign of trouble.
-        deadline_secs = self._clock.now_secs() + job.queue_secs + sum(self._open_builds_secs.copy().values())
-        refusals = 0
-        while True:
-            if not may_have_started(ticket):
-                builds.note_earlier_builds(self._api, ticket)
-            try:
-                return builds.start_build(self._api, job, ticket)
-            except HttpError as error:
-                if builds.QUEUE_FULL.search(error.complaint):
-                    refusals += 1
-                    self._wait_for_room(error, refusals, deadline_secs - self._clock.now_secs())
-                elif error.faults_request and ticket.get("reused") and not _ABOUT_DEVICES.search(error.complaint):
-                    self._upload(job, ticket, afresh=True)  # The earlier upload may have been deleted.
-                else:
-                    raise
+        own_builds_secs = sum(self._open_builds_secs.copy().values())
+        deadline_secs = self._clock.now_secs() + job.queue_secs + own_builds_secs
 
-    def _wait_for_room(self, error: HttpError, refusals: int, left_secs: float) -> None:
-        if left_secs <= 0:
+        def left_secs() -> float:
+            return deadline_secs - self._clock.now_secs()
+
+        def announce(state: tenacity.RetryCallState) -> None:
+            self._progress.step(f"BrowserStack's queue is full; trying again in {state.upcoming_sleep:.0f} s")
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_QueueFull),
+            stop=lambda state: left_secs() <= 0,
+            wait=lambda state: min(_WAIT_FOR_ROOM(state), left_secs()),
+            sleep=self._clock.sleep,
+            before_sleep=announce,
+            reraise=True,
+        )
+        try:
+            return retrying(self._start_build, job, ticket)
+        except _QueueFull as error:
             raise Refused(
                 f"BrowserStack's queue stayed full, and no build was started. {error.complaint}",
                 "Try later, raise deadlines.queue_secs, or check that your team has parallel sessions assigned.",
             ) from error
-        wait_secs = min(_WAIT_FOR_ROOM.wait_secs(refusals, error), left_secs)
-        self._progress.step(f"BrowserStack's queue is full; trying again in {wait_secs:.0f} s")
-        self._clock.sleep(wait_secs)
+
+    def _start_build(self, job: Job, ticket: Ticket) -> str:
+        if not may_have_started(ticket):
+            builds.note_earlier_builds(self._api, ticket)
+        try:
+            return builds.start_build(self._api, job, ticket)
+        except HttpError as error:
+            if builds.QUEUE_FULL.search(error.complaint):
+                raise _QueueFull(
+                    error.cause, complaint=error.complaint, retry_after_secs=error.retry_after_secs
+                ) from error
+            if not error.faults_request or not ticket.get("reused") or _ABOUT_DEVICES.search(error.complaint):
+                raise
+        # The upload that was reused may have been deleted. A fresh one clears `reused`, so this happens only once.
+        self._upload(job, ticket, afresh=True)
+        return self._start_build(job, ticket)
 
 
 def _dashboard(ticket: Ticket) -> str:

@@ -66,7 +66,7 @@ def executions(api: Api, job: Job, build_id: str, build: Json) -> list[Execution
 def _execution(api: Api, build_id: str, device_id: str | None, session: Json, folder: Path) -> Execution:
     outcome, problem = _OUTCOMES.get(status_of(session), "unknown"), None
     try:
-        details = api.json("GET", f"{build_url(build_id)}/sessions/{segment(session['id'].text)}", patience=BRIEF)
+        details = api.json("GET", f"{build_url(build_id)}/sessions/{segment(session['id'].text)}", attempts=BRIEF)
     except HttpError as error:  # One session's trouble must not cost the others their logs.
         details, problem = Json(), error.cause
     tests = [test for group in details["testcases"]["data"] for test in group["testcases"]]

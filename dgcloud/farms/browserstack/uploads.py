@@ -10,12 +10,12 @@ from dgcloud import atomic
 from dgcloud.cache import cache_folder
 from dgcloud.farms.browserstack.api import ESPRESSO, Api
 from dgcloud.farms.http.replies import Json
-from dgcloud.farms.http.retries import ONCE, Patience
+from dgcloud.farms.http.retries import ONCE
 from dgcloud.farms.http.transfers import APK_TYPE, concurrently, uploading
 from dgcloud.schema.apks import Apk, ApkSet
 
 _MAX_AGE_SECS = 28 * 24 * 3600  # Uploads are deleted after 30 days.
-_OUTLAST_THE_MINUTE = Patience(attempts=9)
+_UPLOAD_ATTEMPTS = 9  # The waits between them add up to more than the rate limit's minute.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def upload_apks(api: Api, apks: ApkSet, *, afresh: bool) -> Uploaded:
         note = _note(api, apk)
         if known := "" if afresh else _recall(api, note) or _look_up(api, kind, apk):
             return known, True
-        url = api.retry(lambda: _upload(api, kind, apk), _OUTLAST_THE_MINUTE)
+        url = api.retry(lambda: _upload(api, kind, apk), _UPLOAD_ATTEMPTS)
         _remember(api, note, url)
         return url, False
 
@@ -56,7 +56,7 @@ def upload_apks(api: Api, apks: ApkSet, *, afresh: bool) -> Uploaded:
 def _upload(api: Api, kind: _Kind, apk: Apk) -> str:
     with uploading(api, apk, kind.file_name) as content:
         parts = {"data": {"custom_id": _custom_id(apk)}, "files": {"file": (kind.file_name, content, APK_TYPE)}}
-        reply = api.json("POST", f"{ESPRESSO}/{kind.route}", patience=ONCE, **parts)
+        reply = api.json("POST", f"{ESPRESSO}/{kind.route}", attempts=ONCE, **parts)
     if url := _url_in(reply, kind):
         return url
     raise api.failure(f"did not take {kind.file_name}: {reply.complaint or 'it gave no reason'}", transient=False)

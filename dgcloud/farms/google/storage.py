@@ -46,7 +46,7 @@ class Object:
 def list_folder(api: Api, folder: Object) -> list[str] | None:
     """Names relative to the folder; None if it cannot be listed, as reading needs less permission."""
     try:
-        items = api.pages(f"{_BUCKETS}/{segment(folder.bucket)}/o", "items", {"prefix": folder.name}, patience=BRIEF)
+        items = api.pages(f"{_BUCKETS}/{segment(folder.bucket)}/o", "items", {"prefix": folder.name}, attempts=BRIEF)
         names = [item["name"].text for item in items]
     except HttpError as error:
         if error.status == 401 or not error.sent:

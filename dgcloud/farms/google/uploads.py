@@ -68,7 +68,7 @@ class _Upload:
             headers={"X-Upload-Content-Type": APK_TYPE, "X-Upload-Content-Length": str(self._apk.size_bytes)},
             json={"name": self.target.name, "md5Hash": self._md5, "contentType": APK_TYPE},
             accept=(400, 501),
-            patience=ONCE,
+            attempts=ONCE,
         ).location
         if self._session:
             return self._resume(0)
@@ -78,7 +78,7 @@ class _Upload:
 
     def _existing(self) -> Json:
         try:
-            return self._api.json("GET", self.target.url, patience=ONCE)
+            return self._api.json("GET", self.target.url, attempts=ONCE)
         except HttpError as error:
             if error.status == 404:
                 return Json()
@@ -93,7 +93,7 @@ class _Upload:
         while True:
             if offset is None:
                 asking = {"Content-Range": f"bytes */{size}"}
-                reply = self._api.send("PUT", self._session, headers=asking, patience=ONCE, **options)
+                reply = self._api.send("PUT", self._session, headers=asking, attempts=ONCE, **options)
             else:
                 rest = {"Content-Range": f"bytes {offset}-{size - 1}/{size}"}
                 reply = self._send("PUT", self._session, offset, rest, **options)
@@ -111,7 +111,7 @@ class _Upload:
         headers = {"Content-Type": APK_TYPE, "Content-Length": str(self._apk.size_bytes - offset), **headers}
         with uploading(self._api, self._apk, self._label) as file:
             file.seek(offset)
-            return self._api.send(method, url, content=file.chunks(), headers=headers, patience=ONCE, **options)
+            return self._api.send(method, url, content=file.chunks(), headers=headers, attempts=ONCE, **options)
 
     def _matches(self, stored: Json) -> bool:
         return stored["size"].number in (self._apk.size_bytes, None) and stored["md5Hash"].text in (self._md5, "")

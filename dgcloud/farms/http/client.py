@@ -15,7 +15,7 @@ from dgcloud.farms.http.connections import Connections
 from dgcloud.farms.http.credentials import Authorisation, Credentials
 from dgcloud.farms.http.redaction import Redactor, library_logs_muted
 from dgcloud.farms.http.replies import Json, Reply, is_error_page
-from dgcloud.farms.http.retries import BRIEF, ONCE, STEADY, HttpError, Patience
+from dgcloud.farms.http.retries import BRIEF, ONCE, STEADY, HttpError
 from dgcloud.farms.http.vendor import Endpoints, Vendor, is_private_channel
 from dgcloud.farms.port import FarmContext
 from dgcloud.version import VERSION
@@ -40,28 +40,28 @@ class Client:
         self._credentials = credentials
         self._redact = Redactor()
 
-    def json(self, method: str, url: str, *, patience: Patience = STEADY, **options: Any) -> Json:
+    def json(self, method: str, url: str, *, attempts: int = STEADY, **options: Any) -> Json:
         """A request whose reply must be a JSON object or array."""
 
         def attempt() -> Json:
-            document = self.send(method, url, patience=ONCE, **options).json
+            document = self.send(method, url, attempts=ONCE, **options).json
             if not isinstance(document.value, dict | list):
                 raise self.failure(f"answered {method} {httpx.URL(url).path} with something other than JSON")
             return document
 
-        return self.retry(attempt, patience)
+        return self.retry(attempt, attempts)
 
     def optional(self, url: str, **options: Any) -> Json:
         """A look-up that the work can do without: empty unless the network or the credentials are at fault."""
         try:
-            return self.json("GET", url, patience=BRIEF, **options)
+            return self.json("GET", url, attempts=BRIEF, **options)
         except HttpError as error:
             if error.status == 401 or not error.sent:
                 raise
             log.debug("going on without it: %s", error.cause)
             return Json()
 
-    def send(self, method: str, url: str, *, patience: Patience = STEADY, **options: Any) -> Reply:
+    def send(self, method: str, url: str, *, attempts: int = STEADY, **options: Any) -> Reply:
         def attempt() -> Reply:
             with self.stream(method, url, **options) as response:
                 reply = self._read(response)
@@ -69,10 +69,10 @@ class Client:
                 raise self.failure(f"answered a {method} with a web page, perhaps a proxy's")
             return reply
 
-        return self.retry(attempt, patience)
+        return self.retry(attempt, attempts)
 
-    def retry(self, attempt: Callable[[], T], patience: Patience = STEADY) -> T:
-        return retries.retry(attempt, self.context.clock, patience)
+    def retry(self, attempt: Callable[[], T], attempts: int = STEADY) -> T:
+        return retries.retry(attempt, self.context.clock, attempts)
 
     @contextmanager
     def stream(

@@ -1,9 +1,7 @@
 """Which failures are worth another try, and how long to wait for it."""
 
 import logging
-import random
 from collections.abc import Callable
-from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import TypeVar
 
@@ -55,33 +53,34 @@ class HttpError(InfrastructureError):
         return self.sent and not self.refused and self.status not in (401, 429)
 
 
-@dataclass(frozen=True)
-class Patience:
-    attempts: int
-    first_wait_secs: float = 0.5
-    max_wait_secs: float = 30
-
-    def wait_secs(self, failures: int, error: HttpError) -> float:
-        """Doubles each time. The jitter keeps many devices' requests from returning together."""
-        backoff_secs = min(self.first_wait_secs * 2.0 ** min(failures - 1, 20), self.max_wait_secs)
-        return max(backoff_secs * random.uniform(0.75, 1.25), error.retry_after_secs)
+# How many attempts a request gets.
+ONCE = 1
+BRIEF = 4
+STEADY = 6
 
 
-ONCE = Patience(attempts=1)
-BRIEF = Patience(attempts=4)
-STEADY = Patience(attempts=6)
+def backoff(first_secs: float, max_secs: float) -> Callable[[tenacity.RetryCallState], float]:
+    """A wait that doubles after each `HttpError`, or the server's Retry-After if that is longer.
 
+    Each wait is spread from 75% to 125%, so that many devices' requests do not return together.
+    """
+    fixed_part = tenacity.wait_exponential(multiplier=0.75 * first_secs, max=0.75 * max_secs)
+    random_part = tenacity.wait_random_exponential(multiplier=0.5 * first_secs, max=0.5 * max_secs)
+    doubling = fixed_part + random_part
 
-def retry(attempt: Callable[[], T], clock: Clock, patience: Patience = STEADY) -> T:
     def wait_secs(state: tenacity.RetryCallState) -> float:
         error = state.outcome and state.outcome.exception()
         assert isinstance(error, HttpError)
-        return patience.wait_secs(state.attempt_number, error)
+        return max(doubling(state), error.retry_after_secs)
 
+    return wait_secs
+
+
+def retry(attempt: Callable[[], T], clock: Clock, attempts: int = STEADY) -> T:
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, HttpError) and error.transient),
-        stop=tenacity.stop_after_attempt(patience.attempts),
-        wait=wait_secs,
+        stop=tenacity.stop_after_attempt(attempts),
+        wait=backoff(first_secs=0.5, max_secs=30),
         sleep=clock.sleep,
         before_sleep=lambda state: log.debug("trying again in %.1f s", state.upcoming_sleep),
         reraise=True,

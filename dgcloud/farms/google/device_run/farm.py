@@ -117,7 +117,7 @@ class DeviceRun:
         """Idempotent only with both ids, and only for an hour; hence `_find`."""
         ids = {"sessionId": ticket.get("session"), "requestId": ticket.get("request")}
         try:
-            return self._call(ticket, "POST", "sessions", params=ids, json=_request(job, ticket), patience=ONCE)
+            return self._call(ticket, "POST", "sessions", params=ids, json=_request(job, ticket), attempts=ONCE)
         except HttpError as error:
             if error.status == 409:  # The id is this job's alone, so the session is too.
                 return Json({})

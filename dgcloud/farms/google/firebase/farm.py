@@ -156,7 +156,7 @@ class Firebase:
     def _send(self, job: Job, ticket: Ticket) -> Json:
         url, params = f"{_TESTING}/projects/{ticket.get('project')}/testMatrices", {"requestId": ticket.get("request")}
         try:
-            matrix = self._api.json("POST", url, params=params, json=self._request(job, ticket), patience=ONCE)
+            matrix = self._api.json("POST", url, params=params, json=self._request(job, ticket), attempts=ONCE)
         except HttpError as error:
             if error.status != 409:
                 raise
