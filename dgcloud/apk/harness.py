@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Literal
 
 from dgcloud.apk.toolchain import cache, sdk
-from dgcloud.apk.toolchain.artifacts import ANDROID_ALL
 from dgcloud.apk.toolchain.gradle import MIRROR_ADVICE, GradleError
-from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
+from dgcloud.apk.toolchain.projects import ANDROID_ALL, HARNESS_FOLDERS, android_root, copy_sources, read_sources
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError

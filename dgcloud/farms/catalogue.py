@@ -1,10 +1,19 @@
-"""Checks the ids of a device set against a farm's catalogue."""
+"""What the farms share about devices: picking a set's from a catalogue, API levels, and file names."""
 
+import hashlib
+import re
 from collections.abc import Sequence
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import DeviceSet
+
+_API_LEVELS = {
+    "4.4": 19, "5": 21, "5.1": 22, "6": 23, "7": 24, "7.1": 25, "8": 26, "8.1": 27,
+    "9": 28, "10": 29, "11": 30, "12": 31, "12.1": 32, "13": 33, "14": 34, "15": 35, "16": 36,
+}  # fmt: skip
+
+_PLAIN_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,63}")
 
 
 def pick(device_set: DeviceSet, catalogue: Sequence[Device]) -> list[Device]:
@@ -16,3 +25,16 @@ def pick(device_set: DeviceSet, catalogue: Sequence[Device]) -> list[Device]:
         if wanted not in by_id:
             raise UsageError(f"{device_set.farm} has no device '{wanted}'.", f"{did_you_mean(wanted, by_id)} {listing}")
     return [by_id[wanted] for wanted in dict.fromkeys(device_set.devices)]
+
+
+def api_level(release: str) -> int | None:
+    parts = release.split(".")
+    return _API_LEVELS.get(".".join(parts[:2])) or _API_LEVELS.get(parts[0])
+
+
+def safe_name(name: str) -> str:
+    """A farm's name as one file name on any system. Names that differ, even only in case, stay apart."""
+    if _PLAIN_NAME.fullmatch(name):
+        return name
+    stem = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:48]
+    return f"{stem or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"

@@ -4,9 +4,9 @@ import os
 import pytest
 
 from dgcloud import atomic
-from dgcloud.apk.toolchain.artifacts import Artifact
 from dgcloud.apk.toolchain.gradle import Distribution, GradleError
 from dgcloud.apk.toolchain.jdk import Jdk, find_jdk
+from dgcloud.apk.toolchain.projects import Artifact
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError

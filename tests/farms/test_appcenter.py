@@ -3,7 +3,7 @@ import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.appcenter.farm import AppCenter
-from dgcloud.farms.appcenter.states import has_started
+from dgcloud.farms.appcenter.results import has_started
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.port import FarmContext, Refused
 from dgcloud.farms.settings import DeviceSet, FarmSettings

@@ -12,13 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.http import transfers
 from dgcloud.farms.http.client import Client
-from dgcloud.farms.http.credentials import Authorisation, FixedCredentials
+from dgcloud.farms.http.credentials import Authorisation, FixedCredentials, Vendor
 from dgcloud.farms.http.retries import MAX_RETRY_AFTER_SECS, ONCE, HttpError
 from dgcloud.farms.http.transfers import Log, download
-from dgcloud.farms.http.vendor import Vendor
-from dgcloud.farms.names import safe_name
 from dgcloud.farms.port import FarmContext
 from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress

@@ -1,17 +1,21 @@
-"""Where the signing key comes from: the environment, else the keyring, else a throwaway in the cache."""
+"""Where the signing key comes from: the environment, else the keyring, else a throwaway in the cache.
+
+A user's own key is imported from a keystore file, or from DepthGauger's Gradle properties.
+"""
 
 import base64
 import contextlib
 import json
 import secrets
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from dgcloud import atomic
-from dgcloud.apk.signing.keystore import Keystore, SigningKey, WrongPasswordError
+from dgcloud.apk.signing.keystore import Keystore, SigningKey, WrongKeyPasswordError, WrongPasswordError
 from dgcloud.apk.toolchain import cache
+from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.progress import Progress
@@ -29,6 +33,8 @@ _MAX_FILE_BYTES = 1 << 20
 _THROWAWAY_PASSWORD = "dgcloud"  # No secret, like the "android" of Android's debug key.
 
 KeyOrigin = Literal["environment", "keyring", "throwaway"]
+
+PROPERTY_PREFIX = "depthgauger_keystore_"
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class FoundKey:
 def find_key(environ: Mapping[str, str], vault: Vault) -> FoundKey:
     """A keyring that will not say whether it has a key is an error, lest another key sign unnoticed."""
     if keystore := _from_environment(environ):
-        with naming_passwords(f"{PASSWORD_VARIABLE} and {KEY_PASSWORD_VARIABLE}"):
+        with _naming_passwords(f"{PASSWORD_VARIABLE} and {KEY_PASSWORD_VARIABLE}"):
             return FoundKey(keystore.open(), "environment")
     try:
         stored = vault.get_long(_ENTRY)
@@ -104,7 +110,7 @@ def delete_key(vault: Vault) -> bool:
     return vault.delete_long(_ENTRY)
 
 
-def read_small_file(path: Path, what: str) -> bytes:
+def _read_small_file(path: Path, what: str) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(_MAX_FILE_BYTES)
@@ -113,7 +119,7 @@ def read_small_file(path: Path, what: str) -> bytes:
 
 
 @contextlib.contextmanager
-def naming_passwords(where: str) -> Iterator[None]:
+def _naming_passwords(where: str) -> Iterator[None]:
     """Adds to a wrong password's remedy where the passwords were taken from."""
     try:
         yield
@@ -128,7 +134,7 @@ def _from_environment(environ: Mapping[str, str]) -> Keystore | None:
     if path:
         if len(path) > 1024:  # No path is this long: it is the secret itself, and must not be echoed.
             raise UsageError(f"{FILE_VARIABLE} is not a path.", f"A keystore's content goes in {BASE64_VARIABLE}.")
-        label, content = path, read_small_file(Path(path), FILE_VARIABLE)
+        label, content = path, _read_small_file(Path(path), FILE_VARIABLE)
     elif encoded:
         try:
             label, content = BASE64_VARIABLE, base64.b64decode("".join(encoded.split()), validate=True)
@@ -142,4 +148,44 @@ def _from_environment(environ: Mapping[str, str]) -> Keystore | None:
         environ.get(PASSWORD_VARIABLE, ""),
         environ.get(ALIAS_VARIABLE) or None,
         environ.get(KEY_PASSWORD_VARIABLE),
+    )
+
+
+def import_key(
+    path: Path | None, alias: str | None, environ: Mapping[str, str], ask: Callable[[str], str]
+) -> SigningKey:
+    """`ask` is given the name of a password that neither the file nor the environment has."""
+    path = path or Path(environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle") / "gradle.properties"
+    content = _read_small_file(path, "the path, or name a keystore: `dgcloud keystore import FILE`")
+    if path.suffix == ".properties" or PROPERTY_PREFIX.encode() in content:
+        keystore = _from_properties(path, content)
+        with _naming_passwords(f"{PROPERTY_PREFIX}password and {PROPERTY_PREFIX}key_password in {path}"):
+            return replace(keystore, alias=alias or keystore.alias).open()
+    password = environ.get(PASSWORD_VARIABLE) or ask("Keystore password")
+    keystore = Keystore(str(path), content, password, alias or environ.get(ALIAS_VARIABLE) or None)
+    with _naming_passwords(f"{PASSWORD_VARIABLE} and {KEY_PASSWORD_VARIABLE}, else from a prompt or standard input"):
+        try:
+            return keystore.open()
+        except WrongKeyPasswordError:
+            return replace(keystore, key_password=environ.get(KEY_PASSWORD_VARIABLE) or ask("Key password")).open()
+
+
+def _from_properties(path: Path, content: bytes) -> Keystore:
+    """The keystore that DepthGauger's four Gradle properties describe."""
+    fields = parse_properties(content)
+    if missing := [PROPERTY_PREFIX + name for name in ("path", "password") if PROPERTY_PREFIX + name not in fields]:
+        raise UsageError(
+            f"{path} does not set {' or '.join(missing)}.",
+            "Add what is missing, or name the keystore itself: `dgcloud keystore import FILE`.",
+        )
+    named = fields[PROPERTY_PREFIX + "path"].rstrip()
+    if not named.isprintable():
+        raise UsageError(f"{path}: {PROPERTY_PREFIX}path holds a control character.", r"Write each \ in it as \\ or /.")
+    store = path.parent / (Path.home() / named[2:] if named.startswith("~/") else named)
+    return Keystore(
+        str(store),
+        _read_small_file(store, rf"{PROPERTY_PREFIX}path in {path}, where each \ must be written \\"),
+        fields[PROPERTY_PREFIX + "password"],
+        fields.get(PROPERTY_PREFIX + "key_alias", "").strip() or None,
+        fields.get(PROPERTY_PREFIX + "key_password"),
     )

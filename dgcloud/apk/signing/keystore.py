@@ -1,6 +1,5 @@
 """Keystores, JKS or PKCS12, and the signing key inside one. None of this needs Java."""
 
-import contextlib
 import datetime
 import os
 import warnings
@@ -15,16 +14,13 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from dgcloud.apk.signing import der, jks
+from dgcloud.apk.signing import formats
 from dgcloud.errors import UsageError, did_you_mean
 
 # What Android accepts, by the names that Java gives them.
 _ALGORITHMS = {"1.2.840.113549.1.1.1": "RSA", "1.2.840.10045.2.1": "EC", "1.2.840.10040.4.1": "DSA"}
 _ANOTHER_KEY = "Any RSA key will do: use another, or make one with `dgcloud keystore create`."
 _VALID_YEARS = 30
-_OID_DATA = bytes.fromhex("2a864886f70d010701")
-_OID_SHROUDED_KEY = bytes.fromhex("2a864886f70d010c0a0102")
-_OID_FRIENDLY_NAME = bytes.fromhex("2a864886f70d010914")
 _Entry = TypeVar("_Entry")
 
 # The library frowns on BER, DSA and odd serial numbers. Old keystores have them, and Android accepts them.
@@ -93,7 +89,9 @@ class Keystore:
 
     def open(self) -> SigningKey:
         try:
-            return self._open_jks() if self.content.startswith(jks.MAGIC) else self._open_pkcs12()
+            if self.content.startswith(formats.JKS_MAGIC):
+                return self._open_jks()
+            return self._open_pkcs12()
         except (ValueError, IndexError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
             if "Certificate" in str(error):
                 raise UsageError(
@@ -107,11 +105,12 @@ class Keystore:
             ) from None
 
     def _open_jks(self) -> SigningKey:
-        entries = jks.key_entries(self.content)
-        if not jks.opens_with(self.content, self.password):
+        entries = formats.jks_keys(self.content)
+        if not formats.jks_opens_with(self.content, self.password):
             raise self._wrong_password()
         alias, entry = self._chosen(entries)
-        if (plain := entry.unlock(self.key_password or self.password)) is None:
+        plain = entry.unlock(self.key_password or self.password)
+        if plain is None:
             raise WrongKeyPasswordError(
                 f"{self.label}: the password of the key '{alias}' is wrong.",
                 "A key may have a password of its own, apart from the keystore's.",
@@ -121,7 +120,7 @@ class Keystore:
 
     def _open_pkcs12(self) -> SigningKey:
         password = os.fsencode(self.password) or None
-        if not self.content.startswith(b"\x30\x80") and der.elements(self.content)[0].at(0).content != b"\x03":
+        if not formats.looks_like_pkcs12(self.content):
             raise ValueError("not PKCS12")  # The library's error does not tell this from a wrong password.
         if "\0" in self.password:  # Read from a UTF-16 file, say. The library would panic.
             raise self._wrong_password()
@@ -132,12 +131,17 @@ class Keystore:
                 raise self._wrong_password() from None
             raise
         certificates = [bag.certificate for bag in (store.cert, *store.additional_certs) if bag]
-        if len(protected := _protected_keys(self.content)) > 1:  # The library reads only the first key.
-            alias, key = self._chosen(protected)
-            return self._paired(alias, serialization.load_der_private_key(key, password), certificates)
-        name = (store.cert.friendly_name if store.cert else None) or b""
-        alias, first = self._chosen({name.decode() or self.alias or "key": store.key} if store.key else {})
-        return self._paired(alias, first, certificates)
+        encrypted_keys = formats.pkcs12_keys(self.content)
+        if len(encrypted_keys) > 1:  # The library reads only the first key.
+            alias, encrypted = self._chosen(encrypted_keys)
+            return self._paired(alias, serialization.load_der_private_key(encrypted, password), certificates)
+        keys = {}
+        if store.key:
+            stored_alias = store.cert.friendly_name if store.cert else None
+            alias = stored_alias.decode() if stored_alias else self.alias or "key"
+            keys[alias] = store.key
+        alias, key = self._chosen(keys)
+        return self._paired(alias, key, certificates)
 
     def _chosen(self, entries: Mapping[str, _Entry]) -> tuple[str, _Entry]:
         if not entries:
@@ -161,15 +165,3 @@ class Keystore:
         return WrongPasswordError(
             f"{self.label}: the keystore's password is wrong.", "Check it with `keytool -list -keystore FILE`."
         )
-
-
-def _protected_keys(content: bytes) -> dict[str, bytes]:
-    """The encrypted keys of a PKCS12 file, by alias. Java and OpenSSL put them outside its encrypted parts."""
-    keys = {}
-    with contextlib.suppress(ValueError, IndexError):  # It is BER, where only the first key is within reach.
-        for part in der.elements(content)[0].at(1, 1, 0, 0).children():
-            for bag in part.at(1, 0, 0).children() if part.at(0).content == _OID_DATA else []:
-                if bag.at(0).content == _OID_SHROUDED_KEY:
-                    attributes = {each.at(0).content: each.at(1, 0).content for each in bag.at(2).children()}
-                    keys[attributes.get(_OID_FRIENDLY_NAME, b"").decode("utf-16-be")] = bag.at(1, 0).encoded
-    return keys

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from dgcloud.apk.signing.keystore import SigningKey
 from dgcloud.apk.toolchain import cache
-from dgcloud.apk.toolchain.artifacts import APKSIG
 from dgcloud.apk.toolchain.jdk import OLDEST_MAJOR, Jdk
-from dgcloud.apk.toolchain.projects import JAVA_FOLDER
+from dgcloud.apk.toolchain.projects import APKSIG, JAVA_FOLDER
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError

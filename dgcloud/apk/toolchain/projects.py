@@ -1,5 +1,6 @@
-"""The Gradle projects that ship with dgcloud, and working copies of them."""
+"""The Gradle projects that ship with dgcloud, working copies of them, and the jars that it fetches for itself."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud import atomic
@@ -7,6 +8,23 @@ from dgcloud.errors import InfrastructureError
 
 JAVA_FOLDER = Path(__file__).resolve().parents[1] / "java"
 HARNESS_FOLDERS = ("android-harness", "gradle")
+
+
+@dataclass(frozen=True)
+class Artifact:
+    coordinate: str
+    """Maven's `group:name:version`."""
+    sha256: str
+
+
+ANDROID_ALL = Artifact(
+    "org.robolectric:android-all:15-robolectric-13954326",
+    "e17105f6c432357e6bb278a527f8e848d01fc56ccee01be77725bea23d871990",
+)
+APKSIG = Artifact(
+    "com.android.tools.build:apksig:9.1.1",
+    "562cd0a88890960d2ece48e116c61f12872222f1dcc306890799382bc019b201",
+)
 
 
 def android_root() -> Path:

@@ -7,10 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from dgcloud.apk.toolchain import cache, sdk
-from dgcloud.apk.toolchain.artifacts import ANDROID_ALL, Artifact
 from dgcloud.apk.toolchain.gradle import MIRROR_VARIABLE, Distribution, gradle_on_path, run_gradle
 from dgcloud.apk.toolchain.jdk import Jdk, find_jdk
-from dgcloud.apk.toolchain.projects import JAVA_FOLDER, copy_sources, read_sources
+from dgcloud.apk.toolchain.projects import ANDROID_ALL, JAVA_FOLDER, Artifact, copy_sources, read_sources
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
 from dgcloud.progress import Progress

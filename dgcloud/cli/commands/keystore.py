@@ -68,8 +68,7 @@ def import_(
       dgcloud keystore import release.p12 < password.txt
       dgcloud keystore import
     """
-    from dgcloud.apk.signing.key_import import import_key
-    from dgcloud.apk.signing.keys import check_replaceable
+    from dgcloud.apk.signing.keys import check_replaceable, import_key
     from dgcloud.cli.asking import ask_secret
     from dgcloud.vault import Vault
 

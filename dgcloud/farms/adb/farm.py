@@ -18,7 +18,7 @@ from dgcloud.farms.adb.attached import attached, describe
 from dgcloud.farms.adb.program import Adb
 from dgcloud.farms.adb.session import Visit
 from dgcloud.farms.adb.settings import AdbSettings
-from dgcloud.farms.names import safe_name
+from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Phase, Started, Ticket, Traits
 from dgcloud.farms.worker import Worker
 from dgcloud.schema.devices import Device

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.farms.android_versions import api_level
 from dgcloud.farms.appcenter.api import Api
-from dgcloud.farms.catalogue import pick
+from dgcloud.farms.catalogue import api_level, pick
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import HttpError
 from dgcloud.farms.http.transfers import concurrently

@@ -5,10 +5,9 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.farms.appcenter import report, states
-from dgcloud.farms.appcenter.api import Api
+from dgcloud.farms.appcenter import results
+from dgcloud.farms.appcenter.api import Api, upload_missing
 from dgcloud.farms.appcenter.devices import Devices, named, same_device, slug
-from dgcloud.farms.appcenter.uploads import upload_missing
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
 from dgcloud.farms.http.starts import definite, may_have_started, start_once
@@ -76,10 +75,10 @@ class AppCenter:
         message, exit_code = state["message"].prose, state["exit_code"].number
         words = {device.id: message for device in job.devices if message}
         if exit_code is None:
-            return JobState(states.phase(state), words, wait_secs=state["wait_time"].number)
+            return JobState(results.phase(state), words, wait_secs=state["wait_time"].number)
         ticket.save(exit_code=str(int(exit_code)))
-        if exit_code not in (report.PASSED, report.TESTS_FAILED):
-            found = report.fetch_report(self._api, self._run_url(ticket))
+        if exit_code not in (results.PASSED, results.TESTS_FAILED):
+            found = results.fetch_report(self._api, self._run_url(ticket))
             if not [*found["device_logs"], *found["snapshot_fatal_errors"]]:
                 why = found["errorMessage"].prose or message or "it gave no reason"
                 cause = f"App Center did not complete the run (code {exit_code:g}): {why}"
@@ -87,9 +86,9 @@ class AppCenter:
         return JobState("ended", words)
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
-        exit_code, found = ticket.get("exit_code"), report.fetch_report(self._api, self._run_url(ticket))
+        exit_code, found = ticket.get("exit_code"), results.fetch_report(self._api, self._run_url(ticket))
         rejected = len(_answer(ticket)[1])
-        return report.executions(self._api, job, found, int(exit_code) if exit_code else None, rejected)
+        return results.executions(self._api, job, found, int(exit_code) if exit_code else None, rejected)
 
     def cancel(self, job: Job, ticket: Ticket) -> None:
         if not may_have_started(ticket) or ticket.get("exit_code"):
@@ -157,7 +156,7 @@ class AppCenter:
                 if error.faults_request:
                     return None  # Only a started run has a state.
                 raise
-            started = states.has_started(state, self._api.optional(run_url))
+            started = results.has_started(state, self._api.optional(run_url))
             first_message = state["message"].prose if first_message is None else first_message
             if started is False:
                 return None
@@ -172,7 +171,7 @@ class AppCenter:
 
     def _is_live(self, ticket: Ticket) -> bool:
         state = self._api.optional(f"{self._run_url(ticket)}/state")
-        return bool(states.has_started(state, Json())) and states.phase(state) != "ended"
+        return bool(results.has_started(state, Json())) and results.phase(state) != "ended"
 
     def _refusal(self, error: HttpError) -> Exception:
         if self._api.retirement:

@@ -5,9 +5,8 @@ import re
 
 from dgcloud.farms.browserstack.settings import BrowserStackSettings
 from dgcloud.farms.http.client import Client
-from dgcloud.farms.http.credentials import Authorisation, FixedCredentials
+from dgcloud.farms.http.credentials import Authorisation, FixedCredentials, Vendor
 from dgcloud.farms.http.replies import segment
-from dgcloud.farms.http.vendor import Vendor
 from dgcloud.farms.port import FarmContext
 from dgcloud.vault import farm_secret
 

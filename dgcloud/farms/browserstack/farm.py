@@ -5,11 +5,10 @@ import re
 import tenacity
 
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.farms.android_versions import api_level
 from dgcloud.farms.browserstack import builds, sessions
 from dgcloud.farms.browserstack.api import AUTOMATE, DASHBOARD, ESPRESSO, Api, build_url
 from dgcloud.farms.browserstack.uploads import upload_apks
-from dgcloud.farms.catalogue import pick
+from dgcloud.farms.catalogue import api_level, pick
 from dgcloud.farms.http.replies import segment
 from dgcloud.farms.http.retries import HttpError, backoff
 from dgcloud.farms.http.starts import definite, may_have_started

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dgcloud.farms.browserstack.api import Api, build_url
+from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import BRIEF, HttpError
 from dgcloud.farms.http.transfers import Log, concurrently, download
-from dgcloud.farms.names import safe_name
 from dgcloud.farms.port import Execution, Job, Outcome
 
 _OUTCOMES: dict[str, Outcome] = {

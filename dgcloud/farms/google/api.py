@@ -1,4 +1,4 @@
-"""Requests to Google's APIs, on behalf of one project."""
+"""What Google's two farms share: requests on behalf of one project, and what both say about a device."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,9 +9,10 @@ from dgcloud.errors import UsageError
 from dgcloud.farms.google.credentials import SIGN_IN_ADVICE, GoogleCredentials
 from dgcloud.farms.google.settings import GoogleSettings
 from dgcloud.farms.http.client import Client
+from dgcloud.farms.http.credentials import Vendor
 from dgcloud.farms.http.replies import Json
-from dgcloud.farms.http.vendor import Vendor
 from dgcloud.farms.port import FarmContext
+from dgcloud.schema.devices import Device
 
 PHYSICAL_USD_PER_HOUR = 5.0
 VIRTUAL_USD_PER_HOUR = 1.0
@@ -68,3 +69,24 @@ class Api(Client):
     def close(self) -> None:
         super().close()
         self._google.close()
+
+
+def describe(device: Device, *, capacity: str, deprecated: bool, preview: bool, denied: Json) -> Device:
+    """Adds the price, the warnings, and why the device cannot be used."""
+    warnings = {
+        "It is deprecated, and will be removed.": deprecated,
+        "It is in preview, and may be unreliable.": preview,
+        "Google has few of them, so jobs may queue for long.": capacity.endswith("CAPACITY_LOW"),
+    }
+    unavailable = device.unavailable
+    if capacity.endswith("CAPACITY_NONE"):
+        unavailable = "Google has none of them online."
+    if denied.prose:
+        unavailable = f"the project has no access to it ({denied.prose})."
+    return device.model_copy(
+        update={
+            "usd_per_hour": VIRTUAL_USD_PER_HOUR if device.virtual else PHYSICAL_USD_PER_HOUR,
+            "warnings": [*(text for text, applies in warnings.items() if applies), *device.warnings],
+            "unavailable": unavailable,
+        }
+    )

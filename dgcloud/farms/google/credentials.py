@@ -12,8 +12,7 @@ import httpx
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.http import retries
 from dgcloud.farms.http.connections import Connections
-from dgcloud.farms.http.credentials import Authorisation
-from dgcloud.farms.http.redaction import Redactor, library_logs_muted
+from dgcloud.farms.http.credentials import Authorisation, Redactor, library_logs_muted
 from dgcloud.farms.http.replies import is_error_page
 from dgcloud.farms.port import FarmContext
 

@@ -1,20 +1,33 @@
-"""Cloud Storage: where APKs go up and logs come down."""
+"""Cloud Storage, where APKs go up and logs come down.
 
+An APK is named by its content and skipped when present. Its upload is resumable and checksummed.
+"""
+
+import base64
+import hashlib
 import logging
+import re
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from dgcloud.errors import UsageError
 from dgcloud.farms.google.api import Api
-from dgcloud.farms.http.replies import segment
-from dgcloud.farms.http.retries import BRIEF, HttpError
-from dgcloud.farms.http.transfers import Log
+from dgcloud.farms.http.replies import Json, Reply, segment
+from dgcloud.farms.http.retries import BRIEF, ONCE, HttpError
+from dgcloud.farms.http.transfers import APK_TYPE, Log, concurrently, open_apk, uploading
 from dgcloud.farms.port import Refused
+from dgcloud.schema.apks import Apk, ApkSet
 
 log = logging.getLogger(__name__)
 
 STORAGE = "https://storage.googleapis.com"
 _BUCKETS = f"{STORAGE}/storage/v1/b"
+
+# Test Lab's own bucket drops objects after 60 days, and one must not vanish while its job queues.
+_MAX_AGE_SECS = 50 * 24 * 3600
+_INCOMPLETE = 308
 
 
 @dataclass(frozen=True)
@@ -82,3 +95,114 @@ def ensure_bucket(api: Api, bucket: str) -> None:
             ) from error
     else:
         api.context.progress.notice(f"Created the bucket {bucket}. Nothing in it expires by itself.")
+
+
+def upload_apks(api: Api, bucket: str, apks: ApkSet) -> dict[str, str]:
+    """The gs:// paths, under the keys `app` and `test`."""
+    uploads = {role: _Upload(api, bucket, apk, role) for role, apk in (("app", apks.app), ("test", apks.test)) if apk}
+    concurrently(lambda upload: api.retry(upload.attempt), uploads.values())
+    return {role: str(upload.target) for role, upload in uploads.items()}
+
+
+class _Upload:
+    def __init__(self, api: Api, bucket: str, apk: Apk, role: str) -> None:
+        self.target = Object(bucket, f"dgcloud/apks/{apk.sha256}.apk")
+        self._api, self._apk, self._label = api, apk, f"dgcloud-{role}.apk"
+        self._url = f"{STORAGE}/upload/storage/v1/b/{segment(bucket)}/o"
+        self._md5 = self._session = ""
+
+    def attempt(self) -> None:
+        """Carries on from where the attempt before it stopped."""
+        self._md5 = self._md5 or _md5(self._apk)
+        try:
+            stored = self._resume(None) if self._session else self._begin()
+        except HttpError as error:
+            # The session has expired, another process has just stored the object, or bytes changed on the way.
+            lost = error.status in (404, 410) and bool(self._session)
+            if lost or error.status == 412 or (error.status == 400 and re.search("md5|hash", error.complaint, re.I)):
+                self._session, error.transient = "", True
+            elif error.status == 404:
+                raise UsageError(
+                    f"There is no bucket named {self.target.bucket}.",
+                    f"Create it, or correct {self._api.table}.bucket.",
+                ) from error
+            raise
+        if not self._matches(stored):
+            self._session = ""
+            raise self._api.failure(f"stored {self._label} with another size or checksum than was sent")
+
+    def _begin(self) -> Json:
+        existing = self._existing()
+        if existing["size"] and self._matches(existing) and self._age_secs(existing) < _MAX_AGE_SECS:
+            return existing
+        params = {"name": self.target.name}
+        # Whatever is replaced is damaged or has the same bytes, so no other job's input changes.
+        if generation := existing["generation"].text if existing else "0":
+            params["ifGenerationMatch"] = generation
+        self._session = self._api.send(
+            "POST",
+            self._url,
+            params={"uploadType": "resumable", **params},
+            headers={"X-Upload-Content-Type": APK_TYPE, "X-Upload-Content-Length": str(self._apk.size_bytes)},
+            json={"name": self.target.name, "md5Hash": self._md5, "contentType": APK_TYPE},
+            accept=(400, 501),
+            attempts=ONCE,
+        ).location
+        if self._session:
+            return self._resume(0)
+        # Some emulators and gateways offer only the simple upload.
+        params = {"uploadType": "media", "name": self.target.name}
+        return self._send("POST", self._url, 0, {"X-Goog-Hash": f"md5={self._md5}"}, params=params).json
+
+    def _existing(self) -> Json:
+        try:
+            return self._api.json("GET", self.target.url, attempts=ONCE)
+        except HttpError as error:
+            if error.status == 404:
+                return Json()
+            if error.status == 403:  # Permission to create objects does not bring permission to read them.
+                return Json({})
+            raise
+
+    def _resume(self, offset: int | None) -> Json:
+        """Without an offset, asks first. Only the server's Range says what it has, whatever was sent."""
+        size = self._apk.size_bytes
+        options: dict[str, Any] = {"signed": True, "accept": (_INCOMPLETE,)}
+        while True:
+            if offset is None:
+                asking = {"Content-Range": f"bytes */{size}"}
+                reply = self._api.send("PUT", self._session, headers=asking, attempts=ONCE, **options)
+            else:
+                rest = {"Content-Range": f"bytes {offset}-{size - 1}/{size}"}
+                reply = self._send("PUT", self._session, offset, rest, **options)
+            if reply.status != _INCOMPLETE:
+                if not reply.json:
+                    raise self._api.failure(f"did not confirm the upload of {self._label}")
+                return reply.json
+            last_byte = re.fullmatch(r"bytes=0-(\d{1,15})", reply.headers.get("range", ""))
+            stored_bytes = int(last_byte[1]) + 1 if last_byte else 0
+            if stored_bytes >= size or (offset is not None and stored_bytes <= offset):
+                raise self._api.failure(f"stopped taking {self._label} after {stored_bytes} of {size} bytes")
+            offset = stored_bytes
+
+    def _send(self, method: str, url: str, offset: int, headers: dict[str, str], **options: Any) -> Reply:
+        headers = {"Content-Type": APK_TYPE, "Content-Length": str(self._apk.size_bytes - offset), **headers}
+        with uploading(self._api, self._apk, self._label) as file:
+            file.seek(offset)
+            return self._api.send(method, url, content=file.chunks(), headers=headers, attempts=ONCE, **options)
+
+    def _matches(self, stored: Json) -> bool:
+        return stored["size"].number in (self._apk.size_bytes, None) and stored["md5Hash"].text in (self._md5, "")
+
+    def _age_secs(self, stored: Json) -> float:
+        try:
+            return self._api.context.clock.now_secs() - datetime.fromisoformat(stored["timeCreated"].text).timestamp()
+        except ValueError:
+            return 0
+
+
+def _md5(apk: Apk) -> str:
+    """Cloud Storage checks only MD5 and CRC-32C. Sent first, it keeps a damaged upload from being stored at all."""
+    with open_apk(apk) as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+    return base64.b64encode(digest.digest()).decode()

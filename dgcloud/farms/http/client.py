@@ -12,11 +12,17 @@ import httpx
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.http import retries
 from dgcloud.farms.http.connections import Connections
-from dgcloud.farms.http.credentials import Authorisation, Credentials
-from dgcloud.farms.http.redaction import Redactor, library_logs_muted
+from dgcloud.farms.http.credentials import (
+    Authorisation,
+    Credentials,
+    Endpoints,
+    Redactor,
+    Vendor,
+    is_private_channel,
+    library_logs_muted,
+)
 from dgcloud.farms.http.replies import Json, Reply, is_error_page
 from dgcloud.farms.http.retries import BRIEF, ONCE, STEADY, HttpError
-from dgcloud.farms.http.vendor import Endpoints, Vendor, is_private_channel
 from dgcloud.farms.port import FarmContext
 from dgcloud.version import VERSION
 

@@ -1,9 +1,27 @@
-"""How a request proves who sends it."""
+"""A vendor's credentials: how a request carries them, which hosts may see them, and keeping them out of messages."""
 
+import ipaddress
+import logging
+import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol
+from urllib.parse import quote, unquote
+
+import httpx
+
+from dgcloud.errors import UsageError
+from dgcloud.printable import printable
+
+# Shorter strings turn up in ordinary words, and no vendor issues one.
+_MIN_SECRET_CHARS = 6
+_MIN_SIGNATURE_CHARS = 12
+_MAX_MESSAGE_CHARS = 600
+_QUERY = re.compile(r"(?<=\S)\?[\w.%-]+=[^\s\"'<>]*")
+_USERINFO = re.compile(r"(?<=://)[^\s/@]+@")
 
 
 @dataclass(frozen=True)
@@ -34,3 +52,104 @@ class FixedCredentials:
 
     def renew(self, refused: Authorisation) -> bool:
         return False
+
+
+@dataclass(frozen=True)
+class Vendor:
+    name: str
+    hosts: tuple[str, ...]
+    endpoint_variable: str
+    sign_in_advice: str
+    access_advice: str | None = None
+    """For a 403, where signing in is not the remedy."""
+    retirement: str | None = None
+    """The remedy for every failure of the vendor's own hosts, once they are switched off."""
+
+
+class Endpoints:
+    """Adapters write the vendor's real URLs; an override takes the place of all of its API hosts."""
+
+    def __init__(self, vendor: Vendor, environ: Mapping[str, str]) -> None:
+        self._vendor = vendor
+        self._override = environ.get(vendor.endpoint_variable, "").strip().rstrip("/")
+
+    @property
+    def overridden(self) -> bool:
+        return self._override not in ("", *(f"https://{host}" for host in self._vendor.hosts))
+
+    def route(self, url: httpx.URL) -> httpx.URL:
+        if not (self.overridden and self._is_vendors(url)):
+            return url
+        base = self._base()
+        return base.copy_with(raw_path=base.raw_path.rstrip(b"/") + url.raw_path)
+
+    def is_api(self, url: httpx.URL) -> bool:
+        if not self.overridden:
+            return self._is_vendors(url)
+        base = self._base()
+        return (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
+
+    def _is_vendors(self, url: httpx.URL) -> bool:
+        return url.scheme == "https" and url.host in self._vendor.hosts and url.port is None
+
+    def _base(self) -> httpx.URL:
+        try:
+            base = httpx.URL(self._override)
+        except httpx.InvalidURL:
+            base = httpx.URL()
+        if not is_private_channel(base) or base.userinfo or base.query or base.fragment:
+            # The value is not repeated, as it may hold a password.
+            raise UsageError(
+                f"{self._vendor.endpoint_variable} is not a usable base URL.",
+                "Give https://HOST[:PORT][/PATH], or unset it. Plain http:// is for loopback only.",
+            )
+        return base
+
+
+def is_private_channel(url: httpx.URL) -> bool:
+    """Whether nobody on the way can read a request to `url`."""
+    if url.scheme != "http":
+        return url.scheme == "https" and bool(url.host)
+    try:
+        return url.host == "localhost" or ipaddress.ip_address(url.host).is_loopback
+    except ValueError:
+        return False
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+
+    def add(self, *secrets: str) -> None:
+        for secret in secrets:
+            if len(secret) >= _MIN_SECRET_CHARS:
+                self._secrets.update((secret, quote(secret, safe=""), unquote(secret)))
+
+    def add_form(self, pairs: str) -> None:
+        """The long values of a signed URL's query, or of a token request's body."""
+        values = (pair.partition("=")[2] for pair in pairs.split("&"))
+        self.add(*(value for value in values if len(value) >= _MIN_SIGNATURE_CHARS))
+
+    def __call__(self, text: str) -> str:
+        """One line that is safe to print and to store."""
+        for secret in sorted(self._secrets.copy(), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        text = " ".join(_USERINFO.sub("***@", _QUERY.sub("?***", text)).split())
+        return printable(text if len(text) <= _MAX_MESSAGE_CHARS else text[:_MAX_MESSAGE_CHARS] + "...")
+
+
+_muted = ContextVar("muted", default=False)
+
+
+@contextmanager
+def library_logs_muted() -> Iterator[None]:
+    """httpx logs whole URLs and httpcore whole headers. A host program's own requests are still logged."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
+
+
+for _name in ("httpx", "httpcore.http11"):
+    logging.getLogger(_name).addFilter(lambda record: not _muted.get())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dgcloud.farms.google.devices import describe
+from dgcloud.farms.google.api import describe
 from dgcloud.farms.http.replies import Json
 from dgcloud.schema.devices import Device
 

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.google.api import Api
 from dgcloud.farms.google.storage import Object, list_folder
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.transfers import concurrently, download
-from dgcloud.farms.names import safe_name
 from dgcloud.farms.port import Execution, Job, Outcome
 from dgcloud.schema.apks import RECORDS_FILE
 

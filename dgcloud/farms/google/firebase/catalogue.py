@@ -1,6 +1,6 @@
 """Test Lab's models, as one device for each version of Android that a model offers."""
 
-from dgcloud.farms.google.devices import describe
+from dgcloud.farms.google.api import describe
 from dgcloud.farms.http.replies import Json
 from dgcloud.schema.devices import Device
 

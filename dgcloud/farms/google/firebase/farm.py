@@ -10,8 +10,7 @@ from dgcloud.farms.google.api import PHYSICAL_USD_PER_HOUR, Api
 from dgcloud.farms.google.firebase import invalid, results
 from dgcloud.farms.google.firebase.catalogue import devices_in
 from dgcloud.farms.google.settings import FirebaseSettings
-from dgcloud.farms.google.storage import Object, list_folder
-from dgcloud.farms.google.uploads import upload_apks
+from dgcloud.farms.google.storage import Object, list_folder, upload_apks
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
 from dgcloud.farms.http.starts import definite, may_have_started, start_once

@@ -1,15 +1,48 @@
-"""Turns a test run's report into executions, with their logs."""
+"""Reads a test run: its state, which App Center gives as lines of prose, and its report and logs."""
+
+import re
 
 from dgcloud.farms.appcenter.api import Api
+from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import HttpError
 from dgcloud.farms.http.transfers import Log, download
-from dgcloud.farms.names import safe_name
-from dgcloud.farms.port import Execution, Job, Outcome
+from dgcloud.farms.port import Execution, Job, Outcome, Phase
+
+_UNSTARTED = re.compile(
+    r"(\bnot|n't|never)[ _]?(yet )?(been )?(yet )?started|\bunstarted"
+    r"|wait(ing)? (for|to) (the |a |be )?(test |run |test run )?(start|upload|file)"
+    r"|awaiting|^\W*((test )?run )?(new|created|draft|uploading)\W*$",
+    re.I,
+)
+_QUEUED = re.compile(r"queue|waiting|validat|prepar|pending|schedul", re.I)
+_RUNNING = re.compile(r"running|\bstarted|in.progress|process|finish|complete|\bdone", re.I)
 
 PASSED, TESTS_FAILED = 0, 1
 _CANCELLED = 25
 _LOG_FILES = {"device_log": "logcat.txt", "test_log": "instrumentation.txt"}
+
+
+def phase(state: Json) -> Phase:
+    if state["exit_code"].number is not None:
+        return "ended"
+    message = state["message"].prose
+    return "queued" if _QUEUED.search(message) and not _RUNNING.search(message) else "running"
+
+
+def has_started(state: Json, summary: Json) -> bool | None:
+    """None where neither document says. The specification lists no values, so only plain words count."""
+    if state["exit_code"].number is not None:
+        return True
+    message = state["message"].prose
+    if _RUNNING.search(message) and not _UNSTARTED.search(message):
+        return True
+    words = [message, *(summary[key].prose for key in ("runStatus", "state", "status"))]
+    if any(_UNSTARTED.search(text) for text in words):
+        return False
+    if summary["stats"]["devices"].number or any(_QUEUED.search(text) or _RUNNING.search(text) for text in words):
+        return True
+    return None
 
 
 def fetch_report(api: Api, run_url: str) -> Json:
