@@ -1,7 +1,7 @@
 """A job that runs on this computer, in a detached process that outlives dgcloud.
 
-All its state is in one folder, so any later process can watch or cancel it. A file lock, which the
-system frees however its holder dies, says whether it is alive; a pid could belong to another by then.
+All its state is in one folder, so any later process can watch or cancel it. A file lock says whether it is
+alive, because the system frees the lock however its holder dies, whereas a pid may be given to another process.
 
     order.json    what to run
     alive.lock    held for as long as the process lives
@@ -76,7 +76,7 @@ class Worker:
             "target": target,
             "arguments": dict(arguments),
             "timeout_secs": timeout_secs,
-            "turn": turn and str(turn.absolute()),
+            "turn": str(turn.absolute()) if turn else None,
         }
         try:
             atomic.write(self._order, json.dumps(order), durable=False)
@@ -103,10 +103,12 @@ class Worker:
         gone = self._claimed.exists() and not self._is_alive()
         with suppress(FileNotFoundError, ValueError):
             return Ending(**json.loads(self._ending.read_bytes()))
-        return Ending("crashed", "The job's process died before it had finished.") if gone else None
+        if gone:
+            return Ending("crashed", "The job's process died before it had finished.")
+        return None
 
     def cancel(self) -> None:
-        """Kills the process and its children, and waits for that. No clean-up of the target's runs."""
+        """Kills the process and its children, and waits for that. The target gets no chance to clean up."""
         if not self._order.exists():
             return
         self._cancel.touch()
@@ -121,7 +123,7 @@ class Worker:
             ) from None
 
     def serve(self) -> None:
-        """The detached process's whole life."""
+        """Runs in the detached process: claims the order, waits for its turn, runs it and records the ending."""
         alive = self._alive_lock()
         while not _try_to_take(alive):
             if self._claimed.exists():
@@ -144,7 +146,11 @@ class Worker:
         self._running.touch()
         deadline = time.monotonic() + order["timeout_secs"]
         endings: list[Ending] = []
-        work = threading.Thread(target=lambda: endings.append(_call(order["target"], order["arguments"])), daemon=True)
+
+        def call_target() -> None:
+            endings.append(_call(order["target"], order["arguments"]))
+
+        work = threading.Thread(target=call_target, daemon=True)
         work.start()
         while not endings:
             if self._cancel.exists():

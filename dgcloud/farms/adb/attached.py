@@ -19,8 +19,10 @@ _EXPLANATIONS = {
     "(`apt install android-sdk-platform-tools-common`), join the plugdev group, and reconnect it.",
 }
 _OTHER_STATES = ("bootloader", "recovery", "rescue", "sideload", "host", "unknown", "detached")
+_ANY_STATE = "|".join([_READY, *_EXPLANATIONS, *_OTHER_STATES])
 # A serial can hold spaces: "(no serial number)", or a wireless phone's "adb-... (2)._adb-tls-connect._tcp".
-_LINE = re.compile(rf"(\S.*?)\s+({'|'.join([_READY, *_EXPLANATIONS, *_OTHER_STATES])})(?=[\s;]|$)(.*)")
+_LINE = re.compile(rf"(\S.*?)\s+({_ANY_STATE})(?=[\s;]|$)(.*)")
+_LINE_WITH_NEW_STATE = re.compile(r"([^\s*]+)\s+(\S+)(.*)")
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,12 @@ def parse_listing(text: str) -> list[Attached]:
     """Reads `adb devices -l`. A state that this release does not know still gives a phone."""
     phones = []
     for line in text.partition("List of devices attached")[2].splitlines():
-        if found := _LINE.match(line) or re.match(r"([^\s*]+)\s+(\S+)(.*)", line):
-            model = re.search(r"\bmodel:(\S+)", found[3])
-            phones.append(Attached(found[1], found[2], model[1].replace("_", " ") if model else None))
+        match = _LINE.match(line) or _LINE_WITH_NEW_STATE.match(line)
+        if not match:
+            continue
+        serial, state, details = match.groups()
+        model = re.search(r"\bmodel:(\S+)", details)
+        phones.append(Attached(serial, state, model[1].replace("_", " ") if model else None))
     return phones
 
 
@@ -57,8 +62,10 @@ def attached(adb: Adb) -> list[Attached]:
 
 def why_gone(adb: Adb) -> str | None:
     """None if the phone that `adb` addresses is still there and ready."""
-    phone = next((phone for phone in attached(adb) if phone.serial == adb.serial), None)
-    return phone.problem if phone else "it was unplugged. Reconnect it."
+    for phone in attached(adb):
+        if phone.serial == adb.serial:
+            return phone.problem
+    return "it was unplugged. Reconnect it."
 
 
 def describe(adb: Adb, phones: list[Attached]) -> list[Device]:
@@ -74,17 +81,19 @@ def _describe(adb: Adb, phone: Attached) -> Device:
         listing = adb.shell("getprop").stdout
     except InfrastructureError:
         listing = ""
-    facts = dict(re.findall(r"^\[(.+?)\]: \[(.*)\]$", listing, re.MULTILINE))
-    if not (sdk := facts.get("ro.build.version.sdk", "")).isdecimal():
+    properties = dict(re.findall(r"^\[(.+?)\]: \[(.*)\]$", listing, re.MULTILINE))
+    sdk = properties.get("ro.build.version.sdk", "")
+    if not sdk.isdecimal():
         return Device(id=phone.serial, name=name, unavailable=f"it does not answer. {_RECONNECT}")
-    virtual = "1" in (facts.get("ro.kernel.qemu"), facts.get("ro.boot.qemu")) or phone.serial.startswith("emulator-")
+    on_qemu = properties.get("ro.kernel.qemu") == "1" or properties.get("ro.boot.qemu") == "1"
+    virtual = on_qemu or phone.serial.startswith("emulator-")
     return Device(
         id=phone.serial,
-        name=facts.get("ro.product.model") or name,
+        name=properties.get("ro.product.model") or name,
         sdk=int(sdk),
-        abis=[abi for abi in facts.get("ro.product.cpu.abilist", "").split(",") if abi],
+        abis=[abi for abi in properties.get("ro.product.cpu.abilist", "").split(",") if abi],
         virtual=virtual,
         warnings=["It is an emulator, whose times say little about a phone's."] if virtual else [],
         # One phone can be attached twice, by cable and by Wi-Fi. All emulators report the same number.
-        ref=None if virtual else facts.get("ro.serialno") or None,
+        ref=None if virtual else properties.get("ro.serialno") or None,
     )

@@ -16,7 +16,7 @@ from dgcloud.errors import InfrastructureError, UsageError, did_you_mean
 from dgcloud.farms.adb import installing, program
 from dgcloud.farms.adb.attached import attached, describe
 from dgcloud.farms.adb.program import Adb
-from dgcloud.farms.adb.session import Visit
+from dgcloud.farms.adb.session import Session
 from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Phase, Started, Ticket, Traits
@@ -56,12 +56,15 @@ class AdbFarm:
                 raise UsageError(
                     f"The phone '{serial}' is not attached.", f"{did_you_mean(serial, phones)} {_HOW_TO_ATTACH}"
                 )
-        devices = describe(self._adb, [phones[serial] for serial in dict.fromkeys(device_set.devices or phones)])
-        if problems := [
-            f"{device.id} cannot be used: {device.unavailable}" for device in devices if device.unavailable
-        ]:
-            others = "To run on the other phones alone, name them in a device set's `devices`."
-            raise InfrastructureError("\n".join(problems), others if len(problems) < len(devices) else None)
+        serials = dict.fromkeys(device_set.devices or phones)
+        devices = describe(self._adb, [phones[serial] for serial in serials])
+        unusable = [device for device in devices if device.unavailable]
+        if unusable:
+            cause = "\n".join(f"{device.id} cannot be used: {device.unavailable}" for device in unusable)
+            remedy = None
+            if len(unusable) < len(devices):
+                remedy = "To run on the other phones alone, name them in a device set's `devices`."
+            raise InfrastructureError(cause, remedy)
         return devices
 
     def start(self, job: Job, ticket: Ticket) -> Started:
@@ -76,17 +79,18 @@ class AdbFarm:
             "arguments": dict(job.arguments),
             "timeout_secs": job.timeout_secs,
         }
-        _for_each(
-            job,
-            lambda device: _worker(job, device).start(
-                "dgcloud.farms.adb.session:visit",
+
+        def start_on(device: Device) -> None:
+            _worker(job, device).start(
+                "dgcloud.farms.adb.session:run_session",
                 order | {"serial": device.id, "folder": str(_folder(job, device).absolute())},
-                # A last resort: the visit keeps to its own limits, and then still tidies up.
+                # A last resort: the session has time limits of its own, after which it can still tidy up.
                 timeout_secs=job.timeout_secs + installs_secs + _SHORT_COMMANDS_SECS,
                 turn=_turn(device),
                 environ=self._adb.environ,
-            ),
-        )
+            )
+
+        _for_each(job, start_on)
         return Started(farm_job_id=job.token)
 
     def poll(self, job: Job, ticket: Ticket) -> JobState:
@@ -94,7 +98,8 @@ class AdbFarm:
         # Queued while any phone waits, so that the wait never counts against the run's deadline.
         earliest_first: list[Phase] = ["queued", "running", "ended"]
         phase = min(phases.values(), key=earliest_first.index)
-        return JobState(phase, {device.id: self._words(job, device, phases[device.id]) for device in job.devices})
+        statuses = {device.id: self._status(job, device, phases[device.id]) for device in job.devices}
+        return JobState(phase, statuses)
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
         return _for_each(job, lambda device: self._collect(job, device))
@@ -109,32 +114,38 @@ class AdbFarm:
     def close(self) -> None:
         """Jobs outlive this process, and adb's server is the user's."""
 
-    def _words(self, job: Job, device: Device, phase: Phase) -> str:
-        if phase == "running":
-            visit = self._visit(job, device)
-            return "tidying up" if visit.ending else visit.stage or "starting"
-        return "waiting for the phone" if phase == "queued" else phase
+    def _status(self, job: Job, device: Device, phase: Phase) -> str:
+        """A few words for the progress table."""
+        if phase == "queued":
+            return "waiting for the phone"
+        if phase == "ended":
+            return "ended"
+        session = self._session(job, device)
+        if session.ending:
+            return "tidying up"
+        return session.stage or "starting"
 
     def _collect(self, job: Job, device: Device) -> Execution:
-        visit, worker = self._visit(job, device), _worker(job, device).ending()
-        if worker is None:
-            return Execution(device.id, visit.logs, "unknown", pending=True)
+        session = self._session(job, device)
+        worker_ending = _worker(job, device).ending()
+        if worker_ending is None:
+            return Execution(device.id, session.logs, "unknown", pending=True)
         self._tidy_after_worker(job, device)
-        if ending := visit.ending:
-            return Execution(device.id, visit.logs, *ending)
+        if ending := session.ending:
+            return Execution(device.id, session.logs, *ending)
         # The worker's own death says nothing about the model.
-        outcome: Outcome = "cancelled" if worker.outcome == "cancelled" else "infrastructure"
-        return Execution(device.id, visit.logs, outcome, worker.detail)
+        outcome: Outcome = "cancelled" if worker_ending.outcome == "cancelled" else "infrastructure"
+        return Execution(device.id, session.logs, outcome, worker_ending.detail)
 
     def _tidy_after_worker(self, job: Job, device: Device) -> None:
         """A killed worker leaves the benchmark running. If another job has the phone by now, it has stopped it."""
-        visit = self._visit(job, device)
-        if visit.stage:
+        session = self._session(job, device)
+        if session.stage:
             with suppress(Timeout), FileLock(_turn(device), timeout=1):
-                visit.leave()
+                session.tidy_up()
 
-    def _visit(self, job: Job, device: Device) -> Visit:
-        return Visit(self._adb.on(device.id), _folder(job, device), self._settings.uninstall)
+    def _session(self, job: Job, device: Device) -> Session:
+        return Session(self._adb.on(device.id), _folder(job, device), self._settings.uninstall)
 
 
 def _for_each(job: Job, action: Callable[[Device], _T]) -> list[_T]:
@@ -151,7 +162,7 @@ def _folder(job: Job, device: Device) -> Path:
 
 
 def _turn(device: Device) -> Path:
-    """Not in the cache or the project, because CI jobs that share a phone seldom share either."""
+    """The phone's lock file. It is not in the cache or the project, which CI jobs on one phone seldom share."""
     return Path(tempfile.gettempdir(), f"dgcloud-{safe_name(_user())}-{safe_name(device.ref or device.id)}.lock")
 
 

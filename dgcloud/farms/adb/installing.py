@@ -47,12 +47,14 @@ def uninstall(adb: Adb, package: str) -> None:
 
 
 def _attempt(adb: Adb, apk: Path) -> str | None:
+    """Returns why the phone refused the APK, or None if it was installed."""
     reply = adb.call("install", "-r", str(apk), timeout_secs=time_limit_secs(apk.stat().st_size))
     # Some releases of adb exit 0 after a failure.
     if reply.ok and re.search(r"^Success\b", reply.stdout, re.MULTILINE):
         return None
     failure = re.search(r"Failure \[(.*)\]", reply.text)
-    return (failure[1] if failure else reply.text or "adb gave no reason").rstrip(".")
+    reason = failure[1] if failure else reply.text or "adb gave no reason"
+    return reason.rstrip(".")
 
 
 def _code(refusal: str) -> str:

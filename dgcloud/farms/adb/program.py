@@ -84,6 +84,9 @@ class Adb:
             return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=self.environ)
 
     def _command(self, arguments: Sequence[str]) -> list[str]:
-        command = [self.program, *(["-s", self.serial] if self.serial else []), *arguments]
+        command = [self.program]
+        if self.serial:
+            command += ["-s", self.serial]
+        command += arguments
         _log.debug("%s", shlex.join(command))
         return command

@@ -27,7 +27,7 @@ _TAIL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Visit:
+class Session:
     """All its state is in `folder`, so any later process can read it, or tidy up after it."""
 
     adb: Adb
@@ -71,22 +71,24 @@ class Visit:
         if ending[0] == "infrastructure" and (reason := why_gone(self.adb)):
             ending = "infrastructure", f"The phone was lost: {reason}"
         atomic.write(self._ending, json.dumps(ending), durable=False)
-        self.leave()
+        self.tidy_up()
 
-    def leave(self) -> None:
+    def tidy_up(self) -> None:
         """Stops the benchmark, saves its records and removes it, as far as the phone still answers."""
         with suppress(InfrastructureError):
-            answers = self._force_stop()  # `adb uninstall` would wait for an absent phone to come back.
-            if answers and self._instrumentation.exists():
+            reachable = self._force_stop()  # `adb uninstall` would wait for an absent phone to come back.
+            if reachable and self._instrumentation.exists():
                 self.adb.call("pull", _RECORDS_ON_PHONE, str(self.folder / RECORDS_FILE))
-            if answers and self.uninstall:
+            if reachable and self.uninstall:
                 installing.uninstall(self.adb, TEST_PACKAGE)
                 installing.uninstall(self.adb, APP_PACKAGE)
         self._stage.unlink(missing_ok=True)
 
     def _instrument(self, arguments: Mapping[str, str], timeout_secs: float) -> "tuple[Outcome, str | None]":
-        extras = [word for name, value in {"class": TEST_CLASS, **arguments}.items() for word in ("-e", name, value)]
-        words = ["am", "instrument", "-r", "-w", *extras, f"{TEST_PACKAGE}/{TEST_RUNNER}"]
+        words = ["am", "instrument", "-r", "-w"]
+        for name, value in {"class": TEST_CLASS, **arguments}.items():
+            words += ["-e", name, value]
+        words.append(f"{TEST_PACKAGE}/{TEST_RUNNER}")
         with _stopped_afterwards(self.adb.stream(words, self._instrumentation)) as process:
             try:
                 process.wait(timeout_secs)
@@ -97,8 +99,11 @@ class Visit:
     @contextmanager
     def _streaming_logcat(self) -> Iterator[None]:
         """Streamed, because the phone's ring buffer can overwrite the start of a long run."""
-        from_now = [] if self.adb.shell("logcat", "-c").ok else ["-T", "1"]
-        with _stopped_afterwards(self.adb.stream(["logcat", "-v", "threadtime", *from_now], self._logcat)) as logcat:
+        words = ["logcat", "-v", "threadtime"]
+        cleared = self.adb.shell("logcat", "-c").ok
+        if not cleared:
+            words += ["-T", "1"]  # Start from the last line instead.
+        with _stopped_afterwards(self.adb.stream(words, self._logcat)) as logcat:
             yield
             # Once this line has come through, so has everything before it, a tombstone included.
             marker = f"finished-{os.urandom(4).hex()}"
@@ -111,7 +116,7 @@ class Visit:
         return self.adb.shell("am", "force-stop", APP_PACKAGE).ok
 
     def _enter(self, stage: str) -> None:
-        with suppress(PermissionError):  # Windows refuses while a poll reads it; the earlier word will do.
+        with suppress(PermissionError):  # Windows refuses while a poll reads the file. The earlier stage then stays.
             atomic.write(self._stage, stage, durable=False)
 
     @property
@@ -128,10 +133,10 @@ class Visit:
 
     @property
     def _ending(self) -> Path:
-        return self.folder / "worker" / "visit.json"
+        return self.folder / "worker" / "visit.json"  # Runs that earlier releases detached use this name.
 
 
-def visit(
+def run_session(
     program: str,
     serial: str,
     folder: str,
@@ -142,7 +147,8 @@ def visit(
     timeout_secs: float,
 ) -> None:
     """The worker's entry point."""
-    Visit(Adb(program, os.environ, serial), Path(folder), uninstall).run(Path(app), Path(test), arguments, timeout_secs)
+    session = Session(Adb(program, os.environ, serial), Path(folder), uninstall)
+    session.run(Path(app), Path(test), arguments, timeout_secs)
 
 
 def read_ending(output: str) -> "tuple[Outcome, str | None]":
@@ -153,8 +159,9 @@ def read_ending(output: str) -> "tuple[Outcome, str | None]":
         return "crashed", crash[1].strip()
     if not re.search(r"^INSTRUMENTATION_CODE: ", output, re.MULTILINE):
         return "infrastructure", "The connection to the phone broke during the benchmark. Check its cable."
-    failed = re.search(r"^INSTRUMENTATION_STATUS_CODE: -[12]\s*$", output, re.MULTILINE)
-    return "failed" if failed else "passed", None
+    if re.search(r"^INSTRUMENTATION_STATUS_CODE: -[12]\s*$", output, re.MULTILINE):
+        return "failed", None
+    return "passed", None
 
 
 @contextmanager

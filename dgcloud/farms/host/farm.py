@@ -26,7 +26,9 @@ class HostFarm:
         return [Device(id=DEVICE_ID, name=f"This computer ({platform.system()} {platform.machine()})")]
 
     def resolve(self, device_set: DeviceSet) -> list[Device]:
-        return catalogue.pick(device_set, self.catalogue()) if device_set.devices else self.catalogue()
+        if not device_set.devices:
+            return self.catalogue()
+        return catalogue.pick(device_set, self.catalogue())
 
     def start(self, job: Job, ticket: Ticket) -> Started:
         _worker(job).start(
@@ -50,8 +52,10 @@ class HostFarm:
         return JobState(phase, devices={DEVICE_ID: phase})
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
-        files = [path for path in [_records_path(job)] if path.exists()]
-        if (ending := _worker(job).ending()) is None:
+        records = _records_path(job)
+        files = [records] if records.exists() else []
+        ending = _worker(job).ending()
+        if ending is None:
             return [Execution(DEVICE_ID, files, "unknown", pending=True)]
         shutil.rmtree(_scratch(job), ignore_errors=True)
         return [Execution(DEVICE_ID, files, ending.outcome, ending.detail)]
