@@ -28,13 +28,15 @@ def pick(device_set: DeviceSet, catalogue: Sequence[Device]) -> list[Device]:
 
 
 def api_level(release: str) -> int | None:
+    """For the farms whose catalogues give only Android's release number."""
     parts = release.split(".")
     return _API_LEVELS.get(".".join(parts[:2])) or _API_LEVELS.get(parts[0])
 
 
 def safe_name(name: str) -> str:
-    """A farm's name as one file name on any system. Names that differ, even only in case, stay apart."""
+    """Any text from a farm as a file name that is valid everywhere. Names that differ only in case stay apart."""
     if _PLAIN_NAME.fullmatch(name):
         return name
     stem = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:48]
-    return f"{stem or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
+    return f"{stem or 'x'}-{digest[:8]}"

@@ -94,11 +94,13 @@ class JobState:
     error: str | None = None
     """The farm refused or lost the whole job, and no device has logs: the cause and the remedy."""
     wait_secs: float | None = None
-    """The farm's own wish for the time until the next poll."""
+    """How long the farm asks us to wait before the next poll."""
     url: str | None = None
 
 
 Outcome = Literal["passed", "failed", "crashed", "timed_out", "infrastructure", "skipped", "cancelled", "unknown"]
+OUTCOMES_WITHOUT_LOGS: tuple[Outcome, ...] = ("infrastructure", "skipped", "cancelled")
+"""After one of these a log may never have been written, so a missing one is not `pending`."""
 
 
 @dataclass(frozen=True)

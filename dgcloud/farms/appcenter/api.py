@@ -45,7 +45,8 @@ class Api(Client):
 
     @property
     def app_url(self) -> str:
-        return "https://api.appcenter.ms/v0.1/apps/{}/{}".format(*self.owner_and_app)
+        owner, app = self.owner_and_app
+        return f"https://api.appcenter.ms/v0.1/apps/{owner}/{app}"
 
     def run_url(self, run_id: str) -> str:
         return f"{self.app_url}/test_runs/{segment(run_id)}"
@@ -59,6 +60,7 @@ class _File:
 
 
 def upload_missing(api: Api, run_url: str, apks: ApkSet) -> None:
+    """Offers App Center the APKs' hashes, and uploads those that it lacks."""
     assert apks.test, "App Center has no game loops"
     # Microsoft's client looks for this suffix, and the server may too.
     files = [_File(apks.test, "test-file", "dgcloud-androidTest.apk"), _File(apks.app, "app-file", "dgcloud-app.apk")]
@@ -71,8 +73,10 @@ def upload_missing(api: Api, run_url: str, apks: ApkSet) -> None:
 
     def upload_if_missing(file: _File) -> None:
         status = by_checksum.get(file.apk.sha256)
-        if not status or status["statusCode"].number in (_UPLOAD_IT, None):
-            api.retry(lambda: _upload(api, run_url, file, status["location"].text if status else ""))
+        if status and status["statusCode"].number not in (_UPLOAD_IT, None):
+            return
+        offered_url = status["location"].text if status else ""
+        api.retry(lambda: _upload(api, run_url, file, offered_url))
 
     concurrently(upload_if_missing, files)
 

@@ -30,7 +30,7 @@ class Devices:
                 "The App Center device set has neither `selection` nor `devices`.",
                 'Add `selection = "OWNER/SET"`, or ids from `dgcloud devices --farm appcenter`.',
             )
-        if not self._known:  # Then the ids can only be App Center's own, and it judges them at the start.
+        if not self._known:  # With no catalogue, take the ids for App Center's own. It checks them at the start.
             return [Device(id=ref, name=ref, ref=ref) for ref in dict.fromkeys(device_set.devices)]
         ids = {device.ref: device.id for device in self._known}
         wanted = [ids.get(name, name) for name in device_set.devices]
@@ -59,11 +59,15 @@ class Devices:
         return made["shortId"].text
 
     def _ref_of(self, name: str) -> str | None:
-        return next((device.ref for device in self._known if same_device(device.name, name)), None)
+        for device in self._known:
+            if same_device(device.name, name):
+                return device.ref
+        return None
 
     def _members(self, selection: str) -> list[Device]:
         owner, is_set, _ = selection.partition("/")
-        if not is_set:  # No route lists such a selection. This one finds a bad token before the build.
+        if not is_set:
+            # A selection id's devices cannot be listed. This request only finds a bad token before the build.
             self._api.optional(self._api.app_url)
             return []
         members = self._sets.get(selection.casefold())
@@ -81,13 +85,13 @@ class Devices:
     @cached_property
     def _sets(self) -> dict[str, list[Device]]:
         urls = [f"{self._api.app_url}/{whose}/device_sets" for whose in ("owner", "user")]
-        return {
-            f"{found['owner']['name'].text}/{found['slug'].text or slug(found['name'].text)}".casefold(): _devices(
-                found["deviceConfigurations"]
-            )
-            for listed in concurrently(self._api.optional, urls)
-            for found in listed
-        }
+        sets = {}
+        for listed in concurrently(self._api.optional, urls):
+            for device_set in listed:
+                owner = device_set["owner"]["name"].text
+                set_slug = device_set["slug"].text or slug(device_set["name"].text)
+                sets[f"{owner}/{set_slug}".casefold()] = _devices(device_set["deviceConfigurations"])
+        return sets
 
 
 def slug(name: str) -> str:
@@ -96,8 +100,13 @@ def slug(name: str) -> str:
 
 def same_device(name: str, other: str) -> bool:
     """Lists write `Google Pixel 7 Android 13` where a start writes `Google Pixel 7 (13)`."""
-    first, second = sorted((f"-{slug(text)}".replace("-android-", "-") for text in (name, other)), key=len)
-    return second.endswith(first)
+    first, second = _comparable(name), _comparable(other)
+    return first.endswith(second) or second.endswith(first)
+
+
+def _comparable(name: str) -> str:
+    """The leading hyphen makes a suffix match whole words only."""
+    return f"-{slug(name)}".replace("-android-", "-")
 
 
 def named(name: str) -> Device:
@@ -108,11 +117,15 @@ def named(name: str) -> Device:
 
 def _devices(configurations: Json) -> list[Device]:
     devices: dict[str, Device] = {}
-    for found in configurations:
-        model, release, ref = found["model"], found["os"].prose, found["id"].text
+    for configuration in configurations:
+        model = configuration["model"]
+        release = configuration["os"].prose
+        ref = configuration["id"].text
         if not ref or model["platform"].text.casefold() == "ios":
             continue
-        name = f"{model['name'].prose} ({release})" if model["name"] and release else found["name"].prose or ref
+        name = configuration["name"].prose or ref
+        if model["name"] and release:
+            name = f"{model['name'].prose} ({release})"
         device_id = ref if name in devices else name
         busy = ["None is free now, so the job will queue."] if model["availabilityCount"].number == 0 else []
         devices[device_id] = Device(id=device_id, name=name, sdk=api_level(release), ref=ref, warnings=busy)

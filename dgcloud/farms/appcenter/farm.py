@@ -10,7 +10,7 @@ from dgcloud.farms.appcenter.api import Api, upload_missing
 from dgcloud.farms.appcenter.devices import Devices, named, same_device, slug
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
-from dgcloud.farms.http.starts import definite, may_have_started, start_once
+from dgcloud.farms.http.starts import as_refusal, may_have_started, start_once
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import DeviceSet
@@ -49,7 +49,10 @@ class AppCenter:
                 answer = start_once(self._api, ticket, lambda: self._send(job, ticket), lambda: self._find(ticket))
             except HttpError as error:
                 raise self._refusal(error) from error
-            names = {key: [name.prose for name in answer[f"{key}_devices"]] for key in ("accepted", "rejected")}
+            names = {
+                "accepted": [name.prose for name in answer["accepted_devices"]],
+                "rejected": [name.prose for name in answer["rejected_devices"]],
+            }
             ticket.save(answer=json.dumps(names))
         accepted, rejected = _answer(ticket)
         devices = job.devices or [named(name) for name in dict.fromkeys(accepted + rejected)]
@@ -58,37 +61,36 @@ class AppCenter:
             farm_job_id=ticket.get("run") or "",
             url=self._portal_url(ticket),
             devices=[] if job.devices else devices,
-            rejected={
-                next((device.id for device in devices if same_device(device.name, name)), name): reason
-                for name in rejected
-            },
+            rejected={_id_of(name, devices): reason for name in rejected},
         )
 
     def poll(self, job: Job, ticket: Ticket) -> JobState:
         accepted, rejected = _answer(ticket)
-        if rejected and not accepted and len(rejected) >= len(job.devices) > 0:
+        if job.devices and not accepted and len(rejected) >= len(job.devices):
             return JobState("ended", error=f"App Center rejected every device: {', '.join(rejected)}.\nChoose others.")
         try:
             state = self._api.json("GET", f"{self._run_url(ticket)}/state")
         except HttpError as error:
-            raise definite(error) from error
+            raise as_refusal(error) from error
         message, exit_code = state["message"].prose, state["exit_code"].number
         words = {device.id: message for device in job.devices if message}
         if exit_code is None:
             return JobState(results.phase(state), words, wait_secs=state["wait_time"].number)
         ticket.save(exit_code=str(int(exit_code)))
         if exit_code not in (results.PASSED, results.TESTS_FAILED):
-            found = results.fetch_report(self._api, self._run_url(ticket))
-            if not [*found["device_logs"], *found["snapshot_fatal_errors"]]:
-                why = found["errorMessage"].prose or message or "it gave no reason"
+            report = results.fetch_report(self._api, self._run_url(ticket))
+            reached_a_device = list(report["device_logs"]) or list(report["snapshot_fatal_errors"])
+            if not reached_a_device:
+                why = report["errorMessage"].prose or message or "it gave no reason"
                 cause = f"App Center did not complete the run (code {exit_code:g}): {why}"
                 return JobState("ended", words, error=f"{cause}\n{self._api.retirement or 'See its portal.'}")
         return JobState("ended", words)
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
-        exit_code, found = ticket.get("exit_code"), results.fetch_report(self._api, self._run_url(ticket))
-        rejected = len(_answer(ticket)[1])
-        return results.executions(self._api, job, found, int(exit_code) if exit_code else None, rejected)
+        report = results.fetch_report(self._api, self._run_url(ticket))
+        exit_code = ticket.get("exit_code")
+        _, rejected = _answer(ticket)
+        return results.executions(self._api, job, report, int(exit_code) if exit_code else None, len(rejected))
 
     def cancel(self, job: Job, ticket: Ticket) -> None:
         if not may_have_started(ticket) or ticket.get("exit_code"):
@@ -123,9 +125,11 @@ class AppCenter:
                     "Correct farms.appcenter.app: it is OWNER/APP, as in the portal's address.",
                 ) from error
             raise
-        if run_id := unquote(urlsplit(location).path.rstrip("/").rpartition("/")[2]):
-            return run_id
-        raise self._api.failure("did not name the new test run")
+        path = urlsplit(location).path.rstrip("/")
+        run_id = unquote(path.rpartition("/")[2])
+        if not run_id:
+            raise self._api.failure("did not name the new test run")
+        return run_id
 
     def _send(self, job: Job, ticket: Ticket, *, may_add_series: bool = True) -> Json:
         series = self._api.settings.test_series
@@ -134,20 +138,22 @@ class AppCenter:
             "device_selection": ticket.get("selection"),
             "locale": self._api.settings.locale,
             "test_parameters": {"test_env": "|".join(f"{key}={value}" for key, value in job.arguments.items())},
-            **({"test_series": series} if series else {}),
         }
+        if series:
+            options["test_series"] = series
         try:
             return self._api.json("POST", f"{self._run_url(ticket)}/start", json=options, attempts=ONCE)
         except HttpError as error:
             if _ALREADY_STARTED.search(error.complaint) or (error.status == 409 and self._is_live(ticket)):
                 return Json({})
-            if not (error.refused and series and may_add_series and "series" in error.complaint.casefold()):
+            series_is_unknown = series and error.refused and "series" in error.complaint.casefold()
+            if not (series_is_unknown and may_add_series):
                 raise
         self._api.send("POST", f"{self._api.app_url}/test_series", json={"name": series})
         return self._send(job, ticket, may_add_series=False)
 
     def _find(self, ticket: Ticket) -> Json | None:
-        """A start's answer is not repeated anywhere, so that of a start which took effect is empty."""
+        """None if the run has not started. Otherwise an empty answer, as App Center does not repeat the real one."""
         run_url, first_message = self._run_url(ticket), None
         for _ in range(_LOOKS_AT_A_DOUBTFUL_START):
             try:
@@ -157,12 +163,14 @@ class AppCenter:
                     return None  # Only a started run has a state.
                 raise
             started = results.has_started(state, self._api.optional(run_url))
-            first_message = state["message"].prose if first_message is None else first_message
+            if first_message is None:
+                first_message = state["message"].prose
             if started is False:
                 return None
             if started or state["message"].prose != first_message:
                 return Json({})
-            self._clock.sleep(min(max(state["wait_time"].number or _POLL_SECS, 1), _POLL_SECS))
+            asked_secs = state["wait_time"].number or _POLL_SECS
+            self._clock.sleep(min(max(asked_secs, 1), _POLL_SECS))
         raise InfrastructureError(
             f"App Center's answer to the start of test run {ticket.get('run')} was lost, and its state does not say "
             "whether it began. It was not started again, as that might be paid for twice.",
@@ -178,20 +186,24 @@ class AppCenter:
             return Refused(error.cause, error.remedy) if error.refused else error
         if error.faults_request and _ABOUT_SETTINGS.search(error.complaint):
             return UsageError(error.cause, "Check the set's `selection` or `devices`, and [farms.appcenter].")
-        return definite(error, "Nothing was started.")
+        return as_refusal(error, "Nothing was started.")
 
     def _portal_url(self, ticket: Ticket) -> str | None:
         owner, app = self._api.owner_and_app
         try:
-            kind = (
-                "orgs"
-                if self._api.json("GET", self._api.app_url, attempts=ONCE)["owner"]["type"].text == "org"
-                else "users"
-            )
+            details = self._api.json("GET", self._api.app_url, attempts=ONCE)
         except HttpError:
             return None
+        kind = "orgs" if details["owner"]["type"].text == "org" else "users"
         series, run_id = slug(self._api.settings.test_series or "master"), segment(ticket.get("run") or "")
         return f"https://appcenter.ms/{kind}/{owner}/apps/{app}/test/series/{series}/runs/{run_id}"
+
+
+def _id_of(name: str, devices: list[Device]) -> str:
+    for device in devices:
+        if same_device(device.name, name):
+            return device.id
+    return name
 
 
 def _answer(ticket: Ticket) -> tuple[list[str], list[str]]:

@@ -1,6 +1,7 @@
 """Reads a test run: its state, which App Center gives as lines of prose, and its report and logs."""
 
 import re
+from itertools import chain
 
 from dgcloud.farms.appcenter.api import Api
 from dgcloud.farms.catalogue import safe_name
@@ -21,6 +22,15 @@ _RUNNING = re.compile(r"running|\bstarted|in.progress|process|finish|complete|\b
 PASSED, TESTS_FAILED = 0, 1
 _CANCELLED = 25
 _LOG_FILES = {"device_log": "logcat.txt", "test_log": "instrumentation.txt"}
+_MAX_DEVICES = 1000  # A bound on the report's own count.
+_OUTCOME_BY_WORD: dict[str, Outcome] = {
+    "crash": "crashed",
+    "timed out": "timed_out",
+    "timeout": "timed_out",
+    "install": "failed",
+    "signature": "failed",
+    "signing": "failed",
+}
 
 
 def phase(state: Json) -> Phase:
@@ -56,6 +66,28 @@ def fetch_report(api: Api, run_url: str) -> Json:
 
 
 def executions(api: Api, job: Job, report: Json, exit_code: int | None, rejected: int) -> list[Execution]:
+    """App Center calls each device of a run a snapshot. `rejected` counts the devices that it did not accept."""
+    logs_by_snapshot, errors = _logs_by_snapshot(job, report), _errors_by_snapshot(report)
+    fetched = download(api, chain.from_iterable(logs_by_snapshot.values()), anonymous=True, signed=True)
+    # Nothing promises that a snapshot's id is its configuration's, so only a match is trusted.
+    device_ids = {device.ref: device.id for device in job.devices}
+    expected = len(job.devices) - rejected if job.devices else int(report["stats"]["devices"].number or 0)
+    reported = []
+    for snapshot in dict.fromkeys([*logs_by_snapshot, *filter(None, errors)]):
+        logs, error = logs_by_snapshot.get(snapshot, []), errors.get(snapshot)
+        files = fetched.files(logs)
+        if error is None:
+            outcome = _outcome(exit_code, alone=expected == 1)
+            pending = not files or len(files) < len(logs)
+        else:
+            outcome, pending = _fatal_outcome(error), False
+        reported.append(Execution(device_ids.get(snapshot), files, outcome, error or fetched.problem(logs), pending))
+    detail = report["errorMessage"].prose or "App Center's report has no log for this device."
+    unreported_count = max(0, min(expected, _MAX_DEVICES) - len(reported))
+    return reported + [Execution(None, [], "unknown", detail, pending=True)] * unreported_count
+
+
+def _logs_by_snapshot(job: Job, report: Json) -> dict[str, list[Log]]:
     logs: dict[str, list[Log]] = {}
     for number, item in enumerate(report["device_logs"], 1):
         snapshot = item["device_snapshot_id"].text
@@ -63,31 +95,15 @@ def executions(api: Api, job: Job, report: Json, exit_code: int | None, rejected
             snapshot = f"{snapshot or 'device'}-{number}"
         folder = job.folder / safe_name(snapshot)
         logs[snapshot] = [Log(item[key].text, folder / name) for key, name in _LOG_FILES.items() if item[key].text]
-    errors = {
-        error["device_snapshot_id"].text: ": ".join(
-            filter(None, (error["error_title"].prose, error["error_message"].prose))
-        )
-        for error in report["snapshot_fatal_errors"]
-    }
-    fetched = download(api, (log for listed in logs.values() for log in listed), anonymous=True, signed=True)
-    device_ids = {device.ref: device.id for device in job.devices}
-    expected = len(job.devices) - rejected if job.devices else int(report["stats"]["devices"].number or 0)
-    found = []
-    for snapshot in dict.fromkeys([*logs, *filter(None, errors)]):
-        listed, error = logs.get(snapshot, []), errors.get(snapshot)
-        files = fetched.files(listed)
-        found.append(
-            Execution(
-                # Nothing promises that a snapshot's id is its configuration's, so only a match is trusted.
-                device_id=device_ids.get(snapshot),
-                files=files,
-                outcome=_outcome(exit_code, alone=expected == 1) if error is None else _fatal_outcome(error),
-                detail=error or fetched.problem(listed),
-                pending=error is None and (not files or len(files) < len(listed)),
-            )
-        )
-    absent = report["errorMessage"].prose or "App Center's report has no log for this device."
-    return found + [Execution(None, [], "unknown", absent, pending=True)] * max(0, min(expected, 1000) - len(found))
+    return logs
+
+
+def _errors_by_snapshot(report: Json) -> dict[str, str]:
+    errors = {}
+    for error in report["snapshot_fatal_errors"]:
+        parts = [error["error_title"].prose, error["error_message"].prose]
+        errors[error["device_snapshot_id"].text] = ": ".join(filter(None, parts))
+    return errors
 
 
 def _outcome(exit_code: int | None, alone: bool) -> Outcome:
@@ -101,6 +117,7 @@ def _outcome(exit_code: int | None, alone: bool) -> Outcome:
 
 def _fatal_outcome(error: str) -> Outcome:
     """Errors that our own APKs cause would only recur, so they do not count as the farm's."""
-    words: dict[str, Outcome] = {"crash": "crashed", "timed out": "timed_out", "timeout": "timed_out"}
-    words |= {"install": "failed", "signature": "failed", "signing": "failed"}
-    return next((outcome for word, outcome in words.items() if word in error.casefold()), "infrastructure")
+    for word, outcome in _OUTCOME_BY_WORD.items():
+        if word in error.casefold():
+            return outcome
+    return "infrastructure"

@@ -24,13 +24,15 @@ def start_build(api: Api, job: Job, ticket: Ticket) -> str:
 
 
 def note_earlier_builds(api: Api, ticket: Ticket) -> None:
-    """None of them can be ours, whatever they do or do not say about themselves."""
+    """Remembers the builds that exist before ours is sent, so that `find_build` can rule them out."""
     listed = api.optional(f"{ESPRESSO}/builds", params={"project": api.project})
     ticket.save(earlier=json.dumps(list(_by_id(listed))))
 
 
 def find_build(api: Api, job: Job, ticket: Ticket) -> str | None:
-    earlier, unknown = set(json.loads(ticket.get("earlier") or "[]")), True
+    """The id of the job's build, or None if there is certainly none. Raises if the list of builds cannot tell."""
+    earlier = set(json.loads(ticket.get("earlier") or "[]"))
+    in_doubt = True
     for pause_secs in _PAUSES_SECS:
         api.context.clock.sleep(pause_secs)
         try:
@@ -43,9 +45,10 @@ def find_build(api: Api, job: Job, ticket: Ticket) -> str | None:
         verdicts = concurrently(lambda item: _is_ours(api, job, ticket, *item), new.items())
         if True in verdicts:
             return list(new)[verdicts.index(True)]
-        # With a list full of newer builds, ours may have dropped off its end.
-        unknown = None in verdicts or len(new) >= _LISTED_BUILDS or not isinstance(_builds(listed).value, list)
-    if not unknown:
+        may_be_cut_off = len(new) >= _LISTED_BUILDS  # Newer builds may have pushed ours off the list's end.
+        is_a_list = isinstance(_builds(listed).value, list)
+        in_doubt = None in verdicts or may_be_cut_off or not is_a_list
+    if not in_doubt:
         return None
     raise InfrastructureError(
         "BrowserStack's answer to the start was lost, and its list of builds does not show whether one began. "
@@ -103,10 +106,8 @@ def _is_ours(api: Api, job: Job, ticket: Ticket, build_id: str, summary: Json) -
         return True
     asked = build["input_capabilities"]
     suite = asked["testSuite"].text
-    if (
-        asked["buildTag"].text
-        or summary["buildTag"].text
-        or (suite.startswith("bs://") and suite != ticket.get("test"))
-    ):
+    has_another_tag = asked["buildTag"].text or summary["buildTag"].text
+    has_another_suite = suite.startswith("bs://") and suite != ticket.get("test")
+    if has_another_tag or has_another_suite:
         return False
     return None

@@ -11,7 +11,7 @@ from dgcloud.farms.browserstack.uploads import upload_apks
 from dgcloud.farms.catalogue import api_level, pick
 from dgcloud.farms.http.replies import segment
 from dgcloud.farms.http.retries import HttpError, backoff
-from dgcloud.farms.http.starts import definite, may_have_started
+from dgcloud.farms.http.starts import as_refusal, may_have_started
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import DeviceSet
@@ -38,19 +38,19 @@ class BrowserStack:
         return Traits(poll_secs=10, max_job_secs=2 * 3600, max_apk_bytes=10**9, max_devices_per_job=self._max_devices)
 
     def catalogue(self) -> list[Device]:
-        devices = (
-            Device(id=f"{name}-{release}", name=name, sdk=api_level(release))
-            for found in self._api.json("GET", f"{AUTOMATE}/devices.json")
-            if found["os"].text.casefold() == "android"
-            and (name := found["device"].text)
-            and (release := found["os_version"].text)
-        )
-        return list({device.id: device for device in devices}.values())
+        devices = {}
+        for entry in self._api.json("GET", f"{AUTOMATE}/devices.json"):
+            name, release = entry["device"].text, entry["os_version"].text
+            if entry["os"].text.casefold() == "android" and name and release:
+                device_id = f"{name}-{release}"
+                devices[device_id] = Device(id=device_id, name=name, sdk=api_level(release))
+        return list(devices.values())
 
     def resolve(self, device_set: DeviceSet) -> list[Device]:
         devices = pick(device_set, self.catalogue())
         plan = self._api.optional(f"{AUTOMATE}/plan.json")
-        parallels, queue = plan["parallel_sessions_max_allowed"].number, plan["queued_sessions_max_allowed"].number
+        parallels = plan["parallel_sessions_max_allowed"].number
+        queue = plan["queued_sessions_max_allowed"].number
         if parallels == 0:
             self._progress.warning("This BrowserStack account has no parallel sessions, so its builds may never start.")
         elif parallels and queue is not None:  # A build with more devices is refused whole.
@@ -66,7 +66,7 @@ class BrowserStack:
             except HttpError as error:
                 if error.faults_request and _ABOUT_DEVICES.search(error.complaint):
                     raise UsageError(error.cause, "`dgcloud devices --farm browserstack` lists the devices.") from error
-                raise definite(error, "Nothing was started.") from error
+                raise as_refusal(error, "Nothing was started.") from error
         self._open_builds_secs[job.token] = job.timeout_secs
         return Started(ticket.get("build") or "", _dashboard(ticket))
 
@@ -74,16 +74,18 @@ class BrowserStack:
         try:
             build = self._api.json("GET", build_url(ticket.get("build") or ""))
         except HttpError as error:
-            raise definite(error, f"Look for the build at {_dashboard(ticket)}.") from error
-        status, found = sessions.status_of(build), list(sessions.sessions_of(job, build))
+            raise as_refusal(error, f"Look for the build at {_dashboard(ticket)}.") from error
+        status = sessions.status_of(build)
         if not status and build["error"]:
             raise self._api.failure(f"gave no status for the build: {build.complaint}")
-        words = {device_id: session["status"].prose for device_id, session in found if device_id}
+        device_sessions = list(sessions.sessions_of(job, build))
+        words = {device_id: session["status"].prose for device_id, session in device_sessions if device_id}
         if sessions.is_unfinished(build):
-            statuses = {sessions.status_of(session) for _, session in found} or {status}
-            return JobState("queued" if statuses <= {"", "queued"} else "running", words)
+            statuses = {sessions.status_of(session) for _, session in device_sessions} or {status}
+            all_queued = statuses <= {"", "queued"}
+            return JobState("queued" if all_queued else "running", words)
         self._open_builds_secs.pop(job.token, None)
-        if not found and status not in ("passed", "failed", "stopped"):
+        if not device_sessions and status not in ("passed", "failed", "stopped"):
             cause = f"BrowserStack ended the build as '{build['status'].prose}', on no device. {build.complaint}"
             return JobState("ended", error=f"{cause.strip()}\nSee {_dashboard(ticket)}, and submit again later.")
         return JobState("ended", words)
@@ -93,11 +95,13 @@ class BrowserStack:
         return sessions.executions(self._api, job, build_id, self._api.json("GET", build_url(build_id)))
 
     def cancel(self, job: Job, ticket: Ticket) -> None:
-        if not ticket.get("build"):
-            if not (may_have_started(ticket) and (found := builds.find_build(self._api, job, ticket))):
-                return
-            ticket.save(build=found)
-        build_id = ticket.get("build") or ""
+        build_id = ticket.get("build")
+        if not build_id and may_have_started(ticket):
+            build_id = builds.find_build(self._api, job, ticket)
+            if build_id:
+                ticket.save(build=build_id)
+        if not build_id:
+            return
         # No stop route is documented for Espresso; these follow Maestro's. DELETE would erase the build instead.
         for api in (f"{AUTOMATE}/espresso", ESPRESSO):
             try:

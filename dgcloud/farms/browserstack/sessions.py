@@ -10,8 +10,9 @@ from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import BRIEF, HttpError
 from dgcloud.farms.http.transfers import Log, concurrently, download
-from dgcloud.farms.port import Execution, Job, Outcome
+from dgcloud.farms.port import OUTCOMES_WITHOUT_LOGS, Execution, Job, Outcome
 
+_UNKNOWN_DEVICE = "device"
 _OUTCOMES: dict[str, Outcome] = {
     "passed": "passed",
     "failed": "failed",
@@ -30,7 +31,7 @@ _DETAILS: dict[Outcome, str] = {
 
 
 def status_of(part: Json) -> str:
-    """A time-out is spelt in four ways."""
+    """The status in lower-case letters alone, because BrowserStack spells "timed out" in four ways."""
     return re.sub(r"[^a-z]", "", part["status"].text.lower())
 
 
@@ -48,51 +49,68 @@ def sessions_of(job: Job, build: Json) -> Iterator[tuple[str | None, Json]]:
 
 
 def executions(api: Api, job: Job, build_id: str, build: Json) -> list[Execution]:
-    attempts, sessions = Counter[str](), []
+    attempts = Counter[str]()
+    sessions = []
     for device_id, session in sessions_of(job, build):
-        name = device_id or "device"
-        folder = job.folder / safe_name(f"{name}-{attempts[name]}" if attempts[name] else name)
+        name = device_id or _UNKNOWN_DEVICE
+        folder_name = f"{name}-{attempts[name]}" if attempts[name] else name
         attempts[name] += 1
-        sessions.append((device_id, session, folder))
-    found = concurrently(lambda session: _execution(api, build_id, *session), sessions)
+        sessions.append((device_id, session, job.folder / safe_name(folder_name)))
+    collected = concurrently(lambda session: _execution(api, build_id, *session), sessions)
+    if _UNKNOWN_DEVICE in attempts:  # That session could be any device's, so none can be called absent.
+        return collected
+    return collected + [_without_session(device.id, build) for device in job.devices if device.id not in attempts]
+
+
+def _without_session(device_id: str, build: Json) -> Execution:
     outcome = _OUTCOMES.get(status_of(build), "unknown")
-    absent = [device.id for device in job.devices if device.id not in attempts and "device" not in attempts]
+    if outcome in ("passed", "failed"):  # That is about the build's other devices.
+        outcome = "unknown"
     detail = f"BrowserStack ran no session on it. {build.complaint}".strip()
-    # A build's `passed` or `failed` is about its other devices.
-    outcome = "unknown" if outcome in ("passed", "failed") else outcome
-    return found + [Execution(device_id, [], outcome, detail, pending=outcome == "unknown") for device_id in absent]
+    return Execution(device_id, [], outcome, detail, pending=outcome == "unknown")
 
 
 def _execution(api: Api, build_id: str, device_id: str | None, session: Json, folder: Path) -> Execution:
-    outcome, problem = _OUTCOMES.get(status_of(session), "unknown"), None
+    problem = None
     try:
         details = api.json("GET", f"{build_url(build_id)}/sessions/{segment(session['id'].text)}", attempts=BRIEF)
     except HttpError as error:  # One session's trouble must not cost the others their logs.
         details, problem = Json(), error.cause
     tests = [test for group in details["testcases"]["data"] for test in group["testcases"]]
-    named = _logs(folder, "instrumentation", [test["instrumentation_log"].text for test in tests])
+    instrumentation = _logs(folder, "instrumentation", [test["instrumentation_log"].text for test in tests])
     logcats = _logs(folder, "logcat", [test["device_log"].text for test in tests])
-    # The key `device_log` is not documented for this version of the API, but the address beside the other is known.
-    beside = [
-        re.sub("/instrumentationlogs", "/devicelogs", log.url) for log in named if "/instrumentationlogs" in log.url
-    ]
-    guessed = [] if logcats else _logs(folder, "logcat", beside)
-    fetched = download(api, [*logcats, *guessed, *named])
-    files = fetched.files([*logcats, *guessed, *named])
-    problem = problem or fetched.problem([*logcats, *named])
+    wanted = (logcats or _guessed_logcats(folder, instrumentation)) + instrumentation
+    fetched = download(api, wanted)
+    files = fetched.files(wanted)
+    problem = problem or fetched.problem(logcats + instrumentation)
     if not problem and len(tests) < (details["testcases"]["count"].number or 1):
         problem = "BrowserStack lists fewer tests than ran."
     if not problem and not any(path.stat().st_size for path in files):
         problem = "BrowserStack's logs are empty."
-    late = problem is not None and outcome not in ("infrastructure", "skipped", "cancelled")
-    said = details["error"].complaint or details["error"].prose or session["error"].complaint or session["error"].prose
-    return Execution(device_id, files, outcome, said or _DETAILS.get(outcome) or (problem if late else None), late)
+    outcome = _OUTCOMES.get(status_of(session), "unknown")
+    detail = _error_of(details) or _error_of(session) or _DETAILS.get(outcome)
+    if problem is not None and outcome not in OUTCOMES_WITHOUT_LOGS:
+        return Execution(device_id, files, outcome, detail or problem, pending=True)
+    return Execution(device_id, files, outcome, detail)
+
+
+def _error_of(part: Json) -> str:
+    return part["error"].complaint or part["error"].prose
+
+
+def _guessed_logcats(folder: Path, instrumentation: list[Log]) -> list[Log]:
+    """This version of the API does not document `device_log`, but logcat lies beside the instrumentation's log."""
+    urls = [log.url for log in instrumentation if "/instrumentationlogs" in log.url]
+    return _logs(folder, "logcat", [url.replace("/instrumentationlogs", "/devicelogs") for url in urls])
 
 
 def _logs(folder: Path, kind: str, urls: list[str]) -> list[Log]:
     """Every test of a session may link the same log."""
-    distinct = dict.fromkeys(filter(None, urls))
-    return [Log(url, folder / f"{kind}{f'-{index}' if index else ''}.txt") for index, url in enumerate(distinct)]
+    logs = []
+    for index, url in enumerate(dict.fromkeys(filter(None, urls))):
+        name = f"{kind}-{index}.txt" if index else f"{kind}.txt"
+        logs.append(Log(url, folder / name))
+    return logs
 
 
 def _loosely(device_id: str) -> str:

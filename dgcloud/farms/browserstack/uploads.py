@@ -41,10 +41,13 @@ def upload_apks(api: Api, apks: ApkSet, *, afresh: bool) -> Uploaded:
     assert apks.test, "BrowserStack has no game loops"
 
     def provide(item: tuple[_Kind, Apk]) -> tuple[str, bool]:
+        """The APK's bs:// URL, and whether it is that of an earlier upload."""
         kind, apk = item
         note = _note(api, apk)
-        if known := "" if afresh else _recall(api, note) or _look_up(api, kind, apk):
-            return known, True
+        if not afresh:
+            earlier_url = _recall(api, note) or _look_up(api, kind, apk)
+            if earlier_url:
+                return earlier_url, True
         url = api.retry(lambda: _upload(api, kind, apk), _UPLOAD_ATTEMPTS)
         _remember(api, note, url)
         return url, False
@@ -65,15 +68,21 @@ def _upload(api: Api, kind: _Kind, apk: Apk) -> str:
 def _look_up(api: Api, kind: _Kind, apk: Apk) -> str:
     """Finds another machine's upload. Its bs:// URL is used, because a later upload can take over a custom id."""
     listed = api.optional(f"{ESPRESSO}/{kind.route}s")
-    envelope = listed.value if isinstance(listed.value, dict) else {}
-    for item in (*listed, *(item for key in envelope for item in listed[key])):
+    uploads = list(listed)
+    if isinstance(listed.value, dict):  # The list may come wrapped in an object, under any key.
+        for key in listed.value:
+            uploads.extend(listed[key])
+    for item in uploads:
         if item["custom_id"].text == _custom_id(apk) and _age_secs(api, item) < _MAX_AGE_SECS:
             return _url_in(item, kind)
     return ""
 
 
 def _url_in(upload: Json, kind: _Kind) -> str:
-    return next((upload[key].text for key in kind.url_keys if upload[key].text), "")
+    for key in kind.url_keys:
+        if upload[key].text:
+            return upload[key].text
+    return ""
 
 
 def _custom_id(apk: Apk) -> str:
@@ -89,7 +98,9 @@ def _age_secs(api: Api, upload: Json) -> float:
 
 
 def _note(api: Api, apk: Apk) -> Path:
-    return cache_folder() / "browserstack-uploads" / hashlib.sha256(f"{api.account} {apk.sha256}".encode()).hexdigest()
+    """The file in the cache that holds the URL of this account's upload of the APK."""
+    name = hashlib.sha256(f"{api.account} {apk.sha256}".encode()).hexdigest()
+    return cache_folder() / "browserstack-uploads" / name
 
 
 def _recall(api: Api, note: Path) -> str:

@@ -18,7 +18,6 @@ PHYSICAL_USD_PER_HOUR = 5.0
 VIRTUAL_USD_PER_HOUR = 1.0
 
 _HOSTS = tuple(f"{service}.googleapis.com" for service in ("testing", "toolresults", "devicerun", "storage"))
-_PROJECT_VARIABLES = ("GOOGLE_CLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT")
 
 
 class Api(Client):
@@ -31,8 +30,13 @@ class Api(Client):
 
     @cached_property
     def project(self) -> str:
-        named = (self._settings.project, *(self.context.environ.get(name) for name in _PROJECT_VARIABLES))
-        project = next(filter(None, named), None) or self._google.project
+        environ = self.context.environ
+        project = (
+            self._settings.project
+            or environ.get("GOOGLE_CLOUD_PROJECT")
+            or environ.get("CLOUDSDK_CORE_PROJECT")
+            or self._google.project
+        )
         remedy = f'Give `project = "PROJECT_ID"` under [{self.table}].'
         if not project:
             raise UsageError(f"{self.table}.project is not set, and the credentials name no project.", remedy)
@@ -53,7 +57,7 @@ class Api(Client):
         return bucket
 
     def check_settings(self) -> None:
-        """So that a mistake in them is found before the build."""
+        """Raises `UsageError` for a wrong bucket or project now, rather than after the build."""
         _ = self.own_bucket, self.project
 
     def pages(self, url: str, key: str, params: Mapping[str, str], **options: Any) -> Iterator[Json]:
@@ -61,7 +65,8 @@ class Api(Client):
         while True:
             page = self.json("GET", url, params=params, **options)
             yield from page[key]
-            if not (token := page["nextPageToken"].text) or token in seen:
+            token = page["nextPageToken"].text
+            if not token or token in seen:
                 return
             seen.add(token)
             params = {**params, "pageToken": token}
@@ -73,11 +78,13 @@ class Api(Client):
 
 def describe(device: Device, *, capacity: str, deprecated: bool, preview: bool, denied: Json) -> Device:
     """Adds the price, the warnings, and why the device cannot be used."""
-    warnings = {
-        "It is deprecated, and will be removed.": deprecated,
-        "It is in preview, and may be unreliable.": preview,
-        "Google has few of them, so jobs may queue for long.": capacity.endswith("CAPACITY_LOW"),
-    }
+    warnings = []
+    if deprecated:
+        warnings.append("It is deprecated, and will be removed.")
+    if preview:
+        warnings.append("It is in preview, and may be unreliable.")
+    if capacity.endswith("CAPACITY_LOW"):
+        warnings.append("Google has few of them, so jobs may queue for long.")
     unavailable = device.unavailable
     if capacity.endswith("CAPACITY_NONE"):
         unavailable = "Google has none of them online."
@@ -86,7 +93,7 @@ def describe(device: Device, *, capacity: str, deprecated: bool, preview: bool, 
     return device.model_copy(
         update={
             "usd_per_hour": VIRTUAL_USD_PER_HOUR if device.virtual else PHYSICAL_USD_PER_HOUR,
-            "warnings": [*(text for text, applies in warnings.items() if applies), *device.warnings],
+            "warnings": warnings + device.warnings,
             "unavailable": unavailable,
         }
     )

@@ -86,7 +86,9 @@ class GoogleCredentials:
 
     def _refresh(self) -> None:
         credentials, _ = self._load()
-        self._redact.add(*(str(getattr(credentials, name, None) or "") for name in _SECRET_FIELDS))
+        for name in _SECRET_FIELDS:
+            if secret := getattr(credentials, name, None):
+                self._redact.add(str(secret))
 
         def attempt() -> None:
             with self._translating("gave no access token"):
@@ -107,7 +109,8 @@ class GoogleCredentials:
                 yield
         except (exceptions.GoogleAuthError, ValueError, KeyError, TypeError, AttributeError) as error:
             # google-auth trusts the shape of files and replies. Later arguments hold whole replies.
-            cause = f"Google's credentials {problem}: {self._redact(str(error.args[0]) if error.args else '')}"
+            message = str(error.args[0]) if error.args else ""
+            cause = f"Google's credentials {problem}: {self._redact(message)}"
             if isinstance(error, exceptions.TransportError):
                 raise retries.HttpError(cause, "Check the network and HTTPS_PROXY.", sent=False) from None
             raise InfrastructureError(cause, SIGN_IN_ADVICE) from None

@@ -99,7 +99,9 @@ def ensure_bucket(api: Api, bucket: str) -> None:
 
 def upload_apks(api: Api, bucket: str, apks: ApkSet) -> dict[str, str]:
     """The gs:// paths, under the keys `app` and `test`."""
-    uploads = {role: _Upload(api, bucket, apk, role) for role, apk in (("app", apks.app), ("test", apks.test)) if apk}
+    uploads = {"app": _Upload(api, bucket, apks.app, "app")}
+    if apks.test:
+        uploads["test"] = _Upload(api, bucket, apks.test, "test")
     concurrently(lambda upload: api.retry(upload.attempt), uploads.values())
     return {role: str(upload.target) for role, upload in uploads.items()}
 
@@ -117,10 +119,12 @@ class _Upload:
         try:
             stored = self._resume(None) if self._session else self._begin()
         except HttpError as error:
-            # The session has expired, another process has just stored the object, or bytes changed on the way.
-            lost = error.status in (404, 410) and bool(self._session)
-            if lost or error.status == 412 or (error.status == 400 and re.search("md5|hash", error.complaint, re.I)):
-                self._session, error.transient = "", True
+            session_expired = error.status in (404, 410) and bool(self._session)
+            stored_by_another_process = error.status == 412
+            damaged_on_the_way = error.status == 400 and re.search("md5|hash", error.complaint, re.I)
+            if session_expired or stored_by_another_process or damaged_on_the_way:
+                self._session = ""
+                error.transient = True
             elif error.status == 404:
                 raise UsageError(
                     f"There is no bucket named {self.target.bucket}.",
@@ -137,7 +141,8 @@ class _Upload:
             return existing
         params = {"name": self.target.name}
         # Whatever is replaced is damaged or has the same bytes, so no other job's input changes.
-        if generation := existing["generation"].text if existing else "0":
+        generation = existing["generation"].text if existing else "0"  # 0 means that there must be no such object.
+        if generation:
             params["ifGenerationMatch"] = generation
         self._session = self._api.send(
             "POST",
@@ -165,7 +170,7 @@ class _Upload:
             raise
 
     def _resume(self, offset: int | None) -> Json:
-        """Without an offset, asks first. Only the server's Range says what it has, whatever was sent."""
+        """Sends the APK from `offset`, or first asks for one. Only the server's Range header says what has arrived."""
         size = self._apk.size_bytes
         options: dict[str, Any] = {"signed": True, "accept": (_INCOMPLETE,)}
         while True:
@@ -192,7 +197,10 @@ class _Upload:
             return self._api.send(method, url, content=file.chunks(), headers=headers, attempts=ONCE, **options)
 
     def _matches(self, stored: Json) -> bool:
-        return stored["size"].number in (self._apk.size_bytes, None) and stored["md5Hash"].text in (self._md5, "")
+        """A size or a checksum that the server does not report counts as matching."""
+        size_matches = stored["size"].number in (self._apk.size_bytes, None)
+        checksum_matches = stored["md5Hash"].text in (self._md5, "")
+        return size_matches and checksum_matches
 
     def _age_secs(self, stored: Json) -> float:
         try:

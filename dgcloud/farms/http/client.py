@@ -58,7 +58,10 @@ class Client:
         return self.retry(attempt, attempts)
 
     def optional(self, url: str, **options: Any) -> Json:
-        """A look-up that the work can do without: empty unless the network or the credentials are at fault."""
+        """A look-up that the work can do without. It raises only if the network or the credentials are at fault.
+
+        After any other failure the result is empty.
+        """
         try:
             return self.json("GET", url, attempts=BRIEF, **options)
         except HttpError as error:
@@ -100,13 +103,18 @@ class Client:
         for _ in range(_MAX_REDIRECTS + 1):
             target = self._target(url)
             is_api = self.endpoints.is_api(target)
-            if signed := signed or not is_api:
-                self._redact.add_form(target.query.decode())
-            if not is_api:
+            if not is_api:  # Any part of another host's URL may be a secret.
+                signed = True
                 self._redact.add(target.path)
+            if signed:
+                self._redact.add_form(target.query.decode())
             what = f"{method} {target.host}/..." if signed else f"{method} {target.path}"
-            authorisation = self._authorisation() if is_api and not anonymous else None
-            all_headers = {**_HEADERS, **(authorisation.headers if authorisation else {}), **(headers or {})}
+            all_headers = dict(_HEADERS)
+            authorisation = None
+            if is_api and not anonymous:
+                authorisation = self._authorisation()
+                all_headers.update(authorisation.headers)
+            all_headers.update(headers or {})
             request = httpx.Request(method, target, headers=all_headers, **options)
             with self._translating(what, target), self.connections.send(request) as response:
                 log.debug("%s: %s -> %d", self.vendor.name, self._redact(what), response.status_code)
@@ -160,17 +168,23 @@ class Client:
 
     def _status_error(self, what: str, reply: Reply, authorisation: Authorisation | None) -> HttpError:
         status, complaint = reply.status, reply.complaint
-        renewed = status == 401 and authorisation is not None and self._credentials.renew(authorisation)
-        advice = {401: self.vendor.sign_in_advice, 403: self.vendor.access_advice or self.vendor.sign_in_advice}
+        problem = f"answered {what} with HTTP {status}"
+        if complaint:
+            problem += f": {complaint}"
+        remedy, renewed = _TRY_LATER, False
+        if authorisation and status == 401:
+            remedy = self.vendor.sign_in_advice
+            renewed = self._credentials.renew(authorisation)
+        elif authorisation and status == 403:
+            remedy = self.vendor.access_advice or self.vendor.sign_in_advice
+        retry_after = reply.headers.get("retry-after", "")
         return self.failure(
-            f"answered {what} with HTTP {status}{f': {complaint}' if complaint else ''}",
-            advice.get(status, _TRY_LATER) if authorisation else _TRY_LATER,
+            problem,
+            remedy,
             status=status,
             complaint=complaint,
             transient=renewed or retries.is_transient(status),
-            retry_after_secs=retries.retry_after_secs(
-                reply.headers.get("retry-after", ""), self.context.clock.now_secs()
-            ),
+            retry_after_secs=retries.retry_after_secs(retry_after, self.context.clock.now_secs()),
         )
 
     @contextmanager
@@ -181,14 +195,12 @@ class Client:
                 yield
         except _NEVER_SENT as error:
             untrusted = _caused_by(error, ssl.SSLCertVerificationError)
-            raise self.failure(
-                f"cannot be reached at {target.netloc.decode()}: {str(error) or 'timed out'}",
-                "To trust your own certificate authority, name its PEM file in SSL_CERT_FILE."
-                if untrusted
-                else f"Check the network, HTTPS_PROXY and {self.vendor.endpoint_variable}.",
-                transient=not untrusted,
-                sent=False,
-            ) from None
+            if untrusted:
+                remedy = "To trust your own certificate authority, name its PEM file in SSL_CERT_FILE."
+            else:
+                remedy = f"Check the network, HTTPS_PROXY and {self.vendor.endpoint_variable}."
+            problem = f"cannot be reached at {target.netloc.decode()}: {str(error) or 'timed out'}"
+            raise self.failure(problem, remedy, transient=not untrusted, sent=False) from None
         except httpx.RequestError as error:
             log.debug("%s: %s -> %s", self.vendor.name, self._redact(what), type(error).__name__)
             raise self.failure(f"gave no whole reply to {what}: {str(error) or type(error).__name__}") from None

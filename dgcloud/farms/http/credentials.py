@@ -75,7 +75,8 @@ class Endpoints:
 
     @property
     def overridden(self) -> bool:
-        return self._override not in ("", *(f"https://{host}" for host in self._vendor.hosts))
+        own_urls = [f"https://{host}" for host in self._vendor.hosts]
+        return bool(self._override) and self._override not in own_urls
 
     def route(self, url: httpx.URL) -> httpx.URL:
         if not (self.overridden and self._is_vendors(url)):
@@ -107,7 +108,7 @@ class Endpoints:
 
 
 def is_private_channel(url: httpx.URL) -> bool:
-    """Whether nobody on the way can read a request to `url`."""
+    """Whether a request to `url` is safe from eavesdroppers: it uses HTTPS, or stays on this computer."""
     if url.scheme != "http":
         return url.scheme == "https" and bool(url.host)
     try:
@@ -127,15 +128,21 @@ class Redactor:
 
     def add_form(self, pairs: str) -> None:
         """The long values of a signed URL's query, or of a token request's body."""
-        values = (pair.partition("=")[2] for pair in pairs.split("&"))
-        self.add(*(value for value in values if len(value) >= _MIN_SIGNATURE_CHARS))
+        for pair in pairs.split("&"):
+            value = pair.partition("=")[2]
+            if len(value) >= _MIN_SIGNATURE_CHARS:
+                self.add(value)
 
     def __call__(self, text: str) -> str:
         """One line that is safe to print and to store."""
         for secret in sorted(self._secrets.copy(), key=len, reverse=True):
             text = text.replace(secret, "***")
-        text = " ".join(_USERINFO.sub("***@", _QUERY.sub("?***", text)).split())
-        return printable(text if len(text) <= _MAX_MESSAGE_CHARS else text[:_MAX_MESSAGE_CHARS] + "...")
+        text = _QUERY.sub("?***", text)
+        text = _USERINFO.sub("***@", text)
+        line = " ".join(text.split())
+        if len(line) > _MAX_MESSAGE_CHARS:
+            line = line[:_MAX_MESSAGE_CHARS] + "..."
+        return printable(line)
 
 
 _muted = ContextVar("muted", default=False)

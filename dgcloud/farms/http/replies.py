@@ -20,10 +20,12 @@ class Json:
     redact: Callable[[str], str] = str
 
     def __getitem__(self, key: str) -> "Json":
-        return Json(self.value.get(key) if isinstance(self.value, dict) else None, self.redact)
+        members = self.value if isinstance(self.value, dict) else {}
+        return Json(members.get(key), self.redact)
 
     def __iter__(self) -> Iterator["Json"]:
-        return (Json(item, self.redact) for item in (self.value if isinstance(self.value, list) else []))
+        items = self.value if isinstance(self.value, list) else []
+        return (Json(item, self.redact) for item in items)
 
     def __bool__(self) -> bool:
         """Whether the farm sent it at all; `{}`, `0` and `false` were sent."""
@@ -74,8 +76,11 @@ class Reply:
     @property
     def location(self) -> str:
         """The Location header as an absolute URL, with its escapes as they came; else empty."""
+        location = self.headers.get("location")
+        if not location:
+            return ""
         try:
-            return str(self.url.join(self.headers["location"])) if self.headers.get("location") else ""
+            return str(self.url.join(location))
         except (httpx.InvalidURL, ValueError):
             return ""
 
@@ -83,7 +88,9 @@ class Reply:
     def complaint(self) -> str:
         if self.json:
             return self.json.complaint
-        return "" if is_error_page(self.content) else self.redact(self.content.decode(errors="replace"))
+        if is_error_page(self.content):
+            return ""
+        return self.redact(self.content.decode(errors="replace"))
 
 
 def is_error_page(head: bytes) -> bool:

@@ -21,16 +21,17 @@ def start_once(client: Client, ticket: Ticket, send: Callable[[], T], find: Call
         in_doubt = may_have_started(ticket)
         if in_doubt and find:
             try:
-                if (found := find()) is not None:
-                    return found
+                earlier_job = find()
             except HttpError as error:  # It has been retried already, and says nothing about the start.
                 raise InfrastructureError(f"The job may have started. {error.cause}", error.remedy) from error
+            if earlier_job is not None:
+                return earlier_job
             in_doubt = False
         ticket.save(start="sent")
         try:
             return send()
         except HttpError as error:
-            # What is wrong with a request's content was as wrong in the earlier ones.
+            # If the request itself is at fault, every earlier attempt was refused too.
             if error.faults_request or not (error.ambiguous or in_doubt):
                 ticket.save(start="declined")
             elif error.refused:  # Such as expired credentials, which say nothing about the earlier request.
@@ -44,8 +45,10 @@ def may_have_started(ticket: Ticket) -> bool:
     return ticket.get("start") == "sent"
 
 
-def definite(error: HttpError, remedy: str | None = None) -> InfrastructureError:
-    """`Refused` where asking again cannot help. `remedy` replaces advice that is not about credentials."""
+def as_refusal(error: HttpError, remedy: str | None = None) -> InfrastructureError:
+    """Turns the error into `Refused` if asking again cannot help. `remedy` is used if the request was at fault."""
     if not error.refused:
         return error
-    return Refused(error.cause, remedy if remedy and error.faults_request else error.remedy)
+    if remedy and error.faults_request:
+        return Refused(error.cause, remedy)
+    return Refused(error.cause, error.remedy)

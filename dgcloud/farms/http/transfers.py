@@ -33,11 +33,13 @@ def concurrently(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         except BaseException as error:
             future.set_exception(error)
 
-    futures = [(Future[R](), item) for item in items]
-    for arguments in futures:
+    futures = []
+    for item in items:
+        future = Future[R]()
+        futures.append(future)
         # Not an executor, whose threads would keep the process alive after Ctrl-C until a silent farm timed out.
-        threading.Thread(target=settle, args=arguments, daemon=True).start()
-    return [future.result() for future, _ in futures]
+        threading.Thread(target=settle, args=(future, item), daemon=True).start()
+    return [future.result() for future in futures]
 
 
 class Upload(io.FileIO):
@@ -89,8 +91,11 @@ class Downloads:
         return [log.path for log in logs if log.path.is_file()]
 
     def problem(self, logs: Sequence[Log]) -> str | None:
-        """Why one of them has not."""
-        return next((self.problems[log.path] for log in logs if not log.path.is_file()), None)
+        """Why the first missing log is missing; None if all have arrived."""
+        for log in logs:
+            if not log.path.is_file():
+                return self.problems[log.path]
+        return None
 
 
 def download(client: Client, logs: Iterable[Log], **options: Any) -> Downloads:

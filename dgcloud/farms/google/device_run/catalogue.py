@@ -8,26 +8,28 @@ from dgcloud.schema.devices import Device
 
 
 def devices_in(listed: Iterable[Json]) -> list[Device]:
-    return [_device(found) for found in listed if found["name"].text and found["platform"].text != "IOS"]
+    return [_device(entry) for entry in listed if entry["name"].text and entry["platform"].text != "IOS"]
 
 
-def _device(found: Json) -> Device:
-    device_id, sdk = found["name"].text.rpartition("/")[2], found["osVersion"].number
-    automated = not found["supportedProducts"] or any(product["automation"] for product in found["supportedProducts"])
-    busy = found["availability"]["available"].text == "AVAILABILITY_NONE"
+def _device(entry: Json) -> Device:
+    device_id = entry["name"].text.rpartition("/")[2]
+    sdk = entry["osVersion"].number
+    products = entry["supportedProducts"]
+    automated = not products or any(product["automation"] for product in products)
+    busy = entry["availability"]["available"].text == "AVAILABILITY_NONE"
     device = Device(
         id=device_id,
-        name=found["displayName"].prose or device_id,
+        name=entry["displayName"].prose or device_id,
         sdk=int(sdk) if sdk else None,
-        abis=[abi.text for abi in found["androidDetails"]["supportedAbis"]],
-        virtual=found["hardwareType"].text == "VIRTUAL",
+        abis=[abi.text for abi in entry["androidDetails"]["supportedAbis"]],
+        virtual=entry["hardwareType"].text == "VIRTUAL",
         warnings=["None is free now, so the job will queue."] if busy else [],
         unavailable=None if automated else "it does not run automated tests.",
     )
     return describe(
         device,
-        capacity=found["availability"]["capacity"].text,
-        deprecated=found["lifecycle"]["state"].text == "DEPRECATED",
-        preview=found["lifecycle"]["state"].text == "PREVIEW",
-        denied=found["accessDeniedReasons"],
+        capacity=entry["availability"]["capacity"].text,
+        deprecated=entry["lifecycle"]["state"].text == "DEPRECATED",
+        preview=entry["lifecycle"]["state"].text == "PREVIEW",
+        denied=entry["accessDeniedReasons"],
     )

@@ -13,7 +13,7 @@ from dgcloud.farms.google.settings import GoogleSettings
 from dgcloud.farms.google.storage import Object, ensure_bucket, upload_apks
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
-from dgcloud.farms.http.starts import definite, may_have_started, start_once
+from dgcloud.farms.http.starts import as_refusal, may_have_started, start_once
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
 from dgcloud.schema.apks import RECORDS_FOLDER
 from dgcloud.schema.devices import Device
@@ -56,7 +56,7 @@ class DeviceRun:
             except HttpError as error:
                 if error.faults_request and re.search(r"\bdevice\b(?! run)", error.complaint, re.I):
                     raise UsageError(error.cause, "Check the set's `devices`.") from error
-                raise definite(error, "Nothing was started. Check [farms.device-run].") from error
+                raise as_refusal(error, "Nothing was started. Check [farms.device-run].") from error
             if operation["error"] and not operation["response"]:
                 raise Refused(f"Device Run refused the session: {operation.complaint}", "Mend that, and submit again.")
             # A name may carry the project's number in place of its id, so only its last part is kept.
@@ -70,19 +70,19 @@ class DeviceRun:
         try:
             report, error = self._report(ticket, view="SESSION_VIEW_BASIC")
         except HttpError as failure:
-            raise definite(failure, "The session may have been deleted.") from failure
-        statuses = {
-            device: found["status"]["statusType"].text for device, found in results.by_device(job, report).items()
-        }
-        words = {device: _WORDS[status] for device, status in statuses.items() if status in _WORDS}
-        status = report["status"]["statusType"].text
-        cause = error["message"].prose or report["result"]["cause"]["summary"]["message"].prose or "it gave no reason"
-        if not error and status != "DONE":
-            begun = {"RUNNING", "DONE"} & ({*statuses.values()} - {""} or {status})
-            return JobState("running" if begun else "queued", words)
+            raise as_refusal(failure, "The session may have been deleted.") from failure
+        job_reports = results.by_device(job, report)
+        statuses = {device_id: _status(job_report) for device_id, job_report in job_reports.items()}
+        words = {device_id: _WORDS[status] for device_id, status in statuses.items() if status in _WORDS}
+        if not error and _status(report) != "DONE":
+            # The session's own status counts only while none of its jobs has one.
+            known = set(filter(None, statuses.values())) or {_status(report)}
+            has_begun = "RUNNING" in known or "DONE" in known
+            return JobState("running" if has_begun else "queued", words)
         cancelled = error["code"].number == _CANCELLED or report["result"]["resultType"].text == "CANCELLED"
         if report["jobReports"] or cancelled:
             return JobState("ended", words)
+        cause = error["message"].prose or report["result"]["cause"]["summary"]["message"].prose or "it gave no reason"
         return JobState("ended", error=f"Device Run ran none of the jobs: {cause}\nMend that, or submit again later.")
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
@@ -113,12 +113,12 @@ class DeviceRun:
         )
 
     def _send(self, job: Job, ticket: Ticket) -> Json:
-        """Idempotent only with both ids, and only for an hour; hence `_find`."""
+        """Repeating this request is safe only with both ids, and only for an hour, so `_find` looks first."""
         ids = {"sessionId": ticket.get("session"), "requestId": ticket.get("request")}
         try:
             return self._call(ticket, "POST", "sessions", params=ids, json=_request(job, ticket), attempts=ONCE)
         except HttpError as error:
-            if error.status == 409:  # The id is this job's alone, so the session is too.
+            if error.status == 409:  # No other job uses this id, so the existing session is ours.
                 return Json({})
             raise
 
@@ -165,16 +165,23 @@ def _output(ticket: Ticket) -> Object:
     return Object.parse(f"{ticket.get('output')}/{ticket.get('session')}/")
 
 
+def _status(report: Json) -> str:
+    return report["status"]["statusType"].text
+
+
+def _installable(gcs_path: str | None) -> dict[str, Any]:
+    return {"files": [{"gcsInputFile": {"path": gcs_path}}]}
+
+
 def _request(job: Job, ticket: Ticket) -> dict[str, Any]:
-    app, benchmark = ({"files": [{"gcsInputFile": {"path": ticket.get(role)}}]} for role in ("app", "test"))
     test = {
-        "testInstallable": benchmark,
+        "testInstallable": _installable(ticket.get("test")),
         "additionalTestOptions": dict(job.arguments),
         "instrumentationTimeout": f"{min(max(job.timeout_secs, _MIN_JOB_SECS), _MAX_JOB_SECS)}s",
     }
     actions = [
         {"androidLogcat": {}},
-        {"androidInstallPackages": {"targetApp": app}},
+        {"androidInstallPackages": {"targetApp": _installable(ticket.get("app"))}},
         {"androidPullFiles": {"paths": [RECORDS_FOLDER]}},
     ]
     # Several devices in one job would be one test across all of them.

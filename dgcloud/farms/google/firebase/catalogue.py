@@ -7,31 +7,43 @@ from dgcloud.schema.devices import Device
 
 def devices_in(catalogue: Json) -> list[Device]:
     versions = {version["id"].text: version for version in catalogue["versions"]}
-    return [
-        _device(model, version.text, versions.get(version.text, Json()))
-        for model in catalogue["models"]
-        for version in model["supportedVersionIds"]
-        if model["id"].text and version.text
-    ]
+    devices = []
+    for model in catalogue["models"]:
+        for version_id in model["supportedVersionIds"]:
+            if model["id"].text and version_id.text:
+                devices.append(_device(model, version_id.text, versions.get(version_id.text, Json())))
+    return devices
+
+
+def _tags(model: Json, version_id: str, version: Json) -> set[str]:
+    """A tag holds for every version, unless it names some, as in `deprecated=27,28`."""
+    tags = set()
+    for tag in (*model["tags"], *version["tags"]):
+        name, _, only_for = tag.text.partition("=")
+        if not only_for or version_id in only_for.split(","):
+            tags.add(name)
+    return tags
+
+
+def _abis(model: Json, version_id: str) -> list[str]:
+    """An ABI holds for every version, unless it names one, as in `27:x86`."""
+    abis = []
+    for entry in model["supportedAbis"]:
+        only_for, _, abi = entry.text.rpartition(":")
+        if only_for in ("", version_id):
+            abis.append(abi)
+    return abis
 
 
 def _device(model: Json, version_id: str, version: Json) -> Device:
-    # A tag or an ABI holds for every version, unless it names some: `deprecated=27`, `27:x86`.
-    tags = {
-        name
-        for name, _, only in (tag.text.partition("=") for tag in (*model["tags"], *version["tags"]))
-        if not only or version_id in only.split(",")
-    }
-    abis = [
-        abi for only, _, abi in (abi.text.rpartition(":") for abi in model["supportedAbis"]) if only in ("", version_id)
-    ]
+    tags = _tags(model, version_id, version)
     capacities = {info["versionId"].text: info["deviceCapacity"].text for info in model["perVersionInfo"]}
     sdk = version["apiLevel"].number or Json(version_id).number
     device = Device(
         id=f"{model['id'].text}:{version_id}",
         name=model["name"].prose or model["id"].prose,
         sdk=int(sdk) if sdk else None,
-        abis=abis,
+        abis=_abis(model, version_id),
         virtual=model["form"].text in ("VIRTUAL", "EMULATOR"),
     )
     return describe(

@@ -13,8 +13,8 @@ from dgcloud.farms.google.settings import FirebaseSettings
 from dgcloud.farms.google.storage import Object, list_folder, upload_apks
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
-from dgcloud.farms.http.starts import definite, may_have_started, start_once
-from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Phase, Started, Ticket, Traits
+from dgcloud.farms.http.starts import as_refusal, may_have_started, start_once
+from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Started, Ticket, Traits
 from dgcloud.schema.apks import RECORDS_FOLDER
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import DeviceSet
@@ -68,7 +68,7 @@ class Firebase:
                 raise
             if error.status == 400 and re.search("device|model|locale", error.complaint, re.I):
                 raise UsageError(error.cause, "Check the set's `devices`, and [farms.firebase].") from error
-            raise definite(error, "Nothing was started. Check [farms.firebase].") from error
+            raise as_refusal(error, "Nothing was started. Check [farms.firebase].") from error
         return Started(ticket.get("matrix") or _UNNAMED, _console_url(matrix))
 
     def poll(self, job: Job, ticket: Ticket) -> JobState:
@@ -79,17 +79,22 @@ class Firebase:
         try:
             matrix = self._matrix(ticket)
         except HttpError as error:
-            raise definite(error, "Look for the matrix in the Firebase console.") from error
-        state, executions, url = matrix["state"].text, results.by_device(matrix), _console_url(matrix)
-        states = {state, *(found["state"].text for found in matrix["testExecutions"])}
-        words = {device_id: found["state"].prose.lower().replace("_", " ") for device_id, found in executions.items()}
+            raise as_refusal(error, "Look for the matrix in the Firebase console.") from error
+        state, url = matrix["state"].text, _console_url(matrix)
+        executions = results.by_device(matrix)
+        words = {}
+        for device_id, execution in executions.items():
+            words[device_id] = execution["state"].prose.lower().replace("_", " ")
         if state == "INVALID":
             return JobState("ended", words, error=invalid.explain(matrix), url=url)
         if state == "ERROR" and not executions:
             return JobState("ended", error="Test Lab had an infrastructure error.\nSubmit again later.", url=url)
+        if state in ("FINISHED", "ERROR", "CANCELLED"):
+            return JobState("ended", words, url=url)
         # A matrix stays PENDING while its devices run.
-        phase: Phase = "running" if states & {"RUNNING", "FINISHED"} else "queued"
-        return JobState("ended" if state in ("FINISHED", "ERROR", "CANCELLED") else phase, words, url=url)
+        device_states = {execution["state"].text for execution in matrix["testExecutions"]}
+        has_begun = state == "RUNNING" or device_states & {"RUNNING", "FINISHED"}
+        return JobState("running" if has_begun else "queued", words, url=url)
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
         matrix = Json() if ticket.get("matrix") == _UNNAMED else self._matrix(ticket)
@@ -98,7 +103,8 @@ class Firebase:
     def cancel(self, job: Job, ticket: Ticket) -> None:
         if not may_have_started(ticket):
             return
-        # Matrices cannot be listed, so only a replay finds one. One that it makes is cancelled before it costs.
+        # Matrices cannot be listed, so the only way to find ours is to send the request again. If that creates
+        # the matrix after all, it is cancelled before it costs anything.
         try:
             self._create(job, ticket)
         except HttpError as error:
@@ -144,7 +150,8 @@ class Firebase:
         """Leaves `matrix` in the ticket."""
         if ticket.get("matrix"):
             return Json()
-        is_old = self._clock.now_secs() - float(ticket.get("prepared_secs") or 0) > _TRUSTED_REPLAY_SECS
+        age_secs = self._clock.now_secs() - float(ticket.get("prepared_secs") or 0)
+        is_old = age_secs > _TRUSTED_REPLAY_SECS
         if is_old and may_have_started(ticket) and list_folder(self._api, _results(ticket)):
             matrix = Json({"testMatrixId": _UNNAMED})
         else:
@@ -153,7 +160,8 @@ class Firebase:
         return matrix
 
     def _send(self, job: Job, ticket: Ticket) -> Json:
-        url, params = f"{_TESTING}/projects/{ticket.get('project')}/testMatrices", {"requestId": ticket.get("request")}
+        url = f"{_TESTING}/projects/{ticket.get('project')}/testMatrices"
+        params = {"requestId": ticket.get("request")}
         try:
             matrix = self._api.json("POST", url, params=params, json=self._request(job, ticket), attempts=ONCE)
         except HttpError as error:
@@ -181,11 +189,17 @@ class Firebase:
                     "directoriesToPull": [RECORDS_FOLDER],
                 },
             }
-        devices = [
-            {"androidModelId": model, "androidVersionId": version}
-            | {"locale": self._settings.locale, "orientation": "portrait"}
-            for model, _, version in (device.id.rpartition(":") for device in job.devices)
-        ]
+        devices = []
+        for device in job.devices:
+            model, _, version = device.id.rpartition(":")
+            devices.append(
+                {
+                    "androidModelId": model,
+                    "androidVersionId": version,
+                    "locale": self._settings.locale,
+                    "orientation": "portrait",
+                }
+            )
         details = [{"key": "version", "value": VERSION}, {"key": "matrixLabel", "value": job.token}]
         return {
             "clientInfo": {"name": "dgcloud", "clientInfoDetails": details},

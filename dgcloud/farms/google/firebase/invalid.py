@@ -56,8 +56,14 @@ REASONS: dict[str, tuple[str, str]] = {
     ),
     **dict.fromkeys(
         (
-            *("MALFORMED_XC_TEST_ZIP", "BUILT_FOR_IOS_SIMULATOR", "NO_TESTS_IN_XC_TEST_ZIP", "MALFORMED_IPA"),
-            *("USE_DESTINATION_ARTIFACTS", "TEST_NOT_APP_HOSTED", "PLIST_CANNOT_BE_PARSED", "MISSING_URL_SCHEME"),
+            "MALFORMED_XC_TEST_ZIP",
+            "BUILT_FOR_IOS_SIMULATOR",
+            "NO_TESTS_IN_XC_TEST_ZIP",
+            "MALFORMED_IPA",
+            "USE_DESTINATION_ARTIFACTS",
+            "TEST_NOT_APP_HOSTED",
+            "PLIST_CANNOT_BE_PARSED",
+            "MISSING_URL_SCHEME",
             "MALFORMED_APP_BUNDLE",
         ),
         ("an iOS test is badly packaged", _NOT_OURS),
@@ -70,5 +76,10 @@ def explain(matrix: Json) -> str:
     named = (matrix["invalidMatrixDetails"].prose, *(detail["reason"].prose for detail in details))
     reason = next(filter(None, named), "DETAILS_UNAVAILABLE")
     meaning, remedy = REASONS.get(reason, ("the reason is new to dgcloud", _AGAIN))
-    lines = (": ".join(filter(None, (detail["reason"].prose, detail["message"].prose))) for detail in details)
-    return "\n".join([f"Test Lab refused the matrix ({reason}): {meaning}.", *filter(None, lines), remedy])
+    lines = [f"Test Lab refused the matrix ({reason}): {meaning}."]
+    for detail in details:
+        parts = [detail["reason"].prose, detail["message"].prose]
+        if any(parts):
+            lines.append(": ".join(filter(None, parts)))
+    lines.append(remedy)
+    return "\n".join(lines)

@@ -1,15 +1,15 @@
 """Reads a matrix: how each device fared, and where its logs are."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.google.api import Api
 from dgcloud.farms.google.storage import Object, list_folder
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.transfers import Log, concurrently, download
-from dgcloud.farms.port import Execution, Job, Outcome
+from dgcloud.farms.port import OUTCOMES_WITHOUT_LOGS, Execution, Job, Outcome
 from dgcloud.schema.apks import RECORDS_FILE
 
 TOOL_RESULTS = "https://toolresults.googleapis.com/toolresults/v1beta3"
@@ -43,48 +43,59 @@ _MAIN_LOGS = {"logcat": "logcat.txt", "instrumentation.results": "instrumentatio
 
 def by_device(matrix: Json) -> dict[str, Json]:
     """Each device's last execution."""
-    return {
-        f"{device['androidModelId'].text}:{device['androidVersionId'].text}": found
-        for found in matrix["testExecutions"]
-        if (device := found["environment"]["androidDevice"])
-    }
+    latest = {}
+    for execution in matrix["testExecutions"]:
+        if device := execution["environment"]["androidDevice"]:
+            latest[f"{device['androidModelId'].text}:{device['androidVersionId'].text}"] = execution
+    return latest
 
 
 def folder_of(device_id: str, locale: str) -> str:
-    """Built and never split, as a model's id may hold hyphens."""
-    return "{0}-{2}-{locale}-portrait".format(*device_id.rpartition(":"), locale=locale)
+    """The device's folder in the results. Such a name cannot be parsed back, as a model's id may hold hyphens."""
+    model, _, version = device_id.rpartition(":")
+    return f"{model}-{version}-{locale}-portrait"
 
 
 def executions(api: Api, job: Job, matrix: Json, results: Object, locale: str) -> list[Execution]:
-    listed, known = list_folder(api, results), by_device(matrix)
-    stored: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name in listed or []:
-        if folder := _ATTEMPT_FOLDER.fullmatch(name.partition("/")[0]):
-            stored[folder["device"]][int(folder["rerun"] or 0)].append(name)
+    stored = list_folder(api, results) or []
+    known = by_device(matrix)
 
     def collect(device_id: str) -> list[Execution]:
         folder = folder_of(device_id, locale)
-        if known and device_id not in known and not stored[folder]:
+        names_by_rerun = _names_by_rerun(stored, folder)
+        if known and device_id not in known and not names_by_rerun:
             return [Execution(device_id, [], "skipped", "Test Lab left this device out of the matrix.")]
         outcome, detail = _verdict(api, matrix, known.get(device_id, Json()))
-        has_logs = outcome not in ("infrastructure", "skipped", "cancelled")
-        if not any(name.endswith("logcat") for names in stored[folder].values() for name in names):
-            # A listing can be forbidden, or lag behind the objects.
-            stored[folder][0] += [f"{folder}/{name}" for name in _usual_names(job) if has_logs]
-        attempts = [
-            _logs(results, names, job, f"{device_id}-{rerun}" if rerun else device_id)
-            for rerun, names in sorted(stored[folder].items())
-        ]
-        fetched = download(api, (log for logs in attempts for log in logs))
+        expects_logs = outcome not in OUTCOMES_WITHOUT_LOGS
+        lists_a_logcat = any(name.endswith("logcat") for name in chain.from_iterable(names_by_rerun.values()))
+        if not lists_a_logcat:  # A listing can be forbidden, or lag behind the objects.
+            first_attempt = names_by_rerun.setdefault(0, [])
+            if expects_logs:
+                first_attempt += [f"{folder}/{name}" for name in _usual_names(job)]
+        attempts = []
+        for rerun, names in sorted(names_by_rerun.items()):
+            attempts.append(_logs(results, names, job, f"{device_id}-{rerun}" if rerun else device_id))
+        fetched = download(api, chain.from_iterable(attempts))
         *earlier, last = attempts
-        problem = fetched.problem(last)
-        late = has_logs and problem is not None
-        return [
-            *(Execution(device_id, fetched.files(logs), "unknown", "Test Lab ran it again.") for logs in earlier),
-            Execution(device_id, fetched.files(last), outcome, detail or (problem if late else None), pending=late),
+        superseded = [
+            Execution(device_id, fetched.files(logs), "unknown", "Test Lab ran it again.") for logs in earlier
         ]
+        problem = fetched.problem(last) if expects_logs else None
+        final = Execution(device_id, fetched.files(last), outcome, detail or problem, pending=problem is not None)
+        return [*superseded, final]
 
-    return [found for listed in concurrently(collect, [device.id for device in job.devices]) for found in listed]
+    per_device = concurrently(collect, [device.id for device in job.devices])
+    return list(chain.from_iterable(per_device))
+
+
+def _names_by_rerun(stored: Sequence[str], folder: str) -> dict[int, list[str]]:
+    """The objects of the device whose folder is `folder`. Its first attempt is rerun 0."""
+    names: dict[int, list[str]] = {}
+    for name in stored:
+        match = _ATTEMPT_FOLDER.fullmatch(name.partition("/")[0])
+        if match and match["device"] == folder:
+            names.setdefault(int(match["rerun"] or 0), []).append(name)
+    return names
 
 
 def _usual_names(job: Job) -> list[str]:
@@ -94,32 +105,44 @@ def _usual_names(job: Job) -> list[str]:
 
 
 def _logs(results: Object, names: Sequence[str], job: Job, attempt: str) -> list[Log]:
-    inner = {name.partition("/")[2]: name for name in names}
-    wanted = {
-        name: _MAIN_LOGS.get(path) or f"{safe_name(path)}.txt"
-        for path, name in inner.items()
-        if path in _MAIN_LOGS
-        or path.endswith(f"/{RECORDS_FILE}")
-        or re.search(r"results_scenario_\d+", path)
-        # Each test's own logcat only repeats part of the whole one.
-        or (path.endswith("_logcat") and "logcat" not in inner)
-    }
+    names_by_path = {name.partition("/")[2]: name for name in names}
     folder = job.folder / safe_name(attempt)
-    return [(results / name).as_log(folder / local) for name, local in wanted.items()]
+    logs = []
+    for path, name in names_by_path.items():
+        holds_records = path.endswith(f"/{RECORDS_FILE}") or re.search(r"results_scenario_\d+", path)
+        # Each test's own logcat only repeats part of the whole one.
+        replaces_logcat = path.endswith("_logcat") and "logcat" not in names_by_path
+        if path in _MAIN_LOGS or holds_records or replaces_logcat:
+            local_name = _MAIN_LOGS.get(path) or f"{safe_name(path)}.txt"
+            logs.append((results / name).as_log(folder / local_name))
+    return logs
 
 
 def _verdict(api: Api, matrix: Json, execution: Json) -> _Verdict:
     message = execution["testDetails"]["errorMessage"].prose
-    if (state := execution["state"].text) in _BY_STATE:
+    state = execution["state"].text
+    if state in _BY_STATE:
         outcome, detail = _BY_STATE[state]
         return outcome, f"{detail} {message}".strip()
     if matrix["outcomeSummary"].text == "SUCCESS":
         return "passed", None
     if state in ("VALIDATING", "PENDING"):
-        return ("infrastructure" if matrix["state"].text == "ERROR" else "skipped"), "It never reached a device."
-    ids = [segment(execution["toolResultsStep"][f"{kind}Id"].text) for kind in ("history", "execution", "step")]
-    project = execution["toolResultsStep"]["projectId"].text or api.project
-    url = "{}/projects/{}/histories/{}/executions/{}/steps/{}".format(TOOL_RESULTS, segment(project), *ids)
-    step = api.optional(url)["outcome"] if all(ids) else Json()
-    otherwise = _BY_SUMMARY.get(step["summary"].text, "unknown"), message or None
-    return next((verdict for (group, flag), verdict in _BY_DETAIL.items() if step[group][flag].flag), otherwise)
+        outcome = "infrastructure" if matrix["state"].text == "ERROR" else "skipped"
+        return outcome, "It never reached a device."
+    step_outcome = _step_outcome(api, execution["toolResultsStep"])
+    for (group, flag), verdict in _BY_DETAIL.items():
+        if step_outcome[group][flag].flag:
+            return verdict
+    return _BY_SUMMARY.get(step_outcome["summary"].text, "unknown"), message or None
+
+
+def _step_outcome(api: Api, step: Json) -> Json:
+    """Only the Tool Results API says why an execution failed."""
+    project = segment(step["projectId"].text or api.project)
+    history_id = segment(step["historyId"].text)
+    execution_id = segment(step["executionId"].text)
+    step_id = segment(step["stepId"].text)
+    if not (history_id and execution_id and step_id):
+        return Json()
+    url = f"{TOOL_RESULTS}/projects/{project}/histories/{history_id}/executions/{execution_id}/steps/{step_id}"
+    return api.optional(url)["outcome"]
