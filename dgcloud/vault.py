@@ -1,4 +1,7 @@
-"""Secrets: from the environment first, then from the system keyring, which is opened late and never waited on long."""
+"""Secrets: from the environment first, then from the system keyring.
+
+The keyring is opened only when it is needed, and every call to it has a time limit.
+"""
 
 import hashlib
 import json
@@ -55,7 +58,7 @@ def farm_secret(farm: str, name: str, environ: Mapping[str, str]) -> str:
 
 
 def checked_token(name: str, secret: str) -> str:
-    """HTTP libraries quote a header that they refuse, so such a token must never reach one."""
+    """Refuses a token that is not a valid header value, because HTTP libraries would quote it in their error."""
     if not (secret.isascii() and secret.isprintable() and len(secret) <= ENTRY_CHARS):
         raise InfrastructureError(
             f"{name} is too long, or holds a line break or a character that is not ASCII.",
@@ -91,13 +94,17 @@ class Vault:
         return True
 
     def get_long(self, name: str) -> str | None:
-        if (index := self.get(name)) is None:
+        """Reads what `set_long` stored."""
+        index = self.get(name)
+        if index is None:
             return None
         try:
             fields = json.loads(index)
             if fields["format"] != 1:
                 raise KeyringError(f"A newer dgcloud wrote the keyring's '{name}'.", "Upgrade dgcloud.")
-            text = "".join(self.get(f"{name}.{fields['slot']}.{part}") or "" for part in range(fields["parts"]))
+            text = ""
+            for number in range(fields["parts"]):
+                text += self.get(f"{name}.{fields['slot']}.{number}") or ""
             if _checksum(text) == fields["sha256"]:
                 return text
         except (ValueError, KeyError, TypeError):
@@ -114,7 +121,9 @@ class Vault:
         parts = [text[start : start + ENTRY_CHARS] for start in range(0, len(text), ENTRY_CHARS)]
         cache_folder().mkdir(parents=True, exist_ok=True)
         with FileLock(cache_folder() / "keyring.lock"):
-            old, new = _SLOTS if self._slot_in_use(name) == _SLOTS[0] else _SLOTS[::-1]
+            new, old = _SLOTS
+            if self._slot_in_use(name) == new:
+                new, old = old, new
             self._clear(name, new)
             for number, part in enumerate(parts):
                 self.set(f"{name}.{new}.{number}", part)
@@ -144,7 +153,7 @@ class Vault:
     def _ask(self, question: "Callable[[KeyringBackend], _Answer]") -> _Answer:
         from keyring import errors
 
-        if self._hung:  # One wait is enough.
+        if self._hung:  # After one time-out, fail at once instead of waiting again.
             raise self._hung
         answer: Future[_Answer] = Future()
 
@@ -188,7 +197,8 @@ def _secure_backend() -> "KeyringBackend":
     chain = list(chosen.backends) if isinstance(chosen, chainer.ChainerBackend) else [chosen]
     working = [backend for backend in chain if not isinstance(backend, fail.Keyring | null.Keyring)]
     for backend in working:
-        if not any("plaintext" in kind.__name__.lower() for kind in type(backend).__mro__):
+        class_names = [kind.__name__.lower() for kind in type(backend).__mro__]
+        if not any("plaintext" in name for name in class_names):
             return backend
     if working:
         raise NoKeyringError(f"The only keyring here, {type(working[0]).__name__}, would keep secrets as plain text.")

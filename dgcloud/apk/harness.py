@@ -31,8 +31,11 @@ class Library:
     def __init__(self, runtime: Runtime, settings: RuntimeSettings) -> None:
         self.runtime = runtime
         self.settings = settings
-        named = [("aar", settings.aar), *(("libraries", path) for path in settings.libraries)]
-        self._hashes = {path: self._checked_hash(key, path) for key, path in named if path}
+        self._hashes: dict[Path, str] = {}
+        if settings.aar:
+            self._hashes[settings.aar] = self._checked_hash("aar", settings.aar)
+        for path in settings.libraries:
+            self._hashes[path] = self._checked_hash("libraries", path)
 
     @property
     def flavour(self) -> str:
@@ -45,10 +48,12 @@ class Library:
         """Gradle gets copies named by content: they cannot change under it, and no odd path reaches a .bat file."""
         shutil.rmtree(inputs, ignore_errors=True)
         inputs.mkdir(parents=True)
-        copies = {
-            path: str(shutil.copyfile(path, inputs / f"{sha256[:16]}{'.jar' if path.suffix == '.jar' else '.aar'}"))
-            for path, sha256 in self._hashes.items()
-        }
+        copies = {}
+        for path, sha256 in self._hashes.items():
+            suffix = ".jar" if path.suffix == ".jar" else ".aar"
+            copy = inputs / f"{sha256[:16]}{suffix}"
+            shutil.copyfile(path, copy)
+            copies[path] = str(copy)
         values = {
             "runtime": self.flavour,
             "version": self.settings.version,
@@ -65,7 +70,8 @@ class Library:
                 f'Under {table} in dgcloud.toml, set `aar = "FILE"` to a copy of your own, or `version` to another '
                 f"release. {MIRROR_ADVICE} {log}",
             )
-        if error.compile_errors and (chosen := self.settings.aar or self.settings.version):
+        chosen = self.settings.aar or self.settings.version
+        if error.compile_errors and chosen:
             return UsageError(
                 f"The harness does not compile against {chosen}: {error.compile_errors[0]}",
                 f"Check that {table} names a recent Android build of {self.runtime}, with its Java API. {log}",
@@ -91,17 +97,18 @@ class Library:
 class Harnesses:
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain = toolchain
-        self._shelf = cache_folder() / "harness"
+        self._cache_root = cache_folder() / "harness"
         self._work = cache_folder() / "work"
 
     def unsigned(self, library: Library, modules: Sequence[Module]) -> list[Path]:
         """One APK for each module. The name of its folder changes whenever its content could."""
         folders = {module: self._folder(library, module) for module in modules}
         if not all(map(cache.touch, folders.values())):
-            with cache.locked(self._shelf, self._toolchain.progress):
-                if missing := {module: folder for module, folder in folders.items() if not folder.is_dir()}:
+            with cache.locked(self._cache_root, self._toolchain.progress):
+                missing = {module: folder for module, folder in folders.items() if not folder.is_dir()}
+                if missing:
                     self._build(library, missing)
-                    cache.prune(self._shelf, MAX_CACHED_BYTES)
+                    cache.prune(self._cache_root, MAX_CACHED_BYTES)
         return [folder / _APK for folder in folders.values()]
 
     @cached_property
@@ -110,9 +117,10 @@ class Harnesses:
 
     def _folder(self, library: Library, module: Module) -> Path:
         """The sources pin Gradle, the Android plugin and the default libraries."""
-        tools = VERSION, sdk.API_LEVEL, sdk.BUILD_TOOLS, ANDROID_ALL.sha256
-        recipe = cache.recipe_name(self._sources, *tools, *(library.identity() if module != "app" else ()))
-        return self._shelf / f"{module}-{recipe}"
+        ingredients: list[object] = [self._sources, VERSION, sdk.API_LEVEL, sdk.BUILD_TOOLS, ANDROID_ALL.sha256]
+        if module != "app":  # The app holds no runtime, so all runtimes share it.
+            ingredients += library.identity()
+        return self._cache_root / f"{module}-{cache.recipe_name(*ingredients)}"
 
     def _build(self, library: Library, folders: dict[Module, Path]) -> None:
         self._toolchain.sdk()
@@ -120,7 +128,7 @@ class Harnesses:
         copy_sources(self._sources, self._work / "sources")
         project = self._work / "sources" / HARNESS_FOLDERS[0]
         flavours = {module: "" if module == "app" else library.flavour for module in folders}
-        tasks = [f":{module}:assemble{name[:1].upper()}{name[1:]}Release" for module, name in flavours.items()]
+        tasks = [_assemble_task(module, flavour) for module, flavour in flavours.items()]
         try:
             self._toolchain.gradle(project, *library.properties(self._work / "libraries"), *tasks)
         except GradleError as error:
@@ -129,3 +137,8 @@ class Harnesses:
             with cache.draft_of(folder) as draft:
                 outputs = project / module / "build/outputs/apk" / flavours[module] / "release"
                 shutil.copyfile(next(outputs.glob("*.apk")), draft / _APK)
+
+
+def _assemble_task(module: Module, flavour: str) -> str:
+    capitalised = flavour[:1].upper() + flavour[1:]  # str.capitalize would lower the L of pytorchLite.
+    return f":{module}:assemble{capitalised}Release"

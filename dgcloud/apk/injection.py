@@ -51,7 +51,9 @@ def assets_of(bundle: Bundle) -> dict[str, Path]:
 
 
 def kept_entries(harness: zipfile.ZipFile, abis: Collection[str]) -> list[zipfile.ZipInfo]:
-    return [info for info in harness.infolist() if not info.is_dir() and abi_of(info.filename) in (None, *abis)]
+    """Every file but the native libraries of other ABIs."""
+    files = [info for info in harness.infolist() if not info.is_dir()]
+    return [info for info in files if abi_of(info.filename) in (None, *abis)]
 
 
 def inject(harness: Path, abis: Collection[str], assets: Mapping[str, Path], target: Path) -> None:

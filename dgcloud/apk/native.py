@@ -17,13 +17,19 @@ LARGE_PAGE_BYTES = 16384
 FIRST_LARGE_PAGE_SDK = 35
 
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+_PROGRAM_HEADER = struct.Struct("<I44xQ")  # A segment's type and its alignment.
 _PT_LOAD = 1
 
 
 def abi_of(name: str) -> str | None:
     """For a library in an APK (`lib/`) or an AAR (`jni/`)."""
     parts = name.split("/")
-    return parts[1] if len(parts) == 3 and parts[0] in ("lib", "jni") and parts[2].endswith(".so") else None
+    if len(parts) != 3:
+        return None
+    folder, abi, file = parts
+    if folder in ("lib", "jni") and file.endswith(".so"):
+        return abi
+    return None
 
 
 def abis_in(archive: Path) -> set[str]:
@@ -34,7 +40,10 @@ def abis_in(archive: Path) -> set[str]:
 def choose_abis(
     runtime: Runtime, settings: RuntimeSettings, available: Collection[str], devices: Sequence[Device]
 ) -> list[str]:
-    """Where a device does not say, or the library lacks its ABI, any of the usual ones might be right."""
+    """The ABIs that the settings name, else those that the devices need.
+
+    If a device's ABI is unknown, or the library lacks it, all the usual ABIs are packed too.
+    """
     if lacking := [abi for abi in settings.abis if abi not in available]:
         raise UsageError(
             f"{_library(runtime, settings)} has no {', '.join(lacking)} build: it has {_listed(available)}.",
@@ -54,7 +63,8 @@ def warn_of_missing_abis(
 ) -> None:
     left_out: dict[str, list[str]] = {}
     for device in devices or [Device(id="nearly every phone", name="")]:
-        if (abi := _process_abi(device) or PHONE_ABI) not in packed:
+        abi = _process_abi(device) or PHONE_ABI
+        if abi not in packed:
             left_out.setdefault(abi, []).append(device.id)
     for abi, ids in left_out.items():
         cause = f"The chosen ABIs leave out {abi}" if settings.abis else f"{_library(runtime, settings)} has no {abi}"
@@ -88,8 +98,12 @@ def _suits_large_pages(zipped: zipfile.ZipFile, name: str) -> bool:
         table_offset, entry_bytes, count = struct.unpack_from("<Q14xHH", header, 32)
         library.seek(table_offset)
         entries = [library.read(entry_bytes) for _ in range(count)]
-    segments = (struct.unpack_from("<I44xQ", entry) for entry in entries if len(entry) >= 56)
-    return all(alignment >= LARGE_PAGE_BYTES for kind, alignment in segments if kind == _PT_LOAD)
+    for entry in entries:
+        if len(entry) >= _PROGRAM_HEADER.size:
+            kind, alignment = _PROGRAM_HEADER.unpack_from(entry)
+            if kind == _PT_LOAD and alignment < LARGE_PAGE_BYTES:
+                return False
+    return True
 
 
 def _process_abi(device: Device) -> str | None:

@@ -6,12 +6,13 @@ import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
 from dgcloud.apk import injection, native
 from dgcloud.apk.harness import Harnesses, Library
-from dgcloud.apk.signing.keys import FoundKey, find_key
+from dgcloud.apk.signing.keys import ChosenKey, find_key
 from dgcloud.apk.signing.keystore import SigningKey
 from dgcloud.apk.signing.signer import Signer, signer_folder
 from dgcloud.apk.toolchain import cache
@@ -43,7 +44,7 @@ class Order:
 
 @dataclass(frozen=True)
 class _Recipe:
-    """Everything that decides one APK's bytes, but for the key."""
+    """Everything that decides one APK's bytes, apart from the signing key."""
 
     file_name: str
     harness: Path
@@ -66,8 +67,8 @@ class Packager:
         self._environ = environ
         self._toolchain = Toolchain(progress, environ)
         self._harnesses = Harnesses(self._toolchain)
-        self._shelf = cache_folder() / "apks"
-        self._key: Future[FoundKey] = Future()
+        self._cache_root = cache_folder() / "apks"
+        self._key: Future[ChosenKey] = Future()
         self._early_signer: Signer | None = None
         threading.Thread(target=self._find_key, daemon=True).start()
 
@@ -81,7 +82,7 @@ class Packager:
     def anticipate(self, files: Iterable[Path]) -> None:
         """Starts the JVM now if one of the suite's files is newer than every signed APK. A hint, and optional."""
         with contextlib.suppress(OSError, DgcloudError):
-            signed_secs = self._shelf.stat().st_mtime
+            signed_secs = self._cache_root.stat().st_mtime
             if signer_folder().is_dir() and any(path.stat().st_mtime > signed_secs for path in files):
                 self._early_signer = self._early_signer or Signer(self._toolchain)
 
@@ -90,15 +91,19 @@ class Packager:
         for order, files in zip(orders, assets, strict=True):
             _check_size(order, [path.stat().st_size for path in files.values()])
         libraries = [Library(order.bundle.plan.runtime, order.settings) for order in orders]
-        found = self._key.result()
-        if found.source == "throwaway":
+        chosen = self._key.result()
+        if chosen.source == "throwaway":
             self._progress.notice(
                 "No signing key is set up, so a throwaway one from the cache is used. "
                 "`dgcloud keystore create` keeps one in the keyring."
             )
-        sets = list(map(self._recipes, orders, libraries, assets))
-        apks = self._signed([recipe for recipes in sets for recipe in recipes], found.key)
-        return [ApkSet(app=apks[app], test=apks[test[0]] if test else None) for app, *test in sets]
+        recipes_by_order = list(map(self._recipes, orders, libraries, assets))
+        apks = self._signed(list(chain.from_iterable(recipes_by_order)), chosen.key)
+        apk_sets = []
+        for recipes in recipes_by_order:
+            test = apks[recipes[1]] if len(recipes) > 1 else None
+            apk_sets.append(ApkSet(app=apks[recipes[0]], test=test))
+        return apk_sets
 
     def _find_key(self) -> None:
         try:
@@ -109,7 +114,11 @@ class Packager:
     def _recipes(self, order: Order, library: Library, assets: Mapping[str, Path]) -> list[_Recipe]:
         """The app's, and then the test's if there is one."""
         runtime, settings = library.runtime, library.settings
-        *app, harness = self._harnesses.unsigned(library, ["loop"] if order.game_loop else ["app", "bench"])
+        if order.game_loop:
+            app = None
+            [harness] = self._harnesses.unsigned(library, ["loop"])
+        else:
+            app, harness = self._harnesses.unsigned(library, ["app", "bench"])
         # A helper library may bring ABIs that the user's own build of the runtime lacks.
         abis = native.choose_abis(runtime, settings, native.abis_in(settings.aar or harness), order.devices)
         native.warn_of_missing_abis(runtime, settings, abis, order.devices, self._progress)
@@ -118,20 +127,23 @@ class Packager:
             sizes = [info.compress_size for info in injection.kept_entries(zipped, abis)]
         _check_size(order, sizes + [path.stat().st_size for path in assets.values()])
         name = f"{runtime}-loop.apk" if order.game_loop else f"{runtime}-androidTest.apk"
-        main = _Recipe(name, harness, tuple(abis), order.bundle.plan_hash, assets)
-        return [*(_Recipe("app.apk", path) for path in app), main]
+        benchmark = _Recipe(name, harness, tuple(abis), order.bundle.plan_hash, assets)
+        if app is None:
+            return [benchmark]
+        return [_Recipe("app.apk", app), benchmark]
 
     def _signed(self, recipes: Sequence[_Recipe], key: SigningKey) -> dict[_Recipe, Apk]:
         signed_by = key.certificate_sha256, signer_folder().name
-        folders = {recipe: self._shelf / recipe.name(*signed_by) for recipe in recipes}
+        folders = {recipe: self._cache_root / recipe.name(*signed_by) for recipe in recipes}
         apks: dict[_Recipe, Apk] = {}
-        with cache.locked(self._shelf, self._progress):
+        with cache.locked(self._cache_root, self._progress):
             for recipe, folder in folders.items():
                 if apk := _cached(folder / recipe.file_name):
                     apks[recipe] = apk
-            if missing := {recipe: folder for recipe, folder in folders.items() if recipe not in apks}:
+            missing = {recipe: folder for recipe, folder in folders.items() if recipe not in apks}
+            if missing:
                 apks |= self._sign(missing, key)
-                cache.prune(self._shelf, MAX_CACHED_BYTES)
+                cache.prune(self._cache_root, MAX_CACHED_BYTES)
         return apks
 
     def _sign(self, folders: Mapping[_Recipe, Path], key: SigningKey) -> dict[_Recipe, Apk]:
@@ -153,7 +165,7 @@ class Packager:
 
 
 def _cached(path: Path) -> Apk | None:
-    """An empty file, named by the APK's hash, stands beside one that has passed verification."""
+    """The APK, if it is there and unchanged. After verification, an empty file named by its hash was put beside it."""
     if not (cache.touch(path.parent) and path.is_file()):
         return None
     apk = _measured(path)

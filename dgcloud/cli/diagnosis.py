@@ -53,7 +53,8 @@ class Diagnosis:
         yield _guarded("config", self._config)
         for runtime in get_args(Runtime):
             yield _guarded(runtime, partial(_runtime, runtime))
-        yield (jdk := _guarded("jdk", self._jdk))
+        jdk = _guarded("jdk", self._jdk)
+        yield jdk
         if jdk.status == "ok":
             yield _guarded("gradle", self._gradle)
             yield _guarded("sdk", self._sdk)
@@ -82,15 +83,17 @@ class Diagnosis:
         return Observation("jdk", "ok", f"{self._toolchain.jdk.version} in {self._toolchain.jdk.home}")
 
     def _gradle(self) -> Observation:
-        pinned, found = Distribution.pinned(), gradle_on_path(self._toolchain.jdk, self._environ)
-        if found and pinned.accepts(found[1]):
-            return Observation("gradle", "ok", f"{found[1]} at {found[0]}")
+        pinned = Distribution.pinned()
+        installed = gradle_on_path(self._toolchain.jdk, self._environ)
+        if installed and pinned.accepts(installed.version):
+            return Observation("gradle", "ok", f"{installed.version} at {installed.launcher}")
         if pinned.launcher.is_file():
             return Observation("gradle", "ok", f"{pinned.version} at {pinned.launcher}")
+        on_path = f"{installed.version} on PATH does not suit" if installed else "none on PATH"
         return Observation(
             "gradle",
             "note",
-            f"{f'{found[1]} on PATH does not suit' if found else 'none on PATH'}; the first build fetches {pinned.url}",
+            f"{on_path}; the first build fetches {pinned.url}",
             f"Where that is out of reach, put Gradle {pinned.version} on PATH.",
         )
 
@@ -116,11 +119,11 @@ class Diagnosis:
             return Observation("keyring", "note", error.cause, error.remedy)
 
     def _key(self) -> Observation:
-        found = find_key(self._environ, self._vault)
-        if found.source == "throwaway":
+        chosen = find_key(self._environ, self._vault)
+        if chosen.source == "throwaway":
             remedy = "`dgcloud keystore create` or `import` keeps one in the keyring."
             return Observation("key", "note", "none is set up, so a throwaway one signs the APKs", remedy)
-        return Observation("key", "ok", f"'{found.key.alias}' from the {found.source}")
+        return Observation("key", "ok", f"'{chosen.key.alias}' from the {chosen.source}")
 
     def _adb(self) -> Observation:
         if path := shutil.which("adb", path=self._environ.get("PATH", "")):

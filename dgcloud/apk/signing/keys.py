@@ -38,7 +38,7 @@ PROPERTY_PREFIX = "depthgauger_keystore_"
 
 
 @dataclass(frozen=True)
-class FoundKey:
+class ChosenKey:
     key: SigningKey
     source: KeyOrigin
 
@@ -53,11 +53,11 @@ class FoundKey:
         }
 
 
-def find_key(environ: Mapping[str, str], vault: Vault) -> FoundKey:
-    """A keyring that will not say whether it has a key is an error, lest another key sign unnoticed."""
+def find_key(environ: Mapping[str, str], vault: Vault) -> ChosenKey:
+    """A locked or damaged keyring is an error. It may hold a key, and signing with another would go unnoticed."""
     if keystore := _from_environment(environ):
         with _naming_passwords(f"{PASSWORD_VARIABLE} and {KEY_PASSWORD_VARIABLE}"):
-            return FoundKey(keystore.open(), "environment")
+            return ChosenKey(keystore.open(), "environment")
     try:
         stored = vault.get_long(_ENTRY)
     except NoKeyringError:
@@ -72,10 +72,10 @@ def find_key(environ: Mapping[str, str], vault: Vault) -> FoundKey:
         return _throwaway_key()
     fields = json.loads(stored)
     keystore = Keystore("The keystore in the keyring", base64.b64decode(fields["pkcs12"]), fields["password"])
-    return FoundKey(keystore.open(), "keyring")
+    return ChosenKey(keystore.open(), "keyring")
 
 
-def _throwaway_key() -> FoundKey:
+def _throwaway_key() -> ChosenKey:
     def make(draft: Path) -> None:
         keystore = Keystore.holding(SigningKey.generate("dgcloud throwaway"), _THROWAWAY_PASSWORD)
         atomic.write(draft / "key.p12", keystore.content, mode=0o600)
@@ -83,7 +83,7 @@ def _throwaway_key() -> FoundKey:
     folder = cache.made_once(cache_folder() / "keys" / "throwaway", make, Progress())
     try:
         keystore = Keystore("The throwaway key", (folder / "key.p12").read_bytes(), _THROWAWAY_PASSWORD)
-        return FoundKey(keystore.open(), "throwaway")
+        return ChosenKey(keystore.open(), "throwaway")
     except (UsageError, FileNotFoundError):
         raise InfrastructureError("The throwaway key is damaged.", f"Delete {folder} to get a new one.") from None
 
@@ -100,7 +100,7 @@ def check_replaceable(vault: Vault, force: bool) -> None:
 
 
 def store_key(vault: Vault, key: SigningKey) -> None:
-    """As a keystore of this key alone, under a new password: the user's other keys and passwords stay with them."""
+    """Stores this key alone, under a new password, so that none of the user's other keys or passwords is copied."""
     keystore = Keystore.holding(key, secrets.token_urlsafe(24))
     fields = {"pkcs12": base64.b64encode(keystore.content).decode(), "password": keystore.password}
     vault.set_long(_ENTRY, json.dumps(fields))
@@ -155,7 +155,9 @@ def import_key(
     path: Path | None, alias: str | None, environ: Mapping[str, str], ask: Callable[[str], str]
 ) -> SigningKey:
     """`ask` is given the name of a password that neither the file nor the environment has."""
-    path = path or Path(environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle") / "gradle.properties"
+    if path is None:
+        gradle_home = environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle"
+        path = Path(gradle_home, "gradle.properties")
     content = _read_small_file(path, "the path, or name a keystore: `dgcloud keystore import FILE`")
     if path.suffix == ".properties" or PROPERTY_PREFIX.encode() in content:
         keystore = _from_properties(path, content)
@@ -167,13 +169,16 @@ def import_key(
         try:
             return keystore.open()
         except WrongKeyPasswordError:
-            return replace(keystore, key_password=environ.get(KEY_PASSWORD_VARIABLE) or ask("Key password")).open()
+            key_password = environ.get(KEY_PASSWORD_VARIABLE) or ask("Key password")
+            return replace(keystore, key_password=key_password).open()
 
 
 def _from_properties(path: Path, content: bytes) -> Keystore:
     """The keystore that DepthGauger's four Gradle properties describe."""
     fields = parse_properties(content)
-    if missing := [PROPERTY_PREFIX + name for name in ("path", "password") if PROPERTY_PREFIX + name not in fields]:
+    required = [PROPERTY_PREFIX + "path", PROPERTY_PREFIX + "password"]
+    missing = [name for name in required if name not in fields]
+    if missing:
         raise UsageError(
             f"{path} does not set {' or '.join(missing)}.",
             "Add what is missing, or name the keystore itself: `dgcloud keystore import FILE`.",

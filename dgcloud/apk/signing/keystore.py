@@ -23,7 +23,7 @@ _ANOTHER_KEY = "Any RSA key will do: use another, or make one with `dgcloud keys
 _VALID_YEARS = 30
 _Entry = TypeVar("_Entry")
 
-# The library frowns on BER, DSA and odd serial numbers. Old keystores have them, and Android accepts them.
+# The library warns about BER, DSA and odd serial numbers. Old keystores have them, and Android accepts them.
 warnings.filterwarnings("ignore", module=__name__)
 
 
@@ -154,7 +154,8 @@ class Keystore:
         raise UsageError(f"{self.label} has no key named '{self.alias}'.", did_you_mean(self.alias or "", entries))
 
     def _paired(self, alias: str, key: PrivateKeyTypes, certificates: list[x509.Certificate]) -> SigningKey:
-        certificate = next((each for each in certificates if each.public_key() == key.public_key()), None)
+        matching = (candidate for candidate in certificates if candidate.public_key() == key.public_key())
+        certificate = next(matching, None)
         if certificate is None:
             raise UsageError(f"{self.label}: the key '{alias}' has no certificate.", _ANOTHER_KEY)
         if certificate.public_key_algorithm_oid.dotted_string not in _ALGORITHMS:

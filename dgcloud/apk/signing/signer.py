@@ -67,8 +67,10 @@ class Signer:
         paths = [str(path).encode() for pair in pairs for path in pair]
         fields = [key.algorithm.encode(), key.pkcs8(), key.certificate_der(), *paths, b""]
         request = b"".join(len(field).to_bytes(4) + field for field in fields)
-        output = self._process.communicate(request)[0].decode(errors="replace")
-        if re.findall(r"^verified (\w+)", output, re.MULTILINE) != [key.certificate_sha256] * len(pairs):
+        stdout, _ = self._process.communicate(request)
+        output = stdout.decode(errors="replace")
+        verified_certificates = re.findall(r"^verified (\w+)", output, re.MULTILINE)
+        if verified_certificates != [key.certificate_sha256] * len(pairs):
             raise InfrastructureError(
                 f"The APKs could not be signed and verified: {output.strip()[-1000:] or 'the JVM was killed.'}",
                 f"Check for free disk space. If that is not it, delete {cache_folder()} and try again.",

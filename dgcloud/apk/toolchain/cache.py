@@ -68,8 +68,9 @@ def prune(parent: Path, max_bytes: int) -> None:
 
     What was used in the last day stays whatever its size: a run may still be uploading it, or resume later.
     """
+    last_uses = [(folder.stat().st_mtime, folder) for folder in parent.glob("*/")]
     total_bytes = 0
-    for used_secs, folder in sorted(((folder.stat().st_mtime, folder) for folder in parent.glob("*/")), reverse=True):
+    for used_secs, folder in sorted(last_uses, reverse=True):
         total_bytes += size_bytes(folder)
         idle_secs = time.time() - used_secs
         if idle_secs > KEEP_SECS or (idle_secs > DAY_SECS and total_bytes > max_bytes):
@@ -83,7 +84,8 @@ def size_bytes(folder: Path) -> int:
 
 def recipe_name(*ingredients: object) -> str:
     """A folder name that changes whenever one of the things it is made from does."""
-    return hashlib.sha256("\0".join(map(str, ingredients)).encode(errors="replace")).hexdigest()[:24]
+    text = "\0".join(map(str, ingredients))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
 
 
 def file_sha256(path: Path) -> str:

@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from dgcloud import atomic
 from dgcloud.apk.toolchain import cache
@@ -37,6 +37,7 @@ _OPTIONS = (
     "-Dorg.gradle.logging.level=lifecycle",
     "-Dorg.gradle.unsafe.isolated-projects=false",
 )
+_MAX_REASON_CHARS = 1500
 _COORDINATE = r"([\w.-]+:[\w.-]+:[\w.+-]*[\w+])"
 _UNFETCHED = re.compile(
     rf"Could not (?:find|resolve|download) (?:plugin artifact '|[\w.+-]+ \(|any matches for )?{_COORDINATE}",
@@ -53,10 +54,13 @@ class GradleError(InfrastructureError):
         self.unfetched = list(dict.fromkeys(_UNFETCHED.findall(output)))
         self.compile_errors = re.findall(r"[\w$]+\.java:\d+: error: .*", output)
         if self.unfetched:
-            cause, remedy = f"Gradle could not fetch {', '.join(self.unfetched[:4])}.", MIRROR_ADVICE
+            cause = f"Gradle could not fetch {', '.join(self.unfetched[:4])}."
+            remedy = MIRROR_ADVICE
         else:
-            reason = re.search(r"\* What went wrong:\n(.*?)\n\* Try:", output, re.DOTALL)
-            cause, remedy = f"Gradle failed: {(reason[1][:1500] if reason else output[-1500:]).strip()}", ""
+            section = re.search(r"\* What went wrong:\n(.*?)\n\* Try:", output, re.DOTALL)
+            reason = section[1][:_MAX_REASON_CHARS] if section else output[-_MAX_REASON_CHARS:]
+            cause = f"Gradle failed: {reason.strip()}"
+            remedy = ""
             if jdk.major > NEWEST_KNOWN_MAJOR:
                 remedy = f"Java {jdk.major} may be too new: set JAVA_HOME to {OLDEST_MAJOR} to {NEWEST_KNOWN_MAJOR}."
         super().__init__(cause, f"{remedy} Gradle's output is in {log_path}".lstrip())
@@ -88,7 +92,8 @@ class Distribution:
 
     def accepts(self, version: str) -> bool:
         """A later major release may drop what the Android plugin uses."""
-        theirs, ours = ([int(part) for part in text.split(".")] for text in (version, self.version))
+        theirs = [int(part) for part in version.split(".")]
+        ours = [int(part) for part in self.version.split(".")]
         return theirs[0] == ours[0] and theirs >= ours
 
     def install(self, progress: Progress) -> Path:
@@ -126,9 +131,14 @@ class Distribution:
         return None
 
 
-def gradle_on_path(jdk: Jdk, environ: Mapping[str, str]) -> tuple[Path, str] | None:
-    """The launcher and its version."""
-    if not (launcher := shutil.which("gradle", path=environ.get("PATH", ""))):
+class InstalledGradle(NamedTuple):
+    launcher: Path
+    version: str
+
+
+def gradle_on_path(jdk: Jdk, environ: Mapping[str, str]) -> InstalledGradle | None:
+    launcher = shutil.which("gradle", path=environ.get("PATH", ""))
+    if not launcher:
         return None
     try:
         done = subprocess.run(
@@ -141,7 +151,9 @@ def gradle_on_path(jdk: Jdk, environ: Mapping[str, str]) -> tuple[Path, str] | N
     except (OSError, subprocess.TimeoutExpired):
         return None
     version = re.search(rb"^Gradle (\d+(?:\.\d+)+)", done.stdout, re.MULTILINE)
-    return (Path(launcher).absolute(), version[1].decode()) if version else None
+    if not version:
+        return None
+    return InstalledGradle(Path(launcher).absolute(), version[1].decode())
 
 
 def run_gradle(launcher: Path, jdk: Jdk, project: Path, arguments: Sequence[str], environ: Mapping[str, str]) -> str:

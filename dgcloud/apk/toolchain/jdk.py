@@ -64,8 +64,9 @@ class Jdk:
         logger.debug("%s", " ".join(command))
         done = subprocess.run(command, env=self.environment(environ), stdin=subprocess.DEVNULL, capture_output=True)
         if done.returncode:
+            output = (done.stderr + done.stdout).decode(errors="replace").strip()
             raise InfrastructureError(
-                f"{command[0]} failed: {(done.stderr + done.stdout).decode(errors='replace').strip()[-1000:]}",
+                f"{command[0]} failed: {output[-1000:]}",
                 "Check for free disk space, or set JAVA_HOME to another JDK.",
             )
 
@@ -93,9 +94,9 @@ def find_jdk(environ: Mapping[str, str]) -> Jdk:
             return jdk
     if too_new:
         return too_new[0]
-    found = "".join(f" {home} {shortcoming}." for home, shortcoming in refused.items())
+    reasons = "".join(f" {home} {shortcoming}." for home, shortcoming in refused.items())
     raise InfrastructureError(
-        f"Building APKs needs a JDK, version {OLDEST_MAJOR} or later, and none was found.{found}",
+        f"Building APKs needs a JDK, version {OLDEST_MAJOR} or later, and none was found.{reasons}",
         f"Install one, such as with {_INSTALL}, or set JAVA_HOME to one that you have.",
     )
 

@@ -38,14 +38,17 @@ def android_root() -> Path:
 
 def read_sources(root: Path, *folders: str) -> dict[str, bytes]:
     """Files by their path from `root`, in a fixed order, without what Gradle or an IDE left among them."""
-    found: dict[str, bytes] = {}
+    sources: dict[str, bytes] = {}
     for folder in folders:
         for path in sorted((root / folder).iterdir()):
             if path.name.startswith(".") or path.name in ("build", "local.properties") or path.suffix == ".iml":
                 continue
             name = path.relative_to(root).as_posix()
-            found |= read_sources(root, name) if path.is_dir() else {name: path.read_bytes()}
-    return found
+            if path.is_dir():
+                sources |= read_sources(root, name)
+            else:
+                sources[name] = path.read_bytes()
+    return sources
 
 
 def copy_sources(sources: dict[str, bytes], work: Path) -> None:

@@ -24,7 +24,8 @@ def _logical_lines(text: str) -> Iterator[str]:
         line = line.lstrip(_BLANKS)
         if not begun and line[:1] in ("", "#", "!"):
             continue
-        if (len(line) - len(line.rstrip("\\"))) % 2:
+        trailing_backslashes = len(line) - len(line.rstrip("\\"))
+        if trailing_backslashes % 2:  # The last one is not escaped, so the line continues.
             begun += line[:-1]
         else:
             yield begun + line
@@ -32,9 +33,11 @@ def _logical_lines(text: str) -> Iterator[str]:
 
 
 def _unescape(text: str) -> str:
-    units = _ESCAPE.sub(lambda found: _character(found[1]), text)
+    units = _ESCAPE.sub(lambda match: _character(match[1]), text)
     return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # Joins surrogate pairs.
 
 
 def _character(escape: str) -> str:
-    return chr(int(escape[1:], 16)) if len(escape) > 1 else _CONTROLS.get(escape, escape)
+    if len(escape) > 1:  # uXXXX
+        return chr(int(escape[1:], 16))
+    return _CONTROLS.get(escape, escape)

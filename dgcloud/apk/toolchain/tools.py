@@ -44,22 +44,26 @@ class Toolchain:
         return next(filter(sdk.fits, sdk.installed_sdks(self.environ)), None)
 
     def assembled_sdk(self) -> Path:
-        """Where it is, or would be."""
+        """The folder of the SDK that dgcloud assembles, which may not exist yet."""
         return cache_folder() / "sdk" / cache.recipe_name(VERSION, ANDROID_ALL.sha256, self.jdk.major)
 
     def fetch(self, artifact: Artifact) -> Path:
         """The jar, checked and kept in the cache."""
         folder = cache_folder() / "jars" / artifact.sha256[:16]
         name = "-".join(artifact.coordinate.split(":")[1:]) + ".jar"
-        return cache.made_once(folder, lambda draft: self._download(artifact, draft / name), self.progress) / name
+        cache.made_once(folder, lambda draft: self._download(artifact, draft / name), self.progress)
+        return folder / name
 
     @cached_property
     def _launcher(self) -> Path:
-        pinned, found = Distribution.pinned(), gradle_on_path(self.jdk, self.environ)
-        if found and pinned.accepts(found[1]):
-            return found[0]
-        if found:
-            self.progress.notice(f"The Gradle on PATH is {found[1]}, so {pinned.version} is used from the cache.")
+        pinned = Distribution.pinned()
+        installed = gradle_on_path(self.jdk, self.environ)
+        if installed and pinned.accepts(installed.version):
+            return installed.launcher
+        if installed:
+            self.progress.notice(
+                f"The Gradle on PATH is {installed.version}, so {pinned.version} is used from the cache."
+            )
         return pinned.install(self.progress)
 
     def _assemble_sdk(self, draft: Path) -> None:

@@ -9,7 +9,7 @@ from dgcloud.cli import options, output
 from dgcloud.printable import printable
 
 if TYPE_CHECKING:
-    from dgcloud.apk.signing.keys import FoundKey
+    from dgcloud.apk.signing.keys import ChosenKey
     from dgcloud.apk.signing.keystore import SigningKey
     from dgcloud.vault import Vault
 
@@ -53,7 +53,9 @@ def import_(
             "The default is ~/.gradle/gradle.properties.",
         ),
     ] = None,
-    alias: Annotated[str | None, typer.Option(metavar="NAME", help="The key, where there are several.")] = None,
+    alias: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which key to import, if the file holds several.")
+    ] = None,
     force: Force = False,
     as_json: options.Json = False,
 ) -> None:
@@ -72,14 +74,15 @@ def import_(
     from dgcloud.cli.asking import ask_secret
     from dgcloud.vault import Vault
 
-    key, vault = import_key(file, alias, os.environ, ask_secret), Vault(os.environ)
+    key = import_key(file, alias, os.environ, ask_secret)
+    vault = Vault(os.environ)
     check_replaceable(vault, force)
     _store(vault, key, as_json)
 
 
 @app.command()
 def show(as_json: options.Json = False) -> None:
-    """Show the key that would sign, and where it comes from.
+    """Show the key that the next build would sign with, and where it comes from.
 
     \b
     Example:
@@ -88,16 +91,16 @@ def show(as_json: options.Json = False) -> None:
     from dgcloud.apk.signing.keys import find_key
     from dgcloud.vault import Vault
 
-    found = find_key(os.environ, Vault(os.environ))
-    heading = f"The signing key comes from the {found.source}."
-    if found.source == "throwaway":
+    chosen = find_key(os.environ, Vault(os.environ))
+    heading = f"The signing key comes from the {chosen.source}."
+    if chosen.source == "throwaway":
         heading = "No key is set up, so this throwaway one from the cache signs. `dgcloud keystore create` makes one."
-    _describe(heading, found, as_json)
+    _describe(heading, chosen, as_json)
 
 
 @app.command()
-def delete(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, on a terminal.")] = False) -> None:
-    """Remove the key from the keyring, for good.
+def delete(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False) -> None:
+    """Remove the key from the keyring. This cannot be undone.
 
     \b
     Example:
@@ -109,8 +112,10 @@ def delete(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, on
 
     if not (yes or confirmed("Remove the signing key for good?")):
         print("Nothing was removed.")
+    elif delete_key(Vault(os.environ)):
+        print("Removed the key from the keyring.")
     else:
-        print("Removed the key from the keyring." if delete_key(Vault(os.environ)) else "The keyring had no key.")
+        print("The keyring had no key.")
 
 
 def _store(vault: "Vault", key: "SigningKey", as_json: bool) -> None:
@@ -120,11 +125,13 @@ def _store(vault: "Vault", key: "SigningKey", as_json: bool) -> None:
     heading = "Stored the key in the keyring."
     for name in filter(os.environ.get, (keys.FILE_VARIABLE, keys.BASE64_VARIABLE)):
         heading += f" {name} is set in the environment, which comes first."
-    _describe(heading, keys.FoundKey(key, "keyring"), as_json)
+    _describe(heading, keys.ChosenKey(key, "keyring"), as_json)
 
 
-def _describe(heading: str, found: "FoundKey", as_json: bool) -> None:
+def _describe(heading: str, chosen: "ChosenKey", as_json: bool) -> None:
     if as_json:
-        output.print_document(json.dumps({"format": 1, "source": found.source, **found.facts()}, indent=2) + "\n")
+        output.print_document(json.dumps({"format": 1, "source": chosen.source, **chosen.facts()}, indent=2) + "\n")
     else:
-        print(printable("\n".join([heading, *(f"  {name:20}{value}" for name, value in found.facts().items())])))
+        print(printable(heading))
+        for name, value in chosen.facts().items():
+            print(printable(f"  {name:20}{value}"))
