@@ -10,7 +10,7 @@ def on_terminal() -> bool:
 
 
 def confirmed(question: str) -> bool:
-    """Without a terminal, the command itself was the answer."""
+    """Without a terminal there is nobody to ask, so the answer is yes."""
     if not on_terminal():
         return True
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)

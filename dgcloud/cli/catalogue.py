@@ -11,7 +11,8 @@ from dgcloud.schema.plan import MIN_SDK
 def draw_listing(console: Console, listing: Listing) -> None:
     table = new_table("farm", "id", "name", "API", "notes")
     for device in listing.devices:
-        table.add_row(device.farm, *map(printable, (device.id, device.name, str(device.sdk or ""), _notes(device))))
+        cells = [device.farm, device.id, device.name, str(device.sdk or ""), _notes(device)]
+        table.add_row(*map(printable, cells))
     if listing.devices:
         console.print(table)
     else:
@@ -25,11 +26,12 @@ def draw_listing(console: Console, listing: Listing) -> None:
 
 
 def _notes(device: ListedDevice) -> str:
-    notes = [
-        *(f"in {name}" for name in device.sets),
-        "virtual" if device.virtual else None,
-        f"too old: needs API {MIN_SDK}" if device.sdk and device.sdk < MIN_SDK else None,
-        device.unavailable,
-        *device.warnings,
-    ]
+    notes = [f"in {name}" for name in device.sets]
+    if device.virtual:
+        notes.append("virtual")
+    if device.sdk and device.sdk < MIN_SDK:
+        notes.append(f"too old: needs API {MIN_SDK}")
+    if device.unavailable:
+        notes.append(device.unavailable)
+    notes += device.warnings
     return "; ".join(filter(None, notes))

@@ -43,7 +43,8 @@ def _resolve(name: str, device_set: DeviceSet, farm: Farm, progress: Progress, m
         if must_reach:
             raise
         progress.warning(f"devices.{name} was not checked against the catalogue. {error.cause}")
-        return [Device(id=known, name=known, usd_per_hour=farm.traits.usd_per_hour) for known in device_set.devices]
+        price = farm.traits.usd_per_hour
+        return [Device(id=device_id, name=device_id, usd_per_hour=price) for device_id in device_set.devices]
 
 
 def _check(name: str, device: Device, progress: Progress) -> None:

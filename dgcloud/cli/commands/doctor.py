@@ -15,14 +15,15 @@ app = options.new_app()
 def doctor(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
     """Check the configuration, runtimes, JDK, Gradle, SDK, cache, keyring, key, adb and credentials.
 
-    It uses no network. A note is about something optional; a problem would stop a build or a configured farm.
+    Each check is reported as ok, as a note (something optional is missing), or as a problem (a build or one of your
+    farms would fail). It uses no network.
 
     \b
     Examples:
       dgcloud doctor
       dgcloud doctor --json
 
-    Exit codes: 0 no problem, 2 only the configuration has one, 3 anything else has.
+    Exit codes: 0 if there is no problem, 2 if only the configuration has a problem, 3 for any other problem.
     """
     from dataclasses import asdict
 
@@ -32,13 +33,17 @@ def doctor(config: options.ConfigFile = None, as_json: options.Json = False) -> 
     for finding in Diagnosis(config, Path.cwd(), os.environ).findings():
         findings.append(finding)
         if not as_json:
-            text = "\n".join(filter(None, (finding.detail, finding.remedy))).replace("\n", "\n" + " " * 23)
-            print(printable(f"{finding.status:9}{finding.check:14}{text}"), flush=True)
+            label = f"{finding.status:9}{finding.check:14}"
+            text = "\n".join(filter(None, (finding.detail, finding.remedy)))
+            indented = text.replace("\n", "\n" + " " * len(label))
+            print(printable(label + indented), flush=True)
     problems = [finding.check for finding in findings if finding.status == "problem"]
     if as_json:
         document = {"format": 1, "ok": not problems, "findings": [asdict(finding) for finding in findings]}
         output.print_document(json.dumps(document, indent=2) + "\n")
+    elif problems:
+        print(f"\nTo mend: {', '.join(problems)}.")
     else:
-        print(f"\nTo mend: {', '.join(problems)}." if problems else "\nNo problems.")
+        print("\nNo problems.")
     if problems:
         raise typer.Exit(ExitCode.USAGE if problems == ["config"] else ExitCode.INFRASTRUCTURE)

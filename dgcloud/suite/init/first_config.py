@@ -1,4 +1,4 @@
-"""What `dgcloud init` does: a first dgcloud.toml, from models or from another tool's configuration."""
+"""Writes a first dgcloud.toml, from models or from another tool's configuration."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,7 +58,11 @@ def write_config(
     files = list(dict.fromkeys(locate(str(model), cwd) for model in models))
     with Probe([]) as probe:
         reader = _Reader(probe, progress)
-        drafts = _converted(locate(str(source), cwd), files, reader) if source else _from_models(files, flags, reader)
+        if source:
+            other_config = locate(str(source), cwd)
+            drafts = _converted(other_config, files, reader)
+        else:
+            drafts = _from_models(files, flags, reader)
     text = config_text(drafts, known_farm, cwd)
     config = from_toml(Place(ConfigText(path, text)))
     for entry, draft in zip(config.entries, drafts, strict=True):
@@ -78,9 +82,9 @@ class _Reader:
         if may_be_absent and not file.exists():
             self.progress.warning(f"{shown(file)} does not exist; put it there, or correct its `file`.")
             return None
-        found = detect(file)
-        model_files.companions(file, found, shown(file))
-        runtime = readers_of(found)[0]
+        file_format = detect(file)
+        model_files.companions(file, file_format, shown(file))
+        runtime = readers_of(file_format)[0]
         if not is_installed(runtime):
             self.progress.warning(f"The inputs of {shown(file)} need {runtime} to be read. {install_hint(runtime)}")
             return None
@@ -96,18 +100,21 @@ class _Reader:
 
 def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Reader) -> list[Draft]:
     signatures = [reader.signature(file) for file in files]
-    unread = [TensorSpec(flag.name, None, None) for flag in flags]
-    inputs = [signature.inputs if signature else unread for signature in signatures]
+    # For a model that cannot be read here, --shape is all that is known of its inputs.
+    flagged = [TensorSpec(flag.name, None, None) for flag in flags]
+    inputs = [signature.inputs if signature else flagged for signature in signatures]
     binding.check_flags(flags, inputs)
     drafts = []
     for file, name, signature, specs in zip(files, default_names(files), signatures, inputs, strict=True):
         draft = Draft({"name": name, "file": file, "scenarios": ["cpu_1thread"]})
         runtime = readers_of(detect(file))[0]
         draft.notes["scenarios"] = "also " + ", ".join(RUNTIMES[runtime].suggested_scenarios)
-        _add_inputs(draft, specs if signature or specs else [TensorSpec("NAME", None, None)], flags)
+        if signature is None and not specs:
+            specs = [TensorSpec("NAME", None, None)]  # A placeholder, for the user to fill in.
+        _add_inputs(draft, specs, flags)
         key = RUNTIMES[runtime].entry_point_key
         if key and signature and len(signature.methods) > 1:
-            draft.later[key] = signature.method or signature.methods[0]
+            draft.commented[key] = signature.method or signature.methods[0]
             draft.notes[key] = f"one of {', '.join(signature.methods)}; each has its own inputs"
         drafts.append(draft)
     return drafts
@@ -116,15 +123,25 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
 def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag]) -> None:
     chosen = [binding.flag_for(flags, position, specs) for position in range(len(specs))]
     sizes = binding.flagged_sizes(flags, specs)
-    guessed = []
+    guessed, to_fill_in = [], []
     for spec, flag in zip(specs, chosen, strict=True):
-        pattern = flag.shape if flag else spec.shape and shapes.with_sizes(spec.shape, sizes)
+        pattern: shapes.Pattern | None = spec.shape
+        if flag:
+            pattern = flag.shape
+        elif pattern:
+            pattern = shapes.with_sizes(pattern, sizes)
         dtype = spec.dtype or (flag and flag.dtype) or "float32"
-        note = f"inputs.{spec.name}"
+        key = f"inputs.{spec.name}"
         if spec.scalar or spec.optional or pattern is None:
             table = sample_table(spec.dtype, pattern, scalar=spec.scalar)
-            draft.later.setdefault("inputs", {})[spec.name] = table if spec.scalar else {"dtype": dtype} | table
-            draft.notes[note] = "optional" if spec.optional else "the model does not say: fill this in"
+            if not spec.scalar:
+                table = {"dtype": dtype} | table
+            draft.commented.setdefault("inputs", {})[spec.name] = table
+            if spec.optional:
+                draft.notes[key] = "optional"
+            else:
+                draft.notes[key] = "the model does not say: fill this in"
+                to_fill_in.append(f"'{spec.name}'")
             continue
         table = {"dtype": dtype, "shape": shapes.example(pattern), "constant": usual_constant(spec.name, dtype)}
         draft.keys.setdefault("inputs", {})[spec.name] = table
@@ -132,16 +149,15 @@ def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[Shape
         if spec.shape and shapes.closed(spec.shape) is None:
             remarks.append(f"the model takes {shapes.written(spec.shape)}")
         if table["constant"] is None and dtype != "string":
-            remarks.append("random, from {} to {}".format(*values.default_range(dtype)))
-        draft.notes[note] = "; ".join(remarks)
+            low, high = values.default_range(dtype)
+            remarks.append(f"random, from {low} to {high}")
+        draft.notes[key] = "; ".join(remarks)
         if shapes.closed(shapes.with_batch_of_one(pattern)) is None:
             guessed.append(f"'{spec.name}' {table['shape']}")
     if guessed:
         draft.warnings.append(f"open sizes are guessed, so set your own: {', '.join(guessed)}")
-    if unknown := [
-        f"'{spec.name}'" for spec in specs if spec.name in draft.later.get("inputs", {}) and not spec.optional
-    ]:
-        draft.warnings.append(f"fill in the commented lines for its inputs {', '.join(unknown)}")
+    if to_fill_in:
+        draft.warnings.append(f"fill in the commented lines for its inputs {', '.join(to_fill_in)}")
 
 
 def _converted(path: Path, files: Sequence[Path], reader: _Reader) -> list[Draft]:
@@ -159,7 +175,9 @@ def _converted(path: Path, files: Sequence[Path], reader: _Reader) -> list[Draft
 
 def _from_depthgauger(model: depthgauger.DepthGaugerModel, file: Path, reader: _Reader) -> Draft:
     if model.signature or not file.exists():
-        main = reader.signature(file, may_be_absent=True)
+        signature = reader.signature(file, may_be_absent=True)
+        methods = signature.methods if signature else []
         describe = partial(reader.probe.describe, "litert", file)
-        model = depthgauger.with_settled_signature(model, main.methods if main else [], describe)
-    return Draft({"file": file} | model.model_dump(exclude={"file"}, exclude_none=True, exclude_unset=True))
+        model = depthgauger.with_settled_signature(model, methods, describe)
+    other_keys = model.model_dump(exclude={"file"}, exclude_none=True, exclude_unset=True)
+    return Draft({"file": file} | other_keys)

@@ -67,7 +67,8 @@ def convert(data: dict[str, Any], place: Place, describe: Callable[[Path], Signa
 
 
 def _draft(model: _Model, assets: Path, describe: Callable[[Path], Signature | None]) -> Draft:
-    file = locate(f"{(model.model_file or model.name).removesuffix('.tflite')}.tflite", assets)
+    stem = (model.model_file or model.name).removesuffix(".tflite")
+    file = locate(f"{stem}.tflite", assets)
     signature = describe(file)
     draft = Draft({"name": model.name, "file": file, "runtime": "tflite"})
     keys = draft.keys
@@ -83,14 +84,14 @@ def _draft(model: _Model, assets: Path, describe: Callable[[Path], Signature | N
         goldens = [pair.output] if pair.output else pair.outputs
         sequence = {
             "inputs": {first_input: {"file": locate(pair.input, assets)}},
-            "outputs": {f"output_{at}": {"file": locate(name, assets)} for at, name in enumerate(goldens)},
+            "outputs": {f"output_{index}": {"file": locate(name, assets)} for index, name in enumerate(goldens)},
         }
         keys["stateful"] = True
         keys.setdefault("sequences", []).append(sequence)
     if model.input_outputs and signature is None:
         draft.warnings.append("its golden outputs are raw bytes: add their `dtype` and `shape`, or install the runtime")
     # What depends on a data set is written as a comment, until its images have become tensors.
-    pending = draft.later if model.dataset and not model.input_outputs else keys
+    pending = draft.commented if model.dataset and not model.input_outputs else keys
     if model.evaluator:
         mean_std = model.evaluator.output_mean_std_dev
         pending["evaluator"] = {
@@ -99,7 +100,7 @@ def _draft(model: _Model, assets: Path, describe: Callable[[Path], Signature | N
             "mean_std": mean_std and locate(mean_std, assets),
         }
     if model.dataset:
-        draft.later["dataset"] = {
+        draft.commented["dataset"] = {
             "inputs": {first_input: {"file": locate(model.dataset.input_path, assets) / "*.npy"}},
             "labels": locate(model.dataset.ground_truth, assets),
             "classes": locate(model.dataset.labels, assets),
@@ -116,7 +117,12 @@ def _inputs(model: _Model, signature: Signature | None) -> dict[str, Any]:
     if signature is None or not signature.inputs:
         return {"input_0": {"dtype": _DTYPES[model.data_size], "shape": model.input_size}}
     first, *others = signature.inputs
-    own = shapes.closed(first.shape)
-    # Lists pad a shape to four dimensions.
-    shape = own if own is not None and math.prod(own) == math.prod(model.input_size) else model.input_size
-    return {first.name: {"dtype": first.dtype, "shape": shape}} | {spec.name: {"constant": 0} for spec in others}
+    shape = model.input_size
+    own_shape = shapes.closed(first.shape)
+    # Lists pad a shape to four dimensions, so the model's own is preferred if it has as many elements.
+    if own_shape is not None and math.prod(own_shape) == math.prod(shape):
+        shape = own_shape
+    inputs: dict[str, Any] = {first.name: {"dtype": first.dtype, "shape": shape}}
+    for spec in others:
+        inputs[spec.name] = {"constant": 0}
+    return inputs

@@ -44,7 +44,7 @@ class Draft:
     """A `[[models]]` entry to be written. A value of None is left out."""
 
     keys: dict[str, Any]
-    later: dict[str, Any] = field(default_factory=dict)
+    commented: dict[str, Any] = field(default_factory=dict)
     """Written as comments, for the user to finish."""
     notes: dict[str, str] = field(default_factory=dict)
     """Comments at the end of a line, by its key, such as `name` or `inputs.pixels`."""
@@ -52,7 +52,7 @@ class Draft:
 
 
 def config_text(drafts: Sequence[Draft], farm: str, folder: Path) -> str:
-    models = ["".join(f"{line}\n" for line in _model_lines(draft, folder)) for draft in drafts]
+    models = ["\n".join(_model_lines(draft, folder)) + "\n" for draft in drafts]
     blocks = [
         "# What dgcloud measures, and on which phones. Paths are relative to this file.\n",
         *(models or [_NO_MODELS]),
@@ -64,20 +64,28 @@ def config_text(drafts: Sequence[Draft], farm: str, folder: Path) -> str:
 
 
 def _model_lines(draft: Draft, folder: Path) -> Iterator[str]:
-    keys, later = _with_relative_paths(draft.keys, folder), _with_relative_paths(draft.later, folder)
+    keys = _with_relative_paths(draft.keys, folder)
     sequences = keys.pop("sequences", [])
     yield "[[models]]"
-    for prefix, table in (("", keys), ("# ", later)):
-        for name, line in _assignments(table):
-            note = " ".join(printable(draft.notes.get(name, "")).split())
-            yield f"{prefix + line:<{_COMMENT_COLUMN - 2}}  # {note}" if note else prefix + line
+    for key, line in _assignments(keys):
+        yield _with_note(line, draft.notes.get(key, ""))
+    for key, line in _assignments(_with_relative_paths(draft.commented, folder)):
+        yield _with_note(f"# {line}", draft.notes.get(key, ""))
     for sequence in sequences:
         yield "\n[[models.sequences]]"
-        yield from (line for _, line in _assignments(_with_relative_paths(sequence, folder)))
+        for _, line in _assignments(_with_relative_paths(sequence, folder)):
+            yield line
+
+
+def _with_note(line: str, note: str) -> str:
+    note = " ".join(printable(note).split())
+    if not note:
+        return line
+    return f"{line.ljust(_COMMENT_COLUMN - 2)}  # {note}"
 
 
 def _assignments(table: dict[str, Any], spread: bool = True) -> Iterator[tuple[str, str]]:
-    """Each line, after its unquoted key. The tables that hold others are spread over lines, as dotted keys."""
+    """Pairs of an unquoted key and its line. A table of tables is spread over several lines, as dotted keys."""
     for key, value in table.items():
         if spread and key in ("inputs", "outputs", "dataset"):
             for name, line in _assignments(value, spread=key == "dataset"):
@@ -93,7 +101,7 @@ def _with_relative_paths(value: Any, folder: Path) -> Any:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    """Absolute where the two share only the root, or, on Windows, not even that."""
+    """The path from `folder`. It stays absolute if the two share only the root, or are on different drives."""
     if path.parts[:2] != folder.parts[:2]:
         return path.as_posix()
     relative = Path(os.path.relpath(path, folder)).as_posix()
