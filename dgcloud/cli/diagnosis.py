@@ -17,6 +17,7 @@ from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.cli.logins import find_logins
 from dgcloud.errors import DgcloudError, InfrastructureError
+from dgcloud.farms.registry import keyring_secrets
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime
@@ -26,11 +27,13 @@ from dgcloud.version import VERSION
 
 LOW_SPACE_BYTES = 2_000_000_000
 
+Status = Literal["ok", "note", "problem"]
+
 
 @dataclass(frozen=True)
 class Observation:
     check: str
-    status: Literal["ok", "note", "problem"]
+    status: Status
     """A note is about something optional. A problem would stop a build or a configured farm."""
     detail: str
     remedy: str | None = None
@@ -50,7 +53,8 @@ class Diagnosis:
         yield _guarded("config", self._config)
         for runtime in get_args(Runtime):
             yield _guarded(runtime, partial(_runtime, runtime))
-        yield (jdk := _guarded("jdk", self._jdk))
+        jdk = _guarded("jdk", self._jdk)
+        yield jdk
         if jdk.status == "ok":
             yield _guarded("gradle", self._gradle)
             yield _guarded("sdk", self._sdk)
@@ -61,11 +65,10 @@ class Diagnosis:
         yield _guarded("key", self._key)
         yield self._adb()
         for login in find_logins(self._environ, self._vault):
-            # Google's may come from a metadata server, which is not asked, so their absence is only a note.
-            yield Observation(login.vendor, self._status(login.found, login.vendor), login.detail, login.remedy)
-
-    def _status(self, found: bool, farm: str) -> Literal["ok", "note", "problem"]:
-        return "ok" if found else "problem" if farm in self._farms else "note"
+            # Credentials that a vendor keeps may come from a metadata server, which is not asked. So only secrets
+            # that dgcloud would keep itself can be known to be missing.
+            needed = login.vendor in self._farms and login.vendor in keyring_secrets()
+            yield Observation(login.vendor, _status(login.found, needed), login.detail, login.remedy)
 
     def _config(self) -> Observation:
         config = load_config(self._config_path, self._cwd)
@@ -80,15 +83,17 @@ class Diagnosis:
         return Observation("jdk", "ok", f"{self._toolchain.jdk.version} in {self._toolchain.jdk.home}")
 
     def _gradle(self) -> Observation:
-        pinned, found = Distribution.pinned(), gradle_on_path(self._toolchain.jdk, self._environ)
-        if found and pinned.accepts(found[1]):
-            return Observation("gradle", "ok", f"{found[1]} at {found[0]}")
+        pinned = Distribution.pinned()
+        installed = gradle_on_path(self._toolchain.jdk, self._environ)
+        if installed and pinned.accepts(installed.version):
+            return Observation("gradle", "ok", f"{installed.version} at {installed.launcher}")
         if pinned.launcher.is_file():
             return Observation("gradle", "ok", f"{pinned.version} at {pinned.launcher}")
+        on_path = f"{installed.version} on PATH does not suit" if installed else "none on PATH"
         return Observation(
             "gradle",
             "note",
-            f"{f'{found[1]} on PATH does not suit' if found else 'none on PATH'}; the first build fetches {pinned.url}",
+            f"{on_path}; the first build fetches {pinned.url}",
             f"Where that is out of reach, put Gradle {pinned.version} on PATH.",
         )
 
@@ -114,16 +119,23 @@ class Diagnosis:
             return Observation("keyring", "note", error.cause, error.remedy)
 
     def _key(self) -> Observation:
-        found = find_key(self._environ, self._vault)
-        if found.source == "throwaway":
+        chosen = find_key(self._environ, self._vault)
+        if chosen.source == "throwaway":
             remedy = "`dgcloud keystore create` or `import` keeps one in the keyring."
             return Observation("key", "note", "none is set up, so a throwaway one signs the APKs", remedy)
-        return Observation("key", "ok", f"'{found.key.alias}' from the {found.source}")
+        return Observation("key", "ok", f"'{chosen.key.alias}' from the {chosen.source}")
 
     def _adb(self) -> Observation:
-        path = shutil.which("adb", path=self._environ.get("PATH", ""))
-        remedy = None if path else "For phones on USB, install Android's platform tools, such as `apt install adb`."
-        return Observation("adb", self._status(bool(path), "adb"), path or "not found", remedy)
+        if path := shutil.which("adb", path=self._environ.get("PATH", "")):
+            return Observation("adb", "ok", path)
+        remedy = "For phones on USB, install Android's platform tools, such as `apt install adb`."
+        return Observation("adb", _status(present=False, needed="adb" in self._farms), "not found", remedy)
+
+
+def _status(present: bool, needed: bool) -> Status:
+    if present:
+        return "ok"
+    return "problem" if needed else "note"
 
 
 def _guarded(check: str, look: Callable[[], Observation]) -> Observation:

@@ -12,16 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.http import transfers
 from dgcloud.farms.http.client import Client
-from dgcloud.farms.http.credentials import Authorisation, FixedCredentials
+from dgcloud.farms.http.credentials import Authorisation, FixedCredentials, Vendor
 from dgcloud.farms.http.retries import MAX_RETRY_AFTER_SECS, ONCE, HttpError
 from dgcloud.farms.http.transfers import Log, download
-from dgcloud.farms.http.vendor import Vendor
-from dgcloud.farms.names import safe_name
 from dgcloud.farms.port import FarmContext
+from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress
-from dgcloud.schema.settings import FarmSettings
 from tests.clocks import FakeClock
 from tests.rehearsal.server import Response, Server, make_certificate
 
@@ -169,7 +168,7 @@ def test_secrets_that_a_server_repeats_reach_no_error_or_log(client, respx_mock,
     respx_mock.get(url).mock(side_effect=[httpx.Response(403, text=echo) if as_reply else httpx.ReadError(echo)])
     with caplog.at_level(logging.DEBUG), pytest.raises(HttpError) as raised:
         client.send("GET", API)
-        client.send("GET", url, patience=ONCE)
+        client.send("GET", url, attempts=ONCE)
     shown = caplog.text + "".join(traceback.format_exception(raised.value))
     assert "files.example" in shown
     assert not [text for text in (TOKEN, "the-signature", "unknown-key", "in-the-path", "\x1b") if text in shown]

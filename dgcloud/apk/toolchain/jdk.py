@@ -12,6 +12,7 @@ from pathlib import Path
 
 from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.errors import InfrastructureError
+from dgcloud.farms.registry import secret_prefixes
 
 OLDEST_MAJOR = 17
 NEWEST_KNOWN_MAJOR = 25  # The newest that the pinned Gradle runs on.
@@ -34,7 +35,7 @@ _INSTALL = {
     "darwin": "`brew install openjdk@21`",
     "win32": "`winget install EclipseAdoptium.Temurin.21.JDK`",
 }.get(sys.platform, "`sudo apt install openjdk-17-jdk-headless` or `sudo dnf install java-21-openjdk-devel`")
-_SECRET_VARIABLES = ("DGCLOUD_KEY", "APPCENTER_", "BROWSERSTACK_", "CLOUDSDK_AUTH_")
+_SIGNING_KEY_PREFIX = "DGCLOUD_KEY"
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ class Jdk:
 
     def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
         """For a child process. Gradle's daemon logs its environment, so our secrets are left out."""
-        kept = {name: value for name, value in environ.items() if not name.startswith(_SECRET_VARIABLES)}
+        hidden = (_SIGNING_KEY_PREFIX, *secret_prefixes())
+        kept = {name: value for name, value in environ.items() if not name.startswith(hidden)}
         return kept | {"JAVA_HOME": str(self.home)}
 
     def run(self, name: str, *arguments: str | Path, environ: Mapping[str, str]) -> None:
@@ -62,8 +64,9 @@ class Jdk:
         logger.debug("%s", " ".join(command))
         done = subprocess.run(command, env=self.environment(environ), stdin=subprocess.DEVNULL, capture_output=True)
         if done.returncode:
+            output = (done.stderr + done.stdout).decode(errors="replace").strip()
             raise InfrastructureError(
-                f"{command[0]} failed: {(done.stderr + done.stdout).decode(errors='replace').strip()[-1000:]}",
+                f"{command[0]} failed: {output[-1000:]}",
                 "Check for free disk space, or set JAVA_HOME to another JDK.",
             )
 
@@ -91,9 +94,9 @@ def find_jdk(environ: Mapping[str, str]) -> Jdk:
             return jdk
     if too_new:
         return too_new[0]
-    found = "".join(f" {home} {shortcoming}." for home, shortcoming in refused.items())
+    reasons = "".join(f" {home} {shortcoming}." for home, shortcoming in refused.items())
     raise InfrastructureError(
-        f"Building APKs needs a JDK, version {OLDEST_MAJOR} or later, and none was found.{found}",
+        f"Building APKs needs a JDK, version {OLDEST_MAJOR} or later, and none was found.{reasons}",
         f"Install one, such as with {_INSTALL}, or set JAVA_HOME to one that you have.",
     )
 

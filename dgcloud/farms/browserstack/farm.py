@@ -2,22 +2,26 @@
 
 import re
 
+import tenacity
+
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.farms.android_versions import api_level
 from dgcloud.farms.browserstack import builds, sessions
 from dgcloud.farms.browserstack.api import AUTOMATE, DASHBOARD, ESPRESSO, Api, build_url
 from dgcloud.farms.browserstack.uploads import upload_apks
-from dgcloud.farms.catalogue import pick
+from dgcloud.farms.catalogue import api_level, pick
 from dgcloud.farms.http.replies import segment
-from dgcloud.farms.http.retries import HttpError, Patience
-from dgcloud.farms.http.starts import definite, may_have_started
+from dgcloud.farms.http.retries import HttpError, backoff
+from dgcloud.farms.http.starts import as_refusal, may_have_started
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import DeviceSet
 
-# Slots come free seconds after a build ends, and the deadline bounds the attempts.
-_WAIT_FOR_ROOM = Patience(attempts=0, first_wait_secs=5, max_wait_secs=120)
+_WAIT_FOR_ROOM = backoff(first_secs=5, max_secs=120)  # Slots come free seconds after a build ends.
 _ABOUT_DEVICES = re.compile(r"device", re.I)
+
+
+class _QueueFull(HttpError):
+    """No build was started, and there may be room later."""
 
 
 class BrowserStack:
@@ -34,19 +38,19 @@ class BrowserStack:
         return Traits(poll_secs=10, max_job_secs=2 * 3600, max_apk_bytes=10**9, max_devices_per_job=self._max_devices)
 
     def catalogue(self) -> list[Device]:
-        devices = (
-            Device(id=f"{name}-{release}", name=name, sdk=api_level(release))
-            for found in self._api.json("GET", f"{AUTOMATE}/devices.json")
-            if found["os"].text.casefold() == "android"
-            and (name := found["device"].text)
-            and (release := found["os_version"].text)
-        )
-        return list({device.id: device for device in devices}.values())
+        devices = {}
+        for entry in self._api.json("GET", f"{AUTOMATE}/devices.json"):
+            name, release = entry["device"].text, entry["os_version"].text
+            if entry["os"].text.casefold() == "android" and name and release:
+                device_id = f"{name}-{release}"
+                devices[device_id] = Device(id=device_id, name=name, sdk=api_level(release))
+        return list(devices.values())
 
     def resolve(self, device_set: DeviceSet) -> list[Device]:
         devices = pick(device_set, self.catalogue())
         plan = self._api.optional(f"{AUTOMATE}/plan.json")
-        parallels, queue = plan["parallel_sessions_max_allowed"].number, plan["queued_sessions_max_allowed"].number
+        parallels = plan["parallel_sessions_max_allowed"].number
+        queue = plan["queued_sessions_max_allowed"].number
         if parallels == 0:
             self._progress.warning("This BrowserStack account has no parallel sessions, so its builds may never start.")
         elif parallels and queue is not None:  # A build with more devices is refused whole.
@@ -62,7 +66,7 @@ class BrowserStack:
             except HttpError as error:
                 if error.faults_request and _ABOUT_DEVICES.search(error.complaint):
                     raise UsageError(error.cause, "`dgcloud devices --farm browserstack` lists the devices.") from error
-                raise definite(error, "Nothing was started.") from error
+                raise as_refusal(error, "Nothing was started.") from error
         self._open_builds_secs[job.token] = job.timeout_secs
         return Started(ticket.get("build") or "", _dashboard(ticket))
 
@@ -70,16 +74,18 @@ class BrowserStack:
         try:
             build = self._api.json("GET", build_url(ticket.get("build") or ""))
         except HttpError as error:
-            raise definite(error, f"Look for the build at {_dashboard(ticket)}.") from error
-        status, found = sessions.status_of(build), list(sessions.sessions_of(job, build))
+            raise as_refusal(error, f"Look for the build at {_dashboard(ticket)}.") from error
+        status = sessions.status_of(build)
         if not status and build["error"]:
             raise self._api.failure(f"gave no status for the build: {build.complaint}")
-        words = {device_id: session["status"].prose for device_id, session in found if device_id}
+        device_sessions = list(sessions.sessions_of(job, build))
+        words = {device_id: session["status"].prose for device_id, session in device_sessions if device_id}
         if sessions.is_unfinished(build):
-            statuses = {sessions.status_of(session) for _, session in found} or {status}
-            return JobState("queued" if statuses <= {"", "queued"} else "running", words)
+            statuses = {sessions.status_of(session) for _, session in device_sessions} or {status}
+            all_queued = statuses <= {"", "queued"}
+            return JobState("queued" if all_queued else "running", words)
         self._open_builds_secs.pop(job.token, None)
-        if not found and status not in ("passed", "failed", "stopped"):
+        if not device_sessions and status not in ("passed", "failed", "stopped"):
             cause = f"BrowserStack ended the build as '{build['status'].prose}', on no device. {build.complaint}"
             return JobState("ended", error=f"{cause.strip()}\nSee {_dashboard(ticket)}, and submit again later.")
         return JobState("ended", words)
@@ -89,11 +95,13 @@ class BrowserStack:
         return sessions.executions(self._api, job, build_id, self._api.json("GET", build_url(build_id)))
 
     def cancel(self, job: Job, ticket: Ticket) -> None:
-        if not ticket.get("build"):
-            if not (may_have_started(ticket) and (found := builds.find_build(self._api, job, ticket))):
-                return
-            ticket.save(build=found)
-        build_id = ticket.get("build") or ""
+        build_id = ticket.get("build")
+        if not build_id and may_have_started(ticket):
+            build_id = builds.find_build(self._api, job, ticket)
+            if build_id:
+                ticket.save(build=build_id)
+        if not build_id:
+            return
         # No stop route is documented for Espresso; these follow Maestro's. DELETE would erase the build instead.
         for api in (f"{AUTOMATE}/espresso", ESPRESSO):
             try:
@@ -119,31 +127,46 @@ class BrowserStack:
 
     def _start_when_there_is_room(self, job: Job, ticket: Ticket) -> str:
         # The time spent behind the run's own builds is no sign of trouble.
-        deadline_secs = self._clock.now_secs() + job.queue_secs + sum(self._open_builds_secs.copy().values())
-        refusals = 0
-        while True:
-            if not may_have_started(ticket):
-                builds.note_earlier_builds(self._api, ticket)
-            try:
-                return builds.start_build(self._api, job, ticket)
-            except HttpError as error:
-                if builds.QUEUE_FULL.search(error.complaint):
-                    refusals += 1
-                    self._wait_for_room(error, refusals, deadline_secs - self._clock.now_secs())
-                elif error.faults_request and ticket.get("reused") and not _ABOUT_DEVICES.search(error.complaint):
-                    self._upload(job, ticket, afresh=True)  # The earlier upload may have been deleted.
-                else:
-                    raise
+        own_builds_secs = sum(self._open_builds_secs.copy().values())
+        deadline_secs = self._clock.now_secs() + job.queue_secs + own_builds_secs
 
-    def _wait_for_room(self, error: HttpError, refusals: int, left_secs: float) -> None:
-        if left_secs <= 0:
+        def left_secs() -> float:
+            return deadline_secs - self._clock.now_secs()
+
+        def announce(state: tenacity.RetryCallState) -> None:
+            self._progress.step(f"BrowserStack's queue is full; trying again in {state.upcoming_sleep:.0f} s")
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_QueueFull),
+            stop=lambda state: left_secs() <= 0,
+            wait=lambda state: min(_WAIT_FOR_ROOM(state), left_secs()),
+            sleep=self._clock.sleep,
+            before_sleep=announce,
+            reraise=True,
+        )
+        try:
+            return retrying(self._start_build, job, ticket)
+        except _QueueFull as error:
             raise Refused(
                 f"BrowserStack's queue stayed full, and no build was started. {error.complaint}",
                 "Try later, raise deadlines.queue_secs, or check that your team has parallel sessions assigned.",
             ) from error
-        wait_secs = min(_WAIT_FOR_ROOM.wait_secs(refusals, error), left_secs)
-        self._progress.step(f"BrowserStack's queue is full; trying again in {wait_secs:.0f} s")
-        self._clock.sleep(wait_secs)
+
+    def _start_build(self, job: Job, ticket: Ticket) -> str:
+        if not may_have_started(ticket):
+            builds.note_earlier_builds(self._api, ticket)
+        try:
+            return builds.start_build(self._api, job, ticket)
+        except HttpError as error:
+            if builds.QUEUE_FULL.search(error.complaint):
+                raise _QueueFull(
+                    error.cause, complaint=error.complaint, retry_after_secs=error.retry_after_secs
+                ) from error
+            if not error.faults_request or not ticket.get("reused") or _ABOUT_DEVICES.search(error.complaint):
+                raise
+        # The upload that was reused may have been deleted. A fresh one clears `reused`, so this happens only once.
+        self._upload(job, ticket, afresh=True)
+        return self._start_build(job, ticket)
 
 
 def _dashboard(ticket: Ticket) -> str:

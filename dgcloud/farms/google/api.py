@@ -1,4 +1,4 @@
-"""Requests to Google's APIs, on behalf of one project."""
+"""What Google's two farms share: requests on behalf of one project, and what both say about a device."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,17 +7,17 @@ from typing import Any
 
 from dgcloud.errors import UsageError
 from dgcloud.farms.google.credentials import SIGN_IN_ADVICE, GoogleCredentials
+from dgcloud.farms.google.settings import GoogleSettings
 from dgcloud.farms.http.client import Client
+from dgcloud.farms.http.credentials import Vendor
 from dgcloud.farms.http.replies import Json
-from dgcloud.farms.http.vendor import Vendor
 from dgcloud.farms.port import FarmContext
-from dgcloud.schema.settings import GoogleSettings
+from dgcloud.schema.devices import Device
 
 PHYSICAL_USD_PER_HOUR = 5.0
 VIRTUAL_USD_PER_HOUR = 1.0
 
 _HOSTS = tuple(f"{service}.googleapis.com" for service in ("testing", "toolresults", "devicerun", "storage"))
-_PROJECT_VARIABLES = ("GOOGLE_CLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT")
 
 
 class Api(Client):
@@ -30,8 +30,13 @@ class Api(Client):
 
     @cached_property
     def project(self) -> str:
-        named = (self._settings.project, *(self.context.environ.get(name) for name in _PROJECT_VARIABLES))
-        project = next(filter(None, named), None) or self._google.project
+        environ = self.context.environ
+        project = (
+            self._settings.project
+            or environ.get("GOOGLE_CLOUD_PROJECT")
+            or environ.get("CLOUDSDK_CORE_PROJECT")
+            or self._google.project
+        )
         remedy = f'Give `project = "PROJECT_ID"` under [{self.table}].'
         if not project:
             raise UsageError(f"{self.table}.project is not set, and the credentials name no project.", remedy)
@@ -52,7 +57,7 @@ class Api(Client):
         return bucket
 
     def check_settings(self) -> None:
-        """So that a mistake in them is found before the build."""
+        """Raises `UsageError` for a wrong bucket or project now, rather than after the build."""
         _ = self.own_bucket, self.project
 
     def pages(self, url: str, key: str, params: Mapping[str, str], **options: Any) -> Iterator[Json]:
@@ -60,7 +65,8 @@ class Api(Client):
         while True:
             page = self.json("GET", url, params=params, **options)
             yield from page[key]
-            if not (token := page["nextPageToken"].text) or token in seen:
+            token = page["nextPageToken"].text
+            if not token or token in seen:
                 return
             seen.add(token)
             params = {**params, "pageToken": token}
@@ -68,3 +74,26 @@ class Api(Client):
     def close(self) -> None:
         super().close()
         self._google.close()
+
+
+def describe(device: Device, *, capacity: str, deprecated: bool, preview: bool, denied: Json) -> Device:
+    """Adds the price, the warnings, and why the device cannot be used."""
+    warnings = []
+    if deprecated:
+        warnings.append("It is deprecated, and will be removed.")
+    if preview:
+        warnings.append("It is in preview, and may be unreliable.")
+    if capacity.endswith("CAPACITY_LOW"):
+        warnings.append("Google has few of them, so jobs may queue for long.")
+    unavailable = device.unavailable
+    if capacity.endswith("CAPACITY_NONE"):
+        unavailable = "Google has none of them online."
+    if denied.prose:
+        unavailable = f"the project has no access to it ({denied.prose})."
+    return device.model_copy(
+        update={
+            "usd_per_hour": VIRTUAL_USD_PER_HOUR if device.virtual else PHYSICAL_USD_PER_HOUR,
+            "warnings": warnings + device.warnings,
+            "unavailable": unavailable,
+        }
+    )

@@ -12,8 +12,7 @@ import httpx
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.http import retries
 from dgcloud.farms.http.connections import Connections
-from dgcloud.farms.http.credentials import Authorisation
-from dgcloud.farms.http.redaction import Redactor, library_logs_muted
+from dgcloud.farms.http.credentials import Authorisation, Redactor, library_logs_muted
 from dgcloud.farms.http.replies import is_error_page
 from dgcloud.farms.port import FarmContext
 
@@ -87,7 +86,9 @@ class GoogleCredentials:
 
     def _refresh(self) -> None:
         credentials, _ = self._load()
-        self._redact.add(*(str(getattr(credentials, name, None) or "") for name in _SECRET_FIELDS))
+        for name in _SECRET_FIELDS:
+            if secret := getattr(credentials, name, None):
+                self._redact.add(str(secret))
 
         def attempt() -> None:
             with self._translating("gave no access token"):
@@ -108,7 +109,8 @@ class GoogleCredentials:
                 yield
         except (exceptions.GoogleAuthError, ValueError, KeyError, TypeError, AttributeError) as error:
             # google-auth trusts the shape of files and replies. Later arguments hold whole replies.
-            cause = f"Google's credentials {problem}: {self._redact(str(error.args[0]) if error.args else '')}"
+            message = str(error.args[0]) if error.args else ""
+            cause = f"Google's credentials {problem}: {self._redact(message)}"
             if isinstance(error, exceptions.TransportError):
                 raise retries.HttpError(cause, "Check the network and HTTPS_PROXY.", sent=False) from None
             raise InfrastructureError(cause, SIGN_IN_ADVICE) from None

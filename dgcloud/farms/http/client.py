@@ -12,11 +12,17 @@ import httpx
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.http import retries
 from dgcloud.farms.http.connections import Connections
-from dgcloud.farms.http.credentials import Authorisation, Credentials
-from dgcloud.farms.http.redaction import Redactor, library_logs_muted
+from dgcloud.farms.http.credentials import (
+    Authorisation,
+    Credentials,
+    Endpoints,
+    Redactor,
+    Vendor,
+    is_private_channel,
+    library_logs_muted,
+)
 from dgcloud.farms.http.replies import Json, Reply, is_error_page
-from dgcloud.farms.http.retries import BRIEF, ONCE, STEADY, HttpError, Patience
-from dgcloud.farms.http.vendor import Endpoints, Vendor, is_private_channel
+from dgcloud.farms.http.retries import BRIEF, ONCE, STEADY, HttpError
 from dgcloud.farms.port import FarmContext
 from dgcloud.version import VERSION
 
@@ -40,28 +46,31 @@ class Client:
         self._credentials = credentials
         self._redact = Redactor()
 
-    def json(self, method: str, url: str, *, patience: Patience = STEADY, **options: Any) -> Json:
+    def json(self, method: str, url: str, *, attempts: int = STEADY, **options: Any) -> Json:
         """A request whose reply must be a JSON object or array."""
 
         def attempt() -> Json:
-            document = self.send(method, url, patience=ONCE, **options).json
+            document = self.send(method, url, attempts=ONCE, **options).json
             if not isinstance(document.value, dict | list):
                 raise self.failure(f"answered {method} {httpx.URL(url).path} with something other than JSON")
             return document
 
-        return self.retry(attempt, patience)
+        return self.retry(attempt, attempts)
 
     def optional(self, url: str, **options: Any) -> Json:
-        """A look-up that the work can do without: empty unless the network or the credentials are at fault."""
+        """A look-up that the work can do without. It raises only if the network or the credentials are at fault.
+
+        After any other failure the result is empty.
+        """
         try:
-            return self.json("GET", url, patience=BRIEF, **options)
+            return self.json("GET", url, attempts=BRIEF, **options)
         except HttpError as error:
             if error.status == 401 or not error.sent:
                 raise
             log.debug("going on without it: %s", error.cause)
             return Json()
 
-    def send(self, method: str, url: str, *, patience: Patience = STEADY, **options: Any) -> Reply:
+    def send(self, method: str, url: str, *, attempts: int = STEADY, **options: Any) -> Reply:
         def attempt() -> Reply:
             with self.stream(method, url, **options) as response:
                 reply = self._read(response)
@@ -69,10 +78,10 @@ class Client:
                 raise self.failure(f"answered a {method} with a web page, perhaps a proxy's")
             return reply
 
-        return self.retry(attempt, patience)
+        return self.retry(attempt, attempts)
 
-    def retry(self, attempt: Callable[[], T], patience: Patience = STEADY) -> T:
-        return retries.retry(attempt, self.context.clock, patience)
+    def retry(self, attempt: Callable[[], T], attempts: int = STEADY) -> T:
+        return retries.retry(attempt, self.context.clock, attempts)
 
     @contextmanager
     def stream(
@@ -94,13 +103,18 @@ class Client:
         for _ in range(_MAX_REDIRECTS + 1):
             target = self._target(url)
             is_api = self.endpoints.is_api(target)
-            if signed := signed or not is_api:
-                self._redact.add_form(target.query.decode())
-            if not is_api:
+            if not is_api:  # Any part of another host's URL may be a secret.
+                signed = True
                 self._redact.add(target.path)
+            if signed:
+                self._redact.add_form(target.query.decode())
             what = f"{method} {target.host}/..." if signed else f"{method} {target.path}"
-            authorisation = self._authorisation() if is_api and not anonymous else None
-            all_headers = {**_HEADERS, **(authorisation.headers if authorisation else {}), **(headers or {})}
+            all_headers = dict(_HEADERS)
+            authorisation = None
+            if is_api and not anonymous:
+                authorisation = self._authorisation()
+                all_headers.update(authorisation.headers)
+            all_headers.update(headers or {})
             request = httpx.Request(method, target, headers=all_headers, **options)
             with self._translating(what, target), self.connections.send(request) as response:
                 log.debug("%s: %s -> %d", self.vendor.name, self._redact(what), response.status_code)
@@ -154,17 +168,23 @@ class Client:
 
     def _status_error(self, what: str, reply: Reply, authorisation: Authorisation | None) -> HttpError:
         status, complaint = reply.status, reply.complaint
-        renewed = status == 401 and authorisation is not None and self._credentials.renew(authorisation)
-        advice = {401: self.vendor.sign_in_advice, 403: self.vendor.access_advice or self.vendor.sign_in_advice}
+        problem = f"answered {what} with HTTP {status}"
+        if complaint:
+            problem += f": {complaint}"
+        remedy, renewed = _TRY_LATER, False
+        if authorisation and status == 401:
+            remedy = self.vendor.sign_in_advice
+            renewed = self._credentials.renew(authorisation)
+        elif authorisation and status == 403:
+            remedy = self.vendor.access_advice or self.vendor.sign_in_advice
+        retry_after = reply.headers.get("retry-after", "")
         return self.failure(
-            f"answered {what} with HTTP {status}{f': {complaint}' if complaint else ''}",
-            advice.get(status, _TRY_LATER) if authorisation else _TRY_LATER,
+            problem,
+            remedy,
             status=status,
             complaint=complaint,
             transient=renewed or retries.is_transient(status),
-            retry_after_secs=retries.retry_after_secs(
-                reply.headers.get("retry-after", ""), self.context.clock.now_secs()
-            ),
+            retry_after_secs=retries.retry_after_secs(retry_after, self.context.clock.now_secs()),
         )
 
     @contextmanager
@@ -175,14 +195,12 @@ class Client:
                 yield
         except _NEVER_SENT as error:
             untrusted = _caused_by(error, ssl.SSLCertVerificationError)
-            raise self.failure(
-                f"cannot be reached at {target.netloc.decode()}: {str(error) or 'timed out'}",
-                "To trust your own certificate authority, name its PEM file in SSL_CERT_FILE."
-                if untrusted
-                else f"Check the network, HTTPS_PROXY and {self.vendor.endpoint_variable}.",
-                transient=not untrusted,
-                sent=False,
-            ) from None
+            if untrusted:
+                remedy = "To trust your own certificate authority, name its PEM file in SSL_CERT_FILE."
+            else:
+                remedy = f"Check the network, HTTPS_PROXY and {self.vendor.endpoint_variable}."
+            problem = f"cannot be reached at {target.netloc.decode()}: {str(error) or 'timed out'}"
+            raise self.failure(problem, remedy, transient=not untrusted, sent=False) from None
         except httpx.RequestError as error:
             log.debug("%s: %s -> %s", self.vendor.name, self._redact(what), type(error).__name__)
             raise self.failure(f"gave no whole reply to {what}: {str(error) or type(error).__name__}") from None
