@@ -11,6 +11,7 @@ import platformdirs
 import pytest
 
 from tests import needs
+from tests.repository import Repository
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -69,6 +70,13 @@ def project(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def git(project, monkeypatch):
+    """The project folder as a git repository."""
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    return Repository(project)
 
 
 @pytest.fixture

@@ -48,23 +48,23 @@ def onnx_graph(path, nodes, inputs, outputs, constants=None, *, opset=17, **save
     return path
 
 
-def onnx_model(path, *, layers=2, width=16, rows=1, seed=0, external=None):
+def onnx_model(path, *, layers=2, width=16, rows=1, seed=0, external=None, scale=1, dtype="float32"):
     """`layers` of MatMul and Tanh on [rows, width], so the work is proportional to `layers`.
 
     `rows=64, width=128, layers=20` takes about a millisecond. `rows` may be a name, for an open dimension, and
-    `external` names a file for the weights.
+    `external` names a file for the weights, and `scale` multiplies them.
     """
     names = ["x", *(f"h{layer}" for layer in range(1, layers)), "y"]
     nodes = []
     for layer in range(layers):
         nodes += [("MatMul", [names[layer], f"w{layer}"], [f"m{layer}"]), ("Tanh", [f"m{layer}"], [names[layer + 1]])]
-    weights = {f"w{layer}": _weights([seed, layer], width, width) for layer in range(layers)}
+    weights = {f"w{layer}": (scale * _weights([seed, layer], width, width)).astype(dtype) for layer in range(layers)}
     options = {}
     if external:
         (path.parent / external).parent.mkdir(parents=True, exist_ok=True)
         (path.parent / external).unlink(missing_ok=True)
         options = {"save_as_external_data": True, "location": external, "size_threshold": 0}
-    tensor = ("float32", [rows, width])
+    tensor = (dtype, [rows, width])
     return onnx_graph(path, nodes, {"x": tensor}, {"y": tensor}, weights, **options)
 
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 
 _API_LEVELS = {
     "4.4": 19, "5": 21, "5.1": 22, "6": 23, "7": 24, "7.1": 25, "8": 26, "8.1": 27,

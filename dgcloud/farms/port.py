@@ -7,11 +7,10 @@ from typing import Literal, Protocol
 
 from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError
-from dgcloud.farms.settings import FarmSettings
+from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 
 
 class Refused(InfrastructureError):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from pydantic import Field, create_model
 
 from dgcloud.farms.registry import FARMS, all_specs
-from dgcloud.schema import settings
 from dgcloud.schema.base import Section
 
 Table = TypeVar("Table", bound=Section)
@@ -43,6 +42,9 @@ else:
     FarmSettings = create_model("FarmSettings", __base__=_FarmTables, **_fields())
 
 
-# As read from a file, where the farm must be one of the registry's.
-class DeviceSet(settings.DeviceSet):
+class DeviceSet(Section):
     farm: FarmName
+    devices: list[str] = []
+    """Ids, as `dgcloud devices` lists them. For adb, serial numbers; none means every attached phone."""
+    selection: str | None = None
+    """An App Center device set (`owner/slug`) or selection id."""

@@ -233,7 +233,7 @@ class _Trial:
         if comparison.thin:
             # With no measure of the noise, only another model file or library can be suspected.
             suspected = past_limit and self._is_new_subject(reference) and not checks.has_latency_budget(settings)
-            return "suspect" if suspected or reference.rejected_before else "admitted"
+            return "suspect" if suspected or reference.rejected_before else self._cleared()
         if comparison.check.outcome == "pass":
             return self._cleared()
         if comparison.check.outcome == "regression":

@@ -21,6 +21,10 @@ class ModelError(UsageError):
         self.args = (self.cause, self.remedy)
 
 
+class MissingMethod(ModelError):
+    """The model has no method or signature of the name asked for."""
+
+
 class Unsupported(ModelError):
     """This computer cannot run the scenario; `backend` is what it would have run on instead."""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.runs.control import cancelling_on_signal, finish
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
@@ -21,7 +22,7 @@ from dgcloud.runs.status import DryRun, RunStatus, job_summary
 from dgcloud.runs.targets import resolve_targets
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results, Selection
-from dgcloud.schema.settings import Budget, DeviceSet
+from dgcloud.schema.settings import Budget
 from dgcloud.store.ancestry import head_commit
 from dgcloud.store.pin import read_pin
 from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id, timestamp

@@ -6,14 +6,13 @@ from contextlib import closing
 from dgcloud.errors import InfrastructureError, UsageError, did_you_mean
 from dgcloud.farms.port import Farm
 from dgcloud.farms.registry import FARMS
-from dgcloud.farms.settings import FarmName
+from dgcloud.farms.settings import DeviceSet, FarmName
 from dgcloud.progress import Progress
 from dgcloud.runs.journal import Target
 from dgcloud.runs.services import Farms, Services
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.plan import MIN_SDK
-from dgcloud.schema.settings import DeviceSet
 from dgcloud.suite.config.reading import Config
 
 

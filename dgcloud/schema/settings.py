@@ -24,14 +24,6 @@ class RuntimeSettings(Section):
     """The ABIs to pack. The default is what the devices need."""
 
 
-class DeviceSet(Section):
-    farm: str
-    devices: list[str] = []
-    """Ids, as `dgcloud devices` lists them. For adb, serial numbers; none means every attached phone."""
-    selection: str | None = None
-    """An App Center device set (`owner/slug`) or selection id."""
-
-
 class Budget(Section):
     """What one run may spend, follow-up and confirming jobs included."""
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from dgcloud.host.execution import execute
+from dgcloud.logs.agreement import agreement_of
 from dgcloud.schema.records import CellRecord
 from tests import models
 from tests.android import bench
@@ -93,10 +94,31 @@ def timing_tables(folder):
     ]
 
 
+def output_tables(folder):
+    """Models that differ from their baselines, with a data set whose first sample hides it."""
+    tensor = ("float32", [1, 4])
+    models.onnx_identity(folder / "plain.onnx")
+    models.onnx_graph(folder / "clipped.onnx", [("Relu", ["x"], ["y"])], {"x": tensor}, {"y": tensor})
+    models.onnx_model(folder / "zeros.onnx", scale=0)
+    for name, operator in (("largest", "ArgMax"), ("smallest", "ArgMin")):
+        nodes = [(operator, ["x"], ["y"], {"axis": 1})]
+        models.onnx_graph(folder / f"{name}.onnx", nodes, {"x": tensor}, {"y": ("int64", [1, 1])})
+    np.save(folder / "signs.npy", floats([[1, 2, 3, 4], [-4, -3, -2, -1], [0, 0, 0, 0]]))
+    paired = {"timing": {"paired_blocks": 2}}
+    data = paired | {"dataset": {"inputs": {"x": {"file": "signs.npy"}}}}
+    return [
+        data | {"file": "clipped.onnx", "baseline": "plain.onnx"},
+        data | {"file": "smallest.onnx", "baseline": "largest.onnx"},
+        paired | {"file": "zeros.onnx", "baseline": "net.onnx"},
+    ]
+
+
 @pytest.fixture(scope="module")
 def cells(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
-    bundle = bench.plan(folder, [*accuracy_tables(folder), *evaluator_tables(folder), *timing_tables(folder)])
+    bundle = bench.plan(
+        folder, [*accuracy_tables(folder), *evaluator_tables(folder), *timing_tables(folder), *output_tables(folder)]
+    )
     on_host = [record for record in execute(bundle) if isinstance(record, CellRecord)]
     sides = {"android": bench.execute(bundle).records.cells.values(), "host": on_host}
     return {side: {cell.model: cell for cell in found} for side, found in sides.items()}
@@ -115,6 +137,9 @@ def figures(cell):
         "identity": cell.model_dump(
             include={"case", "scenario", "model_sha256", "model_size_bytes", "status", "backend"}
         ),
+        "work": cell.work,
+        "varies": (accuracy.varies, pairs and pairs.baseline_varies),
+        "agreement": [value or 0 for value in dict(agreement_of([pairs])).values()] if pairs else [],
         "loads": len(cell.load_ns),
         "outputs": [output.name for output in accuracy.outputs],
         "reference": (accuracy.reference, accuracy.enforced),
@@ -130,7 +155,7 @@ def test_both_give_the_same_records(cells):
     assert cells["android"].keys() == cells["host"].keys()
     for model, on_host in cells["host"].items():
         android, host = figures(cells["android"][model]), figures(on_host)
-        for key in ("errors", "metrics"):
+        for key in ("errors", "metrics", "agreement"):
             host[key] = pytest.approx(host[key], abs=1e-4)
         assert android == host, model
 
@@ -210,3 +235,23 @@ def test_pairs_tell_the_heavier_model_from_the_lighter(cell):
         [block.baseline_ns for block in pairs.blocks]
     )
     assert pairs.candidate_memory.peak_bytes > pairs.baseline_memory.peak_bytes + 20e6
+
+
+def test_outputs_are_compared_with_the_baselines_over_every_sample(cell):
+    clipped = agreement_of([cell["clipped"].pairs])
+    assert (clipped.samples, clipped.max_abs_error, clipped.problem) == (3, 4, None)
+    assert clipped.snr_db == pytest.approx(10 * np.log10(60 / 30))
+    assert clipped.cosine == pytest.approx(30 / np.sqrt(60 * 30))
+    assert clipped.top1 == pytest.approx(2 / 3)
+    assert agreement_of([cell["smallest"].pairs]).top1 == pytest.approx(1 / 3)
+
+
+def test_a_second_input_shows_that_zero_weights_give_one_answer(cell):
+    assert (cell["zeros"].accuracy.varies, cell["zeros"].pairs.baseline_varies) == (False, True)
+    assert cell["paired"].accuracy.varies
+
+
+def test_the_work_is_recorded(cell):
+    work = cell["smallest"].work
+    assert (str(work.inputs["x"]), str(work.outputs["y"])) == ("float32 [1, 4]", "int64 [1, 1]")
+    assert (work.settings["backend"], work.settings["num_threads"]) == ("cpu", 1)

@@ -78,3 +78,46 @@ def test_a_changed_model_starts_no_gradle_and_the_same_model_is_not_uploaded_aga
             logs.append(done.stderr)
     assert uploads == [2, 3, 3]
     assert "gradle" not in (logs[1] + logs[2]).lower()
+
+
+def test_against_main_measures_whatever_a_branch_changed(cli_process, project, git):
+    def entry(file, rows=32):
+        return f'[[models]]\nfile = "{file}"\ninputs.x.shape = [{rows}, 256]\ngate.max_size_mb = 100\n'
+
+    def gate():
+        done = cli_process(
+            "submit", "--devices", "pixel-set", "--gate", "--against", "main", "--json", env=farm.environ
+        )
+        results = json.loads(done.stdout)
+        return done.returncode, results["results"][0], results["gate"]["cells"][0]
+
+    shape = {"width": 256, "rows": "rows"}
+    with AppCenterRehearsal(RealPhone()) as farm:
+        onnx_model(project / "net.onnx", layers=4, **shape)
+        configure(project, farm, entry("net.onnx"))
+        git.commit()
+
+        git("switch", "-c", "renamed")
+        git("rm", "net.onnx")
+        onnx_model(project / "net-v2.onnx", layers=16, **shape)
+        configure(project, farm, entry("net-v2.onnx"))
+        git.commit()
+        code, result, judged = gate()
+        assert (code, result["conditions"]["harness"], result["baseline"]["model"]) == (1, "android", "net")
+        assert judged["change"]["percent"] > 100
+
+        git("switch", "-c", "enlarged", "main")
+        configure(project, farm, entry("net.onnx", rows=128))
+        git.commit()
+        code, result, judged = gate()
+        assert (code, result["work"]["outputs"]["y"]["shape"]) == (1, [128, 256])
+        assert "input 'x' float32 [32, 256] -> float32 [128, 256]" in judged["checks"][0]["message"]
+
+        git("switch", "-c", "retrained", "main")
+        onnx_model(project / "net.onnx", layers=4, seed=1, **shape)
+        # Equal times prove nothing on a test machine that is busy with other tests, so the limit is wide.
+        configure(project, farm, "[gate]\ntolerance_percent = 30\nlimit_percent = 60\n" + entry("net.onnx"))
+        git.commit()
+        code, result, judged = gate()
+        assert (code, result["baseline"]["state"]) == (0, "paired"), judged
+        assert result["agreement"]["cosine"] < 0.5

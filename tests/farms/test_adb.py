@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, TEST_PACKAGE, ApkSet
-from dgcloud.schema.settings import DeviceSet
 from tests.farms.bench import Bench, EchoPhone, apk, text_of
 from tests.phone.assets import PLAN_ASSET
 from tests.rehearsal.adbd import AdbRehearsal, wait_until

@@ -106,11 +106,18 @@ class ScriptedPhone:
             entries += deaths.death(APP_PACKAGE if harness == "android" else LOOP_PACKAGE, deaths.SIGSEGV)
         return PhoneOutput(entries, records_file="".join(f"{line}\n" for line in lines), crashed=crashes)
 
+    def time_ms(self, device, case, role, side):
+        return self.latency_ms(device, case.model, role) if callable(self.latency_ms) else self.latency_ms
+
+    def varies(self, side):
+        """Whether a side's outputs depend on its inputs."""
+        return True
+
     def _cell(self, sides, case, device, dice):
         baseline, workload = sides[0].workload.file, sides[-1].workload
 
         def times_ns(side, count, factor=1):
-            ms = self.latency_ms(device, case.model, side) if callable(self.latency_ms) else self.latency_ms
+            ms = self.time_ms(device, case, side, sides[0 if side == "baseline" else -1])
             return [round(ms * factor * 1e6 * dice.lognormvariate(0, self.noise)) for _ in range(count)]
 
         backend = records.Backend(requested=case.scenario.backend, observed=case.scenario.backend)
@@ -138,6 +145,7 @@ class ScriptedPhone:
                 candidate_load_ns=times_ns("candidate", len(blocks), factor=4),
                 baseline_memory=memory,
                 candidate_memory=memory,
+                baseline_varies=self.varies(sides[0]),
                 changes=case.baseline and case.baseline.changes,
             )
         return records.CellRecord(
@@ -157,7 +165,7 @@ class ScriptedPhone:
             surroundings=records.Surroundings(
                 thermal_status_start=0, thermal_status_max=0, battery_percent=100, charging=True, foreground=True
             ),
-            accuracy=_accuracy(workload),
+            accuracy=_accuracy(workload).model_copy(update={"varies": self.varies(sides[-1])}),
             pairs=pairs,
             work=case.work,
         )

@@ -1,6 +1,5 @@
 import runpy
 import shutil
-import subprocess
 
 import pytest
 
@@ -149,19 +148,6 @@ def test_a_baseline_must_be_comparable(project, refusal):
     assert "The baseline gone.onnx does not exist" in refusal("m.onnx", baseline="gone.onnx")
     assert "one file" in refusal("m.onnx", "wide.onnx", baseline="m.onnx")
     assert "--against and --aa" in refusal("m.onnx", against="HEAD", aa=True)
-
-
-@pytest.fixture
-def git(project, monkeypatch):
-    needs.programs("git")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(project / "no-gitconfig"))
-
-    def call(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        subprocess.run(["git", *identity, *arguments], check=True, capture_output=True)
-
-    call("init")
-    return call
 
 
 @pytest.mark.parametrize("lfs", [False, True])

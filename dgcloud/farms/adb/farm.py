@@ -20,9 +20,9 @@ from dgcloud.farms.adb.session import Session
 from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Phase, Started, Ticket, Traits
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.farms.worker import Worker
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 
 _T = TypeVar("_T")
 _SHORT_COMMANDS_SECS = 300

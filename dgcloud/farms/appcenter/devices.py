@@ -11,8 +11,8 @@ from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import HttpError
 from dgcloud.farms.http.transfers import concurrently
 from dgcloud.farms.port import Job
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 
 
 class Devices:

@@ -12,8 +12,8 @@ from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
 from dgcloud.farms.http.starts import as_refusal, may_have_started, start_once
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 
 _POLL_SECS = 10.0
 # The limit is 30 minutes a test, and the harness is one test.

@@ -13,8 +13,8 @@ from dgcloud.farms.http.replies import segment
 from dgcloud.farms.http.retries import HttpError, backoff
 from dgcloud.farms.http.starts import as_refusal, may_have_started
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 
 _WAIT_FOR_ROOM = backoff(first_secs=5, max_secs=120)  # Slots come free seconds after a build ends.
 _ABOUT_DEVICES = re.compile(r"device", re.I)

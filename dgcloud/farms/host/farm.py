@@ -7,9 +7,9 @@ from pathlib import Path
 
 from dgcloud.farms import catalogue
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Started, Ticket, Traits
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.farms.worker import Worker
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 
 DEVICE_ID = "host"
 

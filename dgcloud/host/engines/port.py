@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from dgcloud.host.engines.causes import explain
-from dgcloud.host.errors import ModelError, Unsupported
+from dgcloud.host.errors import MissingMethod, ModelError, Unsupported
 from dgcloud.host.signature import Signature
 from dgcloud.runtimes import BackendName
 from dgcloud.schema.plan import Scenario
@@ -102,4 +102,4 @@ def positional_name(position: int) -> str:
 def check_method(method: str, known: Sequence[str], noun: str = "method") -> None:
     if method not in known:
         remedy = f"Set `method` to one of: {', '.join(sorted(known))}." if known else "It has none; remove `method`."
-        raise ModelError(f"The model has no {noun} '{method}'.", remedy)
+        raise MissingMethod(f"The model has no {noun} '{method}'.", remedy)

@@ -9,7 +9,7 @@ from dgcloud import atomic
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.registry import FARMS
 from dgcloud.host.engines import install_hint, is_installed
-from dgcloud.host.errors import ModelError
+from dgcloud.host.errors import MissingMethod, ModelError
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
@@ -92,7 +92,7 @@ class _Reader:
             return self.probe.describe(runtime, file, None)
         except ModelError as error:
             # `forward` may be what is missing, and the user can name another method in the file.
-            if not (error.host_only or error.unknown_operator or "'forward'" in error.cause):
+            if not (error.host_only or error.unknown_operator or isinstance(error, MissingMethod)):
                 raise UsageError(f"{shown(file)}: {error.cause}", error.remedy) from error
             self.progress.warning(f"{shown(file)}: {error.cause} {error.remedy}")
             return None

@@ -15,9 +15,9 @@ from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
 from dgcloud.farms.http.starts import as_refusal, may_have_started, start_once
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Started, Ticket, Traits
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import RECORDS_FOLDER
 from dgcloud.schema.devices import Device
-from dgcloud.schema.settings import DeviceSet
 from dgcloud.version import VERSION
 
 _TESTING = "https://testing.googleapis.com/v1"
