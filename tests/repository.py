@@ -1,5 +1,6 @@
 """A git repository in a folder, untouched by the user's own settings."""
 
+import itertools
 import os
 import subprocess
 
@@ -10,6 +11,7 @@ class Repository:
     def __init__(self, folder):
         needs.programs("git")
         self.folder = folder
+        self._numbers = itertools.count(1)  # Or two empty commits in one second would be the same commit.
         self("init", "--initial-branch=main")
 
     def __call__(self, *arguments):
@@ -21,5 +23,5 @@ class Repository:
     def commit(self):
         """Everything but dgcloud's runs and the tests' own folders. Returns the hash."""
         self("add", "--all", "--", ".", ":!.dgcloud", ":!plans", ":!apks")
-        self("commit", "--allow-empty", "-m", "A change")
+        self("commit", "--allow-empty", "-m", f"Change {next(self._numbers)}")
         return self("rev-parse", "HEAD").strip()

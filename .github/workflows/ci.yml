@@ -13,6 +13,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # A test installs the last release from git.
       - uses: actions/setup-java@v4
         with:
           distribution: temurin

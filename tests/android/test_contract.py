@@ -103,7 +103,7 @@ def output_tables(folder):
     for name, operator in (("largest", "ArgMax"), ("smallest", "ArgMin")):
         nodes = [(operator, ["x"], ["y"], {"axis": 1})]
         models.onnx_graph(folder / f"{name}.onnx", nodes, {"x": tensor}, {"y": ("int64", [1, 1])})
-    np.save(folder / "signs.npy", floats([[1, 2, 3, 4], [-4, -3, -2, -1], [0, 0, 0, 0]]))
+    np.save(folder / "signs.npy", np.float32([[1, 2, 3, 4], [-4, -3, -2, -1], [0, 0, 0, 0]]))
     paired = {"timing": {"paired_blocks": 2}}
     data = paired | {"dataset": {"inputs": {"x": {"file": "signs.npy"}}}}
     return [

@@ -1,0 +1,93 @@
+"""Outputs in the verdict, with real models on the host."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+
+from tests import models
+from tests.e2e.every_runtime import QUICK
+
+# Latency is not what is being judged here.
+LOOSE = """paired_blocks = 4
+[gate]
+tolerance_percent = 1e4
+limit_percent = 1e5
+history_limit_percent = 1e5
+memory_noise_mb = 500
+"""
+
+
+@pytest.fixture
+def configure(project):
+    def call(keys="", gate=""):
+        (project / "dgcloud.toml").write_text(f'[[models]]\nfile = "new.onnx"\n{keys}\n{QUICK}{LOOSE}{gate}')
+
+    return call
+
+
+def test_every_sample_counts_and_every_report_shows_the_figures(cli, project, configure):
+    tensor = ("float32", [1, 4])
+    models.onnx_identity(project / "old.onnx")
+    models.onnx_graph(project / "new.onnx", [("Relu", ["x"], ["y"])], {"x": tensor}, {"y": tensor})
+    np.save(project / "x.npy", np.float32([[1, 2, 3, 4], [-4, -3, -2, -1]]))
+    keys = 'baseline = "old.onnx"\ndataset.inputs.x.file = "x.npy"'
+    configure(keys)
+    done = cli("submit", "--gate", "--json")
+    assert done.returncode == 0
+    agreement = json.loads(done.stdout)["results"][0]["agreement"]
+    expected = {"snr_db": 3.0103, "cosine": 0.70711, "top1": 0.5, "max_abs_error": 4, "samples": 2, "problem": None}
+    assert agreement == pytest.approx(expected, abs=1e-4)
+
+    said = "over 2 samples: SNR 3.0 dB, cosine 0.7071, top-1 agreement 50.0%, largest error 4"
+    for form in ("text", "markdown", "html", "junit"):
+        assert said in cli("report", "--format", form).stdout, form
+    assert said in cli("gate").stdout
+    (row,) = csv.DictReader(io.StringIO(cli("report", "--format", "csv").stdout))
+    assert (row["agreement_top1"], row["agreement_max_abs_error"]) == ("0.5", "4.0")
+
+    for key, met, missed in (
+        ("min_snr_db", 3, 3.1),
+        ("min_cosine", 0.7, 0.71),
+        ("min_top1_agreement", 0.5, 0.51),
+        ("max_output_difference", 4, 3.9),
+    ):
+        for bound, code in ((met, 0), (missed, 1)):
+            configure(keys, f"{key} = {bound}")
+            assert cli("gate").returncode == code, (key, bound)
+
+
+@pytest.mark.parametrize("inputs", ["", "inputs.x.constant = 1.0", 'inputs.x.file = "x.npy"'])
+def test_zero_weights_block_whatever_the_one_sample_is(cli, project, configure, inputs):
+    np.save(project / "x.npy", np.arange(16, dtype=np.float32).reshape(1, 16))
+    models.onnx_model(project / "old.onnx")
+    models.onnx_model(project / "new.onnx", scale=0)
+    configure(inputs)
+    done = cli("submit", "--gate", "--baseline", "old.onnx")
+    assert done.returncode == 1
+    assert "no longer depend on the input" in done.stdout
+    configure(inputs, "allow_collapse = true")
+    assert cli("gate").returncode == 0
+
+
+def test_a_model_that_was_always_constant_has_not_collapsed(cli, project, configure):
+    models.onnx_model(project / "old.onnx", scale=0, layers=1)
+    models.onnx_model(project / "new.onnx", scale=0)
+    configure()
+    assert cli("submit", "--gate", "--baseline", "old.onnx").returncode == 0
+
+
+def test_an_unchanged_model_passes_with_no_history_but_not_past_a_budget(cli, project, configure, git):
+    models.onnx_model(project / "new.onnx")
+    configure(gate="min_cosine = 0.99")
+    git.commit()
+    done = cli("submit", "--gate", "--against", "main", "--json")
+    results = json.loads(done.stdout)
+    assert (done.returncode, results["results"][0]["pairs"], results["gate"]["notes"]) == (0, [], [])
+    change = results["gate"]["cells"][0]["change"]
+    assert (change["percent"], change["unchanged"]) == (0, True)
+    assert "unchanged" in cli("report", "--format", "markdown").stdout
+    configure(gate="max_size_mb = 0.0001")
+    assert cli("gate").returncode == 1
