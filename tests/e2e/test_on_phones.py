@@ -116,7 +116,11 @@ def test_against_main_measures_whatever_a_branch_changed(cli_process, project, g
         git("switch", "-c", "retrained", "main")
         onnx_model(project / "net.onnx", layers=4, seed=1, **shape)
         # Equal times prove nothing on a test machine that is busy with other tests, so the limit is wide.
-        configure(project, farm, "[gate]\ntolerance_percent = 30\nlimit_percent = 60\n" + entry("net.onnx"))
+        configure(
+            project,
+            farm,
+            "[gate]\ntolerance_percent = 30\nlimit_percent = 60\nhistory_limit_percent = 60\n" + entry("net.onnx"),
+        )
         git.commit()
         code, result, judged = gate()
         assert (code, result["baseline"]["state"]) == (0, "paired"), judged
