@@ -40,6 +40,15 @@ os.environ.update(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run every GPU API and every runtime on arm64")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("android"):
         if (sys.platform, platform.machine()) != ("linux", "x86_64"):

@@ -106,6 +106,26 @@ def tflite_difference(path, order=("b", "a")):
     return _save_tflite(path, "SUB", graph, [_tflite("Buffer")], [signature])
 
 
+def tflite_convolutions(path, *, layers, size=32, channels=32):
+    """`layers` of 3x3 CONV_2D on an image, which a GPU delegate takes whole."""
+    from ai_edge_litert import schema_py_generated as schema
+
+    image, kernel = [1, size, size, channels], [channels, 3, 3, channels]
+    constants = [_weights(0, *kernel) / 3, np.zeros(channels, np.float32)]
+    buffers = [_tflite("Buffer"), *(_tflite("Buffer", data=each.reshape(-1).view(np.uint8)) for each in constants)]
+    tensors = [
+        _tflite("Tensor", name=f"c{n}", shape=list(each.shape), buffer=n + 1) for n, each in enumerate(constants)
+    ]
+    tensors += [_tflite("Tensor", name=f"t{n}", shape=image) for n in range(layers + 1)]
+    options = {
+        "builtinOptionsType": schema.BuiltinOptions.Conv2DOptions,
+        "builtinOptions": _tflite("Conv2DOptions", strideW=1, strideH=1),
+    }
+    operators = [_tflite("Operator", inputs=[n + 2, 0, 1], outputs=[n + 3], **options) for n in range(layers)]
+    graph = _tflite("SubGraph", tensors=tensors, inputs=[2], outputs=[layers + 2], operators=operators)
+    return _save_tflite(path, "CONV_2D", graph, buffers, [])
+
+
 def tflite_model(path, *, layers=2, width=16, rows=1, seed=0, signature=None):
     """`layers` of FULLY_CONNECTED with ReLU on [rows, width]. A `signature` calls the two ends `input` and `output`."""
     from ai_edge_litert import schema_py_generated as schema

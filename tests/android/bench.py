@@ -41,9 +41,9 @@ def golden_tables(folder, table, output, expected):
     return tables
 
 
-def package(bundle, *, game_loop=False):
+def package(bundle, *, game_loop=False, abi="x86_64"):
     needs.programs("java", "javac", "gradle", "gcc")
-    settings = android_settings(bundle.plan.runtime)
+    settings = android_settings(bundle.plan.runtime, abi)
     with Packager(Progress(), os.environ) as packager:
         (apks,) = packager.package([Order(bundle, settings, devices=[], game_loop=game_loop)])
     return apks
@@ -94,8 +94,9 @@ def find_cell(cells, model, scenario):
     return cell
 
 
-def execute(bundle, **arguments):
-    apks = package(bundle)
-    output = RealPhone().instrument(apks.app.path, apks.test.path, arguments)
+def execute(bundle, phone=None, **arguments):
+    phone = phone or RealPhone()
+    apks = package(bundle, abi=phone.abi)
+    output = phone.instrument(apks.app.path, apks.test.path, arguments)
     assert "OK (1 test)" in output.instrumentation, output.instrumentation[-3000:] + output.console[-3000:]
     return Executed(bundle, apks, output, read_records(output.records_file, bundle.folder))

@@ -11,10 +11,10 @@ from tests.phone.workshop import cached, run
 _EXECUTORCH_API = sorted((Path(__file__).parent / "executorch_api").glob("*.java"))
 
 
-def android_settings(runtime):
+def android_settings(runtime, abi="x86_64"):
     """ExecuTorch's is an AAR of signatures, which builds but cannot run. The others execute."""
     if runtime != "executorch":
-        return runtime_settings(runtime)
+        return runtime_settings(runtime, abi)
     return RuntimeSettings(aar=cached("executorch", _EXECUTORCH_API, _signatures_aar) / "executorch.aar")
 
 

@@ -6,30 +6,31 @@ from pathlib import Path
 from tests.phone import jars
 from tests.phone.workshop import cached, run
 
-_HELPERS = ("Phone", "Runner", "Logd", "Events", "Killer", "AndroidCharsets")
+_HELPERS = ("Phone", "Runner", "Logd", "Kernel", "Events", "Killer", "AndroidCharsets")
 _OPENED = ("java.io", "java.lang", "jdk.internal.access")
 
 
-def command(scratch, app, code, properties):
-    """Runs tools/Phone.java in `scratch`, as the process of the APK `app`, with the jars in `code`."""
+def arguments(scratch, app, code, properties, *, class_archive):
+    """With these, Java runs tools/Phone.java in `scratch`, as the process of the APK `app`, with the jars in `code`."""
     config = scratch / "config/com/android/tools/test_config.properties"
     config.parent.mkdir(parents=True)
     (scratch / "app.apk").symlink_to(app)
     (scratch / "manifest.xml").write_text("<manifest><application/></manifest>")  # The APK's own is the one used.
     config.write_text("android_resource_apk=app.apk\nandroid_merged_manifest=manifest.xml\n")
-    return _command(f"-XX:SharedArchiveFile={_class_archive()}", [scratch / "config", *code], scratch, properties)
+    option = f"-XX:SharedArchiveFile={_class_archive()}" if class_archive else "-Xshare:auto"
+    return _arguments(option, [scratch / "config", *code], scratch, properties)
 
 
-def _command(archive_option, class_path, scratch, properties):
+def _arguments(archive_option, class_path, scratch, properties):
     properties = {
         "java.io.tmpdir": scratch,
+        "phone.abi": "x86_64",
         "robolectric.offline": "true",
         "robolectric.dependency.dir": jars.fetched("framework")[0].parent,
         "robolectric.installFakeMediaProvider": "false",
         **properties,
     }
     return [
-        *jars.JAVA,
         archive_option,
         "-XX:-CreateCoredumpOnCrash",
         *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED),
@@ -50,6 +51,11 @@ def _class_archive():
     def make(folder):
         with tempfile.TemporaryDirectory() as scratch:
             option = f"-XX:ArchiveClassesAtExit={folder / 'boot.jsa'}"
-            run(*_command(option, [], scratch, {}), cwd=scratch, env={"PHONE_EVENTS": str(Path(scratch, "events"))})
+            run(
+                *jars.JAVA,
+                *_arguments(option, [], scratch, {}),
+                cwd=scratch,
+                env={"PHONE_EVENTS": str(Path(scratch, "events"))},
+            )
 
     return cached("boot", [_tools(), run("java", "--version")], make) / "boot.jsa"

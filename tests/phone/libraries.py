@@ -11,33 +11,35 @@ from tests.phone import jars
 from tests.phone.workshop import cached
 
 EXECUTABLE_RUNTIMES = ("onnx", "litert", "tflite", "pytorch", "pytorch-lite")
+_DESKTOP_FOLDERS = {"x86_64": "linux-x64", "arm64-v8a": "linux-aarch64"}
 _VERSIONS = {"pytorch": "1.13.1", "pytorch-lite": "1.12.2"}
 
 
-def runtime_settings(runtime):
-    """Packs x86_64, whichever processor a rehearsal device claims to have."""
+def runtime_settings(runtime, abi="x86_64"):
+    """Packs `abi`, whichever processor a rehearsal device claims to have."""
     aar = None
     if runtime == "onnx":
         (desktop,) = jars.fetched("onnx")
-        aar = cached("onnx", [desktop.name], lambda folder: _onnx_aar(desktop, folder)) / "onnx.aar"
-    return RuntimeSettings(aar=aar, version=_VERSIONS.get(runtime), abis=["x86_64"])
+        aar = cached("onnx", [desktop.name, abi], lambda folder: _onnx_aar(desktop, abi, folder)) / "onnx.aar"
+    return RuntimeSettings(aar=aar, version=_VERSIONS.get(runtime), abis=[abi])
 
 
-def runtime_tables():
+def runtime_tables(abi="x86_64"):
     """The same, for dgcloud.toml."""
-    settings = {runtime: runtime_settings(runtime) for runtime in EXECUTABLE_RUNTIMES}
+    settings = {runtime: runtime_settings(runtime, abi) for runtime in EXECUTABLE_RUNTIMES}
     tables = {runtime: table.model_dump(mode="json", exclude_defaults=True) for runtime, table in settings.items()}
     return tomli_w.dumps({"runtimes": tables})
 
 
-def _onnx_aar(desktop_jar, folder):
+def _onnx_aar(desktop_jar, abi, folder):
     """The same Java API as onnxruntime-android, with Linux's libraries. It cannot run on a phone."""
     with zipfile.ZipFile(desktop_jar) as jar:
         paths = [PurePosixPath(name) for name in jar.namelist()]
         classes = {
             str(path): jar.read(str(path)) for path in paths if path.parts[0] == "ai" and path.suffix == ".class"
         }
-        files = {f"jni/x86_64/{path.name}": jar.read(str(path)) for path in paths if path.match("linux-x64/*.so")}
+        libraries = [path for path in paths if path.match(f"{_DESKTOP_FOLDERS[abi]}/*.so")]
+        files = {f"jni/{abi}/{path.name}": jar.read(str(path)) for path in libraries}
     files |= {"classes.jar": _zip(classes), "AndroidManifest.xml": b'<manifest package="ai.onnxruntime"/>'}
     (folder / "onnx.aar").write_bytes(_zip(files))
 

@@ -10,16 +10,28 @@ from pathlib import Path
 
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE, RECORDS_FILE
 from tests.phone import deaths, dex, jvm, native
+from tests.phone.hardware import hardware_for
 from tests.phone.output import APP_PID, DEFAULT_DEVICE, Entry, PhoneOutput
 
 _UNCAUGHT_EXCEPTION_EXIT = 10
+_VARIABLES = {
+    # Android's allocator unmaps large blocks when they are freed. glibc's keeps them, and so hides a model's size.
+    "MALLOC_MMAP_THRESHOLD_": "65536",
+    "ORT_DISABLE_TELEMETRY": "1",  # The desktop build has it, and a test must stay off the network.
+}
 
 
 @dataclass(frozen=True)
 class RealPhone:
     kill_in_case: int | None = None
     """The process gets SIGKILL whenever it begins this case."""
-    timeout_secs: float = 300
+    timeout_secs: float = 900
+    gpu: str | None = None
+    """`opencl` or `opengl`, on a software GPU."""
+    abi: str = "x86_64"
+    """Or `arm64-v8a`, under emulation."""
+    refuses_prctl: bool = False
+    """The app cannot make itself dumpable."""
 
     def instrument(self, app, test, arguments, device=DEFAULT_DEVICE):
         """Plays `am instrument -r -w`."""
@@ -37,14 +49,24 @@ class RealPhone:
         return self._execute(LOOP_PACKAGE, app, app, [dex.classes(app)], properties, device)
 
     def _execute(self, package, app, library_apk, code, properties, device):
-        properties = properties | {"phone.model": device, "phone.pid": APP_PID}
+        hardware = hardware_for(self.gpu, self.abi)
+        libraries, preload = native.libraries(library_apk, hardware), native.preload(hardware)
+        java, variables = hardware.launch(libraries, preload)
+        properties = properties | {
+            "phone.model": device,
+            "phone.pid": APP_PID,
+            "phone.abi": self.abi,
+            "phone.preload": preload,
+            "phone.refusesPrctl": self.refuses_prctl,
+        }
         if self.kill_in_case is not None:
             properties["phone.killInCase"] = self.kill_in_case
         with tempfile.TemporaryDirectory(prefix="phone-") as name:
             scratch = Path(name)
-            command = jvm.command(scratch, Path(app).absolute(), code, properties)
-            environ = os.environ | native.loader_environment(library_apk) | {"PHONE_EVENTS": str(scratch / "events")}
-            environ["ORT_DISABLE_TELEMETRY"] = "1"  # The desktop build has it, and a test must stay off the network.
+            archive = hardware.has_class_archive
+            command = [*java, *jvm.arguments(scratch, Path(app).absolute(), code, properties, class_archive=archive)]
+            environ = os.environ | _VARIABLES | {name: str(value) for name, value in variables.items()}
+            environ |= {"APK_LIBRARIES": str(libraries), "PHONE_EVENTS": str(scratch / "events")}
             (scratch / "events").touch()
             with (scratch / "console").open("wb") as console:
                 try:

@@ -33,7 +33,7 @@ import org.robolectric.util.ReflectionHelpers;
 
 /** The app's process, on Android's framework code. robolectric.py says what to run, in `phone.*` properties. */
 @RunWith(RobolectricTestRunner.class)
-@Config(sdk = 35, shadows = {Phone.Packages.class, Logd.class})
+@Config(sdk = 35, shadows = {Phone.Packages.class, Logd.class, Kernel.class})
 @LooperMode(LooperMode.Mode.INSTRUMENTATION_TEST)
 @GraphicsMode(GraphicsMode.Mode.LEGACY)
 @SQLiteMode(SQLiteMode.Mode.LEGACY)
@@ -56,10 +56,14 @@ public class Phone {
   public void run() throws Exception {
     Application app = RuntimeEnvironment.getApplication();
     ReflectionHelpers.setStaticField(Build.class, "MODEL", System.getProperty("phone.model"));
-    ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_ABIS", new String[] {"x86_64"});
-    ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_64_BIT_ABIS", new String[] {"x86_64"});
+    String[] abis = {System.getProperty("phone.abi")};
+    ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_ABIS", abis);
+    ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_64_BIT_ABIS", abis);
     ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_32_BIT_ABIS", new String[0]);
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> crash(app, thread, error));
+    if (System.getProperty("phone.preload") != null) {
+      Kernel.startApp();
+    }
     if (System.getProperty("phone.test") != null) {
       Runner.launch(app, System.getProperty("phone.test"));
       Thread.sleep(Long.MAX_VALUE);

@@ -75,3 +75,18 @@ REPLACES(fwrite);
 REPLACES(fputc);
 REPLACES(fputs);
 REPLACES(fflush);
+
+#ifdef __aarch64__
+char *__strncpy_chk2(char *to, const char *from, size_t size, size_t to_size, size_t from_size) {
+  return strncpy(to, from, size);
+}
+
+/* Android's mutex has 40 bytes here, so glibc's own function would clear 8 that belong to something else. */
+int android_pthread_mutex_init(int *mutex, const int *attributes) {
+  enum { BYTES = 40, KIND = 4, KIND_BITS = 3 };
+  memset(mutex, 0, BYTES);
+  if (attributes) mutex[KIND] = *attributes & KIND_BITS;
+  return 0;
+}
+REPLACES(pthread_mutex_init);
+#endif

@@ -1,0 +1,41 @@
+"""Each peak is its own case's, in a process that starts as a release app's does: not dumpable."""
+
+import numpy as np
+import pytest
+
+from dgcloud.logs.cells import to_result
+from tests import models
+from tests.android import bench
+from tests.phone.robolectric import RealPhone
+
+pytestmark = pytest.mark.android
+MIB = 1 << 20
+
+
+def transient(path, size_mib):
+    """A model that needs this much memory only while it loads, to fold a constant."""
+    nodes = [
+        ("ConstantOfShape", ["size"], ["large"]),
+        ("ReduceMax", ["large"], ["small"]),
+        ("Add", ["x", "small"], ["y"]),
+    ]
+    tensor = ("float32", [1])
+    return models.onnx_graph(path, nodes, {"x": tensor}, {"y": tensor}, {"size": np.int64([size_mib * MIB // 4])})
+
+
+def measured(folder, sizes_mib, phone):
+    tables = [{"file": transient(folder / f"m{size}.onnx", size).name} for size in sizes_mib]
+    executed = bench.execute(bench.plan(folder, tables), phone)
+    return [to_result(executed.measured(f"m{size}"), executed.records.start, "phone") for size in sizes_mib]
+
+
+def test_a_transient_is_seen_whatever_came_before_it(tmp_path):
+    results = measured(tmp_path, [300, 100, 200], RealPhone())
+    assert [result.memory.peak_bytes / MIB for result in results] == pytest.approx([300, 100, 200], rel=0.1)
+    assert not any("peak_not_reset" in result.flags for result in results)
+
+
+def test_where_the_peak_cannot_be_reset_the_result_says_so(tmp_path):
+    _, later = measured(tmp_path, [300, 100], RealPhone(refuses_prctl=True))
+    assert later.memory.peak_bytes / MIB < 50
+    assert "peak_not_reset" in later.flags
