@@ -16,6 +16,8 @@ PHONE_ABI = "arm64-v8a"
 LARGE_PAGE_BYTES = 16384
 FIRST_LARGE_PAGE_SDK = 35
 
+# These come for every ABI, whichever the runtime itself is built for.
+_HELPER_LIBRARIES = ("libfbjni.so", "libc++_shared.so")
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _PROGRAM_HEADER = struct.Struct("<I44xQ")  # A segment's type and its alignment.
 _PT_LOAD = 1
@@ -34,7 +36,8 @@ def abi_of(name: str) -> str | None:
 
 def abis_in(archive: Path) -> set[str]:
     with zipfile.ZipFile(archive) as zipped:
-        return set(filter(None, map(abi_of, zipped.namelist())))
+        names = [name for name in zipped.namelist() if name.rpartition("/")[2] not in _HELPER_LIBRARIES]
+    return set(filter(None, map(abi_of, names)))
 
 
 def choose_abis(

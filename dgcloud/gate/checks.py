@@ -65,11 +65,25 @@ def paired_growth(sample: Sample, settings: GateSettings) -> Iterator[Check]:
 def growth(candidate: Sample, reference: Reference, settings: GateSettings) -> Iterator[Check]:
     """Memory and size hardly vary with the unit or its temperature, so one comparable run is enough."""
     alike = reference.like(candidate)
-    peaks = [sample.memory_bytes for sample in alike if sample.memory_bytes is not None]
+    same_method = [sample for sample in alike if sample.peak_reset == candidate.peak_reset]
+    peaks = [sample.memory_bytes for sample in same_method if sample.memory_bytes is not None]
     if peaks and candidate.memory_bytes is not None:
         yield _memory_growth(peaks, candidate.memory_bytes, reference.title, settings)
     if sizes := [sample.size_bytes for sample in alike if sample.size_bytes is not None]:
         yield from _size_growth(median(sizes), candidate.size_bytes, reference.title, settings)
+
+
+def uncompared_peaks(candidate: Sample, references: Sequence[Reference]) -> Iterator[str]:
+    for reference in references:
+        methods = {sample.peak_reset for sample in reference.like(candidate) if sample.memory_bytes is not None}
+        if methods and candidate.peak_reset not in methods:
+            yield f"Peak memory was not compared with {reference.title}, because only one side's peak was reset first"
+
+
+def timing(result: Result) -> Iterator[Check]:
+    if "unfinished" in result.flags:
+        message = "The outputs were ready only well after the clock stopped, so its times do not cover the work."
+        yield Check(name="timing", outcome="inconclusive", message=f"{message} Please report this device.")
 
 
 def observed_backend(backend: Backend | None) -> str | None:

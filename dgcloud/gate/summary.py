@@ -13,7 +13,7 @@ from dgcloud.schema.samples import SETUP, STATISTICS, SUBJECT, RunSummary, Sampl
 from dgcloud.schema.verdict import CellVerdict
 from dgcloud.schema.work import Work
 
-UNSTEADY_FLAGS = ("throttled", "drift")
+UNSTEADY_FLAGS = ("throttled", "drift", "unfinished")
 _TELLING_SAMPLES = 5
 """Two measurements never share this many different times by chance."""
 
@@ -53,6 +53,7 @@ def _sample(result: Result) -> Sample:
         jobs_ms=jobs_ms if len(jobs_ms) > 1 else [],
         metrics=result.figures(),
         memory_bytes=result.memory.peak_bytes if result.memory else None,
+        peak_reset=(result.memory and result.memory.peak_reset) or None,
         size_bytes=result.model_size_bytes,
         backend=checks.observed_backend(backend),
         varies=result.accuracy.varies if result.accuracy else None,

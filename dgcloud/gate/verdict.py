@@ -69,6 +69,7 @@ def _judge_cell(
         *accuracy,
         *outputs.collapse(sample, outputs.baseline_varies(result.pairs), references, settings),
         *checks.backend(result, sample, references),
+        *checks.timing(result),
         *checks.budgets(sample, settings),
         *checks.paired_growth(sample, settings),
         *outputs.agreement(sample.agreement, settings),
@@ -88,7 +89,7 @@ def _judge_cell(
     # No job is worth paying for once the cell has failed for another reason.
     otherwise_sound = all(check.outcome == "pass" for check in beside)
     verdict.confirm = otherwise_sound and any(comparison.confirm for comparison in ranked)
-    return verdict, [*latency.notes, *_unchecked(result, settings)]
+    return verdict, [*latency.notes, *checks.uncompared_peaks(sample, references), *_unchecked(result, settings)]
 
 
 def _has_own_baseline(result: Result) -> bool:
@@ -102,6 +103,8 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     backend = result.backend
     if backend and backend.observed == "unverified" and backend.requested not in (None, "cpu"):
         notes.append(f"The runtime gave no evidence that {backend.requested} was used")
+    if backend and backend.precision == "fp32":
+        notes.append("fp16 was allowed, but the outputs are fp32's: the GPU lacks it, or the CPU computed them")
     notes += [f"{note}, so its times are not a user's" for flag, note in _UNLIKE_USERS.items() if flag in result.flags]
     return notes
 

@@ -73,7 +73,6 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
             _add_footprints(cell.pairs, assignment.case.pairing, assignment, scratch)
     except ModelError as error:
         return assignment.failed_cell(error)
-    cell.surroundings = machine.surroundings()
     return cell
 
 

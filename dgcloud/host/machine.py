@@ -24,13 +24,23 @@ def device_facts() -> DeviceFacts:
     )
 
 
-def surroundings() -> Surroundings | None:
+def surroundings() -> Surroundings:
     """A laptop on its battery is often slower."""
     import psutil
 
     with suppress(AttributeError, OSError):
         if battery := psutil.sensors_battery():
             return Surroundings(battery_percent=round(battery.percent), charging=battery.power_plugged)
+    return Surroundings()
+
+
+def cpu_frequencies_mhz() -> list[int] | None:
+    """Only Linux tells each core's."""
+    with suppress(OSError, ValueError):
+        files = (
+            Path(f"/sys/devices/system/cpu/cpu{core}/cpufreq/scaling_cur_freq") for core in range(os.cpu_count() or 0)
+        )
+        return [int(file.read_bytes()) // 1000 for file in files] or None
     return None
 
 
@@ -41,6 +51,6 @@ def _processor() -> str:
             name = subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True, timeout=5)
         elif sys.platform == "win32":
             name = platform.processor()
-        elif found := re.search(r"^model name\s*:(.*)", Path("/proc/cpuinfo").read_text(errors="replace"), re.M):
-            name = found[1]
+        elif stated := re.search(r"^model name\s*:(.*)", Path("/proc/cpuinfo").read_text(errors="replace"), re.M):
+            name = stated[1]
     return " ".join(name.split()) or platform.machine()

@@ -9,6 +9,8 @@ from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, St
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 
 NS_PER_MS = 1e6
+# A wait for the outputs that is past both of these was work that the clock missed.
+LONG_WAIT_NS, LONG_WAIT_SHARE = 1e6, 0.25
 LOW_BATTERY_PERCENT = 25  # Where androidx.benchmark refuses to run: below it, phones turn off big cores.
 
 
@@ -16,6 +18,8 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     conditions = conditions_of(start).model_copy(
         update={"model_sha256": cell.model_sha256, **(cell.surroundings.model_dump() if cell.surroundings else {})}
     )
+    if cell.harness_version and conditions.harness_version == "1":
+        conditions.harness_version = str(cell.harness_version)
     result = Result(
         model=cell.model,
         scenario=cell.scenario,
@@ -107,8 +111,15 @@ def _flags(cell: CellRecord, conditions: Conditions) -> list[Flag]:
         "low_battery": battery_percent is not None and 0 <= battery_percent < LOW_BATTERY_PERCENT,
         "background": conditions.foreground is False,
         "sampled": cell.calls is not None and cell.calls.count > len(cell.calls.samples_ns),
+        "unfinished": _left_work_running(cell),
+        "peak_not_reset": cell.memory is not None and cell.memory.peak_reset is False,
     }
     return [flag for flag, is_raised in raised.items() if is_raised]
+
+
+def _left_work_running(cell: CellRecord) -> bool:
+    usual_ns = median(_samples_ns(cell)) or 0
+    return (cell.output_wait_ns or 0) > max(LONG_WAIT_NS, LONG_WAIT_SHARE * usual_ns)
 
 
 def _compile_times(compilation: Compilation) -> CompileTimes:

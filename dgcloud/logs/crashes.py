@@ -31,6 +31,10 @@ _KILL = re.compile(
     r"(?:Kill|Killing|Reclaim) '(?P<name>[^']*)' \((?P<pid>\d{1,9})\)(?:.*?adj (?P<adj>-?\d{1,9}))?"
     r"|Killed process (?P<kernel_pid>\d{1,9}) \((?P<kernel_name>[^)]*)\)"
 )
+_KILL_WITH_REASON = re.compile(r"Killing (\d{1,9}):([\w.:]+)/\w+ \(adj (-?\d{1,9})\): (.+)")
+_ROUTINE_REASON = re.compile(
+    r"stop \S+ due to (?:finished inst|start instr|installPackage|deletePackage|clear data|pkg)"
+)
 _DIED = re.compile(r"Process (\S+) \(pid (\d{1,9})\) has died")
 _INSTRUMENTED = re.compile(r"Force stopping (\S+) .*: start instr")
 _NOT_RESPONDING = re.compile(r"ANR in ([\w.:]+)")
@@ -63,6 +67,7 @@ class CrashReader:
             "Fatal signal ": self._signal,
             ", tid: ": self._tombstone,
             **dict.fromkeys(("Kill '", "Killing '", "Reclaim '", "Killed process "), self._kill),
+            " (adj ": self._kill_with_reason,
             ") has died": self._died,
             "ANR in ": self._not_responding,
             ": start instr": self._instrumented,
@@ -162,8 +167,20 @@ class CrashReader:
         event = _Event("low_memory_kill", message, line.number, pid, process, certain=was_active, suspect=was_in_front)
         self._note(event)
 
+    def _kill_with_reason(self, line: Line) -> None:
+        if not (kill := _KILL_WITH_REASON.search(line.message)):
+            return
+        pid, process, adj, reason = int(kill[1]), kill[2], int(kill[3]), kill[4]
+        if adj >= _CACHED_ADJ or _ROUTINE_REASON.match(reason):
+            return
+        for_memory = "MemoryLimiter" in reason
+        kind = "low_memory_kill" if for_memory else "process_crashed"
+        message = f"Android killed {process}{' for using too much memory' if for_memory else ''}: {reason}"
+        self._note(_Event(kind, message, line.number, pid, process, certain=for_memory, suspect=False))
+
     def _died(self, line: Line) -> None:
-        if death := _DIED.search(line.message):
+        death = _DIED.search(line.message)
+        if death and ("process_crashed", int(death[2])) not in self._events:  # An earlier line may give the reason.
             process, pid = death[1], int(death[2])
             message = f"The process {process} died."
             self._note(_Event("process_crashed", message, line.number, pid, process, certain=False, suspect=False))

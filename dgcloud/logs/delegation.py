@@ -50,6 +50,12 @@ class DelegateLog:
             self.delegations.append(delegation)
         return True
 
+    def without(self, backend: str | None) -> "DelegateLog":
+        rest = DelegateLog()
+        rest.delegations = [delegation for delegation in self.delegations if delegation.backend != backend]
+        rest.gpu_api = self.gpu_api
+        return rest
+
     def backend(self, requested: str | None, *, two_models: bool = False) -> Backend | None:
         """None where the log shows nothing."""
         if not self.delegations:
@@ -89,6 +95,10 @@ def verified(cell: CellRecord, delegate_log: DelegateLog | None) -> CellRecord:
         return cell
     backend = cell.backend
     is_paired = cell.pairs is not None
+    baseline = cell.pairs.baseline_backend if cell.pairs else None
+    if delegate_log and baseline and baseline.requested not in (None, backend.requested):
+        # The log holds the baseline's loads too, under a scenario of its own.
+        delegate_log = None if backend.requested == "cpu" else delegate_log.without(baseline.requested)
     logged = delegate_log.backend(backend.requested, two_models=is_paired) if delegate_log else None
     if logged and not fell_back(backend):
         if logged.observed == backend.observed:
@@ -96,7 +106,16 @@ def verified(cell: CellRecord, delegate_log: DelegateLog | None) -> CellRecord:
         else:
             backend = logged
     if not fell_back(backend):
-        return cell.model_copy(update={"backend": backend})
+        return _held_to_full_delegation(cell.model_copy(update={"backend": backend}))
     ran_on = backend.observed if backend.observed in CPU_BACKENDS else "cpu"
     error = f"Asked for {backend.requested}, but the runtime fell back to {ran_on} on this device."
     return cell.model_copy(update={"backend": backend, "status": "unsupported", "error": error})
+
+
+def _held_to_full_delegation(cell: CellRecord) -> CellRecord:
+    """The harness does this itself only where it can count the nodes."""
+    taken, total = cell.backend.delegated_nodes, cell.backend.total_nodes
+    if not (cell.require_full_delegation and taken and total and taken < total):
+        return cell
+    error = f"{cell.backend.requested} took {taken} of {total} nodes, and the scenario has require_full_delegation"
+    return cell.model_copy(update={"status": "failed", "error": error})

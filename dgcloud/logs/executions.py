@@ -96,6 +96,7 @@ class RecordAssembler:
     def _execution(self, execution: ExecutionId, broken: dict[int, str]) -> HarnessRun:
         records = self._records[execution]
         run = HarnessRun(*execution, source=self._sources[execution])
+        gpu_api = None
         for sequence, record in sorted(records.items()):
             if isinstance(record, StartRecord):
                 run.start = record
@@ -103,6 +104,8 @@ class RecordAssembler:
                 run.begun.append(record.case)
             elif isinstance(record, CellRecord):
                 delegate_log = self._delegate_logs.get((execution, sequence - 1))
+                if delegate_log:  # TFLite names its GPU API only once in a process.
+                    gpu_api = delegate_log.gpu_api = delegate_log.gpu_api or gpu_api
                 run.cells[record.case] = delegation.verified(record, delegate_log)
             else:
                 run.ended = True

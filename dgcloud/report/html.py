@@ -133,6 +133,8 @@ def _facts(row: Row) -> list[tuple[str, str]]:
         **{name: error(value) for name, value in accuracy.metrics.items()},
         "Back end": wording.backend(result),
         "Runtime": wording.runtime(conditions),
+        "CPU time": ms(conditions.cpu_ms_per_inference),
+        "Core clocks, MHz": ", ".join(map(str, conditions.cpu_frequencies_mhz or ())),
         "Battery": "" if conditions.battery_percent is None else f"{conditions.battery_percent}%",
         "Device": wording.device(conditions),
     }

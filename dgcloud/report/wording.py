@@ -32,6 +32,8 @@ FLAGS = {
     "debuggable": "measured in a debuggable build",
     "low_battery": "the battery was low",
     "background": "the app was not in front",
+    "unfinished": "the outputs were ready only well after the clock stopped, so its times are too low",
+    "peak_not_reset": "the phone did not let its peak memory be reset, so a brief peak may have been missed",
     "sampled": "percentiles come from a sample of the inferences",
 }
 HOST_CAVEAT = "Figures for host are this computer's, not a phone's."
@@ -117,7 +119,7 @@ def backend(result: Result) -> str:
     if stated is None:
         return ""
     nodes = f"{stated.delegated_nodes}/{stated.total_nodes}" if stated.delegated_nodes and stated.total_nodes else None
-    return " ".join(filter(None, (stated.observed, stated.detail, nodes)))
+    return " ".join(filter(None, (stated.observed, stated.detail, stated.precision, nodes)))
 
 
 def device(conditions: Conditions) -> str:

@@ -16,6 +16,11 @@ DType = Literal[
     "uint8", "uint16", "uint32", "uint64", "bool", "string",
 ]  # fmt: skip
 
+QualcommPowerMode = Literal[
+    "burst", "sustained_high_performance", "high_performance", "balanced", "low_balanced",
+    "high_power_saver", "power_saver", "low_power_saver", "extreme_power_saver",
+]  # fmt: skip
+
 MIN_SDK = 26
 
 
@@ -138,6 +143,7 @@ class Scenario(Document):
     nnapi_accelerator_name: str | None = None
     nnapi_execution_preference: Literal["low_power", "fast_single_answer", "sustained_speed"] | None = None
     disable_nnapi_cpu: bool = True
+    qualcomm_power_mode: QualcommPowerMode | None = None
     provider_options: dict[str, str] = {}
     """Passed to an ONNX Runtime provider as they are."""
 
@@ -146,6 +152,8 @@ class Scenario(Document):
         settings = self.model_dump(exclude={"name", "require_full_delegation", "provider_options"})
         if self.backend != "nnapi":
             settings = {key: value for key, value in settings.items() if "nnapi" not in key}
+        if self.backend not in ("npu", "qnn"):
+            del settings["qualcomm_power_mode"]
         options = ", ".join(f"{key}={value}" for key, value in sorted(self.provider_options.items()))
         return settings | {"provider_options": options or None}
 

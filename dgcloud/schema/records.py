@@ -40,6 +40,8 @@ class Backend(Document):
     total_nodes: int | None = None
     detail: str | None = None
     """Such as OpenCL or OpenGL."""
+    precision: Literal["fp16", "fp32"] | None = None
+    """Where the GPU was allowed fp16: that of its outputs. Those of an operator left to the CPU are fp32."""
 
 
 class Series(Document):
@@ -69,6 +71,8 @@ class Memory(Document):
 
     loaded_bytes: int | None = None
     peak_bytes: int | None = None
+    peak_reset: bool | None = None
+    """On Android, whether the system's own peak could be reset first. If not, a brief peak may have been missed."""
 
 
 class Surroundings(Document):
@@ -79,6 +83,10 @@ class Surroundings(Document):
     charging: bool | None = None
     foreground: bool | None = None
     waited_secs: float | None = None
+    cpu_ms_per_inference: float | None = None
+    """The processor time of all the process's threads during the timed loop."""
+    cpu_frequencies_mhz: list[int] | None = None
+    """Each core's clock as the timed loop ended."""
 
 
 class OutputSums(Document):
@@ -209,6 +217,11 @@ class CellRecord(Document):
     profile: list[Operator] = []
     pairs: Pairs | None = None
     work: Work | None = None
+    harness_version: int | None = None
+    """Counts in place of the start record's, where it is higher: only this kind of case is measured differently."""
+    output_wait_ns: int | None = None
+    """On an accelerator, how long after the clock stopped the outputs could be read."""
+    require_full_delegation: bool = False
     metrics: dict[str, float | None] = {}
     """Further figures, by their names in `schema/metrics.py`."""
 

@@ -18,7 +18,17 @@ from dgcloud.schema.work import Work
 RESULTS_FORMAT = 1
 
 Status = Literal["ok", "failed", "unsupported", "missing"]
-Flag = Literal["throttled", "drift", "emulator", "debuggable", "low_battery", "background", "sampled"]
+Flag = Literal[
+    "throttled",
+    "drift",
+    "emulator",
+    "debuggable",
+    "low_battery",
+    "background",
+    "sampled",
+    "unfinished",
+    "peak_not_reset",
+]
 
 
 class Latency(Document):

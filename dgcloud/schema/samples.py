@@ -34,6 +34,8 @@ class Figures(Cell):
 
     memory_bytes: int | None = None
     """The peak."""
+    peak_reset: bool | None = None
+    """True where the peak is known to be the case's own. Peaks that differ in this are not compared."""
     size_bytes: int | None = None
     backend: str | None = None
     """The one observed."""

@@ -99,7 +99,8 @@ def _pinned(samples: Sequence[Sample]) -> PinnedCell:
     latest = samples[-1]
     alike = [sample for sample in samples if sample.is_like(latest)]
     statistic = next((statistic for statistic in STATISTICS if statistic in latest.latency_ms), "median")
-    peaks = [sample.memory_bytes for sample in alike if sample.memory_bytes is not None]
+    same_method = [sample for sample in alike if sample.peak_reset == latest.peak_reset]
+    peaks = [sample.memory_bytes for sample in same_method if sample.memory_bytes is not None]
     return PinnedCell(
         **{name: getattr(latest, name) for name in Figures.model_fields if name != "memory_bytes"},
         memory_bytes=median_low(peaks) if peaks else None,

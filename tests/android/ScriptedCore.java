@@ -22,6 +22,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   private String script = "";
   private int thermalReadings;
   private long nativeHeapBytes;
+  private long cpuTimeMs;
 
   public static void main(String[] args) throws Exception {
     ScriptedCore core = new ScriptedCore();
@@ -54,6 +55,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   private class Counter implements Session {
     private final List<byte[]> hoard = new ArrayList<>();
     private long count;
+    private boolean queued;
 
     @Override
     public void bind(List<Tensor> inputs) {}
@@ -63,11 +65,16 @@ public class ScriptedCore implements Adapter, Device, Outlet {
       while (script.equals("hoards")) {
         hoard.add(new byte[1 << 20]);
       }
+      queued = script.equals("leaves_work_running");
       return ++count;
     }
 
     @Override
-    public List<Tensor> outputs() {
+    public List<Tensor> outputs() throws InterruptedException {
+      if (queued) {
+        Thread.sleep(200);
+        queued = false;
+      }
       return List.of(Tensor.fromScalar(count));
     }
 
@@ -80,6 +87,16 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   @Override
   public Integer thermalStatus() {
     return script.equals("stays_hot") || (script.equals("cools") && thermalReadings++ == 0) ? 3 : 0;
+  }
+
+  @Override
+  public Float thermalHeadroom() {
+    return script.equals("hides_its_heat") ? 0.97f : 0.5f;
+  }
+
+  @Override
+  public Long cpuTimeMs() {
+    return cpuTimeMs += 30;
   }
 
   @Override

@@ -86,3 +86,11 @@ def test_the_game_loop_app_declares_its_loops(apks):
 
 def native_libraries(text):
     return set(re.findall(r'uses-native-library.*\s+A: name="(.+)"', text))
+
+
+@pytest.mark.parametrize("game_loop", [False, True])
+def test_onnx_runtimes_telemetry_is_left_out(apks, game_loop):
+    built = apks("onnx", game_loop)
+    text = manifest(built.test or built.app)
+    assert "INTERNET" not in text
+    assert "Telemetry" not in text

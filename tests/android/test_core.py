@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from dgcloud.logs.cells import to_result
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, ModelFile, Pairing, Plan, Scenario, Step, Timing, Workload
 from tests.android import bench
@@ -23,6 +24,8 @@ SCRIPTS = {
     "unlinked": {},
     "cools": {},
     "stays_hot": {"cool_down_max_secs": 0.2},
+    "hides_its_heat": {"cool_down_max_secs": 0.2},
+    "leaves_work_running": {},
     "flat_charging": {"charge_max_secs": 0.2},
     "flat_unplugged": {},
     "long_pause": {"run_delay_secs": 3600, "max_secs": 0.2},
@@ -120,3 +123,17 @@ def test_a_long_case_sends_heartbeats_and_keeps_its_timeline_bounded(cell, print
     assert len(timeline) <= 240
     assert sum(window.count for window in timeline) == calls.count
     assert sum(window.count * window.mean_ns for window in timeline) == pytest.approx(calls.sum_ns)
+
+
+def test_a_phone_that_always_reports_status_0_is_judged_by_its_headroom(cell):
+    surroundings = cell["hides_its_heat"].surroundings
+    assert (surroundings.thermal_status_max, surroundings.waited_secs >= 0.2) == (2, True)
+
+
+def test_outputs_that_are_ready_only_after_the_clock_stops_are_flagged(cell):
+    flagged = [name for name, record in cell.items() if "unfinished" in to_result(record, None, "phone").flags]
+    assert flagged == ["leaves_work_running"]
+
+
+def test_cpu_time_is_that_of_the_timed_loop(cell):
+    assert cell["cools"].surroundings.cpu_ms_per_inference == 30 / 3

@@ -32,7 +32,7 @@ def executed(tmp_path_factory):
         on_gpu = {"runtime": runtime, "scenarios": ["gpu_default"]}
         tables = [
             on_gpu | {"file": "heavy.tflite", "baseline": "light.tflite", "timing": {"paired_blocks": 4}},
-            on_gpu | {"file": "light.tflite"},
+            on_gpu | {"file": "light.tflite", "scenarios": ["gpu_default", "gpu_fp16"]},
         ]
         return bench.execute(bench.plan(folder, tables), RealPhone(gpu=api))
 
@@ -55,3 +55,9 @@ def test_eight_times_the_arithmetic_is_timed_as_such_and_blocks(executed, runtim
     (latency,) = [check for check in verdict.cells[0].checks if check.name == "latency"]
     assert latency.outcome == "regression"
     assert verdict.cells[0].change.percent > 200
+
+
+def test_the_precision_that_really_ran_is_named(executed, runtime, api):
+    """This OpenCL has no fp16, and falls back in silence."""
+    cell = executed(runtime, api).measured("light", "gpu_fp16")
+    assert cell.backend.precision == {"opencl": "fp32", "opengl": "fp16"}[api]

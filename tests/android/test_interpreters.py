@@ -36,12 +36,17 @@ def suite(folder, runtime):
         signed | {"name": "times", "signature": "times", "outputs": {"result": {"values": [[10, 40], [90, 160]]}}},
         partly | {"inputs": {"indices": {"range": [0, 3]}}, "scenarios": ["xnnpack_1thread", "whole"]},
     ]
+    if runtime == "litert":
+        compiled = tflite_graphs.custom_operator(folder / "compiled.tflite", "DISPATCH_OP")
+        inputs = {"x": {"shape": [1, 4], "dtype": "float32"}}
+        tables.append({"file": compiled.name, "preflight": False, "inputs": inputs, "scenarios": ["burst"]})
     for kind in TYPES:
         inputs = {"indices": {"values": [3, 0, 1]}} | (
             {"x": {"values": ["a", "", "c", "dé"]}} if kind == "STRING" else {}
         )
         tables.append({"file": tflite_graphs.gather(folder / f"{kind}.tflite", kind).name, "inputs": inputs})
     scenarios = {"whole": {"backend": "xnnpack", "require_full_delegation": True}}
+    scenarios["burst"] = {"backend": "npu", "qualcomm_power_mode": "burst"}
     return bench.plan(folder, [table | {"runtime": runtime} for table in tables], scenarios=scenarios)
 
 
@@ -120,3 +125,14 @@ def test_a_back_end_with_no_cache_times_compilation_without_one(executed, runtim
 @pytest.mark.parametrize(("runtime", "version"), [("litert", "2.3.0"), ("tflite", "2.16.1")])
 def test_the_version_is_the_librarys(executed, runtime, version):
     assert executed(runtime).records.start.runtime_version == version
+
+
+def test_a_model_compiled_for_an_npu_is_offered_to_the_npu_with_its_power_mode(executed):
+    cell = executed("litert").cell("compiled", "burst")
+    assert (cell.status, cell.work.settings["qualcomm_power_mode"]) == ("unsupported", "burst")
+    assert cell.error.startswith("The npu accelerator cannot run this model here")
+
+
+def test_the_process_is_told_where_qualcomms_libraries_are_and_to_send_no_telemetry(executed):
+    variables = [entry.message for entry in executed("litert").output.entries if entry.tag == "setenv"]
+    assert [variable.partition("=")[0] for variable in variables] == ["ORT_DISABLE_TELEMETRY", "ADSP_LIBRARY_PATH"]

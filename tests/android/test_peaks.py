@@ -13,14 +13,14 @@ MIB = 1 << 20
 
 
 def transient(path, size_mib):
-    """A model that needs this much memory only while it loads, to fold a constant."""
+    """A model that needs this much memory only while it loads, to hold two copies of a constant."""
     nodes = [
         ("ConstantOfShape", ["size"], ["large"]),
         ("ReduceMax", ["large"], ["small"]),
         ("Add", ["x", "small"], ["y"]),
     ]
     tensor = ("float32", [1])
-    return models.onnx_graph(path, nodes, {"x": tensor}, {"y": tensor}, {"size": np.int64([size_mib * MIB // 4])})
+    return models.onnx_graph(path, nodes, {"x": tensor}, {"y": tensor}, {"size": np.int64([size_mib * MIB // 8])})
 
 
 def measured(folder, sizes_mib, phone):

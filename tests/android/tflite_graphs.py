@@ -73,3 +73,14 @@ def partly_delegable(path):
     tensors = [*((name, "FLOAT32", [4]) for name in ("x", "h1", "h2", "y")), ("indices", "INT32", [4])]
     operators = [(0, [0, 0], [1]), (0, [1, 1], [2]), (1, [2, 4], [3])]
     return _save(path, ["ADD", "GATHER"], [_subgraph(tensors, [0, 4], [3], operators)])
+
+
+def custom_operator(path, name):
+    """One operator that no Interpreter has, such as the DISPATCH_OP of a model that was compiled for an NPU."""
+    _save(path, ["CUSTOM"], [_subgraph([(end, "FLOAT32", [1, 4]) for end in "xy"], [0], [1], [(0, [0], [1])])])
+    model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
+    model.operatorCodes[0].customCode = name
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    path.write_bytes(builder.Output())
+    return path

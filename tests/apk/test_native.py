@@ -1,3 +1,5 @@
+import zipfile
+
 import pytest
 
 from dgcloud.apk import native
@@ -55,3 +57,10 @@ def test_libraries_that_are_not_16_kb_aligned_are_named(tmp_path, progress, devi
     apk = zip_file(tmp_path / "a.apk", libraries)
     native.warn_of_small_pages("tflite", apk, ["arm64-v8a", "armeabi-v7a"], devices, progress)
     assert [text.split(". ")[0] for text in progress.warnings] == (["Not 16 KB aligned: libsmall.so"] if warned else [])
+
+
+def test_helper_libraries_do_not_make_a_runtime_fit_for_their_abis(tmp_path):
+    with zipfile.ZipFile(tmp_path / "harness.apk", "w") as apk:
+        for name in ("arm64-v8a/libexecutorch.so", "armeabi-v7a/libfbjni.so", "armeabi-v7a/libc++_shared.so"):
+            apk.writestr(f"lib/{name}", "")
+    assert native.abis_in(tmp_path / "harness.apk") == {"arm64-v8a"}

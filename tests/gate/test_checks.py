@@ -2,7 +2,7 @@ import pytest
 
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.policy import GatePolicy, GateSettings
-from dgcloud.schema.records import Accuracy, Backend, OutputError
+from dgcloud.schema.records import Accuracy, Backend, Memory, OutputError
 from dgcloud.schema.results import Latency, Problem
 from tests.gate.runs import MB, cell, check, jobs, nights, pairs, run, unmeasured, verdict_of
 
@@ -178,3 +178,13 @@ def test_the_worst_outcome_wins():
     verdict = verdict_of(run(*cells, cell(model="d", pairs=jobs(15, 15, 15))))
     assert verdict.outcome == "regression"
     assert verdict.summary.startswith("1 of 4 cells failed. d / cpu")
+
+
+def test_a_peak_that_was_reset_is_not_held_against_one_that_was_not():
+    verdict = verdict_of(cell(memory=Memory(peak_bytes=200 * MB, peak_reset=True)), stored=nights(peak_mb=0))
+    assert verdict.outcome == "pass"
+    assert "Peak memory was not compared" in verdict.notes[0]
+
+
+def test_times_that_do_not_cover_the_work_never_pass():
+    assert verdict_of(cell(flags=["unfinished"], pairs=[pairs()])).outcome == "inconclusive"

@@ -33,7 +33,12 @@ def low_memory_kill(package, pid):
     return [Message(f"Kill '{package}' ({pid}), uid 10291, oom_score_adj 0 to free 9kB rss", "lowmemorykiller", 431)]
 
 
+def manager_kill(package, pid, reason="MemoryLimiter:AnonSwap"):
+    return [Message(f"Killing {pid}:{package}/u0a291 (adj 0): {reason}", "ActivityManager", 1500)]
+
+
 DEATHS = [
+    (manager_kill, "low_memory_kill", "for using too much memory: MemoryLimiter:AnonSwap"),
     (java_crash, "java_exception", "IllegalStateException: no session"),
     (wrapped_link_error, "missing_library", "libengine.so"),
     (native_crash, "native_crash", "signal 6 (SIGABRT) in libengine.so (Abort message: 'bad shape')"),
@@ -141,3 +146,11 @@ def test_a_test_that_started_and_said_nothing_is_a_cut_off_run(extracted):
     measured = [first, Message(samples.MICRO_LOGCAT, "Benchmark")]
     assert extracted(logcat("brief", measured)).complete
     assert kinds(extracted(logcat("brief", [*measured, second]))) == ["cut_off"]
+
+
+@pytest.mark.parametrize(("reason", "quoted"), [("excessive cpu 90", True), ("stop x due to finished inst", False)])
+def test_the_reason_for_killing_our_process_is_quoted_unless_it_is_routine(tmp_path, reason, quoted):
+    begun = [Message(line, "DGCLOUD") for line in flat(framed(cell())[:2])]
+    died = Message(f"Process dev.dgcloud.host (pid {BENCHMARK_PID}) has died: fg TOP", "ActivityManager", 1500)
+    (tmp_path / "log").write_text(logcat([*begun, *manager_kill("dev.dgcloud.host", BENCHMARK_PID, reason), died]))
+    assert (reason in " ".join(each.message for each in read_device_log([tmp_path / "log"]).problems)) == quoted

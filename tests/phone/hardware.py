@@ -52,6 +52,7 @@ class SoftwareGpu(Native):
         # Debian 13's libraries need its C library, so Java starts through its loader.
         loader = [own / "jdk/bin/loader", "--library-path", os.pathsep.join(map(str, search)), "--preload", preload]
         variables = {
+            "LD_LIBRARY_PATH": libraries,  # Where Java looks for them.
             "EGL_PLATFORM": "surfaceless",
             "LIBGL_ALWAYS_SOFTWARE": "1",
             "__EGL_VENDOR_LIBRARY_DIRS": self._root / "usr/share/glvnd/egl_vendor.d",

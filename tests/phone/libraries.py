@@ -12,6 +12,13 @@ from tests.phone.workshop import cached
 
 EXECUTABLE_RUNTIMES = ("onnx", "litert", "tflite", "pytorch", "pytorch-lite")
 _DESKTOP_FOLDERS = {"x86_64": "linux-x64", "arm64-v8a": "linux-aarch64"}
+# With what the Android build adds for its telemetry.
+_ONNX_MANIFEST = b"""<manifest xmlns:android="http://schemas.android.com/apk/res/android" package="ai.onnxruntime">
+  <uses-permission android:name="android.permission.INTERNET"/>
+  <application>
+    <provider android:name="ai.onnxruntime.TelemetryInitializer" android:authorities="${applicationId}.telemetry"/>
+  </application>
+</manifest>"""
 _VERSIONS = {"pytorch": "1.13.1", "pytorch-lite": "1.12.2"}
 
 
@@ -20,7 +27,10 @@ def runtime_settings(runtime, abi="x86_64"):
     aar = None
     if runtime == "onnx":
         (desktop,) = jars.fetched("onnx")
-        aar = cached("onnx", [desktop.name, abi], lambda folder: _onnx_aar(desktop, abi, folder)) / "onnx.aar"
+        aar = (
+            cached("onnx", [desktop.name, abi, _ONNX_MANIFEST], lambda folder: _onnx_aar(desktop, abi, folder))
+            / "onnx.aar"
+        )
     return RuntimeSettings(aar=aar, version=_VERSIONS.get(runtime), abis=[abi])
 
 
@@ -40,7 +50,7 @@ def _onnx_aar(desktop_jar, abi, folder):
         }
         libraries = [path for path in paths if path.match(f"{_DESKTOP_FOLDERS[abi]}/*.so")]
         files = {f"jni/{abi}/{path.name}": jar.read(str(path)) for path in libraries}
-    files |= {"classes.jar": _zip(classes), "AndroidManifest.xml": b'<manifest package="ai.onnxruntime"/>'}
+    files |= {"classes.jar": _zip(classes), "AndroidManifest.xml": _ONNX_MANIFEST}
     (folder / "onnx.aar").write_bytes(_zip(files))
 
 

@@ -50,6 +50,8 @@ class OnnxRuntime(Engine):
     def load(self, source: LoadRequest) -> Model:
         options, path = ort.SessionOptions(), source.path
         options.intra_op_num_threads = self.scenario.num_threads or 0
+        if source.paired:
+            options.add_session_config_entry("session.force_spinning_stop", "1")
         if self.as_reference:
             # Without VNNI, x86's fast quantised kernels saturate, where ARM's do not.
             options.add_session_config_entry("session.x64quantprecision", "1")

@@ -42,6 +42,8 @@ class LoadRequest:
     cache_folder: Path | None = None
     """A compilation cache: written if empty, else read. An engine with no such thing leaves it empty."""
     profile_folder: Path | None = None
+    paired: bool = False
+    """It takes turns with another model, so its threads must rest while it is idle."""
 
 
 class Model(ABC):

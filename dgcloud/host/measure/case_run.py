@@ -2,8 +2,10 @@
 
 import gc
 import shutil
+import time
 from pathlib import Path
 
+from dgcloud.host import machine
 from dgcloud.host.engines import engine_class
 from dgcloud.host.measure.accuracy_pass import check_accuracy
 from dgcloud.host.measure.assignment import Assignment
@@ -82,13 +84,18 @@ def _time_first_load(subject: Subject, timing: Timing, cell: CellRecord) -> None
         gauge.read_bytes()
 
         loaded.rewind()
-        start_ns = timer.now_ns()
+        start_ns, cpu_start_secs = timer.now_ns(), time.process_time()
         for _ in timed.turns(timer):
             duration_ns = loaded.time_next()
             timeline.add(duration_ns, timer.now_ns() - start_ns)
             samples.add(duration_ns)
+        cpu_ms = 1000 * (time.process_time() - cpu_start_secs)
+        frequencies_mhz = machine.cpu_frequencies_mhz()
         cell.timeline, cell.memory = timeline.windows(), gauge.growth()
     cell.first_ns, cell.calls = loaded.first_ns, samples.series()
+    cell.surroundings = machine.surroundings()
+    cell.surroundings.cpu_ms_per_inference = cpu_ms / cell.calls.count
+    cell.surroundings.cpu_frequencies_mhz = frequencies_mhz
 
 
 def _time_loads(

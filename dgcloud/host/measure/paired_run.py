@@ -66,7 +66,7 @@ def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, as
         if len(pairs.blocks) >= _MIN_BLOCKS and timer.now_ns() > deadline_ns:
             break
         outer, inner = order[0], order[1]
-        with subjects[inner].load() as inner_model, subjects[outer].load() as outer_model:
+        with subjects[inner].load(paired=True) as inner_model, subjects[outer].load(paired=True) as outer_model:
             # The outer model warms last, so each has one slot after its own work and one after the other's.
             models = {inner: inner_model, outer: outer_model}
             for letter, model in models.items():

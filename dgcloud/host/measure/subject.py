@@ -54,8 +54,11 @@ class Subject:
         return [Feed(tensor.name, self.array(tensor), tensor.scalar) for tensor in inputs]
 
     @contextmanager
-    def load(self, *, cache_folder: Path | None = None, profile_folder: Path | None = None) -> Iterator["Loaded"]:
-        loaded = Loaded(self, replace(self._source, cache_folder=cache_folder, profile_folder=profile_folder))
+    def load(
+        self, *, cache_folder: Path | None = None, profile_folder: Path | None = None, paired: bool = False
+    ) -> Iterator["Loaded"]:
+        request = replace(self._source, cache_folder=cache_folder, profile_folder=profile_folder, paired=paired)
+        loaded = Loaded(self, request)
         try:
             yield loaded
         finally:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
-from dgcloud.schema.plan import MIN_SDK, DType, Timing
+from dgcloud.schema.plan import MIN_SDK, DType, QualcommPowerMode, Timing
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 
@@ -231,6 +231,8 @@ class ScenarioTable(Section):
     nnapi_accelerator_name: str | None = None
     nnapi_execution_preference: Literal["low_power", "fast_single_answer", "sustained_speed"] | None = None
     disable_nnapi_cpu: bool = True
+    qualcomm_power_mode: QualcommPowerMode | None = None
+    """For `npu` and `qnn` on a Qualcomm chip. The default is the driver's; LiteRT's own benchmark uses `burst`."""
     provider_options: dict[str, bool | int | float | str] = {}
     """Passed to the ONNX Runtime provider."""
 
@@ -239,6 +241,8 @@ class ScenarioTable(Section):
         for key in sorted(self.model_fields_set):
             if "nnapi" in key and self.backend != "nnapi":
                 raise ValueError(f'has `{key}`, which needs `backend = "nnapi"`')
+        if self.qualcomm_power_mode and self.backend not in ("npu", "qnn"):
+            raise ValueError('has `qualcomm_power_mode`, which needs `backend = "npu"` or `"qnn"`')
         if self.require_full_delegation and self.backend == "cpu":
             raise ValueError("has `require_full_delegation`, but the `cpu` back end delegates nothing; name another")
         return self

@@ -1,5 +1,9 @@
-<manifest xmlns:android="http://schemas.android.com/apk/res/android">
+<manifest xmlns:android="http://schemas.android.com/apk/res/android" xmlns:tools="http://schemas.android.com/tools">
+  <!-- ONNX Runtime's library brings these, and a provider, for telemetry that names the models. -->
+  <uses-permission android:name="android.permission.INTERNET" tools:node="remove"/>
+  <uses-permission android:name="android.permission.ACCESS_NETWORK_STATE" tools:node="remove"/>
   <application android:label="dgcloud loop" android:theme="@android:style/Theme.Material.NoActionBar">
+    <provider android:name="ai.onnxruntime.TelemetryInitializer" android:authorities="unused" tools:node="remove"/>
     <meta-data android:name="com.google.test.loops" android:value="64"/>
     <!-- A configuration change must not recreate the activity, which would start the loop again. -->
     <activity

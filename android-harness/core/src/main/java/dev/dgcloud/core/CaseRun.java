@@ -10,6 +10,7 @@ import java.util.List;
 /** Measures one case, in the order that docs/measuring.md gives. */
 final class CaseRun {
   private static final int PROFILED_RUNS = 10;
+  private static final int OUTPUT_WAIT_ROUNDS = 3;
 
   final Execution execution;
   final Plan.Case planned;
@@ -44,6 +45,7 @@ final class CaseRun {
     cell.modelSizeBytes = workload.file.sizeBytes;
     cell.expectedMs = workload.expectedMs;
     cell.work = planned.work;
+    cell.requireFullDelegation = planned.scenario.requireFullDelegation;
     cell.backend = backend;
     cell.backend.requested = planned.scenario.backend;
     cell.surroundings = conditions.surroundings;
@@ -71,6 +73,7 @@ final class CaseRun {
     conditions.await(planned.timing);
 
     Cell cell = new Cell();
+    cell.harnessVersion = loader.harnessVersion();
     Loads loads = new Loads(loader, planned.timing, pulse);
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
     AccuracyPass accuracyPass = new AccuracyPass(this, loader);
@@ -110,15 +113,46 @@ final class CaseRun {
             sampler.add(inferenceNs);
             timeline.add(inferenceNs, elapsedNs);
           };
-      Long firstTimedNs = StopRule.timed(planned.timing).run(candidate.feed(session), pulse, recorder);
+      Feed timed = candidate.feed(session);
+      Long cpuBeforeMs = execution.device.cpuTimeMs();
+      Long firstTimedNs = StopRule.timed(planned.timing).run(timed, pulse, recorder);
+      conditions.noteFrequencies();
+      if (cpuBeforeMs != null) {
+        double usedMs = execution.device.cpuTimeMs() - cpuBeforeMs;
+        conditions.surroundings.cpuMsPerInference = usedMs / timed.count();
+      }
 
       cell.timeline = timeline.finish();
       cell.memory = memory.growth();
       cell.firstNs = firstWarmUpNs != null ? firstWarmUpNs : firstTimedNs;
       cell.warmupCount = warmUp.count();
       cell.calls = sampler.series();
+      if (!planned.scenario.backend.matches("cpu|xnnpack")) {
+        cell.outputWaitNs = outputWaitNs(timed, session);
+      }
+      if (planned.scenario.allowFp16 && planned.scenario.backend.equals("gpu")) {
+        backend.precision = Precision.of(new Outputs(session.outputs()));
+      }
       return loadNs;
     }
+  }
+
+  /**
+   * How much longer the outputs take to read the first time than the second, which is work that the clock missed.
+   * The least of a few rounds, because a pause of the collector is no wait.
+   */
+  private long outputWaitNs(Feed feed, Session session) throws Exception {
+    long leastNs = Long.MAX_VALUE;
+    for (int round = 0; round < OUTPUT_WAIT_ROUNDS && leastNs > 0; round++) {
+      feed.next();
+      Stopwatch watch = new Stopwatch();
+      session.outputs();
+      long firstNs = watch.nanos();
+      session.outputs();
+      long secondNs = watch.nanos() - firstNs;
+      leastNs = Math.min(leastNs, firstNs - secondNs);
+    }
+    return Math.max(0, leastNs);
   }
 
   private List<Operator> profile(OpenSide candidate) throws Exception {

@@ -9,6 +9,16 @@ public interface Device {
     return null;
   }
 
+  /** The share of the way to severe throttling, which is 1. */
+  default Float thermalHeadroom() {
+    return null;
+  }
+
+  /** The processor time of all this process's threads so far. */
+  default Long cpuTimeMs() {
+    return null;
+  }
+
   default Integer batteryPercent() {
     return null;
   }

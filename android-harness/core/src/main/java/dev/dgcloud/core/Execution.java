@@ -7,9 +7,6 @@ import java.util.stream.Collectors;
 
 /** Executes a plan: a start record, a begin and a cell record for each case, and an end record. */
 public final class Execution {
-  /** Changes only when the way of measuring does, because results of two versions are not compared. */
-  private static final String HARNESS_VERSION = "1";
-
   final Bundle bundle;
   final Adapter adapter;
   final Device device;
@@ -54,7 +51,7 @@ public final class Execution {
   private Records.Start start(Selection selection, List<Plan.Case> cases) {
     Records.Start start = new Records.Start();
     start.harness = selection.harness;
-    start.harnessVersion = HARNESS_VERSION;
+    start.harnessVersion = Integer.toString(selection.harnessVersion);
     start.runtime = bundle.plan.runtime;
     start.runtimeVersion = adapter.version();
     start.device = device.facts();

@@ -17,6 +17,16 @@ public interface Loader {
    */
   Session load(File cache) throws Exception;
 
+  /** As {@link #load}, for a session that takes turns with another: its threads must rest while it is idle. */
+  default Session loadForPair() throws Exception {
+    return load(null);
+  }
+
+  /** Raised for a kind of case whose times have changed their meaning, so that only those lose their history. */
+  default int harnessVersion() {
+    return 1;
+  }
+
   /** Restores any setting that belongs to the whole process, which the other side of a pair may have changed. */
   default void activate() throws Exception {}
 

@@ -24,7 +24,7 @@ final class MemoryWatch {
   MemoryWatch(Device device) throws InterruptedException {
     this.device = device;
     startBytes = settle();
-    resetHighWater();
+    growth.peakReset = resetHighWater();
     startHighWaterBytes = status("VmHWM:");
     startHeapBytes = device.nativeHeapBytes();
   }
@@ -73,11 +73,12 @@ final class MemoryWatch {
     return bytes;
   }
 
-  private static void resetHighWater() {
+  private static boolean resetHighWater() {
     try (OutputStream control = new FileOutputStream("/proc/self/clear_refs")) {
       control.write('5');
+      return true;
     } catch (IOException refused) {
-      // Not every Android allows it. The peak then rests on the samples, unless it tops all earlier ones.
+      return false; // The peak then rests on the samples, unless it tops all earlier ones.
     }
   }
 

@@ -6,7 +6,7 @@ import java.util.List;
 final class Outputs {
   private final List<Tensor> tensors;
 
-  private Outputs(List<Tensor> tensors) {
+  Outputs(List<Tensor> tensors) {
     this.tensors = tensors;
   }
 

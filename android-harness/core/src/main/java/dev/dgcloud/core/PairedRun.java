@@ -148,6 +148,7 @@ final class PairedRun {
     Memory median = new Memory();
     median.loadedBytes = median(rounds, round -> round.loadedBytes);
     median.peakBytes = median(rounds, round -> round.peakBytes);
+    median.peakReset = rounds.get(0).peakReset;
     return median;
   }
 
@@ -167,7 +168,7 @@ final class PairedRun {
       open = isBaseline ? baseline : candidate;
       open.loader.activate();
       Stopwatch watch = new Stopwatch();
-      session = open.loader.load(null);
+      session = open.loader.loadForPair();
       (isBaseline ? pairs.baselineLoadNs : pairs.candidateLoadNs).add(watch.nanos());
       feed = open.feed(session);
       slots = isBaseline ? block.baselineNs : block.candidateNs;

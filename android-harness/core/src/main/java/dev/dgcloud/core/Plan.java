@@ -140,6 +140,7 @@ public final class Plan {
     public String nnapiAcceleratorName;
     public String nnapiExecutionPreference;
     public boolean disableNnapiCpu;
+    public String qualcommPowerMode;
     public Map<String, String> providerOptions;
 
     private Scenario() {}

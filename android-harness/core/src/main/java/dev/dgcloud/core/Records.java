@@ -33,6 +33,7 @@ public final class Records {
     public Integer delegatedNodes;
     public Integer totalNodes;
     public String detail;
+    String precision;
 
     public Backend(String observed) {
       this.observed = observed;
@@ -75,6 +76,7 @@ public final class Records {
   static final class Memory {
     Long loadedBytes;
     Long peakBytes;
+    Boolean peakReset;
   }
 
   static final class Surroundings {
@@ -84,6 +86,8 @@ public final class Records {
     Boolean charging;
     Boolean foreground;
     Double waitedSecs;
+    Double cpuMsPerInference;
+    List<Integer> cpuFrequenciesMhz;
   }
 
   static final class TensorType {
@@ -192,6 +196,9 @@ public final class Records {
     List<Operator> profile = new ArrayList<>();
     Pairs pairs;
     Plan.Work work;
+    Integer harnessVersion;
+    Long outputWaitNs;
+    boolean requireFullDelegation;
     final Map<String, Double> metrics = new LinkedHashMap<>();
   }
 

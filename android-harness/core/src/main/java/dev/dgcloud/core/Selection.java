@@ -8,17 +8,21 @@ public final class Selection {
   /** The start record's name for this way of running. */
   final String harness;
 
+  /** Changes only when the way of measuring does, because results of two versions are not compared. */
+  final int harnessVersion;
+
   final Predicate<Plan.Case> includes;
 
-  private Selection(String harness, Predicate<Plan.Case> includes) {
+  private Selection(String harness, int harnessVersion, Predicate<Plan.Case> includes) {
     this.harness = harness;
+    this.harnessVersion = harnessVersion;
     this.includes = includes;
   }
 
   /** From the instrumentation argument `cases`, such as `0-3_7`. Null means all. */
   public static Selection cases(String ranges) {
     if (ranges == null) {
-      return new Selection("android", planned -> true);
+      return new Selection("android", 1, planned -> true);
     }
     BitSet chosen = new BitSet();
     for (String range : ranges.split("_")) {
@@ -28,10 +32,10 @@ public final class Selection {
       String[] ends = range.split("-");
       chosen.set(Integer.parseInt(ends[0]), Integer.parseInt(ends[ends.length - 1]) + 1);
     }
-    return new Selection("android", planned -> chosen.get(planned.index));
+    return new Selection("android", 1, planned -> chosen.get(planned.index));
   }
 
   public static Selection gameLoop(int loop) {
-    return new Selection("game-loop", planned -> planned.loop == loop);
+    return new Selection("game-loop", 2, planned -> planned.loop == loop);
   }
 }

@@ -31,7 +31,7 @@ final class ExecuTorchSession implements Session {
     arguments = new EValue[inputs.size()];
     for (int i = 0; i < arguments.length; i++) {
       Tensor input = inputs.get(i);
-      arguments[i] = input.scalar || input.dtype == DType.STRING ? scalar(input) : EValue.from(tensor(input));
+      arguments[i] = input.scalar ? scalar(input) : EValue.from(tensor(input));
     }
   }
 
@@ -72,10 +72,10 @@ final class ExecuTorchSession implements Session {
     results = NO_RESULTS;
   }
 
-  private static EValue scalar(Tensor input) {
+  private static EValue scalar(Tensor input) throws Unsupported {
     switch (input.dtype) {
       case STRING:
-        return EValue.from(input.strings()[0]);
+        throw Unsupported.input(input, "ExecuTorch");
       case BOOL:
         return EValue.from(input.integer(0) != 0);
       default:

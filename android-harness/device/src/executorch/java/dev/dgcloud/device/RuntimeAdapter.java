@@ -14,7 +14,7 @@ import org.pytorch.executorch.Tensor;
 
 /** ExecuTorch. */
 final class RuntimeAdapter implements Adapter {
-  RuntimeAdapter(Context carrier) {}
+  RuntimeAdapter(Context apk) {}
 
   @Override
   public String version() {

@@ -48,15 +48,20 @@ final class Graph {
         : interpreter.getOutputTensorFromSignature(outputNames.get(position), signature);
   }
 
-  /** The plan's inputs, in this graph's order. */
   List<dev.dgcloud.core.Tensor> arrange(List<dev.dgcloud.core.Tensor> given) {
+    return arrange(given, inputNames, signature != null);
+  }
+
+  /** The plan's inputs, in a graph's order. */
+  static List<dev.dgcloud.core.Tensor> arrange(
+      List<dev.dgcloud.core.Tensor> given, List<String> inputNames, boolean byName) {
     List<dev.dgcloud.core.Tensor> arranged = new ArrayList<>(given);
-    if (signature != null) {
+    if (byName) {
       arranged.sort((first, second) -> first.name.compareTo(second.name));
     }
     List<String> names = new ArrayList<>();
     arranged.forEach(tensor -> names.add(tensor.name));
-    if (signature == null ? names.size() != inputNames.size() : !names.equals(inputNames)) {
+    if (byName ? !names.equals(inputNames) : names.size() != inputNames.size()) {
       throw new IllegalArgumentException("The model takes the inputs " + inputNames + ", not " + names);
     }
     return arranged;

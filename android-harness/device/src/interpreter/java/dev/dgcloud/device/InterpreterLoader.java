@@ -88,9 +88,12 @@ final class InterpreterLoader implements Loader {
     }
   }
 
+  /** Null where the model has an operator that only a delegate implements. */
   private Integer plainNodes() throws Exception {
     try (InterpreterSession plain = open(NO_DELEGATE, false, null)) {
       return plain.nodes();
+    } catch (IllegalArgumentException | IllegalStateException refused) {
+      return null;
     }
   }
 

@@ -1,10 +1,10 @@
 package dev.dgcloud.device;
 
-import android.content.Context;
 import com.google.ai.edge.litert.Accelerator;
-import com.google.ai.edge.litert.BuiltinNpuAcceleratorProvider;
 import com.google.ai.edge.litert.CompiledModel;
 import com.google.ai.edge.litert.CompiledModel.GpuOptions;
+import com.google.ai.edge.litert.CompiledModel.QualcommOptions;
+import com.google.ai.edge.litert.CompiledModel.QualcommOptions.HtpPerformanceMode;
 import com.google.ai.edge.litert.Environment;
 import com.google.ai.edge.litert.LiteRtException;
 import dev.dgcloud.core.Loader;
@@ -12,27 +12,30 @@ import dev.dgcloud.core.Records.Backend;
 import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
-import java.util.Collections;
 import java.util.EnumSet;
+import java.util.Locale;
 import java.util.Set;
-import org.tensorflow.lite.Interpreter;
 
 /** Loads through CompiledModel, for the GPU or the NPU. */
 final class CompiledLoader implements Loader {
-  private final Context carrier;
+  private final Environment environment;
   private final Subject subject;
   private final InterpreterLoader onCpu;
   private final Ports ports;
   private final Set<Accelerator> accelerators;
 
-  CompiledLoader(Context carrier, Subject subject) throws Exception {
-    this.carrier = carrier;
+  CompiledLoader(Environment environment, Subject subject) throws Exception {
+    this.environment = environment;
     this.subject = subject;
     this.onCpu = new InterpreterLoader(subject, InterpreterLoader.NO_DELEGATE);
     this.accelerators = EnumSet.of(subject.requests("gpu") ? Accelerator.GPU : Accelerator.NPU);
-    try (Interpreter plain = new Interpreter(subject.file, new Interpreter.Options().setUseXNNPACK(false))) {
-      this.ports = new Ports(plain, subject.method);
-    }
+    this.ports = Ports.of(subject.file, subject.method);
+  }
+
+  /** The first version's clock stopped before an accelerator had finished. */
+  @Override
+  public int harnessVersion() {
+    return 2;
   }
 
   @Override
@@ -65,7 +68,7 @@ final class CompiledLoader implements Loader {
   /** Without an NPU, or with one that takes no node, LiteRT runs the model on the CPU and only logs so. */
   private Backend observeNpu() throws Exception {
     try (CompiledSession session = tried()) {
-      if (session.environment.getAvailableAccelerators().contains(Accelerator.NPU) && session.usesDeviceMemory()) {
+      if (environment.getAvailableAccelerators().contains(Accelerator.NPU) && session.usesDeviceMemory()) {
         return new Backend("npu");
       }
     } catch (LiteRtException error) {
@@ -77,14 +80,12 @@ final class CompiledLoader implements Loader {
   @Override
   public CompiledSession load(File cache) throws LiteRtException {
     CompiledModel.Options options = new CompiledModel.Options(accelerators);
-    Environment environment;
     if (subject.requests("gpu")) {
       options.setGpuOptions(gpuOptions(cache));
-      environment = Environment.create();
-    } else {
-      // With LiteRT's own cache on, every load but the first would skip the compiler.
-      environment =
-          Environment.create(carrier, new BuiltinNpuAcceleratorProvider(carrier), Collections.emptyMap(), false);
+    } else if (subject.scenario.qualcommPowerMode != null) {
+      HtpPerformanceMode mode = HtpPerformanceMode.valueOf(subject.scenario.qualcommPowerMode.toUpperCase(Locale.ROOT));
+      options.setQualcommOptions(
+          new QualcommOptions(null, null, null, null, null, null, null, mode, null, null, null, null, null, null));
     }
     CompiledSession session = new CompiledSession(environment, ports);
     try {
@@ -102,6 +103,9 @@ final class CompiledLoader implements Loader {
     try {
       session.bind(subject.inputs);
       session.infer();
+      if (!session.canWait()) {
+        throw new Unsupported("LiteRT's Java API can read none of the outputs, so their end cannot be timed");
+      }
       return session;
     } catch (LiteRtException | Unsupported | RuntimeException error) {
       session.close();

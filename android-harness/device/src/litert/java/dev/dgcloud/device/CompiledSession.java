@@ -20,10 +20,11 @@ import java.util.Set;
 
 /** A model loaded by LiteRT's CompiledModel. */
 final class CompiledSession implements Session {
-  final Environment environment;
+  private final Environment environment;
   private final Ports ports;
   private final Map<String, TensorBuffer> inputs = new LinkedHashMap<>();
   private final Map<String, TensorBuffer> outputs = new LinkedHashMap<>();
+  private final List<Object> bound = new ArrayList<>();
   private CompiledModel model;
 
   CompiledSession(Environment environment, Ports ports) {
@@ -42,8 +43,9 @@ final class CompiledSession implements Session {
   }
 
   @Override
-  public void bind(List<Tensor> tensors) throws LiteRtException, Unsupported {
-    List<Tensor> arranged = ports.graph.arrange(tensors);
+  public void bind(List<Tensor> tensors) throws Unsupported {
+    List<Tensor> arranged = ports.arrange(tensors);
+    bound.clear();
     for (int i = 0; i < arranged.size(); i++) {
       Port port = ports.inputs.get(i);
       if (!Arrays.equals(arranged.get(i).shape, port.shape)) {
@@ -51,15 +53,35 @@ final class CompiledSession implements Session {
             "LiteRT's CompiledModel cannot resize the input '" + port.name + "' from Java; export the model with "
                 + "that shape, or set runtime = \"tflite\" on it");
       }
-      write(arranged.get(i), inputs.get(port.key));
+      bound.add(values(arranged.get(i)));
     }
   }
 
+  /**
+   * On OpenCL, run() only queues the work, and reading an output waits for it. The copies both ways are timed too,
+   * as they are inside the Interpreter's call to a delegate.
+   */
   @Override
   public long infer() throws LiteRtException {
     long startNs = System.nanoTime();
+    for (int i = 0; i < bound.size(); i++) {
+      write(bound.get(i), inputs.get(ports.inputs.get(i).key));
+    }
     model.run(inputs, outputs, ports.signature);
+    for (Port port : ports.outputs) {
+      read(port, outputs.get(port.key));
+    }
     return System.nanoTime() - startNs;
+  }
+
+  /** Whether reading the outputs waits for the model, which it does not if Java can read none of them. */
+  boolean canWait() throws LiteRtException {
+    for (Port port : ports.outputs) {
+      if (read(port, outputs.get(port.key)) != null) {
+        return true;
+      }
+    }
+    return false;
   }
 
   @Override
@@ -98,7 +120,6 @@ final class CompiledSession implements Session {
     if (model != null) {
       model.close();
     }
-    environment.close();
   }
 
   private Set<TensorBufferType> preferredBuffers() throws LiteRtException {
@@ -116,36 +137,47 @@ final class CompiledSession implements Session {
     return types;
   }
 
-  private static void write(Tensor tensor, TensorBuffer buffer) throws LiteRtException, Unsupported {
+  private static Object values(Tensor tensor) throws Unsupported {
     switch (tensor.dtype) {
       case FLOAT32:
         float[] floats = new float[tensor.count()];
         tensor.bytes().asFloatBuffer().get(floats);
-        buffer.writeFloat(floats);
-        break;
+        return floats;
       case INT32:
         int[] ints = new int[tensor.count()];
         tensor.bytes().asIntBuffer().get(ints);
-        buffer.writeInt(ints);
-        break;
+        return ints;
       case INT64:
         long[] longs = new long[tensor.count()];
         tensor.bytes().asLongBuffer().get(longs);
-        buffer.writeLong(longs);
-        break;
+        return longs;
       case INT8:
       case UINT8:
       case BOOL:
         byte[] bytes = new byte[tensor.count()];
         tensor.bytes().get(bytes);
-        buffer.writeInt8(bytes);
-        break;
+        return bytes;
       default:
         throw Unsupported.input(tensor, "LiteRT's CompiledModel");
     }
   }
 
+  private static void write(Object values, TensorBuffer buffer) throws LiteRtException {
+    if (values instanceof float[]) {
+      buffer.writeFloat((float[]) values);
+    } else if (values instanceof int[]) {
+      buffer.writeInt((int[]) values);
+    } else if (values instanceof long[]) {
+      buffer.writeLong((long[]) values);
+    } else {
+      buffer.writeInt8((byte[]) values);
+    }
+  }
+
   private static Object read(Port port, TensorBuffer buffer) throws LiteRtException {
+    if (port.dtype == null) {
+      return null;
+    }
     switch (port.dtype) {
       case FLOAT32:
         return buffer.readFloat();

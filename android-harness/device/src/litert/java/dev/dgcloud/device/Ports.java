@@ -1,6 +1,8 @@
 package dev.dgcloud.device;
 
 import dev.dgcloud.core.DType;
+import java.io.File;
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.IntFunction;
@@ -9,7 +11,7 @@ import org.tensorflow.lite.Tensor;
 
 /**
  * A graph's inputs and outputs as CompiledModel knows them. It goes by the names in a signature, lists none
- * of them, and gives no shapes, so all of that is read from an Interpreter.
+ * of them, and gives no shapes, so all of that is read from an Interpreter, or else from the file.
  */
 final class Ports {
   /** One input or output. */
@@ -23,11 +25,11 @@ final class Ports {
     final DType dtype;
     final long[] shape;
 
-    private Port(String name, String key, Tensor tensor) {
+    Port(String name, String key, DType dtype, long[] shape) {
       this.name = name;
       this.key = key;
-      this.dtype = Graph.dtype(tensor);
-      this.shape = Graph.shape(tensor);
+      this.dtype = dtype;
+      this.shape = shape;
     }
   }
 
@@ -37,15 +39,34 @@ final class Ports {
   final List<Port> inputs;
   final List<Port> outputs;
 
-  /** Only its names may be used: its Interpreter is closed. */
-  final Graph graph;
+  private final boolean bindsByName;
 
-  Ports(Interpreter interpreter, String method) {
-    graph = new Graph(interpreter, method);
-    Graph keyed = method == null ? mainSignature(interpreter, graph) : graph;
-    signature = keyed.signature == null ? "" : keyed.signature;
-    inputs = ports(graph.inputNames, graph::input, keyed.inputNames, keyed::input);
-    outputs = ports(graph.outputNames, graph::output, keyed.outputNames, keyed::output);
+  Ports(String signature, List<Port> inputs, List<Port> outputs, boolean bindsByName) {
+    this.signature = signature;
+    this.inputs = inputs;
+    this.outputs = outputs;
+    this.bindsByName = bindsByName;
+  }
+
+  /** An Interpreter knows the shapes that the file leaves out, but refuses a model that was compiled for an NPU. */
+  static Ports of(File model, String method) throws IOException {
+    try (Interpreter plain = new Interpreter(model, new Interpreter.Options().setUseXNNPACK(false))) {
+      Graph graph = new Graph(plain, method);
+      Graph keyed = method == null ? mainSignature(plain, graph) : graph;
+      return new Ports(
+          keyed.signature == null ? "" : keyed.signature,
+          ports(graph.inputNames, graph::input, keyed.inputNames, keyed::input),
+          ports(graph.outputNames, graph::output, keyed.outputNames, keyed::output),
+          method != null);
+    } catch (IllegalArgumentException | IllegalStateException refused) {
+      return new TfliteFile(ModelBytes.map(model)).ports(method);
+    }
+  }
+
+  List<dev.dgcloud.core.Tensor> arrange(List<dev.dgcloud.core.Tensor> given) {
+    List<String> names = new ArrayList<>();
+    inputs.forEach(port -> names.add(port.name));
+    return Graph.arrange(given, names, bindsByName);
   }
 
   private static Graph mainSignature(Interpreter interpreter, Graph otherwise) {
@@ -69,7 +90,7 @@ final class Ports {
           key = keys.get(k);
         }
       }
-      ports.add(new Port(names.get(i), key, tensor));
+      ports.add(new Port(names.get(i), key, Graph.dtype(tensor), Graph.shape(tensor)));
     }
     return ports;
   }

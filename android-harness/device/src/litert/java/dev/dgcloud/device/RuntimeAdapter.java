@@ -1,17 +1,26 @@
 package dev.dgcloud.device;
 
 import android.content.Context;
+import com.google.ai.edge.litert.BuiltinNpuAcceleratorProvider;
+import com.google.ai.edge.litert.Environment;
+import com.google.ai.edge.litert.LiteRtException;
 import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.Map;
 
 /** LiteRT. Its Interpreter has no delegates, and its accelerators are reached through CompiledModel. */
 final class RuntimeAdapter implements Adapter {
-  private final Context carrier;
+  private final Context apk;
 
-  RuntimeAdapter(Context carrier) {
-    this.carrier = carrier;
+  /** One for each accelerator, as an app would keep. Making it is the runtime's start-up, and part of no load. */
+  private final Map<String, Environment> environments = new HashMap<>();
+
+  RuntimeAdapter(Context apk) {
+    this.apk = apk;
   }
 
   /** The library itself answers with the version of the TensorFlow that it was built from. */
@@ -28,11 +37,27 @@ final class RuntimeAdapter implements Adapter {
         return new InterpreterLoader(subject, InterpreterLoader.NO_DELEGATE);
       case "gpu":
       case "npu":
-        return new CompiledLoader(carrier, subject);
+        return new CompiledLoader(environment(subject.scenario.backend), subject);
       default:
         throw new Unsupported(
             "litert has no " + subject.scenario.backend
                 + " back end; for nnapi or hexagon, set runtime = \"tflite\" on the model");
     }
+  }
+
+  private Environment environment(String backend) throws Unsupported {
+    try {
+      if (!environments.containsKey(backend)) {
+        environments.put(backend, backend.equals("gpu") ? Environment.create() : npuEnvironment());
+      }
+    } catch (LiteRtException error) {
+      throw new Unsupported("The " + backend + " accelerator cannot run this model here", error);
+    }
+    return environments.get(backend);
+  }
+
+  /** With LiteRT's own cache on, every load but the first would skip the compiler. */
+  private Environment npuEnvironment() throws LiteRtException {
+    return Environment.create(apk, new BuiltinNpuAcceleratorProvider(apk), Collections.emptyMap(), false);
   }
 }

@@ -16,28 +16,29 @@ public final class Harness {
   public static final String NO_RUN = "-";
 
   private final Application app;
-  private final Context carrier;
+  private final Context apk;
   private final Foreground foreground = new Foreground();
 
   /**
    * Must be made before the activity comes to the front, which it watches for.
    *
    * @param app the app whose process this is
-   * @param carrier the APK that holds the plan and the runtime
+   * @param apk the APK that holds the plan and the runtime
    */
-  public Harness(Application app, Context carrier) {
+  public Harness(Application app, Context apk) {
     this.app = app;
-    this.carrier = carrier;
+    this.apk = apk;
     app.registerActivityLifecycleCallbacks(foreground);
   }
 
   public void execute(Selection selection, String run, Outlet outlet) throws IOException {
     try {
-      AssetManager assets = carrier.getAssets();
+      ProcessSetup.apply(apk);
+      AssetManager assets = apk.getAssets();
       Bundle bundle = new Bundle(path -> assets.open("dgcloud/" + path));
       // Not the cache folder, which Android empties when storage runs low.
       File folder = new File(app.getFilesDir(), "dgcloud");
-      new Execution(bundle, new RuntimeAdapter(carrier), new Phone(app, foreground::isResumed), outlet, folder)
+      new Execution(bundle, new RuntimeAdapter(apk), new Phone(app, foreground::isResumed), outlet, folder)
           .run(selection, run);
     } finally {
       app.unregisterActivityLifecycleCallbacks(foreground);

@@ -15,9 +15,14 @@ import java.util.function.BooleanSupplier;
 
 /** What Android tells of the device that it runs on. */
 final class Phone implements Device {
+  /** Asked more often, Android may answer NaN. */
+  private static final long HEADROOM_INTERVAL_NS = 10_000_000_000L;
+
   private final Context context;
   private final PowerManager power;
   private final BooleanSupplier inFront;
+  private Float headroom;
+  private long headroomDueNs = System.nanoTime();
 
   Phone(Context context, BooleanSupplier inFront) {
     this.context = context;
@@ -49,6 +54,22 @@ final class Phone implements Device {
   @AfterSdkCheck
   public Integer thermalStatus() {
     return Build.VERSION.SDK_INT >= 29 ? Integer.valueOf(power.getCurrentThermalStatus()) : null;
+  }
+
+  @Override
+  @AfterSdkCheck
+  public Float thermalHeadroom() {
+    if (Build.VERSION.SDK_INT >= 30 && System.nanoTime() - headroomDueNs >= 0) {
+      headroomDueNs = System.nanoTime() + HEADROOM_INTERVAL_NS;
+      float reading = power.getThermalHeadroom(0);
+      headroom = Float.isNaN(reading) ? null : Float.valueOf(reading);
+    }
+    return headroom;
+  }
+
+  @Override
+  public Long cpuTimeMs() {
+    return Process.getElapsedCpuTime();
   }
 
   @Override

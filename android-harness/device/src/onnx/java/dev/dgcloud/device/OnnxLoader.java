@@ -67,16 +67,23 @@ final class OnnxLoader implements Loader {
 
   @Override
   public Session load(File cache) throws Exception {
-    return open(cache, false);
+    return open(new SessionOptions(), cache, false);
+  }
+
+  @Override
+  public Session loadForPair() throws Exception {
+    SessionOptions options = new SessionOptions();
+    // Otherwise an idle session's threads spin on the cores that the other needs.
+    options.addConfigEntry("session.force_spinning_stop", "1");
+    return open(options, null, false);
   }
 
   @Override
   public OnnxSession profiler() throws Exception {
-    return open(null, true);
+    return open(new SessionOptions(), null, true);
   }
 
-  private OnnxSession open(File cache, boolean profiling) throws Exception {
-    SessionOptions options = new SessionOptions();
+  private OnnxSession open(SessionOptions options, File cache, boolean profiling) throws Exception {
     try {
       configure(options);
       if (profiling) {
@@ -175,6 +182,9 @@ final class OnnxLoader implements Loader {
 
   private Map<String, String> qnnOptions() {
     Map<String, String> settings = new HashMap<>(scenario.providerOptions);
+    if (scenario.qualcommPowerMode != null) {
+      settings.put("htp_performance_mode", scenario.qualcommPowerMode);
+    }
     if (!settings.containsKey("backend_path")) {
       settings.putIfAbsent("backend_type", "htp");
     }

@@ -22,7 +22,7 @@ final class RuntimeAdapter implements Adapter {
   /** Kept for every case, because only the first use of a class that cannot load its library says why. */
   private Throwable startFailure;
 
-  RuntimeAdapter(Context carrier) {
+  RuntimeAdapter(Context apk) {
     try {
       environment = OrtEnvironment.getEnvironment();
       Method getVersion = Reflection.find(OrtEnvironment.class, "getVersion");

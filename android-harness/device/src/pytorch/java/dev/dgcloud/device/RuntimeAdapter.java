@@ -6,7 +6,7 @@ import org.pytorch.PyTorchAndroid;
 
 /** PyTorch Mobile with the full TorchScript interpreter. */
 final class RuntimeAdapter extends TorchScriptAdapter {
-  RuntimeAdapter(Context carrier) {
+  RuntimeAdapter(Context apk) {
     super("pytorch_jni");
   }
 

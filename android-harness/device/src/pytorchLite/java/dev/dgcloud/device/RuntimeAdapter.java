@@ -6,7 +6,7 @@ import org.pytorch.Module;
 
 /** PyTorch Mobile with the lite interpreter. */
 final class RuntimeAdapter extends TorchScriptAdapter {
-  RuntimeAdapter(Context carrier) {
+  RuntimeAdapter(Context apk) {
     super("pytorch_jni_lite");
   }
 

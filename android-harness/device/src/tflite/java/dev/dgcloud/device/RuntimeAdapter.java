@@ -19,10 +19,10 @@ final class RuntimeAdapter implements Adapter {
   /** A cache folder holds one model, so its name need not tell models apart. */
   private static final String CACHE_TOKEN = "model";
 
-  private final Context carrier;
+  private final Context apk;
 
-  RuntimeAdapter(Context carrier) {
-    this.carrier = carrier;
+  RuntimeAdapter(Context apk) {
+    this.apk = apk;
   }
 
   @Override
@@ -89,7 +89,7 @@ final class RuntimeAdapter implements Adapter {
   private Delegate hexagon() throws Unsupported {
     try {
       return (Delegate)
-          Class.forName("org.tensorflow.lite.HexagonDelegate").getConstructor(Context.class).newInstance(carrier);
+          Class.forName("org.tensorflow.lite.HexagonDelegate").getConstructor(Context.class).newInstance(apk);
     } catch (ClassNotFoundException absent) {
       throw new Unsupported("The Hexagon delegate is not packed; add its AAR to `libraries` in [runtimes.tflite]");
     } catch (ReflectiveOperationException refusal) {

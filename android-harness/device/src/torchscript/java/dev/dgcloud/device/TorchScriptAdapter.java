@@ -39,13 +39,18 @@ abstract class TorchScriptAdapter implements Adapter {
     }
     loadLibrary();
     Integer chosen = subject.scenario.numThreads;
-    int threads = chosen == null ? Runtime.getRuntime().availableProcessors() : chosen;
+    int threads = chosen == null ? defaultThreads(Runtime.getRuntime().availableProcessors()) : chosen;
     useThreads(threads);
     HybridTensors tensors = new HybridTensors(Tensor.class);
     return new Loader() {
       @Override
       public Backend observe() {
         return new Backend("cpu");
+      }
+
+      @Override
+      public int harnessVersion() {
+        return chosen == null ? 2 : 1;
       }
 
       @Override
@@ -58,6 +63,17 @@ abstract class TorchScriptAdapter implements Adapter {
         return new TorchScriptSession(loadModule(subject.file.getPath()), subject.method, tensors);
       }
     };
+  }
+
+  /** PyTorch's own guess at a phone's number of big cores, which its Java API cannot tell or restore. */
+  private static int defaultThreads(int cores) {
+    if (cores == 6) {
+      return 2;
+    }
+    if (cores == 5 || cores == 10) {
+      return 4;
+    }
+    return cores > 4 ? cores / 2 : cores;
   }
 
   /** The setting is the whole process's, so even a scenario without one must undo the last. */

@@ -2,6 +2,7 @@ package dev.dgcloud.loop;
 
 import android.net.Uri;
 import android.os.Bundle;
+import android.os.Process;
 import dev.dgcloud.core.Selection;
 import dev.dgcloud.device.DeviceOutlet;
 import dev.dgcloud.device.Harness;
@@ -29,6 +30,7 @@ public final class LoopActivity extends StageActivity {
   }
 
   private void runLoop(Harness harness) {
+    Process.setThreadPriority(Process.THREAD_PRIORITY_URGENT_DISPLAY); // As instrumentation's thread has.
     Uri results = getIntent().getData();
     try (DeviceOutlet outlet =
         new DeviceOutlet(() -> results == null ? null : getContentResolver().openOutputStream(results))) {
