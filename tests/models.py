@@ -106,17 +106,17 @@ def tflite_difference(path, order=("b", "a")):
     return _save_tflite(path, "SUB", graph, [_tflite("Buffer")], [signature])
 
 
-def tflite_convolutions(path, *, layers, size=32, channels=32):
+def tflite_convolutions(path, *, layers, size=32, kernel=None):
     """`layers` of 3x3 CONV_2D on an image, which a GPU delegate takes whole."""
     from ai_edge_litert import schema_py_generated as schema
 
-    image, kernel = [1, size, size, channels], [channels, 3, 3, channels]
-    constants = [_weights(0, *kernel) / 3, np.zeros(channels, np.float32)]
+    kernel = _weights(0, 32, 3, 3, 32) / 3 if kernel is None else kernel
+    image, constants = [1, size, size, len(kernel)], [kernel, np.zeros(len(kernel), np.float32)]
     buffers = [_tflite("Buffer"), *(_tflite("Buffer", data=each.reshape(-1).view(np.uint8)) for each in constants)]
     tensors = [
         _tflite("Tensor", name=f"c{n}", shape=list(each.shape), buffer=n + 1) for n, each in enumerate(constants)
     ]
-    tensors += [_tflite("Tensor", name=f"t{n}", shape=image) for n in range(layers + 1)]
+    tensors += [_tflite("Tensor", name=name, shape=image) for name in ("x", *(f"h{n}" for n in range(1, layers)), "y")]
     options = {
         "builtinOptionsType": schema.BuiltinOptions.Conv2DOptions,
         "builtinOptions": _tflite("Conv2DOptions", strideW=1, strideH=1),

@@ -35,10 +35,13 @@ def draw_dry_run(console: Console, dry_run: DryRun) -> None:
     console.print(table)
     for case in dry_run.unsupported:
         say(console, f"unsupported: {case.model} / {case.scenario}: {case.reason}")
+    say(console, f"\n{cost_sentence(dry_run)} Nothing was built or sent.")
+
+
+def cost_sentence(dry_run: DryRun) -> str:
     cost = dry_run.cost
     price = "no price by the minute" if cost.usd is None else f"an estimated cost of ${cost.usd:.2f}"
-    say(
-        console,
-        f"\n{count(dry_run.cells, 'cell')} in {count(len(dry_run.jobs), 'job')}: "
-        f"about {count(cost.device_minutes, 'paid device minute')}, {price}. Nothing was built or sent.",
+    return (
+        f"{count(dry_run.cells, 'cell')} in {count(len(dry_run.jobs), 'job')}: "
+        f"about {count(cost.device_minutes, 'paid device minute')}, {price}."
     )

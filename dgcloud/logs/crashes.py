@@ -176,7 +176,7 @@ class CrashReader:
         for_memory = "MemoryLimiter" in reason
         kind = "low_memory_kill" if for_memory else "process_crashed"
         message = f"Android killed {process}{' for using too much memory' if for_memory else ''}: {reason}"
-        self._note(_Event(kind, message, line.number, pid, process, certain=for_memory, suspect=False))
+        self._note(_Event(kind, message, line.number, pid, process, certain=for_memory, suspect=for_memory))
 
     def _died(self, line: Line) -> None:
         death = _DIED.search(line.message)

@@ -40,6 +40,8 @@ class SuiteRequest:
     runtime: str | None = None
     timing: Mapping[str, float] = field(default_factory=dict)
     """Keys of `[timing]`."""
+    loaded: Config | None = None
+    """A configuration that was made in memory, in place of a file."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Suite:
 
 
 def load_suite(request: SuiteRequest) -> Suite:
-    config = load_config(request.config, request.cwd)
+    config = request.loaded or load_config(request.config, request.cwd)
     scenarios = scenarios_of(config)
     shapes = [parse_shape_flag(flag) for flag in request.shapes]
     entries = _filtered(_chosen(config, request), request.filter)

@@ -1,6 +1,7 @@
 """TFLite models with signatures and with every type, written field by field."""
 
 import flatbuffers
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 
@@ -30,14 +31,14 @@ def _subgraph(tensors, inputs, outputs, operators):
     )
 
 
-def _save(path, operators, subgraphs, signatures=()):
+def _save(path, operators, subgraphs, signatures=(), constants=()):
     codes = [getattr(schema.BuiltinOperator, name) for name in operators]
     model = _table(
         "Model",
         version=3,
         operatorCodes=[_table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code) for code in codes],
         subgraphs=subgraphs,
-        buffers=[_table("Buffer")],
+        buffers=[_table("Buffer"), *(_table("Buffer", data=each.view(np.uint8)) for each in constants)],
         signatureDefs=list(signatures),
     )
     builder = flatbuffers.Builder()
@@ -84,3 +85,19 @@ def custom_operator(path, name):
     builder.Finish(model.Pack(builder), b"TFL3")
     path.write_bytes(builder.Output())
     return path
+
+
+def largest_sum(path, columns):
+    """Adds a column of open length to a row, and so holds a whole table, of which it gives the largest value."""
+    tensors = [
+        ("column", "FLOAT32", [-1, 1]),
+        ("row", "FLOAT32", [1, columns]),
+        ("table", "FLOAT32", [-1, columns]),
+        ("axes", "INT32", [2]),
+        ("largest", "FLOAT32", [1, 1]),
+    ]
+    graph = _subgraph(tensors, [0, 1], [4], [(0, [0, 1], [2]), (1, [2, 3], [4])])
+    graph.tensors[3].buffer = 1
+    graph.operators[1].builtinOptionsType = schema.BuiltinOptions.ReducerOptions
+    graph.operators[1].builtinOptions = _table("ReducerOptions", keepDims=True)
+    return _save(path, ["ADD", "REDUCE_MAX"], [graph], constants=[np.int32([0, 1])])

@@ -152,5 +152,7 @@ def test_a_test_that_started_and_said_nothing_is_a_cut_off_run(extracted):
 def test_the_reason_for_killing_our_process_is_quoted_unless_it_is_routine(tmp_path, reason, quoted):
     begun = [Message(line, "DGCLOUD") for line in flat(framed(cell())[:2])]
     died = Message(f"Process dev.dgcloud.host (pid {BENCHMARK_PID}) has died: fg TOP", "ActivityManager", 1500)
-    (tmp_path / "log").write_text(logcat([*begun, *manager_kill("dev.dgcloud.host", BENCHMARK_PID, reason), died]))
+    (tmp_path / "log").write_text(
+        logcat("threadtime", [*begun, *manager_kill("dev.dgcloud.host", BENCHMARK_PID, reason), died])
+    )
     assert (reason in " ".join(each.message for each in read_device_log([tmp_path / "log"]).problems)) == quoted

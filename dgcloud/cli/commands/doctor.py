@@ -1,30 +1,89 @@
 import json
 import os
+from itertools import groupby
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from dgcloud.cli import options, output
-from dgcloud.errors import ExitCode
+from dgcloud.cli.progress import showing_progress
+from dgcloud.errors import ExitCode, UsageError
 from dgcloud.printable import printable
 
 app = options.new_app()
 
 
 @app.command(short_help="Check the set-up, and say what to install.")
-def doctor(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
+def doctor(
+    devices: Annotated[
+        list[str] | None,
+        typer.Option("--devices", "-d", metavar="SET", help="Test these devices instead, in one short job. Repeats."),
+    ] = None,
+    runtime: Annotated[str, typer.Option(metavar="NAME", help="With --devices: litert or tflite.")] = "litert",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="With --devices: show the cost, and send nothing.")
+    ] = False,
+    config: options.ConfigFile = None,
+    as_json: options.Json = False,
+) -> None:
     """Check the configuration, runtimes, JDK, Gradle, SDK, cache, keyring, key, adb and credentials.
 
     Each check is reported as ok, as a note (something optional is missing), or as a problem (a build or one of your
     farms would fail). It uses no network.
 
+    With --devices, it instead shows the cost of one short job, and runs dgcloud's own models on those devices. It says
+    whether timing, memory, accuracy, logs and each back end hold there, and writes a file to attach to a bug report.
+
     \b
     Examples:
       dgcloud doctor
-      dgcloud doctor --json
+      dgcloud doctor --devices pixel-set
 
     Exit codes: 0 if there is no problem, 2 if only the configuration has a problem, 3 for any other problem.
     """
+    if devices:
+        _check_devices(devices, runtime, config, dry_run=dry_run, as_json=as_json)
+    else:
+        _check_computer(config, as_json)
+
+
+def _check_devices(devices: list[str], runtime: str, config: Path | None, *, dry_run: bool, as_json: bool) -> None:
+    from dgcloud.cli.asking import confirmed
+    from dgcloud.cli.jobs import cost_sentence
+    from dgcloud.runs import submit as runs
+    from dgcloud.runs.services import Services
+    from dgcloud.schema.results import Results
+    from dgcloud.selftest.run import conclude, self_test
+
+    submission = self_test(Path.cwd(), config, devices, runtime)
+    plan = runs.dry_run(submission, Services())
+    if plan.over_budget:
+        raise runs.over_budget(plan.over_budget)
+    if dry_run:
+        output.show_dry_run(plan, as_json)
+        return
+    typer.echo(cost_sentence(plan), err=True)
+    if plan.cost.device_minutes and not confirmed("Start it?"):
+        raise UsageError("The self-test was not started.", "Answer y to start it.")
+    with showing_progress(False) as progress:
+        results = runs.submit(submission, Services(progress))
+    assert isinstance(results, Results)
+    outcome = conclude(submission, results)
+    if as_json:
+        output.print_json(outcome)
+    else:
+        for device, checks in groupby(outcome.checks, key=lambda check: check.device):
+            print(printable(f"\n{device}"))
+            for check in checks:
+                print(printable(f"{check.status:9}{check.check:17}{' '.join(check.detail.split())}"))
+        print(f"\n{'No problems.' if outcome.ok else 'Figures from a device with a problem cannot be trusted.'}")
+        print(printable(f"For a bug report, attach {outcome.bundle}. It holds the devices' logs, and no credentials."))
+    if not outcome.ok:
+        raise typer.Exit(ExitCode.INFRASTRUCTURE)
+
+
+def _check_computer(config: Path | None, as_json: bool) -> None:
     from dataclasses import asdict
 
     from dgcloud.cli.diagnosis import Diagnosis

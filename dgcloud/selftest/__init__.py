@@ -1,0 +1,1 @@
+"""`dgcloud doctor --devices`: proves a farm with models whose outputs, work and memory are known."""

@@ -1,0 +1,122 @@
+"""Holds the self-test's results to what is known of its models."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.rule import Rule
+from dgcloud.gate.wording import figure
+from dgcloud.report.wording import FLAGS, backend
+from dgcloud.schema.base import Document
+from dgcloud.schema.results import Result, Results
+from dgcloud.selftest.suite import PEAKS_MIB, WORK_MODEL, WORK_RATIO
+
+LEAST_RATIO = 3
+"""Under the true one, because each inference also has a fixed cost."""
+SHORTEST_TELLING_MS = 5
+"""On an accelerator, the fixed cost may be all of a shorter inference."""
+PEAK_TOLERANCE = 0.15
+
+Status = Literal["ok", "note", "problem"]
+_Answer = tuple[Status, str]
+
+
+class DeviceCheck(Document):
+    device: str | None
+    check: str
+    """`logs`, `timing`, `memory`, `accuracy`, or the name of a scenario."""
+    status: Status
+    detail: str
+
+
+def check_devices(results: Results) -> list[DeviceCheck]:
+    by_device: dict[str | None, list[Result]] = defaultdict(list)
+    for result in results.results:
+        by_device[result.device].append(result)
+    checks = []
+    for device, cells in by_device.items():
+        on_cpu = [cell for cell in cells if cell.scenario == "cpu_1thread"]
+        problems = [problem.message for problem in results.problems if problem.device in (None, device)]
+        answers = {
+            "logs": _logs(cells, problems),
+            "timing": _timing(next(cell for cell in on_cpu if cell.model == WORK_MODEL)),
+            "memory": _memory([cell for cell in on_cpu if cell.model in PEAKS_MIB]),
+            "accuracy": _accuracy(on_cpu),
+            **{str(cell.scenario): _backend(cell) for cell in cells if cell not in on_cpu},
+        }
+        for name, (status, detail) in answers.items():
+            checks.append(DeviceCheck(device=device, check=name, status=status, detail=detail))
+    return checks
+
+
+def _logs(cells: Sequence[Result], problems: Sequence[str]) -> _Answer:
+    reasons = [*problems, *(cell.error or "A record is missing." for cell in cells if cell.status == "missing")]
+    if reasons:
+        return "problem", reasons[0]
+    return "ok", f"All {len(cells)} records came back whole."
+
+
+def _timing(cell: Result) -> _Answer:
+    if cell.status != "ok":
+        return _unmeasured(cell)
+    if "unfinished" in cell.flags:
+        return "problem", f"{FLAGS['unfinished'].capitalize()}."
+    change = compare_pairs(cell, Rule(0, 1, cells=1)).change
+    if change is None or change.baseline_ms is None or change.candidate_ms is None:
+        return "problem", "The two models were not timed in turn."
+    ratio = change.candidate_ms / change.baseline_ms
+    detail = (
+        f"{WORK_RATIO} times the work took {ratio:.1f} times as long: "
+        f"{figure(change.baseline_ms)} and {figure(change.candidate_ms)} ms."
+    )
+    if ratio >= LEAST_RATIO:
+        return "ok", detail
+    on_cpu = cell.backend is None or cell.backend.requested in ("cpu", "xnnpack")
+    if not on_cpu and change.candidate_ms < SHORTEST_TELLING_MS:
+        return "note", f"{detail} That is too quick to tell, but the outputs were ready when the clock stopped."
+    return "problem", f"{detail} It should be at least {LEAST_RATIO}."
+
+
+def _memory(cells: Sequence[Result]) -> _Answer:
+    readings, holds = [], True
+    for cell in cells:
+        if cell.status != "ok":
+            return _unmeasured(cell)
+        if cell.memory is None or cell.memory.peak_bytes is None:
+            return "problem", "The device did not tell its memory."
+        known_mib, peak_mib = PEAKS_MIB[cell.model], cell.memory.peak_bytes / (1 << 20)
+        readings.append(f"{known_mib} MiB read as {peak_mib:.0f}")
+        holds = holds and abs(peak_mib / known_mib - 1) <= PEAK_TOLERANCE
+    detail = f"{', and '.join(readings)}."
+    if any("peak_not_reset" in cell.flags for cell in cells):
+        return "problem", f"{detail} But {FLAGS['peak_not_reset']}."
+    return "ok" if holds else "problem", detail
+
+
+def _accuracy(cells: Sequence[Result]) -> _Answer:
+    for cell in cells:
+        if cell.status != "ok":
+            return _unmeasured(cell)
+        if cell.accuracy is None or cell.accuracy.reference != "golden":
+            return "problem", "The outputs were not checked."
+        if not cell.accuracy.passed:
+            return "problem", f"Wrong output: {cell.accuracy.problem}"
+    return "ok", "The outputs are the known ones."
+
+
+def _backend(cell: Result) -> _Answer:
+    """Few phones have every back end, so a lack is no problem."""
+    if cell.status == "unsupported":
+        return "note", f"Not available: {cell.error}"
+    status, detail = _accuracy([cell])
+    if status != "ok":
+        return status, detail
+    status, detail = _timing(cell)
+    if cell.backend and cell.backend.observed == "unverified" and status == "ok":
+        return "note", f"Right outputs, but no evidence of the back end. {detail}"
+    return status, f"Right outputs on {backend(cell)}. {detail}"
+
+
+def _unmeasured(cell: Result) -> _Answer:
+    return "problem", f"{cell.case} is {cell.status}: {cell.error}"

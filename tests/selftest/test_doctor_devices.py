@@ -1,0 +1,108 @@
+"""`dgcloud doctor --devices`."""
+
+import json
+import zipfile
+
+import pytest
+
+from dgcloud.schema.records import Memory
+from dgcloud.selftest.suite import MODELS_FOLDER
+from tests import needs
+from tests.phone.libraries import runtime_tables
+from tests.phone.robolectric import RealPhone
+from tests.phone.scripted import ScriptedPhone
+from tests.rehearsal.firebase import FirebaseRehearsal
+from tests.runs.fakes import MemoryFarm, quick_services
+
+MIB = 1 << 20
+GPU, LARGE, SMALL = 2, 5, 6
+"""Cases of the plan."""
+
+
+def statuses(done):
+    return {check["check"]: check["status"] for check in json.loads(done.stdout)["checks"]}
+
+
+def test_the_models_that_ship_are_what_their_script_makes(tmp_path):
+    needs.modules("ai_edge_litert")
+    from tests.selftest.make_models import make_models
+
+    make_models(tmp_path)
+    made, shipped = ({file.name: file.read_bytes() for file in each.iterdir()} for each in (tmp_path, MODELS_FOLDER))
+    assert made == shipped
+
+
+def peak(size_mib, reset=True):
+    return {"memory": Memory(peak_bytes=size_mib * MIB, peak_reset=reset)}
+
+
+@pytest.fixture
+def farm(project, monkeypatch):
+    """A farm in memory whose phone is sound, for a test to spoil. This computer has no LiteRT."""
+    phone = ScriptedPhone(lambda device, model, side: 5 if side == "baseline" else 38)
+    phone.cell_changes = {LARGE: peak(97), SMALL: peak(33)}
+    farm = MemoryFarm(phone)
+    services = quick_services(project / "apks", open_farm=lambda name, context: farm)
+    monkeypatch.setattr("dgcloud.runs.services.Services", lambda *progress: services)
+    monkeypatch.setattr("dgcloud.suite.models.inspection.is_installed", lambda runtime: False)
+    (project / "dgcloud.toml").write_text('[devices.set]\nfarm = "firebase"\ndevices = ["p1"]')
+    return farm
+
+
+def test_a_sound_device_passes_in_one_job_that_is_in_no_history(cli, farm):
+    done = cli("doctor", "--devices", "set")
+    assert (done.returncode, len(farm.jobs)) == (0, 1)
+    assert "7 cells in 1 job: about" in done.stderr
+    assert "8 times the work took 7." in done.stdout
+    assert "There are no runs" in cli("report").stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "check"),
+    [
+        ({SMALL: peak(0)}, "memory"),
+        ({SMALL: peak(32, reset=False)}, "memory"),
+        ({0: {"accuracy": {"passed": False, "reference": "golden", "problem": "off"}}}, "accuracy"),
+        ({GPU: {"accuracy": {"passed": False, "reference": "golden", "problem": "off"}}}, "gpu_default"),
+        ({GPU: {"output_wait_ns": 50_000_000}}, "gpu_default"),
+        ({GPU: {"status": "failed", "error": "It crashed."}}, "gpu_default"),
+    ],
+)
+def test_each_fault_is_a_problem_of_its_own_check(cli, farm, changes, check):
+    farm.phone.cell_changes |= changes
+    done = cli("doctor", "--devices", "set", "--json")
+    assert done.returncode == 3
+    assert [name for name, status in statuses(done).items() if status == "problem"] == [check]
+
+
+def test_a_clock_that_misses_the_work_and_a_lost_log_are_problems(cli, farm):
+    farm.phone.latency_ms = 1
+    checks = statuses(cli("doctor", "--devices", "set", "--json"))
+    assert (checks["timing"], checks["gpu_default"], checks["logs"]) == ("problem", "note", "ok")
+    farm.phone.empty_log = True
+    assert statuses(cli("doctor", "--devices", "set", "--json"))["logs"] == "problem"
+
+
+def test_nothing_is_sent_on_a_dry_run_over_budget_or_without_a_yes(cli, farm, project, monkeypatch):
+    assert "Nothing was built or sent" in cli("doctor", "--devices", "set", "--dry-run").stdout
+    monkeypatch.setattr("dgcloud.cli.asking.confirmed", lambda question: False)
+    assert cli("doctor", "--devices", "set").returncode == 2
+    with (project / "dgcloud.toml").open("a") as config:
+        config.write("\n[budget]\nmax_device_minutes = 0")
+    assert "over budget" in cli("doctor", "--devices", "set").stderr
+    assert not farm.jobs
+
+
+@pytest.mark.android
+def test_the_real_apk_holds_on_a_gpu_and_its_bundle_has_no_secret(cli_process, project):
+    with FirebaseRehearsal(RealPhone(gpu="opencl")) as farm:
+        (project / "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}")
+        done = cli_process("doctor", "--devices", "pixel-set", "--json", env=farm.environ)
+
+    checks = statuses(done)
+    assert checks.pop("npu") == "note"
+    assert (done.returncode, set(checks.values()), len(farm.jobs)) == (0, {"ok"}, 1), done.stdout
+    with zipfile.ZipFile(json.loads(done.stdout)["bundle"]) as bundle:
+        content = b"".join(map(bundle.read, bundle.namelist()))
+    assert b"DGCLOUD1" in content
+    assert not any(secret.encode() in content for secret in (*farm.secrets, str(project)))
