@@ -96,16 +96,20 @@ def gate(
     results: Results, *, baselines: Sequence[StrPath] = (), config: StrPath | None = None, project: StrPath = "."
 ) -> Verdict:
     """`baselines` are run ids or files; without them, the stored runs serve."""
+    _require_results(results)
     policy = load_config(_path("config", config), Path(project).absolute()).gate_policy()
     names = [str(baselines)] if isinstance(baselines, str | PathLike) else [str(name) for name in baselines]
     return gating.gate_run(results, policy, Store.at(Path(project)), baselines=names)
 
 
 def report(results: Results, format: ReportFormat, *, project: StrPath = ".") -> str:
+    _require_results(results)
     return reporting.render(results, format, Store.at(Path(project)))
 
 
 def exit_code(found: Results | Verdict) -> ExitCode:
+    if not isinstance(found, Verdict):
+        _require_results(found)
     return exit_codes.exit_code(found) if isinstance(found, Results) else exit_codes.verdict_exit_code(found)
 
 
@@ -127,6 +131,14 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
         timing=options.get("timing", {}),
     )
     return submitting.Submission(request, _names(options.get("devices", ())), options.get("gate", False), detach)
+
+
+def _require_results(given: object) -> None:
+    if not isinstance(given, Results):
+        raise UsageError(
+            f"Results are needed here, not a {type(given).__name__}.",
+            "Get them from `api.submit`, `api.load(RUN)` or `api.extract(FILE)`.",
+        )
 
 
 def _services(progress: Progress | None) -> Services:

@@ -126,6 +126,28 @@ def tflite_convolutions(path, *, layers, size=32, kernel=None):
     return _save_tflite(path, "CONV_2D", graph, buffers, [])
 
 
+def tflite_int8(path, *, inputs=(0.01, 0), weights=0.002, outputs=(0.04, 0)):
+    """One FULLY_CONNECTED on [8, 64], with int8 at both ends. `inputs` and `outputs` are (scale, zero point)."""
+    from ai_edge_litert import schema_py_generated as schema
+
+    def tensor(name, shape, scale, zero_point, buffer=0):
+        units = _tflite("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])
+        return _tflite("Tensor", name=name, shape=shape, type=schema.TensorType.INT8, buffer=buffer, quantization=units)
+
+    values = np.random.default_rng(0).integers(-127, 127, 64 * 64).astype(np.int8)
+    tensors = [tensor("x", [8, 64], *inputs), tensor("w", [64, 64], weights, 0, 1), tensor("y", [8, 64], *outputs)]
+    operator = _tflite(
+        "Operator",
+        inputs=[0, 1, -1],
+        outputs=[2],
+        builtinOptionsType=schema.BuiltinOptions.FullyConnectedOptions,
+        builtinOptions=_tflite("FullyConnectedOptions"),
+    )
+    graph = _tflite("SubGraph", tensors=tensors, inputs=[0], outputs=[2], operators=[operator])
+    buffers = [_tflite("Buffer"), _tflite("Buffer", data=values.view(np.uint8))]
+    return _save_tflite(path, "FULLY_CONNECTED", graph, buffers, [])
+
+
 def tflite_model(path, *, layers=2, width=16, rows=1, seed=0, signature=None):
     """`layers` of FULLY_CONNECTED with ReLU on [rows, width]. A `signature` calls the two ends `input` and `output`."""
     from ai_edge_litert import schema_py_generated as schema

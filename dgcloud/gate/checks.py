@@ -73,6 +73,19 @@ def growth(candidate: Sample, reference: Reference, settings: GateSettings) -> I
         yield from _size_growth(median(sizes), candidate.size_bytes, reference.title, settings)
 
 
+def shrank(sample: Sample, others: Sequence[Sample], settings: GateSettings) -> bool:
+    """Whether going back from it to what `others` measured would be growth that blocks."""
+    peaks = [each.memory_bytes for each in others if each.memory_bytes and each.peak_reset == sample.peak_reset]
+    if peaks and sample.memory_bytes is not None:
+        saved_bytes = median(peaks) - sample.memory_bytes
+        if saved_bytes > _allowed_bytes(peaks, sample.memory_bytes, settings):
+            return True
+    allowed, size_bytes = settings.max_size_growth_percent, others[-1].size_bytes
+    if allowed is None or size_bytes is None or sample.size_bytes is None:
+        return False
+    return size_bytes > sample.size_bytes * (1 + allowed / 100)
+
+
 def uncompared_peaks(candidate: Sample, references: Sequence[Reference]) -> Iterator[str]:
     for reference in references:
         methods = {sample.peak_reset for sample in reference.like(candidate) if sample.memory_bytes is not None}
@@ -168,15 +181,17 @@ def _same_work(sample: Sample, reference: Reference) -> list[Sample]:
 
 def _memory_growth(before_bytes: Sequence[int], after_bytes: float, against: str, settings: GateSettings) -> Check:
     usual_bytes = max(median(before_bytes), 0)
-    grown_bytes = after_bytes - usual_bytes
-    noise_bytes = settings.memory_noise_mb * BYTES_PER_MB
-    if len(before_bytes) > 2:
-        noise_bytes = max(noise_bytes, _MEMORY_NOISE_SDS * robust_sd(before_bytes))
-    grew = grown_bytes > max(noise_bytes, usual_bytes * settings.max_memory_growth_percent / 100)
+    grew = after_bytes - usual_bytes > _allowed_bytes(before_bytes, usual_bytes, settings)
     message = f"Peak memory {_moved(usual_bytes, after_bytes, against)}"
     if grew:
         message += f", over max_memory_growth_percent = {settings.max_memory_growth_percent:g}"
     return Check.of("memory_growth", f"{message}.", failed=grew)
+
+
+def _allowed_bytes(peaks_bytes: Sequence[int], base_bytes: float, settings: GateSettings) -> float:
+    scatter_bytes = _MEMORY_NOISE_SDS * robust_sd(peaks_bytes) if len(peaks_bytes) > 2 else 0
+    share_bytes = base_bytes * settings.max_memory_growth_percent / 100
+    return max(settings.memory_noise_mb * BYTES_PER_MB, scatter_bytes, share_bytes)
 
 
 def _size_growth(before_bytes: float, after_bytes: int | None, against: str, settings: GateSettings) -> Iterator[Check]:

@@ -28,9 +28,9 @@ class Evidence:
         """Stored runs would only add their noise to a paired comparison. The pin applies to every cell."""
         references = []
         if self.named is not None:
-            references.append(self.named.of(candidate.key).reference("named", candidate))
+            references.append(self.named.of(candidate).reference("named", candidate))
         elif not has_own_baseline:
-            references.append(self.stored.of(candidate.key).reference("stored", candidate))
+            references.append(self.stored.of(candidate).reference("stored", candidate))
         if pinned := self._pinned.get(candidate.key):
             references.append(Reference("pinned", [sample for _, cell in pinned for sample in cell.samples()]))
         return references

@@ -1,7 +1,7 @@
 """Paired mode: baseline and candidate took turns on the same phone, so what the phone did to both cancels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
@@ -9,7 +9,7 @@ from dgcloud.gate import wording
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, SUSPICION_RISK, Comparison, Rule, to_change
 from dgcloud.gate.statistics import JOB_BIAS, Estimate, outliers, squares, to_log, to_percent
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.records import Pairs
+from dgcloud.schema.records import FILE_CHANGE, Pairs
 from dgcloud.schema.results import Result
 from dgcloud.schema.samples import PairedChange
 from dgcloud.schema.verdict import Check, Outcome
@@ -101,6 +101,13 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
         for index in sorted(strays)
     ]
     return Comparison(Check(name="latency", outcome=outcome, message=message), change, confirm, detectable, notes=notes)
+
+
+def other_work(result: Result) -> Iterator[Check]:
+    """A smaller input may pay for a slower model, which a reviewer should see even where the cell passes."""
+    changes = [change for change in _changes(result) if not change.startswith(FILE_CHANGE)] if result.pairs else []
+    if changes:
+        yield Check(name="changes", outcome="pass", message=f"The two sides also differ in: {'; '.join(changes)}.")
 
 
 def _changes(result: Result) -> list[str]:

@@ -40,7 +40,7 @@ def find_steps(values_ms: Sequence[float]) -> dict[int, float]:
     if len(logs) < 4:
         return {}
     noise = max(JOB_BIAS, median(abs(after - before) for before, after in pairwise(logs)) / _MEDIAN_MOVE_SDS)
-    steps: dict[int, float] = {}
+    starts: list[int] = []
     start = 0
     for index in range(2, len(logs)):
         before, after = logs[max(start, index - _LEVEL_RUNS) : index], logs[index : index + _LEVEL_RUNS]
@@ -53,9 +53,14 @@ def find_steps(values_ms: Sequence[float]) -> dict[int, float]:
         # Each as a share of the way from the old level to the new.
         last, *firsts = ((value - old) / (new - old) for value in (before[-1], *after[:2]))
         if last < 0.5 < min(firsts) and firsts[0] - last > 0.5:
-            steps[index] = to_percent(new - old)
+            starts.append(index)
             start = index
-    return steps
+    # Sized only now, because the runs just after a step may already hold the next one.
+    levels = [logs[first:end] for first, end in pairwise([0, *starts, len(logs)])]
+    return {
+        index: to_percent(median(after[:_LEVEL_RUNS]) - median(before[-_LEVEL_RUNS:]))
+        for index, (before, after) in zip(starts, pairwise(levels), strict=True)
+    }
 
 
 def find_unconfirmed_step(values_ms: Sequence[float]) -> tuple[int, float] | None:

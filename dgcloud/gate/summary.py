@@ -34,6 +34,7 @@ def summarise(results: Results, name: str) -> RunSummary:
         git_commit=results.git_commit,
         device_set=selection.device_set if selection else None,
         narrowed=selection.narrowed if selection else False,
+        uncommitted=selection.uncommitted if selection else False,
         samples=samples,
     )
 

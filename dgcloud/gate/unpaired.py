@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 
 from dgcloud.gate import wording
 from dgcloud.gate.reference import MIN_RUNS, Reference, alike, repeats
@@ -68,6 +68,14 @@ def is_plainly_level(sample: Sample, reference: Reference, rule: Rule) -> bool:
     return ours[0] - fmean(theirs) <= to_log(rule.tolerance_percent)
 
 
+def is_far_faster(sample: Sample, others: Sequence[Sample], limit_percent: float) -> bool:
+    gauge = _gauge(sample, others)
+    ours, theirs = gauge.steady_levels([sample]), gauge.steady_levels(others)
+    if not ours or not theirs or ours[0] > median(theirs) - to_log(limit_percent):
+        return False
+    return len(theirs) < 2 or len(theirs) in outliers([*theirs, *ours], beyond=0)
+
+
 def compare_runs(candidate: Candidate, reference: Reference, rule: Rule, *, backstop: bool = False) -> Comparison:
     """As a `backstop` to a sharper comparison, it blocks on signs of a slow-down but not on mere noise."""
     name, sample = _CHECK_NAMES[reference.origin], candidate.sample
@@ -81,7 +89,7 @@ def compare_runs(candidate: Candidate, reference: Reference, rule: Rule, *, back
     runs = len(theirs)
     notes = _caveats(sample, baseline, reference)
     theirs = _without_outliers(theirs, gauge, rule, reference.title, notes, most=runs // MIN_RUNS)
-    series = gauge.steady_levels(candidate.earlier) if reference.origin == "pinned" else []
+    series = gauge.steady_levels(candidate.earlier) if reference.origin != "named" else []
 
     def estimate_of(levels: Sequence[float]) -> Estimate:
         variance, freedom = _variance(levels, theirs, runs, series, rule)
@@ -189,7 +197,7 @@ def _without_outliers(
 def _variance(
     ours: Sequence[float], theirs: Sequence[float], runs: int, series: Sequence[float], rule: Rule
 ) -> tuple[float, int]:
-    """From run to run, with its degrees of freedom. A pin of few runs borrows it from the stored `series`."""
+    """From run to run, with its degrees of freedom. A baseline of few runs borrows it from the stored `series`."""
     if runs >= MIN_RUNS:
         freedom = len(ours) + len(theirs) - 2
         return (squares(ours) + squares(theirs)) / freedom, freedom
@@ -224,6 +232,8 @@ def _shortage(candidate: Sample, reference: Reference, gauge: _Gauge, runs: int)
         return f"{shortage} Accept {MIN_RUNS} runs with `dgcloud baseline accept --last {MIN_RUNS}`."
     if reference.rejected_before:
         return f"{shortage} This model file has failed the gate before. {_ACCEPT}"
+    if reference.held_out and runs:
+        return f"{shortage} {_ACCEPT}"
     if other_work:
         return f"{shortage} --against REF measures the change itself. {_ACCEPT}"
     return (

@@ -8,6 +8,7 @@ from dgcloud.gate import checks, outputs, wording
 from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.latency import LatencyJudgement
+from dgcloud.gate.paired import other_work
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy, GateSettings
@@ -65,18 +66,21 @@ def _judge_cell(
         check = Check(name="measured", outcome="incomplete", message="The results state no latency.")
         return _cell_verdict(sample, [check, *accuracy]), []
 
+    # An unchanged baseline says nothing of a collapse that came before it.
+    witnesses = references if result.pairs else evidence.references(sample, has_own_baseline=False)
     beside = [
         *accuracy,
-        *outputs.collapse(sample, outputs.baseline_varies(result.pairs), references, settings),
+        *outputs.collapse(sample, outputs.baseline_varies(result.pairs), witnesses, settings),
         *checks.backend(result, sample, references),
         *checks.timing(result),
         *checks.budgets(sample, settings),
         *checks.paired_growth(sample, settings),
         *outputs.agreement(sample.agreement, settings),
+        *other_work(result),
     ]
     for reference in references:
         beside += checks.growth(sample, reference, settings)
-    latency = LatencyJudgement(evidence.stored.of(sample.key).candidate(sample, run), settings, cells)
+    latency = LatencyJudgement(evidence.stored.of(sample).candidate(sample, run), settings, cells)
     latency.add_own_baseline(result)
     accepted = evidence.was_accepted(run.run_id, sample)
     latency.add_runs(references, accepted=accepted, replaced=coverage.replaced_by(sample.key.case))
@@ -100,6 +104,8 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     notes = []
     if not _has_own_baseline(result):
         notes += [f"{key} was not checked, for want of a baseline model" for key in outputs.thresholds_set(settings)]
+    if outputs.baseline_varies(result.pairs) and result.accuracy and result.accuracy.varies is None:
+        notes.append("A collapse could not be checked: the outputs are random, or cannot all be read")
     backend = result.backend
     if backend and backend.observed == "unverified" and backend.requested not in (None, "cpu"):
         notes.append(f"The runtime gave no evidence that {backend.requested} was used")

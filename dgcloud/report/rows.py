@@ -8,7 +8,7 @@ from typing import Literal
 
 from dgcloud.gate import wording as gate_wording
 from dgcloud.gate.latency import unchanged
-from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.paired import compare_pairs, other_work
 from dgcloud.gate.rule import Rule
 from dgcloud.gate.wording import some
 from dgcloud.logs.agreement import agreement_of
@@ -87,6 +87,9 @@ class Row:
     def cautions(self) -> list[str]:
         result = self.result
         cautions = [wording.FLAGS[flag] for flag in result.flags]
+        if self.standing in ("pass", "measured"):  # Otherwise its reason names them.
+            checks = self.verdict.checks if self.verdict else other_work(result)
+            cautions += [check.message.rstrip(".") for check in checks if check.name == "changes"]
         if self.outputs:
             cautions.append(self.outputs.rstrip("."))
         if result.baseline and result.baseline.reason and not self.verdict:

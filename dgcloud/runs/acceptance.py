@@ -9,15 +9,18 @@ from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate import wording
+from dgcloud.gate.outputs import COLLAPSE
 from dgcloud.gate.reference import MIN_RUNS
 from dgcloud.gate.summary import summarise
 from dgcloud.progress import Progress
-from dgcloud.runs.gating import expand_names, load_run_or_file
+from dgcloud.runs.gating import expand_names, gate_run, load_run_or_file
 from dgcloud.schema.pin import Pin, Signature
+from dgcloud.schema.results import Results
 from dgcloud.schema.samples import RunSummary, differences
 from dgcloud.store.history import SEARCHED_RUNS, Summaries, oldest_first
 from dgcloud.store.pin import accept, read_pin, write_pin
 from dgcloud.store.runs import Store
+from dgcloud.suite.config.reading import load_config
 
 
 def accept_runs(store: Store, names: Sequence[str], signature: Signature, progress: Progress) -> Pin:
@@ -99,7 +102,19 @@ def _fit_run(store: Store, name: str) -> RunSummary:
             f"{title} has wrong outputs: {wording.some(wrong)}. Nothing was pinned.",
             "Correct the model, or its golden files and tolerances, and accept a new run.",
         )
+    if collapsed := _collapsed(results, store):
+        raise UsageError(
+            f"{title} has outputs that no longer depend on the input: {wording.some(collapsed)}. Nothing was pinned.",
+            "Correct the model. If this is intended, set allow_collapse = true in [gate].",
+        )
     return summarise(results, name)
+
+
+def _collapsed(results: Results, store: Store) -> list[str]:
+    if not any(result.accuracy and result.accuracy.varies is False for result in results.results):
+        return []
+    verdict = gate_run(results, load_config(None, store.root.parent).gate_policy(), store)
+    return [cell.label for cell in verdict.cells if any(check.name == COLLAPSE for check in cell.checks)]
 
 
 def _advise(pin: Pin, runs: Sequence[RunSummary], progress: Progress) -> None:

@@ -23,7 +23,7 @@ from dgcloud.runs.targets import resolve_targets
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results, Selection
 from dgcloud.schema.settings import Budget
-from dgcloud.store.ancestry import head_commit
+from dgcloud.store.ancestry import has_uncommitted, head_commit
 from dgcloud.store.pin import read_pin
 from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id, timestamp
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
@@ -131,7 +131,9 @@ def _draw_up(
         dgcloud_version=VERSION,
         git_commit=head_commit(request.cwd),
         selection=Selection(
-            device_set="+".join(sorted(sets)), narrowed=bool(request.models or request.filter or request.scenarios)
+            device_set="+".join(sorted(sets)),
+            narrowed=bool(request.models or request.filter or request.scenarios),
+            uncommitted=has_uncommitted(request.cwd, [model.table.file for model in suite.models]),
         ),
         gate=config.gate_policy() if gated else None,
         farms=config.farms,

@@ -187,6 +187,13 @@ class Pairing(Document):
     warmup_runs: int = 3
 
 
+class Quantisation(Document):
+    """An integer stands for (integer - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+
+
 class Baseline(Document):
     """A baseline side with settings and inputs of its own."""
 
@@ -198,6 +205,9 @@ class Baseline(Document):
     run_delay_secs: float = 0.0
     changes: list[str]
     """What sets the candidate apart from it."""
+    baseline_scales: dict[str, Quantisation] = {}
+    candidate_scales: dict[str, Quantisation] = {}
+    """As `baseline_scales`, by the name of each quantised output. Outputs are compared as what they stand for."""
 
 
 class Case(Document):
@@ -255,6 +265,12 @@ class Plan(Document):
 
     def workload(self, case: Case) -> Workload:
         return next(workload for workload in self.workloads if workload.name == case.model)
+
+    def place_baseline(self, workload: Workload) -> int:
+        """Its place in `baselines`, where it is added if it is new."""
+        if workload not in self.baselines:
+            self.baselines.append(workload)
+        return self.baselines.index(workload)
 
     def sides(self, case: Case) -> list[Side]:
         """The baseline, if the case has one, and then the candidate."""

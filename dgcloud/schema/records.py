@@ -11,6 +11,9 @@ from pydantic import Field
 from dgcloud.schema.base import Document
 from dgcloud.schema.work import Work
 
+FILE_CHANGE = "model file"
+"""How the entry of `Pairs.changes` that concerns the file begins."""
+
 
 class DeviceFacts(Document):
     manufacturer: str | None = None

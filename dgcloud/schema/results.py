@@ -200,6 +200,8 @@ class Selection(Document):
     """The names given to `--devices`, sorted and joined by `+`."""
     narrowed: bool = False
     """Model arguments, `--filter` or `--scenario` chose a part of the suite."""
+    uncommitted: bool = False
+    """A model's file differed from the one that `git_commit` holds."""
 
 
 class Results(Document):

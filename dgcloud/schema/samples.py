@@ -109,11 +109,16 @@ class RunSummary(Document):
     device_set: str | None = None
     narrowed: bool = False
     """Only a part of the suite was asked for."""
+    uncommitted: bool = False
     samples: list[Sample]
 
     @property
     def keys(self) -> set[CellKey]:
         return {sample.key for sample in self.samples}
+
+    @property
+    def model_hashes(self) -> set[str]:
+        return {sample.subject["model_sha256"] for sample in self.samples if "model_sha256" in sample.subject}
 
     def is_copy_of(self, other: "RunSummary") -> bool:
         """A copy of a run is the same run, wherever it lies."""

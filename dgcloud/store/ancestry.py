@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 _TIMEOUT_SECS = 60
@@ -12,6 +12,13 @@ _HASH = re.compile(r"[0-9a-f]{40,64}")
 def head_commit(folder: Path) -> str | None:
     answer = _ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
     return answer.strip() if answer else None
+
+
+def has_uncommitted(folder: Path, files: Sequence[Path]) -> bool:
+    """Whether git tracks any of the files, and has another version of it."""
+    inside = [str(file) for file in files if file.is_relative_to(folder)]
+    options = ["--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "--untracked-files=no"]
+    return bool(inside and _ask(folder, *options, "--", *inside))
 
 
 def other_branches(folder: Path, tip: str | None, commits: Iterable[str | None]) -> set[str]:

@@ -28,6 +28,8 @@ class _Stamp(Document):
     size_bytes: int
     created_at: str | None
     git_commit: str | None
+    uncommitted_models: list[str] = []
+    """The hashes of its models, if it ran with one that its commit does not hold."""
 
 
 class _Checkpoint(Document):
@@ -75,6 +77,7 @@ def _stamps(summaries: Summaries, known: Sequence[_Stamp]) -> list[_Stamp]:
             continue
         for run in summaries.read([run_id]):
             stamp = _Stamp(run_id=run_id, size_bytes=size_bytes, created_at=run.created_at, git_commit=run.git_commit)
+            stamp.uncommitted_models = sorted(run.model_hashes) if run.uncommitted else []
             stamps.append(stamp)
     return stamps
 
@@ -87,6 +90,9 @@ def _before(candidate: RunSummary, stamps: list[_Stamp], summaries: Summaries, n
         stamps = stamps[: run_ids.index(candidate.run_id)]
     if candidate.created_at:
         stamps = [stamp for stamp in stamps if (stamp.created_at or "") <= candidate.created_at]
+    if not candidate.uncommitted:  # An experiment that was never committed is no part of a commit's history.
+        own = candidate.model_hashes
+        stamps = [stamp for stamp in stamps if own.issuperset(stamp.uncommitted_models)]
     if not any(stamp.git_commit for stamp in stamps):
         return stamps
     project = summaries.store.root.parent

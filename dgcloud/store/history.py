@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from dgcloud import atomic
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.gate import wording
 from dgcloud.gate.steps import to_trends
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.base import Document
@@ -25,7 +26,7 @@ _logger = logging.getLogger(__name__)
 
 SEARCHED_RUNS = 200
 """How far `history` and `baseline accept --last` look, among runs of other device sets, suites and branches."""
-CACHE_KEY = f"{VERSION}/3"
+CACHE_KEY = f"{VERSION}/4"
 """Raise the number when a summary gains a field, or the ledger judges differently."""
 
 
@@ -168,10 +169,19 @@ def trends(store: Store, *, last: int | None = 30, until: str | None = None, sco
             break
     return History(
         trends=to_trends(oldest_first(runs[::-1])),
-        skipped=summaries.skipped,
+        skipped=[*summaries.skipped, *_undrawn(runs)],
         runs_shown=len(runs),
         runs_stored=len(stored),
     )
+
+
+def _undrawn(runs: Sequence[RunSummary]) -> list[str]:
+    measured = [sample for run in runs for sample in run.samples if sample.status == "ok"]
+    drawn = {sample.label for sample in measured if sample.latency_ms.get("median", 0) > 0}
+    labels = sorted({sample.label for sample in measured} - drawn)
+    if not labels:
+        return []
+    return [f"Not drawn, because no run states a median above zero: {wording.some(labels)}. `gate` still judges them."]
 
 
 def oldest_first(runs: Sequence[RunSummary]) -> list[RunSummary]:

@@ -51,6 +51,7 @@ class Against:
             earlier = self._config_at_revision(config_path(suite.request.config, suite.request.cwd))
         self.config = earlier or suite.config
         """Today's, where the revision has none."""
+        self._listed_models = bool(earlier and earlier.entries)
         self._matching = match(self.config.entries, suite.config.entries, [_name, _whole_table, _path])
 
     @contextmanager
@@ -78,6 +79,12 @@ class Against:
             entry = _with_file(entry, model.table.file)
 
         file = self._model_file(entry.table.file, model.table.file)
+        if file is None and not self._listed_models and (deleted := self._revision.deleted_like(model.table.file)):
+            # With no list of models at the revision, its files are the list.
+            if len(deleted) > 1 or self._new_files(model.table.file.suffix) > 1:
+                names = ", ".join(map(shown, deleted))
+                return _blocked(model, f"It is new since {self.ref}, and may replace {names}. {_BY_HAND}")
+            file = self._model_file(deleted[0], model.table.file)
         if file is None and _path(entry) != _path(model.entry):
             return _blocked(model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {_BY_HAND}")
         if file is None:
@@ -110,6 +117,10 @@ class Against:
     def _removed_entry_for(self, model: Model) -> Entry | None:
         """For a file that only the command line names."""
         return next((entry for entry in self._matching.removed if _path(entry) == _path(model.entry)), None)
+
+    def _new_files(self, suffix: str) -> int:
+        files = {model.table.file for model in self._suite.models if model.table.file.suffix == suffix}
+        return sum(self._revision.file(file) is None for file in files)
 
     def _model_file(self, path: Path, candidate: Path) -> Path | None:
         with self.blaming_revision():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dgcloud.host.errors import ModelError
 from dgcloud.schema.plan import Side, Step, Tensor, Workload
+from dgcloud.schema.records import FILE_CHANGE
 from dgcloud.schema.work import work_changes
 from dgcloud.suite.config.tables import SequenceTable, Tolerances
 from dgcloud.suite.data import shapes
@@ -19,7 +20,7 @@ def side_changes(baseline: Side, candidate: Side) -> list[str]:
     if not changes and _data(before) != _data(after):
         changes.append("input data")
     if before.file.identity_sha256 != after.file.identity_sha256:
-        changes.insert(0, f"model file {before.file.identity_sha256[:8]} -> {after.file.identity_sha256[:8]}")
+        changes.insert(0, f"{FILE_CHANGE} {before.file.identity_sha256[:8]} -> {after.file.identity_sha256[:8]}")
     return changes
 
 
@@ -30,14 +31,18 @@ def on_shared_samples(
     own, first = baseline.sequences[0][0].inputs, candidate.sequences[0][0].inputs
     if len(own) != len(first):
         return None
-    shared = baseline.model_copy(
-        update={
-            "sequences": [
-                [Step(inputs=_under_names_of(own, step.inputs)) for step in steps] for steps in candidate.sequences
-            ],
-            "other_inputs": [_under_names_of(own, inputs) for inputs in candidate.other_inputs],
-        }
-    )
+    # An argument such as a number of steps is part of what a branch changes, and no sample.
+    kept = baseline.arguments if len(baseline.arguments) < len(own) else {}
+
+    def for_baseline(inputs: list[Tensor]) -> list[Tensor]:
+        pairs = zip(own, under_names_of(own, inputs), strict=True)
+        return [ours if ours.name in kept else theirs for ours, theirs in pairs]
+
+    changes = {
+        "sequences": [[Step(inputs=for_baseline(step.inputs)) for step in steps] for steps in candidate.sequences],
+        "other_inputs": [for_baseline(inputs) for inputs in candidate.other_inputs],
+    }
+    shared = baseline.model_copy(update=changes)
     if _types(shared) <= _types(baseline):
         return shared
     if inspected.unchecked or not _fits(shared, inspected):
@@ -55,7 +60,7 @@ def _data(workload: Workload) -> object:
     return hashes, workload.stateful, workload.carry
 
 
-def _under_names_of(own: list[Tensor], given: list[Tensor]) -> list[Tensor]:
+def under_names_of(own: list[Tensor], given: list[Tensor]) -> list[Tensor]:
     """An export may reorder its inputs, or rename them."""
     by_name = {tensor.name: tensor for tensor in given}
     if by_name.keys() == {tensor.name for tensor in own}:

@@ -21,6 +21,7 @@ from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models.inspection import Files, Inspected, Inspector, baseline_files, files_of
 from dgcloud.suite.models.libraries import chosen_library
 from dgcloud.suite.models.preflight import Preflight
+from dgcloud.suite.quantised_pairs import account_for_scales
 from dgcloud.suite.workloads import WorkloadMaker
 
 
@@ -63,6 +64,7 @@ def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progre
             for each in inspected:
                 if each.model.runtime == runtime:
                     maker.add(each, counterparts.get(each.model.name))
+            account_for_scales(maker.plan, Bundle.blobs_in(folder / runtime))
             planned.bundles.append(_bundle(maker.plan, folder / runtime, for_phones))
     return planned
 
@@ -165,8 +167,8 @@ class _PlanMaker:
             )
             if changes:
                 case.baseline = Baseline(
-                    workload=self._place_of(timed),
-                    shared_workload=self._place_of(shared) if shared else None,
+                    workload=self.plan.place_baseline(timed),
+                    shared_workload=self.plan.place_baseline(shared) if shared else None,
                     scenario=scenario,
                     run_delay_secs=delay_secs,
                     changes=changes,
@@ -185,11 +187,6 @@ class _PlanMaker:
         timed, host_ms = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
         self._note_time(model, host_ms)
         return timed, on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
-
-    def _place_of(self, workload: Workload) -> int:
-        if workload not in self.plan.baselines:
-            self.plan.baselines.append(workload)
-        return self.plan.baselines.index(workload)
 
     def _note_time(self, model: Model, host_ms: float | None) -> None:
         if host_ms is not None:

@@ -91,3 +91,14 @@ def test_an_unchanged_model_passes_with_no_history_but_not_past_a_budget(cli, pr
     assert "unchanged" in cli("report", "--format", "markdown").stdout
     configure(gate="max_size_mb = 0.0001")
     assert cli("gate").returncode == 1
+
+
+def test_an_argument_that_a_branch_changes_is_in_the_outputs_that_are_compared(cli, project, configure, git):
+    row, nodes = ("float32", [1, 16]), [("Cast", ["k"], ["f"], {"to": 1}), ("Mul", ["x", "f"], ["y"])]
+    models.onnx_graph(project / "new.onnx", nodes, {"x": row, "k": ("int64", [1])}, {"y": row})
+    configure("inputs.k.constant = 8")
+    git.commit()
+    configure("inputs.k.constant = 4", "min_snr_db = 40")
+    done = cli("submit", "--gate", "--against", "main", "--json")
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["results"][0]["agreement"]["snr_db"] == pytest.approx(6.02, abs=0.01)

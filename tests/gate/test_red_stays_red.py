@@ -6,7 +6,11 @@ import random
 import pytest
 
 from dgcloud.schema.records import Accuracy, Backend
+from dgcloud.schema.results import BaselineMatch
+from dgcloud.schema.work import Work
 from tests.gate.runs import MB, STEADY_MS, cell, check, jobs, nights, run, save, unmeasured, verdict_of
+from tests.models import onnx_model
+from tests.runs.conftest import Bench
 
 NEW = {"model_sha256": "d" * 64}
 SOUND = {
@@ -72,7 +76,8 @@ def test_wrong_runs_are_in_no_baseline_even_as_the_first():
 
 def test_a_slow_model_cannot_fill_up_a_thin_history():
     earlier = nights(STEADY_MS[:2]) + nights([40] * 12, first=10, conditions=NEW)
-    assert verdict_of(cell(40, conditions=NEW), stored=earlier).outcome == "inconclusive"
+    assert verdict_of(cell(40, conditions=NEW), stored=earlier[:3]).outcome == "inconclusive"
+    assert verdict_of(cell(40, conditions=NEW), stored=earlier).outcome == "regression"
 
 
 def test_an_os_update_does_not_let_a_rejected_model_in():
@@ -136,3 +141,63 @@ def test_a_shallow_clone_keeps_the_runs_that_git_cannot_place(cli, git, project)
         save(*(run(cell(ms), night=night, git_commit=commit) for night, ms in enumerate(STEADY_MS)))
         save(run(cell(40), night=30, git_commit=second))
         assert cli("gate").returncode == 1
+
+
+@pytest.mark.parametrize("better_nights", [1, 2, 5, 6])
+@pytest.mark.parametrize(
+    ("better", "relapse"),
+    [
+        ({"median_ms": 7}, {"median_ms": 17}),
+        ({"peak_mb": 25}, {"peak_mb": 75}),
+        ({"model_size_bytes": MB // 4}, {}),
+    ],
+)
+def test_losing_an_improvement_again_fails(better, relapse, better_nights):
+    earlier = nights(STEADY_MS * 2, **SOUND)
+    earlier += [run(cell(conditions=NEW, **SOUND | better), night=20 + night) for night in range(better_nights)]
+    assert verdict_of(cell(conditions=NEW, **SOUND | better), stored=earlier, **SETTINGS).outcome == "pass"
+    worse = cell(conditions={"model_sha256": "e" * 64}, **SOUND | relapse)
+    assert verdict_of(worse, stored=earlier, **SETTINGS).outcome == "regression"
+
+
+def test_one_quick_night_of_the_same_file_is_no_new_baseline():
+    assert verdict_of(cell(20), stored=nights((*STEADY_MS, 10))).outcome == "pass"
+
+
+@pytest.mark.parametrize("renamed", [{"model": "net-2"}, {"scenario": "mine"}])
+def test_a_new_name_does_not_clear_the_red(renamed):
+    work = {"work": Work(settings={"num_threads": 1})}
+    earlier = nights(**work) + nights([40] * 3, first=10, conditions=NEW, **work)
+    for night in range(20, 28):
+        earlier.append(run(cell(40, conditions=NEW, **work, **renamed), night=night))
+        assert verdict_of(earlier[-1], stored=earlier[:-1]).outcome == "regression"
+
+
+def test_a_slower_model_that_its_budget_passed_becomes_the_baseline():
+    earlier = nights(STEADY_MS[:2]) + nights([60, 60.5, 59.6, 60.2, 59.9], first=10, conditions=NEW)
+    verdict = verdict_of(cell(60, conditions=NEW), stored=earlier, max_median_ms=100)
+    assert (verdict.outcome, round(verdict.cells[0].change.baseline_ms)) == ("pass", 60)
+
+
+def test_a_collapse_is_not_cleared_by_an_empty_commit_or_by_accepting_it(cli, project):
+    unchanged = BaselineMatch(revision="HEAD~1", state="unchanged")
+    save(*nights(**SOUND), run(cell(conditions=NEW, baseline=unchanged, **SOUND | FAULTS["collapsed"])))
+    assert cli("gate").returncode == 1
+    assert "no longer depend on the input" in cli("baseline", "accept").stderr
+    (project / "dgcloud.toml").write_text("[gate]\nallow_collapse = true")
+    assert cli("baseline", "accept").returncode == 0
+
+
+def test_an_experiment_that_was_never_committed_is_not_the_commits_history(project, git):
+    bench = Bench(project)
+    git.commit()
+    for _ in range(5):
+        bench.submit()
+    onnx_model(project / "model.onnx", seed=7)
+    bench.farm.phone.latency_ms = 1
+    for _ in range(8):
+        bench.submit()
+    assert bench.submit(gate=True).gate.outcome == "pass"
+    git("checkout", "model.onnx")
+    bench.farm.phone.latency_ms = 5
+    assert bench.submit(gate=True).gate.outcome == "pass"

@@ -11,8 +11,10 @@ from xml.etree import ElementTree
 import pytest
 
 from dgcloud import api
+from dgcloud.gate.steps import find_steps
+from dgcloud.schema.results import Latency
 from dgcloud.store.runs import Store, new_run_id
-from tests.gate.runs import STEADY_MS, cell, jobs, nights, run, save, verdict_of
+from tests.gate.runs import STEADY_MS, cell, jobs, nights, pairs, run, save, verdict_of
 from tests.logs.samples import TFLITE
 from tests.runs.conftest import Bench
 
@@ -155,3 +157,26 @@ def test_a_new_metric_is_one_entry_in_the_table(project):
     for night, (fps, code) in enumerate(((60, 0), (15, 1)), 20):
         save(run(cell(fps, metric="fps"), night=night))
         assert dgcloud("gate").returncode == code
+
+
+def test_a_short_step_has_its_own_size():
+    steps = find_steps([10] * 10 + [30] * 2 + [15] * 6)
+    assert steps == pytest.approx({10: 200, 12: -50})
+
+
+def test_history_says_what_it_cannot_draw(cli):
+    save(run(cell(latency_ms=Latency(mean=20))))
+    assert "no run states a median" in cli("history").stderr
+
+
+def test_a_pass_names_the_other_work_that_paid_for_it(cli):
+    smaller = "input 'x' float32 [512] -> float32 [32]"
+    save(run(cell(pairs=[pairs(-50, changes=["model file a -> b", smaller])])))
+    for arguments in (["gate"], ["report"], ["report", "--format", "junit"]):
+        assert "The two sides also differ in: input 'x' float32 [512]" in cli(*arguments).stdout
+
+
+def test_the_api_asks_for_results_where_it_is_given_an_id():
+    for call in (api.gate, api.exit_code, lambda given: api.report(given, "text")):
+        with pytest.raises(api.UsageError, match="Results are needed here, not a str"):
+            call("20260101")

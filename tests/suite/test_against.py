@@ -203,3 +203,17 @@ def test_executorch_cannot_take_turns_with_two_thread_counts(against, project, c
     models.executorch_model(project / "m.pte")
     made = against('[[models]]\nfile = "m.pte"\nscenarios = ["cpu_4threads"]', '[[models]]\nfile = "m.pte"')
     assert "num_threads was 4 at main and is now 1" in reason(made)
+
+
+def test_with_no_configuration_at_the_revision_a_lone_deleted_file_is_the_baseline(against, project):
+    def replace(*names):
+        models.onnx_model(project / "v2.onnx", layers=9, rows="rows")
+        for name in names:
+            (project / name).unlink()
+
+    assert changes(against(None, entry("v2.onnx"), change=lambda: replace("a.onnx")))
+    for name in ("dgcloud.toml", "v2.onnx"):
+        (project / name).unlink()
+    assert "may replace b.onnx, c.onnx" in reason(
+        against(None, entry("v2.onnx"), change=lambda: replace("b.onnx", "c.onnx"))
+    )

@@ -1,8 +1,12 @@
 """One of the candidate's outputs against the baseline's, over any number of steps."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from dgcloud.host.engines.port import Output
 from dgcloud.host.measure.comparison import Comparison, finite, is_text
+from dgcloud.schema.plan import Quantisation
 from dgcloud.schema.records import OutputError, OutputSums
 from dgcloud.schema.tensors import Array, plan_dtype
 
@@ -59,6 +63,13 @@ class Agreement:
             return
         self._rows += int(np.size(matches))
         self._matching_rows += int(np.count_nonzero(matches))
+
+
+def real_values(output: Output, scales: Mapping[str, Quantisation]) -> Array | None:
+    if output.array is None or output.name not in scales:
+        return output.array
+    quantisation = scales[output.name]
+    return (output.array.astype(np.float64) - quantisation.zero_point) * quantisation.scale
 
 
 def _is_float(array: Array) -> bool:

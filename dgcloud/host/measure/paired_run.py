@@ -1,12 +1,12 @@
 """A candidate and its baseline, interleaved so that whatever disturbs one disturbs the other."""
 
-from dgcloud.host.measure.agreement import Agreement
+from dgcloud.host.measure.agreement import Agreement, real_values
 from dgcloud.host.measure.assignment import Assignment
-from dgcloud.host.measure.comparison import array_at, locate
+from dgcloud.host.measure.comparison import locate
 from dgcloud.host.measure.subject import Loaded, Subject
 from dgcloud.host.measure.timing import NS_PER_SEC
 from dgcloud.host.measure.variety import Variety
-from dgcloud.schema.plan import Pairing
+from dgcloud.schema.plan import Baseline, Pairing
 from dgcloud.schema.records import Block, Pairs
 
 _MIN_BLOCKS = 2
@@ -27,23 +27,28 @@ def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, c
     )
     variety = Variety()
     if shared := assignment.sides[0].shared_workload:
-        _compare_outputs(pairs, baseline.with_workload(shared), candidate, variety)
+        _compare_outputs(pairs, baseline.with_workload(shared), candidate, variety, own)
     else:
         for _ in baseline.answers(variety):
-            if variety.varies:
-                break
+            pass
     pairs.baseline_varies = variety.varies
     _run_blocks(pairs, {"A": baseline, "B": candidate}, pairing, assignment)
     return pairs
 
 
-def _compare_outputs(pairs: Pairs, baseline: Subject, candidate: Subject, variety: Variety) -> None:
+def _compare_outputs(
+    pairs: Pairs, baseline: Subject, candidate: Subject, variety: Variety, own: Baseline | None
+) -> None:
+    before_scales, after_scales = (own.baseline_scales, own.candidate_scales) if own else ({}, {})
     agreements: dict[int, Agreement] = {}
     for before, after in zip(baseline.answers(variety), candidate.answers(), strict=True):
         for position, output in enumerate(before.outputs):
             if output.array is not None:
-                counterpart = array_at(after.outputs, locate(after.outputs, output.name, position))
-                agreements.setdefault(position, Agreement(output.name)).add(counterpart, output.array)
+                place = locate(after.outputs, output.name, position)
+                given = real_values(after.outputs[place], after_scales) if place < len(after.outputs) else None
+                wanted = real_values(output, before_scales)
+                assert wanted is not None
+                agreements.setdefault(position, Agreement(output.name)).add(given, wanted)
     pairs.compared_steps = len(candidate.workload.steps())
     pairs.output_difference = [agreement.result() for agreement in agreements.values()]
 

@@ -4,9 +4,10 @@ import gc
 import itertools
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,23 +74,35 @@ class Subject:
     def answers(self, variety: Variety | None = None) -> Iterator[Answer]:
         """Runs every step once, from a fresh load. `variety` learns whether the outputs depend on the inputs."""
         numbered = list(enumerate(self.workload.sequences))
-        groups = [[sequence] for sequence in numbered] if self.workload.stateful else [numbered]
-        for group in groups:
+        workload = self.workload
+        remembers = workload.stateful or bool(workload.carry)
+        for group in [[sequence] for sequence in numbered] if workload.stateful else [numbered]:
             with self.load() as loaded:
                 for number, steps in group:
-                    for step, outputs in loaded.follow(steps):
-                        if variety:
+                    for position, (step, outputs) in enumerate(loaded.follow(steps)):
+                        if variety and (position == 0 or not remembers):  # Later outputs change with the state too.
                             variety.add(step.inputs, outputs)
                         yield Answer(number, step, outputs, loaded.last_ns)
-                if variety and group is groups[-1]:
-                    self._try_other_inputs(loaded, variety)
+                if variety and not workload.stateful:
+                    self._settle(variety, partial(self._outputs_of, loaded))
+        if variety and workload.stateful:
+            self._settle(variety, self._on_fresh_load)
 
-    def _try_other_inputs(self, loaded: "Loaded", variety: Variety) -> None:
-        # The user never promised that the model takes these, so a refusal only ends the search.
+    def _on_fresh_load(self, inputs: Sequence[Tensor]) -> list[Output]:
+        with self.load() as loaded:
+            return self._outputs_of(loaded, inputs)
+
+    def _outputs_of(self, loaded: "Loaded", inputs: Sequence[Tensor]) -> list[Output]:
+        return loaded.outputs(self.feeds(inputs))
+
+    def _settle(self, variety: Variety, run: Callable[[Sequence[Tensor]], list[Output]]) -> None:
+        # The user never promised that the model takes the variations, so a refusal only ends the search.
         with suppress(ModelError):
             for inputs in self.workload.other_inputs:
-                if not variety.varies:
-                    variety.add(inputs, loaded.outputs(self.feeds(inputs)))
+                if not variety.differed:
+                    variety.add(inputs, run(inputs))
+            if variety.differed:
+                variety.add_repeat(run(self.workload.sequences[0][0].inputs))
 
     def blame(self, error: Exception) -> ModelError:
         explained = self.engine.explain(error)

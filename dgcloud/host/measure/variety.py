@@ -8,28 +8,39 @@ from dgcloud.schema.tensors import encode, plan_dtype
 
 
 class Variety:
+    """Only inputs of the first ones' shapes count: outputs of another size differ even if they are all zeros."""
+
     def __init__(self) -> None:
         self._inputs: set[tuple[str, ...]] = set()
+        self._shapes: list[list[int]] | None = None
         self._first: list[object] | None = None
-        self._differed = False
+        self._is_random = False
+        self.differed = False
 
     def add(self, inputs: Sequence[Tensor], outputs: Sequence[Output]) -> None:
-        if self._differed:
-            return
-        self._inputs.add(tuple(tensor.blob.sha256 for tensor in inputs))
-        contents = [_content(output) for output in outputs]
+        shapes = [tensor.shape for tensor in inputs]
         if self._first is None:
-            self._first = contents
-        self._differed = contents != self._first
+            self._shapes, self._first = shapes, _contents(outputs)
+        if shapes == self._shapes and not self.differed:
+            self._inputs.add(tuple(tensor.blob.sha256 for tensor in inputs))
+            self.differed = _contents(outputs) != self._first
+
+    def add_repeat(self, outputs: Sequence[Output]) -> None:
+        """Those of the first inputs, once more."""
+        self._is_random = _contents(outputs) != self._first
 
     @property
     def varies(self) -> bool | None:
-        """None with only one input, or with an output that cannot be read and so may be the one that changes."""
-        if self._differed:
-            return True
+        """None with only one input, with random outputs, or with one that cannot be read and so may be changing."""
+        if self.differed:
+            return None if self._is_random else True
         if len(self._inputs) < 2 or not self._first or None in self._first:
             return None
         return False
+
+
+def _contents(outputs: Sequence[Output]) -> list[object]:
+    return [_content(output) for output in outputs]
 
 
 def _content(output: Output) -> object:

@@ -26,9 +26,11 @@ def is_argument(tensor: Tensor) -> bool:
 
 def other_inputs(workload: Workload, random: Mapping[str, Bounds], tensors: Tensors, seed: str) -> list[list[Tensor]]:
     """`random` has the range of each input that is seeded."""
-    distinct = {_hashes(step.inputs) for step in workload.steps()}
     first = workload.sequences[0][0].inputs
-    varied = _worth_varying(first, random)
+    remembers = workload.stateful or bool(workload.carry)
+    telling = [steps[0] for steps in workload.sequences] if remembers else workload.steps()
+    distinct = {_hashes(step.inputs) for step in telling if _shapes(step.inputs) == _shapes(first)}
+    varied = _worth_varying([tensor for tensor in first if tensor.name not in workload.carry.values()], random)
     size_bytes = sum(tensor.blob.size_bytes for tensor in varied)
     if not 0 < size_bytes <= LARGEST_LONE_VARIATION_BYTES:
         return []
@@ -50,6 +52,10 @@ def _hashes(inputs: list[Tensor]) -> tuple[str, ...]:
     return tuple(tensor.blob.sha256 for tensor in inputs)
 
 
+def _shapes(inputs: list[Tensor]) -> list[list[int]]:
+    return [tensor.shape for tensor in inputs]
+
+
 def _worth_varying(inputs: list[Tensor], random: Mapping[str, Bounds]) -> list[Tensor]:
     """Arguments keep their values where there is data to vary, because another value may be invalid or very slow."""
     numeric = [tensor for tensor in inputs if tensor.dtype != "string" and not tensor.scalar]
@@ -63,8 +69,8 @@ def _variation(tensor: Tensor, random: Mapping[str, Bounds], tensors: Tensors, k
     given = tensors.array(tensor)
     if values.is_float(tensor.dtype):
         return values.seeded(tensor.dtype, tensor.shape, _bounds(given), key, tensor.name)
-    # Integers may be indexes, and shuffled ones stay valid.
-    order = np.argsort(values.seeded("float64", [given.size], None, key, tensor.name), kind="stable")
+    # Integers may be indexes, so they are drawn from those given. A mere shuffle would leave their sum as it is.
+    order = values.seeded("int64", [given.size], (0, given.size - 1), key, tensor.name)
     return given.reshape(-1)[order].reshape(given.shape)
 
 

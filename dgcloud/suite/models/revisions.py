@@ -59,6 +59,11 @@ class Revision:
         commit = self._commit_for(path)
         return commit.renamed_from(commit.name_of(path)) if commit else None
 
+    def deleted_like(self, path: Path) -> list[Path]:
+        """The files with this one's suffix that the revision has, and the working tree lacks."""
+        commit = self._commit_for(path)
+        return [each for each in commit.deleted() if each.suffix == path.suffix] if commit else []
+
     def ignores(self, path: Path) -> bool:
         return path.exists() and _git(path.parent, "check-ignore", "--quiet", "--", f"./{path.name}").returncode == 0
 
@@ -134,6 +139,10 @@ class _Commit:
             else:
                 self.copy_file(member)
         return self.copies / name if members else None
+
+    def deleted(self) -> list[Path]:
+        listing = self._run("diff", "--no-renames", "--diff-filter=D", "--name-only", "-z", self._commit)
+        return [self._root / name for name in os.fsdecode(listing).split("\0")[:-1]]
 
     def renamed_from(self, name: str) -> Path | None:
         listing = self._run("diff", "--find-renames", "--diff-filter=R", "--name-status", "-z", self._commit)

@@ -26,18 +26,16 @@ final class Answers implements AutoCloseable {
 
   Outputs next() throws Exception {
     advance();
-    execution.pulse.beatIfDue();
-    loader.activate();
-    if (session == null) {
-      session = loader.load(null);
-    }
     // Read afresh, because a PyTorch method may have changed its inputs in place.
     List<Tensor> inputs = execution.bundle.inputs(step().inputs);
     if (position > 0) {
       carry(inputs);
     }
-    outputs = Outputs.of(session, inputs);
-    variety.add(step().inputs, outputs);
+    outputs = infer(inputs);
+    boolean remembers = workload.stateful || !workload.carry.isEmpty();
+    if (position == 0 || !remembers) { // Later outputs change with the state too.
+      variety.add(step().inputs, outputs);
+    }
     return outputs;
   }
 
@@ -52,20 +50,20 @@ final class Answers implements AutoCloseable {
 
   /** Whether the outputs depend on the inputs. Runs as many further steps, and other inputs, as that takes. */
   Boolean varies() throws Exception {
-    while (!variety.isProven() && hasNext()) {
+    while (!variety.hasDiffered() && hasNext()) {
       next();
     }
-    loader.activate();
-    for (List<Plan.StoredTensor> inputs : workload.otherInputs) {
-      if (variety.isProven()) {
-        break;
+    try {
+      for (List<Plan.StoredTensor> inputs : workload.otherInputs) {
+        if (!variety.hasDiffered()) {
+          variety.add(inputs, inferAfresh(inputs));
+        }
       }
-      execution.pulse.beatIfDue();
-      try {
-        variety.add(inputs, Outputs.of(session, execution.bundle.inputs(inputs)));
-      } catch (Exception refusal) {
-        break; // The user never promised that the model takes these.
+      if (variety.hasDiffered()) {
+        variety.addRepeat(inferAfresh(workload.sequences.get(0).get(0).inputs));
       }
+    } catch (Exception refusal) {
+      // The user never promised that the model takes the variations, so this only ends the search.
     }
     return variety.varies();
   }
@@ -76,6 +74,22 @@ final class Answers implements AutoCloseable {
       session.close();
       session = null;
     }
+  }
+
+  private Outputs inferAfresh(List<Plan.StoredTensor> inputs) throws Exception {
+    if (workload.stateful) {
+      close();
+    }
+    return infer(execution.bundle.inputs(inputs));
+  }
+
+  private Outputs infer(List<Tensor> inputs) throws Exception {
+    execution.pulse.beatIfDue();
+    loader.activate();
+    if (session == null) {
+      session = loader.load(null);
+    }
+    return Outputs.of(session, inputs);
   }
 
   private void advance() {

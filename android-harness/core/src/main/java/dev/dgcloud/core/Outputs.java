@@ -1,6 +1,9 @@
 package dev.dgcloud.core;
 
+import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 
 /** The outputs of one inference, found by name or by position. */
 final class Outputs {
@@ -28,6 +31,21 @@ final class Outputs {
   String name(int position) {
     String name = tensors.get(position).name;
     return name == null ? "output_" + position : name;
+  }
+
+  /** With each quantised output as what it stands for. */
+  Outputs asRealValues(Map<String, Plan.Quantisation> scales) {
+    List<Tensor> real = new ArrayList<>(tensors);
+    for (int position = 0; position < size(); position++) {
+      Tensor raw = get(position);
+      Plan.Quantisation quantisation = scales.get(name(position));
+      if (quantisation != null && raw.isNumeric()) {
+        double[] values = new double[raw.count()];
+        Arrays.setAll(values, index -> (raw.number(index) - quantisation.zeroPoint) * quantisation.scale);
+        real.set(position, Tensor.fromArray(raw.name, DType.FLOAT64, raw.shape, values));
+      }
+    }
+    return new Outputs(real);
   }
 
   boolean allReadable() {

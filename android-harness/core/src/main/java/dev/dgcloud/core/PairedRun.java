@@ -72,7 +72,14 @@ final class PairedRun {
     try (Answers before = new Answers(run.execution, baseline.loader, shared == null ? baseline.side.workload : shared);
         Answers after = new Answers(run.execution, candidate.loader, run.workload)) {
       while (shared != null && before.hasNext()) {
-        addStep(agreements, blamingBaseline(before::next), after.next());
+        Outputs wanted = blamingBaseline(before::next);
+        Outputs given = after.next();
+        Plan.Baseline own = run.planned.baseline;
+        if (own != null) {
+          wanted = wanted.asRealValues(own.baselineScales);
+          given = given.asRealValues(own.candidateScales);
+        }
+        addStep(agreements, wanted, given);
         pairs.comparedSteps++;
       }
       pairs.baselineVaries = blamingBaseline(before::varies);

@@ -180,6 +180,13 @@ public final class Plan {
     Scenario scenario;
     double runDelaySecs;
     List<String> changes;
+    Map<String, Quantisation> baselineScales;
+    Map<String, Quantisation> candidateScales;
+  }
+
+  static final class Quantisation {
+    double scale;
+    long zeroPoint;
   }
 
   static final class Case {
