@@ -13,6 +13,7 @@ _NEXT_STEP = {
     "finished": "is finished. `dgcloud report {run}` shows the results.",
     "cancelled": "is cancelled. `dgcloud resume {run}` collects what had finished.",
 }
+_STILL_GOING = "was to be cancelled, but the farm has not stopped every job. `dgcloud cancel {run}` asks again."
 
 
 def draw_status(console: Console, status: RunStatus) -> None:
@@ -24,7 +25,10 @@ def draw_status(console: Console, status: RunStatus) -> None:
     for job in status.jobs:
         for detail in filter(None, (job.url, job.error)):
             say(console, f"{job.name}: {detail}")
-    say(console, f"\nRun {status.run_id} {_NEXT_STEP[status.state].format(run=status.run_id)}")
+    next_step = _NEXT_STEP[status.state]
+    if status.cancel_requested and status.state == "in_progress":
+        next_step = _STILL_GOING
+    say(console, f"\nRun {status.run_id} {next_step.format(run=status.run_id)}")
 
 
 def draw_dry_run(console: Console, dry_run: DryRun) -> None:

@@ -1,10 +1,11 @@
 """Takes a run from wherever its journal stands: to a verdict, to a status, or to its cancellation."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from dgcloud.errors import DgcloudError, InfrastructureError, Terminated
+from dgcloud.progress import Progress
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.follow_ups import plan_confirmations
 from dgcloud.runs.job_logs import JobLogReader
@@ -30,8 +31,8 @@ def resume(store: Store, run_id: str | None, services: Services) -> Results:
                 job.state, journal.finished = "ended", False
         if journal.finished:
             return store.load(run.folder.name)
-        with cancelling_on_signal(run, farms, services):
-            return finish(run, Driver(run, farms, services))
+        with guarding_jobs(run, farms, services):
+            return finish(run, Driver(run, farms, services), services.progress)
 
 
 def status(store: Store, run_id: str | None, services: Services) -> RunStatus:
@@ -39,9 +40,12 @@ def status(store: Store, run_id: str | None, services: Services) -> RunStatus:
     run = Run.open(store, run_id)
     with closing(Farms(services, run.journal.farms)) as farms:
         jobs = [_asked(run, job, farms) for job in run.journal.jobs]
-    summary = RunStatus(run_id=run.journal.run_id, state="in_progress", jobs=jobs)
+    summary = RunStatus(run_id=run.journal.run_id, state="in_progress", jobs=jobs, cancel_requested=run.cancelled)
     if run.cancelled:
-        summary.state = "cancelled"
+        # A job whose start was cut short cannot be polled.
+        in_doubt = any(job.state == "starting" and not run.is_stopped(job) for job in run.journal.jobs)
+        if not in_doubt and not any(job.state in ("queued", "running") for job in jobs):
+            summary.state = "cancelled"
     elif run.journal.finished and (run.folder / RESULTS_FILE).exists():
         summary.state = "finished"
     elif all(job.state in ("ended", "done") for job in jobs):
@@ -61,20 +65,28 @@ def cancel(store: Store, run_id: str | None, services: Services) -> RunStatus:
     """Works while another process follows the run; that process then starts nothing more."""
     run = Run.open(store, run_id)
     journal = run.journal
-    failures: list[DgcloudError] = []
     if not journal.finished:
         with closing(Farms(services, journal.farms)) as farms:
-            failures = cancel_jobs(run, farms, services)
-    if failures:
-        raise InfrastructureError("\n".join(failure.cause for failure in failures), failures[0].remedy)
+            cancellation = _Cancellation(run, farms)
+            try:
+                cancellation.carry_out()
+            except (KeyboardInterrupt, Terminated):
+                _warn_of_jobs(run, cancellation.jobs_left, services.progress)
+                raise
+        cancellation.warn_if_unrecorded(services.progress)
+        if failures := cancellation.failures:
+            raise InfrastructureError("\n".join(failure.cause for failure in failures), failures[0].remedy)
     jobs = [job_summary(journal, job) for job in journal.jobs]
     for job, entry in zip(jobs, journal.jobs, strict=True):
         if entry.on_farm or entry.state == "planned":
-            job.state, job.devices = "cancelled", dict.fromkeys(job.devices, "cancelled")
-    return RunStatus(run_id=journal.run_id, state="cancelled" if run.cancelled else "finished", jobs=jobs)
+            job.state = "cancelled"
+            job.devices = dict.fromkeys(job.devices, "cancelled")
+    if journal.finished and not run.cancelled:
+        return RunStatus(run_id=journal.run_id, state="finished", jobs=jobs)
+    return RunStatus(run_id=journal.run_id, state="cancelled", jobs=jobs, cancel_requested=True)
 
 
-def finish(run: Run, driver: Driver) -> Results:
+def finish(run: Run, driver: Driver, progress: Progress) -> Results:
     journal = run.journal
     results = _follow_and_judge(run, driver)
     suspect = results.gate is not None and any(cell.confirm for cell in results.gate.cells)
@@ -86,6 +98,7 @@ def finish(run: Run, driver: Driver) -> Results:
     run.save()
     if journal.finished:
         run.drop_blobs()
+    _warn_of_jobs(run, journal.jobs, progress)
     return results
 
 
@@ -101,39 +114,88 @@ def _follow_and_judge(run: Run, driver: Driver) -> Results:
     return results
 
 
-def cancel_jobs(run: Run, farms: Farms, services: Services) -> list[DgcloudError]:
-    """Tries every job, and returns what failed."""
-    run.mark_cancelled()
-    failures: list[DgcloudError] = []
-    for job in run.journal.jobs:
-        if job.on_farm:
-            services.progress.step(f"Cancelling {job.name} on {run.journal.farm_of(job)}")
+class _Cancellation:
+    """Asks the farms to stop every job. Neither a folder that cannot be written nor one job's failure holds it up."""
+
+    def __init__(self, run: Run, farms: Farms) -> None:
+        self._run = run
+        self._farms = farms
+        self._unrecorded: OSError | None = None
+        self.jobs_left = [job for job in run.journal.jobs if job.on_farm]
+        self.failures: list[DgcloudError] = []
+
+    def carry_out(self) -> None:
+        try:
+            self._run.mark_cancelled()
+        except OSError as error:
+            self._unrecorded = error
+        for job in list(self.jobs_left):
             try:
-                farms[run.journal.farm_of(job)].cancel(*run.for_farm(job))
+                self._farms[self._run.journal.farm_of(job)].cancel(*self._run.for_farm(job))
             except DgcloudError as error:
-                where = f" See {job.url}" if job.url else ""
-                failures.append(
-                    DgcloudError(f"Job {job.name} may still be running. {error.cause}{where}", error.remedy)
-                )
-    return failures
+                self._note_failure(job, error.cause, error.remedy)
+            except OSError as error:
+                self._note_failure(job, f"{error}.", "Check the folder's permissions and free space.")
+            else:
+                self.jobs_left.remove(job)
+                with contextlib.suppress(OSError):
+                    self._run.mark_stopped(job)
+
+    def warn_if_unrecorded(self, progress: Progress) -> None:
+        if self._unrecorded:
+            progress.warning(
+                f"The cancellation could not be recorded in {self._run.folder} ({self._unrecorded.strerror}), "
+                "so a process that follows the run may start further jobs."
+            )
+
+    def _note_failure(self, job: JobEntry, cause: str, remedy: str | None) -> None:
+        where = f" See {job.url}" if job.url else ""
+        self.failures.append(DgcloudError(f"Job {job.name} may still be running. {cause}{where}", remedy))
 
 
 @contextmanager
-def cancelling_on_signal(run: Run, farms: Farms, services: Services) -> Iterator[None]:
-    """Ctrl-C and SIGTERM stop the paid work, unless the user detached the run."""
+def guarding_jobs(run: Run, farms: Farms, services: Services) -> Iterator[None]:
+    """Ctrl-C and SIGTERM stop the paid work, unless the user detached the run. Any other failure names what goes on."""
     run_id = run.journal.run_id
     try:
         yield
     except (KeyboardInterrupt, Terminated):
         if run.journal.detached:
             services.progress.notice(f"Run {run_id} is detached and goes on. `dgcloud cancel {run_id}` stops it.")
-            raise
-        if not run.folder.exists():  # Discarded before anything was sent.
-            raise
-        for failure in cancel_jobs(run, farms, services):
-            services.progress.warning(f"{failure.cause} Try `dgcloud cancel {run_id}`.")
-        with contextlib.suppress(DgcloudError, OSError):
-            if any(job.executions for job in run.journal.jobs):
-                run.store.save(assemble(run, JobLogReader(run), {}))
-        services.progress.notice(f"Run {run_id} is cancelled. `dgcloud resume {run_id}` collects what had finished.")
+        elif run.folder.exists():  # Else it was discarded before anything was sent.
+            _cancel_after_signal(run, farms, services.progress)
         raise
+    except Exception:
+        if run.folder.exists():
+            _warn_of_jobs(run, run.journal.jobs, services.progress)
+        raise
+
+
+def _cancel_after_signal(run: Run, farms: Farms, progress: Progress) -> None:
+    """Says nothing until the farms have been asked: Ctrl-C ends a whole pipeline, and the output's reader with it."""
+    run_id = run.journal.run_id
+    cancellation = _Cancellation(run, farms)
+    try:
+        cancellation.carry_out()
+    finally:  # A second signal may cut that short.
+        with contextlib.suppress(OSError):
+            cancellation.warn_if_unrecorded(progress)
+            for failure in cancellation.failures:
+                progress.warning(failure.cause)
+            _warn_of_jobs(run, cancellation.jobs_left, progress)
+            if not cancellation.jobs_left:
+                progress.notice(f"Run {run_id} is cancelled. `dgcloud resume {run_id}` collects what had finished.")
+    with contextlib.suppress(DgcloudError, OSError):
+        if any(job.executions for job in run.journal.jobs):
+            run.store.save(assemble(run, JobLogReader(run), {}))
+
+
+def _warn_of_jobs(run: Run, jobs: Sequence[JobEntry], progress: Progress) -> None:
+    """Names those of `jobs` that may be costing money."""
+    run_id = run.journal.run_id
+    names = [f"{job.name} on {run.journal.farm_of(job)}" for job in jobs if job.on_farm]
+    if names:
+        progress.warning(
+            f"{', '.join(names)} may still be running. "
+            f"`dgcloud cancel {run_id}` stops the run; `dgcloud resume {run_id}` waits for it."
+        )

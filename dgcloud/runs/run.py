@@ -18,6 +18,8 @@ from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, Store
 
+_CANCELLED_FILE = "cancelled"
+
 
 class Run:
     """Anyone may read a run; only the process that holds it writes the journal."""
@@ -74,11 +76,21 @@ class Run:
 
     @property
     def cancelled(self) -> bool:
-        """A file of its own, because `dgcloud cancel` does not hold the run."""
-        return (self.folder / "cancelled").exists()
+        """Whether that was asked for. A file of its own says so, because `dgcloud cancel` does not hold the run."""
+        return (self.folder / _CANCELLED_FILE).exists()
 
     def mark_cancelled(self) -> None:
-        (self.folder / "cancelled").touch()
+        (self.folder / _CANCELLED_FILE).touch()
+
+    def mark_stopped(self, job: JobEntry) -> None:
+        """The farm has taken the job's cancellation."""
+        self._stopped_marker(job).touch()
+
+    def is_stopped(self, job: JobEntry) -> bool:
+        return self._stopped_marker(job).exists()
+
+    def _stopped_marker(self, job: JobEntry) -> Path:
+        return self.folder / f"{_CANCELLED_FILE}-{job.name}"
 
     def bundle_folder(self, runtime: Runtime) -> Path:
         return self.folder / PLANS_FOLDER / runtime

@@ -30,6 +30,8 @@ class RunStatus(Document):
     run_id: str
     state: Literal["in_progress", "ready_to_collect", "finished", "cancelled"]
     jobs: list[JobSummary]
+    cancel_requested: bool = False
+    """The state stays `in_progress` until the farms have stopped every job."""
 
 
 class DryRun(Document):

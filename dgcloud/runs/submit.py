@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
-from dgcloud.runs.control import cancelling_on_signal, finish
+from dgcloud.runs.control import finish, guarding_jobs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
 from dgcloud.runs.journal import Journal, PlanEntry, UnsupportedCase
@@ -61,7 +61,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
                 raise over_budget(excess)
             run = Run.create(store, journal, draft)
         stack.enter_context(run.held())
-        stack.enter_context(cancelling_on_signal(run, farms, services))
+        stack.enter_context(guarding_jobs(run, farms, services))
         driver = Driver(run, farms, services)
         try:
             if packager:
@@ -77,7 +77,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
             run.save()
             jobs = [job_summary(run.journal, job) for job in run.journal.jobs]
             return RunStatus(run_id=journal.run_id, state="in_progress", jobs=jobs)
-        return finish(run, driver)
+        return finish(run, driver, services.progress)
 
 
 def dry_run(submission: Submission, services: Services) -> DryRun:
