@@ -2,24 +2,22 @@
 
 import contextlib
 import gc
-import io
 import os
 import signal
 import sys
 from types import FrameType
 from typing import NoReturn
 
+from dgcloud.cli import streams
 from dgcloud.errors import DgcloudError, ExitCode, Terminated
 from dgcloud.version import VERSION
 
 
 def main() -> NoReturn:
+    streams.protect()
     if sys.argv[1:] == ["--version"]:  # Answered before Typer is imported.
         print(f"dgcloud {VERSION}")
         sys.exit(0)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # A name that the console cannot encode must not end a paid run.
-            stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # Imports make many objects and no garbage, so collecting often only slows start-up.
     signal.signal(signal.SIGTERM, _terminate)
     code = run(sys.argv[1:])
@@ -31,7 +29,10 @@ def run(arguments: list[str]) -> int:
     from dgcloud.cli.app import app
 
     try:
-        app(arguments, prog_name="dgcloud")
+        try:
+            app(arguments, prog_name="dgcloud")
+        finally:
+            sys.stdout.flush()  # At exit, a failure to write the results could no longer be explained.
     except SystemExit as stop:
         # Typer has told the person of a bad flag; a program that asked for JSON needs its document too.
         if stop.code == ExitCode.USAGE and (explain := getattr(stop.__context__, "format_message", None)):
@@ -72,7 +73,7 @@ def _print_document(error: DgcloudError, code: ExitCode, arguments: list[str]) -
         import json
 
         with contextlib.suppress(OSError):
-            print(json.dumps({"error": {"cause": error.cause, "remedy": error.remedy, "exit_code": code}}))
+            print(json.dumps({"error": {"cause": error.cause, "remedy": error.remedy, "exit_code": code}}), flush=True)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

@@ -1,4 +1,4 @@
-"""Every request of a run is spoilt in turn, and the process is killed at every write of the journal.
+"""Every request of a run is spoilt in turn. At every write of the journal, the process is killed or loses its output.
 
 `pytest -rP` prints how many cases each test made.
 """
@@ -8,6 +8,7 @@ import logging
 import os
 import random
 import signal
+import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from dataclasses import replace
 
 import pytest
 
+from dgcloud.cli.main import main
+from dgcloud.errors import ExitCode
+from dgcloud.runs import services
 from dgcloud.runs.run import Run
 from tests.farms.project import PlanOnce, Project
 from tests.models import onnx_model
@@ -178,3 +182,61 @@ def test_after_sigkill_at_any_write_of_the_journal_no_job_is_repeated_or_left_ru
                 assert all(job.cancelled or job.ended for job in project.rehearsal.jobs), case
     assert moment >= 12
     print(moment, "cases")
+
+
+NEVER_CLOSED = 99
+
+
+def submit_until_output_closes(project, closing_write, interrupt):
+    """Runs the command line in a child, as `2>&1 | head` would, and gives its exit code.
+
+    The reader goes just after the nth write of the journal. Ctrl-C ends a whole pipeline, so it may come with that.
+    """
+    if pid := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    code = 1
+    try:
+        reader, writer = os.pipe()
+        os.dup2(writer, 1)
+        os.dup2(writer, 2)
+        sys.stdout, sys.stderr = os.fdopen(1, "w"), os.fdopen(2, "w", buffering=1)
+        writes, save = itertools.count(), Run.save
+
+        def save_then_close(run):
+            save(run)
+            if next(writes) == closing_write:
+                os.close(reader)
+                if interrupt:
+                    raise KeyboardInterrupt
+
+        Run.save = save_then_close
+        services.Services = lambda progress: replace(project.services, progress=progress)
+        os.chdir(project.folder)
+        sys.argv = ["dgcloud", "submit", "--devices", "pixel-set"]
+        main()
+    except SystemExit as stop:
+        code = stop.code if next(writes) > closing_write else NEVER_CLOSED
+    finally:
+        os._exit(code)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("interrupt", [False, True], ids=["alone", "with Ctrl-C"])
+def test_closing_stdout_and_stderr_at_any_step_changes_no_verdict_and_leaves_no_job(fresh, requests, interrupt):
+    import dgcloud.cli.commands.submit  # Once here, instead of in every child.
+    import dgcloud.report.terminal  # noqa: F401
+
+    for write in itertools.count():
+        with fresh(case := f"write {write}") as project:
+            code = submit_until_output_closes(project, write, interrupt)
+            if code == NEVER_CLOSED:
+                break
+            if interrupt:
+                assert code == ExitCode.INTERRUPTED, case
+                assert all(job.cancelled or job.ended for job in project.rehearsal.jobs), case
+            else:
+                assert code == 0, case
+                assert project.store.load(None).complete, case
+    assert write >= 6
+    print(write, "cases")

@@ -1,3 +1,4 @@
+import contextlib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, cast
@@ -71,7 +72,8 @@ def report(
     if out is None:
         output.print_document(text)
     elif out.exists() and not out.is_file():  # Such as /dev/stdout, which must not be replaced.
-        out.write_bytes(text.encode())
+        with contextlib.suppress(BrokenPipeError):
+            out.write_bytes(text.encode())
     else:
         atomic.write(out, text)
         typer.echo(f"Wrote {out}", err=True)
