@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from dgcloud.errors import DgcloudError, InfrastructureError, Terminated
+from dgcloud.errors import DgcloudError, IncompleteError, InfrastructureError, Terminated, UsageError
 from dgcloud.progress import Progress
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.follow_ups import plan_confirmations
@@ -15,24 +15,44 @@ from dgcloud.runs.run import Run
 from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.status import JobSummary, RunStatus, job_summary
 from dgcloud.schema.results import Results
+from dgcloud.schema.stored import NewerFormat
 from dgcloud.store.runs import RESULTS_FILE, Store
 
 
 def resume(store: Store, run_id: str | None, services: Services) -> Results:
-    """On a finished run, asks again for logs that never arrived, and otherwise gives the stored results."""
+    """On a finished run, asks again for logs that never arrived, and otherwise gives its results, rebuilt if lost."""
     run = Run.open(store, run_id)
     with run.held(), closing(Farms(services, run.journal.farms)) as farms:
         journal = run.journal
         # Results are made from the logs, so making them again after `prune` would lose cells.
-        logs = (name for job in journal.jobs for execution in job.executions for name in execution.files)
-        pruned = not all((run.folder / name).exists() for name in logs)
+        has_logs = run.has_all_logs()
         for job in journal.jobs:
-            if job.state == "done" and job.logs_wanting and not pruned:
-                job.state, journal.finished = "ended", False
+            if job.state == "done" and job.logs_wanting and has_logs:
+                job.state = "ended"
+                journal.finished = False
+        driver = Driver(run, farms, services)
         if journal.finished:
-            return store.load(run.folder.name)
+            return _stored_or_rebuilt(run, driver, services.progress)
         with guarding_jobs(run, farms, services):
-            return finish(run, Driver(run, farms, services), services.progress)
+            return finish(run, driver, services.progress)
+
+
+def _stored_or_rebuilt(run: Run, driver: Driver, progress: Progress) -> Results:
+    run_id = run.folder.name
+    try:
+        return run.store.load(run_id)
+    except NewerFormat:
+        raise
+    except IncompleteError:
+        loss = f"Run {run_id} has lost its {RESULTS_FILE}."
+    except UsageError as error:
+        loss = error.cause
+    if not run.has_all_logs():
+        raise IncompleteError(
+            f"{loss} The run's logs are gone too, so it cannot be rebuilt.", "Restore it from a copy, or submit again."
+        )
+    progress.notice(f"{loss} Rebuilding the run's results from its logs.")
+    return _follow_and_judge(run, driver)  # Every job is done, so no farm is asked.
 
 
 def status(store: Store, run_id: str | None, services: Services) -> RunStatus:

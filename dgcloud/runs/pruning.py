@@ -8,7 +8,7 @@ from dgcloud.errors import UsageError
 from dgcloud.runs.journal import parse_journal
 from dgcloud.schema.base import Document
 from dgcloud.store.history import summaries_folder
-from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, parse_results
+from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, read_results
 
 _SECS_PER_DAY = 86_400
 
@@ -59,7 +59,7 @@ def _began_secs(folder: Path) -> float:
 
 def _still_needed(folder: Path) -> str | None:
     try:
-        parse_results((folder / RESULTS_FILE).read_bytes(), RESULTS_FILE)
+        read_results(folder / RESULTS_FILE, RESULTS_FILE)
     except FileNotFoundError:
         return "it has no results yet"
     except (OSError, UsageError):

@@ -16,7 +16,7 @@ from dgcloud.farms.port import Job, Ticket
 from dgcloud.runs.journal import JobEntry, Journal, parse_journal
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, Store
+from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, RESULTS_FILE, Store
 
 _CANCELLED_FILE = "cancelled"
 
@@ -36,6 +36,10 @@ class Run:
         run_id = store.find(run)
         path = store.folder(run_id) / JOURNAL_FILE
         if not path.exists():
+            if not path.with_name(RESULTS_FILE).exists():
+                raise UsageError(
+                    f"Run {run_id} has neither a journal nor results.", f"Restore or delete {path.parent}."
+                )
             raise UsageError(f"Run {run_id} was imported, and has no jobs.", f"`dgcloud report {run_id}` shows it.")
         opened = cls(store, parse_journal(path.read_bytes(), str(path)))
         opened.folder = path.parent
@@ -91,6 +95,10 @@ class Run:
 
     def _stopped_marker(self, job: JobEntry) -> Path:
         return self.folder / f"{_CANCELLED_FILE}-{job.name}"
+
+    def has_all_logs(self) -> bool:
+        executions = [execution for job in self.journal.jobs for execution in job.executions]
+        return all((self.folder / name).exists() for execution in executions for name in execution.files)
 
     def bundle_folder(self, runtime: Runtime) -> Path:
         return self.folder / PLANS_FOLDER / runtime

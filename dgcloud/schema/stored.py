@@ -11,6 +11,10 @@ from dgcloud.schema.base import Document
 Stored = TypeVar("Stored", bound=Document)
 
 
+class NewerFormat(UsageError):
+    """The document may be sound, so it must not be replaced."""
+
+
 def parse_stored(kind: type[Stored], content: str | bytes, source: object, remedy: str) -> Stored:
     """`remedy` is for a damaged file."""
     try:
@@ -27,5 +31,8 @@ def parse_stored(kind: type[Stored], content: str | bytes, source: object, remed
 
 def refuse_newer(kind: type[Document], document: object, source: object) -> None:
     known = kind.model_fields["format"].default
-    if isinstance(document, dict) and isinstance(found := document.get("format"), int) and found > known:
-        raise UsageError(f"{source} is in format {found}; this dgcloud reads up to format {known}.", "Upgrade dgcloud.")
+    stated = document.get("format") if isinstance(document, dict) else None
+    if isinstance(stated, int) and stated > known:
+        raise NewerFormat(
+            f"{source} is in format {stated}; this dgcloud reads up to format {known}.", "Upgrade dgcloud."
+        )

@@ -106,13 +106,12 @@ class Store:
         return read_results(path, str(path))
 
 
-def parse_results(content: str | bytes, source: str) -> Results:
-    return parse_stored(Results, content, source, "Restore it from a copy, or delete it.")
-
-
 def read_results(path: Path, source: str) -> Results:
     """With what the run's folder knows and an earlier release did not write into the results."""
-    results = parse_results(path.read_bytes(), source)
+    remedy = "Restore it from a copy, or delete it."
+    if path.with_name(JOURNAL_FILE).exists():
+        remedy = f"`dgcloud resume {path.parent.name}` rebuilds it from the logs."
+    results = parse_stored(Results, path.read_bytes(), source, remedy)
     add_planned_work(results, path.parent)
     if results.gate is None and _was_gated(path.parent):
         results.gate = pending_verdict(results)

@@ -8,7 +8,8 @@ app = options.new_app()
 def resume(run: options.Run = None, as_json: options.Json = False, verbose: options.Verbose = False) -> None:
     """Wait for a run's jobs, collect their logs, and print the results. No job is started twice.
 
-    On a finished run, this asks again for any log that never arrived. The exit codes are those of submit.
+    On a finished run, this asks again for any log that never arrived, and rebuilds a lost or damaged results.json.
+    The exit codes are those of submit.
 
     \b
     Examples:
