@@ -5,8 +5,17 @@ import re
 import unicodedata
 from pathlib import Path
 
+from dgcloud.suite.config import confinement
+
 
 def locate(written: str, folder: Path) -> Path:
+    """For a path that the user gave on the command line."""
+    path = existing_spelling(written, folder)
+    confinement.check_argument(path, written)
+    return path
+
+
+def existing_spelling(written: str, folder: Path) -> Path:
     """The absolute path of the first spelling that exists; failing that, of the plainest."""
     portable = written.replace("\\", "/")
     # macOS hands out accents as two code points, and editors type them as one.

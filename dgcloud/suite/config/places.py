@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from dgcloud.errors import UsageError
+from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
 from dgcloud.text import read_text
 
@@ -47,6 +48,7 @@ class ConfigText:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        confinement.check_argument(path, shown(path))
         if not path.exists():
             raise UsageError(f"{shown(path)} does not exist.", "Check the path. `dgcloud init` writes a configuration.")
         if path.stat().st_size > MAX_CONFIG_BYTES:

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.suite.config.paths import locate
+from dgcloud.suite.config import confinement
+from dgcloud.suite.config.paths import existing_spelling
 from dgcloud.suite.config.places import BACKSLASH_ADVICE, Keys, Place
 
 Table = TypeVar("Table", bound=BaseModel)
@@ -29,7 +30,7 @@ _KINDS = {
 
 
 def validated(kind: type[Table], data: Any, place: Place) -> Table:
-    """Paths become absolute. Raises one `UsageError` with every mistake that was found."""
+    """Paths become absolute, and are confined. Raises one `UsageError` with every mistake that was found."""
     reader = _Reader(place)
     tidied = reader.tidy(data, kind, ())
     if reader.mistakes:
@@ -78,9 +79,18 @@ class _Reader:
             self._refuse(keys, f"cannot be '{value}'.", did_you_mean(value, arguments))
         if isinstance(value, str) and kind is Path:
             if value.strip() and not re.search(r"[\x00-\x1f]", value):
-                return locate(value, self.place.source.path.parent)
+                return self._path(value, keys)
             self._refuse(keys, f"is not a path: {value!r}.", BACKSLASH_ADVICE if value.strip() else "Name a file.")
         return value
+
+    def _path(self, written: str, keys: Keys) -> Path:
+        path = existing_spelling(written, self.place.source.path.parent)
+        try:
+            confinement.check_named(path, written)
+        except UsageError as error:
+            if len(self.mistakes) <= _MAX_MISTAKES:
+                self.mistakes.append(UsageError(f"{self.place.at(*keys)}: {error.cause}", error.remedy))
+        return path
 
     def _table(self, table: dict[str, Any], kind: type[BaseModel], keys: Keys) -> dict[str, Any]:
         fields = _fields(kind)

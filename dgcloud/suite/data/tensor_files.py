@@ -9,6 +9,7 @@ import numpy as np
 from dgcloud.errors import UsageError
 from dgcloud.schema.plan import DType
 from dgcloud.schema.tensors import Array, numpy_dtype, plan_dtype
+from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import natural_order, shown
 from dgcloud.suite.data import limits
 from dgcloud.suite.models.formats import require_file
@@ -35,6 +36,8 @@ def expand(path: Path, where: str) -> list[Path]:
         return [path]
     if not (files := [file for file in files if file.is_file()]):
         raise UsageError(f"{where}: {shown(path)} holds no files.", "Check the path.")
+    for file in files:
+        confinement.check_reached(file, path, f"{where}: {shown(file)}")
     return sorted(files, key=natural_order)
 
 

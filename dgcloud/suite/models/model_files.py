@@ -13,6 +13,7 @@ from dgcloud.host.engines import flatbuffer
 from dgcloud.runtimes import Format
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
+from dgcloud.suite.config import confinement
 from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.models import tflite
 from dgcloud.suite.models.formats import SUFFIXES, mapped, require_file
@@ -51,6 +52,7 @@ def companions(path: Path, found: Format, label: str) -> dict[str, Path]:
     files = {}
     for location, size_bytes in external_data(path, found, label).items():
         file, file_label = path.parent / location, f"{label}: its external data file {location}"
+        confinement.check_reached(file, path, file_label)
         require_file(file, file_label)
         # A link may lead to where the model's own link leads, as in Hugging Face's cache, and nowhere else.
         if not any(file.resolve().is_relative_to(folder) for folder in (path.parent.resolve(), path.resolve().parent)):

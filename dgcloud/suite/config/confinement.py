@@ -1,0 +1,82 @@
+"""Which files may be read. What a configuration names is packed and uploaded, and a pull request can edit it."""
+
+import os
+from pathlib import Path
+
+from dgcloud.errors import UsageError
+
+VARIABLE = "DGCLOUD_CONFINE_TO"
+
+_SYSTEM_FOLDERS = ("/dev", "/proc", "/sys")
+_SHARED_MEMORY = "/dev/shm"  # Ordinary files, and a common TMPDIR.
+# google-github-actions/auth writes its file into the checkout.
+_CREDENTIAL_VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "DGCLOUD_KEYSTORE")
+
+
+def check_named(path: Path, label: str) -> None:
+    """For a path in a configuration, whether or not it exists. `label` is how the message names it."""
+    _refuse_system_file(path, label)
+    if folder := _confining_folder():
+        _confine(path, folder, label)
+
+
+def check_reached(path: Path, named: Path, label: str) -> None:
+    """For a file that `named` brings with it: a member of a folder or a pattern, or a model's external data.
+
+    Where `named` lies outside the folder, it came from the command line, or is a copy that `--against` made.
+    """
+    _refuse_system_file(path, label)
+    folder = _confining_folder()
+    if folder and _real(named).is_relative_to(folder):
+        _confine(path, folder, label)
+
+
+def check_argument(path: Path, label: str) -> None:
+    """The command line is the user's own and may name any file, but a link inside the folder is not."""
+    if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for an impossible name.
+        _refuse_system_file(_real(path), label)
+    folder = _confining_folder()
+    if folder and any(_real(parent).is_relative_to(folder) for parent in _as_written(path).parents):
+        _confine(path, folder, label)
+
+
+def _confining_folder() -> Path | None:
+    given = os.environ.get(VARIABLE)
+    if not given:
+        return None
+    if not Path(given).is_dir():
+        raise UsageError(f"{VARIABLE} is {given}, which is not a folder.", "Name the checkout's folder, or unset it.")
+    return _real(Path(given))
+
+
+def _confine(path: Path, folder: Path, label: str) -> None:
+    real = _real(path)
+    if not real.is_relative_to(folder):
+        raise UsageError(f"{label} leads outside {folder}, which {VARIABLE} forbids.", "Put the file itself in there.")
+    # actions/checkout keeps its token in .git/config.
+    in_git_folder = any(part.casefold() == ".git" for part in real.relative_to(folder).parts)
+    if in_git_folder or _is_credential(real):
+        raise UsageError(f"{label} may hold credentials, so {VARIABLE} forbids it.", "Name another file.")
+
+
+def _is_credential(path: Path) -> bool:
+    for variable in _CREDENTIAL_VARIABLES:
+        credential = os.environ.get(variable, "")
+        if os.path.exists(credential) and os.path.exists(path) and path.samefile(credential):  # noqa: PTH110
+            return True
+    return False
+
+
+def _refuse_system_file(path: Path, label: str) -> None:
+    for spelling in (_as_written(path), _real(path)):
+        in_system_folder = any(spelling.is_relative_to(folder) for folder in _SYSTEM_FOLDERS)
+        if in_system_folder and not spelling.is_relative_to(_SHARED_MEMORY):
+            raise UsageError(f"{label} is a device or a file of the system.", "Name an ordinary file.")
+
+
+def _as_written(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises for a loop of links.
