@@ -11,17 +11,16 @@ from dgcloud.schema.settings import Budget
 # Assumed, not measured on phones. A model's `expected_ms` replaces the first two.
 PHONE_SLOWDOWN = 3.0
 UNKNOWN_INFERENCE_MS = 100.0
-LOAD_BYTES_PER_SEC = 50e6
 CASE_OVERHEAD_SECS = 1.0
 # A time-out loses a paid job, so it is many times the estimate; but a hung job is billed until then.
 LIMIT_FACTOR = 6.0
 PAIRED_MODELS, SLOTS_PER_BLOCK = 2, 4
 
 
-def plan_case(case: Case, sides: list[Side], host_ms: float | None) -> PlannedCase:
+def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: float) -> PlannedCase:
     workload = sides[-1].workload
     known_ms = workload.expected_ms or (host_ms and host_ms * PHONE_SLOWDOWN)
-    estimate_secs = _case_secs(case, sides, (known_ms or UNKNOWN_INFERENCE_MS) / 1000)
+    estimate_secs = _case_secs(case, sides, (known_ms or UNKNOWN_INFERENCE_MS) / 1000, load_secs)
     timing = case.timing
     longest_secs = timing.max_secs * (3 if case.pairing else 2) + estimate_secs
     working_secs = min(longest_secs, estimate_secs * LIMIT_FACTOR) if known_ms else longest_secs
@@ -35,14 +34,13 @@ def plan_case(case: Case, sides: list[Side], host_ms: float | None) -> PlannedCa
     )
 
 
-def _case_secs(case: Case, sides: list[Side], inference_secs: float) -> float:
+def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: float) -> float:
     timing, workload = case.timing, sides[-1].workload
 
     def loop_secs(runs: int, min_secs: float) -> float:
         wanted_secs = max(min_secs, runs * (inference_secs + timing.run_delay_secs))
         return min(wanted_secs, timing.max_secs + inference_secs)
 
-    load_secs = 0.05 + max(side.workload.file.size_bytes for side in sides) / LOAD_BYTES_PER_SEC
     pass_loads = len(workload.sequences) if workload.stateful else 1
     pass_secs = pass_loads * load_secs + len(workload.steps()) * inference_secs
     secs = CASE_OVERHEAD_SECS + (timing.load_runs + 3 * timing.compile_runs) * load_secs + pass_secs

@@ -14,6 +14,7 @@ from dgcloud.runs.control import finish, guarding_jobs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
 from dgcloud.runs.journal import Journal, PlanEntry, UnsupportedCase
+from dgcloud.runs.load_times import LoadTimes
 from dgcloud.runs.packaging import package
 from dgcloud.runs.run import Run
 from dgcloud.runs.schedule import Scheduler
@@ -124,6 +125,9 @@ def _draw_up(
         read_pin(Store.at(request.cwd))  # A damaged pin should cost nothing to discover.
     for_phones = any(farm.needs_apks for farm in traits)
     planned = services.planner(suite, draft / PLANS_FOLDER, for_phones=for_phones, progress=progress)
+    targets = resolve_targets(sets, farms, progress, must_reach=must_reach)
+    phone_ids = [device.id for target in targets if farms[target.farm].traits.needs_apks for device in target.devices]
+    load_times = LoadTimes(Store.at(request.cwd), phone_ids)
     now_secs = services.clock.now_secs()
     journal = Journal(
         run_id=new_run_id(now_secs),
@@ -138,10 +142,10 @@ def _draw_up(
         runtimes=config.runtimes,
         budget=config.budget,
         deadlines=config.deadlines,
-        plans={bundle.plan.runtime: _plan_entry(bundle, planned) for bundle in planned.bundles},
+        plans={bundle.plan.runtime: _plan_entry(bundle, planned, load_times) for bundle in planned.bundles},
         unsupported=[UnsupportedCase.model_validate(case, from_attributes=True) for case in planned.unsupported],
         order=planned.order,
-        targets=resolve_targets(sets, farms, progress, must_reach=must_reach),
+        targets=targets,
     )
     scheduler = Scheduler(journal, farms)
     for index, target in enumerate(journal.targets):
@@ -153,11 +157,15 @@ def _draw_up(
     return journal, scheduler
 
 
-def _plan_entry(bundle: Bundle, planned: Planned) -> PlanEntry:
+def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> PlanEntry:
     plan = bundle.plan
-    cases = [plan_case(case, plan.sides(case), planned.host_ms.get(case.model)) for case in plan.cases]
-    for case in cases:
-        case.baseline = planned.matches.get((case.model, case.scenario))
+    cases = []
+    for case in plan.cases:
+        sides = plan.sides(case)
+        load_secs = max(load_times.secs(case, side) for side in sides)
+        estimated = plan_case(case, sides, planned.host_ms.get(case.model), load_secs)
+        estimated.baseline = planned.matches.get((case.model, case.scenario.name))
+        cases.append(estimated)
     return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
 
 

@@ -1,0 +1,53 @@
+"""How long a model should take to load on a run's devices: as the stored runs measured it, or else as assumed."""
+
+from collections.abc import Sequence
+
+from dgcloud.schema.cells import CellKey
+from dgcloud.schema.metrics import LOAD
+from dgcloud.schema.plan import Case, Side
+from dgcloud.schema.samples import Sample
+from dgcloud.store.history import Summaries
+from dgcloud.store.runs import Store
+
+# Assumed, not measured on phones.
+LOAD_OVERHEAD_SECS = 0.05
+LOAD_BYTES_PER_SEC = 50e6
+COMPILE_SECS = 3.0
+"""An accelerator compiles the model at every load."""
+
+SEARCHED_RUNS = 30
+_CPU_BACKENDS = ("cpu", "xnnpack")
+
+
+class LoadTimes:
+    def __init__(self, store: Store, device_ids: Sequence[str]) -> None:
+        self._device_ids = device_ids
+        self._latest: dict[CellKey, Sample] = {}
+        run_ids = store.run_ids()[-SEARCHED_RUNS:] if device_ids else []
+        for run in Summaries(store).read(run_ids):
+            for sample in run.samples:
+                if sample.metrics.get(LOAD.name):
+                    self._latest[sample.key] = sample
+
+    def secs(self, case: Case, side: Side) -> float:
+        """On the slowest device, because a job has one estimate and one time-out for all its devices."""
+        known_secs = [self._stored_secs(case, side, device_id) for device_id in self._device_ids]
+        assumed_secs = _assumed_secs(side)
+        return max((secs or assumed_secs for secs in known_secs), default=assumed_secs)
+
+    def _stored_secs(self, case: Case, side: Side, device_id: str) -> float | None:
+        sample = self._latest.get(CellKey(case.model, case.scenario.name, device_id))
+        if sample is None or sample.setup.get("runtime", side.runtime) != side.runtime:
+            return None
+        if sample.work and sample.work.settings.get("backend") != side.scenario.backend:
+            return None
+        size_bytes = side.workload.file.size_bytes
+        growth = max(1.0, size_bytes / (sample.size_bytes or size_bytes))
+        return sample.metrics[LOAD.name] / 1000 * growth
+
+
+def _assumed_secs(side: Side) -> float:
+    secs = LOAD_OVERHEAD_SECS + side.workload.file.size_bytes / LOAD_BYTES_PER_SEC
+    if side.scenario.backend not in _CPU_BACKENDS:
+        secs += COMPILE_SECS
+    return secs
