@@ -1,10 +1,31 @@
 """Writes that a reader, or a crash, sees whole or not at all."""
 
 import os
-from collections.abc import Iterator
+import sys
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+Answer = TypeVar("Answer")
+
+# Windows cannot replace a file that any process has open, such as `dgcloud status` or a virus scanner,
+# nor open one that is being replaced.
+_OPEN_FILES_BLOCK = sys.platform == "win32"
+_PAUSE_SECS = 0.05
+_RETRIES = 200
+
+
+def patiently(operation: Callable[[], Answer]) -> Answer:
+    """Waits up to ten seconds for another process to let go of a file."""
+    if _OPEN_FILES_BLOCK:
+        for _ in range(_RETRIES):
+            try:
+                return operation()
+            except PermissionError:
+                time.sleep(_PAUSE_SECS)
+    return operation()
 
 
 @contextmanager
@@ -21,7 +42,7 @@ def replacing(path: Path, *, mode: int = 0o666, durable: bool = True) -> Iterato
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        patiently(lambda: partial.replace(path))
     finally:
         partial.unlink(missing_ok=True)
 

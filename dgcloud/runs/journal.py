@@ -1,5 +1,6 @@
 """journal.json: all that a later process needs to finish or cancel a run. Written before each step that costs money."""
 
+from pathlib import Path
 from typing import Literal
 
 from dgcloud.farms.port import Outcome
@@ -11,7 +12,7 @@ from dgcloud.schema.devices import Device
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import BaselineMatch, Selection
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
-from dgcloud.schema.stored import parse_stored
+from dgcloud.schema.stored import read_stored
 
 JOURNAL_FORMAT = 1
 
@@ -138,5 +139,5 @@ class Journal(Document):
             self.warnings.append(text)
 
 
-def parse_journal(content: bytes, source: str) -> Journal:
-    return parse_stored(Journal, content, source, "Restore it, or cancel the run's jobs in the farm's console.")
+def read_journal(path: Path) -> Journal:
+    return read_stored(Journal, path, path, "Restore it, or cancel the run's jobs in the farm's console.")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dgcloud.errors import UsageError
-from dgcloud.runs.journal import parse_journal
+from dgcloud.runs.journal import read_journal
 from dgcloud.schema.base import Document
 from dgcloud.store.history import summaries_folder
 from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, read_results
@@ -65,7 +65,7 @@ def _still_needed(folder: Path) -> str | None:
     except (OSError, UsageError):
         return "its results cannot be read, so the logs may be the only copy"
     try:
-        journal = parse_journal((folder / JOURNAL_FILE).read_bytes(), JOURNAL_FILE)
+        journal = read_journal(folder / JOURNAL_FILE)
     except (OSError, UsageError):
         return None  # Without a journal, nothing will build the results again.
     if not journal.finished or any(job.logs_wanting for job in journal.jobs):

@@ -13,7 +13,7 @@ import filelock
 from dgcloud import atomic
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.port import Job, Ticket
-from dgcloud.runs.journal import JobEntry, Journal, parse_journal
+from dgcloud.runs.journal import JobEntry, Journal, read_journal
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, RESULTS_FILE, Store
@@ -41,7 +41,7 @@ class Run:
                     f"Run {run_id} has neither a journal nor results.", f"Restore or delete {path.parent}."
                 )
             raise UsageError(f"Run {run_id} was imported, and has no jobs.", f"`dgcloud report {run_id}` shows it.")
-        opened = cls(store, parse_journal(path.read_bytes(), str(path)))
+        opened = cls(store, read_journal(path))
         opened.folder = path.parent
         return opened
 
@@ -50,7 +50,7 @@ class Run:
         """Turns a draft folder, which has the plans, into a run in one step."""
         atomic.write(draft / JOURNAL_FILE, journal.model_dump_json(indent=1))
         store.runs_folder.mkdir(parents=True, exist_ok=True)
-        draft.rename(store.folder(journal.run_id))
+        atomic.patiently(lambda: draft.rename(store.folder(journal.run_id)))
         return cls(store, journal)
 
     @contextmanager
@@ -65,8 +65,7 @@ class Run:
                 "Wait for it, or look with `dgcloud status`.",
             ) from None
         try:
-            path = self.folder / JOURNAL_FILE
-            self.journal = parse_journal(path.read_bytes(), str(path))
+            self.journal = read_journal(self.folder / JOURNAL_FILE)
             self._held = True
             yield self
         finally:

@@ -1,10 +1,12 @@
 """Opens a stored document, whose format number says whether this release can."""
 
 import json
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
+from dgcloud import atomic
 from dgcloud.errors import UsageError
 from dgcloud.schema.base import Document
 
@@ -13,6 +15,10 @@ Stored = TypeVar("Stored", bound=Document)
 
 class NewerFormat(UsageError):
     """The document may be sound, so it must not be replaced."""
+
+
+def read_stored(kind: type[Stored], path: Path, source: object, remedy: str) -> Stored:
+    return parse_stored(kind, atomic.patiently(path.read_bytes), source, remedy)
 
 
 def parse_stored(kind: type[Stored], content: str | bytes, source: object, remedy: str) -> Stored:

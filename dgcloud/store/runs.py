@@ -14,7 +14,7 @@ from dgcloud import atomic
 from dgcloud.errors import IncompleteError, UsageError, did_you_mean
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results
-from dgcloud.schema.stored import parse_stored
+from dgcloud.schema.stored import read_stored
 from dgcloud.schema.verdict import Verdict
 
 RESULTS_FILE = "results.json"
@@ -111,7 +111,7 @@ def read_results(path: Path, source: str) -> Results:
     remedy = "Restore it from a copy, or delete it."
     if path.with_name(JOURNAL_FILE).exists():
         remedy = f"`dgcloud resume {path.parent.name}` rebuilds it from the logs."
-    results = parse_stored(Results, path.read_bytes(), source, remedy)
+    results = read_stored(Results, path, source, remedy)
     add_planned_work(results, path.parent)
     if results.gate is None and _was_gated(path.parent):
         results.gate = pending_verdict(results)
