@@ -9,7 +9,7 @@ from types import FrameType
 from typing import NoReturn
 
 from dgcloud.cli import streams
-from dgcloud.errors import DgcloudError, ExitCode, Terminated
+from dgcloud.errors import DgcloudError, ExitCode, Terminated, UsageError
 from dgcloud.version import VERSION
 
 
@@ -48,15 +48,30 @@ def run(arguments: list[str]) -> int:
         where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
         failure = DgcloudError(f"{where}{error.strerror or error}", "Check the path, its permissions and free space.")
         return _fail(failure, ExitCode.INFRASTRUCTURE, arguments)
-    except Exception:
+    except Exception as error:
         import traceback
 
+        if refusal := _unstorable_argument(error, arguments):
+            return _fail(refusal, ExitCode.USAGE, arguments)
         # Python's own exit code, 1, would read as a failed gate.
         traceback.print_exc()
         return _fail(
             DgcloudError("This is a fault in dgcloud.", "Please report it."), ExitCode.INFRASTRUCTURE, arguments
         )
     return ExitCode.OK
+
+
+def _unstorable_argument(error: Exception, arguments: list[str]) -> UsageError | None:
+    """Bytes that are not UTF-8 can name a file, so they are refused only once they have had to be written as text."""
+    from pydantic_core import PydanticSerializationError
+
+    if not isinstance(error, UnicodeEncodeError | PydanticSerializationError):
+        return None
+    for argument in arguments:
+        legible = os.fsencode(argument).decode(errors="backslashreplace")
+        if legible != argument:
+            return UsageError(f"The argument '{legible}' is not UTF-8.", "Type it again, or rename the file.")
+    return None
 
 
 def _fail(error: DgcloudError, code: ExitCode, arguments: list[str]) -> int:

@@ -45,7 +45,7 @@ def gather(messages: Iterable[str], where: str) -> str:
         lines.append(message)
         size += len(message)
         if size > limits.DOCUMENT_BYTES:
-            raise too_large(where)
+            raise too_large(where, limits.DOCUMENT_BYTES)
         for depth in _depths(message, depth):  # noqa: B020 - each line goes on from the depth of the last.
             if depth <= 0:
                 return "\n".join(lines)
@@ -69,8 +69,8 @@ def too_deep(where: str) -> UsageError:
     return limits.exceeded(where, f"its JSON is nested more than {limits.JSON_DEPTH} deep")
 
 
-def too_large(where: str) -> UsageError:
-    return limits.exceeded(where, f"a JSON document is larger than {limits.DOCUMENT_BYTES // limits.MIB} MiB")
+def too_large(where: str, limit_bytes: int) -> UsageError:
+    return limits.exceeded(where, f"a JSON document is larger than {limit_bytes // limits.MIB} MiB")
 
 
 def _depths(text: str, depth: int) -> Iterator[int]:

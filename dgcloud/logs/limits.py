@@ -1,11 +1,13 @@
 """How much input is accepted. Each limit is far above what real tools write; docs/extract.md lists them."""
 
 from dgcloud.errors import UsageError
+from dgcloud.schema.stored import MAX_STORED_BYTES
 
 MIB = 1 << 20
 
 LINE_BYTES = 8 * MIB
 DOCUMENT_BYTES = 128 * MIB
+RESULTS_BYTES = MAX_STORED_BYTES
 JSON_DEPTH = 64
 RECORD_BYTES = 32 * MIB
 RECORD_PARTS = 4096

@@ -41,7 +41,7 @@ def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Resu
     if start := studio_export.messages_start(head):
         chunks = studio_export.as_logcat(chain([first[start:]], source.chunks), source.name)
     elif _begins_a_document(head):
-        chunks = _within_limit(chunks, source.name)
+        chunks = _within_limit(chunks, _limit_bytes(head), source.name)
         document = _document(tidy(decode(b"".join(chunks))), source.name)
         if _is_results(document):
             return _results(document, source.name)
@@ -84,14 +84,19 @@ def _begins_a_document(head: bytes) -> bool:
     return _DOCUMENT.match(tidy(decode(whole_lines))) is not None
 
 
-def _within_limit(chunks: Iterable[bytes], source: str) -> list[bytes]:
+def _limit_bytes(head: bytes) -> int:
+    """Only dgcloud's own results have this key, and they hold every sample of every cell."""
+    return limits.RESULTS_BYTES if '"format"' in decode(head) else limits.DOCUMENT_BYTES
+
+
+def _within_limit(chunks: Iterable[bytes], limit_bytes: int, source: str) -> list[bytes]:
     kept = []
     size_bytes = 0
     for chunk in chunks:
         kept.append(chunk)
         size_bytes += len(chunk)
-        if size_bytes > limits.DOCUMENT_BYTES:
-            raise json_text.too_large(source)
+        if size_bytes > limit_bytes:
+            raise json_text.too_large(source, limit_bytes)
     return kept
 
 

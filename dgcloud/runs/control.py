@@ -1,6 +1,7 @@
 """Takes a run from wherever its journal stands: to a verdict, to a status, or to its cancellation."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
@@ -17,6 +18,9 @@ from dgcloud.runs.status import JobSummary, RunStatus, job_summary
 from dgcloud.schema.results import Results
 from dgcloud.schema.stored import NewerFormat
 from dgcloud.store.runs import RESULTS_FILE, Store
+
+MAX_KEPT_SAMPLES = 12_000_000
+"""A printed sample takes up to 32 bytes, and results.json must stay within the size that dgcloud reads."""
 
 
 def resume(store: Store, run_id: str | None, services: Services) -> Results:
@@ -124,13 +128,23 @@ def finish(run: Run, driver: Driver, progress: Progress) -> Results:
 
 def _follow_and_judge(run: Run, driver: Driver) -> Results:
     driver.follow()
-    results = assemble(run, driver.reader, driver.stalled)
+    results = _thinned(assemble(run, driver.reader, driver.stalled))
     run.store.save(results)  # Before the verdict, so that nothing in the gate can lose them.
     if run.journal.gate:
         from dgcloud.runs.gating import gate_run
 
         results.gate = gate_run(results, run.journal.gate, run.store)
         run.store.save(results)
+    return results
+
+
+def _thinned(results: Results) -> Results:
+    sample_count = sum(len(result.samples_ms) for result in results.results)
+    if sample_count > MAX_KEPT_SAMPLES:
+        stride = math.ceil(sample_count / MAX_KEPT_SAMPLES)
+        for result in results.results:
+            result.samples_ms = result.samples_ms[::stride]
+        results.warnings.append(f"`samples_ms` keeps one sample in {stride}. The figures and the logs have them all.")
     return results
 
 
@@ -207,7 +221,7 @@ def _cancel_after_signal(run: Run, farms: Farms, progress: Progress) -> None:
                 progress.notice(f"Run {run_id} is cancelled. `dgcloud resume {run_id}` collects what had finished.")
     with contextlib.suppress(DgcloudError, OSError):
         if any(job.executions for job in run.journal.jobs):
-            run.store.save(assemble(run, JobLogReader(run), {}))
+            run.store.save(_thinned(assemble(run, JobLogReader(run), {})))
 
 
 def _warn_of_jobs(run: Run, jobs: Sequence[JobEntry], progress: Progress) -> None:

@@ -12,13 +12,21 @@ from dgcloud.schema.base import Document
 
 Stored = TypeVar("Stored", bound=Document)
 
+MAX_STORED_BYTES = 512 << 20
+
 
 class NewerFormat(UsageError):
     """The document may be sound, so it must not be replaced."""
 
 
 def read_stored(kind: type[Stored], path: Path, source: object, remedy: str) -> Stored:
-    return parse_stored(kind, atomic.patiently(path.read_bytes), source, remedy)
+    return parse_stored(kind, stored_bytes(path, source, remedy), source, remedy)
+
+
+def stored_bytes(path: Path, source: object, remedy: str) -> bytes:
+    if path.stat().st_size > MAX_STORED_BYTES:
+        raise UsageError(f"{source} is over the limit of {MAX_STORED_BYTES >> 20} MiB for a stored file.", remedy)
+    return atomic.patiently(path.read_bytes)
 
 
 def parse_stored(kind: type[Stored], content: str | bytes, source: object, remedy: str) -> Stored:

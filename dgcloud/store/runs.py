@@ -14,7 +14,7 @@ from dgcloud import atomic
 from dgcloud.errors import IncompleteError, UsageError, did_you_mean
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results
-from dgcloud.schema.stored import read_stored
+from dgcloud.schema.stored import read_stored, stored_bytes
 from dgcloud.schema.verdict import Verdict
 
 RESULTS_FILE = "results.json"
@@ -140,6 +140,6 @@ def pending_verdict(results: Results) -> Verdict:
 
 
 def _was_gated(folder: Path) -> bool:
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        return json.loads((folder / JOURNAL_FILE).read_bytes()).get("gate") is not None
+    with contextlib.suppress(OSError, ValueError, AttributeError, UsageError):
+        return json.loads(stored_bytes(folder / JOURNAL_FILE, JOURNAL_FILE, "")).get("gate") is not None
     return False

@@ -11,17 +11,20 @@ from typing import Any, Self
 from dgcloud.errors import UsageError
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
-from dgcloud.text import read_text
+from dgcloud.text import decode, encoding_of, tidy, unreadable
 
 Keys = tuple[str | int, ...]
 
 MAX_CONFIG_BYTES = 64 << 20
+MAX_KEY_PARTS = 32
+"""tomllib's memory grows with the square of a dotted key's parts: 20,000 take 1.6 GB."""
 BACKSLASH_ADVICE = "In double quotes a backslash starts an escape: write paths with / or with each backslash doubled."
 
 _KEY = r"""(?:[\w-]++|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
 _DOTTED = rf"{_KEY}(?:\s*+\.\s*+{_KEY})*+"
 _HEADER = re.compile(rf"\s*+\[(\[?)\s*+({_DOTTED})\s*+\]\]?\s*+(?:#.*)?$")
 _ASSIGNMENT = re.compile(rf"\s*+({_DOTTED})\s*+=")
+_LONG_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}", re.MULTILINE)
 _QUOTED_PATH = re.compile(
     r'\b(?:file|baseline|aar|labels|classes|mean_std)[ \t]*=[ \t]*"[^"\n]*"(?=[ \t]*(?:[,}#\n]|$))'
 )
@@ -51,12 +54,17 @@ class ConfigText:
         confinement.check_argument(path, shown(path))
         if not path.exists():
             raise UsageError(f"{shown(path)} does not exist.", "Check the path. `dgcloud init` writes a configuration.")
-        if path.stat().st_size > MAX_CONFIG_BYTES:
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_CONFIG_BYTES + 1)  # A pipe states no size.
+        except OSError as error:
+            raise unreadable(path, error) from error
+        if len(content) > MAX_CONFIG_BYTES:
             raise UsageError(
                 f"{shown(path)} is over the {MAX_CONFIG_BYTES >> 20} MiB limit for a configuration.",
                 "Keep large tensors in .npy files.",
             )
-        return cls(path, read_text(path))
+        return cls(path, tidy(decode(content, encoding_of(content))))
 
     @property
     def is_json(self) -> bool:
@@ -65,6 +73,9 @@ class ConfigText:
 
     def parse(self) -> dict[str, Any]:
         name = shown(self.path)
+        if not self.is_json and (long_key := _LONG_KEY.search(self.text)):
+            line = self.text.count("\n", 0, long_key.start()) + 1
+            raise UsageError(f"{name}, line {line}: a key has more than {MAX_KEY_PARTS} parts.", "Check its dots.")
         try:
             data = json.loads(self.text) if self.is_json else tomllib.loads(_with_literal_paths(self.text))
         except json.JSONDecodeError as error:

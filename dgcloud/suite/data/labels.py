@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.data import tensor_files
+from dgcloud.suite.data import limits, tensor_files
 from dgcloud.suite.models.formats import require_file
 from dgcloud.text import read_text
 
@@ -16,16 +16,22 @@ _FILE_AND_LABEL = re.compile(r"\"?(.+?)\"?\s*[\s,;]\s*\"?([^\s,;\"]+)\"?")
 
 def read_labels(path: Path, classes_path: Path | None, samples: list[Path], where: str) -> list[int]:
     """Lines are in the samples' order, or each begins with the name of one of the `samples` files."""
-    require_file(path, f"{where}: {shown(path)}")
+    _require_small_file(path, where)
     if not tensor_files.is_raw(path):
         return _from_array(path, where)
     classes: dict[str, int] = {}
     if classes_path:
-        require_file(classes_path, f"{where}: {shown(classes_path)}")
+        _require_small_file(classes_path, where)
         for number, name in _lines(classes_path).items():
             classes.setdefault(name, number - 1)
     lines = _by_sample(_lines(path), samples, path)
     return [_class_of(text, classes, f"{shown(path)}, line {number}") for number, text in lines]
+
+
+def _require_small_file(path: Path, where: str) -> None:
+    label = f"{where}: {shown(path)}"
+    require_file(path, label)
+    limits.check_label_file(path.stat().st_size, label)
 
 
 def _lines(path: Path) -> dict[int, str]:

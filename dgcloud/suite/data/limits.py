@@ -10,6 +10,7 @@ from dgcloud.schema.tensors import numpy_dtype
 MAX_TENSOR_BYTES = 512 << 20
 MAX_PLAN_BYTES = 1900 << 20
 """Android's tools keep an APK's offsets in 31 bits, and the runtime's libraries need room too."""
+MAX_LABEL_FILE_BYTES = 64 << 20
 MAX_STEPS = 10_000
 """Each step may add files to the APK, and a zip holds 65,535."""
 
@@ -31,6 +32,14 @@ def check_plan(size_bytes: int, what: str) -> None:
         raise UsageError(
             f"{what}: {mebibytes(size_bytes)} is over the limit of {mebibytes(MAX_PLAN_BYTES)} for one APK's content.",
             "Run fewer models at a time with --filter, or use less data.",
+        )
+
+
+def check_label_file(size_bytes: int, label: str) -> None:
+    if size_bytes > MAX_LABEL_FILE_BYTES:
+        raise UsageError(
+            f"{label}: {mebibytes(size_bytes)} is over the limit of {mebibytes(MAX_LABEL_FILE_BYTES)} for labels.",
+            "Check that this is the right file, and keep only the samples that are run.",
         )
 
 
