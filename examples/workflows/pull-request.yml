@@ -1,18 +1,19 @@
-# A pull request's models against those of its base, interleaved on the same phones, on BrowserStack.
+# A pull request's models against those of its base, interleaved on the same phones, on Firebase Test Lab.
 name: Model comparison
 on:
   pull_request:
-    paths: ["models/**", "dgcloud.toml"]
+    paths: ["models/**", "**.onnx", "**.ort", "**.tflite", "**.pt", "**.ptl", "**.pte", "dgcloud.toml"]
 
 concurrency:
   group: model-comparison-${{ github.ref }}
   cancel-in-progress: true
 permissions:
   contents: read
+  id-token: write # For workload identity: no Google key is stored.
 
 jobs:
   compare:
-    # A fork's pull request gets no secrets.
+    # A fork's pull request gets no identity token.
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
     timeout-minutes: 90
@@ -21,11 +22,12 @@ jobs:
         with:
           lfs: true
           fetch-depth: 2 # The merge commit and its first parent, which is the base.
+      - uses: google-github-actions/auth@v3
+        with:
+          workload_identity_provider: ${{ vars.GCP_WORKLOAD_IDENTITY_PROVIDER }}
+          service_account: ${{ vars.GCP_SERVICE_ACCOUNT }}
       - uses: your-org/dgcloud@main # Where you keep dgcloud.
         with:
           devices: pixel-set
           against: HEAD^
           history: none
-        env:
-          BROWSERSTACK_USERNAME: ${{ secrets.BROWSERSTACK_USERNAME }}
-          BROWSERSTACK_ACCESS_KEY: ${{ secrets.BROWSERSTACK_ACCESS_KEY }}
