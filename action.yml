@@ -3,7 +3,7 @@ description: Benchmark ML models on real Android phones, and gate on the result.
 
 inputs:
   devices:
-    description: Device sets of dgcloud.toml, separated by spaces.
+    description: Device sets of dgcloud.toml, separated by spaces or lines.
     default: host
   gate:
     description: Whether to judge the results.
@@ -12,19 +12,22 @@ inputs:
     description: A git revision that holds the baseline models. It must have been fetched.
     default: ""
   arguments:
-    description: Further arguments of `dgcloud submit`, one a line.
+    description: Further arguments of `dgcloud submit`. A line holds one argument, or flags with their values.
     default: ""
   extras:
-    description: Host runtimes beside ONNX Runtime, such as `litert` or `litert,torch`.
+    description: Host runtimes to install beside those that the models need, such as `litert,torch`; or `none`.
     default: ""
   history:
     description: Whether to keep runs in the Actions cache - `save`, `read` or `none`.
     default: save
+  history-name:
+    description: Sets apart the histories of jobs that have the same devices and matrix values.
+    default: ""
   allow-inconclusive:
     description: Whether an inconclusive gate lets the job pass.
     default: "false"
   artifact:
-    description: The name of the artifact that takes the reports and logs.
+    description: The name of the artifact that takes the reports and logs. In a matrix, the default gains the leg's number.
     default: dgcloud-report
   working-directory:
     description: The folder that holds dgcloud.toml.
@@ -57,15 +60,25 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+      run: bash "$GITHUB_ACTION_PATH/.github/action/install.sh"
+    - id: prepare
+      name: Install the models' runtimes
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        PYTHON: ${{ steps.install.outputs.python }}
+        LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
+        DEVICES: ${{ inputs.devices }}
+        GATE: ${{ inputs.gate }}
+        AGAINST: ${{ inputs.against }}
+        ARGUMENTS: ${{ inputs.arguments }}
+        HISTORY: ${{ inputs.history }}
+        HISTORY_NAME: ${{ inputs.history-name }}
         EXTRAS: ${{ inputs.extras }}
-      run: |
-        "$PYTHON" -m venv "$RUNNER_TEMP/dgcloud-venv"
-        bin=$RUNNER_TEMP/dgcloud-venv/bin
-        [ -d "$bin" ] || bin=$RUNNER_TEMP/dgcloud-venv/Scripts
-        cd "$GITHUB_ACTION_PATH"
-        "$bin/python" -m pip install --quiet ".${EXTRAS:+[$EXTRAS]}"
-        echo "dgcloud=$bin/dgcloud" >> "$GITHUB_OUTPUT"
-        echo "sources=$(find android-harness gradle -type f | sort | git hash-object --stdin-paths | git hash-object --stdin)" >> "$GITHUB_OUTPUT"
+        ARTIFACT: ${{ inputs.artifact }}
+        MATRIX: ${{ toJSON(matrix) }}
+        JOB_INDEX: ${{ strategy.job-index }}
+      run: exec "$PYTHON" "$GITHUB_ACTION_PATH/.github/action/steps.py" prepare
 
     # Not the whole cache folder: the signed models stay out. With the same throwaway key, farms skip an unchanged upload.
     - id: harness
@@ -77,44 +90,53 @@ runs:
           ${{ runner.temp }}/dgcloud-cache/harness
           ${{ runner.temp }}/dgcloud-cache/keys
           ${{ runner.temp }}/dgcloud-cache/signer
-        key: dgcloud-harness-${{ runner.os }}-${{ steps.install.outputs.sources }}-${{ hashFiles('**/dgcloud.toml', '**/*.aar') }}
-        restore-keys: dgcloud-harness-${{ runner.os }}-${{ steps.install.outputs.sources }}-
+        key: ${{ steps.prepare.outputs.harness-prefix }}${{ steps.prepare.outputs.runtimes }}-${{ strategy.job-index }}-${{ hashFiles('**/dgcloud.toml', '**/*.aar') }}
+        restore-keys: |
+          ${{ steps.prepare.outputs.harness-prefix }}${{ steps.prepare.outputs.runtimes }}-
+          ${{ steps.prepare.outputs.harness-prefix }}
     - id: history
       name: Restore the history
       if: inputs.history != 'none'
       uses: actions/cache/restore@v4
       with:
         path: ${{ inputs.working-directory }}/.dgcloud
-        key: dgcloud-history-${{ inputs.devices }}-${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: dgcloud-history-${{ inputs.devices }}-
+        key: ${{ steps.prepare.outputs.history-key }}
+        restore-keys: |
+          ${{ steps.prepare.outputs.history-prefix }}
+          ${{ steps.prepare.outputs.earlier-history-prefixes }}
 
+    # `exec`, because the runner signals only the step's own process.
     - id: submit
       name: Measure
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        DGCLOUD: ${{ steps.install.outputs.dgcloud }}
+        PYTHON: ${{ steps.install.outputs.python }}
+        LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
         DGCLOUD_CACHE: ${{ runner.temp }}/dgcloud-cache
         DEVICES: ${{ inputs.devices }}
         GATE: ${{ inputs.gate }}
         AGAINST: ${{ inputs.against }}
         ARGUMENTS: ${{ inputs.arguments }}
+        HISTORY: ${{ inputs.history }}
         ALLOW_INCONCLUSIVE: ${{ inputs.allow-inconclusive }}
-      run: bash "$GITHUB_ACTION_PATH/.github/action/submit.sh"
+      run: exec "$PYTHON" "$GITHUB_ACTION_PATH/.github/action/steps.py" measure
 
-    # The runner may kill a step without passing its signal on, which would leave paid jobs running.
-    - name: Cancel the farm's jobs
-      if: cancelled() && steps.submit.outcome == 'cancelled'
+    # Jobs outlive a kill or a farm's outage, and nobody will resume them on this runner.
+    - id: cancel
+      name: Cancel the farm's jobs
+      if: always() && (steps.submit.outcome == 'failure' || steps.submit.outcome == 'cancelled')
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        DGCLOUD: ${{ steps.install.outputs.dgcloud }}
-      run: '"$DGCLOUD" cancel'
+        PYTHON: ${{ steps.install.outputs.python }}
+        LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
+      run: exec "$PYTHON" "$GITHUB_ACTION_PATH/.github/action/steps.py" cancel
 
     - if: ${{ !cancelled() && steps.submit.outputs.run-id }}
       uses: actions/upload-artifact@v4
       with:
-        name: ${{ inputs.artifact }}
+        name: ${{ steps.prepare.outputs.artifact }}
         path: ${{ runner.temp }}/dgcloud-reports
     # Saved whatever the verdict, so that one red night does not freeze the history.
     - if: ${{ !cancelled() && inputs.history == 'save' && steps.submit.outputs.run-id }}

@@ -1,8 +1,6 @@
-"""A first run with nothing set up, through the command line, the Python API and the GitHub Action's script."""
+"""A first run with nothing set up, through the command line and the Python API."""
 
 import json
-import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -97,31 +95,3 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "submit" in done.stdout
     assert not {"pydantic", "httpx", "numpy", "rich", "keyring"} & set(done.stderr.split())
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="bash may be WSL's")
-def test_the_actions_script_reports_on_its_own_run_only(project):
-    def step(*arguments):
-        for name in ("output", "summary"):
-            (project / name).write_text("")
-        env = os.environ | {
-            "DGCLOUD": shutil.which("dgcloud"),
-            "DEVICES": "host",
-            "GATE": "true",
-            "AGAINST": "",
-            "ARGUMENTS": "\n".join(map(str, arguments)),
-            "ALLOW_INCONCLUSIVE": "true",
-            "RUNNER_TEMP": str(project),
-            "GITHUB_OUTPUT": str(project / "output"),
-            "GITHUB_STEP_SUMMARY": str(project / "summary"),
-        }
-        code = subprocess.run(["bash", needs.ROOT / ".github/action/submit.sh"], env=env).returncode
-        return code, (project / "output").read_text().split()[0], (project / "summary").read_text(encoding="utf-8")
-
-    code, output, summary = step(EXAMPLE, *QUICK)
-    assert (code, output) == (0, "exit-code=5")
-    assert "Gate inconclusive" in summary
-    assert (project / "dgcloud-reports/report.html").exists()
-    code, output, summary = step("absent model.onnx")
-    assert (code, output) == (2, "exit-code=2")
-    assert "measured nothing" in summary

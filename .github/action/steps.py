@@ -1,0 +1,280 @@
+"""The steps of action.yml: `prepare`, `measure` and `cancel`. Inputs arrive as variables, so none is read as code."""
+
+import contextlib
+import hashlib
+import io
+import json
+import os
+import secrets
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from dgcloud.errors import DgcloudError, ExitCode, UsageError
+from dgcloud.store.runs import LOGS_FOLDER, RESULTS_FILE, Store
+
+ACTION_FOLDER = Path(__file__).resolve().parents[2]
+REPORTS = ("report.html", "report.md", "junit.xml", "results.csv")
+EXTRAS = {
+    "litert": "litert",
+    "tflite": "litert",
+    "pytorch": "torch",
+    "pytorch-lite": "torch",
+    "executorch": "executorch",
+}
+# With one of these, `submit` exits 0 and has measured nothing.
+IDLE_FLAGS = ("--dry-run", "--detach", "--help")
+# Events for which a workflow may check out a pull request's files.
+PULL_REQUEST_EVENTS = ("pull_request", "merge_group", "issue_comment", "workflow_run")
+
+
+def prepare() -> int:
+    """Installs the host runtimes that the models need, and names the caches."""
+    runtimes = suite_runtimes()
+    install_extras(runtimes)
+
+    set_output("harness-prefix", f"dgcloud-harness-{os.environ['RUNNER_OS']}-{harness_hash()}-")
+    set_output("runtimes", "+".join(runtimes))
+    history_prefix = f"dgcloud-runs-{history_hash()}-"
+    set_output("history-prefix", history_prefix)
+    # A cache is never overwritten, so each use of the Action needs a key of its own.
+    set_output("history-key", f"{history_prefix}{os.environ['GITHUB_RUN_ID']}-{secrets.token_hex(4)}")
+    set_output("earlier-history-prefixes", "\n".join(earlier_history_prefixes()))
+
+    artifact = os.environ["ARTIFACT"]
+    if artifact == "dgcloud-report" and json.loads(os.environ["MATRIX"]):
+        artifact += f"-{os.environ['JOB_INDEX']}"  # A workflow run takes each name once.
+    set_output("artifact", artifact)
+    return ExitCode.OK
+
+
+def measure() -> int:
+    store = Store.at()
+    earlier_runs_file().write_text(json.dumps(store.run_ids()), encoding="utf-8")
+    reports = Path(os.environ["RUNNER_TEMP"], "dgcloud-reports")
+    shutil.rmtree(reports, ignore_errors=True)
+    reports.mkdir()
+    try:
+        arguments = submit_arguments()
+    except UsageError as error:
+        print(f"error: {error}")
+        code: int = error.exit_code
+    else:
+        with (reports / RESULTS_FILE).open("wb") as printed:
+            code = dgcloud("submit", "--json", *arguments, stdout=printed)
+
+    # Not "the latest": after bad input that would be a run restored from the cache.
+    measured = [run_id for run_id in own_runs(store) if (store.folder(run_id) / RESULTS_FILE).exists()]
+    if not measured:
+        code = code or ExitCode.INCOMPLETE
+    set_output("exit-code", str(int(code)))
+    if code in (ExitCode.INTERRUPTED, ExitCode.TERMINATED) or not measured:
+        add_to_summary(f"## dgcloud measured nothing (exit code {int(code)}); the step's log says why\n")
+        return code
+    set_output("run-id", measured[-1])
+    report_code = write_reports(store, measured[-1], reports)
+    if code == ExitCode.INCONCLUSIVE and report_code:
+        return report_code  # `allow-inconclusive` would hide it.
+    return code or report_code
+
+
+def cancel() -> int:
+    """Harmless for a run that has finished."""
+    codes = [dgcloud("cancel", run_id) for run_id in own_runs(Store.at())]
+    return max(codes, default=ExitCode.OK)
+
+
+def submit_arguments() -> list[str]:
+    if os.environ["HISTORY"] not in ("save", "read", "none"):
+        raise UsageError(f"`history` cannot be '{os.environ['HISTORY']}'.", "Choose from: save, read, none.")
+    device_sets = os.environ["DEVICES"].split()
+    if not device_sets:
+        raise UsageError("`devices` is empty.", "Name a device set of dgcloud.toml, or host.")
+    arguments = [f"--devices={name}" for name in device_sets]
+    if os.environ["GATE"] != "false":
+        arguments.append("--gate")
+    if against := os.environ["AGAINST"].strip():
+        arguments.append(f"--against={against}")
+    for line in os.environ["ARGUMENTS"].splitlines():
+        arguments += arguments_in(line.strip())
+    for flag in IDLE_FLAGS:
+        if flag in arguments:
+            raise UsageError(f"With {flag} the step would pass unmeasured.", "Remove it from `arguments`.")
+    return arguments
+
+
+def arguments_in(line: str) -> list[str]:
+    """A line is one argument, spaces and all, unless it has a flag followed by its value, or a further flag."""
+    if not line:
+        return []
+    first, *rest = line.split()
+    has_flag_and_value = first.startswith("-") and "=" not in first
+    if not has_flag_and_value and not any(word.startswith("--") for word in rest):
+        return [line]
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split = True
+    words.commenters = ""
+    words.escape = ""  # A backslash belongs to a regular expression or a Windows path.
+    try:
+        return list(words)
+    except ValueError as error:
+        raise UsageError(f"`arguments` has an open quote in: {line}", "Close it.") from error
+
+
+def suite_runtimes() -> list[str]:
+    """Empty for bad input, which `measure` then reports."""
+    import typer
+
+    from dgcloud.cli.commands.submit import app
+    from dgcloud.suite.loading import SuiteRequest, load_suite
+
+    try:
+        command = typer.main.get_command(app)
+        flags = command.make_context("submit", submit_arguments(), resilient_parsing=True).params
+        request = SuiteRequest(
+            cwd=Path.cwd(),
+            models=[Path(model) for model in flags.get("models") or ()],
+            config=Path(flags["config"]) if flags.get("config") else None,
+            filter=flags.get("filter"),
+            runtime=flags.get("runtime"),
+        )
+        return sorted(load_suite(request).runtimes)
+    except DgcloudError:
+        return []
+
+
+def install_extras(runtimes: list[str]) -> None:
+    given = set(os.environ["EXTRAS"].replace(",", " ").split())
+    if given == {"none"}:
+        return
+    if given:
+        pip_install(given, check=True)
+    needed = {EXTRAS[runtime] for runtime in runtimes if runtime in EXTRAS} - given
+    # Not every runtime has a wheel for every runner, and a run on phones can do without its pre-flight.
+    if needed and not pip_install(needed, check=False):
+        print(f"warning: {', '.join(sorted(needed))} could not be installed.")
+
+
+def pip_install(extras: set[str], check: bool) -> bool:
+    requirement = f".[{','.join(sorted(extras))}]"
+    print(f"Installing {requirement}")
+    command = [sys.executable, "-m", "pip", "install", "--quiet", requirement]
+    return subprocess.run(command, cwd=ACTION_FOLDER, stderr=subprocess.STDOUT, check=check).returncode == 0
+
+
+def harness_hash() -> str:
+    """Without git, whose paths are a repository's and not the Action's."""
+    digest = hashlib.sha256()
+    for folder in ("android-harness", "gradle"):
+        for path in sorted((ACTION_FOLDER / folder).rglob("*")):
+            if path.is_file():
+                digest.update(path.relative_to(ACTION_FOLDER).as_posix().encode())
+                digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def history_hash() -> str:
+    """Caches are found by prefix, so a name would also find every name that begins with it."""
+    device_sets = sorted(os.environ["DEVICES"].split())
+    identity = [device_sets, json.loads(os.environ["MATRIX"]), os.environ["HISTORY_NAME"]]
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def earlier_history_prefixes() -> list[str]:
+    """Earlier releases saved under `dgcloud-history-DEVICES-RUN_ID-ATTEMPT`.
+
+    The leading digits of a recent run id keep `pixel-set` from finding the history of `pixel-set-2`.
+    """
+    devices = os.environ["DEVICES"].strip()
+    if "\n" in devices or "," in devices:  # No key can have held these.
+        return []
+    leading_digits = int(os.environ["GITHUB_RUN_ID"][:2])
+    return [f"dgcloud-history-{devices}-{digits}" for digits in (leading_digits, leading_digits - 1)]
+
+
+def write_reports(store: Store, run_id: str, reports: Path) -> int:
+    codes = [dgcloud("report", run_id)]
+    codes += [dgcloud("report", run_id, "--out", str(reports / name)) for name in REPORTS]
+    if (reports / "report.md").exists():
+        add_to_summary((reports / "report.md").read_text(encoding="utf-8"))
+    logs = store.folder(run_id) / LOGS_FOLDER
+    if logs.is_dir():
+        shutil.copytree(logs, reports / LOGS_FOLDER)
+    codes.append(dgcloud("prune"))
+    return max(codes)
+
+
+def dgcloud(*arguments: str, stdout: IO[bytes] | None = None) -> int:
+    """Runs a command, and passes on the runner's signal.
+
+    A step's time-out also ends every later step of the Action, so that signal is the one chance to cancel paid jobs.
+    """
+    # -P keeps a pull request's files off the import path.
+    process = subprocess.Popen([sys.executable, "-P", "-m", "dgcloud", *arguments], stdout=stdout, stderr=sys.stdout)
+    signals_seen: list[int] = []
+
+    def pass_on(number: int, frame: object) -> None:
+        # A second signal would cut the cancelling short. On Windows, Ctrl-C reaches the whole console by itself.
+        if not signals_seen and sys.platform != "win32":
+            process.terminate()
+        signals_seen.append(number)
+
+    signal.signal(signal.SIGINT, pass_on)
+    signal.signal(signal.SIGTERM, pass_on)
+    code = process.wait()
+    return code if code >= 0 else 128 - code  # As a shell reports death by a signal.
+
+
+def earlier_runs_file() -> Path:
+    return Path(os.environ["RUNNER_TEMP"], "dgcloud-earlier-runs.json")
+
+
+def own_runs(store: Store) -> list[str]:
+    if not earlier_runs_file().exists():
+        return []
+    earlier = set(json.loads(earlier_runs_file().read_bytes()))
+    return [run_id for run_id in store.run_ids() if run_id not in earlier]
+
+
+def set_output(name: str, value: str) -> None:
+    end = secrets.token_hex(16)
+    with Path(os.environ["GITHUB_OUTPUT"]).open("a", encoding="utf-8") as file:
+        file.write(f"{name}<<{end}\n{value}\n{end}\n")
+
+
+def add_to_summary(markdown: str) -> None:
+    with Path(os.environ["GITHUB_STEP_SUMMARY"]).open("a", encoding="utf-8") as file:
+        file.write(markdown)
+
+
+@contextlib.contextmanager
+def workflow_commands_stopped() -> Iterator[None]:
+    """The runner would obey a model called `::error::x`. It reads stderr apart, so all output goes to stdout."""
+    token = secrets.token_hex(16)
+    print(f"::stop-commands::{token}")
+    try:
+        yield
+    finally:
+        print(f"\n::{token}::")
+
+
+def main(step: str) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    if os.environ.get("GITHUB_EVENT_NAME", "").startswith(PULL_REQUEST_EVENTS):
+        os.environ["DGCLOUD_CONFINE_TO"] = os.environ.get("DGCLOUD_CONFINE_TO") or os.environ["GITHUB_WORKSPACE"]
+    with workflow_commands_stopped():
+        code = {"prepare": prepare, "measure": measure, "cancel": cancel}[step]()
+    if code == ExitCode.INCONCLUSIVE and os.environ["ALLOW_INCONCLUSIVE"] == "true":
+        print("::warning title=dgcloud::The gate is inconclusive.")
+        return ExitCode.OK
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -1,0 +1,289 @@
+"""The GitHub Action's own `run` steps, with the variables that action.yml gives them. GitHub itself is not here."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from dgcloud import api
+from dgcloud.runtimes import RUNTIMES
+from tests import needs
+from tests.models import onnx_model, tflite_model
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="bash may be WSL's")
+
+ACTION = yaml.safe_load((needs.ROOT / "action.yml").read_text(encoding="utf-8"))
+STEPS = {step.get("id"): step for step in ACTION["runs"]["steps"]}
+QUICK = "--num-runs 10 --min-secs 0"
+
+
+class Runner:
+    def __init__(self, folder):
+        self.workspace, self.temp = folder / "workspace", folder / "temp"
+        self.workspace.mkdir()
+        self.temp.mkdir()
+        self.event = "push"
+        self.context = {f"inputs.{name}": given["default"] for name, given in ACTION["inputs"].items()} | {
+            "steps.install.outputs.python": sys.executable,
+            "steps.install.outputs.library-path": os.environ.get("LD_LIBRARY_PATH", ""),
+            "runner.temp": str(self.temp),
+            "toJSON(matrix)": "null",
+            "strategy.job-index": "0",
+        }
+
+    def environ(self, step, **inputs):
+        context = self.context | {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()}
+        for name in ("output", "summary"):
+            (self.temp / name).write_text("")
+        environ = {
+            "RUNNER_OS": "Linux",
+            "RUNNER_TEMP": str(self.temp),
+            "GITHUB_ACTION_PATH": str(needs.ROOT),
+            "GITHUB_WORKSPACE": str(self.workspace),
+            "GITHUB_EVENT_NAME": self.event,
+            "GITHUB_RUN_ID": "20123456789",
+            "GITHUB_OUTPUT": str(self.temp / "output"),
+            "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),
+        }
+        for name, value in STEPS[step]["env"].items():
+            environ[name] = re.sub(r"\$\{\{ (.*?) }}", lambda expression: context[expression[1]], value)
+        return environ
+
+    def start(self, step, **inputs):
+        script = self.temp / "step.sh"
+        script.write_text(STEPS[step]["run"])
+        environ = os.environ | self.environ(step, **inputs)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(["bash", "-e", script], cwd=self.workspace, env=environ, text=True, **pipes)
+
+    def run(self, step, **inputs):
+        with self.start(step, **inputs) as process:
+            self.log, errors = process.communicate()
+        assert errors == ""
+        return process.returncode
+
+    @property
+    def outputs(self):
+        blocks = re.findall(r"^([\w-]+)<<(\w+)\n(.*?)\n\2$", (self.temp / "output").read_text(), re.M | re.S)
+        return {name: value for name, _, value in blocks}
+
+    @property
+    def summary(self):
+        return (self.temp / "summary").read_text(encoding="utf-8")
+
+    def obeyed_commands(self):
+        """As the runner reads them: `::` begins a line, `##[` may stand anywhere, and a stop ends at its token."""
+        obeyed = re.sub(r"^::stop-commands::(\w+)$.*?^::\1::$", "", self.log, flags=re.M | re.S)
+        return re.findall(r"^[ \t]*::.*|##\[.*", obeyed, re.M)
+
+
+@pytest.fixture
+def runner(tmp_path):
+    runner = Runner(tmp_path)
+    onnx_model(runner.workspace / "model.onnx")
+    return runner
+
+
+@pytest.fixture
+def script():
+    return runpy.run_path(str(needs.ROOT / ".github/action/steps.py"))
+
+
+@pytest.fixture
+def prepare(runner, script, monkeypatch):
+    """Runs that step in this process, and adds what it would have pip install to its outputs."""
+
+    def call(unavailable=None, **inputs):
+        installed = []
+
+        def pip(command, check, **options):
+            done = subprocess.CompletedProcess(command, int(bool(unavailable and unavailable in command[-1])))
+            if check:
+                done.check_returncode()
+            if done.returncode == 0:
+                installed.append(command[-1])
+            return done
+
+        with monkeypatch.context() as patch:
+            patch.chdir(runner.workspace)
+            patch.setattr(os, "environ", os.environ | runner.environ("prepare", **inputs))
+            patch.setattr(subprocess, "run", pip)
+            assert script["prepare"]() == 0
+        return runner.outputs | {"installed": installed}
+
+    return call
+
+
+def test_it_measures_every_set_and_reports_on_its_own_run_only(runner):
+    config = '[[models]]\nname = "::error::x ##[error]y"\nfile = "model.onnx"\n[devices.second]\nfarm = "host"'
+    (runner.workspace / "dgcloud.toml").write_text(config)
+    arguments = f"--scenario cpu_2threads\n\n{QUICK}\n"
+    assert runner.run("submit", devices="host\nsecond\n", arguments=arguments, allow_inconclusive="true") == 0
+    results = json.loads((runner.temp / "dgcloud-reports/results.json").read_text(encoding="utf-8"))
+    assert (runner.outputs["exit-code"], runner.outputs["run-id"]) == ("5", results["run_id"])
+    assert (results["selection"]["device_set"], results["results"][0]["scenario"]) == ("host+second", "cpu_2threads")
+    assert "Gate inconclusive" in runner.summary
+    assert (runner.temp / "dgcloud-reports/report.html").exists()
+    assert "\n::error::x" in runner.log
+    assert runner.obeyed_commands() == ["::warning title=dgcloud::The gate is inconclusive."]
+
+    assert runner.run("submit", arguments="absent model.onnx") == 2
+    assert runner.outputs == {"exit-code": "2"}
+    assert "absent model.onnx does not exist" in runner.log
+    assert "measured nothing" in runner.summary
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"arguments": "model.onnx\n--dry-run"},
+        {"arguments": "model.onnx --detach"},
+        {"arguments": "--help"},
+        {"arguments": "model.onnx", "devices": ""},
+        {"arguments": "model.onnx", "history": "saev"},
+    ],
+    ids=str,
+)
+def test_it_fails_rather_than_do_part_of_the_work(runner, inputs):
+    assert runner.run("submit", **inputs) == 2
+    assert not (runner.workspace / ".dgcloud").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "arguments"),
+    [
+        ("my model.onnx", ["my model.onnx"]),
+        ("--config=my folder/a.toml", ["--config=my folder/a.toml"]),
+        ("-s cpu_1thread", ["-s", "cpu_1thread"]),
+        (r'--filter "a b" --filter c\.d#', ["--filter", "a b", "--filter", r"c\.d#"]),
+        ("--num-runs=3 --profile", ["--num-runs=3", "--profile"]),
+    ],
+)
+def test_a_line_is_one_argument_or_flags_with_their_values(script, line, arguments):
+    assert script["arguments_in"](line) == arguments
+
+
+def test_a_pull_request_is_confined_to_the_workspace_and_its_code_is_not_run(runner):
+    onnx_model(runner.temp / "private.onnx")
+    (runner.workspace / "dgcloud.toml").write_text('[[models]]\nfile = "../temp/private.onnx"')
+    (runner.workspace / "typer.py").write_text("raise SystemExit(77)")
+    runner.event = "pull_request"
+    assert runner.run("submit") == 2
+    assert "DGCLOUD_CONFINE_TO" in runner.log
+
+
+def test_the_runners_signal_to_the_step_alone_cancels_the_job(runner):
+    with runner.start("submit", arguments="model.onnx\n--min-secs 60") as step:
+        next(line for line in step.stdout if "running" in line)
+        step.send_signal(signal.SIGINT)
+        assert "is cancelled" in step.stdout.read()
+    assert step.returncode == 143
+    assert api.status(project=runner.workspace).state == "cancelled"
+
+
+def test_a_job_that_a_failed_step_left_is_cancelled_but_not_a_restored_one(runner):
+    def start_run():
+        return api.start("model.onnx", project=runner.workspace, timing={"min_secs": 60}).run_id
+
+    restored = start_run()
+    try:
+        assert runner.run("submit", arguments="--detach") == 2
+        left = start_run()
+        assert runner.run("cancel") == 0
+        states = [api.status(run, project=runner.workspace).state for run in (restored, left)]
+    finally:
+        api.cancel(restored, project=runner.workspace)
+    assert states == ["in_progress", "cancelled"]
+    assert re.fullmatch(r"always\(\) && .*'failure' \|\| .*'cancelled'\)", STEPS["cancel"]["if"])
+
+
+def test_every_step_finds_pythons_own_library(runner, tmp_path):
+    python = tmp_path / "tools/x64/bin/python"
+    python.parent.mkdir(parents=True)
+    python.write_text(
+        f'#!/bin/sh\ncase "$LD_LIBRARY_PATH" in "{tmp_path}/tools/x64/lib"*) ;; *) exit 127 ;; esac\n'
+        'if [ "$2" = venv ]; then mkdir -p "$3/bin" && cp "$0" "$3/bin"; fi\n'
+    )
+    python.chmod(0o755)
+    runner.context["steps.python.outputs.python-path"] = str(python)
+    assert runner.run("install") == 0
+    for line in (runner.temp / "output").read_text().splitlines():
+        name, _, value = line.partition("=")
+        runner.context[f"steps.install.outputs.{name}"] = value
+    assert [runner.run(step) for step in ("prepare", "submit", "cancel")] == [0, 0, 0]
+
+
+def test_extras_follow_from_the_models(runner, prepare):
+    pytest.importorskip("ai_edge_litert")
+    tflite_model(runner.workspace / "model.tflite")
+    (runner.workspace / "dgcloud.toml").write_text('[[models]]\nfile = "model.tflite"')
+    assert prepare()["installed"] == [".[litert]"]
+    assert prepare(extras="torch")["installed"] == [".[torch]", ".[litert]"]
+    assert prepare(unavailable="litert")["installed"] == []
+    with pytest.raises(subprocess.CalledProcessError):
+        prepare(unavailable="litert", extras="litert")
+    assert prepare(extras="none")["installed"] == []
+    assert prepare(arguments="model.onnx")["installed"] == []
+    assert prepare(arguments="--config absent.toml\n--no-such-flag")["installed"] == []
+    assert prepare()["runtimes"] != prepare(arguments="model.onnx")["runtimes"]
+
+
+def test_every_runtime_has_the_extra_that_installs_it(script):
+    project = tomllib.loads((needs.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    for runtime, spec in RUNTIMES.items():
+        extra = project["optional-dependencies"].get(script["EXTRAS"].get(runtime), [])
+        assert any(line.startswith(spec.package) for line in project["dependencies"] + extra), runtime
+
+
+def test_a_history_is_found_by_its_own_jobs_only(runner, prepare):
+    def restores(outputs, key):
+        return key.startswith((outputs["history-prefix"], *outputs["earlier-history-prefixes"].split("\n")))
+
+    ours = prepare(devices="pixel-set")
+    tomorrows = prepare(devices="pixel-set\n")
+    assert restores(tomorrows, ours["history-key"])
+    assert tomorrows["history-key"] != ours["history-key"]
+    assert restores(ours, "dgcloud-history-pixel-set-19987654321-1")
+    assert not restores(ours, "dgcloud-history-pixel-set-2-20123456780-1")
+
+    others = [prepare(devices="pixel-set-2"), prepare(devices="pixel-set", history_name="large")]
+    for index, model in enumerate(["small", "large"]):
+        runner.context |= {"toJSON(matrix)": json.dumps({"model": model}), "strategy.job-index": str(index)}
+        others.append(prepare(devices="pixel-set"))
+    assert len({outputs["history-prefix"] for outputs in [ours, *others]}) == 5
+    assert not any(restores(ours, other["history-key"]) for other in others)
+    assert [other["artifact"] for other in others[1:]] == ["dgcloud-report", "dgcloud-report-0", "dgcloud-report-1"]
+
+
+def test_the_harness_key_follows_the_sources_in_a_subfolder_of_a_repository(git, project):
+    folder = project / "tools/dgcloud"
+    shutil.copytree(needs.ROOT / ".github/action", folder / ".github/action")
+    (folder / "android-harness").mkdir()
+    harness_hash = runpy.run_path(str(folder / ".github/action/steps.py"))["harness_hash"]
+    hashes = []
+    for text in ("class A {}", "class B {}", "class A {}"):
+        (folder / "android-harness/A.java").write_text(text)
+        hashes.append(harness_hash())
+    assert hashes[0] == hashes[2] != hashes[1]
+
+
+def test_every_example_signs_in_to_the_farm_of_the_set_that_init_writes(cli, project):
+    assert cli("init").returncode == 0
+    device_sets = tomllib.loads((project / "dgcloud.toml").read_text(encoding="utf-8"))["devices"]
+    workflows = list((needs.ROOT / "examples/workflows").glob("*.yml"))
+    assert len(workflows) >= 3
+    for path in workflows:
+        workflow = yaml.safe_load(path.read_text(encoding="utf-8"))
+        job = next(iter(workflow["jobs"].values()))
+        steps = {step.get("uses", "").partition("@")[0]: step for step in job["steps"]}
+        assert device_sets[steps["your-org/dgcloud"]["with"]["devices"]]["farm"] in ("firebase", "device-run")
+        assert "google-github-actions/auth" in steps, path.name
+        assert job.get("permissions", workflow["permissions"])["id-token"] == "write", path.name
