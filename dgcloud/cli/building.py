@@ -64,7 +64,8 @@ def _check(out: Path, abis: Sequence[str]) -> None:
 
 
 def _deliver(bundle: Bundle, apks: ApkSet, out: Path) -> Build:
-    app, test = _copy(apks.app, out), apks.test and _copy(apks.test, out)
+    app = _copy(apks.app, out)
+    test = apks.test and _copy(apks.test, out)
     commands = _instrument_commands(app, test) if test else _loop_commands(app, bundle)
     log = _quoted(out / f"{bundle.plan.runtime}.log")
     commands[-1] += f" > {log}"

@@ -60,7 +60,8 @@ class LiveProgress(PlainProgress):
         for row in rows:
             if row.url:
                 self._say_once(f"{row.job}: {row.url}")
-        self._rows, self._activity = rows, "Waiting for results"
+        self._rows = rows
+        self._activity = "Waiting for results"
 
     def _beat(self) -> None:
         """The spinner is the heartbeat."""

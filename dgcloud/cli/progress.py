@@ -94,7 +94,8 @@ def showing_progress(verbose: bool = False) -> Iterator[Progress]:
     else:
         progress = PlainProgress()
     # Only dgcloud's own logger: httpx's would print signed URLs.
-    logger, handler = logging.getLogger("dgcloud"), _Verbose(progress.say)
+    logger = logging.getLogger("dgcloud")
+    handler = _Verbose(progress.say)
     if verbose:
         logger.setLevel(logging.DEBUG)
         logger.addHandler(handler)

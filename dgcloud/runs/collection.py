@@ -18,16 +18,20 @@ LONGEST_PAUSE_SECS = 15.0
 
 def collect(run: Run, job: JobEntry, farm: Farm, reader: JobLogReader, clock: Clock) -> None:
     """Fills `job.executions`."""
-    began_secs, pause_secs = clock.now_secs(), 1.0
+    began_secs = clock.now_secs()
+    pause_secs = 1.0
+    patience_secs = run.journal.deadlines.logs_secs
     # Local farms have written all that they ever will, and a job that the farm lost has no more to come.
-    patience_secs = run.journal.deadlines.logs_secs if farm.traits.paid and not (job.error or run.cancelled) else 0.0
+    if not farm.traits.paid or job.error or run.cancelled:
+        patience_secs = 0.0
     while True:
         executions = farm.collect(*run.for_farm(job))
         job.executions = _entries(run, job, executions, reader)
         evidence = [reader.of(job, device.id) for device in job.devices if device.id not in job.rejected]
         absent = not all(evidence) or not executions or any(execution.pending for execution in executions)
-        unfinished = not all(found[-1].settled for found in evidence if found)
-        whole = bool(evidence) and all(found and found[-1].flaw is None for found in evidence)
+        last_logs = [logs[-1] for logs in evidence if logs]
+        unfinished = not all(log.settled for log in last_logs)
+        whole = bool(evidence) and all(evidence) and all(log.flaw is None for log in last_logs)
         job.logs_wanting = not whole and (absent or unfinished)
         limit_secs = patience_secs if absent else min(patience_secs, UNFINISHED_LOG_SECS)
         left_secs = began_secs + limit_secs - clock.now_secs()
@@ -45,7 +49,10 @@ def _entries(run: Run, job: JobEntry, executions: Sequence[Execution], reader: J
         )
 
     def facts(execution: Execution) -> DeviceFacts | None:
-        return next((found.start.device for found in reader.log(execution.files).executions if found.start), None)
+        for harness_run in reader.log(execution.files).executions:
+            if harness_run.start:
+                return harness_run.start.device
+        return None
 
     if not job.devices:  # The farm never named them, so its logs are all there is to count.
         names = [execution.device_id or f"device #{number}" for number, execution in enumerate(executions, 1)]
@@ -56,9 +63,11 @@ def _entries(run: Run, job: JobEntry, executions: Sequence[Execution], reader: J
     nameless = [execution for execution in executions if execution.device_id is None]
     taken = {known.device_id for known in entries} | set(job.rejected)
     free = [device for device in job.devices if device.id not in taken]
-    for execution, answer in zip(nameless, attribute([facts(found) for found in nameless], free), strict=True):
+    answers = attribute([facts(execution) for execution in nameless], free)
+    for execution, answer in zip(nameless, answers, strict=True):
         if answer:
-            entries.append(entry(execution, answer[0].id, answer[1]))
+            device, alias = answer
+            entries.append(entry(execution, device.id, alias))
     if len(entries) < len(executions):
         run.journal.warn(f"Job {job.name} gave logs for devices that were not asked for; they are not used.")
     if any(known.alias for known in entries):
@@ -72,18 +81,20 @@ def attribute(logs: Sequence[DeviceFacts | None], devices: Sequence[Device]) -> 
     A log that fits no device, or several, still counts towards the set, but under an alias, so that
     its figures never enter another phone's history.
     """
-    free, found = list(devices), dict[int, Device]()
+    free = list(devices)
+    identified: dict[int, Device] = {}
     for index, facts in enumerate(logs):
         fitting = [device for device in devices if facts and _fits(facts, device)]
         exact = [device for device in fitting if facts and _fits(facts, device, exactly=True)]
-        if len(best := exact or fitting) == 1 and best[0] in free:
-            found[index] = best[0]
+        best = exact or fitting
+        if len(best) == 1 and best[0] in free:
+            identified[index] = best[0]
             free.remove(best[0])
-    certain = len(free) == 1 and len(logs) - len(found) == 1
+    certain = len(free) == 1 and len(logs) - len(identified) == 1
     answers: list[tuple[Device, str | None] | None] = []
     for index, facts in enumerate(logs):
-        if index in found:
-            answers.append((found[index], None))
+        if index in identified:
+            answers.append((identified[index], None))
         elif free:
             alias = f"unidentified {facts.model if facts and facts.model else 'device'} #{index + 1}"
             answers.append((free.pop(0), None if certain else alias))
@@ -97,9 +108,12 @@ def _fits(facts: DeviceFacts, device: Device, exactly: bool = False) -> bool:
         return True
     if not facts.model or (facts.sdk and device.sdk and facts.sdk != device.sdk):
         return False
-    model, name = _words(facts.model), _words(device.name)
+    model = _words(facts.model)
+    if not exactly:
+        return model in _words(device.name)
     # "Pixel 7" fits "Google Pixel 7 Pro (13)" too, but only "Google Pixel 7 (13)" exactly.
-    return _words(re.sub(r"\(.*?\)", "", device.name)).endswith(model) if exactly else model in name
+    without_version = re.sub(r"\(.*?\)", "", device.name)
+    return _words(without_version).endswith(model)
 
 
 def _words(text: str) -> str:

@@ -14,7 +14,8 @@ UNKNOWN_INFERENCE_MS = 100.0
 CASE_OVERHEAD_SECS = 1.0
 # A time-out loses a paid job, so it is many times the estimate; but a hung job is billed until then.
 LIMIT_FACTOR = 6.0
-PAIRED_MODELS, SLOTS_PER_BLOCK = 2, 4
+PAIRED_MODELS = 2
+SLOTS_PER_BLOCK = 4
 
 
 def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: float) -> PlannedCase:
@@ -35,7 +36,8 @@ def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: f
 
 
 def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: float) -> float:
-    timing, workload = case.timing, sides[-1].workload
+    timing = case.timing
+    workload = sides[-1].workload
 
     def loop_secs(runs: int, min_secs: float) -> float:
         wanted_secs = max(min_secs, runs * (inference_secs + timing.run_delay_secs))
@@ -71,7 +73,9 @@ class Cost(Document):
 
 
 def cost_of(paid_jobs: Iterable[JobEntry]) -> Cost:
-    minutes, usd, priced = 0, 0.0, []
+    minutes = 0
+    usd = 0.0
+    priced = []
     for job in paid_jobs:
         each = math.ceil(job.estimate_secs / 60)
         for price in [device.usd_per_hour for device in job.devices] or [None]:

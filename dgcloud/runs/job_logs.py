@@ -78,15 +78,18 @@ class JobLogReader:
     def _own_runs(self, job: JobEntry, log: DeviceLog) -> list[HarnessRun]:
         journal = self._run.journal
         of_plan = [run for run in log.executions if run.plan_hash == journal.plans[job.runtime].plan_hash]
+        if of_job := [run for run in of_plan if run.run == journal.token(job)]:
+            return of_job
         # A game loop, or a farm that drops arguments, leaves only the plan hash to go by.
-        return [run for run in of_plan if run.run == journal.token(job)] or [
-            run for run in of_plan if run.run == NO_TOKEN
-        ]
+        return [run for run in of_plan if run.run == NO_TOKEN]
 
     def _results(self, job: JobEntry, run: HarnessRun, device: str, crash: str | None) -> dict[int, Result]:
         planned = self._run.journal.plans[job.runtime].cases
         results = {case: to_result(cell, run.start, device) for case, cell in run.cells.items() if case in job.cases}
-        if crash and not run.ended and run.begun and (last := run.begun[-1]) in job.cases and last not in results:
+        if not crash or run.ended or not run.begun:
+            return results
+        last = run.begun[-1]
+        if last in job.cases and last not in results:
             case = planned[last]
             conditions = Conditions(runtime=job.runtime, model_sha256=case.model_sha256)
             results[last] = Result(

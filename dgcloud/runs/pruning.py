@@ -32,7 +32,9 @@ def prune(store: Store, *, older_than_days: float, keep: int, now_secs: float, d
     for run_id in run_ids[: max(len(run_ids) - keep, 0)]:
         folder = store.folder(run_id)
         logs = folder / LOGS_FOLDER
-        if not logs.is_dir() or logs.is_symlink() or now_secs - _began_secs(folder) < older_than_days * _SECS_PER_DAY:
+        if not logs.is_dir() or logs.is_symlink():
+            continue
+        if now_secs - _began_secs(folder) < older_than_days * _SECS_PER_DAY:
             continue
         if reason := _still_needed(folder):
             pruning.kept.append(f"Kept the logs of run {run_id}: {reason}.")

@@ -4,7 +4,6 @@ import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -111,7 +110,8 @@ class Run:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def for_farm(self, entry: JobEntry) -> tuple[Job, Ticket]:
-        target, cases = self.journal.targets[entry.target], self.journal.plans[entry.runtime].cases
+        target = self.journal.targets[entry.target]
+        cases = self.journal.plans[entry.runtime].cases
         token = self.journal.token(entry)
         job = Job(
             token=token,
@@ -144,5 +144,10 @@ class _JournalTicket:
 
 def case_ranges(cases: Sequence[int]) -> str:
     """[0, 1, 2, 7] as `0-2_7`, the form of the harness's `cases` argument."""
-    stretches = ([case for _, case in group] for _, group in groupby(enumerate(sorted(cases)), lambda p: p[1] - p[0]))
+    stretches: list[list[int]] = []
+    for case in sorted(cases):
+        if stretches and stretches[-1][-1] == case - 1:
+            stretches[-1].append(case)
+        else:
+            stretches.append([case])
     return "_".join(f"{stretch[0]}-{stretch[-1]}" if len(stretch) > 1 else str(stretch[0]) for stretch in stretches)

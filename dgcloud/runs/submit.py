@@ -44,17 +44,15 @@ class Submission:
 
 def submit(submission: Submission, services: Services) -> Results | RunStatus:
     """The status, for a detached run."""
-    suite, store = load_suite(submission.suite), Store.at(submission.suite.cwd)
+    suite = load_suite(submission.suite)
+    store = Store.at(submission.suite.cwd)
     sets = _device_sets(suite, submission)
     with ExitStack() as stack:
         farms = stack.enter_context(closing(Farms(services, suite.config.farms)))
-        # Opened now, so that the key and the JVM warm up during the pre-flight.
-        packager = (
-            stack.enter_context(services.packager(services.progress, services.environ))
-            if any(farms[device_set.farm].traits.needs_apks for device_set in sets.values())
-            else None
-        )
-        if packager:
+        packager = None
+        if any(farms[device_set.farm].traits.needs_apks for device_set in sets.values()):
+            # Opened now, so that the key and the JVM warm up during the pre-flight.
+            packager = stack.enter_context(services.packager(services.progress, services.environ))
             packager.anticipate(model.table.file for model in suite.models)
         with _draft_folder(store, services) as draft:
             journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, must_reach=True)
@@ -116,7 +114,9 @@ def _draw_up(
     draft: Path,
     must_reach: bool,
 ) -> tuple[Journal, Scheduler]:
-    config, request, progress = suite.config, submission.suite, services.progress
+    config = suite.config
+    request = submission.suite
+    progress = services.progress
     traits = [farms[device_set.farm].traits for device_set in sets.values()]
     for notice in dict.fromkeys(farm.notice for farm in traits if farm.notice):
         progress.warning(notice)

@@ -41,7 +41,8 @@ def login(farm: Farm) -> None:
     from dgcloud.cli.asking import ask_secret
     from dgcloud.vault import KeyringError, Vault, checked_token
 
-    names, vault = _secret_names(farm), Vault(os.environ)
+    names = _secret_names(farm)
+    vault = Vault(os.environ)
     try:
         vault.get(names[0])  # Before anyone types a secret that could not be kept.
     except KeyringError as error:
@@ -96,7 +97,8 @@ def logout(farm: Farm) -> None:
     """
     from dgcloud.vault import Vault
 
-    names, vault = _secret_names(farm), Vault(os.environ)
+    names = _secret_names(farm)
+    vault = Vault(os.environ)
     removed = [name for name in names if vault.delete(name)]
     print(f"Removed the {farm} credentials from the keyring." if removed else f"The keyring had none for {farm}.")
     _mention_variables(names)

@@ -31,17 +31,18 @@ def history(
 
     store = Store.at()
     chosen = Scope(filter, scenarios or (), devices or ())
-    found = trends(store, last=None if every else last, until=store.find(until) if until else None, scope=chosen)
+    last_run_id = store.find(until) if until else None
+    recent = trends(store, last=None if every else last, until=last_run_id, scope=chosen)
     with showing_progress(False) as progress:
-        for reason in found.skipped:
+        for reason in recent.skipped:
             progress.warning(reason)
     if as_json:
-        output.print_json(found)
-    elif found.trends:
+        output.print_json(recent)
+    elif recent.trends:
         from dgcloud.report.trend_tables import draw_history
 
-        draw_history(output.stdout_console(), found)
-    elif chosen.narrows and found.runs_stored:
+        draw_history(output.stdout_console(), recent)
+    elif chosen.narrows and recent.runs_stored:
         print("No recent run has a cell that matches. --all reads every run.")
     else:
         print("No stored run has a measured cell. Start one with `dgcloud submit`.")

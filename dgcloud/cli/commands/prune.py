@@ -41,7 +41,8 @@ def prune(
     for reason in done.kept:
         print(printable(reason))
     if done.pruned:
-        runs, size = wording.count(len(done.pruned), "run"), f"{megabytes(done.freed_bytes)} MB"
+        runs = wording.count(len(done.pruned), "run")
+        size = f"{megabytes(done.freed_bytes)} MB"
         print(f"{'Would remove' if dry_run else 'Removed'} the logs of {runs}, {size}.")
     else:
         print("No logs to remove.")

@@ -60,7 +60,7 @@ def report(
     from dgcloud.runs.reporting import ReportFormat, render
     from dgcloud.store.runs import Store
 
-    form = form or (Format.JSON if as_json else _BY_SUFFIX.get(out.suffix.lower()) if out else None) or Format.TEXT
+    form = form or _implied_format(out, as_json)
     if out and form is Format.TEXT:
         raise UsageError(f"It is not clear what to write to {out}.", "Add --format html, markdown, junit, csv or json.")
     store = Store.at()
@@ -77,3 +77,11 @@ def report(
     else:
         atomic.write(out, text)
         typer.echo(f"Wrote {out}", err=True)
+
+
+def _implied_format(out: Path | None, as_json: bool) -> Format:
+    if as_json:
+        return Format.JSON
+    if out is None:
+        return Format.TEXT
+    return _BY_SUFFIX.get(out.suffix.lower(), Format.TEXT)

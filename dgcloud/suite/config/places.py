@@ -81,9 +81,10 @@ class ConfigText:
         except json.JSONDecodeError as error:
             raise self._syntax_error(error.msg, error.lineno) from error
         except tomllib.TOMLDecodeError as error:
-            found = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error), re.DOTALL)
-            reason, line = (found[1], int(found[2])) if found else (str(error), self.text.rstrip().count("\n") + 1)
-            raise self._syntax_error(reason, line) from error
+            if placed := re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error), re.DOTALL):
+                raise self._syntax_error(placed[1], int(placed[2])) from error
+            last_line = self.text.rstrip().count("\n") + 1
+            raise self._syntax_error(str(error), last_line) from error
         except (RecursionError, ValueError) as error:
             raise UsageError(f"{name} has a value too deep or too long to read.", "Use a .npy file for it.") from error
         if not isinstance(data, dict):
@@ -100,8 +101,10 @@ class ConfigText:
 
     def line_of(self, keys: Keys) -> int | None:
         """The first line that spells out the most of `keys`."""
-        found = (self._lines.get(keys[:depth]) for depth in range(len(keys), 0, -1))
-        return next(filter(None, found), None)
+        for depth in range(len(keys), 0, -1):
+            if line := self._lines.get(keys[:depth]):
+                return line
+        return None
 
     @cached_property
     def _lines(self) -> dict[Keys, int]:
@@ -134,7 +137,12 @@ class Place:
     def __str__(self) -> str:
         line = self.source.line_of(self.keys)
         dotted = "".join(f"[{key}]" if isinstance(key, int) else f".{toml_key(key)}" for key in self.keys)
-        return shown(self.source.path) + (f", line {line}" if line else "") + (f": {dotted[1:]}" if dotted else "")
+        text = shown(self.source.path)
+        if line:
+            text += f", line {line}"
+        if dotted:
+            text += f": {dotted[1:]}"
+        return text
 
 
 def toml_key(name: str) -> str:

@@ -40,8 +40,8 @@ def validated(kind: type[Table], data: Any, place: Place) -> Table:
     except ValidationError as error:
         # A value that fits no member of a union is reported once for each member.
         by_keys = {_written_keys(details, tidied): details for details in reversed(error.errors())}
-        found = list(reversed(by_keys.items()))[: _MAX_MISTAKES + 1]
-        raise _combined([_explained(details, place.at(*keys)) for keys, details in found]) from None
+        faults = list(reversed(by_keys.items()))[: _MAX_MISTAKES + 1]
+        raise _combined([_explained(details, place.at(*keys)) for keys, details in faults]) from None
 
 
 def spelled(word: str, known: Iterable[Word]) -> Word | None:
@@ -63,7 +63,8 @@ class _Reader:
 
     def tidy(self, value: Any, kind: Any, keys: Keys) -> Any:
         kind = _without_none(kind)
-        origin, arguments = get_origin(kind), get_args(kind)
+        origin = get_origin(kind)
+        arguments = get_args(kind)
         if isinstance(value, dict) and origin is None and isinstance(kind, type) and issubclass(kind, BaseModel):
             return self._table(value, kind, keys)
         if isinstance(value, dict) and origin is dict:
@@ -131,7 +132,11 @@ def _written_keys(details: ErrorDetails, data: Any) -> Keys:
     """pydantic's location, without the names of union members that it appends."""
     keys: Keys = ()
     for key in details["loc"]:
-        children = data if isinstance(data, dict) else dict(enumerate(data)) if isinstance(data, list) else {}
+        children: dict[Any, Any] = {}
+        if isinstance(data, dict):
+            children = data
+        elif isinstance(data, list):
+            children = dict(enumerate(data))
         if key not in children and details["type"] != "missing":
             break
         data = children.get(key)
@@ -140,7 +145,9 @@ def _written_keys(details: ErrorDetails, data: Any) -> Keys:
 
 
 def _explained(details: ErrorDetails, place: Place) -> UsageError:
-    kind, message, given = details["type"], details["msg"], details["input"]
+    kind = details["type"]
+    message = details["msg"]
+    given = details["input"]
     if kind == "missing":
         return UsageError(f"{place} is missing.", "Add it.")
     if kind == "value_error":
@@ -151,7 +158,12 @@ def _explained(details: ErrorDetails, place: Place) -> UsageError:
         header = ".".join(key for key in place.keys if isinstance(key, str))
         return UsageError(f"{place} must be a list of tables.", f"Start each with [[{header}]], in double brackets.")
     wanted = f"It must be {_KINDS[kind]}" if kind in _KINDS else re.sub("^(Input|String) should", "It must", message)
-    written = "a table" if isinstance(given, dict) else "this list" if isinstance(given, list) else repr(given)[:80]
+    if isinstance(given, dict):
+        written = "a table"
+    elif isinstance(given, list):
+        written = "this list"
+    else:
+        written = repr(given)[:80]
     return UsageError(f"{place} cannot be {written}.", f"{wanted}.")
 
 

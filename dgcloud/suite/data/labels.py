@@ -44,8 +44,8 @@ def _lines(path: Path) -> dict[int, str]:
 def _by_sample(lines: dict[int, str], samples: list[Path], path: Path) -> list[tuple[int, str]]:
     by_stem = {}
     for number, line in lines.items():
-        if found := _FILE_AND_LABEL.fullmatch(line[:1000]):
-            by_stem[Path(found[1].replace("\\", "/")).stem] = number, found[2]
+        if named := _FILE_AND_LABEL.fullmatch(line[:1000]):
+            by_stem[Path(named[1].replace("\\", "/")).stem] = number, named[2]
     unlisted = [sample for sample in samples if sample.stem not in by_stem]
     if len(unlisted) == len(samples):
         return list(lines.items())

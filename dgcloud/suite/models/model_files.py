@@ -27,10 +27,10 @@ _TORCH_QUANTISED = (b"quantized", b"QInt8Storage")
 _CHUNK_BYTES = 1 << 20
 
 
-def external_data(path: Path, found: Format, label: str) -> dict[str, int]:
+def external_data(path: Path, file_format: Format, label: str) -> dict[str, int]:
     """The relative path of each file that holds weights, and the least size that it must have."""
     # The search spares most models the import and the parsing.
-    if found != "onnx" or not _marks_in(path, [_ONNX_LOCATION]):
+    if file_format != "onnx" or not _marks_in(path, [_ONNX_LOCATION]):
         return {}
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
@@ -48,10 +48,11 @@ def external_data(path: Path, found: Format, label: str) -> dict[str, int]:
     return dict(sorted(sizes_bytes.items()))
 
 
-def companions(path: Path, found: Format, label: str) -> dict[str, Path]:
+def companions(path: Path, file_format: Format, label: str) -> dict[str, Path]:
     files = {}
-    for location, size_bytes in external_data(path, found, label).items():
-        file, file_label = path.parent / location, f"{label}: its external data file {location}"
+    for location, size_bytes in external_data(path, file_format, label).items():
+        file = path.parent / location
+        file_label = f"{label}: its external data file {location}"
         confinement.check_reached(file, path, file_label)
         require_file(file, file_label)
         # A link may lead to where the model's own link leads, as in Hugging Face's cache, and nowhere else.
@@ -65,11 +66,11 @@ def companions(path: Path, found: Format, label: str) -> dict[str, Path]:
     return files
 
 
-def store(path: Path, found: Format, beside: dict[str, Path], blobs: BlobStore) -> ModelFile:
+def store(path: Path, file_format: Format, beside: dict[str, Path], blobs: BlobStore) -> ModelFile:
     blob = blobs.add_file(path)
     stored = {location: blobs.add_file(file) for location, file in beside.items()}
     listing = "".join([blob.sha256, *(f"\n{location}\n{part.sha256}" for location, part in stored.items())])
-    file_name = f"model{SUFFIXES[found]}"
+    file_name = f"model{SUFFIXES[file_format]}"
     while file_name in stored:
         file_name = f"_{file_name}"
     return ModelFile(
@@ -81,12 +82,15 @@ def store(path: Path, found: Format, beside: dict[str, Path], blobs: BlobStore) 
     )
 
 
-def precision(path: Path, found: Format) -> Precision:
+def precision(path: Path, file_format: Format) -> Precision:
     """The coarsest arithmetic that the file shows, which decides how far two processors may disagree."""
-    if found == "tflite":
+    if file_format == "tflite":
         with mapped(path) as content:
             return "quantised" if tflite.is_quantised(flatbuffer.root(content)) else "float32"
-    marks = _marks_in(path, [*_ONNX_QUANTISED, _ONNX_CAST_TO_HALF] if found in ("onnx", "ort") else _TORCH_QUANTISED)
+    if file_format in ("onnx", "ort"):
+        marks = _marks_in(path, [*_ONNX_QUANTISED, _ONNX_CAST_TO_HALF])
+    else:
+        marks = _marks_in(path, _TORCH_QUANTISED)
     if marks - {_ONNX_CAST_TO_HALF}:
         return "quantised"
     return "float16" if marks else "float32"
@@ -94,15 +98,16 @@ def precision(path: Path, found: Format) -> Precision:
 
 def _marks_in(path: Path, marks: Sequence[bytes]) -> set[bytes]:
     """Reads in chunks: searching a mapped file would make the process as large as the model."""
-    found: set[bytes] = set()
+    present: set[bytes] = set()
     # Only a leftmost search uses SIMD, which makes it many times faster than `in` on weights.
     search = BytesAhoCorasick(marks, matchkind=MatchKind.LeftmostFirst)
-    overlap_bytes, window = max(map(len, marks)), b""
+    overlap_bytes = max(map(len, marks))
+    window = b""
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             window = window[-overlap_bytes:] + chunk
-            found.update(marks[index] for index, _, _ in search.find_matches_as_indexes(window))
-    return found
+            present.update(marks[index] for index, _, _ in search.find_matches_as_indexes(window))
+    return present
 
 
 def _tensors(message: Any) -> Iterator[Any]:
