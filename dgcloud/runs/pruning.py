@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dgcloud.errors import UsageError
-from dgcloud.runs.journal import parse_journal
+from dgcloud.runs.journal import read_journal
 from dgcloud.schema.base import Document
 from dgcloud.store.history import summaries_folder
-from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, parse_results
+from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, read_results
 
 _SECS_PER_DAY = 86_400
 
@@ -32,7 +32,9 @@ def prune(store: Store, *, older_than_days: float, keep: int, now_secs: float, d
     for run_id in run_ids[: max(len(run_ids) - keep, 0)]:
         folder = store.folder(run_id)
         logs = folder / LOGS_FOLDER
-        if not logs.is_dir() or logs.is_symlink() or now_secs - _began_secs(folder) < older_than_days * _SECS_PER_DAY:
+        if not logs.is_dir() or logs.is_symlink():
+            continue
+        if now_secs - _began_secs(folder) < older_than_days * _SECS_PER_DAY:
             continue
         if reason := _still_needed(folder):
             pruning.kept.append(f"Kept the logs of run {run_id}: {reason}.")
@@ -59,13 +61,13 @@ def _began_secs(folder: Path) -> float:
 
 def _still_needed(folder: Path) -> str | None:
     try:
-        parse_results((folder / RESULTS_FILE).read_bytes(), RESULTS_FILE)
+        read_results(folder / RESULTS_FILE, RESULTS_FILE)
     except FileNotFoundError:
         return "it has no results yet"
     except (OSError, UsageError):
         return "its results cannot be read, so the logs may be the only copy"
     try:
-        journal = parse_journal((folder / JOURNAL_FILE).read_bytes(), JOURNAL_FILE)
+        journal = read_journal(folder / JOURNAL_FILE)
     except (OSError, UsageError):
         return None  # Without a journal, nothing will build the results again.
     if not journal.finished or any(job.logs_wanting for job in journal.jobs):

@@ -4,7 +4,6 @@ import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -13,10 +12,12 @@ import filelock
 from dgcloud import atomic
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.port import Job, Ticket
-from dgcloud.runs.journal import JobEntry, Journal, parse_journal
+from dgcloud.runs.journal import JobEntry, Journal, read_journal
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, Store
+from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, RESULTS_FILE, Store
+
+_CANCELLED_FILE = "cancelled"
 
 
 class Run:
@@ -34,8 +35,12 @@ class Run:
         run_id = store.find(run)
         path = store.folder(run_id) / JOURNAL_FILE
         if not path.exists():
+            if not path.with_name(RESULTS_FILE).exists():
+                raise UsageError(
+                    f"Run {run_id} has neither a journal nor results.", f"Restore or delete {path.parent}."
+                )
             raise UsageError(f"Run {run_id} was imported, and has no jobs.", f"`dgcloud report {run_id}` shows it.")
-        opened = cls(store, parse_journal(path.read_bytes(), str(path)))
+        opened = cls(store, read_journal(path))
         opened.folder = path.parent
         return opened
 
@@ -44,7 +49,7 @@ class Run:
         """Turns a draft folder, which has the plans, into a run in one step."""
         atomic.write(draft / JOURNAL_FILE, journal.model_dump_json(indent=1))
         store.runs_folder.mkdir(parents=True, exist_ok=True)
-        draft.rename(store.folder(journal.run_id))
+        atomic.patiently(lambda: draft.rename(store.folder(journal.run_id)))
         return cls(store, journal)
 
     @contextmanager
@@ -59,8 +64,7 @@ class Run:
                 "Wait for it, or look with `dgcloud status`.",
             ) from None
         try:
-            path = self.folder / JOURNAL_FILE
-            self.journal = parse_journal(path.read_bytes(), str(path))
+            self.journal = read_journal(self.folder / JOURNAL_FILE)
             self._held = True
             yield self
         finally:
@@ -74,11 +78,25 @@ class Run:
 
     @property
     def cancelled(self) -> bool:
-        """A file of its own, because `dgcloud cancel` does not hold the run."""
-        return (self.folder / "cancelled").exists()
+        """Whether that was asked for. A file of its own says so, because `dgcloud cancel` does not hold the run."""
+        return (self.folder / _CANCELLED_FILE).exists()
 
     def mark_cancelled(self) -> None:
-        (self.folder / "cancelled").touch()
+        (self.folder / _CANCELLED_FILE).touch()
+
+    def mark_stopped(self, job: JobEntry) -> None:
+        """The farm has taken the job's cancellation."""
+        self._stopped_marker(job).touch()
+
+    def is_stopped(self, job: JobEntry) -> bool:
+        return self._stopped_marker(job).exists()
+
+    def _stopped_marker(self, job: JobEntry) -> Path:
+        return self.folder / f"{_CANCELLED_FILE}-{job.name}"
+
+    def has_all_logs(self) -> bool:
+        executions = [execution for job in self.journal.jobs for execution in job.executions]
+        return all((self.folder / name).exists() for execution in executions for name in execution.files)
 
     def bundle_folder(self, runtime: Runtime) -> Path:
         return self.folder / PLANS_FOLDER / runtime
@@ -92,7 +110,8 @@ class Run:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def for_farm(self, entry: JobEntry) -> tuple[Job, Ticket]:
-        target, cases = self.journal.targets[entry.target], self.journal.plans[entry.runtime].cases
+        target = self.journal.targets[entry.target]
+        cases = self.journal.plans[entry.runtime].cases
         token = self.journal.token(entry)
         job = Job(
             token=token,
@@ -125,5 +144,10 @@ class _JournalTicket:
 
 def case_ranges(cases: Sequence[int]) -> str:
     """[0, 1, 2, 7] as `0-2_7`, the form of the harness's `cases` argument."""
-    stretches = ([case for _, case in group] for _, group in groupby(enumerate(sorted(cases)), lambda p: p[1] - p[0]))
+    stretches: list[list[int]] = []
+    for case in sorted(cases):
+        if stretches and stretches[-1][-1] == case - 1:
+            stretches[-1].append(case)
+        else:
+            stretches.append([case])
     return "_".join(f"{stretch[0]}-{stretch[-1]}" if len(stretch) > 1 else str(stretch[0]) for stretch in stretches)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
-from dgcloud.runs.control import cancelling_on_signal, finish
+from dgcloud.runs.control import finish, guarding_jobs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
 from dgcloud.runs.journal import Journal, PlanEntry, UnsupportedCase
+from dgcloud.runs.load_times import LoadTimes
 from dgcloud.runs.packaging import package
 from dgcloud.runs.run import Run
 from dgcloud.runs.schedule import Scheduler
@@ -43,17 +44,15 @@ class Submission:
 
 def submit(submission: Submission, services: Services) -> Results | RunStatus:
     """The status, for a detached run."""
-    suite, store = load_suite(submission.suite), Store.at(submission.suite.cwd)
+    suite = load_suite(submission.suite)
+    store = Store.at(submission.suite.cwd)
     sets = _device_sets(suite, submission)
     with ExitStack() as stack:
         farms = stack.enter_context(closing(Farms(services, suite.config.farms)))
-        # Opened now, so that the key and the JVM warm up during the pre-flight.
-        packager = (
-            stack.enter_context(services.packager(services.progress, services.environ))
-            if any(farms[device_set.farm].traits.needs_apks for device_set in sets.values())
-            else None
-        )
-        if packager:
+        packager = None
+        if any(farms[device_set.farm].traits.needs_apks for device_set in sets.values()):
+            # Opened now, so that the key and the JVM warm up during the pre-flight.
+            packager = stack.enter_context(services.packager(services.progress, services.environ))
             packager.anticipate(model.table.file for model in suite.models)
         with _draft_folder(store, services) as draft:
             journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, must_reach=True)
@@ -61,7 +60,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
                 raise over_budget(excess)
             run = Run.create(store, journal, draft)
         stack.enter_context(run.held())
-        stack.enter_context(cancelling_on_signal(run, farms, services))
+        stack.enter_context(guarding_jobs(run, farms, services))
         driver = Driver(run, farms, services)
         try:
             if packager:
@@ -77,7 +76,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
             run.save()
             jobs = [job_summary(run.journal, job) for job in run.journal.jobs]
             return RunStatus(run_id=journal.run_id, state="in_progress", jobs=jobs)
-        return finish(run, driver)
+        return finish(run, driver, services.progress)
 
 
 def dry_run(submission: Submission, services: Services) -> DryRun:
@@ -115,7 +114,9 @@ def _draw_up(
     draft: Path,
     must_reach: bool,
 ) -> tuple[Journal, Scheduler]:
-    config, request, progress = suite.config, submission.suite, services.progress
+    config = suite.config
+    request = submission.suite
+    progress = services.progress
     traits = [farms[device_set.farm].traits for device_set in sets.values()]
     for notice in dict.fromkeys(farm.notice for farm in traits if farm.notice):
         progress.warning(notice)
@@ -124,6 +125,9 @@ def _draw_up(
         read_pin(Store.at(request.cwd))  # A damaged pin should cost nothing to discover.
     for_phones = any(farm.needs_apks for farm in traits)
     planned = services.planner(suite, draft / PLANS_FOLDER, for_phones=for_phones, progress=progress)
+    targets = resolve_targets(sets, farms, progress, must_reach=must_reach)
+    phone_ids = [device.id for target in targets if farms[target.farm].traits.needs_apks for device in target.devices]
+    load_times = LoadTimes(Store.at(request.cwd), phone_ids)
     now_secs = services.clock.now_secs()
     journal = Journal(
         run_id=new_run_id(now_secs),
@@ -140,10 +144,10 @@ def _draw_up(
         runtimes=config.runtimes,
         budget=config.budget,
         deadlines=config.deadlines,
-        plans={bundle.plan.runtime: _plan_entry(bundle, planned) for bundle in planned.bundles},
+        plans={bundle.plan.runtime: _plan_entry(bundle, planned, load_times) for bundle in planned.bundles},
         unsupported=[UnsupportedCase.model_validate(case, from_attributes=True) for case in planned.unsupported],
         order=planned.order,
-        targets=resolve_targets(sets, farms, progress, must_reach=must_reach),
+        targets=targets,
     )
     scheduler = Scheduler(journal, farms)
     for index, target in enumerate(journal.targets):
@@ -155,11 +159,15 @@ def _draw_up(
     return journal, scheduler
 
 
-def _plan_entry(bundle: Bundle, planned: Planned) -> PlanEntry:
+def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> PlanEntry:
     plan = bundle.plan
-    cases = [plan_case(case, plan.sides(case), planned.host_ms.get(case.model)) for case in plan.cases]
-    for case in cases:
-        case.baseline = planned.matches.get((case.model, case.scenario))
+    cases = []
+    for case in plan.cases:
+        sides = plan.sides(case)
+        load_secs = max(load_times.secs(case, side) for side in sides)
+        estimated = plan_case(case, sides, planned.host_ms.get(case.model), load_secs)
+        estimated.baseline = planned.matches.get((case.model, case.scenario.name))
+        cases.append(estimated)
     return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
 
 

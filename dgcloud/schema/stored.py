@@ -1,14 +1,32 @@
 """Opens a stored document, whose format number says whether this release can."""
 
 import json
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
+from dgcloud import atomic
 from dgcloud.errors import UsageError
 from dgcloud.schema.base import Document
 
 Stored = TypeVar("Stored", bound=Document)
+
+MAX_STORED_BYTES = 512 << 20
+
+
+class NewerFormat(UsageError):
+    """The document may be sound, so it must not be replaced."""
+
+
+def read_stored(kind: type[Stored], path: Path, source: object, remedy: str) -> Stored:
+    return parse_stored(kind, stored_bytes(path, source, remedy), source, remedy)
+
+
+def stored_bytes(path: Path, source: object, remedy: str) -> bytes:
+    if path.stat().st_size > MAX_STORED_BYTES:
+        raise UsageError(f"{source} is over the limit of {MAX_STORED_BYTES >> 20} MiB for a stored file.", remedy)
+    return atomic.patiently(path.read_bytes)
 
 
 def parse_stored(kind: type[Stored], content: str | bytes, source: object, remedy: str) -> Stored:
@@ -27,5 +45,8 @@ def parse_stored(kind: type[Stored], content: str | bytes, source: object, remed
 
 def refuse_newer(kind: type[Document], document: object, source: object) -> None:
     known = kind.model_fields["format"].default
-    if isinstance(document, dict) and isinstance(found := document.get("format"), int) and found > known:
-        raise UsageError(f"{source} is in format {found}; this dgcloud reads up to format {known}.", "Upgrade dgcloud.")
+    stated = document.get("format") if isinstance(document, dict) else None
+    if isinstance(stated, int) and stated > known:
+        raise NewerFormat(
+            f"{source} is in format {stated}; this dgcloud reads up to format {known}.", "Upgrade dgcloud."
+        )

@@ -14,7 +14,7 @@ from dgcloud import atomic
 from dgcloud.errors import IncompleteError, UsageError, did_you_mean
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results
-from dgcloud.schema.stored import parse_stored
+from dgcloud.schema.stored import read_stored, stored_bytes
 from dgcloud.schema.verdict import Verdict
 
 RESULTS_FILE = "results.json"
@@ -106,13 +106,12 @@ class Store:
         return read_results(path, str(path))
 
 
-def parse_results(content: str | bytes, source: str) -> Results:
-    return parse_stored(Results, content, source, "Restore it from a copy, or delete it.")
-
-
 def read_results(path: Path, source: str) -> Results:
     """With what the run's folder knows and an earlier release did not write into the results."""
-    results = parse_results(path.read_bytes(), source)
+    remedy = "Restore it from a copy, or delete it."
+    if path.with_name(JOURNAL_FILE).exists():
+        remedy = f"`dgcloud resume {path.parent.name}` rebuilds it from the logs."
+    results = read_stored(Results, path, source, remedy)
     add_planned_work(results, path.parent)
     if results.gate is None and _was_gated(path.parent):
         results.gate = pending_verdict(results)
@@ -141,6 +140,6 @@ def pending_verdict(results: Results) -> Verdict:
 
 
 def _was_gated(folder: Path) -> bool:
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        return json.loads((folder / JOURNAL_FILE).read_bytes()).get("gate") is not None
+    with contextlib.suppress(OSError, ValueError, AttributeError, UsageError):
+        return json.loads(stored_bytes(folder / JOURNAL_FILE, JOURNAL_FILE, "")).get("gate") is not None
     return False

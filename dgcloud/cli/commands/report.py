@@ -1,3 +1,4 @@
+import contextlib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, cast
@@ -59,7 +60,7 @@ def report(
     from dgcloud.runs.reporting import ReportFormat, render
     from dgcloud.store.runs import Store
 
-    form = form or (Format.JSON if as_json else _BY_SUFFIX.get(out.suffix.lower()) if out else None) or Format.TEXT
+    form = form or _implied_format(out, as_json)
     if out and form is Format.TEXT:
         raise UsageError(f"It is not clear what to write to {out}.", "Add --format html, markdown, junit, csv or json.")
     store = Store.at()
@@ -71,7 +72,16 @@ def report(
     if out is None:
         output.print_document(text)
     elif out.exists() and not out.is_file():  # Such as /dev/stdout, which must not be replaced.
-        out.write_bytes(text.encode())
+        with contextlib.suppress(BrokenPipeError):
+            out.write_bytes(text.encode())
     else:
         atomic.write(out, text)
         typer.echo(f"Wrote {out}", err=True)
+
+
+def _implied_format(out: Path | None, as_json: bool) -> Format:
+    if as_json:
+        return Format.JSON
+    if out is None:
+        return Format.TEXT
+    return _BY_SUFFIX.get(out.suffix.lower(), Format.TEXT)

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.suite.config.paths import locate
+from dgcloud.suite.config import confinement
+from dgcloud.suite.config.paths import existing_spelling
 from dgcloud.suite.config.places import BACKSLASH_ADVICE, Keys, Place
 
 Table = TypeVar("Table", bound=BaseModel)
@@ -29,7 +30,7 @@ _KINDS = {
 
 
 def validated(kind: type[Table], data: Any, place: Place) -> Table:
-    """Paths become absolute. Raises one `UsageError` with every mistake that was found."""
+    """Paths become absolute, and are confined. Raises one `UsageError` with every mistake that was found."""
     reader = _Reader(place)
     tidied = reader.tidy(data, kind, ())
     if reader.mistakes:
@@ -39,8 +40,8 @@ def validated(kind: type[Table], data: Any, place: Place) -> Table:
     except ValidationError as error:
         # A value that fits no member of a union is reported once for each member.
         by_keys = {_written_keys(details, tidied): details for details in reversed(error.errors())}
-        found = list(reversed(by_keys.items()))[: _MAX_MISTAKES + 1]
-        raise _combined([_explained(details, place.at(*keys)) for keys, details in found]) from None
+        faults = list(reversed(by_keys.items()))[: _MAX_MISTAKES + 1]
+        raise _combined([_explained(details, place.at(*keys)) for keys, details in faults]) from None
 
 
 def spelled(word: str, known: Iterable[Word]) -> Word | None:
@@ -62,7 +63,8 @@ class _Reader:
 
     def tidy(self, value: Any, kind: Any, keys: Keys) -> Any:
         kind = _without_none(kind)
-        origin, arguments = get_origin(kind), get_args(kind)
+        origin = get_origin(kind)
+        arguments = get_args(kind)
         if isinstance(value, dict) and origin is None and isinstance(kind, type) and issubclass(kind, BaseModel):
             return self._table(value, kind, keys)
         if isinstance(value, dict) and origin is dict:
@@ -78,9 +80,18 @@ class _Reader:
             self._refuse(keys, f"cannot be '{value}'.", did_you_mean(value, arguments))
         if isinstance(value, str) and kind is Path:
             if value.strip() and not re.search(r"[\x00-\x1f]", value):
-                return locate(value, self.place.source.path.parent)
+                return self._path(value, keys)
             self._refuse(keys, f"is not a path: {value!r}.", BACKSLASH_ADVICE if value.strip() else "Name a file.")
         return value
+
+    def _path(self, written: str, keys: Keys) -> Path:
+        path = existing_spelling(written, self.place.source.path.parent)
+        try:
+            confinement.check_named(path, written)
+        except UsageError as error:
+            if len(self.mistakes) <= _MAX_MISTAKES:
+                self.mistakes.append(UsageError(f"{self.place.at(*keys)}: {error.cause}", error.remedy))
+        return path
 
     def _table(self, table: dict[str, Any], kind: type[BaseModel], keys: Keys) -> dict[str, Any]:
         fields = _fields(kind)
@@ -121,7 +132,11 @@ def _written_keys(details: ErrorDetails, data: Any) -> Keys:
     """pydantic's location, without the names of union members that it appends."""
     keys: Keys = ()
     for key in details["loc"]:
-        children = data if isinstance(data, dict) else dict(enumerate(data)) if isinstance(data, list) else {}
+        children: dict[Any, Any] = {}
+        if isinstance(data, dict):
+            children = data
+        elif isinstance(data, list):
+            children = dict(enumerate(data))
         if key not in children and details["type"] != "missing":
             break
         data = children.get(key)
@@ -130,7 +145,9 @@ def _written_keys(details: ErrorDetails, data: Any) -> Keys:
 
 
 def _explained(details: ErrorDetails, place: Place) -> UsageError:
-    kind, message, given = details["type"], details["msg"], details["input"]
+    kind = details["type"]
+    message = details["msg"]
+    given = details["input"]
     if kind == "missing":
         return UsageError(f"{place} is missing.", "Add it.")
     if kind == "value_error":
@@ -141,7 +158,12 @@ def _explained(details: ErrorDetails, place: Place) -> UsageError:
         header = ".".join(key for key in place.keys if isinstance(key, str))
         return UsageError(f"{place} must be a list of tables.", f"Start each with [[{header}]], in double brackets.")
     wanted = f"It must be {_KINDS[kind]}" if kind in _KINDS else re.sub("^(Input|String) should", "It must", message)
-    written = "a table" if isinstance(given, dict) else "this list" if isinstance(given, list) else repr(given)[:80]
+    if isinstance(given, dict):
+        written = "a table"
+    elif isinstance(given, list):
+        written = "this list"
+    else:
+        written = repr(given)[:80]
     return UsageError(f"{place} cannot be {written}.", f"{wanted}.")
 
 
