@@ -39,7 +39,7 @@ def test_the_default_bucket_is_made_once(bench):
     bench.start()
     bench.next_job()
     bench.start()
-    assert [request.json for request in bench.rehearsal.calls("create_bucket")] == [{"name": "demo-project-devicerun"}]
+    assert [request.json["name"] for request in bench.rehearsal.calls("create_bucket")] == ["demo-project-devicerun"]
 
 
 def test_a_strangers_bucket_of_the_default_name_gets_no_model(bench):

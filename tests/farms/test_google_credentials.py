@@ -1,38 +1,37 @@
 """The real google-auth, against the rehearsal's token service."""
 
-import json
-
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth import jwt
 
 from dgcloud.errors import InfrastructureError, UsageError
-from tests.rehearsal.google import PROJECT
+from dgcloud.farms.port import Refused
+from tests.rehearsal.google import CI_TOKEN, PROJECT
+from tests.rehearsal.google_logins import USER_TOKEN_URL, service_account, user_login, workload_identity
 from tests.rehearsal.server import Response
 
 
-@pytest.fixture(scope="module")
-def private_key():
-    key = rsa.generate_private_key(65537, 2048)
-    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    return key.private_bytes(*form).decode()
-
-
 @pytest.fixture
-def sign_in(open_bench, tmp_path, monkeypatch, private_key):
-    """A bench whose default credentials are a service account's key, unless `content` says otherwise."""
+def sign_in(open_bench, tmp_path, monkeypatch):
+    """A bench whose default credentials are the file that `login` writes. Only a service account names a project."""
 
-    def with_file(content=None, **changes):
-        bench = open_bench("firebase", settings={"project": None})
+    def with_file(login=service_account, cloud="firebase", settings=None, **changes):
+        if login is service_account:
+            settings = {"project": None}
+        bench = open_bench(cloud, settings=settings)
         del bench.environ["CLOUDSDK_AUTH_ACCESS_TOKEN"]
-        account = {"type": "service_account", "project_id": PROJECT, "client_email": "ci@demo.example"}
-        account |= {"private_key": private_key, "token_uri": f"{bench.rehearsal.url}/token"} | changes
-        (tmp_path / "credentials.json").write_text(content(bench) if content else json.dumps(account))
+        (tmp_path / "credentials.json").write_text(login(bench.rehearsal, **changes))
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "credentials.json"))
+        monkeypatch.setattr(USER_TOKEN_URL, f"{bench.rehearsal.url}/token")
         return bench
 
     return with_file
+
+
+def quota_projects(bench, *, storage):
+    """Those named to Cloud Storage, or else to the other APIs. None stands for a request that named none."""
+    requests = [request for request in bench.rehearsal.requests if request.route not in ("grant", "ci_token")]
+    chosen = [request for request in requests if ("/storage/" in request.path) == storage]
+    return {request.headers["X-Goog-User-Project"] for request in chosen}
 
 
 def test_a_service_account_signs_in_once_and_names_the_project(sign_in):
@@ -43,21 +42,56 @@ def test_a_service_account_signs_in_once_and_names_the_project(sign_in):
     assert not [request for request in bench.rehearsal.requests if request.headers["X-Goog-User-Project"]]
 
 
-def test_workload_identity_exchanges_the_ci_token_and_sends_its_quota_project(sign_in, tmp_path):
-    (tmp_path / "oidc").write_text("the-token-of-the-ci-job")
-    pool = "//iam.googleapis.com/projects/123/locations/global/workloadIdentityPools/ci/providers/github"
+def test_workload_identity_exchanges_the_ci_token_and_sends_its_quota_project(sign_in):
+    bench = sign_in(workload_identity, quota_project_id="who-pays")
+    bench.rehearsal.quota_projects = {"who-pays"}
+    bench.run()
+    assert bench.rehearsal.grants[0]["subject_token"] == CI_TOKEN
+    assert quota_projects(bench, storage=False) == {"who-pays"}
+    assert quota_projects(bench, storage=True) == {None}
 
-    def external_account(bench):
-        account = {"type": "external_account", "audience": pool, "quota_project_id": "who-pays"}
-        account |= {"subject_token_type": "urn:ietf:params:oauth:token-type:jwt"}
-        source = {"file": str(tmp_path / "oidc")}
-        return json.dumps(account | {"token_url": f"{bench.rehearsal.url}/token", "credential_source": source})
 
-    bench = sign_in(external_account)
+@pytest.mark.parametrize("left_by_gcloud", [None, "another-project"])
+@pytest.mark.parametrize("cloud", ["firebase", "device-run"])
+def test_a_users_login_names_the_configured_project_but_never_to_storage(sign_in, cloud, left_by_gcloud):
+    bench = sign_in(user_login, cloud, quota_project_id=left_by_gcloud)
+    assert [(found.outcome, found.pending) for found in bench.run()] == [("passed", False)] * 2
+    bench.cancel()
+    assert quota_projects(bench, storage=False) == {PROJECT}
+    assert quota_projects(bench, storage=True) == {None}
+
+
+def test_a_quota_project_chosen_in_the_environment_is_kept(sign_in, monkeypatch):
+    bench = sign_in(user_login)
+    bench.environ["GOOGLE_CLOUD_QUOTA_PROJECT"] = "who-pays"
+    monkeypatch.setenv("GOOGLE_CLOUD_QUOTA_PROJECT", "who-pays")
+    bench.rehearsal.quota_projects = {"who-pays"}
+    bench.run()
+    assert quota_projects(bench, storage=False) == {"who-pays"}
+
+
+def test_a_users_job_is_followed_in_a_shell_that_no_longer_names_the_project(sign_in):
+    bench = sign_in(user_login, settings={"project": None})
     bench.environ["GOOGLE_CLOUD_PROJECT"] = PROJECT
     bench.start()
-    assert bench.rehearsal.grants[0]["subject_token"] == "the-token-of-the-ci-job"
-    assert bench.rehearsal.calls("start")[0].headers["X-Goog-User-Project"] == "who-pays"
+    del bench.environ["GOOGLE_CLOUD_PROJECT"]
+    bench.new_process()
+    bench.wait()
+    assert [found.outcome for found in bench.collect()] == ["passed", "passed"]
+
+
+def test_workload_identity_can_use_the_bucket_that_is_made_for_device_run(sign_in):
+    bench = sign_in(workload_identity, "device-run")
+    assert [(found.outcome, found.pending) for found in bench.run()] == [("passed", False)] * 2
+    assert f"{PROJECT}-devicerun" in bench.rehearsal.uniform_buckets
+
+
+@pytest.mark.parametrize("cloud", ["firebase", "device-run"])
+def test_a_bucket_without_uniform_access_is_named_at_once(sign_in, cloud):
+    bench = sign_in(workload_identity, cloud, settings={"bucket": "my-bucket"})
+    with pytest.raises(Refused, match="gs://my-bucket --uniform-bucket-level-access"):
+        bench.start()
+    assert not bench.clock.sleeps and not bench.rehearsal.jobs
 
 
 def test_a_token_about_to_expire_is_refreshed_while_polling(sign_in):
@@ -123,7 +157,7 @@ def test_no_credentials_at_all_get_advice(open_bench, monkeypatch):
 
 @pytest.mark.parametrize("content", ["", "[]", '{"type": "other"}', '{"type": "service_account"}', None])
 def test_a_damaged_credentials_file_gets_advice(sign_in, content):
-    bench = sign_in(private_key="not-a-key-but-secret") if content is None else sign_in(lambda bench: content)
+    bench = sign_in(private_key="not-a-key-but-secret") if content is None else sign_in(lambda rehearsal: content)
     with pytest.raises(InfrastructureError, match="GOOGLE_APPLICATION_CREDENTIALS") as raised:
         bench.farm.catalogue()
     assert "but-secret" not in str(raised.value)

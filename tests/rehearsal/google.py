@@ -6,7 +6,7 @@ import json
 import re
 import secrets
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -15,6 +15,14 @@ from tests.rehearsal.server import Response
 from tests.rehearsal.specifications import check_discovery
 
 PROJECT = "demo-project"
+CI_TOKEN = "the-token-of-the-ci-job"
+_SIGN_IN_ROUTES = ("ci_token", "grant", "impersonate")
+_IDENTITIES = {
+    "refresh_token": "user",
+    "urn:ietf:params:oauth:grant-type:jwt-bearer": "service account",
+    "urn:ietf:params:oauth:grant-type:token-exchange": "federated",
+}
+_STORAGE_PATH = re.compile(r"(?:/resumable)?(?:/upload)?/storage/v1/b(?:/([^/]+)/o)?")
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 404: "NOT_FOUND", 409: "ALREADY_EXISTS"}
 
 
@@ -43,14 +51,17 @@ class _Session:
 
 
 class GoogleRehearsal(Rehearsal):
-    """Also settable: `page_size`, `bytes_per_put` (the most that one request stores), `buckets`, `token_secs`."""
+    """Also settable: `page_size`, `bytes_per_put` (the most that one request stores), `buckets`, `token_secs`,
+    `uniform_buckets`, and `quota_projects` (those that have enabled the APIs and let the caller use them).
+    """
 
     def __init__(self, phone=None, **options):
         super().__init__(phone, **options)
         self.page_size, self.bytes_per_put, self.token_secs = 1000, None, 3600
         self.buckets = {"my-bucket": PROJECT, "test-lab-demo": "google"}
         self.objects, self.sessions = {}, {}
-        self.valid_tokens, self.grants = {self.token}, []
+        self.uniform_buckets, self.quota_projects = {"test-lab-demo"}, {PROJECT}
+        self.valid_tokens, self.grants = {self.token: "service account"}, []
 
     def variables(self):
         return {"DGCLOUD_GOOGLE_ENDPOINT": self.url, "CLOUDSDK_AUTH_ACCESS_TOKEN": self.token}
@@ -59,13 +70,29 @@ class GoogleRehearsal(Rehearsal):
         return f'[farms.{self.farm}]\nproject = "{PROJECT}"\n'
 
     def screen(self, request):
-        token = (request.headers["Authorization"] or "").removeprefix("Bearer ")
-        if request.route in ("grant", "put") or token in self.valid_tokens:
+        if request.route in ("ci_token", "grant"):
             return None
-        return error(401, "Request had invalid authentication credentials.")
+        identity = self.valid_tokens.get((request.headers["Authorization"] or "").removeprefix("Bearer "))
+        if not identity and request.route != "put":  # An upload's address is its own credential.
+            return error(401, "Request had invalid authentication credentials.")
+        quota_project = request.headers["X-Goog-User-Project"]
+        if storage := _STORAGE_PATH.match(request.path):
+            return self._screen_storage(identity, quota_project, bucket=storage[1])
+        if identity == "user" and not quota_project:
+            return error(403, "This API needs a quota project with end user credentials.")
+        if quota_project and quota_project not in self.quota_projects:
+            return error(403, f"This API is not enabled in project {quota_project}.")
+        return None
+
+    def _screen_storage(self, identity, quota_project, bucket):
+        if quota_project:  # Storage bills the request to that project, and this one is on the free plan.
+            return error(403, "The billing account for the owning project is disabled in state absent")
+        if identity == "federated" and bucket in self.buckets and bucket not in self.uniform_buckets:
+            return error(412, "This type of token requires that Uniform Bucket Level Access be enabled.")
+        return None
 
     def check(self, request, response):
-        if request.route not in ("grant", "put"):
+        if request.route not in (*_SIGN_IN_ROUTES, "put"):
             check_discovery(request, response)
 
     def stored(self, uri):
@@ -87,8 +114,20 @@ class GoogleRehearsal(Rehearsal):
         """Stands for both OAuth's token service and the one for workload identity."""
         self.grants.append(dict(parse_qsl(request.body.decode())))
         token = f"{self.token}-{len(self.grants)}"
-        self.valid_tokens.add(token)
+        self.valid_tokens[token] = _IDENTITIES[self.grants[-1]["grant_type"]]
         return Response(200, {"access_token": token, "expires_in": self.token_secs, "token_type": "Bearer"})
+
+    @route("GET", "/ci-token")
+    def ci_token(self, request):
+        """Stands for the CI system's own identity service."""
+        return Response(200, {"value": CI_TOKEN})
+
+    @route("POST", "/v1/projects/-/serviceAccounts/[^/]+:generateAccessToken")
+    def impersonate(self, request):
+        token = f"{self.token}-impersonated"
+        self.valid_tokens[token] = "service account"
+        expiry = datetime.now(UTC) + timedelta(seconds=self.token_secs)
+        return Response(200, {"accessToken": token, "expireTime": f"{expiry:%Y-%m-%dT%H:%M:%SZ}"})
 
     @route("GET", "/storage/v1/b")
     def list_buckets(self, request):
@@ -102,6 +141,8 @@ class GoogleRehearsal(Rehearsal):
         if request.json["name"] in self.buckets:
             return error(409, "The requested bucket name is not available.")
         self.buckets[request.json["name"]] = request.query["project"]
+        if request.json.get("iamConfiguration", {}).get("uniformBucketLevelAccess", {}).get("enabled"):
+            self.uniform_buckets.add(request.json["name"])
         return Response(200, {"name": request.json["name"]})
 
     @route("GET", "/storage/v1/b/([^/]+)")

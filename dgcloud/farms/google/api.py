@@ -17,7 +17,11 @@ from dgcloud.schema.devices import Device
 PHYSICAL_USD_PER_HOUR = 5.0
 VIRTUAL_USD_PER_HOUR = 1.0
 
+QUOTA_HEADER = "X-Goog-User-Project"
+"""Never for Cloud Storage, which would bill the request to that project, and refuse one on the free plan."""
+
 _HOSTS = tuple(f"{service}.googleapis.com" for service in ("testing", "toolresults", "devicerun", "storage"))
+_PROJECT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]*")
 
 
 class Api(Client):
@@ -40,7 +44,7 @@ class Api(Client):
         remedy = f'Give `project = "PROJECT_ID"` under [{self.table}].'
         if not project:
             raise UsageError(f"{self.table}.project is not set, and the credentials name no project.", remedy)
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:-]*", project):
+        if not _PROJECT_ID.fullmatch(project):
             raise UsageError(f"'{project}' is not the id of a Google Cloud project.", remedy)
         return project
 
@@ -59,6 +63,18 @@ class Api(Client):
     def check_settings(self) -> None:
         """Raises `UsageError` for a wrong bucket or project now, rather than after the build."""
         _ = self.own_bucket, self.project
+
+    def quota_headers(self, project: str) -> dict[str, str]:
+        """For a request to Test Lab or Tool Results about `project`."""
+        quota_project = self._google.quota_project(project)
+        if not quota_project:
+            return {}
+        if not _PROJECT_ID.fullmatch(quota_project):
+            raise UsageError(
+                "The quota project is not the id of a Google Cloud project.",
+                "Check GOOGLE_CLOUD_QUOTA_PROJECT, and `quota_project_id` in the credentials' file.",
+            )
+        return {QUOTA_HEADER: quota_project}
 
     def pages(self, url: str, key: str, params: Mapping[str, str], **options: Any) -> Iterator[Json]:
         seen: set[str] = set()

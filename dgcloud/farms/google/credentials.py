@@ -44,9 +44,8 @@ class GoogleCredentials:
             credentials, _ = self._load()
             if not credentials.valid:  # It allows a margin before the expiry.
                 self._refresh()
-            token, quota_project = str(credentials.token), credentials.quota_project_id
-        quota = {"X-Goog-User-Project": quota_project} if quota_project else {}
-        return Authorisation({"Authorization": f"Bearer {token}", **quota}, (token,))
+            token = str(credentials.token)
+        return Authorisation({"Authorization": f"Bearer {token}"}, (token,))
 
     def renew(self, refused: Authorisation) -> bool:
         with self._lock:
@@ -64,6 +63,23 @@ class GoogleCredentials:
             return None
         credentials, project = self._load()
         return project or credentials.quota_project_id
+
+    def quota_project(self, project: str) -> str | None:
+        """The project under which to call Test Lab about `project`, if one must be named.
+
+        A person belongs to no project, and the one in their file is whichever gcloud had selected at the login.
+        A service account has its own, and naming one would take a permission that Test Lab's roles lack.
+        """
+        if self._given_token:
+            return None
+        from google.auth import external_account_authorized_user
+        from google.oauth2.credentials import Credentials as UserCredentials
+
+        credentials, _ = self._load()
+        if isinstance(credentials, UserCredentials | external_account_authorized_user.Credentials):
+            return self._context.environ.get("GOOGLE_CLOUD_QUOTA_PROJECT") or project
+        own: str | None = credentials.quota_project_id
+        return own
 
     def close(self) -> None:
         self._connections.close()

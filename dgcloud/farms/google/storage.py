@@ -28,6 +28,7 @@ _BUCKETS = f"{STORAGE}/storage/v1/b"
 # Test Lab's own bucket drops objects after 60 days, and one must not vanish while its job queues.
 _MAX_AGE_SECS = 50 * 24 * 3600
 _INCOMPLETE = 308
+_WANTS_UNIFORM_ACCESS = re.compile(r"uniform.bucket.level.access", re.I)
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,10 @@ def ensure_bucket(api: Api, bucket: str) -> None:
 
     if is_ours():
         return
+    # Workload identity without a service account can use no other kind of bucket.
+    wanted = {"name": bucket, "iamConfiguration": {"uniformBucketLevelAccess": {"enabled": True}}}
     try:
-        api.json("POST", _BUCKETS, params={"project": api.project}, json={"name": bucket})
+        api.json("POST", _BUCKETS, params={"project": api.project}, json=wanted)
     except HttpError as error:
         if error.status not in (404, 409):
             raise
@@ -119,6 +122,8 @@ class _Upload:
         try:
             stored = self._resume(None) if self._session else self._begin()
         except HttpError as error:
+            if error.status == 412 and _WANTS_UNIFORM_ACCESS.search(error.complaint):
+                raise _lacks_uniform_access(self._api, self.target.bucket) from error
             session_expired = error.status in (404, 410) and bool(self._session)
             stored_by_another_process = error.status == 412
             damaged_on_the_way = error.status == 400 and re.search("md5|hash", error.complaint, re.I)
@@ -207,6 +212,14 @@ class _Upload:
             return self._api.context.clock.now_secs() - datetime.fromisoformat(stored["timeCreated"].text).timestamp()
         except ValueError:
             return 0
+
+
+def _lacks_uniform_access(api: Api, bucket: str) -> Refused:
+    return Refused(
+        f"The bucket {bucket} lacks uniform access, which workload identity without a service account needs.",
+        f"Run `gcloud storage buckets update gs://{bucket} --uniform-bucket-level-access`, "
+        f"name another in {api.table}.bucket, or sign in through a service account.",
+    )
 
 
 def _md5(apk: Apk) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from dgcloud.errors import UsageError
 from dgcloud.farms.catalogue import pick
-from dgcloud.farms.google.api import PHYSICAL_USD_PER_HOUR, Api
+from dgcloud.farms.google.api import PHYSICAL_USD_PER_HOUR, QUOTA_HEADER, Api
 from dgcloud.farms.google.device_run import results
 from dgcloud.farms.google.device_run.catalogue import devices_in
 from dgcloud.farms.google.settings import GoogleSettings
@@ -154,7 +154,7 @@ def _url(project: str, path: str) -> str:
 
 
 def _billed_to(project: str) -> dict[str, str]:
-    return {"X-Goog-User-Project": project}
+    return {QUOTA_HEADER: project}
 
 
 def _session(ticket: Ticket) -> str:

@@ -30,7 +30,8 @@ _SHUTDOWN = "Firebase Test Lab shuts down on 2027-09-30. Its successor is the fa
 _ACCESS_ADVICE = (
     "Check farms.firebase.project, and enable testing.googleapis.com and toolresults.googleapis.com in it. "
     "The account needs roles/editor or, with a bucket of your own, roles/cloudtestservice.testAdmin, "
-    "roles/firebase.analyticsViewer and roles/storage.objectUser."
+    "roles/firebase.analyticsViewer and roles/storage.objectUser. "
+    "A person's login then also needs roles/serviceusage.serviceUsageConsumer."
 )
 
 
@@ -112,7 +113,7 @@ class Firebase:
                 return
             raise
         if ticket.get("matrix") != _UNNAMED:
-            self._api.send("POST", f"{self._matrix_url(ticket)}:cancel")
+            self._api.send("POST", f"{self._matrix_url(ticket)}:cancel", headers=self._quota_headers(ticket))
         elif self.poll(job, ticket).phase != "ended":
             raise InfrastructureError(
                 f"The id of job {job.token}'s matrix was lost, so it may still be running.",
@@ -124,7 +125,9 @@ class Firebase:
 
     def _catalogue(self) -> Json:
         url = f"{_TESTING}/testEnvironmentCatalog/ANDROID"
-        catalogue = self._api.json("GET", url, params={"projectId": self._api.project})["androidDeviceCatalog"]
+        project = self._api.project
+        reply = self._api.json("GET", url, params={"projectId": project}, headers=self._api.quota_headers(project))
+        catalogue = reply["androidDeviceCatalog"]
         if not catalogue["models"]:
             raise self._api.failure("sent a catalogue without any devices")
         return catalogue
@@ -142,7 +145,8 @@ class Firebase:
 
     def _default_bucket(self) -> str:
         url = f"{results.TOOL_RESULTS}/projects/{self._api.project}:initializeSettings"
-        if bucket := self._api.json("POST", url)["defaultBucket"].text:
+        settings = self._api.json("POST", url, headers=self._api.quota_headers(self._api.project))
+        if bucket := settings["defaultBucket"].text:
             return bucket
         raise self._api.failure("named no default bucket", "Name one of your own in farms.firebase.bucket.")
 
@@ -162,8 +166,10 @@ class Firebase:
     def _send(self, job: Job, ticket: Ticket) -> Json:
         url = f"{_TESTING}/projects/{ticket.get('project')}/testMatrices"
         params = {"requestId": ticket.get("request")}
+        request = self._request(job, ticket)
+        headers = self._quota_headers(ticket)
         try:
-            matrix = self._api.json("POST", url, params=params, json=self._request(job, ticket), attempts=ONCE)
+            matrix = self._api.json("POST", url, params=params, json=request, headers=headers, attempts=ONCE)
         except HttpError as error:
             if error.status != 409:
                 raise
@@ -218,7 +224,10 @@ class Firebase:
         return f"{_TESTING}/projects/{ticket.get('project')}/testMatrices/{segment(ticket.get('matrix') or '')}"
 
     def _matrix(self, ticket: Ticket) -> Json:
-        return self._api.json("GET", self._matrix_url(ticket))
+        return self._api.json("GET", self._matrix_url(ticket), headers=self._quota_headers(ticket))
+
+    def _quota_headers(self, ticket: Ticket) -> dict[str, str]:
+        return self._api.quota_headers(ticket.get("project") or "")
 
 
 def _results(ticket: Ticket) -> Object:

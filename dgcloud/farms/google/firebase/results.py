@@ -138,11 +138,12 @@ def _verdict(api: Api, matrix: Json, execution: Json) -> _Verdict:
 
 def _step_outcome(api: Api, step: Json) -> Json:
     """Only the Tool Results API says why an execution failed."""
-    project = segment(step["projectId"].text or api.project)
+    project = step["projectId"].text or api.project
     history_id = segment(step["historyId"].text)
     execution_id = segment(step["executionId"].text)
     step_id = segment(step["stepId"].text)
     if not (history_id and execution_id and step_id):
         return Json()
-    url = f"{TOOL_RESULTS}/projects/{project}/histories/{history_id}/executions/{execution_id}/steps/{step_id}"
-    return api.optional(url)["outcome"]
+    history = f"{TOOL_RESULTS}/projects/{segment(project)}/histories/{history_id}"
+    url = f"{history}/executions/{execution_id}/steps/{step_id}"
+    return api.optional(url, headers=api.quota_headers(project))["outcome"]
