@@ -3,12 +3,13 @@
 import importlib.util
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-SHARED = ROOT.parent / "shared"
+_SHARED = ROOT.parent / "shared"
 
 
 def lacking(what):
@@ -31,6 +32,14 @@ def modules(*names):
 
 def shared(relative):
     """A reference file that belongs to others, and so is not in this repository."""
-    if not (SHARED / relative).exists():
+    if not (_SHARED / relative).exists():
         pytest.skip(f"needs ../shared/{relative}")
-    return SHARED / relative
+    return _SHARED / relative
+
+
+def shared_or_warn(relative, check):
+    """For a further check inside tests that are worth running without it. None, with a warning, if it is absent."""
+    if not (_SHARED / relative).exists():
+        warnings.warn(f"not checked: {check}; needs ../shared/{relative}", stacklevel=2)
+        return None
+    return _SHARED / relative

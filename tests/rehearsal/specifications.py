@@ -13,7 +13,7 @@ SWAGGER = "services/appcenter-swagger.json"
 
 
 def check_swagger(request, response):
-    """The swagger is Microsoft's and not in this repository; without it nothing is checked."""
+    """The swagger is Microsoft's and not in this repository; without it there is only a warning."""
     if not _swagger():
         return
     operation = next((item for path, item in _swagger() if path.fullmatch(request.path)), {}).get(
@@ -33,9 +33,10 @@ def check_swagger(request, response):
 
 @functools.cache
 def _swagger():
-    if not (needs.SHARED / SWAGGER).exists():
+    file = needs.shared_or_warn(SWAGGER, "App Center's requests against its swagger")
+    if file is None:
         return []
-    paths = json.loads((needs.SHARED / SWAGGER).read_bytes())["paths"]
+    paths = json.loads(file.read_bytes())["paths"]
     return [(_pattern(path), item) for path, item in paths.items()]
 
 
