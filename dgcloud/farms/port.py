@@ -95,6 +95,8 @@ class JobState:
     wait_secs: float | None = None
     """How long the farm asks us to wait before the next poll."""
     url: str | None = None
+    rejected: Mapping[str, str] = field(default_factory=dict)
+    """Device id -> why it cannot run the job until the user acts. It gets no follow-up."""
 
 
 Outcome = Literal["passed", "failed", "crashed", "timed_out", "infrastructure", "skipped", "cancelled", "unknown"]

@@ -146,6 +146,7 @@ class Driver:
     def _take(self, job: JobEntry, state: JobState) -> None:
         self._device_states[job.number] = state.devices
         job.url = state.url or job.url
+        job.rejected.update(state.rejected)
         if state.error:
             job.error = state.error
             self._move(job, "done")

@@ -18,7 +18,10 @@ def plan_follow_ups(
     """A log that is merely empty earns none: paying again would most likely buy another."""
     wanted: dict[tuple[int, ...], list[Device]] = defaultdict(list)
     for device in job.devices:
-        if device.id in job.followed_up or not (cases := _left_over(job, reader.of(job, device.id), game_loop)):
+        if device.id in job.followed_up or device.id in job.rejected:
+            continue
+        cases = _left_over(job, reader.of(job, device.id), game_loop)
+        if not cases:
             continue
         if job.follow_up_depth >= journal.budget.max_follow_ups:
             journal.warn(f"{device.id} has had its {journal.budget.max_follow_ups} follow-ups (budget.max_follow_ups).")

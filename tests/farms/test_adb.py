@@ -7,11 +7,15 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, TEST_PACKAGE, ApkSet
 from tests.farms.bench import Bench, EchoPhone, apk, text_of
+from tests.farms.project import Project
+from tests.models import onnx_model
 from tests.phone.assets import PLAN_ASSET
+from tests.phone.scripted import ScriptedPhone
 from tests.rehearsal.adbd import AdbRehearsal, wait_until
 from tests.rehearsal.adbd_android import RECORDS_PATH
 
@@ -131,6 +135,105 @@ def test_a_leftover_with_another_key_is_replaced_and_a_full_phone_spoils_only_it
     replaced, full = finish(bench)
     assert (replaced.outcome, full.outcome) == ("passed", "infrastructure")
     assert "INSTALL_FAILED_INSUFFICIENT_STORAGE" in full.detail and "Free some storage" in full.detail
+
+
+@pytest.mark.parametrize(
+    ("trouble", "remedy", "tries"),
+    [
+        ({"full": True}, "Free some storage", 1),
+        ({"refusal": "INSTALL_FAILED_NO_MATCHING_ABIS: Failed to extract native libraries"}, "`abis`", 1),
+        ({"refusal": "INSTALL_FAILED_INTERNAL_ERROR: Session relinquished"}, "repeats the attempt", 3),
+    ],
+)
+def test_a_refusal_that_only_the_user_can_mend_gets_one_try(rehearsal, project, trouble, remedy, tries):
+    phone = rehearsal.attach()
+    vars(phone).update(trouble)
+    model = onnx_model(project / "model.onnx")
+    ending = Project(project, rehearsal, model, devices=1, clock=Clock()).submit()
+    assert ending.code == 3 and remedy in ending.results.results[0].error
+    assert len([words for words in phone.commands if "install" in words]) == tries
+
+
+def test_a_phone_that_refuses_costs_the_others_no_follow_up(rehearsal, project):
+    rehearsal.phone = ScriptedPhone()
+    rehearsal.attach().full = True
+    rehearsal.broken["Pixel 9"] = 1
+    ending = Project(project, rehearsal, onnx_model(project / "model.onnx"), clock=Clock()).submit()
+    assert [(result.status, len(result.attempts)) for result in ending.results.results] == [("missing", 1), ("ok", 2)]
+
+
+def attach_again(rehearsal, phone):
+    """A second connection to the same phone."""
+    twin = rehearsal.attach(phone.model)
+    twin.properties, twin.boot_id = phone.properties, phone.boot_id
+    return twin
+
+
+def test_a_phone_on_both_cable_and_wifi_is_one_device(rehearsal, new_bench):
+    bench = new_bench(0)
+    wifi = rehearsal.attach()
+    cable = attach_again(rehearsal, wifi)
+    cable.properties["ro.serialno"] = cable.serial  # On USB, adb knows a phone by its own serial number.
+    both = DeviceSet(farm="adb", devices=[wifi.serial, cable.serial])
+    for devices in (bench.farm.catalogue(), bench.farm.resolve(EVERY_PHONE), bench.farm.resolve(both)):
+        assert [device.id for device in devices] == [cable.serial]
+        assert wifi.serial in devices[0].warnings[0]
+    assert [device.id for device in bench.farm.resolve(DeviceSet(farm="adb", devices=[wifi.serial]))] == [wifi.serial]
+
+
+def test_two_phones_that_left_the_factory_with_one_serial_number_stay_two(rehearsal, new_bench):
+    farm = new_bench(2).farm
+    for phone in rehearsal.phones:
+        phone.properties["ro.serialno"] = "0123456789ABCDEF"
+    assert len(farm.resolve(EVERY_PHONE)) == 2
+
+
+@pytest.mark.parametrize("user", ["0", "10"])
+def test_a_phone_that_is_locked_since_its_reboot_is_refused_before_the_build(rehearsal, new_bench, user):
+    farm = new_bench().farm
+    (phone,) = rehearsal.phones
+    phone.user, phone.user_state = user, "RUNNING_LOCKED"
+    with pytest.raises(InfrastructureError, match="Unlock it"):
+        farm.resolve(EVERY_PHONE)
+
+
+def test_a_phone_that_reboots_while_its_job_waits_is_not_tried(rehearsal, new_bench):
+    bench = new_bench()
+    bench.change_job(timeout_secs=5)
+    (phone,) = rehearsal.phones
+    phone.user_state = "RUNNING_LOCKED"
+    (execution,) = finish(bench)
+    assert execution.outcome == "infrastructure" and "Unlock it" in execution.detail
+    assert "Unlock it" in bench.poll().rejected[phone.serial]
+    assert not rehearsal.uploads
+
+
+def test_a_phone_that_cannot_say_whether_it_is_locked_is_used(rehearsal, new_bench):
+    bench = new_bench()
+    rehearsal.phones[0].user_state = None
+    assert finish(bench)[0].outcome == "passed"
+
+
+def test_only_a_benchmark_that_prints_nothing_at_first_is_stopped_early(rehearsal, new_bench, monkeypatch):
+    monkeypatch.setattr("dgcloud.farms.adb.farm.FIRST_OUTPUT_SECS", 2)
+    bench = new_bench(2)
+    bench.change_job(timeout_secs=4)
+    rehearsal.phones[0].mute = rehearsal.stuck = True
+    mute, slow = finish(bench)
+    assert mute.outcome == "infrastructure" and "printed nothing in its first 2 s" in mute.detail
+    assert slow.outcome == "timed_out"
+    assert not rehearsal.phones[0].running
+
+
+@pytest.mark.parametrize("system", ["ro.miui.ui.version.name", "ro.mi.os.version.name"])
+def test_on_xiaomis_systems_the_app_is_allowed_to_open_its_window(rehearsal, new_bench, system):
+    bench = new_bench(2)
+    for phone in rehearsal.phones:
+        phone.properties[system] = "V816"
+    rehearsal.phones[1].shell_may_set_ops = False
+    allowed, refused = finish(bench)
+    assert (allowed.outcome, allowed.detail) == ("passed", None)
+    assert refused.outcome == "failed" and "USB debugging (Security settings)" in refused.detail
 
 
 def test_a_phone_unplugged_in_the_middle_spoils_only_itself(rehearsal, new_bench):

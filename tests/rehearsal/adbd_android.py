@@ -4,6 +4,7 @@ import shlex
 import threading
 import time
 import traceback
+import uuid
 
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, RECORDS_FOLDER, TEST_PACKAGE, TEST_RUNNER
 from tests.phone import deaths
@@ -13,10 +14,15 @@ from tests.rehearsal.adbd_wire import STDERR, Daemon, serve_sync
 
 RECORDS_PATH = f"{RECORDS_FOLDER}/{RECORDS_FILE}"
 _POLL_SECS = 0.01
+_NO_SPACE = """
+Exception occurred while executing 'install':
+android.os.ParcelableException: java.io.IOException: Requested internal only, but not enough space
+\tat android.util.ExceptionUtils.wrap(ExceptionUtils.java:34)
+"""
 
 
 class Android:
-    """One attached phone. Tests may set `properties`, `refusal`, `foreign` and `can_clear_log`."""
+    """One attached phone. Tests may set `properties`, `can_clear_log`, `boot_id`, and the attributes with notes."""
 
     def __init__(self, rehearsal, model, *, authorised=True):
         self._rehearsal, self.model = rehearsal, model
@@ -33,7 +39,16 @@ class Android:
         """What the package manager says to every install."""
         self.foreign = set()
         """Packages that are installed with another key."""
-        self.can_clear_log = True
+        self.full = False
+        """An install is refused before it begins, by an exception and with no code."""
+        self.user, self.user_state = "0", "RUNNING_UNLOCKED"
+        """RUNNING_LOCKED from a reboot to the first unlock. None where Android lacks the command."""
+        self.mute = False
+        """The benchmark's process never starts, and `am instrument` waits for it."""
+        self.shell_may_set_ops = True
+        """On Xiaomi's systems, that takes a developer option of its own."""
+        self.can_clear_log, self.boot_id = True, str(uuid.uuid4())
+        self.may_open_windows = set()
         self.installed, self.files, self.commands, self.log = {}, {}, [], []
         self.awake = False
         self.running = None
@@ -69,6 +84,8 @@ class Android:
         assert words[:3] == ["cmd", "package", "install"], words
         content = stream.read(int(words[words.index("-S") + 1]))
         package = TEST_PACKAGE if PLAN_ASSET.encode() in content else APP_PACKAGE
+        if self.full:
+            return _NO_SPACE
         if self.refusal:
             return f"Failure [{self.refusal}]\n"
         if package in self.foreign:
@@ -81,7 +98,25 @@ class Android:
         match words:
             case ["getprop"]:
                 stream.print("".join(f"[{name}]: [{value}]\n" for name, value in self.properties.items()))
+            case ["getprop", name]:
+                stream.print(f"{self.properties.get(name, '')}\n")
+            case ["cat", "/proc/sys/kernel/random/boot_id"]:
+                stream.print(f"{self.boot_id}\n")
+            case ["am", "get-current-user"]:
+                stream.print(f"{self.user}\n")
+            case ["am", "get-started-user-state", _] if self.user_state is None:
+                stream.print("Unknown command: get-started-user-state\n", STDERR)
+                return 255
+            case ["am", "get-started-user-state", user]:
+                stream.print(f"{self.user_state if user == self.user else 'RUNNING_UNLOCKED'}\n")
+            case ["appops", "set", package, "10021", "allow"]:
+                assert self._is_xiaomi and package in self.installed, "no such operation or package"
+                if not self.shell_may_set_ops:
+                    stream.print("java.lang.SecurityException: uid 2000 lacks MANAGE_APP_OPS_MODES\n", STDERR)
+                    return 255
+                self.may_open_windows.add(package)
             case ["cmd", "package", "uninstall", package]:
+                self.may_open_windows.discard(package)
                 self.foreign.discard(package)
                 self.installed.pop(package, None)
                 if package == APP_PACKAGE:
@@ -115,6 +150,10 @@ class Android:
                 raise AssertionError(f"an unknown command: {words}")
         return 0
 
+    @property
+    def _is_xiaomi(self):
+        return bool(self.properties.keys() & {"ro.miui.ui.version.name", "ro.mi.os.version.name"})
+
     def _follow_log(self, stream, sent):
         log = self.log
         while not stream.closed:
@@ -131,7 +170,17 @@ class Android:
             )
             return
         assert not self.running, "two benchmarks at once"
+        if self._is_xiaomi and APP_PACKAGE not in self.may_open_windows:
+            stack = "java.lang.RuntimeException: Could not launch intent within 45000 milliseconds."
+            stream.print(status(-2, stack=stack) + result(-1, stream="\nFAILURES!!!\n"))
+            return
         self.running = stopped = threading.Event()
+        if self.mute or self.user_state == "RUNNING_LOCKED":
+            while not (stream.closed or stopped.wait(_POLL_SECS)):
+                pass
+            return
+        # A real runner announces its test at once. Here that arrives only with the rest, which may take minutes.
+        stream.print(status(2, dgcloud_heartbeat=0))
         output = self._rehearsal.execute(self, arguments)
         if output is None:
             self.running = None

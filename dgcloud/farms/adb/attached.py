@@ -1,7 +1,9 @@
 """The phones that adb sees, and why one of them cannot be used."""
 
 import re
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dgcloud.errors import InfrastructureError
@@ -10,6 +12,7 @@ from dgcloud.schema.devices import Device
 
 _READY = "device"
 _RECONNECT = "Reconnect its cable, or run `adb reconnect offline`."
+LOCKED = "it has not been unlocked since it started, so Android will start no app. Unlock it."
 _EXPLANATIONS = {
     "unauthorized": "it is unauthorised. Unlock it and accept the question about USB debugging.",
     "authorizing": "it is still being authorised. Try again in a moment.",
@@ -68,9 +71,41 @@ def why_gone(adb: Adb) -> str | None:
     return "it was unplugged. Reconnect it."
 
 
+def is_locked_since_boot(adb: Adb) -> bool:
+    """Apps' storage is encrypted until then, and `am instrument` would wait without end. False if it cannot be told."""
+    user = adb.shell("am", "get-current-user").stdout.strip()
+    if not user.isdecimal():
+        return False
+    return adb.shell("am", "get-started-user-state", user).stdout.strip() == "RUNNING_LOCKED"
+
+
 def describe(adb: Adb, phones: list[Attached]) -> list[Device]:
+    """One device for each phone, however many connections it has."""
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda phone: _describe(adb.on(phone.serial), phone), phones))
+        devices = list(pool.map(lambda phone: _describe(adb.on(phone.serial), phone), phones))
+    refs = Counter(device.ref for device in devices)
+    connections: dict[tuple[str, ...], list[Device]] = defaultdict(list)
+    for device in devices:
+        if device.ref and refs[device.ref] > 1:
+            # Some makers give all their phones one serial number, so that alone does not prove it.
+            connections[device.ref, _boot_id(adb.on(device.id))].append(device)
+        else:
+            connections[(device.id,)].append(device)
+    return [_preferred(same_phone) for same_phone in connections.values()]
+
+
+def _boot_id(adb: Adb) -> str:
+    """Random at each boot. Empty if the phone does not say."""
+    with suppress(InfrastructureError):
+        return adb.shell("cat", "/proc/sys/kernel/random/boot_id").stdout.strip()
+    return ""
+
+
+def _preferred(connections: list[Device]) -> Device:
+    """The cable: it is faster, and its name is the phone's serial number, under which history carries on."""
+    chosen, *others = sorted(connections, key=lambda device: (device.id != device.ref, device.id))
+    notes = [f"It is also attached as {other.id}, and is measured once." for other in others]
+    return chosen.model_copy(update={"warnings": chosen.warnings + notes})
 
 
 def _describe(adb: Adb, phone: Attached) -> Device:
@@ -79,8 +114,9 @@ def _describe(adb: Adb, phone: Attached) -> Device:
         return Device(id=phone.serial, name=name, unavailable=phone.problem)
     try:
         listing = adb.shell("getprop").stdout
+        locked = is_locked_since_boot(adb)
     except InfrastructureError:
-        listing = ""
+        listing, locked = "", False
     properties = dict(re.findall(r"^\[(.+?)\]: \[(.*)\]$", listing, re.MULTILINE))
     sdk = properties.get("ro.build.version.sdk", "")
     if not sdk.isdecimal():
@@ -94,6 +130,7 @@ def _describe(adb: Adb, phone: Attached) -> Device:
         abis=[abi for abi in properties.get("ro.product.cpu.abilist", "").split(",") if abi],
         virtual=virtual,
         warnings=["It is an emulator, whose times say little about a phone's."] if virtual else [],
+        unavailable=LOCKED if locked else None,
         # One phone can be attached twice, by cable and by Wi-Fi. All emulators report the same number.
         ref=None if virtual else properties.get("ro.serialno") or None,
     )

@@ -16,7 +16,7 @@ from dgcloud.errors import InfrastructureError, UsageError, did_you_mean
 from dgcloud.farms.adb import installing, program
 from dgcloud.farms.adb.attached import attached, describe
 from dgcloud.farms.adb.program import Adb
-from dgcloud.farms.adb.session import Session
+from dgcloud.farms.adb.session import FIRST_OUTPUT_SECS, Session
 from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.catalogue import safe_name
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Phase, Started, Ticket, Traits
@@ -78,6 +78,7 @@ class AdbFarm:
             "test": str(test.path.absolute()),
             "arguments": dict(job.arguments),
             "timeout_secs": job.timeout_secs,
+            "first_output_secs": FIRST_OUTPUT_SECS,
         }
 
         def start_on(device: Device) -> None:
@@ -99,7 +100,11 @@ class AdbFarm:
         earliest_first: list[Phase] = ["queued", "running", "ended"]
         phase = min(phases.values(), key=earliest_first.index)
         statuses = {device.id: self._status(job, device, phases[device.id]) for device in job.devices}
-        return JobState(phase, statuses)
+        rejected = {}
+        for device in job.devices:
+            if refusal := self._session(job, device).refusal:
+                rejected[device.id] = refusal
+        return JobState(phase, statuses, rejected=rejected)
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
         return _for_each(job, lambda device: self._collect(job, device))

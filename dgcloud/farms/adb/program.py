@@ -17,6 +17,10 @@ _QUICK_SECS = 30
 _STUDIO_SDKS = ("Android/Sdk", "Library/Android/sdk", "AppData/Local/Android/Sdk")
 
 
+class PhoneRefused(InfrastructureError):
+    """The phone will not run the benchmark until its owner does something, so another try would only take time."""
+
+
 def find(environ: Mapping[str, str]) -> str:
     """The one on PATH comes first: another version would restart the server that the user's own adb started."""
     sdks = [Path(environ[name]) for name in ("ANDROID_HOME", "ANDROID_SDK_ROOT") if environ.get(name)]

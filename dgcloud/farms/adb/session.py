@@ -14,16 +14,25 @@ from typing import TYPE_CHECKING
 from dgcloud import atomic
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.adb import installing
-from dgcloud.farms.adb.attached import why_gone
-from dgcloud.farms.adb.program import Adb
+from dgcloud.farms.adb.attached import LOCKED, is_locked_since_boot, why_gone
+from dgcloud.farms.adb.program import Adb, PhoneRefused
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, RECORDS_FOLDER, TEST_CLASS, TEST_PACKAGE, TEST_RUNNER
 
 if TYPE_CHECKING:
     from dgcloud.farms.port import Outcome
 
+FIRST_OUTPUT_SECS = 60
+"""The runner announces its test before any model is loaded, so silence means that the process never started."""
+
 _RECORDS_ON_PHONE = f"{RECORDS_FOLDER}/{RECORDS_FILE}"
 _DRAIN_SECS = 3
 _TAIL_BYTES = 1 << 20
+_XIAOMI_PROPERTIES = ("ro.miui.ui.version.name", "ro.mi.os.version.name")  # MIUI and HyperOS.
+_XIAOMI_BACKGROUND_WINDOWS = "10021"
+_XIAOMI_ADVICE = (
+    "Xiaomi's system would not let adb allow the app to open its window. "
+    "Turn on 'USB debugging (Security settings)' in the phone's developer options."
+)
 
 
 @dataclass(frozen=True)
@@ -53,8 +62,19 @@ class Session:
             return outcome, detail
         return None
 
-    def run(self, app: Path, test: Path, arguments: Mapping[str, str], timeout_secs: float) -> None:
+    @property
+    def refusal(self) -> str | None:
+        """Why another try would be of no use."""
+        with suppress(OSError):
+            return self._refusal.read_text(encoding="utf-8")
+        return None
+
+    def run(
+        self, app: Path, test: Path, arguments: Mapping[str, str], timeout_secs: float, first_output_secs: float
+    ) -> None:
         try:
+            if is_locked_since_boot(self.adb):  # It may have rebooted while the job waited.
+                raise PhoneRefused(f"The phone cannot be used: {LOCKED}")
             self._enter("installing")
             self._force_stop()
             installing.install(self.adb, app, APP_PACKAGE)
@@ -63,11 +83,17 @@ class Session:
             # The activity must be in front to get the fast cores. A lock screen with a PIN stays.
             self.adb.shell("input", "keyevent", "KEYCODE_WAKEUP")
             self.adb.shell("wm", "dismiss-keyguard")
+            may_open_window = self._allow_window()
             self._enter("running")
             with self._streaming_logcat():
-                ending = self._instrument(arguments, timeout_secs)
+                ending = self._instrument(arguments, timeout_secs, first_output_secs)
+            if ending[0] == "failed" and not may_open_window:
+                ending = "failed", _XIAOMI_ADVICE
         except InfrastructureError as error:
-            ending = "infrastructure", " ".join(str(error).splitlines())
+            detail = " ".join(str(error).splitlines())
+            ending = "infrastructure", detail
+            if isinstance(error, PhoneRefused):
+                atomic.write(self._refusal, detail, durable=False)
         if ending[0] == "infrastructure" and (reason := why_gone(self.adb)):
             ending = "infrastructure", f"The phone was lost: {reason}"
         atomic.write(self._ending, json.dumps(ending), durable=False)
@@ -84,15 +110,28 @@ class Session:
                 installing.uninstall(self.adb, APP_PACKAGE)
         self._stage.unlink(missing_ok=True)
 
-    def _instrument(self, arguments: Mapping[str, str], timeout_secs: float) -> "tuple[Outcome, str | None]":
+    def _allow_window(self) -> bool:
+        """Xiaomi's systems refuse an activity that a test starts, unless the app has a permission of theirs."""
+        if not any(self.adb.shell("getprop", name).stdout.strip() for name in _XIAOMI_PROPERTIES):
+            return True
+        return self.adb.shell("appops", "set", APP_PACKAGE, _XIAOMI_BACKGROUND_WINDOWS, "allow").ok
+
+    def _instrument(
+        self, arguments: Mapping[str, str], timeout_secs: float, first_output_secs: float
+    ) -> "tuple[Outcome, str | None]":
         words = ["am", "instrument", "-r", "-w"]
         for name, value in {"class": TEST_CLASS, **arguments}.items():
             words += ["-e", name, value]
         words.append(f"{TEST_PACKAGE}/{TEST_RUNNER}")
         with _stopped_afterwards(self.adb.stream(words, self._instrumentation)) as process:
-            try:
-                process.wait(timeout_secs)
-            except subprocess.TimeoutExpired:
+            deadline_secs = time.monotonic() + timeout_secs
+            watches_start = first_output_secs < timeout_secs
+            if watches_start and not _ends_within(process, first_output_secs) and not _tail(self._instrumentation):
+                return "infrastructure", (
+                    f"The benchmark printed nothing in its first {first_output_secs:g} s, and was stopped. "
+                    "Unlock the phone, and look for a question on its screen."
+                )
+            if not _ends_within(process, deadline_secs - time.monotonic()):
                 return "timed_out", f"The benchmark was stopped at its limit of {timeout_secs:g} s."
         return read_ending(self._instrumentation.read_text(encoding="utf-8", errors="replace"))
 
@@ -132,6 +171,10 @@ class Session:
         return self.folder / "worker" / "stage"
 
     @property
+    def _refusal(self) -> Path:
+        return self.folder / "worker" / "refusal"
+
+    @property
     def _ending(self) -> Path:
         return self.folder / "worker" / "visit.json"  # Runs that earlier releases detached use this name.
 
@@ -145,10 +188,11 @@ def run_session(
     test: str,
     arguments: Mapping[str, str],
     timeout_secs: float,
+    first_output_secs: float = FIRST_OUTPUT_SECS,
 ) -> None:
     """The worker's entry point."""
     session = Session(Adb(program, os.environ, serial), Path(folder), uninstall)
-    session.run(Path(app), Path(test), arguments, timeout_secs)
+    session.run(Path(app), Path(test), arguments, timeout_secs, first_output_secs)
 
 
 def read_ending(output: str) -> "tuple[Outcome, str | None]":
@@ -171,6 +215,14 @@ def _stopped_afterwards(process: "subprocess.Popen[bytes]") -> "Iterator[subproc
     finally:
         process.kill()
         process.wait()
+
+
+def _ends_within(process: "subprocess.Popen[bytes]", secs: float) -> bool:
+    try:
+        process.wait(max(0.0, secs))
+    except subprocess.TimeoutExpired:
+        return False
+    return True
 
 
 def _tail(path: Path) -> bytes:
