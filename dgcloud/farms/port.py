@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError
@@ -140,6 +140,18 @@ class Farm(Protocol):
         """Harmless for a job that has ended or never began; finds one whose start was cut short."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class HasSessionLimit(Protocol):
+    """For a farm that drops work which waits too long behind the account's other work."""
+
+    def session_limit(self) -> int | None:
+        """How many devices the account may use at once. Never raises: None if the farm does not say."""
+
+
+def session_limit(farm: Farm) -> int | None:
+    return farm.session_limit() if isinstance(farm, HasSessionLimit) else None
 
 
 FarmFactory = Callable[[FarmContext], Farm]

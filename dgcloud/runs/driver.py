@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
-from dgcloud.farms.port import JobState, Refused
+from dgcloud.farms.port import JobState, Refused, session_limit
 from dgcloud.progress import DeviceRow
 from dgcloud.runs.collection import collect
 from dgcloud.runs.follow_ups import plan_follow_ups
@@ -36,6 +36,7 @@ class Driver:
         self._interval_secs: dict[int, float] = {}
         self._silent_since_secs: dict[int, float] = {}
         self._device_states: dict[int, Mapping[str, str]] = {}
+        self._held_back: set[int] = set()
 
     @property
     def stalled(self) -> dict[int, str]:
@@ -44,6 +45,18 @@ class Driver:
         return {job.number: f"{self.failures[job.number]}\n{resume}" for job in jobs}
 
     def start_jobs(self) -> None:
+        """Returns once every job has been sent. It waits for room, since nobody would send a detached run's later."""
+        self._start_those_with_room()
+        while self._open_jobs("planned"):
+            self._watch()
+            self._start_those_with_room()
+
+    def follow(self) -> None:
+        while self._open_jobs("planned", "starting", "queued", "running", "ended"):
+            self._start_those_with_room()
+            self._watch()
+
+    def _start_those_with_room(self) -> None:
         self._restore_apks()
         broken: dict[str, DgcloudError] = {}
         for job in self._open_jobs("planned", "starting"):
@@ -52,22 +65,39 @@ class Driver:
                 self._abandon(job)
             elif farm in broken:
                 self.failures[job.number] = broken[farm]
+            elif job.state == "planned" and not self._has_room(job):
+                self._hold_back(job)
             elif failure := self._start(job):
                 broken[farm] = failure
 
-    def follow(self) -> None:
-        while self._open_jobs("planned", "starting", "queued", "running", "ended"):
-            self.start_jobs()
-            for job in self._open_jobs("queued", "running"):
-                if self._clock.now_secs() >= self._due_secs.get(job.number, 0):
-                    self._poll(job)
-            self._show()
-            for job in self._open_jobs("ended"):
-                self._collect(job)
-            waiting = self._open_jobs("queued", "running")
-            if waiting and not self._open_jobs("planned"):
-                next_secs = min(self._due_secs.get(job.number, 0) for job in waiting)
-                self._clock.sleep(max(0.0, next_secs - self._clock.now_secs()))
+    def _watch(self) -> None:
+        """Polls the jobs that are due and collects those that have ended. Then sleeps, unless another can start."""
+        for job in self._open_jobs("queued", "running"):
+            if self._clock.now_secs() >= self._due_secs.get(job.number, 0):
+                self._poll(job)
+        self._show()
+        for job in self._open_jobs("ended"):
+            self._collect(job)
+        waiting = self._open_jobs("queued", "running")
+        if waiting and not any(self._has_room(job) for job in self._open_jobs("planned")):
+            next_secs = min(self._due_secs.get(job.number, 0) for job in waiting)
+            self._clock.sleep(max(0.0, next_secs - self._clock.now_secs()))
+
+    def _has_room(self, job: JobEntry) -> bool:
+        """Whether the job would not have to queue behind the run's own."""
+        farm = self._journal.farm_of(job)
+        own = [other for other in self._open_jobs("queued", "running") if self._journal.farm_of(other) == farm]
+        if not own:
+            return True
+        limit = session_limit(self._farms[farm])
+        in_use = sum(len(other.devices) for other in own)
+        return limit is None or in_use + len(job.devices) <= limit
+
+    def _hold_back(self, job: JobEntry) -> None:
+        if job.number not in self._held_back:
+            self._held_back.add(job.number)
+            farm = self._journal.farm_of(job)
+            self._progress.notice(f"{job.name} waits for the run's own jobs to free parallel sessions on {farm}.")
 
     def _restore_apks(self) -> None:
         """A run may be resumed after the cache was cleared, or on another machine."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from dgcloud.errors import UsageError
-from dgcloud.farms.port import Traits
+from dgcloud.farms.port import Traits, session_limit
 from dgcloud.runs.estimate import Cost, cost_of
 from dgcloud.runs.journal import JobEntry, Journal, PlannedCase, Purpose
 from dgcloud.runs.services import Farms
@@ -36,7 +36,8 @@ class Scheduler:
         """Not yet numbered: `add` does that."""
         farm = self._journal.targets[target].farm
         traits, planned = self._farms[farm].traits, self._journal.plans[runtime].cases
-        most = traits.max_devices_per_job or len(devices) or 1
+        limits = (traits.max_devices_per_job, session_limit(self._farms[farm]), len(devices))
+        most = min(filter(None, limits), default=1)
         device_groups = [list(devices[at : at + most]) for at in range(0, len(devices), most)] or [[]]
         return [
             JobEntry(

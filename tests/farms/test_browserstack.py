@@ -6,10 +6,7 @@ import pytest
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.port import Refused
 from tests.farms.bench import text_of
-from tests.farms.project import Project
-from tests.models import onnx_model
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.browserstack import QUEUE_FULL, BrowserStackRehearsal
+from tests.rehearsal.browserstack import QUEUE_FULL
 from tests.rehearsal.server import Response
 
 
@@ -99,21 +96,6 @@ def test_a_queue_that_stays_full_is_refused_at_a_deadline_that_allows_for_our_ow
     assert sum(bench.clock.sleeps) == pytest.approx(deadline_secs)
 
 
-def test_more_devices_than_the_plan_can_queue_are_split_into_builds(project):
-    with BrowserStackRehearsal(ScriptedPhone(), polls=0) as farm:
-        farm.parallels = 2
-
-        def intercept(request, proceed):
-            response = proceed()
-            if response is QUEUE_FULL:
-                farm.advance(farm.jobs[0])
-            return response
-
-        farm.intercept = intercept
-        ending = Project(project, farm, onnx_model(project / "model.onnx"), devices=8).submit()
-    assert (ending.code, [len(job.attempts) for job in farm.jobs]) == (0, [7, 1]), ending.text
-
-
 def test_a_500_with_an_unknown_code_is_no_proof_that_nothing_started(bench):
     bench.answer("start", Response(500, {"message": "[BROWSERSTACK_INTERNAL_ERROR] Sorry."}), after=True)
     assert bench.start().farm_job_id == bench.rehearsal.jobs[0].id
@@ -188,10 +170,42 @@ def test_a_time_out_in_any_spelling_ends_the_build_and_its_logs_are_kept(bench, 
     assert [(found.outcome, len(found.files)) for found in bench.collect()] == [("timed_out", 2), ("passed", 2)]
 
 
-def test_a_build_dropped_from_the_queue_is_an_error(bench):
+def test_a_build_dropped_from_the_queue_never_started_on_any_device(bench):
     bench.start()
-    bench.answer("state", Response(200, {"status": "skipped", "devices": []}))
-    assert "'skipped', on no device" in bench.poll().error
+    bench.answer("state", Response(200, {"status": "skipped", "devices": []}), forever=True)
+    assert (bench.poll().phase, bench.poll().error) == ("ended", None)
+    assert [(found.outcome, "never started" in found.detail) for found in bench.collect()] == [
+        ("infrastructure", True)
+    ] * 2
+
+
+def test_a_build_that_fails_on_no_device_is_an_error(bench):
+    bench.start()
+    bench.answer("state", Response(200, {"status": "error", "devices": []}))
+    assert "'error', on no device" in bench.poll().error
+
+
+@pytest.mark.parametrize(
+    ("session", "outcome"),
+    [({"status": "timedout", "duration": 905}, "timed_out"), ({"status": "stopped"}, "cancelled")],
+)
+def test_a_session_that_hung_or_that_someone_stopped_is_not_taken_for_dropped(bench, session, outcome):
+    bench.edit("state", lambda build: build["devices"][0]["sessions"][0].update(session))
+    bench.edit("session", lambda details: details.update(testcases={"count": 0, "data": []}))
+    assert bench.run()[0].outcome == outcome
+
+
+@pytest.mark.parametrize(("duration_secs", "outcome"), [(0, "infrastructure"), (7200, "skipped")])
+def test_a_skipped_session_that_lists_tests_without_logs_is_judged_by_its_duration(bench, duration_secs, outcome):
+    session = {"status": "skipped", "duration": duration_secs}
+    bench.edit("state", lambda build: build["devices"][0]["sessions"][0].update(session))
+    bench.rehearsal.late_logs = 1000
+    assert bench.run()[0].outcome == outcome
+
+
+def test_a_session_that_is_skipped_after_it_began_keeps_its_logs(bench):
+    bench.edit("state", lambda build: build["devices"][0]["sessions"][0].update(status="skipped"))
+    assert [(found.outcome, len(found.files)) for found in bench.run()] == [("skipped", 2), ("passed", 2)]
 
 
 def test_a_log_that_every_test_links_is_fetched_once(bench):

@@ -3,6 +3,7 @@
 import base64
 import re
 import secrets
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tests.rehearsal.farm import Attempt, FarmJob, Rehearsal, route
@@ -11,10 +12,20 @@ from tests.rehearsal.server import Response
 ESPRESSO = "/app-automate/espresso/v2"
 QUEUE_FULL = Response(422, {"message": "[BROWSERSTACK_ALL_PARALLELS_IN_USE] All parallel tests are in use."})
 _LOGS = "/app-automate/espresso/builds/[^/]+/sessions/tests/([^/]+)"
+_LONGEST_QUEUE_SECS = 15 * 60
+
+
+@dataclass(frozen=True)
+class _Turn:
+    begins_secs: float
+    ends_secs: float
+    dropped: bool = False
 
 
 class BrowserStackRehearsal(Rehearsal):
-    """Also settable: `parallels`, `echoes_request` (in `input_capabilities`), and `stored` (clear it to delete)."""
+    """Also settable: `parallels`, `team_parallels`, `echoes_request` (in `input_capabilities`), `stored` (clear it
+    to delete), and `dropped_status` (BrowserStack does not say what it calls a session that queued too long).
+    """
 
     farm = "browserstack"
 
@@ -22,6 +33,28 @@ class BrowserStackRehearsal(Rehearsal):
         super().__init__(phone, **options)
         self.user = f"user-{secrets.token_hex(6)}"
         self.parallels, self.echoes_request, self.stored = 50, True, {}
+        self.team_parallels, self.dropped_status = None, "skipped"
+        self._clock, self._turns = None, {}
+
+    def keep_time(self, clock, session_secs, others_secs=0):
+        """From now on sessions last that long and wait for a free slot. Other users hold all for `others_secs`."""
+        self._clock, self._session_secs = clock, session_secs
+        self._slots_free_secs = [clock.now_secs() + others_secs] * (self.team_parallels or self.parallels)
+
+    @property
+    def dropped(self):
+        """The sessions that queued too long."""
+        return [attempt for attempt in self.executions if self._is_dropped(attempt)]
+
+    def advance(self, job):
+        if self._clock and not job.cancelled:
+            now_secs = self._clock.now_secs()
+            turns = [self._turns[attempt.id] for attempt in job.attempts]
+            if now_secs < min(turn.begins_secs for turn in turns):
+                return "queued"
+            if now_secs < max(turn.ends_secs for turn in turns):
+                return "running"
+        return super().advance(job)
 
     @property
     def secrets(self):
@@ -54,6 +87,7 @@ class BrowserStackRehearsal(Rehearsal):
     @route("GET", "/app-automate/plan.json")
     def plan(self, request):
         limits = {"parallel_sessions_max_allowed": self.parallels, "queued_sessions_max_allowed": self._queue}
+        limits["team_parallel_sessions_max_allowed"] = self.team_parallels or self.parallels
         return Response(200, {"automate_plan": "App Automate", **limits})
 
     @route("POST", ESPRESSO + "/(app|test-suite)")
@@ -87,6 +121,8 @@ class BrowserStackRehearsal(Rehearsal):
         app, test = (self.stored[build[key]][1] for key in ("app", "testSuite"))
         attempts, arguments = [Attempt(models[name]) for name in build["devices"]], build["instrumentationOptions"]
         job = self.accept(FarmJob(secrets.token_hex(20), build, app, test, arguments, attempts))
+        if self._clock:
+            self._turns |= {attempt.id: self._next_turn() for attempt in attempts}
         return Response(200, {"message": "Success", "build_id": job.id})
 
     @route("GET", ESPRESSO + "/builds")
@@ -99,7 +135,7 @@ class BrowserStackRehearsal(Rehearsal):
         if not (job := self.job(build_id)):
             return Response(404, {"error": "No such build."})
         phase = self.advance(job)
-        statuses = [_status(job, attempt) if phase == "ended" else phase for attempt in job.attempts]
+        statuses = [self._status(job, attempt) if phase == "ended" else phase for attempt in job.attempts]
         devices = [
             _device(attempt.model) | {"sessions": [{"id": attempt.id, "status": status}]}
             for attempt, status in zip(job.attempts, statuses, strict=True)
@@ -118,7 +154,7 @@ class BrowserStackRehearsal(Rehearsal):
             test["device_log"] = f"{logs}/devicelogs"
         data = [{"class": "BenchmarkTest", "testcases": [test]}] if attempt.output else []
         testcases = {"count": len(data), "data": data}
-        return Response(200, {"id": session_id, "status": _status(job, attempt), "testcases": testcases})
+        return Response(200, {"id": session_id, "status": self._status(job, attempt), "testcases": testcases})
 
     @route("GET", _LOGS + "/instrumentationlogs")
     def instrumentation_log(self, request, test_id):
@@ -144,15 +180,35 @@ class BrowserStackRehearsal(Rehearsal):
     def _queue(self):
         return max(self.parallels, 5)
 
+    def _next_turn(self):
+        now_secs = self._clock.now_secs()
+        self._slots_free_secs.sort()
+        begins_secs = max(now_secs, self._slots_free_secs[0])
+        if begins_secs > now_secs + _LONGEST_QUEUE_SECS:
+            return _Turn(now_secs + _LONGEST_QUEUE_SECS, now_secs + _LONGEST_QUEUE_SECS, dropped=True)
+        self._slots_free_secs[0] = begins_secs + self._session_secs
+        return _Turn(begins_secs, self._slots_free_secs[0])
+
+    def _is_dropped(self, attempt):
+        return attempt.id in self._turns and self._turns[attempt.id].dropped
+
+    def _execute(self, job, model):
+        if any(self._is_dropped(attempt) for attempt in job.attempts if attempt.model == model):
+            return None
+        return super()._execute(job, model)
+
+    def _status(self, job, attempt):
+        if job.cancelled:
+            return "stopped"
+        if self._is_dropped(attempt):
+            return self.dropped_status
+        if not attempt.output:
+            return "error"
+        return "failed" if attempt.output.crashed else "passed"
+
     def _output(self, test_id):
         return next(attempt.output for attempt in self.executions if attempt.id == test_id)
 
 
 def _device(model):
     return {"os": "android", "os_version": f"{model.release}.0", "device": f"Google {model.name}"}
-
-
-def _status(job, attempt):
-    if job.cancelled:
-        return "stopped"
-    return "error" if not attempt.output else "failed" if attempt.output.crashed else "passed"

@@ -1,10 +1,11 @@
 """The adapter. Its ticket holds `app`, `test`, `reused`, `earlier`, `start` and `build`."""
 
 import re
+from functools import cached_property
 
 import tenacity
 
-from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.browserstack import builds, sessions
 from dgcloud.farms.browserstack.api import AUTOMATE, DASHBOARD, ESPRESSO, Api, build_url
 from dgcloud.farms.browserstack.uploads import upload_apks
@@ -28,14 +29,15 @@ class BrowserStack:
     def __init__(self, context: FarmContext) -> None:
         self._api = Api(context)
         self._clock, self._progress = context.clock, context.progress
-        self._max_devices: int | None = None
         self._open_builds_secs: dict[str, int] = {}
         """By token: the time-outs of our own builds that may still hold slots."""
 
     @property
     def traits(self) -> Traits:
-        """`max_devices_per_job` depends on the account's plan, and is known after `resolve`."""
-        return Traits(poll_secs=10, max_job_secs=2 * 3600, max_apk_bytes=10**9, max_devices_per_job=self._max_devices)
+        return Traits(poll_secs=10, max_job_secs=2 * 3600, max_apk_bytes=10**9)
+
+    def session_limit(self) -> int | None:
+        return self._parallels or None
 
     def catalogue(self) -> list[Device]:
         devices = {}
@@ -48,13 +50,8 @@ class BrowserStack:
 
     def resolve(self, device_set: DeviceSet) -> list[Device]:
         devices = pick(device_set, self.catalogue())
-        plan = self._api.optional(f"{AUTOMATE}/plan.json")
-        parallels = plan["parallel_sessions_max_allowed"].number
-        queue = plan["queued_sessions_max_allowed"].number
-        if parallels == 0:
+        if self._parallels == 0:
             self._progress.warning("This BrowserStack account has no parallel sessions, so its builds may never start.")
-        elif parallels and queue is not None:  # A build with more devices is refused whole.
-            self._max_devices = max(1, int(parallels + queue))
         return devices
 
     def start(self, job: Job, ticket: Ticket) -> Started:
@@ -85,7 +82,7 @@ class BrowserStack:
             all_queued = statuses <= {"", "queued"}
             return JobState("queued" if all_queued else "running", words)
         self._open_builds_secs.pop(job.token, None)
-        if not device_sessions and status not in ("passed", "failed", "stopped"):
+        if not device_sessions and status not in ("passed", "failed", "stopped") and not sessions.looks_dropped(build):
             cause = f"BrowserStack ended the build as '{build['status'].prose}', on no device. {build.complaint}"
             return JobState("ended", error=f"{cause.strip()}\nSee {_dashboard(ticket)}, and submit again later.")
         return JobState("ended", words)
@@ -119,6 +116,19 @@ class BrowserStack:
 
     def close(self) -> None:
         self._api.close()
+
+    @cached_property
+    def _parallels(self) -> int | None:
+        """The user's parallel sessions, or their team's if that has fewer."""
+        try:
+            plan = self._api.optional(f"{AUTOMATE}/plan.json")
+        except DgcloudError:  # The network or the credentials, which the next request will report.
+            return None
+        own = plan["parallel_sessions_max_allowed"].number
+        if own is None:
+            return None
+        team = plan["team_parallel_sessions_max_allowed"].number or own
+        return max(0, int(min(own, team)))
 
     def _upload(self, job: Job, ticket: Ticket, *, afresh: bool) -> None:
         assert job.apks

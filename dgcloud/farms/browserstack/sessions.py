@@ -25,9 +25,13 @@ _OUTCOMES: dict[str, Outcome] = {
 }
 _DETAILS: dict[Outcome, str] = {
     "infrastructure": "BrowserStack had an infrastructure error.",
-    "skipped": "BrowserStack skipped the session, as it does when one has queued too long.",
+    "skipped": "BrowserStack skipped the rest of the session.",
     "timed_out": "BrowserStack ended the session: it allows 2 hours, and 15 minutes without output.",
 }
+_NEVER_STARTED = (
+    "BrowserStack never started the session. It drops one that has queued for 15 minutes, "
+    "as when others are using the account's parallel sessions."
+)
 
 
 def status_of(part: Json) -> str:
@@ -37,6 +41,17 @@ def status_of(part: Json) -> str:
 
 def is_unfinished(part: Json) -> bool:
     return status_of(part) in ("", "queued", "running")
+
+
+def looks_dropped(part: Json) -> bool:
+    """For a build or session without logs. BrowserStack does not document the status of one that queued too long.
+
+    "stopped" is somebody's decision, and a time-out after some time is a hang: neither should be run again.
+    """
+    status = status_of(part)
+    if _OUTCOMES.get(status) == "timed_out":
+        return not part["duration"].number
+    return status in ("skipped", "cancelled")
 
 
 def sessions_of(job: Job, build: Json) -> Iterator[tuple[str | None, Json]]:
@@ -63,6 +78,8 @@ def executions(api: Api, job: Job, build_id: str, build: Json) -> list[Execution
 
 
 def _without_session(device_id: str, build: Json) -> Execution:
+    if looks_dropped(build):
+        return Execution(device_id, [], "infrastructure", f"{_NEVER_STARTED} {build.complaint}".strip())
     outcome = _OUTCOMES.get(status_of(build), "unknown")
     if outcome in ("passed", "failed"):  # That is about the build's other devices.
         outcome = "unknown"
@@ -82,10 +99,14 @@ def _execution(api: Api, build_id: str, device_id: str | None, session: Json, fo
     wanted = (logcats or _guessed_logcats(folder, instrumentation)) + instrumentation
     fetched = download(api, wanted)
     files = fetched.files(wanted)
+    has_output = any(path.stat().st_size for path in files)
+    ran_tests = bool(tests and session["duration"].number)  # Tests may be listed before any has run.
+    if details and looks_dropped(session) and not (has_output or ran_tests):
+        return Execution(device_id, [], "infrastructure", f"{_NEVER_STARTED} {_error_of(details)}".strip())
     problem = problem or fetched.problem(logcats + instrumentation)
     if not problem and len(tests) < (details["testcases"]["count"].number or 1):
         problem = "BrowserStack lists fewer tests than ran."
-    if not problem and not any(path.stat().st_size for path in files):
+    if not problem and not has_output:
         problem = "BrowserStack's logs are empty."
     outcome = _OUTCOMES.get(status_of(session), "unknown")
     detail = _error_of(details) or _error_of(session) or _DETAILS.get(outcome)
