@@ -24,6 +24,7 @@ TIMEOUT_SECS = 7.0
 
 _SLOTS = ("a", "b")
 _USUAL_PARTS = 6  # Enough for a 4,096-bit RSA key.
+_WINDOWS_NO_LOGON_SESSION = 1312  # A network logon has no credential store, and nothing can unlock one.
 _Answer = TypeVar("_Answer")
 
 
@@ -34,8 +35,12 @@ class KeyringError(InfrastructureError):
 class NoKeyringError(KeyringError):
     """This computer has no keyring that can keep a secret."""
 
-    def __init__(self, cause: str = "This computer has no keyring.") -> None:
-        super().__init__(cause, "On Linux, start and unlock a Secret Service, such as gnome-keyring.")
+    def __init__(
+        self,
+        cause: str = "This computer has no keyring.",
+        remedy: str = "On Linux, start and unlock a Secret Service, such as gnome-keyring.",
+    ) -> None:
+        super().__init__(cause, remedy)
 
 
 def farm_secret(farm: str, name: str, environ: Mapping[str, str]) -> str:
@@ -183,6 +188,11 @@ class Vault:
         except Exception as error:
             if isinstance(error, errors.InitError) and "create the collection" in str(error):
                 raise NoKeyringError("This computer's Secret Service has no default keyring.") from None
+            if getattr(error, "winerror", None) == _WINDOWS_NO_LOGON_SESSION:
+                raise NoKeyringError(
+                    "Windows offers no Credential Manager to this logon, as is usual over SSH.",
+                    "To use the keyring, sign in at the desktop or by Remote Desktop.",
+                ) from None
             raise KeyringError(  # Only the type is shown: a back end's message may quote the secret.
                 f"The keyring failed with {type(error).__name__}.",
                 "Check that it is set up and unlocked; `keyring diagnose` shows which one is in use.",

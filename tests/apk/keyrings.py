@@ -52,6 +52,19 @@ class Locked(WindowsSized):
         raise KeyringLocked("Failed to unlock the collection!")
 
 
+class Win32Error(Exception):
+    """Like pywintypes.error, which is no OSError."""
+
+    def __init__(self, winerror, funcname, strerror):
+        super().__init__(winerror, funcname, strerror)
+        self.winerror, self.funcname, self.strerror = winerror, funcname, strerror
+
+
+class WindowsOverSsh(WindowsSized):
+    def get_password(self, service, username):
+        raise Win32Error(1312, "CredRead", "A specified logon session does not exist.")
+
+
 class Hanging(WindowsSized):
     def get_password(self, service, username):
         threading.Event().wait()

@@ -4,6 +4,7 @@ import json
 import pytest
 from keyring.backends import chainer, fail, null
 
+from dgcloud.apk.signing.keys import find_key
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.vault import KeyringError, NoKeyringError, Vault, farm_secret
 from tests.apk import keyrings
@@ -28,6 +29,7 @@ def test_an_empty_variable_counts_as_unset(ring):
         (fail.Keyring, "no keyring"),
         (null.Keyring, "no keyring"),
         (keyrings.WindowsSized, "dgcloud auth login appcenter"),
+        (keyrings.WindowsOverSsh, "no keyring"),
         (keyrings.Locked, "Unlock it"),
         (keyrings.Hanging, "did not answer within 0.2 s"),
     ],
@@ -50,6 +52,14 @@ def test_a_token_that_cannot_be_a_header_is_refused_without_being_shown(token):
 def test_a_bad_time_out_is_named(secs):
     with pytest.raises(UsageError, match="DGCLOUD_KEYRING_TIMEOUT_SECS"):
         Vault({"DGCLOUD_KEYRING_TIMEOUT_SECS": secs})
+
+
+def test_windows_over_ssh_has_no_keyring_and_signs_with_the_throwaway_key(use_keyring, empty_cache):
+    use_keyring(keyrings.WindowsOverSsh())
+    with pytest.raises(NoKeyringError, match="SSH") as caught:
+        Vault({}).get("name")
+    assert "Linux" not in caught.value.remedy
+    assert find_key({}, Vault({})).source == "throwaway"
 
 
 def test_a_plaintext_keyring_is_never_written(use_keyring):
