@@ -17,6 +17,7 @@ from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.cli.logins import find_logins
 from dgcloud.errors import DgcloudError, InfrastructureError
+from dgcloud.farms.adb.program import find as find_adb
 from dgcloud.farms.registry import keyring_secrets
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.progress import Progress
@@ -126,10 +127,10 @@ class Diagnosis:
         return Observation("key", "ok", f"'{chosen.key.alias}' from the {chosen.source}")
 
     def _adb(self) -> Observation:
-        if path := shutil.which("adb", path=self._environ.get("PATH", "")):
-            return Observation("adb", "ok", path)
-        remedy = "For phones on USB, install Android's platform tools, such as `apt install adb`."
-        return Observation("adb", _status(present=False, needed="adb" in self._farms), "not found", remedy)
+        try:
+            return Observation("adb", "ok", find_adb(self._environ))
+        except InfrastructureError as error:
+            return Observation("adb", _status(present=False, needed="adb" in self._farms), "not found", error.remedy)
 
 
 def _status(present: bool, needed: bool) -> Status:

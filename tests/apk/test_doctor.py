@@ -49,3 +49,16 @@ def test_a_bad_configuration_exits_2(cli, project, jdk_alone, text, message):
     code, findings = diagnose(cli)
     assert (code, problems(findings)) == (2, {"config"})
     assert message in str(findings["config"])
+
+
+@pytest.mark.parametrize(
+    ("variable", "sdk"), [("ANDROID_HOME", "."), ("ANDROID_SDK_ROOT", "."), ("HOME", "Android/Sdk")]
+)
+def test_adb_is_found_wherever_the_farm_would_find_it(cli, project, bare_machine, monkeypatch, variable, sdk):
+    adb = project / sdk / "platform-tools/adb"
+    adb.parent.mkdir(parents=True)
+    adb.touch(mode=0o755)
+    monkeypatch.delenv("USERPROFILE")
+    monkeypatch.setenv(variable, str(project))
+    finding = diagnose(cli)[1]["adb"]
+    assert (finding["status"], finding["detail"]) == ("ok", str(adb))
