@@ -33,6 +33,12 @@ def test_the_catalogue_has_only_android_and_keeps_version_strings_as_they_are(be
     assert (catalogue[0].id, catalogue[0].sdk) == ("Google Pixel 8-14.0", 34)
 
 
+@pytest.mark.parametrize(("release", "sdk"), [("12", 31), ("16", 36), ("17", 37), ("99", None)])
+def test_a_release_of_android_gives_its_api_level(bench, release, sdk):
+    bench.rehearsal.models[0] = replace(bench.rehearsal.models[0], release=release)
+    assert bench.farm.catalogue()[0].sdk == sdk
+
+
 @pytest.mark.parametrize("forgotten", ["cache", "list"])
 def test_either_the_cache_or_the_accounts_list_saves_an_upload(bench, tmp_path, forgotten):
     bench.start()

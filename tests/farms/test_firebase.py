@@ -196,6 +196,12 @@ def test_the_catalogue_is_read_version_by_version():
     assert "EULA" in preview.unavailable
 
 
+def test_a_device_with_reduced_stability_gets_a_warning():
+    model = {"id": "a", "supportedVersionIds": ["30", "33"], "tags": ["reduced_stability=30"]}
+    unstable, stable = devices_in(Json({"models": [model]}))
+    assert (["reduced stability" in warning for warning in unstable.warnings], stable.warnings) == ([True], [])
+
+
 def test_a_refused_repeat_does_not_write_off_a_start_in_doubt(bench):
     bench.answer("start", Response(500), Response(403))
     with pytest.raises(InfrastructureError, match="may have started") as raised:

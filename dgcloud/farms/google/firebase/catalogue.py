@@ -39,12 +39,16 @@ def _device(model: Json, version_id: str, version: Json) -> Device:
     tags = _tags(model, version_id, version)
     capacities = {info["versionId"].text: info["deviceCapacity"].text for info in model["perVersionInfo"]}
     sdk = version["apiLevel"].number or Json(version_id).number
+    warnings = []
+    if "reduced_stability" in tags:
+        warnings.append("Google reports reduced stability for it, so jobs may fail more often.")
     device = Device(
         id=f"{model['id'].text}:{version_id}",
         name=model["name"].prose or model["id"].prose,
         sdk=int(sdk) if sdk else None,
         abis=_abis(model, version_id),
         virtual=model["form"].text in ("VIRTUAL", "EMULATOR"),
+        warnings=warnings,
     )
     return describe(
         device,
