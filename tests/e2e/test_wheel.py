@@ -21,7 +21,7 @@ from tests.apk.secret_service import secret_service
 from tests.models import onnx_model
 from tests.phone.libraries import runtime_tables
 from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal import google_logins
+from tests.rehearsal import google_logins, google_redirect
 from tests.rehearsal.clouds import CLOUDS
 
 PROJECT = tomllib.loads((needs.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -87,18 +87,14 @@ def sign_in(installed, project, tmp_path_factory):
             path.write_text(GOOGLE_FILES[kind](farm))
             if kind == "user":
                 env["CLOUDSDK_CONFIG"] = str(gcloud)
-                command = ["python", "-I", "-c", _main_with_user_tokens_from(f"{farm.url}/token")]
             else:
                 env["GOOGLE_APPLICATION_CREDENTIALS"] = str(path)
+            if kind in ("user", "workload identity with an account"):
+                command = ["python", "-I", google_redirect.__file__, farm.url]
         return lambda *arguments: json.loads(installed.run(*command, *arguments, "--json", env=env))
 
     with services:
         yield with_credential
-
-
-def _main_with_user_tokens_from(url):
-    module = google_logins.USER_TOKEN_URL.rpartition(".")[0]
-    return f"import {module}; {google_logins.USER_TOKEN_URL} = {url!r}; from dgcloud.cli.main import main; main()"
 
 
 def test_it_has_the_harness_sources_and_every_file_of_the_package(installed):

@@ -4,9 +4,11 @@ import pytest
 from google.auth import jwt
 
 from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.farms.google.credentials import GoogleCredentials
 from dgcloud.farms.port import Refused
 from tests.rehearsal.google import CI_TOKEN, PROJECT
-from tests.rehearsal.google_logins import USER_TOKEN_URL, service_account, user_login, workload_identity
+from tests.rehearsal.google_logins import service_account, user_login, workload_identity
+from tests.rehearsal.google_redirect import request_to
 from tests.rehearsal.server import Response
 
 
@@ -21,7 +23,7 @@ def sign_in(open_bench, tmp_path, monkeypatch):
         del bench.environ["CLOUDSDK_AUTH_ACCESS_TOKEN"]
         (tmp_path / "credentials.json").write_text(login(bench.rehearsal, **changes))
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "credentials.json"))
-        monkeypatch.setattr(USER_TOKEN_URL, f"{bench.rehearsal.url}/token")
+        monkeypatch.setattr(GoogleCredentials, "_request", request_to(bench.rehearsal.url))
         return bench
 
     return with_file

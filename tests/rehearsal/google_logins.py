@@ -8,8 +8,6 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.rehearsal.google import PROJECT
 
-USER_TOKEN_URL = "google.oauth2.credentials._GOOGLE_OAUTH2_TOKEN_ENDPOINT"
-"""google-auth ignores the address in a user's file, so a test must replace this constant."""
 _POOL = "//iam.googleapis.com/projects/123/locations/global/workloadIdentityPools/ci/providers/github"
 
 
@@ -38,13 +36,13 @@ def workload_identity(rehearsal, **changes):
 
 
 def workload_identity_with_account(rehearsal):
-    """The exchanged token only buys a service account's."""
-    url = f"{rehearsal.url}/v1/projects/-/serviceAccounts/ci@demo.example:generateAccessToken"
+    """The exchanged token only buys a service account's. It needs `google_redirect`."""
+    url = "https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/ci@demo.example:generateAccessToken"
     return workload_identity(rehearsal, service_account_impersonation_url=url)
 
 
 def user_login(rehearsal, **changes):
-    """From `gcloud auth application-default login`."""
+    """From `gcloud auth application-default login`. It needs `google_redirect`."""
     account = {
         "type": "authorized_user",
         "client_id": "gcloud.apps.example",
