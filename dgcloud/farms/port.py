@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError
@@ -95,6 +95,8 @@ class JobState:
     wait_secs: float | None = None
     """How long the farm asks us to wait before the next poll."""
     url: str | None = None
+    rejected: Mapping[str, str] = field(default_factory=dict)
+    """Device id -> why it cannot run the job until the user acts. It gets no follow-up."""
 
 
 Outcome = Literal["passed", "failed", "crashed", "timed_out", "infrastructure", "skipped", "cancelled", "unknown"]
@@ -138,6 +140,18 @@ class Farm(Protocol):
         """Harmless for a job that has ended or never began; finds one whose start was cut short."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class HasSessionLimit(Protocol):
+    """For a farm that drops work which waits too long behind the account's other work."""
+
+    def session_limit(self) -> int | None:
+        """How many devices the account may use at once. Never raises: None if the farm does not say."""
+
+
+def session_limit(farm: Farm) -> int | None:
+    return farm.session_limit() if isinstance(farm, HasSessionLimit) else None
 
 
 FarmFactory = Callable[[FarmContext], Farm]
