@@ -102,7 +102,7 @@ class Packager:
         apk_sets = []
         for recipes in recipes_by_order:
             test = apks[recipes[1]] if len(recipes) > 1 else None
-            apk_sets.append(ApkSet(app=apks[recipes[0]], test=test))
+            apk_sets.append(ApkSet(app=apks[recipes[0]], test=test, reads_hex_arguments=True))
         return apk_sets
 
     def _find_key(self) -> None:

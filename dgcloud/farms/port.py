@@ -61,6 +61,8 @@ class Job:
     """The job's own folder in the run, for its logs."""
     queue_secs: float = 1800
     """How long `start` may wait for room in a full queue."""
+    may_exist: bool = False
+    """A copy of the run, as in a CI job that is run again, may have started it. `start` should then adopt that job."""
 
 
 class Ticket(Protocol):

@@ -147,11 +147,13 @@ class Driver:
             self._cancel(job)
         self._move(job, "done")
 
-    def _cancel(self, job: JobEntry) -> None:
+    def _cancel(self, job: JobEntry) -> bool:
         try:
             self._farms[self._journal.farm_of(job)].cancel(*self._run.for_farm(job))
         except DgcloudError as error:
             self._journal.warn(f"Job {job.name} could not be cancelled and may still be running: {error}")
+            return False
+        return True
 
     def _poll(self, job: JobEntry) -> None:
         farm = self._farms[self._journal.farm_of(job)]
@@ -184,11 +186,13 @@ class Driver:
         if state.phase != "queued":  # A job between two devices may look queued again.
             self._move(job, state.phase)
         if job.state != "ended" and (overdue := self._overdue(job)):
-            self._cancel(job)
-            job.error = overdue
+            cause, setting = overdue
+            fate = "was cancelled" if self._cancel(job) else "could not be cancelled: stop it in the farm's console"
+            job.error = f"{cause}, and {fate}.\nTry again later, or raise deadlines.{setting}."
             self._move(job, "ended")
 
-    def _overdue(self, job: JobEntry) -> str | None:
+    def _overdue(self, job: JobEntry) -> tuple[str, str] | None:
+        """What took too long, and the key of [deadlines] that bounds it."""
         deadlines, farm, now_secs = self._journal.deadlines, self._journal.farm_of(job), self._clock.now_secs()
         if job.state == "queued":
             if any(other.state == "running" and self._journal.farm_of(other) == farm for other in self._journal.jobs):
@@ -200,10 +204,7 @@ class Driver:
             what, setting = "was still running", "run_secs"
         if now_secs - job.state_since_secs <= limit_secs:
             return None
-        return (
-            f"Job {job.name} {what} on {farm} after {limit_secs:g} s, and was cancelled.\n"
-            f"Try again later, or raise deadlines.{setting}."
-        )
+        return f"Job {job.name} {what} on {farm} after {limit_secs:g} s", setting
 
     def _collect(self, job: JobEntry) -> None:
         farm = self._farms[self._journal.farm_of(job)]

@@ -124,6 +124,7 @@ class Run:
             apks=target.apks.get(entry.runtime),
             folder=self.folder / LOGS_FOLDER / entry.name,
             queue_secs=self.journal.deadlines.queue_secs,
+            may_exist=self.journal.detached and entry.purpose != "measure",
         )
         return job, _JournalTicket(self, entry)
 

@@ -25,3 +25,5 @@ class ApkSet(Document):
     """The dummy app or, for a game loop, the whole harness as an app."""
     test: Apk | None
     """The benchmark; a game loop has none."""
+    reads_hex_arguments: bool = False
+    """False for the APKs of an earlier release, which a resumed run may still hold."""

@@ -33,7 +33,7 @@ class BlobStore:
                 digest.update(chunk)
                 writer.write(chunk)
             blob = Blob(sha256=digest.hexdigest(), size_bytes=writer.tell())
-        incoming.replace(self.path(blob))
+        atomic.patiently(lambda: incoming.replace(self.path(blob)))
         return blob
 
 

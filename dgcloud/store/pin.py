@@ -11,7 +11,7 @@ from dgcloud.errors import UsageError
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.pin import Acceptance, Pin, PinnedCell, Signature, rounded
 from dgcloud.schema.samples import STATISTICS, Figures, RunSummary, Sample, covers
-from dgcloud.schema.stored import parse_stored
+from dgcloud.schema.stored import MAX_STORED_BYTES, parse_stored
 from dgcloud.store.runs import Store
 from dgcloud.text import read_text
 
@@ -30,8 +30,10 @@ def read_pin(store: Store) -> Pin:
     path = pin_path(store)
     if not path.exists():
         return Pin(acceptances=[])
-    text = read_text(path)
     remedy = "Restore it from version control, or delete it and run `dgcloud baseline accept`."
+    if not path.is_file() or path.stat().st_size > MAX_STORED_BYTES:
+        raise UsageError(f"{path} is not a file of at most {MAX_STORED_BYTES >> 20} MiB.", remedy)
+    text = read_text(path)
     if "\n<<<<<<<" in text:
         raise UsageError(f"{path} is damaged (it holds an unresolved merge conflict).", remedy)
     return parse_stored(Pin, text, path, remedy)

@@ -118,6 +118,14 @@ def test_logcat_and_status_each_carry_every_record(executed, tmp_path):
     assert len(executed.measured("long").calls.samples_ns) == 5000
 
 
+def test_arguments_may_come_in_hex(executed, tmp_path):
+    apks = executed.apks
+    arguments = {"casesHex": b"2-3_10".hex(), "runHex": b"20261225-1-j1".hex()}
+    output = RealPhone().instrument(apks.app.path, apks.test.path, arguments)
+    records = bench.read_records(output.records_file, tmp_path, whole=False)
+    assert (records.run, list(records.cells), records.ended) == ("20261225-1-j1", [2, 3, 10], True)
+
+
 def test_the_cases_argument_picks_cases_and_a_kill_keeps_the_finished_ones(executed, tmp_path):
     apks = executed.apks
     output = RealPhone(kill_in_case=8).instrument(apks.app.path, apks.test.path, {"cases": "2-3_8_10"})

@@ -6,6 +6,7 @@ import pytest
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.port import Refused
 from tests.farms.bench import text_of
+from tests.phone.assets import plain_arguments
 from tests.rehearsal.browserstack import QUEUE_FULL
 from tests.rehearsal.server import Response
 
@@ -25,6 +26,13 @@ def test_a_build_has_device_logs_on_and_video_off(bench):
     assert (request["deviceLogs"], request["singleRunnerInvocation"], request["video"]) == (True, True, False)
     assert (request["buildTag"], request["idleTimeout"]) == (bench.job.token, 900)
     assert bench.farm.traits.max_job_secs == 2 * 3600
+
+
+def test_arguments_travel_as_letters_and_digits(bench):
+    bench.start()
+    sent = bench.rehearsal.jobs[0].arguments
+    assert all(value.isalnum() for value in sent.values())
+    assert plain_arguments(sent) == bench.job.arguments
 
 
 def test_the_catalogue_has_only_android_and_keeps_version_strings_as_they_are(bench):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -150,3 +151,17 @@ class TestCloudFarms:
         project.rehearsal.late_logs = 0
         assert project.resume().code == 0
         assert len(project.rehearsal.jobs) == 1
+
+
+@pytest.mark.parametrize("farm_name", ["firebase", "device-run", "browserstack"])
+def test_a_restored_copy_of_a_detached_run_does_not_pay_for_its_confirming_jobs_again(open_project, farm_name):
+    project = open_project(ScriptedPhone(lambda device, model, side: 10 if side == "candidate" else 5), devices=1)
+    onnx_model(project.folder / "old.onnx", seed=1)
+    config = project.folder / "dgcloud.toml"
+    config.write_text(config.read_text().replace("name = 'm0'", "name = 'm0'\nbaseline = 'old.onnx'"))
+    assert project.submit(gate=True, detach=True).code == 0
+    shutil.copytree(project.store.root, project.folder / "saved")
+    assert (project.resume().code, len(project.rehearsal.jobs)) == (1, 3)
+    shutil.rmtree(project.store.root)
+    (project.folder / "saved").rename(project.store.root)
+    assert (project.resume().code, len(project.rehearsal.jobs)) == (1, 3)

@@ -16,6 +16,7 @@ from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
 from tests.clocks import FakeClock
 from tests.farms.bench import Notes, apk, text_of
+from tests.phone.assets import plain_arguments
 from tests.rehearsal.clouds import CLOUDS
 from tests.rehearsal.server import Response
 
@@ -60,7 +61,7 @@ def test_the_farm_gets_the_apks_and_the_arguments_unchanged(bench):
     if bench.farm.traits.game_loop:
         assert (job.test, job.arguments, job.loops) == (None, {}, [1, 2])
     else:
-        assert (job.test.stem, job.arguments) == (bench.apks.test.sha256, bench.job.arguments)
+        assert (job.test.stem, plain_arguments(job.arguments)) == (bench.apks.test.sha256, bench.job.arguments)
 
 
 def test_each_call_may_come_from_another_process(bench):
@@ -85,7 +86,7 @@ def test_the_same_apks_are_not_uploaded_again(bench):
 
 def test_an_upload_is_streamed_and_shows_its_progress(bench, tmp_path):
     large = apk(tmp_path / "large.apk", bytes(24 << 20))
-    bench.change_job(apks=ApkSet(app=large, test=bench.job.apks.test))
+    bench.change_job(apks=ApkSet(app=large, test=bench.job.apks.test, reads_hex_arguments=True))
     peaks = []
 
     def intercept(request, proceed):

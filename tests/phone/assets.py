@@ -25,6 +25,16 @@ def chosen_cases(plan, ranges):
     return [case for case in plan.cases if any(ends[0] <= case.index <= ends[-1] for ends in bounds)]
 
 
+def plain_arguments(arguments):
+    """As the harness reads them: `nameHex` is `name` in hex."""
+    plain = {}
+    for name, value in arguments.items():
+        if name.endswith("Hex"):
+            name, value = name.removesuffix("Hex"), bytes.fromhex(value).decode()
+        plain[name] = value
+    return plain
+
+
 def sha256(path):
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -41,6 +51,7 @@ def plain_apks(bundle, folder, game_loop=False):
     return ApkSet(
         app=_zip(folder / "app.apk", {"assets/empty": b""}),
         test=_zip(folder / f"bench-{bundle.plan_hash}.apk", assets),
+        reads_hex_arguments=True,
     )
 
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from dgcloud.logs.framing import frame
 from dgcloud.schema.records import Record
-from tests.phone.assets import sha256
+from tests.phone.assets import plain_arguments, sha256
 from tests.phone.output import DEFAULT_DEVICE, PhoneOutput, status
 from tests.phone.workshop import SOURCES, cached
 
@@ -28,6 +28,7 @@ class ReplayPhone:
         self._phone = phone
 
     def instrument(self, app, test, arguments, device=DEFAULT_DEVICE):
+        arguments = plain_arguments(arguments)
         fixed = dict(sorted({**arguments, "run": "recorded"}.items()))
         recorded = self._once([app, test], fixed, lambda: self._phone.instrument(app, test, fixed))
         return _reframed(recorded, arguments.get("run", "-"), device)

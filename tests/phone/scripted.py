@@ -10,7 +10,7 @@ from dgcloud.logs.framing import frame
 from dgcloud.schema import records
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE, TEST_CLASS
 from tests.phone import deaths
-from tests.phone.assets import chosen_cases, plain_apks, read_plan
+from tests.phone.assets import chosen_cases, plain_apks, plain_arguments, read_plan
 from tests.phone.output import DEFAULT_DEVICE, RECORD_TAG, Entry, PhoneOutput, result, status
 
 __all__ = ["ScriptedPhone", "plain_apks"]
@@ -58,6 +58,7 @@ class ScriptedPhone:
         return len(self.calls)
 
     def instrument(self, app, test, arguments, device=DEFAULT_DEVICE):
+        arguments = plain_arguments(arguments)
         plan, plan_hash = read_plan(test)
         cases = chosen_cases(plan, arguments.get("cases"))
         output = self._execute("android", plan, plan_hash, cases, arguments.get("run", "-"), device)

@@ -115,6 +115,8 @@ class BrowserStackRehearsal(Rehearsal):
             return Response(422, {"message": "[BROWSERSTACK_APP_DELETED] The app has been deleted."})
         if not set(build["devices"]) <= set(models):
             return Response(422, {"message": "[BROWSERSTACK_DEPRECATED_DEVICE_ERROR] That device is gone."})
+        if not all(value.isalnum() for value in build["instrumentationOptions"].values()):
+            return Response(422, {"message": "instrumentationOptions may hold only letters and digits."})
         busy = sum(len(job.attempts) for job in self.jobs if not (job.ended or job.cancelled))
         if busy + len(build["devices"]) > self.parallels + self._queue:
             return QUEUE_FULL

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from dgcloud import atomic
 from dgcloud.progress import Progress
 
 DAY_SECS = 24 * 3600
@@ -35,7 +36,7 @@ def draft_of(folder: Path) -> Iterator[Path]:
     try:
         yield draft
         shutil.rmtree(folder, ignore_errors=True)
-        draft.rename(folder)
+        atomic.patiently(lambda: draft.rename(folder))
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -29,6 +29,13 @@ def note_earlier_builds(api: Api, ticket: Ticket) -> None:
     ticket.save(earlier=json.dumps(list(_by_id(listed))))
 
 
+def find_earlier_copy(api: Api, job: Job, ticket: Ticket) -> str | None:
+    """The build that another copy of the run has already started for this job."""
+    build_ids = json.loads(ticket.get("earlier") or "[]")
+    verdicts = concurrently(lambda build_id: _is_ours(api, job, ticket, build_id, Json()), build_ids)
+    return build_ids[verdicts.index(True)] if True in verdicts else None
+
+
 def find_build(api: Api, job: Job, ticket: Ticket) -> str | None:
     """The id of the job's build, or None if there is certainly none. Raises if the list of builds cannot tell."""
     earlier = set(json.loads(ticket.get("earlier") or "[]"))
@@ -65,7 +72,7 @@ def _send(api: Api, job: Job, ticket: Ticket) -> str:
         "devices": [device.id for device in job.devices],
         "project": api.project,
         "buildTag": job.token,
-        "instrumentationOptions": dict(job.arguments),
+        "instrumentationOptions": _in_letters_and_digits(job),
         "deviceLogs": True,
         "singleRunnerInvocation": True,
         "idleTimeout": 900,
@@ -84,6 +91,13 @@ def _send(api: Api, job: Job, ticket: Ticket) -> str:
     if reply.complaint.casefold() in ("", "success"):
         raise api.failure("did not name the new build")
     raise api.failure(f"refused the build: {reply.complaint}", status=422, complaint=reply.complaint, transient=False)
+
+
+def _in_letters_and_digits(job: Job) -> dict[str, str]:
+    """BrowserStack is reported to refuse any other character in an option. The harness reads both forms."""
+    if job.apks and not job.apks.reads_hex_arguments:
+        return dict(job.arguments)
+    return {f"{name}Hex": value.encode().hex() for name, value in job.arguments.items()}
 
 
 def _builds(listed: Json) -> Json:

@@ -165,6 +165,8 @@ class BrowserStack:
     def _start_build(self, job: Job, ticket: Ticket) -> str:
         if not may_have_started(ticket):
             builds.note_earlier_builds(self._api, ticket)
+            if job.may_exist and (build_id := builds.find_earlier_copy(self._api, job, ticket)):
+                return build_id
         try:
             return builds.start_build(self._api, job, ticket)
         except HttpError as error:

@@ -139,7 +139,8 @@ class Firebase:
             **upload_apks(self._api, bucket, job.apks),
             project=self._api.project,
             results=str(Object(bucket, f"dgcloud/results/{job.token}/")),
-            request=str(uuid.uuid4()),
+            # The same in every copy of the run, so that Test Lab answers a second one with the first's matrix.
+            request=str(uuid.uuid5(uuid.NAMESPACE_URL, job.token)),
             prepared_secs=str(self._clock.now_secs()),
         )
 

@@ -26,14 +26,14 @@ public class BenchmarkTest {
   public void executePlan() throws IOException {
     Instrumentation instrumentation = InstrumentationRegistry.getInstrumentation();
     Bundle arguments = InstrumentationRegistry.getArguments();
-    Selection selection = Selection.cases(arguments.getString("cases"));
+    Selection selection = Selection.cases(Arguments.text(arguments, "cases", null));
     Application app = (Application) instrumentation.getTargetContext().getApplicationContext();
     Harness harness = new Harness(app, instrumentation.getContext());
 
     Activity activity = startApp(instrumentation);
     try (StatusOutlet outlet = new StatusOutlet(instrumentation)) {
       Espresso.onIdle(); // Drawing the first frame would compete with the first case.
-      harness.execute(selection, arguments.getString("run", Harness.NO_RUN), outlet);
+      harness.execute(selection, Arguments.text(arguments, "run", Harness.NO_RUN), outlet);
     } finally {
       instrumentation.runOnMainSync(activity::finish);
     }
