@@ -95,10 +95,10 @@ def timeline(result: Result) -> Chart | None:
     return chart
 
 
-def trend(found: Trend | None) -> Chart | None:
-    if found is None or len(found.points) < 2:
+def trend(history: Trend | None) -> Chart | None:
+    if history is None or len(history.points) < 2:
         return None
-    points = found.points
+    points = history.points
     x = _Scale(0, len(points) - 1, LEFT + 4, RIGHT - 4)
     chart, y = _line_chart(f"Median over {len(points)} runs", [point.median_ms for point in points])
     places = [f"{x(index)} {y(point.median_ms)}" for index, point in enumerate(points)]

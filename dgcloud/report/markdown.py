@@ -20,7 +20,7 @@ def render(results: Results) -> str:
     rows = worst_first(rows_of(results))
     outcome, title = wording.headline(results)
     lines = [f"## {_SIGNS[outcome]} dgcloud: {title}", "", _text(wording.summary(results)), ""]
-    points = [f"- **{found.word}** {_text(found.where)}: {_text(found.reason)}" for found in reasons_of(rows)]
+    points = [f"- **{reason.word}** {_text(reason.where)}: {_text(reason.reason)}" for reason in reasons_of(rows)]
     points += [f"- {_text(remark)}" for remark in remarks(results)]
     if points:
         lines += [*_within(points, LIST_CHARACTERS, "\n… and {} more."), ""]

@@ -121,7 +121,7 @@ def _draw_extras(console: Console, row: Row) -> None:
     if result.profile:
         say(console, f"Slowest operators of {result.label}", "bold")
         table = new_table("node", "type", figures=("mean ms", "share"))
-        for operator in sorted(result.profile, key=lambda found: -found.mean_ms)[:OPERATORS_SHOWN]:
+        for operator in sorted(result.profile, key=lambda each: -each.mean_ms)[:OPERATORS_SHOWN]:
             share = "" if operator.percent is None else f"{operator.percent:.1f}%"
             names = (printable(operator.name), printable(operator.op_type or ""))
             table.add_row(*names, figure(operator.mean_ms), share)

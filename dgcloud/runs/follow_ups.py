@@ -40,7 +40,7 @@ def _left_over(job: JobEntry, evidence: Sequence[JobLog], game_loop: bool) -> tu
     if not evidence or evidence[-1].execution.alias:
         return ()
     last = evidence[-1]
-    cases = tuple(case for case in job.cases if not any(found.has(case) for found in evidence))
+    cases = tuple(case for case in job.cases if not any(log.has(case) for log in evidence))
     if last.execution.outcome == "infrastructure":
         return cases
     # A crash before the first case would only recur, and a game loop cannot skip the case that crashed.

@@ -58,6 +58,9 @@ def test_eight_times_the_arithmetic_is_timed_as_such_and_blocks(executed, runtim
 
 
 def test_the_precision_that_really_ran_is_named(executed, runtime, api):
-    """This OpenCL has no fp16, and falls back in silence."""
-    cell = executed(runtime, api).measured("light", "gpu_fp16")
-    assert cell.backend.precision == {"opencl": "fp32", "opengl": "fp16"}[api]
+    """This OpenCL has no fp16. LiteRT then refuses, and TFLite uses fp32 in silence."""
+    cell = executed(runtime, api).cell("light", "gpu_fp16")
+    if (runtime, api) == ("litert", "opencl"):
+        assert cell.status == "unsupported"
+    else:
+        assert (cell.status, cell.backend.precision) == ("ok", {"opencl": "fp32", "opengl": "fp16"}[api])

@@ -100,7 +100,7 @@ def test_the_real_apk_holds_on_a_gpu_and_its_bundle_has_no_secret(cli_process, p
         done = cli_process("doctor", "--devices", "pixel-set", "--json", env=farm.environ)
 
     checks = statuses(done)
-    assert checks.pop("npu") == "note"
+    assert checks.pop("npu") == checks.pop("gpu_fp16") == "note"
     assert (done.returncode, set(checks.values()), len(farm.jobs)) == (0, {"ok"}, 1), done.stdout
     with zipfile.ZipFile(json.loads(done.stdout)["bundle"]) as bundle:
         content = b"".join(map(bundle.read, bundle.namelist()))

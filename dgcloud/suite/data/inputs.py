@@ -25,8 +25,9 @@ _USUAL_CONSTANTS = {r"token_type_ids|segment_ids|input_type_ids": 0, r"attention
 
 
 def usual_constant(name: str, dtype: DType) -> int | None:
-    found = (value for pattern, value in _USUAL_CONSTANTS.items() if re.search(pattern, name))
-    return next(found, None) if dtype in ("int32", "int64") else None
+    if dtype not in ("int32", "int64"):
+        return None
+    return next((value for pattern, value in _USUAL_CONSTANTS.items() if re.search(pattern, name)), None)
 
 
 def sample_table(dtype: DType | None, pattern: Pattern | None, *, scalar: bool) -> dict[str, Any]:
@@ -140,23 +141,23 @@ class Inputs:
         """An input with one tensor has it at every step."""
         count = sequence.steps or max(counts.values(), default=1)
         limits.check_steps(count, self._model.entry.where(*keys))
-        for name, found in counts.items():
-            if found not in (1, count):
+        for name, given in counts.items():
+            if given not in (1, count):
                 raise UsageError(
-                    f"{self._model.entry.where(*keys)}: there are {count} steps, but '{name}' has data for {found}.",
+                    f"{self._model.entry.where(*keys)}: there are {count} steps, but '{name}' has data for {given}.",
                     "Give each input one tensor for every step, or one for all.",
                 )
         return count
 
     def _shapes(self, rest: Mapping[int, tuple[Slot, InputTable]], sizes: Mapping[str, int]) -> dict[int, list[int]]:
-        found, batched, lacking = {}, [], []
+        chosen, batched, lacking = {}, [], []
         for position, (slot, table) in rest.items():
             pattern = None if slot.shape is None else shapes.with_sizes(slot.shape, sizes)
             shape = None if pattern is None else shapes.closed(shapes.with_batch_of_one(pattern))
             if shape is None or (slot.scalar and table.constant is None and table.range is None):
                 lacking.append(slot)
                 continue
-            found[position] = shape
+            chosen[position] = shape
             if shape != pattern:
                 batched.append(f"'{slot.name}'")
         if lacking:
@@ -166,7 +167,7 @@ class Inputs:
                 f"{self._model.name}: the open batch dimension of {', '.join(batched)} is set to 1; "
                 "--shape chooses another."
             )
-        return found
+        return chosen
 
     def _lacking(self, slots: Sequence[Slot]) -> UsageError:
         problems, flags, lines = [], [], []

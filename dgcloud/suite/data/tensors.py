@@ -86,19 +86,21 @@ class Tensors:
 
     def _as(self, dtype: DType, array: Array, slot: Slot, label: str) -> Array:
         """Changes only the width: numpy's defaults of float64 and int64 are rarely what a model takes."""
-        found = plan_dtype(array.dtype)
-        if found == dtype:
+        given = plan_dtype(array.dtype)
+        if given == dtype:
             return array
-        if any(kind in str(found) and kind in dtype for kind in ("float", "int")):
+        if any(kind in str(given) and kind in dtype for kind in ("float", "int")):
             with np.errstate(all="ignore"):
                 converted = array.astype(numpy_dtype(dtype))
-            if np.array_equal(
-                *((np.isfinite(converted), np.isfinite(array)) if "float" in dtype else (converted, array))
-            ):
-                self.notice(f"{slot.where}: the {found} values are converted to the model's {dtype}.")
+            if values.is_float(dtype):
+                fits = np.array_equal(np.isfinite(converted), np.isfinite(array))
+            else:
+                fits = np.array_equal(converted, array)
+            if fits:
+                self.notice(f"{slot.where}: the {given} values are converted to the model's {dtype}.")
                 return converted
         raise UsageError(
-            f"{label} holds {found} values, but '{slot.name}' is {dtype}.", f"Save it as {dtype}, in the model's units."
+            f"{label} holds {given} values, but '{slot.name}' is {dtype}.", f"Save it as {dtype}, in the model's units."
         )
 
 
