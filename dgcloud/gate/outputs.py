@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dgcloud.gate import wording
 from dgcloud.gate.reference import Reference
+from dgcloud.schema.plan import Undecided
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Accuracy, Pairs
 from dgcloud.schema.results import Agreement
@@ -13,6 +14,11 @@ from dgcloud.schema.verdict import Check
 COLLAPSE = "collapse"
 
 _REFERENCES = {"golden": "the golden files", "host": "the host's", None: None}
+_UNDECIDED: dict[Undecided, str] = {
+    "near_zero": "the outputs are near zero. Give the model real inputs",
+    "noisy": "rounding alone changes the outputs greatly. Give the model real inputs",
+    "shape_only": "only the shape of the integer outputs is checked. Give the model real inputs and golden outputs",
+}
 # Each key of [gate], with its check's name, the figure that it bounds, and what a sentence calls that.
 _THRESHOLDS = {
     "max_output_difference": ("output_difference", "max_abs_error", "largest difference"),
@@ -22,10 +28,20 @@ _THRESHOLDS = {
 }
 
 
+def undecided(checked: Accuracy | None) -> str | None:
+    """The note for a check that passed, but would have passed wrong outputs too."""
+    if checked is None or checked.undecided is None:
+        return None
+    return f"Accuracy is undecided, because {_UNDECIDED[checked.undecided]}"
+
+
 def accuracy(checked: Accuracy | None) -> Iterator[Check]:
     if checked is None:
         return
     against = _REFERENCES[checked.reference]
+    if checked.undecided:
+        yield Check.of("accuracy", f"{undecided(checked)}.", failed=False)
+        return
     if checked.passed:
         yield Check.of("accuracy", f"Outputs match {against}." if against else "Outputs hold no NaN.", failed=False)
         return

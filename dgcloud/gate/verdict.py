@@ -100,6 +100,8 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     notes = []
     if not _has_own_baseline(result):
         notes += [f"{key} was not checked, for want of a baseline model" for key in outputs.thresholds_set(settings)]
+    if undecided := outputs.undecided(result.accuracy):
+        notes.append(undecided)
     backend = result.backend
     if backend and backend.observed == "unverified" and backend.requested not in (None, "cpu"):
         notes.append(f"The runtime gave no evidence that {backend.requested} was used")

@@ -1,6 +1,6 @@
 """What a model takes and gives, as its runtime describes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dgcloud.schema.plan import DType, Tensor
 
@@ -14,6 +14,8 @@ class TensorSpec:
     """A string or None is an open dimension. None altogether where even the rank is unknown."""
     scalar: bool = False
     optional: bool = False
+    zero_point: int = 0
+    """The integer that stands for zero in a quantised tensor, where the runtime tells."""
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,5 @@ class TrialRun:
     outputs: list[list[list[Tensor | None]]]
     """By sequence, step and position. None is not a tensor, or differs between two runs, or holds NaN."""
     inference_ms: float
+    noise_rms: dict[int, float | None] = field(default_factory=dict)
+    """By position, where it was measured: how far rounding alone moves the output. None if it changes its shape."""

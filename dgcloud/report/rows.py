@@ -87,6 +87,8 @@ class Row:
     def cautions(self) -> list[str]:
         result = self.result
         cautions = [wording.FLAGS[flag] for flag in result.flags]
+        if undecided := wording.accuracy_caution(result):
+            cautions.append(undecided)
         if self.outputs:
             cautions.append(self.outputs.rstrip("."))
         if result.baseline and result.baseline.reason and not self.verdict:

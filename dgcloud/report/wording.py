@@ -3,6 +3,7 @@
 import re
 
 from dgcloud.errors import ExitCode
+from dgcloud.gate.outputs import undecided
 from dgcloud.gate.wording import count, figure, some
 from dgcloud.logs.figures import percentile
 from dgcloud.schema.exit_codes import exit_code
@@ -103,7 +104,13 @@ def accuracy(result: Result) -> str:
     top_1 = checked.metrics.get("top_1")
     if top_1 is not None:
         return f"top-1 {top_1:.1%}"
+    if checked.undecided:
+        return "undecided"
     return f"as {checked.reference}" if checked.reference else "ok"
+
+
+def accuracy_caution(result: Result) -> str | None:
+    return undecided(result.accuracy)
 
 
 def accuracy_problem(result: Result) -> str | None:

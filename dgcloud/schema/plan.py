@@ -21,6 +21,9 @@ QualcommPowerMode = Literal[
     "high_power_saver", "power_saver", "low_power_saver", "extreme_power_saver",
 ]  # fmt: skip
 
+Undecided = Literal["near_zero", "noisy", "shape_only"]
+"""Why a tolerance would pass a wrong output too."""
+
 MIN_SDK = 26
 
 
@@ -47,6 +50,10 @@ class Tolerance(Document):
 
     atol: float
     rtol: float
+    max_rms_error: float | None = None
+    """An output with values out of tolerance still passes if its RMS error, over all steps, is at most this."""
+    undecided: Undecided | None = None
+    """Why passing it proves little."""
 
 
 class Expected(Document):
@@ -113,6 +120,8 @@ class Workload(Document):
     """Where the expected values came from."""
     accuracy_enforced: bool = False
     """The user asked for the comparison, so failing it fails the run even without the gate."""
+    measures_noise: bool = False
+    """The model is quantised, so the pre-flight measures its rounding noise for the default tolerances."""
     evaluator: Evaluator | None = None
     mmap: bool = False
     min_sdk: int = MIN_SDK

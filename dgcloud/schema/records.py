@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.plan import Undecided
 from dgcloud.schema.work import Work
 
 
@@ -110,7 +111,9 @@ class OutputError(Document):
     max_abs_error: float | None = None
     mse: float | None = None
     problem: str | None = None
-    """Why it failed: a NaN, another shape, or the first value out of tolerance."""
+    """Why it failed: a NaN, another shape, the first value out of tolerance, or too large an RMS error."""
+    undecided: Undecided | None = None
+    """Why its passing proves little."""
     sums: OutputSums | None = None
     """Only in a comparison with a baseline."""
 
@@ -128,6 +131,8 @@ class Accuracy(Document):
     """The evaluator's figures, such as `top_1`."""
     problem: str | None = None
     """The first reason for a failure."""
+    undecided: Undecided | None = None
+    """Set where it passed, but most of the compared values are in outputs whose passing proves little."""
     varies: bool | None = None
     """Whether different inputs gave different outputs. Null where there were no two to try."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
@@ -15,6 +16,7 @@ from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.models import consistency, model_files
 from dgcloud.suite.models.inspection import Inspected, Inspector
 
@@ -75,6 +77,7 @@ class WorkloadMaker:
             arguments=inputs.arguments,
             stateful=table.stateful,
             carry=consistency.checked_carry(inspected),
+            measures_noise=self._needs_noise,
             mmap=table.mmap,
             min_sdk=max(table.min_sdk, MIN_SDK),
             expected_ms=table.expected_ms,
@@ -99,9 +102,20 @@ class WorkloadMaker:
         unasked = table.reference == "auto" and not (table.has_goldens or table.dataset)
         return table.asks_for_host or (unasked and self._inspector.for_phones)
 
+    @cached_property
+    def _precision(self) -> Precision:
+        return model_files.precision(self._table.file, self._model.format)
+
+    @property
+    def _needs_noise(self) -> bool:
+        table = self._table
+        has_reference = self._host_is_reference or table.has_goldens
+        uses_defaults = table.atol is None and table.rtol is None
+        return has_reference and uses_defaults and self._precision == "quantised"
+
     def _try(self, draft: _Draft) -> TrialRun:
         workload = draft.workload
-        if not self._host_is_reference:
+        if not (self._host_is_reference or workload.measures_noise):
             workload = workload.model_copy(update={"sequences": [workload.sequences[0][:2]]})
         return self._inspector.preflight.try_workload(self._model.runtime, workload, self._tensors.blobs)
 
@@ -151,7 +165,7 @@ class WorkloadMaker:
         specs = specs or binding.assumed(dict(table.all_outputs()), "output")
         host = seen if self._host_is_reference and self._worth_packing(seen) else []
         if host or table.has_goldens:
-            outputs = Outputs(self._model, specs, self._tensors, model_files.precision(table.file, self._model.format))
+            outputs = Outputs(self._model, specs, self._tensors, self._precision, trial.noise_rms if trial else {})
             for index, (part, steps) in enumerate(zip(self._parts, workload.sequences, strict=True)):
                 by_step = outputs.expected(*part, len(steps), host[index] if host else [])
                 for step, expected in zip(steps, by_step, strict=True):

@@ -1,6 +1,7 @@
 """One plan, executed by the Java harness and by the host: both follow docs/measuring.md."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from dgcloud.host.execution import execute
@@ -8,6 +9,7 @@ from dgcloud.logs.agreement import agreement_of
 from dgcloud.schema.records import CellRecord
 from tests import models
 from tests.android import bench
+from tests.suite.test_noise import ROWS, cascade
 
 pytestmark = pytest.mark.android
 
@@ -54,6 +56,20 @@ def accuracy_tables(folder):
             "sequences": [summing, summing],
         },
     ]
+
+
+def noise_tables(folder):
+    """A quantised model against goldens that other rounding gave, and against wrong ones; and outputs near zero."""
+    x = np.random.default_rng(0).uniform(-0.5, 0.5, ROWS[1]).astype(np.float32)
+    np.save(folder / "rows.npy", x)
+    cascade(folder / "cascade.onnx")
+    tables = []
+    for name, changes in {"rounded": {"gain": 1.002}, "broken": {"zeroed": 4}}.items():
+        session = onnxruntime.InferenceSession(cascade(folder / f"{name}.onnx", **changes))
+        np.save(folder / f"{name}.npy", session.run(None, {"x": x})[0])
+        files = {"inputs": {"x": {"file": "rows.npy"}}, "outputs": {"y": {"file": f"{name}.npy"}}}
+        tables.append({"file": "cascade.onnx", "name": name, **files})
+    return [*tables, {"file": models.onnx_model(folder / "faint.onnx", scale=1e-3).name}]
 
 
 def evaluator_tables(folder):
@@ -116,9 +132,8 @@ def output_tables(folder):
 @pytest.fixture(scope="module")
 def cells(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
-    bundle = bench.plan(
-        folder, [*accuracy_tables(folder), *evaluator_tables(folder), *timing_tables(folder), *output_tables(folder)]
-    )
+    makers = (accuracy_tables, noise_tables, evaluator_tables, timing_tables, output_tables)
+    bundle = bench.plan(folder, [table for make in makers for table in make(folder)])
     on_host = [record for record in execute(bundle) if isinstance(record, CellRecord)]
     sides = {"android": bench.execute(bundle).records.cells.values(), "host": on_host}
     return {side: {cell.model: cell for cell in found} for side, found in sides.items()}
@@ -144,6 +159,7 @@ def figures(cell):
         "outputs": [output.name for output in accuracy.outputs],
         "reference": (accuracy.reference, accuracy.enforced),
         "passed": [error.passed for error in errors],
+        "undecided": [error.undecided for error in errors],
         "errors": [figure for error in errors for figure in (error.max_abs_error, error.mse)],
         "metrics": accuracy.metrics,
         "operators": sorted((operator.op_type, operator.provider, operator.count) for operator in cell.profile),
@@ -176,6 +192,17 @@ def test_errors_are_absolute_and_exact(cell):
 
 def test_state_is_carried_within_a_sequence_and_not_across(cell):
     assert (cell["sum"].accuracy.passed, cell["sum"].accuracy.max_abs_error) == (True, 0)
+
+
+def test_a_quantised_models_own_noise_passes_and_a_fault_does_not(cell):
+    rounded = cell["rounded"].accuracy
+    assert (rounded.passed, rounded.undecided) == (True, None)
+    assert rounded.max_abs_error > 0.2  # The most that the fixed tolerance allows any value.
+    assert "RMS error" in cell["broken"].accuracy.problem
+
+
+def test_outputs_near_zero_are_undecided(cell):
+    assert (cell["faint"].accuracy.passed, cell["faint"].accuracy.undecided) == (True, "near_zero")
 
 
 def test_top_k(cell):

@@ -69,3 +69,31 @@ def test_figures_pool_the_steps_and_the_first_problem_stands():
     result = comparison.result()
     assert (result.max_abs_error, result.mse) == (3, 2.5)
     assert result.problem == "'y' is 1.0 at [0], expected 0.0 in step 2"
+
+
+def over_steps(*steps):
+    """Each step is its errors and its tolerance."""
+    comparison = Comparison("y")
+    for errors, tolerance in steps:
+        comparison.compare(np.array(errors, float), np.zeros(len(errors)), tolerance)
+    return comparison.result()
+
+
+def test_values_out_of_tolerance_pass_while_the_rms_error_over_all_steps_is_allowed():
+    noisy = Tolerance(atol=1, rtol=0, max_rms_error=2)
+    assert over_steps(([4, 0], noisy), ([0, 0], noisy)).passed
+    problem = over_steps(([5, 0], noisy), ([0, 0], noisy)).problem
+    assert problem == "'y' has an RMS error of 2.5, and the model's own noise explains at most 2"
+    assert over_steps(([3, 3], Tolerance(atol=3, rtol=0, max_rms_error=2))).passed
+
+
+def test_noise_excuses_neither_nan_nor_a_step_with_a_tolerance_of_its_own():
+    noisy = Tolerance(atol=0, rtol=0, max_rms_error=100)
+    assert not over_steps(([nan], noisy)).passed
+    assert not over_steps(([1], Tolerance(atol=0.5, rtol=0)), ([1], noisy)).passed
+
+
+def test_an_output_is_undecided_only_if_most_of_its_values_are():
+    wide, plain = Tolerance(atol=1, rtol=0, undecided="near_zero"), Tolerance(atol=1, rtol=0)
+    assert over_steps(([0, 0], wide), ([0], plain)).undecided == "near_zero"
+    assert over_steps(([0], plain), ([0], wide)).undecided is None

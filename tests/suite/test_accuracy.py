@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from dgcloud.host.execution import execute
+from dgcloud.schema.plan import Tolerance
 from dgcloud.suite import workloads
 from dgcloud.suite.data import tolerances
 from tests import models, needs
@@ -77,10 +78,7 @@ def test_a_golden_file_is_checked_against_the_model(project, plan, refusal):
 def test_written_tolerances_hold_for_fp16_too_unless_it_has_its_own(project, plan):
     models.onnx_model(project / "m.onnx")
     expected = plan(toml=entry("rtol = 0.2", "atol = 9", "outputs.y.atol = 0.1")).step.expected[0]
-    assert expected.tolerance == expected.fp16_tolerance and expected.tolerance.model_dump() == {
-        "atol": 0.1,
-        "rtol": 0.2,
-    }
+    assert expected.tolerance == expected.fp16_tolerance == Tolerance(atol=0.1, rtol=0.2)
     assert plan(toml=entry("atol = 0.1", "fp16_atol = 3")).step.expected[0].fp16_tolerance.atol == 3
 
 

@@ -147,4 +147,5 @@ class _Graph(Model):
 
 def _spec(name: str, tensor: Mapping[str, Any]) -> TensorSpec:
     shape: list[int | str | None] = [int(size) if size >= 0 else None for size in tensor["shape_signature"]]
-    return TensorSpec(name, plan_dtype(np.dtype(tensor["dtype"])), shape)
+    _, zero_point = tensor["quantization"]
+    return TensorSpec(name, plan_dtype(np.dtype(tensor["dtype"])), shape, zero_point=int(zero_point))

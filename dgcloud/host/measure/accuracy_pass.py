@@ -7,7 +7,7 @@ from dgcloud.host.measure.comparison import Comparison, array_at, locate
 from dgcloud.host.measure.evaluators import Evaluation, Observation, evaluate
 from dgcloud.host.measure.subject import Answer, Subject
 from dgcloud.host.measure.variety import Variety
-from dgcloud.schema.plan import Expected, Tolerance
+from dgcloud.schema.plan import Expected, Tolerance, Undecided
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.tensors import plan_dtype
 from dgcloud.schema.work import TensorType
@@ -29,7 +29,8 @@ def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, TensorType]]:
             observations[answer.sequence].append(first)
 
     evaluation = evaluate(workload.evaluator, observations) if workload.evaluator else Evaluation({}, None)
-    outputs = [comparisons[position].result() for position in sorted(comparisons)]
+    in_order = [comparisons[position] for position in sorted(comparisons)]
+    outputs = [comparison.result() for comparison in in_order]
     problem = next((output.problem for output in outputs if output.problem), evaluation.problem)
     sound = all(comparison.sound for comparison in comparisons.values())
     accuracy = Accuracy(
@@ -41,9 +42,18 @@ def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, TensorType]]:
         outputs=outputs,
         metrics=evaluation.metrics,
         problem=problem,
+        undecided=None if problem else _undecided(in_order),
         varies=variety.varies,
     )
     return accuracy, types
+
+
+def _undecided(comparisons: Sequence[Comparison]) -> Undecided | None:
+    """Where most of the compared values prove little: the reason of the first such output."""
+    undecided = [comparison for comparison in comparisons if comparison.result().undecided]
+    undecided_values = sum(comparison.count for comparison in undecided)
+    values = sum(comparison.count for comparison in comparisons)
+    return undecided[0].result().undecided if 2 * undecided_values > values else None
 
 
 def _types(outputs: Sequence[Output]) -> dict[str, TensorType]:

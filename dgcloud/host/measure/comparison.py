@@ -6,12 +6,34 @@ from collections.abc import Sequence
 import numpy as np
 
 from dgcloud.host.engines.port import Output
-from dgcloud.schema.plan import Tolerance
+from dgcloud.schema.plan import Tolerance, Undecided
 from dgcloud.schema.records import OutputError
 from dgcloud.schema.tensors import Array, plan_dtype, string_bytes
 
 _EXACT_IN_FLOAT64 = 2**53
 _SHOWN_CHARS = 60
+
+
+class _NoiseBudget:
+    """The values whose tolerance has a largest RMS error, which is judged over all of them together."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._error_squares = self._allowed_squares = 0.0
+        self._needed = False
+
+    def add(self, errors: Array, max_rms_error: float, *, out_of_tolerance: bool) -> None:
+        self._count += errors.size
+        self._error_squares += float(np.square(errors).sum())
+        self._allowed_squares += errors.size * max_rms_error * max_rms_error
+        self._needed |= out_of_tolerance
+
+    def problem(self, name: str) -> str | None:
+        if not self._needed or self._error_squares <= self._allowed_squares:
+            return None
+        error = math.sqrt(self._error_squares / self._count)
+        allowed = math.sqrt(self._allowed_squares / self._count)
+        return f"'{name}' has an RMS error of {error:.3g}, and the model's own noise explains at most {allowed:.3g}"
 
 
 class Comparison:
@@ -20,8 +42,12 @@ class Comparison:
         self.sound = True
         """False once something has made the error figures meaningless."""
         self._problem: str | None = None
-        self._count = 0
+        self.count = 0
+        """How many numbers were compared."""
         self._max_abs_error = self._sum_squares = 0.0
+        self._undecided: Undecided | None = None
+        self._undecided_count = 0
+        self._noise = _NoiseBudget()
 
     def check_alone(self, actual: Array | None, where: str = "") -> None:
         if actual is not None and has_nan(actual):
@@ -42,13 +68,16 @@ class Comparison:
                 self._compare_numbers(actual, expected.reshape(actual.shape), tolerance, where)
 
     def result(self) -> OutputError:
-        measured = self.sound and self._count > 0
+        measured = self.sound and self.count > 0
+        problem = self._problem or self._noise.problem(self.name)
+        proves_little = problem is None and 2 * self._undecided_count > self.count
         return OutputError(
             name=self.name,
-            passed=self._problem is None,
+            passed=problem is None,
             max_abs_error=finite(self._max_abs_error) if measured else None,
-            mse=finite(self._sum_squares / self._count) if measured else None,
-            problem=self._problem,
+            mse=finite(self._sum_squares / self.count) if measured else None,
+            problem=problem,
+            undecided=self._undecided if proves_little else None,
         )
 
     def _compare_strings(self, actual: Array, expected: Array, where: str) -> None:
@@ -71,11 +100,19 @@ class Comparison:
         if actual.dtype.kind in "iu" and expected.dtype.kind in "iu":
             large = np.maximum(np.abs(got), np.abs(wanted)) >= _EXACT_IN_FLOAT64
             errors[large] = np.abs(actual[large].astype(object) - expected[large].astype(object))
-        self._count += errors.size
+        self.count += errors.size
         self._sum_squares += float(np.square(errors).sum())
         self._max_abs_error = max(self._max_abs_error, float(errors.max(initial=0.0)))
-        if tolerance and (wrong := errors > tolerance.atol + tolerance.rtol * np.abs(wanted)).any():
+        if tolerance is None:
+            return
+        wrong = errors > tolerance.atol + tolerance.rtol * np.abs(wanted)
+        if tolerance.max_rms_error is not None:
+            self._noise.add(errors, tolerance.max_rms_error, out_of_tolerance=bool(wrong.any()))
+        elif wrong.any():
             self._fail(first_of(wrong))
+        if tolerance.undecided:
+            self._undecided = tolerance.undecided
+            self._undecided_count += errors.size
 
     def _fail(self, problem: str) -> None:
         self._problem = self._problem or f"'{self.name}' {problem}"

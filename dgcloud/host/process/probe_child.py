@@ -9,8 +9,9 @@ from dgcloud.host.engines.port import Engine, LoadRequest, Output
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import Timer
+from dgcloud.host.process.probe_noise import measure_noise
 from dgcloud.host.signature import Signature, TrialRun
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Scenario, Tensor, Workload
 from dgcloud.schema.tensors import encode, plan_dtype
@@ -51,11 +52,22 @@ def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch
         changes = {"file": workload.baseline, "sequences": [workload.sequences[0][:1]], "carry": {}}
         first_step = workload.model_copy(update=changes)
         list(Subject(engine, first_step, blobs, scratch, Timer(), baseline=True).answers())
-    return TrialRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6)
+    noise_rms = {}
+    if workload.measures_noise:
+        noise_rms = measure_noise(_reference_engines(runtime), workload, outputs, blobs, scratch)
+    return TrialRun(outputs, statistics.median_low(durations_ns) / 1e6, noise_rms)
 
 
-def _reference_engine(runtime: Runtime) -> Engine:
-    engine = engine_class(runtime)(Scenario(name="reference", num_threads=1))
+def _reference_engines(runtime: Runtime) -> list[Engine]:
+    """One for each set of CPU kernels that the runtime has for the same file, the plainest first."""
+    engines = [_reference_engine(runtime)]
+    if "tflite" in RUNTIMES[runtime].formats:
+        engines.append(_reference_engine(runtime, "xnnpack"))
+    return engines
+
+
+def _reference_engine(runtime: Runtime, backend: BackendName = "cpu") -> Engine:
+    engine = engine_class(runtime)(Scenario(name="reference", backend=backend, num_threads=1))
     engine.as_reference = True
     return engine
 

@@ -1,6 +1,6 @@
 """What each step's outputs are compared with: golden values, or the host's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dgcloud.errors import UsageError
@@ -18,7 +18,7 @@ HostOutputs = Sequence[Sequence[Tensor | None]]
 
 
 def output_specs(stated: Sequence[TensorSpec], seen: Sequence[Tensor | None], *, one_step: bool) -> list[TensorSpec]:
-    """The signature's outputs, completed from a try_workloadd step. With more steps, an open size may yet vary."""
+    """The signature's outputs, completed from a step that was tried. With more steps, an open size may yet vary."""
     specs = list(stated)
     if seen and len(seen) != len(specs):
         specs = [TensorSpec(tensor.name if tensor else f"output_{at}", None, None) for at, tensor in enumerate(seen)]
@@ -36,6 +36,8 @@ class Outputs:
     specs: Sequence[TensorSpec]
     tensors: Tensors
     precision: Precision
+    noise_rms: Mapping[int, float | None]
+    """As `TrialRun.noise_rms`."""
 
     def expected(self, sequence: SequenceTable, keys: Keys, count: int, host: HostOutputs) -> list[list[Expected]]:
         """For each of the sequence's `count` steps. `host` is empty where the host is no reference."""
@@ -54,18 +56,41 @@ class Outputs:
                 output = output.model_copy(
                     update=shared.model_dump(include={"shape", "dtype"} - output.model_fields_set)
                 )
-                found = self._golden(spec, output, place, count, sequence.steps, stepped=position in own)
-            elif host and self._wants_host(output):
-                found = self._tried(spec, position, host, required=output.has_tolerances)
+                by_step = self._golden(spec, output, place, count, sequence.steps, stepped=position in own)
+            elif host and self._wants_host(output) and self._keeps_its_shape(spec, position):
+                by_step = self._tried(spec, position, host, required=output.has_tolerances)
             else:
                 continue
-            if found:
-                arrays = map(self.tensors.array, found.values())
-                dtype = next(iter(found.values())).dtype
-                plain, half = tolerances.tolerances(written, dtype, arrays, self.precision, golden=output.has_data)
-                for step, tensor in found.items():
-                    steps[step].append(Expected(tensor=tensor, position=position, tolerance=plain, fp16_tolerance=half))
+            for step, expected in self._with_tolerances(by_step, position, written, golden=output.has_data):
+                steps[step].append(expected)
         return steps
+
+    def _with_tolerances(
+        self, by_step: Mapping[int, Tensor], position: int, written: dict[str, float], *, golden: bool
+    ) -> Iterator[tuple[int, Expected]]:
+        if not by_step:
+            return
+        plain, half = tolerances.tolerances(
+            written,
+            next(iter(by_step.values())).dtype,
+            map(self.tensors.array, by_step.values()),
+            self.precision,
+            golden=golden,
+            noise_rms=self.noise_rms.get(position),
+            zero_point=self.specs[position].zero_point,
+        )
+        for step, tensor in by_step.items():
+            expected = Expected(tensor=tensor, position=position, tolerance=plain, fp16_tolerance=half)
+            yield step, expected
+
+    def _keeps_its_shape(self, spec: TensorSpec, position: int) -> bool:
+        """A quantised detector may find one object more on a phone. A comparison that was asked for still stands."""
+        if self.noise_rms.get(position, 0) is not None or self.model.table.asks_for_host:
+            return True
+        self.tensors.notice(
+            f"{self.model.name}: rounding alone changes the shape of the output '{spec.name}', so it is not compared."
+        )
+        return False
 
     def _wants_host(self, output: OutputTable) -> bool:
         """A comparison that is enforced covers only what the user asked for."""

@@ -28,6 +28,8 @@ Answer = TypeVar("Answer")
 
 MAX_CACHE_BYTES = 1 << 30
 MAX_CACHE_FILES = 3000
+_ANSWER_FORMAT = 2
+"""Raised whenever answers come to hold more, so that a plan never depends on the age of the cache."""
 
 _log = logging.getLogger(__name__)
 
@@ -77,7 +79,7 @@ class Preflight(ExitStack):
         return self._started
 
     def _path(self, runtime: Runtime, *question: object) -> Path:
-        key = repr((VERSION, platform.machine(), runtime, _installation(runtime), question))
+        key = repr((VERSION, _ANSWER_FORMAT, platform.machine(), runtime, _installation(runtime), question))
         return self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def _recall(self, entry: Path, kind: type[Answer], blobs: BlobStore | None = None) -> Answer | None:
@@ -113,7 +115,8 @@ class Preflight(ExitStack):
 
 
 def _cache_key(workload: Workload) -> str:
-    return workload.model_dump_json(include={"file", "baseline", "method", "sequences", "stateful", "carry"})
+    asked = {"file", "baseline", "method", "sequences", "stateful", "carry", "measures_noise"}
+    return workload.model_dump_json(include=asked)
 
 
 def _installation(runtime: Runtime) -> list[tuple[str, int]]:

@@ -118,6 +118,23 @@ final class AccuracyPass {
       }
     }
     accuracy.passed = accuracy.problem == null;
+    accuracy.undecided = accuracy.passed ? undecided() : null;
     return accuracy;
+  }
+
+  /** Where most of the compared values prove little: the reason of the first such output. Else null. */
+  private String undecided() {
+    String firstReason = null;
+    long values = 0;
+    long undecidedValues = 0;
+    for (Comparison comparison : comparisons.values()) {
+      String reason = comparison.result().undecided;
+      values += comparison.count();
+      if (reason != null) {
+        undecidedValues += comparison.count();
+        firstReason = firstReason == null ? reason : firstReason;
+      }
+    }
+    return 2 * undecidedValues > values ? firstReason : null;
   }
 }

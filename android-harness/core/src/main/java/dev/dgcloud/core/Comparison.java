@@ -1,6 +1,7 @@
 package dev.dgcloud.core;
 
 import java.util.Arrays;
+import java.util.Locale;
 
 /** One output's error, over any number of steps. */
 final class Comparison {
@@ -13,6 +14,9 @@ final class Comparison {
   private long count;
   private double maxAbsError;
   private double sumSquares;
+  private String undecided;
+  private long undecidedCount;
+  private final NoiseBudget noise = new NoiseBudget();
 
   Comparison(String name) {
     this.name = name;
@@ -51,11 +55,19 @@ final class Comparison {
     return broken;
   }
 
+  /** How many numbers were compared. */
+  long count() {
+    return count;
+  }
+
   Records.OutputError result() {
     Records.OutputError error = new Records.OutputError();
     error.name = name;
-    error.passed = problem == null;
-    error.problem = problem;
+    error.problem = problem == null ? noise.problem() : problem;
+    error.passed = error.problem == null;
+    if (error.passed && 2 * undecidedCount > count) {
+      error.undecided = undecided;
+    }
     if (!broken && count > 0) {
       error.maxAbsError = maxAbsError;
       error.mse = sumSquares / count;
@@ -77,13 +89,20 @@ final class Comparison {
         breakOn(mismatch(actual, expected, i));
         return;
       }
-      if (problem == null && tolerance != null && error > tolerance.atol + tolerance.rtol * Math.abs(wanted)) {
+      boolean outOfTolerance = tolerance != null && error > tolerance.atol + tolerance.rtol * Math.abs(wanted);
+      if (tolerance != null && tolerance.maxRmsError != null) {
+        noise.add(error, tolerance.maxRmsError, outOfTolerance);
+      } else if (problem == null && outOfTolerance) {
         problem = mismatch(actual, expected, i) + " (atol " + tolerance.atol + ", rtol " + tolerance.rtol + ")";
       }
       maxAbsError = Math.max(maxAbsError, error);
       sumSquares += error * error;
     }
     count += values;
+    if (tolerance != null && tolerance.undecided != null) {
+      undecided = tolerance.undecided;
+      undecidedCount += values;
+    }
   }
 
   private void compareStrings(String[] actual, String[] expected) {
@@ -119,5 +138,29 @@ final class Comparison {
 
   private static long[] squeezed(long[] shape) {
     return Arrays.stream(shape).filter(dimension -> dimension != 1).toArray();
+  }
+
+  /** The values whose tolerance has a largest RMS error, which is judged over all of them together. */
+  private static final class NoiseBudget {
+    private long count;
+    private double errorSquares;
+    private double allowedSquares;
+    private boolean needed;
+
+    void add(double error, double maxRmsError, boolean outOfTolerance) {
+      count++;
+      errorSquares += error * error;
+      allowedSquares += maxRmsError * maxRmsError;
+      needed |= outOfTolerance;
+    }
+
+    String problem() {
+      if (!needed || errorSquares <= allowedSquares) {
+        return null;
+      }
+      return String.format(
+          Locale.ROOT, "its RMS error is %.3g, and the model's own noise explains at most %.3g",
+          Math.sqrt(errorSquares / count), Math.sqrt(allowedSquares / count));
+    }
   }
 }

@@ -82,6 +82,8 @@ public final class Plan {
   static final class Tolerance {
     double atol;
     double rtol;
+    Double maxRmsError;
+    String undecided;
   }
 
   static final class Expected {

@@ -110,6 +110,7 @@ public final class Records {
     Double maxAbsError;
     Double mse;
     String problem;
+    String undecided;
     OutputSums sums;
   }
 
@@ -122,6 +123,7 @@ public final class Records {
     final List<OutputError> outputs = new ArrayList<>();
     final Map<String, Double> metrics = new LinkedHashMap<>();
     String problem;
+    String undecided;
     Boolean varies;
   }
 

@@ -1,0 +1,117 @@
+"""How far rounding alone moves a quantised model's outputs.
+
+One value rounded the other way changes others in every later layer, so two sound processors disagree by an amount that
+belongs to the model. Nudging the inputs sets off the same cascade on one processor, and its size hardly depends on the
+size of the nudge.
+"""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dgcloud.host.engines.port import Engine, Feed
+from dgcloud.host.errors import ModelError
+from dgcloud.host.measure.comparison import Comparison, array_at
+from dgcloud.host.measure.subject import Subject
+from dgcloud.host.measure.timing import Timer
+from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.plan import Tensor, Workload
+from dgcloud.schema.tensors import Array, plan_dtype
+
+Reference = Sequence[Sequence[Sequence[Tensor | None]]]
+"""By sequence, step and position."""
+
+_WANTED_INFERENCES = 16
+_MIN_PASSES = 2
+_FLOAT_NUDGE_SHARE = 0.003
+_NUDGED_INTEGERS = ("int8", "uint8", "int16")
+# An input with no more distinct values than this is a mask, a size or a switch, which a nudge would corrupt.
+_MAX_SWITCH_VALUES = 4
+
+
+def measure_noise(
+    engines: Sequence[Engine], workload: Workload, reference: Reference, blobs: BlobStore, scratch: Path
+) -> dict[int, float | None]:
+    """Each output's largest RMS error over several passes, or None if its shape changed in one.
+
+    The first engine gave the reference. Each other one runs the inputs as they are, and then all take turns with nudged
+    ones. The result is empty for a model with no input to nudge, such as one that takes tokens.
+    """
+    subjects = [_NudgedSubject(engine, workload, blobs, scratch, Timer()) for engine in engines]
+    if not any(_can_nudge(feed.array) for feeds in subjects[0].timed_steps for feed in feeds):
+        return {}
+    nudged_passes = max(_MIN_PASSES, _WANTED_INFERENCES // len(workload.steps()))
+    passes: list[tuple[_NudgedSubject, int | None]] = [(subject, None) for subject in subjects[1:]]
+    passes += [(subjects[seed % len(subjects)], seed) for seed in range(nudged_passes)]
+    errors: dict[int, list[float | None]] = {}
+    for subject, seed in passes:
+        subject.seed = seed
+        # The user never promised that the model takes these inputs, or runs on these kernels.
+        with suppress(ModelError):
+            for position, error in _rms_errors(subject, reference).items():
+                errors.setdefault(position, []).append(error)
+    return {position: _worst(by_pass) for position, by_pass in errors.items()}
+
+
+class _NudgedSubject(Subject):
+    seed: int | None = None
+    """None leaves the inputs as they are."""
+
+    def feeds(self, inputs: Sequence[Tensor]) -> list[Feed]:
+        feeds = super().feeds(inputs)
+        for position, (tensor, feed) in enumerate(zip(inputs, feeds, strict=True)):
+            if self.seed is not None and _can_nudge(feed.array):
+                key = f"{tensor.blob.sha256}/{self.seed}"
+                feeds[position] = replace(feed, array=_nudged(feed.array, key))
+        return feeds
+
+
+def _rms_errors(subject: Subject, reference: Reference) -> dict[int, float | None]:
+    comparisons: dict[int, Comparison] = {}
+    reshaped = set()
+    steps = [step for sequence in reference for step in sequence]
+    for answer, tensors in zip(subject.answers(), steps, strict=True):
+        for position, tensor in enumerate(tensors):
+            actual = array_at(answer.outputs, position)
+            if tensor is None or actual is None:
+                continue
+            if list(actual.shape) != tensor.shape:
+                reshaped.add(position)
+            comparison = comparisons.setdefault(position, Comparison(tensor.name))
+            comparison.compare(actual, subject.array(tensor), tolerance=None)
+    errors: dict[int, float | None] = dict.fromkeys(reshaped)
+    for position, comparison in comparisons.items():
+        mse = comparison.result().mse
+        if mse is not None and position not in reshaped:
+            errors[position] = math.sqrt(mse)
+    return errors
+
+
+def _worst(errors: Sequence[float | None]) -> float | None:
+    measured = [error for error in errors if error is not None]
+    return max(measured) if len(measured) == len(errors) else None
+
+
+def _can_nudge(array: Array) -> bool:
+    dtype = plan_dtype(array.dtype) or ""
+    holds_levels = "float" in dtype or dtype in _NUDGED_INTEGERS
+    return holds_levels and np.unique(array).size > _MAX_SWITCH_VALUES
+
+
+def _nudged(array: Array, key: str) -> Array:
+    """The values stay within their own range, which is known to be valid."""
+    # SHAKE gives the same bytes everywhere, where numpy's own streams may change.
+    random_bytes = hashlib.shake_128(key.encode()).digest(array.size)
+    swing = np.frombuffer(random_bytes, np.uint8).reshape(array.shape) / 127.5 - 1
+    values = array.astype(np.float64)
+    if plan_dtype(array.dtype) in _NUDGED_INTEGERS:
+        moved = values + np.round(swing)
+    else:
+        moved = values * (1 + _FLOAT_NUDGE_SHARE * swing)
+    nudged: Array = np.clip(moved, np.nanmin(values), np.nanmax(values)).astype(array.dtype)
+    return nudged
