@@ -65,6 +65,8 @@ class Expected(Document):
     tolerance: Tolerance
     fp16_tolerance: Tolerance
     """Used instead when the scenario has `allow_fp16`."""
+    fp16_written: bool = False
+    """The user wrote `fp16_tolerance`, so it holds even where `Scenario.fp16_ignored`."""
 
 
 class Step(Document):
@@ -112,6 +114,8 @@ class Workload(Document):
     """Seeded variations of the first step, tried after the last one until the outputs are seen to change."""
     arguments: dict[str, str] = {}
     """The values of the small inputs that the user wrote, such as a number of steps, which may steer the work."""
+    dimensions: dict[str, int] = {}
+    """The size of each named, open dimension that is the same in every step, for a back end that takes no open ones."""
     stateful: bool = False
     """Load the model afresh before each sequence."""
     carry: dict[str, str] = {}
@@ -147,6 +151,8 @@ class Scenario(Document):
     backend: BackendName = "cpu"
     num_threads: int | None = None
     allow_fp16: bool = False
+    fp16_ignored: bool = False
+    """The back end takes no notice of `allow_fp16`, so outputs are held to the ordinary tolerance."""
     require_full_delegation: bool = False
     max_delegated_partitions: int | None = None
     nnapi_accelerator_name: str | None = None
@@ -157,8 +163,8 @@ class Scenario(Document):
     """Passed to an ONNX Runtime provider as they are."""
 
     def settings(self) -> dict[str, Setting]:
-        """Those that shape the work. `require_full_delegation` only judges it."""
-        settings = self.model_dump(exclude={"name", "require_full_delegation", "provider_options"})
+        """Those that shape the work. `require_full_delegation` and `fp16_ignored` only judge it."""
+        settings = self.model_dump(exclude={"name", "fp16_ignored", "require_full_delegation", "provider_options"})
         if self.backend != "nnapi":
             settings = {key: value for key, value in settings.items() if "nnapi" not in key}
         if self.backend not in ("npu", "qnn"):

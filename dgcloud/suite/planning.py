@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from dgcloud.progress import Progress
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Baseline, Case, Pairing, Plan, Scenario, Side, Workload
 from dgcloud.schema.results import BaselineMatch
@@ -16,6 +16,7 @@ from dgcloud.suite.baselines import on_shared_samples, side_changes, without_che
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.data import binding, limits
+from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models.inspection import Files, Inspected, Inspector, baseline_files, files_of
@@ -110,6 +111,7 @@ class _PlanMaker:
     ) -> None:
         self._inspector, self._against, self._planned = inspector, against, planned
         self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
+        self._warned_of_fp16: set[str] = set()
         library = chosen_library(runtime, inspector.suite.config.runtimes.get(runtime))
         self.plan = Plan(runtime=runtime, library=library.identity, workloads=[], cases=[])
 
@@ -130,7 +132,7 @@ class _PlanMaker:
         case = Case(
             index=len(self.plan.cases),
             model=model.name,
-            scenario=scenario,
+            scenario=self._with_true_precision(scenario),
             timing=model.table.timing.for_plan(),
             profile=model.table.profile,
             loop=self._inspector.suite.scenarios.loop(scenario),
@@ -138,6 +140,19 @@ class _PlanMaker:
         self.plan.cases.append(case)
         case.work = self.plan.sides(case)[-1].work()
         return case
+
+    def _with_true_precision(self, scenario: Scenario) -> Scenario:
+        runtime = self.plan.runtime
+        on_interpreters_cpu = "tflite" in RUNTIMES[runtime].formats and scenario.backend in ("cpu", "xnnpack")
+        if not (scenario.allow_fp16 and on_interpreters_cpu):
+            return scenario
+        if scenario.name not in self._warned_of_fp16:
+            self._warned_of_fp16.add(scenario.name)
+            self._inspector.progress.warning(
+                f"Scenario {scenario.name}: allow_fp16 has no effect on {runtime}'s {scenario.backend} back end, "
+                "so it computes in fp32 and keeps fp32's default tolerance."
+            )
+        return scenario.model_copy(update={"fp16_ignored": True})
 
     def _add_baselines(
         self, against: Against, counterpart: Counterpart, candidate: Workload, model: Model, cases: list[Case]
@@ -184,7 +199,11 @@ class _PlanMaker:
         inspected = inspector.inspect(baseline, files_of(baseline), None, tensors.blobs)
         timed, host_ms = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
         self._note_time(model, host_ms)
-        return timed, on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
+        shared = on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
+        if shared:  # One loader takes the steps of both.
+            steps = [*timed.steps(), *shared.steps()]
+            timed.dimensions = shared.dimensions = fixed_sizes(inspected.inputs, steps, timed.carry.values())
+        return timed, shared
 
     def _place_of(self, workload: Workload) -> int:
         if workload not in self.plan.baselines:

@@ -12,6 +12,7 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable
 from dgcloud.suite.data import binding, evaluation, limits
+from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
@@ -82,6 +83,8 @@ class WorkloadMaker:
             min_sdk=max(table.min_sdk, MIN_SDK),
             expected_ms=table.expected_ms,
         )
+        specs = [*inspected.inputs, *(inspected.baseline_inputs or ())]
+        workload.dimensions = fixed_sizes(specs, workload.steps(), workload.carry.values())
         return _Draft(workload, inputs)
 
     def _should_try(self, draft: _Draft) -> bool:

@@ -85,7 +85,10 @@ def _tolerance(subject: Subject, expected: Expected, position: int) -> Tolerance
     evaluator = subject.workload.evaluator
     if position == 0 and evaluator and evaluator.kind != "top_k":
         return None
-    return expected.fp16_tolerance if subject.engine.scenario.allow_fp16 else expected.tolerance
+    scenario = subject.engine.scenario
+    if scenario.fp16_ignored and not expected.fp16_written:
+        return expected.tolerance
+    return expected.fp16_tolerance if scenario.allow_fp16 else expected.tolerance
 
 
 def _largest(figures: Iterable[float | None]) -> float | None:

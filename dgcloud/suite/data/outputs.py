@@ -81,6 +81,7 @@ class Outputs:
         )
         for step, tensor in by_step.items():
             expected = Expected(tensor=tensor, position=position, tolerance=plain, fp16_tolerance=half)
+            expected.fp16_written = tolerances.has_fp16(written)
             yield step, expected
 
     def _keeps_its_shape(self, spec: TensorSpec, position: int) -> bool:

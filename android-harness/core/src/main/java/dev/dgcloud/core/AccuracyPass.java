@@ -88,7 +88,11 @@ final class AccuracyPass {
     if (position == 0 && evaluator != null && evaluator.replacesTolerance()) {
       return null;
     }
-    return run.planned.scenario.allowFp16 ? expected.fp16Tolerance : expected.tolerance;
+    Plan.Scenario scenario = run.planned.scenario;
+    if (scenario.fp16Ignored && !expected.fp16Written) {
+      return expected.tolerance;
+    }
+    return scenario.allowFp16 ? expected.fp16Tolerance : expected.tolerance;
   }
 
   private Comparison comparison(String name) {

@@ -91,6 +91,7 @@ public final class Plan {
     int position;
     Tolerance tolerance;
     Tolerance fp16Tolerance;
+    boolean fp16Written;
   }
 
   static final class Step {
@@ -121,6 +122,7 @@ public final class Plan {
     String method;
     List<List<Step>> sequences;
     List<List<StoredTensor>> otherInputs = Collections.emptyList();
+    Map<String, Long> dimensions = Collections.emptyMap();
     boolean stateful;
     Map<String, String> carry;
     String reference;
@@ -137,6 +139,7 @@ public final class Plan {
     public String backend;
     public Integer numThreads;
     public boolean allowFp16;
+    boolean fp16Ignored;
     public boolean requireFullDelegation;
     public Integer maxDelegatedPartitions;
     public String nnapiAcceleratorName;

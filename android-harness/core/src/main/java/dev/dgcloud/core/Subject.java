@@ -2,6 +2,7 @@ package dev.dgcloud.core;
 
 import java.io.File;
 import java.util.List;
+import java.util.Map;
 
 /** One model file under one scenario. */
 public final class Subject {
@@ -19,6 +20,9 @@ public final class Subject {
   /** The inputs of the first step, which give the sizes to load for. */
   public final List<Tensor> inputs;
 
+  /** The size of each named, open dimension that is the same in every step. */
+  public final Map<String, Long> dimensions;
+
   /** An empty folder that lasts as long as the case. */
   public final File scratch;
 
@@ -31,6 +35,7 @@ public final class Subject {
     this.mmap = workload.mmap;
     this.scenario = scenario;
     this.inputs = inputs;
+    this.dimensions = workload.dimensions;
     this.scratch = scratch;
   }
 

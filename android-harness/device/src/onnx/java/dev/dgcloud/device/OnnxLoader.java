@@ -136,7 +136,7 @@ final class OnnxLoader implements Loader {
           addXnnpack(options);
           break;
         case "nnapi":
-          options.addNnapi(nnapiFlags());
+          addNnapi(options);
           break;
         case "qnn":
           addProvider(options, "addQnn", qnnOptions());
@@ -167,6 +167,14 @@ final class OnnxLoader implements Loader {
       throw Unsupported.backend(subject, "This release of ONNX Runtime");
     }
     Reflection.call(method, options, settings);
+  }
+
+  private void addNnapi(SessionOptions options) throws OrtException {
+    // NNAPI takes no node whose shape is open.
+    for (Map.Entry<String, Long> dimension : subject.dimensions.entrySet()) {
+      options.setSymbolicDimensionValue(dimension.getKey(), dimension.getValue());
+    }
+    options.addNnapi(nnapiFlags());
   }
 
   private EnumSet<NNAPIFlags> nnapiFlags() {
