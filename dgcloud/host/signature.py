@@ -26,6 +26,8 @@ class Signature:
     methods: list[str]
     method: str | None
     runtime_version: str
+    cpu_failure: str | None = None
+    """Why the runtime's own CPU kernels could not take the model, where XNNPACK could."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,5 @@ class TrialRun:
     inference_ms: float
     noise_rms: dict[int, float | None] = field(default_factory=dict)
     """By position, where it was measured: how far rounding alone moves the output. None if it changes its shape."""
+    cpu_failure: str | None = None
+    """As `Signature.cpu_failure`. The outputs are then XNNPACK's."""

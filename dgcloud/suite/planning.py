@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from dgcloud.errors import UsageError
+from dgcloud.host.errors import ModelError
+from dgcloud.host.signature import TrialRun
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
@@ -117,9 +120,11 @@ class _PlanMaker:
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None) -> None:
         model = inspected.model
-        workload, host_ms = WorkloadMaker(inspected, self._inspector, self._tensors).make()
+        workload, trial = WorkloadMaker(inspected, self._inspector, self._tensors).make()
+        if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
+            model = self._without_plain_cpu(model, cpu_failure)
         self.plan.workloads.append(workload)
-        self._note_time(model, host_ms)
+        self._note_time(model, trial)
         cases = [self._add_case(model, scenario) for scenario in model.scenarios]
         if self._against and counterpart:
             self._add_baselines(self._against, counterpart, workload, model, cases)
@@ -127,6 +132,22 @@ class _PlanMaker:
             if case.baseline or workload.baseline:
                 key = f"{model.table.seed}/{case.scenario.name}"
                 case.pairing = _pairing(model.table.timing.paired_blocks, key)
+
+    def _without_plain_cpu(self, model: Model, cause: str) -> Model:
+        """For a model that runs here only on XNNPACK. An accelerator may have its operators too."""
+        if self._inspector.excuses(model, ModelError(cause, unknown_operator=True)):
+            return model
+        problem = f"{cause.rstrip('.')} on its plain CPU back end, but XNNPACK has it"
+        others = [scenario for scenario in model.scenarios if scenario.backend != "cpu"]
+        if not others:
+            raise UsageError(
+                f"{shown(model.table.file)}: {problem}.",
+                'Pass --scenario xnnpack_1thread, or set scenarios = ["xnnpack_1thread"] on the model.',
+            )
+        for scenario in model.scenarios:
+            if scenario.backend == "cpu":
+                self._planned.unsupported.append(Unsupported(model.name, scenario.name, model.runtime, problem))
+        return replace(model, scenarios=others)
 
     def _add_case(self, model: Model, scenario: Scenario) -> Case:
         case = Case(
@@ -197,8 +218,8 @@ class _PlanMaker:
         )
         tensors = Tensors(self._tensors.blobs, silent)
         inspected = inspector.inspect(baseline, files_of(baseline), None, tensors.blobs)
-        timed, host_ms = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
-        self._note_time(model, host_ms)
+        timed, trial = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
+        self._note_time(model, trial)
         shared = on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
         if shared:  # One loader takes the steps of both.
             steps = [*timed.steps(), *shared.steps()]
@@ -210,9 +231,9 @@ class _PlanMaker:
             self.plan.baselines.append(workload)
         return self.plan.baselines.index(workload)
 
-    def _note_time(self, model: Model, host_ms: float | None) -> None:
-        if host_ms is not None:
-            self._planned.host_ms[model.name] = max(host_ms, self._planned.host_ms.get(model.name, 0))
+    def _note_time(self, model: Model, trial: TrialRun | None) -> None:
+        if trial:
+            self._planned.host_ms[model.name] = max(trial.inference_ms, self._planned.host_ms.get(model.name, 0))
 
 
 def _pairing(blocks: int, key: str) -> Pairing:

@@ -11,7 +11,7 @@ from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable
-from dgcloud.suite.data import binding, evaluation, limits
+from dgcloud.suite.data import binding, evaluation, limits, shapes
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
@@ -41,8 +41,8 @@ class WorkloadMaker:
             (sequence, ("sequences", index)) for index, sequence in enumerate(self._table.sequences)
         ] or [(self._table.dataset, ("dataset",)) if self._table.dataset else (SequenceTable(), ())]
 
-    def make(self) -> tuple[Workload, float | None]:
-        """Also gives the time of one inference on the host, in ms, where it was tried."""
+    def make(self) -> tuple[Workload, TrialRun | None]:
+        """Also gives the trial on the host, where there was one."""
         table = self._table
         draft = self._draft({})
         trial = None
@@ -61,7 +61,7 @@ class WorkloadMaker:
             )
         workload = self._completed(draft.workload, trial)
         workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
-        return workload, trial.inference_ms if trial else None
+        return workload, trial
 
     def _draft(self, guesses: Mapping[str, int]) -> _Draft:
         inspected, table = self._inspected, self._table
@@ -97,7 +97,14 @@ class WorkloadMaker:
             or self._table.has_goldens
             or bool(draft.inputs.arbitrary_integers)
             or any(spec.shape is None for spec in self._inspected.inputs)
+            or self._may_hide_operators
         )
+
+    @property
+    def _may_hide_operators(self) -> bool:
+        """TFLite looks for its operators only once every size is known."""
+        has_open_sizes = any(shapes.closed(spec.shape) is None for spec in self._inspected.inputs)
+        return self._model.format == "tflite" and has_open_sizes
 
     @property
     def _host_is_reference(self) -> bool:

@@ -1,5 +1,7 @@
 """What a plan says for the sake of one back end."""
 
+import struct
+
 import numpy as np
 import pytest
 
@@ -82,3 +84,59 @@ def test_a_baseline_that_also_takes_the_candidates_sizes_stays_open(project, git
     made = plan(toml=entry("inputs.x.shape = [3, 16]"), against="HEAD")
     assert made.workload.dimensions == {"rows": 3}
     assert [workload.dimensions for workload in made.bundle.plan.baselines] == [{}, {}]
+
+
+def upsampler(path, *, open_batch=False, operator="Convolution2DTransposeBias"):
+    """MediaPipe's transposed convolution, which XNNPACK has and the interpreter's own kernels lack."""
+    needs.modules("ai_edge_litert")
+    from tests.quantised import Operator, TfliteFile, table
+
+    file = TfliteFile(models.tflite_convolutions(path, layers=1, size=4).read_bytes())
+    file.model.operatorCodes = [
+        table("OperatorCode", builtinCode=Operator.CUSTOM, deprecatedBuiltinCode=Operator.CUSTOM, customCode=operator)
+    ]
+    same_padding, stride = 1, 1
+    options = list(struct.pack("<4i", same_padding, stride, stride, 0))
+    file.graph.operators = [table("Operator", inputs=[2, 0, 1], outputs=[3], customOptions=options)]
+    if open_batch:
+        file.graph.tensors[2].shapeSignature = [-1, 4, 4, 32]
+    path.write_bytes(file.content())
+
+
+@pytest.mark.parametrize("open_batch", [False, True])
+def test_an_operator_that_only_xnnpack_has_is_tried_and_measured_there(project, plan, open_batch):
+    upsampler(project / "m.tflite", open_batch=open_batch)
+    made = plan("m.tflite", toml=QUICK, scenarios=["xnnpack_1thread"])
+    cell = cells(made)["xnnpack_1thread"]
+    assert (cell.status, cell.backend.observed) == ("ok", "xnnpack")
+    assert (cell.accuracy.passed, cell.accuracy.reference) == (True, "host")
+
+
+@pytest.mark.parametrize("open_batch", [False, True])
+@pytest.mark.parametrize("for_phones", [False, True])
+def test_with_only_the_plain_cpu_it_is_pointed_to_xnnpack(project, refusal, for_phones, open_batch):
+    upsampler(project / "m.tflite", open_batch=open_batch)
+    message = refusal("m.tflite", for_phones=for_phones)
+    assert "'Convolution2DTransposeBias'" in message
+    assert "--scenario xnnpack_1thread" in message
+
+
+def test_beside_other_scenarios_the_plain_cpu_is_left_out_with_the_reason(project, plan):
+    upsampler(project / "m.tflite")
+    made = plan("m.tflite", scenarios=["cpu_1thread", "xnnpack_1thread", "gpu_default"])
+    assert [case.scenario.name for case in made.bundle.plan.cases] == ["xnnpack_1thread", "gpu_default"]
+    (left_out,) = made.planned.unsupported
+    assert left_out.scenario == "cpu_1thread"
+    assert "'Convolution2DTransposeBias'" in left_out.reason
+
+
+def test_without_the_pre_flight_the_phones_cpu_may_still_try_it(project, plan):
+    upsampler(project / "m.tflite")
+    assert plan(toml='[[models]]\nfile = "m.tflite"\npreflight = false').bundle.plan.cases[0].scenario.backend == "cpu"
+
+
+def test_an_operator_that_xnnpack_lacks_too_is_refused_by_name(project, refusal):
+    upsampler(project / "m.tflite", operator="Frobnicate")
+    message = refusal("m.tflite", scenarios=["xnnpack_1thread"])
+    assert "does not know the operator 'Frobnicate'" in message
+    assert "xnnpack" not in message

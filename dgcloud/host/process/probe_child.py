@@ -2,10 +2,14 @@
 
 import itertools
 import statistics
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from dgcloud.host.engines import engine_class
 from dgcloud.host.engines.port import Engine, LoadRequest, Output
+from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import Timer
@@ -16,19 +20,45 @@ from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Scenario, Tensor, Workload
 from dgcloud.schema.tensors import encode, plan_dtype
 
+Answer = TypeVar("Answer", Signature, TrialRun)
+
 _REPEATED_STEPS = 8
 
 
 def describe(runtime: Runtime, path: Path, method: str | None) -> Signature:
-    engine = _reference_engine(runtime)
+    return _on_cpu_or_xnnpack(runtime, lambda engine: _describe(engine, path, method))
+
+
+def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:
+    trial = _on_cpu_or_xnnpack(runtime, lambda engine: _try_workload(engine, workload, blobs, scratch))
+    if not workload.measures_noise:
+        return trial
+    backends: list[BackendName] = ["xnnpack"] if trial.cpu_failure else ["cpu"]
+    if _has_xnnpack(runtime) and not trial.cpu_failure:
+        backends.append("xnnpack")
+    engines = [_reference_engine(runtime, backend) for backend in backends]
+    return replace(trial, noise_rms=measure_noise(engines, workload, trial.outputs, blobs, scratch))
+
+
+def _on_cpu_or_xnnpack(runtime: Runtime, ask: Callable[[Engine], Answer]) -> Answer:
+    """XNNPACK has a few operators that the runtime's own kernels lack, such as MediaPipe's."""
+    try:
+        return ask(_reference_engine(runtime, "cpu"))
+    except ModelError as error:
+        if not (error.unknown_operator and _has_xnnpack(runtime)):
+            raise
+        cpu_failure = error.cause
+    return replace(ask(_reference_engine(runtime, "xnnpack")), cpu_failure=cpu_failure)
+
+
+def _describe(engine: Engine, path: Path, method: str | None) -> Signature:
     try:
         return engine.load(LoadRequest(path, method, mmap=True)).signature()
     except Exception as error:
         raise engine.explain(error) from error
 
 
-def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:
-    engine = _reference_engine(runtime)
+def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:
     # A random output is no reference, and running the first steps again shows which those are.
     twice = workload.model_copy(update={"sequences": [*workload.sequences, workload.sequences[0][:_REPEATED_STEPS]]})
     stored: list[list[list[Tensor | None]]] = [[] for _ in twice.sequences]
@@ -52,21 +82,15 @@ def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch
         changes = {"file": workload.baseline, "sequences": [workload.sequences[0][:1]], "carry": {}}
         first_step = workload.model_copy(update=changes)
         list(Subject(engine, first_step, blobs, scratch, Timer(), baseline=True).answers())
-    noise_rms = {}
-    if workload.measures_noise:
-        noise_rms = measure_noise(_reference_engines(runtime), workload, outputs, blobs, scratch)
-    return TrialRun(outputs, statistics.median_low(durations_ns) / 1e6, noise_rms)
+    return TrialRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6)
 
 
-def _reference_engines(runtime: Runtime) -> list[Engine]:
-    """One for each set of CPU kernels that the runtime has for the same file, the plainest first."""
-    engines = [_reference_engine(runtime)]
-    if "tflite" in RUNTIMES[runtime].formats:
-        engines.append(_reference_engine(runtime, "xnnpack"))
-    return engines
+def _has_xnnpack(runtime: Runtime) -> bool:
+    """As a second set of kernels for the same file, in every build for a computer."""
+    return "tflite" in RUNTIMES[runtime].formats
 
 
-def _reference_engine(runtime: Runtime, backend: BackendName = "cpu") -> Engine:
+def _reference_engine(runtime: Runtime, backend: BackendName) -> Engine:
     engine = engine_class(runtime)(Scenario(name="reference", backend=backend, num_threads=1))
     engine.as_reference = True
     return engine

@@ -51,6 +51,8 @@ class Inspected:
     baseline_inputs: Sequence[TensorSpec] | None = None
     unchecked: str | None = None
     """Why this computer could not open the model, so that `inputs` are only what the user wrote."""
+    cpu_failure: str | None = None
+    """As `Signature.cpu_failure`, of either file."""
 
 
 def files_of(model: Model) -> Files:
@@ -103,11 +105,15 @@ class Inspector:
             if model.format == "tflite":
                 inspected = self._with_tflite_signature(inspected, describe)
             signature = describe(inspected.method)
-            inspected = replace(inspected, inputs=signature.inputs, outputs=signature.outputs)
+            inspected = replace(
+                inspected, inputs=signature.inputs, outputs=signature.outputs, cpu_failure=signature.cpu_failure
+            )
             if other and baseline:
                 label = other.label
                 theirs = self.preflight.describe(model.runtime, other.path, baseline, inspected.method)
                 inspected = replace(inspected, baseline_inputs=theirs.inputs)
+                if theirs.cpu_failure and not inspected.cpu_failure:
+                    inspected = replace(inspected, cpu_failure=f"The baseline: {theirs.cpu_failure}")
         except ModelError as error:
             if not self.excuses(model, error):
                 raise UsageError(f"{label}: {error.cause}", error.remedy) from error
