@@ -106,6 +106,8 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
         notes += [f"{key} was not checked, for want of a baseline model" for key in outputs.thresholds_set(settings)]
     if outputs.baseline_varies(result.pairs) and result.accuracy and result.accuracy.varies is None:
         notes.append("A collapse could not be checked: the outputs are random, or cannot all be read")
+    if undecided := outputs.undecided(result.accuracy):
+        notes.append(undecided)
     backend = result.backend
     if backend and backend.observed == "unverified" and backend.requested not in (None, "cpu"):
         notes.append(f"The runtime gave no evidence that {backend.requested} was used")

@@ -90,6 +90,8 @@ class Row:
         if self.standing in ("pass", "measured"):  # Otherwise its reason names them.
             checks = self.verdict.checks if self.verdict else other_work(result)
             cautions += [check.message.rstrip(".") for check in checks if check.name == "changes"]
+        if undecided := wording.accuracy_caution(result):
+            cautions.append(undecided)
         if self.outputs:
             cautions.append(self.outputs.rstrip("."))
         if result.baseline and result.baseline.reason and not self.verdict:

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from dgcloud.errors import UsageError
+from dgcloud.host.errors import ModelError
+from dgcloud.host.signature import TrialRun
 from dgcloud.progress import Progress
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Baseline, Case, Pairing, Plan, Scenario, Side, Workload
 from dgcloud.schema.results import BaselineMatch
@@ -16,6 +19,7 @@ from dgcloud.suite.baselines import on_shared_samples, side_changes, without_che
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.data import binding, limits
+from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models.inspection import Files, Inspected, Inspector, baseline_files, files_of
@@ -112,14 +116,17 @@ class _PlanMaker:
     ) -> None:
         self._inspector, self._against, self._planned = inspector, against, planned
         self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
+        self._warned_of_fp16: set[str] = set()
         library = chosen_library(runtime, inspector.suite.config.runtimes.get(runtime))
         self.plan = Plan(runtime=runtime, library=library.identity, workloads=[], cases=[])
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None) -> None:
         model = inspected.model
-        workload, host_ms = WorkloadMaker(inspected, self._inspector, self._tensors).make()
+        workload, trial = WorkloadMaker(inspected, self._inspector, self._tensors).make()
+        if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
+            model = self._without_plain_cpu(model, cpu_failure)
         self.plan.workloads.append(workload)
-        self._note_time(model, host_ms)
+        self._note_time(model, trial)
         cases = [self._add_case(model, scenario) for scenario in model.scenarios]
         if self._against and counterpart:
             self._add_baselines(self._against, counterpart, workload, model, cases)
@@ -128,11 +135,27 @@ class _PlanMaker:
                 key = f"{model.table.seed}/{case.scenario.name}"
                 case.pairing = _pairing(model.table.timing.paired_blocks, key)
 
+    def _without_plain_cpu(self, model: Model, cause: str) -> Model:
+        """For a model that runs here only on XNNPACK. An accelerator may have its operators too."""
+        if self._inspector.excuses(model, ModelError(cause, unknown_operator=True)):
+            return model
+        problem = f"{cause.rstrip('.')} on its plain CPU back end, but XNNPACK has it"
+        others = [scenario for scenario in model.scenarios if scenario.backend != "cpu"]
+        if not others:
+            raise UsageError(
+                f"{shown(model.table.file)}: {problem}.",
+                'Pass --scenario xnnpack_1thread, or set scenarios = ["xnnpack_1thread"] on the model.',
+            )
+        for scenario in model.scenarios:
+            if scenario.backend == "cpu":
+                self._planned.unsupported.append(Unsupported(model.name, scenario.name, model.runtime, problem))
+        return replace(model, scenarios=others)
+
     def _add_case(self, model: Model, scenario: Scenario) -> Case:
         case = Case(
             index=len(self.plan.cases),
             model=model.name,
-            scenario=scenario,
+            scenario=self._with_true_precision(scenario),
             timing=model.table.timing.for_plan(),
             profile=model.table.profile,
             loop=self._inspector.suite.scenarios.loop(scenario),
@@ -140,6 +163,19 @@ class _PlanMaker:
         self.plan.cases.append(case)
         case.work = self.plan.sides(case)[-1].work()
         return case
+
+    def _with_true_precision(self, scenario: Scenario) -> Scenario:
+        runtime = self.plan.runtime
+        on_interpreters_cpu = "tflite" in RUNTIMES[runtime].formats and scenario.backend in ("cpu", "xnnpack")
+        if not (scenario.allow_fp16 and on_interpreters_cpu):
+            return scenario
+        if scenario.name not in self._warned_of_fp16:
+            self._warned_of_fp16.add(scenario.name)
+            self._inspector.progress.warning(
+                f"Scenario {scenario.name}: allow_fp16 has no effect on {runtime}'s {scenario.backend} back end, "
+                "so it computes in fp32 and keeps fp32's default tolerance."
+            )
+        return scenario.model_copy(update={"fp16_ignored": True})
 
     def _add_baselines(
         self, against: Against, counterpart: Counterpart, candidate: Workload, model: Model, cases: list[Case]
@@ -184,13 +220,17 @@ class _PlanMaker:
         )
         tensors = Tensors(self._tensors.blobs, silent)
         inspected = inspector.inspect(baseline, files_of(baseline), None, tensors.blobs)
-        timed, host_ms = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
-        self._note_time(model, host_ms)
-        return timed, on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
+        timed, trial = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
+        self._note_time(model, trial)
+        shared = on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
+        if shared:  # One loader takes the steps of both.
+            steps = [*timed.steps(), *shared.steps()]
+            timed.dimensions = shared.dimensions = fixed_sizes(inspected.inputs, steps, timed.carry.values())
+        return timed, shared
 
-    def _note_time(self, model: Model, host_ms: float | None) -> None:
-        if host_ms is not None:
-            self._planned.host_ms[model.name] = max(host_ms, self._planned.host_ms.get(model.name, 0))
+    def _note_time(self, model: Model, trial: TrialRun | None) -> None:
+        if trial:
+            self._planned.host_ms[model.name] = max(trial.inference_ms, self._planned.host_ms.get(model.name, 0))
 
 
 def _pairing(blocks: int, key: str) -> Pairing:

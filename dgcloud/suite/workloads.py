@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
@@ -10,11 +11,13 @@ from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable
-from dgcloud.suite.data import binding, evaluation, limits
+from dgcloud.suite.data import binding, evaluation, limits, shapes
+from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.models import consistency, model_files
 from dgcloud.suite.models.inspection import Inspected, Inspector
 
@@ -38,8 +41,8 @@ class WorkloadMaker:
             (sequence, ("sequences", index)) for index, sequence in enumerate(self._table.sequences)
         ] or [(self._table.dataset, ("dataset",)) if self._table.dataset else (SequenceTable(), ())]
 
-    def make(self) -> tuple[Workload, float | None]:
-        """Also gives the time of one inference on the host, in ms, where it was tried."""
+    def make(self) -> tuple[Workload, TrialRun | None]:
+        """Also gives the trial on the host, where there was one."""
         table = self._table
         draft = self._draft({})
         trial = None
@@ -58,7 +61,7 @@ class WorkloadMaker:
             )
         workload = self._completed(draft.workload, trial)
         workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
-        return workload, trial.inference_ms if trial else None
+        return workload, trial
 
     def _draft(self, guesses: Mapping[str, int]) -> _Draft:
         inspected, table = self._inspected, self._table
@@ -75,10 +78,13 @@ class WorkloadMaker:
             arguments=inputs.arguments,
             stateful=table.stateful,
             carry=consistency.checked_carry(inspected),
+            measures_noise=self._needs_noise,
             mmap=table.mmap,
             min_sdk=max(table.min_sdk, MIN_SDK),
             expected_ms=table.expected_ms,
         )
+        specs = [*inspected.inputs, *(inspected.baseline_inputs or ())]
+        workload.dimensions = fixed_sizes(specs, workload.steps(), workload.carry.values())
         return _Draft(workload, inputs)
 
     def _should_try(self, draft: _Draft) -> bool:
@@ -91,7 +97,14 @@ class WorkloadMaker:
             or self._table.has_goldens
             or bool(draft.inputs.arbitrary_integers)
             or any(spec.shape is None for spec in self._inspected.inputs)
+            or self._may_hide_operators
         )
+
+    @property
+    def _may_hide_operators(self) -> bool:
+        """TFLite looks for its operators only once every size is known."""
+        has_open_sizes = any(shapes.closed(spec.shape) is None for spec in self._inspected.inputs)
+        return self._model.format == "tflite" and has_open_sizes
 
     @property
     def _host_is_reference(self) -> bool:
@@ -99,9 +112,20 @@ class WorkloadMaker:
         unasked = table.reference == "auto" and not (table.has_goldens or table.dataset)
         return table.asks_for_host or (unasked and self._inspector.for_phones)
 
+    @cached_property
+    def _precision(self) -> Precision:
+        return model_files.precision(self._table.file, self._model.format)
+
+    @property
+    def _needs_noise(self) -> bool:
+        table = self._table
+        has_reference = self._host_is_reference or table.has_goldens
+        uses_defaults = table.atol is None and table.rtol is None
+        return has_reference and uses_defaults and self._precision == "quantised"
+
     def _try(self, draft: _Draft) -> TrialRun:
         workload = draft.workload
-        if not self._host_is_reference:
+        if not (self._host_is_reference or workload.measures_noise):
             workload = workload.model_copy(update={"sequences": [workload.sequences[0][:2]]})
         return self._inspector.preflight.try_workload(self._model.runtime, workload, self._tensors.blobs)
 
@@ -151,7 +175,7 @@ class WorkloadMaker:
         specs = specs or binding.assumed(dict(table.all_outputs()), "output")
         host = seen if self._host_is_reference and self._worth_packing(seen) else []
         if host or table.has_goldens:
-            outputs = Outputs(self._model, specs, self._tensors, model_files.precision(table.file, self._model.format))
+            outputs = Outputs(self._model, specs, self._tensors, self._precision, trial.noise_rms if trial else {})
             for index, (part, steps) in enumerate(zip(self._parts, workload.sequences, strict=True)):
                 by_step = outputs.expected(*part, len(steps), host[index] if host else [])
                 for step, expected in zip(steps, by_step, strict=True):
