@@ -7,7 +7,9 @@ import pytest
 
 from dgcloud.host.execution import execute
 from dgcloud.schema.records import CellRecord
+from dgcloud.suite.init.first_config import write_config
 from tests import models, needs
+from tests.suite.conftest import Said
 from tests.suite.samples import entry
 from tests.suite.test_accuracy import QUICK
 
@@ -140,3 +142,11 @@ def test_an_operator_that_xnnpack_lacks_too_is_refused_by_name(project, refusal)
     message = refusal("m.tflite", scenarios=["xnnpack_1thread"])
     assert "does not know the operator 'Frobnicate'" in message
     assert "xnnpack" not in message
+
+
+def test_init_writes_a_scenario_that_can_run_it(project, plan):
+    upsampler(project / "m.tflite")
+    write_config(
+        project, [project / "m.tflite"], farm="host", source=None, shape_flags=[], force=False, progress=Said()
+    )
+    assert [case.scenario.name for case in plan().bundle.plan.cases] == ["xnnpack_1thread"]

@@ -106,7 +106,8 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
     binding.check_flags(flags, inputs)
     drafts = []
     for file, name, signature, specs in zip(files, default_names(files), signatures, inputs, strict=True):
-        draft = Draft({"name": name, "file": file, "scenarios": ["cpu_1thread"]})
+        scenario = "xnnpack_1thread" if signature and signature.cpu_failure else "cpu_1thread"
+        draft = Draft({"name": name, "file": file, "scenarios": [scenario]})
         runtime = readers_of(detect(file))[0]
         draft.notes["scenarios"] = "also " + ", ".join(RUNTIMES[runtime].suggested_scenarios)
         if signature is None and not specs:

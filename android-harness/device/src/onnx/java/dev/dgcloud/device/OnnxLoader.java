@@ -43,6 +43,12 @@ final class OnnxLoader implements Loader {
     }
   }
 
+  /** In the first version, NNAPI left each node with an open size to the CPU. */
+  @Override
+  public int harnessVersion() {
+    return subject.requests("nnapi") && !subject.dimensions.isEmpty() ? 2 : 1;
+  }
+
   /** A provider can be accepted and then run nothing. Only a profile names the one behind each node. */
   @Override
   public Backend observe() throws Exception {
