@@ -97,6 +97,7 @@ def compare_runs(candidate: Candidate, reference: Reference, rule: Rule, *, back
         change = fmean(levels) - fmean(theirs)
         return Estimate(change, math.sqrt(variance) * share, freedom, JOB_BIAS * share, gauge.scale.is_linear)
 
+    own_jobs = len(ours)
     is_new = not any(sample.has_subject_of(other) for other in baseline)
     if is_new or rule.suspects(estimate_of(ours)):
         ours = [*_repeated_levels(candidate, baseline, gauge, ours, rule), *ours]
@@ -114,10 +115,11 @@ def compare_runs(candidate: Candidate, reference: Reference, rule: Rule, *, back
         return Comparison(Check(name=name, outcome="inconclusive", message=message), change, thin=True, notes=notes)
 
     outcome, reason = _decide(estimate, rule, jobs, steady=sample.steady, backstop=backstop)
-    confirm = outcome != "pass" and jobs < JOBS_TO_CONFIRM
+    # An unchanged model's earlier runs count only because they looked slow, so fresh jobs are the better witness.
+    confirm = outcome != "pass" and (jobs if is_new else own_jobs) < JOBS_TO_CONFIRM
     suspected = outcome != "pass" and rule.suspects(estimate)
     message += f" ({wording.count(runs, 'run')}), {reason}.{context}"
-    if outcome == "inconclusive" and confirm:
+    if outcome == "inconclusive" and jobs < JOBS_TO_CONFIRM:
         message += f" {wording.count(JOBS_TO_CONFIRM - jobs, 'more run')} of the candidate would settle it."
     elif outcome == "inconclusive":
         message += " A paired comparison (`dgcloud submit --against REF`) or more baseline runs would settle it."

@@ -139,3 +139,16 @@ def test_a_metric_with_no_ratio_is_judged_as_a_share_of_a_frame(metric, usual_ms
 def test_only_recent_runs_make_the_baseline():
     stored = nights([40] * 20) + nights(STEADY_MS * 2, first=20)
     assert verdict_of(cell(30), stored=stored).outcome == "regression"
+
+
+def test_slow_nights_of_an_unchanged_model_do_not_stand_in_for_confirming_jobs():
+    stored = nights() + nights([22.4, 22.5], first=10)
+    verdict = verdict_of(cell(22.4), stored=stored)
+    assert (verdict.outcome, verdict.cells[0].confirm) == ("regression", True)
+    assert verdict_of(confirmed(22.4, 20, 19.9), stored=stored).outcome == "pass"
+    assert not verdict_of(confirmed(22.4, 22.3, 22.5), stored=stored).cells[0].confirm
+
+
+def test_earlier_runs_of_an_upgrade_do():
+    stored = nights() + nights([22.4, 22.5], first=10, conditions=UPGRADED)
+    assert not verdict_of(cell(22.4, conditions=UPGRADED), stored=stored).cells[0].confirm
