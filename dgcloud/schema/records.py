@@ -45,7 +45,7 @@ class Backend(Document):
     detail: str | None = None
     """Such as OpenCL or OpenGL."""
     precision: Literal["fp16", "fp32"] | None = None
-    """Where the GPU was allowed fp16: that of its outputs. Those of an operator left to the CPU are fp32."""
+    """Where the GPU was allowed fp16 and the outputs tell: they fit a half, or match the reference too well for one."""
 
 
 class Series(Document):

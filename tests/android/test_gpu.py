@@ -58,9 +58,13 @@ def test_eight_times_the_arithmetic_is_timed_as_such_and_blocks(executed, runtim
 
 
 def test_the_precision_that_really_ran_is_named(executed, runtime, api):
-    """This OpenCL has no fp16. LiteRT then refuses, and TFLite uses fp32 in silence."""
+    """This OpenCL has no fp16. LiteRT then refuses, and TFLite uses fp32 in silence.
+
+    On OpenGL both compute in fp16, but TFLite's outputs have more bits than a half, so they cannot tell.
+    """
     cell = executed(runtime, api).cell("light", "gpu_fp16")
     if (runtime, api) == ("litert", "opencl"):
         assert cell.status == "unsupported"
     else:
-        assert (cell.status, cell.backend.precision) == ("ok", {"opencl": "fp32", "opengl": "fp16"}[api])
+        precisions = {("tflite", "opencl"): "fp32", ("litert", "opengl"): "fp16", ("tflite", "opengl"): None}
+        assert (cell.status, cell.backend.precision) == ("ok", precisions[runtime, api])

@@ -45,6 +45,12 @@ final class AccuracyPass {
     }
   }
 
+  /** After {@link #run}: whether there were expected values, and every output is that close to its own. */
+  boolean agreesWithin(double share) {
+    return comparisons.values().stream().anyMatch(comparison -> comparison.count() > 0)
+        && comparisons.values().stream().allMatch(comparison -> comparison.isWithin(share));
+  }
+
   private void noteTypes(Outputs outputs) {
     for (int position = 0; position < outputs.size(); position++) {
       Tensor output = outputs.get(position);

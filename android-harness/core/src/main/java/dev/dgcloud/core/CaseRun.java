@@ -78,6 +78,9 @@ final class CaseRun {
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
     AccuracyPass accuracyPass = new AccuracyPass(this, loader);
     cell.accuracy = accuracyPass.run();
+    if ("fp32".equals(backend.precision) && !accuracyPass.agreesWithin(Precision.SINGLE_ERROR_SHARE)) {
+      backend.precision = null; // TFLite's OpenGL computes in fp16, and then widens the outputs.
+    }
     if (planned.work != null) {
       planned.work.outputs = accuracyPass.outputTypes;
     }

@@ -14,6 +14,7 @@ final class Comparison {
   private long count;
   private double maxAbsError;
   private double sumSquares;
+  private double expectedSquares;
   private String undecided;
   private long undecidedCount;
   private final NoiseBudget noise = new NoiseBudget();
@@ -60,6 +61,11 @@ final class Comparison {
     return count;
   }
 
+  /** Whether its RMS error is at most this share of the expected values' RMS. */
+  boolean isWithin(double share) {
+    return !broken && sumSquares <= share * share * expectedSquares;
+  }
+
   Records.OutputError result() {
     Records.OutputError error = new Records.OutputError();
     error.name = name;
@@ -97,6 +103,7 @@ final class Comparison {
       }
       maxAbsError = Math.max(maxAbsError, error);
       sumSquares += error * error;
+      expectedSquares += Double.isFinite(wanted) ? wanted * wanted : 0;
     }
     count += values;
     if (tolerance != null && tolerance.undecided != null) {

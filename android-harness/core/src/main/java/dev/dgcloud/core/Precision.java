@@ -5,6 +5,9 @@ final class Precision {
   /** The bits of a float's fraction that a half lacks. */
   private static final int SINGLE_ONLY_BITS = 0x1fff;
 
+  /** A tenth of what rounding to a half costs, so only single precision comes this close to the reference. */
+  static final double SINGLE_ERROR_SHARE = 2e-5;
+
   private Precision() {}
 
   /** Null where no output tells, as whole numbers do not. */
