@@ -16,7 +16,10 @@ COLLAPSE = "collapse"
 _REFERENCES = {"golden": "the golden files", "host": "the host's", None: None}
 _UNDECIDED: dict[Undecided, str] = {
     "near_zero": "the outputs are near zero. Give the model real inputs",
-    "noisy": "rounding alone changes the outputs greatly. Give the model real inputs",
+    "noisy": (
+        "rounding alone changes the outputs greatly. "
+        "Give the model real inputs; for a detector, leave out its final selection of boxes"
+    ),
     "shape_only": "only the shape of the integer outputs is checked. Give the model real inputs and golden outputs",
 }
 # Each key of [gate], with its check's name, the figure that it bounds, and what a sentence calls that.

@@ -32,6 +32,7 @@ _CELL = {
     "variant": "result.variant",
     **{f"judged_{name}": f"estimate.{name}" for name in ("baseline_ms", "candidate_ms")},
     **{f"agreement_{name}": f"agreement.{name}" for name in ("snr_db", "cosine", "top1", "max_abs_error")},
+    "accuracy_undecided": "result.accuracy.undecided",
 }
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent")
 

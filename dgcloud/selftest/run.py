@@ -36,15 +36,51 @@ def self_test(project: Path, config: Path | None, devices: Sequence[str], runtim
     users = load_config(config, project)
     for name in devices:
         users.device_set(name)
-    folder = Store.at(project).root / "doctor"
+    folder = _folder(project)
+    if run_id := _unfinished(project):
+        raise UsageError(
+            f"The self-test {run_id} still has a job on the farm.",
+            f"Finish it with `dgcloud resume {run_id}`, or stop it with `dgcloud cancel {run_id}`.",
+        )
     return Submission(SuiteRequest(cwd=folder, loaded=with_known_models(users, chosen, folder)), devices)
 
 
-def conclude(submission: Submission, results: Results) -> SelfTest:
+def store_of(project: Path, run: str | None) -> Store:
+    """The self-tests' store if `run` is one of them, or if none is named and the latest run is an unfinished one."""
+    users, own = Store.at(project), own_store(project)
+    if run in (None, "latest"):
+        unfinished = _unfinished(project)
+        if unfinished is None:
+            return users
+        return own if not users.run_ids() or users.find(None) < unfinished else users
+    return own if own.has(run) else users
+
+
+def own_store(project: Path) -> Store:
+    return Store.at(_folder(project))
+
+
+def _folder(project: Path) -> Path:
+    return Store.at(project).root / "doctor"
+
+
+def _unfinished(project: Path) -> str | None:
+    store = own_store(project)
+    if not store.run_ids():
+        return None
+    try:
+        run = Run.open(store, None)
+    except UsageError:  # A damaged one can be neither finished nor stopped.
+        return None
+    is_waiting = any(job.on_farm or job.state == "ended" for job in run.journal.jobs)
+    return run.journal.run_id if is_waiting and not run.cancelled else None
+
+
+def conclude(project: Path, results: Results) -> SelfTest:
     checks = check_devices(results)
-    bundle = submission.suite.cwd / "dgcloud-doctor.zip"
+    bundle = _folder(project) / "dgcloud-doctor.zip"
     outcome = SelfTest(ok=all(check.status != "problem" for check in checks), checks=checks, bundle=str(bundle))
-    run = Run.open(Store.at(submission.suite.cwd), results.run_id)
+    run = Run.open(own_store(project), results.run_id)
     logs = [name for job in run.journal.jobs for execution in job.executions for name in execution.files]
     # Not the journal, which names the user's project, bucket and folders.
     with atomic.replacing(bundle) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

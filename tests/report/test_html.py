@@ -56,7 +56,7 @@ def test_one_cell_shows_its_verdict_first_and_every_chart(show):
     titles = ["Candidate (above) and baseline (below)", "Latency over time", "Median over 9 runs", "Slowest operators"]
     assert page.locator("h3:visible").all_inner_texts() == titles
     assert page.locator("path.hot").bounding_box()["width"] > 50
-    assert "A step began at run r6" in page.inner_text("body")
+    assert "A step of +11.0% from run r6" in page.inner_text("body")
 
 
 def test_400_cells_fit_a_phone_and_each_opens_from_the_grid(show):

@@ -93,6 +93,43 @@ def test_nothing_is_sent_on_a_dry_run_over_budget_or_without_a_yes(cli, farm, pr
     assert not farm.jobs
 
 
+@pytest.fixture
+def cut_off(cli, farm, project, monkeypatch):
+    """The id of a self-test whose job is on the farm, and whose process has gone."""
+
+    class Killed(BaseException):
+        """Unlike a signal, it leaves the job running."""
+
+    def killed(job, ticket):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(farm, "poll", killed)
+        cli("doctor", "--devices", "set")
+    (run,) = (project / ".dgcloud/doctor/.dgcloud/runs").glob("2*")
+    return run.name
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_resuming_it_makes_the_checks_and_the_bundle(cli, farm, project, request, named):
+    farm.phone.cell_changes[SMALL] = peak(0)
+    run_id = request.getfixturevalue("cut_off")
+    run = [run_id] if named else []
+    assert cli("status", *run).returncode == 0
+    done = cli("resume", *run, "--json")
+    assert (done.returncode, statuses(done)["memory"], len(farm.jobs)) == (3, "problem", 1)
+    assert (project / ".dgcloud/doctor/dgcloud-doctor.zip").exists()
+    assert "There are no runs" in cli("status").stderr
+
+
+def test_another_is_refused_until_it_is_finished_or_cancelled(cli, farm, cut_off):
+    refused = cli("doctor", "--devices", "set")
+    assert (refused.returncode, len(farm.jobs)) == (2, 1)
+    assert f"dgcloud resume {cut_off}" in refused.stderr
+    assert cut_off in cli("cancel").stdout
+    assert (cli("doctor", "--devices", "set").returncode, len(farm.jobs)) == (0, 2)
+
+
 @pytest.mark.android
 def test_the_real_apk_holds_on_a_gpu_and_its_bundle_has_no_secret(cli_process, project):
     with FirebaseRehearsal(RealPhone(gpu="opencl")) as farm:

@@ -1,5 +1,6 @@
 """Default tolerances that follow a quantised model's own noise, and checks that can say little."""
 
+import csv
 import shutil
 
 import numpy as np
@@ -92,9 +93,25 @@ def test_the_plan_is_the_same_with_and_without_the_cache(project, plan, own_cach
     assert measured.bundle.plan_hash == recalled.bundle.plan_hash == plan("m.onnx").bundle.plan_hash
 
 
-def test_masks_and_constants_are_not_nudged_so_the_fixed_tolerance_stays(project, plan):
+@pytest.mark.parametrize("constant", [0, 0.3])
+def test_a_blank_picture_has_noise_too(project, plan, constant):
     cascade(project / "m.onnx")
-    tolerance = plan(toml=entry("inputs.x.constant = 0.3")).step.expected[0].tolerance
+    assert plan(toml=entry(f"inputs.x.constant = {constant}")).step.expected[0].tolerance.max_rms_error > 0
+
+
+def test_a_mask_beside_tokens_is_not_nudged_so_the_fixed_tolerance_stays(project, plan):
+    nodes = [
+        ("Cast", ["tokens"], ["levels"], {"to": 1}),
+        ("Mul", ["levels", "mask"], ["masked"]),
+        ("QuantizeLinear", ["masked", "step", "zero"], ["q"]),
+        ("DequantizeLinear", ["q", "step", "zero"], ["y"]),
+    ]
+    inputs = {"mask": ("float32", [WIDTH]), "tokens": ("int64", [WIDTH])}
+    constants = {"step": np.float32(0.1), "zero": np.int8(0)}
+    models.onnx_graph(project / "m.onnx", nodes, inputs, {"y": ("float32", [WIDTH])}, constants)
+    np.save(project / "tokens.npy", np.arange(WIDTH) % 12)
+    toml = entry("inputs.mask.constant = 1", 'inputs.tokens.file = "tokens.npy"')
+    tolerance = plan(toml=toml).step.expected[0].tolerance
     assert (tolerance.rtol, tolerance.max_rms_error) == (0.1, None)
 
 
@@ -173,3 +190,5 @@ def test_undecided_is_a_note_in_the_verdict_and_the_reports_and_exits_0(project,
     assert any(note in line for line in verdict.notes)
     for kind in ("markdown", "html", "junit"):
         assert note in cli("report", "--format", kind).stdout, kind
+    (row,) = csv.DictReader(cli("report", "--format", "csv").stdout.splitlines())
+    assert row["accuracy_undecided"] == "near_zero"

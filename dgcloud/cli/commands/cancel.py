@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from dgcloud.cli import options, output
 from dgcloud.cli.progress import showing_progress
 
@@ -15,8 +17,8 @@ def cancel(run: options.Run = None, as_json: options.Json = False, verbose: opti
     """
     from dgcloud.runs import control
     from dgcloud.runs.services import Services
-    from dgcloud.store.runs import Store
+    from dgcloud.selftest.run import store_of
 
     with showing_progress(verbose) as progress:
-        outcome = control.cancel(Store.at(), run, Services(progress))
+        outcome = control.cancel(store_of(Path.cwd(), run), run, Services(progress))
     output.show_status(outcome, as_json)

@@ -1,6 +1,5 @@
 import json
 import os
-from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +25,7 @@ def doctor(
     ] = False,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Check the configuration, runtimes, JDK, Gradle, SDK, cache, keyring, key, adb and credentials.
 
@@ -43,14 +43,17 @@ def doctor(
     Exit codes: 0 if there is no problem, 2 if only the configuration has a problem, 3 for any other problem.
     """
     if devices:
-        _check_devices(devices, runtime, config, dry_run=dry_run, as_json=as_json)
+        _check_devices(devices, runtime, config, dry_run=dry_run, as_json=as_json, verbose=verbose)
     else:
         _check_computer(config, as_json)
 
 
-def _check_devices(devices: list[str], runtime: str, config: Path | None, *, dry_run: bool, as_json: bool) -> None:
+def _check_devices(
+    devices: list[str], runtime: str, config: Path | None, *, dry_run: bool, as_json: bool, verbose: bool
+) -> None:
     from dgcloud.cli.asking import confirmed
     from dgcloud.cli.jobs import cost_sentence
+    from dgcloud.cli.self_test import end_self_test
     from dgcloud.runs import submit as runs
     from dgcloud.runs.services import Services
     from dgcloud.schema.results import Results
@@ -66,21 +69,10 @@ def _check_devices(devices: list[str], runtime: str, config: Path | None, *, dry
     typer.echo(cost_sentence(plan), err=True)
     if plan.cost.device_minutes and not confirmed("Start it?"):
         raise UsageError("The self-test was not started.", "Answer y to start it.")
-    with showing_progress(False) as progress:
+    with showing_progress(verbose) as progress:
         results = runs.submit(submission, Services(progress))
     assert isinstance(results, Results)
-    outcome = conclude(submission, results)
-    if as_json:
-        output.print_json(outcome)
-    else:
-        for device, checks in groupby(outcome.checks, key=lambda check: check.device):
-            print(printable(f"\n{device}"))
-            for check in checks:
-                print(printable(f"{check.status:9}{check.check:17}{' '.join(check.detail.split())}"))
-        print(f"\n{'No problems.' if outcome.ok else 'Figures from a device with a problem cannot be trusted.'}")
-        print(printable(f"For a bug report, attach {outcome.bundle}. It holds the devices' logs, and no credentials."))
-    if not outcome.ok:
-        raise typer.Exit(ExitCode.INFRASTRUCTURE)
+    end_self_test(conclude(Path.cwd(), results), as_json)
 
 
 def _check_computer(config: Path | None, as_json: bool) -> None:

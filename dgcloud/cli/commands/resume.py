@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from dgcloud.cli import options, output
 from dgcloud.cli.progress import showing_progress
 
@@ -16,10 +18,15 @@ def resume(run: options.Run = None, as_json: options.Json = False, verbose: opti
       dgcloud submit --devices pixel-set --detach
       dgcloud resume
     """
+    from dgcloud.cli.self_test import end_self_test
     from dgcloud.runs import control
     from dgcloud.runs.services import Services
-    from dgcloud.store.runs import Store
+    from dgcloud.selftest.run import conclude, own_store, store_of
 
+    store = store_of(Path.cwd(), run)
     with showing_progress(verbose) as progress:
-        outcome = control.resume(Store.at(), run, Services(progress))
-    output.end_with(outcome, as_json)
+        outcome = control.resume(store, run, Services(progress))
+    if store == own_store(Path.cwd()):
+        end_self_test(conclude(Path.cwd(), outcome), as_json)
+    else:
+        output.end_with(outcome, as_json)

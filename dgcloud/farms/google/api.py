@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from dgcloud.errors import UsageError
-from dgcloud.farms.google.credentials import SIGN_IN_ADVICE, GoogleCredentials
+from dgcloud.farms.google.credentials import GoogleCredentials
 from dgcloud.farms.google.settings import GoogleSettings
 from dgcloud.farms.http.client import Client
 from dgcloud.farms.http.credentials import Vendor
@@ -27,7 +27,7 @@ _PROJECT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]*")
 class Api(Client):
     def __init__(self, context: FarmContext, farm: str, settings: GoogleSettings, access_advice: str) -> None:
         self._google = GoogleCredentials(context)
-        vendor = Vendor("Google", _HOSTS, "DGCLOUD_GOOGLE_ENDPOINT", SIGN_IN_ADVICE, access_advice=access_advice)
+        vendor = Vendor("Google", _HOSTS, "DGCLOUD_GOOGLE_ENDPOINT", self._google.advice, access_advice=access_advice)
         super().__init__(vendor, context, self._google)
         self.table = f"farms.{farm}"
         self._settings = settings

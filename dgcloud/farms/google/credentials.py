@@ -19,7 +19,7 @@ from dgcloud.farms.port import FarmContext
 if TYPE_CHECKING:
     import google.auth.credentials
 
-SIGN_IN_ADVICE = (
+_SIGN_IN_ADVICE = (
     "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS or CLOUDSDK_AUTH_ACCESS_TOKEN."
 )
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
@@ -56,6 +56,13 @@ class GoogleCredentials:
             self._refresh()
             self._renewed_secs = self._context.clock.now_secs()
             return True
+
+    @property
+    def advice(self) -> str:
+        """For when Google refuses them."""
+        if self._given_token:
+            return "Set CLOUDSDK_AUTH_ACCESS_TOKEN to a fresh token, or unset it to use Google's default credentials."
+        return _SIGN_IN_ADVICE
 
     @property
     def project(self) -> str | None:
@@ -129,7 +136,7 @@ class GoogleCredentials:
             cause = f"Google's credentials {problem}: {self._redact(message)}"
             if isinstance(error, exceptions.TransportError):
                 raise retries.HttpError(cause, "Check the network and HTTPS_PROXY.", sent=False) from None
-            raise InfrastructureError(cause, SIGN_IN_ADVICE) from None
+            raise InfrastructureError(cause, _SIGN_IN_ADVICE) from None
 
     def _request(
         self,

@@ -29,6 +29,8 @@ Reference = Sequence[Sequence[Sequence[Tensor | None]]]
 _WANTED_INFERENCES = 16
 _MIN_PASSES = 2
 _FLOAT_NUDGE_SHARE = 0.003
+# About one step of an 8-bit input from -1 to 1.
+_FLAT_SHIFT_SHARE = 0.01
 _NUDGED_INTEGERS = ("int8", "uint8", "int16")
 # An input with no more distinct values than this is a mask, a size or a switch, which a nudge would corrupt.
 _MAX_SWITCH_VALUES = 4
@@ -43,7 +45,7 @@ def measure_noise(
     ones. The result is empty for a model with no input to nudge, such as one that takes tokens.
     """
     subjects = [_NudgedSubject(engine, workload, blobs, scratch, Timer()) for engine in engines]
-    if not any(_can_nudge(feed.array) for feeds in subjects[0].timed_steps for feed in feeds):
+    if not any(_nudgeable(feeds) for feeds in subjects[0].timed_steps):
         return {}
     nudged_passes = max(_MIN_PASSES, _WANTED_INFERENCES // len(workload.steps()))
     passes: list[tuple[_NudgedSubject, int | None]] = [(subject, None) for subject in subjects[1:]]
@@ -64,10 +66,11 @@ class _NudgedSubject(Subject):
 
     def feeds(self, inputs: Sequence[Tensor]) -> list[Feed]:
         feeds = super().feeds(inputs)
-        for position, (tensor, feed) in enumerate(zip(inputs, feeds, strict=True)):
-            if self.seed is not None and _can_nudge(feed.array):
-                key = f"{tensor.blob.sha256}/{self.seed}"
-                feeds[position] = replace(feed, array=_nudged(feed.array, key))
+        if self.seed is None:
+            return feeds
+        for position in _nudgeable(feeds):
+            key = f"{inputs[position].blob.sha256}/{self.seed}"
+            feeds[position] = replace(feeds[position], array=_nudged(feeds[position].array, key))
         return feeds
 
 
@@ -97,21 +100,47 @@ def _worst(errors: Sequence[float | None]) -> float | None:
     return max(measured) if len(measured) == len(errors) else None
 
 
-def _can_nudge(array: Array) -> bool:
+def _nudgeable(feeds: Sequence[Feed]) -> list[int]:
+    """Positions. Where no input is varied, the largest is a blank picture or silence, and no mask."""
+    arrays = [feed.array for feed in feeds]
+    signals = [position for position, array in enumerate(arrays) if _is_varied(array)]
+    if not signals and arrays:
+        sizes = [array.size for array in arrays]
+        if max(sizes) > _MAX_SWITCH_VALUES and sizes.count(max(sizes)) == 1:
+            signals = [sizes.index(max(sizes))]
+    return [position for position in signals if _holds_levels(arrays[position])]
+
+
+def _is_varied(array: Array) -> bool:
+    return np.unique(array).size > _MAX_SWITCH_VALUES
+
+
+def _holds_levels(array: Array) -> bool:
     dtype = plan_dtype(array.dtype) or ""
-    holds_levels = "float" in dtype or dtype in _NUDGED_INTEGERS
-    return holds_levels and np.unique(array).size > _MAX_SWITCH_VALUES
+    return "float" in dtype or dtype in _NUDGED_INTEGERS
 
 
 def _nudged(array: Array, key: str) -> Array:
-    """The values stay within their own range, which is known to be valid."""
+    """Varied values stay within their own range, which is known to be valid."""
     # SHAKE gives the same bytes everywhere, where numpy's own streams may change.
     random_bytes = hashlib.shake_128(key.encode()).digest(array.size)
     swing = np.frombuffer(random_bytes, np.uint8).reshape(array.shape) / 127.5 - 1
     values = array.astype(np.float64)
-    if plan_dtype(array.dtype) in _NUDGED_INTEGERS:
-        moved = values + np.round(swing)
-    else:
-        moved = values * (1 + _FLOAT_NUDGE_SHARE * swing)
+    is_integer = plan_dtype(array.dtype) in _NUDGED_INTEGERS
+    if not _is_varied(array):
+        # Equal values all round the same way on another processor, so they move together here.
+        return _shifted(array, float(swing.flat[0]), is_integer=is_integer)
+    moved = values + np.round(swing) if is_integer else values * (1 + _FLOAT_NUDGE_SHARE * swing)
     nudged: Array = np.clip(moved, np.nanmin(values), np.nanmax(values)).astype(array.dtype)
     return nudged
+
+
+def _shifted(array: Array, swing: float, *, is_integer: bool) -> Array:
+    values = array.astype(np.float64)
+    if is_integer:
+        limits = np.iinfo(array.dtype)
+        moved = np.clip(values + math.copysign(1, swing), limits.min, limits.max)
+    else:
+        moved = values + _FLAT_SHIFT_SHARE * swing * np.maximum(np.abs(values), 1)
+    shifted: Array = moved.astype(array.dtype)
+    return shifted
