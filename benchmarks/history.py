@@ -2,7 +2,8 @@
 
     python benchmarks/history.py [--runs 1000] [--samples 300] [--repeats 5]
 
-A run has 80 cells. Cold is the first call, with no cached summary. Exits 1 if any ratio reaches 3.
+A run has 80 cells. Cold is the first call, with no cached summary. Exits 1 if a ratio reaches 3, apart from that of
+a cold `gate`, which has to judge every run.
 """
 
 import argparse
@@ -89,7 +90,8 @@ def main():
                     for _ in range(arguments.repeats)
                 ]
                 few, many = map(min, zip(*rounds, strict=True))
-                ratios.append(many / few)
+                if (command, cache) != ("gate", "cold"):
+                    ratios.append(many / few)
                 print(f"| `{command}` | {cache} | {few:.2f} s | {many:.2f} s | {many / few:.2f} |", flush=True)
     return 0 if max(ratios) < TARGET else 1
 

@@ -148,6 +148,13 @@ def test_a_refused_grant_is_explained_without_the_assertion(sign_in):
     assert "eyJ" not in str(raised.value)
 
 
+def test_a_refused_bare_token_is_named_as_the_one_to_replace(open_bench):
+    bench = open_bench("firebase")
+    bench.environ["CLOUDSDK_AUTH_ACCESS_TOKEN"] = "expired"
+    with pytest.raises(InfrastructureError, match="Set CLOUDSDK_AUTH_ACCESS_TOKEN to a fresh token"):
+        bench.farm.catalogue()
+
+
 def test_no_credentials_at_all_get_advice(open_bench, monkeypatch):
     monkeypatch.setattr("google.auth.compute_engine._metadata.is_on_gce", lambda request: False)
     bench = open_bench("firebase")
