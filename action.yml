@@ -26,6 +26,12 @@ inputs:
   allow-inconclusive:
     description: Whether an inconclusive gate lets the job pass.
     default: "false"
+  comment:
+    description: Whether to keep the report in one comment on the pull request. The job needs to be allowed to write to pull requests.
+    default: "false"
+  github-token:
+    description: The token that writes the comment.
+    default: ${{ github.token }}
   artifact:
     description: The name of the artifact that takes the reports and logs. In a matrix, the default gains the leg's number.
     default: dgcloud-report
@@ -61,6 +67,22 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: bash "$GITHUB_ACTION_PATH/.github/action/install.sh"
+    # A lost runner or the step's own time-out runs no later step, and must not leave the last push's verdict standing.
+    - id: comment-start
+      name: Withdraw the comment's last verdict
+      if: inputs.comment && inputs.comment != 'false'
+      continue-on-error: true
+      shell: bash
+      env:
+        PYTHON: ${{ steps.install.outputs.python }}
+        LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
+        COMMENT: ${{ inputs.comment }}
+        COMMENT_TOKEN: ${{ inputs.github-token }}
+        DEVICES: ${{ inputs.devices }}
+        HISTORY_NAME: ${{ inputs.history-name }}
+        WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        MATRIX: ${{ toJSON(matrix) }}
+      run: exec "$PYTHON" -I "$GITHUB_ACTION_PATH/.github/action/comment.py" start
     - id: prepare
       name: Install the models' runtimes
       shell: bash
@@ -132,6 +154,25 @@ runs:
         PYTHON: ${{ steps.install.outputs.python }}
         LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
       run: exec "$PYTHON" "$GITHUB_ACTION_PATH/.github/action/steps.py" cancel
+
+    # With the runner's own Python, if dgcloud's could not be installed.
+    - id: comment-finish
+      name: Comment on the pull request
+      if: always() && inputs.comment && inputs.comment != 'false'
+      continue-on-error: true
+      shell: bash
+      env:
+        PYTHON: ${{ steps.install.outputs.python }}
+        LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
+        COMMENT: ${{ inputs.comment }}
+        COMMENT_TOKEN: ${{ inputs.github-token }}
+        DEVICES: ${{ inputs.devices }}
+        HISTORY_NAME: ${{ inputs.history-name }}
+        WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        MATRIX: ${{ toJSON(matrix) }}
+        RUN_ID: ${{ steps.submit.outputs.run-id }}
+        EXIT_CODE: ${{ steps.submit.outputs.exit-code }}
+      run: exec "${PYTHON:-python3}" -I "$GITHUB_ACTION_PATH/.github/action/comment.py" finish
 
     - if: ${{ !cancelled() && steps.submit.outputs.run-id }}
       uses: actions/upload-artifact@v4

@@ -10,6 +10,7 @@ concurrency:
 permissions:
   contents: read
   id-token: write # For workload identity: no Google key is stored.
+  pull-requests: write # For the comment.
 
 jobs:
   compare:
@@ -31,3 +32,4 @@ jobs:
           devices: pixel-set
           against: HEAD^
           history: none
+          comment: true

@@ -31,6 +31,7 @@ class Runner:
         self.workspace.mkdir()
         self.temp.mkdir()
         self.event = "push"
+        self.variables = {}
         self.context = {f"inputs.{name}": given["default"] for name, given in ACTION["inputs"].items()} | {
             "steps.install.outputs.python": sys.executable,
             "steps.install.outputs.library-path": os.environ.get("LD_LIBRARY_PATH", ""),
@@ -52,7 +53,7 @@ class Runner:
             "GITHUB_RUN_ID": "20123456789",
             "GITHUB_OUTPUT": str(self.temp / "output"),
             "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),
-        }
+        } | self.variables
         for name, value in STEPS[step]["env"].items():
             environ[name] = re.sub(r"\$\{\{ (.*?) }}", lambda expression: context[expression[1]], value)
         return environ

@@ -10,6 +10,7 @@ import jsonschema
 from tests import needs
 
 SWAGGER = "services/appcenter-swagger.json"
+GITHUB_OPENAPI = "services/github-comments-openapi.json"
 
 
 def check_swagger(request, response):
@@ -48,6 +49,33 @@ def _closed(schema):
 
 def _pattern(template):
     return re.compile(re.sub(r"\{[^}]*\}", "[^/:]+", template))
+
+
+def check_github(request, response):
+    """Route, query and both bodies. The description is GitHub's; without it there is only a warning."""
+    if not (document := _github_openapi()):
+        return
+    items = (item for path, item in document["paths"].items() if _pattern(path).fullmatch(request.path))
+    operation = next(items, {}).get(request.method.lower())
+    assert operation, "the description has no such operation"
+    components = {"components": document["components"]}
+    parameters = [document["components"]["parameters"][ref["$ref"].split("/")[-1]] for ref in operation["parameters"]]
+    assert set(request.query) <= {parameter["name"] for parameter in parameters if parameter["in"] == "query"}
+    if body := operation.get("requestBody"):
+        jsonschema.Draft4Validator(_closed(body["content"]["application/json"]["schema"])).validate(request.json)
+    assert body or not request.body, "the operation takes no body"
+    if response.status < 300:
+        schema = operation["responses"][str(response.status)]["content"]["application/json"]["schema"]
+        jsonschema.Draft4Validator(schema | components).validate(response.body)
+
+
+@functools.cache
+def _github_openapi():
+    def with_null(schema):  # OpenAPI 3.0 says so in a way of its own.
+        return schema | {"type": [schema["type"], "null"]} if schema.get("nullable") and "type" in schema else schema
+
+    file = needs.shared_or_warn(GITHUB_OPENAPI, "the comment's requests against GitHub's description")
+    return file and json.loads(file.read_bytes(), object_hook=with_null)
 
 
 def check_discovery(request, response):
