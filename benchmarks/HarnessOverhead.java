@@ -15,6 +15,7 @@ import java.io.File;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.util.List;
 import java.util.Map;
 
 /** The Java half of harness_overhead.py: the harness's cases, with a bare loop before or after each in turn. */
@@ -36,7 +37,7 @@ public class HarnessOverhead implements Outlet, Device {
   public static void main(String[] args) throws IOException {
     HarnessOverhead self = new HarnessOverhead(args);
     Bundle bundle = new Bundle(path -> new FileInputStream(new File(args[0], path)));
-    new Execution(bundle, new RuntimeAdapter(null), self, self, new File(args[0], "work"))
+    new Execution(bundle, List.of(new RuntimeAdapter(null)), self, self, new File(args[0], "work"))
         .run(Selection.cases(null), "-");
   }
 

@@ -31,6 +31,8 @@ class LatencyJudgement:
         elif match and match.state == "unchanged":
             message = f"Unchanged since {match.revision}: the same file, inputs, scenario and library."
             self._add(Comparison(Check(name="latency", outcome="pass", message=message), unchanged(result)))
+        elif match and match.state == "reference":
+            self._add(Comparison(Check(name="latency", outcome="pass", message="The others are held against it.")))
         elif match and match.state == "not_comparable":
             check = Check(name="latency", outcome="inconclusive", message=f"Not compared. {match.reason}")
             self._add(Comparison(check, thin=True))

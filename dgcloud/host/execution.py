@@ -18,7 +18,9 @@ from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord,
 HARNESS_VERSION = "1"
 
 
-def execute(bundle: Bundle, cases: Sequence[int] | None = None, scratch: Path | None = None) -> Iterator[Record]:
+def execute(
+    bundle: Bundle, cases: Sequence[int] | None = None, scratch: Path | None = None, *, profiles_pairs: bool = False
+) -> Iterator[Record]:
     """Each case has a fresh process, so that neither its crash nor its memory touches another."""
     plan, blobs = bundle.plan, BlobStore(bundle.blobs.folder.absolute())
     chosen = [case for case in plan.cases if cases is None or case.index in cases]
@@ -39,18 +41,22 @@ def execute(bundle: Bundle, cases: Sequence[int] | None = None, scratch: Path | 
         for case in chosen:
             yield BeginRecord(case=case.index)
             child = child if child.alive else _new_child(plan.runtime, scratch)
-            yield _run_case(child, Assignment(case, plan.sides(case), blobs), scratch)
+            yield _run_case(child, Assignment(case, plan.sides(case), blobs, profiles_pairs or case.profile), scratch)
         yield EndRecord()
     finally:
         child.close()
 
 
-def write_records(bundle_folder: str, records_path: str, scratch: str, run: str, cases: str | None) -> None:
-    """A worker's target. `run` and `cases` are the harness's instrumentation arguments."""
+def write_records(
+    bundle_folder: str, records_path: str, scratch: str, run: str, cases: str | None, profile: str | None = None
+) -> None:
+    """A worker's target. `run`, `cases` and `profile` are the harness's instrumentation arguments."""
     bundle, execution = Bundle.open(Path(bundle_folder)), os.urandom(4).hex()
     Path(scratch).mkdir(parents=True, exist_ok=True)
+    chosen = parse_cases(cases) if cases else None
+    records = execute(bundle, chosen, Path(scratch), profiles_pairs=profile == "pairs")
     with Path(records_path).open("w", encoding="ascii") as file:
-        for sequence, record in enumerate(execute(bundle, parse_cases(cases) if cases else None, Path(scratch))):
+        for sequence, record in enumerate(records):
             lines = frame(record, plan_hash=bundle.plan_hash, run=run, execution=execution, sequence=sequence)
             print(*lines, sep="\n", file=file, flush=True)
 

@@ -20,6 +20,8 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     )
     if cell.harness_version and conditions.harness_version == "1":
         conditions.harness_version = str(cell.harness_version)
+    if cell.library:
+        conditions.runtime, conditions.runtime_version = cell.library.runtime, cell.library.version
     result = Result(
         model=cell.model,
         scenario=cell.scenario,
@@ -32,6 +34,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
         model_size_bytes=cell.model_size_bytes,
         conditions=conditions,
         work=cell.work,
+        library=cell.library,
     )
     if cell.status != "ok":
         return result

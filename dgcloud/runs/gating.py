@@ -28,6 +28,9 @@ def gate_run(
     """Judges `results` by its own pairs, the pinned baseline, and either `baselines` or the stored runs before it."""
     if scope.narrows and results.results:
         scope.require_each(results.results)
+    in_scope = results.model_copy(update={"results": list(filter(scope.has, results.results))})
+    if results.selection and results.selection.experiment and not baselines:
+        return judge(in_scope, policy)
     summaries = Summaries(store)
     pin = _with_stored_work(read_pin(store), store)
     notes: list[str] = []
@@ -40,7 +43,7 @@ def gate_run(
     else:
         stored = ledger_before(summarise(results, results.run_id or ""), summaries, policy, pin, notes)
     evidence = Evidence(named, stored, pin.acceptances, scope.has, notes=[*notes, *dict.fromkeys(summaries.skipped)])
-    return judge(results.model_copy(update={"results": list(filter(scope.has, results.results))}), policy, evidence)
+    return judge(in_scope, policy, evidence)
 
 
 def _with_stored_work(pin: Pin, store: Store) -> Pin:

@@ -113,11 +113,14 @@ class Run:
         target = self.journal.targets[entry.target]
         cases = self.journal.plans[entry.runtime].cases
         token = self.journal.token(entry)
+        arguments = {"run": token, "cases": case_ranges(entry.cases)}
+        if entry.purpose == "confirm":
+            arguments["profile"] = "pairs"
         job = Job(
             token=token,
             devices=entry.devices,
             device_set=target.device_set,
-            arguments={"run": token, "cases": case_ranges(entry.cases)},
+            arguments=arguments,
             loops=sorted({cases[index].loop for index in entry.cases}),
             timeout_secs=entry.timeout_secs,
             bundle_folder=self.bundle_folder(entry.runtime),

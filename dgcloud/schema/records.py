@@ -153,6 +153,16 @@ class Operator(Document):
     provider: str | None = None
     count: int
     total_ns: int
+    median_ns: int | None = None
+
+
+class LibraryProof(Document):
+    """Which of an APK's several libraries ran a side."""
+
+    runtime: str
+    version: str | None = None
+    mapped_files: dict[str, str]
+    """The SHA-256 of each native file that the process had mapped from this library's own folder."""
 
 
 class Block(Document):
@@ -181,6 +191,10 @@ class Pairs(Document):
     """As `Accuracy.varies`."""
     changes: list[str] | None = None
     """What sets the candidate's side apart from the baseline's. Null means that only the file may."""
+    baseline_library: LibraryProof | None = None
+    baseline_profile: list[Operator] = []
+    candidate_profile: list[Operator] = []
+    """With `baseline_profile`, taken after the blocks: in a confirming job, or where the case has `profile`."""
 
 
 class StartRecord(Document):
@@ -224,6 +238,7 @@ class CellRecord(Document):
     compilation: Compilation | None = None
     profile: list[Operator] = []
     pairs: Pairs | None = None
+    library: LibraryProof | None = None
     work: Work | None = None
     harness_version: int | None = None
     """Counts in place of the start record's, where it is higher: only this kind of case is measured differently."""

@@ -11,7 +11,7 @@ from pydantic import field_serializer, field_validator
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.metrics import METRICS, Metric
-from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, Memory, Pairs, Surroundings
+from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, Surroundings
 from dgcloud.schema.verdict import Verdict
 from dgcloud.schema.work import Work
 
@@ -81,6 +81,13 @@ class OperatorTime(Document):
     percent: float | None = None
 
 
+class OperatorChange(Document):
+    name: str
+    type: str | None = None
+    baseline_ms: float | None = None
+    candidate_ms: float | None = None
+
+
 class Attempt(Document):
     """One execution of a cell. Attempts are listed, never pooled."""
 
@@ -110,8 +117,8 @@ class BaselineMatch(Document):
     """What `--against` found at the revision for a cell."""
 
     revision: str
-    state: Literal["paired", "unchanged", "new", "not_comparable"]
-    """`unchanged`: the two sides are identical, and were measured once."""
+    state: Literal["paired", "unchanged", "new", "not_comparable", "reference"]
+    """`unchanged`: the two sides are identical, and were measured once. `reference`: the first side of `compare`."""
     model: str | None = None
     scenario: str | None = None
     """With `model`, the baseline's names at the revision."""
@@ -148,6 +155,9 @@ class Result(Cell):
     work: Work | None = None
     agreement: Agreement | None = None
     baseline: BaselineMatch | None = None
+    library: LibraryProof | None = None
+    operator_changes: list[OperatorChange] = []
+    """Against the baseline, the largest growth first."""
     metrics: dict[str, float] = {}
     """Every figure that is known, by its name."""
 
@@ -202,6 +212,8 @@ class Selection(Document):
     """Model arguments, `--filter` or `--scenario` chose a part of the suite."""
     uncommitted: bool = False
     """A model's file differed from the one that `git_commit` holds."""
+    experiment: bool = False
+    """`compare` or `bisect` chose the sides. Such a run is in no history, and is judged by its own pairs alone."""
 
 
 class Results(Document):

@@ -139,7 +139,10 @@ class Summaries:
             cached = _CachedSummary.model_validate_json(cache.read_bytes())
             if cached.key == key and cached.summary.name == run_id:
                 return cached.summary
-        summary = summarise(read_results(path, RESULTS_FILE), run_id)
+        results = read_results(path, RESULTS_FILE)
+        summary = summarise(results, run_id)
+        if results.selection and results.selection.experiment:
+            summary.samples = []
         with contextlib.suppress(OSError):  # A read-only store is still history.
             content = _CachedSummary(key=key, summary=summary).model_dump_json(exclude_defaults=True)
             atomic.write(cache, content, durable=False)

@@ -27,7 +27,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   public static void main(String[] args) throws Exception {
     ScriptedCore core = new ScriptedCore();
     Bundle bundle = new Bundle(path -> new FileInputStream(new File(args[0], path)));
-    new Execution(bundle, core, core, core, new File(args[0], "work")).run(Selection.cases(null), "-");
+    new Execution(bundle, List.of(core), core, core, new File(args[0], "work")).run(Selection.cases(null), "-");
   }
 
   @Override

@@ -39,6 +39,7 @@ class HostFarm:
                 "scratch": str(_scratch(job).absolute()),
                 "run": job.arguments.get("run", "-"),
                 "cases": job.arguments.get("cases"),
+                "profile": job.arguments.get("profile"),
             },
             timeout_secs=job.timeout_secs,
             # A run's jobs would disturb each other's timing.

@@ -15,6 +15,7 @@ class Assignment:
     sides: list[Side]
     """The candidate is the last."""
     blobs: BlobStore
+    profiles_pairs: bool = False
 
     @property
     def candidate(self) -> Side:

@@ -3,6 +3,7 @@
 import gc
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from dgcloud.host import machine
@@ -36,10 +37,16 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
     if case.timing.compile_runs:
         cell.compilation = _time_compilation(subject, StopRule(case.timing.compile_runs, case.timing.max_secs))
+    profiled = StopRule(_PROFILED_RUNS, case.timing.max_secs)
     if case.profile:
-        cell.profile = _profile(subject, StopRule(_PROFILED_RUNS, case.timing.max_secs))
+        cell.profile = _profile(subject, profiled)
     if case.pairing and len(assignment.sides) > 1:
-        cell.pairs = measure_pairs(assignment, case.pairing, _subject(assignment, 0, scratch, timer), subject)
+        baseline = _subject(assignment, 0, scratch, timer)
+        cell.pairs = measure_pairs(assignment, case.pairing, baseline, subject)
+        if assignment.profiles_pairs:
+            with suppress(Exception):  # A profile only explains a verdict, so its failure must not cost one.
+                cell.pairs.baseline_profile = _profile(baseline, profiled)
+                cell.pairs.candidate_profile = _profile(subject, profiled)
     return cell
 
 

@@ -26,7 +26,8 @@ public class BenchmarkTest {
   public void executePlan() throws IOException {
     Instrumentation instrumentation = InstrumentationRegistry.getInstrumentation();
     Bundle arguments = InstrumentationRegistry.getArguments();
-    Selection selection = Selection.cases(Arguments.text(arguments, "cases", null));
+    Selection selection =
+        Selection.cases(Arguments.text(arguments, "cases", null)).profiling(Arguments.text(arguments, "profile", null));
     Application app = (Application) instrumentation.getTargetContext().getApplicationContext();
     Harness harness = new Harness(app, instrumentation.getContext());
 

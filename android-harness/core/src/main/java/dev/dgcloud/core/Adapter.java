@@ -1,10 +1,17 @@
 package dev.dgcloud.core;
 
-/** An inference runtime. Each APK has one. */
+import java.util.Map;
+
+/** One library of an inference runtime. */
 public interface Adapter {
   /** Must answer even when the runtime's library cannot be loaded. */
   String version();
 
   /** Starts the runtime, untimed, and checks that it can run the subject at all. */
   Loader open(Subject subject) throws Exception;
+
+  /** For a library under a class loader of its own: the SHA-256 of each of its native files that is in memory. */
+  default Map<String, String> mappedFiles() throws Exception {
+    return null;
+  }
 }

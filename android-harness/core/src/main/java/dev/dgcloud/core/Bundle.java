@@ -43,6 +43,11 @@ public final class Bundle {
     }
   }
 
+  /** How many libraries the APK carries as assets. Zero where the APK's own runtime is the only one. */
+  public int separateLibraries() {
+    return plan.libraries.size();
+  }
+
   List<Tensor> inputs(List<Plan.StoredTensor> stored) throws IOException {
     List<Tensor> inputs = new ArrayList<>();
     for (Plan.StoredTensor input : stored) {

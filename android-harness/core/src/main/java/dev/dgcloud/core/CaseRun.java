@@ -18,9 +18,11 @@ final class CaseRun {
   final Pulse pulse;
   final Conditions conditions;
 
+  private final boolean profilesPairs;
   private Backend backend = new Backend(Backend.UNVERIFIED);
 
-  CaseRun(Execution execution, Plan.Case planned) {
+  CaseRun(Execution execution, Plan.Case planned, boolean profilesPairs) {
+    this.profilesPairs = profilesPairs || planned.profile;
     this.execution = execution;
     this.planned = planned;
     this.workload = execution.bundle.plan.workload(planned);
@@ -76,6 +78,7 @@ final class CaseRun {
     cell.harnessVersion = loader.harnessVersion();
     Loads loads = new Loads(loader, planned.timing, pulse);
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
+    cell.library = candidate.proveLibrary();
     AccuracyPass accuracyPass = new AccuracyPass(this, loader);
     cell.accuracy = accuracyPass.run();
     if ("fp32".equals(backend.precision) && !accuracyPass.agreesWithin(Precision.SINGLE_ERROR_SHARE)) {
@@ -92,7 +95,7 @@ final class CaseRun {
     }
     Plan.Side baseline = execution.bundle.plan.baseline(planned);
     if (baseline != null) {
-      cell.pairs = new PairedRun(this, candidate).run(baseline);
+      cell.pairs = new PairedRun(this, candidate).run(baseline, profilesPairs);
     }
     return cell;
   }
@@ -158,12 +161,13 @@ final class CaseRun {
     return Math.max(0, leastNs);
   }
 
-  private List<Operator> profile(OpenSide candidate) throws Exception {
-    try (Loader.Profiler profiler = candidate.loader.profiler()) {
+  List<Operator> profile(OpenSide open) throws Exception {
+    open.loader.activate();
+    try (Loader.Profiler profiler = open.loader.profiler()) {
       if (profiler == null) {
         return new ArrayList<>();
       }
-      Feed feed = candidate.feed(profiler);
+      Feed feed = open.feed(profiler);
       feed.next();
       Stopwatch watch = new Stopwatch();
       do {

@@ -8,17 +8,17 @@ import java.util.stream.Collectors;
 /** Executes a plan: a start record, a begin and a cell record for each case, and an end record. */
 public final class Execution {
   final Bundle bundle;
-  final Adapter adapter;
+  final List<Adapter> adapters;
   final Device device;
   final Pulse pulse;
   final File models;
   final File scratch;
   private final Outlet outlet;
 
-  /** Whatever is in the folder is deleted. */
-  public Execution(Bundle bundle, Adapter adapter, Device device, Outlet outlet, File folder) {
+  /** The adapters are in the order of the plan's libraries; a plan that lists none takes one. */
+  public Execution(Bundle bundle, List<Adapter> adapters, Device device, Outlet outlet, File folder) {
     this.bundle = bundle;
-    this.adapter = adapter;
+    this.adapters = adapters;
     this.device = device;
     this.outlet = outlet;
     this.pulse = new Pulse(outlet);
@@ -41,7 +41,7 @@ public final class Execution {
       begin.caseIndex = planned.index;
       records.write(begin);
       pulse.doing(planned.model + " " + planned.scenario.name);
-      records.write(new CaseRun(this, planned).cell());
+      records.write(new CaseRun(this, planned, selection.profilesPairs).cell());
     }
     records.write(new Records.End());
     Folders.emptied(models);
@@ -53,7 +53,7 @@ public final class Execution {
     start.harness = selection.harness;
     start.harnessVersion = Integer.toString(selection.harnessVersion);
     start.runtime = bundle.plan.runtime;
-    start.runtimeVersion = adapter.version();
+    start.runtimeVersion = bundle.plan.libraries.isEmpty() ? adapters.get(0).version() : null;
     start.device = device.facts();
     for (Plan.Case planned : cases) {
       Records.CaseName name = new Records.CaseName();

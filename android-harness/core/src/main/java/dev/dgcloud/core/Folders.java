@@ -5,11 +5,11 @@ import java.io.IOException;
 import java.nio.file.Files;
 
 /** Scratch folders. */
-final class Folders {
+public final class Folders {
   private Folders() {}
 
   /** Creates the folder, or removes what is in it. */
-  static File emptied(File folder) throws IOException {
+  public static File emptied(File folder) throws IOException {
     for (File child : children(folder)) {
       if (child.isDirectory()) {
         emptied(child);

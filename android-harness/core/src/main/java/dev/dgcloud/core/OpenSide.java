@@ -12,21 +12,38 @@ final class OpenSide {
   /** The inputs of each step of the first sequence. */
   private final List<List<Tensor>> steps = new ArrayList<>();
 
-  private final Pulse pulse;
+  private final Execution execution;
+  private final Adapter adapter;
 
   OpenSide(Execution execution, Plan.Side side, File scratch) throws Exception {
     this.side = side;
-    this.pulse = execution.pulse;
+    this.execution = execution;
+    this.adapter = execution.adapters.get(side.library);
     for (Plan.Step step : side.workload.sequences.get(0)) {
       steps.add(execution.bundle.inputs(step.inputs));
     }
     File file = execution.bundle.unpack(side.file, execution.models);
     boolean hasCompanions = !side.file.companions.isEmpty();
-    loader =
-        execution.adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, steps.get(0), scratch));
+    loader = adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, steps.get(0), scratch));
   }
 
   Feed feed(Session session) {
-    return new Feed(session, steps, pulse);
+    return new Feed(session, steps, execution.pulse);
+  }
+
+  /** Call it once the model has run. Null where the APK has only its own library. */
+  Records.LibraryProof proveLibrary() throws Exception {
+    Records.LibraryProof proof = new Records.LibraryProof();
+    proof.mappedFiles = adapter.mappedFiles();
+    if (proof.mappedFiles == null) {
+      return null;
+    }
+    proof.runtime = execution.bundle.plan.libraries.get(side.library).runtime;
+    proof.version = adapter.version();
+    if (proof.mappedFiles.isEmpty()) {
+      throw new IllegalStateException(
+          "No native file of " + proof.runtime + " " + proof.version + " is in memory, so another library ran");
+    }
+    return proof;
   }
 }

@@ -30,12 +30,13 @@ final class PairedRun {
     this.candidate = candidate;
   }
 
-  Pairs run(Plan.Side baselineSide) throws Exception {
+  Pairs run(Plan.Side baselineSide, boolean profiled) throws Exception {
     pairs.baselineSha256 = baselineSide.file.identitySha256;
     pairs.baselineSizeBytes = baselineSide.file.sizeBytes;
     pairs.changes = run.planned.baseline == null ? null : run.planned.baseline.changes;
     baseline = blamingBaseline(() -> openBaseline(baselineSide));
     compareOutputs();
+    pairs.baselineLibrary = blamingBaseline(baseline::proveLibrary);
     Stopwatch watch = new Stopwatch();
     for (String order : pairing.orders) {
       if (pairs.blocks.size() >= MIN_BLOCKS && watch.secs() > run.planned.timing.maxSecs) {
@@ -45,7 +46,20 @@ final class PairedRun {
       run.conditions.sample();
     }
     compareMemory();
+    if (profiled) {
+      pairs.baselineProfile = profile(baseline);
+      pairs.candidateProfile = profile(candidate);
+    }
     return pairs;
+  }
+
+  /** A profile only explains a verdict, so its failure must not cost one. */
+  private List<Records.Operator> profile(OpenSide open) {
+    try {
+      return run.profile(open);
+    } catch (Exception | LinkageError | OutOfMemoryError failure) {
+      return new ArrayList<>();
+    }
   }
 
   /** Proves that the baseline runs under its scenario. */

@@ -11,6 +11,7 @@ public final class Plan {
 
   int format;
   String runtime;
+  List<Library> libraries = Collections.emptyList();
   List<Workload> workloads;
   List<Workload> baselines;
   List<Case> cases;
@@ -28,7 +29,7 @@ public final class Plan {
 
   Side candidate(Case planned) {
     Workload workload = workload(planned);
-    return new Side(workload.file, workload, workload, planned.scenario, planned.timing.runDelaySecs);
+    return new Side(planned.library, workload.file, workload, workload, planned.scenario, planned.timing.runDelaySecs);
   }
 
   /** Null where the case has none. */
@@ -37,17 +38,19 @@ public final class Plan {
     if (own != null) {
       Workload timed = baselines.get(own.workload);
       Workload shared = own.sharedWorkload == null ? null : baselines.get(own.sharedWorkload);
-      return new Side(timed.file, timed, shared, own.scenario, own.runDelaySecs);
+      return new Side(own.library, timed.file, timed, shared, own.scenario, own.runDelaySecs);
     }
     Workload workload = workload(planned);
     if (planned.pairing == null || workload.baseline == null) {
       return null;
     }
-    return new Side(workload.baseline, workload, workload, planned.scenario, planned.timing.runDelaySecs);
+    return new Side(
+        planned.library, workload.baseline, workload, workload, planned.scenario, planned.timing.runDelaySecs);
   }
 
   /** One of the things that a comparison interleaves. */
   static final class Side {
+    final int library;
     final ModelFile file;
     final Workload workload;
 
@@ -57,13 +60,20 @@ public final class Plan {
     final Scenario scenario;
     final double runDelaySecs;
 
-    Side(ModelFile file, Workload workload, Workload sharedWorkload, Scenario scenario, double runDelaySecs) {
+    Side(
+        int library, ModelFile file, Workload workload, Workload sharedWorkload, Scenario scenario,
+        double runDelaySecs) {
+      this.library = library;
       this.file = file;
       this.workload = workload;
       this.sharedWorkload = sharedWorkload;
       this.scenario = scenario;
       this.runDelaySecs = runDelaySecs;
     }
+  }
+
+  static final class Library {
+    String runtime;
   }
 
   static final class Blob {
@@ -180,6 +190,7 @@ public final class Plan {
   }
 
   static final class Baseline {
+    int library;
     int workload;
     Integer sharedWorkload;
     Scenario scenario;
@@ -196,6 +207,7 @@ public final class Plan {
 
   static final class Case {
     int index;
+    int library;
     String model;
     Scenario scenario;
     Timing timing;

@@ -47,6 +47,13 @@ public final class Records {
     public String provider;
     public int count;
     public long totalNs;
+    public Long medianNs;
+  }
+
+  static final class LibraryProof {
+    String runtime;
+    String version;
+    Map<String, String> mappedFiles;
   }
 
   static final class CaseName {
@@ -153,6 +160,9 @@ public final class Records {
     int comparedSteps;
     Boolean baselineVaries;
     List<String> changes;
+    LibraryProof baselineLibrary;
+    List<Operator> baselineProfile = new ArrayList<>();
+    List<Operator> candidateProfile = new ArrayList<>();
   }
 
   static final class Start {
@@ -197,6 +207,7 @@ public final class Records {
     Compilation compilation;
     List<Operator> profile = new ArrayList<>();
     Pairs pairs;
+    LibraryProof library;
     Plan.Work work;
     Integer harnessVersion;
     Long outputWaitNs;

@@ -13,7 +13,11 @@ public final class Selection {
 
   final Predicate<Plan.Case> includes;
 
-  private Selection(String harness, int harnessVersion, Predicate<Plan.Case> includes) {
+  /** Whether both sides of each pair are profiled, even where the plan does not ask for it. */
+  final boolean profilesPairs;
+
+  private Selection(String harness, int harnessVersion, Predicate<Plan.Case> includes, boolean profilesPairs) {
+    this.profilesPairs = profilesPairs;
     this.harness = harness;
     this.harnessVersion = harnessVersion;
     this.includes = includes;
@@ -22,7 +26,7 @@ public final class Selection {
   /** From the instrumentation argument `cases`, such as `0-3_7`. Null means all. */
   public static Selection cases(String ranges) {
     if (ranges == null) {
-      return new Selection("android", 1, planned -> true);
+      return new Selection("android", 1, planned -> true, false);
     }
     BitSet chosen = new BitSet();
     for (String range : ranges.split("_")) {
@@ -32,10 +36,15 @@ public final class Selection {
       String[] ends = range.split("-");
       chosen.set(Integer.parseInt(ends[0]), Integer.parseInt(ends[ends.length - 1]) + 1);
     }
-    return new Selection("android", 1, planned -> chosen.get(planned.index));
+    return new Selection("android", 1, planned -> chosen.get(planned.index), false);
   }
 
   public static Selection gameLoop(int loop) {
-    return new Selection("game-loop", 2, planned -> planned.loop == loop);
+    return new Selection("game-loop", 2, planned -> planned.loop == loop, false);
+  }
+
+  /** From the instrumentation argument `profile`, which is `pairs` or null. */
+  public Selection profiling(String wanted) {
+    return new Selection(harness, harnessVersion, includes, "pairs".equals(wanted));
   }
 }

@@ -3,14 +3,17 @@ package dev.dgcloud.device;
 import android.app.Application;
 import android.content.Context;
 import android.content.res.AssetManager;
+import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.Bundle;
 import dev.dgcloud.core.Execution;
 import dev.dgcloud.core.Outlet;
 import dev.dgcloud.core.Selection;
 import java.io.File;
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
 
-/** Executes the plan that an APK carries, on this device and with this flavour's runtime. */
+/** Executes the plan that an APK carries, with this flavour's runtime or with the libraries beside it. */
 public final class Harness {
   /** The job's token, where a farm passes none. */
   public static final String NO_RUN = "-";
@@ -38,10 +41,21 @@ public final class Harness {
       Bundle bundle = new Bundle(path -> assets.open("dgcloud/" + path));
       // Not the cache folder, which Android empties when storage runs low.
       File folder = new File(app.getFilesDir(), "dgcloud");
-      new Execution(bundle, new RuntimeAdapter(apk), new Phone(app, foreground::isResumed), outlet, folder)
-          .run(selection, run);
+      Phone phone = new Phone(app, foreground::isResumed);
+      new Execution(bundle, adapters(bundle, folder), phone, outlet, folder).run(selection, run);
     } finally {
       app.unregisterActivityLifecycleCallbacks(foreground);
     }
+  }
+
+  private List<Adapter> adapters(Bundle bundle, File folder) {
+    List<Adapter> adapters = new ArrayList<>();
+    for (int place = 0; place < bundle.separateLibraries(); place++) {
+      adapters.add(SeparateLibrary.at(place, apk, folder));
+    }
+    if (adapters.isEmpty()) {
+      adapters.add(new RuntimeAdapter(apk));
+    }
+    return adapters;
   }
 }

@@ -39,8 +39,7 @@ final class Phone implements Device {
     facts.osVersion = Build.VERSION.RELEASE;
     facts.osBuild = Build.FINGERPRINT;
     facts.sdk = Build.VERSION.SDK_INT;
-    String[] abis = Process.is64Bit() ? Build.SUPPORTED_64_BIT_ABIS : Build.SUPPORTED_32_BIT_ABIS;
-    facts.abi = abis.length == 0 ? null : abis[0];
+    facts.abi = abi();
     facts.cpuCount = Runtime.getRuntime().availableProcessors();
     facts.emulator =
         Build.HARDWARE.matches("goldfish|ranchu|cutf_cvm|gce_x86|vbox86|robolectric")
@@ -98,6 +97,12 @@ final class Phone implements Device {
   @Override
   public long nativeHeapBytes() {
     return Debug.getNativeHeapAllocatedSize();
+  }
+
+  /** That of this process. */
+  static String abi() {
+    String[] abis = Process.is64Bit() ? Build.SUPPORTED_64_BIT_ABIS : Build.SUPPORTED_32_BIT_ABIS;
+    return abis.length == 0 ? null : abis[0];
   }
 
   /** The last battery broadcast, or null where the device has no battery. */
