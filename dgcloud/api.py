@@ -13,6 +13,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from numpy.typing import ArrayLike
+
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
 from dgcloud.logs.extract import extract as _extract
 from dgcloud.progress import Progress
@@ -25,6 +27,7 @@ from dgcloud.schema import exit_codes
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.verdict import Verdict
 from dgcloud.store.runs import Store
+from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.loading import SuiteRequest
 
@@ -38,13 +41,21 @@ StrPath = str | PathLike[str]
 
 
 class SubmitOptions(TypedDict, total=False):
-    """The flags of `dgcloud submit`."""
+    """The flags of `dgcloud submit`, and data that is held in memory."""
 
     devices: Sequence[str]
     config: StrPath
     scenarios: Sequence[str]
     filter: str
     shapes: Mapping[str, Sequence[int]]
+    inputs: Mapping[str, ArrayLike]
+    """Arrays by the name or position of an input, in place of what the configuration gives it."""
+    outputs: Mapping[str, ArrayLike]
+    """Golden outputs, likewise."""
+    dataset: Mapping[str, ArrayLike]
+    """Arrays with one sample at each place of their first axis, in place of any data set or sequences."""
+    labels: ArrayLike
+    """The class of each sample of `dataset`, from 0."""
     runtime: str
     timing: Mapping[str, float]
     """Keys of the `[timing]` table."""
@@ -129,6 +140,9 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
         profile=options.get("profile", False),
         runtime=options.get("runtime"),
         timing=options.get("timing", {}),
+        arrays=Arrays(
+            options.get("inputs", {}), options.get("outputs", {}), options.get("dataset", {}), options.get("labels")
+        ),
     )
     return submitting.Submission(request, _names(options.get("devices", ())), options.get("gate", False), detach)
 

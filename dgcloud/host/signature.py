@@ -16,6 +16,8 @@ class TensorSpec:
     optional: bool = False
     zero_point: int = 0
     """The integer that stands for zero in a quantised tensor, where the runtime tells."""
+    scale: float | None = None
+    """What one step of those integers is worth."""
 
 
 @dataclass(frozen=True)

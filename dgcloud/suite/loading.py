@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import Format, Runtime, readers_of
 from dgcloud.schema.plan import Scenario
+from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
@@ -42,6 +43,7 @@ class SuiteRequest:
     """Keys of `[timing]`."""
     loaded: Config | None = None
     """A configuration that was made in memory, in place of a file."""
+    arrays: Arrays = field(default_factory=Arrays)
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ def _completed(entry: Entry, config: Config, request: SuiteRequest) -> Entry:
         "profile": table.profile or request.profile,
         "seed": config.tables.seed if table.seed is None else table.seed,
     }
-    return replace(entry, table=table.model_copy(update=changes))
+    return replace(entry, table=request.arrays.applied_to(table).model_copy(update=changes))
 
 
 def _flag_timing(flags: Mapping[str, float]) -> TimingTable:

@@ -165,7 +165,7 @@ def test_constants_ranges_strings_and_bfloat16(project, plan):
         ("inputs.x.file = 'cut.npy'", "cut.npy is cut off"),
         ("inputs.x.file = 'objects.npy'", "pickled objects"),
         ("inputs.x.file = 'cut.pb'", "cut.pb is cut off"),
-        ("inputs.x.file = 'cat.jpg'", "an image"),
+        ("inputs.x.file = 'cat.jpg'", "cat.jpg is damaged"),
         ("inputs.x.file = 'absent.npy'", "absent.npy does not exist"),
         ("inputs.x.scalar = true", "is a tensor"),
         ("inputs.x = {}\ninputs.0 = {}", "are the same input"),

@@ -7,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from dgcloud.farms.settings import FarmName
 from dgcloud.suite.config.reading import load_config
@@ -154,7 +155,7 @@ def test_an_mlts_list_becomes_a_suite(project, cli, plan, refusal):
                 "inputPath": "images/",
                 "groundTruth": "truth.txt",
                 "labels": "names.txt",
-                "preprocessor": "Inception",
+                "preprocessor": "Own",
             }
         },
     ]
@@ -168,13 +169,27 @@ def test_an_mlts_list_becomes_a_suite(project, cli, plan, refusal):
     assert [step.expected[0].tensor.shape for step in first.sequences[0]] == [[1, 4]] * 3
     assert second.file == first.file
 
-    (assets / "images").mkdir()
-    np.save(assets / "images/image-1.npy", np.ones(4, "f4"))
-    (assets / "truth.txt").write_text("b")
-    (assets / "names.txt").write_text("a\nb\nc\nd")
-    text = re.sub(r"(?m)^# (?=dataset|evaluator)", "", (project / "dgcloud.toml").read_text())
-    second = plan(toml=text).bundle.plan.workloads[1]
-    assert (second.sequences[0][0].label, second.evaluator.expected_top1) == (1, 0.7)
+
+@pytest.mark.parametrize(("dtype", "size", "wanted"), [("float32", 4, [1, -1, -1]), ("uint8", 1, [228, 28, 28])])
+def test_an_mlts_data_set_of_jpegs_is_preprocessed_as_there(project, cli, plan, no_runtimes, dtype, size, wanted):
+    models.tflite_model(project / "net.tflite")
+    (project / "images").mkdir()
+    framed = np.zeros((256, 256, 3), np.uint8)
+    framed[16:-16, 16:-16, 0] = 255  # Inception keeps exactly the red middle.
+    Image.fromarray(framed).save(project / "images/image-2.jpeg", quality=100, subsampling=0)
+    Image.new("RGB", (9, 9)).save(project / "images/image-10.JPG")
+    (project / "images/truth.txt").write_text("tabby cat\nb")
+    (project / "names.txt").write_text("a\nb\ntabby cat")
+    dataset = {"inputPath": "images/", "groundTruth": "images/truth.txt", "labels": "names.txt"}
+    listed = {"name": "net", "baselineSec": 0, "inputSize": [1, 8, 8, 3], "dataSize": size}
+    listed |= {"inputScale": 0.01, "inputZeroPoint": 128, "dataset": dataset | {"preprocessor": "Inception"}}
+    listed |= {"evaluator": {"className": "TopK", "expectedTop1": 0.7}}
+    (project / "list.json").write_text(json.dumps({"models": [listed]}))
+    assert cli("init", "--from", "list.json").returncode == 0
+    made = plan()
+    assert [step.label for step in made.workload.steps()] == [2, 1] and made.workload.evaluator.expected_top1 == 0.7
+    assert made.input().dtype == dtype
+    np.testing.assert_allclose(made.input(), np.broadcast_to(wanted, (1, 8, 8, 3)), rtol=0.01)
 
 
 @pytest.mark.parametrize("names", [("b", "a"), ("first", "second")])

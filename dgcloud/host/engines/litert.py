@@ -147,5 +147,6 @@ class _Graph(Model):
 
 def _spec(name: str, tensor: Mapping[str, Any]) -> TensorSpec:
     shape: list[int | str | None] = [int(size) if size >= 0 else None for size in tensor["shape_signature"]]
-    _, zero_point = tensor["quantization"]
-    return TensorSpec(name, plan_dtype(np.dtype(tensor["dtype"])), shape, zero_point=int(zero_point))
+    scale, zero_point = tensor["quantization"]
+    dtype = plan_dtype(np.dtype(tensor["dtype"]))
+    return TensorSpec(name, dtype, shape, zero_point=int(zero_point), scale=float(scale) or None)

@@ -2,9 +2,9 @@
 
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
@@ -13,7 +13,15 @@ from dgcloud.schema.plan import MIN_SDK, DType, QualcommPowerMode, Timing
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 
+if TYPE_CHECKING:  # Commands that only read the configuration do without numpy.
+    from dgcloud.schema.tensors import Array
+
 MAX_RANK = 16
+SOUND_KEYS = frozenset({"sample_rate", "scale", "zero_point"})
+PHOTO_KEYS = frozenset(
+    {"mean", "std", "pixel_max", "fit", "crop_fraction", "interpolation", "antialias", "layout", "channel_order"}
+    | {"scale", "zero_point"}
+)
 _WEEK_SECS = 7 * 24 * 3600
 _DEFAULT = Timing()
 
@@ -34,6 +42,8 @@ Name = Annotated[str, AfterValidator(_plain_name)]
 Shape = Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=MAX_RANK)]
 Seconds = Annotated[float, Field(ge=0, le=_WEEK_SECS)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class TimingTable(Section):
@@ -66,7 +76,10 @@ class TimingTable(Section):
 
 class TensorTable(Section):
     file: Path | None = None
-    """.npy, ONNX .pb or raw bytes. In a sequence or data set, also a folder or a pattern such as `data/*.npy`."""
+    """.npy, ONNX .pb or raw bytes; for an input, also a photo or a WAV file.
+
+    In a sequence or data set, also a folder or a pattern such as `data/*.npy`.
+    """
     values: list[Any] | None = None
     """Nested, or flat and arranged by the shape."""
     shape: Shape | None = None
@@ -74,6 +87,7 @@ class TensorTable(Section):
     """Needed only where the model does not state it, as in TorchScript."""
     position: int | None = Field(None, ge=0, lt=10_000)
     """Binds by place, from 0, and makes the name a mere label."""
+    _array: "Array | None" = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -84,7 +98,15 @@ class TensorTable(Section):
 
     @property
     def has_data(self) -> bool:
-        return self.file is not None or self.values is not None
+        return self.file is not None or self.values is not None or self._array is not None
+
+    @property
+    def array(self) -> "Array | None":
+        """What a script passed in place of a file."""
+        return self._array
+
+    def hold(self, array: "Array") -> None:
+        self._array = array
 
 
 class InputTable(TensorTable):
@@ -96,6 +118,45 @@ class InputTable(TensorTable):
     """One value for every element, or a scalar argument's value."""
     scalar: bool | None = None
     """Pass a plain value instead of a tensor. The default is what the method declares."""
+    mean: Finite | Annotated[list[Finite], Field(min_length=1, max_length=4)] | None = None
+    """Subtracted from a photo's pixels: one number, or one for each channel in the model's order."""
+    std: Positive | Annotated[list[Positive], Field(min_length=1, max_length=4)] | None = None
+    """What a photo's pixels are then divided by."""
+    pixel_max: Positive = 1
+    """The value of white, before `mean` and `std` apply."""
+    fit: Literal["crop", "stretch", "pad"] = "crop"
+    """What becomes of a photo whose proportions are not the input's."""
+    crop_fraction: float = Field(1, ge=0.1, le=1)
+    """How much of a photo's width and height the central crop keeps, such as ImageNet's 0.875."""
+    interpolation: Literal["nearest", "bilinear", "bicubic"] = "bilinear"
+    antialias: bool = True
+    """Average when shrinking, as Pillow does. OpenCV, TensorFlow and Android's bitmaps do not."""
+    layout: Literal["nchw", "nhwc"] | None = None
+    """Needed only where the shape does not show which axis holds a photo's channels."""
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    sample_rate: int | None = Field(None, ge=1, le=768_000)
+    """The model's, in hertz. A WAV file at another rate is resampled."""
+    scale: Positive | None = None
+    """With `zero_point`, how photos and sound are quantised. The default is what the model states."""
+    zero_point: int | None = Field(None, ge=-(2**31), lt=2**31)
+
+    @model_validator(mode="after")
+    def _usable_preprocessing(self) -> Self:
+        given = self.model_fields_set
+        if self.file is None and (keys := sorted(given & (PHOTO_KEYS | SOUND_KEYS))):
+            raise ValueError(f"has `{keys[0]}`, which needs a photo or a WAV file; add `file`, or remove it")
+        if self.zero_point is not None and self.scale is None:
+            raise ValueError("has `zero_point` alone; add `scale`")
+        if self.fit == "pad" and self.crop_fraction < 1:
+            raise ValueError('has `crop_fraction` with `fit = "pad"`, which crops nothing; keep one')
+        for key, value in (("mean", self.mean), ("std", self.std)):
+            largest = max(value) if isinstance(value, list) else value or 0
+            if largest > 1 and "pixel_max" not in given:
+                raise ValueError(
+                    f"has a `{key}` of {largest:g}, but pixels run from 0 to 1; "
+                    "add `pixel_max = 255` if it is meant for pixels from 0 to 255, or else `pixel_max = 1`"
+                )
+        return self
 
     @model_validator(mode="after")
     def _ordered_range(self) -> Self:
@@ -137,6 +198,15 @@ class DatasetTable(SequenceTable):
     """Each sample's right class: a text file of one a line, or .npy."""
     classes: Path | None = None
     """The class names in the order of the model's output, one a line, where `labels` holds names."""
+    _label_array: "Array | None" = PrivateAttr(None)
+
+    @property
+    def label_array(self) -> "Array | None":
+        """What a script passed in place of `labels`."""
+        return self._label_array
+
+    def hold_labels(self, array: "Array") -> None:
+        self._label_array = array
 
 
 class EvaluatorTable(Section):
@@ -211,12 +281,12 @@ class ModelTable(Tolerances):
         return not golden and (self.has_tolerances or bool(self.evaluator and self.evaluator.kind != "top_k"))
 
     def all_inputs(self) -> list[tuple[str, InputTable]]:
-        return [*self.inputs.items(), *(item for part in self._parts() for item in part.inputs.items())]
+        return [*self.inputs.items(), *(item for part in self.parts() for item in part.inputs.items())]
 
     def all_outputs(self) -> list[tuple[str, OutputTable]]:
-        return [*self.outputs.items(), *(item for part in self._parts() for item in part.outputs.items())]
+        return [*self.outputs.items(), *(item for part in self.parts() for item in part.outputs.items())]
 
-    def _parts(self) -> list[SequenceTable]:
+    def parts(self) -> list[SequenceTable]:
         return [self.dataset] if self.dataset else self.sequences
 
 

@@ -10,7 +10,7 @@ from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.suite.config.tables import TensorTable
 from dgcloud.suite.data import shapes
 from dgcloud.suite.data.shapes import ShapeFlag
-from dgcloud.suite.data.tensors import Slot
+from dgcloud.suite.data.slot import Slot
 
 Table = TypeVar("Table", bound=TensorTable)
 
@@ -69,7 +69,7 @@ def slot(spec: TensorSpec, table: TensorTable, where: str) -> Slot:
     if table.shape is not None and not _takes(spec, table.shape):
         raise _wrong_shape(where, spec, table.shape)
     shape = spec.shape if table.shape is None else table.shape
-    return Slot(spec.name, table.dtype or spec.dtype, shape, where, spec.scalar)
+    return Slot(spec.name, table.dtype or spec.dtype, shape, where, spec.scalar, spec.scale, spec.zero_point)
 
 
 def flag_for(flags: Sequence[ShapeFlag], position: int, specs: Sequence[TensorSpec]) -> ShapeFlag | None:

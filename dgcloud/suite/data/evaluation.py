@@ -10,21 +10,28 @@ from dgcloud.schema.plan import Evaluator, Step
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import EvaluatorTable
 from dgcloud.suite.data import shapes, tensor_files
-from dgcloud.suite.data.labels import read_labels
+from dgcloud.suite.data.labels import class_numbers, read_labels
 from dgcloud.suite.loading import Model
 
 
 def label(model: Model, steps: Sequence[Step], outputs: Sequence[TensorSpec]) -> None:
     dataset = model.table.dataset
-    if dataset is None or dataset.labels is None:
+    if dataset is None:
         return
     where = model.entry.where("dataset", "labels")
-    first_file = next((table.file for table in dataset.inputs.values() if table.file), None)
-    samples = tensor_files.expand(first_file, where)[: len(steps)] if first_file else []
-    labels = read_labels(dataset.labels, dataset.classes, samples if len(samples) == len(steps) else [], where)
+    if dataset.label_array is not None:
+        source = "the array `labels`"
+        labels = class_numbers(dataset.label_array, f"{where}: {source}")
+    elif dataset.labels:
+        source = shown(dataset.labels)
+        first_file = next((table.file for table in dataset.inputs.values() if table.file), None)
+        samples = tensor_files.expand(first_file, where)[: len(steps)] if first_file else []
+        labels = read_labels(dataset.labels, dataset.classes, samples if len(samples) == len(steps) else [], where)
+    else:
+        return
     if len(labels := labels[: dataset.steps]) != len(steps):
         raise UsageError(
-            f"{where}: {shown(dataset.labels)} has {len(labels):,} labels, but there are {len(steps):,} samples.",
+            f"{where}: {source} has {len(labels):,} labels, but there are {len(steps):,} samples.",
             "Give one for each sample, in the samples' order. The list of class names belongs in `classes`.",
         )
     shape = shapes.closed(shapes.with_batch_of_one(outputs[0].shape)) if outputs and outputs[0].shape else None

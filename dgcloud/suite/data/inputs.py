@@ -12,11 +12,13 @@ from dgcloud.host.signature import TensorSpec
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import DType, Tensor
 from dgcloud.suite.config.places import Keys, toml_key, toml_value
-from dgcloud.suite.config.tables import InputTable, SequenceTable
-from dgcloud.suite.data import binding, limits, shapes, values
+from dgcloud.suite.config.tables import DatasetTable, InputTable, SequenceTable
+from dgcloud.suite.data import binding, limits, media, shapes, tensor_files, values
 from dgcloud.suite.data.other_inputs import Bounds, is_argument
 from dgcloud.suite.data.shapes import Pattern, ShapeFlag
-from dgcloud.suite.data.tensors import Slot, Tensors
+from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.data.tensor_files import Role
+from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model
 
 _LONGEST_ARGUMENT = 100
@@ -71,27 +73,54 @@ class Inputs:
     def steps(self, sequence: SequenceTable, keys: Keys) -> list[list[Tensor]]:
         """Each step's inputs, in the model's order. `keys` lead from the model's table to the sequence's."""
         wanted = self._wanted(sequence, keys)
-        made = {
-            position: self._tensors.given(slot, table, stepped=stepped, most=sequence.steps)
+        role: Role = "dataset" if isinstance(sequence, DatasetTable) else "sequence"
+        given = {
+            position: self._given(slot, table, role if stepped else "single", sequence.steps)
             for position, (slot, table, stepped) in wanted.items()
             if table.has_data
         }
-        count = self._step_count({wanted[position].slot.name: len(made[position]) for position in made}, sequence, keys)
+        counts = {wanted[position].slot.name: len(tensors) for position, tensors in given.items()}
+        # Recordings and photos differ in size, and an input that shares a dimension with them must follow.
+        rest_by_sizes: dict[tuple[tuple[str, int], ...], dict[int, Tensor]] = {}
+        steps = []
+        for step in range(self._step_count(counts, sequence, keys)):
+            made = {position: tensors[step % len(tensors)] for position, tensors in given.items()}
+            sizes = self._sizes_for_rest(wanted, made)
+            key = tuple(sizes.items())
+            if key not in rest_by_sizes:
+                rest_by_sizes[key] = self._rest(wanted, sizes)
+            made |= rest_by_sizes[key]
+            steps.append([made[position] for position in wanted])
+        for tensor, (_, table, stepped) in zip(steps[0], wanted.values(), strict=True):
+            if not stepped and (table.has_data or table.constant is not None):
+                self._note_argument(tensor)
+        return steps
+
+    def _given(self, slot: Slot, table: InputTable, role: Role, most: int | None) -> list[Tensor]:
+        """A tensor has its own shape, but photos and sound are fitted to the sizes that the flags choose."""
+        if table.file and slot.shape:
+            paths = [table.file] if role == "single" else tensor_files.expand(table.file, slot.where)
+            if media.kind_of(paths, slot.where):
+                slot = replace(slot, shape=shapes.with_sizes(slot.shape, self._flagged_sizes))
+        return self._tensors.given(slot, table, role, most)
+
+    def _sizes_for_rest(self, wanted: Mapping[int, _Wanted], given: Mapping[int, Tensor]) -> dict[str, int]:
+        """The size of each named dimension that an input without data has."""
         settled = [
             (
                 self._specs[position].shape,
-                made[position][0].shape if position in made else shapes.closed(slot.shape) or [],
+                given[position].shape if position in given else shapes.closed(slot.shape) or [],
             )
             for position, (slot, _, _) in wanted.items()
         ]
+        needed = {size for position in wanted.keys() - given.keys() for size in wanted[position].slot.shape or ()}
         sizes = shapes.named_sizes(settled) | self._flagged_sizes
-        rest = {position: (slot, table) for position, (slot, table, _) in wanted.items() if position not in made}
-        for position, shape in self._shapes(rest, sizes).items():
-            made[position] = [self._generated(*rest[position], shape, position)]
-        for position, (_, table, stepped) in wanted.items():
-            if not stepped and (table.has_data or table.constant is not None):
-                self._note_argument(made[position][0])
-        return [[made[position][step % len(made[position])] for position in wanted] for step in range(count)]
+        return {name: size for name, size in sizes.items() if name in needed}
+
+    def _rest(self, wanted: Mapping[int, _Wanted], sizes: Mapping[str, int]) -> dict[int, Tensor]:
+        rest = {position: (slot, table) for position, (slot, table, _) in wanted.items() if not table.has_data}
+        chosen = self._shapes(rest, sizes)
+        return {position: self._generated(*rest[position], shape, position) for position, shape in chosen.items()}
 
     def _note_argument(self, tensor: Tensor) -> None:
         may_steer = tensor.scalar or not (values.is_float(tensor.dtype) or tensor.dtype == "string")
@@ -215,4 +244,11 @@ def _slot(spec: TensorSpec, table: InputTable, where: str) -> Slot:
     if table.scalar and not spec.scalar and spec.dtype:
         raise UsageError(f"{where}: '{spec.name}' is a tensor, not a plain value.", "Remove `scalar = true`.")
     slot = binding.slot(spec, table, where)
+    if table.scale:
+        if values.is_float(slot.dtype or "float32"):
+            raise UsageError(
+                f"{where}: `scale` is for a quantised input, but '{spec.name}' takes floats.",
+                "Remove it. `pixel_max`, `mean` and `std` scale a photo.",
+            )
+        slot = replace(slot, scale=table.scale, zero_point=table.zero_point or 0)
     return replace(slot, shape=[], scalar=True) if spec.scalar or table.scalar else slot

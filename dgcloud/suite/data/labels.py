@@ -5,6 +5,7 @@ import unicodedata
 from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.data import limits, tensor_files
 from dgcloud.suite.models.formats import require_file
@@ -18,7 +19,7 @@ def read_labels(path: Path, classes_path: Path | None, samples: list[Path], wher
     """Lines are in the samples' order, or each begins with the name of one of the `samples` files."""
     _require_small_file(path, where)
     if not tensor_files.is_raw(path):
-        return _from_array(path, where)
+        return class_numbers(tensor_files.read_array(path, None, where), f"{where}: {shown(path)}")
     classes: dict[str, int] = {}
     if classes_path:
         _require_small_file(classes_path, where)
@@ -67,11 +68,10 @@ def _class_of(text: str, classes: dict[str, int], where: str) -> int:
     )
 
 
-def _from_array(path: Path, where: str) -> list[int]:
-    array = tensor_files.read_array(path, None, where)
+def class_numbers(array: Array, label: str) -> list[int]:
     if array.dtype.kind not in "iu" or array.squeeze().ndim > 1 or (array < 0).any():
         raise UsageError(
-            f"{where}: {shown(path)} holds {array.dtype} {list(array.shape)}, not class numbers.",
-            "Save one integer for each sample, from 0; take the argmax of one-hot rows.",
+            f"{label} holds {array.dtype} {list(array.shape)}, not class numbers.",
+            "Give one integer for each sample, from 0; take the argmax of one-hot rows.",
         )
     return [int(label) for label in array.flat]

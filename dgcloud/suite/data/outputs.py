@@ -103,7 +103,7 @@ class Outputs:
     def _golden(
         self, spec: TensorSpec, output: OutputTable, where: str, count: int, most: int | None, *, stepped: bool
     ) -> Mapping[int, Tensor]:
-        found = self.tensors.given(binding.slot(spec, output, where), output, stepped=stepped, most=most)
+        found = self.tensors.given(binding.slot(spec, output, where), output, "sequence" if stepped else "single", most)
         if len(found) != count:
             raise UsageError(
                 f"{where}: there are {count} steps, but golden values for {len(found)}.",

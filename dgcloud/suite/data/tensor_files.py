@@ -3,6 +3,7 @@
 import glob
 from pathlib import Path
 from tokenize import TokenError
+from typing import Literal
 
 import numpy as np
 
@@ -14,15 +15,27 @@ from dgcloud.suite.config.paths import natural_order, shown
 from dgcloud.suite.data import limits
 from dgcloud.suite.models.formats import require_file
 
+Role = Literal["single", "sequence", "dataset"]
+"""What a table's data is: one tensor, consecutive steps, or independent samples."""
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp")
+SOUND_SUFFIXES = (".wav", ".wave")
+
 _NPY = b"\x93NUMPY"
 _SAVE = "Save one array with numpy.save."
 # Raw bytes can begin with anything, so these are told by suffix.
 _NOT_TENSORS = {
     ".npz": "an archive of arrays",
     **dict.fromkeys((".pt", ".pth", ".pkl", ".safetensors"), "a checkpoint"),
-    **dict.fromkeys((".jpg", ".jpeg", ".png", ".bmp", ".webp"), "an image, which needs your model's preprocessing"),
+    **dict.fromkeys(PHOTO_SUFFIXES, "an image"),
     **dict.fromkeys((".txt", ".csv", ".json"), "text"),
 }
+_OTHER_MEDIA = {
+    **dict.fromkeys((".heic", ".heif", ".avif", ".gif", ".tif", ".tiff", ".dng"), "JPEG, PNG or WebP"),
+    **dict.fromkeys((".mp3", ".m4a", ".aac", ".ogg", ".opus", ".flac"), "WAV"),
+}
+# What lies beside photos and recordings: labels, notes, and the files that Windows leaves.
+_NOT_SAMPLES = (".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".db", ".ini")
 
 
 def expand(path: Path, where: str) -> list[Path]:
@@ -36,6 +49,8 @@ def expand(path: Path, where: str) -> list[Path]:
         return [path]
     if not (files := [file for file in files if file.is_file()]):
         raise UsageError(f"{where}: {shown(path)} holds no files.", "Check the path.")
+    if any(file.suffix.lower() in PHOTO_SUFFIXES + SOUND_SUFFIXES for file in files):
+        files = [file for file in files if file.suffix.lower() not in _NOT_SAMPLES]
     for file in files:
         confinement.check_reached(file, path, f"{where}: {shown(file)}")
     return sorted(files, key=natural_order)
@@ -106,6 +121,8 @@ def _raw(path: Path, dtype: DType | None, label: str) -> Array:
         return np.array(text.split("\0"), dtype=object)
     if what := _NOT_TENSORS.get(path.suffix.lower()):
         raise UsageError(f"{label} is {what}, not a tensor.", f"{_SAVE} For raw bytes, use the suffix .bin.")
+    if dtype != "uint8" and (formats := _OTHER_MEDIA.get(path.suffix.lower())):
+        raise UsageError(f"{label} is in a format that dgcloud does not decode.", f"Convert it to {formats}.")
     if dtype is None:
         raise UsageError(f"{label} is raw bytes, and the model does not state their type.", "Add `dtype` and `shape`.")
     stored = numpy_dtype(dtype)

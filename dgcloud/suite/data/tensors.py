@@ -1,8 +1,9 @@
 """Puts the user's data into the shape and type that the model takes, and stores it."""
 
+import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -12,20 +13,11 @@ from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import DType, Tensor
 from dgcloud.schema.tensors import Array, decode, encode, numpy_dtype, plan_dtype
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import TensorTable
-from dgcloud.suite.data import limits, shapes, tensor_files, values
+from dgcloud.suite.config.tables import InputTable, TensorTable
+from dgcloud.suite.data import limits, media, shapes, tensor_files, values
 from dgcloud.suite.data.shapes import Pattern
-
-
-@dataclass(frozen=True)
-class Slot:
-    """An input or output, as far as the model and the configuration describe it."""
-
-    name: str
-    dtype: DType | None
-    shape: Pattern | None
-    where: str
-    scalar: bool = False
+from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.data.tensor_files import Role
 
 
 class Tensors:
@@ -56,11 +48,22 @@ class Tensors:
     def array(self, tensor: Tensor) -> Array:
         return decode(tensor.dtype, tensor.shape, self.blobs.path(tensor.blob).read_bytes())
 
-    def given(self, slot: Slot, table: TensorTable, *, stepped: bool, most: int | None = None) -> list[Tensor]:
-        """The tensor in `file` or `values`; if `stepped`, one for each step that they hold, up to `most`."""
+    def given(self, slot: Slot, table: TensorTable, role: Role, most: int | None = None) -> list[Tensor]:
+        """The table's own tensor or, in a sequence or data set, one for each step that it holds, up to `most`."""
         limits.check_tensor(slot.dtype or "uint8", shapes.closed(slot.shape) or [], slot.where)
+        stepped = role != "single"
+        paths = []
+        if table.file:
+            paths = tensor_files.expand(table.file, slot.where) if stepped else [table.file]
+        if isinstance(table, InputTable):
+            kind = media.kind_of(paths, slot.where)
+            media.check_keys(kind, slot, table)
+            if kind:
+                limits.check_steps(len(paths[:most]), slot.where)
+                decoded = media.arrays(kind, paths[:most], slot, table, role, self.notice)
+                return self._added(slot, itertools.islice(decoded, most))
         tensors: list[Tensor] = []
-        for array, label, raw in self._arrays(slot, table, stepped):
+        for array, label, raw in self._arrays(slot, table, paths, stepped):
             steps = _arranged(array, slot, label, stepped=stepped, raw=raw)[: most and most - len(tensors)]
             limits.check_steps(len(tensors) + len(steps), slot.where)
             dtype = slot.dtype or plan_dtype(array.dtype)
@@ -72,12 +75,22 @@ class Tensors:
                 break
         return tensors
 
-    def _arrays(self, slot: Slot, table: TensorTable, stepped: bool) -> Iterator[tuple[Array, str, bool]]:
-        if table.file is None:
+    def _added(self, slot: Slot, arrays: Iterable[Array]) -> list[Tensor]:
+        tensors: list[Tensor] = []
+        for array in arrays:
+            limits.check_steps(len(tensors) + 1, slot.where)
+            tensors.append(self.add(slot, array))
+        return tensors
+
+    def _arrays(
+        self, slot: Slot, table: TensorTable, paths: Sequence[Path], stepped: bool
+    ) -> Iterator[tuple[Array, str, bool]]:
+        if table.array is not None:
+            yield table.array, f"The array passed for '{slot.name}'", False
+        elif table.file is None:
             dtype = slot.dtype or values.natural_dtype(table.values, scalar=slot.scalar)
             yield values.literal(table.values, dtype, slot.where), f"{slot.where}: `values`", False
-            return
-        for path in tensor_files.expand(table.file, slot.where) if stepped else [table.file]:
+        for path in paths:
             if slot.dtype == "string" and not stepped and shapes.closed(slot.shape) in ([], [1], [1, 1]):
                 array = tensor_files.read_string(path, slot.where)
             else:

@@ -19,6 +19,8 @@ from dgcloud.suite.init.toml_text import Draft
 
 _EVALUATORS = {"TopK": "top_k", "MelCepLogF0": "mel_cep_log_f0", "PhoneErrorRate": "phone_error_rate"}
 _DTYPES = {1: "uint8", 2: "float16", 4: "float32"}
+# The central 87.5%, scaled as an Android bitmap is, from -1 to 1.
+_INCEPTION = {"crop_fraction": 0.875, "antialias": False, "mean": 0.5, "std": 0.5}
 
 
 class _InputOutputs(Document):
@@ -49,6 +51,8 @@ class _Model(Document):
     baseline_sec: float = Field(ge=0, allow_inf_nan=False)
     input_size: Shape
     data_size: Literal[1, 2, 4]
+    input_scale: float = Field(0, ge=0, allow_inf_nan=False)
+    input_zero_point: float = Field(0, allow_inf_nan=False)
     min_sdk_version: int = 0
     input_outputs: list[_InputOutputs] = []
     dataset: _Dataset | None = None
@@ -90,8 +94,9 @@ def _draft(model: _Model, assets: Path, describe: Callable[[Path], Signature | N
         keys.setdefault("sequences", []).append(sequence)
     if model.input_outputs and signature is None:
         draft.warnings.append("its golden outputs are raw bytes: add their `dtype` and `shape`, or install the runtime")
-    # What depends on a data set is written as a comment, until its images have become tensors.
-    pending = draft.commented if model.dataset and not model.input_outputs else keys
+    # MLTS has one preprocessor. What depends on any other is written as a comment, for the user to finish.
+    is_unknown = model.dataset is not None and model.dataset.preprocessor != "Inception"
+    pending = draft.commented if is_unknown and not model.input_outputs else keys
     if model.evaluator:
         mean_std = model.evaluator.output_mean_std_dev
         pending["evaluator"] = {
@@ -99,17 +104,28 @@ def _draft(model: _Model, assets: Path, describe: Callable[[Path], Signature | N
             "expected_top1": model.evaluator.expected_top1,
             "mean_std": mean_std and locate(mean_std, assets),
         }
-    if model.dataset:
-        draft.commented["dataset"] = {
-            "inputs": {first_input: {"file": locate(model.dataset.input_path, assets) / "*.npy"}},
-            "labels": locate(model.dataset.ground_truth, assets),
-            "classes": locate(model.dataset.labels, assets),
-        }
-        draft.warnings.append(
-            f"its data set is left as a comment: save each image as .npy after {model.dataset.preprocessor} "
-            "preprocessing, then uncomment it"
-        )
+    if model.dataset and model.input_outputs:
+        draft.commented["dataset"] = _dataset(model, model.dataset, first_input, assets)
+        draft.warnings.append("its data set is left as a comment: a model takes either that or its golden outputs")
+    elif model.dataset:
+        pending["dataset"] = _dataset(model, model.dataset, first_input, assets)
+        if is_unknown:
+            draft.warnings.append(
+                f"its data set is left as a comment: change its keys to do what the {model.dataset.preprocessor} "
+                "preprocessor does, then uncomment it"
+            )
     return draft
+
+
+def _dataset(model: _Model, dataset: _Dataset, input_name: str, assets: Path) -> dict[str, Any]:
+    photos = {"file": locate(dataset.input_path, assets), **_INCEPTION}
+    if model.data_size == 1 and model.input_scale:
+        photos |= {"scale": model.input_scale, "zero_point": round(model.input_zero_point)}
+    return {
+        "inputs": {input_name: photos},
+        "labels": locate(dataset.ground_truth, assets),
+        "classes": locate(dataset.labels, assets),
+    }
 
 
 def _inputs(model: _Model, signature: Signature | None) -> dict[str, Any]:

@@ -1,0 +1,108 @@
+"""Which files are photos or sound, and the tensors that they become. The suffix decides, so .bin is always raw."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from dgcloud.errors import UsageError
+from dgcloud.schema.tensors import Array, numpy_dtype
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, InputTable
+from dgcloud.suite.data import limits, shapes, tensor_files
+from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.models.formats import require_file
+
+Kind = Literal["photo", "sound"]
+
+
+def kind_of(paths: Sequence[Path], where: str) -> Kind | None:
+    """None for files of tensors."""
+    by_kind = {_kind(path): path for path in paths}
+    if len(by_kind) > 1:
+        first, second = list(by_kind.values())[:2]
+        raise UsageError(
+            f"{where}: {shown(first)} and {shown(second)} are different kinds of file.",
+            "Keep one kind, or choose it with a pattern such as photos/*.jpg. Photos are JPEG, PNG, WebP or BMP.",
+        )
+    return next(iter(by_kind), None)
+
+
+def _kind(path: Path) -> Kind | None:
+    if path.suffix.lower() in tensor_files.PHOTO_SUFFIXES:
+        return "photo"
+    return "sound" if path.suffix.lower() in tensor_files.SOUND_SUFFIXES else None
+
+
+def check_keys(kind: Kind | None, slot: Slot, table: InputTable) -> None:
+    """A setting that did nothing would pass for one that had been applied."""
+    decoded = None if takes_encoded_bytes(slot) else kind
+    usable = {"photo": PHOTO_KEYS, "sound": SOUND_KEYS, None: frozenset()}[decoded]
+    unused = sorted(table.model_fields_set & (PHOTO_KEYS | SOUND_KEYS) - usable)
+    if unused and kind != decoded:
+        raise UsageError(
+            f"{slot.where}: '{slot.name}' takes a file's own bytes, so `{unused[0]}` does nothing.", "Remove it."
+        )
+    if unused:
+        purpose = "photos" if unused[0] in PHOTO_KEYS else "WAV files"
+        raise UsageError(f"{slot.where}: `{unused[0]}` is for {purpose}, which `file` does not name.", "Remove it.")
+
+
+def takes_encoded_bytes(slot: Slot) -> bool:
+    """The model decodes the file itself."""
+    if slot.dtype == "string":
+        return True
+    if slot.dtype != "uint8" or slot.shape is None or slot.scale:
+        return False
+    return len(slot.shape) == 1 or (len(slot.shape) == 2 and shapes.with_batch_of_one(slot.shape)[0] == 1)
+
+
+def arrays(
+    kind: Kind,
+    paths: Sequence[Path],
+    slot: Slot,
+    table: InputTable,
+    role: tensor_files.Role,
+    notice: Callable[[str], None],
+) -> Iterator[Array]:
+    """One for each step. The decoders are imported only here, because few runs need them."""
+    labelled = [(path, f"{slot.where}: {shown(path)}") for path in paths]
+    for path, label in labelled:
+        require_file(path, label)
+    if takes_encoded_bytes(slot):
+        return (_encoded(path, slot, label) for path, label in labelled)
+    if shape := shapes.closed(shapes.with_batch_of_one(slot.shape or [])):
+        size_bytes = math.prod(shape) * numpy_dtype(slot.dtype or "float32").itemsize
+        limits.check_plan(len(paths) * size_bytes, f"{slot.where}: {len(paths):,} files, once decoded")
+    if kind == "sound":
+        from dgcloud.suite.data.sounds import Sounds
+
+        sounds = Sounds(slot, table, notice)
+        return (step for path, label in labelled for step in sounds.read(path, label, in_windows=role == "sequence"))
+
+    from dgcloud.suite.data.photos import Photos
+
+    photos = Photos(slot, table)
+    if role == "dataset" and photos.copies > 1:
+        raise UsageError(
+            f"{slot.where}: '{slot.name}' takes {photos.copies} photos at once, but a data set gives one at a time.",
+            "Use a batch of 1, or give one photo under `inputs`, which then fills the batch.",
+        )
+    notice(f"{slot.where}: {photos.summary()}.")
+    return (photos.read(path, label) for path, label in labelled)
+
+
+def _encoded(path: Path, slot: Slot, label: str) -> Array:
+    limits.check_tensor("uint8", [path.stat().st_size], label)
+    content, rank = path.read_bytes(), len(slot.shape or ())
+    array = np.array([content], dtype=object) if slot.dtype == "string" else np.frombuffer(content, np.uint8)
+    shape = [*[1] * (rank - 1), array.size] if rank else []
+    if not shapes.fits(shape, slot.shape):
+        raise UsageError(
+            f"{label} is passed undecoded, as {slot.dtype} {shape}, but '{slot.name}' is "
+            f"{shapes.written(slot.shape or [])}.",
+            "Remove its `shape` and any --shape, so that the file's own length is used.",
+        )
+    return array.reshape(shape)
