@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from dgcloud.logs import tombstones
 from dgcloud.logs.causes import DEATH_KINDS, EXCEPTION, describe_trace, kind_of
 from dgcloud.logs.findings import Findings
 from dgcloud.logs.lines import Line, Needles
+from dgcloud.logs.tombstones import Tombstone
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE
 
 _DGCLOUD_PACKAGES = (APP_PACKAGE, LOOP_PACKAGE)
@@ -19,14 +21,12 @@ _SYSTEM_NAME = re.compile(
 _KERNEL_NAME_CHARS = 15  # The kernel keeps only the end of a longer process name.
 _CACHED_ADJ = 700  # From this oom_score_adj up, a process is idle, and killing it is routine.
 _MAX_EVENTS = 2000
-_TOMBSTONE_LINES = 150
+_THREAD_LINES = 30
+_LINES_TO_TOMBSTONE = 2000  # It is written by another process, within a second or two of the signal.
 
 _PROCESS = re.compile(r"Process: ([^\s,]+), PID: (\d{1,9})")
-_SIGNAL = re.compile(r"signal \d+ \(SIG\w+\)")
-_FATAL_SIGNAL = re.compile(r"Fatal (signal \d+ \(SIG\w+\))(?:.*, pid (\d{1,9}) \((.*)\))?")
-_TOMBSTONE = re.compile(r"pid: (\d{1,9}), (?:ppid: \d+, )?tid: \d+.*>>> (\S+).* <<<")
-_FRAME = re.compile(r"#\d+ +pc [0-9a-f]+ +(\S+)")
-_SYSTEM_LIBRARY = re.compile(r"lib(?:c|c\+\+\w*|m|art|base|log|sigchain)\.so")
+_FATAL_SIGNAL = re.compile(r"Fatal (signal \d+ \(SIG\w+\))(?:.*, pid (\d{1,9})(?: \((.*)\))?)?")
+_THREAD_HEADING = re.compile(r'--- --- ---|".*" (?:daemon )?(?:sysTid|prio)=')
 _KILL = re.compile(
     r"(?:Kill|Killing|Reclaim) '(?P<name>[^']*)' \((?P<pid>\d{1,9})\)(?:.*?adj (?P<adj>-?\d{1,9}))?"
     r"|Killed process (?P<kernel_pid>\d{1,9}) \((?P<kernel_name>[^)]*)\)"
@@ -60,14 +60,16 @@ class CrashReader:
         self._only_dgcloud = only_dgcloud
         self._packages = set(_DGCLOUD_PACKAGES)
         self._events: dict[tuple[str, int | str | None], _Event] = {}
+        self._awaiting_tombstone: tuple[_Event, str] | None = None
+        """The last fatal signal, and its name."""
+        self._tombstone_end = 0
 
     def needles(self) -> Needles:
         return {
             "FATAL EXCEPTION": self._java_crash,
-            "Fatal signal ": self._signal,
-            ", tid: ": self._tombstone,
-            **dict.fromkeys(("Kill '", "Killing '", "Reclaim '", "Killed process "), self._kill),
-            " (adj ": self._kill_with_reason,
+            " (SIG": self._signal,
+            "#00 ": self._backtrace,
+            **dict.fromkeys(("Kill", "Reclaim '"), self._kill),
             ") has died": self._died,
             "ANR in ": self._not_responding,
             ": start instr": self._instrumented,
@@ -127,36 +129,39 @@ class CrashReader:
         self._note(_Event(kind, message, line.number, pid, process))
 
     def _signal(self, line: Line) -> None:
-        if not (match := _FATAL_SIGNAL.search(line.message)):
-            return
-        signal, stated_pid, process = match.groups()
-        pid = int(stated_pid) if stated_pid else line.entry.pid
-        message = f"{process or 'The process'} died of {signal}"
-        self._note(_Event("native_crash", message, line.number, pid, process))
+        if match := _FATAL_SIGNAL.search(line.message):
+            signal, stated_pid, process = match.groups()
+            pid = int(stated_pid) if stated_pid else line.entry.pid
+            message = f"{process or 'The process'} died of {signal}"
+            self._awaiting_tombstone = _Event("native_crash", message, line.number, pid, process), signal
+            self._note(self._awaiting_tombstone[0])
+        elif tombstones.SIGNAL.match(line.message):
+            self._tombstone(tombstones.tombstone_at(line))
 
-    def _tombstone(self, line: Line) -> None:
-        if not (header := _TOMBSTONE.search(line.message)):
+    def _backtrace(self, line: Line) -> None:
+        """One with no line of its signal. Below the fatal level, it is a dump of a process that lives on."""
+        is_fatal = line.entry.level in (None, "F", "A")
+        if not is_fatal or line.number <= self._tombstone_end or not tombstones.is_frame(line.message):
             return
-        pid, process = int(header[1]), header[2]
-        signal, abort, files = None, "", []
-        for later in islice(line.later(), _TOMBSTONE_LINES):
-            if frame := _FRAME.match(later.message):
-                files.append(re.split(r"[/!]", frame[1])[-1])
-            elif files or _TOMBSTONE.search(later.message):
-                break
-            elif later.message.startswith("Abort message: "):
-                abort = f" ({later.message})"
-            else:
-                signal = signal or _SIGNAL.match(later.message)
-        if signal:  # Without one, this is a dump of a process that lives on.
-            # abort() and the signal's delivery are on top of the stack, and the culprit is below them.
-            culprits = [file for file in files if not _SYSTEM_LIBRARY.fullmatch(file)] or files
-            place = f" in {culprits[0]}" if culprits else ""
-            message = f"{process} died of {signal[0]}{place}{abort}"
-            self._note(_Event("native_crash", message, line.number, pid, process))
+        # A tombstone's file goes on to the other threads, and a dump of a live process has only such parts.
+        if not any(_THREAD_HEADING.match(earlier.message) for earlier in islice(line.earlier(), _THREAD_LINES)):
+            self._tombstone(tombstones.tombstone_at(line))
+
+    def _tombstone(self, tombstone: Tombstone) -> None:
+        self._tombstone_end = tombstone.last_line
+        pid, process, line = tombstone.pid, tombstone.process, tombstone.line
+        awaiting, self._awaiting_tombstone = self._awaiting_tombstone, None
+        if awaiting and process is None:
+            event, signal = awaiting
+            if tombstone.signal in (None, signal) and line - event.line < _LINES_TO_TOMBSTONE:
+                pid, process, line, tombstone.signal = event.pid, event.process, event.line, signal
+        process = process or tombstone.package
+        is_certain = tombstone.signal is not None
+        self._note(_Event("native_crash", tombstone.describe(process), line, pid, process, certain=is_certain))
 
     def _kill(self, line: Line) -> None:
         if not (kill := _KILL.search(line.message)):
+            self._kill_with_reason(line)
             return
         process = kill["name"] or kill["kernel_name"]
         pid = int(kill["pid"] or kill["kernel_pid"])

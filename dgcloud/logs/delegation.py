@@ -89,6 +89,11 @@ def fell_back(backend: Backend) -> bool:
     return wanted_accelerator and (backend.observed in CPU_BACKENDS or backend.delegated_nodes == 0)
 
 
+def ran_elsewhere(backend: Backend) -> bool:
+    """Also where XNNPACK was asked for and took no node. It is a CPU's time all the same, but not XNNPACK's."""
+    return fell_back(backend) or (backend.requested, backend.observed) == ("xnnpack", "cpu")
+
+
 def verified(cell: CellRecord, delegate_log: DelegateLog | None) -> CellRecord:
     """The cell with its back end completed, and `unsupported` if its times are not those of the one asked for."""
     if cell.status != "ok":  # The GPU delegate logs that it took every node, and only then throws.

@@ -167,7 +167,10 @@ def _why_empty(argument: _Argument) -> str:
     if passed := sum(file.passed_tests for file in argument.files):
         tests = "1 test" if passed == 1 else f"{passed} tests"
         return f"There are no benchmark results, though {tests} passed."
-    return "There are no results of dgcloud, androidx.benchmark, benchmark_model or DepthGauger."
+    return (
+        "There are no results of dgcloud, androidx.benchmark, benchmark_model, onnxruntime_perf_test, "
+        "ExecuTorch's benchmark app or DepthGauger."
+    )
 
 
 def _lost_records(execution: HarnessRun) -> list[Problem]:

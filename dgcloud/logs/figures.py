@@ -7,7 +7,7 @@ from typing import Literal
 
 from dgcloud.schema.results import Flag, Latency
 
-Unit = Literal["ns", "us", "ms"]
+Unit = Literal["ns", "us", "ms", "s"]
 
 # A figure as C++ and Java print it. It is bounded so that it stays finite, even when squared.
 NUMBER = r"-?\d{1,20}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?(?!\d)"
@@ -17,7 +17,7 @@ LARGEST_FIGURE = 1e120
 DRIFT_RATIO = 1.25
 _DRIFT_MIN_SAMPLES = 8
 
-_EXPONENTS = {"ns": -6, "us": -3, "ms": 0}
+_EXPONENTS = {"ns": -6, "us": -3, "ms": 0, "s": 3}
 
 
 def to_ms(figure: str | float, unit: Unit) -> float:

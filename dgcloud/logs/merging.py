@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dgcloud.logs.delegation import fell_back
+from dgcloud.logs.delegation import ran_elsewhere
 from dgcloud.logs.figures import overlay
 from dgcloud.logs.findings import UNNAMED, ImportedResult
 from dgcloud.logs.importers.androidx import comparable
@@ -102,7 +102,7 @@ def _absorb(result: Result, imported: ImportedResult) -> None:
         result.latency_ms = overlay(other.latency_ms, result.latency_ms)
     if result.model == UNNAMED:
         result.model = other.model
-    ran_as_asked = result.backend is None or not fell_back(result.backend)
+    ran_as_asked = result.backend is None or not ran_elsewhere(result.backend)
     if imported.channel in _CHANNELS_THAT_NAME_SCENARIOS and ran_as_asked:
         result.scenario = other.scenario
     if other.work:

@@ -14,6 +14,8 @@ from dgcloud.logs.importers import androidx_json, studio_export
 from dgcloud.logs.importers.androidx_console import ConsoleReader
 from dgcloud.logs.importers.androidx_logcat import LogcatReader
 from dgcloud.logs.importers.depthgauger import DepthGaugerReader
+from dgcloud.logs.importers.executorch_app import ExecuTorchAppReader
+from dgcloud.logs.importers.onnx_perf_test import PerfTestReader
 from dgcloud.logs.importers.tflite_firebase import FirebaseAppReader
 from dgcloud.logs.importers.tflite_log import TfliteLogReader
 from dgcloud.logs.lines import Reader, scan
@@ -26,8 +28,10 @@ from dgcloud.text import decode, tidy
 _HEAD_BYTES = 16 << 10
 _LINES_SAMPLED = 5
 _HEADER_BYTES = 300
-# A log of JSON lines begins with a brace too, and must be streamed, so the first key must be one of a document's.
-_DOCUMENT = re.compile(r'\s*\{\s*"(?:context|benchmarks|format|run_id|complete|results)"\s*:')
+_FIRST_KEY = re.compile(r'\s*\{\s*"([^"]*)"\s*:')
+_ANDROIDX_KEYS = ("context", "benchmarks")
+_USUAL_FIRST_KEYS = (*_ANDROIDX_KEYS, "format", "run_id", "complete", "results")
+_NEXT_JSON_LINE = re.compile(r"\}\s*\n\s*\{")
 
 
 def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Results:
@@ -40,8 +44,8 @@ def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Resu
     chunks: Iterable[bytes] = chain([first], source.chunks)
     if start := studio_export.messages_start(head):
         chunks = studio_export.as_logcat(chain([first[start:]], source.chunks), source.name)
-    elif _begins_a_document(head):
-        chunks = _within_limit(chunks, _limit_bytes(head), source.name)
+    elif first_key := _document_key(head):
+        chunks = _within_limit(chunks, _limit_bytes(first_key), source.name)
         document = _document(tidy(decode(b"".join(chunks))), source.name)
         if _is_results(document):
             return _results(document, source.name)
@@ -65,6 +69,8 @@ def readers(findings: Findings, assembler: RecordAssembler) -> list[Reader]:
         TfliteLogReader(findings),
         FirebaseAppReader(findings),
         DepthGaugerReader(findings),
+        PerfTestReader(findings),
+        ExecuTorchAppReader(findings),
         RunnerReader(findings),
         CrashReader(findings),
     ]
@@ -78,15 +84,20 @@ def _has_logcat_lines(head: bytes) -> bool:
     return False
 
 
-def _begins_a_document(head: bytes) -> bool:
+def _document_key(head: bytes) -> str | None:
+    """The first key of a file that is one JSON document. A log of JSON lines has braces too, and must be streamed."""
     # A cut line might lack the time stamp that every other line has.
-    whole_lines = head.rpartition(b"\n")[0] or head
-    return _DOCUMENT.match(tidy(decode(whole_lines))) is not None
+    whole_lines = tidy(decode(head.rpartition(b"\n")[0] or head))
+    first = _FIRST_KEY.match(whole_lines)
+    if first is None:
+        return None
+    may_be_reordered_results = first[1] in Results.model_fields and not _NEXT_JSON_LINE.search(whole_lines)
+    return first[1] if first[1] in _USUAL_FIRST_KEYS or may_be_reordered_results else None
 
 
-def _limit_bytes(head: bytes) -> int:
-    """Only dgcloud's own results have this key, and they hold every sample of every cell."""
-    return limits.RESULTS_BYTES if '"format"' in decode(head) else limits.DOCUMENT_BYTES
+def _limit_bytes(first_key: str) -> int:
+    """dgcloud's own results hold every sample of every cell."""
+    return limits.DOCUMENT_BYTES if first_key in _ANDROIDX_KEYS else limits.RESULTS_BYTES
 
 
 def _within_limit(chunks: Iterable[bytes], limit_bytes: int, source: str) -> list[bytes]:

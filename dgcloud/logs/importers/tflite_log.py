@@ -41,6 +41,7 @@ _BLOCK_NAMES = {
     "Model initialization": "init", "Warmup (first)": "first", "Inference (avg)": "mean", "Inference (min)": "min",
     "Inference (max)": "max", "Inference (std)": "stddev", "Inference (median)": "median",
 }  # fmt: skip
+_DELEGATE_NAME = re.compile(r"(\w+) (?:delegate|acceleration)")
 _GAP = r"[\s,]++"
 _ROW = (
     rf"(?P<type>\S.{{0,200}}?){_GAP}(?:{NUMBER}{_GAP}){{1,2}}(?P<mean>{NUMBER}){_GAP}(?P<percent>{NUMBER})%{_GAP}"
@@ -128,8 +129,9 @@ class _Transcript:
             self._findings.report(kind, f"benchmark_model did not measure {result.label}: {result.error}", run.line)
         elif not run.has_summary:
             self._findings.report("cut_off", f"The log ends before the summary of {result.label}.", run.line)
-        elif result.backend and delegation.fell_back(result.backend):
-            warning = f"{result.backend.requested} was asked for, but the model ran on the CPU: see {result.label}."
+        elif result.backend and delegation.ran_elsewhere(result.backend):
+            place = "the CPU without it" if result.backend.requested == "xnnpack" else "the CPU"
+            warning = f"{result.backend.requested} was asked for, but the model ran on {place}: see {result.label}."
             self._findings.warnings.append(warning)
         self._findings.add(ImportedResult(result, "log", run.line, printed_work=run.printed_work(result.backend)))
 
@@ -186,7 +188,9 @@ class _Transcript:
             self.run.delegate_applied = True
 
     def delegate_refused(self, match: re.Match[str]) -> None:
-        if "XNNPACK" not in match[0]:
+        """Several delegates may be tried in turn, and a later one gets only what the earlier ones left."""
+        self.run.refused.update(name.lower() for name in _DELEGATE_NAME.findall(match[0]))
+        if "XNNPACK" not in match[0] and not self.run.delegate_applied:
             self.run.delegate_applied = False
         if match[0].startswith("Failed"):
             self.run.note_error(match[0])

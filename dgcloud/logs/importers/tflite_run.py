@@ -57,6 +57,8 @@ class Run:
     delegate_applied: bool | None = None
     """The tool's own word on the accelerator, which older builds give in place of the runtime's."""
     xnnpack_created: bool = False
+    refused: set[str] = field(default_factory=set)
+    """The delegates that took no part of the graph, in lower case."""
     loops: int = 0
     """How many it began: the warm-up, and then the timed one."""
     loop_figures: list[Figures] = field(default_factory=list)
@@ -154,7 +156,8 @@ class Run:
 
     def _requested(self) -> str | None:
         if accelerators := self._accelerators():
-            return accelerators[0]
+            accepted = [name for name in accelerators if name not in self.refused]
+            return accepted[0] if accepted and self.delegate_applied else accelerators[0]
         return "xnnpack" if self._switch("use xnnpack") else None
 
     def _backend(self, *, is_measured: bool) -> Backend | None:
@@ -162,11 +165,14 @@ class Run:
         if not is_measured:
             return Backend(requested=requested) if requested else None
         logged = self.delegate_log.backend(requested)
-        on_cpu = Backend(requested=requested, observed="xnnpack" if self.xnnpack_created else "cpu")
+        ran_xnnpack = self.xnnpack_created and "xnnpack" not in self.refused
+        on_cpu = Backend(requested=requested, observed="xnnpack" if ran_xnnpack else "cpu")
         if self.delegate_applied is False:
             return logged if logged and fell_back(logged) else on_cpu
         if logged:
             return logged
+        if requested == "xnnpack" and requested in self.refused:
+            return on_cpu
         if requested:
             is_shown = self.delegate_applied or (requested == "xnnpack" and self.xnnpack_created)
             return Backend(requested=requested, observed=requested if is_shown else "unverified")
