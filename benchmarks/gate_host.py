@@ -1,10 +1,11 @@
 """The gate for real: `dgcloud submit --gate` on this computer, while another core is kept busy.
 
     python benchmarks/gate_host.py [--gates 20]
+    python benchmarks/gate_host.py --detect                  with detect_percent = 5, and 6% more work
     python benchmarks/gate_host.py --gates 1 --rehearsal     through the Java harness, on a stand-in farm
 
-An unchanged model must never exit 1. A model with 15% more work must never exit 0, and must exit 1
-at least 9 times in 10. Exits 1 if either is missed.
+An unchanged model must never exit 1. One with more work must exit 1 at least 9 times in 10, and with 15% more,
+which is past the limit, must never exit 0. Exits 1 if any of these is missed.
 """
 
 import argparse
@@ -25,6 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 ROWS, WIDTH = 128, 128
 LAYERS, SLOWER_LAYERS = 40, 46
+DETECT_LAYERS, DETECT_SLOWER_LAYERS = 50, 53
 
 
 def write_model(path, layers, name):
@@ -74,25 +76,31 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--gates", type=int, default=20, help="for each of the two models")
     parser.add_argument("--rehearsal", action="store_true", help="execute real APKs instead of using the host")
+    parser.add_argument("--detect", action="store_true", help="seek 6%% more work, with detect_percent = 5")
     options = parser.parse_args()
     gates = options.gates
+    usual, more = (DETECT_LAYERS, DETECT_SLOWER_LAYERS) if options.detect else (LAYERS, SLOWER_LAYERS)
 
     with (
         tempfile.TemporaryDirectory() as scratch,
         rehearsal_farm(scratch) if options.rehearsal else nullcontext([]) as flags,
         busy_core(),
     ):
+        if options.detect:
+            with Path(scratch, "dgcloud.toml").open("a") as config:
+                config.write("\n[gate]\ndetect_percent = 5\n")
         # Each graph has its own name, because the gate never blames a file that equals its baseline.
-        for name, layers in (("baseline", LAYERS), ("unchanged", LAYERS), ("slower", SLOWER_LAYERS)):
+        for name, layers in (("baseline", usual), ("unchanged", usual), ("slower", more)):
             write_model(Path(scratch, f"{name}.onnx"), layers, name)
         unchanged, slower = (
             Counter(gate(scratch, f"{name}.onnx", flags) for _ in range(gates)) for name in ("unchanged", "slower")
         )
 
     print("| Model | Exit 0 | Exit 1 | Exit 5 | Other |\n|---|---|---|---|---|")
-    for name, codes in (("Unchanged", unchanged), ("15% more work", slower)):
+    for name, codes in (("Unchanged", unchanged), (f"{more / usual - 1:.0%} more work", slower)):
         print(f"| {name} | {codes[0]} | {codes[1]} | {codes[5]} | {gates - codes[0] - codes[1] - codes[5]} |")
-    return 0 if set(unchanged) <= {0, 5} and not slower[0] and slower[1] >= 0.9 * gates else 1
+    passed_the_limit = slower[0] and not options.detect
+    return 0 if set(unchanged) <= {0, 5} and not passed_the_limit and slower[1] >= 0.9 * gates else 1
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """How often the gate is wrong, on simulated farms.
 
-    python benchmarks/gate_simulation.py [--suites 2000] [--seed 1] [--history]
+    python benchmarks/gate_simulation.py [--suites 10000] [--seed 1]
+    python benchmarks/gate_simulation.py --history [--suites 400]
 
-A suite is 5 devices by 8 cases. Raw timings go into the records that the harness writes, and through
-the product's `judge`; confirming jobs are added where the verdict asks for them, as `submit --gate`
-does. Any slow-down is planted in one cell of the 40. The noise is assumed, not measured on a farm.
+A suite is 5 devices by 8 cases, and a cell gets further jobs as `submit --gate` gives them. In paired mode the
+product's `decide` judges each cell after each round. The first suites of each row also go through the harness's
+records and the whole of `judge`, which must agree. In history mode all go through `judge`.
 
 Exits 1 if paired mode misses a target.
 """
@@ -13,108 +14,63 @@ import argparse
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks.gate_noise import CASES, DEVICES, HARSH, LATENCY_NS, NOISES, measurements, plain_medians_ms
+from dgcloud.gate.decision import decide
 from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.paired import paired_rule
 from dgcloud.gate.reference import WINDOW_RUNS
-from dgcloud.gate.rule import JOBS_TO_CONFIRM
 from dgcloud.gate.summary import summarise
-from dgcloud.gate.verdict import judge
-from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.records import Pairs
+from dgcloud.gate.verdict import judge, worst
+from dgcloud.runs.follow_ups import CONFIRMING_JOBS
+from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import Attempt, Latency, Result, Results
+from dgcloud.schema.samples import Sample
 
-DEVICES, CASES = 5, 8
-BLOCKS, SLOTS, SAMPLES_PER_SLOT = 20, 4, 3
-SAMPLES = BLOCKS * SLOTS * SAMPLES_PER_SLOT
-LATENCY_NS = 20e6
-SLOW_STEP = np.log(1.15)
+CELLS = DEVICES * CASES
+CHECKED_SUITES = 2
+SUITES_PER_AA_RUN = 10
 
 
 @dataclass(frozen=True)
-class Noise:
-    """Terms add in log latency."""
-
+class Gate:
     name: str
-    unit_sd: float
-    run_sd: float
-    load_sd: float
-    bias_sd: float
-    drift: float
-    sample_sd: float
-    correlation: float
-    outlier_share: float
-    throttled_share: float
-    bad_unit_share: float
+    detect_percent: float | None = None
+    has_aa_run: bool = False
+    """One A/A run of the suite is stored."""
+
+    @property
+    def settings(self):
+        return GateSettings(detect_percent=self.detect_percent)
 
 
-TYPICAL = Noise("typical", 0.03, 0.02, 0.01, 0.005, 0.06, 0.05, 0.6, 0.02, 0, 0)
-HARSH = Noise("harsh", 0.05, 0.03, 0.02, 0.015, 0.15, 0.08, 0.8, 0.05, 0.20, 0.03)
+FIXED, SEQUENTIAL, LEARNT = Gate("fixed"), Gate("sequential", 5), Gate("sequential, A/A stored", 5, has_aa_run=True)
 
 
 @dataclass
 class Tally:
     outcomes: Counter = field(default_factory=Counter)
-    caught: int = 0
-    """Suites in which the planted cell itself was called a regression."""
     jobs: int = 0
-
-    def percent(self, number):
-        return 100 * number / self.outcomes.total()
+    measurements: int = 0
 
     def share(self, outcome):
-        return self.percent(self.outcomes[outcome])
+        return 100 * self.outcomes[outcome] / self.outcomes.total()
 
     @property
     def mean_jobs(self):
         return self.jobs / self.outcomes.total()
 
-
-def phone_noise(rng, noise, jobs):
-    """What a phone does to whichever model is running: [job, case, sample]."""
-    cells = (jobs, CASES, 1)
-    time = np.arange(SAMPLES)
-    level = rng.normal(0, noise.unit_sd, (jobs, 1, 1)) + SLOW_STEP * (rng.random((jobs, 1, 1)) < noise.bad_unit_share)
-    level = level + rng.normal(0, noise.run_sd, cells)
-    drift = rng.uniform(0, noise.drift, cells) * (1 - np.exp(-time / 100))
-    throttle = SLOW_STEP * (rng.random(cells) < noise.throttled_share) * (time >= rng.integers(0, SAMPLES, cells))
-    wander = rng.normal(0, noise.sample_sd, (jobs, CASES, SAMPLES))
-    for index in range(1, SAMPLES):
-        wander[..., index] *= np.sqrt(1 - noise.correlation**2)
-        wander[..., index] += noise.correlation * wander[..., index - 1]
-    spikes = np.log1p(rng.exponential(0.5, wander.shape)) * (rng.random(wander.shape) < noise.outlier_share)
-    return level + drift + throttle + wander + spikes
-
-
-def paired_job(rng, noise, slow_down):
-    """Each case's `Pairs`. `slow_down` is in log latency, by case."""
-    slots = phone_noise(rng, noise, 1).reshape(CASES, BLOCKS, SLOTS, SAMPLES_PER_SLOT)
-    baseline_first = rng.random((CASES, BLOCKS, 1, 1)) < 0.5
-    outer, inner = slots[:, :, [0, 3]], slots[:, :, [1, 2]]
-    baseline, candidate = np.where(baseline_first, outer, inner), np.where(baseline_first, inner, outer)
-    baseline = baseline + rng.normal(0, noise.load_sd, baseline_first.shape)
-    candidate = candidate + rng.normal(0, noise.load_sd, baseline_first.shape)
-    candidate += (slow_down + rng.normal(0, noise.bias_sd, CASES)).reshape(CASES, 1, 1, 1)
-    baseline_ns, candidate_ns = ((LATENCY_NS * np.exp(logs)).astype(int).tolist() for logs in (baseline, candidate))
-    return [
-        Pairs(
-            baseline_sha256="baseline",
-            baseline_size_bytes=1,
-            blocks=[
-                {"order": "ABBA" if first else "BAAB", "baseline_ns": before, "candidate_ns": after}
-                for first, before, after in zip(firsts.ravel(), befores, afters, strict=True)
-            ],
-        )
-        for firsts, befores, afters in zip(baseline_first, baseline_ns, candidate_ns, strict=True)
-    ]
-
-
-def plain_medians_ms(rng, noise, jobs, slow_down=0):
-    """[job][case], from jobs that load one model once."""
-    logs = np.median(phone_noise(rng, noise, jobs), axis=2) + rng.normal(0, noise.load_sd, (jobs, CASES)) + slow_down
-    return (LATENCY_NS / 1e6 * np.exp(logs)).tolist()
+    @property
+    def mean_measurements(self):
+        """Of one cell."""
+        return self.measurements / self.outcomes.total()
 
 
 def empty_run(medians_ms=None):
@@ -127,38 +83,119 @@ def empty_run(medians_ms=None):
     return Results(run_id=None, complete=True, results=cells)
 
 
-def simulate(noise, percent, suites, seed, *, history=False):
-    rng = np.random.default_rng([seed, int(noise is HARSH), int(percent)])
-    slow_down = np.zeros((DEVICES, CASES))
-    slow_down[0, 0] = np.log1p(percent / 100)
-    tally = Tally()
-    for _ in range(suites):
-        verdict, jobs = gate_once(rng, noise, slow_down, history)
-        tally.outcomes[verdict.outcome] += 1
-        tally.caught += verdict.cells[0].outcome == "regression"
-        tally.jobs += jobs
+def simulate(noise, gate, percent, cells, suites, seed):
+    """Plants `percent` in `cells` cells, and tallies the worst of them. Cells are independent: the rest are spared."""
+    source = measurements(np.random.default_rng([seed, NOISES.index(noise), percent, cells]), noise)
+    slow_down = float(np.log1p(percent / 100))
+    sample, settings, tally = Sample(model="m0"), gate.settings, Tally()
+    for number in range(suites):
+        if number % SUITES_PER_AA_RUN == 0:
+            ledger = Ledger()
+            for measurement in islice(source, CELLS if gate.has_aa_run else 0):
+                ledger.biases.add(Sample(model="m0", self_paired=[measurement.as_job(0)]))
+            rule = paired_rule(settings, CELLS, sample, ledger.biases)
+        decisions, taken = zip(*(gate_cell(source, slow_down, rule) for _ in range(cells)), strict=True)
+        if number < CHECKED_SUITES:
+            check_against_judge(decisions, taken, slow_down, settings, ledger)
+        counts = [len(cell) for cell in taken]
+        tally.outcomes[worst(decision.outcome for decision in decisions)] += 1
+        tally.measurements += sum(counts) / cells
+        # A device's open cells share each job.
+        tally.jobs += sum(max(counts[first : first + CASES]) for first in range(0, cells, CASES))
     return tally
 
 
-def gate_once(rng, noise, slow_down, history):
-    run, evidence = empty_run(), None
-    if history:
-        nights = zip(*(plain_medians_ms(rng, noise, WINDOW_RUNS) for _ in range(DEVICES)), strict=True)
-        runs = [summarise(empty_run(night), str(number)) for number, night in enumerate(nights)]
-        evidence = Evidence(stored=Ledger().add(runs, GatePolicy(), ()))
+def gate_cell(source, slow_down, rule):
+    taken, jobs, wanted = [], [], 1
+    while True:
+        for measurement in islice(source, wanted):
+            taken.append(measurement)
+            jobs.append(measurement.as_job(slow_down))
+        decision = decide(jobs, rule)
+        if not decision.confirm:
+            return decision, taken
+        wanted = 1 if rule.detect_percent else CONFIRMING_JOBS
+
+
+def check_against_judge(decisions, taken, slow_down, settings, ledger):
+    run = empty_run()
+    for result, cell in zip(run.results, taken, strict=False):
+        result.pairs = [measurement.as_record(slow_down) for measurement in cell]
+    verdict = judge(run, GatePolicy(suite=settings), Evidence(stored=ledger))
+    for decision, judged in zip(decisions, verdict.cells, strict=False):
+        assert (judged.outcome, judged.confirm) == (decision.outcome, False)
+        assert abs(judged.change.high_percent - decision.estimate.high_percent(0.025)) < 1e-4
+
+
+def simulate_rows(noise, gate, suites, seed):
+    """With no change, with +5% and +10% in one cell, and with every cell at the tolerance, which is dear."""
+    return (
+        simulate(noise, gate, 0, CELLS, suites, seed),
+        simulate(noise, gate, 5, 1, suites, seed),
+        simulate(noise, gate, 10, 1, suites, seed),
+        simulate(noise, gate, 2, CELLS, max(1, suites // 10), seed),
+    )
+
+
+def missed_targets(noise, gate, unchanged, five, ten):
+    """The heavy-tailed model is held to the typical one's targets, where it has any."""
+    if gate is FIXED and not noise.stray_share:
+        targets = {
+            "false alarms at most 1%": unchanged.share("regression") <= 1,
+            "inconclusive at most 2% with no change": unchanged.share("inconclusive") <= 2,
+            "at most 6 jobs with no change": unchanged.mean_jobs <= 6,
+            "+10% caught at least 95%": ten.share("regression") >= 95,
+            "+10% passed at most 2%": ten.share("pass") <= 2,
+        }
+    elif gate is FIXED:
+        targets = {}
+    else:
+        least_five, least_ten, most_measurements = (88, 99.5, 1.6) if noise is HARSH else (98, 99.95, 1.15)
+        if noise.stray_share:  # A stray in the baseline can cancel the slow-down exactly, and no rule can see that.
+            least_ten = 99.5
+        targets = {
+            "false alarms at most 0.1%": unchanged.share("regression") <= 0.1,
+            f"+5% caught at least {least_five}%": five.share("regression") >= least_five,
+            f"+10% caught at least {least_ten}%": ten.share("regression") >= least_ten,
+        }
+        if not gate.has_aa_run:  # A larger bias, once known, is worth more jobs.
+            targets[f"at most {most_measurements} measurements"] = unchanged.mean_measurements <= most_measurements
+    return [f"{noise.name}, {gate.name}: {target}" for target, met in targets.items() if not met]
+
+
+def report_paired(suites, seed):
+    missed = []
+    titles = "Noise, Rule, False alarm, Inconclusive, Measurements, Jobs, +5% caught, +10% caught, All at +2%"
+    print(f"| {titles.replace(',', ' |')} |\n{'|---' * 9}|")
+    for noise in NOISES:
+        for gate in (FIXED, SEQUENTIAL, LEARNT):
+            unchanged, five, ten, at_tolerance = simulate_rows(noise, gate, suites, seed)
+            print(
+                f"| {noise.name} | {gate.name} | {unchanged.share('regression'):.2f}% "
+                f"| {unchanged.share('inconclusive'):.2f}% | {unchanged.mean_measurements:.2f} "
+                f"| {unchanged.mean_jobs:.1f} | {five.share('regression'):.1f}% | {ten.share('regression'):.1f}% "
+                f"| {at_tolerance.share('regression'):.1f}% |",
+                flush=True,
+            )
+            missed += missed_targets(noise, gate, unchanged, five, ten)
+    for target in missed:
+        print(f"MISSED {target}")
+    return 1 if missed else 0
+
+
+def gate_by_history(rng, noise, slow_down):
+    """The verdict, and how many jobs it took."""
+    nights = zip(*(plain_medians_ms(rng, noise, WINDOW_RUNS) for _ in range(DEVICES)), strict=True)
+    runs = [summarise(empty_run(night), str(number)) for number, night in enumerate(nights)]
+    evidence = Evidence(stored=Ledger().add(runs, GatePolicy(), ()))
+    run = empty_run()
 
     def run_job(device, wanted):
-        results = run.results[device * CASES : (device + 1) * CASES]
-        if history:
-            (medians_ms,) = plain_medians_ms(rng, noise, 1, slow_down[device])
-            for case in wanted:
-                result = results[case]
-                result.attempts.append(Attempt(job=f"j{len(result.attempts)}", status="ok", median_ms=medians_ms[case]))
-                result.latency_ms = Latency(median=result.attempts[0].median_ms)
-        else:
-            pairs = paired_job(rng, noise, slow_down[device])
-            for case in wanted:
-                results[case].pairs.append(pairs[case])
+        (medians_ms,) = plain_medians_ms(rng, noise, 1, slow_down[device])
+        for case in wanted:
+            result = run.results[device * CASES + case]
+            result.attempts.append(Attempt(job=f"j{len(result.attempts)}", status="ok", median_ms=medians_ms[case]))
+            result.latency_ms = Latency(median=result.attempts[0].median_ms)
 
     for device in range(DEVICES):
         run_job(device, range(CASES))
@@ -166,45 +203,38 @@ def gate_once(rng, noise, slow_down, history):
     verdict = judge(run, GatePolicy(), evidence)
     for device in range(DEVICES):
         if suspects := [case for case in range(CASES) if verdict.cells[device * CASES + case].confirm]:
-            for _ in range(JOBS_TO_CONFIRM - 1):
+            for _ in range(CONFIRMING_JOBS):
                 run_job(device, suspects)
                 jobs += 1
     return (judge(run, GatePolicy(), evidence) if jobs > DEVICES else verdict), jobs
 
 
-def missed_targets(unchanged, slower):
-    """`slower` has +10% planted."""
-    targets = {
-        "false alarms at most 1%": unchanged.share("regression") <= 1,
-        "inconclusive at most 2% with no change": unchanged.share("inconclusive") <= 2,
-        "at most 6 jobs with no change": unchanged.mean_jobs <= 6,
-        "+10% caught at least 95%": slower.percent(slower.caught) >= 95,
-        "+10% passed at most 2%": slower.share("pass") <= 2,
-    }
-    return [target for target, met in targets.items() if not met]
+def report_history(suites, seed):
+    print("| Noise | Planted | Pass | Inconclusive | Regression | Jobs |\n|---|---|---|---|---|---|")
+    for noise in NOISES:
+        for percent in (0, 10, 20, 40):
+            rng = np.random.default_rng([seed, NOISES.index(noise), percent])
+            slow_down = np.zeros((DEVICES, CASES))
+            slow_down[0, 0] = np.log1p(percent / 100)
+            tally = Tally()
+            for _ in range(suites):
+                verdict, jobs = gate_by_history(rng, noise, slow_down)
+                tally.outcomes[verdict.outcome] += 1
+                tally.jobs += jobs
+            shares = " | ".join(f"{tally.share(outcome):.1f}%" for outcome in ("pass", "inconclusive", "regression"))
+            print(f"| {noise.name} | +{percent}% | {shares} | {tally.mean_jobs:.2f} |", flush=True)
+    return 0
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--suites", type=int, default=2000, help="for each noise model and slow-down")
+    parser.add_argument("--suites", type=int, help="for each row")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--history", action="store_true", help="compare with 10 stored runs, not in pairs")
     arguments = parser.parse_args()
-
-    missed = []
-    print("| Noise | Planted | Pass | Inconclusive | Regression | Jobs |\n|---|---|---|---|---|---|")
-    for noise in (TYPICAL, HARSH):
-        tallies = {}
-        for percent in (0, 10, 20, 40) if arguments.history else (0, 5, 10):
-            tally = simulate(noise, percent, arguments.suites, arguments.seed, history=arguments.history)
-            shares = " | ".join(f"{tally.share(outcome):.1f}%" for outcome in ("pass", "inconclusive", "regression"))
-            print(f"| {noise.name} | +{percent}% | {shares} | {tally.mean_jobs:.2f} |", flush=True)
-            tallies[percent] = tally
-        if not arguments.history:
-            missed += [f"{noise.name}: {target}" for target in missed_targets(tallies[0], tallies[10])]
-    for target in missed:
-        print(f"MISSED {target}")
-    return 1 if missed else 0
+    if arguments.history:
+        return report_history(arguments.suites or 400, arguments.seed)
+    return report_paired(arguments.suites or 10_000, arguments.seed)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dgcloud.gate.checks import has_latency_budget
-from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.job_bias import BiasRecord
+from dgcloud.gate.paired import compare_pairs, paired_rule
 from dgcloud.gate.reference import MIN_RUNS, Reference
 from dgcloud.gate.rule import Comparison, Rule
 from dgcloud.gate.unpaired import Candidate, compare_runs
@@ -23,11 +24,10 @@ class LatencyJudgement:
     """The sharpest first."""
     notes: list[str] = field(default_factory=list)
 
-    def add_own_baseline(self, result: Result) -> None:
-        rule = Rule(self.settings.tolerance_percent, self.settings.limit_percent, self.cells)
+    def add_own_baseline(self, result: Result, biases: BiasRecord) -> None:
         match = result.baseline
         if result.pairs or (match and match.state == "paired"):
-            self._add(compare_pairs(result, rule))
+            self._add(compare_pairs(result, paired_rule(self.settings, self.cells, self.candidate.sample, biases)))
         elif match and match.state == "unchanged":
             message = f"Unchanged since {match.revision}: the same file, inputs, scenario and library."
             self._add(Comparison(Check(name="latency", outcome="pass", message=message), unchanged(result)))
@@ -49,6 +49,12 @@ class LatencyJudgement:
                 self._add(comparison)
             elif not pinned:
                 self._add_thin_history(comparison, reference, replaced)
+
+    @property
+    def wants_jobs(self) -> bool:
+        """The sequential rule's may be many, so they end once another comparison has blamed the cell for good."""
+        blamed = any(each.check.outcome == "regression" and not each.confirm for each in self.comparisons)
+        return any(each.confirm and not (blamed and each.is_sequential) for each in self.comparisons)
 
     @property
     def _rule(self) -> Rule:

@@ -7,6 +7,7 @@ fails is held out, so a slow-down stays red however often it is measured.
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from dgcloud.gate.job_bias import BiasRecord
 from dgcloud.gate.reference import Origin
 from dgcloud.gate.standing import CellLedger, Entry, Standing, Trial, follow_improvement, forget_oldest
 from dgcloud.schema.base import Document
@@ -33,6 +34,7 @@ class Ledger(Document):
     cells: list[CellLedger] = []
     lineups: list[Lineup] = []
     """The latest last."""
+    biases: BiasRecord = BiasRecord()
 
     @cached_property
     def _by_key(self) -> dict[CellKey, CellLedger]:
@@ -64,12 +66,14 @@ class Ledger(Document):
                 elif restart and restart.supersedes(run.run_id, run.created_at):
                     standing = "wrong" if sample.wrong else "superseded"
                 else:
-                    standing = Trial(cell, sample, run, settings, measured).standing()
+                    standing = Trial(cell, sample, run, settings, measured, self.biases).standing()
                 cell.entries.append(Entry(sample=sample, standing=standing))
                 if self.origin == "stored":
                     follow_improvement(cell.entries, settings)
                     forget_oldest(cell.entries)
             self._add_lineup(run)
+            for sample in run.samples:
+                self.biases.add(sample)
         return self
 
     def _open(self, sample: Sample, *, afresh: bool) -> CellLedger:

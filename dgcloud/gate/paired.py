@@ -6,17 +6,19 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from dgcloud.gate import wording
+from dgcloud.gate.decision import MAX_SEQUENTIAL_JOBS, Decision, decide
+from dgcloud.gate.job_bias import BiasRecord
+from dgcloud.gate.pooling import job_of
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, SUSPICION_RISK, Comparison, Rule, to_change
-from dgcloud.gate.statistics import JOB_BIAS, Estimate, outliers, squares, to_log, to_percent
+from dgcloud.gate.statistics import JOB_BIAS, Estimate, to_log, to_percent
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import FILE_CHANGE, Pairs
 from dgcloud.schema.results import Result
-from dgcloud.schema.samples import PairedChange
-from dgcloud.schema.verdict import Check, Outcome
+from dgcloud.schema.samples import PairedChange, PairedJob, Sample
+from dgcloud.schema.verdict import Check
 
 _MISS_RISK = 0.05
 """A detectable change is one that is missed no more often than this."""
-_STRAY_ERRORS = 6
 _NS_PER_MS = 1e6
 
 _Job = list[tuple[float, float]]
@@ -29,29 +31,25 @@ def is_self_comparison(result: Result) -> bool:
     return bool(result.pairs) and all(job.baseline_sha256 == own_file and not job.changes for job in result.pairs)
 
 
+def paired_rule(settings: GateSettings, cells: int, sample: Sample, biases: BiasRecord) -> Rule:
+    rule = Rule(settings.tolerance_percent, settings.limit_percent, cells)
+    if settings.detect_percent is None:
+        return rule
+    return replace(rule, detect_percent=settings.detect_percent, job_bias=biases.for_cell(sample))
+
+
+def paired_jobs(result: Result) -> list[PairedJob]:
+    """Those that measured a block."""
+    return [_changes_in(job) for pairs in result.pairs if (job := _blocks(pairs))]
+
+
 def paired_change(result: Result) -> PairedChange | None:
     """None for an A/A cell, which can be blamed for nothing."""
-    jobs = [job for pairs in result.pairs if (job := _blocks(pairs))]
-    if not jobs or is_self_comparison(result):
+    if is_self_comparison(result) or not (jobs := paired_jobs(result)):
         return None
-    strays = _strays(jobs, GateSettings().limit_percent)
-    estimate = _pool([job for index, job in enumerate(jobs) if index not in strays])
     return PairedChange(
-        log_change=estimate.change,
-        sampling_error=estimate.sampling_error,
-        freedom=estimate.freedom,
-        bias_error=estimate.bias_error,
-        jobs=len(jobs),
-        memory_bytes=_peaks_bytes(result.pairs),
-        baseline_size_bytes=result.pairs[0].baseline_size_bytes,
+        jobs=jobs, memory_bytes=_peaks_bytes(result.pairs), baseline_size_bytes=result.pairs[0].baseline_size_bytes
     )
-
-
-def judge_paired_change(change: PairedChange, rule: Rule) -> tuple[Outcome, bool]:
-    """The outcome, and whether a slow-down is suspected."""
-    estimate = Estimate(change.log_change, change.sampling_error, change.freedom, change.bias_error)
-    outcome = rule.outcome(estimate, change.jobs)
-    return outcome, outcome != "pass" and rule.suspects(estimate)
 
 
 def _peaks_bytes(jobs: Sequence[Pairs]) -> tuple[list[int], float] | None:
@@ -70,16 +68,14 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
     if not jobs:
         message = "No block of the interleaved comparison was measured."
         return Comparison(Check(name="latency", outcome="incomplete", message=message))
-    strays = _strays(jobs, rule.limit_percent)
-    kept = [job for index, job in enumerate(jobs) if index not in strays]
-    estimate = _pool(kept)
+    measured = [_changes_in(job) for job in jobs]
+    decision = decide(measured, rule)
+    estimate, outcome, reason = decision.estimate, decision.outcome, decision.reason
+    kept = [job for index, job in enumerate(jobs) if index not in decision.strays]
     baseline_ms = math.exp(fmean(baseline for job in kept for baseline, _ in job)) / _NS_PER_MS
     change = to_change(estimate, baseline_ms, baseline_ms * (1 + estimate.percent / 100), len(jobs))
-    outcome = rule.outcome(estimate, len(jobs))
-    confirm = outcome != "pass" and len(jobs) < JOBS_TO_CONFIRM
 
     itself = is_self_comparison(result)
-    reason = rule.reason(estimate, outcome)
     if itself and outcome == "regression":
         outcome, reason = "inconclusive", "which shows that this device favours one of two equal models"
     message = (
@@ -88,19 +84,42 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
     )
     if changes := _changes(result):
         message += f" Changed: {'; '.join(changes)}."
-    if confirm:
-        more = wording.count(JOBS_TO_CONFIRM - len(jobs), "more job")
-        message += f" {more} would settle it, which `dgcloud submit --gate` runs where [budget] allows."
-    elif outcome == "inconclusive":
-        message += " A quieter device would settle it, or a larger max_secs if that cut the blocks short."
+    if outcome == "inconclusive":
+        message += f" {_remedy(decision, len(jobs), rule)}"
     detectable = _detectable_percent(estimate, len(kept), rule) if itself else None
     if detectable is not None:
         message += f" A slow-down of {detectable:.1f}% or more would be caught here."
-    notes = [
-        f"Job {index + 1} measured {_pool([jobs[index]]).percent:+.1f}%, far from the others, and was left out"
-        for index in sorted(strays)
-    ]
-    return Comparison(Check(name="latency", outcome=outcome, message=message), change, confirm, detectable, notes=notes)
+    return Comparison(
+        Check(name="latency", outcome=outcome, message=message),
+        change,
+        decision.confirm,
+        detectable,
+        job_bias_percent=100 * rule.job_bias if rule.detect_percent else None,
+        notes=list(_notes(decision, measured, rule)),
+    )
+
+
+def _remedy(decision: Decision, jobs: int, rule: Rule) -> str:
+    if not decision.confirm:
+        return "A quieter device would settle it, or a larger max_secs if that cut the blocks short."
+    if rule.detect_percent:
+        more = f"Up to {wording.count(MAX_SEQUENTIAL_JOBS - jobs, 'more job')}"
+    else:
+        more = wording.count(JOBS_TO_CONFIRM - jobs, "more job")
+    return f"{more} would settle it, which `dgcloud submit --gate` runs where [budget] allows."
+
+
+def _notes(decision: Decision, jobs: Sequence[PairedJob], rule: Rule) -> Iterator[str]:
+    for index in sorted(decision.strays):
+        percent = to_percent(jobs[index].log_change)
+        yield f"Job {index + 1} measured {percent:+.1f}%, far from the others, and was left out"
+    if decision.fell_short:
+        yield (
+            f"{MAX_SEQUENTIAL_JOBS} jobs could not rule out the {rule.detect_percent:g}% of detect_percent, "
+            f"so the {rule.limit_percent:g}% limit decided"
+        )
+    if round(rule.job_bias, 3) > JOB_BIAS:
+        yield f"A bias of {rule.job_bias:.1%} a job was allowed for, as this farm's stored A/A runs showed"
 
 
 def other_work(result: Result) -> Iterator[Check]:
@@ -130,30 +149,12 @@ def _level(slots: Sequence[Sequence[int]]) -> float | None:
     return sum(map(math.log, medians)) / len(medians) if medians and min(medians) > 0 else None
 
 
-def _pool(jobs: Sequence[_Job]) -> Estimate:
-    """SE² = (s²/blocks + bias²)/jobs. The spread is over all blocks, so jobs that disagree widen it."""
-    changes = [candidate - baseline for job in jobs for baseline, candidate in job]
-    freedom = len(changes) - 1
-    return Estimate(
-        change=fmean(changes),
-        sampling_error=math.sqrt(squares(changes) / max(freedom, 1) / len(changes)),
-        freedom=freedom,
-        bias_error=JOB_BIAS / math.sqrt(len(jobs)),
-    )
-
-
-def _strays(jobs: Sequence[_Job], limit_percent: float) -> set[int]:
-    """One odd job must not outvote two that agree."""
-    if len(jobs) < JOBS_TO_CONFIRM:
-        return set()
-    alone = [_pool([job]) for job in jobs]
-    error = median(math.hypot(estimate.sampling_error, estimate.bias_error) for estimate in alone)
-    beyond = max(to_log(limit_percent), _STRAY_ERRORS * error)
-    return outliers([estimate.change for estimate in alone], beyond=beyond)
+def _changes_in(job: _Job) -> PairedJob:
+    return job_of([candidate - baseline for baseline, candidate in job])
 
 
 def _detectable_percent(estimate: Estimate, jobs: int, rule: Rule) -> float | None:
-    """The slow-down that, at this noise, is both suspected after one job and blamed after three."""
+    """The slow-down that, at this noise, is both followed up after one job and blamed after the last."""
     if estimate.freedom < 1:
         return None
 
@@ -166,6 +167,10 @@ def _detectable_percent(estimate: Estimate, jobs: int, rule: Rule) -> float | No
             freedom=max(1, (estimate.freedom + 1) * wanted // jobs - 1),
         )
 
+    if rule.detect_percent:
+        pooled = after(MAX_SEQUENTIAL_JOBS)
+        needed = pooled.margin(rule.blame_risk) + pooled.margin(_MISS_RISK)
+        return max(rule.detect_percent, to_percent(to_log(rule.tolerance_percent) + needed))
     first, pooled = after(1), after(JOBS_TO_CONFIRM)
     needed = max(
         first.margin(SUSPICION_RISK) + first.margin(_MISS_RISK),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dgcloud.gate.statistics import Estimate
+from dgcloud.gate.statistics import JOB_BIAS, Estimate
 from dgcloud.schema.verdict import Change, Check, Outcome
 
 JOBS_TO_CONFIRM = 3
@@ -19,6 +19,9 @@ class Rule:
     tolerance_percent: float
     limit_percent: float
     cells: int
+    detect_percent: float | None = None
+    """Judges interleaved jobs by the sequential rule."""
+    job_bias: float = JOB_BIAS
 
     @property
     def blame_risk(self) -> float:
@@ -57,11 +60,16 @@ class Comparison:
     change: Change | None = None
     confirm: bool = False
     detectable_percent: float | None = None
+    job_bias_percent: float | None = None
     thin: bool = False
     """There were too few comparable runs to apply the rule."""
     suspected: bool = False
     """It did not pass, and more than noise may be the cause."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.job_bias_percent is not None
 
 
 def to_change(estimate: Estimate, baseline_ms: float, candidate_ms: float, jobs: int) -> Change:

@@ -6,7 +6,9 @@ from itertools import takewhile
 from typing import Literal
 
 from dgcloud.gate import checks, outputs
-from dgcloud.gate.paired import judge_paired_change
+from dgcloud.gate.decision import decide
+from dgcloud.gate.job_bias import BiasRecord
+from dgcloud.gate.paired import paired_rule
 from dgcloud.gate.reference import MIN_RUNS, WINDOW_RUNS, Origin, Reference, alike, window
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, Rule
 from dgcloud.gate.unpaired import Candidate, compare_runs, is_far_faster, is_plainly_level, sessions_of
@@ -104,6 +106,7 @@ class Trial:
     run: RunSummary
     settings: GateSettings
     cells: int
+    biases: BiasRecord
 
     def standing(self) -> Standing:
         sample = self.sample
@@ -158,11 +161,11 @@ class Trial:
     def _by_latency(self, reference: Reference) -> Standing:
         sample, settings = self.sample, self.settings
         if sample.paired:
-            paired_rule = Rule(settings.tolerance_percent, settings.limit_percent, self.cells)
-            outcome, suspected = judge_paired_change(sample.paired, paired_rule)
-            if outcome == "regression":
+            rule = paired_rule(settings, self.cells, sample, self.biases)
+            decision = decide(sample.paired.jobs, rule)
+            if decision.outcome == "regression":
                 return "rejected"
-            if suspected:
+            if decision.outcome != "pass" and rule.suspects(decision.estimate):
                 return "suspect"
         rule = Rule(settings.tolerance_percent, settings.history_limit_percent, self.cells)
         if is_plainly_level(sample, reference, rule):

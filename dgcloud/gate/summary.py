@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from dgcloud.gate import checks, outputs
-from dgcloud.gate.paired import paired_change
+from dgcloud.gate.paired import is_self_comparison, paired_change, paired_jobs
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.samples import SETUP, STATISTICS, SUBJECT, RunSummary, Sample, Statistic
@@ -27,6 +27,8 @@ def summarise(results: Results, name: str) -> RunSummary:
     for sample, judged in zip(samples, results.gate.cells if results.gate else (), strict=False):
         if judged.key == sample.key:
             sample.blamed_for += _failed_checks(judged)
+            if sample.paired and judged.job_bias_percent:
+                sample.paired.job_bias = judged.job_bias_percent / 100
     return RunSummary(
         name=name,
         run_id=results.run_id,
@@ -63,6 +65,7 @@ def _sample(result: Result) -> Sample:
         work=_work(result),
         agreement=agreement_of(result.pairs),
         paired=paired_change(result),
+        self_paired=paired_jobs(result) if is_self_comparison(result) else [],
         wrong=result.accuracy is not None and not result.accuracy.passed,
         imported=result.source is not None,
     )

@@ -81,7 +81,7 @@ def _judge_cell(
     for reference in references:
         beside += checks.growth(sample, reference, settings)
     latency = LatencyJudgement(evidence.stored.of(sample).candidate(sample, run), settings, cells)
-    latency.add_own_baseline(result)
+    latency.add_own_baseline(result, evidence.stored.biases)
     accepted = evidence.was_accepted(run.run_id, sample)
     latency.add_runs(references, accepted=accepted, replaced=coverage.replaced_by(sample.key.case))
 
@@ -89,10 +89,12 @@ def _judge_cell(
     # The change shown is the one that decided.
     ranked = sorted(latency.comparisons, key=lambda comparison: -_ORDER.index(comparison.check.outcome))
     verdict.change = next((comparison.change for comparison in ranked if comparison.change), None)
-    verdict.detectable_percent = latency.comparisons[0].detectable_percent if latency.comparisons else None
+    if latency.comparisons:
+        verdict.detectable_percent = latency.comparisons[0].detectable_percent
+        verdict.job_bias_percent = latency.comparisons[0].job_bias_percent
     # No job is worth paying for once the cell has failed for another reason.
     otherwise_sound = all(check.outcome == "pass" for check in beside)
-    verdict.confirm = otherwise_sound and any(comparison.confirm for comparison in ranked)
+    verdict.confirm = otherwise_sound and latency.wants_jobs
     return verdict, [*latency.notes, *checks.uncompared_peaks(sample, references), *_unchecked(result, settings)]
 
 
@@ -103,7 +105,10 @@ def _has_own_baseline(result: Result) -> bool:
 def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     notes = []
     if not _has_own_baseline(result):
-        notes += [f"{key} was not checked, for want of a baseline model" for key in outputs.thresholds_set(settings)]
+        keys = list(outputs.thresholds_set(settings))
+        if settings.detect_percent:
+            keys.append("detect_percent")
+        notes += [f"{key} was not checked, for want of a baseline model" for key in keys]
     if outputs.baseline_varies(result.pairs) and result.accuracy and result.accuracy.varies is None:
         notes.append("A collapse could not be checked: the outputs are random, or cannot all be read")
     if undecided := outputs.undecided(result.accuracy):

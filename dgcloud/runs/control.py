@@ -113,10 +113,8 @@ def cancel(store: Store, run_id: str | None, services: Services) -> RunStatus:
 def finish(run: Run, driver: Driver, progress: Progress) -> Results:
     journal = run.journal
     results = _follow_and_judge(run, driver)
-    suspect = results.gate is not None and any(cell.confirm for cell in results.gate.cells)
-    if results.gate and suspect and not (journal.confirmations_planned or driver.stalled or run.cancelled):
-        plan_confirmations(journal, results.gate, driver.scheduler)
-        run.save()
+    while not (driver.stalled or run.cancelled) and plan_confirmations(journal, results, driver.scheduler):
+        run.save()  # Before any is started, so that a later process follows these jobs and plans no others.
         results = _follow_and_judge(run, driver)
     journal.finished = not driver.stalled
     run.save()

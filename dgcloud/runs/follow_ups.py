@@ -1,15 +1,23 @@
 """Decides on further jobs: after a crash or an infrastructure error, and to confirm a suspected regression."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from dgcloud.gate.decision import MAX_SEQUENTIAL_JOBS
+from dgcloud.gate.paired import paired_jobs
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Purpose
 from dgcloud.runs.schedule import Scheduler
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
-from dgcloud.schema.verdict import Verdict
+from dgcloud.schema.results import Result, Results
 
 CONFIRMING_JOBS = 2
+MAX_FRUITLESS_JOBS = 2
+"""The sequential rule gives a cell up once this many of its jobs have brought no blocks."""
+
+_Round = tuple[tuple[int, ...], ...]
+"""The cases of each job that a device is given."""
 
 
 def plan_follow_ups(
@@ -47,21 +55,57 @@ def _left_over(job: JobEntry, evidence: Sequence[JobLog], game_loop: bool) -> tu
     return cases if last.crashed and len(cases) < len(job.cases) and not game_loop else ()
 
 
-def plan_confirmations(journal: Journal, verdict: Verdict, scheduler: Scheduler) -> None:
-    """Once a run: repeating until the answer changes would make the error rates meaningless."""
-    journal.confirmations_planned = True
-    suspects = {(cell.model, cell.scenario, cell.device) for cell in verdict.cells if cell.confirm}
+def plan_confirmations(journal: Journal, results: Results, scheduler: Scheduler) -> bool:
+    """Plans a round of jobs for the cells whose verdict asks for them. False if it added neither job nor warning."""
+    verdicts = results.gate.cells if results.gate else []
+    asking = {(cell.model, cell.scenario, cell.device) for cell in verdicts if cell.confirm}
+    if not asking:
+        return False
+    by_name = {(result.model, result.scenario, result.device): result for result in results.results}
+    open_cells = {name: result for name, result in by_name.items() if name in asking}
+    before = (len(journal.jobs), len(journal.warnings))
     for index, target in enumerate(journal.targets):
         for runtime, plan in journal.plans.items():
-            wanted: dict[tuple[int, ...], list[Device]] = defaultdict(list)
+            wanted: dict[_Round, list[Device]] = defaultdict(list)
             for device in target.devices:
-                cases = (at for at, case in enumerate(plan.cases) if (case.model, case.scenario, device.id) in suspects)
-                wanted[tuple(cases)].append(device)
+                counts = {
+                    at: _jobs_wanted(journal, result, _confirming_jobs(journal, index, runtime, at, device))
+                    for at, case in enumerate(plan.cases)
+                    if (result := open_cells.get((case.model, case.scenario, device.id)))
+                }
+                wanted[_round_of(counts)].append(device)
             wanted.pop((), None)
-            for suspect_cases, devices in wanted.items():
+            for cases_by_job, devices in wanted.items():
                 jobs = [
                     job
-                    for _ in range(CONFIRMING_JOBS)
-                    for job in scheduler.jobs_for(index, runtime, suspect_cases, devices, "confirm")
+                    for cases in cases_by_job
+                    for job in scheduler.jobs_for(index, runtime, cases, devices, "confirm")
                 ]
                 scheduler.add_within_budget(jobs, f"the confirming jobs on {', '.join(d.id for d in devices)}")
+    journal.confirmations_planned = True
+    return (len(journal.jobs), len(journal.warnings)) != before
+
+
+def _jobs_wanted(journal: Journal, result: Result, planned: int) -> int:
+    """`planned` counts the cell's confirming jobs so far. Each round adds to it, so the rounds must end."""
+    is_sequential = journal.gate and journal.gate.for_model(result.model).detect_percent and result.pairs
+    if not is_sequential:
+        # Once a run: repeating until the answer changes would make the error rates meaningless.
+        return 0 if journal.confirmations_planned else CONFIRMING_JOBS
+    measured = len(paired_jobs(result))
+    if 1 + planned - measured >= MAX_FRUITLESS_JOBS:
+        journal.warn(f"{result.label} gets no further job: {MAX_FRUITLESS_JOBS} of its jobs brought no comparison.")
+        return 0
+    return 1 if measured < MAX_SEQUENTIAL_JOBS else 0
+
+
+def _confirming_jobs(journal: Journal, target: int, runtime: Runtime, case: int, device: Device) -> int:
+    """Without their follow-ups, which only finish them."""
+    jobs = [job for job in journal.jobs if job.purpose == "confirm" and not job.follow_up_depth]
+    jobs = [job for job in jobs if (job.target, job.runtime) == (target, runtime) and case in job.cases]
+    return sum(any(known.id == device.id for known in job.devices) for job in jobs)
+
+
+def _round_of(jobs_by_case: Mapping[int, int]) -> _Round:
+    job_count = max(jobs_by_case.values(), default=0)
+    return tuple(tuple(case for case, jobs in jobs_by_case.items() if jobs > place) for place in range(job_count))

@@ -27,6 +27,8 @@ class GateSettings(_Budgets):
     """A slow-down that is never blamed."""
     limit_percent: float = Field(10, gt=0)
     """A slow-down that never passes."""
+    detect_percent: float | None = Field(None, gt=0)
+    """A slow-down to catch against a baseline model, at the cost of up to 12 jobs for a cell that may have it."""
     history_limit_percent: float = Field(20, gt=0)
     """The limit where the comparison is with other runs, which are noisier than an interleaved baseline."""
     max_memory_growth_percent: float = Field(10, ge=0)
@@ -56,6 +58,22 @@ class GateSettings(_Budgets):
                 raise ValueError(
                     f"tolerance_percent ({self.tolerance_percent:g}) must not exceed {name} ({getattr(self, name):g})"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _detect_is_between_tolerance_and_limit(self) -> Self:
+        if self.detect_percent is None:
+            return self
+        if self.detect_percent <= self.tolerance_percent:
+            raise ValueError(
+                f"detect_percent ({self.detect_percent:g}) must exceed tolerance_percent "
+                f"({self.tolerance_percent:g}), which is never blamed; raise the one or lower the other"
+            )
+        if self.detect_percent > self.limit_percent:
+            raise ValueError(
+                f"detect_percent ({self.detect_percent:g}) must not exceed limit_percent "
+                f"({self.limit_percent:g}), which never passes; lower the one or raise the other"
+            )
         return self
 
 

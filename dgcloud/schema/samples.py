@@ -61,14 +61,22 @@ class Figures(Cell):
         return not differences(other.subject, self.subject)
 
 
+class PairedJob(Document):
+    """One job's blocks. A block's change is the candidate's log latency minus the baseline's."""
+
+    blocks: int
+    log_change: float
+    """The mean of the changes."""
+    squares: float
+    """The sum of their squared distances from it."""
+
+
 class PairedChange(Document):
     """What an interleaved comparison measured, so that it can be judged again without its samples."""
 
-    log_change: float
-    sampling_error: float
-    freedom: int
-    bias_error: float
-    jobs: int
+    jobs: list[PairedJob]
+    job_bias: float | None = None
+    """What its stored verdict allowed for, if the sequential rule gave that."""
     memory_bytes: tuple[list[int], float] | None = None
     """The baseline's peaks, and the candidate's median peak."""
     baseline_size_bytes: int
@@ -86,6 +94,8 @@ class Sample(Figures):
     metrics: dict[str, float] = {}
     agreement: Agreement | None = None
     paired: PairedChange | None = None
+    self_paired: list[PairedJob] = []
+    """An A/A cell's jobs. It has no `paired`, because it can be blamed for nothing."""
     wrong: bool = False
     """Its outputs failed their check."""
     blamed_for: list[str] = []

@@ -39,9 +39,11 @@ class CellVerdict(Cell):
     change: Change | None = None
     checks: list[Check] = []
     confirm: bool = False
-    """More jobs on this device would settle it."""
+    """More jobs on this device would settle it, or would check a gain that rests on one job."""
     detectable_percent: float | None = None
     """In an A/A run, the smallest change that the gate would catch here."""
+    job_bias_percent: float | None = None
+    """Where the sequential rule judged it, the bias of a whole job that was allowed for, as a standard deviation."""
 
 
 class Verdict(Document):

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import gate_simulation as simulation
+from benchmarks.gate_noise import HARSH, NOISES, TYPICAL
 from dgcloud.gate.statistics import outliers, t_quantile
 
 
@@ -28,7 +29,14 @@ def test_outliers_are_a_minority(values):
     assert 2 * len(outliers(values, beyond=0)) < max(len(values), 1)
 
 
-@pytest.mark.parametrize("noise", [simulation.TYPICAL, simulation.HARSH], ids=lambda noise: noise.name)
-def test_a_small_simulation_meets_every_target(noise):
-    unchanged, slower = (simulation.simulate(noise, percent, suites=60, seed=1) for percent in (0, 10))
-    assert simulation.missed_targets(unchanged, slower) == []
+@pytest.mark.parametrize("noise", [TYPICAL, HARSH], ids=lambda noise: noise.name)
+def test_a_small_simulation_meets_the_fixed_rules_targets(noise):
+    unchanged, five, ten, _ = simulation.simulate_rows(noise, simulation.FIXED, suites=100, seed=1)
+    assert simulation.missed_targets(noise, simulation.FIXED, unchanged, five, ten) == []
+
+
+@pytest.mark.parametrize("noise", NOISES, ids=lambda noise: noise.name)
+def test_a_small_simulation_meets_the_sequential_rules_targets(noise):
+    unchanged = simulation.simulate(noise, simulation.SEQUENTIAL, 0, simulation.CELLS, suites=150, seed=1)
+    five, ten = (simulation.simulate(noise, simulation.SEQUENTIAL, percent, 1, 3000, seed=1) for percent in (5, 10))
+    assert simulation.missed_targets(noise, simulation.SEQUENTIAL, unchanged, five, ten) == []

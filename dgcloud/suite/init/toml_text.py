@@ -32,6 +32,7 @@ _SETTINGS = """\
 [gate]
 # tolerance_percent = 2                         # a slow-down that is never blamed
 # limit_percent = 10                            # a slow-down that never passes
+# detect_percent = 5                            # a smaller one to catch against a baseline, with more jobs
 # max_median_ms = 30
 
 [budget]

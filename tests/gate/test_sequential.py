@@ -1,0 +1,172 @@
+"""The rule that `detect_percent` turns on, and the job bias that it learns."""
+
+import random
+
+import pytest
+from pydantic import ValidationError
+
+from dgcloud.gate.ledger import Ledger
+from dgcloud.runs.gating import gate_run
+from dgcloud.schema.policy import GatePolicy, GateSettings
+from dgcloud.schema.records import Backend
+from dgcloud.schema.results import Attempt, Results
+from dgcloud.store.runs import Store
+from tests.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, save, summaries, verdict_of
+
+POLICY = GatePolicy(suite=GateSettings(detect_percent=5))
+
+
+def judged(*percents, detect_percent=5, stored=(), **options):
+    return verdict_of(cell(pairs=jobs(*percents, **options)), stored=stored, detect_percent=detect_percent)
+
+
+def aa_run(percents, *, night=0, sd=0.002, **fields):
+    own_file = CONDITIONS["model_sha256"]
+    cells = [
+        cell(model=f"m{seed}", pairs=[pairs(percent, sd=sd, seed=seed, baseline_sha256=own_file)], **fields)
+        for seed, percent in enumerate(percents)
+    ]
+    return run(*cells, night=night, narrowed=True, device_set="noise")
+
+
+def bias_percent(stored, **fields):
+    return verdict_of(cell(pairs=jobs(0), **fields), stored=stored, detect_percent=5).cells[0].job_bias_percent
+
+
+@pytest.mark.parametrize(
+    ("percents", "outcome", "confirm"),
+    [
+        ((0,), "pass", False),
+        ((3.2,), "inconclusive", True),  # The fixed rule passes this.
+        ((3.2, 1), "pass", False),
+        ((30,), "inconclusive", True),
+        ((30, 30), "inconclusive", True),
+        ((5, 5, 5), "regression", False),
+        ((3, 9, 3), "inconclusive", True),  # The jobs' own scatter is the error.
+        ((25, 0, 0), "pass", False),
+        ((25, 0, 25), "inconclusive", True),  # Two strays alike are not yet three jobs.
+        ((25, 0, 25, 25), "regression", False),
+        ((25, 25, 25, 0, 0, 0, 0), "inconclusive", True),  # Too many to be strays.
+        ((-15,), "pass", True),  # Perhaps the baseline was disturbed,
+        ((-15, 6), "inconclusive", True),  # as it was here,
+        ((-15, 6, 6, 6), "regression", False),
+        ((-15, -15), "pass", False),  # and not here.
+    ],
+    ids=str,
+)
+def test_a_cell_is_looked_at_after_each_job(percents, outcome, confirm):
+    verdict = judged(*percents)
+    assert (verdict.outcome, verdict.cells[0].confirm) == (outcome, confirm)
+
+
+def test_a_generous_detect_percent_does_not_pass_what_the_fixed_rule_would_blame():
+    assert judged(5.5, detect_percent=10).cells[0].confirm
+    assert judged(5.5, 5.5, 5.5, detect_percent=10).outcome == "regression"
+
+
+def test_an_open_cell_says_what_was_not_ruled_out():
+    message = check(judged(3.2), "latency").message
+    assert "too noisy to rule out the 5% of detect_percent. Up to 11 more jobs would settle it" in message
+
+
+@pytest.mark.parametrize(("swing", "outcome"), [(5, "pass"), (18, "inconclusive")])
+def test_after_twelve_jobs_the_limit_decides_and_the_verdict_says_so(swing, outcome):
+    percents = [3.5 + swing, 3.5 - swing] * 6
+    assert judged(*percents[:11]).cells[0].confirm
+    verdict = judged(*percents)
+    assert (verdict.outcome, verdict.cells[0].confirm) == (outcome, False)
+    assert any("could not rule out the 5% of detect_percent, so the 10% limit" in note for note in verdict.notes)
+
+
+def test_no_job_is_asked_for_a_cell_that_another_comparison_has_blamed():
+    def asks(median_ms):
+        attempts = [Attempt(job=f"j{number}", status="ok", median_ms=median_ms) for number in range(3)]
+        still_open = cell(median_ms, pairs=jobs(3, 9, 3), attempts=attempts)
+        return verdict_of(still_open, named=nights(), detect_percent=5).cells[0].confirm
+
+    assert (asks(20), asks(40)) == (True, False)
+
+
+def test_history_mode_is_as_without_the_key_and_says_so():
+    plain, keyed = (verdict_of(cell(21.2), stored=nights(), **keys) for keys in ({}, {"detect_percent": 5}))
+    assert keyed.cells == plain.cells
+    assert any(note.startswith("detect_percent was not checked") for note in keyed.notes)
+
+
+def test_an_aa_cell_states_what_the_sequential_rule_would_catch():
+    noisy = aa_run([0], sd=0.06)
+    fixed, sequential = (verdict_of(noisy, **keys).cells[0].detectable_percent for keys in ({}, {"detect_percent": 5}))
+    assert sequential == 5 < fixed
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"detect_percent": 2}, "tolerance_percent"),
+        ({"detect_percent": 11}, "limit_percent"),
+        ({"detect_percent": 5, "limit_percent": 4}, "limit_percent"),
+        ({"detect_percent": 0, "tolerance_percent": 0}, "greater than 0"),
+    ],
+    ids=str,
+)
+def test_the_key_lies_between_the_tolerance_and_the_limit(keys, named):
+    with pytest.raises(ValidationError, match=named):
+        GateSettings(**keys)
+
+
+def test_the_bias_is_learnt_from_the_same_farms_aa_cells():
+    stored = [aa_run([3, -3] * 4)]
+    assert bias_percent(stored) == pytest.approx(3, abs=0.1)
+    assert bias_percent(stored, conditions={"farm": "host"}) == 1
+    assert (judged(5, 5, 5).outcome, judged(5, 5, 5, stored=stored).outcome) == ("regression", "inconclusive")
+    assert any("A bias of 3.0% a job" in note for note in judged(0, stored=stored).notes)
+
+
+def test_without_the_key_stored_aa_cells_change_nothing():
+    with_aa = judged(5, 5, 5, detect_percent=None, stored=[aa_run([3, -3] * 4)])
+    assert with_aa.cells == judged(5, 5, 5, detect_percent=None).cells
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [aa_run([0] * 8), aa_run([0] * 7 + [25]), aa_run([25, 4]), aa_run([0] * 40, sd=0.04)],
+    ids=["quiet", "one stray", "too few", "noisy blocks"],
+)
+def test_what_is_no_evidence_of_more_bias_leaves_the_usual_allowance(stored):
+    assert bias_percent([stored]) == 1
+
+
+def test_a_back_end_with_aa_cells_of_its_own_has_its_own_bias():
+    gpu, cpu, other = (Backend(requested=name, observed=name) for name in ("gpu", "cpu", "xnnpack"))
+    stored = [aa_run([4, -4] * 3, backend=gpu), aa_run([0] * 6, night=1, backend=cpu)]
+    assert bias_percent(stored, backend=gpu) == pytest.approx(4, abs=0.1)
+    assert bias_percent(stored, backend=cpu) == 1
+    assert bias_percent(stored, backend=other) == pytest.approx(8**0.5, abs=0.1)
+
+
+def test_the_bias_survives_the_checkpoint(project):
+    save(aa_run([3, -3] * 4), *nights([20] * 12, first=1))
+    first, again = (gate_run(run(cell(pairs=jobs(0))), POLICY, Store.at()) for _ in range(2))
+    assert (project / ".dgcloud/summaries/.checkpoint").exists()
+    assert first.cells[0].job_bias_percent == again.cells[0].job_bias_percent == pytest.approx(3, abs=0.1)
+
+
+def test_a_stored_run_is_judged_again_as_its_verdict_judged_it():
+    """Also once the A/A run that it learnt from is gone."""
+    rng, seen = random.Random(1), set()
+    for _ in range(120):
+        level = rng.uniform(0, 8)
+        percents = [rng.gauss(level, 2) + 20 * (rng.random() < 0.1) for _ in range(rng.choice([1, 2, 3, 4, 6, 12]))]
+        results = run(cell(pairs=jobs(*percents, blocks=4)))
+        results.gate = verdict_of(results, stored=[aa_run([2.5, -2.5, 2.5])], detect_percent=5)
+        stored = Results.model_validate_json(results.model_dump_json())
+        assert verdict_of(stored, detect_percent=5).cells[0].checks == results.gate.cells[0].checks
+
+        (summary,) = summaries([stored])
+        summary.samples[0].blamed_for = []  # Which would decide by itself.
+        standing = Ledger().add([summary], POLICY, ()).cells[0].entries[0].standing
+        suspected = "suspected" in check(results.gate, "latency").message
+        expected = "rejected" if results.gate.outcome == "regression" else "suspect" if suspected else "admitted"
+        assert standing == expected, percents
+        seen.add(standing)
+    assert seen == {"admitted", "suspect", "rejected"}
