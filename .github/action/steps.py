@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from dgcloud.errors import DgcloudError, ExitCode, UsageError
+from dgcloud.farms.registry import spec_of
 from dgcloud.store.runs import LOGS_FOLDER, RESULTS_FILE, Store
 
 ACTION_FOLDER = Path(__file__).resolve().parents[2]
@@ -34,9 +35,12 @@ PULL_REQUEST_EVENTS = ("pull_request", "merge_group", "issue_comment", "workflow
 
 
 def prepare() -> int:
-    """Installs the host runtimes that the models need, and names the caches."""
-    runtimes = suite_runtimes()
+    """Installs the host runtimes that the models need and the extras of the farms, and names the caches."""
+    runtimes, farms = suite_needs()
     install_extras(runtimes)
+    farm_extras = {extra.name for farm in farms if (extra := spec_of(farm).extra)}
+    if farm_extras:
+        pip_install(farm_extras, check=True)
 
     set_output("harness-prefix", f"dgcloud-harness-{os.environ['RUNNER_OS']}-{harness_hash()}-")
     set_output("runtimes", "+".join(runtimes))
@@ -126,8 +130,8 @@ def arguments_in(line: str) -> list[str]:
         raise UsageError(f"`arguments` has an open quote in: {line}", "Close it.") from error
 
 
-def suite_runtimes() -> list[str]:
-    """Empty for bad input, which `measure` then reports."""
+def suite_needs() -> tuple[list[str], list[str]]:
+    """The runtimes and the farms. Empty for bad input, which `measure` then reports."""
     import typer
 
     from dgcloud.cli.commands.submit import app
@@ -143,9 +147,11 @@ def suite_runtimes() -> list[str]:
             filter=flags.get("filter"),
             runtime=flags.get("runtime"),
         )
-        return sorted(load_suite(request).runtimes)
+        suite = load_suite(request)
+        farms = [suite.config.device_set(name).farm for name in flags["devices"]]
+        return sorted(suite.runtimes), farms
     except DgcloudError:
-        return []
+        return [], []
 
 
 def install_extras(runtimes: list[str]) -> None:

@@ -18,7 +18,7 @@ from dgcloud.cache import cache_folder
 from dgcloud.cli.logins import find_logins
 from dgcloud.errors import DgcloudError, InfrastructureError
 from dgcloud.farms.adb.program import find as find_adb
-from dgcloud.farms.registry import keyring_secrets
+from dgcloud.farms.registry import keyring_secrets, spec_of
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime
@@ -65,6 +65,7 @@ class Diagnosis:
         yield self._keyring()
         yield _guarded("key", self._key)
         yield self._adb()
+        yield from self._extras()
         for login in find_logins(self._environ, self._vault):
             # Credentials that a vendor keeps may come from a metadata server, which is not asked. So only secrets
             # that dgcloud would keep itself can be known to be missing.
@@ -125,6 +126,15 @@ class Diagnosis:
             remedy = "`dgcloud keystore create` or `import` keeps one in the keyring."
             return Observation("key", "note", "none is set up, so a throwaway one signs the APKs", remedy)
         return Observation("key", "ok", f"'{chosen.key.alias}' from the {chosen.source}")
+
+    def _extras(self) -> Iterator[Observation]:
+        """Only of the farms that a device set uses."""
+        for farm in sorted(self._farms):
+            extra = spec_of(farm).extra
+            if extra and extra.is_installed:
+                yield Observation(extra.package, "ok", f"installed, for {farm}")
+            elif extra:
+                yield Observation(extra.package, "problem", f"not installed, and {farm} needs it", extra.advice)
 
     def _adb(self) -> Observation:
         try:

@@ -36,6 +36,8 @@ class Traits:
     paid: bool = True
     usd_per_hour: float | None = None
     """A physical device's list price, for an estimate made without the catalogue."""
+    setup_secs: float = 0
+    """Billed for each device of each job, beside the benchmark's own time."""
     needs_apks: bool = True
     game_loop: bool = False
     """One APK and no arguments: records carry no run token, and cases can be chosen only by loop."""

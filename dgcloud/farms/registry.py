@@ -41,6 +41,11 @@ def secret_prefixes() -> list[str]:
     return prefixes
 
 
+def credential_files() -> list[str]:
+    """The environment variables that may name a file with a farm's credentials."""
+    return [variable for spec in all_specs().values() for variable in spec.credential_files]
+
+
 def open_farm(name: str, context: "FarmContext") -> "Farm":
     """Imports the adapter only now, to keep start-up short."""
     factory: FarmFactory = pkgutil.resolve_name(spec_of(name).adapter)

@@ -3,6 +3,7 @@
 `dgcloud --help` reads every spec, so a spec names its settings table and its adapter instead of importing them.
 """
 
+import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -40,6 +41,27 @@ class NextStep:
 
 
 @dataclass(frozen=True)
+class Extra:
+    """An optional part of dgcloud's installation."""
+
+    name: str
+    package: str
+    """What it brings, under the same name for pip and for `import`."""
+
+    @property
+    def is_installed(self) -> bool:
+        return importlib.util.find_spec(self.package) is not None
+
+    @property
+    def command(self) -> str:
+        return f"pip install {self.package}"
+
+    @property
+    def advice(self) -> str:
+        return f"Install dgcloud with its extra `{self.name}`, or run `{self.command}` beside it."
+
+
+@dataclass(frozen=True)
 class FarmSpec:
     title: str
     """The farm's name in a sentence."""
@@ -47,11 +69,15 @@ class FarmSpec:
     """`module:Class`. The class takes a `FarmContext` and implements `Farm`."""
     settings: str | None = None
     """`module:Class` of the `[farms.NAME]` table: a `Section` in which every key has a default."""
+    extra: Extra | None = None
+    """What the adapter needs installed. `init` suggests it, `doctor` checks it, and the Action installs it."""
     secrets: tuple[str, ...] = ()
     """Environment variables that `dgcloud auth login` can keep in the keyring, in the order that it asks for them."""
     external_sign_in: ExternalSignIn | None = None
     secret_prefixes: tuple[str, ...] = ()
     """Like `secrets`, variables that start with one of these are hidden from Gradle and Java."""
+    credential_files: tuple[str, ...] = ()
+    """Variables that name a file with credentials, which a confined configuration may not have uploaded."""
     takes_selection: bool = False
     """A device set may name a `selection` that the farm keeps, instead of listing `devices`."""
     init_text: str = ""

@@ -47,7 +47,7 @@ class Scheduler:
                 cases=batch,
                 devices=group,
                 purpose=purpose,
-                estimate_secs=JOB_OVERHEAD_SECS + sum(case.estimate_secs for case in _executed(planned, batch, traits)),
+                estimate_secs=_estimate_secs(_executed(planned, batch, traits), traits),
                 timeout_secs=_timeout_secs(_executed(planned, batch, traits), traits),
             )
             for batch in _batches(planned, cases, traits, farm)
@@ -76,6 +76,10 @@ def _executed(planned: Sequence[PlannedCase], batch: Sequence[int], traits: Trai
         loops = {planned[index].loop for index in batch}
         return [case for case in planned if case.loop in loops]
     return [planned[index] for index in batch]
+
+
+def _estimate_secs(cases: Sequence[PlannedCase], traits: Traits) -> float:
+    return traits.setup_secs + JOB_OVERHEAD_SECS + sum(case.estimate_secs for case in cases)
 
 
 def _timeout_secs(cases: Sequence[PlannedCase], traits: Traits) -> int:

@@ -3,7 +3,7 @@
 import pytest
 
 from dgcloud.farms.adb.attached import parse_listing
-from dgcloud.farms.adb.session import read_ending
+from dgcloud.farms.instrumentation import read_ending
 from tests import needs
 from tests.phone.deaths import PROCESS_CRASHED
 from tests.phone.output import result, status

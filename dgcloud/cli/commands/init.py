@@ -49,8 +49,11 @@ def init(
 def _print_next_steps(farm: str, has_models: bool) -> None:
     submit = "dgcloud submit" if has_models else "dgcloud submit MODEL"
     steps = [NextStep(submit, "measure on this computer")]
-    if sign_in := spec_of(farm).sign_in_step:
-        steps.append(sign_in)
+    spec = spec_of(farm)
+    if spec.extra and not spec.extra.is_installed:
+        steps.append(NextStep(spec.extra.command, f"install what {spec.title} needs"))
+    if spec.sign_in_step:
+        steps.append(spec.sign_in_step)
     steps.append(NextStep(f"{submit} --devices pixel-set", "measure on the phones; --dry-run shows the cost"))
     width = max(len(step.command) for step in steps)
     print("\nNext:")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from dgcloud.errors import InfrastructureError
 from dgcloud.farms.adb import installing
 from dgcloud.farms.adb.attached import LOCKED, is_locked_since_boot, why_gone
 from dgcloud.farms.adb.program import Adb, PhoneRefused
+from dgcloud.farms.instrumentation import read_ending
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, RECORDS_FOLDER, TEST_CLASS, TEST_PACKAGE, TEST_RUNNER
 
 if TYPE_CHECKING:
@@ -133,7 +133,8 @@ class Session:
                 )
             if not _ends_within(process, deadline_secs - time.monotonic()):
                 return "timed_out", f"The benchmark was stopped at its limit of {timeout_secs:g} s."
-        return read_ending(self._instrumentation.read_text(encoding="utf-8", errors="replace"))
+        output = self._instrumentation.read_text(encoding="utf-8", errors="replace")
+        return read_ending(output, advice_if_cut_off="Check its cable.")
 
     @contextmanager
     def _streaming_logcat(self) -> Iterator[None]:
@@ -193,19 +194,6 @@ def run_session(
     """The worker's entry point."""
     session = Session(Adb(program, os.environ, serial), Path(folder), uninstall)
     session.run(Path(app), Path(test), arguments, timeout_secs, first_output_secs)
-
-
-def read_ending(output: str) -> "tuple[Outcome, str | None]":
-    """From what `am instrument -r` printed, because it exits 0 whatever happens."""
-    if refusal := re.search(r"^INSTRUMENTATION_(?:STATUS: Error=|ABORTED: |FAILED: )(.*)", output, re.MULTILINE):
-        return "infrastructure", f"Android could not run the benchmark: {refusal[1].strip()}"
-    if crash := re.search(r"^INSTRUMENTATION_RESULT: shortMsg=(.*)", output, re.MULTILINE):
-        return "crashed", crash[1].strip()
-    if not re.search(r"^INSTRUMENTATION_CODE: ", output, re.MULTILINE):
-        return "infrastructure", "The connection to the phone broke during the benchmark. Check its cable."
-    if re.search(r"^INSTRUMENTATION_STATUS_CODE: -[12]\s*$", output, re.MULTILINE):
-        return "failed", None
-    return "passed", None
 
 
 @contextmanager

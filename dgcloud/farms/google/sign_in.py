@@ -36,3 +36,4 @@ def _gcloud_folder(environ: Mapping[str, str]) -> Path:
 SIGN_IN = ExternalSignIn(_VENDOR, "Google's default credentials", _ADVICE, _find_login)
 SIGN_IN_STEP = NextStep("gcloud auth application-default login", "sign in to Google, once")
 SECRET_PREFIXES = ("CLOUDSDK_AUTH_",)
+CREDENTIAL_FILES = ("GOOGLE_APPLICATION_CREDENTIALS",)  # google-github-actions/auth writes its file into the checkout.

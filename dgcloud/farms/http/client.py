@@ -52,7 +52,8 @@ class Client:
         def attempt() -> Json:
             document = self.send(method, url, attempts=ONCE, **options).json
             if not isinstance(document.value, dict | list):
-                raise self.failure(f"answered {method} {httpx.URL(url).path} with something other than JSON")
+                what = options.get("label") or f"{method} {httpx.URL(url).path}"
+                raise self.failure(f"answered {what} with something other than JSON")
             return document
 
         return self.retry(attempt, attempts)
@@ -93,12 +94,14 @@ class Client:
         signed: bool = False,
         accept: Container[int] = (),
         headers: Mapping[str, str] | None = None,
+        label: str | None = None,
         **options: Any,
     ) -> Iterator[httpx.Response]:
         """One attempt, which yields a response of status 2xx or one in `accept`.
 
         Credentials go only to the vendor's API hosts, and with `anonymous` not even there. A `signed` URL
-        is a secret itself. Only a GET follows redirects. `options` are those of `httpx.Request`.
+        is a secret itself. Only a GET follows redirects. `label` names the request in messages, where its path
+        would not. `options` are those of `httpx.Request`.
         """
         for _ in range(_MAX_REDIRECTS + 1):
             target = self._target(url)
@@ -108,14 +111,16 @@ class Client:
                 self._redact.add(target.path)
             if signed:
                 self._redact.add_form(target.query.decode())
-            what = f"{method} {target.host}/..." if signed else f"{method} {target.path}"
+            what = label or (f"{method} {target.host}/..." if signed else f"{method} {target.path}")
             all_headers = dict(_HEADERS)
             authorisation = None
             if is_api and not anonymous:
-                authorisation = self._authorisation()
+                authorisation = self._checked(self._credentials.current())
                 all_headers.update(authorisation.headers)
             all_headers.update(headers or {})
             request = httpx.Request(method, target, headers=all_headers, **options)
+            if authorisation and authorisation.sign:
+                request.headers.update(self._checked(authorisation.sign(request)).headers)
             with self._translating(what, target), self.connections.send(request) as response:
                 log.debug("%s: %s -> %d", self.vendor.name, self._redact(what), response.status_code)
                 if response.is_success or response.status_code in accept:
@@ -131,6 +136,10 @@ class Client:
         """`problem` completes a sentence that begins with the vendor's name."""
         cause = self._redact(f"{self.vendor.name} {problem}").rstrip(".")
         return HttpError(f"{cause}.", self.retirement or remedy, **facts)
+
+    def meaning(self, reply: Reply) -> tuple[int, str]:
+        """An error's status and message. A vendor whose statuses do not tell its errors apart overrides this."""
+        return reply.status, reply.complaint
 
     @property
     def retirement(self) -> str | None:
@@ -148,8 +157,7 @@ class Client:
             raise self.failure("gave an address that is not an https:// URL", transient=False, sent=False)
         return target
 
-    def _authorisation(self) -> Authorisation:
-        authorisation = self._credentials.current()
+    def _checked(self, authorisation: Authorisation) -> Authorisation:
         self._redact.add(*authorisation.secrets)
         if not all(_HEADER_VALUE.fullmatch(value) for value in authorisation.headers.values()):
             raise InfrastructureError(
@@ -167,8 +175,8 @@ class Client:
         return Reply(response.status_code, response.headers, response.url, bytes(content), self._redact)
 
     def _status_error(self, what: str, reply: Reply, authorisation: Authorisation | None) -> HttpError:
-        status, complaint = reply.status, reply.complaint
-        problem = f"answered {what} with HTTP {status}"
+        status, complaint = self.meaning(reply)
+        problem = f"answered {what} with HTTP {reply.status}"
         if complaint:
             problem += f": {complaint}"
         remedy, renewed = _TRY_LATER, False

@@ -28,6 +28,8 @@ _USERINFO = re.compile(r"(?<=://)[^\s/@]+@")
 class Authorisation:
     headers: Mapping[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
+    sign: "Callable[[httpx.Request], Authorisation] | None" = field(default=None, repr=False)
+    """Gives further headers, which depend on the request. It is called for each attempt."""
 
 
 class Credentials(Protocol):
@@ -158,5 +160,10 @@ def library_logs_muted() -> Iterator[None]:
         _muted.reset(token)
 
 
-for _name in ("httpx", "httpcore.http11"):
-    logging.getLogger(_name).addFilter(lambda record: not _muted.get())
+def make_mutable(*loggers: str) -> None:
+    """Has `library_logs_muted` silence these loggers."""
+    for name in loggers:
+        logging.getLogger(name).addFilter(lambda record: not _muted.get())
+
+
+make_mutable("httpx", "httpcore.http11")

@@ -4,13 +4,12 @@ import os
 from pathlib import Path
 
 from dgcloud.errors import UsageError
+from dgcloud.farms.registry import credential_files
 
 VARIABLE = "DGCLOUD_CONFINE_TO"
 
 _SYSTEM_FOLDERS = ("/dev", "/proc", "/sys")
 _SHARED_MEMORY = "/dev/shm"  # Ordinary files, and a common TMPDIR.
-# google-github-actions/auth writes its file into the checkout.
-_CREDENTIAL_VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "DGCLOUD_KEYSTORE")
 
 
 def check_named(path: Path, label: str) -> None:
@@ -60,7 +59,7 @@ def _confine(path: Path, folder: Path, label: str) -> None:
 
 
 def _is_credential(path: Path) -> bool:
-    for variable in _CREDENTIAL_VARIABLES:
+    for variable in (*credential_files(), "DGCLOUD_KEYSTORE"):
         credential = os.environ.get(variable, "")
         if os.path.exists(credential) and os.path.exists(path) and path.samefile(credential):  # noqa: PTH110
             return True

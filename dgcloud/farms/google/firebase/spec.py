@@ -1,4 +1,4 @@
-from dgcloud.farms.google.sign_in import SECRET_PREFIXES, SIGN_IN, SIGN_IN_STEP
+from dgcloud.farms.google.sign_in import CREDENTIAL_FILES, SECRET_PREFIXES, SIGN_IN, SIGN_IN_STEP
 from dgcloud.farms.spec import FarmSpec
 
 SPEC = FarmSpec(
@@ -7,6 +7,7 @@ SPEC = FarmSpec(
     settings="dgcloud.farms.google.settings:FirebaseSettings",
     external_sign_in=SIGN_IN,
     secret_prefixes=SECRET_PREFIXES,
+    credential_files=CREDENTIAL_FILES,
     init_text="""\
 devices = ["shiba:34", "tokay:35"]              # Pixel 8 and 9; see `dgcloud devices --farm firebase`
 

@@ -1,0 +1,20 @@
+"""How a benchmark ended, for the farms on which dgcloud runs `am instrument` itself."""
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dgcloud.farms.port import Outcome
+
+
+def read_ending(output: str, advice_if_cut_off: str = "") -> "tuple[Outcome, str | None]":
+    """From what `am instrument -r` printed, because it exits 0 whatever happens."""
+    if refusal := re.search(r"^INSTRUMENTATION_(?:STATUS: Error=|ABORTED: |FAILED: )(.*)", output, re.MULTILINE):
+        return "infrastructure", f"Android could not run the benchmark: {refusal[1].strip()}"
+    if crash := re.search(r"^INSTRUMENTATION_RESULT: shortMsg=(.*)", output, re.MULTILINE):
+        return "crashed", crash[1].strip()
+    if not re.search(r"^INSTRUMENTATION_CODE: ", output, re.MULTILINE):
+        return "infrastructure", f"The connection to the phone broke during the benchmark. {advice_if_cut_off}".strip()
+    if re.search(r"^INSTRUMENTATION_STATUS_CODE: -[12]\s*$", output, re.MULTILINE):
+        return "failed", None
+    return "passed", None
