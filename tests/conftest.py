@@ -17,7 +17,7 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 for name in list(os.environ):
-    if name.startswith(("APPCENTER_", "BROWSERSTACK_", "CLOUDSDK_", "GOOGLE_", "GITHUB_")) or (
+    if name.startswith(("APPCENTER_", "AWS_", "BROWSERSTACK_", "CLOUDSDK_", "GOOGLE_", "GITHUB_")) or (
         name.startswith("DGCLOUD_") and not name.startswith(("DGCLOUD_TEST_", "DGCLOUD_MAVEN_"))
     ):
         del os.environ[name]
@@ -29,12 +29,18 @@ os.environ.update(
     PYTHON_KEYRING_BACKEND="keyring.backends.fail.Keyring",
     NO_GCE_CHECK="true",
     CLOUDSDK_CONFIG=str(TEST_CACHE / "no-gcloud"),
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=str(TEST_CACHE / "no-aws"),
+    AWS_SHARED_CREDENTIALS_FILE=str(TEST_CACHE / "no-aws"),
+    BOTO_CONFIG=str(TEST_CACHE / "no-aws"),
     ADB_MDNS="0",
     ADB_EMU="0",
     ADB_USB="0",
     ORT_DISABLE_TELEMETRY="1",
     # A test that forgets to name its stand-in reaches a closed loopback port, never a vendor.
     DGCLOUD_APPCENTER_ENDPOINT="http://127.0.0.1:1",
+    DGCLOUD_AWS_ENDPOINT="http://127.0.0.1:1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:1",
     DGCLOUD_BROWSERSTACK_ENDPOINT="http://127.0.0.1:1",
     DGCLOUD_GOOGLE_ENDPOINT="http://127.0.0.1:1",
 )

@@ -16,6 +16,7 @@ FARMS = {
     "firebase": "dgcloud.farms.google.firebase",
     "device-run": "dgcloud.farms.google.device_run",
     "browserstack": "dgcloud.farms.browserstack",
+    "aws": "dgcloud.farms.aws",
 }
 
 

@@ -237,6 +237,13 @@ def test_extras_follow_from_the_models(runner, prepare):
     assert prepare()["runtimes"] != prepare(arguments="model.onnx")["runtimes"]
 
 
+def test_a_farms_extra_is_installed_only_for_a_set_that_is_used(runner, prepare):
+    onnx_model(runner.workspace / "model.onnx")
+    (runner.workspace / "dgcloud.toml").write_text('[[models]]\nfile = "model.onnx"\n[devices.lab]\nfarm = "aws"')
+    assert prepare()["installed"] == []
+    assert prepare(devices="host lab", extras="none")["installed"] == [".[aws]"]
+
+
 def test_every_runtime_has_the_extra_that_installs_it(script):
     project = tomllib.loads((needs.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     for runtime, spec in RUNTIMES.items():

@@ -16,6 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, read_sources
+from dgcloud.farms.registry import FARMS, all_specs
 from tests import needs
 from tests.apk.secret_service import secret_service
 from tests.models import onnx_model
@@ -115,7 +116,7 @@ def test_it_brings_no_extra(installed):
     script = "from importlib import metadata; print(*(found.name for found in metadata.distributions()))"
     present = {canonicalize_name(name) for name in installed.python(script).split()}
     assert "dgcloud" in present
-    assert not present & {"pytest", "google-api-python-client", "ai-edge-litert", "torch", "executorch"}
+    assert not present & {"pytest", "google-api-python-client", "ai-edge-litert", "torch", "executorch", "botocore"}
 
 
 def test_it_has_what_google_auth_needs_on_a_google_cloud_machine(installed):
@@ -161,6 +162,18 @@ def test_it_builds_and_submits_to_each_farm(sign_in, project, cloud, kind):
     assert [(result["device"], result["status"]) for result in results] == [(name, "ok") for name in farm.device_ids()]
 
 
+def test_the_aws_extra_is_asked_for_and_is_all_that_the_farm_needs(installed, project, tmp_path_factory):
+    extra = tmp_path_factory.mktemp("extra")
+    pip = [sys.executable, "-m", "pip", "install", "--no-compile", "--target", extra]
+    subprocess.run([*pip, *PROJECT["optional-dependencies"]["aws"]], check=True, capture_output=True)
+    with CLOUDS["aws"]() as farm:
+        (project / "dgcloud.toml").write_text(farm.config_toml())
+        with pytest.raises(AssertionError, match="pip install botocore"):
+            installed.run("dgcloud", "devices", env=farm.environ)
+        listing = installed.run("dgcloud", "devices", "--json", env=farm.environ | {"PYTHONPATH": str(extra)})
+    assert set(farm.device_ids()) <= {device["id"] for device in json.loads(listing)["devices"]}
+
+
 def imports_of(path):
     """Absolute imports, wherever they stand. `from a import b` gives `a.b`, as `a` may be a shared namespace."""
     for node in ast.walk(ast.parse(path.read_bytes())):
@@ -199,6 +212,9 @@ def test_every_import_is_declared():
         allowed = offered
         if path.is_relative_to(needs.ROOT / "dgcloud/host"):  # Only there does a runtime load, in a child process.
             allowed = offered | optional
+        for farm, spec in all_specs().items():
+            if spec.extra and path.is_relative_to(needs.ROOT / FARMS[farm].replace(".", "/")):
+                allowed = offered | names_of(PROJECT["optional-dependencies"][spec.extra.name])
         for name in imports_of(path):
             if not any(f"{name}.".startswith(f"{package}.") for package in allowed):
                 undeclared.add(f"{path.relative_to(needs.ROOT)}: {name}")

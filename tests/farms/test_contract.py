@@ -153,7 +153,7 @@ class TestCloudFarms:
         assert len(project.rehearsal.jobs) == 1
 
 
-@pytest.mark.parametrize("farm_name", ["firebase", "device-run", "browserstack"])
+@pytest.mark.parametrize("farm_name", ["firebase", "device-run", "browserstack", "aws"])
 def test_a_restored_copy_of_a_detached_run_does_not_pay_for_its_confirming_jobs_again(open_project, farm_name):
     project = open_project(ScriptedPhone(lambda device, model, side: 10 if side == "candidate" else 5), devices=1)
     onnx_model(project.folder / "old.onnx", seed=1)

@@ -31,7 +31,7 @@ def bench(open_bench, cloud):
     return open_bench(cloud)
 
 
-@pytest.mark.parametrize("name", ["appcenter", "firebase", "device-run", "browserstack"])
+@pytest.mark.parametrize("name", ["appcenter", "firebase", "device-run", "browserstack", "aws"])
 def test_traits_need_no_settings_credentials_or_network(name):
     farm = open_farm(name, FarmContext(FarmSettings(), {}, FakeClock(), Progress()))
     assert farm.traits.poll_secs <= 15
@@ -55,7 +55,7 @@ def test_a_job_goes_from_queued_to_ended_and_gives_each_device_its_own_logs(benc
 
 
 def test_the_farm_gets_the_apks_and_the_arguments_unchanged(bench):
-    bench.start()
+    bench.run()
     (job,) = bench.rehearsal.jobs
     assert job.app.stem == bench.job.apks.app.sha256
     if bench.farm.traits.game_loop:
@@ -171,7 +171,7 @@ def test_a_definite_refusal_of_the_start_is_not_repeated(bench):
 def test_wrong_credentials_are_found_before_the_build_and_are_not_repeated(bench):
     (name,) = (name for name, value in bench.environ.items() if value == bench.rehearsal.token)
     bench.environ[name] = "a-wrong-secret"
-    with pytest.raises(InfrastructureError, match="401") as raised:
+    with pytest.raises(InfrastructureError, match=r"401|InvalidSignature") as raised:
         bench.farm.resolve(bench.device_set)
     assert name in raised.value.remedy
     assert not bench.clock.sleeps

@@ -24,11 +24,12 @@ android.os.ParcelableException: java.io.IOException: Requested internal only, bu
 class Android:
     """One attached phone. Tests may set `properties`, `can_clear_log`, `boot_id`, and the attributes with notes."""
 
-    def __init__(self, rehearsal, model, *, authorised=True):
+    def __init__(self, rehearsal, model, *, authorised=True, serial=None):
+        """With a `serial` it has no daemon, and is reached only through `run`."""
         self._rehearsal, self.model = rehearsal, model
         banner = f"device::ro.product.model={model.name};ro.product.device={model.codename};features=shell_v2,cmd"
-        self._daemon = Daemon(banner, self._serve, authorised=authorised)
-        self.serial = self._daemon.address
+        self._daemon = None if serial else Daemon(banner, self._serve, authorised=authorised)
+        self.serial = serial or self._daemon.address
         self.properties = {
             "ro.build.version.sdk": model.sdk,
             "ro.product.cpu.abilist": "arm64-v8a,armeabi-v7a",
@@ -57,6 +58,10 @@ class Android:
     def unplug(self):
         self._daemon.stop()
 
+    def run(self, line, stream):
+        """Runs a line in the phone's shell, and gives its exit status."""
+        return self._shell(self._words(line), stream) or 0
+
     def _serve(self, service, stream):
         kind, _, line = service.partition(":")
         try:
@@ -66,7 +71,7 @@ class Android:
                 stream.write(self._install(self._words(line), stream).encode())
             else:
                 assert kind.startswith("shell,v2"), f"an unknown service: {service}"
-                stream.exit(self._shell(self._words(line), stream) or 0)
+                stream.exit(self.run(line, stream))
         except (OSError, EOFError):
             raise
         except Exception:
@@ -77,7 +82,8 @@ class Android:
         lexer.whitespace_split = True
         assert not any(set(token) <= set(lexer.punctuation_chars) for token in lexer), "unquoted shell syntax"
         self.commands.append(words := shlex.split(line))
-        self._rehearsal.requests.append(words)
+        if self._daemon:
+            self._rehearsal.requests.append(words)
         return words
 
     def _install(self, words, stream):
@@ -126,7 +132,7 @@ class Android:
                 self.files.pop(path, None)
             case ["input", "keyevent", "KEYCODE_WAKEUP"]:
                 self.awake = True
-            case ["wm", "dismiss-keyguard"]:
+            case ["wm", "dismiss-keyguard"] | ["logcat", "-G", "16M"]:
                 pass
             case ["log", "-t", tag, message]:
                 self.log.append(PhoneOutput([Entry("I", tag, message)]).logcat())
@@ -135,6 +141,8 @@ class Android:
             case ["logcat", "-c"]:
                 stream.print("logcat: failed to clear the 'main' log\n", STDERR)
                 return 1
+            case ["logcat", "-d", "-v", "threadtime"]:
+                stream.print("".join(self.log))
             case ["logcat", "-v", "threadtime"]:
                 self._follow_log(stream, 0)
             case ["logcat", "-v", "threadtime", "-T", "1"]:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from tests.rehearsal.appcenter import AppCenterRehearsal
+from tests.rehearsal.aws import AwsRehearsal
 from tests.rehearsal.browserstack import BrowserStackRehearsal
 from tests.rehearsal.device_run import DeviceRunRehearsal
 from tests.rehearsal.firebase import FirebaseRehearsal
@@ -13,4 +14,5 @@ CLOUDS = {
     "game-loop": partial(FirebaseRehearsal, game_loop=True),
     "device-run": DeviceRunRehearsal,
     "browserstack": BrowserStackRehearsal,
+    "aws": AwsRehearsal,
 }

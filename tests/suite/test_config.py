@@ -196,7 +196,7 @@ def test_the_published_schema_is_usable():
 
 def test_the_manual_names_every_key():
     manual = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    elsewhere = ("GateSettings", "AdbSettings", "AppCenter", "BrowserStack", "Firebase", "Google", "FarmSettings")
+    elsewhere = ("GateSettings", "AdbSettings", "AppCenter", "Aws", "Browser", "Firebase", "Google", "FarmSettings")
     tables = [table for name, table in published_schema()["$defs"].items() if not name.startswith(elsewhere)]
     keys = {*ConfigFile.model_fields, *(key for table in tables for key in table["properties"])}
     assert not {key for key in keys if not re.search(rf"`\[*{key}\b", manual)}

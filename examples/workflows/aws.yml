@@ -1,0 +1,29 @@
+# Every night on AWS Device Farm. docs/farms/aws.md has the role's policies.
+name: Nightly benchmark on AWS
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+concurrency: nightly-benchmark-aws
+permissions:
+  contents: read
+  id-token: write # For web identity: no AWS key is stored.
+
+jobs:
+  benchmark:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          lfs: true
+      - uses: aws-actions/configure-aws-credentials@v4
+        with:
+          role-to-assume: ${{ vars.AWS_BENCHMARK_ROLE_ARN }}
+          aws-region: us-west-2
+          role-duration-seconds: 10800 # Longer than the job, so that its runs can still be cancelled.
+      - uses: your-org/dgcloud@main # Where you keep dgcloud.
+        with:
+          devices: pixel-set # `dgcloud init --farm aws` writes it.
+          allow-inconclusive: true # The first five nights only build up the history.
