@@ -2,10 +2,14 @@
 
 from rich.console import Console
 
+from dgcloud.farms.counterparts import Counterpart
+from dgcloud.farms.criteria import sold_gb
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.printable import printable
 from dgcloud.report.terminal import new_table, say
-from dgcloud.runs.targets import ListedDevice, Listing
+from dgcloud.runs.listing import ListedDevice, Listing
 from dgcloud.schema.plan import MIN_SDK
+from dgcloud.suite.config.places import toml_key, toml_value
 
 
 def draw_listing(console: Console, listing: Listing) -> None:
@@ -17,7 +21,20 @@ def draw_listing(console: Console, listing: Listing) -> None:
         console.print(table)
     else:
         say(console, "No device matches.")
+    for fact, count in listing.unstated.items():
+        say(console, f"Left out {count} whose {fact} is unknown: neither the farm nor a stored run states it.")
     console.print()
+    for counterpart in listing.counterparts:
+        say(console, _sentence(counterpart))
+    if not listing.counterparts:
+        _draw_sets(console, listing)
+    for name, device_set in listing.proposed.items():
+        console.print()
+        for line in _toml_lines(name, device_set):
+            say(console, line)
+
+
+def _draw_sets(console: Console, listing: Listing) -> None:
     for name, device_set in listing.sets.items():
         members = ", ".join(device_set.devices) or device_set.selection or "every attached device"
         say(console, f"Set {name} ({device_set.farm}): {members}")
@@ -25,8 +42,26 @@ def draw_listing(console: Console, listing: Listing) -> None:
         say(console, "No device sets yet: `dgcloud init` writes one, and --farm NAME lists a farm's catalogue.")
 
 
+def _sentence(counterpart: Counterpart) -> str:
+    others = ", ".join(counterpart.others)
+    if counterpart.match:
+        return f"{counterpart.device} is {counterpart.match}." + (f" Also listed: {others}." if others else "")
+    return f"{counterpart.device} has no match: {counterpart.reason}." + (f" Nearest: {others}." if others else "")
+
+
+def _toml_lines(name: str, device_set: DeviceSet) -> list[str]:
+    members = [f"  {toml_value(device_id)}," for device_id in device_set.devices]
+    return [f"[devices.{toml_key(name)}]", f"farm = {toml_value(device_set.farm)}", "devices = [", *members, "]"]
+
+
 def _notes(device: ListedDevice) -> str:
     notes = [f"in {name}" for name in device.sets]
+    if device.form not in (None, "phone"):
+        notes.append(str(device.form))
+    if device.chip:
+        notes.append(device.chip)
+    if device.ram_bytes:
+        notes.append(f"{sold_gb(device.ram_bytes)} GB")
     if device.virtual:
         notes.append("virtual")
     if device.sdk and device.sdk < MIN_SDK:

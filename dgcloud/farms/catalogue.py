@@ -1,4 +1,4 @@
-"""What the farms share about devices: picking a set's from a catalogue, API levels, and file names."""
+"""What the farms share about devices: picking a set's from a catalogue, API levels, makers, and file names."""
 
 import hashlib
 import re
@@ -11,6 +11,14 @@ from dgcloud.schema.devices import Device
 _API_LEVELS = {
     "4.4": 19, "5": 21, "5.1": 22, "6": 23, "7": 24, "7.1": 25, "8": 26, "8.1": 27,
     "9": 28, "10": 29, "11": 30, "12": 31, "12.1": 32, "13": 33, "14": 34, "15": 35, "16": 36, "17": 37,
+}  # fmt: skip
+_FIRST_API_LEVEL = 21  # A number from here on is no release of Android.
+# By the first word of a device's name.
+_MAKERS = {
+    "google": "Google", "pixel": "Google", "nexus": "Google", "samsung": "Samsung", "galaxy": "Samsung",
+    "motorola": "Motorola", "moto": "Motorola", "xiaomi": "Xiaomi", "redmi": "Xiaomi", "poco": "Xiaomi",
+    "oneplus": "OnePlus", "oppo": "Oppo", "vivo": "Vivo", "realme": "Realme", "huawei": "Huawei", "honor": "Honor",
+    "sony": "Sony", "nothing": "Nothing",
 }  # fmt: skip
 
 _PLAIN_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,63}")
@@ -31,6 +39,23 @@ def api_level(release: str) -> int | None:
     """For the farms whose catalogues give only Android's release number."""
     parts = release.split(".")
     return _API_LEVELS.get(".".join(parts[:2])) or _API_LEVELS.get(parts[0])
+
+
+def api_level_of(version: str) -> int | None:
+    """For text that may be a release or an API level."""
+    if version.isdecimal() and int(version) >= _FIRST_API_LEVEL:
+        return int(version)
+    return api_level(version)
+
+
+def maker_in(name: str) -> str | None:
+    """For the farms whose catalogues give only a name."""
+    return _MAKERS.get(name.casefold().partition(" ")[0])
+
+
+def form_named(form_factor: str) -> str | None:
+    """A catalogue's word, such as `PHONE`, as `Device.form`."""
+    return None if "UNSPECIFIED" in form_factor else form_factor.lower() or None
 
 
 def safe_name(name: str) -> str:

@@ -1,19 +1,15 @@
-"""The farms' catalogues: the devices that `--devices` names, and those that `dgcloud devices` lists."""
+"""The devices that `--devices` names, checked against the farms' catalogues."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping
 
-from dgcloud.errors import InfrastructureError, UsageError, did_you_mean
+from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.port import Farm
-from dgcloud.farms.registry import FARMS
-from dgcloud.farms.settings import DeviceSet, FarmName
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.progress import Progress
 from dgcloud.runs.journal import Target
-from dgcloud.runs.services import Farms, Services
-from dgcloud.schema.base import Document
+from dgcloud.runs.services import Farms
 from dgcloud.schema.devices import Device
 from dgcloud.schema.plan import MIN_SDK
-from dgcloud.suite.config.reading import Config
 
 
 def resolve_targets(
@@ -57,56 +53,3 @@ def _check(name: str, device: Device, progress: Progress) -> None:
         )
     for warning in device.warnings:
         progress.warning(f"{device.id}: {warning}")
-
-
-class ListedDevice(Device):
-    farm: FarmName
-    sets: list[str] = []
-
-
-class Listing(Document):
-    format: int = 1
-    devices: list[ListedDevice]
-    sets: dict[str, DeviceSet]
-
-
-def list_devices(
-    config: Config, services: Services, farm: str | None, set_name: str | None, words: Sequence[str]
-) -> Listing:
-    if farm is None and words and words[0].lower() in FARMS:  # `dgcloud devices firebase pixel`
-        farm, words = words[0], words[1:]
-    catalogues: dict[FarmName, list[Device]]
-    with closing(Farms(services, config.farms)) as farms:
-        if set_name:
-            targets = resolve_targets({set_name: config.device_set(set_name)}, farms, services.progress)
-            catalogues = {target.farm: target.devices for target in targets}
-        else:
-            catalogues = {name: farms[name].catalogue() for name in _farms_to_ask(config, farm)}
-    devices = []
-    for name, catalogue in catalogues.items():
-        for device in catalogue:
-            if _matches(device, words):
-                devices.append(ListedDevice(**dict(device), farm=name, sets=_sets_with(device, name, config)))
-    return Listing(devices=devices, sets=config.devices)
-
-
-def _matches(device: Device, words: Sequence[str]) -> bool:
-    text = f"{device.id} {device.name}".casefold()
-    return all(word.casefold() in text for word in words)
-
-
-def _sets_with(device: Device, farm: FarmName, config: Config) -> list[str]:
-    names = []
-    for name, device_set in config.devices.items():
-        if device_set.farm == farm and device.id in device_set.devices:
-            names.append(name)
-    return names
-
-
-def _farms_to_ask(config: Config, farm: str | None) -> list[FarmName]:
-    if farm is None:
-        configured = [device_set.farm for device_set in config.devices.values()]
-        return list(dict.fromkeys(configured)) or ["host"]
-    if farm.lower() not in FARMS:
-        raise UsageError(f"There is no farm '{farm}'.", did_you_mean(farm, FARMS))
-    return [farm.lower()]

@@ -11,6 +11,13 @@ class Device(Document):
     abis: list[str] = []
     """In the device's order of preference; empty where the farm does not say."""
     virtual: bool = False
+    maker: str | None = None
+    model_code: str | None = None
+    """The maker's code for the model, such as `shiba` or `SM-S921B`."""
+    form: str | None = None
+    """Such as `phone` or `tablet`."""
+    chip: str | None = None
+    ram_bytes: int | None = None
     usd_per_hour: float | None = None
     warnings: list[str] = []
     """Such as deprecation or low capacity."""

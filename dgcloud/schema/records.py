@@ -26,6 +26,7 @@ class DeviceFacts(Document):
     sdk: int | None = None
     abi: str | None = None
     cpu_count: int | None = None
+    ram_bytes: int | None = None
     emulator: bool | None = None
     debuggable: bool | None = None
 

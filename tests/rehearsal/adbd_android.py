@@ -33,6 +33,7 @@ class Android:
         self.properties = {
             "ro.build.version.sdk": model.sdk,
             "ro.product.cpu.abilist": "arm64-v8a,armeabi-v7a",
+            "ro.product.manufacturer": model.maker,
             "ro.product.model": model.name,
             "ro.serialno": f"REHEARSAL{self.serial.rpartition(':')[2]}",
         }
@@ -108,6 +109,8 @@ class Android:
                 stream.print(f"{self.properties.get(name, '')}\n")
             case ["cat", "/proc/sys/kernel/random/boot_id"]:
                 stream.print(f"{self.boot_id}\n")
+            case ["cat", "/proc/meminfo"]:
+                stream.print("MemTotal:        7754812 kB\nMemFree:          301244 kB\n")
             case ["am", "get-current-user"]:
                 stream.print(f"{self.user}\n")
             case ["am", "get-started-user-state", _] if self.user_state is None:

@@ -42,7 +42,7 @@ class AppCenterRehearsal(Rehearsal):
         return f'[devices.pixel-set]\nfarm = "appcenter"\nselection = "{selection}"\n\n{self.settings_toml()}'
 
     def device_id(self, model):
-        return f"Google {model.name} ({model.release})"
+        return f"{model.maker} {model.name} ({model.release})"
 
     def screen(self, request):
         if request.headers["X-API-Token"] != self.token:
@@ -202,10 +202,16 @@ class AppCenterRehearsal(Rehearsal):
     def _configuration(self, model):
         return {
             "id": _configuration_id(model),
-            "name": f"Google {model.name} Android {model.release}",
+            "name": f"{model.maker} {model.name} Android {model.release}",
             "os": model.release,
             "osName": f"Android {model.release}",
-            "model": {"name": f"Google {model.name}", "manufacturer": "Google", "platform": "android"},
+            "model": {
+                "name": f"{model.maker} {model.name}",
+                "manufacturer": model.maker,
+                "formFactor": "phone",
+                "memory": {"formattedSize": "8 GB"},
+                "platform": "android",
+            },
         }
 
 

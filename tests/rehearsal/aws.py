@@ -308,12 +308,11 @@ def _variables(run):
 
 
 def _device(model):
-    maker = "Samsung" if model.name.startswith("Galaxy") else "Google"
     return {
         "arn": f"arn:aws:devicefarm:us-west-2::device:{hashlib.md5(repr(model).encode()).hexdigest().upper()}",
-        "name": f"{maker} {model.name}",
-        "manufacturer": maker,
-        "model": f"{maker} {model.name}",
+        "name": f"{model.maker} {model.name}",
+        "manufacturer": model.maker,
+        "model": f"{model.maker} {model.name}",
         "platform": "ANDROID",
         "os": model.release,
         "formFactor": "PHONE",

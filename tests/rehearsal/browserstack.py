@@ -72,7 +72,7 @@ class BrowserStackRehearsal(Rehearsal):
         return '[farms.browserstack]\nproject = "bench"\n'
 
     def device_id(self, model):
-        return f"Google {model.name}-{model.release}.0"
+        return f"{model.maker} {model.name}-{model.release}.0"
 
     def screen(self, request):
         if request.headers["Authorization"] != f"Basic {self._basic}":
@@ -213,4 +213,4 @@ class BrowserStackRehearsal(Rehearsal):
 
 
 def _device(model):
-    return {"os": "android", "os_version": f"{model.release}.0", "device": f"Google {model.name}"}
+    return {"os": "android", "os_version": f"{model.release}.0", "device": f"{model.maker} {model.name}"}

@@ -25,6 +25,10 @@ class Model:
     sdk: int
     release: str
 
+    @property
+    def maker(self):
+        return "Samsung" if self.name.startswith("Galaxy") else "Google"
+
 
 _PIXELS = (
     Model("Pixel 8", "shiba", 34, "14"),

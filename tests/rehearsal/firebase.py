@@ -32,6 +32,8 @@ class FirebaseRehearsal(GoogleRehearsal):
             {
                 "id": model.codename,
                 "name": model.name,
+                "codename": model.codename,
+                "manufacturer": model.maker,
                 "form": "PHYSICAL",
                 "formFactor": "PHONE",
                 "supportedVersionIds": [str(model.sdk)],

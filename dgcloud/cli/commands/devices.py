@@ -4,6 +4,7 @@ import typer
 
 from dgcloud.cli import options, output
 from dgcloud.cli.progress import showing_progress
+from dgcloud.errors import UsageError
 from dgcloud.farms.registry import FARMS
 
 app = options.new_app()
@@ -27,27 +28,69 @@ def devices(
             help="List this device set, and check that its farm has every device.",
         ),
     ] = None,
+    makers: Annotated[
+        list[str] | None, typer.Option("--maker", metavar="NAME", help="Only this maker's. Repeats.")
+    ] = None,
+    android: Annotated[
+        str | None, typer.Option(metavar="RANGE", help="Releases or API levels, as in 14, 13+ or 12-14.")
+    ] = None,
+    abis: Annotated[list[str] | None, typer.Option("--abi", metavar="ABI", help="Such as arm64-v8a. Repeats.")] = None,
+    forms: Annotated[
+        list[str] | None,
+        typer.Option("--form", metavar="FORM", help="Such as phone or tablet; or physical or virtual. Repeats."),
+    ] = None,
+    chips: Annotated[
+        list[str] | None, typer.Option("--chip", metavar="TEXT", help="Part of the chip's name, where known. Repeats.")
+    ] = None,
+    memory_gb: Annotated[str | None, typer.Option(metavar="RANGE", help="RAM, where known: 8, 8+ or 4-6.")] = None,
+    like: Annotated[
+        str | None, typer.Option(metavar="SET", help="Propose this set's phones on the farm that --farm names.")
+    ] = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """List the devices that a farm offers. Without --farm, list every farm that your device sets use.
 
+    With words or filters, it also prints the matches as a device set to paste. The chip and the memory come from the
+    farm, or from a stored run on that device.
+
     \b
     Examples:
       dgcloud devices --farm firebase pixel 8
+      dgcloud devices --farm aws --maker samsung --android 13+ --form phone
+      dgcloud devices --like pixel-set --farm aws
       dgcloud devices --farm adb
       dgcloud devices --devices pixel-set
     """
     from pathlib import Path
 
     from dgcloud.cli.catalogue import draw_listing
+    from dgcloud.farms.criteria import Criteria
+    from dgcloud.runs.listing import list_counterparts, list_devices
     from dgcloud.runs.services import Services
-    from dgcloud.runs.targets import list_devices
+    from dgcloud.store.runs import Store
     from dgcloud.suite.config.reading import load_config
 
+    criteria = Criteria.from_flags(
+        words=words or (),
+        makers=makers or (),
+        android=android,
+        abis=abis or (),
+        forms=forms or (),
+        chips=chips or (),
+        memory_gb=memory_gb,
+    )
+    if like and not farm:
+        raise UsageError("--like needs the farm to move to.", "Name it with --farm.")
+    if like and (criteria.narrow or device_set):
+        raise UsageError("--like chooses the devices by itself.", "Leave out the words, the filters and --devices.")
+    configuration = load_config(config, Path.cwd())
     with showing_progress(verbose) as progress:
-        listing = list_devices(load_config(config, Path.cwd()), Services(progress), farm, device_set, words or ())
+        if like and farm:
+            listing = list_counterparts(configuration, Store.at(), Services(progress), farm, like)
+        else:
+            listing = list_devices(configuration, Store.at(), Services(progress), farm, device_set, criteria)
     if as_json:
         output.print_json(listing)
     else:

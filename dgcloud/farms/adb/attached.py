@@ -21,6 +21,7 @@ _EXPLANATIONS = {
     "no permissions": "this user has no permission for its USB port. Install the udev rules "
     "(`apt install android-sdk-platform-tools-common`), join the plugdev group, and reconnect it.",
 }
+_FORMS = {"tablet": "tablet", "watch": "wearable", "tv": "tv", "automotive": "automotive"}
 _OTHER_STATES = ("bootloader", "recovery", "rescue", "sideload", "host", "unknown", "detached")
 _ANY_STATE = "|".join([_READY, *_EXPLANATIONS, *_OTHER_STATES])
 # A serial can hold spaces: "(no serial number)", or a wireless phone's "adb-... (2)._adb-tls-connect._tcp".
@@ -115,20 +116,28 @@ def _describe(adb: Adb, phone: Attached) -> Device:
     try:
         listing = adb.shell("getprop").stdout
         locked = is_locked_since_boot(adb)
+        memory = re.search(r"^MemTotal: +(\d+) kB", adb.shell("cat", "/proc/meminfo").stdout, re.MULTILINE)
     except InfrastructureError:
-        listing, locked = "", False
+        listing, locked, memory = "", False, None
     properties = dict(re.findall(r"^\[(.+?)\]: \[(.*)\]$", listing, re.MULTILINE))
     sdk = properties.get("ro.build.version.sdk", "")
     if not sdk.isdecimal():
         return Device(id=phone.serial, name=name, unavailable=f"it does not answer. {_RECONNECT}")
     on_qemu = properties.get("ro.kernel.qemu") == "1" or properties.get("ro.boot.qemu") == "1"
     virtual = on_qemu or phone.serial.startswith("emulator-")
+    chip = [properties.get(key, "unknown") for key in ("ro.soc.manufacturer", "ro.soc.model")]
+    traits = properties.get("ro.build.characteristics", "").split(",")
     return Device(
         id=phone.serial,
         name=properties.get("ro.product.model") or name,
         sdk=int(sdk),
         abis=[abi for abi in properties.get("ro.product.cpu.abilist", "").split(",") if abi],
         virtual=virtual,
+        maker=properties.get("ro.product.manufacturer") or None,
+        model_code=properties.get("ro.product.device") or None,
+        form=next((_FORMS[trait] for trait in traits if trait in _FORMS), "phone"),
+        chip=None if chip[1] in ("", "unknown") else " ".join(chip),
+        ram_bytes=int(memory[1]) * 1024 if memory else None,
         warnings=["It is an emulator, whose times say little about a phone's."] if virtual else [],
         unavailable=LOCKED if locked else None,
         # One phone can be attached twice, by cable and by Wi-Fi. All emulators report the same number.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.appcenter.api import Api
-from dgcloud.farms.catalogue import api_level, pick
+from dgcloud.farms.catalogue import api_level, form_named, pick
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import HttpError
 from dgcloud.farms.http.transfers import concurrently
@@ -128,5 +128,20 @@ def _devices(configurations: Json) -> list[Device]:
             name = f"{model['name'].prose} ({release})"
         device_id = ref if name in devices else name
         busy = ["None is free now, so the job will queue."] if model["availabilityCount"].number == 0 else []
-        devices[device_id] = Device(id=device_id, name=name, sdk=api_level(release), ref=ref, warnings=busy)
+        devices[device_id] = Device(
+            id=device_id,
+            name=name,
+            sdk=api_level(release),
+            maker=model["manufacturer"].prose or None,
+            model_code=model["model"].prose or None,
+            form=form_named(model["formFactor"].prose),
+            ram_bytes=_size_bytes(model["memory"]["formattedSize"].text),
+            ref=ref,
+            warnings=busy,
+        )
     return list(devices.values())
+
+
+def _size_bytes(text: str) -> int | None:
+    size = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([GM])B", text)
+    return int(float(size[1]) * {"G": 1 << 30, "M": 1 << 20}[size[2]]) if size else None

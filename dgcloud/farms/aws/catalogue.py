@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from dgcloud.farms.catalogue import api_level
+from dgcloud.farms.catalogue import api_level, form_named
 from dgcloud.farms.http.replies import Json
 from dgcloud.schema.devices import Device
 
@@ -39,6 +39,10 @@ def _device(entry: Json, usd_per_hour: float) -> Device:
         sdk=api_level(release),
         abis=[architecture] if architecture in _ABIS else [],
         virtual=entry["type"].text == "VIRTUAL",
+        maker=entry["manufacturer"].prose or None,
+        model_code=entry["modelId"].prose or None,
+        form=form_named(entry["formFactor"].prose),
+        # No `ram_bytes`: in AWS's own example, `memory` is the phone's storage.
         usd_per_hour=usd_per_hour,
         warnings=["None is free now, so the job will queue."] if availability == "BUSY" else [],
         unavailable="AWS has none of them online." if availability == "TEMPORARY_NOT_AVAILABLE" else None,

@@ -9,7 +9,7 @@ from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.browserstack import builds, sessions
 from dgcloud.farms.browserstack.api import AUTOMATE, DASHBOARD, ESPRESSO, Api, build_url
 from dgcloud.farms.browserstack.uploads import upload_apks
-from dgcloud.farms.catalogue import api_level, pick
+from dgcloud.farms.catalogue import api_level, maker_in, pick
 from dgcloud.farms.http.replies import segment
 from dgcloud.farms.http.retries import HttpError, backoff
 from dgcloud.farms.http.starts import as_refusal, may_have_started
@@ -19,6 +19,7 @@ from dgcloud.schema.devices import Device
 
 _WAIT_FOR_ROOM = backoff(first_secs=5, max_secs=120)  # Slots come free seconds after a build ends.
 _ABOUT_DEVICES = re.compile(r"device", re.I)
+_TABLET = re.compile(r"\b(Tab|Tablet)\b|Pad\b")
 
 
 class _QueueFull(HttpError):
@@ -45,7 +46,9 @@ class BrowserStack:
             name, release = entry["device"].text, entry["os_version"].text
             if entry["os"].text.casefold() == "android" and name and release:
                 device_id = f"{name}-{release}"
-                devices[device_id] = Device(id=device_id, name=name, sdk=api_level(release))
+                form = "tablet" if _TABLET.search(name) else "phone"
+                sdk, maker = api_level(release), maker_in(name)
+                devices[device_id] = Device(id=device_id, name=name, sdk=sdk, maker=maker, form=form)
         return list(devices.values())
 
     def resolve(self, device_set: DeviceSet) -> list[Device]:

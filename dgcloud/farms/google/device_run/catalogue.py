@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dgcloud.farms.catalogue import form_named
 from dgcloud.farms.google.api import describe
 from dgcloud.farms.http.replies import Json
 from dgcloud.schema.devices import Device
@@ -23,6 +24,9 @@ def _device(entry: Json) -> Device:
         sdk=int(sdk) if sdk else None,
         abis=[abi.text for abi in entry["androidDetails"]["supportedAbis"]],
         virtual=entry["hardwareType"].text == "VIRTUAL",
+        maker=entry["manufacturer"].prose or None,
+        model_code=entry["modelCode"].prose or None,
+        form=form_named(entry["formFactor"].prose),
         warnings=["None is free now, so the job will queue."] if busy else [],
         unavailable=None if automated else "it does not run automated tests.",
     )

@@ -1,5 +1,6 @@
 """Test Lab's models, as one device for each version of Android that a model offers."""
 
+from dgcloud.farms.catalogue import form_named
 from dgcloud.farms.google.api import describe
 from dgcloud.farms.http.replies import Json
 from dgcloud.schema.devices import Device
@@ -48,6 +49,9 @@ def _device(model: Json, version_id: str, version: Json) -> Device:
         sdk=int(sdk) if sdk else None,
         abis=_abis(model, version_id),
         virtual=model["form"].text in ("VIRTUAL", "EMULATOR"),
+        maker=model["manufacturer"].prose or model["brand"].prose or None,
+        model_code=model["codename"].prose or model["id"].prose,
+        form=form_named(model["formFactor"].prose),
         warnings=warnings,
     )
     return describe(
