@@ -9,6 +9,7 @@ A failure that leaves no results raises a `DgcloudError`, whose `exit_code` is t
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -18,13 +19,15 @@ from numpy.typing import ArrayLike
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
 from dgcloud.logs.extract import extract as _extract
 from dgcloud.progress import Progress
-from dgcloud.runs import control, gating, reporting
+from dgcloud.runs import control, gating, reporting, side_by_side
 from dgcloud.runs import submit as submitting
+from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.reporting import ReportFormat
 from dgcloud.runs.services import Services
 from dgcloud.runs.status import RunStatus
 from dgcloud.schema import exit_codes
-from dgcloud.schema.results import Result, Results
+from dgcloud.schema.bisection import Bisection
+from dgcloud.schema.results import ComparedSide, Result, Results
 from dgcloud.schema.verdict import Verdict
 from dgcloud.store.runs import Store
 from dgcloud.suite.arrays import Arrays
@@ -32,9 +35,9 @@ from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.loading import SuiteRequest
 
 __all__ = [
-    "DgcloudError", "ExitCode", "IncompleteError", "InfrastructureError", "Progress", "Result", "Results", "RunStatus",
-    "UsageError", "Verdict", "cancel", "exit_code", "extract", "gate", "load", "report", "resume", "start", "status",
-    "submit",
+    "Bisection", "ComparedSide", "DgcloudError", "ExitCode", "IncompleteError", "InfrastructureError", "Progress",
+    "Result", "Results", "RunStatus", "UsageError", "Verdict", "bisect", "cancel", "compare", "exit_code", "extract",
+    "gate", "load", "report", "resume", "start", "status", "submit",
 ]  # fmt: skip
 
 StrPath = str | PathLike[str]
@@ -80,6 +83,23 @@ def start(*models: StrPath, **options: Unpack[SubmitOptions]) -> RunStatus:
     accepted = submitting.submit(_submission(models, options, detach=True), _services(options.get("progress")))
     assert isinstance(accepted, RunStatus)
     return accepted
+
+
+def compare(*models: StrPath, libraries: Sequence[str] = (), **options: Unpack[SubmitOptions]) -> Results:
+    """Of models, or of two runs. `libraries` are such as "onnx=1.29.0". `Results.comparison` holds the table."""
+    submission = _with_own_baselines(_submission(models, options, detach=False), "compare")
+    request = submission.suite
+    if side_by_side.names_runs(request.models, request.cwd):
+        return side_by_side.side_by_side(Store.at(request.cwd), *map(str, request.models))
+    results = submitting.submit(replace(submission, libraries=_names(libraries)), _services(options.get("progress")))
+    assert isinstance(results, Results)
+    return results
+
+
+def bisect(good: str, bad: str, *models: StrPath, **options: Unpack[SubmitOptions]) -> Bisection:
+    submission = _with_own_baselines(_submission(models, options, detach=False), "bisect")
+    with bisector(good, bad, submission, _services(options.get("progress"))) as search:
+        return search.find()
 
 
 def resume(run: str | None = None, *, project: StrPath = ".", progress: Progress | None = None) -> Results:
@@ -145,6 +165,13 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
         ),
     )
     return submitting.Submission(request, _names(options.get("devices", ())), options.get("gate", False), detach)
+
+
+def _with_own_baselines(submission: submitting.Submission, function: str) -> submitting.Submission:
+    request = submission.suite
+    if request.against is not None or request.baseline or request.aa:
+        raise TypeError(f"{function} chooses its own baselines, so it takes no `against`, `baseline` or `aa`.")
+    return submission
 
 
 def _require_results(given: object) -> None:

@@ -25,6 +25,10 @@ _RUNTIME_GROUPS = tuple(f"{spec.maven_group}:" for spec in RUNTIMES.values())
 Module = Literal["app", "bench", "loop"]
 
 
+class UnfitLibrary(UsageError):
+    """The harness does not compile against it."""
+
+
 class Library:
     """A runtime's Android library, as the settings choose it. Raises `UsageError` for a file that is not an AAR."""
 
@@ -68,13 +72,13 @@ class Library:
             return InfrastructureError(
                 f"Gradle could not fetch {', '.join(unfetched)}, the Android library for {self.runtime}.",
                 f'Under {table} in dgcloud.toml, set `aar = "FILE"` to a copy of your own, or `version` to another '
-                f"release. {MIRROR_ADVICE} {log}",
+                f"release; `compare --library` takes either. {MIRROR_ADVICE} {log}",
             )
-        chosen = self.settings.aar or self.settings.version
+        chosen = self.settings.aar.name if self.settings.aar else self.settings.version
         if error.compile_errors and chosen:
-            return UsageError(
-                f"The harness does not compile against {chosen}: {error.compile_errors[0]}",
-                f"Check that {table} names a recent Android build of {self.runtime}, with its Java API. {log}",
+            return UnfitLibrary(
+                f"The harness does not compile against {self.runtime} {chosen}: {error.compile_errors[0]}",
+                f"Check that it is a recent Android build of {self.runtime}, with its Java API. {log}",
             )
         return error
 

@@ -1,11 +1,12 @@
 """From plans to signed, verified APKs in the cache."""
 
 import contextlib
+import tempfile
 import threading
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -36,6 +37,7 @@ _SIGNATURE_BYTES = 16_384
 class Order:
     bundle: Bundle
     settings: RuntimeSettings
+    """Unused where the plan lists its libraries."""
     devices: Sequence[Device]
     """Empty where they are not known."""
     game_loop: bool = False
@@ -52,8 +54,28 @@ class _Recipe:
     plan_hash: str = ""
     assets: Mapping[str, Path] = field(default_factory=dict, compare=False)
 
+    separate: Sequence["_Recipe"] = ()
+    """Harnesses that it carries as assets, one for each of the plan's libraries."""
+
     def name(self, *signed_by: str) -> str:
-        return cache.recipe_name(self.harness.parent.name, self.abis, self.plan_hash, signed_by)
+        carried = [recipe.name() for recipe in self.separate]
+        return cache.recipe_name(self.harness.parent.name, self.abis, self.plan_hash, signed_by, *carried)
+
+    def entry_sizes(self) -> list[int]:
+        with zipfile.ZipFile(self.harness) as zipped:
+            sizes = [info.compress_size for info in injection.kept_entries(zipped, self.abis)]
+        sizes += [path.stat().st_size for path in self.assets.values()]
+        return sizes + [size for recipe in self.separate for size in recipe.entry_sizes()]
+
+    def write(self, target: Path) -> None:
+        """Unsigned."""
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            assets = dict(self.assets)
+            for place, recipe in enumerate(self.separate):
+                carried = Path(scratch, f"{place}.apk")
+                recipe.write(carried)
+                assets[f"assets/dgcloud/libraries/{carried.name}"] = carried
+            injection.inject(self.harness, self.abis, assets, target)
 
 
 class Packager:
@@ -90,7 +112,7 @@ class Packager:
         assets = [injection.assets_of(order.bundle) for order in orders]
         for order, files in zip(orders, assets, strict=True):
             _check_size(order, [path.stat().st_size for path in files.values()])
-        libraries = [Library(order.bundle.plan.runtime, order.settings) for order in orders]
+        libraries = [_libraries(order) for order in orders]
         chosen = self._key.result()
         if chosen.source == "throwaway":
             self._progress.notice(
@@ -111,26 +133,29 @@ class Packager:
         except Exception as error:
             self._key.set_exception(error)
 
-    def _recipes(self, order: Order, library: Library, assets: Mapping[str, Path]) -> list[_Recipe]:
+    def _recipes(self, order: Order, libraries: Sequence[Library], assets: Mapping[str, Path]) -> list[_Recipe]:
         """The app's, and then the test's if there is one."""
-        runtime, settings = library.runtime, library.settings
+        bare = [self._harness(order, library) for library in libraries]
+        benchmark = replace(bare[0], plan_hash=order.bundle.plan_hash, assets=assets)
+        if len(libraries) > 1:
+            # The first harness serves as the shell too. Without its native files, its own runtime can never run.
+            benchmark = replace(benchmark, abis=(), separate=tuple(bare))
+        _check_size(order, benchmark.entry_sizes())
         if order.game_loop:
-            app = None
-            [harness] = self._harnesses.unsigned(library, ["loop"])
-        else:
-            app, harness = self._harnesses.unsigned(library, ["app", "bench"])
+            return [benchmark]
+        (app,) = self._harnesses.unsigned(libraries[0], ["app"])
+        return [_Recipe("app.apk", app), benchmark]
+
+    def _harness(self, order: Order, library: Library) -> _Recipe:
+        """With no plan in it."""
+        runtime, settings = library.runtime, library.settings
+        harness = self._harnesses.unsigned(library, ["loop"] if order.game_loop else ["app", "bench"])[-1]
         # A helper library may bring ABIs that the user's own build of the runtime lacks.
         abis = native.choose_abis(runtime, settings, native.abis_in(settings.aar or harness), order.devices)
         native.warn_of_missing_abis(runtime, settings, abis, order.devices, self._progress)
         native.warn_of_small_pages(runtime, harness, abis, order.devices, self._progress)
-        with zipfile.ZipFile(harness) as zipped:
-            sizes = [info.compress_size for info in injection.kept_entries(zipped, abis)]
-        _check_size(order, sizes + [path.stat().st_size for path in assets.values()])
         name = f"{runtime}-loop.apk" if order.game_loop else f"{runtime}-androidTest.apk"
-        benchmark = _Recipe(name, harness, tuple(abis), order.bundle.plan_hash, assets)
-        if app is None:
-            return [benchmark]
-        return [_Recipe("app.apk", app), benchmark]
+        return _Recipe(name, harness, tuple(abis))
 
     def _signed(self, recipes: Sequence[_Recipe], key: SigningKey) -> dict[_Recipe, Apk]:
         signed_by = key.certificate_sha256, signer_folder().name
@@ -153,7 +178,7 @@ class Packager:
             self._early_signer = None
             self._progress.step("Packing and signing the APKs")
             for recipe, draft in drafts.items():
-                injection.inject(recipe.harness, recipe.abis, recipe.assets, draft / "unsigned")
+                recipe.write(draft / "unsigned")
             signer.sign(key, [(draft / "unsigned", draft / recipe.file_name) for recipe, draft in drafts.items()])
             apks = {}
             for recipe, draft in drafts.items():
@@ -162,6 +187,12 @@ class Packager:
                 (draft / apk.sha256).touch()
                 apks[recipe] = apk.model_copy(update={"path": folders[recipe] / recipe.file_name})
         return apks
+
+
+def _libraries(order: Order) -> list[Library]:
+    plan = order.bundle.plan
+    listed = [Library(library.runtime, order.bundle.settings_of(library)) for library in plan.libraries]
+    return listed or [Library(plan.runtime, order.settings)]
 
 
 def _cached(path: Path) -> Apk | None:

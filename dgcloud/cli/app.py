@@ -10,8 +10,8 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.version import VERSION
 
 COMMANDS = (
-    "init", "submit", "status", "resume", "cancel", "build", "extract", "gate", "baseline", "report", "history",
-    "prune", "devices", "auth", "keystore", "doctor",
+    "init", "submit", "compare", "bisect", "status", "resume", "cancel", "build", "extract", "gate", "baseline",
+    "report", "history", "prune", "devices", "auth", "keystore", "doctor",
 )  # fmt: skip
 
 
@@ -51,6 +51,7 @@ def _root(
 
     \b
       dgcloud submit model.onnx                  measure on this computer
+      dgcloud compare fp32.onnx int8.onnx        which is faster, and how alike?
       dgcloud init model.onnx                    write dgcloud.toml
       dgcloud submit --devices pixel-set --gate  measure on phones, and judge
     """

@@ -37,3 +37,21 @@ OnlyScenarios = Annotated[
     list[str] | None, typer.Option("--scenario", "-s", metavar="NAME", help="Only these: a,b or repeated.")
 ]
 OnlyDevices = Annotated[list[str] | None, typer.Option("--device", metavar="ID", help="Only these: a,b or repeated.")]
+DeviceSets = Annotated[
+    list[str] | None,
+    typer.Option("--devices", "-d", metavar="SET", help="A set of dgcloud.toml, adb or host. Repeats. [default: host]"),
+]
+Runtime = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Use this runtime instead of the one detected from the file.")
+]
+NumRuns = Annotated[int | None, typer.Option(metavar="N", min=1, help="The fewest timed inferences.")]
+MinSecs = Annotated[float | None, typer.Option(metavar="S", min=0, help="The least time spent timing.")]
+MaxSecs = Annotated[float | None, typer.Option(metavar="S", min=0, help="The most time spent timing.")]
+Profile = Annotated[bool, typer.Option("--profile", help="Also time each operator.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Stop once the farm has accepted the jobs.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show cells, jobs and cost, and send nothing.")]
+
+
+def timing(**flags: float | None) -> dict[str, float]:
+    """The keys of `[timing]` that were given."""
+    return {key: value for key, value in flags.items() if value is not None}

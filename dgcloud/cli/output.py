@@ -42,10 +42,12 @@ def show_results(results: "Results", as_json: bool) -> None:
     if as_json:
         print_json(results)
     else:
+        from dgcloud.report.comparison import forms
         from dgcloud.report.terminal import draw_results
         from dgcloud.store.runs import Store
 
-        draw_results(stdout_console(), results, stored=Store.at().has(results.run_id))
+        draw = forms.draw if results.comparison else draw_results
+        draw(stdout_console(), results, stored=Store.at().has(results.run_id))
 
 
 def end_with(results: "Results", as_json: bool) -> NoReturn:
@@ -75,6 +77,16 @@ def show_status(status: "RunStatus", as_json: bool) -> None:
         from dgcloud.cli.jobs import draw_status
 
         draw_status(stdout_console(), status)
+
+
+def end_dry_run(dry_run: "DryRun", as_json: bool) -> None:
+    """Shows it, and fails if it is over the budget."""
+    from dgcloud.runs.submit import over_budget
+
+    if not (as_json and dry_run.over_budget):  # The error is then the one JSON document.
+        show_dry_run(dry_run, as_json)
+    if dry_run.over_budget:
+        raise over_budget(dry_run.over_budget)
 
 
 def show_dry_run(dry_run: "DryRun", as_json: bool) -> None:

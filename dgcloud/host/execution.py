@@ -10,9 +10,9 @@ from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.process.child import Child
 from dgcloud.logs.framing import frame
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
-from dgcloud.schema.plan import Pairing
+from dgcloud.schema.plan import Pairing, Side
 from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Pairs, Record, StartRecord
 
 HARNESS_VERSION = "1"
@@ -40,8 +40,13 @@ def execute(
         )
         for case in chosen:
             yield BeginRecord(case=case.index)
-            child = child if child.alive else _new_child(plan.runtime, scratch)
-            yield _run_case(child, Assignment(case, plan.sides(case), blobs, profiles_pairs or case.profile), scratch)
+            sides = plan.sides(case)
+            if sides[0].differs_only_on_phones(sides[-1]):
+                sides = sides[-1:]
+            if plan.libraries or not child.alive:
+                child.close()
+                child = _new_child(_first_to_import(sides), scratch)
+            yield _run_case(child, Assignment(case, sides, blobs, profiles_pairs or case.profile), scratch)
         yield EndRecord()
     finally:
         child.close()
@@ -69,6 +74,11 @@ def parse_cases(ranges: str) -> list[int]:
 
 def _new_child(runtime: Runtime, scratch: Path | None) -> Child:
     return Child(runtime, "dgcloud.host.measure.case_run", scratch)
+
+
+def _first_to_import(sides: Sequence[Side]) -> Runtime:
+    runtimes = [side.runtime for side in reversed(sides)]
+    return next((runtime for runtime in runtimes if RUNTIMES[runtime].import_first), runtimes[0])
 
 
 def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> CellRecord:

@@ -49,17 +49,8 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
         cell = _Cell(f"cell-{number}", row, _headline(row), _facts(row), [chart for chart in drawn if chart])
         cells[id(row)] = cell
         grid.setdefault(row.case, {}).setdefault(result.device, []).append(cell)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dgcloud.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters["figure"] = figure
     outcome, title = wording.headline(results)
-    return environment.get_template("report.html").render(
+    return template("report.html").render(
         results=results,
         outcome=outcome,
         title=title,
@@ -75,6 +66,19 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
         findings_shown=FINDINGS_SHOWN,
         operators_shown=OPERATORS_SHOWN,
     )
+
+
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dgcloud.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["figure"] = figure
+    return environment.get_template(name)
 
 
 def _headline(row: Row) -> str:

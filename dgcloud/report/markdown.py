@@ -19,9 +19,9 @@ TABLE_CHARACTERS, LIST_CHARACTERS = 40_000, 20_000
 def render(results: Results) -> str:
     rows = worst_first(rows_of(results))
     outcome, title = wording.headline(results)
-    lines = [f"## {_SIGNS[outcome]} dgcloud: {title}", "", _text(wording.summary(results)), ""]
-    points = [f"- **{reason.word}** {_text(reason.where)}: {_text(reason.reason)}" for reason in reasons_of(rows)]
-    points += [f"- {_text(remark)}" for remark in remarks(results)]
+    lines = [f"## {_SIGNS[outcome]} dgcloud: {title}", "", escaped(wording.summary(results)), ""]
+    points = [f"- **{reason.word}** {escaped(reason.where)}: {escaped(reason.reason)}" for reason in reasons_of(rows)]
+    points += [f"- {escaped(remark)}" for remark in remarks(results)]
     if points:
         lines += [*_within(points, LIST_CHARACTERS, "\n… and {} more."), ""]
     if len(rows) > OPEN_ROWS:
@@ -29,8 +29,8 @@ def render(results: Results) -> str:
     elif rows:
         lines += [*_table(rows), ""]
     footer = [
-        f"Run {_text(results.run_id)}." if results.run_id else "",
-        f"Commit {_text(results.git_commit[:10])}." if results.git_commit else "",
+        f"Run {escaped(results.run_id)}." if results.run_id else "",
+        f"Commit {escaped(results.git_commit[:10])}." if results.git_commit else "",
         wording.HOST_CAVEAT if any(row.result.conditions.farm == "host" for row in rows) else "",
     ]
     return "\n".join([*lines, " ".join(filter(None, footer))]).rstrip() + "\n"
@@ -41,7 +41,7 @@ def _table(rows: Sequence[Row]) -> list[str]:
     if any(row.result.device for row in rows):
         columns.insert(1, Column("device", lambda row: row.result.device or ""))
     head = [[column.title for column in columns], ["---:" if column.is_figure else "---" for column in columns]]
-    body = [[_text(column.text(row)) for column in columns] for row in rows]
+    body = [[escaped(column.text(row)) for column in columns] for row in rows]
     return _within([f"| {' | '.join(cells)} |" for cells in head + body], TABLE_CHARACTERS, "\n… and {} more cells.")
 
 
@@ -53,7 +53,7 @@ def _within(lines: Sequence[str], characters: int, rest: str) -> list[str]:
     return list(lines)
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     """Keeps a name from becoming markup, a table's edge, a link, an emoji or a mention."""
     text = " ".join(printable(text).split())
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

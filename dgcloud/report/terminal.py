@@ -1,7 +1,7 @@
 """Results and verdicts for a terminal. Colour only repeats what the words say."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -60,10 +60,14 @@ def draw_results(console: Console, results: Results, *, stored: bool) -> None:
 
 
 def render(results: Results, *, stored: bool) -> str:
+    return captured(lambda console: draw_results(console, results, stored=stored))
+
+
+def captured(draw: Callable[[Console], None]) -> str:
     """As it would be drawn for a pipe."""
     text = io.StringIO()
     console = Console(file=text, markup=False, highlight=False, emoji=False, color_system=None, width=PIPE_COLUMNS)
-    draw_results(console, results, stored=stored)
+    draw(console)
     return text.getvalue()
 
 

@@ -89,6 +89,11 @@ def _repeats(run: RunSummary, latest: RunSummary) -> bool:
 def _fit_run(store: Store, name: str) -> RunSummary:
     results = load_run_or_file(store, name)
     title = f"Run {results.run_id}" if results.run_id else name
+    if results.selection and results.selection.experiment:
+        raise UsageError(
+            f"{title} was made by `{results.selection.experiment}`, which chose its cells. Nothing was pinned.",
+            "Name a run of `dgcloud submit`.",
+        )
     lacking = [
         f"{result.label} ({result.status})" for result in results.results if result.status in ("failed", "missing")
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.search import confirm_only_the_earliest
 from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.pin import Pin
@@ -30,7 +31,10 @@ def gate_run(
         scope.require_each(results.results)
     in_scope = results.model_copy(update={"results": list(filter(scope.has, results.results))})
     if results.selection and results.selection.experiment and not baselines:
-        return judge(in_scope, policy)
+        verdict = judge(in_scope, policy)
+        if results.selection.experiment == "bisect":
+            confirm_only_the_earliest(verdict, policy)
+        return verdict
     summaries = Summaries(store)
     pin = _with_stored_work(read_pin(store), store)
     notes: list[str] = []

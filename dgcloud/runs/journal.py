@@ -10,7 +10,7 @@ from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import BaselineMatch, Selection
+from dgcloud.schema.results import BaselineMatch, Selection, SideName
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.stored import read_stored
 
@@ -30,6 +30,11 @@ class PlannedCase(Document):
     limit_secs: float
     """Its share of a job's time-out."""
     baseline: BaselineMatch | None = None
+    host_obstacle: str | None = None
+    """Why the host leaves out the baseline that phones run."""
+    runtime: Runtime | None = None
+    library: str | None = None
+    """With `runtime`, in place of the plan's own."""
 
 
 class PlanEntry(Document):
@@ -121,6 +126,8 @@ class Journal(Document):
     unsupported: list[UnsupportedCase]
     order: list[tuple[str, str]]
     """Every (model, scenario) of the suite, as the results list them."""
+    sides: dict[str, SideName] = {}
+    """For `compare`, by the model's name in `order`."""
     targets: list[Target]
     jobs: list[JobEntry] = []
     confirmations_planned: bool = False

@@ -1,5 +1,6 @@
 """Sees that each job about to start has its APKs."""
 
+from dgcloud.errors import InfrastructureError
 from dgcloud.runs.journal import Target
 from dgcloud.runs.run import Run
 from dgcloud.runs.services import ApkMaker, Farms
@@ -22,6 +23,7 @@ def lacking_apks(run: Run, farms: Farms) -> dict[tuple[int, Runtime], Target]:
 
 
 def package(run: Run, farms: Farms, packager: ApkMaker) -> None:
+    from dgcloud.apk.harness import UnfitLibrary
     from dgcloud.apk.packager import Order
 
     journal, wanted = run.journal, lacking_apks(run, farms)
@@ -35,7 +37,14 @@ def package(run: Run, farms: Farms, packager: ApkMaker) -> None:
         )
         for (_, runtime), target in wanted.items()
     ]
-    for ((_, runtime), target), apks in zip(wanted.items(), packager.package(orders), strict=True):
+    try:
+        packed = packager.package(orders)
+    except UnfitLibrary as error:
+        # As one side of a comparison, it is like a library that cannot be fetched.
+        if journal.selection.experiment or any(order.bundle.plan.libraries for order in orders):
+            raise InfrastructureError(error.cause, error.remedy) from error
+        raise
+    for ((_, runtime), target), apks in zip(wanted.items(), packed, strict=True):
         target.apks[runtime] = apks
     run.save()
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dgcloud.gate.ranking import ranked_sides
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, PlannedCase, Target
@@ -10,7 +11,7 @@ from dgcloud.runs.run import Run
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
 from dgcloud.schema.exit_codes import INFRASTRUCTURE
-from dgcloud.schema.results import Attempt, Conditions, Problem, Result, Results
+from dgcloud.schema.results import Attempt, BaselineMatch, Conditions, Problem, Result, Results
 from dgcloud.store.runs import add_planned_work, pending_verdict
 
 
@@ -29,6 +30,8 @@ def assemble(run: Run, reader: JobLogReader, stalled: Mapping[int, str]) -> Resu
     """`stalled` says, by job number, why this process could not take a job further."""
     results = _Assembly(run.journal, reader, stalled).results()
     add_planned_work(results, run.folder)
+    if run.journal.selection.experiment == "compare":
+        results.comparison = ranked_sides(results.results, run.journal.sides)
     if run.journal.gate:
         results.gate = pending_verdict(results)
     return results
@@ -98,8 +101,9 @@ class _Assembly:
                     for attempt in self._attempts(job, logs, number, _missing(case, runtime, device), device)
                 ]
                 result = by_name[case.model, case.scenario] = self._choose(attempts)
-                result.baseline = case.baseline
-                result.conditions = result.conditions.model_copy(update={"library": plan.library})
+                result.baseline = _baseline(case, result)
+                library = {"runtime": case.runtime or runtime, "library": case.library or plan.library}
+                result.conditions = result.conditions.model_copy(update=library)
         for job, logs in jobs:
             self._disclose(job, logs, device)
         for result in by_name.values():
@@ -155,6 +159,12 @@ class _Assembly:
                     f"The farm calls job {job.name} on {name} '{execution.outcome}'"
                     f"{f' ({execution.detail})' if execution.detail else ''}, but its records are whole."
                 )
+
+
+def _baseline(case: PlannedCase, result: Result) -> BaselineMatch | None:
+    if case.baseline and case.host_obstacle and result.conditions.harness == "host":
+        return BaselineMatch(revision=case.baseline.revision, state="not_comparable", reason=case.host_obstacle)
+    return case.baseline
 
 
 def _missing(case: PlannedCase, runtime: Runtime, device: Device) -> Result:

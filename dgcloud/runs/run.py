@@ -102,9 +102,10 @@ class Run:
         return self.folder / PLANS_FOLDER / runtime
 
     def drop_blobs(self) -> None:
-        """Copies of models are kept only while a job may need them."""
+        """Copies of models and libraries are kept only while a job may need them."""
         for runtime in self.journal.plans:
             shutil.rmtree(Bundle.blobs_in(self.bundle_folder(runtime)).folder, ignore_errors=True)
+            shutil.rmtree(Bundle.libraries_in(self.bundle_folder(runtime)), ignore_errors=True)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -27,6 +27,7 @@ from dgcloud.schema.settings import Budget
 from dgcloud.store.ancestry import has_uncommitted, head_commit
 from dgcloud.store.pin import read_pin
 from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id, timestamp
+from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
 from dgcloud.suite.planning import Planned
 from dgcloud.version import VERSION
@@ -40,11 +41,19 @@ class Submission:
     devices: Sequence[str] = ("host",)
     gate: bool = False
     detach: bool = False
+    libraries: Sequence[str] | None = None
+    """The --library flags of `compare`. None for any other command."""
+    loaded: Suite | None = None
+    """A suite that was put together in memory, in place of the one that `suite` asks for."""
+
+    def load(self) -> Suite:
+        suite = self.loaded or load_suite(self.suite)
+        return suite if self.libraries is None else as_comparison(suite, self.libraries)
 
 
 def submit(submission: Submission, services: Services) -> Results | RunStatus:
     """The status, for a detached run."""
-    suite = load_suite(submission.suite)
+    suite = submission.load()
     store = Store.at(submission.suite.cwd)
     sets = _device_sets(suite, submission)
     with ExitStack() as stack:
@@ -81,7 +90,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
 
 def dry_run(submission: Submission, services: Services) -> DryRun:
     """Makes every check that `submit` makes before it builds, and stores nothing."""
-    suite = load_suite(submission.suite)
+    suite = submission.load()
     sets = _device_sets(suite, submission)
     with closing(Farms(services, suite.config.farms)) as farms, tempfile.TemporaryDirectory() as draft:
         journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), must_reach=False)
@@ -124,7 +133,15 @@ def _draw_up(
     if gated:
         read_pin(Store.at(request.cwd))  # A damaged pin should cost nothing to discover.
     for_phones = any(farm.needs_apks for farm in traits)
+    on_host = not all(farm.needs_apks for farm in traits)
+    if submission.libraries and on_host:
+        raise UsageError(
+            "--library chooses Android libraries, which this computer does not run.",
+            "Give --devices only sets of phones, or adb.",
+        )
     planned = services.planner(suite, draft / PLANS_FOLDER, for_phones=for_phones, progress=progress)
+    if submission.libraries is not None:
+        _require_comparable(planned, on_host)
     targets = resolve_targets(sets, farms, progress, must_reach=must_reach)
     phone_ids = [device.id for target in targets if farms[target.farm].traits.needs_apks for device in target.devices]
     load_times = LoadTimes(Store.at(request.cwd), phone_ids)
@@ -137,16 +154,18 @@ def _draw_up(
         selection=Selection(
             device_set="+".join(sorted(sets)),
             narrowed=bool(request.models or request.filter or request.scenarios),
+            experiment=suite.experiment.command if suite.experiment else None,
             uncommitted=has_uncommitted(request.cwd, [model.table.file for model in suite.models]),
         ),
         gate=config.gate_policy() if gated else None,
         farms=config.farms,
-        runtimes=config.runtimes,
+        runtimes=config.runtimes | planned.settings,
         budget=config.budget,
         deadlines=config.deadlines,
         plans={bundle.plan.runtime: _plan_entry(bundle, planned, load_times) for bundle in planned.bundles},
         unsupported=[UnsupportedCase.model_validate(case, from_attributes=True) for case in planned.unsupported],
         order=planned.order,
+        sides=dict(suite.experiment.names) if suite.experiment else {},
         targets=targets,
     )
     scheduler = Scheduler(journal, farms)
@@ -159,6 +178,13 @@ def _draw_up(
     return journal, scheduler
 
 
+def _require_comparable(planned: Planned, on_host: bool) -> None:
+    for key, match in planned.matches.items():
+        reason = match.reason or (planned.host_obstacles.get(key) if on_host else None)
+        if reason:
+            raise UsageError(f"{' / '.join(key)} cannot take turns with {match.revision}.", reason)
+
+
 def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> PlanEntry:
     plan = bundle.plan
     cases = []
@@ -167,6 +193,8 @@ def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> Plan
         load_secs = max(load_times.secs(case, side) for side in sides)
         estimated = plan_case(case, sides, planned.host_ms.get(case.model), load_secs)
         estimated.baseline = planned.matches.get((case.model, case.scenario.name))
+        estimated.host_obstacle = planned.host_obstacles.get((case.model, case.scenario.name))
+        estimated.runtime, estimated.library = sides[-1].runtime, sides[-1].library
         cases.append(estimated)
     return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from dgcloud import atomic
-from dgcloud.schema.plan import Blob, Plan
+from dgcloud.schema.plan import Blob, Library, Plan
+from dgcloud.schema.settings import RuntimeSettings
 
 _CHUNK_BYTES = 1 << 20
 
@@ -55,6 +56,16 @@ class Bundle:
     @staticmethod
     def blobs_in(folder: Path) -> BlobStore:
         return BlobStore(folder / "blobs")
+
+    @staticmethod
+    def libraries_in(folder: Path) -> Path:
+        return folder / "libraries"
+
+    def settings_of(self, library: Library) -> RuntimeSettings:
+        """With the whole paths of its files."""
+        aar = library.settings.aar and self.folder / library.settings.aar
+        helpers = [self.folder / path for path in library.settings.libraries]
+        return library.settings.model_copy(update={"aar": aar, "libraries": helpers})
 
     @classmethod
     def save(cls, folder: Path, plan: Plan) -> Self:

@@ -1,4 +1,4 @@
-"""The plan: everything that the Android harness, or the host, executes for one runtime.
+"""The plan: everything that the Android harness, or the host, executes from one APK.
 
 Nothing in it varies from run to run, so the same suite gives the same APK.
 """
@@ -7,8 +7,9 @@ import hashlib
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dgcloud.runtimes import BackendName, Runtime
+from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.base import Document
+from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.schema.work import Setting, TensorType, Work
 
 DType = Literal[
@@ -209,6 +210,16 @@ class Quantisation(Document):
     zero_point: int
 
 
+class Library(Document):
+    """One of several Android libraries in an APK, each under a class loader of its own."""
+
+    runtime: Runtime
+    identity: str
+    """As `Conditions.library`."""
+    settings: RuntimeSettings
+    """Its files are copies, with paths from the plan's folder."""
+
+
 class Baseline(Document):
     """A baseline side with settings and inputs of its own."""
 
@@ -223,6 +234,8 @@ class Baseline(Document):
     baseline_scales: dict[str, Quantisation] = {}
     candidate_scales: dict[str, Quantisation] = {}
     """As `baseline_scales`, by the name of each quantised output. Outputs are compared as what they stand for."""
+    library: int = 0
+    """As `Case.library`."""
 
 
 class Case(Document):
@@ -239,6 +252,8 @@ class Case(Document):
     baseline: Baseline | None = None
     work: Work | None = None
     """The candidate's, for the harness to report."""
+    library: int = 0
+    """Its place in `Plan.libraries`, where the plan lists any."""
 
 
 @dataclass(frozen=True)
@@ -252,6 +267,11 @@ class Side:
     run_delay_secs: float = 0.0
     shared_workload: Workload | None = None
     """Its model on the samples that all sides share, on which outputs are compared."""
+
+    def differs_only_on_phones(self, other: "Side") -> bool:
+        """Whether the two have different Android libraries, for which the host has one and the same engine."""
+        same_engine = RUNTIMES[self.runtime].engine == RUNTIMES[other.runtime].engine
+        return same_engine and (self.runtime, self.library) != (other.runtime, other.library)
 
     def work(self) -> Work:
         timed = self.workload.sequences[0]
@@ -274,6 +294,8 @@ class Plan(Document):
     runtime: Runtime
     library: str | None = None
     """As `Conditions.library`."""
+    libraries: list[Library] = []
+    """Empty where `runtime` and `library` name the only one; otherwise they name the first."""
     workloads: list[Workload]
     baselines: list[Workload] = []
     cases: list[Case]
@@ -290,17 +312,20 @@ class Plan(Document):
     def sides(self, case: Case) -> list[Side]:
         """The baseline, if the case has one, and then the candidate."""
         workload = self.workload(case)
-        candidate = Side(self.runtime, self.library, workload, case.scenario, case.timing.run_delay_secs, workload)
+        candidate = Side(*self._library(case.library), workload, case.scenario, case.timing.run_delay_secs, workload)
         if own := case.baseline:
+            timed = self.baselines[own.workload]
             shared = None if own.shared_workload is None else self.baselines[own.shared_workload]
-            baseline = Side(
-                self.runtime, self.library, self.baselines[own.workload], own.scenario, own.run_delay_secs, shared
-            )
-            return [baseline, candidate]
+            return [Side(*self._library(own.library), timed, own.scenario, own.run_delay_secs, shared), candidate]
         if case.pairing and workload.baseline:
             other_file = workload.model_copy(update={"file": workload.baseline})
             return [replace(candidate, workload=other_file, shared_workload=other_file), candidate]
         return [candidate]
+
+    def _library(self, place: int) -> tuple[Runtime, str | None]:
+        if not self.libraries:
+            return self.runtime, self.library
+        return self.libraries[place].runtime, self.libraries[place].identity
 
     def blobs(self) -> list[Blob]:
         """Each distinct blob, in a fixed order."""

@@ -240,6 +240,8 @@ class CellRecord(Document):
     profile: list[Operator] = []
     pairs: Pairs | None = None
     library: LibraryProof | None = None
+    runtime_version: str | None = None
+    """Counts in place of the start record's, because the cases of a comparison have different runtimes."""
     work: Work | None = None
     harness_version: int | None = None
     """Counts in place of the start record's, where it is higher: only this kind of case is measured differently."""

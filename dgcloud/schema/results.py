@@ -18,6 +18,7 @@ from dgcloud.schema.work import Work
 RESULTS_FORMAT = 1
 
 Status = Literal["ok", "failed", "unsupported", "missing"]
+Command = Literal["compare", "bisect"]
 Flag = Literal[
     "throttled",
     "drift",
@@ -212,8 +213,47 @@ class Selection(Document):
     """Model arguments, `--filter` or `--scenario` chose a part of the suite."""
     uncommitted: bool = False
     """A model's file differed from the one that `git_commit` holds."""
-    experiment: bool = False
-    """`compare` or `bisect` chose the sides. Such a run is in no history, and is judged by its own pairs alone."""
+    experiment: Command | None = None
+    """The command that chose the sides. Such a run is in no history, and is judged by its own pairs alone."""
+
+
+class SideName(Document):
+    """What a comparison calls a model under one library."""
+
+    model: str
+    library: str
+
+
+class ComparedSide(Document):
+    """One side of a comparison, on one device."""
+
+    device: str | None = None
+    model: str
+    scenario: str | None = None
+    runtime: str | None = None
+    library: str | None = None
+    """A version, or the name of an AAR."""
+    run: str | None = None
+    """Where two stored runs are set side by side, the one that this is from."""
+    status: Status
+    reference: bool = False
+    """Changes and agreement are against this side."""
+    interleaved: bool = True
+    median_ms: float | None = None
+    change_percent: float | None = None
+    low_percent: float | None = None
+    high_percent: float | None = None
+    """With `low_percent`, the change's 95% interval."""
+    load_ms: float | None = None
+    peak_memory_mb: float | None = None
+    model_size_mb: float | None = None
+    agreement: Agreement | None = None
+    fastest: bool = False
+    """It is clearly faster than every other side."""
+    tied: bool = False
+    """It is one of several sides, none of which is clearly beaten."""
+    note: str | None = None
+    """Why a figure is lacking, or what else to know before trusting one."""
 
 
 class Results(Document):
@@ -230,3 +270,5 @@ class Results(Document):
     problems: list[Problem] = []
     warnings: list[str] = []
     gate: Verdict | None = None
+    comparison: list[ComparedSide] | None = None
+    """From `compare`: for each device, the sides in the order given."""

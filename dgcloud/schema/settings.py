@@ -11,10 +11,11 @@ from pydantic import Field
 from dgcloud.schema.base import Section
 
 Abi = Literal["arm64-v8a", "armeabi-v7a", "x86_64", "x86"]
+VERSION_PATTERN = r"^[\w.+-]+$"
 
 
 class RuntimeSettings(Section):
-    version: str | None = Field(None, pattern=r"^[\w.+-]+$")
+    version: str | None = Field(None, pattern=VERSION_PATTERN)
     """A release of the runtime's Android library, in place of the default."""
     aar: Path | None = None
     """Your own build of that library."""

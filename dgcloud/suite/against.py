@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,18 +11,16 @@ from pydantic import BaseModel
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
-from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import Scenario
-from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import ConfigText
 from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
 from dgcloud.suite.config.tables import ConfigFile, ModelTable
-from dgcloud.suite.loading import Model, Suite, model_of
+from dgcloud.suite.loading import Counterpart, Model, Suite, model_of
 from dgcloud.suite.matching import match
-from dgcloud.suite.models.libraries import chosen_library
+from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
 from dgcloud.suite.models.revisions import Revision
 
 Table = TypeVar("Table", bound=BaseModel)
@@ -30,23 +28,12 @@ Table = TypeVar("Table", bound=BaseModel)
 _BY_HAND = "Compare them with --baseline FILE, or make the changes one at a time."
 
 
-@dataclass(frozen=True)
-class Counterpart:
-    """What a revision has for one of today's models. With neither `model` nor `obstacles`, the model is new."""
-
-    model: Model | None = None
-    """Its files are copies."""
-    scenarios: dict[str, Scenario] = field(default_factory=dict)
-    """The baseline's, by the name of the candidate's."""
-    obstacles: dict[str, str] = field(default_factory=dict)
-    """Why the two cannot be compared, by the name of the candidate's scenario."""
-
-
 class Against:
-    def __init__(self, suite: Suite, ref: str, scratch: Path, progress: Progress) -> None:
-        self._suite, self._progress = suite, progress
-        self._revision = Revision(ref, scratch)
-        self.ref = ref
+    def __init__(self, suite: Suite, revision: Revision, progress: Progress, *, with_checks: bool = False) -> None:
+        """`with_checks` takes golden outputs and labels from the revision too, for a model that is itself on trial."""
+        self._suite, self._revision, self._progress = suite, revision, progress
+        self._with_checks = with_checks
+        self.ref = revision.ref
         with self.blaming_revision():
             earlier = self._config_at_revision(config_path(suite.request.config, suite.request.cwd))
         self.config = earlier or suite.config
@@ -73,7 +60,7 @@ class Against:
         if entry is None and place is not None and self._matching.removed:
             removed = ", ".join(f"'{entry.name}'" for entry in self._matching.removed)
             reason = f"'{model.name}' was added and {removed} removed since {self.ref}, so its baseline is unknown."
-            return _blocked(model, f"{reason} Keep a model's `name` when its file moves. {_BY_HAND}")
+            return self._blocked(model, f"{reason} Keep a model's `name` when its file moves. {_BY_HAND}")
         entry = entry or model.entry
         if isinstance(entry.table, DepthGaugerModel) and self._suite.request.models:
             entry = _with_file(entry, model.table.file)
@@ -83,20 +70,21 @@ class Against:
             # With no list of models at the revision, its files are the list.
             if len(deleted) > 1 or self._new_files(model.table.file.suffix) > 1:
                 names = ", ".join(map(shown, deleted))
-                return _blocked(model, f"It is new since {self.ref}, and may replace {names}. {_BY_HAND}")
+                return self._blocked(model, f"It is new since {self.ref}, and may replace {names}. {_BY_HAND}")
             file = self._model_file(deleted[0], model.table.file)
         if file is None and _path(entry) != _path(model.entry):
-            return _blocked(model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {_BY_HAND}")
+            return self._blocked(
+                model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {_BY_HAND}"
+            )
         if file is None:
             self._progress.notice(f"{model.name} has no baseline: {shown(model.table.file)} is new since {self.ref}.")
-            return Counterpart()
+            return Counterpart(self.ref)
         with self.blaming_revision():
             # Scenarios are matched apart, because the revision may not know one that a flag names.
             baseline = model_of(_with_file(entry, file), self.config, self._suite.request, scenarios=[])
-        if library_change := self._library_change(baseline, model):
-            return _blocked(model, library_change)
-        baseline = replace(baseline, entry=replace(baseline.entry, table=self._with_data(baseline.table)))
-        counterpart = Counterpart(baseline)
+        entry_at_revision = replace(baseline.entry, table=self._with_data(baseline.table))
+        baseline = replace(baseline, entry=entry_at_revision, library=self._library(baseline))
+        counterpart = Counterpart(self.ref, baseline, blaming=self.blaming_revision)
         self._match_scenarios(counterpart, baseline, model, is_new=entry is model.entry)
         return counterpart
 
@@ -142,33 +130,32 @@ class Against:
         return self._revision.data(path) or self._working_copy(path)
 
     def _with_data(self, table: ModelTable) -> ModelTable:
-        def with_inputs(part: Table) -> Table:
-            inputs = {
-                key: given.model_copy(update={"file": self._at_revision(given.file)}) if given.file else given
-                for key, given in dict(part)["inputs"].items()
-            }
-            return part.model_copy(update={"inputs": inputs})
-
         changes = {
-            "sequences": [with_inputs(sequence) for sequence in table.sequences],
-            "dataset": table.dataset and with_inputs(table.dataset),
+            "sequences": [self._with_files(sequence) for sequence in table.sequences],
+            "dataset": table.dataset and self._with_files(table.dataset),
+            "evaluator": table.evaluator and self._with_files(table.evaluator),
         }
-        return with_inputs(table).model_copy(update=changes)
+        return self._with_files(table).model_copy(update=changes)
 
-    def _library_change(self, baseline: Model, model: Model) -> str | None:
-        settings = self.config.runtimes.get(baseline.runtime, RuntimeSettings())
+    def _with_files(self, part: Table) -> Table:
+        changes: dict[str, object] = {}
+        for key, value in part:
+            if key == "inputs" or (key == "outputs" and self._with_checks):
+                changes[key] = {
+                    name: given.model_copy(update={"file": self._at_revision(given.file)}) if given.file else given
+                    for name, given in value.items()
+                }
+            elif key in ("labels", "classes", "mean_std") and value and self._with_checks:
+                changes[key] = self._at_revision(value)
+        return part.model_copy(update=changes)
+
+    def _library(self, baseline: Model) -> ChosenLibrary:
+        settings = baseline.library.settings
         files = {
             "aar": settings.aar and self._at_revision(settings.aar),
             "libraries": [self._at_revision(path) for path in settings.libraries],
         }
-        before = chosen_library(baseline.runtime, settings.model_copy(update=files))
-        after = chosen_library(model.runtime, self._suite.config.runtimes.get(model.runtime))
-        if before == after:
-            return None
-        return (
-            f"The library was {before} at {self.ref} and is now {after}, and one process cannot load both. "
-            "Run each revision on phones, and judge them with `dgcloud gate`."
-        )
+        return chosen_library(baseline.runtime, settings.model_copy(update=files))
 
     def _match_scenarios(self, counterpart: Counterpart, baseline: Model, model: Model, *, is_new: bool) -> None:
         earlier = scenarios_of(self.config)
@@ -189,23 +176,11 @@ class Against:
                 )
                 continue
             before = before or scenario
-            if reason := self._clash(baseline, before, scenario):
-                counterpart.obstacles[scenario.name] = reason
-            elif not obstacle(baseline.runtime, before, self.config.runtimes.get(baseline.runtime)):
+            if not obstacle(baseline.runtime, before, baseline.library.settings):
                 counterpart.scenarios[scenario.name] = before
 
-    def _clash(self, baseline: Model, before: Scenario, after: Scenario) -> str | None:
-        if before.num_threads == after.num_threads or not RUNTIMES[baseline.runtime].has_one_thread_pool:
-            return None
-        return (
-            f"num_threads was {before.num_threads or 'the default'} at {self.ref} and is now "
-            f"{after.num_threads or 'the default'}, and {baseline.runtime} has one thread pool for the whole process. "
-            "Measure both scenarios in one run, and compare their figures."
-        )
-
-
-def _blocked(model: Model, reason: str) -> Counterpart:
-    return Counterpart(obstacles={scenario.name: reason for scenario in model.scenarios})
+    def _blocked(self, model: Model, reason: str) -> Counterpart:
+        return Counterpart(self.ref, obstacles={scenario.name: reason for scenario in model.scenarios})
 
 
 def _name(item: Entry | Scenario) -> str:

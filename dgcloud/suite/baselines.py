@@ -1,16 +1,83 @@
 """A baseline with inputs and settings of its own, as a plan holds it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from dgcloud.host.errors import ModelError
+from dgcloud.host.signature import TrialRun
+from dgcloud.progress import Progress
+from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Side, Step, Tensor, Workload
 from dgcloud.schema.records import FILE_CHANGE
 from dgcloud.schema.work import work_changes
 from dgcloud.suite.config.tables import SequenceTable, Tolerances
 from dgcloud.suite.data import shapes
+from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.models.inspection import Inspected
+from dgcloud.suite.loading import Model
+from dgcloud.suite.matching import counterpart_names, under_names_of
+from dgcloud.suite.models.inspection import Inspected, Inspector, files_of
 from dgcloud.suite.models.preflight import Preflight
+from dgcloud.suite.models.scales import scales_of
+from dgcloud.suite.workloads import WorkloadMaker
+
+
+@dataclass(frozen=True)
+class BaselineWorkloads:
+    timed: Workload
+    shared: Workload | None
+    """Its model on the candidate's samples."""
+    trial: TrialRun | None
+
+
+class BaselineMaker:
+    """It says nothing, because its notices would repeat the candidate's."""
+
+    def __init__(self, inspector: Inspector, blobs: BlobStore) -> None:
+        self._inspector = replace(inspector, progress=Progress())
+        self._tensors = Tensors(blobs, Progress())
+        self._made: dict[int, tuple[Inspected, Workload, TrialRun | None]] = {}
+
+    def make(self, baseline: Model, candidate: Workload) -> BaselineWorkloads:
+        if id(baseline) not in self._made:  # One reference serves many sides.
+            inspected = self._inspector.inspect(baseline, files_of(baseline), None, self._tensors.blobs)
+            self._made[id(baseline)] = inspected, *self._unchecked_workload(inspected)
+        inspected, timed, trial = self._made[id(baseline)]
+        shared = _on_shared_samples(timed, inspected, candidate, self._inspector.preflight, self._tensors)
+        if shared:  # One loader takes the steps of both.
+            steps = [*timed.steps(), *shared.steps()]
+            shared.dimensions = fixed_sizes(inspected.inputs, steps, timed.carry.values())
+            timed = timed.model_copy(update={"dimensions": shared.dimensions})
+        return BaselineWorkloads(timed, shared, trial)
+
+    def on_samples_of(self, lender: Workload, inspected: Inspected) -> tuple[Workload, TrialRun | None] | None:
+        """The model on another's samples. None where they are its own already, or it cannot take them."""
+        if lender.stateful or lender.carry:
+            return None
+        own, trial = self._unchecked_workload(inspected)
+        lent = _on_shared_samples(own, inspected, lender, self._inspector.preflight, self._tensors)
+        if lent is None or (_data(lent), _types(lent)) == (_data(own), _types(own)):
+            return None
+        if self._input_scales(own) != self._input_scales(lender):
+            return None
+        slots = own.steps()[0].inputs
+        lent_names = counterpart_names(slots, lender.steps()[0].inputs)
+        for slot, name in zip(slots, lent_names, strict=True):
+            if name in lender.arguments:
+                lent.arguments = lent.arguments | {slot.name: lender.arguments[name]}
+        lent.dimensions = fixed_sizes(inspected.inputs, lent.steps(), ())
+        return lent, trial
+
+    def _input_scales(self, workload: Workload) -> list[object]:
+        inputs, _ = scales_of(workload, self._tensors.blobs)
+        return list(inputs.values())
+
+    def _unchecked_workload(self, inspected: Inspected) -> tuple[Workload, TrialRun | None]:
+        return WorkloadMaker(_without_checks(inspected), self._inspector, self._tensors).make()
+
+
+def has_own_data(model: Model) -> bool:
+    table = model.table
+    return bool(table.all_inputs() or table.all_outputs() or table.evaluator or table.asks_for_host)
 
 
 def side_changes(baseline: Side, candidate: Side) -> list[str]:
@@ -24,7 +91,7 @@ def side_changes(baseline: Side, candidate: Side) -> list[str]:
     return changes
 
 
-def on_shared_samples(
+def _on_shared_samples(
     baseline: Workload, inspected: Inspected, candidate: Workload, preflight: Preflight, tensors: Tensors
 ) -> Workload | None:
     """The baseline's model with the candidate's samples, or None if it cannot take them."""
@@ -60,14 +127,6 @@ def _data(workload: Workload) -> object:
     return hashes, workload.stateful, workload.carry
 
 
-def under_names_of(own: list[Tensor], given: list[Tensor]) -> list[Tensor]:
-    """An export may reorder its inputs, or rename them."""
-    by_name = {tensor.name: tensor for tensor in given}
-    if by_name.keys() == {tensor.name for tensor in own}:
-        return [by_name[tensor.name] for tensor in own]
-    return [tensor.model_copy(update={"name": slot.name}) for slot, tensor in zip(own, given, strict=True)]
-
-
 def _types(workload: Workload) -> set[object]:
     return {
         (tensor.name, tensor.dtype, tuple(tensor.shape), tensor.scalar)
@@ -85,7 +144,7 @@ def _fits(workload: Workload, inspected: Inspected) -> bool:
     )
 
 
-def without_checks(inspected: Inspected) -> Inspected:
+def _without_checks(inspected: Inspected) -> Inspected:
     """A baseline is held to no golden outputs: they may have changed, and it is not on trial."""
     model, table = inspected.model, inspected.model.table
 

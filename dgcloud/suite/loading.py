@@ -1,7 +1,8 @@
 """Joins the configuration with the command line: which models run, with which runtime, under which scenarios."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import Format, Runtime, readers_of
 from dgcloud.schema.plan import Scenario
+from dgcloud.schema.results import Command, SideName
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import locate, same_file, shown
@@ -20,6 +22,7 @@ from dgcloud.suite.config.tables import ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
 from dgcloud.suite.models.formats import LITE_EXPORT, detect
+from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
 
 _FRAMEWORKS = {"ONNX": "onnx", "TENSORFLOW": "litert", "PYTORCH": "pytorch"}
 
@@ -54,6 +57,7 @@ class Model:
     format: Format
     runtime: Runtime
     scenarios: list[Scenario]
+    library: ChosenLibrary
 
     @property
     def name(self) -> str:
@@ -65,16 +69,49 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Counterpart:
+    """What a model is held against. With neither `model` nor `obstacles`, it has no baseline."""
+
+    origin: str
+    """A git revision, or the name of a comparison's first side."""
+    model: Model | None = None
+    scenarios: dict[str, Scenario] = field(default_factory=dict)
+    """The baseline's, by the name of the candidate's."""
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """Why the two cannot be compared, by the name of the candidate's scenario."""
+    blaming: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Makes an error about the baseline say where that came from."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Sides that a command chose. They share one plan, whatever their runtimes."""
+
+    command: Command
+    counterparts: Mapping[str, Counterpart]
+    reference: Sequence[tuple[str, str]]
+    """The models and scenarios that are only measured, because the others are held against them."""
+    names: Mapping[str, SideName] = field(default_factory=dict)
+    """By each model's name in the suite, which must be unique."""
+
+
+@dataclass(frozen=True)
 class Suite:
     config: Config
     models: list[Model]
     scenarios: Scenarios
     shapes: list[ShapeFlag]
     request: SuiteRequest
+    experiment: Experiment | None = None
 
     @property
     def runtimes(self) -> list[Runtime]:
         return list(dict.fromkeys(model.runtime for model in self.models))
+
+    def with_experiment(self, experiment: Experiment, models: list[Model]) -> "Suite":
+        """The configuration lists the sides too, so that each keeps its own `gate` under its new name."""
+        config = replace(self.config, entries=[model.entry for model in models])
+        return replace(self, config=config, models=models, experiment=experiment)
 
 
 def load_suite(request: SuiteRequest) -> Suite:
@@ -97,7 +134,8 @@ def load_suite(request: SuiteRequest) -> Suite:
 def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: list[Scenario]) -> Model:
     file_format = detect(entry.table.file, _file_label(entry))
     runtime = _runtime(entry, file_format, _forced_runtime(request.runtime))
-    return Model(_completed(entry, config, request), file_format, runtime, scenarios)
+    library = chosen_library(runtime, config.runtimes.get(runtime))
+    return Model(_completed(entry, config, request), file_format, runtime, scenarios, library)
 
 
 def _chosen(config: Config, request: SuiteRequest) -> list[Entry]:

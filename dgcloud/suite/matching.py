@@ -1,8 +1,10 @@
-"""Pairs each model or scenario of today's configuration with the one that it was at a revision."""
+"""Pairs the models, scenarios or inputs of one side with those of another."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from dgcloud.schema.plan import Tensor
 
 Item = TypeVar("Item")
 
@@ -29,6 +31,28 @@ def match(before: Sequence[Item], after: Sequence[Item], keys: Sequence[Callable
                 earlier[place] = fitting[0]
                 removed.remove(fitting[0])
     return Matching(earlier, removed)
+
+
+def counterpart_names(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[str]:
+    """For each of `own`, the one of `given` that it stands for. An export may reorder its inputs, or rename them."""
+    by_name = {_bare(tensor.name): tensor.name for tensor in given}
+    if len(by_name) == len(given) and by_name.keys() == {_bare(tensor.name) for tensor in own}:
+        return [by_name[_bare(tensor.name)] for tensor in own]
+    if {tensor.name for tensor in own} == {tensor.name for tensor in given}:
+        return [tensor.name for tensor in own]
+    return [tensor.name for tensor in given]
+
+
+def under_names_of(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tensor]:
+    by_name = {tensor.name: tensor for tensor in given}
+    # A TFLite graph's inputs need have no names.
+    ordered = [by_name[name] for name in counterpart_names(own, given)] if len(by_name) == len(given) else given
+    return [tensor.model_copy(update={"name": slot.name}) for slot, tensor in zip(own, ordered, strict=True)]
+
+
+def _bare(name: str) -> str:
+    """Without what TFLite's converter adds."""
+    return name.removeprefix("serving_default_").removesuffix(":0")
 
 
 def _anything(item: object) -> None:

@@ -1,7 +1,9 @@
-"""A suite becomes plans, one for each runtime. The same suite gives the same bytes."""
+"""A suite becomes plans, one for each runtime or experiment. The same suite gives the same bytes."""
 
 import hashlib
 import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -12,20 +14,22 @@ from dgcloud.host.signature import TrialRun
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Baseline, Case, Pairing, Plan, Scenario, Side, Workload
+from dgcloud.schema.plan import Baseline, Case, Library, Pairing, Plan, Scenario, Side, Workload
 from dgcloud.schema.results import BaselineMatch
-from dgcloud.suite.against import Against, Counterpart
-from dgcloud.suite.baselines import on_shared_samples, side_changes, without_checks
+from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.suite.against import Against
+from dgcloud.suite.baselines import BaselineMaker, BaselineWorkloads, has_own_data, side_changes
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.data import binding, limits
-from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Files, Inspected, Inspector, baseline_files, files_of
-from dgcloud.suite.models.libraries import chosen_library
+from dgcloud.suite.models.libraries import ChosenLibrary
 from dgcloud.suite.models.preflight import Preflight
+from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.quantised_pairs import account_for_scales
+from dgcloud.suite.sharing import SharedProcess, why_not_on_host
 from dgcloud.suite.workloads import WorkloadMaker
 
 
@@ -48,7 +52,19 @@ class Planned:
     host_ms: dict[str, float] = field(default_factory=dict)
     """The pre-flight's time for one inference, of the slower side. It varies, so it is in no plan."""
     matches: dict[tuple[str, str], BaselineMatch] = field(default_factory=dict)
-    """What `--against` found, by model and scenario."""
+    """What each case is held against, by model and scenario."""
+    host_obstacles: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Likewise: why the host cannot compare two sides that the phones will."""
+    settings: dict[Runtime, RuntimeSettings] = field(default_factory=dict)
+    """Those of each plan's first library."""
+
+
+class UnfitModel(UsageError):
+    """One model cannot be planned, whatever the others are."""
+
+    def __init__(self, model: str, error: UsageError) -> None:
+        super().__init__(error.cause, error.remedy)
+        self.model = model
 
 
 def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progress) -> Planned:
@@ -56,21 +72,37 @@ def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progre
     models = _runnable(suite, planned)
     with Preflight(models) as preflight, tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
         preflight.warm_up()
-        ref = suite.request.against
-        against = None if ref is None else Against(suite, ref, Path(scratch), progress)
-        counterparts = {model.name: against.counterpart(model) for model in models} if against else {}
+        counterparts = _counterparts(suite, models, Path(scratch), progress)
         inspector = Inspector(suite, preflight, progress, for_phones)
-        inspected = _inspect(models, inspector, folder)
+        groups: dict[Runtime, list[Model]] = {}
+        for model in models:
+            groups.setdefault(models[0].runtime if suite.experiment else model.runtime, []).append(model)
+        inspected = _inspect(groups, inspector, folder)
         if len(models) == len(suite.models):
-            binding.check_flags(suite.shapes, [each.inputs for each in inspected])
-        for runtime in dict.fromkeys(model.runtime for model in models):
-            maker = _PlanMaker(runtime, inspector, against, folder / runtime, planned)
-            for each in inspected:
-                if each.model.runtime == runtime:
-                    maker.add(each, counterparts.get(each.model.name))
-            account_for_scales(maker.plan, Bundle.blobs_in(folder / runtime))
-            planned.bundles.append(_bundle(maker.plan, folder / runtime, for_phones))
+            binding.check_flags(suite.shapes, [each.inputs for each in inspected.values()])
+        for runtime, group in groups.items():
+            maker = _PlanMaker(group, inspector, folder / runtime, planned)
+            for model in group:
+                maker.add(inspected[model.name], counterparts.get(model.name))
+            planned.bundles.append(maker.finish())
     return planned
+
+
+def _counterparts(suite: Suite, models: list[Model], scratch: Path, progress: Progress) -> Mapping[str, Counterpart]:
+    if suite.experiment:
+        return suite.experiment.counterparts
+    if suite.request.against is None:
+        return {}
+    against = Against(suite, Revision(suite.request.against, scratch), progress)
+    return {model.name: against.counterpart(model) for model in models}
+
+
+@contextmanager
+def _naming(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UnfitModel(model.name, error) from error
 
 
 def _runnable(suite: Suite, planned: Planned) -> list[Model]:
@@ -80,7 +112,7 @@ def _runnable(suite: Suite, planned: Planned) -> list[Model]:
         scenarios = []
         for scenario in model.scenarios:
             planned.order.append((model.name, scenario.name))
-            if reason := obstacle(model.runtime, scenario, suite.config.runtimes.get(model.runtime)):
+            if reason := obstacle(model.runtime, scenario, model.library.settings):
                 planned.unsupported.append(Unsupported(model.name, scenario.name, model.runtime, reason))
             else:
                 scenarios.append(scenario)
@@ -89,18 +121,23 @@ def _runnable(suite: Suite, planned: Planned) -> list[Model]:
     return models
 
 
-def _inspect(models: list[Model], inspector: Inspector, folder: Path) -> list[Inspected]:
+def _inspect(groups: Mapping[Runtime, list[Model]], inspector: Inspector, folder: Path) -> dict[str, Inspected]:
     """Every file is found and sized before the first is copied."""
-    files = [(model, files_of(model), _baseline_file(model)) for model in models]
-    sizes_bytes: dict[Runtime, dict[Path, int]] = {}
-    for model, *both in files:
-        sizes = sizes_bytes.setdefault(model.runtime, {})
-        sizes.update({each.path: each.size_bytes for each in both if each})
-        if inspector.for_phones:
-            limits.check_plan(sum(sizes.values()), f"The {model.runtime} models, up to {shown(model.table.file)}")
-    return [
-        inspector.inspect(model, own, other, Bundle.blobs_in(folder / model.runtime)) for model, own, other in files
-    ]
+    files: dict[str, tuple[Files, Files | None]] = {}
+    for runtime, models in groups.items():
+        sizes_bytes: dict[Path, int] = {}
+        for model in models:
+            with _naming(model):
+                files[model.name] = files_of(model), _baseline_file(model)
+            sizes_bytes.update({each.path: each.size_bytes for each in files[model.name] if each})
+            if inspector.for_phones:
+                limits.check_plan(sum(sizes_bytes.values()), f"The {runtime} models, up to {shown(model.table.file)}")
+    inspected = {}
+    for runtime, models in groups.items():
+        for model in models:
+            with _naming(model):
+                inspected[model.name] = inspector.inspect(model, *files[model.name], Bundle.blobs_in(folder / runtime))
+    return inspected
 
 
 def _baseline_file(model: Model) -> Files | None:
@@ -109,31 +146,66 @@ def _baseline_file(model: Model) -> Files | None:
 
 
 class _PlanMaker:
-    """The plan of one runtime."""
+    """The plan of one APK."""
 
-    def __init__(
-        self, runtime: Runtime, inspector: Inspector, against: Against | None, folder: Path, planned: Planned
-    ) -> None:
-        self._inspector, self._against, self._planned = inspector, against, planned
+    def __init__(self, models: list[Model], inspector: Inspector, folder: Path, planned: Planned) -> None:
+        self._inspector, self._folder, self._planned = inspector, folder, planned
+        self._experiment = inspector.suite.experiment
+        self._is_comparison = self._experiment is not None and self._experiment.command == "compare"
         self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
+        self._baselines = BaselineMaker(inspector, self._tensors.blobs)
+        self._process = SharedProcess(models)
         self._warned_of_fp16: set[str] = set()
-        library = chosen_library(runtime, inspector.suite.config.runtimes.get(runtime))
-        self.plan = Plan(runtime=runtime, library=library.identity, workloads=[], cases=[])
+        first = models[0].library
+        self._libraries = [first]
+        self.plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None) -> None:
         model = inspected.model
-        workload, trial = WorkloadMaker(inspected, self._inspector, self._tensors).make()
-        if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
-            model = self._without_plain_cpu(model, cpu_failure)
+        with _naming(model):
+            workload, trial = self._workload(inspected)
+            if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
+                model = self._without_plain_cpu(model, cpu_failure)
         self.plan.workloads.append(workload)
         self._note_time(model, trial)
         cases = [self._add_case(model, scenario) for scenario in model.scenarios]
-        if self._against and counterpart:
-            self._add_baselines(self._against, counterpart, workload, model, cases)
+        if counterpart:
+            self._add_baselines(counterpart, workload, model, cases)
         for case in cases:
             if case.baseline or workload.baseline:
                 key = f"{model.table.seed}/{case.scenario.name}"
                 case.pairing = _pairing(model.table.timing.paired_blocks, key)
+
+    def finish(self) -> Bundle:
+        store = self._tensors.blobs
+        account_for_scales(self.plan, store)
+        self._planned.settings[self.plan.runtime] = self._libraries[0].settings
+        blobs = self.plan.blobs()
+        if self._inspector.for_phones:
+            size_bytes = sum(blob.size_bytes for blob in blobs)
+            limits.check_plan(size_bytes, f"The {self.plan.runtime} models and their data")
+        # Discarded guesses and unused host outputs leave blobs behind.
+        for leftover in set(store.folder.iterdir()) - set(map(store.path, blobs)):
+            leftover.unlink()
+        return Bundle.save(self._folder, self.plan)
+
+    def _workload(self, inspected: Inspected) -> tuple[Workload, TrialRun | None]:
+        """In a comparison, a model with no inputs of its own takes the first side's where it can."""
+        borrows = self._is_comparison and self.plan.workloads and not has_own_data(inspected.model)
+        if borrows and (lent := self._baselines.on_samples_of(self.plan.workloads[0], inspected)):
+            return lent
+        return WorkloadMaker(inspected, self._inspector, self._tensors).make()
+
+    def _library_place(self, library: ChosenLibrary) -> int:
+        if library not in self._libraries:
+            self._libraries.append(library)
+            self.plan.libraries += map(self._listed, self._libraries[len(self.plan.libraries) :])
+        return self._libraries.index(library)
+
+    def _listed(self, library: ChosenLibrary) -> Library:
+        if self._inspector.for_phones:
+            return library.copied_into(self._folder)
+        return Library(runtime=library.runtime, identity=library.identity, settings=RuntimeSettings())
 
     def _without_plain_cpu(self, model: Model, cause: str) -> Model:
         """For a model that runs here only on XNNPACK. An accelerator may have its operators too."""
@@ -155,17 +227,17 @@ class _PlanMaker:
         case = Case(
             index=len(self.plan.cases),
             model=model.name,
-            scenario=self._with_true_precision(scenario),
+            scenario=self._with_true_precision(model.runtime, scenario),
             timing=model.table.timing.for_plan(),
             profile=model.table.profile,
             loop=self._inspector.suite.scenarios.loop(scenario),
+            library=self._library_place(model.library),
         )
         self.plan.cases.append(case)
         case.work = self.plan.sides(case)[-1].work()
         return case
 
-    def _with_true_precision(self, scenario: Scenario) -> Scenario:
-        runtime = self.plan.runtime
+    def _with_true_precision(self, runtime: Runtime, scenario: Scenario) -> Scenario:
         on_interpreters_cpu = "tflite" in RUNTIMES[runtime].formats and scenario.backend in ("cpu", "xnnpack")
         if not (scenario.allow_fp16 and on_interpreters_cpu):
             return scenario
@@ -177,56 +249,58 @@ class _PlanMaker:
             )
         return scenario.model_copy(update={"fp16_ignored": True})
 
-    def _add_baselines(
-        self, against: Against, counterpart: Counterpart, candidate: Workload, model: Model, cases: list[Case]
-    ) -> None:
+    def _add_baselines(self, counterpart: Counterpart, candidate: Workload, model: Model, cases: list[Case]) -> None:
+        baseline = counterpart.model
+        workloads = None
         for case in cases:
+            key = case.model, case.scenario.name
             reason = counterpart.obstacles.get(case.scenario.name)
-            match = BaselineMatch(revision=against.ref, state="not_comparable" if reason else "new", reason=reason)
-            self._planned.matches[case.model, case.scenario.name] = match
-        if counterpart.model is None or not counterpart.scenarios:
-            return
-        with against.blaming_revision():
-            timed, shared = self._baseline_workloads(against, counterpart.model, candidate, model)
-        delay_secs = counterpart.model.table.timing.run_delay
-        for case in cases:
-            scenario = counterpart.scenarios.get(case.scenario.name)
-            if scenario is None:
-                continue
-            side = Side(self.plan.runtime, self.plan.library, timed, scenario, delay_secs)
-            changes = side_changes(side, self.plan.sides(case)[-1])
-            self._planned.matches[case.model, case.scenario.name] = BaselineMatch(
-                revision=against.ref,
-                state="paired" if changes else "unchanged",
-                model=counterpart.model.name,
-                scenario=scenario.name,
+            match = BaselineMatch(
+                revision=counterpart.origin, state="not_comparable" if reason else "new", reason=reason
             )
-            if changes:
-                case.baseline = Baseline(
-                    workload=self.plan.place_baseline(timed),
-                    shared_workload=self.plan.place_baseline(shared) if shared else None,
-                    scenario=scenario,
-                    run_delay_secs=delay_secs,
-                    changes=changes,
-                )
+            self._planned.matches[key] = match
+            if self._experiment and key in self._experiment.reference:
+                match.state = "reference"
+            elif baseline and case.scenario.name in counterpart.scenarios:
+                if workloads is None:
+                    with counterpart.blaming():
+                        workloads = self._baselines.make(baseline, candidate)
+                    self._note_time(model, workloads.trial)
+                self._pair(case, model, baseline, counterpart.scenarios[case.scenario.name], workloads)
 
-    def _baseline_workloads(
-        self, against: Against, baseline: Model, candidate: Workload, model: Model
-    ) -> tuple[Workload, Workload | None]:
-        """The one that is timed, and the one on the candidate's samples."""
-        silent = Progress()  # Its notices would repeat the candidate's.
-        inspector = replace(
-            self._inspector, suite=replace(self._inspector.suite, config=against.config), progress=silent
-        )
-        tensors = Tensors(self._tensors.blobs, silent)
-        inspected = inspector.inspect(baseline, files_of(baseline), None, tensors.blobs)
-        timed, trial = WorkloadMaker(without_checks(inspected), inspector, tensors).make()
-        self._note_time(model, trial)
-        shared = on_shared_samples(timed, inspected, candidate, inspector.preflight, tensors)
-        if shared:  # One loader takes the steps of both.
-            steps = [*timed.steps(), *shared.steps()]
-            timed.dimensions = shared.dimensions = fixed_sizes(inspected.inputs, steps, timed.carry.values())
-        return timed, shared
+    def _pair(
+        self, case: Case, model: Model, baseline: Model, scenario: Scenario, workloads: BaselineWorkloads
+    ) -> None:
+        key = case.model, case.scenario.name
+        match = self._planned.matches[key]
+        candidate = self.plan.sides(case)[-1]
+        delay_secs = baseline.table.timing.run_delay
+        side = Side(baseline.runtime, baseline.library.identity, workloads.timed, scenario, delay_secs)
+        match.reason = self._process.admit(baseline, scenario, model, case.scenario)
+        if side.differs_only_on_phones(candidate):
+            self._planned.host_obstacles[key] = why_not_on_host(baseline, model)
+            if not self._inspector.for_phones:
+                match.reason = self._planned.host_obstacles[key]
+        if match.reason:
+            match.state = "not_comparable"
+            return
+
+        changes = side_changes(side, candidate)
+        if (side.runtime, side.library) != (candidate.runtime, candidate.library):
+            changes.append(f"library {baseline.library} -> {model.library}")
+        match.state = "paired" if changes or self._is_comparison else "unchanged"
+        if not self._experiment:  # An experiment's names are its own making, and no change.
+            match.model = baseline.name
+        match.scenario = scenario.name
+        if match.state == "paired":
+            case.baseline = Baseline(
+                workload=self.plan.place_baseline(workloads.timed),
+                shared_workload=self.plan.place_baseline(workloads.shared) if workloads.shared else None,
+                scenario=scenario,
+                run_delay_secs=delay_secs,
+                changes=changes,
+                library=self._library_place(baseline.library),
+            )
 
     def _note_time(self, model: Model, trial: TrialRun | None) -> None:
         if trial:
@@ -239,13 +313,3 @@ def _pairing(blocks: int, key: str) -> Pairing:
     for coin in hashlib.shake_128(key.encode()).digest(blocks):
         orders += ("ABBA", "BAAB") if coin & 1 else ("BAAB", "ABBA")
     return Pairing(orders=orders[:blocks])
-
-
-def _bundle(plan: Plan, folder: Path, for_phones: bool) -> Bundle:
-    blobs = plan.blobs()
-    if for_phones:
-        limits.check_plan(sum(blob.size_bytes for blob in blobs), f"The {plan.runtime} models and their data")
-    # Discarded guesses and unused host outputs leave blobs behind.
-    for leftover in set(Bundle.blobs_in(folder).folder.iterdir()) - set(map(Bundle.blobs_in(folder).path, blobs)):
-        leftover.unlink()
-    return Bundle.save(folder, plan)

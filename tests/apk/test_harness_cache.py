@@ -87,7 +87,7 @@ def test_a_library_that_cannot_be_fetched_is_named_with_the_settings_to_use(tool
 
 def test_a_library_with_another_api_is_the_users_to_change(toolchain):
     toolchain.failure = "/work/OnnxEngine.java:7: error: cannot find symbol\n"
-    with pytest.raises(UsageError, match=r"does not compile against 1\.4\.0: OnnxEngine"):
+    with pytest.raises(UsageError, match=r"does not compile against onnx 1\.4\.0: OnnxEngine"):
         build(toolchain, version="1.4.0")
 
 

@@ -4,6 +4,7 @@ import struct
 from collections import namedtuple
 
 DYNAMIC, DYNSYM, ANDROID_RELA, VERSYM = 6, 11, 0x60000002, 0x6FFFFFFF
+DT_NEEDED, DT_SONAME = 1, 14
 PT_LOAD, PT_NOTE, PAGE = 1, 4, 0x4000
 
 Section = namedtuple("Section", "name type flags address offset size link info align entry_size")
@@ -56,6 +57,25 @@ def unpack_relocations(elf):
     for at in range(dynamic.offset, dynamic.offset + dynamic.size, 16):
         if entry := retagged.get(struct.unpack_from("<Q", elf, at)[0]):
             struct.pack_into("<QQ", elf, at, *entry)
+
+
+def soname(elf):
+    return next((name for tag, _, name in _library_names(elf) if tag == DT_SONAME), None)
+
+
+def rename_libraries(elf, renamed):
+    """Its own soname, and those that it needs. A new name is as long as the old."""
+    for _, at, name in _library_names(elf):
+        elf[at : at + len(name)] = renamed.get(name, name).encode()
+
+
+def _library_names(elf):
+    table = sections(elf)
+    dynamic = next(s for s in table if s.type == DYNAMIC)
+    strings = table[dynamic.link].offset
+    entries = struct.iter_unpack("<QQ", elf[dynamic.offset : dynamic.offset + dynamic.size])
+    places = [(tag, strings + at) for tag, at in entries if tag in (DT_NEEDED, DT_SONAME)]
+    return [(tag, at, elf[at : elf.index(0, at)].decode()) for tag, at in places]
 
 
 def relocations(numbers):

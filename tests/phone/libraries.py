@@ -24,14 +24,14 @@ _VERSIONS = {"pytorch": "1.13.1", "pytorch-lite": "1.12.2"}
 
 def runtime_settings(runtime, abi="x86_64"):
     """Packs `abi`, whichever processor a rehearsal device claims to have."""
-    aar = None
-    if runtime == "onnx":
-        (desktop,) = jars.fetched("onnx")
-        aar = (
-            cached("onnx", [desktop.name, abi, _ONNX_MANIFEST], lambda folder: _onnx_aar(desktop, abi, folder))
-            / "onnx.aar"
-        )
+    aar = onnx_aar("onnx", abi) if runtime == "onnx" else None
     return RuntimeSettings(aar=aar, version=_VERSIONS.get(runtime), abis=[abi])
+
+
+def onnx_aar(group, abi="x86_64"):
+    """From the jar in a group of tools/build.gradle."""
+    (desktop,) = jars.fetched(group)
+    return cached("onnx", [desktop.name, abi, _ONNX_MANIFEST], lambda out: _onnx_aar(desktop, abi, out)) / "onnx.aar"
 
 
 def runtime_tables(abi="x86_64"):

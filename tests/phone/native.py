@@ -12,13 +12,26 @@ _SHIM = (SOURCES / "bionic.c").read_text()
 _SYSTEM_LIBRARIES = ("c", "m", "dl", "log", "android", "EGL", "GLESv2", "GLESv3")
 
 
-def libraries(apk, hardware):
-    """A folder with the APK's libraries, and stand-ins for Android's own."""
+def libraries(apk, hardware, namespace=None):
+    """A folder with the APK's libraries, and stand-ins for Android's own.
+
+    glibc loads one library of each soname, so those of a numbered `namespace` get sonames of their own.
+    """
     with zipfile.ZipFile(apk) as archive:
         members = [member for member in archive.infolist() if member.filename.startswith(f"lib/{hardware.abi}/")]
         contents = sorted((member.filename, member.file_size, member.CRC) for member in members)
         key = [contents, hardware.abi, hardware.graphics_libraries, _SHIM, Path(__file__), Path(elf.__file__)]
-        return cached("libraries", key, lambda folder: _install(archive, members, folder, hardware))
+        return cached("libraries", [*key, namespace], lambda out: _install(archive, members, out, hardware, namespace))
+
+
+def link_system_libraries(folder, installed, hardware):
+    """One set of stand-ins for Android's own libraries, which serves all the folders that were `installed`."""
+    needed = sorted({name for each in installed for name in (each / "needed").read_text().split()})
+    shared = cached(
+        "shim", [needed, hardware.abi, _SHIM, Path(__file__)], lambda out: _build_shim(out, needed, hardware)
+    )
+    for name in _SYSTEM_LIBRARIES:
+        (folder / f"lib{name}.so").symlink_to(shared / "shim.so")
 
 
 def preload(hardware):
@@ -29,23 +42,39 @@ def preload(hardware):
     return folder / "process.so"
 
 
-def _install(archive, members, folder, hardware):
-    shim = _SHIM if hardware.abi == "arm64-v8a" else _SHIM.partition("#ifdef __aarch64__")[0]
-    replaced = set(re.findall(r"^REPLACES\((\w+)\)", shim, re.M))
+def _shim_source(hardware):
+    return _SHIM if hardware.abi == "arm64-v8a" else _SHIM.partition("#ifdef __aarch64__")[0]
+
+
+def _install(archive, members, folder, hardware, namespace):
+    replaced = set(re.findall(r"^REPLACES\((\w+)\)", _shim_source(hardware), re.M))
     needed, defined = set(), set()
-    for member in members:
-        library = bytearray(archive.read(member))
+    files = {Path(member.filename).name: bytearray(archive.read(member)) for member in members}
+    for library in files.values():
         if b"GLIBC_" not in library:
             needs, defines = elf.unversion(library, replaced)
             needed |= needs
             defined |= defines
             elf.unpack_relocations(library)
-        (folder / Path(member.filename).name).write_bytes(library)
-    _build_shim(folder, shim, needed - defined, hardware)
+    if namespace is not None:
+        _give_own_sonames(files, folder, namespace)
+    for name, library in files.items():
+        (folder / name).write_bytes(library)
+    (folder / "needed").write_text(" ".join(sorted(needed - defined)))
+    _build_shim(folder, needed - defined, hardware)
 
 
-def _build_shim(folder, shim, needed, hardware):
+def _give_own_sonames(files, folder, namespace):
+    by_soname = {soname: name for name, library in files.items() if (soname := elf.soname(library))}
+    renamed = {soname: f"{namespace:03}{soname[3:]}" for soname in by_soname}
+    for library in files.values():
+        elf.rename_libraries(library, renamed)
+    (folder / "sonames").write_text("".join(f"{renamed[soname]} {name}\n" for soname, name in by_soname.items()))
+
+
+def _build_shim(folder, needed, hardware):
     """What neither glibc nor bionic.c has returns zero: native assets, and without a GPU, EGL and OpenGL."""
+    shim = _shim_source(hardware)
     glibc = ctypes.CDLL("libm.so.6")
     absent = sorted(name for name in needed if not hasattr(glibc, name) and not re.search(rf"\b{name}\b", shim))
     if hardware.graphics_libraries:

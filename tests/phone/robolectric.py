@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE, RECORDS_FILE
-from tests.phone import deaths, dex, jvm, native
+from tests.phone import deaths, dex, jvm, native, separate
 from tests.phone.hardware import hardware_for
 from tests.phone.output import APP_PID, DEFAULT_DEVICE, Entry, PhoneOutput
 
@@ -50,8 +50,7 @@ class RealPhone:
 
     def _execute(self, package, app, library_apk, code, properties, device):
         hardware = hardware_for(self.gpu, self.abi)
-        libraries, preload = native.libraries(library_apk, hardware), native.preload(hardware)
-        java, variables = hardware.launch(libraries, preload)
+        preload = native.preload(hardware)
         properties = properties | {
             "phone.model": device,
             "phone.pid": APP_PID,
@@ -63,10 +62,15 @@ class RealPhone:
             properties["phone.killInCase"] = self.kill_in_case
         with tempfile.TemporaryDirectory(prefix="phone-") as name:
             scratch = Path(name)
+            libraries = properties["phone.separate"] = scratch / "separate"
+            apk_libraries = separate.UNPACKED_FOLDER
+            if not separate.prepare(library_apk, hardware, libraries):
+                libraries = apk_libraries = native.libraries(library_apk, hardware)
+            java, variables = hardware.launch(libraries, preload)
             archive = hardware.has_class_archive
             command = [*java, *jvm.arguments(scratch, Path(app).absolute(), code, properties, class_archive=archive)]
             environ = os.environ | _VARIABLES | {name: str(value) for name, value in variables.items()}
-            environ |= {"APK_LIBRARIES": str(libraries), "PHONE_EVENTS": str(scratch / "events")}
+            environ |= {"APK_LIBRARIES": str(apk_libraries), "PHONE_EVENTS": str(scratch / "events")}
             (scratch / "events").touch()
             with (scratch / "console").open("wb") as console:
                 try:

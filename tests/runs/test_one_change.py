@@ -129,11 +129,7 @@ def changed(base, change, plant, dice):
 
 def right_codes(mode, change, plant):
     """0 only where what changed can be compared and is sound."""
-    if mode == "paired":
-        comparable = change != "library"
-    else:
-        comparable = change not in ("name", "shape", "type", "setting", "device")
-    if comparable:
+    if mode == "paired" or change not in ("name", "shape", "type", "setting", "device"):
         return {0} if plant == "nothing" else {1}
     lacks_a_cell = change == "device" or (mode, change) == ("pinned", "name")
     return {4 if lacks_a_cell else 5} | ({1} if plant == "wrong output" else set())

@@ -132,22 +132,50 @@ def test_with_no_configuration_at_the_revision_the_candidates_settings_serve(aga
     assert [change.split()[:2] for change in changes(made)] == [["model", "file"]]
 
 
-@pytest.mark.parametrize("for_phones", [True, False])
-def test_another_library_or_runtime_is_named_and_not_compared(against, project, for_phones):
-    def version(number):
-        return entry() + f'[runtimes.onnx]\nversion = "{number}"'
+def with_version(number, keys=""):
+    return entry(keys=keys) + f'[runtimes.onnx]\nversion = "{number}"'
 
-    said = reason(against(version("1.20.0"), version("1.21.0"), for_phones=for_phones))
-    assert "onnx 1.20.0 at main" in said
-    assert "now onnx 1.21.0" in said
 
+def libraries(made):
+    plan = made.bundle.plan
+    return [(side.runtime, side.library) for side in plan.sides(plan.cases[0])]
+
+
+def test_a_bumped_version_is_paired_on_phones_and_not_on_the_host(against):
+    made = against(with_version("1.20.0"), with_version("1.21.0"), for_phones=True)
+    assert libraries(made) == [("onnx", "1.20.0"), ("onnx", "1.21.0")]
+    assert changes(made) == ["library onnx 1.20.0 -> onnx 1.21.0"]
+
+    made = against(with_version("1.20.0"), with_version("1.21.0"), for_phones=False)
+    assert "onnx 1.20.0 and onnx 1.21.0, and this computer runs neither" in reason(made)
+    assert made.bundle.plan.libraries == []
+
+
+def test_a_replaced_aar_is_kept_beside_the_plan_as_the_revision_had_it(against, project):
     own = entry() + '[runtimes.onnx]\naar = "ort.aar"'
     (project / "ort.aar").write_bytes(b"one build")
-    assert "(ort.aar)" in reason(against(own, own, change=lambda: (project / "ort.aar").write_bytes(b"another")))
+    made = against(own, own, change=lambda: (project / "ort.aar").write_bytes(b"another"), for_phones=True)
+    plan = made.bundle.plan
+    places = plan.cases[0].baseline.library, plan.cases[0].library
+    files = [made.bundle.settings_of(plan.libraries[place]).aar for place in places]
+    assert [file.read_bytes() for file in files] == [b"one build", b"another"]
+    assert all(file.is_relative_to(made.bundle.folder) for file in files)
 
+
+@pytest.mark.parametrize("for_phones", [True, False])
+def test_a_model_that_moves_to_another_runtime_is_paired(against, project, for_phones):
     needs.modules("ai_edge_litert")
-    models.tflite_model(project / "a.tflite")
-    assert "now litert" in reason(against(entry(), '[[models]]\nfile = "a.tflite"', for_phones=for_phones))
+    models.tflite_model(project / "a.tflite", rows=2)
+    made = against(entry(), '[[models]]\nfile = "a.tflite"', for_phones=for_phones)
+    assert libraries(made) == [("onnx", "default"), ("litert", "default")]
+    assert made.bundle.plan.cases[0].baseline.shared_workload is not None
+
+
+def test_two_libraries_never_share_the_npu(against):
+    keys = 'scenarios = ["cpu_1thread", "qnn"]'
+    made = against(with_version("1.20.0", keys), with_version("1.21.0", keys), for_phones=True)
+    assert states(made) == {"a/cpu_1thread": ("paired", "a"), "a/qnn": ("not_comparable", None)}
+    assert "would both use the NPU" in reason(made)
 
 
 def test_naming_the_default_version_changes_nothing(against):
@@ -202,7 +230,7 @@ def test_executorch_cannot_take_turns_with_two_thread_counts(against, project, c
     needs.modules("executorch")
     models.executorch_model(project / "m.pte")
     made = against('[[models]]\nfile = "m.pte"\nscenarios = ["cpu_4threads"]', '[[models]]\nfile = "m.pte"')
-    assert "num_threads was 4 at main and is now 1" in reason(made)
+    assert "num_threads is 4 on one side and 1 on the other" in reason(made)
 
 
 def test_with_no_configuration_at_the_revision_a_lone_deleted_file_is_the_baseline(against, project):

@@ -20,9 +20,7 @@ def build(
     scenario: options.Scenarios = None,
     filter: options.Filter = None,
     shape: options.Shapes = None,
-    runtime: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The runtime, where the content's choice is not yours.")
-    ] = None,
+    runtime: options.Runtime = None,
     abi: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Pack only this ABI. Repeats. [default: arm64-v8a, armeabi-v7a, x86_64]"),

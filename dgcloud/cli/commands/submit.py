@@ -12,23 +12,16 @@ app = options.new_app()
 @app.command(short_help="Measure models on this computer or on phones.")
 def submit(
     models: options.Models = None,
-    devices: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--devices", "-d", metavar="SET", help="A set of dgcloud.toml, adb or host. Repeats. [default: host]"
-        ),
-    ] = None,
+    devices: options.DeviceSets = None,
     config: options.ConfigFile = None,
     scenario: options.Scenarios = None,
     filter: options.Filter = None,
     shape: options.Shapes = None,
-    runtime: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Use this runtime instead of the one detected from the file.")
-    ] = None,
-    num_runs: Annotated[int | None, typer.Option(metavar="N", min=1, help="The fewest timed inferences.")] = None,
-    min_secs: Annotated[float | None, typer.Option(metavar="S", min=0, help="The least time spent timing.")] = None,
-    max_secs: Annotated[float | None, typer.Option(metavar="S", min=0, help="The most time spent timing.")] = None,
-    profile: Annotated[bool, typer.Option("--profile", help="Also time each operator.")] = False,
+    runtime: options.Runtime = None,
+    num_runs: options.NumRuns = None,
+    min_secs: options.MinSecs = None,
+    max_secs: options.MaxSecs = None,
+    profile: options.Profile = False,
     gate: Annotated[bool, typer.Option("--gate", help="Judge the results, and run confirming jobs as needed.")] = False,
     baseline: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Compare with this model, interleaved on the same device.")
@@ -40,8 +33,8 @@ def submit(
     aa: Annotated[
         bool, typer.Option("--aa", help="Compare each model with itself, to measure a farm's noise.")
     ] = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Stop once the farm has accepted the jobs.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show cells, jobs and cost, and send nothing.")] = False,
+    detach: options.Detach = False,
+    dry_run: options.DryRun = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -62,7 +55,6 @@ def submit(
     from dgcloud.runs.status import RunStatus
     from dgcloud.suite.loading import SuiteRequest
 
-    timing = {"num_runs": num_runs, "min_secs": min_secs, "max_secs": max_secs}
     request = SuiteRequest(
         cwd=Path.cwd(),
         models=models or (),
@@ -75,16 +67,13 @@ def submit(
         aa=aa,
         profile=profile,
         runtime=runtime,
-        timing={key: value for key, value in timing.items() if value is not None},
+        timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )
     submission = runs.Submission(request, devices or ("host",), gate=gate, detach=detach)
     if dry_run:
         with showing_progress(verbose) as progress:
             plan = runs.dry_run(submission, Services(progress))
-        if not (as_json and plan.over_budget):  # The error is then the one JSON document.
-            output.show_dry_run(plan, as_json)
-        if plan.over_budget:
-            raise runs.over_budget(plan.over_budget)
+        output.end_dry_run(plan, as_json)
         return
     with showing_progress(verbose) as progress:
         outcome = runs.submit(submission, Services(progress))

@@ -31,6 +31,7 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     case = assignment.case
     subject = _subject(assignment, len(assignment.sides) - 1, scratch, timer)
     cell = assignment.cell("ok")
+    cell.runtime_version = subject.engine.version
     _time_first_load(subject, case.timing, cell)
     cell.load_ns += _time_loads(subject, StopRule(case.timing.load_runs - 1, case.timing.max_secs))
     cell.accuracy, outputs = check_accuracy(subject)

@@ -57,7 +57,8 @@ class Scenarios:
         return self._scenario(name) if name in self._tables else None
 
     def loop(self, scenario: Scenario) -> int:
-        return list(self._tables).index(scenario.name) + 1
+        """A scenario that only an earlier revision has joins the first loop."""
+        return list(self._tables).index(scenario.name) + 1 if scenario.name in self._tables else 1
 
     def _scenario(self, name: str) -> Scenario:
         table = self._tables[name]

@@ -29,7 +29,7 @@ def check_baseline(inspected: Inspected, inputs: Sequence[Tensor]) -> None:
         raise UsageError(
             f"The baseline of '{inspected.model.name}' takes other inputs.\n"
             f"  The model is given: {_listed(inputs)}\n  The baseline takes: {_listed(inspected.baseline_inputs)}",
-            "Both must take the same bytes. Run each alone, and compare with `dgcloud gate --baseline RUN`.",
+            "Both must take the same bytes. `dgcloud compare` times each on inputs of its own.",
         )
 
 

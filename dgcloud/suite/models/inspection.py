@@ -65,7 +65,7 @@ def baseline_files(model: Model, path: Path, label: str) -> Files:
     if model.runtime not in readers_of(file_format):
         raise UsageError(
             f"{label} is a model for {readers_of(file_format)[0]}, but '{model.name}' runs on {model.runtime}.",
-            "A baseline shares the APK, and so the runtime. To compare runtimes, run each and use `dgcloud gate`.",
+            "To compare runtimes, name both files to `dgcloud compare`.",
         )
     return Files(path, file_format, model_files.companions(path, file_format, label), label)
 
@@ -123,8 +123,7 @@ class Inspector:
 
     def excuses(self, model: Model, error: ModelError) -> bool:
         """Whether the phones may run what this computer could not."""
-        settings = self.suite.config.runtimes.get(model.runtime)
-        own_build = bool(settings and (settings.aar or settings.libraries))
+        own_build = bool(model.library.settings.aar or model.library.settings.libraries)
         return self.for_phones and (
             error.host_only or not model.table.preflight or (error.unknown_operator and own_build)
         )

@@ -1,13 +1,18 @@
 """Which Android library the configuration chooses for a runtime."""
 
 import hashlib
+import shutil
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dgcloud.apk.toolchain.projects import android_root
+from dgcloud.errors import UsageError
 from dgcloud.runtimes import RUNTIMES, Runtime
+from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.plan import Library
 from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.suite.config.paths import shown
 
 DEFAULT = "default"
 _USUAL_ABI = "arm64-v8a"
@@ -19,12 +24,30 @@ class ChosenLibrary:
 
     runtime: Runtime
     identity: str
-    files: tuple[str, ...] = field(default=(), compare=False)
+    settings: RuntimeSettings = field(compare=False)
+    copy: int = 0
+    """Sets apart the same code under another class loader."""
+    alias: str | None = field(default=None, compare=False)
+    """For an AAR whose name another has too."""
+
+    @property
+    def label(self) -> str:
+        """Its version, or the name of its AAR."""
+        if self.settings.aar:
+            return self.alias or self.settings.aar.name
+        return self.settings.version or _default_version(self.runtime)
 
     def __str__(self) -> str:
         version = self.identity.replace(DEFAULT, _default_version(self.runtime), 1)
-        files = f" ({', '.join(self.files)})" if self.files else ""
-        return f"{self.runtime} {version}{files}"
+        names = [path.name for path in (self.settings.aar, *self.settings.libraries) if path]
+        return f"{self.runtime} {version} ({', '.join(names)})" if names else f"{self.runtime} {version}"
+
+    def copied_into(self, folder: Path) -> Library:
+        """For a plan in `folder`. A revision's files are temporary, and a resumed run may have to build again."""
+        aar = self.settings.aar and _copied(self.settings.aar, folder)
+        helpers = [_copied(path, folder) for path in self.settings.libraries]
+        settings = self.settings.model_copy(update={"aar": aar, "libraries": helpers})
+        return Library(runtime=self.runtime, identity=self.identity, settings=settings)
 
 
 def chosen_library(runtime: Runtime, settings: RuntimeSettings | None) -> ChosenLibrary:
@@ -38,8 +61,16 @@ def chosen_library(runtime: Runtime, settings: RuntimeSettings | None) -> Chosen
         identity += " with " + ", ".join(sorted(map(_short_hash, settings.libraries)))
     if settings.abis and _USUAL_ABI not in settings.abis:
         identity += " for " + ", ".join(sorted(settings.abis))
-    files = tuple(path.name for path in (settings.aar, *settings.libraries) if path)
-    return ChosenLibrary(runtime, identity, files)
+    return ChosenLibrary(runtime, identity, settings)
+
+
+def _copied(path: Path, folder: Path) -> Path:
+    if not path.is_file():
+        raise UsageError(f"There is no library {shown(path)}.", "Correct --library, or the path under [runtimes].")
+    copy = Bundle.libraries_in(folder) / _short_hash(path) / path.name
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(path, copy)
+    return copy.relative_to(folder)
 
 
 def _default_version(runtime: Runtime) -> str:

@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -26,6 +28,8 @@ class Revision:
         self._scratch = scratch
         self._by_folder: dict[Path, _Commit | None] = {}
         self._by_root: dict[Path, _Commit] = {}
+        self.asked: list[Path] = []
+        """Every path that was sought, whether or not the revision has it."""
 
     def model(self, path: Path) -> Path | None:
         """A copy, with its external data beside it. None if the revision has no such file."""
@@ -43,16 +47,26 @@ class Revision:
         return copy
 
     def file(self, path: Path) -> Path | None:
+        self.asked.append(path)
         commit = self._commit_for(path)
         return commit.copy_file(commit.name_of(path)) if commit else None
 
     def data(self, path: Path) -> Path | None:
         """A file, a folder of files, or a pattern with `*`."""
+        self.asked.append(path)
         commit = self._commit_for(path)
         if commit is None:
             return None
         name = commit.name_of(path)
         return commit.copy_file(name) or commit.copy_many(name)
+
+    def object_ids(self, paths: Sequence[Path]) -> list[str | None]:
+        """Equal ids stand for equal content. A pattern has its folder's."""
+        ids = []
+        for path in paths:
+            commit = self._commit_for(path)
+            ids.append(commit.object_id(commit.name_of(path)) if commit else None)
+        return ids
 
     def earlier_path(self, path: Path) -> Path | None:
         """Where a file was before it was moved, as far as git can tell."""
@@ -120,7 +134,7 @@ class _Commit:
         return self.copies / name
 
     def copy_many(self, name: str) -> Path | None:
-        folder = name.partition("*")[0].rpartition("/")[0] if "*" in name else name
+        folder = _without_pattern(name)
         tree = self._find(folder, "tree")
         if tree is None:
             return None
@@ -150,11 +164,14 @@ class _Commit:
         earlier = dict(zip(fields[2::3], fields[1::3], strict=True)).get(name)
         return self._root / earlier if earlier else None
 
-    def _find(self, name: str, kind: str) -> str | None:
+    def object_id(self, name: str) -> str | None:
+        return self._find(_without_pattern(name), "blob", "tree")
+
+    def _find(self, name: str, *kinds: str) -> str | None:
         question = os.fsencode(f"{self._commit}:{name}\n")
         answer = self._run("cat-file", "--batch-check", "--follow-symlinks", given=question)
         described = _OBJECT.match(os.fsdecode(answer))
-        return described[1] if described and described[2] == kind else None
+        return described[1] if described and described[2] in kinds else None
 
     def _write(self, blob: str, name: str) -> None:
         target = self.copies / name
@@ -179,11 +196,46 @@ class _Commit:
         return done.stdout
 
 
-def _resolve(root: Path, ref: str) -> str:
+@dataclass(frozen=True)
+class LoggedCommit:
+    hash: str
+    parents: list[str]
+    subject: str
+
+
+def commits_between(folder: Path, good: str, bad: str) -> list[LoggedCommit]:
+    """`good`, and then its descendants along the first parents of `bad`, oldest first."""
+    inside = _git(folder, "rev-parse", "--show-toplevel")
+    if inside.returncode:
+        raise UsageError(f"git finds no repository here: {_reason(inside)}", "Run this in the models' repository.")
+    first, last = (_resolve(folder, ref, "bisect") for ref in (good, bad))
+    descendants = {commit.hash for commit in _log(folder, "--ancestry-path", f"{first}..{last}")}
+    if not descendants:
+        raise UsageError(
+            f"{bad} does not come after {good}.",
+            "Name the older revision first. In a shallow clone, run `git fetch --unshallow`.",
+        )
+    line = _log(folder, "--first-parent", "--reverse", f"{first}..{last}")
+    return [*_log(folder, "--max-count=1", first), *(commit for commit in line if commit.hash in descendants)]
+
+
+def _log(folder: Path, *arguments: str) -> list[LoggedCommit]:
+    done = _git(folder, "log", "--no-show-signature", "-z", "--format=%H%n%P%n%s", *arguments, "--")
+    if done.returncode:
+        raise InfrastructureError(f"git failed: {_reason(done)}", "Fetch both revisions in full.")
+    entries = [entry.split("\n", 2) for entry in done.stdout.decode(errors="replace").split("\0")[:-1]]
+    return [LoggedCommit(commit, parents.split(), subject) for commit, parents, subject in entries]
+
+
+def _without_pattern(name: str) -> str:
+    return name.partition("*")[0].rpartition("/")[0] if "*" in name else name
+
+
+def _resolve(root: Path, ref: str, asker: str = "--against") -> str:
     done = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if done.returncode:
         raise UsageError(
-            f"--against: git has no revision '{ref}'.",
+            f"{asker}: git has no revision '{ref}'.",
             "Check the name, and fetch it. In GitHub Actions, give actions/checkout `fetch-depth: 0`, "
             "and write origin/BRANCH.",
         )

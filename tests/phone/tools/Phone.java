@@ -33,7 +33,7 @@ import org.robolectric.util.ReflectionHelpers;
 
 /** The app's process, on Android's framework code. robolectric.py says what to run, in `phone.*` properties. */
 @RunWith(RobolectricTestRunner.class)
-@Config(sdk = 35, shadows = {Phone.Packages.class, Logd.class, Kernel.class})
+@Config(sdk = 35, shadows = {Phone.Packages.class, Logd.class, Kernel.class, DexLoader.class})
 @LooperMode(LooperMode.Mode.INSTRUMENTATION_TEST)
 @GraphicsMode(GraphicsMode.Mode.LEGACY)
 @SQLiteMode(SQLiteMode.Mode.LEGACY)

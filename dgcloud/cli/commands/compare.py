@@ -1,0 +1,98 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dgcloud.cli import documents, options, output
+from dgcloud.cli.progress import showing_progress
+from dgcloud.errors import UsageError
+
+app = options.new_app()
+
+
+@app.command(short_help="Interleave models, scenarios or libraries, and name the fastest.")
+def compare(
+    models: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[MODEL]...", help="Model files, or two runs. The default is the configuration's."),
+    ] = None,
+    scenario: options.Scenarios = None,
+    library: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RUNTIME=VERSION_OR_AAR", help="An Android library, for the models that it reads. Repeats."
+        ),
+    ] = None,
+    devices: options.DeviceSets = None,
+    config: options.ConfigFile = None,
+    filter: options.Filter = None,
+    shape: options.Shapes = None,
+    runtime: options.Runtime = None,
+    num_runs: options.NumRuns = None,
+    min_secs: options.MinSecs = None,
+    max_secs: options.MaxSecs = None,
+    profile: options.Profile = False,
+    gate: Annotated[bool, typer.Option("--gate", help="Also judge each side, with the first as its baseline.")] = False,
+    detach: options.Detach = False,
+    dry_run: options.DryRun = False,
+    form: documents.Form = None,
+    out: documents.Out = None,
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Each combination of model, library and scenario is a side. Every side takes turns with the first, on each device.
+
+    \b
+    Examples:
+      dgcloud compare fp32.onnx int8.onnx --out comparison.html
+      dgcloud compare model.tflite --scenario xnnpack_4threads --scenario gpu_fp16 --devices pixel-set
+      dgcloud compare model.onnx --library onnx=1.28.0 --library onnx=1.29.0 --devices pixel-set
+      dgcloud compare 20261224-0130 20261225-0130
+
+    The exit codes are those of submit. A slower side is a failure only with --gate.
+    """
+    from dgcloud.runs import side_by_side
+    from dgcloud.runs import submit as runs
+    from dgcloud.runs.services import Services
+    from dgcloud.runs.status import DryRun, RunStatus
+    from dgcloud.schema.exit_codes import exit_code
+    from dgcloud.store.runs import Store
+    from dgcloud.suite.loading import SuiteRequest
+
+    destination = documents.Destination.of(form, out, as_json)
+    request = SuiteRequest(
+        cwd=Path.cwd(),
+        models=models or (),
+        config=config,
+        scenarios=scenario or (),
+        filter=filter,
+        shapes=shape or (),
+        profile=profile,
+        runtime=runtime,
+        timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
+    )
+    if side_by_side.names_runs(request.models, request.cwd):
+        if any((scenario, library, devices, filter, shape, runtime, request.timing, profile, gate, detach, dry_run)):
+            raise UsageError(
+                "Two stored runs are only shown, so just --format, --out and --json apply.",
+                "To judge one by the other, use `dgcloud gate RUN --baseline RUN`.",
+            )
+        destination.write(side_by_side.side_by_side(Store.at(), *map(str, request.models)))
+        return
+    if out and (detach or dry_run):
+        raise UsageError(
+            "There are no results yet for --out.", "Once there are, `dgcloud report --out FILE` writes them."
+        )
+
+    submission = runs.Submission(request, devices or ("host",), gate=gate, detach=detach, libraries=library or ())
+    with showing_progress(verbose) as progress:
+        outcome = (runs.dry_run if dry_run else runs.submit)(submission, Services(progress))
+    if isinstance(outcome, DryRun):
+        output.end_dry_run(outcome, as_json)
+    elif isinstance(outcome, RunStatus):
+        output.show_status(outcome, as_json)
+    else:
+        if out:
+            output.show_results(outcome, as_json=False)
+        destination.write(outcome)
+        raise typer.Exit(exit_code(outcome))

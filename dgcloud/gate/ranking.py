@@ -1,0 +1,123 @@
+"""A comparison's table: every side against the first, and which is the fastest on each device."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.rule import Rule
+from dgcloud.gate.statistics import to_log
+from dgcloud.schema.metrics import LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY
+from dgcloud.schema.policy import GateSettings
+from dgcloud.schema.results import ComparedSide, Result, SideName
+from dgcloud.schema.verdict import Change
+
+LEAST_LEAD_PERCENT = 2.0
+"""A side that leads by less is not called the fastest, however narrow the interval."""
+_NOTED_DRIFT_PERCENT = 20.0
+
+
+@dataclass(frozen=True)
+class _Runner:
+    side: ComparedSide
+    level: float = 0
+    """The logarithm of its time over the reference's."""
+    margin: float = 0
+    """Half the width of the 95% interval around `level`."""
+    own_ms: float | None = None
+    """Its time by the clock, while it took turns with the reference."""
+
+    def beats(self, other: "_Runner") -> bool:
+        """Two sides never meet, and a phone that warms between them may slow the reference alone."""
+        if self.own_ms and other.own_ms and self.own_ms >= other.own_ms:
+            return False
+        lead = other.level - self.level
+        return lead > max(math.hypot(self.margin, other.margin), to_log(LEAST_LEAD_PERCENT))
+
+
+def ranked_sides(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
+    by_device: dict[str | None, list[Result]] = defaultdict(list)
+    for result in results:
+        by_device[result.device].append(result)
+    return [side for on_device in by_device.values() for side in _on_device(on_device, names)]
+
+
+def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
+    """With the figures of its own solo measurement."""
+    conditions = result.conditions
+    ran_as_chosen = name is not None and conditions.farm != "host"
+    return ComparedSide(
+        device=result.device,
+        model=name.model if name else result.model,
+        scenario=result.scenario,
+        runtime=conditions.runtime,
+        library=name.library if name and ran_as_chosen else conditions.runtime_version,
+        status=result.status,
+        median_ms=result.figure(MEDIAN),
+        load_ms=result.figure(LOAD),
+        peak_memory_mb=result.figure(PEAK_MEMORY),
+        model_size_mb=result.figure(MODEL_SIZE),
+        note=result.error,
+    )
+
+
+def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
+    changes = [_change(result) for result in results]
+    levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
+    reference_ms = geometric_mean(levels_ms) if levels_ms else None
+    sides, runners = [], []
+    for result, change in zip(results, changes, strict=True):
+        side = side_of(result, names.get(result.model))
+        sides.append(side)
+        side.reference = result.baseline is not None and result.baseline.state == "reference"
+        if side.reference and reference_ms:
+            side.median_ms = reference_ms
+            side.change_percent = side.low_percent = side.high_percent = 0
+            runners.append(_Runner(side))
+        elif change and reference_ms:
+            side.median_ms = reference_ms * (1 + change.percent / 100)
+            side.change_percent = change.percent
+            side.low_percent, side.high_percent = change.low_percent, change.high_percent
+            side.agreement = result.agreement
+            runners.append(_Runner(side, to_log(change.percent), _margin(change), change.candidate_ms))
+    _mark_leaders(runners, whole=all(side.status in ("ok", "unsupported") for side in sides))
+    _note_drift(sides, levels_ms)
+    return sides
+
+
+def _change(result: Result) -> Change | None:
+    if not result.pairs:
+        return None
+    defaults = GateSettings()
+    return compare_pairs(result, Rule(defaults.tolerance_percent, defaults.limit_percent, cells=1)).change
+
+
+def _margin(change: Change) -> float:
+    if change.high_percent is None:
+        return math.inf
+    return to_log(change.high_percent) - to_log(change.percent)
+
+
+def _mark_leaders(runners: Sequence[_Runner], *, whole: bool) -> None:
+    """A side that failed or went missing may be the fastest, so then none is named."""
+    if not whole or len(runners) < 2:
+        return
+    unbeaten = [runner for runner in runners if not any(other.beats(runner) for other in runners)]
+    if len(unbeaten) == 1:
+        leader = unbeaten[0]
+        unbeaten = [runner for runner in runners if not leader.beats(runner)]
+    for runner in unbeaten:
+        runner.side.fastest = len(unbeaten) == 1
+        runner.side.tied = len(unbeaten) > 1
+
+
+def _note_drift(sides: Sequence[ComparedSide], levels_ms: Sequence[float]) -> None:
+    drift_percent = 100 * (max(levels_ms) / min(levels_ms) - 1) if levels_ms else 0
+    for side in sides:
+        if side.reference and not side.note and drift_percent > _NOTED_DRIFT_PERCENT:
+            side.note = (
+                f"Its own time varied by {drift_percent:.0f}% between its turns with the other sides, "
+                "so the changes are surer than the times."
+            )

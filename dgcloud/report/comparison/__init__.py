@@ -1,0 +1,1 @@
+"""The reports of `compare`: a table for each device, and its forms."""

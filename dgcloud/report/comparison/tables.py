@@ -1,0 +1,180 @@
+"""What every form of a comparison says: a table, a conclusion and notes for each device."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from dgcloud.gate.wording import figure, some
+from dgcloud.logs.agreement import LARGEST_SNR_DB
+from dgcloud.report import wording
+from dgcloud.report.rows import Row, remarks, rows_of
+from dgcloud.schema.results import ComparedSide, Results
+from dgcloud.schema.verdict import Change, Outcome
+
+NOT_INTERLEAVED = (
+    "Not interleaved: the runs met other phones, or the same at another temperature, so a change of 10% may be chance."
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    text: Callable[[ComparedSide], str]
+    is_figure: bool = True
+
+
+@dataclass(frozen=True)
+class DeviceTable:
+    device: str
+    about: str
+    conclusion: str
+    sides: Sequence[ComparedSide]
+    names: list[str]
+    """For each side, what sets it apart from the others."""
+    columns: list[Column]
+    notes: list[str]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[column.text(side) for column in self.columns] for side in self.sides]
+
+
+def tables_of(results: Results) -> list[DeviceTable]:
+    sides_by_device: dict[str | None, list[ComparedSide]] = defaultdict(list)
+    for side in results.comparison or ():
+        sides_by_device[side.device].append(side)
+    rows = rows_of(results)
+    return [
+        _table(device, sides, [row for row in rows if row.result.device == device])
+        for device, sides in sides_by_device.items()
+    ]
+
+
+def headline(results: Results) -> tuple[Outcome, str]:
+    """A comparison is no verdict, unless one was asked for or something went wrong."""
+    outcome, title = wording.headline(results)
+    if not is_interleaved(results):
+        return outcome, "Two runs, not interleaved"
+    if outcome == "pass" and not results.gate:
+        return outcome, "Comparison"
+    return outcome, f"{title}: {wording.summary(results)}"
+
+
+def footnotes(results: Results) -> list[str]:
+    lines = remarks(results) if is_interleaved(results) else [NOT_INTERLEAVED]
+    if any(result.conditions.farm == "host" for result in results.results):
+        lines.append(wording.HOST_CAVEAT)
+    return lines
+
+
+def is_interleaved(results: Results) -> bool:
+    return all(side.interleaved for side in results.comparison or ())
+
+
+def _table(device: str | None, sides: Sequence[ComparedSide], rows: Sequence[Row]) -> DeviceTable:
+    names = _names(sides)
+    shared: dict[str, list[str]] = defaultdict(list)
+    for place, (side, name) in enumerate(zip(sides, names, strict=True)):
+        # An interleaved side has the result at the same place.
+        own = _cell_notes(rows[place]) if side.interleaved else ()
+        for note in dict.fromkeys(filter(None, (side.note, *own))):
+            shared[note].append(name)
+    notes = [note if len(who) == len(sides) > 1 else f"{some(who)}: {note}" for note, who in shared.items()]
+    about = next(filter(None, (wording.device(row.result.conditions) for row in rows)), "")
+    columns = [column for column in _COLUMNS if any(map(column.text, sides))]
+    return DeviceTable(device or "Unknown device", about, _conclusion(sides, names), sides, names, columns, notes)
+
+
+def _names(sides: Sequence[ComparedSide]) -> list[str]:
+    parts = [[side.model, side.scenario or "", _library(side), side.run or ""] for side in sides]
+    telling = [place for place, values in enumerate(zip(*parts, strict=True)) if len(set(values)) > 1] or [0]
+    names = [" / ".join(filter(None, (own[place] for place in telling))) for own in parts]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name} (side {number})" for number, name in enumerate(names, 1)]
+
+
+def _conclusion(sides: Sequence[ComparedSide], names: Sequence[str]) -> str:
+    if not sides[0].interleaved:
+        return ""
+    named = list(zip(sides, names, strict=True))
+    if tied := [name for side, name in named if side.tied]:
+        return f"A tie between {some(tied, 4)}."
+    timed = sorted(
+        (pair for pair in named if pair[0].change_percent is not None), key=lambda pair: pair[0].median_ms or 0
+    )
+    if not any(side.fastest for side in sides):
+        return "No side is named the fastest, because not every side was compared."
+    (best, best_name), (second, second_name) = timed[:2]
+    lead = (second.median_ms or 0) / (best.median_ms or 1)
+    return f"Fastest: {best_name}. The next, {second_name}, takes {lead:.2f} times as long."
+
+
+def _cell_notes(row: Row) -> Iterator[str]:
+    result = row.result
+    yield from (f"{reason.rstrip('.')}." for reason in row.reasons if reason != result.error)
+    yield from (f"{wording.FLAGS[flag][:1].upper()}{wording.FLAGS[flag][1:]}." for flag in result.flags)
+    changes = result.pairs[0].changes or [] if result.pairs else []
+    if other_inputs := [change for change in changes if change.startswith("input")]:
+        yield f"It was timed on other inputs than the reference: {'; '.join(other_inputs)}."
+    if result.agreement and result.agreement.samples == 0:
+        yield "Its outputs were not compared, because the reference cannot take its inputs or none can be read."
+    elif result.agreement and result.agreement.problem:
+        yield result.agreement.problem
+
+
+def _library(side: ComparedSide) -> str:
+    return " ".join(filter(None, (side.runtime, side.library)))
+
+
+def _change(side: ComparedSide) -> str:
+    if side.reference and side.status == "ok":
+        return "reference"
+    if side.change_percent is None:
+        return ""
+    change = Change(percent=side.change_percent, low_percent=side.low_percent, high_percent=side.high_percent)
+    return wording.change(change)
+
+
+def _snr(side: ComparedSide) -> str:
+    agreement = side.agreement
+    if agreement is None:
+        return ""
+    if agreement.problem:
+        return "not compared"
+    if agreement.snr_db in (None, LARGEST_SNR_DB):
+        return "" if agreement.max_abs_error else "equal"
+    return f"{agreement.snr_db:z.1f}"
+
+
+def _agreement(field: str, form: str) -> Callable[[ComparedSide], str]:
+    def text(side: ComparedSide) -> str:
+        value = getattr(side.agreement, field) if side.agreement and not side.agreement.problem else None
+        return "" if value is None else format(value, form)
+
+    return text
+
+
+def _standing(side: ComparedSide) -> str:
+    if side.status != "ok":
+        return side.status
+    if side.tied:
+        return "tie"
+    return "fastest" if side.fastest else ""
+
+
+_COLUMNS = (
+    Column("model", lambda side: side.model, is_figure=False),
+    Column("scenario", lambda side: side.scenario or "", is_figure=False),
+    Column("library", _library, is_figure=False),
+    Column("run", lambda side: side.run or "", is_figure=False),
+    Column("median ms", lambda side: figure(side.median_ms)),
+    Column("change", _change),
+    Column("load ms", lambda side: figure(side.load_ms)),
+    Column("peak MB", lambda side: figure(side.peak_memory_mb)),
+    Column("size MB", lambda side: figure(side.model_size_mb)),
+    Column("SNR dB", _snr),
+    Column("cosine", _agreement("cosine", "z.4f")),
+    Column("top-1", _agreement("top1", ".1%")),
+    Column("result", _standing, is_figure=False),
+)

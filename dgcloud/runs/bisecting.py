@@ -1,0 +1,231 @@
+"""`bisect`: rounds of ordinary gated runs, each of which holds versions against the good one."""
+
+import contextlib
+import hashlib
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from dgcloud import atomic
+from dgcloud.errors import DgcloudError, ExitCode, InfrastructureError, UsageError
+from dgcloud.gate import search
+from dgcloud.progress import Progress
+from dgcloud.runs import control
+from dgcloud.runs.estimate import Cost
+from dgcloud.runs.run import Run
+from dgcloud.runs.schedule import Scheduler
+from dgcloud.runs.services import Farms, Services
+from dgcloud.runs.status import DryRun
+from dgcloud.runs.submit import Submission, dry_run, over_budget, submit
+from dgcloud.schema.bisection import Bisection, Finding, TriedVersion
+from dgcloud.schema.exit_codes import INFRASTRUCTURE, exit_code
+from dgcloud.schema.results import Results
+from dgcloud.schema.settings import Budget
+from dgcloud.store.runs import Store
+from dgcloud.suite.loading import load_suite
+from dgcloud.suite.models.revisions import commits_between
+from dgcloud.suite.planning import UnfitModel
+from dgcloud.suite.versions import Lineage, ModelVersion, Version
+
+MAX_VERSIONS_A_ROUND = 40
+MAX_ROUND_BYTES = 1_000_000_000
+_MODELS_SHARE = 0.7
+"""Of a farm's largest APK. Libraries and data take the rest."""
+_ROUND_SHARE = 0.6
+"""Of what is left of the budget. Confirming jobs and further rounds take the rest."""
+_MOST_TRIES = 2
+
+
+@contextlib.contextmanager
+def bisector(good: str, bad: str, submission: Submission, services: Services) -> Iterator["Bisector"]:
+    with tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
+        yield Bisector(good, bad, submission, services, Path(scratch))
+
+
+class Bisector:
+    def __init__(self, good: str, bad: str, submission: Submission, services: Services, scratch: Path) -> None:
+        self._submission, self._services = replace(submission, gate=True), services
+        self._store = Store.at(submission.suite.cwd)
+        self._commits = commits_between(submission.suite.cwd, good, bad)
+        suite = load_suite(submission.suite)
+        self._config = suite.config
+        with closing(Farms(services, suite.config.farms)) as farms:
+            traits = [farms[suite.config.device_set(name).farm].traits for name in submission.devices or ("host",)]
+        self._is_paid = any(each.paid for each in traits)
+        limits_bytes = [each.max_apk_bytes * _MODELS_SHARE for each in traits if each.max_apk_bytes]
+        self._round_bytes = min([MAX_ROUND_BYTES, *limits_bytes])
+        services.progress.step(f"Reading the {len(self._commits) - 1} commits after {good}")
+        self._lineage = Lineage(suite, self._commits, scratch, services.progress)
+        self._findings: dict[str, Finding] = {}
+        self._tries: Counter[str] = Counter()
+        self._never_supported: set[tuple[str | None, str | None]] = set()
+        self._runs: list[str] = []
+        self._spent = Cost(device_minutes=0, usd=0)
+        self._notes: list[str] = []
+
+    def first_round(self) -> DryRun:
+        while chosen := self._next_models():
+            with self._skipping_unfit():
+                return dry_run(self._round(chosen), self._services)
+        raise UsageError("No version between the two revisions differs from the good one and can run.")
+
+    def find(self) -> Bisection:
+        self._adopt_earlier_runs()
+        while not self._good_problem() and (chosen := self._next_models()):
+            with self._skipping_unfit():
+                results = submit(self._round(chosen), self._services)
+                assert isinstance(results, Results)
+                self._absorb(results)
+        self._marker.unlink(missing_ok=True)
+        versions = [
+            TriedVersion(commit=version.commit.hash, subject=version.commit.subject, **dict(self._finding(version)))
+            for version in self._lineage.versions
+        ]
+        first_bad, summary, notes = search.conclude(versions, self._good_problem())
+        return Bisection(
+            first_bad=first_bad,
+            summary=summary,
+            good=self._commits[0].hash,
+            bad=self._commits[-1].hash,
+            commits=len(self._commits) - 1,
+            versions=versions,
+            runs=self._runs,
+            notes=[*notes, *self._merge_hint(first_bad), *dict.fromkeys(self._notes)],
+        )
+
+    def _finding(self, version: Version) -> Finding:
+        findings = [self._findings.get(each.model.name, Finding()) for each in version.models]
+        return search.worst([*findings, *(Finding(state="skipped", reason=why) for why in version.problems)])
+
+    def _good_problem(self) -> str | None:
+        finding = self._finding(replace(self._lineage.good, problems=[]))
+        return finding.reason if finding.state in ("blocked", "skipped") else None
+
+    def _open_models(self, version: Version) -> list[ModelVersion]:
+        return [
+            each
+            for each in version.models
+            if self._findings.get(each.model.name, Finding()).state in ("not_measured", "suspected")
+            and self._tries[each.model.name] < _MOST_TRIES
+        ]
+
+    def _next_models(self) -> list[ModelVersion]:
+        """All the versions in doubt or, where those are too many, as many as fit, evenly spread."""
+        versions = self._lineage.versions
+        places = search.doubtful([self._finding(version).state for version in versions])
+        wanted = [versions[place] for place in places if self._open_models(versions[place])]
+        for count in _halving(min(len(wanted), MAX_VERSIONS_A_ROUND)):
+            chosen = search.spread(wanted, count, with_last=places.stop == len(versions))
+            groups = [self._open_models(version) for version in (self._lineage.good, *chosen)]
+            models = list(dict.fromkeys(each for group in groups for each in group))
+            if count > 1 and sum(each.size_bytes for each in {*models, *self._lineage.good.models}) > self._round_bytes:
+                continue
+            try:
+                excess = self._excess(models, _ROUND_SHARE if count > 1 else 1)
+            except UnfitModel:
+                return models  # Planning them in earnest will set the model aside.
+            if not excess:
+                return models
+            if count == 1 and not self._runs:
+                raise over_budget(excess)
+            if count == 1:
+                self._notes.append(
+                    "The budget allows no further job. Raise it, or start from the last commit that passed."
+                )
+        return []
+
+    def _budget_left(self, share: float = 1) -> Budget:
+        budget, spent = self._config.budget.model_copy(), self._spent
+        if budget.max_device_minutes is not None:
+            budget.max_device_minutes = share * max(0, budget.max_device_minutes - spent.device_minutes)
+        if budget.max_cost_usd is not None:
+            budget.max_cost_usd = share * max(0, budget.max_cost_usd - (spent.usd or 0))
+        return budget
+
+    def _excess(self, models: Sequence[ModelVersion], share: float) -> str | None:
+        budget = self._budget_left(share)
+        if not self._is_paid or (budget.max_device_minutes, budget.max_cost_usd) == (None, None):
+            return None
+        return dry_run(self._round(models), replace(self._services, progress=Progress())).cost.over(budget)
+
+    def _round(self, models: Sequence[ModelVersion]) -> Submission:
+        suite = self._lineage.suite_of(models)
+        tables = suite.config.tables.model_copy(update={"budget": self._budget_left()})
+        return replace(self._submission, loaded=replace(suite, config=replace(suite.config, tables=tables)))
+
+    @contextlib.contextmanager
+    def _skipping_unfit(self) -> Iterator[None]:
+        try:
+            yield
+        except UnfitModel as error:
+            cause = self._lineage.without_scratch(error.cause)
+            if any(each.model.name == error.model for each in self._lineage.good.models):
+                raise UsageError(f"The good revision cannot run: {cause}", error.remedy) from error
+            self._findings[error.model] = Finding(state="skipped", reason=cause)
+
+    def _absorb(self, results: Results, *, adopted: bool = False) -> None:
+        assert results.run_id
+        journal = Run.open(self._store, results.run_id).journal
+        just_failed = exit_code(results) == ExitCode.INFRASTRUCTURE and not adopted
+        if just_failed or not journal.finished:
+            causes = (problem.message for problem in results.problems if problem.kind == INFRASTRUCTURE)
+            raise InfrastructureError(
+                f"Run {results.run_id} did not finish: {next(causes, 'the farm did not answer.')}",
+                "The same `dgcloud bisect` command carries on from there, and pays for no job twice.",
+            )
+        self._runs.append(results.run_id)
+        with closing(Farms(self._services, journal.farms)) as farms:
+            cost = Scheduler(journal, farms).cost()
+        self._spent.device_minutes += cost.device_minutes
+        self._spent.usd = (self._spent.usd or 0) + (cost.usd or 0)
+        good_names = {each.model.name for each in self._lineage.good.models}
+        for result in results.results:
+            if result.model in good_names and result.status == "unsupported":
+                self._never_supported.add((result.scenario, result.device))
+        findings = search.findings_of(results, self._never_supported)
+        self._findings |= findings
+        if not adopted:
+            self._tries.update(list(findings))
+        self._notes += results.warnings
+
+    @property
+    def _marker(self) -> Path:
+        return self._store.root / "bisect"
+
+    def _adopt_earlier_runs(self) -> None:
+        """The marker names the search in progress, and the last run from before it."""
+        request = self._submission.suite
+        asked = self._commits[0].hash, self._commits[-1].hash, self._submission.devices, request
+        tables = self._config.tables.model_dump_json(exclude={"budget", "deadlines"})
+        key = hashlib.sha256(f"{asked}{tables}".encode(errors="replace")).hexdigest()
+        run_ids = self._store.run_ids()
+        marked_key, last_before = "", ""
+        with contextlib.suppress(OSError, ValueError):
+            marked_key, _, last_before = self._marker.read_text(encoding="utf-8").partition(" ")
+        if marked_key != key:
+            atomic.write(self._marker, f"{key} {run_ids[-1] if run_ids else ''}")
+            return
+        for run_id in run_ids:
+            if run_id > last_before and self._is_round(run_id):
+                self._services.progress.step(f"Taking up run {run_id}")
+                self._absorb(control.resume(self._store, run_id, self._services), adopted=True)
+
+    def _is_round(self, run_id: str) -> bool:
+        with contextlib.suppress(DgcloudError):
+            return Run.open(self._store, run_id).journal.selection.experiment == "bisect"
+        return False
+
+    def _merge_hint(self, first_bad: str | None) -> Iterator[str]:
+        for commit in self._commits:
+            if commit.hash == first_bad and len(commit.parents) > 1:
+                line, branch = (parent[:10] for parent in commit.parents[:2])
+                yield f"It is a merge. To look inside, run `dgcloud bisect $(git merge-base {line} {branch}) {branch}`."
+
+
+def _halving(count: int) -> Iterator[int]:
+    while count:
+        yield count
+        count //= 2

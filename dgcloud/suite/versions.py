@@ -1,0 +1,172 @@
+"""The distinct versions that a suite's models and their configuration had along a line of commits."""
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dgcloud.errors import UsageError
+from dgcloud.progress import Progress
+from dgcloud.schema.plan import Scenario
+from dgcloud.suite.against import Against
+from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
+from dgcloud.suite.models.inspection import files_of
+from dgcloud.suite.models.revisions import LoggedCommit, Revision
+
+SHORT_HASH = 10
+# Keys that change neither what is computed nor what it is held to.
+_IDLE_KEYS = {"name", "baseline", "scenarios", "profile", "expected_ms", "timing", "gate"}
+
+
+@dataclass(frozen=True, eq=False)
+class ModelVersion:
+    """One model, as it was from some commit on. Its name says which."""
+
+    model: Model
+    counterpart: Counterpart
+    """The same model at the first commit."""
+    size_bytes: int
+
+
+@dataclass
+class Version:
+    commit: LoggedCommit
+    """The first that has it."""
+    models: list[ModelVersion] = field(default_factory=list)
+    """Those that differ from the first commit's."""
+    problems: list[str] = field(default_factory=list)
+    """Why a model cannot run."""
+
+    @property
+    def identity(self) -> object:
+        return [each.model.name for each in self.models], bool(self.problems)
+
+
+class Lineage:
+    """Today's suite says which models to follow, and sets [gate] and [timing], as it does for `--against`."""
+
+    def __init__(self, suite: Suite, commits: Sequence[LoggedCommit], scratch: Path, progress: Progress) -> None:
+        self._suite, self._scratch = suite, scratch
+        self._watched: list[Path] = []
+        self._known: dict[object, ModelVersion] = {}
+        self._first: dict[str, Counterpart] = {}
+        self.good = self._read_first(commits[0], progress)
+        self.versions: list[Version] = []
+        """Oldest first. A version that comes back is not listed again."""
+        ids = self._ids_at(commits[0])
+        for commit in commits[1:]:
+            if self._ids_at(commit) == ids:
+                continue
+            version = self._read(commit)
+            ids = self._ids_at(commit)  # Again, because reading it may have added to the files that are watched.
+            if self._is_new(version):
+                self.versions.append(version)
+
+    def suite_of(self, chosen: Sequence[ModelVersion]) -> Suite:
+        references = [
+            (each.model.name, scenario.name)
+            for each in chosen
+            if each in self.good.models
+            for scenario in each.model.scenarios
+        ]
+        experiment = Experiment("bisect", {each.model.name: each.counterpart for each in chosen}, references)
+        return self._suite.with_experiment(experiment, [each.model for each in chosen])
+
+    def without_scratch(self, message: str) -> str:
+        """Names each copy by its path in the repository."""
+        return re.sub(re.escape(str(self._scratch)) + r"[/\\][0-9a-f]+[/\\]\d+[/\\]", "", message)
+
+    def _is_new(self, version: Version) -> bool:
+        if version.problems:  # Two broken stretches may be broken in different ways.
+            return not self.versions or self.versions[-1].identity != version.identity
+        return bool(version.models) and all(version.identity != other.identity for other in self.versions)
+
+    def _ids_at(self, commit: LoggedCommit) -> list[str | None]:
+        return Revision(commit.hash, self._scratch).object_ids(self._watched)
+
+    def _read_first(self, commit: LoggedCommit, progress: Progress) -> Version:
+        revision = Revision(commit.hash, self._scratch / commit.hash)
+        version = Version(commit)
+        try:
+            against = Against(self._suite, revision, Progress(), with_checks=True)
+            for model in self._suite.models:
+                asked_before = len(revision.asked)
+                counterpart = against.counterpart(model)
+                if lack := _lack(model, counterpart):
+                    version.problems.append(lack)
+                    continue
+                self._first[model.name] = counterpart
+                version.models.append(self._model_version(model, counterpart, revision, asked_before))
+        except UsageError as error:
+            version.problems, version.models = [_plain(error, commit)], []
+        if not version.models:
+            raise UsageError(
+                f"The good revision has no model to compare with. {version.problems[0]}",
+                "Choose a revision at which git holds the model, and it runs.",
+            )
+        for problem in version.problems:
+            progress.warning(f"Left out, for want of a good version: {problem}")
+        self._watch(revision)
+        return version
+
+    def _read(self, commit: LoggedCommit) -> Version:
+        revision = Revision(commit.hash, self._scratch / commit.hash)
+        version, known_before = Version(commit), len(self._known)
+        for model in self._suite.models:
+            if model.name not in self._first:
+                continue
+            try:
+                against = Against(self._suite, revision, Progress(), with_checks=True)
+                asked_before = len(revision.asked)
+                counterpart = against.counterpart(model)
+                if lack := _lack(model, counterpart):
+                    version.problems.append(lack)
+                elif (each := self._model_version(model, counterpart, revision, asked_before)) not in self.good.models:
+                    version.models.append(each)
+            except UsageError as error:
+                version.problems.append(revision.without_scratch(_plain(error, commit)))
+        if len(self._known) == known_before:
+            shutil.rmtree(self._scratch / commit.hash, ignore_errors=True)
+        self._watch(revision)
+        return version
+
+    def _watch(self, revision: Revision) -> None:
+        self._watched = list(dict.fromkeys([*self._watched, *revision.asked]))
+
+    def _model_version(self, today: Model, found: Counterpart, revision: Revision, asked_before: int) -> ModelVersion:
+        assert found.model
+        table, first = found.model.table, self._first[today.name]
+        settings = table.model_dump(exclude=_IDLE_KEYS), table.timing.run_delay
+        scenarios = {name: scenario.settings() for name, scenario in found.scenarios.items()}
+        contents = revision.object_ids(revision.asked[asked_before:])
+        # A path counts only by its content.
+        identity = (
+            json.dumps([today.name, settings, scenarios, contents], default=lambda path: "file"),
+            found.model.library,
+        )
+        if identity not in self._known:
+            timing = today.table.timing.model_copy(update={"run_delay": table.timing.run_delay})
+            table = table.model_copy(update={"timing": timing, "gate": today.table.gate, "baseline": None})
+            entry = replace(found.model.entry, name=f"{today.name} @ {revision.ref[:SHORT_HASH]}", table=table)
+            own: dict[str, Scenario] = {}
+            baselines: dict[str, Scenario] = {}
+            for name in filter(first.scenarios.__contains__, found.scenarios):
+                own[found.scenarios[name].name] = found.scenarios[name]
+                baselines[found.scenarios[name].name] = first.scenarios[name]
+            model = replace(found.model, entry=entry, scenarios=list(own.values()))
+            counterpart = replace(first, origin=first.origin[:SHORT_HASH], scenarios=baselines, obstacles={})
+            self._known[identity] = ModelVersion(model, counterpart, files_of(model).size_bytes)
+        return self._known[identity]
+
+
+def _lack(model: Model, counterpart: Counterpart) -> str | None:
+    if counterpart.model and counterpart.scenarios:
+        return None
+    reason = next(iter(counterpart.obstacles.values()), "The commit lacks it, or its runtime has no such scenario.")
+    return f"{model.name}: {reason}"
+
+
+def _plain(error: UsageError, commit: LoggedCommit) -> str:
+    return error.cause.removeprefix("--against: ").removeprefix(f"At {commit.hash}: ").replace(f" at {commit.hash}", "")

@@ -1,0 +1,86 @@
+"""Several libraries in one APK, each under its own class loader, really executed."""
+
+import hashlib
+import io
+import zipfile
+
+import pytest
+import tomli_w
+
+from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.rule import Rule
+from dgcloud.logs.cells import to_result
+from dgcloud.progress import Progress
+from dgcloud.suite.comparing import as_comparison
+from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.planning import make_plans
+from tests import models, needs
+from tests.android import bench
+from tests.phone.libraries import onnx_aar, runtime_settings
+
+pytestmark = pytest.mark.android
+
+
+def compared(folder, files, libraries, blocks=4):
+    needs.programs("java", "javac", "gradle", "gcc")
+    needs.modules("ai_edge_litert")
+    runtimes = {
+        name: runtime_settings(name).model_dump(mode="json", exclude_defaults=True) for name in ("onnx", "tflite")
+    }
+    config = {"timing": bench.BRIEF_TIMING | {"paired_blocks": blocks}, "runtimes": runtimes}
+    (folder / "dgcloud.toml").write_text(tomli_w.dumps(config))
+    suite = as_comparison(load_suite(SuiteRequest(cwd=folder, models=files, runtime=None)), libraries)
+    (bundle,) = make_plans(suite, folder / "plans", for_phones=True, progress=Progress()).bundles
+    executed = bench.execute(bundle)
+    cells = [executed.records.cells[case.index] for case in bundle.plan.cases]
+    assert [cell.error for cell in cells] == [None] * len(cells)
+    return executed, cells
+
+
+def packed_sha256(executed, place, name):
+    with zipfile.ZipFile(executed.apks.test.path) as apk:
+        assert not [entry for entry in apk.namelist() if entry.startswith("lib/")]
+        with zipfile.ZipFile(io.BytesIO(apk.read(f"assets/dgcloud/libraries/{place}.apk"))) as library:
+            return hashlib.sha256(library.read(f"lib/x86_64/{name}")).hexdigest()
+
+
+def assert_two_native_files(executed, cell, name):
+    mapped = [proof.mapped_files[name] for proof in (cell.pairs.baseline_library, cell.library)]
+    assert mapped == [packed_sha256(executed, place, name) for place in (0, 1)]
+    assert mapped[0] != mapped[1]
+
+
+def test_two_releases_of_tflite_take_turns_and_one_passes_against_itself(tmp_path):
+    model = models.tflite_model(tmp_path / "net.tflite", layers=20, width=128, rows=64)
+    libraries = ["tflite=2.16.1", "tflite=2.14.0", "tflite=2.16.1"]
+    executed, (_, earlier, itself) = compared(tmp_path, [model], libraries, blocks=20)
+
+    assert (earlier.pairs.baseline_library.version, earlier.library.version) == ("2.16.1", "2.14.0")
+    assert_two_native_files(executed, earlier, "libtensorflowlite_jni.so")
+    assert earlier.pairs.changes == ["library tflite 2.16.1 for x86_64 -> tflite 2.14.0 for x86_64"]
+    assert len(earlier.pairs.blocks) == 20
+    assert to_result(earlier, None, None).agreement.snr_db > 80
+
+    assert [case.library for case in executed.bundle.plan.cases] == [0, 1, 2]
+    assert itself.library == itself.pairs.baseline_library
+    result = to_result(itself, None, None)
+    assert result.agreement.max_abs_error == 0
+    # The limits are wide because other tests share the processor.
+    assert compare_pairs(result, Rule(30, 60, cells=1)).check.outcome == "pass"
+
+
+def test_two_releases_of_onnx_runtime_and_tflite_take_turns(tmp_path):
+    files = [models.onnx_model(tmp_path / "net.onnx"), models.tflite_model(tmp_path / "lite.tflite")]
+    libraries = [f"onnx={onnx_aar('earlierOnnx')}", "onnx", "tflite"]
+    executed, (first, later, lite) = compared(tmp_path, files, libraries)
+
+    # Each version is the native library's own answer.
+    assert (later.pairs.baseline_library.version, later.library.version) == ("1.28.0", "1.29.0")
+    assert first.library == later.pairs.baseline_library
+    assert_two_native_files(executed, later, "libonnxruntime.so")
+
+    assert (lite.pairs.baseline_library.runtime, lite.library.runtime) == ("onnx", "tflite")
+    assert list(lite.library.mapped_files) == ["libtensorflowlite_jni.so"]
+    result = to_result(lite, executed.records.start, None)
+    assert (result.conditions.runtime, result.conditions.runtime_version) == ("tflite", "2.16.1")
+    assert result.agreement.samples == 1

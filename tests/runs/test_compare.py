@@ -1,0 +1,234 @@
+"""`compare`: real models on the host, and scripted times on a farm in memory."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dgcloud import api
+from dgcloud.apk.harness import UnfitLibrary
+from dgcloud.clock import Clock
+from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.farms.registry import open_farm
+from dgcloud.runs.acceptance import accept_runs
+from dgcloud.runs.submit import Submission, submit
+from dgcloud.schema.pin import Signature
+from dgcloud.suite.loading import SuiteRequest
+from tests import models, needs
+from tests.phone.scripted import ScriptedPhone
+from tests.runs.fakes import Heard
+
+BRIEF = "[timing]\nnum_runs = 5\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1\npaired_blocks = 8\n"
+
+
+def compare(bench, *files, libraries=(), devices=("set",), gate=False, detach=False, **flags):
+    request = SuiteRequest(cwd=bench.folder, models=[bench.folder / file for file in files], **flags)
+    return submit(Submission(request, devices, gate, detach, libraries=libraries), bench.services)
+
+
+class LibraryPhone(ScriptedPhone):
+    """A side takes as many milliseconds as its library's version says."""
+
+    def time_ms(self, device, case, role, side):
+        return float(side.library) / side.scenario.num_threads
+
+
+def test_three_models_of_known_cost_are_ranked_on_the_host(cli, project):
+    for name, layers in {"middle": 24, "heavy": 72, "light": 8}.items():
+        models.onnx_model(project / f"{name}.onnx", layers=layers, width=128, rows=32)
+    (project / "dgcloud.toml").write_text(BRIEF)
+    done = cli("compare", "middle.onnx", "heavy.onnx", "light.onnx", "--json")
+    assert done.returncode == 0, done.stderr
+    middle, heavy, light = sides = json.loads(done.stdout)["comparison"]
+    assert [(side["model"], side["fastest"]) for side in sides] == [
+        ("middle", False),
+        ("heavy", False),
+        ("light", True),
+    ]
+    assert light["high_percent"] < middle["change_percent"] == 0 < heavy["low_percent"]
+    assert light["median_ms"] == pytest.approx(middle["median_ms"] * (1 + light["change_percent"] / 100))
+    assert all(side["load_ms"] and side["peak_memory_mb"] is not None for side in sides)
+    assert heavy["model_size_mb"] == (project / "heavy.onnx").stat().st_size / 1e6
+    assert "Fastest: light. The next, middle," in cli("report").stdout
+
+
+def test_another_runtime_takes_the_first_sides_inputs_and_agrees_as_numpy_says(project):
+    needs.modules("ai_edge_litert")
+    weights = models._weights([0, 0], 16, 16)
+    tensor = ("float32", [1, 16])
+    nodes = [("MatMul", ["in", "w"], ["m"]), ("Relu", ["m"], ["out"])]
+    models.onnx_graph(project / "a.onnx", nodes, {"in": tensor}, {"out": tensor}, {"w": weights.T.copy()})
+    models.tflite_model(project / "b.tflite", layers=1)
+    models.tflite_model(project / "wide.tflite", layers=1, width=32)
+    samples = np.random.default_rng(1).standard_normal((5, 1, 16)).astype(np.float32)
+    np.save(project / "samples.npy", samples)
+    (project / "dgcloud.toml").write_text(f'{BRIEF}[[models]]\nfile = "a.onnx"\ndataset.inputs.in.file = "samples.npy"')
+
+    results = api.compare("a.onnx", "b.tflite", "wide.tflite", project=project)
+    _, same, wide = results.comparison
+    signal, other = (np.maximum(samples @ weights.T + bias, 0).ravel() for bias in (0, 0.1))
+    assert (same.runtime, same.agreement.samples) == ("litert", 5)
+    assert same.agreement.snr_db == pytest.approx(10 * np.log10(sum(signal**2) / sum((other - signal) ** 2)), abs=1e-3)
+    assert same.agreement.cosine == pytest.approx(
+        signal @ other / np.linalg.norm(signal) / np.linalg.norm(other), abs=1e-6
+    )
+    assert same.library != results.comparison[0].library
+    assert wide.change_percent is not None
+    assert wide.agreement.snr_db is None
+    assert "wide / litert" in (text := api.report(results, "text", project=project))
+    assert "outputs were not compared" in text
+
+
+def test_every_combination_shares_one_job_and_is_listed_in_the_order_given(bench):
+    bench.farm.phone = LibraryPhone()
+    results = compare(bench, "model.onnx", libraries=["onnx=8.0", "onnx=6.0"], scenarios=["cpu_1thread,cpu_2threads"])
+    assert len(bench.farm.jobs) == 1
+    on_first = [side for side in results.comparison if side.device == "p1"]
+    assert [(side.model, side.library, side.scenario[4], round(side.median_ms), side.fastest) for side in on_first] == [
+        ("m0", "8.0", "1", 8, False),
+        ("m0", "8.0", "2", 4, False),
+        ("m0", "6.0", "1", 6, False),
+        ("m0", "6.0", "2", 3, True),
+    ]
+    assert [result.conditions.library for result in results.results[:4]] == ["8.0", "8.0", "6.0", "6.0"]
+    assert api.exit_code(results) == 0
+
+
+def test_sides_within_the_noise_are_a_tie(bench):
+    bench.farm.phone = LibraryPhone()
+    sides = compare(bench, "model.onnx", libraries=["onnx=9.0", "onnx=5.0", "onnx=5.05"]).comparison[:3]
+    assert [(side.fastest, side.tied) for side in sides] == [(False, False), (False, True), (False, True)]
+
+
+def test_a_reference_that_slows_down_alone_makes_no_winner(bench):
+    """The third side looks twice as fast as the second, against a reference that has throttled."""
+    bench.configure(models=3, devices=1)
+    times_ms = {("m2", "baseline"): 20, ("m2", "candidate"): 5.2, ("m1", "candidate"): 5}
+    bench.farm.phone = ScriptedPhone(lambda device, model, role: times_ms.get((model, role), 10))
+    reference, second, third = compare(bench).comparison
+    assert (second.tied, third.tied) == (True, True)
+    assert "varied by" in reference.note
+
+
+def test_no_side_is_the_fastest_while_one_has_failed(bench):
+    bench.configure(models=3, devices=1)
+    failure = {2: {"status": "failed", "error": "out of memory"}}
+    bench.farm.phone = ScriptedPhone(lambda device, model, role: 1 if role == "candidate" else 9, cell_changes=failure)
+    results = compare(bench)
+    assert [side.fastest or side.tied for side in results.comparison] == [False] * 3
+    assert api.exit_code(results) == 4
+    assert "out of memory" in api.report(results, "markdown", project=bench.folder)
+
+
+def test_the_gate_judges_each_side_by_the_first_and_history_never_sees_them(bench):
+    bench.farm.phone = LibraryPhone()
+    assert api.exit_code(compare(bench, "model.onnx", libraries=["onnx=5.0", "onnx=5.0"], gate=True)) == 0
+    assert api.exit_code(compare(bench, "model.onnx", libraries=["onnx=5.0", "onnx=7.0"], gate=True)) == 1
+
+    bench.configure(models=2)
+    bench.farm.phone = ScriptedPhone()
+    for _ in range(6):
+        compare(bench)
+    assert bench.submit(gate=True).gate.outcome == "inconclusive"
+    compare(bench)
+    with pytest.raises(UsageError, match="was made by `compare`"):
+        accept_runs(bench.store, [bench.store.find(None)], Signature(accepted_at="2026-01-01T00:00:00+00:00"), Heard())
+
+
+def test_a_detached_comparison_is_finished_by_resume(bench):
+    bench.farm.phone = LibraryPhone()
+    compare(bench, "model.onnx", libraries=["onnx=8.0", "onnx=6.0"], detach=True)
+    assert [side.fastest for side in bench.resume().comparison] == [False, True] * 2
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "said"),
+    [
+        (["model.onnx"], {}, "needs two sides"),
+        (["model.onnx"], {"scenarios": ["cpu_1thread,gpu_fp16"]}, "onnx has no gpu back end"),
+        (["model.onnx"], {"libraries": ["onxx=1.0"]}, "Did you mean 'onnx'"),
+        (["model.onnx"], {"libraries": ["onnx=lost.aar"]}, "neither a version nor a file"),
+        (["model.onnx"], {"libraries": ["onnx=1.0", "tflite=2.0"]}, "tflite reads none of the models"),
+        (["model.onnx"], {"libraries": ["onnx=1.0", "onnx=2.0"], "scenarios": ["qnn"]}, "would both use the NPU"),
+        (["model.onnx"], {"libraries": [f"onnx={n}" for n in range(65)]}, "over the limit of 64"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_any_upload(bench, files, flags, said):
+    with pytest.raises(UsageError) as refusal:
+        compare(bench, *files, **flags)
+    assert said in str(refusal.value)
+    assert (bench.farm.jobs, bench.store.run_ids()) == ({}, [])
+
+
+def test_the_host_refuses_sides_that_differ_only_in_their_android_library(bench, cli):
+    done = cli("compare", "model.onnx", "--library", "onnx=1.0", "--library", "onnx=2.0")
+    assert (done.returncode, "this computer does not run" in done.stderr) == (2, True)
+
+    needs.modules("ai_edge_litert")
+    models.tflite_model(bench.folder / "net.tflite")
+    entries = (
+        f'[[models]]\nfile = "net.tflite"\nname = "{name}"\nruntime = "{name}"\n' for name in ("litert", "tflite")
+    )
+    (bench.folder / "dgcloud.toml").write_text("".join(entries))
+    done = cli("compare")
+    assert (done.returncode, "this computer runs neither" in done.stderr) == (2, True)
+
+
+def test_a_library_that_does_not_fit_is_named_with_exit_3(bench):
+    def package(orders):
+        raise UnfitLibrary("The harness does not compile against onnx 0.1")
+
+    bench.services.packager.package = package
+    with pytest.raises(InfrastructureError, match=r"onnx 0\.1"):
+        compare(bench, "model.onnx", libraries=["onnx=0.1", "onnx=1.0"])
+    assert (bench.farm.jobs, bench.store.run_ids()) == ({}, [])
+
+
+def test_a_bumped_library_is_judged_on_phones_and_never_vouched_for_by_the_host(bench, git):
+    bench.configure(devices=1, tables=f'{BRIEF}[runtimes.onnx]\nversion = "5.0"')
+    git.commit()
+    bench.configure(devices=1, tables=f'{BRIEF}[runtimes.onnx]\nversion = "4.9"')
+    bench.farm.phone = LibraryPhone()
+    services = replace(
+        bench.services,
+        clock=Clock(),
+        open_farm=lambda name, context: open_farm(name, context) if name == "host" else bench.farm,
+    )
+    bench.farm.phases = ["ended"]
+    results = submit(Submission(SuiteRequest(cwd=bench.folder, against="main"), ["set", "host"], gate=True), services)
+    on_phone, on_host = results.gate.cells
+    assert (on_phone.outcome, on_host.outcome) == ("pass", "inconclusive")
+    assert "runs neither" in on_host.checks[0].message
+    assert results.results[1].pairs == []
+
+
+def test_two_stored_runs_are_set_side_by_side_and_labelled(bench, cli):
+    bench.configure(devices=1)
+    first = bench.submit().run_id
+    bench.farm.phone.latency_ms = 6
+    bench.services.clock.sleep(60)
+    bench.configure(devices=1, model_keys="mmap = true")
+    second = bench.submit().run_id
+
+    before, after = json.loads(cli("compare", first, second, "--json").stdout)["comparison"]
+    assert (before["run"], after["run"], after["interleaved"], after["fastest"]) == (first, second, False, False)
+    assert (after["change_percent"], after["low_percent"]) == (pytest.approx(20, abs=1), None)
+    for form in ("text", "markdown", "html"):
+        said = cli("compare", first, "latest", "--format", form).stdout
+        assert "Not interleaved" in said
+        assert re.search("mmap false -(>|&gt;) true", said)
+    assert "exactly one other run" in cli("compare", first, "model.onnx").stderr
+    assert cli("compare", first, second, "--gate").returncode == 2
+
+
+def test_names_stay_text_in_every_form(bench):
+    name = "<b>@all | [red]*x*"
+    bench.configure(models=2, devices=1)
+    config = bench.folder / "dgcloud.toml"
+    config.write_text(config.read_text().replace("m1", name))
+    results = compare(bench)
+    assert name in api.report(results, "text", project=bench.folder)
+    assert "<b>@all" not in api.report(results, "html", project=bench.folder)
+    assert r"&lt;b&gt;@&#8203;all \| \[red\]\*x\*" in api.report(results, "markdown", project=bench.folder)
