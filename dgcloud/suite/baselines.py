@@ -14,10 +14,9 @@ from dgcloud.suite.data import shapes
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model
-from dgcloud.suite.matching import counterpart_names, under_names_of
+from dgcloud.suite.matching import under_names_of
 from dgcloud.suite.models.inspection import Inspected, Inspector, files_of
 from dgcloud.suite.models.preflight import Preflight
-from dgcloud.suite.models.scales import scales_of
 from dgcloud.suite.workloads import WorkloadMaker
 
 
@@ -40,7 +39,8 @@ class BaselineMaker:
     def make(self, baseline: Model, candidate: Workload) -> BaselineWorkloads:
         if id(baseline) not in self._made:  # One reference serves many sides.
             inspected = self._inspector.inspect(baseline, files_of(baseline), None, self._tensors.blobs)
-            self._made[id(baseline)] = inspected, *self._unchecked_workload(inspected)
+            timed, trial = WorkloadMaker(_without_checks(inspected), self._inspector, self._tensors).make()
+            self._made[id(baseline)] = inspected, timed, trial
         inspected, timed, trial = self._made[id(baseline)]
         shared = _on_shared_samples(timed, inspected, candidate, self._inspector.preflight, self._tensors)
         if shared:  # One loader takes the steps of both.
@@ -48,36 +48,6 @@ class BaselineMaker:
             shared.dimensions = fixed_sizes(inspected.inputs, steps, timed.carry.values())
             timed = timed.model_copy(update={"dimensions": shared.dimensions})
         return BaselineWorkloads(timed, shared, trial)
-
-    def on_samples_of(self, lender: Workload, inspected: Inspected) -> tuple[Workload, TrialRun | None] | None:
-        """The model on another's samples. None where they are its own already, or it cannot take them."""
-        if lender.stateful or lender.carry:
-            return None
-        own, trial = self._unchecked_workload(inspected)
-        lent = _on_shared_samples(own, inspected, lender, self._inspector.preflight, self._tensors)
-        if lent is None or (_data(lent), _types(lent)) == (_data(own), _types(own)):
-            return None
-        if self._input_scales(own) != self._input_scales(lender):
-            return None
-        slots = own.steps()[0].inputs
-        lent_names = counterpart_names(slots, lender.steps()[0].inputs)
-        for slot, name in zip(slots, lent_names, strict=True):
-            if name in lender.arguments:
-                lent.arguments = lent.arguments | {slot.name: lender.arguments[name]}
-        lent.dimensions = fixed_sizes(inspected.inputs, lent.steps(), ())
-        return lent, trial
-
-    def _input_scales(self, workload: Workload) -> list[object]:
-        inputs, _ = scales_of(workload, self._tensors.blobs)
-        return list(inputs.values())
-
-    def _unchecked_workload(self, inspected: Inspected) -> tuple[Workload, TrialRun | None]:
-        return WorkloadMaker(_without_checks(inspected), self._inspector, self._tensors).make()
-
-
-def has_own_data(model: Model) -> bool:
-    table = model.table
-    return bool(table.all_inputs() or table.all_outputs() or table.evaluator or table.asks_for_host)
 
 
 def side_changes(baseline: Side, candidate: Side) -> list[str]:

@@ -33,21 +33,21 @@ def match(before: Sequence[Item], after: Sequence[Item], keys: Sequence[Callable
     return Matching(earlier, removed)
 
 
-def counterpart_names(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[str]:
-    """For each of `own`, the one of `given` that it stands for. An export may reorder its inputs, or rename them."""
-    by_name = {_bare(tensor.name): tensor.name for tensor in given}
-    if len(by_name) == len(given) and by_name.keys() == {_bare(tensor.name) for tensor in own}:
-        return [by_name[_bare(tensor.name)] for tensor in own]
-    if {tensor.name for tensor in own} == {tensor.name for tensor in given}:
-        return [tensor.name for tensor in own]
-    return [tensor.name for tensor in given]
+def counterpart_places(own: Sequence[str], given: Sequence[str]) -> list[int] | None:
+    """For each of a model's inputs, the place of another's that stands for it. An export may reorder or rename them."""
+    for spelled in (str, _bare):
+        wanted, offered = list(map(spelled, own)), list(map(spelled, given))
+        # A TFLite graph's inputs need have no names.
+        if len(set(wanted)) == len(wanted) and set(wanted) <= set(offered):
+            return [offered.index(name) for name in wanted]
+    return list(range(len(own))) if len(own) == len(given) else None
 
 
 def under_names_of(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tensor]:
-    by_name = {tensor.name: tensor for tensor in given}
-    # A TFLite graph's inputs need have no names.
-    ordered = [by_name[name] for name in counterpart_names(own, given)] if len(by_name) == len(given) else given
-    return [tensor.model_copy(update={"name": slot.name}) for slot, tensor in zip(own, ordered, strict=True)]
+    """The two are equally many."""
+    places = counterpart_places([tensor.name for tensor in own], [tensor.name for tensor in given])
+    assert places is not None
+    return [given[place].model_copy(update={"name": slot.name}) for slot, place in zip(own, places, strict=True)]
 
 
 def _bare(name: str) -> str:

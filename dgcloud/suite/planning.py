@@ -18,7 +18,8 @@ from dgcloud.schema.plan import Baseline, Case, Library, Pairing, Plan, Scenario
 from dgcloud.schema.results import BaselineMatch
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.against import Against
-from dgcloud.suite.baselines import BaselineMaker, BaselineWorkloads, has_own_data, side_changes
+from dgcloud.suite.baselines import BaselineMaker, BaselineWorkloads, side_changes
+from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.data import binding, limits
@@ -83,7 +84,7 @@ def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progre
         for runtime, group in groups.items():
             maker = _PlanMaker(group, inspector, folder / runtime, planned)
             for model in group:
-                maker.add(inspected[model.name], counterparts.get(model.name))
+                maker.add(inspected[model.name], counterparts.get(model.name), first=inspected[group[0].name])
             planned.bundles.append(maker.finish())
     return planned
 
@@ -160,10 +161,10 @@ class _PlanMaker:
         self._libraries = [first]
         self.plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
 
-    def add(self, inspected: Inspected, counterpart: Counterpart | None) -> None:
+    def add(self, inspected: Inspected, counterpart: Counterpart | None, first: Inspected) -> None:
         model = inspected.model
         with _naming(model):
-            workload, trial = self._workload(inspected)
+            workload, trial = self._workload(inspected, first if self._is_comparison else None)
             if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
                 model = self._without_plain_cpu(model, cpu_failure)
         self.plan.workloads.append(workload)
@@ -189,11 +190,16 @@ class _PlanMaker:
             leftover.unlink()
         return Bundle.save(self._folder, self.plan)
 
-    def _workload(self, inspected: Inspected) -> tuple[Workload, TrialRun | None]:
-        """In a comparison, a model with no inputs of its own takes the first side's where it can."""
-        borrows = self._is_comparison and self.plan.workloads and not has_own_data(inspected.model)
-        if borrows and (lent := self._baselines.on_samples_of(self.plan.workloads[0], inspected)):
-            return lent
+    def _workload(self, inspected: Inspected, lender: Inspected | None) -> tuple[Workload, TrialRun | None]:
+        if lender and (borrowing := with_inputs_of(lender, inspected)):
+            name, lender_name = inspected.model.name, lender.model.name
+            try:
+                made = WorkloadMaker(borrowing, self._inspector, self._tensors).make()
+            except UsageError as error:
+                self._inspector.progress.notice(f"{name} cannot take the inputs of {lender_name}: {error.cause}")
+            else:
+                self._inspector.progress.notice(f"{name} takes the inputs of {lender_name}.")
+                return made
         return WorkloadMaker(inspected, self._inspector, self._tensors).make()
 
     def _library_place(self, library: ChosenLibrary) -> int:

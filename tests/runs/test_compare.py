@@ -81,6 +81,23 @@ def test_another_runtime_takes_the_first_sides_inputs_and_agrees_as_numpy_says(p
     assert "outputs were not compared" in text
 
 
+def test_a_file_with_open_shapes_borrows_the_references_inputs_whatever_their_order(bench):
+    def subtraction(name, order):
+        inputs = {key: ("float32", ["rows", 2]) for key in order}
+        models.onnx_graph(bench.folder / name, [("Sub", ["a", "b"], ["y"])], inputs, {"y": ("float32", ["rows", 2])})
+
+    subtraction("model.onnx", "ab")
+    subtraction("other.onnx", "ba")
+    config = bench.folder / "dgcloud.toml"
+    inputs = "inputs.a = { constant = 3, shape = [5, 2] }\ninputs.b = { constant = 1, shape = [5, 2] }"
+    config.write_text(config.read_text().replace('"model.onnx"', f'"model.onnx"\n{inputs}'))
+    compare(bench, "model.onnx", "other.onnx")
+    (order,) = bench.services.packager.orders
+    given = [{each.name: each.blob for each in workload.steps()[0].inputs} for workload in order.bundle.plan.workloads]
+    assert given[0] == given[1]
+    assert "other takes the inputs of m0." in bench.services.progress
+
+
 def test_every_combination_shares_one_job_and_is_listed_in_the_order_given(bench):
     bench.farm.phone = LibraryPhone()
     results = compare(bench, "model.onnx", libraries=["onnx=8.0", "onnx=6.0"], scenarios=["cpu_1thread,cpu_2threads"])

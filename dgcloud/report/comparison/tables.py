@@ -168,6 +168,7 @@ _COLUMNS = (
     Column("scenario", lambda side: side.scenario or "", is_figure=False),
     Column("library", _library, is_figure=False),
     Column("run", lambda side: side.run or "", is_figure=False),
+    Column("result", _standing, is_figure=False),
     Column("median ms", lambda side: figure(side.median_ms)),
     Column("change", _change),
     Column("load ms", lambda side: figure(side.load_ms)),
@@ -176,5 +177,4 @@ _COLUMNS = (
     Column("SNR dB", _snr),
     Column("cosine", _agreement("cosine", "z.4f")),
     Column("top-1", _agreement("top1", ".1%")),
-    Column("result", _standing, is_figure=False),
 )

@@ -1,0 +1,42 @@
+"""In a comparison, a model that has no data of its own takes the inputs that are written for the reference."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from dgcloud.suite.config.tables import InputTable, SequenceTable
+from dgcloud.suite.data import binding
+from dgcloud.suite.matching import counterpart_places
+from dgcloud.suite.models.inspection import Inspected
+
+
+def with_inputs_of(lender: Inspected, borrower: Inspected) -> Inspected | None:
+    """None where there is nothing to lend, or no telling which input is which. Golden outputs are not lent."""
+    lent, own = lender.model.table, borrower.model.table
+    if not lent.all_inputs() or own.all_inputs() or own.all_outputs() or own.evaluator:
+        return None
+    lender_names = [spec.name for spec in lender.inputs]
+    names = [spec.name for spec in borrower.inputs]
+    places = counterpart_places(names, lender_names)
+    if places is None:
+        return None
+
+    def rebound(tables: Mapping[str, InputTable]) -> dict[str, InputTable]:
+        bound = binding.bind(tables, lender_names, "input", str, lender.model.runtime)
+        return {
+            names[position] or str(position): bound[place][1].model_copy(update={"position": position})
+            for position, place in enumerate(places)
+            if place in bound
+        }
+
+    def part_of(part: SequenceTable) -> SequenceTable:
+        return type(part).model_construct(inputs=rebound(part.inputs), steps=part.steps)
+
+    changes = {
+        "inputs": rebound(lent.inputs),
+        "sequences": [part_of(sequence) for sequence in lent.sequences],
+        "dataset": lent.dataset and part_of(lent.dataset),
+        "stateful": own.stateful or lent.stateful,
+        "carry": own.carry or lent.carry,
+    }
+    entry = replace(borrower.model.entry, table=own.model_copy(update=changes))
+    return replace(borrower, model=replace(borrower.model, entry=entry))
