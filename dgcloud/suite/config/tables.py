@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Commands that only read the configuration do without numpy.
     from dgcloud.schema.tensors import Array
 
 MAX_RANK = 16
+MAX_TOKENS = 131_072
 SOUND_KEYS = frozenset({"sample_rate", "scale", "zero_point"})
 PHOTO_KEYS = frozenset(
     {"mean", "std", "pixel_max", "fit", "crop_fraction", "interpolation", "antialias", "layout", "channel_order"}
@@ -217,6 +218,41 @@ class EvaluatorTable(Section):
     """For `mel_cep_log_f0`: float32 pairs of mean and standard deviation, which undo the output's normalisation."""
 
 
+_NOT_FOR_GENERATION = {
+    "signature",
+    "outputs",
+    "sequences",
+    "dataset",
+    "stateful",
+    "carry",
+    "evaluator",
+    *Tolerances.model_fields,
+}
+
+
+class GenerateTable(Section):
+    """A decoder is run as a language model: a prompt, and then one token after another."""
+
+    prompt: list[Count] | None = Field(None, min_length=1, max_length=MAX_TOKENS)
+    """Token ids, in place of `prompt_tokens` seeded ones."""
+    prompt_tokens: int = Field(128, ge=1, le=MAX_TOKENS)
+    new_tokens: int = Field(64, ge=2, le=MAX_TOKENS)
+    depth: int = Field(0, ge=0, le=MAX_TOKENS)
+    """How many tokens are in the cache before the prompt. Putting them there is not timed."""
+    chunk: int | None = Field(None, ge=1, le=MAX_TOKENS)
+    """The most tokens in one prefill call. The default is 128, or what the model is exported for."""
+    encoder: Path | None = None
+    """An ONNX model whose output the decoder attends to. The model's `inputs` are the encoder's."""
+    head_size: int | None = Field(None, ge=1, le=4096)
+    """The cache's last dimension, where the model leaves it open and has no genai_config.json."""
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        if self.prompt and "prompt_tokens" in self.model_fields_set:
+            raise ValueError("has both `prompt` and `prompt_tokens`; keep one")
+        return self
+
+
 class ModelTable(Tolerances):
     file: Path
     name: Name | None = None
@@ -236,6 +272,7 @@ class ModelTable(Tolerances):
     """For outputs without golden values. `host` enforces the host's CPU outputs; `none` compares nothing."""
     sequences: list[SequenceTable] = []
     dataset: DatasetTable | None = None
+    generate: GenerateTable | None = None
     stateful: bool = False
     """The model keeps state between steps, so it is loaded afresh for each sequence."""
     carry: dict[str, str] = {}
@@ -262,6 +299,9 @@ class ModelTable(Tolerances):
         for first, second in (("method", "signature"), ("sequences", "dataset")):
             if getattr(self, first) and getattr(self, second):
                 raise ValueError(f"has both `{first}` and `{second}`; keep one")
+        if self.generate:
+            for key in sorted(self.model_fields_set & _NOT_FOR_GENERATION):
+                raise ValueError(f"has `{key}`, which does not go with `generate`; remove one")
         if self.reference == "none" and any(t.has_tolerances and not t.has_data for t in self.outputs.values()):
             raise ValueError('has tolerances for an output that `reference = "none"` leaves unchecked; remove one')
         return self
