@@ -17,7 +17,7 @@ LARGE_PAGE_BYTES = 16384
 FIRST_LARGE_PAGE_SDK = 35
 
 # These come for every ABI, whichever the runtime itself is built for.
-_HELPER_LIBRARIES = ("libfbjni.so", "libc++_shared.so")
+_HELPER_LIBRARIES = ("libfbjni.so", "libc++_shared.so", "libjnidispatch.so")
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _PROGRAM_HEADER = struct.Struct("<I44xQ")  # A segment's type and its alignment.
 _PT_LOAD = 1

@@ -61,13 +61,13 @@ def end_with(results: "Results", as_json: bool) -> NoReturn:
     raise typer.Exit(code)
 
 
-def show_verdict(verdict: "Verdict", as_json: bool) -> None:
+def show_verdict(verdict: "Verdict", judged: "Results", as_json: bool) -> None:
     if as_json:
         print_json(verdict)
     else:
         from dgcloud.report.terminal import draw_verdict
 
-        draw_verdict(stdout_console(), verdict)
+        draw_verdict(stdout_console(), verdict, judged.results)
 
 
 def show_status(status: "RunStatus", as_json: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.figures import drift_flags, latency_of, median, overlay
+from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 
@@ -65,6 +66,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     result.profile = _profile(cell.profile)
     result.pairs = [cell.pairs] if cell.pairs else []
     result.agreement = agreement_of(result.pairs)
+    result.operator_changes = operator_changes(result.pairs)
     result.metrics = {name: value for name, value in cell.metrics.items() if value is not None}
     return result
 
@@ -136,7 +138,10 @@ def _compile_times(compilation: Compilation) -> CompileTimes:
 
 
 def _profile(operators: Sequence[Operator]) -> list[OperatorTime]:
-    total_ns = sum(operator.total_ns for operator in operators)
+    """The slowest first. An earlier release's records have only totals."""
+    counted = [operator for operator in operators if operator.count > 0]
+    counted.sort(key=_weight_ns, reverse=True)
+    whole_ns = sum(map(_weight_ns, counted))
     return [
         OperatorTime(
             name=operator.name,
@@ -144,11 +149,15 @@ def _profile(operators: Sequence[Operator]) -> list[OperatorTime]:
             provider=operator.provider,
             count=operator.count,
             mean_ms=operator.total_ns / operator.count / NS_PER_MS,
-            percent=100 * operator.total_ns / total_ns if total_ns else None,
+            percent=100 * _weight_ns(operator) / whole_ns if whole_ns else None,
+            median_ms=None if operator.median_ns is None else operator.median_ns / NS_PER_MS,
         )
-        for operator in operators
-        if operator.count > 0
+        for operator in counted
     ]
+
+
+def _weight_ns(operator: Operator) -> int:
+    return operator.total_ns if operator.median_ns is None else operator.median_ns
 
 
 def _to_ms(times_ns: Sequence[int]) -> list[float]:

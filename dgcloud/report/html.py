@@ -23,6 +23,7 @@ SIGNS: dict[Standing, str] = {
     "pass": "✓",
     "measured": "",
 }
+CHANGE_WORDS = {"grew": "grew", "appeared": "new", "fell_back": "fell back to the CPU"}
 OPEN_CELLS = 4
 FINDINGS_SHOWN = 8
 OPERATORS_SHOWN = 12
@@ -62,6 +63,7 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
         grid=grid,
         cells=[cells[id(row)] for row in worst_first(rows)],
         signs=SIGNS,
+        change_words=CHANGE_WORDS,
         open_cells=OPEN_CELLS,
         findings_shown=FINDINGS_SHOWN,
         operators_shown=OPERATORS_SHOWN,
@@ -78,6 +80,7 @@ def template(name: str) -> jinja2.Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["figure"] = figure
+    environment.filters["profile_statistic"] = wording.profile_statistic
     return environment.get_template(name)
 
 

@@ -44,13 +44,14 @@ def _add_cell(suite: ElementTree.Element, row: Row) -> None:
     case = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=_text(row.case))
     if (latency := row.result.latency_ms) and latency.median is not None:
         case.set("time", f"{latency.median / 1000:.6f}")
+    culprits = [f"Operators: {row.culprits}"] if row.culprits else []
     if tag := _ELEMENTS.get(row.standing):
         problem = ElementTree.SubElement(case, tag, message=_text(row.reasons[0] if row.reasons else row.word))
         if tag != "skipped":
             problem.set("type", row.standing)
-            problem.text = _text("\n".join(row.reasons))
+            problem.text = _text("\n".join(row.reasons + culprits))
     lines = [f"{column.title}: {column.text(row)}" for column in columns_for([row])]
-    ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + row.cautions))
+    ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + culprits + row.cautions))
 
 
 def _text(text: str) -> str:

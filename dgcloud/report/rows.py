@@ -12,10 +12,10 @@ from dgcloud.gate.paired import compare_pairs, other_work
 from dgcloud.gate.rule import Rule
 from dgcloud.gate.wording import some
 from dgcloud.logs.agreement import agreement_of
-from dgcloud.report import wording
+from dgcloud.report import operators, wording
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.results import Agreement, Result, Results
+from dgcloud.schema.results import Agreement, OperatorChange, Result, Results
 from dgcloud.schema.verdict import CellVerdict, Change, Outcome, Verdict
 
 Standing = Outcome | Literal["measured", "unsupported"]
@@ -84,6 +84,24 @@ class Row:
         return checks or [reason for reason in own if reason]
 
     @property
+    def operator_changes(self) -> list[OperatorChange]:
+        """Those of a cell that passed explain nothing that anyone asked about."""
+        return [] if self.standing == "pass" else self.result.operator_changes
+
+    @property
+    def culprits(self) -> str:
+        return operators.changes(self.operator_changes) if self.operator_changes else ""
+
+    @property
+    def _slower_but_unprofiled(self) -> bool:
+        """A cell that fails for its memory or its outputs has no need of confirming jobs."""
+        pairs, change = self.result.pairs, self.estimate
+        if self.standing != "regression" or len(pairs) != 1 or pairs[0].candidate_profile:
+            return False
+        is_slower = change is not None and (change.low_percent or 0) > 0
+        return is_slower and not operators.why_no_profiler(self.result)
+
+    @property
     def cautions(self) -> list[str]:
         result = self.result
         cautions = [wording.FLAGS[flag] for flag in result.flags]
@@ -92,6 +110,10 @@ class Row:
             cautions += [check.message.rstrip(".") for check in checks if check.name == "changes"]
         if undecided := wording.accuracy_caution(result):
             cautions.append(undecided)
+        if result.no_profile_reason:
+            cautions.append(f"no operator profile: {result.no_profile_reason}")
+        elif self._slower_but_unprofiled:
+            cautions.append("no confirming job ran, so only `submit --profile` can name the operators that grew")
         if self.outputs:
             cautions.append(self.outputs.rstrip("."))
         if result.baseline and result.baseline.reason and not self.verdict:
@@ -117,8 +139,11 @@ def rows_of(results: Results) -> list[Row]:
     return _paired_up(results.results, results.gate)
 
 
-def rows_of_verdict(verdict: Verdict) -> list[Row]:
-    return _paired_up([Result(**cell.names(), status="ok") for cell in verdict.cells], verdict)
+def rows_of_verdict(verdict: Verdict, judged: Sequence[Result] = ()) -> list[Row]:
+    """Of the results that were `judged`, only the operators that changed are shown."""
+    changes = {result.key: result.operator_changes for result in judged}
+    bare = [Result(**cell.names(), status="ok", operator_changes=changes.get(cell.key, [])) for cell in verdict.cells]
+    return _paired_up(bare, verdict)
 
 
 def _paired_up(results: Sequence[Result], verdict: Verdict | None) -> list[Row]:
@@ -153,6 +178,8 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
         word = "warning" if row.standing in ("measured", "pass") else row.word
         for reason in row.reasons:
             shared[row.standing, word, reason].append(row)
+        if row.culprits:
+            shared[row.standing, "operators", row.culprits].append(row)
     for row in rows:
         for caution in row.cautions:
             shared["measured", "note", caution].append(row)

@@ -13,7 +13,7 @@ from dgcloud.printable import printable
 from dgcloud.report import wording
 from dgcloud.report.columns import Column, columns_for
 from dgcloud.report.rows import Row, Standing, by_device, reasons_of, remarks, rows_of, rows_of_verdict
-from dgcloud.schema.results import Results
+from dgcloud.schema.results import Result, Results
 from dgcloud.schema.verdict import Verdict
 
 STYLES: dict[Standing, str] = {
@@ -71,8 +71,8 @@ def captured(draw: Callable[[Console], None]) -> str:
     return text.getvalue()
 
 
-def draw_verdict(console: Console, verdict: Verdict) -> None:
-    rows = rows_of_verdict(verdict)
+def draw_verdict(console: Console, verdict: Verdict, judged: Sequence[Result] = ()) -> None:
+    rows = rows_of_verdict(verdict, judged)
     _draw_cells(console, rows)
     _draw_findings(console, rows, verdict.notes)
     say(console, f"{wording.HEADLINES[verdict.outcome]}: {wording.in_brief(verdict.summary)}", STYLES[verdict.outcome])
@@ -124,11 +124,11 @@ def _draw_extras(console: Console, row: Row) -> None:
         say(console, f"Compiling {result.label}: {told}\n")
     if result.profile:
         say(console, f"Slowest operators of {result.label}", "bold")
-        table = new_table("node", "type", figures=("mean ms", "share"))
-        for operator in sorted(result.profile, key=lambda each: -each.mean_ms)[:OPERATORS_SHOWN]:
+        table = new_table("node", "type", figures=(f"{wording.profile_statistic(result)} ms", "share"))
+        for operator in sorted(result.profile, key=lambda each: -each.typical_ms)[:OPERATORS_SHOWN]:
             share = "" if operator.percent is None else f"{operator.percent:.1f}%"
             names = (printable(operator.name), printable(operator.op_type or ""))
-            table.add_row(*names, figure(operator.mean_ms), share)
+            table.add_row(*names, figure(operator.typical_ms), share)
         console.print(table)
         console.print()
 

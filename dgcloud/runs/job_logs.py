@@ -7,6 +7,7 @@ from pathlib import Path
 from dgcloud.logs.cells import to_result
 from dgcloud.logs.device_log import CRASH_KINDS, DeviceLog, HarnessRun, read_device_log
 from dgcloud.runs.journal import ExecutionEntry, JobEntry
+from dgcloud.runs.operator_names import OperatorNamer
 from dgcloud.runs.run import Run
 from dgcloud.schema.results import Conditions, Problem, Result
 
@@ -49,6 +50,7 @@ class JobLogReader:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._namer = OperatorNamer()
         self._logs: dict[tuple[tuple[Path, int, int], ...], DeviceLog] = {}
 
     def log(self, files: Sequence[Path]) -> DeviceLog:
@@ -85,7 +87,12 @@ class JobLogReader:
 
     def _results(self, job: JobEntry, run: HarnessRun, device: str, crash: str | None) -> dict[int, Result]:
         planned = self._run.journal.plans[job.runtime].cases
-        results = {case: to_result(cell, run.start, device) for case, cell in run.cells.items() if case in job.cases}
+        folder = self._run.bundle_folder(job.runtime)
+        results = {
+            case: to_result(self._namer.named(cell, folder), run.start, device)
+            for case, cell in run.cells.items()
+            if case in job.cases
+        }
         if not crash or run.ended or not run.begun:
             return results
         last = run.begun[-1]

@@ -35,6 +35,7 @@ class PlannedCase(Document):
     runtime: Runtime | None = None
     library: str | None = None
     """With `runtime`, in place of the plan's own."""
+    profile: bool = False
 
 
 class PlanEntry(Document):

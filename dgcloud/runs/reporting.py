@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 from dgcloud.errors import IncompleteError, UsageError, did_you_mean
-from dgcloud.report import junit, markdown, spreadsheet
+from dgcloud.report import junit, markdown, operators, spreadsheet
 from dgcloud.schema.results import Results
 from dgcloud.store.runs import Store
 
@@ -35,7 +35,8 @@ def render(results: Results, form: ReportFormat, store: Store) -> str:
             return spreadsheet.render_cells(results)
         case "profile-csv":
             if not any(result.profile for result in results.results):
-                raise IncompleteError("These results hold no operator profile.", "Make one with `submit --profile`.")
+                advice = operators.advice_without_profiles(results.results)
+                raise IncompleteError("These results hold no operator profile.", advice)
             return spreadsheet.render_profiles(results)
         case "json":
             return results.model_dump_json(indent=2) + "\n"

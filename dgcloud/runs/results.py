@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from dgcloud.gate.ranking import ranked_sides
 from dgcloud.logs.agreement import agreement_of
+from dgcloud.logs.operator_changes import operator_changes
+from dgcloud.report.operators import why_none_came
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, PlannedCase, Target
 from dgcloud.runs.run import Run
@@ -104,6 +106,8 @@ class _Assembly:
                 result.baseline = _baseline(case, result)
                 library = {"runtime": case.runtime or runtime, "library": case.library or plan.library}
                 result.conditions = result.conditions.model_copy(update=library)
+                if case.profile and result.status == "ok" and not result.profile:
+                    result.no_profile_reason = why_none_came(result)
         for job, logs in jobs:
             self._disclose(job, logs, device)
         for result in by_name.values():
@@ -136,6 +140,7 @@ class _Assembly:
         result = chosen.result.model_copy()
         result.pairs = [pairs for measured in (result, *by_job.values()) for pairs in measured.pairs]
         result.agreement = agreement_of(result.pairs)
+        result.operator_changes = operator_changes(result.pairs)
         # A wrong output is wrong, whichever attempt gave it.
         checked = [attempt.result.accuracy for attempt in attempts if attempt.result.accuracy]
         result.accuracy = next((accuracy for accuracy in checked if not accuracy.passed), result.accuracy)

@@ -148,6 +148,20 @@ class Compilation(Document):
     cache_size_bytes: int | None = None
 
 
+class Place(Document):
+    """Where an operator lies in its model, from which dgcloud finds the user's name for it."""
+
+    position: int = 0
+    """Among the operators, in the order in which they first ran."""
+    subgraph: int | None = None
+    """TFLite's index. For ONNX, 0 is the main graph and 1 any other."""
+    node: int | None = None
+    """TFLite's index. An operator inside a delegate has none."""
+    input: str | None = None
+    output: str | None = None
+    """With `input`, the first tensors that an ONNX node has once it is optimised."""
+
+
 class Operator(Document):
     name: str
     op_type: str | None = None
@@ -155,6 +169,9 @@ class Operator(Document):
     count: int
     total_ns: int
     median_ns: int | None = None
+    min_ns: int | None = None
+    """With `median_ns`, over the inferences, of all the operator's calls in one."""
+    place: Place | None = None
 
 
 class LibraryProof(Document):

@@ -19,6 +19,7 @@ RESULTS_FORMAT = 1
 
 Status = Literal["ok", "failed", "unsupported", "missing"]
 Command = Literal["compare", "bisect"]
+OperatorChangeKind = Literal["grew", "appeared", "fell_back"]
 Flag = Literal[
     "throttled",
     "drift",
@@ -80,6 +81,14 @@ class OperatorTime(Document):
     count: int | None = None
     mean_ms: float
     percent: float | None = None
+    """Its share of all the operators' medians; for another tool's profile, as that states it."""
+    median_ms: float | None = None
+    """Over the inferences, of all its calls in one. `mean_ms` is of a single call."""
+
+    @property
+    def typical_ms(self) -> float:
+        """Other tools, and earlier releases, give only the mean."""
+        return self.mean_ms if self.median_ms is None else self.median_ms
 
 
 class OperatorChange(Document):
@@ -87,6 +96,8 @@ class OperatorChange(Document):
     type: str | None = None
     baseline_ms: float | None = None
     candidate_ms: float | None = None
+    """With `baseline_ms`, the medians. The baseline's is 0 for an operator that its profile lacks."""
+    kind: OperatorChangeKind = "grew"
 
 
 class Attempt(Document):
@@ -148,6 +159,8 @@ class Result(Cell):
     timeline: list[TimelinePoint] = []
     compile: CompileTimes | None = None
     profile: list[OperatorTime] = []
+    no_profile_reason: str | None = None
+    """Why `profile` is empty though it was asked for."""
     pairs: list[Pairs] = []
     """The interleaved comparison with the baseline, one entry a job."""
     attempts: list[Attempt] = []

@@ -32,7 +32,7 @@ def executed(tmp_path_factory):
         on_gpu = {"runtime": runtime, "scenarios": ["gpu_default"]}
         tables = [
             on_gpu | {"file": "heavy.tflite", "baseline": "light.tflite", "timing": {"paired_blocks": 4}},
-            on_gpu | {"file": "light.tflite", "scenarios": ["gpu_default", "gpu_fp16"]},
+            on_gpu | {"file": "light.tflite", "scenarios": ["gpu_default", "gpu_fp16"], "profile": True},
         ]
         return bench.execute(bench.plan(folder, tables), RealPhone(gpu=api))
 
@@ -68,3 +68,8 @@ def test_the_precision_that_really_ran_is_named(executed, runtime, api):
     else:
         precisions = {("tflite", "opencl"): "fp32", ("litert", "opengl"): "fp16", ("tflite", "opengl"): None}
         assert (cell.status, cell.backend.precision) == ("ok", precisions[runtime, api])
+
+
+def test_only_tflite_profiles_the_gpu(executed, runtime, api):
+    profile = executed(runtime, api).measured("light", "gpu_default").profile
+    assert {operator.provider for operator in profile} == ({"GPU"} if runtime == "tflite" else set())

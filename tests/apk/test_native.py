@@ -63,4 +63,5 @@ def test_helper_libraries_do_not_make_a_runtime_fit_for_their_abis(tmp_path):
     with zipfile.ZipFile(tmp_path / "harness.apk", "w") as apk:
         for name in ("arm64-v8a/libexecutorch.so", "armeabi-v7a/libfbjni.so", "armeabi-v7a/libc++_shared.so"):
             apk.writestr(f"lib/{name}", "")
+        apk.writestr("lib/mips/libjnidispatch.so", "")
     assert native.abis_in(tmp_path / "harness.apk") == {"arm64-v8a"}

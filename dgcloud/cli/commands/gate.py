@@ -78,8 +78,9 @@ def gate(
             "There is nothing to judge: every name after --baseline is a baseline, and no run is stored.",
             "Name the candidate first: `dgcloud gate CANDIDATE --baseline BASELINE...`.",
         )
-    verdict = gate_run(load_run_or_file(store, run), policy, store, baselines=baselines or (), scope=chosen)
-    output.show_verdict(verdict, as_json)
+    results = load_run_or_file(store, run)
+    verdict = gate_run(results, policy, store, baselines=baselines or (), scope=chosen)
+    output.show_verdict(verdict, results, as_json)
     if (code := verdict_exit_code(verdict)) and as_json:  # The person who reads the CI log needs the reason too.
         print(printable(verdict.summary), file=sys.stderr)
     raise typer.Exit(code)

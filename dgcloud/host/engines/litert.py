@@ -4,7 +4,9 @@ The public signature runner resizes, allocates and copies inside its one call. T
 alone, this drives the interpreter's own wrapper, as that runner does.
 """
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -12,13 +14,15 @@ import ai_edge_litert
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from dgcloud.host.engines.litert_profiler import NoProfiler, Profiler
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
+from dgcloud.host.engines.tally import Tally
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.runtimes import BackendName
 from dgcloud.schema.plan import Scenario
-from dgcloud.schema.records import Backend
-from dgcloud.schema.tensors import plan_dtype, string_bytes
+from dgcloud.schema.records import Backend, Operator
+from dgcloud.schema.tensors import Array, plan_dtype, string_bytes
 
 _MAIN_GRAPH = 0
 
@@ -41,7 +45,7 @@ class LiteRt(Engine):
                 OpResolverType.BUILTIN if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
             ),
         )
-        graph = _Graph(interpreter, source.method, self.scenario)
+        graph = _Graph(interpreter, source, self.scenario)
         graph.allocate(source.feeds)
         return graph
 
@@ -49,9 +53,12 @@ class LiteRt(Engine):
 class _Graph(Model):
     """The main graph, or the graph of one signature."""
 
-    def __init__(self, interpreter: Any, method: str | None, scenario: Scenario) -> None:
+    def __init__(self, interpreter: Any, source: LoadRequest, scenario: Scenario) -> None:
+        method = source.method
         self._interpreter, self._native = interpreter, interpreter._interpreter
         self._method, self._scenario = method, scenario
+        self._path = source.path
+        self._watcher: Callable[[Mapping[int, Array]], None] | None = None
         self._shapes: list[tuple[int, ...]] | None = None
         if method is None:
             self._index = _MAIN_GRAPH
@@ -88,6 +95,8 @@ class _Graph(Model):
             if array.dtype == object:
                 array = np.array([string_bytes(text) for text in array.flat], object).reshape(array.shape)
             self._native.SetTensor(index, array, self._index)
+        if self._watcher:
+            return partial(self._watcher, {index: feed.array for index, feed in matched})
         return partial(self._native.Invoke, self._index)
 
     def read(self, result: Any) -> list[Output]:
@@ -114,6 +123,42 @@ class _Graph(Model):
                 backend=backend,
             )
         return backend
+
+    def profile(self, warm_up: Callable[[], object], work: Callable[[], object]) -> list[Operator]:
+        """The interpreter has no profiler, so it only notes the steps, which a CompiledModel then runs."""
+        steps: list[tuple[Mapping[int, Array], Mapping[int, Array]]] = []
+        self._watcher = lambda inputs: steps.append((inputs, self._outputs_by_index()))
+        try:
+            warm_up()
+            work()
+        finally:
+            self._watcher = None
+        tally = Tally()
+        try:
+            with ExitStack() as closing:
+                profiler = Profiler(self._path, self._signature_key(), self._scenario, closing)
+                profiler.run(*steps[0], Tally())
+                for inputs, outputs in steps[1:]:
+                    profiler.run(inputs, outputs, tally)
+        except NoProfiler as reason:
+            print(f"No operator profile: {reason}", file=sys.stderr)
+            return []
+        return tally.operators()
+
+    def _outputs_by_index(self) -> dict[int, Array]:
+        self._native.Invoke(self._index)
+        indices = [tensor["index"] for _, tensor in self._outputs]
+        return {index: np.asarray(self._native.GetTensor(index, self._index)) for index in indices}
+
+    def _signature_key(self) -> str | None:
+        """CompiledModel reaches the main graph through its signature, if the model has any."""
+        keys = list(self._interpreter.get_signature_list())
+        if self._method or not keys:
+            return self._method
+        for key in keys:
+            if self._native.GetSubgraphIndexFromSignature(key) == _MAIN_GRAPH:
+                return str(key)
+        raise NoProfiler("The main graph has no signature.")
 
     def _replaced(self, partitions: Sequence[int], operators: Sequence[int]) -> set[int]:
         """Replaced nodes stay listed, so they are those between a partition's outputs and its inputs."""

@@ -4,7 +4,7 @@ import ctypes
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -12,6 +12,7 @@ from typing import Any, cast, get_args
 import numpy as np
 import onnxruntime as ort
 
+from dgcloud.host.engines import onnx_trace
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
@@ -26,6 +27,9 @@ _TYPE_NAMES = {"float": "float32", "double": "float64"}
 _BFLOAT16 = "tensor(bfloat16)"
 _BFLOAT16_ELEMENT_TYPE = 16
 _FATAL_ONLY = 4
+_WEIGHTS_FILE_SETTING = "session.optimized_model_external_initializers_file_name"
+_PROFILED_WEIGHTS = "profiled.data"
+_LARGEST_SAVED_BYTES = 256 << 20  # Saving a graph holds a second copy of its weights in memory.
 
 # y = Relu(x) for one float. Running it pays for the runtime's start-up before any model is timed.
 _PRIMER = bytes.fromhex(
@@ -60,13 +64,23 @@ class OnnxRuntime(Engine):
             options.add_session_config_entry("session.use_memory_mapped_ort_model", str(int(source.mmap)))
         elif source.cache_folder and self.scenario.backend == "cpu":
             path = _use_cache(options, path, source.cache_folder / "optimised.onnx")
+        saved_graph = None
         if source.profile_folder:
             options.enable_profiling = True
             options.profile_file_prefix = str(source.profile_folder / "profile")
+            if self._can_save_graph(source):
+                saved_graph = source.profile_folder / "profiled.onnx"
+                options.optimized_model_filepath = str(saved_graph)
+                options.add_session_config_entry(_WEIGHTS_FILE_SETTING, _PROFILED_WEIGHTS)
         providers = [*self._accelerator(options), _CPU]
         # With its fall-back on, the Python binding swaps a failing provider for the CPU, and only prints so.
         session = ort.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
-        return _Session(session, source.path, self.scenario.backend)
+        return _Session(session, source.path, self.scenario.backend, saved_graph)
+
+    def _can_save_graph(self, source: LoadRequest) -> bool:
+        """The optimised graph tells which tensors each node has, and so which of the user's nodes it stands for."""
+        compiles = self.scenario.backend == "qnn"
+        return not compiles and not _is_ort_format(source.path) and source.size_bytes <= _LARGEST_SAVED_BYTES
 
     def _accelerator(self, options: Any) -> list[tuple[str, dict[str, str]]]:
         backend, settings = self.scenario.backend, dict(self.scenario.provider_options)
@@ -82,7 +96,8 @@ class OnnxRuntime(Engine):
 
 
 class _Session(Model):
-    def __init__(self, session: Any, path: Path, backend: BackendName) -> None:
+    def __init__(self, session: Any, path: Path, backend: BackendName, saved_graph: Path | None) -> None:
+        self._saved_graph = saved_graph
         self._session, self._path, self._backend = session, path, backend
         self._output_names = [output.name for output in session.get_outputs()]
         # `run` turns every output into a numpy array, and refuses bfloat16.
@@ -123,7 +138,16 @@ class _Session(Model):
     def profile(self, warm_up: Callable[[], object], work: Callable[[], object]) -> list[Operator]:
         warm_up()
         work()
-        return _operators(json.loads(Path(self._session.end_profiling()).read_bytes(), strict=False))
+        events = json.loads(Path(self._session.end_profiling()).read_bytes(), strict=False)
+        return onnx_trace.operators(events, self._optimised_nodes())
+
+    def _optimised_nodes(self) -> Sequence[Any]:
+        if self._saved_graph is None:
+            return []
+        import onnx
+
+        self._saved_graph.with_name(_PROFILED_WEIGHTS).unlink(missing_ok=True)
+        return list(onnx.load_model_from_string(self._saved_graph.read_bytes()).graph.node)
 
     def _scalar_shape(self, name: str) -> list[int | str | None] | None:
         if _is_ort_format(self._path):
@@ -147,7 +171,7 @@ def _use_cache(options: Any, model: Path, cached: Path) -> Path:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return cached
     options.optimized_model_filepath = str(cached)
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimised.data")
+    options.add_session_config_entry(_WEIGHTS_FILE_SETTING, "optimised.data")
     return model
 
 
@@ -184,20 +208,3 @@ def _array(value: Any) -> Array | None:
         size_bytes = 2 * int(np.prod(value.shape()))
         return decode("bfloat16", value.shape(), ctypes.string_at(value.data_ptr(), size_bytes))
     return np.array(value.numpy())
-
-
-def _operators(events: Sequence[Mapping[str, Any]]) -> list[Operator]:
-    """Sums a trace's kernel times, which are in microseconds, after its first run."""
-    warmed_at = next(event["ts"] + event["dur"] for event in events if event["name"] == "model_run")
-    operators: dict[str, Operator] = {}
-    for event in events:
-        name = event["name"].removesuffix("_kernel_time")
-        if name != event["name"] and event["ts"] >= warmed_at:
-            facts = event["args"]
-            blank = Operator(
-                name=name, op_type=facts.get("op_name"), provider=facts.get("provider"), count=0, total_ns=0
-            )
-            operator = operators.setdefault(name, blank)
-            operator.count += 1
-            operator.total_ns += round(event["dur"] * 1000)
-    return list(operators.values())

@@ -39,6 +39,8 @@ class LoadRequest:
     mmap: bool = False
     feeds: Sequence[Feed] = ()
     """The first inputs, for a runtime that allocates by their shapes."""
+    size_bytes: int = 0
+    """External data included."""
     cache_folder: Path | None = None
     """A compilation cache: written if empty, else read. An engine with no such thing leaves it empty."""
     profile_folder: Path | None = None

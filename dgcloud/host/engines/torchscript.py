@@ -11,6 +11,7 @@ import torch
 
 from dgcloud.host.engines import torch_values
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
+from dgcloud.host.engines.tally import Call, Tally
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.schema.plan import DType, Scenario
@@ -18,6 +19,7 @@ from dgcloud.schema.records import Operator
 
 _SCALARS: dict[str, DType] = {"float": "float64", "number": "float64", "int": "int64", "bool": "bool", "str": "string"}
 _DEFAULT_THREADS = torch.get_num_threads()
+_INFERENCE = "dgcloud inference"
 _AUTOGRAD_CALL = re.compile(rb"\b(?:backward|grad)\(")
 
 
@@ -50,6 +52,8 @@ class LiteInterpreter(TorchScript):
 
 
 class _Method(Model):
+    _marks_inferences = False
+
     def __init__(self, module: Any, source: LoadRequest) -> None:
         self._module, self._path, self._name = module, source.path, source.method or "forward"
         self._check()
@@ -61,20 +65,24 @@ class _Method(Model):
 
     def bind(self, feeds: Sequence[Feed]) -> Callable[[], Any]:
         torch.set_grad_enabled(_trains(self._path))
-        return self._call(torch_values.arguments(feeds))
+        call = self._call(torch_values.arguments(feeds))
+        return partial(_marked, call) if self._marks_inferences else call
 
     def read(self, result: Any) -> list[Output]:
         return torch_values.outputs(result)
 
     def profile(self, warm_up: Callable[[], object], work: Callable[[], object]) -> list[Operator]:
         warm_up()
+        self._marks_inferences = True
         with torch.autograd.profiler.profile() as profiler:
             work()
-        return [
-            Operator(name=event.key, op_type=event.key, count=event.count, total_ns=round(self_us * 1000))
-            for event in profiler.key_averages()
-            if "::" in event.key and (self_us := event.self_cpu_time_total)
-        ]
+        self._marks_inferences = False
+        tally = Tally()
+        for inference in profiler.function_events:
+            if inference.name == _INFERENCE:
+                _add_operators(inference, tally)
+                tally.end_inference()
+        return tally.operators()
 
     def _script(self) -> Any:
         return self._module
@@ -128,3 +136,16 @@ def _spec(argument: Any) -> TensorSpec:
     return TensorSpec(
         argument.name, dtype, [] if dtype else None, scalar=dtype is not None, optional=argument.has_default_value()
     )
+
+
+def _marked(call: Callable[[], Any]) -> Any:
+    with torch.autograd.profiler.record_function(_INFERENCE):
+        return call()
+
+
+def _add_operators(caller: Any, tally: Tally) -> None:
+    """PyTorch tells operators apart by their type alone."""
+    for event in caller.cpu_children:
+        if "::" in event.name:
+            tally.add(event.name, Call(event.name, event.name, None, round(1000 * event.self_cpu_time_total)))
+        _add_operators(event, tally)

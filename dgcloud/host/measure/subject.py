@@ -45,7 +45,8 @@ class Subject:
         self.file = workload.file
         self._blobs, self._is_baseline = blobs, baseline
         self.timed_steps = [self.feeds(step.inputs) for step in workload.sequences[0]]
-        self._source = LoadRequest(self._stage(self.file), workload.method, workload.mmap, self.timed_steps[0])
+        path = self._stage(self.file)
+        self._source = LoadRequest(path, workload.method, workload.mmap, self.timed_steps[0], self.file.size_bytes)
 
     def array(self, tensor: Tensor) -> Array:
         return decode(tensor.dtype, tensor.shape, self._blobs.path(tensor.blob).read_bytes())

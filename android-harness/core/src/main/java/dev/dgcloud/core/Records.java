@@ -48,6 +48,16 @@ public final class Records {
     public int count;
     public long totalNs;
     public Long medianNs;
+    public Long minNs;
+    public Place place;
+  }
+
+  public static final class Place {
+    public int position;
+    public Integer subgraph;
+    public Integer node;
+    public String input;
+    public String output;
   }
 
   static final class LibraryProof {

@@ -1,5 +1,7 @@
 package dev.dgcloud.device;
 
+import android.content.Context;
+import android.util.Log;
 import dev.dgcloud.core.Failure;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
@@ -9,6 +11,8 @@ import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.util.Collections;
+import java.util.List;
 import org.tensorflow.lite.Interpreter;
 import org.tensorflow.lite.TensorFlowLite;
 
@@ -17,14 +21,21 @@ final class InterpreterLoader implements Loader {
   /** Adds a scenario's delegate to the options, and returns what closes it. */
   interface Delegator {
     Runnable apply(Interpreter.Options options, File cache) throws Exception;
+
+    /** The addresses of the delegates that {@link #apply} added, for the C API. */
+    default List<Long> handles(Interpreter.Options options) {
+      return Collections.emptyList();
+    }
   }
 
   static final Delegator NO_DELEGATE = (options, cache) -> () -> {};
 
+  private final Context apk;
   private final Subject subject;
   private final Delegator delegator;
 
-  InterpreterLoader(Subject subject, Delegator delegator) throws Unsupported {
+  InterpreterLoader(Context apk, Subject subject, Delegator delegator) throws Unsupported {
+    this.apk = apk;
     this.subject = subject;
     this.delegator = delegator;
     TensorFlowLite.init();
@@ -75,6 +86,26 @@ final class InterpreterLoader implements Loader {
     backend.totalNodes = total;
     backend.delegatedNodes = left == 1 && total > 1 ? total : null;
     return backend;
+  }
+
+  /** Null where the C API cannot run the model: an older library lacks the profiler, and none has Flex's operators. */
+  @Override
+  public Profiler profiler() throws Exception {
+    ProfiledSession session = null;
+    try {
+      session = new ProfiledSession(new CApi(apk), subject);
+      Interpreter.Options options = new Interpreter.Options();
+      session.onClose(delegator.apply(options, null));
+      session.load(delegator.handles(options));
+      session.tryOut();
+      return session;
+    } catch (RuntimeException | LinkageError refusal) {
+      Log.w("dgcloud", "No operator profile", refusal);
+      if (session != null) {
+        session.close();
+      }
+      return null;
+    }
   }
 
   /** What runs the model when an accelerator takes none of it. */

@@ -1,5 +1,6 @@
 package dev.dgcloud.device;
 
+import android.content.Context;
 import com.google.ai.edge.litert.Accelerator;
 import com.google.ai.edge.litert.CompiledModel;
 import com.google.ai.edge.litert.CompiledModel.GpuOptions;
@@ -24,10 +25,10 @@ final class CompiledLoader implements Loader {
   private final Ports ports;
   private final Set<Accelerator> accelerators;
 
-  CompiledLoader(Environment environment, Subject subject) throws Exception {
+  CompiledLoader(Context apk, Environment environment, Subject subject) throws Exception {
     this.environment = environment;
     this.subject = subject;
-    this.onCpu = new InterpreterLoader(subject, InterpreterLoader.NO_DELEGATE);
+    this.onCpu = new InterpreterLoader(apk, subject, InterpreterLoader.NO_DELEGATE);
     this.accelerators = EnumSet.of(subject.requests("gpu") ? Accelerator.GPU : Accelerator.NPU);
     this.ports = Ports.of(subject.file, subject.method);
   }

@@ -34,10 +34,10 @@ final class RuntimeAdapter implements Adapter {
     switch (subject.scenario.backend) {
       case "cpu":
       case "xnnpack":
-        return new InterpreterLoader(subject, InterpreterLoader.NO_DELEGATE);
+        return new InterpreterLoader(apk, subject, InterpreterLoader.NO_DELEGATE);
       case "gpu":
       case "npu":
-        return new CompiledLoader(environment(subject.scenario.backend), subject);
+        return new CompiledLoader(apk, environment(subject.scenario.backend), subject);
       default:
         throw new Unsupported(
             "litert has no " + subject.scenario.backend

@@ -14,12 +14,16 @@ import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.HashMap;
 import java.util.Map;
 
 /** Turns a scenario into ONNX Runtime's session options and providers. */
 final class OnnxLoader implements Loader {
+  /** Saving a graph holds a second copy of its weights in memory. */
+  private static final long LARGEST_SAVED_BYTES = 256L << 20;
+
   private final OrtEnvironment environment;
   private final Subject subject;
   private final Scenario scenario;
@@ -56,7 +60,7 @@ final class OnnxLoader implements Loader {
       return new Backend("cpu");
     }
     Backend backend;
-    try (OnnxSession session = profiler()) {
+    try (OnnxSession session = open(new SessionOptions(), null, true)) {
       session.bind(subject.inputs);
       session.infer();
       backend = session.trace().backend(scenario.backend);
@@ -84,9 +88,41 @@ final class OnnxLoader implements Loader {
     return open(options, null, false);
   }
 
+  /** The optimised graph tells which tensors each node has, and so which of the user's nodes it stands for. */
   @Override
   public OnnxSession profiler() throws Exception {
+    if (canSaveGraph()) {
+      File graph = new File(subject.scratch, "profiled.onnx");
+      File weights = new File(subject.scratch, "profiled.data");
+      SessionOptions options = new SessionOptions();
+      options.setOptimizedModelFilePath(graph.getPath());
+      options.addConfigEntry("session.optimized_model_external_initializers_file_name", weights.getName());
+      try {
+        OnnxSession session = open(options, null, true);
+        session.optimisedGraph = graph;
+        return session;
+      } catch (OrtException refused) {
+        // Storage may be full, or the build too slim. A profile with fewer names is still one.
+      } finally {
+        weights.delete();
+      }
+    }
     return open(new SessionOptions(), null, true);
+  }
+
+  /** A graph with compiled partitions cannot be saved. */
+  private boolean canSaveGraph() {
+    long sizeBytes = subject.file.length();
+    if (subject.hasCompanions) {
+      sizeBytes = sizeBytes(subject.file.getParentFile());
+    }
+    boolean compiles = !scenario.backend.matches("cpu|xnnpack");
+    return !compiles && subject.file.getName().endsWith(".onnx") && sizeBytes <= LARGEST_SAVED_BYTES;
+  }
+
+  private static long sizeBytes(File file) {
+    File[] children = file.listFiles();
+    return children == null ? file.length() : Arrays.stream(children).mapToLong(OnnxLoader::sizeBytes).sum();
   }
 
   private OnnxSession open(SessionOptions options, File cache, boolean profiling) throws Exception {

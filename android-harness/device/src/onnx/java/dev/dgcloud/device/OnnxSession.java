@@ -31,6 +31,9 @@ final class OnnxSession implements Loader.Profiler {
   /** Held only so that it stays mapped while the session reads from it. */
   private final ByteBuffer mappedModel;
 
+  /** Where a profiled session has saved its graph, or null. */
+  File optimisedGraph;
+
   OnnxSession(
       OrtEnvironment environment, OrtSession session, OrtSession.SessionOptions options, ByteBuffer mappedModel) {
     this.environment = environment;
@@ -73,7 +76,7 @@ final class OnnxSession implements Loader.Profiler {
 
   @Override
   public List<Operator> operators() throws OrtException, IOException {
-    return trace().operators();
+    return trace().operators(OptimisedGraph.nodes(optimisedGraph));
   }
 
   OnnxTrace trace() throws OrtException, IOException {

@@ -8,6 +8,8 @@ import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Collectors;
 import org.tensorflow.lite.Delegate;
 import org.tensorflow.lite.Interpreter;
 import org.tensorflow.lite.gpu.GpuDelegate;
@@ -32,7 +34,23 @@ final class RuntimeAdapter implements Adapter {
 
   @Override
   public Loader open(Subject subject) throws Unsupported {
-    return new InterpreterLoader(subject, (options, cache) -> accelerate(options, subject, cache));
+    InterpreterLoader.Delegator delegator =
+        new InterpreterLoader.Delegator() {
+          @Override
+          public Runnable apply(Interpreter.Options options, File cache) throws Unsupported {
+            return accelerate(options, subject, cache);
+          }
+
+          @Override
+          public List<Long> handles(Interpreter.Options options) {
+            if (subject.requests("nnapi")) {
+              // This delegate gets its native part from the first Interpreter that it is given to.
+              new Interpreter(subject.file, options).close();
+            }
+            return options.getDelegates().stream().map(Delegate::getNativeHandle).collect(Collectors.toList());
+          }
+        };
+    return new InterpreterLoader(apk, subject, delegator);
   }
 
   @SuppressWarnings("deprecation") // TFLite's benchmark tool gives the CPU's allow_fp16 to the same setting.
