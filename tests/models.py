@@ -6,6 +6,7 @@ weights.
 
 import hashlib
 import json
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -104,6 +105,14 @@ def tflite_difference(path, order=("b", "a")):
     graph = _tflite("SubGraph", tensors=tensors, inputs=[*map(names.index, order)], outputs=[2], operators=[operator])
     signature = _tflite("SignatureDef", signatureKey="serve", inputs=[a, b], outputs=[y])
     return _save_tflite(path, "SUB", graph, [_tflite("Buffer")], [signature])
+
+
+def tflite_operator(path, operator):
+    """One built-in operator that takes no options, from [1, 8] to the same."""
+    tensors = [_tflite("Tensor", name=name, shape=[1, 8]) for name in "xy"]
+    operators = [_tflite("Operator", inputs=[0], outputs=[1])]
+    graph = _tflite("SubGraph", tensors=tensors, inputs=[0], outputs=[1], operators=operators)
+    return _save_tflite(path, operator, graph, [_tflite("Buffer")], [])
 
 
 def tflite_convolutions(path, *, layers, size=32, kernel=None):
@@ -213,3 +222,13 @@ def pytorch_trainer(path, *, lite=False):
 def executorch_model(path, *, layers=2, width=16, seed=0):
     """Takes [1, width]."""
     return _exported(path, "executorch", layers=layers, width=width, seed=seed)
+
+
+def executorch_with_scalars(path):
+    """forward(x, factor, negate) on [1, 4], exported with 2.5 and true."""
+    return _exported(path, "executorch_with_scalars")
+
+
+def executorch_with_weights(folder):
+    """plain.pte with _default_external_constant.ptd, and xnnpack.pte with packed.ptd. Both double [1, 4]."""
+    shutil.unpack_archive(_exported(folder / "weights.zip", "executorch_with_weights"), folder)

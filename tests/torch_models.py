@@ -1,7 +1,9 @@
 """The PyTorch half of models.py, which runs it as a script: PATH MAKER OPTIONS_AS_JSON."""
 
 import json
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import torch
@@ -47,6 +49,39 @@ def executorch(path, layers, width, seed):
 
     exported = torch.export.export(Network(layers, width, seed), (torch.zeros(1, width),))
     Path(path).write_bytes(to_edge(exported).to_executorch().buffer)
+
+
+class Scaler(torch.nn.Module):
+    def forward(self, x, factor: float, negate: bool):
+        return -x * factor if negate else x * factor
+
+
+def executorch_with_scalars(path):
+    from executorch.exir import to_edge
+
+    exported = torch.export.export(Scaler(), (torch.zeros(1, 4), 2.5, True))
+    Path(path).write_bytes(to_edge(exported).to_executorch().buffer)
+
+
+def executorch_with_weights(path):
+    """A zip of two programs, each with a .ptd file: one for the runtime's own kernels, and one for XNNPACK."""
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
+    from executorch.exir.passes.external_constants_pass import delegate_external_constants_pass_unlifted
+
+    doubler = torch.nn.Linear(4, 4, bias=False).eval()
+    doubler.weight.data = 2 * torch.eye(4)
+    example = (torch.zeros(1, 4),)
+    exported = torch.export.export(doubler, example)
+    plain = to_edge(exported).to_executorch(ExecutorchBackendConfig(external_constants=True))
+    tagged = torch.export.export(doubler, example).module()
+    delegate_external_constants_pass_unlifted(module=tagged, gen_tag_fn=lambda node: "packed")
+    lowered = to_edge_transform_and_lower(torch.export.export(tagged, example), partitioner=[XnnpackPartitioner()])
+    with tempfile.TemporaryDirectory() as folder:
+        for name, program in {"plain": plain, "xnnpack": lowered.to_executorch()}.items():
+            Path(folder, f"{name}.pte").write_bytes(program.buffer)
+            program.write_tensor_data_to_file(folder)
+        shutil.move(shutil.make_archive(path, "zip", folder), path)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,13 +17,15 @@ from dgcloud.apk.toolchain.gradle import MIRROR_VARIABLE, Distribution, gradle_o
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.cli.logins import find_logins
-from dgcloud.errors import DgcloudError, InfrastructureError
+from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.adb.program import find as find_adb
 from dgcloud.farms.registry import keyring_secrets, spec_of
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.progress import Progress
-from dgcloud.runtimes import Runtime
-from dgcloud.suite.config.reading import load_config
+from dgcloud.runtimes import Runtime, readers_of
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.reading import Config, load_config
+from dgcloud.suite.models.formats import SUFFIXES, detect
 from dgcloud.vault import NoKeyringError, Vault
 from dgcloud.version import VERSION
 
@@ -35,7 +38,7 @@ Status = Literal["ok", "note", "problem"]
 class Observation:
     check: str
     status: Status
-    """A note is about something optional. A problem would stop a build or a configured farm."""
+    """A note is about something optional. A problem would stop a build, a model or a configured farm."""
     detail: str
     remedy: str | None = None
 
@@ -48,12 +51,14 @@ class Diagnosis:
         self._toolchain = Toolchain(Progress(), environ)
         self._vault = Vault(environ)
         self._farms: set[str] = set()
+        self._models: dict[Runtime, str] = {}
+        """The first model here that needs each runtime."""
 
     def findings(self) -> Iterator[Observation]:
         yield Observation("dgcloud", "ok", f"{VERSION} on Python {platform.python_version()}, {platform.platform()}")
         yield _guarded("config", self._config)
         for runtime in get_args(Runtime):
-            yield _guarded(runtime, partial(_runtime, runtime))
+            yield _guarded(runtime, partial(_runtime, runtime, self._models.get(runtime)))
         jdk = _guarded("jdk", self._jdk)
         yield jdk
         if jdk.status == "ok":
@@ -74,6 +79,7 @@ class Diagnosis:
 
     def _config(self) -> Observation:
         config = load_config(self._config_path, self._cwd)
+        self._models = _models_by_runtime(config, self._cwd)
         if config.path is None:
             return Observation("config", "note", "no dgcloud.toml here", "`dgcloud init MODEL` writes one.")
         self._farms = {device_set.farm for device_set in config.devices.values()}
@@ -158,9 +164,22 @@ def _guarded(check: str, look: Callable[[], Observation]) -> Observation:
         return Observation(check, "problem", str(error), "Check the path and its permissions.")
 
 
-def _runtime(runtime: Runtime) -> Observation:
+def _models_by_runtime(config: Config, cwd: Path) -> dict[Runtime, str]:
+    """The configuration's or, where it lists none, those in the working folder."""
+    models = [(entry.table.file, entry.table.runtime) for entry in config.entries]
+    models = models or [(path, None) for path in sorted(cwd.iterdir()) if path.suffix in SUFFIXES.values()]
+    needed: dict[Runtime, str] = {}
+    for file, runtime in models:
+        with suppress(UsageError):  # A model may not have been built or fetched yet.
+            needed.setdefault(runtime or readers_of(detect(file))[0], shown(file))
+    return needed
+
+
+def _runtime(runtime: Runtime, model: str | None) -> Observation:
     if is_installed(runtime):
         return Observation(runtime, "ok", "installed on this computer")
+    if model:
+        return Observation(runtime, "problem", f"not installed, and {model} needs it", install_hint(runtime))
     return Observation(
         runtime, "note", "not installed; its models cannot be measured or checked here", install_hint(runtime)
     )

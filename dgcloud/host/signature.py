@@ -18,6 +18,8 @@ class TensorSpec:
     """The integer that stands for zero in a quantised tensor, where the runtime tells."""
     scale: float | None = None
     """What one step of those integers is worth."""
+    exported_value: bool | int | float | str | None = None
+    """A scalar argument's value when the model was exported. ExecuTorch takes no other."""
 
 
 @dataclass(frozen=True)

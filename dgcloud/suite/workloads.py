@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dgcloud.errors import UsageError
+from dgcloud.host.engines.onnx_domains import DECODERS, ENCODER
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import TrialRun
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable
-from dgcloud.suite.data import binding, evaluation, limits, shapes
+from dgcloud.suite.data import binding, evaluation, limits, media, shapes, steering
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
+from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.models import consistency, model_files
@@ -44,6 +47,7 @@ class WorkloadMaker:
     def make(self) -> tuple[Workload, TrialRun | None]:
         """Also gives the trial on the host, where there was one."""
         table = self._table
+        self._check_files_to_decode()
         draft = self._draft({})
         trial = None
         if self._should_try(draft):
@@ -59,9 +63,37 @@ class WorkloadMaker:
                 f"{self._model.name} has golden outputs, but {', '.join(map(repr, draft.inputs.seeded))} is random. "
                 "Give the inputs that produced them."
             )
+        elif arguments := self._random_arguments(draft):
+            outputs = trial.outputs[0][0] if trial else []
+            self._inspector.progress.warning(steering.warning(self._model.name, arguments, outputs, self._tensors))
         workload = self._completed(draft.workload, trial)
-        workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
+        if not self._decoders:
+            workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
         return workload, trial
+
+    @property
+    def _decoders(self) -> frozenset[str]:
+        """Random or altered bytes are no photo, and some of these operators end the process on them."""
+        return self._inspected.special_operators & DECODERS
+
+    def _check_files_to_decode(self) -> None:
+        decoders = self._decoders
+        if not decoders or any(table.has_data for _, table in self._table.all_inputs()):
+            return
+        for spec in self._inspected.inputs:
+            where = self._model.entry.where("inputs", spec.name)
+            if spec.dtype == "uint8" and media.takes_encoded_bytes(Slot(spec.name, spec.dtype, spec.shape, where)):
+                example = "speech.wav" if "AudioDecoder" in decoders else "photo.jpg"
+                raise UsageError(
+                    f"{where}: the model decodes a file, with {min(decoders)} of onnxruntime-extensions, "
+                    f"so '{spec.name}' cannot be random.",
+                    "Name a real one in the model's table in dgcloud.toml (`dgcloud init` writes one), with no "
+                    f'`shape`:\n  inputs.{toml_key(spec.name)} = {{ file = "{example}" }}',
+                )
+
+    def _random_arguments(self, draft: _Draft) -> list[Tensor]:
+        first = draft.workload.sequences[0][0].inputs
+        return steering.random_arguments(first, draft.inputs.seeded, self._inspected.inputs, self._inspected.outputs)
 
     def _draft(self, guesses: Mapping[str, int]) -> _Draft:
         inspected, table = self._inspected, self._table
@@ -96,6 +128,7 @@ class WorkloadMaker:
             or self._table.asks_for_host
             or self._table.has_goldens
             or bool(draft.inputs.arbitrary_integers)
+            or bool(self._random_arguments(draft))
             or any(spec.shape is None for spec in self._inspected.inputs)
             or self._may_hide_operators
         )
@@ -110,7 +143,9 @@ class WorkloadMaker:
     def _host_is_reference(self) -> bool:
         table = self._table
         unasked = table.reference == "auto" and not (table.has_goldens or table.dataset)
-        return table.asks_for_host or (unasked and self._inspector.for_phones)
+        # One pixel that rounds the other way changes every later byte of a compressed image.
+        is_comparable = ENCODER not in self._inspected.special_operators
+        return table.asks_for_host or (unasked and is_comparable and self._inspector.for_phones)
 
     @cached_property
     def _precision(self) -> Precision:
@@ -121,7 +156,7 @@ class WorkloadMaker:
         table = self._table
         has_reference = self._host_is_reference or table.has_goldens
         uses_defaults = table.atol is None and table.rtol is None
-        return has_reference and uses_defaults and self._precision == "quantised"
+        return has_reference and uses_defaults and self._precision == "quantised" and not self._decoders
 
     def _try(self, draft: _Draft) -> TrialRun:
         workload = draft.workload
@@ -173,6 +208,7 @@ class WorkloadMaker:
         one_step = sum(map(len, workload.sequences)) == 1
         specs = output_specs(self._inspected.outputs, seen[0][0] if seen else [], one_step=one_step)
         specs = specs or binding.assumed(dict(table.all_outputs()), "output")
+        self._check_goldens_are_tensors()
         host = seen if self._host_is_reference and self._worth_packing(seen) else []
         if host or table.has_goldens:
             outputs = Outputs(self._model, specs, self._tensors, self._precision, trial.noise_rms if trial else {})
@@ -193,6 +229,19 @@ class WorkloadMaker:
         workload.evaluator = evaluation.evaluator(self._model, workload.sequences)
         workload.accuracy_enforced = table.has_goldens or table.asks_for_host or workload.evaluator is not None
         return workload
+
+    def _check_goldens_are_tensors(self) -> None:
+        specs = self._inspected.outputs
+        if not RUNTIMES[self._model.runtime].states_types:
+            return
+        for key, table in self._table.all_outputs():
+            position = binding.position_of(key, table, [spec.name for spec in specs])
+            if table.has_data and position is not None and position < len(specs) and specs[position].dtype is None:
+                raise UsageError(
+                    f"{self._model.entry.where('outputs', key)}: '{specs[position].name}' is a sequence, a map or a "
+                    "tensor of an unusual type. Comparing such outputs is unsupported.",
+                    "Remove its golden value. The model is still timed, and its other outputs are compared.",
+                )
 
     def _worth_packing(self, outputs: Sequence[Sequence[Sequence[Tensor | None]]]) -> bool:
         size_bytes = sum(tensor.blob.size_bytes for steps in outputs for step in steps for tensor in step if tensor)

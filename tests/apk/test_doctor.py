@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests import needs
+from tests import models, needs
 from tests.apk import keyrings
 
 
@@ -62,3 +62,14 @@ def test_adb_is_found_wherever_the_farm_would_find_it(cli, project, bare_machine
     monkeypatch.setenv(variable, str(project))
     finding = diagnose(cli)[1]["adb"]
     assert (finding["status"], finding["detail"]) == ("ok", str(adb))
+
+
+@pytest.mark.parametrize("config", ['[[models]]\nfile = "m.tflite"\n[[models]]\nfile = "unbuilt.pt"', None])
+def test_a_runtime_that_a_model_here_needs_is_a_problem(cli, project, empty_cache, jdk_alone, monkeypatch, config):
+    monkeypatch.setattr("dgcloud.cli.diagnosis.is_installed", lambda runtime: runtime == "onnx")
+    models.tflite_model(project / "m.tflite")
+    if config:
+        (project / "dgcloud.toml").write_text(config)
+    code, findings = diagnose(cli)
+    assert code != 0 and problems(findings) == {"litert"}
+    assert "m.tflite needs it" in findings["litert"]["detail"] and "ai-edge-litert" in findings["litert"]["remedy"]

@@ -29,6 +29,9 @@ class NearProbe:
     def describe(self, runtime, path, method):
         return probe_child.describe(runtime, path, method)
 
+    def xnnpack_takes(self, runtime, path, inputs):
+        return probe_child.xnnpack_takes(runtime, path, inputs)
+
     def try_workload(self, runtime, workload, blobs):
         return probe_child.try_workload(runtime, workload, blobs, self.scratch)
 

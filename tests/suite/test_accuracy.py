@@ -189,8 +189,17 @@ def dataset(project):
         "cat\ngreat\u00a0white shark\ncafe\u0301\n1".encode(),
         b"file,label\ns3.npy,1\ns0.npy,0\ns1.npy,1\ns2.npy,2",
         b"val/s0.JPEG 0\nval/s1.JPEG 1\nval/s2.JPEG 2\nval/s3.JPEG 1",
+        b"0,\n1,\n2,\n1,",
+        b"s0.npy,0,\ns1.npy,1,\ns2.npy,2,\ns3.npy,1,",
+        b"0,s0.npy\n1,s1.npy\n2,s2.npy\n1,s3.npy",
+        b"0 s0.npy\n1 s1.npy\n2 s2.npy\n1 s3.npy",
+        b's0.npy;0;"a; b"\ns1.npy;1;0.5\ns2.npy;2;\ns3.npy;1;val',
+        b",width,file,label\n0,2,s0.npy,0\n1,2,s1.npy,1\n2,1,s2.npy,2\n3,1,s3.npy,1",
+        "s0.npy\tcat\t0\ns1.npy\tgreat white shark\t1\ns2.npy\tcafé\t2\ns3.npy\tgreat white shark\t1".encode(),
+        b"label\n0\n1\n2\n1",
+        b"id,label\n7,0\n8,1\n9,2\n10,1",
     ],
-    ids=range(7),
+    ids=range(16),
 )
 def test_a_labelled_data_set_gives_top_k(project, plan, dataset, content):
     (project / "labels.txt").write_bytes(content)
@@ -206,9 +215,26 @@ def test_a_labelled_data_set_gives_top_k(project, plan, dataset, content):
         ("0\n1\n2\n3", "sample 4 has the class 3, but the output 'y' has 3 classes"),
         ("0\n1\ncats\n1", "labels.txt, line 3: 'cats' is not in the `classes` file.\nDid you mean 'cat'?"),
         ("s0.npy 0\ns1.npy 1", "no line for s2.npy"),
+        ("s0.npy,0,2\ns1.npy,1,2\ns2.npy,2,1\ns3.npy,1,1", "columns 2 and 3 could both be the classes"),
+        ("s0.npy,0\ns1.npy,1\ns2.npy,2\ns3.npy,1\ns0.npy,1", "lines 1 and 5 could both be for data/s0.npy"),
+        ("cat,s0.npy\ncats,s1.npy\ncat,s2.npy\ncat,s3.npy", "line 2: 'cats' is not in"),
+        ("", "has 0 labels"),
+        ("label", "has 0 labels"),
     ],
-    ids=range(4),
+    ids=range(9),
 )
 def test_labels_that_do_not_fit(project, refusal, dataset, content, message):
     (project / "labels.txt").write_text(content)
     assert message in refusal(toml=dataset)
+
+
+def test_files_of_one_name_in_several_folders_keep_their_own_labels(project, plan, refusal):
+    models.onnx_identity(project / "m.onnx", shape=["N", 3])
+    for folder in ("cats", "my dogs"):
+        (project / folder).mkdir()
+        np.save(project / folder / "1.npy", np.ones(3, "f4"))
+    (project / "labels.txt").write_text("C:\\val\\my dogs\\1.jpg 2\nC:\\val\\cats\\1.jpg 0")
+    made = plan(toml=entry('dataset = { inputs.x.file = "*s/1.npy", labels = "labels.txt" }'))
+    assert [step.label for step in made.workload.steps()] == [0, 2]
+    (project / "labels.txt").write_text("1.jpg 0")
+    assert "or for its namesake in cats" in refusal()

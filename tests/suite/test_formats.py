@@ -122,6 +122,6 @@ def test_a_link_may_lead_only_where_the_models_own_does(project, plan, refusal):
 
 
 def test_external_data_is_found_across_the_chunks_of_the_search(project, plan, monkeypatch):
-    monkeypatch.setattr("dgcloud.suite.models.model_files._CHUNK_BYTES", 3)
+    monkeypatch.setattr("dgcloud.host.engines.marks._CHUNK_BYTES", 3)
     models.onnx_model(project / "m.onnx", external="w.bin")
     assert list(plan("m.onnx").workload.file.companions) == ["w.bin"]

@@ -43,12 +43,12 @@ def test_init_writes_a_pixel_set_for_each_farm(project, cli, farm):
     assert load_config(None, project).budget.max_device_minutes == 120, "every commented setting is a real one"
 
 
-def test_what_init_writes_measures_the_same_as_no_configuration(project, cli, plan):
+def test_what_init_writes_gives_the_same_work_as_no_configuration(project, cli, plan):
     files = [models.onnx_model(project / 'a "b"/é.onnx', rows="N"), models.tflite_model(project / "m.tflite")]
     before = [bundle.plan_hash for bundle in plan(*files).planned.bundles]
     assert cli("init", *files).returncode == 0
     assert 'inputs.x = { dtype = "float32", shape = [1, 16] }' in (project / "dgcloud.toml").read_text("utf-8")
-    assert [bundle.plan_hash for bundle in plan().planned.bundles] == before
+    assert [bundle.plan_hash for bundle in plan(scenarios=["cpu_1thread"]).planned.bundles] == before
 
 
 def test_init_says_which_sizes_it_guessed(project, cli, plan):

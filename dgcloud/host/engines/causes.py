@@ -41,6 +41,24 @@ _KNOWN = [
         host_only=True,
     ),
     _Known(
+        r"(?:com\.microsoft\.extensions|ai\.onnx\.contrib):(\w+)\(-?\d+\) is not a registered function/op",
+        "The operator '{0}' belongs to onnxruntime-extensions, which this computer lacks, or has too old.",
+        "Run `pip install --upgrade onnxruntime-extensions`; dgcloud then registers it by itself.",
+        unknown_operator=True,
+    ),
+    _Known(
+        r"external_data_map is null",
+        "The model's weights are in no .ptd file beside it.",
+        "Put the .ptd file that was exported with it in the same folder.",
+    ),
+    _Known(
+        r"unresolved custom op: (Landmarks2TransformMatrix|RoIToTransformMatrix|TransformLandmarks|Resampler"
+        r"|TransformTensorBilinear)\b",
+        "The runtime does not know the operator '{0}', which is MediaPipe's own.",
+        _OWN_BUILD,
+        unknown_operator=True,
+    ),
+    _Known(
         r"unresolved custom op: (\S+?)\.?(?:\s|$)"
         r"|Didn't find op for builtin opcode '(\w+)'"
         r"|No Op registered for (\S+)"
@@ -110,10 +128,12 @@ _NOISE = re.compile(
     r"|\S+\.(?:cc|cpp|h):\d+ .*?\)(?: const)?(?: \[with [^\]]*\])? (?=[^()]*(?:was false|[A-Z]))"  # a C++ signature
     r"|\[?\S+\.(?:cc|cpp|h):\d+\]? "
     r"|^RuntimeError: "
+    r'| at "[^"]+":\d+, please report a bug to PyTorch|\s*(?s:Exception raised from .*)'
 )
 
 
-def explain(message: str) -> ModelError:
+def explain(message: str, *, has_inputs: bool = True) -> ModelError:
+    """Without inputs, the model was only being opened, so they cannot be to blame."""
     for known in _KNOWN:
         if found := re.search(known.pattern, message):
             return ModelError(
@@ -122,6 +142,12 @@ def explain(message: str) -> ModelError:
                 host_only=known.host_only,
                 unknown_operator=known.unknown_operator,
             )
+    if not has_inputs:
+        return ModelError(
+            f"This computer's runtime could not load the model: {_gist(message)}",
+            "Export it again with the runtime's release that is installed here. If only the phones' release can "
+            "load it, set `preflight = false` on the model, and spell out its inputs.",
+        )
     return ModelError(
         f"The runtime failed: {_gist(message)}", "Check the model, and the shapes and values of its inputs."
     )

@@ -5,14 +5,14 @@ import io
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from executorch.version import __version__
 
-from dgcloud.host.engines import pte, torch_values
-from dgcloud.host.engines.causes import explain
+from dgcloud.host.engines import ptd, pte, torch_values
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
-from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature
 from dgcloud.runtimes import BackendName
 from dgcloud.schema.plan import Scenario
@@ -30,6 +30,7 @@ def _import_runtime() -> Any:
 
 
 _runtime = _import_runtime()
+_INVALID_ARGUMENT = "error: 0x12"
 
 
 class _RecentOutput(io.TextIOBase):
@@ -52,21 +53,43 @@ class ExecuTorch(Engine):
         if scenario.num_threads:
             _runtime._unsafe_reset_threadpool(scenario.num_threads)
         sys.stderr = self._output = _RecentOutput()
+        self._weights: dict[Path, Path | None] = {}
 
     def backends(self) -> list[BackendName]:
         return ["cpu", "xnnpack"]
 
+    def prepare(self, path: Path) -> None:
+        if path not in self._weights:
+            self._weights[path] = ptd.weights_of(path)
+
     def load(self, source: LoadRequest) -> Model:
         self._output.pieces.clear()
-        return _Method(source)
+        weights = self._weights.get(source.path)
+        return _ModuleMethod(source, weights) if weights else _ProgramMethod(source)
 
-    def explain(self, error: Exception) -> ModelError:
-        return error if isinstance(error, ModelError) else explain(f"{''.join(self._output.pieces)} {error}")
+    def complaint(self, error: Exception) -> str:
+        return f"{''.join(self._output.pieces)} {error}"
 
 
 class _Method(Model):
+    def __init__(self, source: LoadRequest, names: Sequence[str]) -> None:
+        self._path, self._name, self._names = source.path, source.method or "forward", names
+        check_method(self._name, names)
+
+    def signature(self) -> Signature:
+        facts = pte.read_method(self._path, self._name)
+        return Signature(facts.inputs, facts.outputs, sorted(self._names), self._name, ExecuTorch.version)
+
+    def backend(self) -> Backend:
+        """Delegates are chosen at export, and a method that loads uses every one of its own."""
+        delegates = pte.read_method(self._path, self._name).delegates
+        names = [delegate.removesuffix("Backend").lower() for delegate in delegates]
+        observed = "xnnpack" if "xnnpack" in names else next(iter(names), "cpu")
+        return Backend(observed=observed, detail=", ".join(delegates) or None)
+
+
+class _ProgramMethod(_Method):
     def __init__(self, source: LoadRequest) -> None:
-        self._path, self._name = source.path, source.method or "forward"
         verification = _runtime.Verification.InternalConsistency
         if source.mmap:
             self._program = _runtime._load_program(str(source.path), program_verification=verification)
@@ -74,13 +97,8 @@ class _Method(Model):
             # The program points into these bytes.
             self._content = source.path.read_bytes()
             self._program = _runtime._load_program_from_buffer(self._content, program_verification=verification)
-        self._names = [self._program.get_method_name(index) for index in range(self._program.num_methods())]
-        check_method(self._name, self._names)
+        super().__init__(source, [self._program.get_method_name(at) for at in range(self._program.num_methods())])
         self._method = self._program.load_method(self._name)
-
-    def signature(self) -> Signature:
-        facts = pte.read_method(self._path, self._name)
-        return Signature(facts.inputs, facts.outputs, sorted(self._names), self._name, ExecuTorch.version)
 
     def bind(self, feeds: Sequence[Feed]) -> Callable[[], Any]:
         # An input that has no planned memory is read in place, so it must outlive the call.
@@ -92,9 +110,27 @@ class _Method(Model):
     def read(self, result: Any) -> list[Output]:
         return torch_values.outputs(self._method.get_outputs())
 
-    def backend(self) -> Backend:
-        """Delegates are chosen at export, and a method that loads uses every one of its own."""
-        delegates = pte.read_method(self._path, self._name).delegates
-        names = [delegate.removesuffix("Backend").lower() for delegate in delegates]
-        observed = "xnnpack" if "xnnpack" in names else next(iter(names), "cpu")
-        return Backend(observed=observed, detail=", ".join(delegates) or None)
+
+class _ModuleMethod(_Method):
+    """Only the binding's module takes a .ptd file. Its one call also sets the inputs, so that is timed too."""
+
+    def __init__(self, source: LoadRequest, weights: Path) -> None:
+        if source.mmap:
+            self._module = _runtime._load_for_executorch(str(source.path), str(weights))
+        else:
+            # The module points into these bytes.
+            self._contents = source.path.read_bytes(), weights.read_bytes()
+            self._module = _runtime._load_for_executorch_from_buffer(*self._contents)
+        super().__init__(source, self._module.method_names())
+        try:
+            self._module.plan_execute(self._name)
+        except RuntimeError as error:
+            # A module loads a method only to run it. With no inputs set, it stops between the two.
+            if not str(error).endswith(_INVALID_ARGUMENT) or "'load'" in str(error):
+                raise
+
+    def bind(self, feeds: Sequence[Feed]) -> Callable[[], Any]:
+        return partial(self._module.run_method, self._name, torch_values.arguments(feeds), clone_outputs=False)
+
+    def read(self, result: Any) -> list[Output]:
+        return torch_values.outputs([value.clone() if hasattr(value, "clone") else value for value in result])

@@ -16,6 +16,10 @@ class Table:
         at = self._field(field)
         return self._read(code, at) if at else 0
 
+    def double(self, field: int) -> float:
+        at = self._field(field)
+        return float(struct.unpack_from("<d", self.content, at)[0]) if at else 0.0
+
     def vector(self, field: int, item_bytes: int) -> range:
         """The offset of each item."""
         at = self._field(field)
@@ -38,6 +42,9 @@ class Table:
             raise struct.error("a table is absent")
         return Table(self.content, self._follow(at))
 
+    def optional_table(self, field: int) -> "Table | None":
+        return self.table(field) if self._field(field) else None
+
     def tables(self, field: int) -> list["Table"]:
         return [Table(self.content, self._follow(at)) for at in self.vector(field, 4)]
 
@@ -53,7 +60,7 @@ class Table:
         return int(struct.unpack_from(f"<{code}", self.content, offset)[0])
 
 
-def root(content: mmap.mmap) -> Table:
-    table = Table(content, struct.unpack_from("<I", content)[0])
+def root(content: mmap.mmap, start: int = 0) -> Table:
+    table = Table(content, start + struct.unpack_from("<I", content, start)[0])
     table.number(0, "B")
     return table

@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime as ort
 
 from dgcloud.host.engines import onnx_trace
+from dgcloud.host.engines.onnx_extensions import Extensions
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
@@ -46,13 +47,18 @@ class OnnxRuntime(Engine):
         ort.disable_telemetry_events()
         ort.set_default_logger_severity(_FATAL_ONLY)
         super().__init__(scenario)
+        self._extensions = Extensions()
         ort.InferenceSession(_PRIMER, providers=[_CPU]).run(None, {"x": np.zeros(1, np.float32)})
 
     def backends(self) -> list[BackendName]:
         return [backend for backend, provider in _PROVIDERS.items() if provider in ort.get_available_providers()]
 
+    def prepare(self, path: Path) -> None:
+        self._extensions.prepare(path)
+
     def load(self, source: LoadRequest) -> Model:
         options, path = ort.SessionOptions(), source.path
+        self._extensions.register(path, options)
         options.intra_op_num_threads = self.scenario.num_threads or 0
         if source.paired:
             options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -92,11 +92,17 @@ class Engine(ABC):
     def activate(self) -> None:  # noqa: B027 - most runtimes have no such setting.
         """Restores any setting that belongs to the whole process, which the other side of a pair may have changed."""
 
+    def prepare(self, path: Path) -> None:  # noqa: B027 - most models need only their own file.
+        """Finds what else the model needs, once, so that no timed load includes the search."""
+
     @abstractmethod
     def load(self, source: LoadRequest) -> Model: ...
 
-    def explain(self, error: Exception) -> ModelError:
-        return error if isinstance(error, ModelError) else explain(str(error) or type(error).__name__)
+    def explain(self, error: Exception, *, has_inputs: bool = True) -> ModelError:
+        return error if isinstance(error, ModelError) else explain(self.complaint(error), has_inputs=has_inputs)
+
+    def complaint(self, error: Exception) -> str:
+        return str(error) or type(error).__name__
 
 
 def positional_name(position: int) -> str:

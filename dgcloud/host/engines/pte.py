@@ -17,6 +17,7 @@ _PLAN_NAME, _PLAN_VALUES, _PLAN_INPUTS, _PLAN_OUTPUTS, _PLAN_DELEGATES = 0, 2, 3
 _VALUE_KIND, _VALUE_CONTENT = 0, 1
 _TENSOR_TYPE, _TENSOR_SIZES, _TENSOR_DYNAMISM = 0, 2, 8
 _DELEGATE_ID = 0
+_SCALAR_VALUE = 0
 
 _TENSOR_KIND = 5
 _SCALAR_KINDS: dict[int, DType] = {2: "int64", 3: "bool", 4: "float64", 6: "string"}
@@ -49,7 +50,9 @@ def read_method(path: Path, method: str) -> MethodFacts:
 def _spec(name: str, value: Table) -> TensorSpec:
     kind = value.number(_VALUE_KIND, "B")
     if kind != _TENSOR_KIND:
-        return TensorSpec(name, _SCALAR_KINDS.get(kind), [], scalar=True)
+        dtype = _SCALAR_KINDS.get(kind)
+        fixed = _scalar(dtype, value.table(_VALUE_CONTENT)) if dtype else None
+        return TensorSpec(name, dtype, [], scalar=True, exported_value=fixed)
     tensor = value.table(_VALUE_CONTENT)
     # A dynamic tensor's sizes are upper bounds, and the file does not say which of them may shrink.
     dynamic = tensor.number(_TENSOR_DYNAMISM, "b")
@@ -57,3 +60,11 @@ def _spec(name: str, value: Table) -> TensorSpec:
         f"at most {size}" if dynamic and size > 1 else size for size in tensor.ints(_TENSOR_SIZES)
     ]
     return TensorSpec(name, _TENSOR_TYPES.get(tensor.number(_TENSOR_TYPE, "b")), shape)
+
+
+def _scalar(dtype: DType, content: Table) -> bool | int | float | str:
+    if dtype == "string":
+        return content.text(_SCALAR_VALUE)
+    if dtype == "float64":
+        return content.double(_SCALAR_VALUE)
+    return bool(content.number(_SCALAR_VALUE, "B")) if dtype == "bool" else content.number(_SCALAR_VALUE, "q")

@@ -137,6 +137,7 @@ class Loaded:
         self.last_ns = 0
         self.rewind()
         try:
+            subject.engine.prepare(source.path)
             subject.engine.activate()
             start_ns = self._now_ns()
             self.model: Model = subject.engine.load(source)

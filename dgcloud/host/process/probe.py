@@ -6,7 +6,7 @@ from typing import Self
 
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.child import Child
-from dgcloud.host.signature import Signature, TrialRun
+from dgcloud.host.signature import Signature, TensorSpec, TrialRun
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Workload
@@ -31,6 +31,11 @@ class Probe:
         """Raises `ModelError`. External data is looked for beside `path`, whose suffix does not matter."""
         signature: Signature = self._child(runtime).call("describe", runtime, path.absolute(), method)
         return signature
+
+    def xnnpack_takes(self, runtime: Runtime, path: Path, inputs: Sequence[TensorSpec]) -> bool:
+        """Whether it runs any node of a TFLite model's main graph, with inputs of these sizes, none of them open."""
+        takes: bool = self._child(runtime).call("xnnpack_takes", runtime, path.absolute(), inputs)
+        return takes
 
     def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> TrialRun:
         """Runs every step on one CPU thread, and the baseline's first; adds the outputs to `blobs`.

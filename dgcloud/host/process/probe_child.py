@@ -2,23 +2,25 @@
 
 import itertools
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
+
+import numpy as np
 
 from dgcloud.host.engines import engine_class
-from dgcloud.host.engines.port import Engine, LoadRequest, Output
+from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Output
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.process.probe_noise import measure_noise
-from dgcloud.host.signature import Signature, TrialRun
+from dgcloud.host.signature import Signature, TensorSpec, TrialRun
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Scenario, Tensor, Workload
-from dgcloud.schema.tensors import encode, plan_dtype
+from dgcloud.schema.tensors import encode, numpy_dtype, plan_dtype
 
 Answer = TypeVar("Answer", Signature, TrialRun)
 
@@ -27,6 +29,17 @@ _REPEATED_STEPS = 8
 
 def describe(runtime: Runtime, path: Path, method: str | None) -> Signature:
     return _on_cpu_or_xnnpack(runtime, lambda engine: _describe(engine, path, method))
+
+
+def xnnpack_takes(runtime: Runtime, path: Path, inputs: Sequence[TensorSpec]) -> bool:
+    feeds = [
+        Feed(spec.name, np.zeros(cast(list[int], spec.shape), numpy_dtype(spec.dtype or "float32"))) for spec in inputs
+    ]
+    try:
+        model = _reference_engine(runtime, "xnnpack").load(LoadRequest(path, mmap=True, feeds=feeds))
+    except (RuntimeError, ValueError, MemoryError, ModelError):
+        return False
+    return model.backend().observed == "xnnpack"
 
 
 def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:
@@ -53,9 +66,10 @@ def _on_cpu_or_xnnpack(runtime: Runtime, ask: Callable[[Engine], Answer]) -> Ans
 
 def _describe(engine: Engine, path: Path, method: str | None) -> Signature:
     try:
+        engine.prepare(path)
         return engine.load(LoadRequest(path, method, mmap=True)).signature()
     except Exception as error:
-        raise engine.explain(error) from error
+        raise engine.explain(error, has_inputs=False) from error
 
 
 def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:

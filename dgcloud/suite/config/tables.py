@@ -42,6 +42,8 @@ def _plain_name(name: str) -> str:
 Name = Annotated[str, AfterValidator(_plain_name)]
 Shape = Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=MAX_RANK)]
 Seconds = Annotated[float, Field(ge=0, le=_WEEK_SECS)]
+MinimumSeconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+"""Needs no limit of its own, because `max_secs` ends the loop."""
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -51,10 +53,10 @@ class TimingTable(Section):
     """Another inference starts while `num_runs` or `min_secs` is unmet and `max_secs` has not passed."""
 
     num_runs: int = Field(_DEFAULT.num_runs, ge=1, lt=2**31)
-    min_secs: Seconds = _DEFAULT.min_secs
+    min_secs: MinimumSeconds = _DEFAULT.min_secs
     max_secs: Seconds = Field(_DEFAULT.max_secs, gt=0)
     warmup_runs: Count = _DEFAULT.warmup_runs
-    warmup_min_secs: Seconds = _DEFAULT.warmup_min_secs
+    warmup_min_secs: MinimumSeconds = _DEFAULT.warmup_min_secs
     run_delay: Seconds = _DEFAULT.run_delay_secs
     """A pause after each inference, in seconds."""
     load_runs: int = Field(_DEFAULT.load_runs, ge=1, le=1000)
@@ -72,7 +74,10 @@ class TimingTable(Section):
     """How many ABBA or BAAB blocks compare a model with its baseline."""
 
     def for_plan(self) -> Timing:
-        return Timing(**self.model_dump(exclude={"run_delay", "paired_blocks"}), run_delay_secs=self.run_delay)
+        keys = self.model_dump(exclude={"run_delay", "paired_blocks"})
+        for key in ("min_secs", "warmup_min_secs"):
+            keys[key] = min(keys[key], _WEEK_SECS)  # The harness counts nanoseconds in 64 bits.
+        return Timing(**keys, run_delay_secs=self.run_delay)
 
 
 class TensorTable(Section):

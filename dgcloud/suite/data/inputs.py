@@ -145,6 +145,9 @@ class Inputs:
                 inherited = table.model_dump(include={"shape", "dtype", "scalar"} - own_table.model_fields_set)
                 table, place = own_table.model_copy(update=inherited), where(*keys, "inputs", key)
             table = self._with_flags(table, position)
+            has_value = table.has_data or table.constant is not None or table.range is not None
+            if spec.exported_value is not None and not has_value:
+                table = table.model_copy(update={"constant": spec.exported_value})
             if not spec.optional or table.model_fields_set:
                 wanted[position] = _Wanted(_slot(spec, table, place), table, stepped=position in own)
         skipped = set(range(max(wanted, default=0))) - set(wanted)

@@ -1,7 +1,7 @@
 """Writes a first dgcloud.toml, from models or from another tool's configuration."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -97,6 +97,15 @@ class _Reader:
             self.progress.warning(f"{shown(file)}: {error.cause} {error.remedy}")
             return None
 
+    def defaults_to_xnnpack(self, file: Path, signature: Signature | None) -> bool:
+        """TFLite does, in an app. But a scenario that asks for it fails the gate where it takes no node."""
+        if detect(file) != "tflite":
+            return False
+        if signature is None or signature.cpu_failure:
+            return True
+        inputs = [replace(spec, shape=[*shapes.example(spec.shape)]) for spec in signature.inputs]
+        return self.probe.xnnpack_takes("litert", file, inputs)
+
 
 def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Reader) -> list[Draft]:
     signatures = [reader.signature(file) for file in files]
@@ -106,7 +115,7 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
     binding.check_flags(flags, inputs)
     drafts = []
     for file, name, signature, specs in zip(files, default_names(files), signatures, inputs, strict=True):
-        scenario = "xnnpack_1thread" if signature and signature.cpu_failure else "cpu_1thread"
+        scenario = "xnnpack_1thread" if reader.defaults_to_xnnpack(file, signature) else "cpu_1thread"
         draft = Draft({"name": name, "file": file, "scenarios": [scenario]})
         runtime = readers_of(detect(file))[0]
         draft.notes["scenarios"] = "also " + ", ".join(RUNTIMES[runtime].suggested_scenarios)
@@ -133,6 +142,8 @@ def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[Shape
             pattern = shapes.with_sizes(pattern, sizes)
         dtype = spec.dtype or (flag and flag.dtype) or "float32"
         key = f"inputs.{spec.name}"
+        if spec.exported_value is not None:  # It needs no line, and takes no other value.
+            continue
         if spec.scalar or spec.optional or pattern is None:
             table = sample_table(spec.dtype, pattern, scalar=spec.scalar)
             if not spec.scalar:

@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines import install_hint, is_installed
+from dgcloud.host.engines.onnx_domains import DECODERS, special_operators
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Format, readers_of
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
+from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.depthgauger import DepthGaugerModel, with_settled_signature
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import binding
 from dgcloud.suite.loading import Model, Suite
-from dgcloud.suite.models import model_files
+from dgcloud.suite.models import model_files, portability
 from dgcloud.suite.models.formats import LITE_EXPORT, detect
 from dgcloud.suite.models.preflight import Preflight
 
@@ -35,6 +37,11 @@ class Files:
     @property
     def size_bytes(self) -> int:
         return sum(file.stat().st_size for file in (self.path, *self.companions.values()))
+
+    @cached_property
+    def special_operators(self) -> frozenset[str]:
+        """As `onnx_domains` names them."""
+        return frozenset(special_operators(self.path) if self.format in ("onnx", "ort") else ())
 
     def store(self, blobs: BlobStore) -> ModelFile:
         return model_files.store(self.path, self.format, self.companions, blobs)
@@ -53,6 +60,7 @@ class Inspected:
     """Why this computer could not open the model, so that `inputs` are only what the user wrote."""
     cpu_failure: str | None = None
     """As `Signature.cpu_failure`, of either file."""
+    special_operators: frozenset[str] = frozenset()
 
 
 def files_of(model: Model) -> Files:
@@ -90,11 +98,15 @@ class Inspector:
             raise UsageError(
                 f"{model.entry.where('method')}: an ONNX model has no methods or signatures.", "Remove it."
             )
+        for files in [own, other] if other and other.path != own.path else [own]:
+            self._check_portable(model, files)
+        self._note_default_scenario(model)
         file = own.store(blobs)
         baseline = None
         if other:
             baseline = file if other.path == own.path else other.store(blobs)
         inspected = Inspected(model, file, baseline, method if has_entry_points else None, [], [])
+        inspected = replace(inspected, special_operators=own.special_operators)
         if not is_installed(model.runtime):
             return self._unchecked(
                 inspected, f"the {model.runtime} runtime is not installed", install_hint(model.runtime)
@@ -115,7 +127,9 @@ class Inspector:
                 if theirs.cpu_failure and not inspected.cpu_failure:
                     inspected = replace(inspected, cpu_failure=f"The baseline: {theirs.cpu_failure}")
         except ModelError as error:
-            if not self.excuses(model, error):
+            # Only the runtime can tell which input takes a file's bytes, and the extensions are quick to install.
+            must_open = own.special_operators & DECODERS and table.preflight
+            if must_open or not self.excuses(model, error):
                 raise UsageError(f"{label}: {error.cause}", error.remedy) from error
             return self._unchecked(inspected, error.cause.rstrip("."), "")
         _check_types(inspected)
@@ -127,6 +141,24 @@ class Inspector:
         return self.for_phones and (
             error.host_only or not model.table.preflight or (error.unknown_operator and own_build)
         )
+
+    def _check_portable(self, model: Model, files: Files) -> None:
+        settings = self.suite.config.runtimes.get(model.runtime, RuntimeSettings())
+        is_checked = self.for_phones and model.table.preflight
+        operators = files.special_operators
+        portability.check_x86_operators(files.label, operators, settings, self.progress, refuse_arm=is_checked)
+        if is_checked:
+            portability.check_extensions(files.label, operators, settings)
+        if self.for_phones and files.format == "executorch":
+            portability.check_ptd_weights(files.label, files.companions.keys())
+
+    def _note_default_scenario(self, model: Model) -> None:
+        is_chosen = self.suite.request.scenarios or "scenarios" in model.table.model_fields_set
+        if model.format == "tflite" and not is_chosen:
+            self.progress.notice(
+                f"{model.name}: the default scenario, cpu_1thread, turns XNNPACK off. An app has it on, and is often "
+                "several times faster: --scenario xnnpack_1thread measures that."
+            )
 
     def _with_tflite_signature(self, inspected: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
         model, table = inspected.model, inspected.model.table

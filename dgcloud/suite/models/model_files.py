@@ -1,15 +1,15 @@
-"""A model's files: its ONNX external data, its copy in the plan, and what its bytes say about its arithmetic."""
+"""A model's files: the weights beside it, its copy in the plan, and what its bytes say about its arithmetic."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
-
 from dgcloud.errors import UsageError
-from dgcloud.host.engines import flatbuffer
+from dgcloud.host.engines import flatbuffer, ptd
+from dgcloud.host.engines.marks import marks_in
+from dgcloud.host.errors import ModelError
 from dgcloud.runtimes import Format
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
@@ -24,13 +24,18 @@ _ONNX_CAST_TO_HALF = b"\x0a\x02to\x18\x0a"
 # Parts of operators' and types' names, which the formats store as plain text.
 _ONNX_QUANTISED = (b"uantizeLinear", b"MatMulNBits", b"DynamicQuantize", b"QLinear")
 _TORCH_QUANTISED = (b"quantized", b"QInt8Storage")
-_CHUNK_BYTES = 1 << 20
 
 
 def external_data(path: Path, file_format: Format, label: str) -> dict[str, int]:
     """The relative path of each file that holds weights, and the least size that it must have."""
+    if file_format == "executorch":
+        try:
+            weights = ptd.weights_of(path)
+        except ModelError as error:
+            raise UsageError(f"{label}: {error.cause}", error.remedy) from error
+        return {weights.name: 0} if weights else {}
     # The search spares most models the import and the parsing.
-    if file_format != "onnx" or not _marks_in(path, [_ONNX_LOCATION]):
+    if file_format != "onnx" or not marks_in(path, [_ONNX_LOCATION]):
         return {}
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
@@ -88,26 +93,12 @@ def precision(path: Path, file_format: Format) -> Precision:
         with mapped(path) as content:
             return "quantised" if tflite.is_quantised(flatbuffer.root(content)) else "float32"
     if file_format in ("onnx", "ort"):
-        marks = _marks_in(path, [*_ONNX_QUANTISED, _ONNX_CAST_TO_HALF])
+        marks = marks_in(path, [*_ONNX_QUANTISED, _ONNX_CAST_TO_HALF])
     else:
-        marks = _marks_in(path, _TORCH_QUANTISED)
+        marks = marks_in(path, _TORCH_QUANTISED)
     if marks - {_ONNX_CAST_TO_HALF}:
         return "quantised"
     return "float16" if marks else "float32"
-
-
-def _marks_in(path: Path, marks: Sequence[bytes]) -> set[bytes]:
-    """Reads in chunks: searching a mapped file would make the process as large as the model."""
-    present: set[bytes] = set()
-    # Only a leftmost search uses SIMD, which makes it many times faster than `in` on weights.
-    search = BytesAhoCorasick(marks, matchkind=MatchKind.LeftmostFirst)
-    overlap_bytes = max(map(len, marks))
-    window = b""
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            window = window[-overlap_bytes:] + chunk
-            present.update(marks[index] for index, _, _ in search.find_matches_as_indexes(window))
-    return present
 
 
 def _tensors(message: Any) -> Iterator[Any]:

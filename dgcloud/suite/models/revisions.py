@@ -42,7 +42,10 @@ class Revision:
         copy = self.file(path)
         if copy:
             label = f"{shown(path)} at {self.ref}"
-            for location in external_data(copy, detect(copy, label), label):
+            file_format = detect(copy, label)
+            if file_format == "executorch":  # Only their content shows which of them is the program's.
+                self.data(path.with_name("*.ptd"))
+            for location in external_data(copy, file_format, label):
                 self.file(path.parent / location)
         return copy
 

@@ -1,0 +1,58 @@
+"""What may run on this computer, and yet not on phones."""
+
+import zipfile
+from collections.abc import Set
+from pathlib import Path
+
+from dgcloud.errors import UsageError
+from dgcloud.host.engines.onnx_domains import EXTENSIONS, NCHWC
+from dgcloud.progress import Progress
+from dgcloud.schema.settings import RuntimeSettings
+
+EXTENSIONS_ON_PHONES = (
+    "Download the AAR of com.microsoft.onnxruntime:onnxruntime-extensions-android from Maven Central, and add it to "
+    'dgcloud.toml:\n  [runtimes.onnx]\n  libraries = ["onnxruntime-extensions-android.aar"]'
+)
+_EXTENSIONS_LIBRARY = "libortextensions.so"
+_OPTIMISE_AGAIN = (
+    "Convert the original again with `python -m onnxruntime.tools.convert_onnx_models_to_ort --target_platform arm`, "
+    "or save it at the optimisation level ORT_ENABLE_EXTENDED."
+)
+
+
+def check_x86_operators(
+    label: str, operators: Set[str], settings: RuntimeSettings, progress: Progress, *, refuse_arm: bool
+) -> None:
+    if NCHWC not in operators:
+        return
+    problem = f"{label} holds {NCHWC} operators from an x86 optimiser, which ARM phones cannot run."
+    only_x86 = bool(settings.abis) and all(abi.startswith("x86") for abi in settings.abis or ())
+    if refuse_arm and not only_x86:
+        raise UsageError(problem, _OPTIMISE_AGAIN)
+    progress.warning(f"{problem} {_OPTIMISE_AGAIN}")
+
+
+def check_extensions(label: str, operators: Set[str], settings: RuntimeSettings) -> None:
+    """Your own build of the runtime may have them compiled in."""
+    if operators & EXTENSIONS and not (settings.aar or any(map(_may_hold_extensions, settings.libraries))):
+        raise UsageError(
+            f"{label} uses operators of onnxruntime-extensions, which the phones' ONNX Runtime lacks.",
+            EXTENSIONS_ON_PHONES,
+        )
+
+
+def _may_hold_extensions(aar: Path) -> bool:
+    try:
+        with zipfile.ZipFile(aar) as archive:
+            return any(name.endswith(_EXTENSIONS_LIBRARY) for name in archive.namelist())
+    except (OSError, zipfile.BadZipFile):  # The build says what is wrong with it.
+        return True
+
+
+def check_ptd_weights(label: str, weights: Set[str]) -> None:
+    if weights:
+        raise UsageError(
+            f"{label} keeps its weights in {min(weights)}, and ExecuTorch's Android `Module` cannot be given one.",
+            "For phones, export it with its weights inside: without `external_constants` or an external tag. "
+            "It runs on `host` as it is.",
+        )
