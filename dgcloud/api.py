@@ -51,6 +51,7 @@ class SubmitOptions(TypedDict, total=False):
     scenarios: Sequence[str]
     filter: str
     shapes: Mapping[str, Sequence[int]]
+    sweep: Mapping[str, Sequence[int]]
     inputs: Mapping[str, ArrayLike]
     """Arrays by the name or position of an input, in place of what the configuration gives it."""
     outputs: Mapping[str, ArrayLike]
@@ -154,6 +155,7 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
         scenarios=_names(options.get("scenarios", ())),
         filter=options.get("filter"),
         shapes=[f"{name}={','.join(map(str, shape))}" for name, shape in options.get("shapes", {}).items()],
+        sweeps=[f"{name}={','.join(map(str, sizes))}" for name, sizes in options.get("sweep", {}).items()],
         against=options.get("against"),
         baseline=_path("baseline", options.get("baseline")),
         aa=options.get("aa", False),

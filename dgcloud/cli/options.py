@@ -32,6 +32,10 @@ Filter = Annotated[
 Shapes = Annotated[
     list[str] | None, typer.Option("--shape", metavar="INPUT=1,3,224,224", help="The shape of an open input. Repeats.")
 ]
+Sweeps = Annotated[
+    list[str] | None,
+    typer.Option("--sweep", metavar="NAME=16,128,256", help="One case for each size of an open dimension. Repeats."),
+]
 Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run id or its start. The default is the latest.")]
 OnlyScenarios = Annotated[
     list[str] | None, typer.Option("--scenario", "-s", metavar="NAME", help="Only these: a,b or repeated.")

@@ -23,7 +23,7 @@ _ACCELERATOR_RANK = 2
 
 def budgets(sample: Sample, settings: GateSettings) -> Iterator[Check]:
     for metric, budget in settings.budgets().items():
-        name = f"{str(metric.budget).split('_')[1]}_budget"
+        name = metric.check or f"{str(metric.budget).split('_')[1]}_budget"
         value = _figure(sample, metric)
         if value is None:
             message = f"{metric.budget} is set, but the results state no {metric.title}."

@@ -12,6 +12,7 @@ from dgcloud.gate.statistics import to_log
 from dgcloud.schema.metrics import LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.results import ComparedSide, Result, SideName
+from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change
 
 LEAST_LEAD_PERCENT = 2.0
@@ -38,10 +39,10 @@ class _Runner:
 
 
 def ranked_sides(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
-    by_device: dict[str | None, list[Result]] = defaultdict(list)
+    contests: dict[tuple[str | None, str], list[Result]] = defaultdict(list)
     for result in results:
-        by_device[result.device].append(result)
-    return [side for on_device in by_device.values() for side in _on_device(on_device, names)]
+        contests[result.device, sizes_text(_sizes(result, names))].append(result)
+    return [side for contest in contests.values() for side in _on_device(contest, names)]
 
 
 def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
@@ -71,6 +72,7 @@ def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list
     for result, change in zip(results, changes, strict=True):
         side = side_of(result, names.get(result.model))
         sides.append(side)
+        side.sizes = _sizes(result, names) or None
         side.reference = result.baseline is not None and result.baseline.state == "reference"
         if side.reference and reference_ms:
             side.median_ms = reference_ms
@@ -85,6 +87,11 @@ def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list
     _mark_leaders(runners, whole=all(side.status in ("ok", "unsupported") for side in sides))
     _note_drift(sides, levels_ms)
     return sides
+
+
+def _sizes(result: Result, names: Mapping[str, SideName]) -> dict[str, int]:
+    name = names.get(result.model)
+    return name.sizes if name else {}
 
 
 def _change(result: Result) -> Change | None:

@@ -9,6 +9,7 @@ from dgcloud.gate.wording import some
 from dgcloud.schema.bisection import Finding, State, TriedVersion
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
+from dgcloud.schema.sweeps import plain_name
 from dgcloud.schema.verdict import CellVerdict, Verdict
 
 Item = TypeVar("Item")
@@ -22,7 +23,7 @@ def confirm_only_the_earliest(verdict: Verdict, policy: GatePolicy) -> None:
     """Every version after a slow-down is slow too, and confirming those would tell nothing."""
     by_version: dict[str, list[CellVerdict]] = defaultdict(list)
     for cell in verdict.cells:
-        by_version[cell.model].append(cell)
+        by_version[plain_name(cell.model)].append(cell)
     suspects = 0
     for model, cells in by_version.items():
         if suspects >= _CONFIRMED_SUSPECTS:

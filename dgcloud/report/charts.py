@@ -31,10 +31,12 @@ class Chart:
     shapes: list[tuple[str, str]] = field(default_factory=list)
     """A CSS class and a path, in drawing order."""
     labels: list[Label] = field(default_factory=list)
+    legend: list[tuple[str, str]] = field(default_factory=list)
+    """The CSS class and the name of each line, where a chart may have several."""
 
 
 @dataclass(frozen=True)
-class _Scale:
+class Scale:
     low: float
     high: float
     start: float
@@ -55,7 +57,7 @@ def distribution(result: Result) -> Chart | None:
         return None
     both = sorted(baseline + candidate)
     # One outlier would squeeze everything else into a single bar.
-    x = _Scale(both[0], max(percentile(series, 98) for series in (baseline, candidate) if series), 12, RIGHT)
+    x = Scale(both[0], max(percentile(series, 98) for series in (baseline, candidate) if series), 12, RIGHT)
     axis = (TOP + BOTTOM) / 2 if baseline else BOTTOM
     up, down = _histogram(candidate, x), _histogram(baseline, x)
     tallest = max(up + down)
@@ -80,7 +82,7 @@ def timeline(result: Result) -> Chart | None:
     points = result.timeline
     if len(points) < 2:
         return None
-    x = _Scale(0, points[-1].end_secs, LEFT, RIGHT)
+    x = Scale(0, points[-1].end_secs, LEFT, RIGHT)
     chart, y = _line_chart("Latency over time", [point.mean_ms for point in points])
     starts = [0.0, *(point.end_secs for point in points)]
     hot = [(x(start), x(point.end_secs)) for start, point in zip(starts, points, strict=False) if point.thermal_status]
@@ -99,7 +101,7 @@ def trend(history: Trend | None) -> Chart | None:
     if history is None or len(history.points) < 2:
         return None
     points = history.points
-    x = _Scale(0, len(points) - 1, LEFT + 4, RIGHT - 4)
+    x = Scale(0, len(points) - 1, LEFT + 4, RIGHT - 4)
     chart, y = _line_chart(f"Median over {len(points)} runs", [point.median_ms for point in points])
     places = [f"{x(index)} {y(point.median_ms)}" for index, point in enumerate(points)]
     steps = [(x(index), point) for index, point in enumerate(points) if point.step_percent is not None]
@@ -113,23 +115,23 @@ def trend(history: Trend | None) -> Chart | None:
     return chart
 
 
-def _line_chart(title: str, values_ms: Sequence[float]) -> tuple[Chart, _Scale]:
+def _line_chart(title: str, values_ms: Sequence[float]) -> tuple[Chart, Scale]:
     # At least a tenth of the level is shown, so that a flat line looks flat.
     margin_ms = max(0.0, 0.1 * max(values_ms) - (max(values_ms) - min(values_ms))) / 2
-    y = _Scale(min(values_ms) - margin_ms, max(values_ms) + margin_ms, BOTTOM - 3, TOP + 3)
+    y = Scale(min(values_ms) - margin_ms, max(values_ms) + margin_ms, BOTTOM - 3, TOP + 3)
     labels = [Label(LEFT - 4, y(value) + 4, figure(value), "end") for value in (y.low, y.high)]
     labels.append(Label(LEFT - 4, (TOP + BOTTOM) / 2 + 4, "ms", "end"))
     return Chart(title, "", [("axis", f"M{LEFT} {TOP}V{BOTTOM}H{RIGHT}")], labels), y
 
 
-def _histogram(values: Sequence[float], x: _Scale) -> list[float]:
+def _histogram(values: Sequence[float], x: Scale) -> list[float]:
     shares = [0.0] * BINS
     for value in values:
         shares[min(BINS - 1, int((x(value) - x.start) / (x.end - x.start) * BINS))] += 1 / len(values)
     return shares
 
 
-def _bars(shares: Sequence[float], tallest: float, x: _Scale, axis: float, reach: float) -> str:
+def _bars(shares: Sequence[float], tallest: float, x: Scale, axis: float, reach: float) -> str:
     edges = [x.start + (x.end - x.start) * index / BINS for index in range(BINS + 1)]
     return "".join(
         f"M{left + 0.7:.1f} {axis}V{axis + (reach - axis) * share / tallest:.1f}H{right - 0.7:.1f}V{axis}z"

@@ -9,7 +9,8 @@ from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
 from dgcloud.report import charts, wording
 from dgcloud.report.rows import Row, Standing, reasons_of, remarks, rows_of, worst_first
-from dgcloud.schema.metrics import METRICS
+from dgcloud.report.sweep_charts import Point, against_size
+from dgcloud.schema.metrics import MEDIAN, METRICS
 from dgcloud.schema.records import Accuracy, Memory
 from dgcloud.schema.results import CompileTimes, Latency, Results
 from dgcloud.schema.trends import Trend
@@ -61,6 +62,7 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
         host_caveat=wording.HOST_CAVEAT if any(row.result.conditions.farm == "host" for row in rows) else None,
         devices=list(dict.fromkeys(row.result.device for row in rows)),
         grid=grid,
+        sweeps=against_size(_swept_points(rows)),
         cells=[cells[id(row)] for row in worst_first(rows)],
         signs=SIGNS,
         change_words=CHANGE_WORDS,
@@ -82,6 +84,18 @@ def template(name: str) -> jinja2.Template:
     environment.filters["figure"] = figure
     environment.filters["profile_statistic"] = wording.profile_statistic
     return environment.get_template(name)
+
+
+def _swept_points(rows: Sequence[Row]) -> list[Point]:
+    """With the times that the grid shows."""
+    points = []
+    for row in rows:
+        result = row.result
+        if result.sweep:
+            time_ms = row.estimate.candidate_ms if result.pairs and row.estimate else result.figure(MEDIAN)
+            subject = " on ".join(filter(None, (result.sweep.model, result.device)))
+            points.append(Point(subject, result.scenario or "", result.sweep.sizes, time_ms))
+    return points
 
 
 def _headline(row: Row) -> str:

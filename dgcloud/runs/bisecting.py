@@ -121,7 +121,8 @@ class Bisector:
             chosen = search.spread(wanted, count, with_last=places.stop == len(versions))
             groups = [self._open_models(version) for version in (self._lineage.good, *chosen)]
             models = list(dict.fromkeys(each for group in groups for each in group))
-            if count > 1 and sum(each.size_bytes for each in {*models, *self._lineage.good.models}) > self._round_bytes:
+            sizes_bytes = {each.model.table.file: each.size_bytes for each in (*models, *self._lineage.good.models)}
+            if count > 1 and sum(sizes_bytes.values()) > self._round_bytes:
                 continue
             try:
                 excess = self._excess(models, _ROUND_SHARE if count > 1 else 1)

@@ -10,7 +10,7 @@ from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import BaselineMatch, Selection, SideName
+from dgcloud.schema.results import Amounts, BaselineMatch, Selection, SideName
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.stored import read_stored
 
@@ -36,6 +36,7 @@ class PlannedCase(Document):
     library: str | None = None
     """With `runtime`, in place of the plan's own."""
     profile: bool = False
+    per_inference: Amounts | None = None
 
 
 class PlanEntry(Document):

@@ -104,6 +104,8 @@ class _Assembly:
                 ]
                 result = by_name[case.model, case.scenario] = self._choose(attempts)
                 result.baseline = _baseline(case, result)
+                if case.per_inference:
+                    result.add_rates(case.per_inference)
                 library = {"runtime": case.runtime or runtime, "library": case.library or plan.library}
                 result.conditions = result.conditions.model_copy(update=library)
                 if case.profile and result.status == "ok" and not result.profile:

@@ -153,7 +153,7 @@ def _draw_up(
         git_commit=head_commit(request.cwd),
         selection=Selection(
             device_set="+".join(sorted(sets)),
-            narrowed=bool(request.models or request.filter or request.scenarios),
+            narrowed=bool(request.models or request.filter or request.scenarios or request.sweeps),
             experiment=suite.experiment.command if suite.experiment else None,
             uncommitted=has_uncommitted(request.cwd, [model.table.file for model in suite.models]),
         ),
@@ -195,6 +195,7 @@ def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> Plan
         estimated.baseline = planned.matches.get((case.model, case.scenario.name))
         estimated.host_obstacle = planned.host_obstacles.get((case.model, case.scenario.name))
         estimated.runtime, estimated.library = sides[-1].runtime, sides[-1].library
+        estimated.per_inference = planned.amounts.get(case.model)
         cases.append(estimated)
     return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
 

@@ -28,6 +28,8 @@ class Metric:
     field: str | None = None
     """Where a result holds it. The default is `metrics`, which a harness fills through its cell record."""
     field_per_unit: float = 1
+    check: str | None = None
+    """What a verdict calls its budget, where the budget's first word would not do."""
 
     def is_worse(self, value: float, than: float) -> bool:
         return value > than if self.better == "lower" else value < than
@@ -68,12 +70,34 @@ PEAK_MEMORY = Metric(
 MODEL_SIZE = Metric(
     "model_size_mb", "model size", "MB", budget="max_size_mb", field="model_size_bytes", field_per_unit=BYTES_PER_MB
 )
+REAL_TIME_FACTOR = Metric(
+    "real_time_factor",
+    "real-time factor",
+    "s per s of audio",
+    column="RTF",
+    column_rank=1,
+    budget="max_real_time_factor",
+    is_latency=True,
+    check="real_time_budget",
+)
+THROUGHPUT = Metric(
+    "items_per_sec",
+    "throughput",
+    "items/s",
+    better="higher",
+    column="items/s",
+    column_rank=1,
+    budget="min_items_per_sec",
+    is_latency=True,
+)
 
 METRICS: list[Metric] = [
     LOAD,
     FIRST,
     MEDIAN,
     P90,
+    REAL_TIME_FACTOR,
+    THROUGHPUT,
     PEAK_MEMORY,
     MODEL_SIZE,
     Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),

@@ -6,6 +6,7 @@ from pydantic import Field, create_model, model_validator
 
 from dgcloud.schema.base import Document, Section
 from dgcloud.schema.metrics import METRICS, Metric
+from dgcloud.schema.sweeps import plain_name
 
 
 def _budget(metric: Metric) -> tuple[object, object]:
@@ -83,4 +84,4 @@ class GatePolicy(Document):
     """Complete settings, for the models that override any."""
 
     def for_model(self, name: str) -> GateSettings:
-        return self.models.get(name, self.suite)
+        return self.models.get(name) or self.models.get(plain_name(name), self.suite)

@@ -4,14 +4,15 @@ What a source does not state is null.
 """
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import field_serializer, field_validator
+from pydantic import field_serializer, field_validator, model_validator
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
-from dgcloud.schema.metrics import METRICS, Metric
+from dgcloud.schema.metrics import MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, Metric
 from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, Surroundings
+from dgcloud.schema.sweeps import SweepPoint, point_of
 from dgcloud.schema.verdict import Verdict
 from dgcloud.schema.work import Work
 
@@ -138,6 +139,13 @@ class BaselineMatch(Document):
     """Why it is `not_comparable`."""
 
 
+class Amounts(Document):
+    """What one inference handles."""
+
+    audio_secs: float | None = None
+    items: float | None = None
+
+
 class Result(Cell):
     """One cell: a model under a scenario on a device."""
 
@@ -174,6 +182,22 @@ class Result(Cell):
     """Against the baseline, the largest growth first."""
     metrics: dict[str, float] = {}
     """Every figure that is known, by its name."""
+    sweep: SweepPoint | None = None
+    """For one size of a sweep, the model's plain name and the sizes."""
+    per_inference: Amounts | None = None
+
+    @model_validator(mode="after")
+    def _read_sizes(self) -> Self:
+        self.sweep = point_of(self.model)
+        return self
+
+    def add_rates(self, amounts: Amounts) -> None:
+        self.per_inference = amounts
+        median_secs = (self.figure(MEDIAN) or 0) / 1000
+        if median_secs > 0 and amounts.audio_secs:
+            self.metrics = self.metrics | {REAL_TIME_FACTOR.name: median_secs / amounts.audio_secs}
+        if median_secs > 0 and amounts.items:
+            self.metrics = self.metrics | {THROUGHPUT.name: amounts.items / median_secs}
 
     @field_validator("metrics")
     @classmethod
@@ -235,6 +259,7 @@ class SideName(Document):
 
     model: str
     library: str
+    sizes: dict[str, int] = {}
 
 
 class ComparedSide(Document):
@@ -246,6 +271,8 @@ class ComparedSide(Document):
     runtime: str | None = None
     library: str | None = None
     """A version, or the name of an AAR."""
+    sizes: dict[str, int] | None = None
+    """In a sweep, each size is a comparison of its own."""
     run: str | None = None
     """Where two stored runs are set side by side, the one that this is from."""
     status: Status

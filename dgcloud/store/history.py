@@ -17,6 +17,7 @@ from dgcloud.gate.summary import summarise
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.samples import RunSummary
+from dgcloud.schema.sweeps import passes_filter
 from dgcloud.schema.trends import History
 from dgcloud.store.ancestry import head_commit, other_branches
 from dgcloud.store.runs import RESULTS_FILE, Store, read_results
@@ -53,7 +54,7 @@ class Scope:
         return self.filter is not None or bool(self.scenarios or self.devices)
 
     def has(self, cell: Cell) -> bool:
-        if self.filter is not None and not re.fullmatch(self.filter, cell.model):
+        if self.filter is not None and not passes_filter(cell.model, self.filter):
             return False
         scenario_fits = not self.scenarios or _is_named(cell.scenario, self.scenarios, "all")
         return scenario_fits and (not self.devices or _is_named(cell.device, self.devices))

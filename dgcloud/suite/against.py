@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.plan import Scenario
+from dgcloud.schema.sweeps import sized_name
+from dgcloud.suite import sweeps
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import ConfigText
@@ -59,9 +61,12 @@ class Against:
         entry = self._matching.earlier.get(place) if place is not None else self._removed_entry_for(model)
         if entry is None and place is not None and self._matching.removed:
             removed = ", ".join(f"'{entry.name}'" for entry in self._matching.removed)
-            reason = f"'{model.name}' was added and {removed} removed since {self.ref}, so its baseline is unknown."
+            reason = (
+                f"'{model.plain_name}' was added and {removed} removed since {self.ref}, so its baseline is unknown."
+            )
             return self._blocked(model, f"{reason} Keep a model's `name` when its file moves. {_BY_HAND}")
-        entry = entry or model.entry
+        is_new = entry is None
+        entry = entry or replace(model.entry, name=model.plain_name)
         if isinstance(entry.table, DepthGaugerModel) and self._suite.request.models:
             entry = _with_file(entry, model.table.file)
 
@@ -77,16 +82,31 @@ class Against:
                 model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {_BY_HAND}"
             )
         if file is None:
-            self._progress.notice(f"{model.name} has no baseline: {shown(model.table.file)} is new since {self.ref}.")
+            path = shown(model.table.file)
+            self._progress.notice(f"{model.plain_name} has no baseline: {path} is new since {self.ref}.")
             return Counterpart(self.ref)
         with self.blaming_revision():
             # Scenarios are matched apart, because the revision may not know one that a flag names.
             baseline = model_of(_with_file(entry, file), self.config, self._suite.request, scenarios=[])
         entry_at_revision = replace(baseline.entry, table=self._with_data(baseline.table))
         baseline = replace(baseline, entry=entry_at_revision, library=self._library(baseline))
-        counterpart = Counterpart(self.ref, baseline, blaming=self.blaming_revision)
-        self._match_scenarios(counterpart, baseline, model, is_new=entry is model.entry)
+        baseline, may_not_fit = self._at_sizes_of(model, baseline)
+        counterpart = Counterpart(self.ref, baseline, blaming=self.blaming_revision, may_not_fit=may_not_fit)
+        self._match_scenarios(counterpart, baseline, model, is_new=is_new)
         return counterpart
+
+    def _at_sizes_of(self, model: Model, baseline: Model) -> tuple[Model, bool]:
+        """Today's sizes hold for both sides. Also says whether they are other than those that the revision listed."""
+        listed = baseline.table.sweep
+        # Another name with the very same sizes is a dimension that the export has renamed.
+        alike = [name for name in listed if name in model.sizes or listed[name] in model.table.sweep.values()]
+        sizes = sweeps.under_names_of(alike, model.sizes)
+        if listed.keys() - sizes.keys():  # It is swept no longer, so only today's inputs say how large it is.
+            table = baseline.table.model_copy(update=sweeps.sizing_keys(model.table))
+            baseline = replace(baseline, entry=replace(baseline.entry, table=table))
+        was_listed = listed.keys() == sizes.keys() and all(size in listed[name] for name, size in sizes.items())
+        with self.blaming_revision():
+            return baseline.at(sizes).named(sized_name(baseline.name, model.sizes)), not was_listed
 
     def _config_at_revision(self, path: Path) -> Config | None:
         copy = self._revision.file(path)

@@ -15,7 +15,7 @@ from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model
 from dgcloud.suite.matching import under_names_of
-from dgcloud.suite.models.inspection import Inspected, Inspector, files_of
+from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.workloads import WorkloadMaker
 
@@ -38,7 +38,8 @@ class BaselineMaker:
 
     def make(self, baseline: Model, candidate: Workload) -> BaselineWorkloads:
         if id(baseline) not in self._made:  # One reference serves many sides.
-            inspected = self._inspector.inspect(baseline, files_of(baseline), None, self._tensors.blobs)
+            files = self._inspector.files_of(baseline)
+            inspected = self._inspector.inspect(baseline, files, None, self._tensors.blobs)
             timed, trial = WorkloadMaker(_without_checks(inspected), self._inspector, self._tensors).make()
             self._made[id(baseline)] = inspected, timed, trial
         inspected, timed, trial = self._made[id(baseline)]

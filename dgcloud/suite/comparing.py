@@ -3,49 +3,99 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import RUNTIMES, readers_of
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.results import SideName
 from dgcloud.schema.settings import VERSION_PATTERN, RuntimeSettings
+from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.config.paths import locate
 from dgcloud.suite.config.reading import default_names
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
 from dgcloud.suite.models.libraries import DEFAULT, ChosenLibrary, chosen_library
+from dgcloud.suite.sweeps import Sizes, under_names_of
 
 MAX_SIDES = 64
 
 
 def as_comparison(suite: Suite, library_flags: Sequence[str]) -> Suite:
+    """Each size of a sweep is a comparison of its own, with its own reference."""
     libraries = _libraries(suite, library_flags)
     models: list[Model] = []
     names: dict[str, SideName] = {}
-    for model in suite.models:
+    counterparts: dict[str, Counterpart] = {}
+    references: list[tuple[str, str]] = []
+    for sizes, contestants in _by_size(suite.models):
+        sides = _under_libraries(contestants, libraries, sizes, names)
+        reference, first_scenario = _reference(sides)
+        origin = f"{reference.name} / {first_scenario.name}"
+        for model in sides:
+            scenarios = {scenario.name: first_scenario for scenario in model.scenarios}
+            counterparts[model.name] = Counterpart(origin, reference, scenarios)
+        references.append((reference.name, first_scenario.name))
+        models += sides
+    return suite.with_experiment(Experiment("compare", counterparts, references, names), models)
+
+
+def _by_size(models: Sequence[Model]) -> list[tuple[Sizes, list[Model]]]:
+    """The first sweep sets the sizes. A model without one takes them, and any other sweep must have the same."""
+    sweeps: dict[str, list[Model]] = {}
+    for model in models:
+        sweeps.setdefault(model.plain_name, []).append(model)
+    leading = next((sweep for sweep in sweeps.values() if sweep[0].sizes), None)
+    if leading is None:
+        return [({}, list(models))]
+    return [
+        (leader.sizes, [_at_sizes_of(leader, sweep, len(leading)) for sweep in sweeps.values()]) for leader in leading
+    ]
+
+
+def _at_sizes_of(leader: Model, sweep: Sequence[Model], cases: int) -> Model:
+    first = sweep[0]
+    if not first.sizes:
+        return first.at(leader.sizes)
+    sizes = under_names_of(first.sizes, leader.sizes)
+    same = next((model for model in sweep if model.sizes == sizes), None)
+    if same is None or len(sweep) != cases:
+        raise UsageError(
+            f"{first.entry.where('sweep')}: '{first.plain_name}' and '{leader.plain_name}' are swept over different "
+            "sizes, so they cannot be compared size by size.",
+            "Give both the same sizes, in `sweep` or with --sweep.",
+        )
+    return same
+
+
+def _under_libraries(
+    models: Sequence[Model], libraries: Sequence[ChosenLibrary], sizes: Sizes, names: dict[str, SideName]
+) -> list[Model]:
+    """`names` takes note of each."""
+    sides = []
+    taken: set[str] = set()
+    for model in models:
         readers = [library for library in libraries if library.runtime in readers_of(model.format)]
         for library in readers or [model.library]:
-            name = f"{model.name} ({library.runtime} {library.label})" if len(readers) > 1 else model.name
-            name = _unused(name, names)
-            names[name] = SideName(model=model.name, library=library.label)
-            table = model.table.model_copy(update={"baseline": None})
-            entry = replace(model.entry, name=name, table=table)
-            models.append(replace(model, entry=entry, runtime=library.runtime, library=library))
+            label = f" ({library.runtime} {library.label})" if len(readers) > 1 else ""
+            plain_name = _unused(model.plain_name + label, taken)
+            taken.add(plain_name)
+            name = sized_name(plain_name, sizes)
+            names[name] = SideName(model=model.plain_name, library=library.label, sizes=dict(sizes))
+            entry = replace(model.entry, name=name, table=model.table.model_copy(update={"baseline": None}))
+            sides.append(replace(model, entry=entry, runtime=library.runtime, library=library))
+    return sides
 
+
+def _reference(models: Sequence[Model]) -> tuple[Model, Scenario]:
     sides = [(model, scenario) for model in models for scenario in model.scenarios]
-    runnable = [side for side in sides if not obstacle(side[0].runtime, side[1], side[0].library.settings)]
-    _check_count(len(runnable), [obstacle(each.runtime, scenario, each.library.settings) for each, scenario in sides])
-    reference, first_scenario = runnable[0]
-    origin = f"{reference.name} / {first_scenario.name}"
-    counterparts = {
-        model.name: Counterpart(origin, reference, {scenario.name: first_scenario for scenario in model.scenarios})
-        for model in models
-    }
-    experiment = Experiment("compare", counterparts, [(reference.name, first_scenario.name)], names)
-    return suite.with_experiment(experiment, models)
+    obstacles = [obstacle(model.runtime, scenario, model.library.settings) for model, scenario in sides]
+    runnable = [side for side, reason in zip(sides, obstacles, strict=True) if not reason]
+    _check_count(len(runnable), obstacles)
+    return runnable[0]
 
 
 def _libraries(suite: Suite, flags: Sequence[str]) -> list[ChosenLibrary]:
@@ -101,7 +151,7 @@ def _told_apart(libraries: Sequence[ChosenLibrary]) -> list[ChosenLibrary]:
     return told
 
 
-def _unused(name: str, taken: Mapping[str, object]) -> str:
+def _unused(name: str, taken: Collection[str]) -> str:
     candidates = (name if number == 1 else f"{name} #{number}" for number in itertools.count(1))
     return next(candidate for candidate in candidates if candidate not in taken)
 

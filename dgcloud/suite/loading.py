@@ -13,6 +13,8 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import Format, Runtime, readers_of
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.results import Command, SideName
+from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
+from dgcloud.suite import sweeps
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import locate, same_file, shown
@@ -25,6 +27,9 @@ from dgcloud.suite.models.formats import LITE_EXPORT, detect
 from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
 
 _FRAMEWORKS = {"ONNX": "onnx", "TENSORFLOW": "litert", "PYTORCH": "pytorch"}
+
+_Chosen = list[tuple[Entry, list[sweeps.Sizes]]]
+"""Each entry, with the sizes at which it runs."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class SuiteRequest:
     loaded: Config | None = None
     """A configuration that was made in memory, in place of a file."""
     arrays: Arrays = field(default_factory=Arrays)
+    sweeps: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -58,14 +64,26 @@ class Model:
     runtime: Runtime
     scenarios: list[Scenario]
     library: ChosenLibrary
+    sizes: sweeps.Sizes = field(default_factory=dict)
+    """Where it is one size of a sweep."""
 
     @property
     def name(self) -> str:
         return self.entry.name
 
     @property
+    def plain_name(self) -> str:
+        return plain_name(self.name) if self.sizes else self.name
+
+    @property
     def table(self) -> ModelTable:
         return self.entry.table
+
+    def at(self, sizes: sweeps.Sizes) -> "Model":
+        return replace(self, entry=sweeps.entry_at(replace(self.entry, name=self.plain_name), sizes), sizes=sizes)
+
+    def named(self, name: str) -> "Model":
+        return replace(self, entry=replace(self.entry, name=name))
 
 
 @dataclass(frozen=True)
@@ -81,6 +99,8 @@ class Counterpart:
     """Why the two cannot be compared, by the name of the candidate's scenario."""
     blaming: Callable[[], AbstractContextManager[None]] = nullcontext
     """Makes an error about the baseline say where that came from."""
+    may_not_fit: bool = False
+    """The baseline was never meant for these sizes, so if it cannot take them, that is no one's mistake."""
 
 
 @dataclass(frozen=True)
@@ -118,14 +138,18 @@ def load_suite(request: SuiteRequest) -> Suite:
     config = request.loaded or load_config(request.config, request.cwd)
     scenarios = scenarios_of(config)
     shapes = [parse_shape_flag(flag) for flag in request.shapes]
-    entries = _filtered(_chosen(config, request), request.filter)
+    flag_sweep = sweeps.parse_sweep_flags(request.sweeps)
+    chosen = [(entry, sweeps.points_of(sweeps.sweep_of(entry, flag_sweep))) for entry in _chosen(config, request)]
+    _check_names(chosen)
+    chosen = _filtered(chosen, request.filter)
+    entries = [entry for entry, _ in chosen]
     _check_baseline_flags(request, entries)
     forced = _forced_runtime(request.runtime)
     flag_scenarios = scenarios.pick([name for flag in request.scenarios for name in flag.split(",")], "--scenario")
-    models = []
-    for entry in entries:
+    models: list[Model] = []
+    for entry, points in chosen:
         picked = flag_scenarios or scenarios.pick(entry.table.scenarios, entry.where("scenarios"))
-        models.append(model_of(entry, config, request, picked))
+        models += map(model_of(entry, config, request, picked).at, points)
     if forced and all(model.runtime != forced for model in models):
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
     return Suite(config, models, scenarios, shapes, request)
@@ -171,11 +195,23 @@ def _unlisted(file: Path, name: str, config: Config, *, alone: bool) -> Entry:
     return Entry(name, ModelTable(file=file))
 
 
-def _filtered(entries: list[Entry], pattern: str | None) -> list[Entry]:
+def _check_names(chosen: _Chosen) -> None:
+    entries = {entry.name: entry for entry, points in chosen if points == [{}]}
+    for entry, points in chosen:
+        for name in (sized_name(entry.name, sizes) for sizes in points if sizes):
+            if name in entries:
+                where = entries[name].where("name")
+                raise UsageError(f"{where}: '{name}' is also a size of '{entry.name}'.", "Give it another `name`.")
+
+
+def _filtered(chosen: _Chosen, pattern: str | None) -> _Chosen:
     if pattern is None:
-        return entries
+        return chosen
+    kept: _Chosen = []
     try:
-        kept = [entry for entry in entries if re.fullmatch(pattern, entry.name)]
+        for entry, points in chosen:
+            if matching := [sizes for sizes in points if passes_filter(sized_name(entry.name, sizes), pattern)]:
+                kept.append((entry, matching))
     except re.error as error:
         raise UsageError(
             f"--filter '{pattern}' is not a regular expression: {error}.", "Write .* for any text."
@@ -183,7 +219,7 @@ def _filtered(entries: list[Entry], pattern: str | None) -> list[Entry]:
     if not kept:
         raise UsageError(
             f"--filter '{pattern}' matches no model's whole name.",
-            f"{did_you_mean(pattern, [entry.name for entry in entries])} Write .* for any text.",
+            f"{did_you_mean(pattern, [entry.name for entry, _ in chosen])} Write .* for any text.",
         )
     return kept
 

@@ -15,7 +15,7 @@ from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Baseline, Case, Library, Pairing, Plan, Scenario, Side, Workload
-from dgcloud.schema.results import BaselineMatch
+from dgcloud.schema.results import Amounts, BaselineMatch
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.against import Against
 from dgcloud.suite.baselines import BaselineMaker, BaselineWorkloads, side_changes
@@ -23,9 +23,11 @@ from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.data import binding, limits
+from dgcloud.suite.data.amounts import amounts_of
+from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Counterpart, Model, Suite
-from dgcloud.suite.models.inspection import Files, Inspected, Inspector, baseline_files, files_of
+from dgcloud.suite.models.inspection import Files, Inspected, Inspector
 from dgcloud.suite.models.libraries import ChosenLibrary
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.models.revisions import Revision
@@ -58,6 +60,8 @@ class Planned:
     """Likewise: why the host cannot compare two sides that the phones will."""
     settings: dict[Runtime, RuntimeSettings] = field(default_factory=dict)
     """Those of each plan's first library."""
+    amounts: dict[str, Amounts | None] = field(default_factory=dict)
+    """What one inference of each model handles."""
 
 
 class UnfitModel(UsageError):
@@ -71,6 +75,8 @@ class UnfitModel(UsageError):
 def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progress) -> Planned:
     planned = Planned(bundles=[])
     models = _runnable(suite, planned)
+    for warning in overridden_flags(suite.shapes, {name for model in models for name in model.sizes}):
+        progress.warning(warning)
     with Preflight(models) as preflight, tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
         preflight.warm_up()
         counterparts = _counterparts(suite, models, Path(scratch), progress)
@@ -129,7 +135,7 @@ def _inspect(groups: Mapping[Runtime, list[Model]], inspector: Inspector, folder
         sizes_bytes: dict[Path, int] = {}
         for model in models:
             with _naming(model):
-                files[model.name] = files_of(model), _baseline_file(model)
+                files[model.name] = inspector.files_of(model), inspector.baseline_files_of(model)
             sizes_bytes.update({each.path: each.size_bytes for each in files[model.name] if each})
             if inspector.for_phones:
                 limits.check_plan(sum(sizes_bytes.values()), f"The {runtime} models, up to {shown(model.table.file)}")
@@ -139,11 +145,6 @@ def _inspect(groups: Mapping[Runtime, list[Model]], inspector: Inspector, folder
             with _naming(model):
                 inspected[model.name] = inspector.inspect(model, *files[model.name], Bundle.blobs_in(folder / runtime))
     return inspected
-
-
-def _baseline_file(model: Model) -> Files | None:
-    path = model.table.baseline
-    return baseline_files(model, path, f"The baseline {shown(path)}") if path else None
 
 
 class _PlanMaker:
@@ -165,6 +166,7 @@ class _PlanMaker:
         model = inspected.model
         with _naming(model):
             workload, trial = self._workload(inspected, first if self._is_comparison else None)
+            self._planned.amounts[model.name] = amounts_of(inspected, workload, self._inspector.progress)
             if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
                 model = self._without_plain_cpu(model, cpu_failure)
         self.plan.workloads.append(workload)
@@ -192,7 +194,7 @@ class _PlanMaker:
 
     def _workload(self, inspected: Inspected, lender: Inspected | None) -> tuple[Workload, TrialRun | None]:
         if lender and (borrowing := with_inputs_of(lender, inspected)):
-            name, lender_name = inspected.model.name, lender.model.name
+            name, lender_name = inspected.model.plain_name, lender.model.plain_name
             try:
                 made = WorkloadMaker(borrowing, self._inspector, self._tensors).make()
             except UsageError as error:
@@ -269,8 +271,14 @@ class _PlanMaker:
                 match.state = "reference"
             elif baseline and case.scenario.name in counterpart.scenarios:
                 if workloads is None:
-                    with counterpart.blaming():
-                        workloads = self._baselines.make(baseline, candidate)
+                    try:
+                        with counterpart.blaming():
+                            workloads = self._baselines.make(baseline, candidate)
+                    except UsageError as error:
+                        if not counterpart.may_not_fit:
+                            raise
+                        match.state, match.reason = "not_comparable", error.cause
+                        continue
                     self._note_time(model, workloads.trial)
                 self._pair(case, model, baseline, counterpart.scenarios[case.scenario.name], workloads)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.plan import Scenario
+from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.against import Against
 from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
 from dgcloud.suite.models.inspection import files_of
@@ -17,7 +18,9 @@ from dgcloud.suite.models.revisions import LoggedCommit, Revision
 
 SHORT_HASH = 10
 # Keys that change neither what is computed nor what it is held to.
-_IDLE_KEYS = {"name", "baseline", "scenarios", "profile", "expected_ms", "timing", "gate"}
+_IDLE_KEYS = {"name", "baseline", "scenarios", "profile", "expected_ms", "timing", "sweep"}
+# Keys that say what the times are held to, which is for today's suite to say.
+_JUDGING_KEYS = {"gate", "audio_secs", "items"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,7 @@ class Lineage:
         self._suite, self._scratch = suite, scratch
         self._watched: list[Path] = []
         self._known: dict[object, ModelVersion] = {}
+        self._sizes_bytes: dict[Path, int] = {}
         self._first: dict[str, Counterpart] = {}
         self.good = self._read_first(commits[0], progress)
         self.versions: list[Version] = []
@@ -138,7 +142,7 @@ class Lineage:
     def _model_version(self, today: Model, found: Counterpart, revision: Revision, asked_before: int) -> ModelVersion:
         assert found.model
         table, first = found.model.table, self._first[today.name]
-        settings = table.model_dump(exclude=_IDLE_KEYS), table.timing.run_delay
+        settings = table.model_dump(exclude=_IDLE_KEYS | _JUDGING_KEYS), table.timing.run_delay
         scenarios = {name: scenario.settings() for name, scenario in found.scenarios.items()}
         contents = revision.object_ids(revision.asked[asked_before:])
         # A path counts only by its content.
@@ -148,8 +152,10 @@ class Lineage:
         )
         if identity not in self._known:
             timing = today.table.timing.model_copy(update={"run_delay": table.timing.run_delay})
-            table = table.model_copy(update={"timing": timing, "gate": today.table.gate, "baseline": None})
-            entry = replace(found.model.entry, name=f"{today.name} @ {revision.ref[:SHORT_HASH]}", table=table)
+            judging = {key: getattr(today.table, key) for key in _JUDGING_KEYS}
+            table = table.model_copy(update={**judging, "timing": timing, "baseline": None})
+            name = sized_name(f"{today.plain_name} @ {revision.ref[:SHORT_HASH]}", today.sizes)
+            entry = replace(found.model.entry, name=name, table=table)
             own: dict[str, Scenario] = {}
             baselines: dict[str, Scenario] = {}
             for name in filter(first.scenarios.__contains__, found.scenarios):
@@ -157,7 +163,9 @@ class Lineage:
                 baselines[found.scenarios[name].name] = first.scenarios[name]
             model = replace(found.model, entry=entry, scenarios=list(own.values()))
             counterpart = replace(first, origin=first.origin[:SHORT_HASH], scenarios=baselines, obstacles={})
-            self._known[identity] = ModelVersion(model, counterpart, files_of(model).size_bytes)
+            if table.file not in self._sizes_bytes:
+                self._sizes_bytes[table.file] = files_of(model).size_bytes
+            self._known[identity] = ModelVersion(model, counterpart, self._sizes_bytes[table.file])
         return self._known[identity]
 
 

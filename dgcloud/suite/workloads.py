@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines.onnx_domains import DECODERS, ENCODER
@@ -10,6 +9,7 @@ from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import TrialRun
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
+from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable
@@ -21,7 +21,7 @@ from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.tolerances import Precision
-from dgcloud.suite.models import consistency, model_files
+from dgcloud.suite.models import consistency
 from dgcloud.suite.models.inspection import Inspected, Inspector
 
 MAX_UNASKED_REFERENCE_BYTES = 64 << 20
@@ -65,7 +65,9 @@ class WorkloadMaker:
             )
         elif arguments := self._random_arguments(draft):
             outputs = trial.outputs[0][0] if trial else []
-            self._inspector.progress.warning(steering.warning(self._model.name, arguments, outputs, self._tensors))
+            self._inspector.progress.warning(
+                steering.warning(self._model.plain_name, arguments, outputs, self._tensors)
+            )
         workload = self._completed(draft.workload, trial)
         if not self._decoders:
             workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
@@ -147,9 +149,9 @@ class WorkloadMaker:
         is_comparable = ENCODER not in self._inspected.special_operators
         return table.asks_for_host or (unasked and is_comparable and self._inspector.for_phones)
 
-    @cached_property
+    @property
     def _precision(self) -> Precision:
-        return model_files.precision(self._table.file, self._model.format)
+        return self._inspector.precision_of(self._model)
 
     @property
     def _needs_noise(self) -> bool:
@@ -182,7 +184,7 @@ class WorkloadMaker:
                 preflight.keep_guesses(runtime, draft.workload, guesses)
             for name, constant in guesses.items():
                 self._inspector.progress.warning(
-                    f"{self._model.name} fails on random integers from 0 to 99, so '{name}' is all {constant}s. "
+                    f"{self._model.plain_name} fails on random integers from 0 to 99, so '{name}' is all {constant}s. "
                     f"For realistic work, set inputs.{toml_key(name)} = {{ range = [LOW, HIGH] }}, or give a file."
                 )
             return attempt, trial
@@ -200,7 +202,8 @@ class WorkloadMaker:
                 f" The likely cause is {' or '.join(map(repr, inputs.arbitrary_integers))}, which got random integers "
                 f"from 0 to 99. Give valid ones in dgcloud.toml: inputs.{first} = {{ values = [...] }}, or a `range`."
             )
-        return UsageError(f"{shown(self._table.file)}: {error.cause}", remedy.strip())
+        label = sized_name(shown(self._table.file), self._model.sizes)
+        return UsageError(f"{label}: {error.cause}", remedy.strip())
 
     def _completed(self, workload: Workload, trial: TrialRun | None) -> Workload:
         table = self._table

@@ -20,6 +20,7 @@ def bisect(
     scenario: options.Scenarios = None,
     filter: options.Filter = None,
     shape: options.Shapes = None,
+    sweep: options.Sweeps = None,
     runtime: options.Runtime = None,
     num_runs: options.NumRuns = None,
     min_secs: options.MinSecs = None,
@@ -51,6 +52,7 @@ def bisect(
         scenarios=scenario or (),
         filter=filter,
         shapes=shape or (),
+        sweeps=sweep or (),
         runtime=runtime,
         timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )

@@ -20,6 +20,7 @@ def build(
     scenario: options.Scenarios = None,
     filter: options.Filter = None,
     shape: options.Shapes = None,
+    sweep: options.Sweeps = None,
     runtime: options.Runtime = None,
     abi: Annotated[
         list[str] | None,
@@ -50,6 +51,7 @@ def build(
         scenarios=scenario or (),
         filter=filter,
         shapes=shape or (),
+        sweeps=sweep or (),
         runtime=runtime,
     )
     with showing_progress(verbose) as progress:

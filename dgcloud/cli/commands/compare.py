@@ -27,6 +27,7 @@ def compare(
     config: options.ConfigFile = None,
     filter: options.Filter = None,
     shape: options.Shapes = None,
+    sweep: options.Sweeps = None,
     runtime: options.Runtime = None,
     num_runs: options.NumRuns = None,
     min_secs: options.MinSecs = None,
@@ -67,12 +68,14 @@ def compare(
         scenarios=scenario or (),
         filter=filter,
         shapes=shape or (),
+        sweeps=sweep or (),
         profile=profile,
         runtime=runtime,
         timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )
     if side_by_side.names_runs(request.models, request.cwd):
-        if any((scenario, library, devices, filter, shape, runtime, request.timing, profile, gate, detach, dry_run)):
+        choices = scenario, library, devices, filter, shape, sweep, runtime
+        if any((*choices, request.timing, profile, gate, detach, dry_run)):
             raise UsageError(
                 "Two stored runs are only shown, so just --format, --out and --json apply.",
                 "To judge one by the other, use `dgcloud gate RUN --baseline RUN`.",

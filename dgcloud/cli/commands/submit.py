@@ -17,6 +17,7 @@ def submit(
     scenario: options.Scenarios = None,
     filter: options.Filter = None,
     shape: options.Shapes = None,
+    sweep: options.Sweeps = None,
     runtime: options.Runtime = None,
     num_runs: options.NumRuns = None,
     min_secs: options.MinSecs = None,
@@ -44,6 +45,7 @@ def submit(
     Examples:
       dgcloud submit model.onnx
       dgcloud submit model.onnx --scenario all --shape pixels=1,3,224,224
+      dgcloud submit embedder.onnx --sweep sequence_length=16,128,256
       dgcloud submit --devices pixel-set --dry-run
       dgcloud submit --devices pixel-set --gate --against origin/main
 
@@ -62,6 +64,7 @@ def submit(
         scenarios=scenario or (),
         filter=filter,
         shapes=shape or (),
+        sweeps=sweep or (),
         against=against,
         baseline=baseline,
         aa=aa,

@@ -11,6 +11,7 @@ from dgcloud.report import html, terminal
 from dgcloud.report.comparison.plot import WIDTH, plot
 from dgcloud.report.comparison.tables import Column, DeviceTable, footnotes, headline, tables_of
 from dgcloud.report.markdown import escaped
+from dgcloud.report.sweep_charts import Point, against_size
 from dgcloud.schema.results import Results
 
 _LEAST_NEEDED_FIRST = ("top-1", "size MB", "cosine", "load ms", "peak MB")
@@ -62,8 +63,20 @@ def as_markdown(results: Results) -> str:
 def as_html(results: Results) -> str:
     outcome, title = headline(results)
     sections = [(table, plot(table.sides, table.names)) for table in tables_of(results)]
+    points = [
+        Point(side.device or "", name, side.sizes, side.median_ms)
+        for table, _ in sections
+        for side, name in zip(table.sides, table.names, strict=True)
+        if side.sizes
+    ]
     return html.template("comparison.html").render(
-        results=results, outcome=outcome, title=title, sections=sections, footnotes=footnotes(results), width=WIDTH
+        results=results,
+        outcome=outcome,
+        title=title,
+        sections=sections,
+        sweeps=against_size(points),
+        footnotes=footnotes(results),
+        width=WIDTH,
     )
 
 

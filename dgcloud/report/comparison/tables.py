@@ -9,6 +9,7 @@ from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report import wording
 from dgcloud.report.rows import Row, remarks, rows_of
 from dgcloud.schema.results import ComparedSide, Results
+from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change, Outcome
 
 NOT_INTERLEAVED = (
@@ -40,14 +41,18 @@ class DeviceTable:
 
 
 def tables_of(results: Results) -> list[DeviceTable]:
-    sides_by_device: dict[str | None, list[ComparedSide]] = defaultdict(list)
+    """One for each device, and in a sweep for each size."""
+    contests: dict[tuple[str | None, str], list[ComparedSide]] = defaultdict(list)
     for side in results.comparison or ():
-        sides_by_device[side.device].append(side)
+        contests[side.device, sizes_text(side.sizes or {})].append(side)
     rows = rows_of(results)
-    return [
-        _table(device, sides, [row for row in rows if row.result.device == device])
-        for device, sides in sides_by_device.items()
-    ]
+    tables = []
+    for (device, sizes), sides in contests.items():
+        own = [row for row in rows if row.result.device == device]
+        if sizes:
+            own = [row for row in own if row.result.sweep and row.result.sweep.sizes == sides[0].sizes]
+        tables.append(_table(", ".join(filter(None, (device, sizes))), sides, own))
+    return tables
 
 
 def headline(results: Results) -> tuple[Outcome, str]:

@@ -11,6 +11,7 @@ from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
+from dgcloud.schema.sweeps import plain_name
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
@@ -84,6 +85,9 @@ class Config:
 
     def gate_policy(self) -> GatePolicy:
         own = {entry.name: entry.table.gate for entry in self.entries if entry.table.gate.model_fields_set}
+        for entry in self.entries:
+            if plain_name(entry.name) in own:  # It may only look like a size of that model.
+                own.setdefault(entry.name, self.tables.gate)
         return GatePolicy(suite=self.tables.gate, models=own)
 
 

@@ -4,7 +4,7 @@ import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, StrictInt, model_validator
 
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
@@ -47,6 +47,7 @@ MinimumSeconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Amount = Positive | Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class TimingTable(Section):
@@ -298,6 +299,12 @@ class ModelTable(Tolerances):
     """Overrides `[timing]` key by key."""
     gate: GateSettings = GateSettings()
     """Overrides `[gate]` key by key."""
+    sweep: dict[str, list[StrictInt]] = {}
+    """One case for each size of an open dimension, named as the model does or as "INPUT:AXIS". Names multiply."""
+    audio_secs: Amount | None = None
+    """The seconds of audio in one inference, for a real-time factor: a number, or such as "samples / 16000"."""
+    items: Amount | None = None
+    """The items in one inference, for a throughput: a number, or such as "batch_size"."""
 
     @model_validator(mode="after")
     def _no_conflicts(self) -> Self:

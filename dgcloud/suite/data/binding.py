@@ -96,6 +96,11 @@ def check_flags(flags: Sequence[ShapeFlag], models: Sequence[Sequence[TensorSpec
             continue
         if named:
             raise _wrong_shape("--shape", named[0], flag.shape)
+        if flag.name in dimensions:
+            raise UsageError(
+                f"--shape: '{flag.name}' is a dimension, which takes one size.",
+                f"To measure each size, write {shapes.flag_text(flag.name, flag.shape, '--sweep')}.",
+            )
         raise UsageError(
             f"--shape: no model has an input '{flag.name}'.",
             did_you_mean(flag.name, [*(spec.name for spec in every), *dimensions]),

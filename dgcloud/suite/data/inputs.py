@@ -14,6 +14,7 @@ from dgcloud.schema.plan import DType, Tensor
 from dgcloud.suite.config.places import Keys, toml_key, toml_value
 from dgcloud.suite.config.tables import DatasetTable, InputTable, SequenceTable
 from dgcloud.suite.data import binding, limits, media, shapes, tensor_files, values
+from dgcloud.suite.data.axes import SweptAxes
 from dgcloud.suite.data.other_inputs import Bounds, is_argument
 from dgcloud.suite.data.shapes import Pattern, ShapeFlag
 from dgcloud.suite.data.slot import Slot
@@ -61,6 +62,7 @@ class Inputs:
         self._specs = specs
         self._flags = flags
         self._flagged_sizes = binding.flagged_sizes(flags, specs)
+        self._swept = SweptAxes(model, specs)
         self._tensors = tensors
         self._guesses = guesses
         self.arguments: dict[str, str] = {}
@@ -149,7 +151,8 @@ class Inputs:
             if spec.exported_value is not None and not has_value:
                 table = table.model_copy(update={"constant": spec.exported_value})
             if not spec.optional or table.model_fields_set:
-                wanted[position] = _Wanted(_slot(spec, table, place), table, stepped=position in own)
+                slot = self._swept.applied_to(_slot(spec, table, place), table, position)
+                wanted[position] = _Wanted(slot, table, stepped=position in own)
         skipped = set(range(max(wanted, default=0))) - set(wanted)
         if skipped and not RUNTIMES[self._model.runtime].binds_by_name:
             raise UsageError(
@@ -196,7 +199,7 @@ class Inputs:
             raise self._lacking(lacking)
         if batched:
             self._tensors.notice(
-                f"{self._model.name}: the open batch dimension of {', '.join(batched)} is set to 1; "
+                f"{self._model.plain_name}: the open batch dimension of {', '.join(batched)} is set to 1; "
                 "--shape chooses another."
             )
         return chosen
@@ -221,15 +224,15 @@ class Inputs:
         return UsageError(f"{self._model.entry.where('inputs')}: the inputs are not fully known:{listed}", remedy)
 
     def _generated(self, slot: Slot, table: InputTable, shape: list[int], position: int) -> Tensor:
-        constant = table.constant
+        constant, label = table.constant, f"{self._model.plain_name}: '{slot.name}'"
         dtype = slot.dtype or ("float32" if constant is None or not slot.scalar else None)
         dtype = dtype or values.natural_dtype(constant, scalar=True)
         if slot.dtype is None and not slot.scalar:
-            self._tensors.notice(f"{self._model.name}: '{slot.name}' is taken to be {dtype}; `dtype` chooses another.")
+            self._tensors.notice(f"{label} is taken to be {dtype}; `dtype` chooses another.")
         limits.check_tensor(dtype, shape, slot.where)
         arbitrary = constant is None and table.range is None
         if arbitrary and (constant := usual_constant(slot.name, dtype)) is not None:
-            self._tensors.notice(f"{self._model.name}: '{slot.name}' is all {constant}s, as is usual for that name.")
+            self._tensors.notice(f"{label} is all {constant}s, as is usual for that name.")
         if arbitrary and constant is None:
             constant = self._guesses.get(slot.name)
         if constant is not None:

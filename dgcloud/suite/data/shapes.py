@@ -1,7 +1,7 @@
 """Shapes with open dimensions: the `--shape` flag, what fits what, and how the gaps are filled."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast, get_args
 
@@ -38,6 +38,22 @@ def parse_shape_flag(text: str) -> ShapeFlag:
     if len(shape) > MAX_RANK:
         raise UsageError(f"--shape '{text}' has more than {MAX_RANK} dimensions.", "Check it against the model.")
     return ShapeFlag(name, shape, cast(DType, dtype) if dtype else None)
+
+
+def overridden_flags(flags: Sequence[ShapeFlag], swept: Collection[str]) -> Iterator[str]:
+    """A warning for each name whose `--shape` gives way, to a later one or to a sweep."""
+    for name in dict.fromkeys(flag.name for flag in flags):
+        given = list(dict.fromkeys(tuple(flag.shape) for flag in flags if flag.name == name))
+        if name in swept:
+            yield f"'{name}' is swept, which overrides its --shape. --sweep chooses other sizes."
+        elif len(given) > 1 and all(len(shape) == 1 for shape in given):
+            sweep = flag_text(name, [shape[0] for shape in given], "--sweep")
+            yield f"--shape gives '{name}' several sizes, and the last one wins. {sweep} measures each."
+        elif len(set(map(len, given))) < len(given):  # Shapes of different ranks are for different models.
+            yield (
+                f"--shape gives '{name}' several shapes, and the last one that fits a model wins. "
+                f"--sweep {name}:AXIS=SIZE,SIZE measures each size of an axis."
+            )
 
 
 def fits(shape: Sequence[int], pattern: Pattern | None) -> bool:
@@ -80,9 +96,9 @@ def example(pattern: Pattern | None) -> list[int]:
     return [size if isinstance(size, int) else usual for size in with_batch_of_one(pattern)]
 
 
-def flag_text(name: str, shape: Sequence[int]) -> str:
+def flag_text(name: str, shape: Sequence[int], flag: str = "--shape") -> str:
     value = f"{name}={','.join(map(str, shape))}"
-    return f"--shape {value}" if re.fullmatch(r"[\w.:/=,-]+", value) else f'--shape "{value}"'
+    return f"{flag} {value}" if re.fullmatch(r"[\w.:/=,-]+", value) else f'{flag} "{value}"'
 
 
 def written(pattern: Pattern) -> str:

@@ -1,7 +1,7 @@
 """The first look at a model: its files are copied, and its runtime says what it takes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from dgcloud.suite.config.depthgauger import DepthGaugerModel, with_settled_sign
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import binding
+from dgcloud.suite.data.axes import inputs_named_in
+from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import model_files, portability
 from dgcloud.suite.models.formats import LITE_EXPORT, detect
@@ -33,6 +35,7 @@ class Files:
     format: Format
     companions: dict[str, Path]
     label: str
+    _stored: dict[Path, ModelFile] = field(default_factory=dict, compare=False)
 
     @property
     def size_bytes(self) -> int:
@@ -44,7 +47,9 @@ class Files:
         return frozenset(special_operators(self.path) if self.format in ("onnx", "ort") else ())
 
     def store(self, blobs: BlobStore) -> ModelFile:
-        return model_files.store(self.path, self.format, self.companions, blobs)
+        if blobs.folder not in self._stored:
+            self._stored[blobs.folder] = model_files.store(self.path, self.format, self.companions, blobs)
+        return self._stored[blobs.folder]
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,28 @@ class Inspector:
     preflight: Preflight
     progress: Progress
     for_phones: bool
+    _files: dict[Path, Files] = field(default_factory=dict)
+    _baseline_files: dict[tuple[Path, str], Files] = field(default_factory=dict)
+    _precisions: dict[Path, Precision] = field(default_factory=dict)
+
+    def files_of(self, model: Model) -> Files:
+        """Entries and sizes that share a file have it read and copied once."""
+        if model.table.file not in self._files:
+            self._files[model.table.file] = files_of(model)
+        return self._files[model.table.file]
+
+    def baseline_files_of(self, model: Model) -> Files | None:
+        path = model.table.baseline
+        if path is None:
+            return None
+        if (path, model.runtime) not in self._baseline_files:
+            self._baseline_files[path, model.runtime] = baseline_files(model, path, f"The baseline {shown(path)}")
+        return self._baseline_files[path, model.runtime]
+
+    def precision_of(self, model: Model) -> Precision:
+        if model.table.file not in self._precisions:
+            self._precisions[model.table.file] = model_files.precision(model.table.file, model.format)
+        return self._precisions[model.table.file]
 
     def inspect(self, model: Model, own: Files, other: Files | None, blobs: BlobStore) -> Inspected:
         table = model.table
@@ -156,7 +183,7 @@ class Inspector:
         is_chosen = self.suite.request.scenarios or "scenarios" in model.table.model_fields_set
         if model.format == "tflite" and not is_chosen:
             self.progress.notice(
-                f"{model.name}: the default scenario, cpu_1thread, turns XNNPACK off. An app has it on, and is often "
+                f"{model.plain_name}: the default scenario, cpu_1thread, turns XNNPACK off. An app has it on, and is often "
                 "several times faster: --scenario xnnpack_1thread measures that."
             )
 
@@ -172,12 +199,13 @@ class Inspector:
         main = describe(None)
         # Users know a model by its signature's names, while the main graph's are like serving_default_x:0.
         written = {key for key, tensor in (*table.all_inputs(), *table.all_outputs()) if tensor.position is None}
+        written |= inputs_named_in(list(model.sizes))
         strangers = (written | {flag.name for flag in self.suite.shapes}) - _names(main)
         if len(main.methods) == 1 and strangers and strangers & _names(describe(main.methods[0])):
             return replace(inspected, method=main.methods[0])
         if len(main.methods) > 1:
             self.progress.notice(
-                f"{model.name}: the main graph is measured; `signature` chooses among {', '.join(main.methods)}."
+                f"{model.plain_name}: the main graph is measured; `signature` chooses among {', '.join(main.methods)}."
             )
         return inspected
 
@@ -196,7 +224,7 @@ class Inspector:
             inspected = replace(inspected, inputs=binding.assumed(inputs, "input"))
         if isinstance(table, DepthGaugerModel) and model.format == "tflite":
             inspected = replace(inspected, method=None)
-        self.progress.warning(f"{model.name} goes to the phones untried: {reason}.")
+        self.progress.warning(f"{model.plain_name} goes to the phones untried: {reason}.")
         return replace(inspected, unchecked=reason)
 
 

@@ -28,6 +28,7 @@ class Revision:
         self._scratch = scratch
         self._by_folder: dict[Path, _Commit | None] = {}
         self._by_root: dict[Path, _Commit] = {}
+        self._locations: dict[Path, list[str]] = {}
         self.asked: list[Path] = []
         """Every path that was sought, whether or not the revision has it."""
 
@@ -45,7 +46,9 @@ class Revision:
             file_format = detect(copy, label)
             if file_format == "executorch":  # Only their content shows which of them is the program's.
                 self.data(path.with_name("*.ptd"))
-            for location in external_data(copy, file_format, label):
+            if copy not in self._locations:
+                self._locations[copy] = list(external_data(copy, file_format, label))
+            for location in self._locations[copy]:
                 self.file(path.parent / location)
         return copy
 

@@ -1,0 +1,82 @@
+"""Sweeps: the sizes that `--sweep` and a model's `sweep` ask for, and the model's entry at each of them."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from dgcloud.errors import UsageError
+from dgcloud.schema.sweeps import DIMENSION_PATTERN, sized_name
+from dgcloud.suite.config.reading import Entry
+from dgcloud.suite.config.tables import ModelTable
+from dgcloud.suite.matching import match
+
+Sweep = Mapping[str, Sequence[int]]
+Sizes = Mapping[str, int]
+
+MAX_CASES = 64
+_MAX_SIZE = 2**31 - 1
+
+
+def parse_sweep_flags(flags: Sequence[str]) -> Sweep:
+    """Flags of one name add up."""
+    sweep: dict[str, list[int]] = {}
+    for flag in flags:
+        name, _, listed = (part.strip() for part in flag.partition("="))
+        sizes = [size.strip() for size in listed.strip("[]").split(",")]
+        if not name or not all(re.fullmatch("[0-9]{1,18}", size) for size in sizes):
+            raise UsageError(
+                f"--sweep '{flag}' is not a dimension's name and its sizes.",
+                "Write whole numbers, as in --sweep sequence_length=16,128,256.",
+            )
+        sweep.setdefault(name, []).extend(map(int, sizes))
+    _check(sweep, "--sweep")
+    return sweep
+
+
+def sweep_of(entry: Entry, flags: Sweep) -> Sweep:
+    """A flag replaces the sizes that the model's table gives to the same name."""
+    _check(entry.table.sweep, entry.where("sweep"))
+    sweep = {**entry.table.sweep, **flags}
+    _check(sweep, f"--sweep, with {entry.where('sweep')}")
+    return sweep
+
+
+def points_of(sweep: Sweep) -> list[Sizes]:
+    """Every combination. With nothing to sweep, that is one without sizes."""
+    return [dict(zip(sweep, sizes, strict=True)) for sizes in itertools.product(*sweep.values())]
+
+
+def entry_at(entry: Entry, sizes: Sizes) -> Entry:
+    return replace(entry, name=sized_name(entry.name, sizes))
+
+
+def sizing_keys(table: ModelTable) -> dict[str, object]:
+    """The keys that say how large the work is, where no sweep does."""
+    return {key: getattr(table, key) for key in ("inputs", "sequences", "dataset")}
+
+
+def under_names_of(own: Iterable[str], sizes: Sizes) -> Sizes:
+    """Another export may call a dimension otherwise, so a lone name of each side stands for the other's."""
+    matching = match(list(own), list(sizes), [str])
+    return {matching.earlier.get(place, name): size for place, (name, size) in enumerate(sizes.items())}
+
+
+def _check(sweep: Sweep, where: str) -> None:
+    cases = math.prod(map(len, sweep.values()))
+    if cases > MAX_CASES:
+        raise UsageError(f"{where}: that makes {cases:,} cases a model, over the limit of {MAX_CASES}.", "List fewer.")
+    for name, sizes in sweep.items():
+        if not (re.fullmatch(DIMENSION_PATTERN, name) and name.isprintable()):
+            raise UsageError(
+                f"{where}: {name!r} cannot be swept by that name, which is long or has a space, comma, brace or =.",
+                "Name it by an input and an axis, each counted from 0, as in 0:1.",
+            )
+        if not sizes:
+            raise UsageError(f"{where}: '{name}' has no sizes.", "List some, or remove it.")
+        for size in sizes:
+            if not 0 <= size <= _MAX_SIZE:
+                raise UsageError(f"{where}: '{name}' cannot be {size}.", f"Sizes run from 0 to {_MAX_SIZE:,}.")
+            if sizes.count(size) > 1:
+                raise UsageError(f"{where}: '{name}' has the size {size} twice.", "Keep one.")
