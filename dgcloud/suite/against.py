@@ -90,7 +90,10 @@ class Against:
             baseline = model_of(_with_file(entry, file), self.config, self._suite.request, scenarios=[])
         entry_at_revision = replace(baseline.entry, table=self._with_data(baseline.table))
         baseline = replace(baseline, entry=entry_at_revision, library=self._library(baseline))
-        baseline, may_not_fit = self._at_sizes_of(model, baseline)
+        try:
+            baseline, may_not_fit = self._at_sizes_of(model, baseline)
+        except UsageError as error:
+            return self._blocked(model, error.cause)
         counterpart = Counterpart(self.ref, baseline, blaming=self.blaming_revision, may_not_fit=may_not_fit)
         self._match_scenarios(counterpart, baseline, model, is_new=is_new)
         return counterpart
@@ -100,9 +103,9 @@ class Against:
         listed = baseline.table.sweep
         # Another name with the very same sizes is a dimension that the export has renamed.
         alike = [name for name in listed if name in model.sizes or listed[name] in model.table.sweep.values()]
-        sizes = sweeps.under_names_of(alike, model.sizes)
-        if listed.keys() - sizes.keys():  # It is swept no longer, so only today's inputs say how large it is.
-            table = baseline.table.model_copy(update=sweeps.sizing_keys(model.table))
+        sizes = model.sizes if model.table.generate else sweeps.under_names_of(alike, model.sizes)
+        if swept_no_longer := listed.keys() - sizes.keys():
+            table = sweeps.sized_like(baseline.table, model.table, swept_no_longer)
             baseline = replace(baseline, entry=replace(baseline.entry, table=table))
         was_listed = listed.keys() == sizes.keys() and all(size in listed[name] for name, size in sizes.items())
         with self.blaming_revision():

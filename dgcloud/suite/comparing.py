@@ -60,7 +60,7 @@ def _at_sizes_of(leader: Model, sweep: Sequence[Model], cases: int) -> Model:
     first = sweep[0]
     if not first.sizes:
         return first.at(leader.sizes)
-    sizes = under_names_of(first.sizes, leader.sizes)
+    sizes = leader.sizes if first.table.generate else under_names_of(first.sizes, leader.sizes)
     same = next((model for model in sweep if model.sizes == sizes), None)
     if same is None or len(sweep) != cases:
         raise UsageError(

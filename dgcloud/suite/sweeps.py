@@ -6,15 +6,18 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from dgcloud.errors import UsageError
-from dgcloud.schema.sweeps import DIMENSION_PATTERN, sized_name
+from pydantic import ValidationError
+
+from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.schema.sweeps import DIMENSION_PATTERN, sized_name, sizes_text
 from dgcloud.suite.config.reading import Entry
-from dgcloud.suite.config.tables import ModelTable
+from dgcloud.suite.config.tables import GenerateTable, ModelTable
 from dgcloud.suite.matching import match
 
 Sweep = Mapping[str, Sequence[int]]
 Sizes = Mapping[str, int]
 
+GENERATION_LENGTHS = ("prompt_tokens", "new_tokens", "depth")
 MAX_CASES = 64
 _MAX_SIZE = 2**31 - 1
 
@@ -49,18 +52,45 @@ def points_of(sweep: Sweep) -> list[Sizes]:
 
 
 def entry_at(entry: Entry, sizes: Sizes) -> Entry:
-    return replace(entry, name=sized_name(entry.name, sizes))
+    """Generation lengths go into the table. Dimensions wait until the model has been opened."""
+    table = entry.table
+    if table.generate and sizes:
+        table = table.model_copy(update={"generate": _with_lengths(table.generate, sizes, entry)})
+    return replace(entry, name=sized_name(entry.name, sizes), table=table)
 
 
-def sizing_keys(table: ModelTable) -> dict[str, object]:
-    """The keys that say how large the work is, where no sweep does."""
-    return {key: getattr(table, key) for key in ("inputs", "sequences", "dataset")}
+def sized_like(table: ModelTable, other: ModelTable, names: Iterable[str]) -> ModelTable:
+    """For names that `table` sweeps and `other` does not, whose own keys say how large they are."""
+    if table.generate and other.generate:
+        lengths = {name: getattr(other.generate, name) for name in names if name in GENERATION_LENGTHS}
+        if "prompt_tokens" in lengths:
+            lengths["prompt"] = other.generate.prompt
+        return table.model_copy(update={"generate": table.generate.model_copy(update=lengths)})
+    return table.model_copy(update={key: getattr(other, key) for key in ("inputs", "sequences", "dataset")})
 
 
 def under_names_of(own: Iterable[str], sizes: Sizes) -> Sizes:
     """Another export may call a dimension otherwise, so a lone name of each side stands for the other's."""
     matching = match(list(own), list(sizes), [str])
     return {matching.earlier.get(place, name): size for place, (name, size) in enumerate(sizes.items())}
+
+
+def _with_lengths(generate: GenerateTable, sizes: Sizes, entry: Entry) -> GenerateTable:
+    where = f"The sweep of {entry.name}"
+    for name in sizes:
+        if name not in GENERATION_LENGTHS:
+            raise UsageError(
+                f"{where}: a model with `generate` has no length '{name}'.", did_you_mean(name, GENERATION_LENGTHS)
+            )
+    if generate.prompt and "prompt_tokens" in sizes:
+        raise UsageError(
+            f"{entry.where('generate', 'prompt')} fixes 'prompt_tokens', so that cannot be swept.", "Remove `prompt`."
+        )
+    try:
+        return GenerateTable.model_validate({**generate.model_dump(exclude_unset=True), **sizes})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"{where} cannot have {sizes_text(sizes)}.", f"{first['msg']}.") from None
 
 
 def _check(sweep: Sweep, where: str) -> None:

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.sweeps import point_of, sized_name
+from dgcloud.suite.against import Against
+from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import model_files
+from dgcloud.suite.models.revisions import Revision
 from tests import models, needs
 from tests.suite.conftest import NearProbe
 
@@ -92,6 +96,10 @@ def test_a_photo_is_fitted_to_each_size(plan, project):
         ('dataset.inputs.b.file = "b.npy"', ["length=8,16"], "the data of 'b' fixes 'length'"),
         ('outputs.y.file = "b.npy"', ["length=8,16"], "golden `outputs` fit only one size of 'length'"),
         (f'sweep.length = [8]\n{MODEL}name = "m {{length=8}}"', [], "is also a size of 'm'"),
+        ("", ["depth=8"], "give the model a `generate` table"),
+        ("generate = {}", ["length=8"], "a model with `generate` has no length 'length'"),
+        ("generate = {}", ["new_tokens=1"], "cannot have new_tokens=1"),
+        ("generate.prompt = [1, 2]", ["prompt_tokens=8"], "fixes 'prompt_tokens'"),
         ('items = "lenght * 2"', ["length=8"], "no open dimension 'lenght'"),
         ('items = "length / 0"', ["length=8"], "'0' is 0"),
         ('items = "length - 1"', ["length=8"], "is no product of numbers and dimensions"),
@@ -140,6 +148,19 @@ def test_each_file_is_read_copied_and_opened_once(plan, project, git, monkeypatc
     assert {calls.count(name) for name in ("add_file", "companions", "describe")} == {2}
     assert calls.count("precision") <= 2
     assert made.notices.count("open batch dimension") == 1
+
+
+def test_generation_lengths_are_set_in_the_table_of_both_sides(project, git, tmp_path_factory):
+    config = project / "dgcloud.toml"
+    config.write_text(MODEL + "generate.chunk = 4\nsweep = { depth = [16], new_tokens = [2, 3] }")
+    git.commit()
+    config.write_text(MODEL + "generate = { chunk = 8, new_tokens = 9 }")
+    suite = load_suite(SuiteRequest(cwd=project, sweeps=["depth=0,1024"]))
+    against = Against(suite, Revision("main", tmp_path_factory.mktemp("revision")), Progress())
+    assert [model.name for model in suite.models] == ["m {depth=0}", "m {depth=1024}"]
+    sides = [side.table.generate for model in suite.models for side in (against.counterpart(model).model, model)]
+    lengths = [(side.depth, side.new_tokens, side.chunk) for side in sides]
+    assert lengths == [(0, 9, 4), (0, 9, 8), (1024, 9, 4), (1024, 9, 8)]
 
 
 def test_amounts_follow_swept_and_other_sizes(plan):

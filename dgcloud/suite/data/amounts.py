@@ -12,6 +12,7 @@ from dgcloud.schema.plan import Step, Workload
 from dgcloud.schema.results import Amounts
 from dgcloud.suite.data.axes import axes_of
 from dgcloud.suite.models.inspection import Inspected
+from dgcloud.suite.sweeps import GENERATION_LENGTHS
 
 _METRICS = {"audio_secs": REAL_TIME_FACTOR, "items": THROUGHPUT}
 
@@ -22,7 +23,7 @@ def amounts_of(inspected: Inspected, workload: Workload, progress: Progress) -> 
     for key, metric in _METRICS.items():
         written = getattr(model.table, key)
         if isinstance(written, str):
-            amounts[key] = _evaluated(written, inspected, workload.sequences[0], model.entry.where(key))
+            amounts[key] = _evaluated(written, inspected, next(iter(workload.sequences), []), model.entry.where(key))
         elif written is not None:
             amounts[key] = written
             if model.sizes:
@@ -57,6 +58,8 @@ def _evaluated(formula: str, inspected: Inspected, timed: Sequence[Step], where:
 def _factor(word: str, inspected: Inspected, timed: Sequence[Step], where: str) -> float:
     if word in inspected.model.sizes:
         return inspected.model.sizes[word]
+    if word in GENERATION_LENGTHS and (generate := inspected.model.table.generate):
+        return len(generate.prompt) if word == "prompt_tokens" and generate.prompt else getattr(generate, word)
     with suppress(ValueError):
         return float(word)
     sizes = {

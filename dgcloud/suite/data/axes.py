@@ -11,6 +11,7 @@ from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import binding, media, shapes, tensor_files
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.loading import Model
+from dgcloud.suite.sweeps import GENERATION_LENGTHS
 
 Axis = tuple[int, int]
 """An input's position, and a place in its shape."""
@@ -42,7 +43,7 @@ def inputs_named_in(names: Sequence[str]) -> set[str]:
 class SweptAxes:
     def __init__(self, model: Model, specs: Sequence[TensorSpec]) -> None:
         self._where = f"The sweep of {model.plain_name}"
-        self._sizes = model.sizes
+        self._sizes = {} if model.table.generate else model.sizes
         self._names: dict[Axis, str] = {}
         for name in self._sizes:
             for axis in axes_of(name, specs, self._where):
@@ -129,9 +130,12 @@ def _open_dimensions(specs: Sequence[TensorSpec]) -> str:
 
 
 def _choices(name: str, specs: Sequence[TensorSpec]) -> str:
+    if name in GENERATION_LENGTHS:
+        return "That is a length of generation, so give the model a `generate` table."
     nearest = did_you_mean(name, _open_names(specs))
-    choices = nearest if nearest.endswith("?") else _open_dimensions(specs)
-    return f"{choices} If --sweep is meant for another model, choose that one with --filter."
+    if nearest.endswith("?"):
+        return nearest
+    return f"{_open_dimensions(specs)} If the name is another model's, choose that one with --filter."
 
 
 def _no_axis(where: str, name: str, input_name: str, shape: shapes.Pattern) -> UsageError:

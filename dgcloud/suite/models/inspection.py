@@ -183,8 +183,8 @@ class Inspector:
         is_chosen = self.suite.request.scenarios or "scenarios" in model.table.model_fields_set
         if model.format == "tflite" and not is_chosen:
             self.progress.notice(
-                f"{model.plain_name}: the default scenario, cpu_1thread, turns XNNPACK off. An app has it on, and is often "
-                "several times faster: --scenario xnnpack_1thread measures that."
+                f"{model.plain_name}: the default scenario, cpu_1thread, turns XNNPACK off. "
+                "An app has it on, and is often several times faster: --scenario xnnpack_1thread measures that."
             )
 
     def _with_tflite_signature(self, inspected: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
