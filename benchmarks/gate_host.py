@@ -16,6 +16,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,17 +25,27 @@ from onnx import helper, numpy_helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-ROWS, WIDTH = 128, 128
-LAYERS, SLOWER_LAYERS = 40, 46
-DETECT_LAYERS, DETECT_SLOWER_LAYERS = 50, 53
+WIDTH = 128
 
 
-def write_model(path, layers, name):
+@dataclass(frozen=True)
+class Trial:
+    rows: int
+    layers: int
+    slower_layers: int
+
+
+FIXED = Trial(rows=128, layers=40, slower_layers=46)
+# An inference this short is seldom pre-empted, so a slot's median escapes most of the load.
+DETECT = Trial(rows=24, layers=50, slower_layers=53)
+
+
+def write_model(path, rows, layers, name):
     """Equal layers that share their weights, so that time is in proportion to `layers` and memory is not."""
     weights = np.linalg.qr(np.random.default_rng(0).normal(size=(WIDTH, WIDTH)))[0].astype(np.float32)
     nodes = [helper.make_node("MatMul", [f"x{layer}", "w"], [f"x{layer + 1}"]) for layer in range(layers)]
     nodes[-1].output[0] = "y"
-    ends = [[helper.make_tensor_value_info(end, onnx.TensorProto.FLOAT, [ROWS, WIDTH])] for end in ("x0", "y")]
+    ends = [[helper.make_tensor_value_info(end, onnx.TensorProto.FLOAT, [rows, WIDTH])] for end in ("x0", "y")]
     graph = helper.make_graph(nodes, name, *ends, [numpy_helper.from_array(weights, "w")])
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), path)
 
@@ -79,7 +90,8 @@ def main():
     parser.add_argument("--detect", action="store_true", help="seek 6%% more work, with detect_percent = 5")
     options = parser.parse_args()
     gates = options.gates
-    usual, more = (DETECT_LAYERS, DETECT_SLOWER_LAYERS) if options.detect else (LAYERS, SLOWER_LAYERS)
+    trial = DETECT if options.detect else FIXED
+    usual, more = trial.layers, trial.slower_layers
 
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -91,7 +103,7 @@ def main():
                 config.write("\n[gate]\ndetect_percent = 5\n")
         # Each graph has its own name, because the gate never blames a file that equals its baseline.
         for name, layers in (("baseline", usual), ("unchanged", usual), ("slower", more)):
-            write_model(Path(scratch, f"{name}.onnx"), layers, name)
+            write_model(Path(scratch, f"{name}.onnx"), trial.rows, layers, name)
         unchanged, slower = (
             Counter(gate(scratch, f"{name}.onnx", flags) for _ in range(gates)) for name in ("unchanged", "slower")
         )
