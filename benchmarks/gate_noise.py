@@ -66,7 +66,7 @@ def stray_noise(rng, noise, shape):
 def plain_medians_ms(rng, noise, jobs, slow_down=0):
     """[job][case], from jobs that load one model once."""
     logs = np.median(phone_noise(rng, noise, jobs), axis=2) + rng.normal(0, noise.load_sd, (jobs, CASES)) + slow_down
-    return (LATENCY_NS / 1e6 * np.exp(logs + stray_noise(rng, noise, logs.shape))).tolist()
+    return (LATENCY_NS / 1e6 * np.exp(logs)).tolist()
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Measurement:
         return Pairs(baseline_sha256="baseline", baseline_size_bytes=1, blocks=blocks)
 
     def as_job(self, slow_down):
-        """What the gate makes of that record. numpy gets there a hundred times sooner."""
+        """What the gate makes of that record. numpy gets there far sooner."""
         return PairedJob(blocks=BLOCKS, log_change=self.log_change + slow_down, squares=self.squares)
 
 

@@ -21,7 +21,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.gate_noise import CASES, DEVICES, HARSH, LATENCY_NS, NOISES, measurements, plain_medians_ms
+from benchmarks.gate_noise import CASES, DEVICES, HARSH, LATENCY_NS, NOISES, TYPICAL, measurements, plain_medians_ms
 from dgcloud.gate.decision import decide
 from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.ledger import Ledger
@@ -211,7 +211,7 @@ def gate_by_history(rng, noise, slow_down):
 
 def report_history(suites, seed):
     print("| Noise | Planted | Pass | Inconclusive | Regression | Jobs |\n|---|---|---|---|---|---|")
-    for noise in NOISES:
+    for noise in (TYPICAL, HARSH):  # The third model's strays befall one side of a pair.
         for percent in (0, 10, 20, 40):
             rng = np.random.default_rng([seed, NOISES.index(noise), percent])
             slow_down = np.zeros((DEVICES, CASES))

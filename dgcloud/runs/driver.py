@@ -119,7 +119,7 @@ class Driver:
 
     def _start(self, job: JobEntry) -> DgcloudError | None:
         target = self._journal.targets[job.target]
-        why = {"measure": "", "follow_up": ", a follow-up,", "confirm": ", to confirm a slow-down,"}[job.purpose]
+        why = {"measure": "", "follow_up": ", a follow-up,", "confirm": ", to confirm a result,"}[job.purpose]
         self._progress.step(f"Starting {job.name} ({job.runtime}){why} on {target.farm}")
         self._move(job, "starting")
         try:
