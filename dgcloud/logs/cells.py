@@ -8,10 +8,12 @@ from dgcloud.logs.figures import drift_flags, latency_of, median, overlay
 from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
+from dgcloud.schema.work import Work
 
 NS_PER_MS = 1e6
 # A wait for the outputs that is past both of these was work that the clock missed.
 LONG_WAIT_NS, LONG_WAIT_SHARE = 1e6, 0.25
+INTERRUPTED_RATIO, SKIPPED_SHARE = 1.15, 0.02
 LOW_BATTERY_PERCENT = 25  # Where androidx.benchmark refuses to run: below it, phones turn off big cores.
 
 
@@ -63,7 +65,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
         for window in cell.timeline
     ]
     result.compile = _compile_times(cell.compilation) if cell.compilation else None
-    result.profile = _profile(cell.profile)
+    result.profile = _profile(cell)
     result.pairs = [cell.pairs] if cell.pairs else []
     result.agreement = agreement_of(result.pairs)
     result.operator_changes = operator_changes(result.pairs)
@@ -137,11 +139,12 @@ def _compile_times(compilation: Compilation) -> CompileTimes:
     )
 
 
-def _profile(operators: Sequence[Operator]) -> list[OperatorTime]:
-    """The slowest first. An earlier release's records have only totals."""
-    counted = [operator for operator in operators if operator.count > 0]
-    counted.sort(key=_weight_ns, reverse=True)
-    whole_ns = sum(map(_weight_ns, counted))
+def _profile(cell: CellRecord) -> list[OperatorTime]:
+    """The largest share first."""
+    operators = [operator for operator in cell.profile if operator.count > 0]
+    weights_ns = _weights_ns(operators, cell.work)
+    whole_ns = sum(weights_ns)
+    weighed = sorted(zip(weights_ns, operators, strict=True), key=lambda pair: -pair[0])
     return [
         OperatorTime(
             name=operator.name,
@@ -149,15 +152,26 @@ def _profile(operators: Sequence[Operator]) -> list[OperatorTime]:
             provider=operator.provider,
             count=operator.count,
             mean_ms=operator.total_ns / operator.count / NS_PER_MS,
-            percent=100 * _weight_ns(operator) / whole_ns if whole_ns else None,
+            percent=100 * weight_ns / whole_ns if whole_ns else None,
             median_ms=None if operator.median_ns is None else operator.median_ns / NS_PER_MS,
+            min_ms=None if operator.min_ns is None else operator.min_ns / NS_PER_MS,
         )
-        for operator in counted
+        for weight_ns, operator in weighed
     ]
 
 
-def _weight_ns(operator: Operator) -> int:
-    return operator.total_ns if operator.median_ns is None else operator.median_ns
+def _weights_ns(operators: Sequence[Operator], work: Work | None) -> list[int]:
+    """The medians; or the fastest times, on a device so busy that most inferences were interrupted."""
+    if any(operator.median_ns is None for operator in operators):  # An earlier release's record.
+        return [operator.total_ns for operator in operators]
+    medians_ns = [operator.median_ns or 0 for operator in operators]
+    leasts_ns = [operator.min_ns or 0 for operator in operators]
+    # Where steps differ in size, or take different branches, the fastest time is of less work.
+    sizes_differ = work is not None and work.settings.get("step_shapes") is not None
+    skipped_ns = sum(median_ns for median_ns, least_ns in zip(medians_ns, leasts_ns, strict=True) if not least_ns)
+    if sizes_differ or skipped_ns > SKIPPED_SHARE * sum(medians_ns):
+        return medians_ns
+    return leasts_ns if sum(medians_ns) > INTERRUPTED_RATIO * sum(leasts_ns) else medians_ns
 
 
 def _to_ms(times_ns: Sequence[int]) -> list[float]:

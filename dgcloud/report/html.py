@@ -7,7 +7,7 @@ import jinja2
 
 from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
-from dgcloud.report import charts, wording
+from dgcloud.report import charts, operators, wording
 from dgcloud.report.rows import Row, Standing, reasons_of, remarks, rows_of, worst_first
 from dgcloud.report.sweep_charts import Point, against_size
 from dgcloud.schema.metrics import MEDIAN, METRICS
@@ -82,7 +82,8 @@ def template(name: str) -> jinja2.Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["figure"] = figure
-    environment.filters["profile_statistic"] = wording.profile_statistic
+    environment.filters["slowest_operators"] = operators.slowest
+    environment.filters["operator_columns"] = operators.time_columns
     return environment.get_template(name)
 
 

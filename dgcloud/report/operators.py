@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dgcloud.gate.wording import figure
-from dgcloud.schema.results import OperatorChange, Result
+from dgcloud.schema.results import OperatorChange, OperatorTime, Result
 
 NAMED_CHANGES = 3
 PROFILE_ADVICE = "Make one with `submit --profile`."
@@ -25,6 +25,20 @@ def changes(operators: Sequence[OperatorChange]) -> str:
     if len(operators) > NAMED_CHANGES:
         named.append(f"{len(operators) - NAMED_CHANGES} more are in the JSON and HTML reports")
     return f"{'; '.join(named)}."
+
+
+def slowest(result: Result) -> list[OperatorTime]:
+    """A profile that has medians is stored in that order. Another tool's may be in the order of its graph."""
+    if all(operator.median_ms is not None for operator in result.profile):
+        return result.profile
+    return sorted(result.profile, key=lambda operator: -operator.mean_ms)
+
+
+def time_columns(result: Result) -> dict[str, str]:
+    """Each title, with the field of an operator that it shows."""
+    if all(operator.median_ms is not None for operator in result.profile):
+        return {"median ms": "median_ms", "fastest ms": "min_ms"}
+    return {"mean ms": "mean_ms"}
 
 
 def why_no_profiler(result: Result) -> str | None:

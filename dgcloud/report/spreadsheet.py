@@ -34,7 +34,7 @@ _CELL = {
     **{f"agreement_{name}": f"agreement.{name}" for name in ("snr_db", "cosine", "top1", "max_abs_error")},
     "accuracy_undecided": "result.accuracy.undecided",
 }
-_OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms")
+_OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms")
 
 
 def render_cells(results: Results) -> str:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
-from dgcloud.report import wording
+from dgcloud.report import operators, wording
 from dgcloud.report.columns import Column, columns_for
 from dgcloud.report.rows import Row, Standing, by_device, reasons_of, remarks, rows_of, rows_of_verdict
 from dgcloud.schema.results import Result, Results
@@ -124,11 +124,12 @@ def _draw_extras(console: Console, row: Row) -> None:
         say(console, f"Compiling {result.label}: {told}\n")
     if result.profile:
         say(console, f"Slowest operators of {result.label}", "bold")
-        table = new_table("node", "type", figures=(f"{wording.profile_statistic(result)} ms", "share"))
-        for operator in sorted(result.profile, key=lambda each: -each.typical_ms)[:OPERATORS_SHOWN]:
+        columns = operators.time_columns(result)
+        table = new_table("node", "type", figures=(*columns, "share"))
+        for operator in operators.slowest(result)[:OPERATORS_SHOWN]:
             share = "" if operator.percent is None else f"{operator.percent:.1f}%"
             names = (printable(operator.name), printable(operator.op_type or ""))
-            table.add_row(*names, figure(operator.typical_ms), share)
+            table.add_row(*names, *(figure(getattr(operator, field)) for field in columns.values()), share)
         console.print(table)
         console.print()
 

@@ -129,10 +129,6 @@ def backend(result: Result) -> str:
     return " ".join(filter(None, (stated.observed, stated.detail, stated.precision, nodes)))
 
 
-def profile_statistic(result: Result) -> str:
-    return "mean" if any(operator.median_ms is None for operator in result.profile) else "median"
-
-
 def device(conditions: Conditions) -> str:
     system = conditions.os_version and (f"Android {conditions.os_version}" if conditions.sdk else conditions.os_version)
     farm = conditions.farm != "host" and conditions.farm and f"on {conditions.farm}"

@@ -82,14 +82,10 @@ class OperatorTime(Document):
     count: int | None = None
     mean_ms: float
     percent: float | None = None
-    """Its share of all the operators' medians; for another tool's profile, as that states it."""
+    """Its share of the medians, or on a busy device of the fastest times. Another tool's is as that states it."""
     median_ms: float | None = None
-    """Over the inferences, of all its calls in one. `mean_ms` is of a single call."""
-
-    @property
-    def typical_ms(self) -> float:
-        """Other tools, and earlier releases, give only the mean."""
-        return self.mean_ms if self.median_ms is None else self.median_ms
+    min_ms: float | None = None
+    """With `median_ms`, over the inferences, of all its calls in one. `mean_ms` is of a single call."""
 
 
 class OperatorChange(Document):

@@ -7,6 +7,7 @@ import pytest
 from dgcloud.logs.cells import to_result
 from dgcloud.logs.operator_changes import MOST_CHANGES, operator_changes
 from dgcloud.schema.records import Backend, Block, CellRecord, Operator, Pairs
+from dgcloud.schema.work import Work
 
 NET = {"stem": ("Conv", 1), "block": ("Conv", 4), "neck": ("Conv", 2), "pool": ("MaxPool", 0.5), "head": ("Gemm", 0.5)}
 ONNX_CPU = "CPUExecutionProvider"
@@ -143,18 +144,6 @@ def test_a_slow_down_that_is_spread_over_many_operators_is_named_by_their_type()
     assert (change.name, change.baseline_ms, change.candidate_ms) == ("all Conv", 200, 300)
 
 
-def test_shares_follow_the_medians_and_not_one_interrupted_inference():
-    operators = profile(dict.fromkeys("abc", ("Conv", 1)))
-    operators[2].total_ns *= 25
-    cell = CellRecord(
-        case=0, model="m", scenario="s", model_sha256="", model_size_bytes=0, status="ok", backend=Backend()
-    )
-    cell.profile, cell.pairs = operators, job(NET, NET)
-    listed = to_result(cell, None, None).profile
-    assert [(each.median_ms, round(each.percent)) for each in listed] == [(1, 33)] * 3
-    assert listed[2].mean_ms == 25
-
-
 def test_a_library_that_slows_every_convolution_keeps_each_ones_own_figures():
     changes = operator_changes([job(numbered(2, 3, 4.5), numbered(3, 4.5, 6.75))])
     listed = [(each.name, each.baseline_ms, each.candidate_ms) for each in changes]
@@ -164,3 +153,26 @@ def test_a_library_that_slows_every_convolution_keeps_each_ones_own_figures():
 def test_a_new_operator_is_not_taken_for_one_that_grew_from_its_cost():
     after = NET | {"neck": ("Conv", 7), "planted": ("Conv", 2)}
     assert named(job(NET, after)) == [("neck", "grew"), ("planted", "appeared")]
+
+
+def shares(leasts_ms, medians_ms, work=None):
+    operators = profile(numbered(*medians_ms))
+    for operator, least_ms in zip(operators, leasts_ms, strict=True):
+        operator.min_ns = round(least_ms * 1e6)
+    operators[0].total_ns *= 25
+    identity = {"case": 0, "model": "m", "scenario": "s", "model_sha256": "", "model_size_bytes": 0}
+    cell = CellRecord(**identity, status="ok", backend=Backend(), profile=operators, pairs=job(NET, NET), work=work)
+    return [round(operator.percent) for operator in to_result(cell, None, None).profile]
+
+
+def test_shares_follow_the_medians_and_not_one_interrupted_inference():
+    assert shares([0.9, 1, 0.8], [1, 1, 1]) == [33, 33, 33]
+
+
+def test_where_most_inferences_were_interrupted_shares_follow_the_fastest():
+    assert shares([2.5, 2.5, 2.5], [2.56, 8.97, 12.7]) == [33, 33, 33]
+
+
+def test_the_fastest_is_not_used_where_it_did_less_work():
+    assert shares([0, 1], [3, 1]) == [75, 25]
+    assert shares([1, 1], [3, 1], Work(settings={"step_shapes": "0a1b"})) == [75, 25]

@@ -46,12 +46,12 @@ def test_a_cell_that_was_blocked_without_confirming_jobs_says_how_to_get_them(pr
     assert "only `submit --profile` can name" in render(samples.judged([cell]), "text", Store.at())
 
 
-def test_the_csv_keeps_its_columns_and_ends_with_the_median(project):
+def test_the_csv_keeps_its_columns_and_adds_the_median(project):
     results = results_with_changes(1)
     results.results[0].profile[0].median_ms = 4.5
     header, first, *_ = csv.reader(io.StringIO(render(results, "profile-csv", Store.at())))
-    assert header[5:] == ["node", "op_type", "provider", "count", "mean_ms", "percent", "median_ms"]
-    assert first[-1] == "4.5"
+    assert header[5:] == ["node", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms"]
+    assert first[-2] == "4.5"
 
 
 @pytest.mark.parametrize(
