@@ -166,7 +166,7 @@ class _PlanMaker:
         model = inspected.model
         with _naming(model):
             workload, trial = self._workload(inspected, first if self._is_comparison else None)
-            self._planned.amounts[model.name] = amounts_of(inspected, workload, self._inspector.progress)
+            self._planned.amounts[model.name] = amounts_of(inspected, workload, self._inspector)
             if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
                 model = self._without_plain_cpu(model, cpu_failure)
         self.plan.workloads.append(workload)
@@ -278,6 +278,7 @@ class _PlanMaker:
                         if not counterpart.may_not_fit:
                             raise
                         match.state, match.reason = "not_comparable", error.cause
+                        self._inspector.progress.warning(f"{model.name} is not compared. {error.cause}")
                         continue
                     self._note_time(model, workloads.trial)
                 self._pair(case, model, baseline, counterpart.scenarios[case.scenario.name], workloads)

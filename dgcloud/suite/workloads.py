@@ -196,7 +196,10 @@ class WorkloadMaker:
 
     def _refusal(self, error: ModelError, inputs: Inputs) -> UsageError:
         remedy = error.remedy or ""
-        if inputs.arbitrary_integers and not (error.unknown_operator or error.host_only):
+        is_about_inputs = not (error.unknown_operator or error.host_only)
+        if self._model.sizes and is_about_inputs:
+            remedy += " An open dimension need not take every size, so this one may have to leave the sweep."
+        elif inputs.arbitrary_integers and is_about_inputs:
             first = toml_key(inputs.arbitrary_integers[0])
             remedy += (
                 f" The likely cause is {' or '.join(map(repr, inputs.arbitrary_integers))}, which got random integers "

@@ -103,12 +103,21 @@ def test_a_photo_is_fitted_to_each_size(plan, project):
         ('items = "lenght * 2"', ["length=8"], "no open dimension 'lenght'"),
         ('items = "length / 0"', ["length=8"], "'0' is 0"),
         ('items = "length - 1"', ["length=8"], "is no product of numbers and dimensions"),
+        ('items = "batch+length"', ["length=1"], "is no product of numbers and dimensions"),
         ("audio_secs = 0", ["length=8"], "cannot be 0"),
     ],
 )
 def test_a_mistake_is_refused_by_name(refusal, project, keys, flags, words):
     np.save(project / "b.npy", np.zeros((1, 8), np.float32))
     assert words in " ".join(refusal(toml=MODEL + keys, sweeps=flags).split())
+
+
+def test_a_size_that_the_model_fails_on_is_named(refusal, project):
+    tensors = {"x": ("float32", ["n"])}, {"y": ("float32", [4])}
+    models.onnx_graph(project / "m.onnx", [("Add", ["x", "w"], ["y"])], *tensors, {"w": np.ones(4, np.float32)})
+    message = refusal("m.onnx", sweeps=["n=4,5"])
+    assert "m.onnx {n=5}: " in message
+    assert "leave the sweep" in message
 
 
 def test_a_closed_axis_is_refused(refusal, project):
@@ -170,7 +179,7 @@ def test_amounts_follow_swept_and_other_sizes(plan):
 
 
 def test_an_amount_that_stays_put_or_is_lacking_is_pointed_out(plan):
-    made = plan(toml=MODEL + "sweep.length = [8, 16]\naudio_secs = 2\ngate.min_items_per_sec = 5")
+    made = plan(toml=MODEL + "sweep.length = [8, 16]\naudio_secs = 2\n[gate]\nmin_items_per_sec = 5")
     assert "`audio_secs` is 2 at every size" in made.notices
     assert "m has no `items`, so it cannot meet min_items_per_sec" in made.warnings
 

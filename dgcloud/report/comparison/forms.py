@@ -64,10 +64,10 @@ def as_html(results: Results) -> str:
     outcome, title = headline(results)
     sections = [(table, plot(table.sides, table.names)) for table in tables_of(results)]
     points = [
-        Point(side.device or "", name, side.sizes, side.median_ms)
+        Point(side.device or "", name, side.sizes or {}, side.median_ms)
         for table, _ in sections
-        for side, name in zip(table.sides, table.names, strict=True)
-        if side.sizes
+        if table.sides[0].sizes
+        for side, name in zip(table.sides, sections[0][0].names, strict=True)  # Every table has the same sides.
     ]
     return html.template("comparison.html").render(
         results=results,

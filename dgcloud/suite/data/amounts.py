@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from dgcloud.errors import UsageError
-from dgcloud.progress import Progress
 from dgcloud.schema.metrics import REAL_TIME_FACTOR, THROUGHPUT
 from dgcloud.schema.plan import Step, Workload
 from dgcloud.schema.results import Amounts
 from dgcloud.suite.data.axes import axes_of
-from dgcloud.suite.models.inspection import Inspected
+from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.sweeps import GENERATION_LENGTHS
 
 _METRICS = {"audio_secs": REAL_TIME_FACTOR, "items": THROUGHPUT}
 
 
-def amounts_of(inspected: Inspected, workload: Workload, progress: Progress) -> Amounts | None:
-    model = inspected.model
+def amounts_of(inspected: Inspected, workload: Workload, inspector: Inspector) -> Amounts | None:
+    model, progress = inspected.model, inspector.progress
+    gate = model.table.gate if model.table.gate.model_fields_set else inspector.suite.config.tables.gate
     amounts = {}
     for key, metric in _METRICS.items():
         written = getattr(model.table, key)
@@ -31,7 +31,7 @@ def amounts_of(inspected: Inspected, workload: Workload, progress: Progress) -> 
                     f"{model.plain_name}: `{key}` is {written:g} at every size. If it grows with the sweep, "
                     f'write a formula, such as {key} = "{next(iter(model.sizes))} / 2".'
                 )
-        elif metric in model.table.gate.budgets():
+        elif metric in gate.budgets():
             progress.warning(f"{model.plain_name} has no `{key}`, so it cannot meet {metric.budget}.")
     return Amounts(**amounts) if amounts else None
 
@@ -41,7 +41,8 @@ def _evaluated(formula: str, inspected: Inspected, timed: Sequence[Step], where:
     words = ["*", *(word.strip() for word in re.split(r"([*/])", formula))]
     amount = 1.0
     for operator, word in zip(words[::2], words[1::2], strict=True):
-        if not word or " " in word:
+        is_sum = "+" in word and word not in inspected.model.sizes
+        if not word or " " in word or is_sum:
             raise UsageError(
                 f"{where}: '{formula}' is no product of numbers and dimensions.",
                 'Join them with * and /, as in "samples / 16000".',
