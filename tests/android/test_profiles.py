@@ -3,9 +3,14 @@
 from functools import cache
 
 import pytest
+import tomli_w
 
 from dgcloud.logs.cells import to_result
+from dgcloud.progress import Progress
 from dgcloud.runs.operator_names import OperatorNamer
+from dgcloud.suite.comparing import as_comparison
+from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.planning import make_plans
 from tests import needs, operator_models
 from tests.android import bench
 from tests.operator_models import EVEN, INSERTED
@@ -110,3 +115,19 @@ def test_signatures_and_strings_are_profiled(result_of, runtime):
 def test_what_xnnpack_leaves_is_shown_on_the_cpu(result_of, runtime):
     providers = {each.name: each.provider for each in result_of(runtime, "partly", "xnnpack_1thread").profile}
     assert providers == {"h1": "XNNPACK", "h2": "XNNPACK", "y": "CPU"}
+
+
+def test_two_libraries_in_one_process_each_profile_their_own_side(tmp_path):
+    """Each class loader has a copy of JNA. The two libraries' XNNPACKs have different names for an addition."""
+    needs.modules("ai_edge_litert")
+    from tests.android import tflite_graphs
+
+    table = {"file": tflite_graphs.partly_delegable(tmp_path / "net.tflite").name, "scenarios": ["xnnpack_1thread"]}
+    table["inputs"] = {"indices": {"range": [0, 3]}}
+    config = {"timing": bench.BRIEF_TIMING | PAIRED, "models": [table]}
+    (tmp_path / "dgcloud.toml").write_text(tomli_w.dumps(config))
+    suite = as_comparison(load_suite(SuiteRequest(cwd=tmp_path)), ["tflite", "litert"])
+    (bundle,) = make_plans(suite, tmp_path / "plans", for_phones=True, progress=Progress()).bundles
+    (pairs,) = [cell.pairs for cell in bench.execute(bundle, profile="pairs").records.cells.values() if cell.pairs]
+    assert {operator.op_type for operator in pairs.baseline_profile} == {"Add (ND, F32)", "GATHER"}
+    assert {operator.op_type for operator in pairs.candidate_profile} == {"Add (ND)", "GATHER"}
