@@ -3,13 +3,14 @@
 import struct
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from dgcloud.apk.native import abi_of
 from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.plan import ModelFile
 
 # Android and apksig read no Zip64.
 MAX_BYTES = 0xFFFF_FFFF - 1
@@ -44,9 +45,9 @@ class _Entry:
         return struct.pack("<HHHHHIIIHH", 20, _UTF8_NAME_FLAG, self.method, 0, _DOS_DATE, *sizes)
 
 
-def assets_of(bundle: Bundle) -> dict[str, Path]:
-    """The bundle's files, by their names in an APK."""
-    paths = [bundle.plan_path, *map(bundle.blobs.path, bundle.plan.blobs())]
+def assets_of(bundle: Bundle, beside: Sequence[ModelFile] = ()) -> dict[str, Path]:
+    """The bundle's files, by their names in an APK, but for those of the models that travel beside it."""
+    paths = [bundle.plan_path, *map(bundle.blobs.path, bundle.plan.blobs(without=beside))]
     return {f"assets/dgcloud/{path.relative_to(bundle.folder).as_posix()}": path for path in paths}
 
 

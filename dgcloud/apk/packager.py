@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Self
 
-from dgcloud.apk import injection, native
+from dgcloud.apk import beside, injection, native
 from dgcloud.apk.harness import Harnesses, Library
 from dgcloud.apk.signing.keys import ChosenKey, find_key
 from dgcloud.apk.signing.keystore import SigningKey
@@ -24,6 +24,7 @@ from dgcloud.progress import Progress
 from dgcloud.schema.apks import Apk, ApkSet
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.devices import Device
+from dgcloud.schema.plan import ModelFile
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.vault import Vault
 
@@ -41,7 +42,7 @@ class Order:
     devices: Sequence[Device]
     """Empty where they are not known."""
     game_loop: bool = False
-    max_apk_bytes: int | None = None
+    capacity: beside.Capacity = beside.Capacity()  # noqa: RUF009 - it is frozen.
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,16 @@ class _Recipe:
     abis: Sequence[str] = ()
     plan_hash: str = ""
     assets: Mapping[str, Path] = field(default_factory=dict, compare=False)
-
+    left_out: Sequence[str] = ()
+    """The identities of the models that travel beside it."""
     separate: Sequence["_Recipe"] = ()
     """Harnesses that it carries as assets, one for each of the plan's libraries."""
 
     def name(self, *signed_by: str) -> str:
         carried = [recipe.name() for recipe in self.separate]
-        return cache.recipe_name(self.harness.parent.name, self.abis, self.plan_hash, signed_by, *carried)
+        return cache.recipe_name(
+            self.harness.parent.name, self.abis, self.plan_hash, signed_by, *carried, *self.left_out
+        )
 
     def entry_sizes(self) -> list[int]:
         with zipfile.ZipFile(self.harness) as zipped:
@@ -109,9 +113,9 @@ class Packager:
                 self._early_signer = self._early_signer or Signer(self._toolchain)
 
     def package(self, orders: Sequence[Order]) -> list[ApkSet]:
-        assets = [injection.assets_of(order.bundle) for order in orders]
-        for order, files in zip(orders, assets, strict=True):
-            _check_size(order, [path.stat().st_size for path in files.values()])
+        left_out = [beside.choose(order.bundle.plan, order.capacity) for order in orders]
+        for order, models in zip(orders, left_out, strict=True):
+            _check_size(order, [path.stat().st_size for path in injection.assets_of(order.bundle, models).values()])
         libraries = [_libraries(order) for order in orders]
         chosen = self._key.result()
         if chosen.source == "throwaway":
@@ -119,12 +123,13 @@ class Packager:
                 "No signing key is set up, so a throwaway one from the cache is used. "
                 "`dgcloud keystore create` keeps one in the keyring."
             )
-        recipes_by_order = list(map(self._recipes, orders, libraries, assets))
+        recipes_by_order = list(map(self._recipes, orders, libraries, left_out))
         apks = self._signed(list(chain.from_iterable(recipes_by_order)), chosen.key)
         apk_sets = []
-        for recipes in recipes_by_order:
+        for order, models, recipes in zip(orders, left_out, recipes_by_order, strict=True):
             test = apks[recipes[1]] if len(recipes) > 1 else None
-            apk_sets.append(ApkSet(app=apks[recipes[0]], test=test, reads_hex_arguments=True))
+            files = beside.files_of(models, order.bundle)
+            apk_sets.append(ApkSet(app=apks[recipes[0]], test=test, beside=files, reads_hex_arguments=True))
         return apk_sets
 
     def _find_key(self) -> None:
@@ -133,10 +138,15 @@ class Packager:
         except Exception as error:
             self._key.set_exception(error)
 
-    def _recipes(self, order: Order, libraries: Sequence[Library], assets: Mapping[str, Path]) -> list[_Recipe]:
+    def _recipes(self, order: Order, libraries: Sequence[Library], left_out: Sequence[ModelFile]) -> list[_Recipe]:
         """The app's, and then the test's if there is one."""
         bare = [self._harness(order, library) for library in libraries]
-        benchmark = replace(bare[0], plan_hash=order.bundle.plan_hash, assets=assets)
+        benchmark = replace(
+            bare[0],
+            plan_hash=order.bundle.plan_hash,
+            assets=injection.assets_of(order.bundle, left_out),
+            left_out=tuple(model.identity_sha256 for model in left_out),
+        )
         if len(libraries) > 1:
             # The first harness serves as the shell too. Without its native files, its own runtime can never run.
             benchmark = replace(benchmark, abis=(), separate=tuple(bare))
@@ -213,7 +223,7 @@ def _check_size(order: Order, entry_sizes: Sequence[int]) -> None:
     if len(entry_sizes) + 3 > injection.MAX_ENTRIES:  # The v1 signature adds three.
         raise UsageError(f"{subject} hold {len(entry_sizes):,} files; the limit is {injection.MAX_ENTRIES:,}.", remedy)
     size_bytes = sum(entry_sizes) + len(entry_sizes) * _ENTRY_OVERHEAD_BYTES + _SIGNATURE_BYTES
-    for limit_bytes, whose in ((order.max_apk_bytes, "the farm's"), (injection.MAX_BYTES, "an APK's")):
+    for limit_bytes, whose in ((order.capacity.max_apk_bytes, "the farm's"), (injection.MAX_BYTES, "an APK's")):
         if limit_bytes is not None and size_bytes > limit_bytes:
             raise UsageError(
                 f"{subject} be {size_bytes / 1e6:,.1f} MB or more; {whose} limit is {limit_bytes / 1e6:,.1f} MB "

@@ -7,19 +7,22 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 from dgcloud import atomic
+from dgcloud.apk.beside import Capacity, wanted_bytes
 from dgcloud.apk.packager import Order, Packager
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime
 from dgcloud.schema import apks as android
-from dgcloud.schema.apks import Apk, ApkSet
+from dgcloud.schema.apks import Apk, ApkSet, BesideFile, LocalFile
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.settings import Abi, RuntimeSettings
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
+
+_File = TypeVar("_File", bound=LocalFile)
 
 
 class Build(ApkSet):
@@ -37,10 +40,11 @@ def build_apks(
     environ: Mapping[str, str],
 ) -> list[Build]:
     _check(out, abis)
+    capacity = Capacity(wanted_bytes=wanted_bytes(environ))
     suite = load_suite(request)
     with Packager(progress, environ) as packager, tempfile.TemporaryDirectory(prefix="dgcloud-") as folder:
         packager.anticipate(model.table.file for model in suite.models)
-        planned = make_plans(suite, Path(folder), for_phones=True, progress=progress)
+        planned = make_plans(suite, Path(folder), for_phones=True, progress=progress, capacities=[capacity])
         left_out = [f"{case.model} under {case.scenario} is left out: {case.reason}" for case in planned.unsupported]
         if not planned.bundles:
             raise UsageError("\n".join(["There is nothing to build.", *left_out]), "Choose another --scenario.")
@@ -49,9 +53,10 @@ def build_apks(
         orders = []
         for bundle in planned.bundles:
             settings = suite.config.runtimes.get(bundle.plan.runtime, RuntimeSettings())
-            orders.append(Order(bundle, settings.model_copy(update={"abis": [*abis] or settings.abis}), (), game_loop))
+            settings = settings.model_copy(update={"abis": [*abis] or settings.abis})
+            orders.append(Order(bundle, settings, (), game_loop, capacity))
         sets = packager.package(orders)
-    return [_deliver(bundle, apks, out) for bundle, apks in zip(planned.bundles, sets, strict=True)]
+        return [_deliver(bundle, apks, out) for bundle, apks in zip(planned.bundles, sets, strict=True)]
 
 
 def _check(out: Path, abis: Sequence[str]) -> None:
@@ -64,19 +69,32 @@ def _check(out: Path, abis: Sequence[str]) -> None:
 
 
 def _deliver(bundle: Bundle, apks: ApkSet, out: Path) -> Build:
-    app = _copy(apks.app, out)
-    test = apks.test and _copy(apks.test, out)
-    commands = _instrument_commands(app, test) if test else _loop_commands(app, bundle)
+    app = _copy(apks.app, out / apks.app.path.name)
+    test = apks.test and _copy(apks.test, out / apks.test.path.name)
+    beside = [_copy(file, out / "models" / file.place) for file in apks.beside]
+    commands = _push_commands(beside, out / "models")
+    commands += _instrument_commands(app, test) if test else _loop_commands(app, bundle)
     log = _quoted(out / f"{bundle.plan.runtime}.log")
     commands[-1] += f" > {log}"
     commands.append(f"dgcloud extract {log}")
-    return Build(app=app, test=test, runtime=bundle.plan.runtime, plan_hash=bundle.plan_hash, commands=commands)
+    return Build(
+        app=app, test=test, beside=beside, runtime=bundle.plan.runtime, plan_hash=bundle.plan_hash, commands=commands
+    )
 
 
-def _copy(apk: Apk, out: Path) -> Apk:
-    with apk.path.open("rb") as source, atomic.replacing(out / apk.path.name, durable=False) as target:
+def _copy(file: _File, path: Path) -> _File:
+    with file.path.open("rb") as source, atomic.replacing(path, durable=False) as target:
         shutil.copyfileobj(source, target)
-    return apk.model_copy(update={"path": out / apk.path.name})
+    return file.model_copy(update={"path": path})
+
+
+def _push_commands(files: Sequence[BesideFile], models: Path) -> list[str]:
+    """Whole folders, whose names are hashes, so that no name of the user's reaches the phone's shell."""
+    identities = dict.fromkeys(file.identity for file in files)
+    if not identities:
+        return []
+    pushes = [f"adb push {_quoted(models / identity)} {android.BESIDE_FOLDER}/" for identity in identities]
+    return [f"adb shell mkdir -p {android.BESIDE_FOLDER}", *pushes, f"adb shell chmod -R a+rX {android.BESIDE_FOLDER}"]
 
 
 def _instrument_commands(app: Apk, test: Apk) -> list[str]:

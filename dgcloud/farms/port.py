@@ -28,10 +28,20 @@ class FarmContext:
 
 
 @dataclass(frozen=True)
+class BesideLimits:
+    """Of the files that one job may put on a phone beside its APKs. None where no limit is known."""
+
+    max_bytes: int | None = None
+    max_files: int | None = None
+
+
+@dataclass(frozen=True)
 class Traits:
     poll_secs: float
     max_job_secs: float | None = None
     max_apk_bytes: int | None = None
+    beside: BesideLimits | None = None
+    """For a farm whose `start` delivers `ApkSet.beside`."""
     max_devices_per_job: int | None = None
     paid: bool = True
     usd_per_hour: float | None = None

@@ -33,7 +33,7 @@ def package(run: Run, farms: Farms, packager: ApkMaker) -> None:
             settings=journal.runtimes.get(runtime, RuntimeSettings()),
             devices=target.devices,
             game_loop=farms[target.farm].traits.game_loop,
-            max_apk_bytes=farms[target.farm].traits.max_apk_bytes,
+            capacity=farms.capacity(target.farm),
         )
         for (_, runtime), target in wanted.items()
     ]
@@ -50,4 +50,4 @@ def package(run: Run, farms: Farms, packager: ApkMaker) -> None:
 
 
 def _on_disk(apks: ApkSet | None) -> bool:
-    return apks is not None and all(apk.path.is_file() for apk in (apks.app, apks.test) if apk)
+    return apks is not None and all(apk.path.is_file() for apk in (apks.app, apks.test, *apks.beside) if apk)

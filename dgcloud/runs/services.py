@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from dgcloud.apk.beside import Capacity, wanted_bytes
 from dgcloud.clock import Clock
 from dgcloud.farms.port import Farm, FarmContext
 from dgcloud.farms.registry import open_farm
@@ -53,6 +54,10 @@ class Farms:
         if name not in self._opened:
             self._opened[name] = self._open_farm(name, self._context)
         return self._opened[name]
+
+    def capacity(self, name: FarmName) -> Capacity:
+        traits = self[name].traits
+        return Capacity(name, traits.max_apk_bytes, traits.beside, wanted_bytes(self._context.environ))
 
     def close(self) -> None:
         while self._opened:

@@ -139,7 +139,10 @@ def _draw_up(
             "--library chooses Android libraries, which this computer does not run.",
             "Give --devices only sets of phones, or adb.",
         )
-    planned = services.planner(suite, draft / PLANS_FOLDER, for_phones=for_phones, progress=progress)
+    capacities = [farms.capacity(each.farm) for each in sets.values() if farms[each.farm].traits.needs_apks]
+    planned = services.planner(
+        suite, draft / PLANS_FOLDER, for_phones=for_phones, progress=progress, capacities=capacities
+    )
     if submission.libraries is not None:
         _require_comparable(planned, on_host)
     targets = resolve_targets(sets, farms, progress, must_reach=must_reach)

@@ -4,6 +4,7 @@ Nothing in it varies from run to run, so the same suite gives the same APK.
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -99,6 +100,10 @@ class ModelFile(Document):
     size_bytes: int
     """Companions included."""
 
+    def files(self) -> dict[str, Blob]:
+        """By their paths in the model's folder."""
+        return {self.file_name: self.blob, **self.companions}
+
 
 class Workload(Document):
     """A model and the data to feed it."""
@@ -135,10 +140,14 @@ class Workload(Document):
     def steps(self) -> list[Step]:
         return [step for sequence in self.sequences for step in sequence]
 
-    def blobs(self) -> list[Blob]:
+    def models(self) -> list[ModelFile]:
+        return list(filter(None, (self.file, self.baseline)))
+
+    def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
         blobs: list[Blob] = []
-        for model in filter(None, (self.file, self.baseline)):
-            blobs += [model.blob, *model.companions.values()]
+        for model in self.models():
+            if model not in without:
+                blobs += model.files().values()
         for step in self.steps():
             blobs += [tensor.blob for tensor in step.inputs]
             blobs += [expected.tensor.blob for expected in step.expected]
@@ -327,9 +336,15 @@ class Plan(Document):
             return self.runtime, self.library
         return self.libraries[place].runtime, self.libraries[place].identity
 
-    def blobs(self) -> list[Blob]:
-        """Each distinct blob, in a fixed order."""
-        by_hash = {blob.sha256: blob for workload in self.workloads + self.baselines for blob in workload.blobs()}
+    def models(self) -> list[ModelFile]:
+        """Each distinct model, in a fixed order."""
+        workloads = self.workloads + self.baselines
+        return list({model.identity_sha256: model for workload in workloads for model in workload.models()}.values())
+
+    def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
+        """Each distinct blob, in a fixed order, but for those that only the models in `without` need."""
+        workloads = self.workloads + self.baselines
+        by_hash = {blob.sha256: blob for workload in workloads for blob in workload.blobs(without)}
         return [by_hash[sha256] for sha256 in sorted(by_hash)]
 
 

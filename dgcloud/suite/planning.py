@@ -1,13 +1,15 @@
 """A suite becomes plans, one for each runtime or experiment. The same suite gives the same bytes."""
 
 import hashlib
+import itertools
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from dgcloud.apk import beside
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import TrialRun
@@ -22,7 +24,7 @@ from dgcloud.suite.baselines import BaselineMaker, BaselineWorkloads, side_chang
 from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
-from dgcloud.suite.data import binding, limits
+from dgcloud.suite.data import binding
 from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
@@ -72,7 +74,10 @@ class UnfitModel(UsageError):
         self.model = model
 
 
-def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progress) -> Planned:
+def make_plans(
+    suite: Suite, folder: Path, *, for_phones: bool, progress: Progress, capacities: Sequence[beside.Capacity] = ()
+) -> Planned:
+    """`capacities` are those of the farms that must take the plans. One that cannot is a `UsageError`."""
     planned = Planned(bundles=[])
     models = _runnable(suite, planned)
     for warning in overridden_flags(suite.shapes, {name for model in models for name in model.sizes}):
@@ -84,7 +89,7 @@ def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progre
         groups: dict[Runtime, list[Model]] = {}
         for model in models:
             groups.setdefault(models[0].runtime if suite.experiment else model.runtime, []).append(model)
-        inspected = _inspect(groups, inspector, folder)
+        inspected = _inspect(groups, inspector, folder, capacities)
         if len(models) == len(suite.models):
             binding.check_flags(suite.shapes, [each.inputs for each in inspected.values()])
         for runtime, group in groups.items():
@@ -92,6 +97,8 @@ def make_plans(suite: Suite, folder: Path, *, for_phones: bool, progress: Progre
             for model in group:
                 maker.add(inspected[model.name], counterparts.get(model.name), first=inspected[group[0].name])
             planned.bundles.append(maker.finish())
+    for bundle, capacity in itertools.product(planned.bundles, capacities):
+        beside.choose(bundle.plan, capacity)
     return planned
 
 
@@ -128,7 +135,9 @@ def _runnable(suite: Suite, planned: Planned) -> list[Model]:
     return models
 
 
-def _inspect(groups: Mapping[Runtime, list[Model]], inspector: Inspector, folder: Path) -> dict[str, Inspected]:
+def _inspect(
+    groups: Mapping[Runtime, list[Model]], inspector: Inspector, folder: Path, capacities: Sequence[beside.Capacity]
+) -> dict[str, Inspected]:
     """Every file is found and sized before the first is copied."""
     files: dict[str, tuple[Files, Files | None]] = {}
     for runtime, models in groups.items():
@@ -137,8 +146,9 @@ def _inspect(groups: Mapping[Runtime, list[Model]], inspector: Inspector, folder
             with _naming(model):
                 files[model.name] = inspector.files_of(model), inspector.baseline_files_of(model)
             sizes_bytes.update({each.path: each.size_bytes for each in files[model.name] if each})
-            if inspector.for_phones:
-                limits.check_plan(sum(sizes_bytes.values()), f"The {runtime} models, up to {shown(model.table.file)}")
+            what = f"The {runtime} models, up to {shown(model.table.file)}"
+            for capacity in capacities:
+                beside.check_models(list(sizes_bytes.values()), capacity, what)
     inspected = {}
     for runtime, models in groups.items():
         for model in models:
@@ -184,9 +194,6 @@ class _PlanMaker:
         account_for_scales(self.plan, store)
         self._planned.settings[self.plan.runtime] = self._libraries[0].settings
         blobs = self.plan.blobs()
-        if self._inspector.for_phones:
-            size_bytes = sum(blob.size_bytes for blob in blobs)
-            limits.check_plan(size_bytes, f"The {self.plan.runtime} models and their data")
         # Discarded guesses and unused host outputs leave blobs behind.
         for leftover in set(store.folder.iterdir()) - set(map(store.path, blobs)):
             leftover.unlink()

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from dgcloud.apk import injection
+from dgcloud.apk.beside import Capacity
 from dgcloud.apk.packager import Order, Packager
 from dgcloud.apk.signing.keystore import Keystore, SigningKey
 from dgcloud.apk.signing.signer import Signer
@@ -30,8 +31,9 @@ PIXEL = Device(id="shiba:35", name="Pixel 8", sdk=35, abis=["arm64-v8a"])
 android = pytest.mark.android
 
 
-def order(folder, model=b"weights", runtime="litert", **options):
-    return Order(bundle_of(folder, model, runtime), RuntimeSettings(), [PIXEL], **options)
+def order(folder, model=b"weights", runtime="litert", max_apk_bytes=None, **options):
+    capacity = Capacity(max_apk_bytes=max_apk_bytes, beside=None)
+    return Order(bundle_of(folder, model, runtime), RuntimeSettings(), [PIXEL], capacity=capacity, **options)
 
 
 def package(*orders, progress=None, environ=None):

@@ -39,11 +39,11 @@ class EchoPhone:
 
     crashed = False
 
-    def instrument(self, app, test, arguments, device):
+    def instrument(self, app, test, arguments, device, pushed=None):
         line = f"{device} ran {test.stem[:8]} with {sorted(arguments.items())}"
         return PhoneOutput([Entry("I", "Echo", line)], f"INSTRUMENTATION_STATUS: {line}\n", line, self.crashed)
 
-    def game_loop(self, app, loop, device):
+    def game_loop(self, app, loop, device, pushed=None):
         return PhoneOutput([Entry("I", "Echo", f"{device} ran loop {loop}")], "", f"loop {loop}", self.crashed)
 
 

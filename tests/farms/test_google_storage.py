@@ -112,5 +112,5 @@ def test_a_bucket_that_does_not_exist_is_a_usage_error(open_bench):
 
 def test_an_apk_that_has_left_the_cache_is_an_error_of_ours(bench):
     bench.job.apks.app.path.unlink()
-    with pytest.raises(InfrastructureError, match="no longer in the cache"):
+    with pytest.raises(InfrastructureError, match="no longer there"):
         bench.start()

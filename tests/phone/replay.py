@@ -27,16 +27,19 @@ class ReplayPhone:
     def __init__(self, phone):
         self._phone = phone
 
-    def instrument(self, app, test, arguments, device=DEFAULT_DEVICE):
+    def instrument(self, app, test, arguments, device=DEFAULT_DEVICE, pushed=None):
         arguments = plain_arguments(arguments)
         fixed = dict(sorted({**arguments, "run": "recorded"}.items()))
-        recorded = self._once([app, test], fixed, lambda: self._phone.instrument(app, test, fixed))
+        recorded = self._once(
+            [app, test], fixed, pushed, lambda: self._phone.instrument(app, test, fixed, pushed=pushed)
+        )
         return _reframed(recorded, arguments.get("run", "-"), device)
 
-    def game_loop(self, app, loop, device=DEFAULT_DEVICE):
-        return _reframed(self._once([app], loop, lambda: self._phone.game_loop(app, loop)), "-", device)
+    def game_loop(self, app, loop, device=DEFAULT_DEVICE, pushed=None):
+        recorded = self._once([app], loop, pushed, lambda: self._phone.game_loop(app, loop, pushed=pushed))
+        return _reframed(recorded, "-", device)
 
-    def _once(self, apks, choice, execute):
+    def _once(self, apks, choice, pushed, execute):
         def record(folder):
             output = execute()
             if output.timed_out:
@@ -44,7 +47,8 @@ class ReplayPhone:
             (folder / "output.pickle").write_bytes(pickle.dumps(output))
 
         stand_in = sorted([*SOURCES.glob("*.*"), *SOURCES.parent.glob("*.py")])
-        key = [[sha256(Path(apk)) for apk in apks], choice, self._phone, *stand_in]
+        beside = sorted((path, sha256(file)) for path, file in (pushed or {}).items())
+        key = [[sha256(Path(apk)) for apk in apks], beside, choice, self._phone, *stand_in]
         return pickle.loads((cached("replays", key, record) / "output.pickle").read_bytes())
 
 

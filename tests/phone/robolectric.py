@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -33,22 +34,22 @@ class RealPhone:
     refuses_prctl: bool = False
     """The app cannot make itself dumpable."""
 
-    def instrument(self, app, test, arguments, device=DEFAULT_DEVICE):
-        """Plays `am instrument -r -w`."""
+    def instrument(self, app, test, arguments, device=DEFAULT_DEVICE, pushed=None):
+        """Plays `am instrument -r -w`. `pushed` maps paths under /data to the files that lie there."""
         test_jar = dex.classes(test)
         arguments = {"class": ",".join(dex.junit_classes(test_jar)), **arguments}
         properties = {"phone.test": Path(test).absolute()} | {f"argument.{key}": arguments[key] for key in arguments}
-        output = self._execute(APP_PACKAGE, app, test, [test_jar, dex.classes(app)], properties, device)
+        output = self._execute(APP_PACKAGE, app, test, [test_jar, dex.classes(app)], properties, device, pushed)
         if output.crashed or output.timed_out:
             output.instrumentation += deaths.PROCESS_CRASHED
         return output
 
-    def game_loop(self, app, loop, device=DEFAULT_DEVICE):
+    def game_loop(self, app, loop, device=DEFAULT_DEVICE, pushed=None):
         """Plays Test Lab's game-loop intent. The loop's result file comes back as `records_file`."""
         properties = {"phone.loop": loop, "phone.loopResults": f"results_scenario_{loop}.json"}
-        return self._execute(LOOP_PACKAGE, app, app, [dex.classes(app)], properties, device)
+        return self._execute(LOOP_PACKAGE, app, app, [dex.classes(app)], properties, device, pushed)
 
-    def _execute(self, package, app, library_apk, code, properties, device):
+    def _execute(self, package, app, library_apk, code, properties, device, pushed):
         hardware = hardware_for(self.gpu, self.abi)
         preload = native.preload(hardware)
         properties = properties | {
@@ -71,6 +72,7 @@ class RealPhone:
             command = [*java, *jvm.arguments(scratch, Path(app).absolute(), code, properties, class_archive=archive)]
             environ = os.environ | _VARIABLES | {name: str(value) for name, value in variables.items()}
             environ |= {"APK_LIBRARIES": str(apk_libraries), "PHONE_EVENTS": str(scratch / "events")}
+            environ["ANDROID_DATA"] = str(_data_folder(scratch, pushed or {}))
             (scratch / "events").touch()
             with (scratch / "console").open("wb") as console:
                 try:
@@ -89,6 +91,15 @@ class RealPhone:
                 output.crashed = True
                 output.entries += _death(package, status, output.console)
         return output
+
+
+def _data_folder(scratch, pushed):
+    for path, file in pushed.items():
+        assert path.startswith("/data/local/tmp/"), "an app may read no other of the shell's files"
+        target = scratch / path.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, target)
+    return scratch / "data"
 
 
 def _read_events(path):

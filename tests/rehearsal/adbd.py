@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from dgcloud.schema.apks import APP_PACKAGE, TEST_PACKAGE
@@ -77,7 +78,7 @@ class AdbRehearsal(Rehearsal):
             apks = android.installed[APP_PACKAGE], android.installed[TEST_PACKAGE]
             job = self.job(arguments.get("run")) or self.accept(FarmJob(arguments.get("run"), {}, *apks, arguments, []))
             job.attempts.append(attempt)
-        attempt.output = self._execute(job, android.model)
+        attempt.output = self._execute(replace(job, pushed=android.storage.readable(self)), android.model)
         return attempt.output
 
     def _is_listening(self):

@@ -10,6 +10,7 @@ from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, RECORDS_FOLDER, TEST_
 from tests.phone import deaths
 from tests.phone.assets import PLAN_ASSET
 from tests.phone.output import Entry, PhoneOutput, result, status
+from tests.rehearsal.adbd_storage import Storage
 from tests.rehearsal.adbd_wire import STDERR, Daemon, serve_sync
 
 RECORDS_PATH = f"{RECORDS_FOLDER}/{RECORDS_FILE}"
@@ -52,6 +53,7 @@ class Android:
         self.can_clear_log, self.boot_id = True, str(uuid.uuid4())
         self.may_open_windows = set()
         self.installed, self.files, self.commands, self.log = {}, {}, [], []
+        self.storage = Storage(self.files)
         self.awake = False
         self.running = None
         """While the benchmark runs, an event that force-stops it."""
@@ -67,7 +69,7 @@ class Android:
         kind, _, line = service.partition(":")
         try:
             if kind == "sync":
-                serve_sync(stream, self.files)
+                serve_sync(stream, self.files, self.storage.receive)
             elif kind == "exec":
                 stream.write(self._install(self._words(line), stream).encode())
             else:
@@ -131,8 +133,8 @@ class Android:
                 if package == APP_PACKAGE:
                     self.files.pop(RECORDS_PATH, None)
                 stream.print("Success\n")
-            case ["rm", "-f", path]:
-                self.files.pop(path, None)
+            case ["rm" | "mv" | "mkdir" | "touch" | "chmod" | "find" | "sha256sum", *_]:
+                return self.storage.run(words, stream)
             case ["input", "keyevent", "KEYCODE_WAKEUP"]:
                 self.awake = True
             case ["wm", "dismiss-keyguard"] | ["logcat", "-G", "16M"]:

@@ -119,13 +119,18 @@ class Stream:
         self.write(struct.pack("<BIB", _EXIT, 1, status))
 
 
-def serve_sync(stream, files):
-    """As much as `adb pull` needs. `files` maps a path to its bytes."""
+def serve_sync(stream, files, receive):
+    """As much as `adb pull` and `push` need. `files` maps a path to its bytes; `receive` may give a refusal."""
     while True:
         verb, size_bytes = struct.unpack("<4sI", stream.read(8))
         if verb == b"QUIT":
             return
-        content = files.get(stream.read(size_bytes).decode())
+        path = stream.read(size_bytes).decode()
+        if verb == b"SEND":
+            refusal = (receive(path.rpartition(",")[0], _sent_content(stream)) or "").encode()
+            stream.write(struct.pack("<4sI", b"FAIL" if refusal else b"OKAY", len(refusal)) + refusal)
+            continue
+        content = files.get(path)
         if verb == b"STAT":
             stream.write(struct.pack("<4sIII", verb, *((0, 0, 0) if content is None else (0o100660, len(content), 1))))
             continue
@@ -134,3 +139,12 @@ def serve_sync(stream, files):
             piece = content[start : start + _MAX_SYNC_BYTES]
             stream.write(struct.pack("<4sI", b"DATA", len(piece)) + piece)
         stream.write(struct.pack("<4sI", b"DONE", 0))
+
+
+def _sent_content(stream):
+    pieces = []
+    while True:
+        verb, size_bytes = struct.unpack("<4sI", stream.read(8))
+        if verb == b"DONE":
+            return b"".join(pieces)
+        pieces.append(stream.read(size_bytes))

@@ -5,6 +5,7 @@ import hashlib
 import secrets
 import time
 import uuid
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -19,7 +20,12 @@ from tests.rehearsal.server import Response
 ARN = "arn:aws:devicefarm:us-west-2:111122223333"
 PROJECT = f"{ARN}:project:{uuid.UUID(int=1)}"
 ROLE = "arn:aws:iam::111122223333:role/bench"
-_SUFFIXES = {"ANDROID_APP": ".apk", "INSTRUMENTATION_TEST_PACKAGE": ".apk", "INSTRUMENTATION_TEST_SPEC": ".yml"}
+_SUFFIXES = {
+    "ANDROID_APP": ".apk",
+    "INSTRUMENTATION_TEST_PACKAGE": ".apk",
+    "INSTRUMENTATION_TEST_SPEC": ".yml",
+    "EXTERNAL_DATA": ".zip",
+}
 _ROLE_REPLY = """<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
 <AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>{}</AccessKeyId><SecretAccessKey>{}</SecretAccessKey>
 <SessionToken>{}</SessionToken><Expiration>{}</Expiration></Credentials></AssumeRoleWithWebIdentityResult>
@@ -279,6 +285,11 @@ class AwsRehearsal(Rehearsal):
         attempt = next(attempt for attempt in job.attempts if attempt.model == model)
         android = Android(self, model, serial=f"UDID{attempt.id}")
         android.installed = {APP_PACKAGE: job.app, TEST_PACKAGE: job.test}
+        if extra_data := job.request["configuration"].get("extraDataPackageArn"):
+            upload = self.stored[extra_data]
+            assert (upload.fields["type"], upload.fields["status"]) == ("EXTERNAL_DATA", "SUCCEEDED")
+            with zipfile.ZipFile(upload.file) as archive:
+                android.files |= {f"/sdcard/{name}": archive.read(name) for name in archive.namelist()}
         spec = self.stored[job.request["test"]["testSpecArn"]].file.read_text()
         with aws_host.PhoneLink(self, android) as link:
             self.hosts[attempt.id] = aws_host.run_spec(spec, android.serial, _variables(job.request) | link.variables)
@@ -290,6 +301,7 @@ class AwsRehearsal(Rehearsal):
             (job, attempt) for job in self.jobs for attempt in job.attempts if android.serial.endswith(attempt.id)
         )
         job.arguments = {name: value for name, value in arguments.items() if name != "class"}
+        job.pushed = android.storage.readable(self)
         attempt.output = super()._execute(job, android.model)
         return attempt.output
 

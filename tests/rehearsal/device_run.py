@@ -115,7 +115,12 @@ class DeviceRunRehearsal(GoogleRehearsal):
             self.stored(installable["files"][0]["gcsInputFile"]["path"]).content
             for installable in (_actions(first)["androidInstallPackages"]["targetApp"], test["testInstallable"])
         )
-        self.accept(FarmJob(session_id, config, app, bench, test.get("additionalTestOptions", {}), attempts))
+        files = _actions(first).get("androidPushFiles", {}).get("fileConfigs", [])
+        assert len(files) <= 50
+        sources = {file["destinationPath"]: file["sourceFile"]["gcsInputFile"]["path"] for file in files}
+        pushed = {path: self.stored(source).content for path, source in sources.items()}
+        arguments = test.get("additionalTestOptions", {})
+        self.accept(FarmJob(session_id, config, app, bench, arguments, attempts, pushed=pushed))
 
     def _operation(self, session_id):
         name = f"{_NAME}/operations/operation-{session_id}"

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
+from dgcloud import atomic
 from tests.phone.output import PhoneOutput
 from tests.rehearsal.server import Response, Server, make_certificate
 
@@ -58,6 +59,8 @@ class FarmJob:
     arguments: dict
     attempts: list[Attempt]
     loops: list[int] = field(default_factory=list)
+    pushed: dict = field(default_factory=dict)
+    """By its path on the phone, each file that the farm puts there."""
     polls: int = 0
     cancelled: bool = False
     ended: bool = False
@@ -152,10 +155,15 @@ class Rehearsal:
         """Compares an exchange with the vendor's specification, where there is one."""
 
     def keep(self, content):
-        """Stores an uploaded file under its SHA-256."""
+        """Stores an uploaded file."""
+        self.uploads.append(path := self.on_disk(content))
+        return path
+
+    def on_disk(self, content):
+        """Named by its SHA-256."""
         path = self.folder / f"{hashlib.sha256(content).hexdigest()}.apk"
-        path.write_bytes(content)
-        self.uploads.append(path)
+        if not path.exists():
+            atomic.write(path, content, durable=False)
         return path
 
     def accept(self, job):
@@ -194,9 +202,10 @@ class Rehearsal:
             return None
         if self.phone is None:
             return PhoneOutput()
+        options = {"device": model.name} | ({"pushed": job.pushed} if job.pushed else {})
         if job.test:
-            return self.phone.instrument(job.app, job.test, job.arguments, device=model.name)
-        loops = [self.phone.game_loop(job.app, loop, device=model.name) for loop in job.loops]
+            return self.phone.instrument(job.app, job.test, job.arguments, **options)
+        loops = [self.phone.game_loop(job.app, loop, **options) for loop in job.loops]
         return LoopsOutput(
             entries=[entry for loop in loops for entry in loop.entries],
             crashed=any(loop.crashed for loop in loops),

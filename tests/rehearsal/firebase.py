@@ -121,7 +121,11 @@ class FirebaseRehearsal(GoogleRehearsal):
             for device in matrix["environmentMatrix"]["androidDeviceList"]["androidDevices"]
         ]
         arguments, loops = {pair["key"]: pair["value"] for pair in variables}, test.get("scenarios", [])
-        return self.accept(FarmJob(f"matrix-{secrets.token_hex(6)}", matrix, app, bench, arguments, attempts, loops))
+        files = [file["regularFile"] for file in specification.get("testSetup", {}).get("filesToPush", [])]
+        pushed = {file["devicePath"]: self.stored(file["content"]["gcsPath"]).content for file in files}
+        assert all(path.startswith(("/sdcard/", "/data/local/tmp/")) for path in pushed)
+        matrix_id = f"matrix-{secrets.token_hex(6)}"
+        return self.accept(FarmJob(matrix_id, matrix, app, bench, arguments, attempts, loops, pushed))
 
     def _matrix(self, job, state):
         url = f"https://console.firebase.google.com/project/{PROJECT}/testlab/histories/bh.1/matrices/1"

@@ -6,7 +6,7 @@ import pytest
 
 from dgcloud.schema.plan import DType
 from dgcloud.schema.tensors import numpy_dtype
-from dgcloud.suite.data import limits, values
+from dgcloud.suite.data import values
 from tests import models, needs
 from tests.suite.samples import encoder, entry
 
@@ -181,14 +181,6 @@ def test_data_that_does_not_fit_is_named(project, refusal, line, message):
     for name, content in {"short.bin": bytes(5), "cat.jpg": bytes(6), "cut.npy": cut, "cut.pb": b"\x4a\x7f"}.items():
         (project / name).write_bytes(content)
     assert message in refusal(toml=entry(line))
-
-
-def test_models_over_the_limit_are_refused_before_any_is_copied(project, refusal, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_PLAN_BYTES", 3000)
-    for name in ("a", "b"):
-        models.onnx_model(project / f"{name}.onnx")
-    assert "up to b.onnx" in refusal("a.onnx", "b.onnx")
-    assert not (project / "plans").exists()
 
 
 def test_a_tflite_signatures_names_select_it(project, plan):

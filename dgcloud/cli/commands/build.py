@@ -60,7 +60,7 @@ def build(
         document = {"format": 1, "builds": [each.model_dump(mode="json") for each in built]}
         output.print_document(json.dumps(document, indent=2) + "\n")
         return
-    for apk in {apk.path: apk for each in built for apk in (each.app, each.test) if apk}.values():
+    for apk in {apk.path: apk for each in built for apk in (each.app, each.test, *each.beside) if apk}.values():
         print(printable(f"{apk.path}  {apk.size_bytes / 1e6:.2f} MB"))
     for each in built:
         print(printable("\n  ".join([f"\nTo run the {each.runtime} benchmark on a phone:", *each.commands])))

@@ -19,9 +19,21 @@ from dgcloud.farms.adb.program import Adb
 from dgcloud.farms.adb.session import FIRST_OUTPUT_SECS, Session
 from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.catalogue import safe_name
-from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Phase, Started, Ticket, Traits
+from dgcloud.farms.port import (
+    BesideLimits,
+    Execution,
+    FarmContext,
+    Job,
+    JobState,
+    Outcome,
+    Phase,
+    Started,
+    Ticket,
+    Traits,
+)
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.farms.worker import Worker
+from dgcloud.schema.apks import BESIDE_FOLDER
 from dgcloud.schema.devices import Device
 
 _T = TypeVar("_T")
@@ -32,7 +44,7 @@ _HOW_TO_ATTACH = "Plug a phone in with USB debugging on, or run `adb connect HOS
 class AdbFarm:
     """A job's state is all in its folder, so the ticket is not needed."""
 
-    traits = Traits(poll_secs=0.2, paid=False)
+    traits = Traits(poll_secs=0.2, paid=False, beside=BesideLimits())
 
     def __init__(self, context: FarmContext) -> None:
         self._context = context
@@ -70,16 +82,20 @@ class AdbFarm:
     def start(self, job: Job, ticket: Ticket) -> Started:
         assert job.apks is not None and job.apks.test is not None
         app, test = job.apks.app, job.apks.test
-        installs_secs = sum(2 * installing.time_limit_secs(apk.size_bytes) for apk in (app, test))
+        installs_secs = sum(2 * installing.time_limit_secs(apk.size_bytes) for apk in (app, test, *job.apks.beside))
         order = {
             "program": self._adb.program,
             "uninstall": self._settings.uninstall,
             "app": str(app.path.absolute()),
             "test": str(test.path.absolute()),
+            "beside": [file.model_dump(mode="json") for file in job.apks.beside],
             "arguments": dict(job.arguments),
             "timeout_secs": job.timeout_secs,
             "first_output_secs": FIRST_OUTPUT_SECS,
         }
+
+        if job.apks.beside:
+            self._context.progress.notice(f"Large models stay on the phones for later jobs, in {BESIDE_FOLDER}.")
 
         def start_on(device: Device) -> None:
             _worker(job, device).start(

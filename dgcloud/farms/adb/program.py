@@ -77,9 +77,9 @@ class Adb:
             raise InfrastructureError(f"{self.program} could not be run: {error}", "Install adb again.") from error
         return Reply(done.returncode == 0, done.stdout, done.stderr)
 
-    def shell(self, *words: str) -> Reply:
+    def shell(self, *words: str, timeout_secs: float = _QUICK_SECS) -> Reply:
         """adb joins its arguments with spaces and hands them to the phone's shell, so they are quoted here."""
-        return self.call("shell", shlex.join(words))
+        return self.call("shell", shlex.join(words), timeout_secs=timeout_secs)
 
     def stream(self, words: Sequence[str], path: Path) -> "subprocess.Popen[bytes]":
         """Starts a command on the phone. Its output goes straight to a file, and so survives any kill."""

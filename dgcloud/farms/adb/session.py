@@ -4,19 +4,28 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dgcloud import atomic
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.adb import installing
 from dgcloud.farms.adb.attached import LOCKED, is_locked_since_boot, why_gone
 from dgcloud.farms.adb.program import Adb, PhoneRefused
+from dgcloud.farms.adb.pushing import push_models
 from dgcloud.farms.instrumentation import read_ending
-from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, RECORDS_FOLDER, TEST_CLASS, TEST_PACKAGE, TEST_RUNNER
+from dgcloud.schema.apks import (
+    APP_PACKAGE,
+    RECORDS_FILE,
+    RECORDS_FOLDER,
+    TEST_CLASS,
+    TEST_PACKAGE,
+    TEST_RUNNER,
+    BesideFile,
+)
 
 if TYPE_CHECKING:
     from dgcloud.farms.port import Outcome
@@ -70,7 +79,13 @@ class Session:
         return None
 
     def run(
-        self, app: Path, test: Path, arguments: Mapping[str, str], timeout_secs: float, first_output_secs: float
+        self,
+        app: Path,
+        test: Path,
+        beside: Sequence[BesideFile],
+        arguments: Mapping[str, str],
+        timeout_secs: float,
+        first_output_secs: float,
     ) -> None:
         try:
             if is_locked_since_boot(self.adb):  # It may have rebooted while the job waited.
@@ -79,6 +94,7 @@ class Session:
             self._force_stop()
             installing.install(self.adb, app, APP_PACKAGE)
             installing.install(self.adb, test, TEST_PACKAGE)
+            push_models(self.adb, beside)
             self.adb.shell("rm", "-f", _RECORDS_ON_PHONE)
             # The activity must be in front to get the fast cores. A lock screen with a PIN stays.
             self.adb.shell("input", "keyevent", "KEYCODE_WAKEUP")
@@ -190,10 +206,12 @@ def run_session(
     arguments: Mapping[str, str],
     timeout_secs: float,
     first_output_secs: float = FIRST_OUTPUT_SECS,
+    beside: Sequence[Mapping[str, Any]] = (),
 ) -> None:
     """The worker's entry point."""
     session = Session(Adb(program, os.environ, serial), Path(folder), uninstall)
-    session.run(Path(app), Path(test), arguments, timeout_secs, first_output_secs)
+    files = [BesideFile.model_validate(file) for file in beside]
+    session.run(Path(app), Path(test), files, arguments, timeout_secs, first_output_secs)
 
 
 @contextmanager

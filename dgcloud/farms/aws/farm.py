@@ -1,4 +1,4 @@
-"""The adapter. Its ticket holds `project`, `app`, `test`, `script`, `start`, `run` and `url`."""
+"""The adapter. Its ticket holds `project`, `app`, `test`, `script`, `models`, `start`, `run` and `url`."""
 
 from dgcloud.errors import UsageError
 from dgcloud.farms.aws import results, runs
@@ -10,13 +10,14 @@ from dgcloud.farms.catalogue import pick
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import HttpError
 from dgcloud.farms.http.starts import as_refusal, may_have_started
-from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Started, Ticket, Traits
+from dgcloud.farms.port import BesideLimits, Execution, FarmContext, Job, JobState, Started, Ticket, Traits
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
 
 _METERED_USD_PER_HOUR = 10.2
 _SETUP_SECS = 180  # Assumed, not measured: AWS bills for preparing a device and for cleaning it.
 _MAX_UPLOAD_BYTES = 4 * 10**9
+_ZIP_OVERHEAD_BYTES = 10**6
 _HAS_BEGUN = {"PREPARING", "RUNNING", "STOPPING", "COMPLETED"}
 _WORDS = {
     "PENDING_CONCURRENCY": "waiting for the account's other jobs",
@@ -37,6 +38,7 @@ class DeviceFarm:
             poll_secs=10,
             max_job_secs=runs.MAX_JOB_SECS,
             max_apk_bytes=_MAX_UPLOAD_BYTES,
+            beside=BesideLimits(max_bytes=_MAX_UPLOAD_BYTES - _ZIP_OVERHEAD_BYTES),
             # Further devices get a run of their own, whose wait behind ours counts against no deadline.
             max_devices_per_job=self._settings.parallel_devices,
             usd_per_hour=self._usd_per_hour,

@@ -9,8 +9,18 @@ import re
 from pathlib import Path
 
 from dgcloud.errors import UsageError
+from dgcloud.farms.aws.extra_data import UNPACKED_FOLDER
 from dgcloud.farms.port import Job
-from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, RECORDS_FOLDER, TEST_CLASS, TEST_PACKAGE, TEST_RUNNER, Apk
+from dgcloud.schema.apks import (
+    APP_PACKAGE,
+    BESIDE_FOLDER,
+    RECORDS_FILE,
+    RECORDS_FOLDER,
+    TEST_CLASS,
+    TEST_PACKAGE,
+    TEST_RUNNER,
+    LocalFile,
+)
 
 INSTRUMENTATION_FILE = "dgcloud-instrumentation.txt"
 LOG_FILES = ("dgcloud-logcat.txt", INSTRUMENTATION_FILE, RECORDS_FILE)
@@ -23,10 +33,10 @@ _MAX_VALUE_CHARS = 256
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9_.-]+")
 
 
-def script_file() -> Apk:
+def script_file() -> LocalFile:
     path = Path(__file__).with_suffix(".yml")
     content = path.read_bytes()
-    return Apk(path=path, size_bytes=len(content), sha256=hashlib.sha256(content).hexdigest())
+    return LocalFile(path=path, size_bytes=len(content), sha256=hashlib.sha256(content).hexdigest())
 
 
 def variables(job: Job, limit_secs: int) -> dict[str, str]:
@@ -40,6 +50,8 @@ def variables(job: Job, limit_secs: int) -> dict[str, str]:
         "APP": APP_PACKAGE,
         "RUNNER": f"{TEST_PACKAGE}/{TEST_RUNNER}",
         "RECORDS": f"{RECORDS_FOLDER}/{RECORDS_FILE}",
+        "MODELS_FROM": UNPACKED_FOLDER if job.apks and job.apks.beside else "none",  # A value cannot be empty.
+        "MODELS_TO": BESIDE_FOLDER,
         "LIMIT_SECS": str(limit_secs),
         "ARGUMENT_PARTS": str(len(parts)),
     }

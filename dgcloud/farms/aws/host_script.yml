@@ -5,6 +5,13 @@ android_test_host: amazon_linux_2
 phases:
   pre_test:
     commands:
+      # Large models arrive on external storage, which the app may not read.
+      - |
+        if [ "$DGCLOUD_MODELS_FROM" != none ]; then
+          adb -s "$DEVICEFARM_DEVICE_UDID" shell rm -rf "$DGCLOUD_MODELS_TO" || true
+          adb -s "$DEVICEFARM_DEVICE_UDID" shell mv "$DGCLOUD_MODELS_FROM" "$DGCLOUD_MODELS_TO" || true
+          adb -s "$DEVICEFARM_DEVICE_UDID" shell chmod -R a+rX "$DGCLOUD_MODELS_TO" || true
+        fi
       - adb -s "$DEVICEFARM_DEVICE_UDID" shell rm -f "$DGCLOUD_RECORDS" || true
       - adb -s "$DEVICEFARM_DEVICE_UDID" shell input keyevent KEYCODE_WAKEUP || true
       - adb -s "$DEVICEFARM_DEVICE_UDID" shell wm dismiss-keyguard || true
@@ -28,6 +35,7 @@ phases:
       - adb -s "$DEVICEFARM_DEVICE_UDID" shell logcat -d -v threadtime >"$DEVICEFARM_LOG_DIR/dgcloud-logcat.txt" || true
       - adb -s "$DEVICEFARM_DEVICE_UDID" shell am force-stop "$DGCLOUD_APP" || true
       - adb -s "$DEVICEFARM_DEVICE_UDID" pull "$DGCLOUD_RECORDS" "$DEVICEFARM_LOG_DIR/dgcloud-records.txt" || true
+      - '[ "$DGCLOUD_MODELS_FROM" = none ] || adb -s "$DEVICEFARM_DEVICE_UDID" shell rm -rf "$DGCLOUD_MODELS_TO" || true'
       # `am instrument` exits 0 whatever happens. This colours the run in AWS's console, and decides nothing else.
       - grep -q '^OK (' "$DEVICEFARM_LOG_DIR/dgcloud-instrumentation.txt"
 

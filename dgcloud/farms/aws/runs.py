@@ -13,7 +13,9 @@ from dgcloud.farms.port import Job, Ticket
 
 # AWS's time-out covers installing too, and must come after the script's own, which still saves the logs.
 _TIMEOUT_MARGIN_SECS = 5 * 60
-MAX_JOB_SECS = 150 * 60 - _TIMEOUT_MARGIN_SECS
+_MAX_TIMEOUT_MINUTES = 150
+MAX_JOB_SECS = _MAX_TIMEOUT_MINUTES * 60 - _TIMEOUT_MARGIN_SECS
+_SLOW_COPY_BYTES_PER_SEC = 5_000_000  # Assumed, for unpacking large models to the phone and moving them there.
 # A new run may be slow to reach the list, and to take it for absent is to pay twice.
 _PAUSES_SECS = (0, 2, 4, 9, 15, 30)
 
@@ -65,10 +67,17 @@ def _namesake(api: Api, job: Job, project: str) -> Json:
     return run
 
 
+def _timeout_minutes(job: Job, limit_secs: int) -> int:
+    assert job.apks
+    copying_secs = sum(file.size_bytes for file in job.apks.beside) / _SLOW_COPY_BYTES_PER_SEC
+    return min(math.ceil((limit_secs + _TIMEOUT_MARGIN_SECS + copying_secs) / 60), _MAX_TIMEOUT_MINUTES)
+
+
 def _request(job: Job, ticket: Ticket, unmetered: bool) -> dict[str, Any]:
     limit_secs = min(job.timeout_secs, MAX_JOB_SECS)
     variables = host_script.variables(job, limit_secs)
     arns = [device.ref for device in job.devices]
+    extra_data = {"extraDataPackageArn": ticket.get("models")} if ticket.get("models") else {}
     return {
         "projectArn": ticket.get("project"),
         "name": job.token,
@@ -82,9 +91,10 @@ def _request(job: Job, ticket: Ticket, unmetered: bool) -> dict[str, Any]:
             "billingMethod": "UNMETERED" if unmetered else "METERED",
             "environmentVariables": [{"name": name, "value": value} for name, value in variables.items()],
             "insightsTypes": ["NONE"],
+            **extra_data,
         },
         "executionConfiguration": {
-            "jobTimeoutMinutes": math.ceil((limit_secs + _TIMEOUT_MARGIN_SECS) / 60),
+            "jobTimeoutMinutes": _timeout_minutes(job, limit_secs),
             "videoCapture": False,  # It would compete with the benchmark for the device.
         },
     }

@@ -1,15 +1,19 @@
 """Uploads files to the project, named by their content, or finds earlier uploads of the same bytes."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 from dgcloud.errors import InfrastructureError
+from dgcloud.farms.aws import extra_data
 from dgcloud.farms.aws.api import Api
 from dgcloud.farms.aws.host_script import script_file
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import ONCE, HttpError
 from dgcloud.farms.http.transfers import concurrently, uploading
 from dgcloud.farms.port import Refused
-from dgcloud.schema.apks import Apk, ApkSet
+from dgcloud.schema.apks import ApkSet, LocalFile
 
 _CONTENT_TYPE = "application/octet-stream"
 _MAX_AGE_SECS = 28 * 24 * 3600  # Uploads are deleted after 30 days, and a run may queue for one.
@@ -22,11 +26,13 @@ class _Upload:
     role: str
     upload_type: str
     suffix: str
-    file: Apk
+    sha256: str
+    open: Callable[[], AbstractContextManager[LocalFile]]
+    """Called only if no earlier upload will do."""
 
     @property
     def name(self) -> str:
-        return f"dgcloud-{self.file.sha256}{self.suffix}"
+        return f"dgcloud-{self.sha256}{self.suffix}"
 
     @property
     def label(self) -> str:
@@ -34,16 +40,23 @@ class _Upload:
 
 
 def upload_all(api: Api, apks: ApkSet) -> dict[str, str]:
-    """The ARNs under the keys `app`, `test` and `script`, once Device Farm has accepted every file."""
+    """The ARNs of `app`, `test`, `script` and perhaps `models`, once Device Farm has accepted every file."""
     assert apks.test, "Device Farm has no game loops"
     uploads = [
-        _Upload("app", "ANDROID_APP", ".apk", apks.app),
-        _Upload("test", "INSTRUMENTATION_TEST_PACKAGE", ".apk", apks.test),
-        _Upload("script", "INSTRUMENTATION_TEST_SPEC", ".yml", script_file()),
+        _of_file("app", "ANDROID_APP", ".apk", apks.app),
+        _of_file("test", "INSTRUMENTATION_TEST_PACKAGE", ".apk", apks.test),
+        _of_file("script", "INSTRUMENTATION_TEST_SPEC", ".yml", script_file()),
     ]
+    if apks.beside:
+        sha256 = extra_data.content_hash(apks.beside)
+        uploads.append(_Upload("models", "EXTERNAL_DATA", ".zip", sha256, partial(extra_data.zipped, apks.beside)))
     project = api.project_arn
     arns = concurrently(lambda upload: _find(api, project, upload) or _send(api, project, upload), uploads)
     return {upload.role: arn for upload, arn in zip(uploads, arns, strict=True)}
+
+
+def _of_file(role: str, upload_type: str, suffix: str, file: LocalFile) -> _Upload:
+    return _Upload(role, upload_type, suffix, file.sha256, lambda: nullcontext(file))
 
 
 def _find(api: Api, project: str, upload: _Upload) -> str | None:
@@ -64,7 +77,8 @@ def _send(api: Api, project: str, upload: _Upload) -> str:
     if not (arn and url):
         raise api.failure(f"gave no address for {upload.label}")
     try:
-        api.retry(lambda: _put(api, url, upload))
+        with upload.open() as file:
+            api.retry(lambda: _put(api, url, file, upload.label))
     except HttpError as error:
         if not error.refused:
             raise
@@ -76,9 +90,9 @@ def _send(api: Api, project: str, upload: _Upload) -> str:
     return arn
 
 
-def _put(api: Api, url: str, upload: _Upload) -> None:
-    headers = {"Content-Type": _CONTENT_TYPE, "Content-Length": str(upload.file.size_bytes)}
-    with uploading(api, upload.file, upload.label) as file:
+def _put(api: Api, url: str, source: LocalFile, label: str) -> None:
+    headers = {"Content-Type": _CONTENT_TYPE, "Content-Length": str(source.size_bytes)}
+    with uploading(api, source, label) as file:
         api.send("PUT", url, content=file.chunks(), headers=headers, anonymous=True, signed=True, attempts=ONCE)
 
 

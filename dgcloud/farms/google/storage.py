@@ -1,12 +1,14 @@
-"""Cloud Storage, where APKs go up and logs come down.
+"""Cloud Storage, where APKs and large models go up and logs come down.
 
-An APK is named by its content and skipped when present. Its upload is resumable and checksummed.
+A file is named by its content and skipped when present. Its upload is resumable and checksummed.
 """
 
 import base64
 import hashlib
+import json
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,9 +18,9 @@ from dgcloud.errors import UsageError
 from dgcloud.farms.google.api import Api
 from dgcloud.farms.http.replies import Json, Reply, segment
 from dgcloud.farms.http.retries import BRIEF, ONCE, HttpError
-from dgcloud.farms.http.transfers import APK_TYPE, Log, concurrently, open_apk, uploading
-from dgcloud.farms.port import Refused
-from dgcloud.schema.apks import Apk, ApkSet
+from dgcloud.farms.http.transfers import APK_TYPE, Log, concurrently, open_upload, uploading
+from dgcloud.farms.port import Refused, Ticket
+from dgcloud.schema.apks import ApkSet, BesideFile, LocalFile
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ _BUCKETS = f"{STORAGE}/storage/v1/b"
 # Test Lab's own bucket drops objects after 60 days, and one must not vanish while its job queues.
 _MAX_AGE_SECS = 50 * 24 * 3600
 _INCOMPLETE = 308
+_MODEL_FILES_AT_ONCE = 8  # Each is held open, and external data may come in hundreds of files.
 _WANTS_UNIFORM_ACCESS = re.compile(r"uniform.bucket.level.access", re.I)
 
 
@@ -101,24 +104,46 @@ def ensure_bucket(api: Api, bucket: str) -> None:
 
 
 def upload_apks(api: Api, bucket: str, apks: ApkSet) -> dict[str, str]:
-    """The gs:// paths, under the keys `app` and `test`."""
-    uploads = {"app": _Upload(api, bucket, apks.app, "app")}
-    if apks.test:
-        uploads["test"] = _Upload(api, bucket, apks.test, "test")
+    """Notes for the ticket: the gs:// paths of `app` and `test`, and what `beside_files` reads."""
+    uploads = {}
+    for role, apk in {"app": apks.app, "test": apks.test}.items():
+        if apk:
+            target = Object(bucket, f"dgcloud/apks/{apk.sha256}.apk")
+            uploads[role] = _Upload(api, target, apk, f"dgcloud-{role}.apk", APK_TYPE)
     concurrently(lambda upload: api.retry(upload.attempt), uploads.values())
-    return {role: str(upload.target) for role, upload in uploads.items()}
+    notes = {role: str(upload.target) for role, upload in uploads.items()}
+    if apks.beside:
+        notes["beside"] = json.dumps(_upload_models(api, bucket, apks.beside))
+    return notes
+
+
+def beside_files(ticket: Ticket) -> dict[str, str]:
+    """By its path on the phone, the gs:// path of each file that travels beside the APK."""
+    files: dict[str, str] = json.loads(ticket.get("beside") or "{}")
+    return files
+
+
+def _upload_models(api: Api, bucket: str, files: Sequence[BesideFile]) -> dict[str, str]:
+    uploads = {}
+    for file in files:
+        target = Object(bucket, f"dgcloud/models/{file.sha256}")
+        uploads[file.sha256] = _Upload(api, target, file, f"model file {file.sha256[:8]}", "application/octet-stream")
+    distinct = list(uploads.values())
+    for at in range(0, len(distinct), _MODEL_FILES_AT_ONCE):
+        concurrently(lambda upload: api.retry(upload.attempt), distinct[at : at + _MODEL_FILES_AT_ONCE])
+    return {file.phone_path: str(uploads[file.sha256].target) for file in files}
 
 
 class _Upload:
-    def __init__(self, api: Api, bucket: str, apk: Apk, role: str) -> None:
-        self.target = Object(bucket, f"dgcloud/apks/{apk.sha256}.apk")
-        self._api, self._apk, self._label = api, apk, f"dgcloud-{role}.apk"
-        self._url = f"{STORAGE}/upload/storage/v1/b/{segment(bucket)}/o"
+    def __init__(self, api: Api, target: Object, file: LocalFile, label: str, content_type: str) -> None:
+        self.target = target
+        self._api, self._file, self._label, self._type = api, file, label, content_type
+        self._url = f"{STORAGE}/upload/storage/v1/b/{segment(target.bucket)}/o"
         self._md5 = self._session = ""
 
     def attempt(self) -> None:
         """Carries on from where the attempt before it stopped."""
-        self._md5 = self._md5 or _md5(self._apk)
+        self._md5 = self._md5 or _md5(self._file)
         try:
             stored = self._resume(None) if self._session else self._begin()
         except HttpError as error:
@@ -153,8 +178,8 @@ class _Upload:
             "POST",
             self._url,
             params={"uploadType": "resumable", **params},
-            headers={"X-Upload-Content-Type": APK_TYPE, "X-Upload-Content-Length": str(self._apk.size_bytes)},
-            json={"name": self.target.name, "md5Hash": self._md5, "contentType": APK_TYPE},
+            headers={"X-Upload-Content-Type": self._type, "X-Upload-Content-Length": str(self._file.size_bytes)},
+            json={"name": self.target.name, "md5Hash": self._md5, "contentType": self._type},
             accept=(400, 501),
             attempts=ONCE,
         ).location
@@ -175,8 +200,8 @@ class _Upload:
             raise
 
     def _resume(self, offset: int | None) -> Json:
-        """Sends the APK from `offset`, or first asks for one. Only the server's Range header says what has arrived."""
-        size = self._apk.size_bytes
+        """Sends the file from `offset`, or first asks for one. Only the server's Range header says what has arrived."""
+        size = self._file.size_bytes
         options: dict[str, Any] = {"signed": True, "accept": (_INCOMPLETE,)}
         while True:
             if offset is None:
@@ -196,14 +221,14 @@ class _Upload:
             offset = stored_bytes
 
     def _send(self, method: str, url: str, offset: int, headers: dict[str, str], **options: Any) -> Reply:
-        headers = {"Content-Type": APK_TYPE, "Content-Length": str(self._apk.size_bytes - offset), **headers}
-        with uploading(self._api, self._apk, self._label) as file:
+        headers = {"Content-Type": self._type, "Content-Length": str(self._file.size_bytes - offset), **headers}
+        with uploading(self._api, self._file, self._label) as file:
             file.seek(offset)
             return self._api.send(method, url, content=file.chunks(), headers=headers, attempts=ONCE, **options)
 
     def _matches(self, stored: Json) -> bool:
         """A size or a checksum that the server does not report counts as matching."""
-        size_matches = stored["size"].number in (self._apk.size_bytes, None)
+        size_matches = stored["size"].number in (self._file.size_bytes, None)
         checksum_matches = stored["md5Hash"].text in (self._md5, "")
         return size_matches and checksum_matches
 
@@ -222,8 +247,8 @@ def _lacks_uniform_access(api: Api, bucket: str) -> Refused:
     )
 
 
-def _md5(apk: Apk) -> str:
+def _md5(source: LocalFile) -> str:
     """Cloud Storage checks only MD5 and CRC-32C. Sent first, it keeps a damaged upload from being stored at all."""
-    with open_apk(apk) as file:
+    with open_upload(source) as file:
         digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
     return base64.b64encode(digest.digest()).decode()

@@ -14,7 +14,7 @@ from dgcloud.errors import InfrastructureError
 from dgcloud.farms.http.client import Client
 from dgcloud.farms.http.replies import is_error_page
 from dgcloud.farms.http.retries import BRIEF, HttpError
-from dgcloud.schema.apks import Apk
+from dgcloud.schema.apks import LocalFile
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,7 +43,7 @@ def concurrently(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 class Upload(io.FileIO):
-    """An APK that reports how far it has been read."""
+    """A file that reports how far it has been read."""
 
     report: Callable[[int], None] | None = None
 
@@ -57,16 +57,17 @@ class Upload(io.FileIO):
         return iter(lambda: self.read(_CHUNK_BYTES), b"")
 
 
-def open_apk(apk: Apk) -> Upload:
+def open_upload(source: LocalFile) -> Upload:
     try:
-        return Upload(apk.path)
+        return Upload(source.path)
     except FileNotFoundError:
-        raise InfrastructureError(f"{apk.path} is no longer in the cache.", "Submit the run again.") from None
+        raise InfrastructureError(f"{source.path} is no longer there.", "Submit the run again.") from None
 
 
 @contextmanager
-def uploading(client: Client, apk: Apk, label: str) -> Iterator[Upload]:
-    with open_apk(apk) as file, client.context.progress.transfer(f"Uploading {label}", apk.size_bytes) as advance:
+def uploading(client: Client, source: LocalFile, label: str) -> Iterator[Upload]:
+    showing = client.context.progress.transfer(f"Uploading {label}", source.size_bytes)
+    with open_upload(source) as file, showing as advance:
 
         def report(done_bytes: int) -> None:
             client.connections.check_open()

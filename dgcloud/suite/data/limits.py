@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from dgcloud.apk.beside import MAX_CONTENT_BYTES
 from dgcloud.errors import UsageError
 from dgcloud.schema.plan import DType
 from dgcloud.schema.tensors import numpy_dtype
 
 MAX_TENSOR_BYTES = 512 << 20
-MAX_PLAN_BYTES = 1900 << 20
-"""Android's tools keep an APK's offsets in 31 bits, and the runtime's libraries need room too."""
+MAX_PLAN_BYTES = MAX_CONTENT_BYTES
+"""For data, which unlike a model always travels inside the APK."""
 MAX_LABEL_FILE_BYTES = 64 << 20
 MAX_STEPS = 10_000
 """Each step may add files to the APK, and a zip holds 65,535."""

@@ -1,4 +1,5 @@
 import android.app.Activity;
+import android.app.ActivityManager;
 import android.app.Application;
 import android.app.ApplicationPackageManager;
 import android.content.ComponentName;
@@ -28,6 +29,8 @@ import org.robolectric.annotation.Implementation;
 import org.robolectric.annotation.Implements;
 import org.robolectric.annotation.LooperMode;
 import org.robolectric.annotation.SQLiteMode;
+import org.robolectric.shadow.api.Shadow;
+import org.robolectric.shadows.ShadowActivityManager;
 import org.robolectric.shadows.ShadowApplicationPackageManager;
 import org.robolectric.util.ReflectionHelpers;
 
@@ -40,6 +43,7 @@ import org.robolectric.util.ReflectionHelpers;
 @ConscryptMode(ConscryptMode.Mode.OFF)
 public class Phone {
   private static final long POLL_NS = 20_000_000;
+  private static final long RAM_BYTES = 7_940_000_000L;
 
   @Implements(ApplicationPackageManager.class)
   public static class Packages extends ShadowApplicationPackageManager {
@@ -60,6 +64,9 @@ public class Phone {
     ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_ABIS", abis);
     ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_64_BIT_ABIS", abis);
     ReflectionHelpers.setStaticField(Build.class, "SUPPORTED_32_BIT_ABIS", new String[0]);
+    ActivityManager.MemoryInfo memory = new ActivityManager.MemoryInfo();
+    memory.totalMem = RAM_BYTES;
+    Shadow.<ShadowActivityManager>extract(app.getSystemService(ActivityManager.class)).setMemoryInfo(memory);
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> crash(app, thread, error));
     if (System.getProperty("phone.preload") != null) {
       Kernel.startApp();

@@ -1,4 +1,7 @@
-"""The adapter. Its ticket holds `project`, `app`, `test`, `output`, `session`, `request`, `start` and `operation`."""
+"""The adapter.
+
+Its ticket holds `project`, `app`, `test`, `beside`, `output`, `session`, `request`, `start` and `operation`.
+"""
 
 import re
 import uuid
@@ -10,11 +13,11 @@ from dgcloud.farms.google.api import PHYSICAL_USD_PER_HOUR, QUOTA_HEADER, Api
 from dgcloud.farms.google.device_run import results
 from dgcloud.farms.google.device_run.catalogue import devices_in
 from dgcloud.farms.google.settings import GoogleSettings
-from dgcloud.farms.google.storage import Object, ensure_bucket, upload_apks
+from dgcloud.farms.google.storage import Object, beside_files, ensure_bucket, upload_apks
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
 from dgcloud.farms.http.starts import as_refusal, may_have_started, start_once
-from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
+from dgcloud.farms.port import BesideLimits, Execution, FarmContext, Job, JobState, Refused, Started, Ticket, Traits
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import RECORDS_FOLDER
 from dgcloud.schema.devices import Device
@@ -37,7 +40,12 @@ class DeviceRun:
 
     @property
     def traits(self) -> Traits:
-        return Traits(poll_secs=10, max_job_secs=_MAX_JOB_SECS, usd_per_hour=PHYSICAL_USD_PER_HOUR)
+        return Traits(
+            poll_secs=10,
+            max_job_secs=_MAX_JOB_SECS,
+            beside=BesideLimits(max_files=50),
+            usd_per_hour=PHYSICAL_USD_PER_HOUR,
+        )
 
     def catalogue(self) -> list[Device]:
         project = self._api.project
@@ -179,11 +187,17 @@ def _request(job: Job, ticket: Ticket) -> dict[str, Any]:
         "additionalTestOptions": dict(job.arguments),
         "instrumentationTimeout": f"{min(max(job.timeout_secs, _MIN_JOB_SECS), _MAX_JOB_SECS)}s",
     }
-    actions = [
+    actions: list[dict[str, Any]] = [
         {"androidLogcat": {}},
         {"androidInstallPackages": {"targetApp": _installable(ticket.get("app"))}},
         {"androidPullFiles": {"paths": [RECORDS_FOLDER]}},
     ]
+    if beside := beside_files(ticket):
+        files = [
+            {"sourceFile": {"gcsInputFile": {"path": source}}, "destinationPath": path}
+            for path, source in beside.items()
+        ]
+        actions.append({"androidPushFiles": {"fileConfigs": files}})
     # Several devices in one job would be one test across all of them.
     jobs = [
         {

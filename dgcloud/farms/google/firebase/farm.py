@@ -1,4 +1,7 @@
-"""The adapter. Its ticket holds `project`, `app`, `test`, `results`, `request`, `prepared_secs`, `start`, `matrix`."""
+"""The adapter.
+
+Its ticket holds `project`, `app`, `test`, `beside`, `results`, `request`, `prepared_secs`, `start` and `matrix`.
+"""
 
 import re
 import uuid
@@ -10,11 +13,11 @@ from dgcloud.farms.google.api import PHYSICAL_USD_PER_HOUR, Api
 from dgcloud.farms.google.firebase import invalid, results
 from dgcloud.farms.google.firebase.catalogue import devices_in
 from dgcloud.farms.google.settings import FirebaseSettings
-from dgcloud.farms.google.storage import Object, list_folder, upload_apks
+from dgcloud.farms.google.storage import Object, beside_files, list_folder, upload_apks
 from dgcloud.farms.http.replies import Json, segment
 from dgcloud.farms.http.retries import ONCE, HttpError
 from dgcloud.farms.http.starts import as_refusal, may_have_started, start_once
-from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Started, Ticket, Traits
+from dgcloud.farms.port import BesideLimits, Execution, FarmContext, Job, JobState, Started, Ticket, Traits
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import RECORDS_FOLDER
 from dgcloud.schema.devices import Device
@@ -46,6 +49,7 @@ class Firebase:
         return Traits(
             poll_secs=10,
             max_job_secs=_MAX_JOB_SECS,
+            beside=BesideLimits(),
             max_devices_per_job=200,
             usd_per_hour=PHYSICAL_USD_PER_HOUR,
             game_loop=self._settings.game_loop,
@@ -196,6 +200,10 @@ class Firebase:
                     "directoriesToPull": [RECORDS_FOLDER],
                 },
             }
+        if beside := beside_files(ticket):
+            test.setdefault("testSetup", {})["filesToPush"] = [
+                {"regularFile": {"content": {"gcsPath": source}, "devicePath": path}} for path, source in beside.items()
+            ]
         devices = []
         for device in job.devices:
             model, _, version = device.id.rpartition(":")

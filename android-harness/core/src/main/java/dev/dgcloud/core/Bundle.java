@@ -3,6 +3,7 @@ package dev.dgcloud.core;
 import java.io.ByteArrayOutputStream;
 import java.io.EOFException;
 import java.io.File;
+import java.io.FileNotFoundException;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
@@ -30,10 +31,20 @@ public final class Bundle {
 
   final Plan plan;
   final String planHash;
+
+  /** Where the models lie that the source lacks. */
+  final File besideFolder;
+
   private final Source source;
 
+  /** For a source that holds every model. */
   public Bundle(Source source) throws IOException {
+    this(source, null);
+  }
+
+  public Bundle(Source source, File besideFolder) throws IOException {
     this.source = source;
+    this.besideFolder = besideFolder;
     ByteArrayOutputStream json = new ByteArrayOutputStream();
     copy("plan.json", json);
     plan = Json.GSON.fromJson(new String(json.toByteArray(), StandardCharsets.UTF_8), Plan.class);
@@ -67,6 +78,20 @@ public final class Bundle {
       }
     }
     return new Tensor(stored.name, stored.dtype, stored.shape, stored.scalar, data);
+  }
+
+  /** Whether the source has all of the model's files. */
+  boolean holds(Plan.ModelFile model) throws IOException {
+    List<Plan.Blob> blobs = new ArrayList<>(model.companions.values());
+    blobs.add(model.blob);
+    try {
+      for (Plan.Blob blob : blobs) {
+        source.open(path(blob)).close();
+      }
+      return true;
+    } catch (FileNotFoundException absent) {
+      return false;
+    }
   }
 
   /** Runtimes load files, not assets. A model that is already in the folder is not copied again. */

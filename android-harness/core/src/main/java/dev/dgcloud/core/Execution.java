@@ -11,8 +11,9 @@ public final class Execution {
   final List<Adapter> adapters;
   final Device device;
   final Pulse pulse;
-  final File models;
   final File scratch;
+  private final File models;
+  private final BesideModels beside;
   private final Outlet outlet;
 
   /** The adapters are in the order of the plan's libraries; a plan that lists none takes one. */
@@ -24,6 +25,12 @@ public final class Execution {
     this.pulse = new Pulse(outlet);
     this.models = new File(folder, "models");
     this.scratch = new File(folder, "scratch");
+    this.beside = new BesideModels(bundle.besideFolder, pulse);
+  }
+
+  /** The file to load, with any external data next to it. */
+  File file(Plan.ModelFile model) throws Exception {
+    return bundle.holds(model) ? bundle.unpack(model, models) : beside.find(model);
   }
 
   /** A case that fails is reported in its cell. Only a fault that prevents reporting is thrown. */

@@ -22,7 +22,7 @@ final class OpenSide {
     for (Plan.Step step : side.workload.sequences.get(0)) {
       steps.add(execution.bundle.inputs(step.inputs));
     }
-    File file = execution.bundle.unpack(side.file, execution.models);
+    File file = execution.file(side.file);
     boolean hasCompanions = !side.file.companions.isEmpty();
     loader = adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, steps.get(0), scratch));
   }

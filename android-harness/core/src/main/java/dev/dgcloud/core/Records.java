@@ -20,6 +20,7 @@ public final class Records {
     public Integer sdk;
     public String abi;
     public Integer cpuCount;
+    public Long ramBytes;
     public Boolean emulator;
     public Boolean debuggable;
   }

@@ -59,7 +59,7 @@ final class Ports {
           ports(graph.outputNames, graph::output, keyed.outputNames, keyed::output),
           method != null);
     } catch (IllegalArgumentException | IllegalStateException refused) {
-      return new TfliteFile(ModelBytes.map(model)).ports(method);
+      return new TfliteFile(ModelBytes.mapStart(model)).ports(method);
     }
   }
 

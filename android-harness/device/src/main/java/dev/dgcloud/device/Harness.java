@@ -3,6 +3,7 @@ package dev.dgcloud.device;
 import android.app.Application;
 import android.content.Context;
 import android.content.res.AssetManager;
+import android.os.Environment;
 import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.Bundle;
 import dev.dgcloud.core.Execution;
@@ -38,7 +39,8 @@ public final class Harness {
     try {
       ProcessSetup.apply(apk);
       AssetManager assets = apk.getAssets();
-      Bundle bundle = new Bundle(path -> assets.open("dgcloud/" + path));
+      File beside = new File(Environment.getDataDirectory(), "local/tmp/dgcloud");
+      Bundle bundle = new Bundle(path -> assets.open("dgcloud/" + path), beside);
       // Not the cache folder, which Android empties when storage runs low.
       File folder = new File(app.getFilesDir(), "dgcloud");
       Phone phone = new Phone(app, foreground::isResumed);

@@ -17,9 +17,19 @@ final class ModelBytes {
     }
   }
 
+  /** As much as a buffer holds, which is all of any flatbuffer: larger models keep their weights after it. */
+  static ByteBuffer mapStart(File file) throws IOException {
+    try (FileChannel channel = FileChannel.open(file.toPath())) {
+      return channel.map(FileChannel.MapMode.READ_ONLY, 0, Math.min(channel.size(), Integer.MAX_VALUE));
+    }
+  }
+
   static ByteBuffer read(File file) throws IOException {
     try (FileChannel channel = FileChannel.open(file.toPath())) {
-      ByteBuffer bytes = ByteBuffer.allocateDirect(Math.toIntExact(channel.size())).order(ByteOrder.nativeOrder());
+      if (channel.size() > Integer.MAX_VALUE) {
+        throw new OutOfMemoryError("A buffer holds at most 2 GiB");
+      }
+      ByteBuffer bytes = ByteBuffer.allocateDirect((int) channel.size()).order(ByteOrder.nativeOrder());
       for (ByteBuffer writer = bytes.duplicate(); writer.hasRemaining(); ) {
         if (channel.read(writer) < 0) {
           throw new EOFException(file + " is cut short");

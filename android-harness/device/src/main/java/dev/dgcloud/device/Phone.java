@@ -1,5 +1,6 @@
 package dev.dgcloud.device;
 
+import android.app.ActivityManager;
 import android.content.Context;
 import android.content.Intent;
 import android.content.IntentFilter;
@@ -41,6 +42,7 @@ final class Phone implements Device {
     facts.sdk = Build.VERSION.SDK_INT;
     facts.abi = abi();
     facts.cpuCount = Runtime.getRuntime().availableProcessors();
+    facts.ramBytes = ramBytes();
     facts.emulator =
         Build.HARDWARE.matches("goldfish|ranchu|cutf_cvm|gce_x86|vbox86|robolectric")
             || Build.PRODUCT.matches("(google_)?sdk.*|.*_gphone.*");
@@ -109,6 +111,12 @@ final class Phone implements Device {
   private Intent battery() {
     Intent state = context.registerReceiver(null, new IntentFilter(Intent.ACTION_BATTERY_CHANGED));
     return state != null && state.getBooleanExtra(BatteryManager.EXTRA_PRESENT, true) ? state : null;
+  }
+
+  private Long ramBytes() {
+    ActivityManager.MemoryInfo memory = new ActivityManager.MemoryInfo();
+    context.getSystemService(ActivityManager.class).getMemoryInfo(memory);
+    return memory.totalMem > 0 ? Long.valueOf(memory.totalMem) : null;
   }
 
   @AfterSdkCheck
