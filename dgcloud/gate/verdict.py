@@ -128,13 +128,18 @@ def _cell_verdict(cell: Cell, judged: Sequence[Check]) -> CellVerdict:
 
 
 def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:
-    total = wording.count(len(cells), "cell")
+    """A log may hold several runs of one cell, which counts once."""
+    total = wording.count(_distinct(cells), "cell")
     if outcome == "pass":
         return f"{total} passed."
     blocking = [cell for cell in cells if cell.outcome == outcome]
     state = {"regression": "failed", "incomplete": "incomplete", "inconclusive": "inconclusive"}[outcome]
     first = blocking[0]
-    return f"{len(blocking)} of {total} {state}. {first.label}: {first.checks[0].message}"
+    return f"{_distinct(blocking)} of {total} {state}. {first.label}: {first.checks[0].message}"
+
+
+def _distinct(cells: Sequence[CellVerdict]) -> int:
+    return len({(cell.key, cell.variant) for cell in cells})
 
 
 def _why_incomplete(results: Results, measured: int) -> str:

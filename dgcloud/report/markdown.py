@@ -11,6 +11,8 @@ from dgcloud.schema.results import Results
 from dgcloud.schema.verdict import Outcome
 
 _SIGNS: dict[Outcome, str] = {"pass": "✅", "inconclusive": "❔", "incomplete": "⚠️", "regression": "❌"}
+# A name may hold backticks too, so only what is plainly dgcloud's counts: a command, a flag, or a key of several words.
+_ESCAPED_CODE = re.compile(r"(?<!\S)\\`((?:dgcloud|submit) [A-Za-z0-9 -]+|--[a-z-]+|[a-z]+(?:_[a-z0-9]+)+|aar)\\`")
 OPEN_ROWS = 20
 # GitHub refuses a comment of over 65,536 characters.
 TABLE_CHARACTERS, LIST_CHARACTERS = 40_000, 20_000
@@ -19,9 +21,9 @@ TABLE_CHARACTERS, LIST_CHARACTERS = 40_000, 20_000
 def render(results: Results) -> str:
     rows = worst_first(rows_of(results))
     outcome, title = wording.headline(results)
-    lines = [f"## {_SIGNS[outcome]} dgcloud: {title}", "", escaped(wording.summary(results)), ""]
-    points = [f"- **{reason.word}** {escaped(reason.where)}: {escaped(reason.reason)}" for reason in reasons_of(rows)]
-    points += [f"- {escaped(remark)}" for remark in remarks(results)]
+    lines = [f"## {_SIGNS[outcome]} dgcloud: {title}", "", _prose(wording.summary(results)), ""]
+    points = [f"- **{reason.word}** {escaped(reason.where)}: {_prose(reason.reason)}" for reason in reasons_of(rows)]
+    points += [f"- {_prose(remark)}" for remark in remarks(results)]
     if points:
         lines += [*_within(points, LIST_CHARACTERS, "\n… and {} more."), ""]
     if len(rows) > OPEN_ROWS:
@@ -34,6 +36,11 @@ def render(results: Results) -> str:
         wording.HOST_CAVEAT if any(row.result.conditions.farm == "host" for row in rows) else "",
     ]
     return "\n".join([*lines, " ".join(filter(None, footer))]).rstrip() + "\n"
+
+
+def _prose(text: str) -> str:
+    """A sentence of dgcloud's own, whose commands and keys stay code. Nothing in them can be markup."""
+    return _ESCAPED_CODE.sub(r"`\1`", escaped(text))
 
 
 def _table(rows: Sequence[Row]) -> list[str]:

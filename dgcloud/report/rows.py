@@ -189,8 +189,9 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
 def _where(rows: Sequence[Row]) -> str:
     cases = list(dict.fromkeys(row.case for row in rows))
     devices = list(dict.fromkeys(row.result.device for row in rows if row.result.device))
-    if len(cases) * max(1, len(devices)) != len(rows):
-        return some([row.result.label for row in rows])
+    labels = list(dict.fromkeys(row.result.label for row in rows))  # An imported cell may have several runs.
+    if len(cases) * max(1, len(devices)) != len(labels):
+        return some(labels)
     return some(cases) + (f" on {some(devices)}" if devices else "")
 
 

@@ -34,6 +34,7 @@ _CELL = {
     **{f"agreement_{name}": f"agreement.{name}" for name in ("snr_db", "cosine", "top1", "max_abs_error")},
     "accuracy_undecided": "result.accuracy.undecided",
 }
+_EVALUATED = (*(f"top_{k}" for k in range(1, 6)), "max_mel_cep_distortion", "max_log_f0_error", "max_phone_error_rate")
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms")
 
 
@@ -42,8 +43,9 @@ def render_cells(results: Results) -> str:
     lines = []
     for row in rows_of(results):
         fields = [_at(row, path) for path in _CELL.values()]
-        lines.append([results.run_id, *fields, *map(row.result.figure, further)])
-    return _csv(["run_id", *_CELL, *(metric.name for metric in further)], lines)
+        evaluated = row.result.accuracy.metrics if row.result.accuracy else {}
+        lines.append([results.run_id, *fields, *map(evaluated.get, _EVALUATED), *map(row.result.figure, further)])
+    return _csv(["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further)], lines)
 
 
 def render_profiles(results: Results) -> str:

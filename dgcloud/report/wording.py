@@ -146,7 +146,9 @@ def tally(results: Results) -> str:
     others = [f"{statuses.count(s)} {s}" for s in ("failed", "missing", "unsupported") if s in statuses]
     if not results.complete and "failed" not in statuses and "missing" not in statuses and "ok" in statuses:
         others.append("but not every log is whole and clean")
-    return ", ".join([f"{statuses.count('ok')} of {count(len(statuses), 'cell')} measured", *others]) + "."
+    cells = len({(result.key, result.variant) for result in results.results})
+    total = count(cells, "cell") if cells == len(statuses) else f"{len(statuses)} runs of {count(cells, 'cell')}"
+    return ", ".join([f"{statuses.count('ok')} of {total} measured", *others]) + "."
 
 
 def headline(results: Results) -> tuple[Outcome, str]:

@@ -8,7 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from dgcloud.gate.verdict import judge
 from dgcloud.report import junit, markdown, spreadsheet, terminal, wording
+from dgcloud.schema.policy import GatePolicy, GateSettings
+from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import Latency, Result, Results
 from dgcloud.store.runs import Store
 from tests.needs import ROOT
@@ -138,3 +141,26 @@ def test_results_follow_the_published_schema(mixed):
 def test_one_outlier_leaves_the_spread_alone():
     result = Result(model="m", scenario=None, device=None, status="ok", samples_ms=[9.5, 9.9, 10, 10.1, 900])
     assert wording.spread(result) == "±1.0%"
+
+
+def test_csv_has_the_evaluators_figures():
+    cell = Result(model="net", status="ok", accuracy=Accuracy(passed=True, metrics={"top_1": 0.75, "top_5": 1}))
+    (row,) = csv.DictReader(io.StringIO(spreadsheet.render_cells(Results(run_id=None, complete=True, results=[cell]))))
+    assert (row["top_1"], row["top_5"], row["max_phone_error_rate"]) == ("0.75", "1.0", "")
+
+
+def test_markdown_keeps_its_own_commands_as_code():
+    warning = "If `x` is intended, run `dgcloud baseline accept --last 5`, or raise `max_secs`."
+    page = MarkdownIt().render(markdown.render(Results(run_id=None, complete=True, results=[], warnings=[warning])))
+    assert (
+        "If `x` is intended, run <code>dgcloud baseline accept --last 5</code>, or raise <code>max_secs</code>" in page
+    )
+
+
+def test_repeats_of_one_cell_count_once():
+    repeats = [Result(model="net", status="ok", latency_ms=Latency(median=9)) for _ in range(3)]
+    results = Results(run_id=None, complete=True, results=repeats)
+    assert wording.tally(results) == "3 of 3 runs of 1 cell measured."
+    results.gate = judge(results, GatePolicy(suite=GateSettings(max_median_ms=5)))
+    assert results.gate.summary.startswith("1 of 1 cell failed.")
+    assert "- **FAIL** net: " in markdown.render(results)
