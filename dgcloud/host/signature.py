@@ -43,3 +43,5 @@ class TrialRun:
     """By position, where it was measured: how far rounding alone moves the output. None if it changes its shape."""
     cpu_failure: str | None = None
     """As `Signature.cpu_failure`. The outputs are then XNNPACK's."""
+    first_shapes: dict[str, list[int]] = field(default_factory=dict)
+    """Of the first step's outputs, by name, even those whose values are no reference."""

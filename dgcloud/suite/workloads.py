@@ -64,7 +64,7 @@ class WorkloadMaker:
                 "Give the inputs that produced them."
             )
         elif arguments := self._random_arguments(draft):
-            outputs = trial.outputs[0][0] if trial else []
+            outputs = trial.first_shapes if trial else {}
             self._inspector.progress.warning(
                 steering.warning(self._model.plain_name, arguments, outputs, self._tensors)
             )

@@ -25,9 +25,11 @@ def speaker(path):
     """Like a text-to-speech model: `length` says how much of the text counts, and `scales` how long each part is."""
     nodes = [
         ("Slice", ["text", "zero", "length", "one"], ["kept"]),
-        ("Abs", ["scales"], ["positive"]),
+        ("Exp", ["scales"], ["growth"]),
+        ("Ceil", ["growth"], ["positive"]),
         ("Cast", ["positive"], ["repeats"], {"to": onnx.TensorProto.INT64}),
-        ("Tile", ["kept", "repeats"], ["sound"]),
+        ("Tile", ["kept", "repeats"], ["clean"]),
+        ("Sqrt", ["clean"], ["sound"]),  # Its NaNs, like a voice's noise, make the output no reference.
     ]
     inputs = {"text": ("float32", [1, 200]), "length": ("int64", [1]), "scales": ("float32", [2])}
     constants = {"zero": np.array([0]), "one": np.array([1])}
@@ -37,11 +39,13 @@ def speaker(path):
 def test_random_inputs_that_steer_are_named_with_the_outputs_shapes(project, plan):
     speaker(project / "m.onnx")
     said = plan("m.onnx", for_phones=False).warnings
-    assert re.search(r"random: 'length' = \[\d+\], 'scales' = \[.*\]\. The outputs were 'sound' \[0, 0\]", said)
+    assert re.search(
+        r"random: 'length' = \[\d+\], 'scales' = \[.*\]\. The outputs were 'sound' \[[12], [1-9]\d*\]", said
+    )
     lines = [line.strip() for line in said.splitlines()[1:]]
     assert lines == ["inputs.length = { constant = VALUE }", "inputs.scales = { values = [...] }"]
-    followed = plan(toml=entry(*(line.replace("VALUE", "200").replace("...", "1, 3") for line in lines)))
-    assert followed.step.expected[0].tensor.shape == [1, 600] and not followed.warnings
+    followed = plan(toml=entry(*(line.replace("VALUE", "200").replace("...", "0, 1") for line in lines)))
+    assert (followed.input(1).tolist(), followed.input(2).tolist(), followed.warnings) == ([200], [0, 1], "")
 
 
 def test_a_chosen_range_and_a_row_of_features_draw_no_warning(project, plan):

@@ -76,9 +76,12 @@ def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch:
     # A random output is no reference, and running the first steps again shows which those are.
     twice = workload.model_copy(update={"sequences": [*workload.sequences, workload.sequences[0][:_REPEATED_STEPS]]})
     stored: list[list[list[Tensor | None]]] = [[] for _ in twice.sequences]
-    durations_ns = []
+    durations_ns: list[int] = []
+    first_shapes = {}
     for answer in Subject(engine, twice, blobs, scratch, Timer()).answers():
         stored[answer.sequence].append([_store(output, blobs) for output in answer.outputs])
+        if not durations_ns:
+            first_shapes = {each.name: list(each.array.shape) for each in answer.outputs if each.array is not None}
         durations_ns.append(answer.duration_ns)
     again = stored.pop()
     unsteady = {
@@ -96,7 +99,7 @@ def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch:
         changes = {"file": workload.baseline, "sequences": [workload.sequences[0][:1]], "carry": {}}
         first_step = workload.model_copy(update=changes)
         list(Subject(engine, first_step, blobs, scratch, Timer(), baseline=True).answers())
-    return TrialRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6)
+    return TrialRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6, first_shapes=first_shapes)
 
 
 def _has_xnnpack(runtime: Runtime) -> bool:

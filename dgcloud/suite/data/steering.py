@@ -35,10 +35,10 @@ def random_arguments(
     return [tensor for tensor in unchosen if is_argument(tensor) and 0 not in tensor.shape and may_steer(tensor)]
 
 
-def warning(model: str, arguments: Sequence[Tensor], outputs: Sequence[Tensor | None], tensors: Tensors) -> str:
-    """`outputs` are those of a trial, whose shapes show the effect."""
+def warning(model: str, arguments: Sequence[Tensor], outputs: Mapping[str, list[int]], tensors: Tensors) -> str:
+    """`outputs` are the shapes from a trial, which show the effect."""
     listed = ", ".join(f"'{tensor.name}' = {_shown(tensor, tensors)}" for tensor in arguments)
-    sizes = [f"'{tensor.name}' {tensor.shape}" for tensor in outputs[:_MAX_OUTPUTS_SHOWN] if tensor]
+    sizes = [f"'{name}' {shape}" for name, shape in outputs.items()][:_MAX_OUTPUTS_SHOWN]
     effect = f" The outputs were {', '.join(sizes)}." if sizes else ""
     lines = "".join(f"\n  inputs.{toml_key(tensor.name)} = {{ {_key(tensor)} }}" for tensor in arguments)
     return (

@@ -28,7 +28,7 @@ Answer = TypeVar("Answer")
 
 MAX_CACHE_BYTES = 1 << 30
 MAX_CACHE_FILES = 3000
-_ANSWER_FORMAT = 4
+_ANSWER_FORMAT = 5
 """Raised whenever answers come to hold more, so that a plan never depends on the age of the cache."""
 
 _log = logging.getLogger(__name__)
