@@ -13,7 +13,7 @@ EXTENSIONS_ON_PHONES = (
     "Download the AAR of com.microsoft.onnxruntime:onnxruntime-extensions-android from Maven Central, and add it to "
     'dgcloud.toml:\n  [runtimes.onnx]\n  libraries = ["onnxruntime-extensions-android.aar"]'
 )
-_EXTENSIONS_LIBRARY = "libortextensions.so"
+_EXTENSIONS_LIBRARIES = ("libortextensions.so", "libonnxruntime_extensions4j_jni.so")
 _OPTIMISE_AGAIN = (
     "Convert the original again with `python -m onnxruntime.tools.convert_onnx_models_to_ort --target_platform arm`, "
     "or save it at the optimisation level ORT_ENABLE_EXTENDED."
@@ -44,7 +44,7 @@ def check_extensions(label: str, operators: Set[str], settings: RuntimeSettings)
 def _may_hold_extensions(aar: Path) -> bool:
     try:
         with zipfile.ZipFile(aar) as archive:
-            return any(name.endswith(_EXTENSIONS_LIBRARY) for name in archive.namelist())
+            return any(name.endswith(_EXTENSIONS_LIBRARIES) for name in archive.namelist())
     except (OSError, zipfile.BadZipFile):  # The build says what is wrong with it.
         return True
 

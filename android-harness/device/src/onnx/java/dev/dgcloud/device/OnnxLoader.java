@@ -27,13 +27,15 @@ final class OnnxLoader implements Loader {
   private final OrtEnvironment environment;
   private final Subject subject;
   private final Scenario scenario;
+  private final String extensions;
   private final Method createFromBuffer =
       Reflection.find(OrtEnvironment.class, "createSession", ByteBuffer.class, SessionOptions.class);
 
-  OnnxLoader(OrtEnvironment environment, Subject subject) throws Unsupported {
+  OnnxLoader(OrtEnvironment environment, Subject subject) throws Exception {
     this.environment = environment;
     this.subject = subject;
     this.scenario = subject.scenario;
+    this.extensions = Extensions.libraryPath();
     if (OrtEnvironment.getAvailableProviders().stream().noneMatch(p -> p.name().equalsIgnoreCase(scenario.backend))) {
       throw new Unsupported(
           "This build of ONNX Runtime does not offer " + scenario.backend
@@ -167,6 +169,9 @@ final class OnnxLoader implements Loader {
   }
 
   private void configure(SessionOptions options) throws Exception {
+    if (extensions != null) {
+      options.registerCustomOpLibrary(extensions);
+    }
     if (scenario.numThreads != null) {
       options.setIntraOpNumThreads(scenario.numThreads);
     }
