@@ -37,6 +37,7 @@ class RuntimeSpec:
     states_types: bool = True
     """A model's file gives the type of every input tensor."""
     takes_provider_options: bool = False
+    cannot_generate_on: tuple[BackendName, ...] = ()
     has_one_thread_pool: bool = False
     """All loaded models share it, so two sides with different numbers of threads cannot take turns."""
 
@@ -53,6 +54,7 @@ _LITERT = RuntimeSpec(
     maven_group="com.google.ai.edge.litert",
     suggested_scenarios=("xnnpack_4threads", "gpu_default", "gpu_fp16", "npu", "all"),
     entry_point_key="signature",
+    cannot_generate_on=("gpu", "npu"),
 )
 _PYTORCH = RuntimeSpec(
     formats=("torchscript", "torchscript-lite"),
@@ -89,6 +91,7 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
         _LITERT,
         backends=("cpu", "xnnpack", "gpu", "nnapi", "hexagon"),
         flavour="tflite",
+        cannot_generate_on=(),
         maven_group="org.tensorflow",
     ),
     "pytorch-lite": replace(

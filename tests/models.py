@@ -82,13 +82,17 @@ def _tflite(kind, **fields):
 
 
 def _save_tflite(path, operator, graph, buffers, signatures):
+    return _save_tflite_model(path, [operator], [graph], buffers, signatures)
+
+
+def _save_tflite_model(path, operators, graphs, buffers, signatures):
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 
-    code = getattr(schema.BuiltinOperator, operator)
-    codes = [_tflite("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code)]
+    numbers = [getattr(schema.BuiltinOperator, operator) for operator in operators]
+    codes = [_tflite("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127)) for code in numbers]
     model = _tflite(
-        "Model", version=3, operatorCodes=codes, subgraphs=[graph], buffers=buffers, signatureDefs=signatures
+        "Model", version=3, operatorCodes=codes, subgraphs=graphs, buffers=buffers, signatureDefs=signatures
     )
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
@@ -232,3 +236,8 @@ def executorch_with_scalars(path):
 def executorch_with_weights(folder):
     """plain.pte with _default_external_constant.ptd, and xnnpack.pte with packed.ptd. Both double [1, 4]."""
     shutil.unpack_archive(_exported(folder / "weights.zip", "executorch_with_weights"), folder)
+
+
+def executorch_decoder(path):
+    """`forward(tokens, position)`, for up to 4 tokens, with a cache of its own. It is decoders.summing_logits."""
+    return _exported(path, "executorch_decoder")

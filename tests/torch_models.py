@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
 
 
@@ -82,6 +83,32 @@ def executorch_with_weights(path):
             Path(folder, f"{name}.pte").write_bytes(program.buffer)
             program.write_tensor_data_to_file(folder)
         shutil.move(shutil.make_archive(path, "zip", folder), path)
+
+
+class Decoder(torch.nn.Module):
+    """With the weights of decoders.py."""
+
+    def __init__(self):
+        super().__init__()
+        dice = np.random.default_rng(0)
+        for name, shape in {"embeddings": (200, 16), "places": (1200, 16), "head": (16, 200)}.items():
+            self.register_buffer(name, torch.from_numpy(dice.standard_normal(shape).astype(np.float32)))
+        self.register_buffer("cache", torch.zeros(64, 16))
+
+    def forward(self, tokens, position):
+        positions = position + torch.arange(tokens.shape[1])
+        self.cache.index_copy_(0, positions, self.embeddings[tokens[0]] * self.places[positions])
+        seen = (torch.arange(64) <= positions[-1:, None]).float()
+        return torch.sin(seen @ self.cache) @ self.head
+
+
+def executorch_decoder(path):
+    from executorch.exir import to_edge
+
+    sample = torch.zeros(1, 3, dtype=torch.long), torch.zeros(1, dtype=torch.long)
+    shapes = {1: torch.export.Dim("new", min=1, max=4)}, None
+    exported = torch.export.export(Decoder(), sample, dynamic_shapes=shapes)
+    Path(path).write_bytes(to_edge(exported).to_executorch().buffer)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.parts import parts_of
 from dgcloud.gate.rule import Rule
 from dgcloud.gate.statistics import to_log
-from dgcloud.schema.metrics import LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY
+from dgcloud.schema.metrics import DECODE, FIRST_TOKEN, LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY, PREFILL
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.results import ComparedSide, Result, SideName
+from dgcloud.schema.results import ComparedSide, Latency, Result, SideName
 from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change
 
@@ -60,6 +61,7 @@ def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
         load_ms=result.figure(LOAD),
         peak_memory_mb=result.figure(PEAK_MEMORY),
         model_size_mb=result.figure(MODEL_SIZE),
+        metrics=dict(result.metrics),
         note=result.error,
     )
 
@@ -84,6 +86,7 @@ def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list
             side.low_percent, side.high_percent = change.low_percent, change.high_percent
             side.agreement = result.agreement
             runners.append(_Runner(side, to_log(change.percent), _margin(change), change.candidate_ms))
+    _scale_metrics(results, sides)
     _mark_leaders(runners, whole=all(side.status in ("ok", "unsupported") for side in sides))
     _note_drift(sides, levels_ms)
     return sides
@@ -92,6 +95,24 @@ def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list
 def _sizes(result: Result, names: Mapping[str, SideName]) -> dict[str, int]:
     name = names.get(result.model)
     return name.sizes if name else {}
+
+
+def _scale_metrics(results: Sequence[Result], sides: Sequence[ComparedSide]) -> None:
+    """A solo figure gives way to the interleaved one, so that the columns tell one story."""
+    first_tokens = [next(parts_of(result), None) for result in results]
+    changes = [_change(part) if part else None for part in first_tokens]
+    levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
+    for result, side, change in zip(results, sides, changes, strict=True):
+        if DECODE.name in side.metrics and side.median_ms:
+            side.metrics[DECODE.name] = 1000 / side.median_ms
+        if FIRST_TOKEN.name in side.metrics and levels_ms and (change or side.reference):
+            interleaved_ms = geometric_mean(levels_ms) * (1 + change.percent / 100 if change else 1)
+            side.metrics[PREFILL.name] *= side.metrics[FIRST_TOKEN.name] / interleaved_ms
+            side.metrics[FIRST_TOKEN.name] = interleaved_ms
+        if result.per_inference:
+            rated = result.model_copy(update={"latency_ms": Latency(median=side.median_ms), "metrics": side.metrics})
+            rated.add_rates(result.per_inference)
+            side.metrics = rated.metrics
 
 
 def _change(result: Result) -> Change | None:

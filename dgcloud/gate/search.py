@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar, get_args
 
+from dgcloud.gate.parts import with_parts
 from dgcloud.gate.rule import JOBS_TO_CONFIRM
 from dgcloud.gate.wording import some
 from dgcloud.schema.bisection import Finding, State, TriedVersion
@@ -40,7 +41,7 @@ def findings_of(results: Results, never_supported: Collection[tuple[str | None, 
     """By model. `never_supported` holds each scenario and device on which the good version could not run either."""
     assert results.gate
     by_model: dict[str, list[Finding]] = defaultdict(list)
-    for result, cell in zip(results.results, results.gate.cells, strict=False):
+    for result, cell in zip(with_parts(results).results, results.gate.cells, strict=False):
         findings = by_model[result.model]
         if result.status != "unsupported" or (result.scenario, result.device) not in never_supported:
             findings.append(_finding(result, cell))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from dgcloud.gate import checks, outputs
 from dgcloud.gate.paired import is_self_comparison, paired_change, paired_jobs
+from dgcloud.gate.parts import is_part, with_parts
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.samples import SETUP, STATISTICS, SUBJECT, RunSummary, Sample, Statistic
@@ -19,6 +20,7 @@ _TELLING_SAMPLES = 5
 
 
 def summarise(results: Results, name: str) -> RunSummary:
+    results = with_parts(results)
     selection = results.selection
     samples = [_sample(result) for result in results.results]
     for sample, fingerprint in zip(samples, _fingerprints(results.results), strict=True):
@@ -69,6 +71,8 @@ def _sample(result: Result) -> Sample:
         wrong=result.accuracy is not None and not result.accuracy.passed,
         imported=result.source is not None,
     )
+    if is_part(result):  # Budgets and outputs are its whole cell's affair.
+        sample.metrics, sample.agreement = {}, None
     if result.status == "ok" and checks.fell_back(backend):
         sample.blamed_for.append("backend")
     if sample.varies is False and outputs.baseline_varies(result.pairs):

@@ -9,6 +9,7 @@ from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.latency import LatencyJudgement
 from dgcloud.gate.paired import other_work
+from dgcloud.gate.parts import is_part, with_parts
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy, GateSettings
@@ -21,8 +22,9 @@ _UNLIKE_USERS = {"emulator": "Measured on an emulator", "debuggable": "Measured 
 
 
 def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None) -> Verdict:
-    """The verdict's cells are the results', in order, and then any that only a baseline has."""
+    """The verdict's cells are the results', in order; then their parts; and then any that only a baseline has."""
     evidence = evidence or Evidence()
+    results = with_parts(results)
     run = summarise(results, results.run_id or "")
     measured = sum(result.status == "ok" for result in results.results)
     coverage = Coverage(run, evidence)
@@ -80,6 +82,8 @@ def _judge_cell(
     ]
     for reference in references:
         beside += checks.growth(sample, reference, settings)
+    if is_part(result):
+        beside = []
     latency = LatencyJudgement(evidence.stored.of(sample).candidate(sample, run), settings, cells)
     latency.add_own_baseline(result, evidence.stored.biases)
     accepted = evidence.was_accepted(run.run_id, sample)
@@ -95,6 +99,8 @@ def _judge_cell(
     # No job is worth paying for once the cell has failed for another reason.
     otherwise_sound = all(check.outcome == "pass" for check in beside)
     verdict.confirm = otherwise_sound and latency.wants_jobs
+    if is_part(result):
+        return verdict, latency.notes
     return verdict, [*latency.notes, *checks.uncompared_peaks(sample, references), *_unchecked(result, settings)]
 
 

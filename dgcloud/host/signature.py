@@ -45,3 +45,5 @@ class TrialRun:
     """As `Signature.cpu_failure`. The outputs are then XNNPACK's."""
     first_shapes: dict[str, list[int]] = field(default_factory=dict)
     """Of the first step's outputs, by name, even those whose values are no reference."""
+    token_choices: list[list[int]] = field(default_factory=list)
+    """As `Generation.host_choices`."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.figures import drift_flags, latency_of, median, overlay
+from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
@@ -70,6 +71,10 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     result.agreement = agreement_of(result.pairs)
     result.operator_changes = operator_changes(result.pairs)
     result.metrics = {name: value for name, value in cell.metrics.items() if value is not None}
+    if cell.generation:
+        result.first_ms = None
+        result.generation = generation_result(cell.generation)
+        result.metrics |= generation_metrics(cell.generation, result.latency_ms.median or 0)
     return result
 
 

@@ -97,6 +97,18 @@ def timeline(result: Result) -> Chart | None:
     return chart
 
 
+def speed_by_depth(result: Result) -> Chart | None:
+    points = result.generation.speed_by_depth if result.generation else []
+    if len(points) < 2:
+        return None
+    x = Scale(points[0].depth, points[-1].depth, LEFT + 4, RIGHT - 4)
+    chart, y = _line_chart("Decode speed against depth", [point.tokens_per_sec for point in points], "tok/s")
+    chart.shapes.append(("line", "M" + "L".join(f"{x(point.depth)} {y(point.tokens_per_sec)}" for point in points)))
+    chart.labels += [Label(LEFT, 135, f"{x.low:.0f}", "start"), Label(RIGHT, 135, f"{x.high:.0f} tokens", "end")]
+    chart.caption = "Depth is the number of tokens in the cache."
+    return chart
+
+
 def trend(history: Trend | None) -> Chart | None:
     if history is None or len(history.points) < 2:
         return None
@@ -115,12 +127,12 @@ def trend(history: Trend | None) -> Chart | None:
     return chart
 
 
-def _line_chart(title: str, values_ms: Sequence[float]) -> tuple[Chart, Scale]:
+def _line_chart(title: str, values: Sequence[float], unit: str = "ms") -> tuple[Chart, Scale]:
     # At least a tenth of the level is shown, so that a flat line looks flat.
-    margin_ms = max(0.0, 0.1 * max(values_ms) - (max(values_ms) - min(values_ms))) / 2
-    y = Scale(min(values_ms) - margin_ms, max(values_ms) + margin_ms, BOTTOM - 3, TOP + 3)
+    margin = max(0.0, 0.1 * max(values) - (max(values) - min(values))) / 2
+    y = Scale(min(values) - margin, max(values) + margin, BOTTOM - 3, TOP + 3)
     labels = [Label(LEFT - 4, y(value) + 4, figure(value), "end") for value in (y.low, y.high)]
-    labels.append(Label(LEFT - 4, (TOP + BOTTOM) / 2 + 4, "ms", "end"))
+    labels.append(Label(LEFT - 4, (TOP + BOTTOM) / 2 + 4, unit, "end"))
     return Chart(title, "", [("axis", f"M{LEFT} {TOP}V{BOTTOM}H{RIGHT}")], labels), y
 
 

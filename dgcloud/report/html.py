@@ -26,6 +26,7 @@ SIGNS: dict[Standing, str] = {
 }
 CHANGE_WORDS = {"grew": "grew", "appeared": "new", "fell_back": "fell back to the CPU"}
 OPEN_CELLS = 4
+TOKENS_SHOWN = 32
 FINDINGS_SHOWN = 8
 OPERATORS_SHOWN = 12
 
@@ -47,7 +48,12 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
     for number, row in enumerate(rows, 1):
         result = row.result
         trend = by_cell.get((result.key, result.variant))
-        drawn = (charts.distribution(result), charts.timeline(result), charts.trend(trend))
+        drawn = (
+            charts.distribution(result),
+            charts.timeline(result),
+            charts.speed_by_depth(result),
+            charts.trend(trend),
+        )
         cell = _Cell(f"cell-{number}", row, _headline(row), _facts(row), [chart for chart in drawn if chart])
         cells[id(row)] = cell
         grid.setdefault(row.case, {}).setdefault(result.device, []).append(cell)
@@ -148,6 +154,7 @@ def _facts(row: Row) -> list[tuple[str, str]]:
             for each in METRICS
             if not each.field
         },
+        "Chosen tokens": " ".join(map(str, result.generation.token_ids[:TOKENS_SHOWN])) if result.generation else "",
         "Inputs": wording.tensors(work.inputs),
         "Outputs": wording.tensors(work.outputs),
         "Output": wording.accuracy(result),

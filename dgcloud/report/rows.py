@@ -9,6 +9,7 @@ from typing import Literal
 from dgcloud.gate import wording as gate_wording
 from dgcloud.gate.latency import unchanged
 from dgcloud.gate.paired import compare_pairs, other_work
+from dgcloud.gate.parts import is_part, with_parts
 from dgcloud.gate.rule import Rule
 from dgcloud.gate.wording import some
 from dgcloud.logs.agreement import agreement_of
@@ -104,6 +105,8 @@ class Row:
     @property
     def cautions(self) -> list[str]:
         result = self.result
+        if is_part(result):  # Its whole cell has the same.
+            return []
         cautions = [wording.FLAGS[flag] for flag in result.flags]
         if self.standing in ("pass", "measured"):  # Otherwise its reason names them.
             checks = self.verdict.checks if self.verdict else other_work(result)
@@ -136,7 +139,9 @@ class Reason:
 
 
 def rows_of(results: Results) -> list[Row]:
-    return _paired_up(results.results, results.gate)
+    """A generation's parts are shown where they have a verdict or a change."""
+    rows = _paired_up(with_parts(results).results, results.gate)
+    return [row for row in rows if not is_part(row.result) or row.verdict or row.result.pairs]
 
 
 def rows_of_verdict(verdict: Verdict, judged: Sequence[Result] = ()) -> list[Row]:

@@ -11,6 +11,7 @@ from dgcloud.schema.settings import Budget
 # Assumed, not measured on phones. A model's `expected_ms` replaces the first two.
 PHONE_SLOWDOWN = 3.0
 UNKNOWN_INFERENCE_MS = 100.0
+PREFILL_SPEED_UP = 4.0
 CASE_OVERHEAD_SECS = 1.0
 # A time-out loses a paid job, so it is many times the estimate; but a hung job is billed until then.
 LIMIT_FACTOR = 6.0
@@ -21,7 +22,11 @@ SLOTS_PER_BLOCK = 4
 def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: float) -> PlannedCase:
     workload = sides[-1].workload
     known_ms = workload.expected_ms or (host_ms and host_ms * PHONE_SLOWDOWN)
-    estimate_secs = _case_secs(case, sides, (known_ms or UNKNOWN_INFERENCE_MS) / 1000, load_secs)
+    inference_secs = (known_ms or UNKNOWN_INFERENCE_MS) / 1000
+    if generation := workload.generation:  # Its known time is a decode step's.
+        load_secs += inference_secs * len(generation.filler) / PREFILL_SPEED_UP
+        inference_secs *= generation.new_tokens + len(generation.prompt) / PREFILL_SPEED_UP
+    estimate_secs = _case_secs(case, sides, inference_secs, load_secs)
     timing = case.timing
     longest_secs = timing.max_secs * (3 if case.pairing else 2) + estimate_secs
     working_secs = min(longest_secs, estimate_secs * LIMIT_FACTOR) if known_ms else longest_secs

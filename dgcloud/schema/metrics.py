@@ -91,6 +91,37 @@ THROUGHPUT = Metric(
     is_latency=True,
 )
 
+FIRST_TOKEN = Metric(
+    "time_to_first_token_ms",
+    "time to first token",
+    "ms",
+    column="first token ms",
+    column_rank=1,
+    budget="max_time_to_first_token_ms",
+    is_latency=True,
+)
+PREFILL = Metric(
+    "prefill_tokens_per_sec",
+    "prefill speed",
+    "tokens/s",
+    better="higher",
+    column="prefill tok/s",
+    column_rank=3,
+    budget="min_prefill_tokens_per_sec",
+    is_latency=True,
+)
+DECODE = Metric(
+    "decode_tokens_per_sec",
+    "decode speed",
+    "tokens/s",
+    better="higher",
+    column="decode tok/s",
+    column_rank=0,
+    budget="min_decode_tokens_per_sec",
+    is_latency=True,
+)
+ENCODER = Metric("encoder_ms", "encoder time", "ms", column="encoder ms")
+
 METRICS: list[Metric] = [
     LOAD,
     FIRST,
@@ -98,6 +129,10 @@ METRICS: list[Metric] = [
     P90,
     REAL_TIME_FACTOR,
     THROUGHPUT,
+    FIRST_TOKEN,
+    ENCODER,
+    PREFILL,
+    DECODE,
     PEAK_MEMORY,
     MODEL_SIZE,
     Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),

@@ -10,13 +10,12 @@ from typing import Literal
 
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.base import Document
+from dgcloud.schema.generation import Generation
 from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.schema.stored_tensors import Blob as Blob
+from dgcloud.schema.stored_tensors import DType as DType
+from dgcloud.schema.stored_tensors import Tensor as Tensor
 from dgcloud.schema.work import Setting, TensorType, Work
-
-DType = Literal[
-    "float32", "float64", "float16", "bfloat16", "int8", "int16", "int32", "int64",
-    "uint8", "uint16", "uint32", "uint64", "bool", "string",
-]  # fmt: skip
 
 QualcommPowerMode = Literal[
     "burst", "sustained_high_performance", "high_performance", "balanced", "low_balanced",
@@ -27,24 +26,6 @@ Undecided = Literal["near_zero", "noisy", "shape_only"]
 """Why a tolerance would pass a wrong output too."""
 
 MIN_SDK = 26
-
-
-class Blob(Document):
-    """Bytes stored beside the plan, as `blobs/<sha256>`."""
-
-    sha256: str
-    size_bytes: int
-
-
-class Tensor(Document):
-    """Little-endian, in C order. A bool is one byte; a string is a uint32 byte length, then UTF-8."""
-
-    name: str
-    dtype: DType
-    shape: list[int]
-    blob: Blob
-    scalar: bool = False
-    """Pass a plain number, bool or string instead of a tensor (PyTorch and ExecuTorch)."""
 
 
 class Tolerance(Document):
@@ -136,6 +117,8 @@ class Workload(Document):
     mmap: bool = False
     min_sdk: int = MIN_SDK
     expected_ms: float | None = None
+    generation: Generation | None = None
+    """With it, the one step of `sequences` is a sample decode call, for proving the back end and for profiles."""
 
     def steps(self) -> list[Step]:
         return [step for sequence in self.sequences for step in sequence]
@@ -151,7 +134,8 @@ class Workload(Document):
         for step in self.steps():
             blobs += [tensor.blob for tensor in step.inputs]
             blobs += [expected.tensor.blob for expected in step.expected]
-        for inputs in self.other_inputs:
+        encoder = self.generation and self.generation.encoder
+        for inputs in [*self.other_inputs, encoder.inputs if encoder else []]:
             blobs += [tensor.blob for tensor in inputs]
         return blobs
 
@@ -284,8 +268,10 @@ class Side:
 
     def work(self) -> Work:
         timed = self.workload.sequences[0]
-        inputs = {tensor.name: TensorType(dtype=tensor.dtype, shape=tensor.shape) for tensor in timed[0].inputs}
-        method = self.workload.method
+        given, method = timed[0].inputs, self.workload.method
+        if generation := self.workload.generation:
+            given, method = generation.encoder.inputs if generation.encoder else [], None
+        inputs = {tensor.name: TensorType(dtype=tensor.dtype, shape=tensor.shape) for tensor in given}
         settings: dict[str, Setting] = {
             "method": None if method == "forward" else method,
             **self.scenario.settings(),
@@ -293,6 +279,13 @@ class Side:
             "run_delay": self.run_delay_secs,
             "step_shapes": _step_shapes(timed),
         }
+        if generation:
+            settings |= {
+                "prompt_tokens": len(generation.prompt),
+                "new_tokens": generation.new_tokens,
+                "depth": len(generation.filler),
+                "chunk": min(generation.prefill.width, len(generation.prompt)),
+            }
         for name, values in self.workload.arguments.items():
             settings[f"inputs.{name}"] = values
         return Work(inputs=inputs, settings=settings)

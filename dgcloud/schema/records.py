@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.generation import GenerationRecord, Pass
 from dgcloud.schema.plan import Undecided
 from dgcloud.schema.work import Work
 
@@ -189,6 +190,9 @@ class Block(Document):
     order: Literal["ABBA", "BAAB"]
     baseline_ns: list[list[int]]
     candidate_ns: list[list[int]]
+    baseline_passes: list[Pass] = []
+    candidate_passes: list[Pass] = []
+    """With `baseline_passes`, one for each slot of a model that generates."""
 
 
 class Pairs(Document):
@@ -256,6 +260,7 @@ class CellRecord(Document):
     compilation: Compilation | None = None
     profile: list[Operator] = []
     pairs: Pairs | None = None
+    generation: GenerationRecord | None = None
     library: LibraryProof | None = None
     runtime_version: str | None = None
     """Counts in place of the start record's, because the cases of a comparison have different runtimes."""

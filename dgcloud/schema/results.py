@@ -10,7 +10,8 @@ from pydantic import field_serializer, field_validator, model_validator
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
-from dgcloud.schema.metrics import MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, Metric
+from dgcloud.schema.generation import GenerationResult
+from dgcloud.schema.metrics import FIRST_TOKEN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, Metric
 from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, Surroundings
 from dgcloud.schema.sweeps import SweepPoint, point_of
 from dgcloud.schema.verdict import Verdict
@@ -174,6 +175,8 @@ class Result(Cell):
     agreement: Agreement | None = None
     baseline: BaselineMatch | None = None
     library: LibraryProof | None = None
+    generation: GenerationResult | None = None
+    """With it, an "inference" of the other fields is one decoded token, averaged over a generation."""
     operator_changes: list[OperatorChange] = []
     """Against the baseline, the largest growth first."""
     metrics: dict[str, float] = {}
@@ -190,6 +193,9 @@ class Result(Cell):
     def add_rates(self, amounts: Amounts) -> None:
         self.per_inference = amounts
         median_secs = (self.figure(MEDIAN) or 0) / 1000
+        if self.generation:  # It takes a whole generation to handle them.
+            decode_secs = median_secs * (len(self.generation.token_ids) - 1)
+            median_secs = self.metrics.get(FIRST_TOKEN.name, 0) / 1000 + decode_secs
         if median_secs > 0 and amounts.audio_secs:
             self.metrics = self.metrics | {REAL_TIME_FACTOR.name: median_secs / amounts.audio_secs}
         if median_secs > 0 and amounts.items:
@@ -283,6 +289,8 @@ class ComparedSide(Document):
     load_ms: float | None = None
     peak_memory_mb: float | None = None
     model_size_mb: float | None = None
+    metrics: dict[str, float] = {}
+    """Further figures, such as `decode_tokens_per_sec`."""
     agreement: Agreement | None = None
     fastest: bool = False
     """It is clearly faster than every other side."""

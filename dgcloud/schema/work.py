@@ -28,11 +28,17 @@ class Work(Document):
     settings: dict[str, Setting] = {}
     """The method, the scenario's resolved settings, and how it ran."""
 
+    @property
+    def generates(self) -> bool:
+        return "new_tokens" in self.settings
+
 
 def work_changes(before: Work | None, after: Work | None) -> list[str]:
     """Names each difference. What only one side states is not known to have changed."""
     if before is None or after is None:
         return []
+    if before.settings and after.settings and before.generates != after.generates:
+        return ["calls -> generation" if after.generates else "generation -> calls"]
     changes = _input_changes(before.inputs, after.inputs)
     if before.settings != after.settings:
         for key, value in after.settings.items():

@@ -153,11 +153,14 @@ class Against:
         return self._revision.data(path) or self._working_copy(path)
 
     def _with_data(self, table: ModelTable) -> ModelTable:
-        changes = {
+        changes: dict[str, object] = {
             "sequences": [self._with_files(sequence) for sequence in table.sequences],
             "dataset": table.dataset and self._with_files(table.dataset),
             "evaluator": table.evaluator and self._with_files(table.evaluator),
         }
+        if table.generate and table.generate.encoder:
+            encoder = self._revision.model(table.generate.encoder) or self._working_copy(table.generate.encoder)
+            changes["generate"] = table.generate.model_copy(update={"encoder": encoder})
         return self._with_files(table).model_copy(update=changes)
 
     def _with_files(self, part: Table) -> Table:

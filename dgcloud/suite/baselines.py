@@ -43,6 +43,11 @@ class BaselineMaker:
             timed, trial = WorkloadMaker(_without_checks(inspected), self._inspector, self._tensors).make()
             self._made[id(baseline)] = inspected, timed, trial
         inspected, timed, trial = self._made[id(baseline)]
+        if timed.generation or candidate.generation:
+            alike = (
+                timed.generation and candidate.generation and timed.generation.asks_the_same_as(candidate.generation)
+            )
+            return BaselineWorkloads(timed, timed if alike else None, trial)
         shared = _on_shared_samples(timed, inspected, candidate, self._inspector.preflight, self._tensors)
         if shared:  # One loader takes the steps of both.
             steps = [*timed.steps(), *shared.steps()]
@@ -94,6 +99,8 @@ def _on_shared_samples(
 
 
 def _data(workload: Workload) -> object:
+    if generation := workload.generation:
+        return generation.filler, generation.prompt, generation.encoder
     hashes = [[[tensor.blob.sha256 for tensor in step.inputs] for step in steps] for steps in workload.sequences]
     return hashes, workload.stateful, workload.carry
 

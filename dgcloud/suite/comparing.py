@@ -31,7 +31,7 @@ def as_comparison(suite: Suite, library_flags: Sequence[str]) -> Suite:
     names: dict[str, SideName] = {}
     counterparts: dict[str, Counterpart] = {}
     references: list[tuple[str, str]] = []
-    for sizes, contestants in _by_size(suite.models):
+    for sizes, contestants in _by_size([_generating_like(model, suite.models) for model in suite.models]):
         sides = _under_libraries(contestants, libraries, sizes, names)
         reference, first_scenario = _reference(sides)
         origin = f"{reference.name} / {first_scenario.name}"
@@ -41,6 +41,15 @@ def as_comparison(suite: Suite, library_flags: Sequence[str]) -> Suite:
         references.append((reference.name, first_scenario.name))
         models += sides
     return suite.with_experiment(Experiment("compare", counterparts, references, names), models)
+
+
+def _generating_like(model: Model, models: Sequence[Model]) -> Model:
+    """A file that the configuration does not list generates as the first model does, at the same lengths."""
+    if model.entry.place or not models[0].table.generate:
+        return model
+    first = next((other for other in models if other.table.generate and other.sizes == model.sizes), models[0])
+    table = model.table.model_copy(update={"generate": first.table.generate})
+    return replace(model, entry=replace(model.entry, table=table))
 
 
 def _by_size(models: Sequence[Model]) -> list[tuple[Sizes, list[Model]]]:

@@ -29,6 +29,7 @@ from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Counterpart, Model, Suite
+from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.inspection import Files, Inspected, Inspector
 from dgcloud.suite.models.libraries import ChosenLibrary
 from dgcloud.suite.models.preflight import Preflight
@@ -126,13 +127,20 @@ def _runnable(suite: Suite, planned: Planned) -> list[Model]:
         scenarios = []
         for scenario in model.scenarios:
             planned.order.append((model.name, scenario.name))
-            if reason := obstacle(model.runtime, scenario, model.library.settings):
+            reason = obstacle(model.runtime, scenario, model.library.settings) or _cannot_generate(model, scenario)
+            if reason:
                 planned.unsupported.append(Unsupported(model.name, scenario.name, model.runtime, reason))
             else:
                 scenarios.append(scenario)
         if scenarios:
             models.append(replace(model, scenarios=scenarios))
     return models
+
+
+def _cannot_generate(model: Model, scenario: Scenario) -> str | None:
+    if model.table.generate and scenario.backend in RUNTIMES[model.runtime].cannot_generate_on:
+        return f"dgcloud cannot carry a cache on {model.runtime}'s {scenario.backend} back end; use cpu or xnnpack"
+    return None
 
 
 def _inspect(
@@ -182,12 +190,16 @@ class _PlanMaker:
         self.plan.workloads.append(workload)
         self._note_time(model, trial)
         cases = [self._add_case(model, scenario) for scenario in model.scenarios]
+        if workload.generation and model.table.baseline:
+            counterpart = _other_decoder(model, model.table.baseline)
         if counterpart:
             self._add_baselines(counterpart, workload, model, cases)
         for case in cases:
             if case.baseline or workload.baseline:
                 key = f"{model.table.seed}/{case.scenario.name}"
                 case.pairing = _pairing(model.table.timing.paired_blocks, key)
+                if workload.generation:  # One generation is many calls.
+                    case.pairing.samples_per_slot = case.pairing.warmup_runs = 1
 
     def finish(self) -> Bundle:
         store = self._tensors.blobs
@@ -243,7 +255,7 @@ class _PlanMaker:
             index=len(self.plan.cases),
             model=model.name,
             scenario=self._with_true_precision(model.runtime, scenario),
-            timing=model.table.timing.for_plan(),
+            timing=model.table.timing.for_plan(generates=model.table.generate is not None),
             profile=model.table.profile,
             loop=self._inspector.suite.scenarios.loop(scenario),
             library=self._library_place(model.library),
@@ -299,6 +311,8 @@ class _PlanMaker:
         delay_secs = baseline.table.timing.run_delay
         side = Side(baseline.runtime, baseline.library.identity, workloads.timed, scenario, delay_secs)
         match.reason = self._process.admit(baseline, scenario, model, case.scenario)
+        if bool(side.workload.generation) != bool(candidate.workload.generation):
+            match.reason = "One side generates and the other does not, so their times mean different things."
         if side.differs_only_on_phones(candidate):
             self._planned.host_obstacles[key] = why_not_on_host(baseline, model)
             if not self._inspector.for_phones:
@@ -310,7 +324,7 @@ class _PlanMaker:
         changes = side_changes(side, candidate)
         if (side.runtime, side.library) != (candidate.runtime, candidate.library):
             changes.append(f"library {baseline.library} -> {model.library}")
-        match.state = "paired" if changes or self._is_comparison else "unchanged"
+        match.state = "paired" if changes or self._is_comparison or model.table.baseline else "unchanged"
         if not self._experiment:  # An experiment's names are its own making, and no change.
             match.model = baseline.name
         match.scenario = scenario.name
@@ -327,6 +341,13 @@ class _PlanMaker:
     def _note_time(self, model: Model, trial: TrialRun | None) -> None:
         if trial:
             self._planned.host_ms[model.name] = max(trial.inference_ms, self._planned.host_ms.get(model.name, 0))
+
+
+def _other_decoder(model: Model, file: Path) -> Counterpart:
+    """A baseline file may have another layout, so it is planned as a model of its own."""
+    entry = replace(model.entry, table=model.table.model_copy(update={"file": file, "baseline": None}))
+    baseline = replace(model, entry=entry, format=detect(file))
+    return Counterpart(shown(file), baseline, {scenario.name: scenario for scenario in model.scenarios})
 
 
 def _pairing(blocks: int, key: str) -> Pairing:

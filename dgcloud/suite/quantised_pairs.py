@@ -14,7 +14,7 @@ def account_for_scales(plan: Plan, blobs: BlobStore) -> None:
     """Gives each paired case its outputs' scales, and its baseline the candidate's samples in its own units."""
     for case in plan.cases:
         sides = plan.sides(case)
-        if len(sides) == 2:
+        if len(sides) == 2 and not sides[1].workload.generation:
             _account_for_case(plan, case, sides[0], sides[1], blobs)
 
 

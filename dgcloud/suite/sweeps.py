@@ -55,7 +55,7 @@ def entry_at(entry: Entry, sizes: Sizes) -> Entry:
     """Generation lengths go into the table. Dimensions wait until the model has been opened."""
     table = entry.table
     if table.generate and sizes:
-        table = table.model_copy(update={"generate": _with_lengths(table.generate, sizes, entry)})
+        table = table.model_copy(update={"generate": with_lengths(table.generate, sizes, entry)})
     return replace(entry, name=sized_name(entry.name, sizes), table=table)
 
 
@@ -75,7 +75,7 @@ def under_names_of(own: Iterable[str], sizes: Sizes) -> Sizes:
     return {matching.earlier.get(place, name): size for place, (name, size) in enumerate(sizes.items())}
 
 
-def _with_lengths(generate: GenerateTable, sizes: Sizes, entry: Entry) -> GenerateTable:
+def with_lengths(generate: GenerateTable, sizes: Sizes, entry: Entry) -> GenerateTable:
     where = f"The sweep of {entry.name}"
     for name in sizes:
         if name not in GENERATION_LENGTHS:

@@ -21,6 +21,7 @@ from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.tolerances import Precision
+from dgcloud.suite.generation.workload import generation_workload
 from dgcloud.suite.models import consistency
 from dgcloud.suite.models.inspection import Inspected, Inspector
 
@@ -46,6 +47,8 @@ class WorkloadMaker:
 
     def make(self) -> tuple[Workload, TrialRun | None]:
         """Also gives the trial on the host, where there was one."""
+        if self._inspected.decoder:
+            return generation_workload(self._inspected, self._inspector, self._tensors)
         table = self._table
         self._check_files_to_decode()
         draft = self._draft({})

@@ -14,12 +14,15 @@ import ai_edge_litert
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from dgcloud.host.engines.decoder import Decoder
+from dgcloud.host.engines.litert_decoder import LiteRtDecoder
 from dgcloud.host.engines.litert_profiler import NoProfiler, Profiler
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, check_method
 from dgcloud.host.engines.tally import Tally
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.runtimes import BackendName
+from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Backend, Operator
 from dgcloud.schema.tensors import Array, plan_dtype, string_bytes
@@ -104,6 +107,9 @@ class _Graph(Model):
             Output(name, np.asarray(self._native.GetTensor(tensor["index"], self._index)))
             for name, tensor in self._outputs
         ]
+
+    def decoder(self, generation: Generation) -> Decoder:
+        return LiteRtDecoder(self._interpreter, generation)
 
     def backend(self) -> Backend:
         if self._scenario.backend == "cpu":

@@ -13,11 +13,14 @@ import numpy as np
 import onnxruntime as ort
 
 from dgcloud.host.engines import onnx_trace
+from dgcloud.host.engines.decoder import Decoder
+from dgcloud.host.engines.onnx_decoder import onnx_decoder
 from dgcloud.host.engines.onnx_extensions import Extensions
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.runtimes import BackendName
+from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import DType, Scenario
 from dgcloud.schema.records import Backend, Operator
 from dgcloud.schema.tensors import Array, decode
@@ -124,6 +127,9 @@ class _Session(Model):
 
     def read(self, result: Any) -> list[Output]:
         return [Output(name, _array(value)) for name, value in zip(self._output_names, result, strict=True)]
+
+    def decoder(self, generation: Generation) -> Decoder:
+        return onnx_decoder(self._session, generation)
 
     def backend(self) -> Backend:
         if self._backend == "cpu":

@@ -1,15 +1,17 @@
 """What measuring needs of a runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from dgcloud.host.engines.causes import explain
+from dgcloud.host.engines.decoder import Decoder
 from dgcloud.host.errors import MissingMethod, ModelError, Unsupported
 from dgcloud.host.signature import Signature
 from dgcloud.runtimes import BackendName
+from dgcloud.schema.generation import Generation, Graph
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Backend, Operator
 from dgcloud.schema.tensors import Array
@@ -62,12 +64,31 @@ class Model(ABC):
     def read(self, result: Any) -> list[Output]:
         """The outputs of the call that returned `result`."""
 
+    def decoder(self, generation: Generation) -> Decoder:
+        """By default, for a model that keeps its cache to itself."""
+        return _SelfCaching(self)
+
     def backend(self) -> Backend:
         return Backend(observed="cpu")
 
     def profile(self, warm_up: Callable[[], object], work: Callable[[], object]) -> list[Operator]:
         """The operators that `work` runs; none where the runtime has no profiler."""
         return []
+
+
+class _SelfCaching(Decoder):
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._result: Any = None
+
+    def call(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
+        self._result = self._model.bind([Feed(name, array) for name, array in inputs.items()])()
+
+    def logits(self) -> Array:
+        array = self._model.read(self._result)[0].array
+        if array is None:
+            raise ModelError("The model's first output is no tensor of logits.")
+        return array
 
 
 class Engine(ABC):

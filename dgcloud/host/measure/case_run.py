@@ -10,12 +10,14 @@ from dgcloud.host import machine
 from dgcloud.host.engines import engine_class
 from dgcloud.host.measure.accuracy_pass import check_accuracy
 from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.measure.generating import GeneratingSubject, check_generation
 from dgcloud.host.measure.memory import MemoryGauge
 from dgcloud.host.measure.paired_run import measure_pairs
 from dgcloud.host.measure.series import Samples, Timeline
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import StopRule, Timer
 from dgcloud.runtimes import Runtime
+from dgcloud.schema.generation import MAX_PASSES, GenerationRecord, Pass
 from dgcloud.schema.plan import Timing
 from dgcloud.schema.records import CellRecord, Compilation, Memory, Operator, Window
 
@@ -32,10 +34,15 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     subject = _subject(assignment, len(assignment.sides) - 1, scratch, timer)
     cell = assignment.cell("ok")
     cell.runtime_version = subject.engine.version
-    _time_first_load(subject, case.timing, cell)
+    passes = _time_first_load(subject, case.timing, cell)
     cell.load_ns += _time_loads(subject, StopRule(case.timing.load_runs - 1, case.timing.max_secs))
-    cell.accuracy, outputs = check_accuracy(subject)
-    cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
+    if isinstance(subject, GeneratingSubject):
+        cell.accuracy, token_ids = check_generation(subject)
+        lengths = {"depth": len(subject.generation.filler), "prompt_tokens": len(subject.generation.prompt)}
+        cell.generation = GenerationRecord(token_ids=token_ids, passes=passes[:MAX_PASSES], **lengths)
+    else:
+        cell.accuracy, outputs = check_accuracy(subject)
+        cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
     if case.timing.compile_runs:
         cell.compilation = _time_compilation(subject, StopRule(case.timing.compile_runs, case.timing.max_secs))
     profiled = StopRule(_PROFILED_RUNS, case.timing.max_secs)
@@ -66,7 +73,8 @@ def _subject(assignment: Assignment, index: int, scratch: Path, timer: Timer) ->
     side = assignment.sides[index]
     engine = engine_class(side.runtime)(side.scenario)
     is_baseline = index < len(assignment.sides) - 1
-    return Subject(engine, side.workload, assignment.blobs, scratch, timer, baseline=is_baseline)
+    kind = GeneratingSubject if side.workload.generation else Subject
+    return kind(engine, side.workload, assignment.blobs, scratch, timer, baseline=is_baseline)
 
 
 def _start_gauge() -> MemoryGauge:
@@ -76,7 +84,8 @@ def _start_gauge() -> MemoryGauge:
     return MemoryGauge()
 
 
-def _time_first_load(subject: Subject, timing: Timing, cell: CellRecord) -> None:
+def _time_first_load(subject: Subject, timing: Timing, cell: CellRecord) -> list[Pass]:
+    """Also gives the timed generations, of a model that generates."""
     warm_up = StopRule(timing.warmup_runs, timing.max_secs, timing.warmup_min_secs, timing.run_delay_secs)
     timed = StopRule(max(1, timing.num_runs), timing.max_secs, timing.min_secs, timing.run_delay_secs)
     timer, gauge = subject.timer, _start_gauge()
@@ -104,6 +113,7 @@ def _time_first_load(subject: Subject, timing: Timing, cell: CellRecord) -> None
     cell.surroundings = machine.surroundings()
     cell.surroundings.cpu_ms_per_inference = cpu_ms / cell.calls.count
     cell.surroundings.cpu_frequencies_mhz = frequencies_mhz
+    return loaded.passes[cell.warmup_count :]
 
 
 def _time_loads(

@@ -3,6 +3,7 @@
 from dgcloud.host.measure.agreement import Agreement, real_values
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.comparison import locate
+from dgcloud.host.measure.generating import GeneratingSubject, compare_generations
 from dgcloud.host.measure.subject import Loaded, Subject
 from dgcloud.host.measure.timing import NS_PER_SEC
 from dgcloud.host.measure.variety import Variety
@@ -25,13 +26,18 @@ def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, c
         changes=own.changes if own else None,
         compared_steps=0,
     )
-    variety = Variety()
-    if shared := assignment.sides[0].shared_workload:
-        _compare_outputs(pairs, baseline.with_workload(shared), candidate, variety, own)
+    shared = assignment.sides[0].shared_workload
+    if isinstance(baseline, GeneratingSubject) and isinstance(candidate, GeneratingSubject):
+        if shared:
+            compare_generations(pairs, baseline, candidate)
     else:
-        for _ in baseline.answers(variety):
-            pass
-    pairs.baseline_varies = variety.varies
+        variety = Variety()
+        if shared:
+            _compare_outputs(pairs, baseline.with_workload(shared), candidate, variety, own)
+        else:
+            for _ in baseline.answers(variety):
+                pass
+        pairs.baseline_varies = variety.varies
     _run_blocks(pairs, {"A": baseline, "B": candidate}, pairing, assignment)
     return pairs
 
@@ -79,6 +85,9 @@ def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, as
             slots: dict[str, list[list[int]]] = {"A": [], "B": []}
             for letter in order:
                 slots[letter].append(run(letter, models[letter], pairing.samples_per_slot))
-        pairs.blocks.append(Block(order=order, baseline_ns=slots["A"], candidate_ns=slots["B"]))
+        block = Block(order=order, baseline_ns=slots["A"], candidate_ns=slots["B"])
+        block.baseline_passes = models["A"].passes[pairing.warmup_runs :]
+        block.candidate_passes = models["B"].passes[pairing.warmup_runs :]
+        pairs.blocks.append(block)
         pairs.baseline_load_ns.append(models["A"].load_ns)
         pairs.candidate_load_ns.append(models["B"].load_ns)

@@ -16,6 +16,7 @@ from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.generation import Pass
 from dgcloud.schema.plan import ModelFile, Step, Tensor, Workload
 from dgcloud.schema.records import Backend
 from dgcloud.schema.tensors import Array, decode
@@ -60,12 +61,15 @@ class Subject:
         self, *, cache_folder: Path | None = None, profile_folder: Path | None = None, paired: bool = False
     ) -> Iterator["Loaded"]:
         request = replace(self._source, cache_folder=cache_folder, profile_folder=profile_folder, paired=paired)
-        loaded = Loaded(self, request)
+        loaded = self._loaded(request)
         try:
             yield loaded
         finally:
-            del loaded.model
+            loaded.release()
             gc.collect()
+
+    def _loaded(self, request: LoadRequest) -> "Loaded":
+        return Loaded(self, request)
 
     def with_workload(self, workload: Workload) -> "Subject":
         if workload == self.workload:
@@ -135,15 +139,23 @@ class Loaded:
         self._subject, self._now_ns = subject, subject.timer.now_ns
         self.first_ns: int | None = None
         self.last_ns = 0
+        self.passes: list[Pass] = []
+        """The times of each generation, for a model that generates."""
         self.rewind()
         try:
             subject.engine.prepare(source.path)
             subject.engine.activate()
             start_ns = self._now_ns()
-            self.model: Model = subject.engine.load(source)
+            self.model = self._open(source)
             self.load_ns = self._now_ns() - start_ns
         except Exception as error:
             raise subject.blame(error) from error
+
+    def _open(self, source: LoadRequest) -> Model:
+        return self._subject.engine.load(source)
+
+    def release(self) -> None:
+        del self.model
 
     def rewind(self) -> None:
         self._steps = itertools.cycle(self._subject.timed_steps)

@@ -13,6 +13,7 @@ from dgcloud.host.engines import engine_class
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Output
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.comparison import has_nan
+from dgcloud.host.measure.generating import GeneratingSubject, likeliest
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.process.probe_noise import measure_noise
@@ -73,6 +74,8 @@ def _describe(engine: Engine, path: Path, method: str | None) -> Signature:
 
 
 def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:
+    if workload.generation:
+        return _try_generation(GeneratingSubject(engine, workload, blobs, scratch, Timer()))
     # A random output is no reference, and running the first steps again shows which those are.
     twice = workload.model_copy(update={"sequences": [*workload.sequences, workload.sequences[0][:_REPEATED_STEPS]]})
     stored: list[list[list[Tensor | None]]] = [[] for _ in twice.sequences]
@@ -100,6 +103,19 @@ def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch:
         first_step = workload.model_copy(update=changes)
         list(Subject(engine, first_step, blobs, scratch, Timer(), baseline=True).answers())
     return TrialRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6, first_shapes=first_shapes)
+
+
+def _try_generation(subject: GeneratingSubject) -> TrialRun:
+    """Its time is that of a decode step."""
+    choices: list[list[int]] = []
+    times_ns = []
+    for logits in subject.each_logits():
+        times_ns.append(subject.timer.now_ns())
+        if has_nan(logits):
+            raise ModelError(f"The logits of token {len(choices) + 1} hold NaN.", "Check the export, and the inputs.")
+        choices.append(likeliest(logits))
+    step_ns = statistics.median_low(after - before for before, after in itertools.pairwise(times_ns))
+    return TrialRun([], inference_ms=step_ns / 1e6, token_choices=choices)
 
 
 def _has_xnnpack(runtime: Runtime) -> bool:

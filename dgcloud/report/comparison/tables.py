@@ -8,10 +8,12 @@ from dgcloud.gate.wording import figure, some
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report import wording
 from dgcloud.report.rows import Row, remarks, rows_of
+from dgcloud.schema.metrics import METRICS, Metric
 from dgcloud.schema.results import ComparedSide, Results
 from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change, Outcome
 
+_OTHER_INPUTS = ("input", "prompt_tokens", "new_tokens", "depth")
 NOT_INTERLEAVED = (
     "Not interleaved: the runs met other phones, or the same at another temperature, so a change of 10% may be chance."
 )
@@ -85,6 +87,8 @@ def _table(device: str | None, sides: Sequence[ComparedSide], rows: Sequence[Row
         for note in dict.fromkeys(filter(None, (side.note, *own))):
             shared[note].append(name)
     notes = [note if len(who) == len(sides) > 1 else f"{some(who)}: {note}" for note, who in shared.items()]
+    if sides[0].interleaved:  # A generation's parts follow the sides' own rows.
+        notes += [f"{row.case}: {reason}" for row in rows[len(sides) :] for reason in row.reasons]
     about = next(filter(None, (wording.device(row.result.conditions) for row in rows)), "")
     columns = [column for column in _COLUMNS if any(map(column.text, sides))]
     return DeviceTable(device or "Unknown device", about, _conclusion(sides, names), sides, names, columns, notes)
@@ -120,7 +124,7 @@ def _cell_notes(row: Row) -> Iterator[str]:
     yield from (f"{reason.rstrip('.')}." for reason in row.reasons if reason != result.error)
     yield from (f"{wording.FLAGS[flag][:1].upper()}{wording.FLAGS[flag][1:]}." for flag in result.flags)
     changes = result.pairs[0].changes or [] if result.pairs else []
-    if other_inputs := [change for change in changes if change.startswith("input")]:
+    if other_inputs := [change for change in changes if change.startswith(_OTHER_INPUTS)]:
         yield f"It was timed on other inputs than the reference: {'; '.join(other_inputs)}."
     if result.agreement and result.agreement.samples == 0:
         yield "Its outputs were not compared, because the reference cannot take its inputs or none can be read."
@@ -160,6 +164,10 @@ def _agreement(field: str, form: str) -> Callable[[ComparedSide], str]:
     return text
 
 
+def _metric_column(metric: Metric) -> Column:
+    return Column(str(metric.column), lambda side: figure(side.metrics.get(metric.name)))
+
+
 def _standing(side: ComparedSide) -> str:
     if side.status != "ok":
         return side.status
@@ -176,6 +184,7 @@ _COLUMNS = (
     Column("result", _standing, is_figure=False),
     Column("median ms", lambda side: figure(side.median_ms)),
     Column("change", _change),
+    *(_metric_column(metric) for metric in METRICS if metric.column and not metric.field),
     Column("load ms", lambda side: figure(side.load_ms)),
     Column("peak MB", lambda side: figure(side.peak_memory_mb)),
     Column("size MB", lambda side: figure(side.model_size_mb)),

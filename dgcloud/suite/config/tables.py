@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # Commands that only read the configuration do without numpy.
 
 MAX_RANK = 16
 MAX_TOKENS = 131_072
+DEFAULT_GENERATIONS = 5
 SOUND_KEYS = frozenset({"sample_rate", "scale", "zero_point"})
 PHOTO_KEYS = frozenset(
     {"mean", "std", "pixel_max", "fit", "crop_fraction", "interpolation", "antialias", "layout", "channel_order"}
@@ -74,10 +75,12 @@ class TimingTable(Section):
     paired_blocks: int = Field(20, ge=2, le=1000)
     """How many ABBA or BAAB blocks compare a model with its baseline."""
 
-    def for_plan(self) -> Timing:
+    def for_plan(self, *, generates: bool = False) -> Timing:
         keys = self.model_dump(exclude={"run_delay", "paired_blocks"})
         for key in ("min_secs", "warmup_min_secs"):
             keys[key] = min(keys[key], _WEEK_SECS)  # The harness counts nanoseconds in 64 bits.
+        if generates and "num_runs" not in self.model_fields_set:
+            keys["num_runs"] = DEFAULT_GENERATIONS
         return Timing(**keys, run_delay_secs=self.run_delay)
 
 

@@ -18,14 +18,19 @@ from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.reading import FILE_NAME, default_names, from_toml
+from dgcloud.suite.config.tables import GenerateTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data import binding, shapes, values
 from dgcloud.suite.data.inputs import sample_table, usual_constant
 from dgcloud.suite.data.shapes import ShapeFlag
+from dgcloud.suite.generation import layouts
 from dgcloud.suite.init import mlts
 from dgcloud.suite.init.toml_text import Draft, config_text
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats import detect
+
+_ENCODED_PROMPT_TOKENS = 4
+"""A decoder with an encoder starts from a few control tokens."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,12 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
         draft.notes["scenarios"] = "also " + ", ".join(RUNTIMES[runtime].suggested_scenarios)
         if signature is None and not specs:
             specs = [TensorSpec("NAME", None, None)]  # A placeholder, for the user to fill in.
+        if signature and not flags and (generating := _generating(file, signature, reader)):
+            draft.keys["generate"], encoder_inputs = generating
+            draft.notes["generate"] = "or prompt = [token ids]; also depth"
+            _add_inputs(draft, encoder_inputs, flags)
+            drafts.append(draft)
+            continue
         _add_inputs(draft, specs, flags)
         key = RUNTIMES[runtime].entry_point_key
         if key and signature and len(signature.methods) > 1:
@@ -128,6 +139,27 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
             draft.notes[key] = f"one of {', '.join(signature.methods)}; each has its own inputs"
         drafts.append(draft)
     return drafts
+
+
+def _generating(file: Path, signature: Signature, reader: _Reader) -> tuple[dict[str, object], list[TensorSpec]] | None:
+    """For a decoder: its `generate` table, and its encoder's inputs."""
+    defaults = GenerateTable()
+    table: dict[str, object] = {"prompt_tokens": defaults.prompt_tokens, "new_tokens": defaults.new_tokens}
+    if layouts.litert_methods(signature.methods):
+        context = layouts.litert_context(reader.probe.describe("litert", file, layouts.DECODE_SIGNATURE))
+        if context and context < 2 * defaults.prompt_tokens:
+            table = {"prompt_tokens": max(1, context // 2), "new_tokens": max(2, context // 4)}
+        return table, []
+    if not layouts.is_onnx_decoder(signature):
+        return None
+    if all(spec.name != "encoder_hidden_states" for spec in signature.inputs):
+        return table, []
+    # As Optimum names the two, with any ending such as _quantized.
+    encoder = file.with_name(file.name.replace("decoder_model_merged", "encoder_model"))
+    if encoder == file:
+        encoder = file.with_name("encoder_model.onnx")
+    described = reader.signature(encoder, may_be_absent=True)
+    return table | {"prompt_tokens": _ENCODED_PROMPT_TOKENS, "encoder": encoder}, described.inputs if described else []
 
 
 def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag]) -> None:

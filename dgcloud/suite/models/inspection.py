@@ -14,17 +14,19 @@ from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Format, readers_of
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
-from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.depthgauger import DepthGaugerModel, with_settled_signature
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import InputTable
-from dgcloud.suite.data import binding
+from dgcloud.suite.config.tables import GenerateTable, InputTable
+from dgcloud.suite.data import binding, shapes
 from dgcloud.suite.data.axes import inputs_named_in
 from dgcloud.suite.data.tolerances import Precision
+from dgcloud.suite.generation.facts import decoder_facts
+from dgcloud.suite.generation.layouts import DecoderFacts, is_onnx_decoder, litert_methods
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import model_files, portability
 from dgcloud.suite.models.formats import LITE_EXPORT, detect
 from dgcloud.suite.models.preflight import Preflight
+from dgcloud.suite.sweeps import GENERATION_LENGTHS, with_lengths
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,34 @@ class Inspected:
     cpu_failure: str | None = None
     """As `Signature.cpu_failure`, of either file."""
     special_operators: frozenset[str] = frozenset()
+    decoder: DecoderFacts | None = None
+    """For a model that generates. `inputs` are then its encoder's."""
 
 
 def files_of(model: Model) -> Files:
     path = model.table.file
-    return Files(path, model.format, model_files.companions(path, model.format, shown(path)), shown(path))
+    companions = model_files.companions(path, model.format, shown(path))
+    if encoder := _encoder_files(model):
+        location = encoder_location(encoder.path)
+        companions[location] = encoder.path
+        companions |= {f"{location.rpartition('/')[0]}/{name}": file for name, file in encoder.companions.items()}
+    return Files(path, model.format, companions, shown(path))
+
+
+def encoder_location(encoder: Path) -> str:
+    """Among the decoder's companions, so that the two are packed, named and sized as one model."""
+    return "encoder/encoder.ort" if detect(encoder) == "ort" else "encoder/encoder.onnx"
+
+
+def _encoder_files(model: Model) -> Files | None:
+    path = model.table.generate and model.table.generate.encoder
+    if not path:
+        return None
+    label = f"{model.entry.where('generate', 'encoder')}: {shown(path)}"
+    file_format = detect(path, label)
+    if model.runtime != "onnx" or file_format not in ("onnx", "ort"):
+        raise UsageError(f"{label}: an encoder and its decoder must both be ONNX models.", "Export both with Optimum.")
+    return Files(path, file_format, model_files.companions(path, file_format, label), label)
 
 
 def baseline_files(model: Model, path: Path, label: str) -> Files:
@@ -89,15 +114,16 @@ class Inspector:
     preflight: Preflight
     progress: Progress
     for_phones: bool
-    _files: dict[Path, Files] = field(default_factory=dict)
+    _files: dict[tuple[Path, Path | None], Files] = field(default_factory=dict)
     _baseline_files: dict[tuple[Path, str], Files] = field(default_factory=dict)
     _precisions: dict[Path, Precision] = field(default_factory=dict)
 
     def files_of(self, model: Model) -> Files:
         """Entries and sizes that share a file have it read and copied once."""
-        if model.table.file not in self._files:
-            self._files[model.table.file] = files_of(model)
-        return self._files[model.table.file]
+        paths = model.table.file, model.table.generate.encoder if model.table.generate else None
+        if paths not in self._files:
+            self._files[paths] = files_of(model)
+        return self._files[paths]
 
     def baseline_files_of(self, model: Model) -> Files | None:
         path = model.table.baseline
@@ -134,6 +160,8 @@ class Inspector:
             baseline = file if other.path == own.path else other.store(blobs)
         inspected = Inspected(model, file, baseline, method if has_entry_points else None, [], [])
         inspected = replace(inspected, special_operators=own.special_operators)
+        if table.generate:
+            return self._generating(inspected, own, blobs)
         if not is_installed(model.runtime):
             return self._unchecked(
                 inspected, f"the {model.runtime} runtime is not installed", install_hint(model.runtime)
@@ -144,6 +172,11 @@ class Inspector:
             if model.format == "tflite":
                 inspected = self._with_tflite_signature(inspected, describe)
             signature = describe(inspected.method)
+            if self._must_generate(model, signature):
+                self.progress.notice(f"{model.plain_name} is a decoder, so it generates. `generate` sets the lengths.")
+                generate = with_lengths(GenerateTable(), model.sizes, model.entry)
+                entry = replace(model.entry, table=table.model_copy(update={"generate": generate}))
+                return self._generating(replace(inspected, model=replace(model, entry=entry)), own, blobs)
             inspected = replace(
                 inspected, inputs=signature.inputs, outputs=signature.outputs, cpu_failure=signature.cpu_failure
             )
@@ -170,7 +203,7 @@ class Inspector:
         )
 
     def _check_portable(self, model: Model, files: Files) -> None:
-        settings = self.suite.config.runtimes.get(model.runtime, RuntimeSettings())
+        settings = model.library.settings
         is_checked = self.for_phones and model.table.preflight
         operators = files.special_operators
         portability.check_x86_operators(files.label, operators, settings, self.progress, refuse_arm=is_checked)
@@ -186,6 +219,29 @@ class Inspector:
                 f"{model.plain_name}: the default scenario, cpu_1thread, turns XNNPACK off. "
                 "An app has it on, and is often several times faster: --scenario xnnpack_1thread measures that."
             )
+
+    def _must_generate(self, model: Model, signature: Signature) -> bool:
+        """With no size given for its open inputs, a decoder cannot be run in any other way."""
+        is_described = model.table.all_inputs() or model.table.all_outputs() or self.suite.shapes
+        is_swept = not set(model.sizes) <= set(GENERATION_LENGTHS)
+        is_open = any(shapes.closed(shapes.with_batch_of_one(spec.shape or [])) is None for spec in signature.inputs)
+        return is_onnx_decoder(signature) and is_open and not (is_described or is_swept)
+
+    def _generating(self, inspected: Inspected, own: Files, blobs: BlobStore) -> Inspected:
+        model = inspected.model
+        if not is_installed(model.runtime):
+            raise UsageError(
+                f"{own.label} cannot generate until its layout has been read.", install_hint(model.runtime)
+            )
+        describe = partial(self.preflight.describe, model.runtime, own.path, inspected.file)
+        try:
+            facts = decoder_facts(own.path, model.format, inspected.method, describe)
+            if encoder := _encoder_files(model):
+                signature = self.preflight.describe(model.runtime, encoder.path, encoder.store(blobs), None)
+                facts = replace(facts, encoder=signature)
+        except (ModelError, UsageError) as error:
+            raise UsageError(f"{own.label} cannot generate: {error.cause}", error.remedy) from error
+        return replace(inspected, baseline=None, inputs=facts.encoder.inputs if facts.encoder else [], decoder=facts)
 
     def _with_tflite_signature(self, inspected: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
         model, table = inspected.model, inspected.model.table
@@ -203,6 +259,10 @@ class Inspector:
         strangers = (written | {flag.name for flag in self.suite.shapes}) - _names(main)
         if len(main.methods) == 1 and strangers and strangers & _names(describe(main.methods[0])):
             return replace(inspected, method=main.methods[0])
+        if litert_methods(main.methods):
+            self.progress.notice(
+                f"{model.plain_name} is a decoder: set `generate` on it, or run `dgcloud init`, for tokens a second."
+            )
         if len(main.methods) > 1:
             self.progress.notice(
                 f"{model.plain_name}: the main graph is measured; `signature` chooses among {', '.join(main.methods)}."

@@ -87,6 +87,10 @@ def store(path: Path, file_format: Format, beside: dict[str, Path], blobs: BlobS
     )
 
 
+def has_grouped_attention(path: Path) -> bool:
+    return bool(marks_in(path, [b"GroupQueryAttention"]))
+
+
 def precision(path: Path, file_format: Format) -> Precision:
     """The coarsest arithmetic that the file shows, which decides how far two processors may disagree."""
     if file_format == "tflite":

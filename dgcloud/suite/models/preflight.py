@@ -115,7 +115,7 @@ class Preflight(ExitStack):
 
 
 def _cache_key(workload: Workload) -> str:
-    asked = {"file", "baseline", "method", "sequences", "stateful", "carry", "measures_noise"}
+    asked = {"file", "baseline", "method", "sequences", "stateful", "carry", "measures_noise", "generation"}
     return workload.model_dump_json(include=asked)
 
 

@@ -12,6 +12,7 @@ from typing import IO
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.suite.config.paths import same_file, shown
+from dgcloud.suite.generation.facts import GENAI_CONFIG
 from dgcloud.suite.models.formats import LFS_POINTER, detect
 from dgcloud.suite.models.model_files import external_data
 
@@ -50,6 +51,7 @@ class Revision:
                 self._locations[copy] = list(external_data(copy, file_format, label))
             for location in self._locations[copy]:
                 self.file(path.parent / location)
+            self.file(path.parent / GENAI_CONFIG)
         return copy
 
     def file(self, path: Path) -> Path | None:

@@ -17,6 +17,7 @@ import java.nio.file.Files;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -63,6 +64,19 @@ public final class Bundle {
     List<Tensor> inputs = new ArrayList<>();
     for (Plan.StoredTensor input : stored) {
       inputs.add(tensor(input));
+    }
+    return inputs;
+  }
+
+  /** For a model that writes to none of them: those with equal bytes share their memory. */
+  List<Tensor> sharedInputs(List<Plan.StoredTensor> stored) throws IOException {
+    Map<String, Tensor> byHash = new HashMap<>();
+    List<Tensor> inputs = new ArrayList<>();
+    for (Plan.StoredTensor input : stored) {
+      if (!byHash.containsKey(input.blob.sha256)) {
+        byHash.put(input.blob.sha256, tensor(input));
+      }
+      inputs.add(Tensor.view(input.name, input.dtype, input.shape, byHash.get(input.blob.sha256).bytes()));
     }
     return inputs;
   }

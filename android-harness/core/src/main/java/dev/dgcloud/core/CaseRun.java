@@ -79,13 +79,10 @@ final class CaseRun {
     Loads loads = new Loads(loader, planned.timing, pulse);
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
     cell.library = candidate.proveLibrary();
-    AccuracyPass accuracyPass = new AccuracyPass(this, loader);
-    cell.accuracy = accuracyPass.run();
-    if ("fp32".equals(backend.precision) && !accuracyPass.agreesWithin(Precision.SINGLE_ERROR_SHARE)) {
-      backend.precision = null; // TFLite's OpenGL computes in fp16, and then widens the outputs.
-    }
-    if (planned.work != null) {
-      planned.work.outputs = accuracyPass.outputTypes;
+    if (loader instanceof GeneratingLoader) {
+      cell.accuracy = GenerationChecks.check((GeneratingLoader) loader, workload, cell.generation.tokenIds);
+    } else {
+      cell.accuracy = checkOutputs(loader);
     }
     if (planned.timing.compileRuns > 0) {
       cell.compilation = loads.compilation(folder("compiled"));
@@ -98,6 +95,27 @@ final class CaseRun {
       cell.pairs = new PairedRun(this, candidate).run(baseline, profilesPairs);
     }
     return cell;
+  }
+
+  private Records.Accuracy checkOutputs(Loader loader) throws Exception {
+    AccuracyPass accuracyPass = new AccuracyPass(this, loader);
+    Records.Accuracy accuracy = accuracyPass.run();
+    if ("fp32".equals(backend.precision) && !accuracyPass.agreesWithin(Precision.SINGLE_ERROR_SHARE)) {
+      backend.precision = null; // TFLite's OpenGL computes in fp16, and then widens the outputs.
+    }
+    if (planned.work != null) {
+      planned.work.outputs = accuracyPass.outputTypes;
+    }
+    return accuracy;
+  }
+
+  private Records.GenerationRecord generationRecord(Session session) {
+    Records.GenerationRecord record = new Records.GenerationRecord();
+    record.tokenIds = new int[workload.generation.newTokens];
+    record.depth = workload.generation.filler.length;
+    record.promptTokens = workload.generation.prompt.length;
+    record.passes = Generator.takePasses(session);
+    return record;
   }
 
   /** Fills in latency and memory, and returns the nanoseconds of the load. */
@@ -113,6 +131,7 @@ final class CaseRun {
       Feed warmUp = candidate.feed(session);
       Long firstWarmUpNs = StopRule.warmUp(planned.timing).run(warmUp, pulse, (inferenceNs, elapsedNs) -> {});
       memory.sample();
+      Generator.takePasses(session);
 
       StopRule.Listener recorder =
           (inferenceNs, elapsedNs) -> {
@@ -133,6 +152,10 @@ final class CaseRun {
       cell.firstNs = firstWarmUpNs != null ? firstWarmUpNs : firstTimedNs;
       cell.warmupCount = warmUp.count();
       cell.calls = sampler.series();
+      if (workload.generation != null) { // Its clock runs until the logits have been read.
+        cell.generation = generationRecord(session);
+        return loadNs;
+      }
       if (!planned.scenario.backend.matches("cpu|xnnpack")) {
         cell.outputWaitNs = outputWaitNs(timed, session);
       }

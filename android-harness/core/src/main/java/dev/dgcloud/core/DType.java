@@ -24,6 +24,29 @@ public enum DType {
     return this == FLOAT32 || this == FLOAT64 || this == FLOAT16 || this == BFLOAT16;
   }
 
+  /** Of one element. A string has none. */
+  public int sizeBytes() {
+    switch (this) {
+      case BOOL:
+      case INT8:
+      case UINT8:
+        return 1;
+      case FLOAT16:
+      case BFLOAT16:
+      case INT16:
+      case UINT16:
+        return 2;
+      case FLOAT32:
+      case INT32:
+      case UINT32:
+        return 4;
+      case STRING:
+        throw new IllegalStateException("Strings have no fixed size");
+      default:
+        return 8;
+    }
+  }
+
   /** The type that a runtime's own enum constant spells the same way, or null. */
   public static DType named(String name) {
     for (DType type : values()) {

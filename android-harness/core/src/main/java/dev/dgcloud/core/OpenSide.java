@@ -19,12 +19,25 @@ final class OpenSide {
     this.side = side;
     this.execution = execution;
     this.adapter = execution.adapters.get(side.library);
+    Generation generation = side.workload.generation;
     for (Plan.Step step : side.workload.sequences.get(0)) {
-      steps.add(execution.bundle.inputs(step.inputs));
+      steps.add(generation == null ? execution.bundle.inputs(step.inputs) : execution.bundle.sharedInputs(step.inputs));
     }
     File file = execution.file(side.file);
     boolean hasCompanions = !side.file.companions.isEmpty();
-    loader = adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, steps.get(0), scratch));
+    Loader plain = adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, steps.get(0), scratch));
+    loader = generation == null ? plain : generating(generation, plain, file.getParentFile(), scratch);
+  }
+
+  private Loader generating(Generation generation, Loader decoder, File folder, File scratch) throws Exception {
+    GeneratingLoader generating = new GeneratingLoader(generation, decoder, execution.pulse);
+    if (generation.encoder != null) {
+      File file = new File(folder, generation.encoder.file);
+      generating.encoderInputs = execution.bundle.inputs(generation.encoder.inputs);
+      generating.encoder =
+          adapter.open(new Subject(file, true, side.workload, side.scenario, generating.encoderInputs, scratch));
+    }
+    return generating;
   }
 
   Feed feed(Session session) {

@@ -35,8 +35,11 @@ final class PairedRun {
     pairs.baselineSizeBytes = baselineSide.file.sizeBytes;
     pairs.changes = run.planned.baseline == null ? null : run.planned.baseline.changes;
     baseline = blamingBaseline(() -> openBaseline(baselineSide));
-    compareOutputs();
-    pairs.baselineLibrary = blamingBaseline(baseline::proveLibrary);
+    if (!(baseline.loader instanceof GeneratingLoader)) {
+      compareOutputs();
+    } else if (baselineSide.sharedWorkload != null) {
+      GenerationChecks.compare((GeneratingLoader) baseline.loader, (GeneratingLoader) candidate.loader, pairs);
+    }
     Stopwatch watch = new Stopwatch();
     for (String order : pairing.orders) {
       if (pairs.blocks.size() >= MIN_BLOCKS && watch.secs() > run.planned.timing.maxSecs) {
@@ -45,6 +48,7 @@ final class PairedRun {
       pairs.blocks.add(block(order));
       run.conditions.sample();
     }
+    pairs.baselineLibrary = blamingBaseline(baseline::proveLibrary);
     compareMemory();
     if (profiled) {
       pairs.baselineProfile = profile(baseline);
@@ -131,6 +135,7 @@ final class PairedRun {
 
   private void warm(OpenSide open, Session session) throws Exception {
     infer(open, open.feed(session), pairing.warmupRuns);
+    Generator.takePasses(session);
   }
 
   private long[] infer(OpenSide open, Feed feed, int runs) throws Exception {
@@ -184,6 +189,7 @@ final class PairedRun {
     final Session session;
     private final Feed feed;
     private final List<long[]> slots;
+    private final List<Records.Pass> passes;
 
     LoadedSide(boolean isBaseline, Block block) throws Exception {
       open = isBaseline ? baseline : candidate;
@@ -193,10 +199,12 @@ final class PairedRun {
       (isBaseline ? pairs.baselineLoadNs : pairs.candidateLoadNs).add(watch.nanos());
       feed = open.feed(session);
       slots = isBaseline ? block.baselineNs : block.candidateNs;
+      passes = isBaseline ? block.baselinePasses : block.candidatePasses;
     }
 
     void timeSlot() throws Exception {
       slots.add(infer(open, feed, pairing.samplesPerSlot));
+      passes.addAll(Generator.takePasses(session));
     }
 
     @Override

@@ -141,6 +141,7 @@ public final class Plan {
     boolean mmap;
     int minSdk;
     Double expectedMs;
+    Generation generation;
   }
 
   /** Named runtime settings. */

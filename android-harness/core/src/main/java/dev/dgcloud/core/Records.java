@@ -152,10 +152,27 @@ public final class Records {
     Long cacheSizeBytes;
   }
 
+  static final class Pass {
+    Long encodeNs;
+    long prefillNs;
+    long firstTokenNs;
+    int steps;
+    long[] stretchesNs;
+  }
+
+  static final class GenerationRecord {
+    int[] tokenIds;
+    int depth;
+    int promptTokens;
+    List<Pass> passes;
+  }
+
   static final class Block {
     String order;
     final List<long[]> baselineNs = new ArrayList<>();
     final List<long[]> candidateNs = new ArrayList<>();
+    final List<Pass> baselinePasses = new ArrayList<>();
+    final List<Pass> candidatePasses = new ArrayList<>();
   }
 
   static final class Pairs {
@@ -218,6 +235,7 @@ public final class Records {
     Compilation compilation;
     List<Operator> profile = new ArrayList<>();
     Pairs pairs;
+    GenerationRecord generation;
     LibraryProof library;
     Plan.Work work;
     Integer harnessVersion;

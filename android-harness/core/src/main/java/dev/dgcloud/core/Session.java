@@ -16,6 +16,14 @@ public interface Session extends AutoCloseable {
   /** Copies of the last inference's outputs, flattened as docs/measuring.md says. */
   List<Tensor> outputs() throws Exception;
 
+  /** Drives this model as a language model. */
+  default Decoder decoder(Generation generation) throws Exception {
+    if (!generation.cache.isEmpty()) {
+      throw new Unsupported("dgcloud cannot carry a cache on this back end");
+    }
+    return Decoder.selfCaching(this);
+  }
+
   @Override
   void close();
 }

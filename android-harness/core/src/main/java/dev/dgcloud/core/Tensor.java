@@ -4,6 +4,7 @@ import java.math.BigInteger;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 
 /** An input or an output, in the plan's encoding, with memory of its own. */
 public final class Tensor {
@@ -33,6 +34,17 @@ public final class Tensor {
   /** All zeros, to be filled through {@link #bytes}. */
   public static Tensor allocate(String name, DType dtype, long[] shape, int sizeBytes) {
     return new Tensor(name, dtype, shape, false, ByteBuffer.allocateDirect(sizeBytes));
+  }
+
+  /** For a type of a fixed size. */
+  public static Tensor zeros(String name, DType dtype, long[] shape) {
+    long count = Arrays.stream(shape).reduce(1, Math::multiplyExact);
+    return allocate(name, dtype, shape, Math.toIntExact(count * dtype.sizeBytes()));
+  }
+
+  /** Over a runtime's own memory, and so good only as long as that is. */
+  public static Tensor view(String name, DType dtype, long[] shape, ByteBuffer memory) {
+    return new Tensor(name, dtype, shape, false, memory);
   }
 
   public static Tensor copyOf(String name, DType dtype, long[] shape, ByteBuffer source) {

@@ -1,6 +1,8 @@
 package dev.dgcloud.device;
 
 import dev.dgcloud.core.DType;
+import dev.dgcloud.core.Decoder;
+import dev.dgcloud.core.Generation;
 import dev.dgcloud.core.Session;
 import dev.dgcloud.core.Tensor;
 import dev.dgcloud.core.Unsupported;
@@ -75,6 +77,11 @@ final class InterpreterSession implements Session {
       outputs.add(InterpreterValues.read(graph.outputNames.get(i), graph.output(i)));
     }
     return outputs;
+  }
+
+  @Override
+  public Decoder decoder(Generation generation) {
+    return new InterpreterDecoder(interpreter, generation);
   }
 
   /** The main graph's nodes, where each delegated partition is one; null in a release that does not tell. */

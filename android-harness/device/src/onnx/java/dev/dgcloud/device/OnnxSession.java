@@ -8,6 +8,8 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.TensorInfo;
 import dev.dgcloud.core.DType;
+import dev.dgcloud.core.Decoder;
+import dev.dgcloud.core.Generation;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Operator;
 import dev.dgcloud.core.Tensor;
@@ -47,12 +49,13 @@ final class OnnxSession implements Loader.Profiler {
     freeResult();
     freeInputs();
     for (Tensor tensor : tensors) {
-      inputs.put(
-          tensor.name,
-          tensor.dtype == DType.STRING
-              ? OnnxTensor.createTensor(environment, tensor.strings(), tensor.shape)
-              : OnnxTensor.createTensor(environment, tensor.bytes(), tensor.shape, javaType(tensor)));
+      inputs.put(tensor.name, toOnnx(environment, tensor));
     }
+  }
+
+  @Override
+  public Decoder decoder(Generation generation) throws OrtException, Unsupported {
+    return new OnnxDecoder(environment, session, generation);
   }
 
   @Override
@@ -108,6 +111,16 @@ final class OnnxSession implements Loader.Profiler {
     inputs.clear();
   }
 
+  static OnnxTensor toOnnx(OrtEnvironment environment, Tensor tensor) throws OrtException, Unsupported {
+    return tensor.dtype == DType.STRING
+        ? OnnxTensor.createTensor(environment, tensor.strings(), tensor.shape)
+        : OnnxTensor.createTensor(environment, tensor.bytes(), tensor.shape, javaType(tensor));
+  }
+
+  static DType dtypeOf(OnnxTensor value) {
+    return dtype(value.getInfo().onnxType.name().replace("ONNX_TENSOR_ELEMENT_DATA_TYPE_", ""));
+  }
+
   /** Matched by name, as older releases lack some of the constants. */
   private static OnnxJavaType javaType(Tensor tensor) throws Unsupported {
     for (OnnxJavaType type : OnnxJavaType.values()) {
@@ -124,7 +137,7 @@ final class OnnxSession implements Loader.Profiler {
 
   private static Tensor read(String name, OnnxTensor value) throws OrtException {
     TensorInfo info = value.getInfo();
-    DType dtype = dtype(info.onnxType.name().replace("ONNX_TENSOR_ELEMENT_DATA_TYPE_", ""));
+    DType dtype = dtypeOf(value);
     if (dtype == null) {
       return Tensor.unreadable(name);
     }

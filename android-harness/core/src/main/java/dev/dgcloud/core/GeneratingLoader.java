@@ -1,0 +1,61 @@
+package dev.dgcloud.core;
+
+import java.io.File;
+import java.util.List;
+
+/** Loads a decoder, and its encoder, as a {@link Generator}. Its back end and profile are those of one decode step. */
+final class GeneratingLoader implements Loader {
+  final Generation generation;
+  final Loader decoder;
+  final Pulse pulse;
+
+  /** Null for a decoder alone. */
+  Loader encoder;
+
+  List<Tensor> encoderInputs;
+
+  /** The tokens that timed generations are fed in place of their own, or null. */
+  int[] forced;
+
+  GeneratingLoader(Generation generation, Loader decoder, Pulse pulse) {
+    this.generation = generation;
+    this.decoder = decoder;
+    this.pulse = pulse;
+  }
+
+  @Override
+  public Records.Backend observe() throws Exception {
+    return decoder.observe();
+  }
+
+  @Override
+  public Generator load(File cache) throws Exception {
+    return open(false);
+  }
+
+  @Override
+  public Generator loadForPair() throws Exception {
+    return open(true);
+  }
+
+  @Override
+  public void activate() throws Exception {
+    decoder.activate();
+  }
+
+  @Override
+  public Profiler profiler() throws Exception {
+    return decoder.profiler();
+  }
+
+  private Generator open(boolean paired) throws Exception {
+    Generator generator = new Generator(this, generation);
+    try {
+      generator.open(paired);
+      return generator;
+    } catch (Exception | Error error) {
+      generator.close();
+      throw error;
+    }
+  }
+}

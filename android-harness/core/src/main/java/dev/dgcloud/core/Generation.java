@@ -1,0 +1,58 @@
+package dev.dgcloud.core;
+
+import java.util.List;
+
+/** A plan's generation, field for field as dgcloud/schema/generation.py defines it. */
+public final class Generation {
+  int[] filler;
+  int[] prompt;
+  int newTokens;
+  Graph prefill;
+  Graph decode;
+  public List<CacheSlot> cache;
+  public boolean cacheGrows;
+  public String logits;
+  Encoder encoder;
+  int[][] hostChoices;
+
+  private Generation() {}
+
+  static final class Port {
+    String name;
+    String role;
+    DType dtype;
+    long[] shape;
+    String source;
+  }
+
+  /** One entry point of a decoder. */
+  public static final class Graph {
+    public String method;
+    List<Port> ports;
+    int width;
+    boolean padded;
+
+    private Graph() {}
+  }
+
+  /** An output that is the next call's input. */
+  public static final class CacheSlot {
+    public String input;
+    public String output;
+    public DType dtype;
+    public long[] shape;
+    public boolean constant;
+
+    private CacheSlot() {}
+
+    /** As before the first call. */
+    public Tensor zeros() {
+      return Tensor.zeros(input, dtype, shape);
+    }
+  }
+
+  static final class Encoder {
+    String file;
+    List<Plan.StoredTensor> inputs;
+  }
+}

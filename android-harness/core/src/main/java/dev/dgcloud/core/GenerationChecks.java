@@ -1,0 +1,109 @@
+package dev.dgcloud.core;
+
+import dev.dgcloud.core.Records.Accuracy;
+import dev.dgcloud.core.Records.Pairs;
+import java.util.Arrays;
+
+/** What a model generates: alone, against the host's choices, and against a baseline's logits. */
+final class GenerationChecks {
+  static final String LOGITS = "logits";
+
+  private static final double LEAST_AGREEMENT = 0.5;
+
+  private GenerationChecks() {}
+
+  /** Also fills in the tokens that the model chooses by itself. */
+  static Accuracy check(GeneratingLoader loader, Plan.Workload workload, int[] tokenIds) throws Exception {
+    Accuracy accuracy = new Accuracy();
+    accuracy.reference = workload.reference;
+    accuracy.enforced = workload.accuracyEnforced;
+    accuracy.varies = false;
+    try (Generator generator = loader.load(null)) {
+      generator.start();
+      Tensor first = generator.outputs().get(0);
+      for (int step = 0; step < tokenIds.length; step++) {
+        if (step > 0) {
+          generator.advance(tokenIds[step - 1]);
+        }
+        Tensor logits = generator.lastLogits();
+        if (accuracy.problem == null && hasNan(logits)) {
+          accuracy.problem = "the logits of token " + (step + 1) + " hold NaN";
+        }
+        accuracy.varies |= !logits.bytes().equals(first.bytes());
+        tokenIds[step] = generator.choose();
+      }
+      if (accuracy.problem == null && loader.generation.hostChoices.length > 0) {
+        holdToHost(generator, loader.generation.hostChoices, tokenIds, accuracy);
+      }
+    }
+    accuracy.passed = accuracy.problem == null;
+    return accuracy;
+  }
+
+  /** From here on both are fed the baseline's tokens, so that they do equal work. */
+  static void compare(GeneratingLoader baseline, GeneratingLoader candidate, Pairs pairs) throws Exception {
+    int[] tokens = new int[baseline.generation.newTokens];
+    Agreement agreement = new Agreement(LOGITS);
+    pairs.baselineVaries = false;
+    try (Generator before = baseline.load(null);
+        Generator after = candidate.load(null)) {
+      before.start();
+      after.start();
+      Tensor first = before.outputs().get(0);
+      for (int step = 0; step < tokens.length; step++) {
+        if (step > 0) {
+          before.advance(tokens[step - 1]);
+          after.advance(tokens[step - 1]);
+        }
+        Tensor wanted = before.lastLogits();
+        agreement.add(after.lastLogits(), wanted);
+        pairs.baselineVaries |= !wanted.bytes().equals(first.bytes());
+        tokens[step] = before.choose();
+      }
+    }
+    baseline.forced = tokens;
+    candidate.forced = tokens;
+    pairs.comparedSteps = tokens.length;
+    pairs.outputDifference.add(agreement.result());
+  }
+
+  private static void holdToHost(Generator generator, int[][] hostChoices, int[] ownTokens, Accuracy accuracy)
+      throws Exception {
+    int[] forced = Arrays.stream(hostChoices).mapToInt(choices -> choices[0]).toArray();
+    int[] chosen = Arrays.equals(ownTokens, forced) ? ownTokens : choicesWhenFed(generator, forced);
+    int equal = 0;
+    int likely = 0;
+    for (int step = 0; step < chosen.length; step++) {
+      int token = chosen[step];
+      equal += token == forced[step] ? 1 : 0;
+      likely += Arrays.stream(hostChoices[step]).anyMatch(choice -> choice == token) ? 1 : 0;
+    }
+    accuracy.metrics.put("top1_agreement", (double) equal / chosen.length);
+    if (likely < LEAST_AGREEMENT * chosen.length) {
+      accuracy.problem =
+          "only " + likely + " of its " + chosen.length + " tokens are among the host's " + hostChoices[0].length
+              + " likeliest";
+    }
+  }
+
+  private static int[] choicesWhenFed(Generator generator, int[] forced) throws Exception {
+    int[] chosen = new int[forced.length];
+    generator.start();
+    for (int step = 0; step < forced.length; step++) {
+      if (step > 0) {
+        generator.advance(forced[step - 1]);
+      }
+      chosen[step] = generator.choose();
+    }
+    return chosen;
+  }
+
+  private static boolean hasNan(Tensor logits) {
+    for (int token = 0, count = logits.count(); token < count; token++) {
+      if (Double.isNaN(logits.number(token))) {
+        return true;
+      }
+    }
+    return false;
+  }
+}

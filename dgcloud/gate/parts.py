@@ -1,0 +1,68 @@
+"""A generation's cell is judged by its mean time for a token. Two other times are judged as cells of their own.
+
+A slow-down of prefill, or one that shows only at depth, would vanish in that mean.
+"""
+
+from collections.abc import Callable, Iterator
+
+from dgcloud.logs.figures import latency_of
+from dgcloud.logs.generation import deepest_token_ns
+from dgcloud.schema.generation import STRETCHES, Pass
+from dgcloud.schema.records import Block, Pairs
+from dgcloud.schema.results import Result, Results
+
+FIRST_TOKEN_PART = "first token"
+DEEPEST_PART = "deepest tokens"
+PARTS = (FIRST_TOKEN_PART, DEEPEST_PART)
+"""As a cell's `metric`."""
+
+_NS_PER_MS = 1e6
+_TimeOf = Callable[[Pass], int]
+
+
+def with_parts(results: Results) -> Results:
+    """The parts come after all the cells. They are never stored."""
+    cells = [result for result in results.results if not is_part(result)]
+    parts = [part for result in cells for part in parts_of(result)]
+    return results.model_copy(update={"results": [*cells, *parts]}) if parts else results
+
+
+def is_part(result: Result) -> bool:
+    return result.metric in PARTS and result.work is not None and result.work.generates
+
+
+def parts_of(result: Result) -> Iterator[Result]:
+    if result.status != "ok" or result.generation is None or not result.generation.passes:
+        return
+    yield _part(result, FIRST_TOKEN_PART, lambda times: times.first_token_ns)
+    if len(result.generation.passes[0].stretches_ns) == STRETCHES:
+        yield _part(result, DEEPEST_PART, deepest_token_ns)
+
+
+def _part(result: Result, name: str, time_of: _TimeOf) -> Result:
+    assert result.generation
+    samples_ms = [time_of(times) / _NS_PER_MS for times in result.generation.passes]
+    return Result(
+        **result.names() | {"metric": name},
+        status="ok",
+        latency_ms=latency_of(samples_ms),
+        samples_ms=samples_ms,
+        conditions=result.conditions,
+        flags=result.flags,
+        work=result.work,
+        baseline=result.baseline,
+        source=result.source,
+        pairs=[_part_of_pairs(pairs, time_of) for pairs in result.pairs],
+    )
+
+
+def _part_of_pairs(pairs: Pairs, time_of: _TimeOf) -> Pairs:
+    blocks = [
+        Block(
+            order=block.order,
+            baseline_ns=[[time_of(times)] for times in block.baseline_passes],
+            candidate_ns=[[time_of(times)] for times in block.candidate_passes],
+        )
+        for block in pairs.blocks
+    ]
+    return pairs.model_copy(update={"blocks": blocks, "baseline_memory": None, "candidate_memory": None})

@@ -1,0 +1,20 @@
+"""What generating needs of a runtime: calls that carry the cache without leaving it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from dgcloud.schema.generation import Graph
+from dgcloud.schema.tensors import Array
+
+
+class Decoder(ABC):
+    @abstractmethod
+    def call(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
+        """`inputs` are the graph's ports, in order."""
+
+    @abstractmethod
+    def logits(self) -> Array:
+        """Those of the last call. They may be a view, good until the next."""
+
+    def rewind(self, depth: int) -> None:  # noqa: B027 - a cache that is written by position needs nothing.
+        """Forgets every token after the first `depth`."""

@@ -1,0 +1,138 @@
+"""A subject that generates. One of its "inferences" is a whole generation, whose time is the mean for a token."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dgcloud.host.engines.port import Feed, LoadRequest, Model
+from dgcloud.host.measure.agreement import Agreement
+from dgcloud.host.measure.comparison import has_nan
+from dgcloud.host.measure.generator import Generator
+from dgcloud.host.measure.subject import Loaded, Subject
+from dgcloud.schema.generation import HOST_CHOICES, LEAST_AGREEMENT, Generation
+from dgcloud.schema.records import Accuracy, Pairs
+from dgcloud.schema.tensors import Array
+
+LOGITS = "logits"
+
+
+class GeneratingSubject(Subject):
+    forced: Sequence[int] | None = None
+    """The tokens that timed generations are fed, in place of their own."""
+
+    @property
+    def generation(self) -> Generation:
+        assert self.workload.generation
+        return self.workload.generation
+
+    def each_logits(self, forced: Sequence[int] | None = None) -> Iterator[Array]:
+        """One generation, on a fresh load."""
+        with self.load() as loaded:
+            assert isinstance(loaded, _GeneratingLoad)
+            steps = loaded.generator.each_logits(forced)
+            for _ in range(self.generation.new_tokens):
+                try:
+                    self.engine.activate()
+                    logits = next(steps)
+                except Exception as error:
+                    raise self.blame(error) from error
+                yield logits
+
+    def _loaded(self, request: LoadRequest) -> Loaded:
+        # A profile is of the sample call.
+        return Loaded(self, request) if request.profile_folder else _GeneratingLoad(self, request)
+
+
+class _GeneratingLoad(Loaded):
+    def __init__(self, subject: GeneratingSubject, source: LoadRequest) -> None:
+        self._generating = subject
+        super().__init__(subject, source)
+
+    def time_next(self) -> int:
+        try:
+            self._generating.engine.activate()
+            self.passes.append(self.generator.timed(self._generating.forced))
+        except Exception as error:
+            raise self._generating.blame(error) from error
+        self.last_ns = sum(self.passes[-1].stretches_ns) // self.passes[-1].steps
+        return self.last_ns
+
+    def release(self) -> None:
+        del self.generator
+        super().release()
+
+    def _open(self, source: LoadRequest) -> Model:
+        subject = self._generating
+        model = super()._open(replace(source, cache_folder=None))
+        self.generator = Generator(
+            subject.generation, model.decoder(subject.generation), self._encoder(source), subject.timer.now_ns
+        )
+        return model
+
+    def _encoder(self, source: LoadRequest) -> Callable[[], dict[str, Array]] | None:
+        generation = self._generating.generation
+        if generation.encoder is None:
+            return None
+        feeds = self._generating.feeds(generation.encoder.inputs)
+        path = source.path.parent / generation.encoder.file
+        model = self._generating.engine.load(LoadRequest(path, mmap=source.mmap, feeds=feeds, paired=source.paired))
+        return partial(_encode, model, feeds, generation)
+
+
+def _encode(model: Model, feeds: Sequence[Feed], generation: Generation) -> dict[str, Array]:
+    given = {feed.name: feed.array for feed in feeds}
+    outputs = {output.name: output.array for output in model.read(model.bind(feeds)()) if output.array is not None}
+    return {
+        port.name: (outputs if port.role == "encoded" else given)[port.source]
+        for port in generation.decode.ports
+        if port.source
+    }
+
+
+def likeliest(logits: Array) -> list[int]:
+    """From the one that greedy decoding chooses."""
+    count = min(HOST_CHOICES, logits.size)
+    top = sorted(np.argpartition(logits.astype(np.float32), -count)[-count:], key=lambda token: -logits[token])
+    return list(dict.fromkeys(map(int, (logits.argmax(), *top))))[:count]
+
+
+def check_generation(subject: GeneratingSubject) -> tuple[Accuracy, list[int]]:
+    """Also gives the tokens that the model chooses by itself."""
+    workload = subject.workload
+    accuracy = Accuracy(passed=True, reference=workload.reference, enforced=workload.accuracy_enforced, varies=False)
+    token_ids: list[int] = []
+    first = None
+    for logits in subject.each_logits():
+        if has_nan(logits) and not accuracy.problem:
+            accuracy.problem = f"the logits of token {len(token_ids) + 1} hold NaN"
+        first = logits if first is None else first
+        accuracy.varies = accuracy.varies or logits.tobytes() != first.tobytes()
+        token_ids.append(int(logits.argmax()))
+    if (host_choices := subject.generation.host_choices) and not accuracy.problem:
+        forced = [choices[0] for choices in host_choices]
+        chosen = token_ids if token_ids == forced else [int(each.argmax()) for each in subject.each_logits(forced)]
+        accuracy.metrics["top1_agreement"] = float(np.mean(np.equal(chosen, forced)))
+        likely = sum(token in choices for token, choices in zip(chosen, host_choices, strict=True))
+        if likely < LEAST_AGREEMENT * len(chosen):
+            accuracy.problem = (
+                f"only {likely} of its {len(chosen)} tokens are among the host's {HOST_CHOICES} likeliest"
+            )
+    accuracy.passed = accuracy.problem is None
+    return accuracy, token_ids
+
+
+def compare_generations(pairs: Pairs, baseline: GeneratingSubject, candidate: GeneratingSubject) -> None:
+    """From here on both are fed the baseline's tokens, so that they do equal work."""
+    tokens: list[int] = []
+    agreement = Agreement(LOGITS)
+    first = None
+    pairs.baseline_varies = False
+    for wanted, given in zip(baseline.each_logits(), candidate.each_logits(tokens), strict=True):
+        agreement.add(given, wanted)
+        tokens.append(int(wanted.argmax()))
+        first = wanted if first is None else first
+        pairs.baseline_varies = pairs.baseline_varies or wanted.tobytes() != first.tobytes()
+    baseline.forced = candidate.forced = tokens
+    pairs.compared_steps, pairs.output_difference = len(tokens), [agreement.result()]

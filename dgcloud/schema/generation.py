@@ -1,0 +1,117 @@
+"""Generation as a plan holds it. An export's layout is data here, so that the loops need not know it."""
+
+from typing import Literal
+
+from dgcloud.schema.base import Document
+from dgcloud.schema.stored_tensors import DType, Tensor
+
+NEW, ALL = -1, -2
+"""In a port's shape: the number of tokens in this call, and of all tokens so far, this call's included."""
+HOST_CHOICES = 5
+LEAST_AGREEMENT = 0.5
+"""A phone is wrong if under this share of its choices are among the host's `HOST_CHOICES` likeliest."""
+STRETCHES = 16
+MAX_PASSES = 200
+
+Role = Literal["tokens", "positions", "causal_mask", "has_past", "ones", "encoded", "encoder_input"]
+
+
+class Port(Document):
+    """An input that the loop fills at each call."""
+
+    name: str
+    role: Role
+    """`positions` counts up from the first new token's, and `causal_mask` has a row for each of them."""
+    dtype: DType
+    shape: list[int]
+    source: str | None = None
+    """The encoder's output for `encoded`, and its input for `encoder_input`."""
+
+
+class Graph(Document):
+    """One entry point of a decoder."""
+
+    method: str | None = None
+    ports: list[Port]
+    width: int
+    """The most tokens in one call."""
+    padded: bool = False
+    """It takes exactly `width` tokens and gives no logits, so the prompt's last token is left to `decode`."""
+
+
+class CacheSlot(Document):
+    input: str
+    output: str
+    dtype: DType
+    shape: list[int]
+    """Before the first call. A growing cache is then empty, along its last dimension but one."""
+    constant: bool = False
+    """It attends to the encoder, and only the first call gives it."""
+
+
+class Encoder(Document):
+    file: str
+    """One of the model's companions."""
+    inputs: list[Tensor]
+
+
+class Generation(Document):
+    filler: list[int] = []
+    """The tokens in the cache before the prompt."""
+    prompt: list[int]
+    new_tokens: int
+    prefill: Graph
+    decode: Graph
+    cache: list[CacheSlot]
+    """Empty for a model that keeps its own."""
+    cache_grows: bool = False
+    """Each call gives a longer cache. Otherwise it has a fixed size, and is written by position."""
+    logits: str | None = None
+    """The output's name. The default is the first."""
+    vocabulary: int | None = None
+    encoder: Encoder | None = None
+    host_choices: list[list[int]] = []
+    """At each step of its own generation, the host's likeliest tokens, from the one that it chose."""
+
+    @property
+    def full_depth(self) -> int:
+        return len(self.filler) + len(self.prompt) + self.new_tokens
+
+    def asks_the_same_as(self, other: "Generation") -> bool:
+        """Whether the two can be fed one stream of tokens, and their logits compared."""
+        same_tokens = (self.filler, self.prompt, self.new_tokens) == (other.filler, other.prompt, other.new_tokens)
+        return same_tokens and self.vocabulary == other.vocabulary and self._encoded() == other._encoded()
+
+    def _encoded(self) -> list[str]:
+        return [tensor.blob.sha256 for tensor in self.encoder.inputs] if self.encoder else []
+
+
+class Pass(Document):
+    """The times of one generation, by the clock: the loop's own work on inputs, cache and logits is in them."""
+
+    encode_ns: int | None = None
+    prefill_ns: int
+    first_token_ns: int
+    """From the start of the encoder, or else of prefill, until the first token is chosen."""
+    steps: int
+    stretches_ns: list[int]
+    """The decode steps, summed in at most `STRETCHES` runs. Of n steps in k runs, step i is in run i * k // n."""
+
+
+class GenerationRecord(Document):
+    token_ids: list[int]
+    """Those that the model chose by itself."""
+    depth: int
+    prompt_tokens: int
+    passes: list[Pass]
+    """The first `MAX_PASSES` of the timed loop."""
+
+
+class DepthPoint(Document):
+    depth: float
+    """How many tokens came before, on average over a stretch of decode steps."""
+    tokens_per_sec: float
+
+
+class GenerationResult(GenerationRecord):
+    speed_by_depth: list[DepthPoint] = []

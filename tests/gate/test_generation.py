@@ -1,0 +1,92 @@
+"""The gate on a model that generates: a slow-down of any one part blocks, paired or against history."""
+
+import random
+
+import pytest
+
+from dgcloud import api
+from dgcloud.runs.submit import Submission, submit
+from dgcloud.schema.generation import GenerationRecord, Pass
+from dgcloud.suite.loading import SuiteRequest
+from tests import decoders
+from tests.phone.scripted import ScriptedPhone
+from tests.runs.fakes import MemoryFarm, quick_services
+
+STEPS = 32
+
+
+class Talker(ScriptedPhone):
+    """A token takes 10 ms and the first 200, unless `slow` names a part of the candidate's generation."""
+
+    slow, factor = None, 1.2
+
+    def _cell(self, sides, case, device, dice):
+        cell = super()._cell(sides, case, device, dice)
+        passes = [self._pass("candidate", dice) for _ in cell.calls.samples_ns]
+        cell.calls.samples_ns = [sum(each.stretches_ns) // STEPS for each in passes]
+        cell.generation = GenerationRecord(token_ids=[1] * (STEPS + 1), depth=0, prompt_tokens=128, passes=passes)
+        for block in cell.pairs.blocks if cell.pairs else ():
+            for role in ("baseline", "candidate"):
+                passes = [self._pass(role, dice) for _ in "AB"]
+                setattr(block, f"{role}_passes", passes)
+                setattr(block, f"{role}_ns", [[sum(each.stretches_ns) // STEPS] for each in passes])
+        return cell
+
+    def _pass(self, role, dice: random.Random):
+        def took_ns(ms, part):
+            factor = self.factor if (role, part) == ("candidate", self.slow) else 1
+            return round(ms * 1e6 * factor * dice.lognormvariate(0, self.noise))
+
+        stretches_ns = [took_ns(20, "deepest tokens" if place >= 12 else "early tokens") for place in range(16)]
+        first_ns = took_ns(200, "first token")
+        return Pass(prefill_ns=first_ns, first_token_ns=first_ns, steps=STEPS, stretches_ns=stretches_ns)
+
+
+@pytest.fixture
+def night(project):
+    phone = Talker()
+    farm = MemoryFarm(phone)
+    services = quick_services(project / "apks", open_farm=lambda name, context: farm)
+
+    def run(slow=None, factor=1.2, *, seed=0, gate="", **flags):
+        phone.slow, phone.factor = slow, factor
+        decoders.optimum_decoder(project / "net.onnx", seed=seed)
+        model = '[[models]]\nfile = "net.onnx"\ngenerate.new_tokens = 33\n'
+        (project / "dgcloud.toml").write_text(
+            f'{model}[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n[gate]\n{gate}'
+        )
+        services.clock.sleep(86_400)
+        return submit(Submission(SuiteRequest(cwd=project, **flags), ["set"], gate=True), services)
+
+    return run
+
+
+def blocked(results):
+    return [cell.metric for cell in results.gate.cells if cell.outcome != "pass"]
+
+
+@pytest.mark.parametrize("part", ["first token", "deepest tokens"])
+def test_a_part_that_is_20_percent_slower_is_blocked_against_a_baseline(night, project, part):
+    old = decoders.optimum_decoder(project / "old.onnx", seed=1)
+    assert api.exit_code(night(baseline=old)) == 0
+    results = night(part, baseline=old, gate="tolerance_percent = 8")
+    assert (api.exit_code(results), blocked(results), len(results.results)) == (1, [part], 1)
+    assert f"net / cpu_1thread / {part}" in api.report(results, "markdown", project=project)
+    assert api.gate(api.load(project=project), project=project).outcome == "regression"
+
+
+def test_history_holds_each_part_and_stays_red(night, cli):
+    for _ in range(6):
+        last = night()
+    assert api.exit_code(last) == 0
+    for _ in range(2):
+        assert blocked(night("first token", 1.5, seed=1)) == ["first token"]
+    assert "first token" in cli("history").stdout
+
+
+def test_budgets_take_the_generations_figures_once(night):
+    assert api.exit_code(night(gate="min_decode_tokens_per_sec = 90\nmax_median_ms = 11")) == 0
+    budgets = "min_decode_tokens_per_sec = 110\nmax_time_to_first_token_ms = 150\nmin_prefill_tokens_per_sec = 700"
+    whole, *parts = night(gate=budgets).gate.cells
+    assert [check.outcome for check in whole.checks if "budget" in check.name] == ["regression"] * 3
+    assert [part.outcome for part in parts] == ["pass", "pass"]
