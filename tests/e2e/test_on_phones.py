@@ -1,6 +1,7 @@
 """The whole path: real APKs, a real keyring, real HTTP, and the uploaded harness really executed."""
 
 import json
+import zipfile
 
 import pytest
 
@@ -125,3 +126,23 @@ def test_against_main_measures_whatever_a_branch_changed(cli_process, project, g
         code, result, judged = gate()
         assert (code, result["baseline"]["state"]) == (0, "paired"), judged
         assert result["agreement"]["cosine"] < 0.5
+
+
+def test_a_sweep_packs_its_model_once_and_the_harness_runs_every_size(cli_process, project):
+    model = onnx_model(project / "model.onnx", rows="rows")
+    with AppCenterRehearsal(RealPhone()) as farm:
+        configure(project, farm, '[[models]]\nfile = "model.onnx"\nitems = "rows"\n')
+        done = cli_process("submit", "--devices", "pixel-set", "--sweep", "rows=2,64", "--json", env=farm.environ)
+
+    assert done.returncode == 0, done.stderr
+    for rows, result in zip((2, 64), json.loads(done.stdout)["results"], strict=True):
+        assert result["sweep"] == {"model": "model", "sizes": {"rows": rows}}
+        assert result["work"]["outputs"]["y"]["shape"] == [rows, 16]
+        assert (result["accuracy"]["reference"], result["accuracy"]["passed"]) == ("host", True)
+        assert result["metrics"]["items_per_sec"] == pytest.approx(1000 * rows / result["latency_ms"]["median"])
+
+    assert cli_process("build", "--sweep", "rows=2,64", "--out", "apks").returncode == 0
+    with zipfile.ZipFile(project / "apks" / "onnx-androidTest.apk") as apk:
+        assets = [apk.read(name) for name in apk.namelist() if name.startswith("assets/")]
+    assert assets.count(model.read_bytes()) == 1
+    assert any(b"model {rows=64}" in asset for asset in assets)
