@@ -2,6 +2,7 @@
 
     python benchmarks/gate_host.py [--gates 20]
     python benchmarks/gate_host.py --detect                  with detect_percent = 5, and 6% more work
+    python benchmarks/gate_host.py --depth                   a decoder with 20% more work, only at depth
     python benchmarks/gate_host.py --gates 1 --rehearsal     through the Java harness, on a stand-in farm
 
 An unchanged model must never exit 1. One with more work must exit 1 at least 9 times in 10, and with 15% more,
@@ -38,6 +39,10 @@ class Trial:
 FIXED = Trial(rows=128, layers=40, slower_layers=46)
 # An inference this short is seldom pre-empted, so a slot's median escapes most of the load.
 DETECT = Trial(rows=24, layers=50, slower_layers=53)
+DEPTH = Trial(rows=1, layers=50, slower_layers=60)
+# The last quarter of these tokens is deep, so their mean grows by only 5%.
+DEEP_FROM = 32
+DECODER_TABLE = '[[models]]\nfile = "{file}"\ngenerate = {{ prompt_tokens = 8, new_tokens = 33 }}\n'
 
 
 def write_model(path, rows, layers, name):
@@ -48,6 +53,14 @@ def write_model(path, rows, layers, name):
     ends = [[helper.make_tensor_value_info(end, onnx.TensorProto.FLOAT, [rows, WIDTH])] for end in ("x0", "y")]
     graph = helper.make_graph(nodes, name, *ends, [numpy_helper.from_array(weights, "w")])
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
+def write_decoder(path, deep_layers, name):
+    from tests.decoders import optimum_decoder
+
+    model = onnx.load(optimum_decoder(path, layers=DEPTH.layers, deep_layers=deep_layers, deep_from=DEEP_FROM))
+    model.graph.name = name
+    onnx.save(model, path)
 
 
 @contextmanager
@@ -79,7 +92,8 @@ def gate(folder, candidate, flags):
     verdict = json.loads(done.stdout).get("gate")
     if verdict is None:
         sys.exit(done.stderr)
-    print(f"exit {done.returncode}: {verdict['cells'][0]['checks'][0]['message']}", file=sys.stderr, flush=True)
+    messages = [cell["checks"][0]["message"] for cell in verdict["cells"]]
+    print(f"exit {done.returncode}:", *messages, file=sys.stderr, flush=True)
     return done.returncode
 
 
@@ -88,9 +102,10 @@ def main():
     parser.add_argument("--gates", type=int, default=20, help="for each of the two models")
     parser.add_argument("--rehearsal", action="store_true", help="execute real APKs instead of using the host")
     parser.add_argument("--detect", action="store_true", help="seek 6%% more work, with detect_percent = 5")
+    parser.add_argument("--depth", action="store_true", help="seek 20%% more work in a decoder's deepest tokens")
     options = parser.parse_args()
     gates = options.gates
-    trial = DETECT if options.detect else FIXED
+    trial = DEPTH if options.depth else DETECT if options.detect else FIXED
     usual, more = trial.layers, trial.slower_layers
 
     with (
@@ -103,7 +118,13 @@ def main():
                 config.write("\n[gate]\ndetect_percent = 5\n")
         # Each graph has its own name, because the gate never blames a file that equals its baseline.
         for name, layers in (("baseline", usual), ("unchanged", usual), ("slower", more)):
-            write_model(Path(scratch, f"{name}.onnx"), trial.rows, layers, name)
+            path = Path(scratch, f"{name}.onnx")
+            if options.depth:
+                write_decoder(path, layers, name)
+                with Path(scratch, "dgcloud.toml").open("a") as config:
+                    config.write(DECODER_TABLE.format(file=path.name))
+            else:
+                write_model(path, trial.rows, layers, name)
         unchanged, slower = (
             Counter(gate(scratch, f"{name}.onnx", flags) for _ in range(gates)) for name in ("unchanged", "slower")
         )
