@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dgcloud.gate.early_end import changes_pass
+from dgcloud.gate.pooling import job_of
 from dgcloud.schema.records import Pairs
-from dgcloud.schema.samples import PairedJob
 
 DEVICES, CASES = 5, 8
 BLOCKS, SLOTS, SAMPLES_PER_SLOT = 20, 4, 3
@@ -76,8 +77,8 @@ class Measurement:
     baseline: np.ndarray
     candidate: np.ndarray
     baseline_first: np.ndarray
-    log_change: float
-    squares: float
+    changes: list[float]
+    """Each block's."""
 
     def as_record(self, slow_down):
         """What the harness would write."""
@@ -87,11 +88,20 @@ class Measurement:
             {"order": "ABBA" if first else "BAAB", "baseline_ns": before, "candidate_ns": after}
             for first, before, after in zip(self.baseline_first.ravel(), baseline_ns, candidate_ns, strict=True)
         ]
+        blocks = blocks[: len(self.changes)]
         return Pairs(baseline_sha256="baseline", baseline_size_bytes=1, blocks=blocks)
 
     def as_job(self, slow_down):
-        """What the gate makes of that record. numpy gets there far sooner."""
-        return PairedJob(blocks=BLOCKS, log_change=self.log_change + slow_down, squares=self.squares)
+        """What the gate makes of that record."""
+        job = job_of(self.changes)
+        job.log_change += slow_down
+        return job
+
+    def ended_by(self, early_end, slow_down):
+        for look in early_end.looks:
+            if changes_pass([change + slow_down for change in self.changes[: look.blocks]], early_end):
+                return replace(self, changes=self.changes[: look.blocks])
+        return self
 
 
 def measurements(rng, noise):
@@ -111,8 +121,7 @@ def measurements(rng, noise):
         candidate += strays * ~hits_baseline
 
         changes = (slot_medians(candidate) - slot_medians(baseline)).mean(axis=2)
-        summaries = (changes.mean(axis=1).tolist(), (BLOCKS * changes.var(axis=1)).tolist())
-        yield from map(Measurement, baseline, candidate, baseline_first, *summaries)
+        yield from map(Measurement, baseline, candidate, baseline_first, changes.tolist())
 
 
 def slot_medians(logs):

@@ -23,6 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.gate_noise import CASES, DEVICES, HARSH, LATENCY_NS, NOISES, TYPICAL, measurements, plain_medians_ms
 from dgcloud.gate.decision import decide
+from dgcloud.gate.early_end import plan_early_end
 from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.ledger import Ledger
 from dgcloud.gate.paired import paired_rule
@@ -45,12 +46,14 @@ class Gate:
     detect_percent: float | None = None
     has_aa_run: bool = False
     """One A/A run of the suite is stored."""
+    ends_early: bool = True
 
     @property
     def settings(self):
         return GateSettings(detect_percent=self.detect_percent)
 
 
+ALL_BLOCKS = Gate("fixed, `paired_blocks = 20`", ends_early=False)
 FIXED, SEQUENTIAL, LEARNT = Gate("fixed"), Gate("sequential", 5), Gate("sequential, A/A stored", 5, has_aa_run=True)
 
 
@@ -59,6 +62,7 @@ class Tally:
     outcomes: Counter = field(default_factory=Counter)
     jobs: int = 0
     measurements: int = 0
+    blocks: int = 0
 
     def share(self, outcome):
         return 100 * self.outcomes[outcome] / self.outcomes.total()
@@ -71,6 +75,11 @@ class Tally:
     def mean_measurements(self):
         """Of one cell."""
         return self.measurements / self.outcomes.total()
+
+    @property
+    def mean_blocks(self):
+        """Of one cell, over all its jobs."""
+        return self.blocks / self.outcomes.total()
 
 
 def empty_run(medians_ms=None):
@@ -88,33 +97,35 @@ def simulate(noise, gate, percent, cells, suites, seed):
     source = measurements(np.random.default_rng([seed, NOISES.index(noise), percent, cells]), noise)
     slow_down = float(np.log1p(percent / 100))
     sample, settings, tally = Sample(model="m0"), gate.settings, Tally()
+    early_end = plan_early_end(settings) if gate.ends_early else None
     for number in range(suites):
         if number % SUITES_PER_AA_RUN == 0:
             ledger = Ledger()
             for measurement in islice(source, CELLS if gate.has_aa_run else 0):
                 ledger.biases.add(Sample(model="m0", self_paired=[measurement.as_job(0)]))
             rule = paired_rule(settings, CELLS, sample, ledger.biases)
-        decisions, taken = zip(*(gate_cell(source, slow_down, rule) for _ in range(cells)), strict=True)
+        decisions, taken = zip(*(gate_cell(source, slow_down, rule, early_end) for _ in range(cells)), strict=True)
         if number < CHECKED_SUITES:
             check_against_judge(decisions, taken, slow_down, settings, ledger)
         counts = [len(cell) for cell in taken]
         tally.outcomes[worst(decision.outcome for decision in decisions)] += 1
         tally.measurements += sum(counts) / cells
+        tally.blocks += sum(len(measurement.changes) for cell in taken for measurement in cell) / cells
         # A device's open cells share each job.
         tally.jobs += sum(max(counts[first : first + CASES]) for first in range(0, cells, CASES))
     return tally
 
 
-def gate_cell(source, slow_down, rule):
-    taken, jobs, wanted = [], [], 1
+def gate_cell(source, slow_down, rule, early_end):
+    first = next(source)
+    taken = [first.ended_by(early_end, slow_down) if early_end else first]
+    jobs = []
     while True:
-        for measurement in islice(source, wanted):
-            taken.append(measurement)
-            jobs.append(measurement.as_job(slow_down))
+        jobs += [measurement.as_job(slow_down) for measurement in taken[len(jobs) :]]
         decision = decide(jobs, rule)
         if not decision.confirm:
             return decision, taken
-        wanted = 1 if rule.detect_percent else CONFIRMING_JOBS
+        taken += islice(source, 1 if rule.detect_percent else CONFIRMING_JOBS)
 
 
 def check_against_judge(decisions, taken, slow_down, settings, ledger):
@@ -139,15 +150,16 @@ def simulate_rows(noise, gate, suites, seed):
 
 def missed_targets(noise, gate, unchanged, five, ten):
     """The heavy-tailed model is held to the typical one's targets, where it has any."""
-    if gate is FIXED and not noise.stray_share:
+    if not gate.detect_percent and not noise.stray_share:
+        least_ten = 98 if noise is HARSH else 99
         targets = {
             "false alarms at most 1%": unchanged.share("regression") <= 1,
             "inconclusive at most 2% with no change": unchanged.share("inconclusive") <= 2,
             "at most 6 jobs with no change": unchanged.mean_jobs <= 6,
-            "+10% caught at least 95%": ten.share("regression") >= 95,
+            f"+10% caught at least {least_ten}%": ten.share("regression") >= least_ten,
             "+10% passed at most 2%": ten.share("pass") <= 2,
         }
-    elif gate is FIXED:
+    elif not gate.detect_percent:
         targets = {}
     else:
         least_five, least_ten, most_measurements = (88, 99.5, 1.6) if noise is HARSH else (98, 99.95, 1.15)
@@ -165,15 +177,16 @@ def missed_targets(noise, gate, unchanged, five, ten):
 
 def report_paired(suites, seed):
     missed = []
-    titles = "Noise, Rule, False alarm, Inconclusive, Measurements, Jobs, +5% caught, +10% caught, All at +2%"
-    print(f"| {titles.replace(',', ' |')} |\n{'|---' * 9}|")
+    titles = "Noise, Rule, False alarm, Inconclusive, Measurements, Blocks, Jobs, +5% caught, +10% caught, All at +2%"
+    print(f"| {titles.replace(',', ' |')} |\n{'|---' * 10}|")
     for noise in NOISES:
-        for gate in (FIXED, SEQUENTIAL, LEARNT):
+        for gate in (ALL_BLOCKS, FIXED, SEQUENTIAL, LEARNT):
             unchanged, five, ten, at_tolerance = simulate_rows(noise, gate, suites, seed)
             print(
                 f"| {noise.name} | {gate.name} | {unchanged.share('regression'):.2f}% "
                 f"| {unchanged.share('inconclusive'):.2f}% | {unchanged.mean_measurements:.2f} "
-                f"| {unchanged.mean_jobs:.1f} | {five.share('regression'):.1f}% | {ten.share('regression'):.1f}% "
+                f"| {unchanged.mean_blocks:.1f} | {unchanged.mean_jobs:.1f} "
+                f"| {five.share('regression'):.1f}% | {ten.share('regression'):.1f}% "
                 f"| {at_tolerance.share('regression'):.1f}% |",
                 flush=True,
             )

@@ -12,7 +12,7 @@ from dgcloud.gate.pooling import job_of
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, SUSPICION_RISK, Comparison, Rule, to_change
 from dgcloud.gate.statistics import JOB_BIAS, Estimate, to_log, to_percent
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.records import FILE_CHANGE, Pairs
+from dgcloud.schema.records import FILE_CHANGE, Block, Pairs
 from dgcloud.schema.results import Result
 from dgcloud.schema.samples import PairedChange, PairedJob, Sample
 from dgcloud.schema.verdict import Check
@@ -40,7 +40,11 @@ def paired_rule(settings: GateSettings, cells: int, sample: Sample, biases: Bias
 
 def paired_jobs(result: Result) -> list[PairedJob]:
     """Those that measured a block."""
-    return [_changes_in(job) for pairs in result.pairs if (job := _blocks(pairs))]
+    return [_changes_in(job) for pairs in result.pairs if (job := _levels(pairs.blocks))]
+
+
+def block_changes(blocks: Sequence[Block]) -> list[float]:
+    return [candidate - baseline for baseline, candidate in _levels(blocks)]
 
 
 def paired_change(result: Result) -> PairedChange | None:
@@ -64,7 +68,7 @@ def _peaks_bytes(jobs: Sequence[Pairs]) -> tuple[list[int], float] | None:
 
 
 def compare_pairs(result: Result, rule: Rule) -> Comparison:
-    jobs = [job for pairs in result.pairs if (job := _blocks(pairs))]
+    jobs = [job for pairs in result.pairs if (job := _levels(pairs.blocks))]
     if not jobs:
         message = "No block of the interleaved comparison was measured."
         return Comparison(Check(name="latency", outcome="incomplete", message=message))
@@ -139,8 +143,8 @@ def _changes(result: Result) -> list[str]:
     return changes
 
 
-def _blocks(pairs: Pairs) -> _Job:
-    levels = ((_level(block.baseline_ns), _level(block.candidate_ns)) for block in pairs.blocks)
+def _levels(blocks: Sequence[Block]) -> _Job:
+    levels = ((_level(block.baseline_ns), _level(block.candidate_ns)) for block in blocks)
     return [(baseline, candidate) for baseline, candidate in levels if baseline is not None and candidate is not None]
 
 

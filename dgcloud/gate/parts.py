@@ -3,7 +3,7 @@
 A slow-down of prefill, or one that shows only at depth, would vanish in that mean.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from dgcloud.logs.figures import latency_of
 from dgcloud.logs.generation import deepest_token_ns
@@ -34,9 +34,16 @@ def is_part(result: Result) -> bool:
 def parts_of(result: Result) -> Iterator[Result]:
     if result.status != "ok" or result.generation is None or not result.generation.passes:
         return
-    yield _part(result, FIRST_TOKEN_PART, lambda times: times.first_token_ns)
-    if len(result.generation.passes[0].stretches_ns) == STRETCHES:
-        yield _part(result, DEEPEST_PART, deepest_token_ns)
+    for name, time_of in times_of(result.generation.passes[0]).items():
+        yield _part(result, name, time_of)
+
+
+def times_of(example: Pass) -> dict[str, _TimeOf]:
+    """The parts that generations of this length have."""
+    times: dict[str, _TimeOf] = {FIRST_TOKEN_PART: lambda times: times.first_token_ns}
+    if len(example.stretches_ns) == STRETCHES:
+        times[DEEPEST_PART] = deepest_token_ns
+    return times
 
 
 def _part(result: Result, name: str, time_of: _TimeOf) -> Result:
@@ -57,12 +64,16 @@ def _part(result: Result, name: str, time_of: _TimeOf) -> Result:
 
 
 def _part_of_pairs(pairs: Pairs, time_of: _TimeOf) -> Pairs:
-    blocks = [
+    blocks = part_blocks(pairs.blocks, time_of)
+    return pairs.model_copy(update={"blocks": blocks, "baseline_memory": None, "candidate_memory": None})
+
+
+def part_blocks(blocks: Sequence[Block], time_of: _TimeOf) -> list[Block]:
+    return [
         Block(
             order=block.order,
             baseline_ns=[[time_of(times)] for times in block.baseline_passes],
             candidate_ns=[[time_of(times)] for times in block.candidate_passes],
         )
-        for block in pairs.blocks
+        for block in blocks
     ]
-    return pairs.model_copy(update={"blocks": blocks, "baseline_memory": None, "candidate_memory": None})

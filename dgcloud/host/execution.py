@@ -19,7 +19,7 @@ HARNESS_VERSION = "1"
 
 
 def execute(
-    bundle: Bundle, cases: Sequence[int] | None = None, scratch: Path | None = None, *, profiles_pairs: bool = False
+    bundle: Bundle, cases: Sequence[int] | None = None, scratch: Path | None = None, *, confirming: bool = False
 ) -> Iterator[Record]:
     """Each case has a fresh process, so that neither its crash nor its memory touches another."""
     plan, blobs = bundle.plan, BlobStore(bundle.blobs.folder.absolute())
@@ -46,7 +46,7 @@ def execute(
             if plan.libraries or not child.alive:
                 child.close()
                 child = _new_child(_first_to_import(sides), scratch)
-            yield _run_case(child, Assignment(case, sides, blobs, profiles_pairs or case.profile), scratch)
+            yield _run_case(child, Assignment(case, sides, blobs, confirming), scratch)
         yield EndRecord()
     finally:
         child.close()
@@ -59,7 +59,7 @@ def write_records(
     bundle, execution = Bundle.open(Path(bundle_folder)), os.urandom(4).hex()
     Path(scratch).mkdir(parents=True, exist_ok=True)
     chosen = parse_cases(cases) if cases else None
-    records = execute(bundle, chosen, Path(scratch), profiles_pairs=profile == "pairs")
+    records = execute(bundle, chosen, Path(scratch), confirming=profile == "pairs")
     with Path(records_path).open("w", encoding="ascii") as file:
         for sequence, record in enumerate(records):
             lines = frame(record, plan_hash=bundle.plan_hash, run=run, execution=execution, sequence=sequence)

@@ -17,6 +17,8 @@ CASE_OVERHEAD_SECS = 1.0
 LIMIT_FACTOR = 6.0
 PAIRED_MODELS = 2
 SLOTS_PER_BLOCK = 4
+EARLY_BLOCKS = 10
+"""What an unchanged cell takes on average, under the harsh noise of docs/gate.md."""
 
 
 def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: float) -> PlannedCase:
@@ -26,7 +28,11 @@ def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: f
     if generation := workload.generation:  # Its known time is a decode step's.
         load_secs += inference_secs * len(generation.filler) / PREFILL_SPEED_UP
         inference_secs *= generation.new_tokens + len(generation.prompt) / PREFILL_SPEED_UP
-    estimate_secs = _case_secs(case, sides, inference_secs, load_secs)
+    pairing = case.pairing
+    estimate_secs = _case_secs(case, sides, inference_secs, load_secs, len(pairing.orders) if pairing else 0)
+    early_secs = None
+    if pairing and pairing.early_end:
+        early_secs = _case_secs(case, sides, inference_secs, load_secs, EARLY_BLOCKS)
     timing = case.timing
     longest_secs = timing.max_secs * (3 if case.pairing else 2) + estimate_secs
     working_secs = min(longest_secs, estimate_secs * LIMIT_FACTOR) if known_ms else longest_secs
@@ -36,12 +42,13 @@ def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: f
         model_sha256=workload.file.identity_sha256,
         loop=case.loop,
         estimate_secs=estimate_secs,
+        early_estimate_secs=early_secs,
         limit_secs=working_secs + timing.cool_down_max_secs + timing.charge_max_secs,
         profile=case.profile,
     )
 
 
-def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: float) -> float:
+def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: float, blocks: int) -> float:
     timing = case.timing
     workload = sides[-1].workload
 
@@ -57,7 +64,7 @@ def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: 
         secs += PAIRED_MODELS * pass_secs  # Comparing the outputs.
         calls = PAIRED_MODELS * pairing.warmup_runs + SLOTS_PER_BLOCK * pairing.samples_per_slot
         block_secs = PAIRED_MODELS * load_secs + calls * inference_secs
-        secs += min(len(pairing.orders) * block_secs, timing.max_secs + 2 * block_secs)
+        secs += min(blocks * block_secs, timing.max_secs + 2 * block_secs)
     return secs
 
 

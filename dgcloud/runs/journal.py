@@ -27,6 +27,8 @@ class PlannedCase(Document):
     model_sha256: str
     loop: int
     estimate_secs: float
+    early_estimate_secs: float | None = None
+    """In a job whose blocks may end early."""
     limit_secs: float
     """Its share of a job's time-out."""
     baseline: BaselineMatch | None = None

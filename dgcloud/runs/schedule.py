@@ -47,7 +47,7 @@ class Scheduler:
                 cases=batch,
                 devices=group,
                 purpose=purpose,
-                estimate_secs=_estimate_secs(_executed(planned, batch, traits), traits),
+                estimate_secs=_estimate_secs(_executed(planned, batch, traits), traits, purpose),
                 timeout_secs=_timeout_secs(_executed(planned, batch, traits), traits),
             )
             for batch in _batches(planned, cases, traits, farm)
@@ -78,8 +78,13 @@ def _executed(planned: Sequence[PlannedCase], batch: Sequence[int], traits: Trai
     return [planned[index] for index in batch]
 
 
-def _estimate_secs(cases: Sequence[PlannedCase], traits: Traits) -> float:
-    return traits.setup_secs + JOB_OVERHEAD_SECS + sum(case.estimate_secs for case in cases)
+def _estimate_secs(cases: Sequence[PlannedCase], traits: Traits, purpose: Purpose) -> float:
+    """Time-outs and batches allow for all the blocks, which only a passing cell is spared."""
+    takes_all_blocks = purpose == "confirm" or traits.game_loop
+    secs = traits.setup_secs + JOB_OVERHEAD_SECS
+    for case in cases:
+        secs += case.estimate_secs if takes_all_blocks else case.early_estimate_secs or case.estimate_secs
+    return secs
 
 
 def _timeout_secs(cases: Sequence[PlannedCase], traits: Traits) -> int:

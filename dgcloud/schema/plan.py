@@ -187,6 +187,22 @@ class Timing(Document):
     charge_max_secs: float = 60.0
 
 
+class Look(Document):
+    blocks: int
+    t_quantile: float
+    """What the standard error of that many blocks is multiplied by."""
+
+
+class EarlyEnd(Document):
+    """When a first job's blocks have shown that the cell passes. Changes are logarithms of ratios."""
+
+    looks: list[Look]
+    max_change: float
+    max_upper_bound: float
+    bias_margin: float
+    """The part of the bound's margin that no number of blocks lessens."""
+
+
 class Pairing(Document):
     """Each block loads and warms both models afresh, then times four slots. A is the baseline."""
 
@@ -194,6 +210,7 @@ class Pairing(Document):
     """One a block. After two blocks, no further one starts once `max_secs` has passed."""
     samples_per_slot: int = 3
     warmup_runs: int = 3
+    early_end: EarlyEnd | None = None
 
 
 class Quantisation(Document):

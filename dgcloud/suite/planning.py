@@ -11,12 +11,13 @@ from typing import Literal
 
 from dgcloud.apk import beside
 from dgcloud.errors import UsageError
+from dgcloud.gate.early_end import plan_early_end
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import TrialRun
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Baseline, Case, Library, Pairing, Plan, Scenario, Side, Workload
+from dgcloud.schema.plan import Baseline, Case, EarlyEnd, Library, Pairing, Plan, Scenario, Side, Workload
 from dgcloud.schema.results import Amounts, BaselineMatch
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.against import Against
@@ -175,6 +176,7 @@ class _PlanMaker:
         self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
         self._baselines = BaselineMaker(inspector, self._tensors.blobs)
         self._process = SharedProcess(models)
+        self._policy = inspector.suite.config.gate_policy()
         self._warned_of_fp16: set[str] = set()
         first = models[0].library
         self._libraries = [first]
@@ -198,8 +200,16 @@ class _PlanMaker:
             if case.baseline or workload.baseline:
                 key = f"{model.table.seed}/{case.scenario.name}"
                 case.pairing = _pairing(model.table.timing.paired_blocks, key)
+                case.pairing.early_end = self._early_end(model)
                 if workload.generation:  # One generation is many calls.
                     case.pairing.samples_per_slot = case.pairing.warmup_runs = 1
+
+    def _early_end(self, model: Model) -> EarlyEnd | None:
+        """Only where a verdict is all that is wanted. `compare` and --aa are after the figures themselves."""
+        suite = self._inspector.suite
+        if self._is_comparison or suite.request.aa or "paired_blocks" in model.table.timing.model_fields_set:
+            return None
+        return plan_early_end(self._policy.for_model(model.name))
 
     def finish(self) -> Bundle:
         store = self._tensors.blobs

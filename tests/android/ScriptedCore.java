@@ -13,12 +13,14 @@ import java.io.File;
 import java.io.FileInputStream;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Random;
 
 /**
  * Runs the core on the plan in FOLDER, with no Android and no runtime. A scenario's name is its script, and a
- * session's Nth inference reports N nanoseconds.
+ * session's Nth inference reports N nanoseconds, unless the script is `scattered_PERCENT_SD`.
  */
 public class ScriptedCore implements Adapter, Device, Outlet {
+  private final Random random = new Random(1);
   private String script = "";
   private int thermalReadings;
   private long nativeHeapBytes;
@@ -47,9 +49,25 @@ public class ScriptedCore implements Adapter, Device, Outlet {
       @Override
       public Session load(File cache) {
         nativeHeapBytes += script.equals("reuses_pages") ? 500_000_000 : 0;
-        return new Counter();
+        return script.startsWith("scattered") ? new Scattered(subject.file.length() > 0) : new Counter();
       }
     };
+  }
+
+  /** Each load has a speed of its own, and the candidate is slower on average. */
+  private class Scattered extends Counter {
+    private final long timeNs;
+
+    Scattered(boolean isCandidate) {
+      String[] words = script.split("_");
+      double slowDown = isCandidate ? Integer.parseInt(words[1]) : 0;
+      timeNs = Math.round(1e4 * (100 + slowDown + random.nextGaussian() * Integer.parseInt(words[2])));
+    }
+
+    @Override
+    public long infer() {
+      return timeNs + super.infer();
+    }
   }
 
   private class Counter implements Session {

@@ -7,6 +7,7 @@ import numpy as np
 import tomli_w
 
 from dgcloud.apk.packager import Order, Packager
+from dgcloud.gate.early_end import has_passed
 from dgcloud.logs.device_log import HarnessRun, read_device_log
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
@@ -39,6 +40,11 @@ def golden_tables(folder, table, output, expected):
         np.save(folder / f"{name}.npy", values)
         tables.append(table | {"name": name, "outputs": {output: {"file": f"{name}.npy", "atol": 1e-4}}})
     return tables
+
+
+def blocks_needed(blocks, early_end):
+    """Where Python's rule would have ended these blocks."""
+    return next((count for count in range(1, len(blocks) + 1) if has_passed(blocks[:count], early_end)), 20)
 
 
 def package(bundle, *, game_loop=False, abi="x86_64"):

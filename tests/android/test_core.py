@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from dgcloud.gate.early_end import plan_early_end
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, ModelFile, Pairing, Plan, Scenario, Step, Timing, Workload
+from dgcloud.schema.policy import GateSettings
 from tests.android import bench
 from tests.phone import dex
 from tests.phone.workshop import run
@@ -32,7 +34,10 @@ SCRIPTS = {
     "baseline_falls_back": {},
     "paired_out_of_time": {"run_delay_secs": 0.01, "max_secs": 0.05},
     "half_a_minute": {"min_secs": 30.5, "run_delay_secs": 0.01},
+    **{f"scattered_{percent}_{sd}": {} for percent in (0, 1, 3) for sd in range(9)},
 }
+EARLY_END = plan_early_end(GateSettings())
+PAIRING = Pairing(orders=["ABBA", "BAAB"] * 10, early_end=EARLY_END)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +55,7 @@ def printed(tmp_path_factory):
             model="m",
             scenario=Scenario(name=name, backend="gpu"),
             timing=Timing(**brief | timing),
-            pairing=Pairing(orders=["ABBA", "BAAB"] * 10) if name.startswith(("baseline", "paired")) else None,
+            pairing=PAIRING if name.startswith(("baseline", "paired", "scattered")) else None,
         )
         for index, (name, timing) in enumerate(SCRIPTS.items())
     ]
@@ -115,6 +120,12 @@ def test_pairing_stops_at_max_secs_after_two_blocks_of_freshly_loaded_and_warmed
     blocks = cell["paired_out_of_time"].pairs.blocks
     assert [block.order for block in blocks] == ["ABBA", "BAAB"]
     assert all(block.baseline_ns == block.candidate_ns == [[4, 5, 6], [7, 8, 9]] for block in blocks)
+
+
+def test_blocks_end_just_where_the_hosts_would(cell):
+    scattered = [record.pairs.blocks for name, record in cell.items() if name.startswith("scattered")]
+    assert list(map(len, scattered)) == [bench.blocks_needed(blocks, EARLY_END) for blocks in scattered]
+    assert set(map(len, scattered)) == {6, 10, 14, 20}
 
 
 def test_a_long_case_sends_heartbeats_and_keeps_its_timeline_bounded(cell, printed):

@@ -2,9 +2,11 @@
 
 import pytest
 
+from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.policy import GateSettings
+from tests import decoders, needs
 from tests import generation_cases as cases
-from tests import needs
 from tests.android import bench
 
 pytestmark = pytest.mark.android
@@ -32,6 +34,23 @@ def test_onnx_decoders_choose_numpys_tokens_and_a_phone_that_does_not_is_wrong(t
     cases.assert_fed_the_baselines_tokens(paired.pairs)
     assert "CumSum" in {operator.op_type for operator in paired.profile}
     assert "are among the host's 3 likeliest" in executed.measured("astray").accuracy.problem
+
+
+def test_a_decoders_blocks_end_just_where_the_hosts_would(tmp_path):
+    decoders.optimum_decoder(tmp_path / "old.onnx", layers=1)
+    decoders.optimum_decoder(tmp_path / "same.onnx", layers=1, seed=1)
+    decoders.optimum_decoder(tmp_path / "deep.onnx", layers=1, deep_layers=400, deep_from=len(decoders.PROMPT) + 14)
+    entries = [cases.entry(name, f"{name}.onnx") | {"baseline": "old.onnx"} for name in ("same", "deep")]
+    bundle = bench.plan(tmp_path, entries)
+    # Over what the mean for a token grows by, and under what the deepest tokens' does.
+    early_end = plan_early_end(GateSettings(tolerance_percent=1500, limit_percent=1e9, history_limit_percent=1e9))
+    for case in bundle.plan.cases:
+        case.pairing.early_end = early_end
+    executed = bench.execute(Bundle.save(bundle.folder, bundle.plan))
+
+    same, deep = (executed.cell(name).pairs.blocks for name in ("same", "deep"))
+    assert len(same) == 6
+    assert len(deep) == bench.blocks_needed(deep, early_end)
 
 
 @pytest.mark.parametrize("runtime", ["litert", "tflite"])

@@ -31,6 +31,9 @@ def onnx_tables(folder):
         nodes = [("MatMul", ["x", "w"], ["a"]), ("RandomNormalLike", ["a"], ["n"]), ("Add", ["a", "n"], ["y"])]
         models.onnx_graph(path, nodes, {"x": row}, {"y": row}, {"w": scale * weights})
 
+    def product(path, scale):
+        models.onnx_graph(path, [("Mul", ["x", "w"], ["y"])], {"x": row}, {"y": row}, {"w": scale * weights[:1]})
+
     nodes = [("Gather", ["w", "ids"], ["e"]), ("ReduceMax", ["e"], ["y"], {"axes": [1], "keepdims": 0})]
     models.onnx_graph(folder / "bag.onnx", nodes, {"ids": ("int64", [1, 8])}, {"y": row}, {"w": weights})
     for rows in (3, 5):
@@ -42,6 +45,7 @@ def onnx_tables(folder):
         both(recurrent, folder, "recurrent")
         | {"carry": {"y": "h"}, "sequences": [{"inputs": {"x": {"file": "steps.npy"}}}]},
         both(noisy, folder, "noisy"),
+        both(product, folder, "signed_zeros"),
         {"file": "bag.onnx", "inputs": {"ids": {"values": [[1, 2, 3, 4, 5, 6, 7, 8]]}}},
     ]
 
@@ -67,8 +71,8 @@ def cell(request, tmp_path_factory):
     return {each.model: each for each in cells}
 
 
-@pytest.mark.parametrize("model", ["lengths", "recurrent"])
-def test_neither_a_samples_length_nor_a_state_hides_a_collapse(cell, model):
+@pytest.mark.parametrize("model", ["lengths", "recurrent", "signed_zeros"])
+def test_no_length_of_a_sample_nor_state_nor_sign_of_zero_hides_a_collapse(cell, model):
     assert (cell[model].accuracy.varies, cell[model].pairs.baseline_varies) == (False, True)
 
 

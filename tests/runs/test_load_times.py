@@ -23,7 +23,7 @@ def store_run(bench, load_ms, scenario="nnapi"):
 
 
 def test_a_load_on_an_accelerator_is_taken_to_last_seconds(bench):
-    assert estimate_secs(bench, "nnapi") - estimate_secs(bench, "cpu_1thread") > 44 * 1.5
+    assert estimate_secs(bench, "nnapi") - estimate_secs(bench, "cpu_1thread") > 24 * 1.5
     assert estimate_secs(bench, "xnnpack_4threads") == estimate_secs(bench, "cpu_1thread")
 
 
@@ -59,3 +59,13 @@ def test_a_budget_refuses_a_run_whose_loads_would_break_it(bench):
     bench.configure(devices=1, model_keys=PAIRED.format("nnapi"), tables="[budget]\nmax_device_minutes = 2")
     with pytest.raises(UsageError, match="max_device_minutes"):
         bench.submit()
+
+
+def test_the_estimate_expects_an_early_end_but_the_time_out_allows_for_every_block(bench):
+    jobs = []
+    for timing in ("", "timing.paired_blocks = 10", "timing.paired_blocks = 20"):
+        bench.configure(devices=1, model_keys=f"{PAIRED.format('nnapi')}\n{timing}")
+        jobs += bench.dry_run().jobs
+    usual, ten, twenty = jobs
+    assert usual.estimate_secs == ten.estimate_secs < twenty.estimate_secs
+    assert usual.timeout_secs == twenty.timeout_secs

@@ -15,7 +15,8 @@ class Assignment:
     sides: list[Side]
     """The candidate is the last."""
     blobs: BlobStore
-    profiles_pairs: bool = False
+    confirming: bool = False
+    """A confirming job profiles both sides of a pair, and takes all its blocks."""
 
     @property
     def candidate(self) -> Side:

@@ -51,7 +51,7 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     if case.pairing and len(assignment.sides) > 1:
         baseline = _subject(assignment, 0, scratch, timer)
         cell.pairs = measure_pairs(assignment, case.pairing, baseline, subject)
-        if assignment.profiles_pairs:
+        if assignment.confirming or case.profile:
             with suppress(Exception):  # A profile only explains a verdict, so its failure must not cost one.
                 cell.pairs.baseline_profile = _profile(baseline, profiled)
                 cell.pairs.candidate_profile = _profile(subject, profiled)

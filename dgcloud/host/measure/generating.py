@@ -11,6 +11,7 @@ from dgcloud.host.measure.agreement import Agreement
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.generator import Generator
 from dgcloud.host.measure.subject import Loaded, Subject
+from dgcloud.host.measure.variety import values_of
 from dgcloud.schema.generation import HOST_CHOICES, LEAST_AGREEMENT, Generation
 from dgcloud.schema.records import Accuracy, Pairs
 from dgcloud.schema.tensors import Array
@@ -108,7 +109,7 @@ def check_generation(subject: GeneratingSubject) -> tuple[Accuracy, list[int]]:
         if has_nan(logits) and not accuracy.problem:
             accuracy.problem = f"the logits of token {len(token_ids) + 1} hold NaN"
         first = logits if first is None else first
-        accuracy.varies = accuracy.varies or logits.tobytes() != first.tobytes()
+        accuracy.varies = accuracy.varies or values_of(logits) != values_of(first)
         token_ids.append(int(logits.argmax()))
     if (host_choices := subject.generation.host_choices) and not accuracy.problem:
         forced = [choices[0] for choices in host_choices]
@@ -133,6 +134,6 @@ def compare_generations(pairs: Pairs, baseline: GeneratingSubject, candidate: Ge
         agreement.add(given, wanted)
         tokens.append(int(wanted.argmax()))
         first = wanted if first is None else first
-        pairs.baseline_varies = pairs.baseline_varies or wanted.tobytes() != first.tobytes()
+        pairs.baseline_varies = pairs.baseline_varies or values_of(wanted) != values_of(first)
     baseline.forced = candidate.forced = tokens
     pairs.compared_steps, pairs.output_difference = len(tokens), [agreement.result()]

@@ -1,5 +1,6 @@
 """A candidate and its baseline, interleaved so that whatever disturbs one disturbs the other."""
 
+from dgcloud.gate.early_end import has_passed
 from dgcloud.host.measure.agreement import Agreement, real_values
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.comparison import locate
@@ -91,3 +92,5 @@ def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, as
         pairs.blocks.append(block)
         pairs.baseline_load_ns.append(models["A"].load_ns)
         pairs.candidate_load_ns.append(models["B"].load_ns)
+        if pairing.early_end and not assignment.confirming and has_passed(pairs.blocks, pairing.early_end):
+            break

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from dgcloud.host.engines.port import Output
 from dgcloud.schema.plan import Tensor
-from dgcloud.schema.tensors import encode, plan_dtype
+from dgcloud.schema.tensors import Array, encode, plan_dtype
 
 
 class Variety:
@@ -46,4 +48,11 @@ def _contents(outputs: Sequence[Output]) -> list[object]:
 def _content(output: Output) -> object:
     if output.array is None or plan_dtype(output.array.dtype) is None:
         return None
-    return encode(output.array)
+    return values_of(output.array)
+
+
+def values_of(array: Array) -> object:
+    """Bit for bit, but for the sign of a zero, which a product with zero takes from the input."""
+    if "float" in array.dtype.name:
+        array = np.where(array == 0, np.zeros_like(array), array)
+    return encode(array)

@@ -73,7 +73,7 @@ class TimingTable(Section):
     charge_max_secs: Seconds = _DEFAULT.charge_max_secs
     """The longest wait for `min_battery_percent`."""
     paired_blocks: int = Field(20, ge=2, le=1000)
-    """How many ABBA or BAAB blocks compare a model with its baseline."""
+    """How many ABBA or BAAB blocks compare a model with its baseline. Unless it is set, a clear pass ends sooner."""
 
     def for_plan(self, *, generates: bool = False) -> Timing:
         keys = self.model_dump(exclude={"run_delay", "paired_blocks"})

@@ -17,12 +17,12 @@ final class CaseRun {
   final Plan.Workload workload;
   final Pulse pulse;
   final Conditions conditions;
+  final Selection selection;
 
-  private final boolean profilesPairs;
   private Backend backend = new Backend(Backend.UNVERIFIED);
 
-  CaseRun(Execution execution, Plan.Case planned, boolean profilesPairs) {
-    this.profilesPairs = profilesPairs || planned.profile;
+  CaseRun(Execution execution, Plan.Case planned, Selection selection) {
+    this.selection = selection;
     this.execution = execution;
     this.planned = planned;
     this.workload = execution.bundle.plan.workload(planned);
@@ -92,7 +92,7 @@ final class CaseRun {
     }
     Plan.Side baseline = execution.bundle.plan.baseline(planned);
     if (baseline != null) {
-      cell.pairs = new PairedRun(this, candidate).run(baseline, profilesPairs);
+      cell.pairs = new PairedRun(this, candidate).run(baseline);
     }
     return cell;
   }

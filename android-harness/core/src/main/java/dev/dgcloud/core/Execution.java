@@ -48,7 +48,7 @@ public final class Execution {
       begin.caseIndex = planned.index;
       records.write(begin);
       pulse.doing(planned.model + " " + planned.scenario.name);
-      records.write(new CaseRun(this, planned, selection.profilesPairs).cell());
+      records.write(new CaseRun(this, planned, selection).cell());
     }
     records.write(new Records.End());
     Folders.emptied(models);

@@ -29,7 +29,7 @@ final class GenerationChecks {
         if (accuracy.problem == null && hasNan(logits)) {
           accuracy.problem = "the logits of token " + (step + 1) + " hold NaN";
         }
-        accuracy.varies |= !logits.bytes().equals(first.bytes());
+        accuracy.varies |= !logits.sameValues(first);
         tokenIds[step] = generator.choose();
       }
       if (accuracy.problem == null && loader.generation.hostChoices.length > 0) {
@@ -57,7 +57,7 @@ final class GenerationChecks {
         }
         Tensor wanted = before.lastLogits();
         agreement.add(after.lastLogits(), wanted);
-        pairs.baselineVaries |= !wanted.bytes().equals(first.bytes());
+        pairs.baselineVaries |= !wanted.sameValues(first);
         tokens[step] = before.choose();
       }
     }

@@ -15,7 +15,7 @@ import java.util.Map;
  * is a whole generation, and its time is the mean for a decoded token.
  */
 final class Generator implements Session {
-  private static final int STRETCHES = 16;
+  static final int STRETCHES = 16;
   private static final int MAX_PASSES = 200;
 
   private final GeneratingLoader source;

@@ -57,7 +57,7 @@ final class Outputs {
       return false;
     }
     for (int position = 0; position < size(); position++) {
-      if (!get(position).bytes().equals(other.get(position).bytes())) {
+      if (!get(position).sameValues(other.get(position))) {
         return false;
       }
     }

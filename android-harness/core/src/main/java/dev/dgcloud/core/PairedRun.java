@@ -18,6 +18,8 @@ final class PairedRun {
   /** One reading of a process's size can catch the collector or the compiler at work; a median does not. */
   private static final int MEMORY_ROUNDS = 3;
 
+  private static final long SAME_MEMORY_BYTES = 1_000_000;
+
   private final CaseRun run;
   private final Plan.Pairing pairing;
   private final OpenSide candidate;
@@ -30,7 +32,7 @@ final class PairedRun {
     this.candidate = candidate;
   }
 
-  Pairs run(Plan.Side baselineSide, boolean profiled) throws Exception {
+  Pairs run(Plan.Side baselineSide) throws Exception {
     pairs.baselineSha256 = baselineSide.file.identitySha256;
     pairs.baselineSizeBytes = baselineSide.file.sizeBytes;
     pairs.changes = run.planned.baseline == null ? null : run.planned.baseline.changes;
@@ -47,10 +49,13 @@ final class PairedRun {
       }
       pairs.blocks.add(block(order));
       run.conditions.sample();
+      if (pairing.earlyEnd != null && run.selection.mayEndEarly() && pairing.earlyEnd.hasPassed(pairs.blocks)) {
+        break;
+      }
     }
     pairs.baselineLibrary = blamingBaseline(baseline::proveLibrary);
     compareMemory();
-    if (profiled) {
+    if (run.selection.confirming || run.planned.profile) {
       pairs.baselineProfile = profile(baseline);
       pairs.candidateProfile = profile(candidate);
     }
@@ -155,9 +160,18 @@ final class PairedRun {
     do {
       before.add(memoryAlone(baseline));
       after.add(memoryAlone(candidate));
+      if (isSettled(before) && isSettled(after)) {
+        break;
+      }
     } while (before.size() < MEMORY_ROUNDS && watch.secs() < run.planned.timing.maxSecs);
     pairs.baselineMemory = median(before);
     pairs.candidateMemory = median(after);
+  }
+
+  /** Whatever a third round read, the median would lie between two that agree. */
+  private static boolean isSettled(List<Memory> rounds) {
+    Long[] peaks = rounds.stream().map(round -> round.peakBytes).filter(Objects::nonNull).toArray(Long[]::new);
+    return peaks.length == 2 && Math.abs(peaks[0] - peaks[1]) < SAME_MEMORY_BYTES;
   }
 
   private Memory memoryAlone(OpenSide open) throws Exception {

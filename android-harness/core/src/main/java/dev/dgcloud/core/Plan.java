@@ -181,6 +181,7 @@ public final class Plan {
     List<String> orders;
     int samplesPerSlot;
     int warmupRuns;
+    EarlyEnd earlyEnd;
   }
 
   /** The harness fills in the outputs, and hands the rest back unread. */

@@ -5,6 +5,8 @@ import java.util.function.Predicate;
 
 /** The cases of a plan that one execution runs. */
 public final class Selection {
+  private static final String GAME_LOOP = "game-loop";
+
   /** The start record's name for this way of running. */
   final String harness;
 
@@ -13,11 +15,11 @@ public final class Selection {
 
   final Predicate<Plan.Case> includes;
 
-  /** Whether both sides of each pair are profiled, even where the plan does not ask for it. */
-  final boolean profilesPairs;
+  /** A confirming job profiles both sides of each pair, even where the plan does not ask for it. */
+  final boolean confirming;
 
-  private Selection(String harness, int harnessVersion, Predicate<Plan.Case> includes, boolean profilesPairs) {
-    this.profilesPairs = profilesPairs;
+  private Selection(String harness, int harnessVersion, Predicate<Plan.Case> includes, boolean confirming) {
+    this.confirming = confirming;
     this.harness = harness;
     this.harnessVersion = harnessVersion;
     this.includes = includes;
@@ -40,11 +42,19 @@ public final class Selection {
   }
 
   public static Selection gameLoop(int loop) {
-    return new Selection("game-loop", 2, planned -> planned.loop == loop, false);
+    return new Selection(GAME_LOOP, 2, planned -> planned.loop == loop, false);
   }
 
   /** From the instrumentation argument `profile`, which is `pairs` or null. */
   public Selection profiling(String wanted) {
     return new Selection(harness, harnessVersion, includes, "pairs".equals(wanted));
+  }
+
+  /**
+   * Jobs are pooled by their blocks, so confirming jobs that ended early when they looked good would weigh too little.
+   * A game loop has no arguments to say whether it confirms.
+   */
+  boolean mayEndEarly() {
+    return !confirming && !harness.equals(GAME_LOOP);
   }
 }

@@ -155,6 +155,22 @@ public final class Tensor {
     return dtype == DType.UINT64 && value.signum() < 0 ? value.add(BigInteger.ONE.shiftLeft(64)) : value;
   }
 
+  /** Bit for bit, but for the sign of a zero, which a product with zero takes from the input. */
+  boolean sameValues(Tensor other) {
+    if (bytes().equals(other.bytes())) {
+      return true;
+    }
+    if (dtype == null || dtype != other.dtype || !dtype.isFloat() || count() != other.count()) {
+      return false;
+    }
+    for (int index = 0, count = count(); index < count; index++) {
+      if (Double.compare(number(index) + 0.0, other.number(index) + 0.0) != 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   boolean isNumeric() {
     return dtype != null && dtype != DType.STRING;
   }
