@@ -50,8 +50,9 @@ def _root(
     """Is this model slower, bigger or wrong on real phones?
 
     \b
-      dgcloud submit model.onnx                  measure on this computer
-      dgcloud compare fp32.onnx int8.onnx        which is faster, and how alike?
-      dgcloud init model.onnx                    write dgcloud.toml
-      dgcloud submit --devices pixel-set --gate  measure on phones, and judge
+      dgcloud submit model.onnx             measure on this computer
+      dgcloud compare fp32.onnx int8.onnx   compare speed, memory and outputs
+      dgcloud init model.onnx               write dgcloud.toml
+      dgcloud submit --devices pixel-set    measure on phones
+      dgcloud submit --gate --against main  fail if a model got worse
     """

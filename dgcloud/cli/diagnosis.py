@@ -54,7 +54,7 @@ class Diagnosis:
         self._models: dict[Runtime, str] = {}
         """The first model here that needs each runtime."""
 
-    def findings(self) -> Iterator[Observation]:
+    def observations(self) -> Iterator[Observation]:
         yield Observation("dgcloud", "ok", f"{VERSION} on Python {platform.python_version()}, {platform.platform()}")
         yield _guarded("config", self._config)
         for runtime in get_args(Runtime):

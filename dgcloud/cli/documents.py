@@ -36,10 +36,12 @@ _BY_SUFFIX = {
 
 Form = Annotated[
     Format | None,
-    typer.Option("--format", "-f", case_sensitive=False, help="The default follows --out's suffix, else text."),
+    typer.Option(
+        "--format", "-f", case_sensitive=False, help="The report's format. [default: by --out's suffix, else text]"
+    ),
 ]
 Out = Annotated[
-    Path | None, typer.Option("--out", "--output", "-o", metavar="FILE", help="Write here instead of to stdout.")
+    Path | None, typer.Option("--out", "--output", "-o", metavar="FILE", help="Write the report to this file.")
 ]
 
 
@@ -53,7 +55,8 @@ class Destination:
         form = form or _implied_format(out, as_json)
         if out and form is Format.TEXT:
             raise UsageError(
-                f"It is not clear what to write to {out}.", "Add --format html, markdown, junit, csv or json."
+                f"It is not clear what to write to {out}.",
+                "Add --format html, markdown, junit, csv, profile-csv or json.",
             )
         return cls(form, out)
 

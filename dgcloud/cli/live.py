@@ -58,8 +58,7 @@ class LiveProgress(PlainProgress):
 
     def devices(self, rows: Sequence[DeviceRow]) -> None:
         for row in rows:
-            if row.url:
-                self._say_once(f"{row.job}: {row.url}")
+            self._say_url(row)
         self._rows = rows
         self._activity = "Waiting for results"
 

@@ -1,5 +1,6 @@
 """What commands print on stdout."""
 
+import json
 import shutil
 import sys
 from typing import TYPE_CHECKING, NoReturn
@@ -31,6 +32,11 @@ def print_json(document: "BaseModel") -> None:
     print_document(document.model_dump_json(indent=2) + "\n")
 
 
+def print_json_fields(**fields: object) -> None:
+    """For a small document that has no model of its own."""
+    print_document(json.dumps({"format": 1, **fields}, indent=2) + "\n")
+
+
 def print_document(text: str) -> None:
     """As UTF-8 whatever the console's encoding, because a program will read it."""
     sys.stdout.flush()
@@ -52,22 +58,34 @@ def show_results(results: "Results", as_json: bool) -> None:
 
 def end_with(results: "Results", as_json: bool) -> NoReturn:
     """Shows a run's results, and exits with the code that they earn."""
+    show_results(results, as_json)
+    exit_for(results, as_json)
+
+
+def exit_for(results: "Results", as_json: bool) -> NoReturn:
+    """For results that have been shown."""
     from dgcloud.report.rows import conclusion
     from dgcloud.schema.exit_codes import exit_code
 
-    show_results(results, as_json)
-    if (code := exit_code(results)) and as_json:  # The person who reads the CI log needs the reason too.
-        print(printable("\n".join(conclusion(results))), file=sys.stderr)
-    raise typer.Exit(code)
+    _exit(exit_code(results), "\n".join(conclusion(results)), as_json)
 
 
-def show_verdict(verdict: "Verdict", judged: "Results", as_json: bool) -> None:
+def end_with_verdict(verdict: "Verdict", judged: "Results", as_json: bool) -> NoReturn:
+    from dgcloud.schema.exit_codes import verdict_exit_code
+
     if as_json:
         print_json(verdict)
     else:
         from dgcloud.report.terminal import draw_verdict
 
         draw_verdict(stdout_console(), verdict, judged.results)
+    _exit(verdict_exit_code(verdict), verdict.summary, as_json)
+
+
+def _exit(code: int, reason: str, as_json: bool) -> NoReturn:
+    if code and as_json:  # Stdout goes to a program, and the person who reads the CI log needs the reason too.
+        print(printable(reason), file=sys.stderr)
+    raise typer.Exit(code)
 
 
 def show_status(status: "RunStatus", as_json: bool) -> None:

@@ -55,11 +55,14 @@ class PlainProgress(Progress):
     def devices(self, rows: Sequence[DeviceRow]) -> None:
         with self._lock:
             for row in rows:
-                if row.url:
-                    self._say_once(f"{row.job}: {row.url}")
+                self._say_url(row)
                 if row not in self._rows:
                     self.say(f"{row.job} {row.device}: {row.state}")
             self._rows = rows
+
+    def _say_url(self, row: DeviceRow) -> None:
+        if row.url:
+            self._say_once(f"{row.job}: {row.url}")
 
     def _say_once(self, text: str) -> None:
         with self._lock:

@@ -49,6 +49,14 @@ def test_bad_input_exits_2_with_one_json_document_and_leaves_nothing(cli, projec
     assert not list(project.iterdir())
 
 
+def test_with_json_a_failed_comparison_gives_its_reason_on_stderr_too(cli, project):
+    (project / "dgcloud.toml").write_text("[gate]\nmax_size_mb = 0.001\n[timing]\npaired_blocks = 4\n")
+    done = cli("compare", EXAMPLE, "-s", "cpu_1thread", "-s", "cpu_2threads", *QUICK, "--gate", "--json")
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["gate"]["outcome"] == "regression"
+    assert "over max_size_mb" in done.stderr
+
+
 def test_the_api_starts_resumes_gates_and_reports(tmp_path):
     (tmp_path / "dgcloud.toml").write_text("[gate]\nmax_size_mb = 0.001\n")
     accepted = api.start(EXAMPLE, project=tmp_path, timing={"num_runs": 5, "min_secs": 0})

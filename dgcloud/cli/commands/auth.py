@@ -1,4 +1,3 @@
-import json
 import os
 from typing import Annotated
 
@@ -26,7 +25,7 @@ def _login_help() -> str:
     lines = [
         "Store a farm's credentials in the keyring.",
         "",
-        "On a terminal it asks for them. Otherwise it reads them from standard input, one a line, in this order:",
+        "On a terminal it asks for them. Otherwise it reads them from standard input, one per line, in this order:",
         "",
         "\b",
     ]
@@ -61,7 +60,7 @@ def login(farm: Farm) -> None:
     _mention_variables(names)
 
 
-@app.command()
+@app.command(short_help="Show where each farm's credentials come from.")
 def status(as_json: options.Json = False) -> None:
     """Show where each farm's credentials would come from.
 
@@ -79,7 +78,7 @@ def status(as_json: options.Json = False) -> None:
 
     logins = find_logins(os.environ, Vault(os.environ))
     if as_json:
-        output.print_document(json.dumps({"format": 1, "logins": list(map(asdict, logins))}, indent=2) + "\n")
+        output.print_json_fields(logins=[asdict(entry) for entry in logins])
         return
     for entry in logins:
         print(printable(f"{entry.vendor:14}{entry.detail}"))

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dgcloud.schema.pin import Pin
 
 app = options.new_app(
-    """Pin a baseline that catches slow drift.
+    """Pin a release's figures, so that the gate catches slow drift.
 
     \b
     Examples:
@@ -24,18 +24,24 @@ app = options.new_app(
 def accept(
     runs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RUN_OR_FILE]...", help="What to pin. The default is the latest run."),
+        typer.Argument(metavar="RUN_OR_FILE", help="The runs or result files to pin. [default: the latest run]"),
     ] = None,
     last: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Pin the latest run and those like it, N in all.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Pin the latest N runs of the same models on the same device set."),
     ] = None,
-    reason: Annotated[str | None, typer.Option("--reason", "-m", metavar="TEXT", help="Why, for the record.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who accepts. The default is git's user.")] = None,
+    reason: Annotated[
+        str | None, typer.Option("--reason", "-m", metavar="TEXT", help="A reason to record in the file.")
+    ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A name to record in the file. [default: the CI job's or git's user]"),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write the runs' figures to dgcloud-baseline.json, which you commit and every later gate checks.
+    """Write the runs' figures to dgcloud-baseline.json. Commit that file: every later gate compares with it.
 
-    What is pinned for other device sets stays. Stored runs from before these stop counting as a baseline.
+    The figures pinned for other device sets are kept. Older stored runs no longer count as a baseline.
 
     \b
     Examples:
@@ -54,7 +60,7 @@ def accept(
     signature = Signature(
         accepted_at=timestamp(Clock().now_secs()), accepted_by=by or author(store.root.parent), reason=reason
     )
-    with showing_progress(False) as progress:
+    with showing_progress() as progress:
         pin = accept_runs(store, runs or latest_runs(store, last or 1), signature, progress)
     _show(pin, as_json)
     if not as_json:

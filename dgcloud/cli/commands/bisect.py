@@ -10,10 +10,10 @@ from dgcloud.errors import ExitCode
 app = options.new_app()
 
 
-@app.command(short_help="Find the first commit that the gate would block.")
+@app.command(short_help="Find the commit that made a model worse.")
 def bisect(
-    good: Annotated[str, typer.Argument(metavar="GOOD", help="A git revision at which all was well.")],
-    bad: Annotated[str, typer.Argument(metavar="BAD", help="A later one at which it is not.")],
+    good: Annotated[str, typer.Argument(metavar="GOOD", help="A git revision from before the regression.")],
+    bad: Annotated[str, typer.Argument(metavar="BAD", help="A later revision that has the regression.")],
     models: options.Models = None,
     devices: options.DeviceSets = None,
     config: options.ConfigFile = None,
@@ -25,18 +25,21 @@ def bisect(
     num_runs: options.NumRuns = None,
     min_secs: options.MinSecs = None,
     max_secs: options.MaxSecs = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the first round's cost, and send nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the first round's cost, and start nothing.")] = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Hold each version of the models and their configuration against GOOD's, interleaved. No file is checked out.
+    """Find the first commit after GOOD that the gate would block.
+
+    Each version of the models and their configuration is timed in turns with GOOD's, on the same device. Your working
+    tree is not touched.
 
     \b
     Examples:
       dgcloud bisect v2.4 main
       dgcloud bisect v2.4 main --filter classifier --devices pixel-set
 
-    Exit codes: 0 a commit was found, 5 none was, 2 bad input, 3 infrastructure.
+    Exit codes: 0 a commit was found, 2 bad input, 3 infrastructure, 5 no commit was found.
     """
     from dgcloud.report.bisection import draw_bisection
     from dgcloud.runs.bisecting import bisector

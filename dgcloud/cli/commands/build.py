@@ -1,4 +1,3 @@
-import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -24,17 +23,18 @@ def build(
     runtime: options.Runtime = None,
     abi: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Pack only this ABI. Repeats. [default: arm64-v8a, armeabi-v7a, x86_64]"),
+        typer.Option(metavar="NAME", help="Pack only this ABI. Repeatable. [default: arm64-v8a, armeabi-v7a, x86_64]"),
     ] = None,
     game_loop: Annotated[
-        bool, typer.Option("--game-loop", help="One APK for each runtime, with the scenarios as game loops.")
+        bool,
+        typer.Option("--game-loop", help="Build Firebase game-loop APKs: one per runtime, with a loop per scenario."),
     ] = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Build the dummy app and a benchmark APK for each runtime, and print the adb commands that run them.
+    """Build a benchmark APK for each runtime and the empty app that hosts it, and print the adb commands that run them.
 
-    A JDK is all that it needs. The first build for a runtime takes minutes, and later ones seconds.
+    It needs JDK 17 or later. A runtime's first build downloads its tools and takes minutes. Later builds take seconds.
 
     \b
     Examples:
@@ -57,10 +57,14 @@ def build(
     with showing_progress(verbose) as progress:
         built = build_apks(request, out, abi or (), game_loop, progress, os.environ)
     if as_json:
-        document = {"format": 1, "builds": [each.model_dump(mode="json") for each in built]}
-        output.print_document(json.dumps(document, indent=2) + "\n")
+        output.print_json_fields(builds=[each.model_dump(mode="json") for each in built])
         return
-    for apk in {apk.path: apk for each in built for apk in (each.app, each.test, *each.beside) if apk}.values():
-        print(printable(f"{apk.path}  {apk.size_bytes / 1e6:.2f} MB"))
+    sizes_bytes = {}  # By path, because the runtimes share one app.
+    for each in built:
+        for file in (each.app, each.test, *each.beside):
+            if file:
+                sizes_bytes[file.path] = file.size_bytes
+    for path, size_bytes in sizes_bytes.items():
+        print(printable(f"{path}  {size_bytes / 1e6:.2f} MB"))
     for each in built:
         print(printable("\n  ".join([f"\nTo run the {each.runtime} benchmark on a phone:", *each.commands])))

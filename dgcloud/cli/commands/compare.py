@@ -10,17 +10,17 @@ from dgcloud.errors import UsageError
 app = options.new_app()
 
 
-@app.command(short_help="Interleave models, scenarios or libraries, and name the fastest.")
+@app.command(short_help="Compare models, scenarios or runtime versions.")
 def compare(
     models: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[MODEL]...", help="Model files, or two runs. The default is the configuration's."),
+        typer.Argument(metavar="MODEL", help="Model files, or two stored runs. [default: the configuration's models]"),
     ] = None,
     scenario: options.Scenarios = None,
     library: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="RUNTIME=VERSION_OR_AAR", help="An Android library, for the models that it reads. Repeats."
+            metavar="RUNTIME=VERSION_OR_AAR", help="A version or an AAR of a runtime's Android library. Repeatable."
         ),
     ] = None,
     devices: options.DeviceSets = None,
@@ -33,7 +33,7 @@ def compare(
     min_secs: options.MinSecs = None,
     max_secs: options.MaxSecs = None,
     profile: options.Profile = False,
-    gate: Annotated[bool, typer.Option("--gate", help="Also judge each side, with the first as its baseline.")] = False,
+    gate: Annotated[bool, typer.Option("--gate", help="Fail if any side is a regression from the first.")] = False,
     detach: options.Detach = False,
     dry_run: options.DryRun = False,
     form: documents.Form = None,
@@ -41,7 +41,10 @@ def compare(
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Each combination of model, library and scenario is a side. Every side takes turns with the first, on each device.
+    """Compare speed, memory and outputs, and name the fastest.
+
+    Each combination of model, library and scenario is a side. On each device, every side is timed in turns with the
+    first. Given two stored runs, it measures nothing and shows them side by side.
 
     \b
     Examples:
@@ -56,7 +59,6 @@ def compare(
     from dgcloud.runs import submit as runs
     from dgcloud.runs.services import Services
     from dgcloud.runs.status import DryRun, RunStatus
-    from dgcloud.schema.exit_codes import exit_code
     from dgcloud.store.runs import Store
     from dgcloud.suite.loading import SuiteRequest
 
@@ -98,4 +100,4 @@ def compare(
         if out:
             output.show_results(outcome, as_json=False)
         destination.write(outcome)
-        raise typer.Exit(exit_code(outcome))
+        output.exit_for(outcome, as_json=not out and destination.form is documents.Format.JSON)

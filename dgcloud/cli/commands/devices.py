@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,10 +11,10 @@ from dgcloud.farms.registry import FARMS
 app = options.new_app()
 
 
-@app.command(short_help="List and search the farms' devices, and your sets.")
+@app.command(short_help="List and search the farms' devices.")
 def devices(
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[WORD]...", help="Only devices whose id or name has all of these.")
+        list[str] | None, typer.Argument(metavar="WORD", help="Only devices whose id or name contains every word.")
     ] = None,
     farm: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"The farm to list: one of {', '.join(FARMS)}.")
@@ -29,22 +30,30 @@ def devices(
         ),
     ] = None,
     makers: Annotated[
-        list[str] | None, typer.Option("--maker", metavar="NAME", help="Only this maker's. Repeats.")
+        list[str] | None, typer.Option("--maker", metavar="NAME", help="Only devices from this maker. Repeatable.")
     ] = None,
     android: Annotated[
-        str | None, typer.Option(metavar="RANGE", help="Releases or API levels, as in 14, 13+ or 12-14.")
+        str | None, typer.Option(metavar="RANGE", help="Only these Android versions or API levels: 14, 13+ or 12-14.")
     ] = None,
-    abis: Annotated[list[str] | None, typer.Option("--abi", metavar="ABI", help="Such as arm64-v8a. Repeats.")] = None,
+    abis: Annotated[
+        list[str] | None,
+        typer.Option("--abi", metavar="ABI", help="Only devices with this ABI, such as arm64-v8a. Repeatable."),
+    ] = None,
     forms: Annotated[
         list[str] | None,
-        typer.Option("--form", metavar="FORM", help="Such as phone or tablet; or physical or virtual. Repeats."),
+        typer.Option(
+            "--form", metavar="FORM", help="Only this form: phone, tablet, physical, virtual and others. Repeatable."
+        ),
     ] = None,
     chips: Annotated[
-        list[str] | None, typer.Option("--chip", metavar="TEXT", help="Part of the chip's name, where known. Repeats.")
+        list[str] | None,
+        typer.Option("--chip", metavar="TEXT", help="Only devices whose chip's name contains this. Repeatable."),
     ] = None,
-    memory_gb: Annotated[str | None, typer.Option(metavar="RANGE", help="RAM, where known: 8, 8+ or 4-6.")] = None,
+    memory_gb: Annotated[
+        str | None, typer.Option(metavar="RANGE", help="Only devices with this much RAM: 8, 8+ or 4-6.")
+    ] = None,
     like: Annotated[
-        str | None, typer.Option(metavar="SET", help="Propose this set's phones on the farm that --farm names.")
+        str | None, typer.Option(metavar="SET", help="Find this device set's phones on the farm given by --farm.")
     ] = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
@@ -52,8 +61,8 @@ def devices(
 ) -> None:
     """List the devices that a farm offers. Without --farm, list every farm that your device sets use.
 
-    With words or filters, it also prints the matches as a device set to paste. The chip and the memory come from the
-    farm, or from a stored run on that device.
+    With words or filters, it also prints the matches as a device set to paste. A filter leaves out the devices
+    for which neither the farm nor a stored run gives that fact.
 
     \b
     Examples:
@@ -63,8 +72,6 @@ def devices(
       dgcloud devices --farm adb
       dgcloud devices --devices pixel-set
     """
-    from pathlib import Path
-
     from dgcloud.cli.catalogue import draw_listing
     from dgcloud.farms.criteria import Criteria
     from dgcloud.runs.listing import list_counterparts, list_devices

@@ -1,4 +1,3 @@
-import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -17,11 +16,15 @@ app = options.new_app()
 def doctor(
     devices: Annotated[
         list[str] | None,
-        typer.Option("--devices", "-d", metavar="SET", help="Test these devices instead, in one short job. Repeats."),
+        typer.Option(
+            "--devices", "-d", metavar="SET", help="Test this device set instead, with one short job. Repeatable."
+        ),
     ] = None,
-    runtime: Annotated[str, typer.Option(metavar="NAME", help="With --devices: litert or tflite.")] = "litert",
+    runtime: Annotated[
+        str, typer.Option(metavar="NAME", help="With --devices: the runtime to test, litert or tflite.")
+    ] = "litert",
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="With --devices: show the cost, and send nothing.")
+        bool, typer.Option("--dry-run", help="With --devices: show the cost, and start nothing.")
     ] = False,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
@@ -32,8 +35,8 @@ def doctor(
     Each check is reported as ok, as a note (something optional is missing), or as a problem (a build or one of your
     farms would fail). It uses no network.
 
-    With --devices, it instead shows the cost of one short job, and runs dgcloud's own models on those devices. It says
-    whether timing, memory, accuracy, logs and each back end hold there, and writes a file to attach to a bug report.
+    With --devices, it runs dgcloud's own test models on those devices instead, after showing the cost. It checks that
+    timing, memory, accuracy, logs and each back end work there, and writes a file to attach to a bug report.
 
     \b
     Examples:
@@ -80,18 +83,17 @@ def _check_computer(config: Path | None, as_json: bool) -> None:
 
     from dgcloud.cli.diagnosis import Diagnosis
 
-    findings = []
-    for finding in Diagnosis(config, Path.cwd(), os.environ).findings():
-        findings.append(finding)
+    observations = []
+    for observation in Diagnosis(config, Path.cwd(), os.environ).observations():
+        observations.append(observation)
         if not as_json:
-            label = f"{finding.status:9}{finding.check:14}"
-            text = "\n".join(filter(None, (finding.detail, finding.remedy)))
+            label = f"{observation.status:9}{observation.check:14}"
+            text = "\n".join(filter(None, (observation.detail, observation.remedy)))
             indented = text.replace("\n", "\n" + " " * len(label))
             print(printable(label + indented), flush=True)
-    problems = [finding.check for finding in findings if finding.status == "problem"]
+    problems = [each.check for each in observations if each.status == "problem"]
     if as_json:
-        document = {"format": 1, "ok": not problems, "findings": [asdict(finding) for finding in findings]}
-        output.print_document(json.dumps(document, indent=2) + "\n")
+        output.print_json_fields(ok=not problems, findings=[asdict(each) for each in observations])
     elif problems:
         print(f"\nTo mend: {', '.join(problems)}.")
     else:

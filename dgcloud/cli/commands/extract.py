@@ -14,20 +14,21 @@ app = options.new_app()
 @app.command(short_help="Read results from logs and result files.")
 def extract(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Files, folders, .gz, .zip or .tar; - is standard input.")
+        list[Path],
+        typer.Argument(metavar="FILE", help="Files, folders or archives (.gz, .zip, .tar). - is standard input."),
     ],
     save: Annotated[bool, typer.Option("--save", help="Store the results as a run, for gate and history.")] = False,
     device: Annotated[
-        str | None, typer.Option("--device", metavar="NAME", help="The device of results whose source names none.")
+        str | None, typer.Option("--device", metavar="NAME", help="The device to record where the file names none.")
     ] = None,
     model: Annotated[
-        str | None, typer.Option("--model", metavar="NAME", help="The model of results whose source names none.")
+        str | None, typer.Option("--model", metavar="NAME", help="The model to record where the file names none.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Read results from what dgcloud, androidx.benchmark, TFLite's benchmark_model or DepthGauger wrote.
 
-    The content shows the format. A log with a failure in it, or with no results, exits 4 and gives the cause.
+    The format is detected from the content. If a log holds a failure or no results, it gives the cause and exits 4.
 
     \b
     Examples:

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,7 +5,7 @@ import typer
 from typer.core import TyperCommand
 
 from dgcloud.cli import options, output
-from dgcloud.printable import printable
+from dgcloud.errors import UsageError
 
 app = options.new_app()
 
@@ -30,19 +29,13 @@ class _ManyBaselines(TyperCommand):
 
 @app.command(cls=_ManyBaselines, short_help="Judge a stored run, or imported results.")
 def gate(
-    run: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[RUN_OR_FILE]",
-            help="A run's id or folder, or anything that `extract` reads. The default is the latest run.",
-        ),
-    ] = None,
+    run: options.RunOrFile = None,
     baselines: Annotated[
         list[str] | None,
         typer.Option(
             _BASELINE,
             metavar="RUN_OR_FILE...",
-            help="What to compare with, in place of the stored runs. Takes every name that follows it, and repeats.",
+            help="Compare with these instead of the stored runs. It takes every name after it, so give it last.",
         ),
     ] = None,
     filter: options.Filter = None,
@@ -51,19 +44,20 @@ def gate(
     config: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Judge results by their interleaved baseline, earlier runs, the pinned baseline and the budgets in [gate].
+    """Judge results that already exist. Nothing is measured, and no run is changed.
 
-    Nothing is run or changed. Exits 0 for a pass, 1 for a regression, 4 if a cell is missing or failed, and 5 if
-    the evidence is inconclusive.
+    Each result is compared with the baseline model that was measured with it, or else with earlier runs. The pinned
+    baseline and the budgets in [gate] apply too.
 
     \b
     Examples:
       dgcloud gate
       dgcloud gate 20261225-0130 --json
       dgcloud gate tonight.json --baseline last-week/*.json
+
+    Exit codes: 0 pass, 1 regression, 2 bad input, 4 a result is missing or failed, 5 inconclusive.
     """
     from dgcloud.runs.gating import gate_run, load_run_or_file
-    from dgcloud.schema.exit_codes import verdict_exit_code
     from dgcloud.store.history import Scope
     from dgcloud.store.runs import Store
     from dgcloud.suite.config.reading import load_config
@@ -72,15 +66,10 @@ def gate(
     chosen = Scope(filter, scenarios or (), devices or ())
     policy = load_config(config, Path.cwd()).gate_policy()
     if run is None and baselines and not store.run_ids():
-        from dgcloud.errors import UsageError
-
         raise UsageError(
             "There is nothing to judge: every name after --baseline is a baseline, and no run is stored.",
             "Name the candidate first: `dgcloud gate CANDIDATE --baseline BASELINE...`.",
         )
     results = load_run_or_file(store, run)
     verdict = gate_run(results, policy, store, baselines=baselines or (), scope=chosen)
-    output.show_verdict(verdict, results, as_json)
-    if (code := verdict_exit_code(verdict)) and as_json:  # The person who reads the CI log needs the reason too.
-        print(printable(verdict.summary), file=sys.stderr)
-    raise typer.Exit(code)
+    output.end_with_verdict(verdict, results, as_json)

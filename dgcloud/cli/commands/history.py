@@ -11,14 +11,16 @@ app = options.new_app()
 @app.command(short_help="Show latency from run to run.")
 def history(
     last: Annotated[int, typer.Option("--last", "-n", min=1, metavar="N", help="How many runs to show.")] = 30,
-    every: Annotated[bool, typer.Option("--all", help="Read every stored run.")] = False,
-    until: Annotated[str | None, typer.Option(metavar="RUN", help="End with this run, not the latest.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Show every stored run.")] = False,
+    until: Annotated[str | None, typer.Option(metavar="RUN", help="End with this run instead of the latest.")] = None,
     filter: options.Filter = None,
     scenarios: options.OnlyScenarios = None,
     devices: options.OnlyDevices = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show each cell's median latency over the stored runs, with the run where a step began and what changed there.
+    """Show the median latency of each model, scenario and device over the stored runs.
+
+    Where latency stepped up or down, it marks the run and says what changed there.
 
     \b
     Examples:
@@ -33,7 +35,7 @@ def history(
     chosen = Scope(filter, scenarios or (), devices or ())
     last_run_id = store.find(until) if until else None
     recent = trends(store, last=None if every else last, until=last_run_id, scope=chosen)
-    with showing_progress(False) as progress:
+    with showing_progress() as progress:
         for reason in recent.skipped:
             progress.warning(reason)
     if as_json:

@@ -14,9 +14,7 @@ app = options.new_app()
 
 @app.command(short_help="Write a commented dgcloud.toml.")
 def init(
-    models: Annotated[
-        list[Path] | None, typer.Argument(metavar="[MODEL]...", help="The model files to measure.")
-    ] = None,
+    models: Annotated[list[Path] | None, typer.Argument(metavar="MODEL", help="The model files to measure.")] = None,
     farm: Annotated[
         str, typer.Option(metavar="NAME", help=f"The farm for the device set: one of {', '.join(FARMS)}.")
     ] = "firebase",

@@ -1,4 +1,3 @@
-import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,9 +47,9 @@ def import_(
     file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[FILE]",
+            metavar="FILE",
             help="A JKS or PKCS12 keystore, or a file of depthgauger_keystore_* properties. "
-            "The default is ~/.gradle/gradle.properties.",
+            "[default: ~/.gradle/gradle.properties]",
         ),
     ] = None,
     alias: Annotated[
@@ -59,7 +58,7 @@ def import_(
     force: Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Copy a key of yours into the keyring.
+    """Copy an existing key into the keyring.
 
     A keystore's password comes from DGCLOUD_KEYSTORE_PASSWORD, else a prompt, else a line of standard input. A key's
     own password, if it has one, comes from DGCLOUD_KEY_PASSWORD, else a second prompt or line.
@@ -80,7 +79,7 @@ def import_(
     _store(vault, key, as_json)
 
 
-@app.command()
+@app.command(short_help="Show the key that signs the APKs.")
 def show(as_json: options.Json = False) -> None:
     """Show the key that the next build would sign with, and where it comes from.
 
@@ -130,7 +129,7 @@ def _store(vault: "Vault", key: "SigningKey", as_json: bool) -> None:
 
 def _describe(heading: str, chosen: "ChosenKey", as_json: bool) -> None:
     if as_json:
-        output.print_document(json.dumps({"format": 1, "source": chosen.source, **chosen.facts()}, indent=2) + "\n")
+        output.print_json_fields(source=chosen.source, **chosen.facts())
     else:
         print(printable(heading))
         for name, value in chosen.facts().items():

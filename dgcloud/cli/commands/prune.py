@@ -13,8 +13,10 @@ app = options.new_app()
 @app.command(short_help="Remove old runs' raw logs.")
 def prune(
     older_than: Annotated[float, typer.Option(min=0, metavar="DAYS", help="Only runs at least this old.")] = 30,
-    keep: Annotated[int, typer.Option(min=0, metavar="N", help="Spare the N latest runs, whatever their age.")] = 0,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be removed.")] = False,
+    keep: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Keep the logs of the latest N runs, whatever their age.")
+    ] = 0,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be removed, and remove nothing.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Remove the raw logs of old, finished runs. Their results stay, so history, gate and report still work.

@@ -1,25 +1,16 @@
-from typing import Annotated
-
-import typer
-
 from dgcloud.cli import documents, options
 
 app = options.new_app()
 
 
-@app.command(short_help="Render a run as HTML, Markdown, JUnit, CSV or JSON.")
+@app.command(short_help="Write a run as HTML, Markdown, JUnit, CSV or JSON.")
 def report(
-    source: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[RUN_OR_FILE]", help="A run, or a file that extract reads. The default is the latest run."
-        ),
-    ] = None,
+    source: options.RunOrFile = None,
     form: documents.Form = None,
     out: documents.Out = None,
     as_json: options.Json = False,
 ) -> None:
-    """Render a run, with the verdict that it was given. The exit code says only whether that worked.
+    """Write a report of a run, with its stored verdict. It exits 0 if the report was written, whatever the verdict.
 
     \b
     Examples:

@@ -6,9 +6,9 @@ from dgcloud.cli.progress import showing_progress
 app = options.new_app()
 
 
-@app.command(short_help="Show where a run's jobs stand.")
+@app.command(short_help="Show the state of a run's jobs.")
 def status(run: options.Run = None, as_json: options.Json = False, verbose: options.Verbose = False) -> None:
-    """Ask the farms how a run's jobs stand. Nothing is changed.
+    """Ask the farms for the state of a run's jobs. Nothing is changed.
 
     \b
     Examples:
