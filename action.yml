@@ -11,6 +11,9 @@ inputs:
   against:
     description: A git revision that holds the baseline models. It must have been fetched.
     default: ""
+  changed-only:
+    description: Whether to leave out the cases that have not changed since `against`.
+    default: "false"
   arguments:
     description: Further arguments of `dgcloud submit`. A line holds one argument, or flags with their values.
     default: ""
@@ -93,6 +96,7 @@ runs:
         DEVICES: ${{ inputs.devices }}
         GATE: ${{ inputs.gate }}
         AGAINST: ${{ inputs.against }}
+        CHANGED_ONLY: ${{ inputs.changed-only }}
         ARGUMENTS: ${{ inputs.arguments }}
         HISTORY: ${{ inputs.history }}
         HISTORY_NAME: ${{ inputs.history-name }}
@@ -139,6 +143,7 @@ runs:
         DEVICES: ${{ inputs.devices }}
         GATE: ${{ inputs.gate }}
         AGAINST: ${{ inputs.against }}
+        CHANGED_ONLY: ${{ inputs.changed-only }}
         ARGUMENTS: ${{ inputs.arguments }}
         HISTORY: ${{ inputs.history }}
         ALLOW_INCONCLUSIVE: ${{ inputs.allow-inconclusive }}

@@ -67,6 +67,7 @@ class SubmitOptions(TypedDict, total=False):
     gate: bool
     baseline: StrPath
     against: str
+    changed_only: bool
     aa: bool
     project: StrPath
     progress: Progress
@@ -166,13 +167,21 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
             options.get("inputs", {}), options.get("outputs", {}), options.get("dataset", {}), options.get("labels")
         ),
     )
-    return submitting.Submission(request, _names(options.get("devices", ())), options.get("gate", False), detach)
+    return submitting.Submission(
+        request,
+        _names(options.get("devices", ())),
+        gate=options.get("gate", False),
+        detach=detach,
+        changed_only=options.get("changed_only", False),
+    )
 
 
 def _with_own_baselines(submission: submitting.Submission, function: str) -> submitting.Submission:
     request = submission.suite
-    if request.against is not None or request.baseline or request.aa:
-        raise TypeError(f"{function} chooses its own baselines, so it takes no `against`, `baseline` or `aa`.")
+    if request.against is not None or request.baseline or request.aa or submission.changed_only:
+        raise TypeError(
+            f"{function} chooses its own baselines, so it takes no `against`, `baseline`, `aa` or `changed_only`."
+        )
     return submission
 
 

@@ -104,6 +104,8 @@ def submit_arguments() -> list[str]:
         arguments.append("--gate")
     if against := os.environ["AGAINST"].strip():
         arguments.append(f"--against={against}")
+    if os.environ["CHANGED_ONLY"] == "true":
+        arguments.append("--changed-only")
     for line in os.environ["ARGUMENTS"].splitlines():
         arguments += arguments_in(line.strip())
     for flag in IDLE_FLAGS:

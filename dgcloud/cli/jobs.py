@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from dgcloud.gate.wording import count
+from dgcloud.gate.wording import count, left_out
 from dgcloud.printable import printable
 from dgcloud.report.terminal import new_table, say
 from dgcloud.runs.status import DryRun, RunStatus
@@ -39,6 +39,8 @@ def draw_dry_run(console: Console, dry_run: DryRun) -> None:
     console.print(table)
     for case in dry_run.unsupported:
         say(console, f"unsupported: {case.model} / {case.scenario}: {case.reason}")
+    if dry_run.left_out:
+        say(console, left_out(dry_run.left_out))
     say(console, f"\n{cost_sentence(dry_run)} Nothing was built or sent.")
 
 

@@ -27,7 +27,9 @@ class _Expectation:
 
 
 class Coverage:
-    def __init__(self, run: RunSummary, evidence: Evidence) -> None:
+    def __init__(self, run: RunSummary, evidence: Evidence, unchanged: Sequence[str] = ()) -> None:
+        """`unchanged` are the cases that --changed-only left out, which have a note of their own."""
+        self._unchanged = set(unchanged)
         self._run, self._evidence = run, evidence
         self._keys = run.keys
         self._cases = {key.case for key in self._keys}
@@ -57,7 +59,7 @@ class Coverage:
                 if self._has(cell) or not self._evidence.in_scope(cell):
                     continue
                 if cell.key.case not in self._cases and (self._run.narrowed or not expectation.binding):
-                    if expectation.recent:
+                    if expectation.recent and cell.key.case not in self._unchanged:
                         unasked.add(cell.key.case)
                     continue
                 what = "This cell" if cell.device in devices else f"The device {cell.device or '(unnamed)'}"

@@ -27,7 +27,7 @@ def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None
     results = with_parts(results)
     run = summarise(results, results.run_id or "")
     measured = sum(result.status == "ok" for result in results.results)
-    coverage = Coverage(run, evidence)
+    coverage = Coverage(run, evidence, results.left_out.cases if results.left_out else ())
     cells = []
     noted: dict[str, list[str]] = defaultdict(list)
     for result, sample in zip(results.results, run.samples, strict=True):
@@ -40,9 +40,15 @@ def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None
 
     outcome = worst(cell.outcome for cell in cells)
     summary = _summary(outcome, cells)
-    if (not results.complete or not measured) and _ORDER.index(outcome) < _ORDER.index("incomplete"):
+    # That a case is unchanged since a revision says nothing of it against named runs.
+    left_out = results.left_out if evidence.named is None else None
+    if left_out and not cells:
+        summary = wording.nothing_changed(left_out)
+    if (not results.complete or not (measured or left_out)) and _ORDER.index(outcome) < _ORDER.index("incomplete"):
         outcome, summary = "incomplete", _why_incomplete(results, measured)
     notes = [f"{note}: {wording.some(labels)}." for note, labels in noted.items()]
+    if results.left_out:
+        notes.append(wording.left_out(results.left_out))
     notes += [*coverage.notes, *_sensitivity(cells), *evidence.notes]
     return Verdict(outcome=outcome, summary=summary, cells=cells, notes=notes)
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 from dgcloud.logs.agreement import LARGEST_SNR_DB
-from dgcloud.schema.results import Agreement
+from dgcloud.schema.results import Agreement, LeftOut
 from dgcloud.schema.verdict import Change
 
 _MOST_DIGITS = 9
+_MOST_CASES_NAMED = 20
 
 
 def count(number: int, noun: str) -> str:
@@ -17,6 +18,14 @@ def count(number: int, noun: str) -> str:
 def some(names: Sequence[str], most: int = 3) -> str:
     shown = ", ".join(names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def left_out(unchanged: LeftOut) -> str:
+    return f"Left out as unchanged since {unchanged.revision}: {some(unchanged.cases, _MOST_CASES_NAMED)}."
+
+
+def nothing_changed(unchanged: LeftOut) -> str:
+    return f"Nothing has changed since {unchanged.revision}, so nothing was measured."
 
 
 def figure(value: float | None, digits: int = 3) -> str:

@@ -4,7 +4,7 @@ import re
 
 from dgcloud.errors import ExitCode
 from dgcloud.gate.outputs import undecided
-from dgcloud.gate.wording import count, figure, some
+from dgcloud.gate.wording import count, figure, nothing_changed, some
 from dgcloud.logs.figures import percentile
 from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.metrics import BYTES_PER_MB
@@ -142,7 +142,7 @@ def runtime(conditions: Conditions) -> str:
 def tally(results: Results) -> str:
     statuses = [result.status for result in results.results]
     if not statuses:
-        return "No results."
+        return nothing_changed(results.left_out) if results.left_out else "No results."
     others = [f"{statuses.count(s)} {s}" for s in ("failed", "missing", "unsupported") if s in statuses]
     if not results.complete and "failed" not in statuses and "missing" not in statuses and "ok" in statuses:
         others.append("but not every log is whole and clean")

@@ -94,6 +94,11 @@ def _fit_run(store: Store, name: str) -> RunSummary:
             f"{title} was made by `{results.selection.experiment}`, which chose its cells. Nothing was pinned.",
             "Name a run of `dgcloud submit`.",
         )
+    if results.left_out and not results.results:
+        raise IncompleteError(
+            f"{title} measured nothing, because nothing had changed. Nothing was pinned.",
+            "Accept a run that was made without --changed-only.",
+        )
     lacking = [
         f"{result.label} ({result.status})" for result in results.results if result.status in ("failed", "missing")
     ]

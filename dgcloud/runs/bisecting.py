@@ -53,7 +53,7 @@ class Bisector:
         suite = load_suite(submission.suite)
         self._config = suite.config
         with closing(Farms(services, suite.config.farms)) as farms:
-            traits = [farms[suite.config.device_set(name).farm].traits for name in submission.devices or ("host",)]
+            traits = [farms[suite.config.device_set(name).farm].traits for name in submission.set_names]
         self._is_paid = any(each.paid for each in traits)
         limits_bytes = [each.max_apk_bytes * _MODELS_SHARE for each in traits if each.max_apk_bytes]
         self._round_bytes = min([MAX_ROUND_BYTES, *limits_bytes])

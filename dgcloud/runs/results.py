@@ -65,9 +65,10 @@ class _Assembly:
                 for job in journal.jobs[-1:]
                 if job.executions
             ]
+        has_answer = "ok" in statuses or journal.selection.left_out is not None
         return Results(
             run_id=journal.run_id,
-            complete=self._whole and "ok" in statuses and statuses <= {"ok", "unsupported"},
+            complete=self._whole and has_answer and statuses <= {"ok", "unsupported"},
             results=results,
             created_at=journal.created_at,
             dgcloud_version=journal.dgcloud_version,

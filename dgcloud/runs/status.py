@@ -7,6 +7,7 @@ from dgcloud.runs.driver import device_rows
 from dgcloud.runs.estimate import Cost
 from dgcloud.runs.journal import JobEntry, Journal, Purpose, UnsupportedCase
 from dgcloud.schema.base import Document
+from dgcloud.schema.results import LeftOut
 
 
 class JobSummary(Document):
@@ -42,6 +43,7 @@ class DryRun(Document):
     unsupported: list[UnsupportedCase]
     cost: Cost
     over_budget: str | None = None
+    left_out: LeftOut | None = None
 
 
 def job_summary(journal: Journal, job: JobEntry, device_states: Mapping[str, str] | None = None) -> JobSummary:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
+from dgcloud.progress import Progress
 from dgcloud.runs.control import finish, guarding_jobs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
@@ -21,6 +22,7 @@ from dgcloud.runs.schedule import Scheduler
 from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.status import DryRun, RunStatus, job_summary
 from dgcloud.runs.targets import resolve_targets
+from dgcloud.runs.unchanged import without_unchanged
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results, Selection
 from dgcloud.schema.settings import Budget
@@ -45,15 +47,22 @@ class Submission:
     """The --library flags of `compare`. None for any other command."""
     loaded: Suite | None = None
     """A suite that was put together in memory, in place of the one that `suite` asks for."""
+    changed_only: bool = False
 
-    def load(self) -> Suite:
+    @property
+    def set_names(self) -> Sequence[str]:
+        return self.devices or ("host",)
+
+    def load(self, progress: Progress) -> Suite:
         suite = self.loaded or load_suite(self.suite)
+        if self.changed_only:
+            return without_unchanged(suite, self.set_names, progress)
         return suite if self.libraries is None else as_comparison(suite, self.libraries)
 
 
 def submit(submission: Submission, services: Services) -> Results | RunStatus:
     """The status, for a detached run."""
-    suite = submission.load()
+    suite = submission.load(services.progress)
     store = Store.at(submission.suite.cwd)
     sets = _device_sets(suite, submission)
     with ExitStack() as stack:
@@ -80,6 +89,9 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
         store.mark_started(journal.run_id)
         driver.start_jobs()
         _check_started(run, driver, submission.detach)
+        if submission.detach and not suite.models:
+            finish(run, driver, services.progress)
+            return RunStatus(run_id=journal.run_id, state="finished", jobs=[])
         if submission.detach:
             run.journal.detached = True
             run.save()
@@ -90,7 +102,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
 
 def dry_run(submission: Submission, services: Services) -> DryRun:
     """Makes every check that `submit` makes before it builds, and stores nothing."""
-    suite = submission.load()
+    suite = submission.load(services.progress)
     sets = _device_sets(suite, submission)
     with closing(Farms(services, suite.config.farms)) as farms, tempfile.TemporaryDirectory() as draft:
         journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), must_reach=False)
@@ -100,6 +112,7 @@ def dry_run(submission: Submission, services: Services) -> DryRun:
         unsupported=journal.unsupported,
         cost=scheduler.cost(),
         over_budget=scheduler.cost().over(journal.budget),
+        left_out=suite.left_out,
     )
 
 
@@ -111,7 +124,9 @@ def over_budget(excess: str) -> UsageError:
 
 
 def _device_sets(suite: Suite, submission: Submission) -> dict[str, DeviceSet]:
-    return {name: suite.config.device_set(name) for name in submission.devices or ("host",)}
+    """None where every case was left out, so that no farm is opened and no sign-in is needed."""
+    sets = {name: suite.config.device_set(name) for name in submission.set_names}
+    return sets if suite.models else {}
 
 
 def _draw_up(
@@ -155,8 +170,9 @@ def _draw_up(
         dgcloud_version=VERSION,
         git_commit=head_commit(request.cwd),
         selection=Selection(
-            device_set="+".join(sorted(sets)),
-            narrowed=bool(request.models or request.filter or request.scenarios or request.sweeps),
+            device_set="+".join(sorted(set(submission.set_names))),
+            narrowed=request.narrows or suite.left_out is not None,
+            left_out=suite.left_out,
             experiment=suite.experiment.command if suite.experiment else None,
             uncommitted=has_uncommitted(request.cwd, [model.table.file for model in suite.models]),
         ),

@@ -243,13 +243,22 @@ class Problem(Document):
     line: int | None = None
 
 
+class LeftOut(Document):
+    """The cases that `--changed-only` found unchanged, and did not measure."""
+
+    revision: str
+    cases: list[str]
+    """Each as `MODEL / SCENARIO`."""
+
+
 class Selection(Document):
     """Lets the gate tell a run that was narrowed on purpose from one that lost a cell."""
 
     device_set: str
     """The names given to `--devices`, sorted and joined by `+`."""
     narrowed: bool = False
-    """Model arguments, `--filter` or `--scenario` chose a part of the suite."""
+    """Model arguments, `--filter`, `--scenario`, `--sweep` or `--changed-only` chose a part of the suite."""
+    left_out: LeftOut | None = None
     uncommitted: bool = False
     """A model's file differed from the one that `git_commit` holds."""
     experiment: Command | None = None
@@ -304,7 +313,7 @@ class Results(Document):
     format: int = RESULTS_FORMAT
     run_id: str | None
     complete: bool
-    """No planned cell is missing or failed, and at least one was measured."""
+    """No planned cell is missing or failed, and at least one was measured or left out as unchanged."""
     results: list[Result]
     created_at: str | None = None
     """ISO 8601, in UTC."""
@@ -316,3 +325,7 @@ class Results(Document):
     gate: Verdict | None = None
     comparison: list[ComparedSide] | None = None
     """From `compare`: for each device, the sides in the order given."""
+
+    @property
+    def left_out(self) -> LeftOut | None:
+        return self.selection.left_out if self.selection else None

@@ -20,7 +20,7 @@ from dgcloud.suite.config.places import ConfigText
 from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
 from dgcloud.suite.config.tables import ConfigFile, ModelTable
-from dgcloud.suite.loading import Counterpart, Model, Suite, model_of
+from dgcloud.suite.loading import Counterpart, Model, Suite, SuiteRequest, model_of
 from dgcloud.suite.matching import match
 from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
 from dgcloud.suite.models.revisions import Revision
@@ -37,7 +37,7 @@ class Against:
         self._with_checks = with_checks
         self.ref = revision.ref
         with self.blaming_revision():
-            earlier = self._config_at_revision(config_path(suite.request.config, suite.request.cwd))
+            earlier = config_at(revision, suite.request)
         self.config = earlier or suite.config
         """Today's, where the revision has none."""
         self._listed_models = bool(earlier and earlier.entries)
@@ -110,20 +110,6 @@ class Against:
         was_listed = listed.keys() == sizes.keys() and all(size in listed[name] for name, size in sizes.items())
         with self.blaming_revision():
             return baseline.at(sizes).named(sized_name(baseline.name, model.sizes)), not was_listed
-
-    def _config_at_revision(self, path: Path) -> Config | None:
-        copy = self._revision.file(path)
-        if copy is None and path.exists() and (earlier := self._revision.earlier_path(path)):
-            path, copy = earlier, self._revision.file(earlier)
-        if copy is None:
-            return None
-
-        def beside() -> Config:
-            default = self._config_at_revision(config_path(None, self._suite.request.cwd))
-            return default or Config(ConfigFile(), [], None)
-
-        # Under its own path, so that the paths in it are those of the working tree.
-        return config_from(replace(ConfigText.read(copy), path=path), beside)
 
     def _removed_entry_for(self, model: Model) -> Entry | None:
         """For a file that only the command line names."""
@@ -207,6 +193,21 @@ class Against:
 
     def _blocked(self, model: Model, reason: str) -> Counterpart:
         return Counterpart(self.ref, obstacles={scenario.name: reason for scenario in model.scenarios})
+
+
+def config_at(revision: Revision, request: SuiteRequest) -> Config | None:
+    path = config_path(request.config, request.cwd)
+    copy = revision.file(path)
+    if copy is None and path.exists() and (earlier := revision.earlier_path(path)):
+        path, copy = earlier, revision.file(earlier)
+    if copy is None:
+        return None
+
+    def beside() -> Config:
+        return config_at(revision, replace(request, config=None)) or Config(ConfigFile(), [], None)
+
+    # Under its own path, so that the paths in it are those of the working tree.
+    return config_from(replace(ConfigText.read(copy), path=path), beside)
 
 
 def _name(item: Entry | Scenario) -> str:

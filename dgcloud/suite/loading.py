@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import Format, Runtime, readers_of
 from dgcloud.schema.plan import Scenario
-from dgcloud.schema.results import Command, SideName
+from dgcloud.schema.results import Command, LeftOut, SideName
 from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
 from dgcloud.suite import sweeps
 from dgcloud.suite.arrays import Arrays
@@ -53,6 +53,11 @@ class SuiteRequest:
     """A configuration that was made in memory, in place of a file."""
     arrays: Arrays = field(default_factory=Arrays)
     sweeps: Sequence[str] = ()
+
+    @property
+    def narrows(self) -> bool:
+        """Whether its cases may be other than the configuration's."""
+        return bool(self.models or self.filter or self.scenarios or self.sweeps)
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,8 @@ class Suite:
     shapes: list[ShapeFlag]
     request: SuiteRequest
     experiment: Experiment | None = None
+    left_out: LeftOut | None = None
+    """What `--changed-only` took from `models`."""
 
     @property
     def runtimes(self) -> list[Runtime]:

@@ -92,7 +92,7 @@ def make_plans(
         for model in models:
             groups.setdefault(models[0].runtime if suite.experiment else model.runtime, []).append(model)
         inspected = _inspect(groups, inspector, folder, capacities)
-        if len(models) == len(suite.models):
+        if len(models) == len(suite.models) and not suite.left_out:  # Else a flag may be for an absent model.
             binding.check_flags(suite.shapes, [each.inputs for each in inspected.values()])
         for runtime, group in groups.items():
             maker = _PlanMaker(group, inspector, folder / runtime, planned)

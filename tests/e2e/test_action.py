@@ -17,6 +17,7 @@ from dgcloud import api
 from dgcloud.runtimes import RUNTIMES
 from tests import needs
 from tests.models import onnx_model, tflite_model
+from tests.repository import Repository
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="bash may be WSL's")
 
@@ -170,6 +171,13 @@ def test_it_fails_rather_than_do_part_of_the_work(runner, inputs):
 )
 def test_a_line_is_one_argument_or_flags_with_their_values(script, line, arguments):
     assert script["arguments_in"](line) == arguments
+
+
+def test_with_nothing_changed_it_passes_and_writes_its_reports(runner):
+    Repository(runner.workspace).commit()
+    assert runner.run("submit", arguments="model.onnx", against="main", changed_only="true") == 0
+    assert "Nothing has changed since main" in runner.summary
+    assert (runner.temp / "dgcloud-reports/junit.xml").exists()
 
 
 def test_a_pull_request_is_confined_to_the_workspace_and_its_code_is_not_run(runner):

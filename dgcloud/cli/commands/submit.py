@@ -31,6 +31,9 @@ def submit(
         str | None,
         typer.Option(metavar="GIT_REF", help="Compare with the models, inputs and scenarios at this revision."),
     ] = None,
+    changed_only: Annotated[
+        bool, typer.Option("--changed-only", help="With --against, leave out the cases that have not changed.")
+    ] = False,
     aa: Annotated[
         bool, typer.Option("--aa", help="Compare each model with itself, to measure a farm's noise.")
     ] = False,
@@ -48,6 +51,7 @@ def submit(
       dgcloud submit embedder.onnx --sweep sequence_length=16,128,256
       dgcloud submit --devices pixel-set --dry-run
       dgcloud submit --devices pixel-set --gate --against origin/main
+      dgcloud submit --devices pixel-set --gate --against origin/main --changed-only
 
     Exit codes: 0 measured (and passed), 1 gate or golden output failed, 2 bad input, 3 infrastructure,
     4 incomplete, 5 inconclusive.
@@ -72,7 +76,7 @@ def submit(
         runtime=runtime,
         timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )
-    submission = runs.Submission(request, devices or ("host",), gate=gate, detach=detach)
+    submission = runs.Submission(request, devices or ("host",), gate=gate, detach=detach, changed_only=changed_only)
     if dry_run:
         with showing_progress(verbose) as progress:
             plan = runs.dry_run(submission, Services(progress))

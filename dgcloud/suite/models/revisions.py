@@ -1,6 +1,7 @@
 """Copies files as they were at a git revision, without touching the working tree."""
 
 import fnmatch
+import hashlib
 import os
 import re
 import shutil
@@ -18,7 +19,9 @@ from dgcloud.suite.models.model_files import external_data
 
 _TIMEOUT_SECS = 1800  # Git LFS may have a large model to download.
 _MAX_POINTER_BYTES = 1024
-_OBJECT = re.compile(r"([0-9a-f]{40,64}) (blob|tree) \d+")
+_LFS_SPECIFICATION = "https://git-lfs.github.com/spec/v1"
+_OBJECT = re.compile(r"([0-9a-f]{40,64}) (blob|tree) (\d+)")
+_SHA1_DIGITS = 40
 
 
 class Revision:
@@ -67,6 +70,11 @@ class Revision:
             return None
         name = commit.name_of(path)
         return commit.copy_file(name) or commit.copy_many(name)
+
+    def holds(self, path: Path, files: Sequence[Path]) -> bool:
+        """Whether `files`, which are what `path` stands for today, are just as at the revision. Nothing is copied."""
+        commit = self._commit_for(path)
+        return commit is not None and commit.holds(path, files)
 
     def object_ids(self, paths: Sequence[Path]) -> list[str | None]:
         """Equal ids stand for equal content. A pattern has its folder's."""
@@ -141,17 +149,33 @@ class _Commit:
         self._write(blob, name)
         return self.copies / name
 
-    def copy_many(self, name: str) -> Path | None:
+    def holds(self, path: Path, files: Sequence[Path]) -> bool:
+        if not all(file.is_file() for file in files):
+            return False
+        if not path.is_file() and not all(each.is_file() for each in self._members(self.name_of(path)).values()):
+            return False
+        questions = os.fsencode("".join(f"{self._commit}:{self.name_of(file)}\n" for file in files))
+        answers = os.fsdecode(self._run("cat-file", "--batch-check", "--follow-symlinks", given=questions)).splitlines()
+        return len(answers) == len(files) and all(map(_is_content_of, answers, files))
+
+    def _members(self, name: str) -> dict[str, Path]:
+        """The files of a folder or a pattern, each with its place in the working tree."""
         folder = _without_pattern(name)
         tree = self._find(folder, "tree")
         if tree is None:
-            return None
+            return {}
         pattern = name.replace("[", "[[]").replace("?", "[?]") if "*" in name else None
         members = {}
         for entry in os.fsdecode(self._run("ls-tree", "-r", "-z", tree)).split("\0")[:-1]:
             member = "/".join(filter(None, (folder, entry.partition("\t")[2])))
             if pattern is None or fnmatch.fnmatchcase(member, pattern):
                 members[member] = self._root / member
+        return members
+
+    def copy_many(self, name: str) -> Path | None:
+        members = self._members(name)
+        if not members:
+            return None
         changed = set(os.fsdecode(self._run("diff", "--name-only", "--no-renames", "-z", self._commit)).split("\0"))
         for member, working in members.items():
             # A data set has thousands of files, and git takes two processes for each.
@@ -160,7 +184,7 @@ class _Commit:
                 shutil.copyfile(working, self.copies / member)
             else:
                 self.copy_file(member)
-        return self.copies / name if members else None
+        return self.copies / name
 
     def deleted(self) -> list[Path]:
         listing = self._run("diff", "--no-renames", "--diff-filter=D", "--name-only", "-z", self._commit)
@@ -233,6 +257,22 @@ def _log(folder: Path, *arguments: str) -> list[LoggedCommit]:
         raise InfrastructureError(f"git failed: {_reason(done)}", "Fetch both revisions in full.")
     entries = [entry.split("\n", 2) for entry in done.stdout.decode(errors="replace").split("\0")[:-1]]
     return [LoggedCommit(commit, parents.split(), subject) for commit, parents, subject in entries]
+
+
+def _is_content_of(answer: str, file: Path) -> bool:
+    """`answer` is git's description of an object, which may be the file itself or its Git LFS pointer."""
+    described = _OBJECT.fullmatch(answer)
+    if described is None:
+        return False
+    object_id, stored_bytes, size_bytes = described[1], int(described[3]), file.stat().st_size
+    digest = hashlib.new("sha1" if len(object_id) == _SHA1_DIGITS else "sha256", b"blob %d\0" % stored_bytes)
+    with file.open("rb") as content:
+        if stored_bytes == size_bytes:
+            hashlib.file_digest(content, lambda: digest)
+        elif stored_bytes <= _MAX_POINTER_BYTES:
+            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+            digest.update(f"version {_LFS_SPECIFICATION}\noid sha256:{sha256}\nsize {size_bytes}\n".encode())
+    return digest.hexdigest() == object_id
 
 
 def _without_pattern(name: str) -> str:
