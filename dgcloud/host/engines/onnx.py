@@ -15,6 +15,7 @@ import onnxruntime as ort
 from dgcloud.host.engines import onnx_trace
 from dgcloud.host.engines.decoder import Decoder
 from dgcloud.host.engines.onnx_decoder import onnx_decoder
+from dgcloud.host.engines.onnx_domains import is_ort_format
 from dgcloud.host.engines.onnx_extensions import Extensions
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
@@ -68,7 +69,7 @@ class OnnxRuntime(Engine):
         if self.as_reference:
             # Without VNNI, x86's fast quantised kernels saturate, where ARM's do not.
             options.add_session_config_entry("session.x64quantprecision", "1")
-        if _is_ort_format(path):
+        if is_ort_format(path):
             options.add_session_config_entry("session.load_model_format", "ORT")
             options.add_session_config_entry("session.use_memory_mapped_ort_model", str(int(source.mmap)))
         elif source.cache_folder and self.scenario.backend == "cpu":
@@ -89,7 +90,7 @@ class OnnxRuntime(Engine):
     def _can_save_graph(self, source: LoadRequest) -> bool:
         """The optimised graph tells which tensors each node has, and so which of the user's nodes it stands for."""
         compiles = self.scenario.backend == "qnn"
-        return not compiles and not _is_ort_format(source.path) and source.size_bytes <= _LARGEST_SAVED_BYTES
+        return not compiles and not is_ort_format(source.path) and source.size_bytes <= _LARGEST_SAVED_BYTES
 
     def _accelerator(self, options: Any) -> list[tuple[str, dict[str, str]]]:
         backend, settings = self.scenario.backend, dict(self.scenario.provider_options)
@@ -162,7 +163,7 @@ class _Session(Model):
         return list(onnx.load_model_from_string(self._saved_graph.read_bytes()).graph.node)
 
     def _scalar_shape(self, name: str) -> list[int | str | None] | None:
-        if _is_ort_format(self._path):
+        if is_ort_format(self._path):
             return []
         import onnx
 
@@ -170,11 +171,6 @@ class _Session(Model):
         return (
             [] if any(node.name == name and node.type.tensor_type.HasField("shape") for node in graph.input) else None
         )
-
-
-def _is_ort_format(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(8)[4:] == b"ORTM"
 
 
 def _use_cache(options: Any, model: Path, cached: Path) -> Path:

@@ -26,11 +26,14 @@ _NODE_DOMAIN, _NODE_OP_TYPE, _NODE_ATTRIBUTES, _ATTRIBUTE_GRAPH = 2, 5, 10, 7
 _MAX_NODES = 1_000_000
 
 
+def is_ort_format(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"ORTM"
+
+
 def special_operators(path: Path) -> set[str]:
     """Those of the names above that some node has, as its domain or its type."""
-    with path.open("rb") as file:
-        is_ort_format = file.read(8)[4:] == b"ORTM"
-    if is_ort_format:
+    if is_ort_format(path):
         return _names_in_ort(path) & {*EXTENSIONS, NCHWC, *DECODERS, ENCODER}
     marks = {_field(_NODE_DOMAIN_TAG, name): name for name in (*EXTENSIONS, NCHWC)}
     marks |= {_field(_NODE_OP_TYPE_TAG, name): name for name in (*DECODERS, ENCODER)}
