@@ -1,6 +1,6 @@
 """What is judged beside latency and outputs: budgets, growth and the back end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
 from dgcloud.gate import wording
@@ -21,8 +21,8 @@ _BACKEND_RANKS = {"unverified": 0, "cpu": 0, "xnnpack": 1}
 _ACCELERATOR_RANK = 2
 
 
-def budgets(sample: Sample, settings: GateSettings) -> Iterator[Check]:
-    for metric, budget in settings.budgets().items():
+def budgets(sample: Sample, bounds: Mapping[Metric, float]) -> Iterator[Check]:
+    for metric, budget in bounds.items():
         name = metric.check or f"{str(metric.budget).split('_')[1]}_budget"
         value = _figure(sample, metric)
         if value is None:
@@ -39,7 +39,7 @@ def budgets(sample: Sample, settings: GateSettings) -> Iterator[Check]:
 
 
 def broken_budgets(sample: Sample, settings: GateSettings) -> set[str]:
-    return {check.name for check in budgets(sample, settings) if check.outcome == "regression"}
+    return {check.name for check in budgets(sample, settings.budgets()) if check.outcome == "regression"}
 
 
 def has_latency_budget(settings: GateSettings) -> bool:
@@ -48,8 +48,9 @@ def has_latency_budget(settings: GateSettings) -> bool:
 
 def _figure(sample: Sample, metric: Metric) -> float | None:
     value = sample.metrics.get(metric.name)
+    may_have_any_sign = sample.metric is not None and metric.field is not None  # It is another tool's metric.
     # A latency of zero is a harness that did not run, and must not meet a budget.
-    if value is not None and metric.is_latency and sample.metric is None and value <= 0:
+    if value is not None and metric.is_latency and not may_have_any_sign and value <= 0:
         return None
     return value
 

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from dgcloud.logs.figures import latency_of
 from dgcloud.logs.generation import deepest_token_ns
+from dgcloud.schema.cells import CellKey
 from dgcloud.schema.generation import STRETCHES, Pass
+from dgcloud.schema.metrics import FIRST_TOKEN, PREFILL
 from dgcloud.schema.records import Block, Pairs
 from dgcloud.schema.results import Result, Results
 
@@ -16,6 +18,7 @@ DEEPEST_PART = "deepest tokens"
 PARTS = (FIRST_TOKEN_PART, DEEPEST_PART)
 """As a cell's `metric`."""
 
+_FIRST_TOKEN_FIGURES = (FIRST_TOKEN.name, PREFILL.name)
 _NS_PER_MS = 1e6
 _TimeOf = Callable[[Pass], int]
 
@@ -31,11 +34,26 @@ def is_part(result: Result) -> bool:
     return result.metric in PARTS and result.work is not None and result.work.generates
 
 
+def whole_key(result: Result) -> CellKey:
+    """What a cell and its parts share."""
+    return result.key._replace(metric=None) if is_part(result) else result.key
+
+
+def answers_for(result: Result, figure: str) -> bool:
+    """Whether a figure's budget is judged on this row. Each is judged on one row of a generation."""
+    if is_part(result):
+        return result.metric == FIRST_TOKEN_PART and figure in _FIRST_TOKEN_FIGURES
+    return figure not in _FIRST_TOKEN_FIGURES or not _passes(result)
+
+
 def parts_of(result: Result) -> Iterator[Result]:
-    if result.status != "ok" or result.generation is None or not result.generation.passes:
+    passes = _passes(result)
+    if not passes:
         return
-    for name, time_of in times_of(result.generation.passes[0]).items():
-        yield _part(result, name, time_of)
+    for name, time_of in times_of(passes[0]).items():
+        part = _part(result, name, time_of)
+        part.metrics = {figure: value for figure, value in result.metrics.items() if answers_for(part, figure)}
+        yield part
 
 
 def times_of(example: Pass) -> dict[str, _TimeOf]:
@@ -46,9 +64,12 @@ def times_of(example: Pass) -> dict[str, _TimeOf]:
     return times
 
 
+def _passes(result: Result) -> list[Pass]:
+    return result.generation.passes if result.status == "ok" and result.generation else []
+
+
 def _part(result: Result, name: str, time_of: _TimeOf) -> Result:
-    assert result.generation
-    samples_ms = [time_of(times) / _NS_PER_MS for times in result.generation.passes]
+    samples_ms = [time_of(times) / _NS_PER_MS for times in _passes(result)]
     return Result(
         **result.names() | {"metric": name},
         status="ok",

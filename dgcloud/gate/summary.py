@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from dgcloud.gate import checks, outputs
 from dgcloud.gate.paired import is_self_comparison, paired_change, paired_jobs
-from dgcloud.gate.parts import is_part, with_parts
+from dgcloud.gate.parts import answers_for, is_part, with_parts
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.samples import SETUP, STATISTICS, SUBJECT, RunSummary, Sample, Statistic
@@ -56,7 +56,7 @@ def _sample(result: Result) -> Sample:
         latency_ms=_latency_ms(result),
         steady=not any(flag in UNSTEADY_FLAGS for flag in result.flags),
         jobs_ms=jobs_ms if len(jobs_ms) > 1 else [],
-        metrics=result.figures(),
+        metrics={name: value for name, value in result.figures().items() if answers_for(result, name)},
         memory_bytes=result.memory.peak_bytes if result.memory else None,
         peak_reset=(result.memory and result.memory.peak_reset) or None,
         size_bytes=result.model_size_bytes,
@@ -71,8 +71,8 @@ def _sample(result: Result) -> Sample:
         wrong=result.accuracy is not None and not result.accuracy.passed,
         imported=result.source is not None,
     )
-    if is_part(result):  # Budgets and outputs are its whole cell's affair.
-        sample.metrics, sample.agreement = {}, None
+    if is_part(result):  # Outputs are its whole cell's affair.
+        sample.agreement = None
     if result.status == "ok" and checks.fell_back(backend):
         sample.blamed_for.append("backend")
     if sample.varies is False and outputs.baseline_varies(result.pairs):

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from dgcloud.gate import checks, outputs, wording
 from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.latency import LatencyJudgement
 from dgcloud.gate.paired import other_work
-from dgcloud.gate.parts import is_part, with_parts
+from dgcloud.gate.parts import answers_for, is_part, whole_key, with_parts
+from dgcloud.gate.reference import Reference
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy, GateSettings
@@ -21,6 +22,13 @@ _ORDER: tuple[Outcome, ...] = get_args(Outcome)
 _UNLIKE_USERS = {"emulator": "Measured on an emulator", "debuggable": "Measured in a debuggable build"}
 
 
+class _Judged(NamedTuple):
+    verdict: CellVerdict
+    notes: Sequence[str] = ()
+    otherwise_sound: bool = False
+    """It passed every check but those of latency."""
+
+
 def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None) -> Verdict:
     """The verdict's cells are the results', in order; then their parts; and then any that only a baseline has."""
     evidence = evidence or Evidence()
@@ -30,11 +38,17 @@ def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None
     coverage = Coverage(run, evidence, results.left_out.cases if results.left_out else ())
     cells = []
     noted: dict[str, list[str]] = defaultdict(list)
+    unsound = set()
     for result, sample in zip(results.results, run.samples, strict=True):
-        verdict, notes = _judge_cell(result, sample, run, evidence, coverage, policy.for_model(result.model), measured)
-        cells.append(verdict)
-        for note in dict.fromkeys(notes):
+        judged = _judge_cell(result, sample, run, evidence, coverage, policy.for_model(result.model), measured)
+        cells.append(judged.verdict)
+        for note in dict.fromkeys(judged.notes):
             noted[note].append(result.label)
+        if not judged.otherwise_sound:
+            unsound.add(whole_key(result))
+    # No job is worth paying for once the cell, or a part of it, has failed for another reason.
+    for result, verdict in zip(results.results, cells, strict=True):
+        verdict.confirm &= whole_key(result) not in unsound
     for cell, message in coverage.lacking:
         cells.append(_cell_verdict(cell, [Check(name="measured", outcome="incomplete", message=message)]))
 
@@ -65,31 +79,16 @@ def _judge_cell(
     coverage: Coverage,
     settings: GateSettings,
     cells: int,
-) -> tuple[CellVerdict, list[str]]:
+) -> _Judged:
     references = evidence.references(sample, has_own_baseline=_has_own_baseline(result))
-    accuracy = list(outputs.accuracy(result.accuracy))
     if result.status != "ok":
-        return _cell_verdict(sample, [checks.unmeasured(result, references, settings), *accuracy]), []
+        check = checks.unmeasured(result, references, settings)
+        return _Judged(_cell_verdict(sample, [check, *outputs.accuracy(result.accuracy)]))
     if result.latency_ms is None:
         check = Check(name="measured", outcome="incomplete", message="The results state no latency.")
-        return _cell_verdict(sample, [check, *accuracy]), []
+        return _Judged(_cell_verdict(sample, [check, *outputs.accuracy(result.accuracy)]))
 
-    # An unchanged baseline says nothing of a collapse that came before it.
-    witnesses = references if result.pairs else evidence.references(sample, has_own_baseline=False)
-    beside = [
-        *accuracy,
-        *outputs.collapse(sample, outputs.baseline_varies(result.pairs), witnesses, settings),
-        *checks.backend(result, sample, references),
-        *checks.timing(result),
-        *checks.budgets(sample, settings),
-        *checks.paired_growth(sample, settings),
-        *outputs.agreement(sample.agreement, settings),
-        *other_work(result),
-    ]
-    for reference in references:
-        beside += checks.growth(sample, reference, settings)
-    if is_part(result):
-        beside = []
+    beside = _beside_latency(result, sample, evidence, references, settings)
     latency = LatencyJudgement(evidence.stored.of(sample).candidate(sample, run), settings, cells)
     latency.add_own_baseline(result, evidence.stored.biases)
     accepted = evidence.was_accepted(run.run_id, sample)
@@ -102,12 +101,35 @@ def _judge_cell(
     if latency.comparisons:
         verdict.detectable_percent = latency.comparisons[0].detectable_percent
         verdict.job_bias_percent = latency.comparisons[0].job_bias_percent
-    # No job is worth paying for once the cell has failed for another reason.
-    otherwise_sound = all(check.outcome == "pass" for check in beside)
-    verdict.confirm = otherwise_sound and latency.wants_jobs
+    verdict.confirm = latency.wants_jobs
+    notes = list(latency.notes)
+    if not is_part(result):
+        notes += [*checks.uncompared_peaks(sample, references), *_unchecked(result, settings)]
+    return _Judged(verdict, notes, otherwise_sound=all(check.outcome == "pass" for check in beside))
+
+
+def _beside_latency(
+    result: Result, sample: Sample, evidence: Evidence, references: Sequence[Reference], settings: GateSettings
+) -> list[Check]:
+    bounds = {metric: bound for metric, bound in settings.budgets().items() if answers_for(result, metric.name)}
+    budgets = list(checks.budgets(sample, bounds))
     if is_part(result):
-        return verdict, latency.notes
-    return verdict, [*latency.notes, *checks.uncompared_peaks(sample, references), *_unchecked(result, settings)]
+        return budgets
+    # An unchanged baseline says nothing of a collapse that came before it.
+    witnesses = references if result.pairs else evidence.references(sample, has_own_baseline=False)
+    beside = [
+        *outputs.accuracy(result.accuracy),
+        *outputs.collapse(sample, outputs.baseline_varies(result.pairs), witnesses, settings),
+        *checks.backend(result, sample, references),
+        *checks.timing(result),
+        *budgets,
+        *checks.paired_growth(sample, settings),
+        *outputs.agreement(sample.agreement, settings),
+        *other_work(result),
+    ]
+    for reference in references:
+        beside += checks.growth(sample, reference, settings)
+    return beside
 
 
 def _has_own_baseline(result: Result) -> bool:

@@ -1,6 +1,7 @@
 """The gate on a model that generates: a slow-down of any one part blocks, paired or against history."""
 
 import random
+from xml.etree import ElementTree
 
 import pytest
 
@@ -9,6 +10,7 @@ from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.generation import GenerationRecord, Pass
 from dgcloud.suite.loading import SuiteRequest
 from tests import decoders
+from tests.gate.runs import cell, verdict_of
 from tests.phone.scripted import ScriptedPhone
 from tests.runs.fakes import MemoryFarm, quick_services
 
@@ -87,6 +89,33 @@ def test_history_holds_each_part_and_stays_red(night, cli):
 def test_budgets_take_the_generations_figures_once(night):
     assert api.exit_code(night(gate="min_decode_tokens_per_sec = 90\nmax_median_ms = 11")) == 0
     budgets = "min_decode_tokens_per_sec = 110\nmax_time_to_first_token_ms = 150\nmin_prefill_tokens_per_sec = 700"
-    whole, *parts = night(gate=budgets).gate.cells
-    assert [check.outcome for check in whole.checks if "budget" in check.name] == ["regression"] * 3
-    assert [part.outcome for part in parts] == ["pass", "pass"]
+    judged = {
+        cell.metric: [(check.name, check.outcome) for check in cell.checks if "budget" in check.name]
+        for cell in night(gate=budgets).gate.cells
+    }
+    assert judged == {
+        None: [("decode_budget", "regression")],
+        "first token": [("time_budget", "regression"), ("prefill_budget", "regression")],
+        "deepest tokens": [],
+    }
+
+
+def test_a_broken_first_token_budget_fails_that_row_in_the_reports(night, project):
+    results = night(gate="max_time_to_first_token_ms = 150")
+    assert (api.exit_code(results), blocked(results)) == (1, ["first token"])
+    junit = ElementTree.fromstring(api.report(results, "junit", project=project))
+    (failed,) = junit.findall(".//failure/..")
+    assert failed.get("name") == "net / cpu_1thread / first token"
+    assert "prefill tok/s" in failed.findtext("system-out")
+
+
+def test_a_first_token_budget_is_not_met_by_a_model_that_does_not_generate():
+    assert verdict_of(cell(), max_time_to_first_token_ms=150).outcome == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("slow", "budget"), [("early tokens", "max_time_to_first_token_ms = 150"), ("first token", "max_median_ms = 1")]
+)
+def test_no_job_is_paid_for_one_row_once_another_has_broken_a_budget(night, project, slow, budget):
+    results = night(slow, baseline=decoders.optimum_decoder(project / "old.onnx", seed=1), gate=budget)
+    assert (api.exit_code(results), len(results.results[0].pairs)) == (1, 1)
