@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import jinja2
 
+from dgcloud.gate.parts import FIRST_TOKEN_PART, is_part, whole_key
 from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
 from dgcloud.report import charts, operators, wording
 from dgcloud.report.rows import Row, Standing, reasons_of, remarks, rows_of, worst_first
 from dgcloud.report.sweep_charts import Point, against_size
-from dgcloud.schema.metrics import MEDIAN, METRICS
+from dgcloud.schema.metrics import FIRST_TOKEN, MEDIAN, METRICS
 from dgcloud.schema.records import Accuracy, Memory
 from dgcloud.schema.results import CompileTimes, Latency, Results
 from dgcloud.schema.trends import Trend
@@ -95,23 +96,29 @@ def template(name: str) -> jinja2.Template:
 
 def _swept_points(rows: Sequence[Row]) -> list[Point]:
     """With the times that the grid shows."""
+    first_tokens_ms = {whole_key(row.result): _median_ms(row) for row in rows if row.result.metric == FIRST_TOKEN_PART}
     points = []
     for row in rows:
         result = row.result
-        if result.sweep:
-            time_ms = row.estimate.candidate_ms if result.pairs and row.estimate else result.figure(MEDIAN)
+        if result.sweep and not is_part(result):
             subject = " on ".join(filter(None, (result.sweep.model, result.device)))
-            points.append(Point(subject, result.scenario or "", result.sweep.sizes, time_ms))
+            first_token_ms = first_tokens_ms.get(result.key, result.figure(FIRST_TOKEN))
+            points.append(Point(subject, result.scenario or "", result.sweep.sizes, _median_ms(row), first_token_ms))
     return points
 
 
+def _median_ms(row: Row) -> float | None:
+    """The one that was judged, or else the cell's own."""
+    return row.estimate.candidate_ms if row.result.pairs and row.estimate else row.result.figure(MEDIAN)
+
+
 def _headline(row: Row) -> str:
-    """The median that was judged; else the cell's own, or whatever the source states instead, under its own name."""
-    if row.result.pairs and row.estimate:
-        return wording.with_unit(row.estimate.candidate_ms, "ms")
-    for name, suffix in (("median", ""), ("mean", " (mean)"), ("min", " (min)")):
+    """The median, or whatever the source states instead, under its own name."""
+    if shown := figure(_median_ms(row)):
+        return f"{shown} ms"
+    for name in ("mean", "min"):
         if shown := figure(getattr(row.result.latency_ms, name, None)):
-            return f"{shown} ms{suffix}"
+            return f"{shown} ms ({name})"
     return ""
 
 

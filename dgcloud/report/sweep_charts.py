@@ -22,6 +22,8 @@ class Point:
     series: str
     sizes: dict[str, int]
     time_ms: float | None
+    first_token_ms: float | None = None
+    """For a generation, whose `time_ms` is a token's and says little of the prompt."""
 
 
 _Line = dict[int, float | None]
@@ -39,15 +41,18 @@ def against_size(points: Sequence[Point]) -> list[Chart]:
         along = max(counts, key=counts.__getitem__)
         if counts[along] < 2 or not any(point.time_ms for point in own):
             continue
+        by_first_token = along == "prompt_tokens" and any(point.first_token_ms for point in own)
         lines: dict[str, _Line] = defaultdict(dict)
         for point in own:
             others = sizes_text({name: size for name, size in point.sizes.items() if name != along})
-            lines[", ".join(filter(None, (point.series, others)))][point.sizes[along]] = point.time_ms
-        charts += _charts(subject, along, lines)
+            line = lines[", ".join(filter(None, (point.series, others)))]
+            line[point.sizes[along]] = point.first_token_ms if by_first_token else point.time_ms
+        plotted = "First token" if by_first_token else "Median"
+        charts += _charts(subject, f"{plotted} ms against {along}", lines)
     return charts
 
 
-def _charts(subject: str, along: str, lines: dict[str, _Line]) -> list[Chart]:
+def _charts(subject: str, caption: str, lines: dict[str, _Line]) -> list[Chart]:
     """Lines that need several charts share their scales."""
     sizes = sorted({size for line in lines.values() for size in line})
     times_ms = [time_ms for line in lines.values() for time_ms in line.values() if time_ms]
@@ -55,7 +60,7 @@ def _charts(subject: str, along: str, lines: dict[str, _Line]) -> list[Chart]:
     names = list(lines)
     charts = []
     for start in range(0, len(names), LINES_A_CHART):
-        chart = Chart(subject, f"Median ms against {along}{plane.remark}.", plane.shapes(), plane.labels())
+        chart = Chart(subject, f"{caption}{plane.remark}.", plane.shapes(), plane.labels())
         lacking = []
         for number, name in enumerate(names[start : start + LINES_A_CHART], 1):
             line, dots = plane.paths(lines[name])

@@ -2,9 +2,15 @@ import re
 
 import pytest
 
+from dgcloud.gate.ranking import ranked_sides
+from dgcloud.gate.verdict import judge
 from dgcloud.report import html
+from dgcloud.report.comparison import forms
 from dgcloud.report.sweep_charts import Point, against_size
-from dgcloud.schema.results import Latency, Result, Results
+from dgcloud.schema.generation import GenerationResult, Pass
+from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.results import Latency, Result, Results, SideName
+from dgcloud.schema.work import Work
 
 
 def places(chart, style):
@@ -47,3 +53,35 @@ def test_the_report_has_a_plot_for_each_model_and_device_with_names_as_text():
     page = html.render(Results(run_id=None, complete=True, results=results))
     assert re.findall(r"<h3>&lt;b&gt;(. on p.)</h3>", page) == ["a on p1", "a on p2", "b on p1", "b on p2"]
     assert "<i>" not in page
+
+
+def generating(name, size):
+    """A token takes 7 ms, but 9 at the end; the first takes 50 times the size."""
+    first_ns = size * 50_000_000
+    times = Pass(prefill_ns=first_ns, first_token_ns=first_ns, steps=16, stretches_ns=[7_000_000] * 12 + [9_000_000] * 4)
+    return Result(
+        model=f"lm {{{name}={size}}}",
+        status="ok",
+        latency_ms=Latency(median=7),
+        metrics={"time_to_first_token_ms": first_ns / 1e6},
+        generation=GenerationResult(token_ids=[1], depth=0, prompt_tokens=size, passes=[times]),
+        work=Work(settings={"new_tokens": 17}),
+    )
+
+
+@pytest.mark.parametrize("form", ["plain", "gated", "compared"])
+@pytest.mark.parametrize(
+    ("name", "caption", "highest_ms"),
+    [("prompt_tokens", "First token ms against prompt_tokens", "200"), ("depth", "Median ms against depth", "7.00")],
+)
+def test_a_prompts_length_is_plotted_by_the_first_token_and_others_by_the_mean_token(form, name, caption, highest_ms):
+    results = Results(run_id=None, complete=True, results=[generating(name, size) for size in (2, 4)])
+    if form == "gated":
+        results.gate = judge(results, GatePolicy())
+    if form == "compared":
+        names = {each.model: SideName(model="lm", library="", sizes=each.sweep.sizes) for each in results.results}
+        results.comparison = ranked_sides(results.results, names)
+    page = forms.as_html(results) if form == "compared" else html.render(results)
+    chart = page.partition("Time against size")[2].partition("</figure>")[0]
+    assert caption in chart
+    assert re.findall(r'text-anchor="end">([^<]*)<', chart)[-1] == highest_ms

@@ -12,6 +12,7 @@ from dgcloud.report.comparison.plot import WIDTH, plot
 from dgcloud.report.comparison.tables import Column, DeviceTable, footnotes, headline, tables_of
 from dgcloud.report.markdown import escaped
 from dgcloud.report.sweep_charts import Point, against_size
+from dgcloud.schema.metrics import FIRST_TOKEN
 from dgcloud.schema.results import Results
 
 _LEAST_NEEDED_FIRST = ("top-1", "size MB", "cosine", "load ms", "peak MB")
@@ -64,7 +65,7 @@ def as_html(results: Results) -> str:
     outcome, title = headline(results)
     sections = [(table, plot(table.sides, table.names)) for table in tables_of(results)]
     points = [
-        Point(side.device or "", name, side.sizes or {}, side.median_ms)
+        Point(side.device or "", name, side.sizes or {}, side.median_ms, side.metrics.get(FIRST_TOKEN.name))
         for table, _ in sections
         if table.sides[0].sizes
         for side, name in zip(table.sides, sections[0][0].names, strict=True)  # Every table has the same sides.
