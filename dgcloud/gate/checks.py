@@ -16,6 +16,9 @@ from dgcloud.schema.verdict import Check
 COMPARISONS = frozenset({"latency", "history", "pinned_baseline", "memory_growth", "size_growth", "backend"})
 """The checks that hold a cell's speed, size or back end to a baseline's."""
 
+UNLIKE_USERS = {"emulator": "Measured on an emulator", "debuggable": "Measured in a debuggable build"}
+"""The flags that a verdict notes."""
+
 _MEMORY_NOISE_SDS = 4
 _BACKEND_RANKS = {"unverified": 0, "cpu": 0, "xnnpack": 1}
 _ACCELERATOR_RANK = 2

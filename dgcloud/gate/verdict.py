@@ -19,7 +19,6 @@ from dgcloud.schema.samples import RunSummary, Sample
 from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict
 
 _ORDER: tuple[Outcome, ...] = get_args(Outcome)
-_UNLIKE_USERS = {"emulator": "Measured on an emulator", "debuggable": "Measured in a debuggable build"}
 
 
 class _Judged(NamedTuple):
@@ -152,7 +151,9 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
         notes.append(f"The runtime gave no evidence that {backend.requested} was used")
     if backend and backend.precision == "fp32":
         notes.append("fp16 was allowed, but the outputs are fp32's: the GPU lacks it, or the CPU computed them")
-    notes += [f"{note}, so its times are not a user's" for flag, note in _UNLIKE_USERS.items() if flag in result.flags]
+    for flag, note in checks.UNLIKE_USERS.items():
+        if flag in result.flags:
+            notes.append(f"{note}, so its times are not a user's")
     return notes
 
 

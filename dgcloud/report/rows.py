@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Literal
 
 from dgcloud.gate import wording as gate_wording
+from dgcloud.gate.checks import UNLIKE_USERS
 from dgcloud.gate.latency import unchanged
+from dgcloud.gate.outputs import undecided
 from dgcloud.gate.paired import compare_pairs, other_work
 from dgcloud.gate.parts import is_part, with_parts
 from dgcloud.gate.rule import Rule
@@ -111,8 +113,8 @@ class Row:
         if self.standing in ("pass", "measured"):  # Otherwise its reason names them.
             checks = self.verdict.checks if self.verdict else other_work(result)
             cautions += [check.message.rstrip(".") for check in checks if check.name == "changes"]
-        if undecided := wording.accuracy_caution(result):
-            cautions.append(undecided)
+        if doubt := undecided(result.accuracy):
+            cautions.append(doubt)
         if result.no_profile_reason:
             cautions.append(f"no operator profile: {result.no_profile_reason}")
         elif self._slower_but_unprofiled:
@@ -128,6 +130,14 @@ class Row:
                 if attempt.status != "ok"
             ]
         return cautions
+
+    @property
+    def cautions_beyond_notes(self) -> list[str]:
+        """Without those that the gate gives as notes of the whole run."""
+        if not self.verdict or self.result.status != "ok":
+            return self.cautions
+        noted = {undecided(self.result.accuracy), *(wording.FLAGS[flag] for flag in UNLIKE_USERS)}
+        return [caution for caution in self.cautions if caution not in noted]
 
 
 @dataclass(frozen=True)
@@ -186,7 +196,7 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
         if row.culprits:
             shared[row.standing, "operators", row.culprits].append(row)
     for row in rows:
-        for caution in row.cautions:
+        for caution in row.cautions_beyond_notes:
             shared["measured", "note", caution].append(row)
     return [Reason(standing, word, _where(cells), reason) for (standing, word, reason), cells in shared.items()]
 

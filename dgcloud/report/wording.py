@@ -3,7 +3,6 @@
 import re
 
 from dgcloud.errors import ExitCode
-from dgcloud.gate.outputs import undecided
 from dgcloud.gate.wording import count, figure, nothing_changed, some
 from dgcloud.logs.figures import percentile
 from dgcloud.schema.exit_codes import exit_code
@@ -107,10 +106,6 @@ def accuracy(result: Result) -> str:
     if checked.undecided:
         return "undecided"
     return f"as {checked.reference}" if checked.reference else "ok"
-
-
-def accuracy_caution(result: Result) -> str | None:
-    return undecided(result.accuracy)
 
 
 def accuracy_problem(result: Result) -> str | None:

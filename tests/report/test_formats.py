@@ -164,3 +164,13 @@ def test_repeats_of_one_cell_count_once():
     results.gate = judge(results, GatePolicy(suite=GateSettings(max_median_ms=5)))
     assert results.gate.summary.startswith("1 of 1 cell failed.")
     assert "- **FAIL** net: " in markdown.render(results)
+
+
+@pytest.mark.parametrize("gated", [False, True])
+@pytest.mark.parametrize("note", ["Accuracy is undecided", "easured on an emulator"])
+def test_what_the_gate_notes_too_is_said_once(gated, note):
+    cell = samples.measured("net", "cpu", "phone")
+    cell.accuracy.undecided, cell.flags = "near_zero", ["emulator"]
+    results = samples.judged([cell]) if gated else Results(run_id=None, complete=True, results=[cell])
+    for text in (drawn(results, 160), markdown.render(results), junit.render(results)):
+        assert text.count(note) == 1
