@@ -109,6 +109,14 @@ class LatencyJudgement:
         return f" ({'; '.join(changes)})" if changes else ""
 
 
+def unjudged_change(result: Result) -> Change | None:
+    """Against the interleaved baseline, where no verdict was asked for."""
+    if not result.pairs:
+        return None
+    defaults = GateSettings()
+    return compare_pairs(result, Rule(defaults.tolerance_percent, defaults.limit_percent, cells=1)).change
+
+
 def unchanged(result: Result) -> Change:
     median_ms = result.latency_ms.median if result.latency_ms else None
     return Change(

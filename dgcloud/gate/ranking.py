@@ -4,21 +4,22 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from statistics import geometric_mean
 
-from dgcloud.gate.paired import compare_pairs
+from dgcloud.gate.latency import unjudged_change
+from dgcloud.gate.outputs import baseline_varies
 from dgcloud.gate.parts import parts_of
-from dgcloud.gate.rule import Rule
 from dgcloud.gate.statistics import to_log
 from dgcloud.schema.metrics import DECODE, FIRST_TOKEN, LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY, PREFILL
-from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.results import ComparedSide, Latency, Result, SideName
+from dgcloud.schema.results import ComparedSide, Latency, OutputFault, Result, SideName
 from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change
 
 LEAST_LEAD_PERCENT = 2.0
 """A side that leads by less is not called the fastest, however narrow the interval."""
 _NOTED_DRIFT_PERCENT = 20.0
+_INPUT_CHANGES = ("input", "prompt_tokens", "new_tokens", "depth")
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,29 @@ def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
         peak_memory_mb=result.figure(PEAK_MEMORY),
         model_size_mb=result.figure(MODEL_SIZE),
         metrics=dict(result.metrics),
+        output_fault=output_fault(result),
         note=result.error,
     )
 
 
+def output_fault(result: Result, rivals: Sequence[Result] = ()) -> OutputFault | None:
+    """Constant outputs are a collapse only where those of its baseline, or of a rival, vary."""
+    if result.accuracy is None:
+        return None
+    if not result.accuracy.passed:
+        return "wrong"
+    others_vary = baseline_varies(result.pairs) or any(rival.accuracy and rival.accuracy.varies for rival in rivals)
+    return "collapsed" if result.accuracy.varies is False and others_vary else None
+
+
+def input_changes(result: Result) -> list[str]:
+    """How the inputs on which it was timed differ from the reference's."""
+    changes = result.pairs[0].changes if result.pairs else None
+    return [change for change in changes or () if change.startswith(_INPUT_CHANGES)]
+
+
 def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
-    changes = [_change(result) for result in results]
+    changes = [unjudged_change(result) for result in results]
     levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
     reference_ms = geometric_mean(levels_ms) if levels_ms else None
     sides, runners = [], []
@@ -75,6 +93,7 @@ def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list
         side = side_of(result, names.get(result.model))
         sides.append(side)
         side.sizes = _sizes(result, names) or None
+        side.output_fault = output_fault(result, rivals=results)
         side.reference = result.baseline is not None and result.baseline.state == "reference"
         if side.reference and reference_ms:
             side.median_ms = reference_ms
@@ -87,7 +106,9 @@ def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list
             side.agreement = result.agreement
             runners.append(_Runner(side, to_log(change.percent), _margin(change), change.candidate_ms))
     _scale_metrics(results, sides)
-    _mark_leaders(runners, whole=all(side.status in ("ok", "unsupported") for side in sides))
+    _add_rates(results, sides)
+    sound = [runner for runner in runners if not runner.side.output_fault]
+    _mark_leaders(sound, whole=all(side.status in ("ok", "unsupported") for side in sides))
     _note_drift(sides, levels_ms)
     return sides
 
@@ -100,26 +121,30 @@ def _sizes(result: Result, names: Mapping[str, SideName]) -> dict[str, int]:
 def _scale_metrics(results: Sequence[Result], sides: Sequence[ComparedSide]) -> None:
     """A solo figure gives way to the interleaved one, so that the columns tell one story."""
     first_tokens = [next(parts_of(result), None) for result in results]
-    changes = [_change(part) if part else None for part in first_tokens]
+    changes = [unjudged_change(part) if part else None for part in first_tokens]
     levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
-    for result, side, change in zip(results, sides, changes, strict=True):
+    for side, change in zip(sides, changes, strict=True):
         if DECODE.name in side.metrics and side.median_ms:
             side.metrics[DECODE.name] = 1000 / side.median_ms
         if FIRST_TOKEN.name in side.metrics and levels_ms and (change or side.reference):
             interleaved_ms = geometric_mean(levels_ms) * (1 + change.percent / 100 if change else 1)
             side.metrics[PREFILL.name] *= side.metrics[FIRST_TOKEN.name] / interleaved_ms
             side.metrics[FIRST_TOKEN.name] = interleaved_ms
-        if result.per_inference:
+
+
+def _add_rates(results: Sequence[Result], sides: Sequence[ComparedSide]) -> None:
+    """Sides with the same inputs handle as much audio and as many items, so only one of them need state it."""
+    on_same_inputs = [
+        side.reference or (bool(result.pairs) and not input_changes(result))
+        for result, side in zip(results, sides, strict=True)
+    ]
+    stated = [result.per_inference for result in compress(results, on_same_inputs) if result.per_inference]
+    for result, side, shares in zip(results, sides, on_same_inputs, strict=True):
+        amounts = result.per_inference or (stated[0] if stated and shares else None)
+        if amounts:
             rated = result.model_copy(update={"latency_ms": Latency(median=side.median_ms), "metrics": side.metrics})
-            rated.add_rates(result.per_inference)
+            rated.add_rates(amounts)
             side.metrics = rated.metrics
-
-
-def _change(result: Result) -> Change | None:
-    if not result.pairs:
-        return None
-    defaults = GateSettings()
-    return compare_pairs(result, Rule(defaults.tolerance_percent, defaults.limit_percent, cells=1)).change
 
 
 def _margin(change: Change) -> float:

@@ -51,7 +51,8 @@ def _add_cell(suite: ElementTree.Element, row: Row) -> None:
             problem.set("type", row.standing)
             problem.text = _text("\n".join(row.reasons + culprits))
     lines = [f"{column.title}: {column.text(row)}" for column in columns_for([row])]
-    ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + culprits + row.cautions))
+    warnings = [] if tag else row.reasons
+    ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + warnings + culprits + row.cautions))
 
 
 def _text(text: str) -> str:

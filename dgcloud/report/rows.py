@@ -8,16 +8,15 @@ from typing import Literal
 
 from dgcloud.gate import wording as gate_wording
 from dgcloud.gate.checks import UNLIKE_USERS
-from dgcloud.gate.latency import unchanged
+from dgcloud.gate.latency import unchanged, unjudged_change
 from dgcloud.gate.outputs import undecided
-from dgcloud.gate.paired import compare_pairs, other_work
+from dgcloud.gate.paired import other_work
 from dgcloud.gate.parts import is_part, with_parts
-from dgcloud.gate.rule import Rule
+from dgcloud.gate.ranking import output_fault
 from dgcloud.gate.wording import some
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.report import operators, wording
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.results import Agreement, OperatorChange, Result, Results
 from dgcloud.schema.verdict import CellVerdict, Change, Outcome, Verdict
 
@@ -57,11 +56,10 @@ class Row:
         """A run with a baseline shows its change even where no verdict was asked for."""
         if self.verdict:
             return self.verdict.change
-        if not self.result.pairs:
-            match = self.result.baseline
-            return unchanged(self.result) if match and match.state == "unchanged" else None
-        defaults = GateSettings()
-        return compare_pairs(self.result, Rule(defaults.tolerance_percent, defaults.limit_percent, cells=1)).change
+        if self.result.pairs:
+            return unjudged_change(self.result)
+        match = self.result.baseline
+        return unchanged(self.result) if match and match.state == "unchanged" else None
 
     @cached_property
     def agreement(self) -> Agreement | None:
@@ -83,7 +81,9 @@ class Row:
     def reasons(self) -> list[str]:
         """Why the cell is not simply fine."""
         checks = [check.message for check in self.verdict.checks if check.outcome != "pass"] if self.verdict else []
-        own = (self.result.error, wording.accuracy_problem(self.result))
+        own = [self.result.error, wording.accuracy_problem(self.result)]
+        if not self.verdict and output_fault(self.result) == "collapsed":  # A verdict may have allowed it.
+            own.append("the outputs no longer depend on the input, unlike the baseline's")
         return checks or [reason for reason in own if reason]
 
     @property

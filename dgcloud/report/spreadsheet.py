@@ -32,7 +32,7 @@ _CELL = {
     "variant": "result.variant",
     **{f"judged_{name}": f"estimate.{name}" for name in ("baseline_ms", "candidate_ms")},
     **{f"agreement_{name}": f"agreement.{name}" for name in ("snr_db", "cosine", "top1", "max_abs_error")},
-    "accuracy_undecided": "result.accuracy.undecided",
+    **{f"accuracy_{name}": f"result.accuracy.{name}" for name in ("undecided", "varies")},
 }
 _EVALUATED = (*(f"top_{k}" for k in range(1, 6)), "max_mel_cep_distortion", "max_log_f0_error", "max_phone_error_rate")
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms")

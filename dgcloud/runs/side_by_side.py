@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
-from dgcloud.gate.ranking import side_of
+from dgcloud.gate.ranking import output_fault, side_of
 from dgcloud.gate.summary import summarise
 from dgcloud.runs.gating import load_run_or_file
 from dgcloud.schema.results import ComparedSide, Result, Results
@@ -70,7 +70,8 @@ def _side(result: Result, run: str) -> ComparedSide:
 
 def _against(before: Result, after: Result, run: str) -> ComparedSide:
     side = _side(after, run)
-    old, new = summarise(Results(run_id=None, complete=True, results=[before, after]), run).samples
+    side.output_fault = output_fault(after, rivals=[before])
+    old, new, *_parts = summarise(Results(run_id=None, complete=True, results=[before, after]), run).samples
     old_ms = old.latency_ms.get("median", 0)
     if side.median_ms is not None and old_ms > 0:
         side.change_percent = 100 * (side.median_ms / old_ms - 1)

@@ -22,6 +22,7 @@ RESULTS_FORMAT = 1
 Status = Literal["ok", "failed", "unsupported", "missing"]
 Command = Literal["compare", "bisect"]
 OperatorChangeKind = Literal["grew", "appeared", "fell_back"]
+OutputFault = Literal["wrong", "collapsed"]
 Flag = Literal[
     "throttled",
     "drift",
@@ -301,8 +302,10 @@ class ComparedSide(Document):
     metrics: dict[str, float] = {}
     """Further figures, such as `decode_tokens_per_sec`."""
     agreement: Agreement | None = None
+    output_fault: OutputFault | None = None
+    """Its outputs failed their check, or are constant where another side's are not. Such a side is not ranked."""
     fastest: bool = False
-    """It is clearly faster than every other side."""
+    """It is clearly faster than every other side that is ranked."""
     tied: bool = False
     """It is one of several sides, none of which is clearly beaten."""
     note: str | None = None

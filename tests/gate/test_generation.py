@@ -119,3 +119,8 @@ def test_a_first_token_budget_is_not_met_by_a_model_that_does_not_generate():
 def test_no_job_is_paid_for_one_row_once_another_has_broken_a_budget(night, project, slow, budget):
     results = night(slow, baseline=decoders.optimum_decoder(project / "old.onnx", seed=1), gate=budget)
     assert (api.exit_code(results), len(results.results[0].pairs)) == (1, 1)
+
+
+def test_two_stored_generations_are_set_side_by_side(night, cli):
+    done = cli("compare", night().run_id, night().run_id)
+    assert (done.returncode, "first token ms" in done.stdout) == (0, True)

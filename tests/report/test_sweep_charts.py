@@ -58,7 +58,9 @@ def test_the_report_has_a_plot_for_each_model_and_device_with_names_as_text():
 def generating(name, size):
     """A token takes 7 ms, but 9 at the end; the first takes 50 times the size."""
     first_ns = size * 50_000_000
-    times = Pass(prefill_ns=first_ns, first_token_ns=first_ns, steps=16, stretches_ns=[7_000_000] * 12 + [9_000_000] * 4)
+    times = Pass(
+        prefill_ns=first_ns, first_token_ns=first_ns, steps=16, stretches_ns=[7_000_000] * 12 + [9_000_000] * 4
+    )
     return Result(
         model=f"lm {{{name}={size}}}",
         status="ok",

@@ -1,5 +1,6 @@
 """`compare`: real models on the host, and scripted times on a farm in memory."""
 
+import csv
 import json
 import re
 from dataclasses import replace
@@ -137,6 +138,68 @@ def test_no_side_is_the_fastest_while_one_has_failed(bench):
     assert [side.fastest or side.tied for side in results.comparison] == [False] * 3
     assert api.exit_code(results) == 4
     assert "out of memory" in api.report(results, "markdown", project=bench.folder)
+
+
+def with_outputs(bench, *outputs):
+    """Each later side is faster than the one before."""
+    bench.configure(models=len(outputs), devices=1)
+    bench.farm.phone = ScriptedPhone(
+        lambda device, model, role: 16 if role == "baseline" else 16 / 2 ** int(model[1:]),
+        cell_changes={case: {"accuracy": accuracy} for case, accuracy in enumerate(outputs)},
+    )
+
+
+SOUND, CONSTANT = {"passed": True, "varies": True}, {"passed": True, "varies": False}
+NAN = {"passed": False, "problem": "y[0] is NaN"}
+
+
+def test_a_side_with_wrong_or_collapsed_outputs_is_marked_in_every_form_and_not_ranked(bench):
+    with_outputs(bench, SOUND, SOUND, CONSTANT, NAN)
+    results = compare(bench)
+    marks = [(side.output_fault, side.fastest, side.tied) for side in results.comparison]
+    assert marks == [(None, False, False), (None, True, False), ("collapsed", False, False), ("wrong", False, False)]
+    for form in ("text", "markdown", "html"):
+        said = api.report(results, form, project=bench.folder)
+        assert "Fastest: m1. The next, m0, takes" in said
+        assert re.search("COLLAPSED.*WRONG.*Not ranked|Not ranked.*COLLAPSED.*WRONG", said, re.DOTALL), form
+    assert re.search(
+        "m2 .*no longer depend.*m3 .*is NaN", api.report(results, "junit", project=bench.folder), re.DOTALL
+    )
+    rows = csv.DictReader(api.report(results, "csv", project=bench.folder).splitlines())
+    assert [(row["accuracy_passed"], row["accuracy_varies"]) for row in rows][2:] == [("true", "false"), ("false", "")]
+
+
+def test_a_collapsed_reference_is_marked_too_and_one_sound_side_wins_nothing(bench):
+    with_outputs(bench, CONSTANT, SOUND)
+    results = compare(bench)
+    assert [(side.output_fault, side.fastest) for side in results.comparison] == [("collapsed", False), (None, False)]
+    assert "No side is named the fastest" in api.report(results, "text", project=bench.folder)
+
+
+def test_sides_that_are_all_constant_have_not_collapsed(bench):
+    with_outputs(bench, CONSTANT, CONSTANT)
+    bench.farm.phone.varies = lambda side: False
+    assert [(side.output_fault, side.fastest) for side in compare(bench).comparison] == [(None, False), (None, True)]
+
+
+@pytest.mark.parametrize(("outputs", "fault"), [(CONSTANT, "collapsed"), (NAN, "wrong")])
+def test_of_two_stored_runs_the_one_with_bad_outputs_is_marked(bench, cli, outputs, fault):
+    run_ids = []
+    for accuracy in (SOUND, outputs):
+        with_outputs(bench, accuracy)
+        run_ids.append(bench.submit().run_id)
+    sides = json.loads(cli("compare", *run_ids, "--json").stdout)["comparison"]
+    assert [side["output_fault"] for side in sides] == [None, fault]
+
+
+def test_a_side_on_the_same_inputs_shares_the_stated_audio_and_items(bench):
+    bench.configure(devices=1, model_keys="audio_secs = 2\nitems = 3")
+    models.onnx_model(bench.folder / "wide.onnx", width=32)
+    stated, same, wide = compare(bench, "model.onnx", "old.onnx", "wide.onnx").comparison
+    for side in (stated, same):
+        rates = {"real_time_factor": side.median_ms / 2000, "items_per_sec": 3000 / side.median_ms}
+        assert side.metrics == pytest.approx(rates)
+    assert wide.metrics == {}
 
 
 def test_the_gate_judges_each_side_by_the_first_and_history_never_sees_them(bench):

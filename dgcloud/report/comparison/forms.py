@@ -13,7 +13,7 @@ from dgcloud.report.comparison.tables import Column, DeviceTable, footnotes, hea
 from dgcloud.report.markdown import escaped
 from dgcloud.report.sweep_charts import Point, against_size
 from dgcloud.schema.metrics import FIRST_TOKEN
-from dgcloud.schema.results import Results
+from dgcloud.schema.results import ComparedSide, Results
 
 _LEAST_NEEDED_FIRST = ("top-1", "size MB", "cosine", "load ms", "peak MB")
 
@@ -31,7 +31,7 @@ def draw(console: Console, results: Results, *, stored: bool) -> None:
                 drawn.add_column(column.title, overflow="fold")
         for side in table.sides:
             texts = (Text(printable(column.text(side))) for column in columns)
-            drawn.add_row(*texts, style="green" if side.fastest or side.tied else "")
+            drawn.add_row(*texts, style=_style(side))
         console.print(drawn)
         for note in table.notes:
             terminal.say(console, note)
@@ -79,6 +79,12 @@ def as_html(results: Results) -> str:
         footnotes=footnotes(results),
         width=WIDTH,
     )
+
+
+def _style(side: ComparedSide) -> str:
+    if side.output_fault:
+        return "red"
+    return "green" if side.fastest or side.tied else ""
 
 
 def _markdown_row(cells: Sequence[str]) -> str:

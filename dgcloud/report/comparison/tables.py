@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from dgcloud.gate.ranking import input_changes
 from dgcloud.gate.wording import figure, some
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report import wording
@@ -13,7 +14,6 @@ from dgcloud.schema.results import ComparedSide, Results
 from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change, Outcome
 
-_OTHER_INPUTS = ("input", "prompt_tokens", "new_tokens", "depth")
 NOT_INTERLEAVED = (
     "Not interleaved: the runs met other phones, or the same at another temperature, so a change of 10% may be chance."
 )
@@ -107,13 +107,22 @@ def _conclusion(sides: Sequence[ComparedSide], names: Sequence[str]) -> str:
     if not sides[0].interleaved:
         return ""
     named = list(zip(sides, names, strict=True))
+    ranking = _ranking([(side, name) for side, name in named if not side.output_fault])
+    if faulty := [f"{name} ({side.output_fault})" for side, name in named if side.output_fault]:
+        return f"{ranking} Not ranked, for their outputs: {some(faulty, 4)}."
+    return ranking
+
+
+def _ranking(named: Sequence[tuple[ComparedSide, str]]) -> str:
     if tied := [name for side, name in named if side.tied]:
         return f"A tie between {some(tied, 4)}."
+    if len(named) < 2:
+        return "No side is named the fastest, because fewer than two can be ranked."
+    if not any(side.fastest for side, _ in named):
+        return "No side is named the fastest, because not every side was compared."
     timed = sorted(
         (pair for pair in named if pair[0].change_percent is not None), key=lambda pair: pair[0].median_ms or 0
     )
-    if not any(side.fastest for side in sides):
-        return "No side is named the fastest, because not every side was compared."
     (best, best_name), (second, second_name) = timed[:2]
     lead = (second.median_ms or 0) / (best.median_ms or 1)
     return f"Fastest: {best_name}. The next, {second_name}, takes {lead:.2f} times as long."
@@ -123,8 +132,7 @@ def _cell_notes(row: Row) -> Iterator[str]:
     result = row.result
     yield from (f"{reason.rstrip('.')}." for reason in row.reasons if reason != result.error)
     yield from (f"{wording.FLAGS[flag][:1].upper()}{wording.FLAGS[flag][1:]}." for flag in result.flags)
-    changes = result.pairs[0].changes or [] if result.pairs else []
-    if other_inputs := [change for change in changes if change.startswith(_OTHER_INPUTS)]:
+    if other_inputs := input_changes(result):
         yield f"It was timed on other inputs than the reference: {'; '.join(other_inputs)}."
     if result.agreement and result.agreement.samples == 0:
         yield "Its outputs were not compared, because the reference cannot take its inputs or none can be read."
@@ -171,6 +179,8 @@ def _metric_column(metric: Metric) -> Column:
 def _standing(side: ComparedSide) -> str:
     if side.status != "ok":
         return side.status
+    if side.output_fault:
+        return side.output_fault.upper()
     if side.tied:
         return "tie"
     return "fastest" if side.fastest else ""
