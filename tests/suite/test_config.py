@@ -146,6 +146,28 @@ def test_a_secret_is_sent_elsewhere_and_not_repeated(load):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ("generate.prompt_token = 10", "Did you mean 'prompt_tokens'?"),
+        ("gate.min_decode_token_per_sec = 10", "Did you mean 'min_decode_tokens_per_sec'?"),
+        ('generate.tokenizer = "tokenizer.json"', "Choose from: "),
+        ("new_tokens = 4", "It belongs in the `generate` table."),
+        ('labels = "labels.txt"', "It belongs in the `dataset` table."),
+        ('generate.hf_token = "hunter2"', "Secrets never go"),
+    ],
+)
+def test_a_models_tokens_are_not_taken_for_secrets(load, keys, advice):
+    with pytest.raises(UsageError) as raised:
+        load(f'[[models]]\nfile = "a"\n{keys}')
+    assert raised.value.remedy.startswith(advice)
+
+
+def test_an_encoders_path_may_have_backslashes_like_any_other(load, project):
+    config = load('[[models]]\nfile = "a"\ngenerate = { encoder = "models\\new.onnx" }')
+    assert config.entries[0].table.generate.encoder == project / "models/new.onnx"
+
+
 def test_an_unknown_device_set_gets_a_suggestion(load):
     with pytest.raises(UsageError, match="Did you mean 'pixel-set'"):
         load(SAMPLE).device_set("pixels-set")

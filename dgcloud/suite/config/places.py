@@ -26,7 +26,7 @@ _HEADER = re.compile(rf"\s*+\[(\[?)\s*+({_DOTTED})\s*+\]\]?\s*+(?:#.*)?$")
 _ASSIGNMENT = re.compile(rf"\s*+({_DOTTED})\s*+=")
 _LONG_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}", re.MULTILINE)
 _QUOTED_PATH = re.compile(
-    r'\b(?:file|baseline|aar|labels|classes|mean_std)[ \t]*=[ \t]*"[^"\n]*"(?=[ \t]*(?:[,}#\n]|$))'
+    r'\b(?:file|baseline|aar|labels|classes|mean_std|encoder)[ \t]*=[ \t]*"[^"\n]*"(?=[ \t]*(?:[,}#\n]|$))'
 )
 _ESCAPE = re.compile(r"\\(\\|u[0-9a-fA-F]{4})?")
 # Searched for in the parser's reason, followed by the line.

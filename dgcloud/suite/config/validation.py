@@ -18,7 +18,8 @@ Table = TypeVar("Table", bound=BaseModel)
 Word = TypeVar("Word", bound=str)
 
 _MAX_MISTAKES = 8
-_SECRET = re.compile("token|password|secret|access_?key|api_?key|username", re.IGNORECASE)
+# A language model's keys speak of tokens too.
+_SECRET = re.compile("token(?!s|i[sz]er)|password|secret|access_?key|api_?key|username", re.IGNORECASE)
 _KINDS = {
     "model_type": "a table",
     "dict_type": "a table",
@@ -65,7 +66,7 @@ class _Reader:
         kind = _without_none(kind)
         origin = get_origin(kind)
         arguments = get_args(kind)
-        if isinstance(value, dict) and origin is None and isinstance(kind, type) and issubclass(kind, BaseModel):
+        if isinstance(value, dict) and _is_table(kind):
             return self._table(value, kind, keys)
         if isinstance(value, dict) and origin is dict:
             return {
@@ -102,12 +103,16 @@ class _Reader:
                     self._refuse((*keys, key), f"repeats `{known}`.", "Keep one.")
                 tidied[known] = self.tidy(value, fields[known], (*keys, key))
             elif kind.model_config.get("extra") == "forbid":
-                self._refuse((*keys, key), "is not a known key.", _advice_for_key(key, fields))
+                self._refuse((*keys, key), "is not a known key.", _advice_for_key(key, value, fields))
         return tidied
 
     def _refuse(self, keys: Keys, problem: str, remedy: str) -> None:
         if len(self.mistakes) <= _MAX_MISTAKES:
             self.mistakes.append(UsageError(f"{self.place.at(*keys)} {problem}", remedy))
+
+
+def _is_table(kind: Any) -> bool:
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
 def _fields(kind: type[BaseModel]) -> dict[str, Any]:
@@ -119,11 +124,12 @@ def _without_none(kind: Any) -> Any:
     return members[0] if get_origin(kind) in (Union, UnionType) and len(members) == 1 else kind
 
 
-def _advice_for_key(key: str, fields: dict[str, Any]) -> str:
-    if _SECRET.search(key):
+def _advice_for_key(key: str, value: Any, fields: dict[str, Any]) -> str:
+    if isinstance(value, str) and _SECRET.search(key):
         return "Secrets never go in this file: use `dgcloud auth login`, `dgcloud keystore` or the environment."
-    for name, kind in fields.items():
-        if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel) and key in _fields(kind):
+    for name, annotation in fields.items():
+        kind = _without_none(annotation)
+        if _is_table(kind) and key in _fields(kind):
             return f"It belongs in the `{name}` table."
     return did_you_mean(key, fields)
 
