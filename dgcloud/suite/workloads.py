@@ -18,7 +18,6 @@ from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
-from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.generation.workload import generation_workload
@@ -86,9 +85,8 @@ class WorkloadMaker:
         if not decoders or any(table.has_data for _, table in self._table.all_inputs()):
             return
         for spec in self._inspected.inputs:
-            where = self._model.entry.where("inputs", spec.name)
-            if spec.dtype == "uint8" and media.takes_encoded_bytes(Slot(spec.name, spec.dtype, spec.shape, where)):
-                example = "speech.wav" if "AudioDecoder" in decoders else "photo.jpg"
+            if example := media.example_file(decoders, spec):
+                where = self._model.entry.where("inputs", spec.name)
                 raise UsageError(
                     f"{where}: the model decodes a file, with {min(decoders)} of onnxruntime-extensions, "
                     f"so '{spec.name}' cannot be random.",

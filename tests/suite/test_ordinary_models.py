@@ -171,6 +171,13 @@ def test_a_model_with_onnxruntime_extensions_is_measured_on_a_real_photo(project
     assert result["status"] == "ok" and result["work"]["outputs"]["y"]["shape"] == [4, 5, 3]
 
 
+def test_init_asks_for_a_file_where_the_model_decodes_one(project, cli, plan, decoder, child_probe):
+    needs.modules("onnxruntime_extensions")
+    assert "fill in the commented lines for its inputs 'x'" in cli("init", "m.onnx").stderr
+    finished = (project / "dgcloud.toml").read_text().replace("# inputs.x", "inputs.x")
+    assert plan(toml=finished, for_phones=False).input().tobytes() == (project / "photo.jpg").read_bytes()
+
+
 def test_without_the_extensions_the_package_and_the_aar_are_named(
     project, plan, refusal, decoder, monkeypatch, child_probe
 ):

@@ -1,13 +1,15 @@
 """Which files are photos or sound, and the tensors that they become. The suffix decides, so .bin is always raw."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from dgcloud.errors import UsageError
+from dgcloud.host.engines.onnx_domains import DECODERS
+from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.tensors import Array, numpy_dtype
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, InputTable
@@ -57,6 +59,14 @@ def takes_encoded_bytes(slot: Slot) -> bool:
     if slot.dtype != "uint8" or slot.shape is None or slot.scale:
         return False
     return len(slot.shape) == 1 or (len(slot.shape) == 2 and shapes.with_batch_of_one(slot.shape)[0] == 1)
+
+
+def example_file(operators: Set[str], spec: TensorSpec) -> str | None:
+    """For an input that one of the model's `operators` decodes: the name of such a file as it takes."""
+    decodes_it = operators & DECODERS and spec.dtype == "uint8"
+    if not (decodes_it and takes_encoded_bytes(Slot(spec.name, spec.dtype, spec.shape, ""))):
+        return None
+    return "speech.wav" if "AudioDecoder" in operators else "photo.jpg"
 
 
 def arrays(

@@ -9,6 +9,7 @@ from dgcloud import atomic
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.registry import FARMS
 from dgcloud.host.engines import install_hint, is_installed
+from dgcloud.host.engines.onnx_domains import special_operators
 from dgcloud.host.errors import MissingMethod, ModelError
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import Signature, TensorSpec
@@ -20,7 +21,7 @@ from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.reading import FILE_NAME, default_names, from_toml
 from dgcloud.suite.config.tables import GenerateTable
 from dgcloud.suite.config.validation import spelled
-from dgcloud.suite.data import binding, shapes, values
+from dgcloud.suite.data import binding, media, shapes, values
 from dgcloud.suite.data.inputs import sample_table, usual_constant
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.generation import layouts
@@ -129,10 +130,10 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
         if signature and not flags and (generating := _generating(file, signature, reader)):
             draft.keys["generate"], encoder_inputs = generating
             draft.notes["generate"] = "or prompt = [token ids]; also depth"
-            _add_inputs(draft, encoder_inputs, flags)
+            _add_inputs(draft, encoder_inputs, flags, operators=set())
             drafts.append(draft)
             continue
-        _add_inputs(draft, specs, flags)
+        _add_inputs(draft, specs, flags, special_operators(file) if runtime == "onnx" else set())
         key = RUNTIMES[runtime].entry_point_key
         if key and signature and len(signature.methods) > 1:
             draft.commented[key] = signature.method or signature.methods[0]
@@ -162,7 +163,7 @@ def _generating(file: Path, signature: Signature, reader: _Reader) -> tuple[dict
     return table | {"prompt_tokens": _ENCODED_PROMPT_TOKENS, "encoder": encoder}, described.inputs if described else []
 
 
-def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag]) -> None:
+def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag], operators: set[str]) -> None:
     chosen = [binding.flag_for(flags, position, specs) for position in range(len(specs))]
     sizes = binding.flagged_sizes(flags, specs)
     guessed, to_fill_in = [], []
@@ -175,6 +176,11 @@ def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[Shape
         dtype = spec.dtype or (flag and flag.dtype) or "float32"
         key = f"inputs.{spec.name}"
         if spec.exported_value is not None:  # It needs no line, and takes no other value.
+            continue
+        if example := media.example_file(operators, spec):
+            draft.commented.setdefault("inputs", {})[spec.name] = {"file": example}
+            draft.notes[key] = "the model decodes a file: name a real one"
+            to_fill_in.append(f"'{spec.name}'")
             continue
         if spec.scalar or spec.optional or pattern is None:
             table = sample_table(spec.dtype, pattern, scalar=spec.scalar)
