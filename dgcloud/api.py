@@ -29,6 +29,7 @@ from dgcloud.schema import exit_codes
 from dgcloud.schema.bisection import Bisection
 from dgcloud.schema.results import ComparedSide, Result, Results
 from dgcloud.schema.verdict import Verdict
+from dgcloud.selftest.run import store_of
 from dgcloud.store.runs import Store
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.reading import load_config
@@ -105,15 +106,15 @@ def bisect(good: str, bad: str, *models: StrPath, **options: Unpack[SubmitOption
 
 
 def resume(run: str | None = None, *, project: StrPath = ".", progress: Progress | None = None) -> Results:
-    return control.resume(Store.at(Path(project)), run, _services(progress))
+    return control.resume(store_of(Path(project), run), run, _services(progress))
 
 
 def status(run: str | None = None, *, project: StrPath = ".") -> RunStatus:
-    return control.status(Store.at(Path(project)), run, Services())
+    return control.status(store_of(Path(project), run), run, Services())
 
 
 def cancel(run: str | None = None, *, project: StrPath = ".") -> RunStatus:
-    return control.cancel(Store.at(Path(project)), run, Services())
+    return control.cancel(store_of(Path(project), run), run, Services())
 
 
 def load(run: str | None = None, *, project: StrPath = ".") -> Results:

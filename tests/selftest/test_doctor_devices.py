@@ -5,6 +5,8 @@ import zipfile
 
 import pytest
 
+from dgcloud import api
+from dgcloud.runs import services
 from dgcloud.schema.records import Memory
 from dgcloud.selftest.suite import MODELS_FOLDER
 from tests import needs
@@ -42,8 +44,9 @@ def farm(project, monkeypatch):
     phone = ScriptedPhone(lambda device, model, side: 5 if side == "baseline" else 38)
     phone.cell_changes = {LARGE: peak(97), SMALL: peak(33)}
     farm = MemoryFarm(phone)
-    services = quick_services(project / "apks", open_farm=lambda name, context: farm)
-    monkeypatch.setattr("dgcloud.runs.services.Services", lambda *progress: services)
+    quick = quick_services(project / "apks", open_farm=lambda name, context: farm)
+    for module in (services, api):
+        monkeypatch.setattr(module, "Services", lambda *progress: quick)
     monkeypatch.setattr("dgcloud.suite.models.inspection.is_installed", lambda runtime: False)
     (project / "dgcloud.toml").write_text('[devices.set]\nfarm = "firebase"\ndevices = ["p1"]')
     return farm
@@ -120,6 +123,12 @@ def test_resuming_it_makes_the_checks_and_the_bundle(cli, farm, project, request
     assert (done.returncode, statuses(done)["memory"], len(farm.jobs)) == (3, "problem", 1)
     assert (project / ".dgcloud/doctor/dgcloud-doctor.zip").exists()
     assert "There are no runs" in cli("status").stderr
+
+
+def test_a_script_finds_it_too(farm, cut_off, project):
+    assert api.status(project=project).run_id == cut_off
+    assert api.resume(cut_off, project=project).complete
+    assert (api.cancel(cut_off, project=project).state, len(farm.jobs)) == ("finished", 1)
 
 
 def test_another_is_refused_until_it_is_finished_or_cancelled(cli, farm, cut_off):
