@@ -140,15 +140,16 @@ def test_two_layouts_are_compared_with_no_configuration_of_the_second(project):
     assert "first token ms" in api.report(results, "markdown", project=project)
 
 
-def test_lengths_are_swept_for_every_side_and_audio_is_held_to_a_whole_generation(project):
+def test_lengths_are_swept_for_every_side_and_amounts_are_held_to_a_whole_generation(project):
     decoders.optimum_decoder(project / "a.onnx")
     decoders.optimum_decoder(project / "b.onnx", seed=1)
-    entry = cases.entry("a", "a.onnx") | {"audio_secs": 2, "sweep": {"depth": [0, 40]}}
+    entry = cases.entry("a", "a.onnx") | {"audio_secs": 2, "items": 3, "sweep": {"depth": [0, 40]}}
     (project / "dgcloud.toml").write_text(tomli_w.dumps({"timing": TIMING, "models": [entry]}))
     first, *_ = results = api.compare("a.onnx", "b.onnx", project=project).results
     assert [(each.generation.depth, each.generation.prompt_tokens) for each in results] == [(0, 7)] * 2 + [(40, 7)] * 2
     whole_ms = first.metrics["time_to_first_token_ms"] + 17 * first.latency_ms.median
     assert first.metrics["real_time_factor"] == pytest.approx(whole_ms / 2000)
+    assert first.metrics["items_per_sec"] == pytest.approx(3000 / whole_ms)
 
     undescribed = api.submit("b.onnx", sweep={"depth": [3, 9]}, project=project).results
     assert [each.generation.depth for each in undescribed] == [3, 9]
