@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -92,8 +92,8 @@ def make_plans(
         for model in models:
             groups.setdefault(models[0].runtime if suite.experiment else model.runtime, []).append(model)
         inspected = _inspect(groups, inspector, folder, capacities)
-        if len(models) == len(suite.models) and not suite.left_out:  # Else a flag may be for an absent model.
-            binding.check_flags(suite.shapes, [each.inputs for each in inspected.values()])
+        if models and len(models) == len(suite.models):
+            _check_shape_flags(suite, inspected.values(), progress)
         for runtime, group in groups.items():
             maker = _PlanMaker(group, inspector, folder / runtime, planned)
             for model in group:
@@ -102,6 +102,15 @@ def make_plans(
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
     return planned
+
+
+def _check_shape_flags(suite: Suite, inspected: Iterable[Inspected], progress: Progress) -> None:
+    try:
+        binding.check_flags(suite.shapes, [each.inputs for each in inspected])
+    except UsageError as error:
+        if not suite.left_out:
+            raise
+        progress.warning(f"{error.cause} It may be for a model that --changed-only left out.")
 
 
 def _counterparts(suite: Suite, models: list[Model], scratch: Path, progress: Progress) -> Mapping[str, Counterpart]:

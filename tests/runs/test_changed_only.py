@@ -10,7 +10,7 @@ from dgcloud import api
 from dgcloud.errors import IncompleteError
 from dgcloud.progress import Progress
 from dgcloud.runs.acceptance import accept_runs
-from dgcloud.runs.submit import Submission, submit
+from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.schema.pin import Signature
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.loading import SuiteRequest
@@ -191,6 +191,13 @@ def test_the_rest_are_not_packed_missed_or_unpinned(team, bench):
     assert "Left out as unchanged since main: a / cpu_1thread, c / cpu_1thread." in results.gate.notes
     assert "b is measured: b.onnx is not as git has it at main." in bench.services.progress
     assert team.accept(results) == ["a", "b", "c"]
+
+
+def test_a_shape_that_no_measured_model_takes_is_named(team, bench):
+    onnx_model(bench.folder / "b.onnx", seed=9)
+    request = SuiteRequest(cwd=bench.folder, against="main", shapes=["pixls=1,16"])
+    dry_run(Submission(request, ["set"], changed_only=True), bench.services)
+    assert "no model has an input 'pixls'" in bench.services.progress
 
 
 def test_a_new_name_does_not_escape_the_pin(team):
