@@ -97,7 +97,7 @@ def show_status(status: "RunStatus", as_json: bool) -> None:
         draw_status(stdout_console(), status)
 
 
-def end_dry_run(dry_run: "DryRun", as_json: bool) -> None:
+def end_dry_run(dry_run: "DryRun", as_json: bool) -> NoReturn:
     """Shows it, and fails if it is over the budget."""
     from dgcloud.runs.submit import over_budget
 
@@ -105,6 +105,7 @@ def end_dry_run(dry_run: "DryRun", as_json: bool) -> None:
         show_dry_run(dry_run, as_json)
     if dry_run.over_budget:
         raise over_budget(dry_run.over_budget)
+    raise typer.Exit
 
 
 def show_dry_run(dry_run: "DryRun", as_json: bool) -> None:

@@ -64,7 +64,6 @@ def bisect(
         outcome = search.first_round() if dry_run else search.find()
     if not isinstance(outcome, Bisection):
         output.end_dry_run(outcome, as_json)
-        return
     if as_json:
         output.print_json(outcome)
     else:

@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from dgcloud.cli import documents, options, output
-from dgcloud.cli.progress import showing_progress
 from dgcloud.errors import UsageError
 
 app = options.new_app()
@@ -55,10 +54,9 @@ def compare(
 
     The exit codes are those of submit. A slower side is a failure only with --gate.
     """
+    from dgcloud.cli.submitting import measure
     from dgcloud.runs import side_by_side
-    from dgcloud.runs import submit as runs
-    from dgcloud.runs.services import Services
-    from dgcloud.runs.status import DryRun, RunStatus
+    from dgcloud.runs.submit import Submission
     from dgcloud.store.runs import Store
     from dgcloud.suite.loading import SuiteRequest
 
@@ -89,15 +87,9 @@ def compare(
             "There are no results yet for --out.", "Once there are, `dgcloud report --out FILE` writes them."
         )
 
-    submission = runs.Submission(request, devices or ("host",), gate=gate, detach=detach, libraries=library or ())
-    with showing_progress(verbose) as progress:
-        outcome = (runs.dry_run if dry_run else runs.submit)(submission, Services(progress))
-    if isinstance(outcome, DryRun):
-        output.end_dry_run(outcome, as_json)
-    elif isinstance(outcome, RunStatus):
-        output.show_status(outcome, as_json)
-    else:
-        if out:
-            output.show_results(outcome, as_json=False)
-        destination.write(outcome)
-        output.exit_for(outcome, as_json=not out and destination.form is documents.Format.JSON)
+    submission = Submission(request, devices or ("host",), gate=gate, detach=detach, libraries=library or ())
+    results = measure(submission, dry_run=dry_run, as_json=as_json, verbose=verbose)
+    if out:
+        output.show_results(results, as_json=False)
+    destination.write(results)
+    output.exit_for(results, as_json=not out and destination.form is documents.Format.JSON)

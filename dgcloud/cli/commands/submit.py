@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from dgcloud.cli import options, output
-from dgcloud.cli.progress import showing_progress
 
 app = options.new_app()
 
@@ -23,26 +22,33 @@ def submit(
     min_secs: options.MinSecs = None,
     max_secs: options.MaxSecs = None,
     profile: options.Profile = False,
-    gate: Annotated[bool, typer.Option("--gate", help="Judge the results, and run confirming jobs as needed.")] = False,
+    gate: Annotated[
+        bool, typer.Option("--gate", help="Fail on a regression. A suspected slow-down starts more jobs to confirm it.")
+    ] = False,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Compare with this model, interleaved on the same device.")
+        Path | None,
+        typer.Option(metavar="MODEL", help="Compare with this model file, timed in turns on the same device."),
     ] = None,
     against: Annotated[
         str | None,
-        typer.Option(metavar="GIT_REF", help="Compare with the models, inputs and scenarios at this revision."),
+        typer.Option(metavar="GIT_REF", help="Compare with the models, inputs and scenarios at this git revision."),
     ] = None,
     changed_only: Annotated[
-        bool, typer.Option("--changed-only", help="With --against, leave out the cases that have not changed.")
+        bool,
+        typer.Option("--changed-only", help="With --against, skip the models and scenarios that have not changed."),
     ] = False,
     aa: Annotated[
-        bool, typer.Option("--aa", help="Compare each model with itself, to measure a farm's noise.")
+        bool, typer.Option("--aa", help="Compare each model with itself and judge that, to measure a farm's noise.")
     ] = False,
     detach: options.Detach = False,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Check, build, sign, upload, poll, extract, store and print.
+    """Measure the latency, memory and accuracy of models, and store the results as a run.
+
+    For phones, it first tries each model on this computer. Then it builds and signs the APKs, sends them to the farm,
+    and waits for the results.
 
     \b
     Examples:
@@ -56,9 +62,8 @@ def submit(
     Exit codes: 0 measured (and passed), 1 gate or golden output failed, 2 bad input, 3 infrastructure,
     4 incomplete, 5 inconclusive.
     """
-    from dgcloud.runs import submit as runs
-    from dgcloud.runs.services import Services
-    from dgcloud.runs.status import RunStatus
+    from dgcloud.cli.submitting import measure
+    from dgcloud.runs.submit import Submission
     from dgcloud.suite.loading import SuiteRequest
 
     request = SuiteRequest(
@@ -76,15 +81,6 @@ def submit(
         runtime=runtime,
         timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )
-    submission = runs.Submission(request, devices or ("host",), gate=gate, detach=detach, changed_only=changed_only)
-    if dry_run:
-        with showing_progress(verbose) as progress:
-            plan = runs.dry_run(submission, Services(progress))
-        output.end_dry_run(plan, as_json)
-        return
-    with showing_progress(verbose) as progress:
-        outcome = runs.submit(submission, Services(progress))
-    if isinstance(outcome, RunStatus):
-        output.show_status(outcome, as_json)
-    else:
-        output.end_with(outcome, as_json)
+    submission = Submission(request, devices or ("host",), gate=gate, detach=detach, changed_only=changed_only)
+    results = measure(submission, dry_run=dry_run, as_json=as_json, verbose=verbose)
+    output.end_with(results, as_json)
