@@ -6,6 +6,7 @@ that the same set used to have always is, until its absence is accepted.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dgcloud.gate import wording
 from dgcloud.gate.evidence import Evidence
@@ -31,8 +32,8 @@ class Coverage:
         """`unchanged` are the cases that --changed-only left out, which have a note of their own."""
         self._unchanged = set(unchanged)
         self._run, self._evidence = run, evidence
-        self._keys = run.keys
-        self._cases = {key.case for key in self._keys}
+        self._by_key = run.by_key()
+        self._cases = {key.case for key in self._by_key}
         self._acceptances = [each for each in evidence.acceptances if self._related(each.device_set, each.cells)]
         self._lineups = [each for each in evidence.stored.lineups if self._is_current(each)]
         self.lacking: list[tuple[Figures, str]] = []
@@ -44,14 +45,20 @@ class Coverage:
         """The cases that left the suite as this one came, which may be the same model under a new name."""
         if self._run.narrowed:
             return []
+        return next((gone for cases, gone in self._earlier_suites if case not in cases), [])
+
+    @cached_property
+    def _earlier_suites(self) -> list[tuple[set[str], list[str]]]:
+        """The latest first: each one's cases, and those of them that this run lacks."""
+        suites = []
         for lineup in reversed(self._lineups):
-            cases = {cell.key.case for cell in lineup.cells if self._evidence.in_scope(cell)}
-            if case not in cases and not lineup.narrowed:
-                return sorted(cases - self._cases)
-        return []
+            if not lineup.narrowed:
+                cases = {cell.key.case for cell in lineup.cells if self._evidence.in_scope(cell)}
+                suites.append((cases, sorted(cases - self._cases)))
+        return suites
 
     def _check(self) -> None:
-        devices = {key.device for key in self._keys}
+        devices = {key.device for key in self._by_key}
         lacking: dict[str, tuple[Figures, str]] = {}
         unasked: set[str] = set()
         for expectation in self._expectations():
@@ -70,15 +77,14 @@ class Coverage:
             why = "which was only a part of the suite" if self._run.narrowed else "though earlier runs had them"
             self.notes.append(f"Not in this run, {why}: {wording.some(sorted(unasked))}.")
         named = [cell for lineup in self._named() for cell in lineup.cells if self._evidence.in_scope(cell)]
-        if named and not any(cell.key in self._keys for cell in named):
+        if named and not any(cell.key in self._by_key for cell in named):
             labels = wording.some(sorted({cell.label for cell in named}))
             self.notes.append(f"Cells are matched by name, and this run has none of the baseline's: {labels}.")
 
     def _has(self, cell: Figures) -> bool:
         """Other work under the same name is no missing cell, unless the baseline had both."""
-        if cell.key not in self._keys or not cell.variant:
-            return cell.key in self._keys
-        return any(sample.key == cell.key and not sample.work_changes_since(cell) for sample in self._run.samples)
+        namesakes = self._by_key.get(cell.key, ())
+        return any(not (cell.variant and sample.work_changes_since(cell)) for sample in namesakes)
 
     def _expectations(self) -> Iterator[_Expectation]:
         for lineup in self._named():
@@ -102,4 +108,4 @@ class Coverage:
         return self._related(lineup.device_set, lineup.cells)
 
     def _related(self, device_set: str | None, cells: Sequence[Figures]) -> bool:
-        return covers(self._run.device_set, device_set, share_a_cell=any(cell.key in self._keys for cell in cells))
+        return covers(self._run.device_set, device_set, share_a_cell=any(cell.key in self._by_key for cell in cells))

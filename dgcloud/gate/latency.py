@@ -9,6 +9,7 @@ from dgcloud.gate.paired import compare_pairs, paired_rule
 from dgcloud.gate.reference import MIN_RUNS, Reference
 from dgcloud.gate.rule import Comparison, Rule
 from dgcloud.gate.unpaired import Candidate, compare_runs
+from dgcloud.gate.wording import some
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.results import Result
 from dgcloud.schema.samples import differences
@@ -68,7 +69,7 @@ class LatencyJudgement:
         """A budget stands in for history that was never there, and not for history that a change has cut off."""
         if replaced:
             comparison.check.message += (
-                f" It has taken the place of {', '.join(replaced)}, so a budget alone cannot pass it."
+                f" It has taken the place of {some(replaced)}, so a budget alone cannot pass it."
                 " If that is intended, run `dgcloud baseline accept`."
             )
         cut_off = replaced or reference.rejected_before or reference.work_changes(self.candidate.sample)

@@ -4,6 +4,7 @@ No verdict need have been stored: each run is judged again, in order, against th
 fails is held out, so a slow-down stays red however often it is measured.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from dgcloud.schema.cells import CellKey
 from dgcloud.schema.pin import Acceptance
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.samples import Figures, RunSummary, Sample
+
+_FileOnDevice = tuple[str | None, str | None, str | None]
 
 
 class Lineup(Document):
@@ -37,16 +40,26 @@ class Ledger(Document):
     biases: BiasRecord = BiasRecord()
 
     @cached_property
-    def _by_key(self) -> dict[CellKey, CellLedger]:
-        return {cell.key: cell for cell in self.cells}
+    def _places(self) -> dict[CellKey, int]:
+        return {cell.key: place for place, cell in enumerate(self.cells)}
+
+    @cached_property
+    def _by_file(self) -> dict[_FileOnDevice, set[int]]:
+        """The places of the cells whose latest run measured a file, and of some that have since moved on."""
+        places = defaultdict(set)
+        for place, cell in enumerate(self.cells):
+            if cell.entries:
+                places[_file_on_device(cell.entries[-1].sample)].add(place)
+        return places
 
     def of(self, sample: Sample) -> CellLedger:
         """A cell under a new name carries on the history of the same file doing the same work on that device."""
-        if sample.key in self._by_key:
-            return self._by_key[sample.key]
-        for cell in reversed(self.cells):
-            if (cell.key.device, cell.key.metric) == (sample.device, sample.metric) and cell.ends_with(sample):
-                return cell.model_copy(update={"key": sample.key}, deep=True)
+        if sample.key in self._places:
+            return self.cells[self._places[sample.key]]
+        if sample.work and "model_sha256" in sample.subject:
+            for place in sorted(self._by_file[_file_on_device(sample)], reverse=True):
+                if self.cells[place].ends_with(sample):
+                    return self.cells[place].model_copy(update={"key": sample.key}, deep=True)
         return CellLedger(key=sample.key)
 
     def add(self, runs: Iterable[RunSummary], policy: GatePolicy, acceptances: Sequence[Acceptance]) -> "Ledger":
@@ -55,6 +68,7 @@ class Ledger(Document):
         restarts = _restarts(acceptances) if self.origin == "stored" else {}
         for run in runs:
             measured = sum(sample.status == "ok" for sample in run.samples)
+            by_key = run.by_key()
             for sample in run.samples:
                 settings = policy.for_model(sample.model)
                 restart = restarts.get(sample.key) or restarts.get(sample.label)
@@ -66,7 +80,7 @@ class Ledger(Document):
                 elif restart and restart.supersedes(run.run_id, run.created_at):
                     standing = "wrong" if sample.wrong else "superseded"
                 else:
-                    standing = Trial(cell, sample, run, settings, measured, self.biases).standing()
+                    standing = Trial(cell, sample, by_key[sample.key], settings, measured, self.biases).standing()
                 cell.entries.append(Entry(sample=sample, standing=standing))
                 if self.origin == "stored":
                     follow_improvement(cell.entries, settings)
@@ -77,10 +91,13 @@ class Ledger(Document):
         return self
 
     def _open(self, sample: Sample, *, afresh: bool) -> CellLedger:
-        if sample.key not in self._by_key:
-            self._by_key[sample.key] = CellLedger(key=sample.key) if afresh else self.of(sample)
-            self.cells.append(self._by_key[sample.key])
-        return self._by_key[sample.key]
+        if sample.key not in self._places:
+            cell = CellLedger(key=sample.key) if afresh else self.of(sample)
+            self._places[sample.key] = len(self.cells)
+            self.cells.append(cell)
+        place = self._places[sample.key]
+        self._by_file[_file_on_device(sample)].add(place)
+        return self.cells[place]
 
     def _add_lineup(self, run: RunSummary) -> None:
         measured = [sample for sample in run.samples if sample.status == "ok"]
@@ -100,6 +117,10 @@ class Ledger(Document):
                 created_at=run.created_at,
             )
         )
+
+
+def _file_on_device(sample: Sample) -> _FileOnDevice:
+    return sample.subject.get("model_sha256"), sample.device, sample.metric
 
 
 def _restarts(acceptances: Sequence[Acceptance]) -> dict[CellKey | str, Acceptance]:

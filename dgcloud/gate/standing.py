@@ -15,7 +15,7 @@ from dgcloud.gate.unpaired import Candidate, compare_runs, is_far_faster, is_pla
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.samples import RunSummary, Sample
+from dgcloud.schema.samples import Sample
 
 Standing = Literal["admitted", "superseded", "suspect", "rejected", "wrong"]
 """`superseded`: from before an acceptance or a new level. `suspect`: admitted if the next run like it is sound."""
@@ -52,14 +52,13 @@ class CellLedger(Document):
         return Reference(origin, samples, held_out, rejected_before=candidate.subject in self.rejected_subjects)
 
     def ends_with(self, sample: Sample) -> bool:
-        latest = self.entries[-1].sample if self.entries else None
-        if latest is None or not (latest.work and sample.work and "model_sha256" in latest.subject):
-            return False
-        return latest.subject == sample.subject and latest.is_like(sample)
+        latest = self.entries[-1].sample
+        return latest.work is not None and latest.subject == sample.subject and latest.is_like(sample)
 
-    def candidate(self, sample: Sample, run: RunSummary) -> Candidate:
+    def candidate(self, sample: Sample, namesakes: Sequence[Sample]) -> Candidate:
+        """`namesakes` are the samples of its run that have its key, itself among them."""
         others = [entry for entry in self.entries if entry.standing != "wrong" and not entry.sample.is_copy_of(sample)]
-        return Candidate(sample, sessions_of(sample, run), alike((entry.sample for entry in others), sample))
+        return Candidate(sample, sessions_of(sample, namesakes), alike((entry.sample for entry in others), sample))
 
 
 def follow_improvement(entries: list[Entry], settings: GateSettings) -> None:
@@ -103,7 +102,7 @@ class Trial:
 
     cell: CellLedger
     sample: Sample
-    run: RunSummary
+    namesakes: Sequence[Sample]
     settings: GateSettings
     cells: int
     biases: BiasRecord
@@ -170,7 +169,7 @@ class Trial:
         rule = Rule(settings.tolerance_percent, settings.history_limit_percent, self.cells)
         if is_plainly_level(sample, reference, rule):
             return self._cleared()
-        comparison = compare_runs(self.cell.candidate(sample, self.run), reference, rule)
+        comparison = compare_runs(self.cell.candidate(sample, self.namesakes), reference, rule)
         past_limit = comparison.change is not None and comparison.change.percent >= rule.limit_percent
         if comparison.thin:
             return self._with_thin_history(reference, past_limit=past_limit)

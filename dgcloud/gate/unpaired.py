@@ -11,7 +11,7 @@ from dgcloud.gate.reference import MIN_RUNS, Reference, alike, repeats
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, Comparison, Rule, to_change
 from dgcloud.gate.statistics import JOB_BIAS, Estimate, Scale, outliers, squares, successive_variance, to_log
 from dgcloud.schema.metrics import FRAME_MS, metric_named
-from dgcloud.schema.samples import STATISTICS, RunSummary, Sample, Statistic, differences
+from dgcloud.schema.samples import STATISTICS, Sample, Statistic, differences
 from dgcloud.schema.verdict import Check, Outcome
 
 _CHECK_NAMES = {"named": "history", "stored": "history", "pinned": "pinned_baseline"}
@@ -47,12 +47,12 @@ class _Gauge:
         return f"{wording.figure(self.scale.value(level))} {self.unit}"
 
 
-def sessions_of(sample: Sample, run: RunSummary) -> list[Sample]:
+def sessions_of(sample: Sample, namesakes: Sequence[Sample]) -> list[Sample]:
     """Confirming jobs are one result's attempts; imported repeats come as results with the same name."""
     if sample.jobs_ms:
         return [sample.model_copy(update={"latency_ms": {"median": ms}}) for ms in sample.jobs_ms]
     sessions: list[Sample] = []
-    for twin in alike((other for other in run.samples if other.key == sample.key), sample):
+    for twin in alike(namesakes, sample):
         if twin.subject == sample.subject and not any(map(twin.is_copy_of, sessions)):
             sessions.append(twin)
     return sessions

@@ -12,10 +12,11 @@ from dgcloud.gate.paired import other_work
 from dgcloud.gate.parts import answers_for, is_part, whole_key, with_parts
 from dgcloud.gate.reference import Reference
 from dgcloud.gate.summary import summarise
+from dgcloud.gate.unpaired import Candidate
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import Result, Results
-from dgcloud.schema.samples import RunSummary, Sample
+from dgcloud.schema.samples import Sample
 from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict
 
 _ORDER: tuple[Outcome, ...] = get_args(Outcome)
@@ -35,11 +36,14 @@ def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None
     run = summarise(results, results.run_id or "")
     measured = sum(result.status == "ok" for result in results.results)
     coverage = Coverage(run, evidence, results.left_out.cases if results.left_out else ())
+    by_key = run.by_key()
     cells = []
     noted: dict[str, list[str]] = defaultdict(list)
     unsound = set()
     for result, sample in zip(results.results, run.samples, strict=True):
-        judged = _judge_cell(result, sample, run, evidence, coverage, policy.for_model(result.model), measured)
+        candidate = evidence.stored.of(sample).candidate(sample, by_key[sample.key])
+        settings = policy.for_model(result.model)
+        judged = _judge_cell(result, candidate, run.run_id, evidence, coverage, settings, measured)
         cells.append(judged.verdict)
         for note in dict.fromkeys(judged.notes):
             noted[note].append(result.label)
@@ -72,13 +76,14 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 def _judge_cell(
     result: Result,
-    sample: Sample,
-    run: RunSummary,
+    candidate: Candidate,
+    run_id: str | None,
     evidence: Evidence,
     coverage: Coverage,
     settings: GateSettings,
     cells: int,
 ) -> _Judged:
+    sample = candidate.sample
     references = evidence.references(sample, has_own_baseline=_has_own_baseline(result))
     if result.status != "ok":
         check = checks.unmeasured(result, references, settings)
@@ -88,9 +93,9 @@ def _judge_cell(
         return _Judged(_cell_verdict(sample, [check, *outputs.accuracy(result.accuracy)]))
 
     beside = _beside_latency(result, sample, evidence, references, settings)
-    latency = LatencyJudgement(evidence.stored.of(sample).candidate(sample, run), settings, cells)
+    latency = LatencyJudgement(candidate, settings, cells)
     latency.add_own_baseline(result, evidence.stored.biases)
-    accepted = evidence.was_accepted(run.run_id, sample)
+    accepted = evidence.was_accepted(run_id, sample)
     latency.add_runs(references, accepted=accepted, replaced=coverage.replaced_by(sample.key.case))
 
     verdict = _cell_verdict(sample, [*(comparison.check for comparison in latency.comparisons), *beside])

@@ -103,14 +103,15 @@ def _named_runs(store: Store, names: Sequence[str], candidate: Results, notes: l
     """A glob may well take in the candidate, a copy, or a run that never ended."""
     runs: list[RunSummary] = []
     itself = summarise(candidate, "")
+    own_readings = {_reading(result) for result in candidate.results if result.source}
     for name in dict.fromkeys(expand_names(names)):
         try:
             results = load_run_or_file(store, name)
         except IncompleteError as error:
             notes.append(f"Left out of the baseline: {error.cause}")
             continue
-        if Path(name).is_dir():
-            results.results = [result for result in results.results if not _read_from_same_file(result, candidate)]
+        if Path(name).is_dir():  # A folder of logs may hold the candidate's own.
+            results.results = [result for result in results.results if _reading(result) not in own_readings]
         run = summarise(results, name)
         if not run.samples:
             notes.append(f"Left out of the baseline: {name} holds no results.")
@@ -123,9 +124,6 @@ def _named_runs(store: Store, names: Sequence[str], candidate: Results, notes: l
     return oldest_first(runs)
 
 
-def _read_from_same_file(result: Result, candidate: Results) -> bool:
-    """A folder of logs may hold the candidate's own."""
-    return result.source is not None and any(
-        own.source and own.latency_ms == result.latency_ms and Path(own.source).name == Path(result.source).name
-        for own in candidate.results
-    )
+def _reading(result: Result) -> tuple[str, str]:
+    """The name of the file that it was read from, and its figures."""
+    return Path(result.source or "").name, repr(result.latency_ms)

@@ -126,6 +126,13 @@ class RunSummary(Document):
     def keys(self) -> set[CellKey]:
         return {sample.key for sample in self.samples}
 
+    def by_key(self) -> dict[CellKey, list[Sample]]:
+        """Imported results may have several of one name."""
+        grouped: dict[CellKey, list[Sample]] = {}
+        for sample in self.samples:
+            grouped.setdefault(sample.key, []).append(sample)
+        return grouped
+
     @property
     def model_hashes(self) -> set[str]:
         return {sample.subject["model_sha256"] for sample in self.samples if "model_sha256" in sample.subject}
