@@ -1,6 +1,8 @@
 """A first run with nothing set up, through the command line and the Python API."""
 
+import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -82,6 +84,23 @@ def test_a_signal_stops_the_job(cli, project, name, code):
     assert process.returncode == code
     assert cli("resume").returncode == 4
     assert api.load().results[0].attempts[0].farm_outcome == "cancelled"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_on_a_terminal_progress_is_redrawn_and_stays_out_of_the_results(project):
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "dgcloud", "submit", EXAMPLE, *QUICK, "--json"]
+    environ = os.environ | {"TERM": "xterm", "CI": ""}
+    with (project / "printed.json").open("wb") as printed:
+        process = subprocess.Popen(command, stdout=printed, stderr=terminal, env=environ)
+    os.close(terminal)
+    drawn = b""
+    with os.fdopen(screen, "rb", 0) as reader, contextlib.suppress(OSError):  # Linux ends it with EIO.
+        while chunk := reader.read(4096):
+            drawn += chunk
+    assert process.wait() == 0
+    assert b"Waiting for results" in drawn
+    assert json.loads((project / "printed.json").read_bytes())["complete"]
 
 
 def test_a_silent_wait_has_a_heartbeat(capsys):
