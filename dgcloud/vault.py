@@ -6,11 +6,10 @@ The keyring is opened only when it is needed, and every call to it has a time li
 import hashlib
 import json
 import math
-import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
 
+from dgcloud.background import in_background
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError, UsageError
 
@@ -160,19 +159,13 @@ class Vault:
 
         if self._hung:  # After one time-out, fail at once instead of waiting again.
             raise self._hung
-        answer: Future[_Answer] = Future()
 
-        def ask() -> None:
-            try:
-                self._backend = self._backend or _secure_backend()
-                answer.set_result(question(self._backend))
-            except Exception as error:
-                answer.set_exception(error)
+        def ask() -> _Answer:
+            self._backend = self._backend or _secure_backend()
+            return question(self._backend)
 
-        # A daemon thread, because a call that waits on an unlock dialogue cannot be cancelled.
-        threading.Thread(target=ask, daemon=True).start()
         try:
-            return answer.result(self._timeout_secs)
+            return in_background(ask).result(self._timeout_secs)
         except KeyringError:
             raise
         except errors.NoKeyringError:

@@ -2,10 +2,8 @@
 
 import contextlib
 import tempfile
-import threading
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -13,11 +11,12 @@ from typing import Self
 
 from dgcloud.apk import beside, injection, native
 from dgcloud.apk.harness import Harnesses, Library
-from dgcloud.apk.signing.keys import ChosenKey, find_key
+from dgcloud.apk.signing.keys import find_key
 from dgcloud.apk.signing.keystore import SigningKey
 from dgcloud.apk.signing.signer import Signer, signer_folder
 from dgcloud.apk.toolchain import cache
 from dgcloud.apk.toolchain.tools import Toolchain
+from dgcloud.background import in_background
 from dgcloud.cache import cache_folder
 from dgcloud.errors import DgcloudError, UsageError
 from dgcloud.progress import Progress
@@ -90,13 +89,11 @@ class Packager:
 
     def __init__(self, progress: Progress, environ: Mapping[str, str]) -> None:
         self._progress = progress
-        self._environ = environ
         self._toolchain = Toolchain(progress, environ)
         self._harnesses = Harnesses(self._toolchain)
         self._cache_root = cache_folder() / "apks"
-        self._key: Future[ChosenKey] = Future()
+        self._key = in_background(lambda: find_key(environ, Vault(environ)))
         self._early_signer: Signer | None = None
-        threading.Thread(target=self._find_key, daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -131,12 +128,6 @@ class Packager:
             files = beside.files_of(models, order.bundle)
             apk_sets.append(ApkSet(app=apks[recipes[0]], test=test, beside=files, reads_hex_arguments=True))
         return apk_sets
-
-    def _find_key(self) -> None:
-        try:
-            self._key.set_result(find_key(self._environ, Vault(self._environ)))
-        except Exception as error:
-            self._key.set_exception(error)
 
     def _recipes(self, order: Order, libraries: Sequence[Library], left_out: Sequence[ModelFile]) -> list[_Recipe]:
         """The app's, and then the test's if there is one."""

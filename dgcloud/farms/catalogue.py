@@ -8,6 +8,9 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
 
+NONE_IS_FREE = "None is free now, so the job will queue."
+"""A device's warning."""
+
 _API_LEVELS = {
     "4.4": 19, "5": 21, "5.1": 22, "6": 23, "7": 24, "7.1": 25, "8": 26, "8.1": 27,
     "9": 28, "10": 29, "11": 30, "12": 31, "12.1": 32, "13": 33, "14": 34, "15": 35, "16": 36, "17": 37,

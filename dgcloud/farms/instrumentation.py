@@ -1,10 +1,23 @@
-"""How a benchmark ended, for the farms on which dgcloud runs `am instrument` itself."""
+"""How a benchmark starts and how it ended, for the farms on which dgcloud runs `am instrument` itself."""
 
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
+
+from dgcloud.schema.apks import RECORDS_FILE, RECORDS_FOLDER, TEST_CLASS, TEST_PACKAGE, TEST_RUNNER
 
 if TYPE_CHECKING:
     from dgcloud.farms.port import Outcome
+
+RUNNER = f"{TEST_PACKAGE}/{TEST_RUNNER}"
+RECORDS_PATH = f"{RECORDS_FOLDER}/{RECORDS_FILE}"
+
+
+def argument_words(arguments: Mapping[str, str]) -> list[str]:
+    words = []
+    for name, value in {"class": TEST_CLASS, **arguments}.items():
+        words += ["-e", name, value]
+    return words
 
 
 def read_ending(output: str, advice_if_cut_off: str = "") -> "tuple[Outcome, str | None]":

@@ -63,7 +63,7 @@ class Job:
     """Empty where the farm names them only at the start."""
     device_set: DeviceSet
     arguments: Mapping[str, str]
-    """Instrumentation arguments: `run` and `cases`."""
+    """Instrumentation arguments: `run`, `cases` and, in a confirming job, `profile`."""
     loops: list[int]
     """The game loops that hold the job's cases."""
     timeout_secs: int

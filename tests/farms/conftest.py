@@ -3,7 +3,21 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.farms.bench import Bench, EchoPhone
-from tests.rehearsal.clouds import CLOUDS
+from tests.rehearsal.clouds import CLOUDS, PHONE_FARMS
+
+
+@pytest.fixture
+def open_rehearsal(monkeypatch):
+    """Opens a rehearsal farm by name, and points this process's environment at it."""
+    with ExitStack() as stack:
+
+        def open_one(name, phone, **options):
+            rehearsal = stack.enter_context(PHONE_FARMS[name](phone, polls=0, **options))
+            for variable, value in rehearsal.environ.items():
+                monkeypatch.setenv(variable, value)
+            return rehearsal
+
+        yield open_one
 
 
 @pytest.fixture

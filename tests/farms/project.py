@@ -3,8 +3,10 @@
 import shutil
 from dataclasses import dataclass, replace
 
+from dgcloud.clock import Clock
 from dgcloud.errors import DgcloudError
 from dgcloud.runs import control
+from dgcloud.runs.services import Services
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.exit_codes import exit_code
@@ -12,7 +14,14 @@ from dgcloud.schema.results import Results
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.planning import make_plans
+from tests.phone.libraries import runtime_tables
 from tests.runs.fakes import quick_services
+
+
+def with_real_apks():
+    """A project's options for the product's own APKs, and a short benchmark."""
+    timing = "[timing]\nnum_runs = 20\nmin_secs = 0\nwarmup_min_secs = 0\n"
+    return {"packager": Services().packager, "tables": timing + runtime_tables()}
 
 
 @dataclass
@@ -40,6 +49,8 @@ class Project:
         folder.mkdir(parents=True, exist_ok=True)
         entries = "".join(f"[[models]]\nname = 'm{number}'\nfile = '{model}'\n" for number in range(models))
         (folder / "dgcloud.toml").write_text(f"{entries}\n{rehearsal.config_toml(devices)}\n{tables}", "utf-8")
+        if rehearsal.farm == "adb":  # Its jobs are real processes, which a fake clock would outrun.
+            services["clock"] = Clock()
         self.services = quick_services(folder / "apks", **{"environ": rehearsal.environ} | services)
         self.store = Store.at(folder)
         self._said = []

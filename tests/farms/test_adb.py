@@ -7,7 +7,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, TEST_PACKAGE, ApkSet
@@ -149,7 +148,7 @@ def test_a_refusal_that_only_the_user_can_mend_gets_one_try(rehearsal, project, 
     phone = rehearsal.attach()
     vars(phone).update(trouble)
     model = onnx_model(project / "model.onnx")
-    ending = Project(project, rehearsal, model, devices=1, clock=Clock()).submit()
+    ending = Project(project, rehearsal, model, devices=1).submit()
     assert ending.code == 3 and remedy in ending.results.results[0].error
     assert len([words for words in phone.commands if "install" in words]) == tries
 
@@ -158,7 +157,7 @@ def test_a_phone_that_refuses_costs_the_others_no_follow_up(rehearsal, project):
     rehearsal.phone = ScriptedPhone()
     rehearsal.attach().full = True
     rehearsal.broken["Pixel 9"] = 1
-    ending = Project(project, rehearsal, onnx_model(project / "model.onnx"), clock=Clock()).submit()
+    ending = Project(project, rehearsal, onnx_model(project / "model.onnx")).submit()
     assert [(result.status, len(result.attempts)) for result in ending.results.results] == [("missing", 1), ("ok", 2)]
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import time
 import zipfile
-from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -33,16 +32,12 @@ def bench(open_bench):
 
 
 @pytest.fixture
-def open_project(project, monkeypatch):
-    with ExitStack() as stack:
+def open_project(project, open_rehearsal):
+    def open_one(phone=None, **options):
+        farm = open_rehearsal("aws", phone or ScriptedPhone())
+        return Project(project, farm, onnx_model(project / "model.onnx"), **options)
 
-        def open_one(phone=None, **options):
-            farm = stack.enter_context(AwsRehearsal(phone or ScriptedPhone(), polls=0))
-            for name, value in farm.environ.items():
-                monkeypatch.setenv(name, value)
-            return Project(project, farm, onnx_model(project / "model.onnx"), **options)
-
-        yield open_one
+    return open_one
 
 
 def edit_config(project, old, new):

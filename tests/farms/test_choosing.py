@@ -2,7 +2,6 @@
 
 import json
 import tomllib
-from contextlib import ExitStack
 
 import pytest
 
@@ -13,28 +12,23 @@ from dgcloud.store.runs import Store
 from tests.farms.project import Project
 from tests.models import onnx_model
 from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.adbd import AdbRehearsal
-from tests.rehearsal.clouds import CLOUDS
 from tests.rehearsal.server import Response
 
 FARMS = ("appcenter", "firebase", "device-run", "browserstack", "aws")
 
 
 @pytest.fixture
-def open_farm(project, monkeypatch):
+def open_farm(project, open_rehearsal):
     """The first one that is opened holds pixel-set."""
-    with ExitStack() as stack:
 
-        def open_one(name, in_set=2):
-            farm = stack.enter_context((CLOUDS | {"adb": AdbRehearsal})[name](ScriptedPhone(), devices=5, polls=0))
-            for variable, value in farm.environ.items():
-                monkeypatch.setenv(variable, value)
-            config = project / "dgcloud.toml"
-            earlier = config.read_text() if config.exists() else ""
-            config.write_text(f"{earlier}\n{farm.settings_toml()}" if earlier else farm.config_toml(in_set))
-            return farm
+    def open_one(name, in_set=2):
+        farm = open_rehearsal(name, ScriptedPhone(), devices=5)
+        config = project / "dgcloud.toml"
+        earlier = config.read_text() if config.exists() else ""
+        config.write_text(f"{earlier}\n{farm.settings_toml()}" if earlier else farm.config_toml(in_set))
+        return farm
 
-        yield open_one
+    return open_one
 
 
 def listing(cli, *arguments):

@@ -3,51 +3,37 @@
 import json
 import os
 import shutil
-from contextlib import ExitStack
 
 import pytest
 
-from dgcloud.clock import Clock
-from dgcloud.runs.services import Services
 from tests import needs
-from tests.clocks import FakeClock
-from tests.farms.project import Project
+from tests.farms.project import Project, with_real_apks
 from tests.models import onnx_model
-from tests.phone.libraries import runtime_tables
 from tests.phone.replay import ReplayPhone
 from tests.phone.robolectric import RealPhone
 from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.adbd import AdbRehearsal, wait_until
-from tests.rehearsal.clouds import CLOUDS
-
-FARMS = CLOUDS | {"adb": AdbRehearsal}
-TIMING = "[timing]\nnum_runs = 20\nmin_secs = 0\nwarmup_min_secs = 0\n"
+from tests.rehearsal.adbd import wait_until
+from tests.rehearsal.clouds import CLOUDS, PHONE_FARMS
 
 
-@pytest.fixture(params=FARMS)
+@pytest.fixture(params=PHONE_FARMS)
 def farm_name(request):
     return request.param
 
 
 @pytest.fixture
-def open_project(farm_name, project, monkeypatch):
+def open_project(farm_name, project, open_rehearsal):
     """A scripted phone gets zips without code; any other gets the product's own APKs."""
-    with ExitStack() as stack:
 
-        def open_one(phone, **options):
-            is_real = not isinstance(phone, ScriptedPhone)
-            if is_real:
-                needs.programs("java", "javac", "gradle", "gcc", "apksigner")
-            farm = stack.enter_context(FARMS[farm_name](phone, verify=is_real, polls=0))
-            for name, value in farm.environ.items():
-                monkeypatch.setenv(name, value)
-            # adb's jobs are real processes, which a fake clock would outrun.
-            options |= {"environ": os.environ, "clock": Clock() if farm_name == "adb" else FakeClock()}
-            if is_real:
-                options |= {"packager": Services().packager, "tables": TIMING + runtime_tables()}
-            return Project(project, farm, onnx_model(project / "model.onnx"), **options)
+    def open_one(phone, **options):
+        is_real = not isinstance(phone, ScriptedPhone)
+        if is_real:
+            needs.programs("java", "javac", "gradle", "gcc", "apksigner")
+            options |= with_real_apks()
+        farm = open_rehearsal(farm_name, phone, verify=is_real)
+        return Project(project, farm, onnx_model(project / "model.onnx"), environ=os.environ, **options)
 
-        yield open_one
+    return open_one
 
 
 def statuses(ending):

@@ -4,25 +4,21 @@ import json
 import os
 import shlex
 import zipfile
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from dgcloud.apk import beside
 from dgcloud.apk.packager import Order, Packager
-from dgcloud.clock import Clock
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
-from dgcloud.runs.services import Services
 from dgcloud.schema.apks import BESIDE_FOLDER, ApkSet, BesideFile
 from tests import needs
 from tests.android import bench as android
 from tests.android.libraries import android_settings
-from tests.clocks import FakeClock
 from tests.farms.bench import Bench, EchoPhone, apk
-from tests.farms.project import Project
-from tests.farms.test_contract import FARMS, TIMING
+from tests.farms.project import Project, with_real_apks
 from tests.models import onnx_model
 from tests.phone.assets import PLAN_ASSET
 from tests.phone.libraries import runtime_tables
@@ -35,17 +31,11 @@ WEIGHTS = "it's $(my) weights; é.bin"
 
 
 @pytest.fixture
-def open_project(project, monkeypatch):
-    with ExitStack() as stack:
+def open_project(project, open_rehearsal):
+    def open_one(farm_name, model, phone=None, **options):
+        return Project(project, open_rehearsal(farm_name, phone), model, devices=1, environ=os.environ, **options)
 
-        def open_one(farm_name, model, phone=None, **options):
-            farm = stack.enter_context(FARMS[farm_name](phone, polls=0))
-            for name, value in farm.environ.items():
-                monkeypatch.setenv(name, value)
-            clock = Clock() if farm_name == "adb" else FakeClock()
-            return Project(project, farm, model, devices=1, environ=os.environ, clock=clock, **options)
-
-        yield open_one
+    return open_one
 
 
 def packed_blobs(apk_path):
@@ -61,8 +51,7 @@ def test_a_model_and_its_external_data_are_sent_once_and_give_pythons_outputs(
     needs.programs("java", "gcc")
     monkeypatch.setenv(beside.VARIABLE, "0")
     model = onnx_model(project / "model.onnx", external="weights.bin")
-    options = {"packager": Services().packager, "tables": TIMING + runtime_tables()}
-    run = open_project(farm_name, model, ReplayPhone(RealPhone()), **options)
+    run = open_project(farm_name, model, ReplayPhone(RealPhone()), **with_real_apks())
     farm = run.rehearsal
     ending = run.submit()
     assert ending.code == 0, ending.text

@@ -10,10 +10,8 @@ from dgcloud.logs.framing import frame
 from dgcloud.schema import records
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE, TEST_CLASS
 from tests.phone import deaths
-from tests.phone.assets import chosen_cases, plain_apks, plain_arguments, read_plan
+from tests.phone.assets import chosen_cases, plain_arguments, read_plan
 from tests.phone.output import DEFAULT_DEVICE, RECORD_TAG, Entry, PhoneOutput, result, status
-
-__all__ = ["ScriptedPhone", "plain_apks"]
 
 _TEST = {"class": TEST_CLASS, "current": 1, "id": "AndroidJUnitRunner", "numtests": 1, "test": "benchmark"}
 _MIB = 1 << 20

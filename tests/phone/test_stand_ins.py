@@ -5,9 +5,10 @@ import pytest
 from dgcloud.logs.device_log import CRASH_KINDS, read_device_log
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, ModelFile, Pairing, Plan, Scenario, Timing, Workload
+from tests.phone.assets import plain_apks
 from tests.phone.output import MAX_PAYLOAD_BYTES, Entry, PhoneOutput
 from tests.phone.replay import ReplayPhone
-from tests.phone.scripted import ScriptedPhone, plain_apks
+from tests.phone.scripted import ScriptedPhone
 
 
 @pytest.fixture

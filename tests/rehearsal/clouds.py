@@ -1,7 +1,8 @@
-"""Every rehearsal of a cloud farm, by name."""
+"""Every rehearsal of a farm, by name."""
 
 from functools import partial
 
+from tests.rehearsal.adbd import AdbRehearsal
 from tests.rehearsal.appcenter import AppCenterRehearsal
 from tests.rehearsal.aws import AwsRehearsal
 from tests.rehearsal.browserstack import BrowserStackRehearsal
@@ -16,3 +17,4 @@ CLOUDS = {
     "browserstack": BrowserStackRehearsal,
     "aws": AwsRehearsal,
 }
+PHONE_FARMS = CLOUDS | {"adb": AdbRehearsal}

@@ -11,7 +11,8 @@ from dgcloud.progress import Progress
 from dgcloud.runs.services import Services
 from dgcloud.schema.devices import Device
 from tests.clocks import FakeClock
-from tests.phone.scripted import ScriptedPhone, plain_apks
+from tests.phone.assets import plain_apks
+from tests.phone.scripted import ScriptedPhone
 
 
 @dataclass

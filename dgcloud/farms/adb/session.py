@@ -16,16 +16,8 @@ from dgcloud.farms.adb import installing
 from dgcloud.farms.adb.attached import LOCKED, is_locked_since_boot, why_gone
 from dgcloud.farms.adb.program import Adb, PhoneRefused
 from dgcloud.farms.adb.pushing import push_models
-from dgcloud.farms.instrumentation import read_ending
-from dgcloud.schema.apks import (
-    APP_PACKAGE,
-    RECORDS_FILE,
-    RECORDS_FOLDER,
-    TEST_CLASS,
-    TEST_PACKAGE,
-    TEST_RUNNER,
-    BesideFile,
-)
+from dgcloud.farms.instrumentation import RECORDS_PATH, RUNNER, argument_words, read_ending
+from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, TEST_PACKAGE, BesideFile
 
 if TYPE_CHECKING:
     from dgcloud.farms.port import Outcome
@@ -33,7 +25,6 @@ if TYPE_CHECKING:
 FIRST_OUTPUT_SECS = 60
 """The runner announces its test before any model is loaded, so silence means that the process never started."""
 
-_RECORDS_ON_PHONE = f"{RECORDS_FOLDER}/{RECORDS_FILE}"
 _DRAIN_SECS = 3
 _TAIL_BYTES = 1 << 20
 _XIAOMI_PROPERTIES = ("ro.miui.ui.version.name", "ro.mi.os.version.name")  # MIUI and HyperOS.
@@ -95,7 +86,7 @@ class Session:
             installing.install(self.adb, app, APP_PACKAGE)
             installing.install(self.adb, test, TEST_PACKAGE)
             push_models(self.adb, beside)
-            self.adb.shell("rm", "-f", _RECORDS_ON_PHONE)
+            self.adb.shell("rm", "-f", RECORDS_PATH)
             # The activity must be in front to get the fast cores. A lock screen with a PIN stays.
             self.adb.shell("input", "keyevent", "KEYCODE_WAKEUP")
             self.adb.shell("wm", "dismiss-keyguard")
@@ -120,7 +111,7 @@ class Session:
         with suppress(InfrastructureError):
             reachable = self._force_stop()  # `adb uninstall` would wait for an absent phone to come back.
             if reachable and self._instrumentation.exists():
-                self.adb.call("pull", _RECORDS_ON_PHONE, str(self.folder / RECORDS_FILE))
+                self.adb.call("pull", RECORDS_PATH, str(self.folder / RECORDS_FILE))
             if reachable and self.uninstall:
                 installing.uninstall(self.adb, TEST_PACKAGE)
                 installing.uninstall(self.adb, APP_PACKAGE)
@@ -135,10 +126,7 @@ class Session:
     def _instrument(
         self, arguments: Mapping[str, str], timeout_secs: float, first_output_secs: float
     ) -> "tuple[Outcome, str | None]":
-        words = ["am", "instrument", "-r", "-w"]
-        for name, value in {"class": TEST_CLASS, **arguments}.items():
-            words += ["-e", name, value]
-        words.append(f"{TEST_PACKAGE}/{TEST_RUNNER}")
+        words = ["am", "instrument", "-r", "-w", *argument_words(arguments), RUNNER]
         with _stopped_afterwards(self.adb.stream(words, self._instrumentation)) as process:
             deadline_secs = time.monotonic() + timeout_secs
             watches_start = first_output_secs < timeout_secs

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.appcenter.api import Api
-from dgcloud.farms.catalogue import api_level, form_named, pick
+from dgcloud.farms.catalogue import NONE_IS_FREE, api_level, form_named, pick
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import HttpError
 from dgcloud.farms.http.transfers import concurrently
@@ -127,7 +127,7 @@ def _devices(configurations: Json) -> list[Device]:
         if model["name"] and release:
             name = f"{model['name'].prose} ({release})"
         device_id = ref if name in devices else name
-        busy = ["None is free now, so the job will queue."] if model["availabilityCount"].number == 0 else []
+        busy = [NONE_IS_FREE] if model["availabilityCount"].number == 0 else []
         devices[device_id] = Device(
             id=device_id,
             name=name,

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from dgcloud.farms.catalogue import api_level, form_named
+from dgcloud.farms.catalogue import NONE_IS_FREE, api_level, form_named
 from dgcloud.farms.http.replies import Json
 from dgcloud.schema.devices import Device
 
@@ -44,7 +44,7 @@ def _device(entry: Json, usd_per_hour: float) -> Device:
         form=form_named(entry["formFactor"].prose),
         # No `ram_bytes`: in AWS's own example, `memory` is the phone's storage.
         usd_per_hour=usd_per_hour,
-        warnings=["None is free now, so the job will queue."] if availability == "BUSY" else [],
+        warnings=[NONE_IS_FREE] if availability == "BUSY" else [],
         unavailable="AWS has none of them online." if availability == "TEMPORARY_NOT_AVAILABLE" else None,
         ref=entry["arn"].text,
     )

@@ -10,17 +10,9 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.farms.aws.extra_data import UNPACKED_FOLDER
+from dgcloud.farms.instrumentation import RECORDS_PATH, RUNNER, argument_words
 from dgcloud.farms.port import Job
-from dgcloud.schema.apks import (
-    APP_PACKAGE,
-    BESIDE_FOLDER,
-    RECORDS_FILE,
-    RECORDS_FOLDER,
-    TEST_CLASS,
-    TEST_PACKAGE,
-    TEST_RUNNER,
-    LocalFile,
-)
+from dgcloud.schema.apks import APP_PACKAGE, BESIDE_FOLDER, RECORDS_FILE, LocalFile
 
 INSTRUMENTATION_FILE = "dgcloud-instrumentation.txt"
 LOG_FILES = ("dgcloud-logcat.txt", INSTRUMENTATION_FILE, RECORDS_FILE)
@@ -40,16 +32,14 @@ def script_file() -> LocalFile:
 
 
 def variables(job: Job, limit_secs: int) -> dict[str, str]:
-    words = []
-    for name, value in {"class": TEST_CLASS, **job.arguments}.items():
-        words += ["-e", name, value]
+    words = argument_words(job.arguments)
     assert all(_PLAIN_WORD.fullmatch(word) for word in words), words
     arguments = ",".join(words)
     parts = [arguments[at : at + _MAX_VALUE_CHARS] for at in range(0, len(arguments), _MAX_VALUE_CHARS)]
     values = {
         "APP": APP_PACKAGE,
-        "RUNNER": f"{TEST_PACKAGE}/{TEST_RUNNER}",
-        "RECORDS": f"{RECORDS_FOLDER}/{RECORDS_FILE}",
+        "RUNNER": RUNNER,
+        "RECORDS": RECORDS_PATH,
         "MODELS_FROM": UNPACKED_FOLDER if job.apks and job.apks.beside else "none",  # A value cannot be empty.
         "MODELS_TO": BESIDE_FOLDER,
         "LIMIT_SECS": str(limit_secs),

@@ -9,6 +9,7 @@ from dgcloud.farms import catalogue
 from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Started, Ticket, Traits
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.farms.worker import Worker
+from dgcloud.schema.apks import RECORDS_FILE
 from dgcloud.schema.devices import Device
 
 DEVICE_ID = "host"
@@ -74,7 +75,7 @@ def _worker(job: Job) -> Worker:
 
 
 def _records_path(job: Job) -> Path:
-    return job.folder / "dgcloud-records.txt"
+    return job.folder / RECORDS_FILE
 
 
 def _scratch(job: Job) -> Path:

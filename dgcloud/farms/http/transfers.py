@@ -1,15 +1,15 @@
 """Files to and from a farm: streamed, and many at a time."""
 
 import io
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from dgcloud import atomic
+from dgcloud.background import in_background
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.http.client import Client
 from dgcloud.farms.http.replies import is_error_page
@@ -26,19 +26,7 @@ _CHUNK_BYTES = 256 << 10
 
 def concurrently(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The results in order. `Connections` bounds the requests that are under way."""
-
-    def settle(future: Future[R], item: T) -> None:
-        try:
-            future.set_result(work(item))
-        except BaseException as error:
-            future.set_exception(error)
-
-    futures = []
-    for item in items:
-        future = Future[R]()
-        futures.append(future)
-        # Not an executor, whose threads would keep the process alive after Ctrl-C until a silent farm timed out.
-        threading.Thread(target=settle, args=(future, item), daemon=True).start()
+    futures = [in_background(partial(work, item)) for item in items]
     return [future.result() for future in futures]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dgcloud.farms.catalogue import form_named
+from dgcloud.farms.catalogue import NONE_IS_FREE, form_named
 from dgcloud.farms.google.api import describe
 from dgcloud.farms.http.replies import Json
 from dgcloud.schema.devices import Device
@@ -27,7 +27,7 @@ def _device(entry: Json) -> Device:
         maker=entry["manufacturer"].prose or None,
         model_code=entry["modelCode"].prose or None,
         form=form_named(entry["formFactor"].prose),
-        warnings=["None is free now, so the job will queue."] if busy else [],
+        warnings=[NONE_IS_FREE] if busy else [],
         unavailable=None if automated else "it does not run automated tests.",
     )
     return describe(
