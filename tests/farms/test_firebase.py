@@ -167,12 +167,38 @@ def test_a_replay_that_is_just_refused_follows_the_results_folder(bench):
     assert [" ran " in text_of(found) for found in bench.run()] == [True, True]
 
 
-def test_a_request_id_that_may_be_forgotten_is_not_replayed_once_there_are_results(bench):
-    job = lose_the_matrixs_id(bench)
+def finish_and_forget(bench, job):
     while bench.rehearsal.advance(job) != "ended":
         pass
     bench.clock.sleep(24 * 3600)
     bench.rehearsal.request_ids.clear()
+
+
+def test_a_request_id_that_may_be_forgotten_is_not_replayed_once_there_are_results(bench):
+    finish_and_forget(bench, lose_the_matrixs_id(bench))
+    assert [" ran " in text_of(found) for found in bench.run()] == [True, True]
+    assert len(bench.rehearsal.jobs) == 1
+
+
+def test_a_request_id_that_may_be_forgotten_is_not_replayed_while_the_results_cannot_be_listed(bench):
+    finish_and_forget(bench, lose_the_matrixs_id(bench))
+    bench.answer("list_objects", Response(503), forever=True)
+    with pytest.raises(InfrastructureError, match="paid for twice") as raised:
+        bench.start()
+    assert not isinstance(raised.value, Refused)
+    bench.mend()
+    assert [" ran " in text_of(found) for found in bench.run()] == [True, True]
+    assert len(bench.rehearsal.jobs) == 1
+
+
+def test_a_copy_of_the_run_replays_a_fresh_request_id_and_takes_an_old_ones_results(bench):
+    bench.run()
+    (job,) = bench.rehearsal.jobs
+    bench.change_job(may_exist=True)
+    bench.ticket.clear()
+    assert bench.start().farm_job_id == job.id
+    finish_and_forget(bench, job)
+    bench.ticket.clear()
     assert [" ran " in text_of(found) for found in bench.run()] == [True, True]
     assert len(bench.rehearsal.jobs) == 1
 

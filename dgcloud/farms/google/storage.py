@@ -60,17 +60,21 @@ class Object:
         return Log(f"{self.url}?alt=media", path)
 
 
-def list_folder(api: Api, folder: Object) -> list[str] | None:
-    """Names relative to the folder; None if it cannot be listed, as reading needs less permission."""
+def list_folder(api: Api, folder: Object) -> dict[str, float] | None:
+    """Each object's age in seconds, by its name relative to the folder.
+
+    None if the folder cannot be listed, as reading needs less permission.
+    """
     try:
-        items = api.pages(f"{_BUCKETS}/{segment(folder.bucket)}/o", "items", {"prefix": folder.name}, attempts=BRIEF)
-        names = [item["name"].text for item in items]
+        url = f"{_BUCKETS}/{segment(folder.bucket)}/o"
+        items = api.pages(url, "items", {"prefix": folder.name}, attempts=BRIEF)
+        ages_secs = {item["name"].text: _age_secs(api, item) for item in items}
     except HttpError as error:
         if error.status == 401 or not error.sent:
             raise
         log.debug("going on without a listing: %s", error.cause)
         return None
-    return [name.removeprefix(folder.name) for name in names if name.startswith(folder.name)]
+    return {name.removeprefix(folder.name): secs for name, secs in ages_secs.items() if name.startswith(folder.name)}
 
 
 def ensure_bucket(api: Api, bucket: str) -> None:
@@ -167,7 +171,7 @@ class _Upload:
 
     def _begin(self) -> Json:
         existing = self._existing()
-        if existing["size"] and self._matches(existing) and self._age_secs(existing) < _MAX_AGE_SECS:
+        if existing["size"] and self._matches(existing) and _age_secs(self._api, existing) < _MAX_AGE_SECS:
             return existing
         params = {"name": self.target.name}
         # Whatever is replaced is damaged or has the same bytes, so no other job's input changes.
@@ -232,11 +236,12 @@ class _Upload:
         checksum_matches = stored["md5Hash"].text in (self._md5, "")
         return size_matches and checksum_matches
 
-    def _age_secs(self, stored: Json) -> float:
-        try:
-            return self._api.context.clock.now_secs() - datetime.fromisoformat(stored["timeCreated"].text).timestamp()
-        except ValueError:
-            return 0
+
+def _age_secs(api: Api, stored: Json) -> float:
+    try:
+        return api.context.clock.now_secs() - datetime.fromisoformat(stored["timeCreated"].text).timestamp()
+    except ValueError:
+        return 0
 
 
 def _lacks_uniform_access(api: Api, bucket: str) -> Refused:

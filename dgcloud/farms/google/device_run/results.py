@@ -51,7 +51,7 @@ class _Attempt:
 
 def executions(api: Api, job: Job, report: Json, output: Object) -> list[Execution]:
     """A report may omit files, so the folder is listed too."""
-    listed = list_folder(api, output) or []
+    listed = list_folder(api, output) or {}
     names, job_reports = job_names(job), by_device(job, report)
 
     def collect(device_id: str) -> list[Execution]:

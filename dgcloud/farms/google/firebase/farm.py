@@ -78,7 +78,7 @@ class Firebase:
 
     def poll(self, job: Job, ticket: Ticket) -> JobState:
         if ticket.get("matrix") == _UNNAMED:
-            stored = list_folder(self._api, _results(ticket)) or []
+            stored = list_folder(self._api, _results(ticket)) or {}
             logcats = (f"{results.folder_of(device.id, self._settings.locale)}/logcat" for device in job.devices)
             return JobState("ended" if all(name in stored for name in logcats) else "running")
         try:
@@ -111,7 +111,7 @@ class Firebase:
         # Matrices cannot be listed, so the only way to find ours is to send the request again. If that creates
         # the matrix after all, it is cancelled before it costs anything.
         try:
-            self._create(job, ticket)
+            self._create(job, ticket, to_cancel=True)
         except HttpError as error:
             if error.faults_request:
                 return
@@ -155,18 +155,33 @@ class Firebase:
             return bucket
         raise self._api.failure("named no default bucket", "Name one of your own in farms.firebase.bucket.")
 
-    def _create(self, job: Job, ticket: Ticket) -> Json:
+    def _create(self, job: Job, ticket: Ticket, *, to_cancel: bool = False) -> Json:
         """Leaves `matrix` in the ticket."""
         if ticket.get("matrix"):
             return Json()
-        age_secs = self._clock.now_secs() - float(ticket.get("prepared_secs") or 0)
-        is_old = age_secs > _TRUSTED_REPLAY_SECS
-        if is_old and may_have_started(ticket) and list_folder(self._api, _results(ticket)):
+        has_old_results = self._has_old_results(job, ticket)
+        if has_old_results is None and not to_cancel:
+            raise InfrastructureError(
+                f"Test Lab's answer to the start of job {job.token} was lost, and {_results(ticket)} cannot be listed "
+                "to see whether it ran. It was not started again, as that might be paid for twice.",
+                "`dgcloud resume` looks again; `dgcloud cancel` stops it, and then a new submit is safe.",
+            )
+        if has_old_results:
             matrix = Json({"testMatrixId": _UNNAMED})
         else:
             matrix = start_once(self._api, ticket, lambda: self._send(job, ticket), find=None)
         ticket.save(matrix=matrix["testMatrixId"].text)
         return matrix
+
+    def _has_old_results(self, job: Job, ticket: Ticket) -> bool | None:
+        """Whether the job ran so long ago that its request might now make a second matrix. None if it may have."""
+        if not may_have_started(ticket):
+            ages_secs = (job.may_exist and list_folder(self._api, _results(ticket))) or {}
+            return any(secs > _TRUSTED_REPLAY_SECS for secs in ages_secs.values())
+        if self._clock.now_secs() - float(ticket.get("prepared_secs") or 0) <= _TRUSTED_REPLAY_SECS:
+            return False
+        stored = list_folder(self._api, _results(ticket))
+        return None if stored is None else bool(stored)
 
     def _send(self, job: Job, ticket: Ticket) -> Json:
         url = f"{_TESTING}/projects/{ticket.get('project')}/testMatrices"

@@ -1,7 +1,7 @@
 """Reads a matrix: how each device fared, and where its logs are."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from dgcloud.farms.catalogue import safe_name
@@ -57,7 +57,7 @@ def folder_of(device_id: str, locale: str) -> str:
 
 
 def executions(api: Api, job: Job, matrix: Json, results: Object, locale: str) -> list[Execution]:
-    stored = list_folder(api, results) or []
+    stored = list_folder(api, results) or {}
     known = by_device(matrix)
 
     def collect(device_id: str) -> list[Execution]:
@@ -88,7 +88,7 @@ def executions(api: Api, job: Job, matrix: Json, results: Object, locale: str) -
     return list(chain.from_iterable(per_device))
 
 
-def _names_by_rerun(stored: Sequence[str], folder: str) -> dict[int, list[str]]:
+def _names_by_rerun(stored: Iterable[str], folder: str) -> dict[int, list[str]]:
     """The objects of the device whose folder is `folder`. Its first attempt is rerun 0."""
     names: dict[int, list[str]] = {}
     for name in stored:
