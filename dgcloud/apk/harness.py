@@ -1,13 +1,17 @@
 """The unsigned harness: built by Gradle once for each runtime and library, and then kept in the cache."""
 
+import hashlib
+import json
 import os
 import shutil
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from dgcloud import atomic
 from dgcloud.apk.toolchain import cache, sdk
 from dgcloud.apk.toolchain.gradle import MIRROR_ADVICE, GradleError
 from dgcloud.apk.toolchain.projects import ANDROID_ALL, HARNESS_FOLDERS, android_root, copy_sources, read_sources
@@ -141,6 +145,21 @@ class Harnesses:
             with cache.draft_of(folder) as draft:
                 outputs = project / module / "build/outputs/apk" / flavours[module] / "release"
                 shutil.copyfile(next(outputs.glob("*.apk")), draft / _APK)
+
+
+def entry_digests(harness: Path) -> dict[str, str]:
+    """The SHA-256 of each entry, by name. They are kept beside the APK, because its libraries are slow to inflate."""
+    kept = harness.with_name("digests.json")
+    with suppress(OSError, ValueError):
+        return dict(json.loads(kept.read_bytes()))
+    digests = {}
+    with zipfile.ZipFile(harness) as zipped:
+        for name in zipped.namelist():
+            with zipped.open(name) as entry:
+                digests[name] = hashlib.file_digest(entry, "sha256").hexdigest()  # type: ignore[call-overload]
+    with suppress(OSError):  # The cache is read-only.
+        atomic.write(kept, json.dumps(digests), durable=False)
+    return digests
 
 
 def _assemble_task(module: Module, flavour: str) -> str:

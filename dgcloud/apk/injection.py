@@ -15,6 +15,7 @@ from dgcloud.schema.plan import ModelFile
 # Android and apksig read no Zip64.
 MAX_BYTES = 0xFFFF_FFFF - 1
 MAX_ENTRIES = 0xFFFF - 1
+BLOBS_FOLDER = "assets/dgcloud/blobs/"
 ASSET_ALIGNMENT = 64  # What the runtimes ask of a model that is mapped into memory.
 
 _CHUNK_BYTES = 1 << 20

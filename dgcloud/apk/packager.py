@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Self
 
 from dgcloud.apk import beside, injection, native
-from dgcloud.apk.harness import Harnesses, Library
+from dgcloud.apk.harness import Harnesses, Library, entry_digests
 from dgcloud.apk.signing.keys import find_key
 from dgcloud.apk.signing.keystore import SigningKey
-from dgcloud.apk.signing.signer import Signer, signer_folder
+from dgcloud.apk.signing.signer import Signer, Unsigned, signer_folder
 from dgcloud.apk.toolchain import cache
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.background import in_background
@@ -69,6 +69,14 @@ class _Recipe:
             sizes = [info.compress_size for info in injection.kept_entries(zipped, self.abis)]
         sizes += [path.stat().st_size for path in self.assets.values()]
         return sizes + [size for recipe in self.separate for size in recipe.entry_sizes()]
+
+    def known_digests(self) -> dict[str, str]:
+        """By entry: the harness's files, and the blobs, whose names are their SHA-256."""
+        harness_digests = entry_digests(self.harness)
+        with zipfile.ZipFile(self.harness) as zipped:
+            kept = [info.filename for info in injection.kept_entries(zipped, self.abis)]
+        blobs = {name: path.name for name, path in self.assets.items() if name.startswith(injection.BLOBS_FOLDER)}
+        return {name: harness_digests[name] for name in kept if name in harness_digests} | blobs
 
     def write(self, target: Path) -> None:
         """Unsigned."""
@@ -178,13 +186,17 @@ class Packager:
             signer = stack.enter_context(contextlib.closing(self._early_signer or Signer(self._toolchain)))
             self._early_signer = None
             self._progress.step("Packing and signing the APKs")
+            signer.load(key)
+            unsigned = {}
             for recipe, draft in drafts.items():
-                recipe.write(draft / "unsigned")
-            signer.sign(key, [(draft / "unsigned", draft / recipe.file_name) for recipe, draft in drafts.items()])
+                unsigned[recipe] = Unsigned(draft / "unsigned", draft / recipe.file_name, recipe.known_digests())
+                recipe.write(unsigned[recipe].path)
+            signer.sign(list(unsigned.values()))
+
             apks = {}
             for recipe, draft in drafts.items():
-                (draft / "unsigned").unlink()
-                apk = _measured(draft / recipe.file_name)
+                unsigned[recipe].path.unlink()
+                apk = _measured(unsigned[recipe].signed_path)
                 (draft / apk.sha256).touch()
                 apks[recipe] = apk.model_copy(update={"path": folders[recipe] / recipe.file_name})
         return apks

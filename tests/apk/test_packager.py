@@ -156,12 +156,20 @@ def test_two_packagers_at_once_agree(warm_cache, tmp_path, commands):
 @android
 def test_an_apk_that_does_not_verify_is_refused_and_not_cached(warm_cache, tmp_path, monkeypatch):
     key, other = SigningKey.generate("one"), SigningKey.generate("other")
-    sign = Signer.sign
+    load = Signer.load
     mismatched = SigningKey("x", key.private_key, other.certificate)
-    monkeypatch.setattr(Signer, "sign", lambda self, key, pairs: sign(self, mismatched, pairs))
+    monkeypatch.setattr(Signer, "load", lambda self, key: load(self, mismatched))
     with pytest.raises(InfrastructureError, match="could not be signed and verified"):
         package(order(tmp_path / "a"))
     assert list((warm_cache / "apks").iterdir()) == []
+
+
+@android
+def test_a_model_that_changed_since_it_was_hashed_is_refused(warm_cache, tmp_path):
+    changed = order(tmp_path / "a", b"weights")
+    changed.bundle.blobs.path(changed.bundle.plan.blobs()[0]).write_bytes(b"weighty")
+    with pytest.raises(InfrastructureError, match=r"does not verify.*assets/dgcloud/blobs"):
+        package(changed)
 
 
 @android

@@ -178,7 +178,6 @@ class GoogleRehearsal(Rehearsal):
         session = _Session(
             bucket, name, size_bytes, md5, request.query.get("ifGenerationMatch"), self.folder / upload_id
         )
-        session.path.touch()
         self.sessions[upload_id] = session
         return Response(
             200, headers={"Location": f"{self.url}{request.path}?uploadType=resumable&upload_id={upload_id}"}
@@ -204,7 +203,7 @@ class GoogleRehearsal(Rehearsal):
             return error(412, "A precondition did not hold.")
         response = self._store(session.bucket, session.name, session.path.read_bytes(), session.md5)
         session.done = response.status == 200
-        session.path.write_bytes(b"")
+        session.path.unlink()
         return response
 
     def _store(self, bucket, name, content, promised_md5=None):

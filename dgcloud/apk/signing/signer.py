@@ -1,5 +1,6 @@
 """One JVM that signs and verifies every APK of a run. The key reaches it on standard input."""
 
+import base64
 import contextlib
 import logging
 import os
@@ -7,7 +8,8 @@ import re
 import shutil
 import subprocess
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.apk.signing.keystore import SigningKey
@@ -17,6 +19,7 @@ from dgcloud.apk.toolchain.projects import APKSIG, JAVA_FOLDER
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
+from dgcloud.schema.plan import MIN_SDK
 
 _SOURCE = JAVA_FOLDER / "Signer.java"
 _JAR = "signer.jar"
@@ -40,10 +43,19 @@ def signer_folder() -> Path:
     return cache_folder() / "signer" / cache.recipe_name(cache.file_sha256(_SOURCE), APKSIG.sha256)
 
 
+@dataclass(frozen=True)
+class Unsigned:
+    path: Path
+    signed_path: Path
+    digests: Mapping[str, str]
+    """The SHA-256 of some of its entries, by name. Signing takes them on trust, and verifying checks them."""
+
+
 class Signer:
     """Starts its JVM at once, so that the start-up overlaps the caller's work. Good for one `sign`."""
 
     def __init__(self, toolchain: Toolchain) -> None:
+        self._certificate_sha256 = ""
         jdk = toolchain.jdk
         folder = cache.made_once(signer_folder(), lambda draft: _compile(draft, toolchain), toolchain.progress)
         # Class data sharing: the first run saves its parsed classes, and later ones map them. A JVM ignores a stale
@@ -62,15 +74,27 @@ class Signer:
             stderr=subprocess.STDOUT,
         )
 
-    def sign(self, key: SigningKey, pairs: Sequence[tuple[Path, Path]]) -> None:
-        """Signs each pair's first file as its second. Returns only if all verify, with the key's own certificate."""
-        paths = [str(path).encode() for pair in pairs for path in pair]
-        fields = [key.algorithm.encode(), key.pkcs8(), key.certificate_der(), *paths, b""]
-        request = b"".join(len(field).to_bytes(4) + field for field in fields)
-        stdout, _ = self._process.communicate(request)
+    def load(self, key: SigningKey) -> None:
+        """Comes before `sign`. The JVM warms up with the key while the caller writes the APKs."""
+        assert self._process.stdin
+        self._certificate_sha256 = key.certificate_sha256
+        fields = [key.algorithm.encode(), key.pkcs8(), key.certificate_der(), str(MIN_SDK).encode()]
+        with contextlib.suppress(OSError):  # The JVM has died, which `sign` reports.
+            self._process.stdin.write(_framed(fields))
+            self._process.stdin.flush()
+
+    def sign(self, apks: Sequence[Unsigned]) -> None:
+        """Returns only if all verify, with the key's own certificate."""
+        fields = []
+        for apk in apks:
+            fields += [str(apk.path).encode(), str(apk.signed_path).encode()]
+            for name, sha256 in apk.digests.items():
+                fields += [name.encode(), base64.b64encode(bytes.fromhex(sha256))]
+            fields.append(b"")
+        stdout, _ = self._process.communicate(_framed([*fields, b""]))
         output = stdout.decode(errors="replace")
         verified_certificates = re.findall(r"^verified (\w+)", output, re.MULTILINE)
-        if verified_certificates != [key.certificate_sha256] * len(pairs):
+        if verified_certificates != [self._certificate_sha256] * len(apks):
             raise InfrastructureError(
                 f"The APKs could not be signed and verified: {output.strip()[-1000:] or 'the JVM was killed.'}",
                 f"Check for free disk space. If that is not it, delete {cache_folder()} and try again.",
@@ -90,6 +114,10 @@ class Signer:
         if any(jdk.home.glob("*/server/classes.jsa")):  # Without this one to extend, JDK 17 would refuse to start.
             return [f"-XX:ArchiveClassesAtExit={self._new_archive.name}"]
         return []
+
+
+def _framed(fields: Sequence[bytes]) -> bytes:
+    return b"".join(len(field).to_bytes(4) + field for field in fields)
 
 
 def _compile(draft: Path, toolchain: Toolchain) -> None:
