@@ -110,6 +110,32 @@ def test_a_bucket_that_does_not_exist_is_a_usage_error(open_bench):
         open_bench("firebase", settings={"bucket": "absent"}).start()
 
 
+def test_a_file_that_the_bucket_has_is_not_even_read(bench):
+    bench.start()
+    bench.job.apks.app.path.unlink()
+    bench.next_job()
+    bench.start()
+    assert_arrived_whole(bench)
+
+
+def test_a_damaged_memo_of_a_checksum_is_replaced(bench, tmp_path):
+    bench.start()
+    (memo,) = (tmp_path / "cache/md5").iterdir()
+    checksum = memo.read_text()
+    memo.write_text("b3RoZXI=")
+    bench.next_job()
+    bench.start()
+    assert_arrived_whole(bench)
+    assert memo.read_text() == checksum
+
+
+def test_an_apk_that_has_changed_in_the_cache_is_not_stored_under_its_old_name(bench):
+    bench.job.apks.app.path.write_bytes(b"TEST" * 200_000)
+    with pytest.raises(InfrastructureError, match="has changed"):
+        bench.start()
+    assert not bench.rehearsal.uploads
+
+
 def test_an_apk_that_has_left_the_cache_is_an_error_of_ours(bench):
     bench.job.apks.app.path.unlink()
     with pytest.raises(InfrastructureError, match="no longer there"):

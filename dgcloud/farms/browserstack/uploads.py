@@ -1,17 +1,13 @@
 """Uploads APKs, or finds earlier uploads of the same bytes: BrowserStack takes only five a minute."""
 
-import contextlib
-import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
-from dgcloud import atomic
-from dgcloud.cache import cache_folder
 from dgcloud.farms.browserstack.api import ESPRESSO, Api
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import ONCE
 from dgcloud.farms.http.transfers import APK_TYPE, concurrently, uploading
+from dgcloud.farms.memo import Memo
 from dgcloud.schema.apks import Apk, ApkSet
 
 _MAX_AGE_SECS = 28 * 24 * 3600  # Uploads are deleted after 30 days.
@@ -43,13 +39,13 @@ def upload_apks(api: Api, apks: ApkSet, *, afresh: bool) -> Uploaded:
     def provide(item: tuple[_Kind, Apk]) -> tuple[str, bool]:
         """The APK's bs:// URL, and whether it is that of an earlier upload."""
         kind, apk = item
-        note = _note(api, apk)
+        memo = Memo("browserstack-uploads", f"{api.account} {apk.sha256}", _MAX_AGE_SECS, api.context.clock)
         if not afresh:
-            earlier_url = _recall(api, note) or _look_up(api, kind, apk)
+            earlier_url = memo.read() or _look_up(api, kind, apk)
             if earlier_url:
                 return earlier_url, True
         url = api.retry(lambda: _upload(api, kind, apk), _UPLOAD_ATTEMPTS)
-        _remember(api, note, url)
+        memo.write(url)
         return url, False
 
     (app, app_reused), (test, test_reused) = concurrently(provide, [(_APP, apks.app), (_TEST, apks.test)])
@@ -95,29 +91,3 @@ def _age_secs(api: Api, upload: Json) -> float:
     except ValueError:
         return 0
     return api.context.clock.now_secs() - uploaded.timestamp()
-
-
-def _note(api: Api, apk: Apk) -> Path:
-    """The file in the cache that holds the URL of this account's upload of the APK."""
-    name = hashlib.sha256(f"{api.account} {apk.sha256}".encode()).hexdigest()
-    return cache_folder() / "browserstack-uploads" / name
-
-
-def _recall(api: Api, note: Path) -> str:
-    try:
-        return "" if _has_expired(api, note) else note.read_text(encoding="utf-8")
-    except (OSError, ValueError):
-        return ""
-
-
-def _remember(api: Api, note: Path, url: str) -> None:
-    with contextlib.suppress(OSError):  # A cache that cannot be written only costs an upload.
-        for other in note.parent.glob("*"):
-            if _has_expired(api, other):
-                other.unlink()
-    with contextlib.suppress(OSError):
-        atomic.write(note, url, durable=False)
-
-
-def _has_expired(api: Api, note: Path) -> bool:
-    return api.context.clock.now_secs() - note.stat().st_mtime > _MAX_AGE_SECS

@@ -14,11 +14,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from dgcloud.background import in_background
 from dgcloud.errors import UsageError
 from dgcloud.farms.google.api import Api
 from dgcloud.farms.http.replies import Json, Reply, segment
 from dgcloud.farms.http.retries import BRIEF, ONCE, HttpError
 from dgcloud.farms.http.transfers import APK_TYPE, Log, concurrently, open_upload, uploading
+from dgcloud.farms.memo import Memo
 from dgcloud.farms.port import Refused, Ticket
 from dgcloud.schema.apks import ApkSet, BesideFile, LocalFile
 
@@ -143,11 +145,15 @@ class _Upload:
         self.target = target
         self._api, self._file, self._label, self._type = api, file, label, content_type
         self._url = f"{STORAGE}/upload/storage/v1/b/{segment(target.bucket)}/o"
-        self._md5 = self._session = ""
+        self._memo = Memo("md5", file.sha256, _MAX_AGE_SECS, api.context.clock)
+        self._md5 = self._memo.read()
+        self._session = ""
 
     def attempt(self) -> None:
         """Carries on from where the attempt before it stopped."""
-        self._md5 = self._md5 or _md5(self._file)
+        if not self._md5:
+            self._md5 = _md5(self._file)
+            self._memo.write(self._md5)
         try:
             stored = self._resume(None) if self._session else self._begin()
         except HttpError as error:
@@ -156,6 +162,8 @@ class _Upload:
             session_expired = error.status in (404, 410) and bool(self._session)
             stored_by_another_process = error.status == 412
             damaged_on_the_way = error.status == 400 and re.search("md5|hash", error.complaint, re.I)
+            if damaged_on_the_way:
+                self._md5 = ""  # It may be the memo that is damaged.
             if session_expired or stored_by_another_process or damaged_on_the_way:
                 self._session = ""
                 error.transient = True
@@ -166,7 +174,7 @@ class _Upload:
                 ) from error
             raise
         if not self._matches(stored):
-            self._session = ""
+            self._session = self._md5 = ""
             raise self._api.failure(f"stored {self._label} with another size or checksum than was sent")
 
     def _begin(self) -> Json:
@@ -254,6 +262,13 @@ def _lacks_uniform_access(api: Api, bucket: str) -> Refused:
 
 def _md5(source: LocalFile) -> str:
     """Cloud Storage checks only MD5 and CRC-32C. Sent first, it keeps a damaged upload from being stored at all."""
-    with open_upload(source) as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
-    return base64.b64encode(digest.digest()).decode()
+
+    def digest(algorithm: str) -> bytes:
+        with open_upload(source) as file:
+            return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).digest()
+
+    sha256 = in_background(lambda: digest("sha256"))
+    md5 = digest("md5")
+    if sha256.result().hex() != source.sha256:  # The object and the memo are both named by it.
+        raise Refused(f"{source.path} has changed since the run was made.", "Submit the run again.")
+    return base64.b64encode(md5).decode()
