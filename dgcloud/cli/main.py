@@ -19,6 +19,8 @@ def main() -> NoReturn:
         print(f"dgcloud {VERSION}")
         sys.exit(0)
     gc.set_threshold(50_000)  # Imports make many objects and no garbage, so collecting often only slows start-up.
+    # httpx would import its own command line, with click and most of rich. It allows for that import to fail.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     signal.signal(signal.SIGTERM, _terminate)
     code = run(sys.argv[1:])
     gc.freeze()  # Spares the collection at exit, which frees only what the system is about to take back.

@@ -31,6 +31,7 @@ from dgcloud.store.pin import read_pin
 from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id, timestamp
 from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
+from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.planning import Planned
 from dgcloud.version import VERSION
 
@@ -66,6 +67,8 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
     store = Store.at(submission.suite.cwd)
     sets = _device_sets(suite, submission)
     with ExitStack() as stack:
+        preflight = stack.enter_context(Preflight(suite.models))
+        preflight.warm_up()  # Its child starts up while the farms and the packager are imported.
         farms = stack.enter_context(closing(Farms(services, suite.config.farms)))
         packager = None
         if any(farms[device_set.farm].traits.needs_apks for device_set in sets.values()):
@@ -73,7 +76,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
             packager = stack.enter_context(services.packager(services.progress, services.environ))
             packager.anticipate(model.table.file for model in suite.models)
         with _draft_folder(store, services) as draft:
-            journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, must_reach=True)
+            journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, preflight, must_reach=True)
             if excess := scheduler.cost().over(journal.budget):
                 raise over_budget(excess)
             run = Run.create(store, journal, draft)
@@ -105,7 +108,7 @@ def dry_run(submission: Submission, services: Services) -> DryRun:
     suite = submission.load(services.progress)
     sets = _device_sets(suite, submission)
     with closing(Farms(services, suite.config.farms)) as farms, tempfile.TemporaryDirectory() as draft:
-        journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), must_reach=False)
+        journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), None, must_reach=False)
     return DryRun(
         cells=len(journal.order) * sum(len(target.devices) or 1 for target in journal.targets),
         jobs=[job_summary(journal, job) for job in journal.jobs],
@@ -136,6 +139,7 @@ def _draw_up(
     farms: Farms,
     services: Services,
     draft: Path,
+    preflight: Preflight | None,
     must_reach: bool,
 ) -> tuple[Journal, Scheduler]:
     config = suite.config
@@ -156,7 +160,12 @@ def _draw_up(
         )
     capacities = [farms.capacity(each.farm) for each in sets.values() if farms[each.farm].traits.needs_apks]
     planned = services.planner(
-        suite, draft / PLANS_FOLDER, for_phones=for_phones, progress=progress, capacities=capacities
+        suite,
+        draft / PLANS_FOLDER,
+        for_phones=for_phones,
+        progress=progress,
+        capacities=capacities,
+        preflight=preflight,
     )
     if submission.libraries is not None:
         _require_comparable(planned, on_host)

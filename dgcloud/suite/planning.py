@@ -77,14 +77,24 @@ class UnfitModel(UsageError):
 
 
 def make_plans(
-    suite: Suite, folder: Path, *, for_phones: bool, progress: Progress, capacities: Sequence[beside.Capacity] = ()
+    suite: Suite,
+    folder: Path,
+    *,
+    for_phones: bool,
+    progress: Progress,
+    capacities: Sequence[beside.Capacity] = (),
+    preflight: Preflight | None = None,
 ) -> Planned:
-    """`capacities` are those of the farms that must take the plans. One that cannot is a `UsageError`."""
+    """`capacities` are those of the farms that must take the plans. One that cannot is a `UsageError`.
+
+    `preflight` is one that the caller has started early. It is closed here.
+    """
     planned = Planned(bundles=[])
     models = _runnable(suite, planned)
     for warning in overridden_flags(suite.shapes, {name for model in models for name in model.sizes}):
         progress.warning(warning)
-    with Preflight(models) as preflight, tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
+    preflight = preflight or Preflight(models)
+    with preflight, tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
         preflight.warm_up()
         counterparts = _counterparts(suite, models, Path(scratch), progress)
         inspector = Inspector(suite, preflight, progress, for_phones)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16  # For a larger one, malloc would ask the system for new pages each time.
 
 
 def marks_in(path: Path, marks: Sequence[bytes]) -> set[bytes]:
