@@ -55,7 +55,7 @@ def without_unchanged(suite: Suite, device_sets: Sequence[str], progress: Progre
 
 def _suite_at(revision: Revision, suite: Suite) -> Suite:
     """What the same flags choose from the revision's configuration. Its paths lead to today's files."""
-    config = config_at(revision, suite.request) or Config(ConfigFile(), [], None)
+    config = config_at(revision, suite.request) or Config.empty()
     if not suite.request.models:  # The others' files may be gone.
         files = {model.table.file for model in suite.models}
         config = replace(config, entries=[entry for entry in config.entries if entry.table.file in files])

@@ -68,7 +68,7 @@ class Against:
         is_new = entry is None
         entry = entry or replace(model.entry, name=model.plain_name)
         if isinstance(entry.table, DepthGaugerModel) and self._suite.request.models:
-            entry = _with_file(entry, model.table.file)
+            entry = entry.with_keys(file=model.table.file)
 
         file = self._model_file(entry.table.file, model.table.file)
         if file is None and not self._listed_models and (deleted := self._revision.deleted_like(model.table.file)):
@@ -87,9 +87,8 @@ class Against:
             return Counterpart(self.ref)
         with self.blaming_revision():
             # Scenarios are matched apart, because the revision may not know one that a flag names.
-            baseline = model_of(_with_file(entry, file), self.config, self._suite.request, scenarios=[])
-        entry_at_revision = replace(baseline.entry, table=self._with_data(baseline.table))
-        baseline = replace(baseline, entry=entry_at_revision, library=self._library(baseline))
+            baseline = model_of(entry.with_keys(file=file), self.config, self._suite.request, scenarios=[])
+        baseline = replace(baseline.with_table(self._with_data(baseline.table)), library=self._library(baseline))
         try:
             baseline, may_not_fit = self._at_sizes_of(model, baseline)
         except UsageError as error:
@@ -105,8 +104,7 @@ class Against:
         alike = [name for name in listed if name in model.sizes or listed[name] in model.table.sweep.values()]
         sizes = model.sizes if model.table.generate else sweeps.under_names_of(alike, model.sizes)
         if swept_no_longer := listed.keys() - sizes.keys():
-            table = sweeps.sized_like(baseline.table, model.table, swept_no_longer)
-            baseline = replace(baseline, entry=replace(baseline.entry, table=table))
+            baseline = baseline.with_table(sweeps.sized_like(baseline.table, model.table, swept_no_longer))
         was_listed = listed.keys() == sizes.keys() and all(size in listed[name] for name, size in sizes.items())
         with self.blaming_revision():
             return baseline.at(sizes).named(sized_name(baseline.name, model.sizes)), not was_listed
@@ -204,7 +202,7 @@ def config_at(revision: Revision, request: SuiteRequest) -> Config | None:
         return None
 
     def beside() -> Config:
-        return config_at(revision, replace(request, config=None)) or Config(ConfigFile(), [], None)
+        return config_at(revision, replace(request, config=None)) or Config.empty()
 
     # Under its own path, so that the paths in it are those of the working tree.
     return config_from(replace(ConfigText.read(copy), path=path), beside)
@@ -221,7 +219,3 @@ def _path(entry: Entry) -> str:
 def _whole_table(entry: Entry) -> object:
     """Tells apart several renamed entries of one file."""
     return entry.table.model_dump(exclude={"name"})
-
-
-def _with_file(entry: Entry, file: Path) -> Entry:
-    return replace(entry, table=entry.table.model_copy(update={"file": file}))

@@ -137,5 +137,4 @@ def _without_checks(inspected: Inspected) -> Inspected:
         "sequences": [unchecked(sequence) for sequence in table.sequences],
         "dataset": table.dataset and unchecked(table.dataset),
     }
-    entry = replace(model.entry, table=table.model_copy(update=changes))
-    return replace(inspected, model=replace(model, entry=entry))
+    return replace(inspected, model=model.with_keys(**changes))

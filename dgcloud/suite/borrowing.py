@@ -38,5 +38,4 @@ def with_inputs_of(lender: Inspected, borrower: Inspected) -> Inspected | None:
         "stateful": own.stateful or lent.stateful,
         "carry": own.carry or lent.carry,
     }
-    entry = replace(borrower.model.entry, table=own.model_copy(update=changes))
-    return replace(borrower, model=replace(borrower.model, entry=entry))
+    return replace(borrower, model=borrower.model.with_keys(**changes))

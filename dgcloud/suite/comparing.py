@@ -48,8 +48,7 @@ def _generating_like(model: Model, models: Sequence[Model]) -> Model:
     if model.entry.place or not models[0].table.generate:
         return model
     first = next((other for other in models if other.table.generate and other.sizes == model.sizes), models[0])
-    table = model.table.model_copy(update={"generate": first.table.generate})
-    return replace(model, entry=replace(model.entry, table=table))
+    return model.with_keys(generate=first.table.generate)
 
 
 def _by_size(models: Sequence[Model]) -> list[tuple[Sizes, list[Model]]]:
@@ -94,8 +93,7 @@ def _under_libraries(
             taken.add(plain_name)
             name = sized_name(plain_name, sizes)
             names[name] = SideName(model=model.plain_name, library=library.label, sizes=dict(sizes))
-            entry = replace(model.entry, name=name, table=model.table.model_copy(update={"baseline": None}))
-            sides.append(replace(model, entry=entry, runtime=library.runtime, library=library))
+            sides.append(replace(model.named(name).with_keys(baseline=None), runtime=library.runtime, library=library))
     return sides
 
 

@@ -87,6 +87,12 @@ class Model:
     def at(self, sizes: sweeps.Sizes) -> "Model":
         return replace(self, entry=sweeps.entry_at(replace(self.entry, name=self.plain_name), sizes), sizes=sizes)
 
+    def with_keys(self, **keys: object) -> "Model":
+        return replace(self, entry=self.entry.with_keys(**keys))
+
+    def with_table(self, table: ModelTable) -> "Model":
+        return replace(self, entry=replace(self.entry, table=table))
+
     def named(self, name: str) -> "Model":
         return replace(self, entry=replace(self.entry, name=name))
 
@@ -198,7 +204,7 @@ def _unlisted(file: Path, name: str, config: Config, *, alone: bool) -> Entry:
     """DepthGauger took the model's path apart from its config, so that entry serves whatever file is named."""
     if config.entries and isinstance(config.entries[0].table, DepthGaugerModel):
         entry = config.entries[0]
-        return replace(entry, name=entry.name if alone else name, table=entry.table.model_copy(update={"file": file}))
+        return replace(entry.with_keys(file=file), name=entry.name if alone else name)
     return Entry(name, ModelTable(file=file))
 
 

@@ -374,8 +374,7 @@ class _PlanMaker:
 
 def _other_decoder(model: Model, file: Path) -> Counterpart:
     """A baseline file may have another layout, so it is planned as a model of its own."""
-    entry = replace(model.entry, table=model.table.model_copy(update={"file": file, "baseline": None}))
-    baseline = replace(model, entry=entry, format=detect(file))
+    baseline = replace(model.with_keys(file=file, baseline=None), format=detect(file))
     return Counterpart(shown(file), baseline, {scenario.name: scenario for scenario in model.scenarios})
 
 

@@ -53,10 +53,9 @@ def points_of(sweep: Sweep) -> list[Sizes]:
 
 def entry_at(entry: Entry, sizes: Sizes) -> Entry:
     """Generation lengths go into the table. Dimensions wait until the model has been opened."""
-    table = entry.table
-    if table.generate and sizes:
-        table = table.model_copy(update={"generate": with_lengths(table.generate, sizes, entry)})
-    return replace(entry, name=sized_name(entry.name, sizes), table=table)
+    if entry.table.generate and sizes:
+        entry = entry.with_keys(generate=with_lengths(entry.table.generate, sizes, entry))
+    return replace(entry, name=sized_name(entry.name, sizes))
 
 
 def sized_like(table: ModelTable, other: ModelTable, names: Iterable[str]) -> ModelTable:

@@ -139,29 +139,29 @@ class Lineage:
     def _watch(self, revision: Revision) -> None:
         self._watched = list(dict.fromkeys([*self._watched, *revision.asked]))
 
-    def _model_version(self, today: Model, found: Counterpart, revision: Revision, asked_before: int) -> ModelVersion:
-        assert found.model
-        table, first = found.model.table, self._first[today.name]
+    def _model_version(self, today: Model, then: Counterpart, revision: Revision, asked_before: int) -> ModelVersion:
+        assert then.model
+        table, first = then.model.table, self._first[today.name]
         settings = table.model_dump(exclude=_IDLE_KEYS | _JUDGING_KEYS), table.timing.run_delay
-        scenarios = {name: scenario.settings() for name, scenario in found.scenarios.items()}
+        scenarios = {name: scenario.settings() for name, scenario in then.scenarios.items()}
         contents = revision.object_ids(revision.asked[asked_before:])
         # A path counts only by its content.
         identity = (
             json.dumps([today.name, settings, scenarios, contents], default=lambda path: "file"),
-            found.model.library,
+            then.model.library,
         )
         if identity not in self._known:
             timing = today.table.timing.model_copy(update={"run_delay": table.timing.run_delay})
             judging = {key: getattr(today.table, key) for key in _JUDGING_KEYS}
-            table = table.model_copy(update={**judging, "timing": timing, "baseline": None})
             name = sized_name(f"{today.plain_name} @ {revision.ref[:SHORT_HASH]}", today.sizes)
-            entry = replace(found.model.entry, name=name, table=table)
+            model = then.model.named(name).with_keys(**judging, timing=timing, baseline=None)
             own: dict[str, Scenario] = {}
             baselines: dict[str, Scenario] = {}
-            for name in filter(first.scenarios.__contains__, found.scenarios):
-                own[found.scenarios[name].name] = found.scenarios[name]
-                baselines[found.scenarios[name].name] = first.scenarios[name]
-            model = replace(found.model, entry=entry, scenarios=list(own.values()))
+            for todays_name, scenario in then.scenarios.items():
+                if todays_name in first.scenarios:
+                    own[scenario.name] = scenario
+                    baselines[scenario.name] = first.scenarios[todays_name]
+            model = replace(model, scenarios=list(own.values()))
             counterpart = replace(first, origin=first.origin[:SHORT_HASH], scenarios=baselines, obstacles={})
             if table.file not in self._sizes_bytes:
                 self._sizes_bytes[table.file] = files_of(model).size_bytes

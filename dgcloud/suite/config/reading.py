@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
@@ -30,6 +30,9 @@ class Entry:
     place: Place | None = None
     """None for a model that is only named on the command line."""
 
+    def with_keys(self, **keys: object) -> "Entry":
+        return replace(self, table=self.table.model_copy(update=keys))
+
     def where(self, *keys: str | int) -> str:
         """How an error names one of the entry's keys."""
         if self.place is None:
@@ -44,6 +47,10 @@ class Config:
     tables: ConfigFile
     entries: list[Entry]
     place: Place | None
+
+    @classmethod
+    def empty(cls) -> "Config":
+        return cls(ConfigFile(), [], None)
 
     @property
     def path(self) -> Path | None:
@@ -93,7 +100,7 @@ class Config:
 
 def load_config(path: Path | None, cwd: Path) -> Config:
     if path is None and not (cwd / FILE_NAME).exists():
-        return Config(ConfigFile(), [], None)
+        return Config.empty()
     return config_from(ConfigText.read(config_path(path, cwd)), beside=lambda: load_config(None, cwd))
 
 

@@ -175,8 +175,7 @@ class Inspector:
             if self._must_generate(model, signature):
                 self.progress.notice(f"{model.plain_name} is a decoder, so it generates. `generate` sets the lengths.")
                 generate = with_lengths(GenerateTable(), model.sizes, model.entry)
-                entry = replace(model.entry, table=table.model_copy(update={"generate": generate}))
-                return self._generating(replace(inspected, model=replace(model, entry=entry)), own, blobs)
+                return self._generating(replace(inspected, model=model.with_keys(generate=generate)), own, blobs)
             inspected = replace(
                 inspected, inputs=signature.inputs, outputs=signature.outputs, cpu_failure=signature.cpu_failure
             )
@@ -247,9 +246,7 @@ class Inspector:
         model, table = inspected.model, inspected.model.table
         if isinstance(table, DepthGaugerModel):
             table = with_settled_signature(table, describe(None).methods, describe)
-            return replace(
-                inspected, model=replace(model, entry=replace(model.entry, table=table)), method=table.signature
-            )
+            return replace(inspected, model=model.with_table(table), method=table.signature)
         if inspected.method:
             return inspected
         main = describe(None)
