@@ -56,11 +56,13 @@ class Terminated(BaseException):
     """SIGTERM, raised in the main thread as Ctrl-C raises `KeyboardInterrupt`."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A remedy for an unknown name: the nearest known one, else the choices."""
+def did_you_mean(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """A remedy for an unknown name: the nearest known one. Failing that, `otherwise`, or else the choices."""
     by_folded = {name.casefold(): name for name in known}
     if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[close[0]]}'?"
+    if otherwise:
+        return otherwise
     names = sorted(by_folded.values())
     if not names:
         return "None is defined."

@@ -26,7 +26,7 @@ from dgcloud.suite.data.tensor_files import expand
 from dgcloud.suite.generation.facts import GENAI_CONFIG
 from dgcloud.suite.loading import Model, Suite, load_suite
 from dgcloud.suite.models.inspection import files_of
-from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.models.revisions import NotInGit, Revision
 
 # Compared case by case, or for the device sets in use. Every other table concerns the whole suite.
 _NARROW_TABLES = {"models", "scenarios", "runtimes", "devices", "seed", "timing"}
@@ -43,9 +43,9 @@ def without_unchanged(suite: Suite, device_sets: Sequence[str], progress: Progre
         try:
             earlier = _suite_at(revision, suite)
             change = _suite_change(earlier, suite, device_sets, revision)
-        except UsageError as error:
-            if error.cause.startswith("--against"):
-                raise
+        except NotInGit:
+            raise
+        except UsageError:
             change = f"{ref} lacks these models, scenarios or device sets, or they cannot be read there"
         if change := change or _lost_case(suite, device_sets):
             progress.notice(f"--changed-only leaves nothing out: {change}.")

@@ -23,7 +23,7 @@ from dgcloud.suite.config.tables import ConfigFile, ModelTable
 from dgcloud.suite.loading import Counterpart, Model, Suite, SuiteRequest, model_of
 from dgcloud.suite.matching import match
 from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
-from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.models.revisions import NotInGit, Revision
 
 Table = TypeVar("Table", bound=BaseModel)
 
@@ -48,9 +48,9 @@ class Against:
         """An error would otherwise send the user to today's files, where nothing is wrong."""
         try:
             yield
+        except NotInGit:
+            raise
         except UsageError as error:
-            if error.cause.startswith("--against"):
-                raise
             cause = self._revision.without_scratch(error.cause)
             remedy = f"{error.remedy or ''}\nThis concerns the files at {self.ref}; --baseline FILE does without them."
             raise UsageError(f"At {self.ref}: {cause}", remedy.strip()) from error
@@ -124,7 +124,7 @@ class Against:
             return copy
         if not path.samefile(candidate):
             return self._working_copy(path)
-        raise UsageError(
+        raise NotInGit(
             f"--against: git ignores {shown(path)}, so no revision holds it.",
             "Name its baseline with --baseline FILE, or with `baseline` in dgcloud.toml.",
         )

@@ -132,10 +132,8 @@ def _open_dimensions(specs: Sequence[TensorSpec]) -> str:
 def _choices(name: str, specs: Sequence[TensorSpec]) -> str:
     if name in GENERATION_LENGTHS:
         return "That is a length of generation, so give the model a `generate` table."
-    nearest = did_you_mean(name, _open_names(specs))
-    if nearest.endswith("?"):
-        return nearest
-    return f"{_open_dimensions(specs)} If the name is another model's, choose that one with --filter."
+    otherwise = f"{_open_dimensions(specs)} If the name is another model's, choose that one with --filter."
+    return did_you_mean(name, _open_names(specs), otherwise)
 
 
 def _no_axis(where: str, name: str, input_name: str, shape: shapes.Pattern) -> UsageError:

@@ -56,8 +56,7 @@ def require_file(path: Path, label: str) -> None:
     try:
         if not path.exists():
             siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-            guess = did_you_mean(path.name, siblings)
-            raise UsageError(f"{label} does not exist.", guess if guess.endswith("?") else "Check the path.")
+            raise UsageError(f"{label} does not exist.", did_you_mean(path.name, siblings, "Check the path."))
         if path.is_dir():
             saved_model = (path / "saved_model.pb").exists()
             remedy = "Convert the SavedModel with tf.lite.TFLiteConverter." if saved_model else "Name a file in it."

@@ -24,6 +24,10 @@ _OBJECT = re.compile(r"([0-9a-f]{40,64}) (blob|tree) (\d+)")
 _SHA1_DIGITS = 40
 
 
+class NotInGit(UsageError):
+    """git has no such repository, revision or file. Unlike a fault in the revision's files, it is today's to mend."""
+
+
 class Revision:
     """`ref`, in whichever repository holds a path. Each method takes a path of the working tree."""
 
@@ -40,7 +44,7 @@ class Revision:
         """A copy, with its external data beside it. None if the revision has no such file."""
         if self._commit_for(path) is None:
             reason = _reason(_git(_existing_folder(path), "rev-parse", "--show-toplevel"))
-            raise UsageError(
+            raise NotInGit(
                 f"--against: git finds no repository around {shown(path)}: {reason}",
                 "Commit the model, or name its baseline with --baseline FILE.",
             )
@@ -282,7 +286,7 @@ def _without_pattern(name: str) -> str:
 def _resolve(root: Path, ref: str, asker: str = "--against") -> str:
     done = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if done.returncode:
-        raise UsageError(
+        raise NotInGit(
             f"{asker}: git has no revision '{ref}'.",
             "Check the name, and fetch it. In GitHub Actions, give actions/checkout `fetch-depth: 0`, "
             "and write origin/BRANCH.",
