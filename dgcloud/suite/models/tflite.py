@@ -5,20 +5,28 @@ import struct
 from dgcloud.host.engines.flatbuffer import Table
 
 # Field numbers in TFLite's schema.fbs.
-_MODEL_OPERATOR_CODES, _MODEL_SUBGRAPHS, _MODEL_BUFFERS = 1, 2, 4
-_SUBGRAPH_TENSORS, _TENSOR_TYPE = 0, 1
-_BUFFER_DATA, _BUFFER_OFFSET, _BUFFER_SIZE = 0, 1, 2
-_QUANTISED_TYPES = {3, 7, 9, 17}  # uint8, int16, int8, int4
+MODEL_OPERATOR_CODES, MODEL_SUBGRAPHS, MODEL_BUFFERS, MODEL_SIGNATURES = 1, 2, 4, 7
+CODE_OLD_BUILTIN, CODE_BUILTIN = 0, 3
+SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS = 0, 1, 2, 3
+OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS = 0, 1, 2
+TENSOR_TYPE, TENSOR_NAME, TENSOR_QUANTISATION = 1, 3, 4
+QUANTISATION_SCALES, QUANTISATION_ZERO_POINTS = 2, 3
+BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE = 0, 1, 2
+SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_SUBGRAPH = 0, 1, 2, 4
+ALIAS_NAME, ALIAS_TENSOR = 0, 1
+
+INTEGER_TYPES = {3, 7, 9}  # uint8, int16, int8
+_QUANTISED_TYPES = {*INTEGER_TYPES, 17}  # int4
 
 
 def walk(model: Table) -> None:
     """Touches the parts that writers put at the end of the file."""
     _tensor_types(model)
-    for code in model.tables(_MODEL_OPERATOR_CODES):
-        code.number(0, "b")
-    for buffer in model.tables(_MODEL_BUFFERS):
-        buffer.vector(_BUFFER_DATA, 1)
-        if buffer.number(_BUFFER_OFFSET, "Q") + buffer.number(_BUFFER_SIZE, "Q") > len(model.content):
+    for code in model.tables(MODEL_OPERATOR_CODES):
+        code.number(CODE_OLD_BUILTIN, "b")
+    for buffer in model.tables(MODEL_BUFFERS):
+        buffer.vector(BUFFER_DATA, 1)
+        if buffer.number(BUFFER_OFFSET, "Q") + buffer.number(BUFFER_SIZE, "Q") > len(model.content):
             raise struct.error("a buffer lies past the end")
 
 
@@ -28,7 +36,7 @@ def is_quantised(model: Table) -> bool:
 
 def _tensor_types(model: Table) -> set[int]:
     return {
-        tensor.number(_TENSOR_TYPE, "b")
-        for subgraph in model.tables(_MODEL_SUBGRAPHS)
-        for tensor in subgraph.tables(_SUBGRAPH_TENSORS)
+        tensor.number(TENSOR_TYPE, "b")
+        for subgraph in model.tables(MODEL_SUBGRAPHS)
+        for tensor in subgraph.tables(SUBGRAPH_TENSORS)
     }

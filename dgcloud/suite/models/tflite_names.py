@@ -4,7 +4,6 @@ XNNPACK reports only the types and the order of what it runs, after fusing some 
 operators are matched to the model's where the two have equally many of a kind, and never by a guess.
 """
 
-import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,13 +11,8 @@ from pathlib import Path
 
 from dgcloud.host.engines import flatbuffer
 from dgcloud.schema.records import Operator, Place
-
-# Field numbers in TFLite's schema.fbs.
-_MODEL_OPERATOR_CODES, _MODEL_SUBGRAPHS = 1, 2
-_CODE_OLD_BUILTIN, _CODE_BUILTIN = 0, 3
-_SUBGRAPH_TENSORS, _SUBGRAPH_OPERATORS = 0, 3
-_OPERATOR_CODE, _OPERATOR_INPUTS, _OPERATOR_OUTPUTS = 0, 1, 2
-_TENSOR_NAME = 3
+from dgcloud.suite.models import tflite
+from dgcloud.suite.models.formats import mapped
 
 _LONGEST_NAME = 256
 
@@ -80,14 +74,14 @@ class _Node:
 class TfliteNames:
     def __init__(self, model: flatbuffer.Table) -> None:
         codes = [
-            max(code.number(_CODE_OLD_BUILTIN, "b"), code.number(_CODE_BUILTIN, "i"))
-            for code in model.tables(_MODEL_OPERATOR_CODES)
+            max(code.number(tflite.CODE_OLD_BUILTIN, "b"), code.number(tflite.CODE_BUILTIN, "i"))
+            for code in model.tables(tflite.MODEL_OPERATOR_CODES)
         ]
-        self._graphs = [_nodes(graph, codes) for graph in model.tables(_MODEL_SUBGRAPHS)]
+        self._graphs = [_nodes(graph, codes) for graph in model.tables(tflite.MODEL_SUBGRAPHS)]
 
     @classmethod
     def read(cls, path: Path) -> "TfliteNames":
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        with mapped(path) as content:
             return cls(flatbuffer.root(content))
 
     def rename(self, operators: Sequence[Operator]) -> list[Operator]:
@@ -99,14 +93,14 @@ class TfliteNames:
 
 
 def _nodes(graph: flatbuffer.Table, codes: Sequence[int]) -> list[_Node]:
-    tensors = graph.tables(_SUBGRAPH_TENSORS)
+    tensors = graph.tables(tflite.SUBGRAPH_TENSORS)
     nodes = []
-    for operator in graph.tables(_SUBGRAPH_OPERATORS):
-        outputs = operator.ints(_OPERATOR_OUTPUTS)
+    for operator in graph.tables(tflite.SUBGRAPH_OPERATORS):
+        outputs = operator.ints(tflite.OPERATOR_OUTPUTS)
         # The converter joins the names of all that it fused, and puts the last of them first.
-        name = tensors[outputs[0]].text(_TENSOR_NAME).partition(";")[0] if outputs else ""
-        code = codes[operator.number(_OPERATOR_CODE, "I")]
-        nodes.append(_Node(name[:_LONGEST_NAME], code, operator.ints(_OPERATOR_INPUTS), outputs))
+        name = tensors[outputs[0]].text(tflite.TENSOR_NAME).partition(";")[0] if outputs else ""
+        code = codes[operator.number(tflite.OPERATOR_CODE, "I")]
+        nodes.append(_Node(name[:_LONGEST_NAME], code, operator.ints(tflite.OPERATOR_INPUTS), outputs))
     return nodes
 
 
