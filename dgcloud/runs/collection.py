@@ -27,11 +27,11 @@ def collect(run: Run, job: JobEntry, farm: Farm, reader: JobLogReader, clock: Cl
     while True:
         executions = farm.collect(*run.for_farm(job))
         job.executions = _entries(run, job, executions, reader)
-        evidence = [reader.of(job, device.id) for device in job.devices if device.id not in job.rejected]
-        absent = not all(evidence) or not executions or any(execution.pending for execution in executions)
-        last_logs = [logs[-1] for logs in evidence if logs]
+        logs_by_device = [reader.of(job, device.id) for device in job.devices if device.id not in job.rejected]
+        absent = not all(logs_by_device) or not executions or any(execution.pending for execution in executions)
+        last_logs = [logs[-1] for logs in logs_by_device if logs]
         unfinished = not all(log.settled for log in last_logs)
-        whole = bool(evidence) and all(evidence) and all(log.flaw is None for log in last_logs)
+        whole = bool(logs_by_device) and all(logs_by_device) and all(log.flaw is None for log in last_logs)
         job.logs_wanting = not whole and (absent or unfinished)
         limit_secs = patience_secs if absent else min(patience_secs, UNFINISHED_LOG_SECS)
         left_secs = began_secs + limit_secs - clock.now_secs()

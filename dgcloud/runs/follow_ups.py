@@ -44,11 +44,11 @@ def plan_follow_ups(
             job.followed_up += [device.id for device in devices]
 
 
-def _left_over(job: JobEntry, evidence: Sequence[JobLog], game_loop: bool) -> tuple[int, ...]:
-    if not evidence or evidence[-1].execution.alias:
+def _left_over(job: JobEntry, logs: Sequence[JobLog], game_loop: bool) -> tuple[int, ...]:
+    if not logs or logs[-1].execution.alias:
         return ()
-    last = evidence[-1]
-    cases = tuple(case for case in job.cases if not any(log.has(case) for log in evidence))
+    last = logs[-1]
+    cases = tuple(case for case in job.cases if not any(log.has(case) for log in logs))
     if last.execution.outcome == "infrastructure":
         return cases
     # A crash before the first case would only recur, and a game loop cannot skip the case that crashed.

@@ -61,21 +61,21 @@ class JobLogReader:
         return self._logs[key]
 
     def of(self, job: JobEntry, device_id: str) -> list[JobLog]:
-        return [self._weigh(job, execution) for execution in job.executions if execution.device_id == device_id]
+        return [self._read(job, execution) for execution in job.executions if execution.device_id == device_id]
 
-    def _weigh(self, job: JobEntry, execution: ExecutionEntry) -> JobLog:
+    def _read(self, job: JobEntry, execution: ExecutionEntry) -> JobLog:
         log = self.log([self._run.folder / name for name in execution.files])
         ours = self._own_runs(job, log)
         device = execution.alias or execution.device_id
         crash = next((problem.message for problem in log.problems if problem.kind in CRASH_KINDS), None)
         if crash is None and execution.outcome == "crashed":
             crash = execution.detail or _FARM_SAYS["crashed"]
-        evidence = JobLog(execution, crashed=crash is not None)
-        evidence.attempts = [self._results(job, harness_run, device, crash) for harness_run in ours]
-        evidence.flaw = _flaw(log, ours, execution, crash, job.cases)
-        if evidence.flaw:
-            evidence.problems = [problem.model_copy(update={"device": device}) for problem in log.problems]
-        return evidence
+        job_log = JobLog(execution, crashed=crash is not None)
+        job_log.attempts = [self._results(job, harness_run, device, crash) for harness_run in ours]
+        job_log.flaw = _flaw(log, ours, execution, crash, job.cases)
+        if job_log.flaw:
+            job_log.problems = [problem.model_copy(update={"device": device}) for problem in log.problems]
+        return job_log
 
     def _own_runs(self, job: JobEntry, log: DeviceLog) -> list[HarnessRun]:
         journal = self._run.journal

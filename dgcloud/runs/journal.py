@@ -9,6 +9,7 @@ from dgcloud.runtimes import Runtime
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
+from dgcloud.schema.plan import UnsupportedCase
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Amounts, BaselineMatch, Selection, SideName
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
@@ -45,13 +46,6 @@ class PlanEntry(Document):
     plan_hash: str
     library: str | None = None
     cases: list[PlannedCase]
-
-
-class UnsupportedCase(Document):
-    model: str
-    scenario: str
-    runtime: Runtime
-    reason: str
 
 
 class Target(Document):

@@ -5,8 +5,9 @@ from typing import Literal
 
 from dgcloud.runs.driver import device_rows
 from dgcloud.runs.estimate import Cost
-from dgcloud.runs.journal import JobEntry, Journal, Purpose, UnsupportedCase
+from dgcloud.runs.journal import JobEntry, Journal, Purpose
 from dgcloud.schema.base import Document
+from dgcloud.schema.plan import UnsupportedCase
 from dgcloud.schema.results import LeftOut
 
 

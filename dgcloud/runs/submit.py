@@ -14,7 +14,7 @@ from dgcloud.progress import Progress
 from dgcloud.runs.control import finish, guarding_jobs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
-from dgcloud.runs.journal import Journal, PlanEntry, UnsupportedCase
+from dgcloud.runs.journal import Journal, PlanEntry
 from dgcloud.runs.load_times import LoadTimes
 from dgcloud.runs.packaging import package
 from dgcloud.runs.run import Run
@@ -191,7 +191,7 @@ def _draw_up(
         budget=config.budget,
         deadlines=config.deadlines,
         plans={bundle.plan.runtime: _plan_entry(bundle, planned, load_times) for bundle in planned.bundles},
-        unsupported=[UnsupportedCase.model_validate(case, from_attributes=True) for case in planned.unsupported],
+        unsupported=planned.unsupported,
         order=planned.order,
         sides=dict(suite.experiment.names) if suite.experiment else {},
         targets=targets,

@@ -266,6 +266,15 @@ class Case(Document):
     """Its place in `Plan.libraries`, where the plan lists any."""
 
 
+class UnsupportedCase(Document):
+    """A case that no device could run, and that is therefore in no plan."""
+
+    model: str
+    scenario: str
+    runtime: Runtime
+    reason: str
+
+
 @dataclass(frozen=True)
 class Side:
     """One of the things that a comparison interleaves."""

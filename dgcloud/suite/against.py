@@ -19,7 +19,7 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import ConfigText
 from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
-from dgcloud.suite.config.tables import ConfigFile, ModelTable
+from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.loading import Counterpart, Model, Suite, SuiteRequest, model_of
 from dgcloud.suite.matching import match
 from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
@@ -102,7 +102,7 @@ class Against:
         listed = baseline.table.sweep
         # Another name with the very same sizes is a dimension that the export has renamed.
         alike = [name for name in listed if name in model.sizes or listed[name] in model.table.sweep.values()]
-        sizes = model.sizes if model.table.generate else sweeps.under_names_of(alike, model.sizes)
+        sizes = model.sizes if model.table.generate else sweeps.renamed_sizes(alike, model.sizes)
         if swept_no_longer := listed.keys() - sizes.keys():
             baseline = baseline.with_table(sweeps.sized_like(baseline.table, model.table, swept_no_longer))
         was_listed = listed.keys() == sizes.keys() and all(size in listed[name] for name, size in sizes.items())

@@ -19,7 +19,7 @@ from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
 from dgcloud.suite.models.libraries import DEFAULT, ChosenLibrary, chosen_library
-from dgcloud.suite.sweeps import Sizes, under_names_of
+from dgcloud.suite.sweeps import Sizes, renamed_sizes
 
 MAX_SIDES = 64
 
@@ -68,7 +68,7 @@ def _at_sizes_of(leader: Model, sweep: Sequence[Model], cases: int) -> Model:
     first = sweep[0]
     if not first.sizes:
         return first.at(leader.sizes)
-    sizes = leader.sizes if first.table.generate else under_names_of(first.sizes, leader.sizes)
+    sizes = leader.sizes if first.table.generate else renamed_sizes(first.sizes, leader.sizes)
     same = next((model for model in sweep if model.sizes == sizes), None)
     if same is None or len(sweep) != cases:
         raise UsageError(

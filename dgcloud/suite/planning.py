@@ -17,7 +17,18 @@ from dgcloud.host.signature import TrialRun
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Baseline, Case, EarlyEnd, Library, Pairing, Plan, Scenario, Side, Workload
+from dgcloud.schema.plan import (
+    Baseline,
+    Case,
+    EarlyEnd,
+    Library,
+    Pairing,
+    Plan,
+    Scenario,
+    Side,
+    UnsupportedCase,
+    Workload,
+)
 from dgcloud.schema.results import Amounts, BaselineMatch
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.against import Against
@@ -41,19 +52,9 @@ from dgcloud.suite.workloads import WorkloadMaker
 
 
 @dataclass(frozen=True)
-class Unsupported:
-    """A case that no device could run."""
-
-    model: str
-    scenario: str
-    runtime: Runtime
-    reason: str
-
-
-@dataclass(frozen=True)
 class Planned:
     bundles: list[Bundle]
-    unsupported: list[Unsupported] = field(default_factory=list)
+    unsupported: list[UnsupportedCase] = field(default_factory=list)
     order: list[tuple[str, str]] = field(default_factory=list)
     """Every model and scenario, unsupported ones included, as the user listed them."""
     host_ms: dict[str, float] = field(default_factory=dict)
@@ -66,6 +67,10 @@ class Planned:
     """Those of each plan's first library."""
     amounts: dict[str, Amounts | None] = field(default_factory=dict)
     """What one inference of each model handles."""
+
+    def note_unsupported(self, model: Model, scenario: Scenario, reason: str) -> None:
+        case = UnsupportedCase(model=model.name, scenario=scenario.name, runtime=model.runtime, reason=reason)
+        self.unsupported.append(case)
 
 
 class UnfitModel(UsageError):
@@ -149,7 +154,7 @@ def _runnable(suite: Suite, planned: Planned) -> list[Model]:
             planned.order.append((model.name, scenario.name))
             reason = obstacle(model.runtime, scenario, model.library.settings) or _cannot_generate(model, scenario)
             if reason:
-                planned.unsupported.append(Unsupported(model.name, scenario.name, model.runtime, reason))
+                planned.note_unsupported(model, scenario, reason)
             else:
                 scenarios.append(scenario)
         if scenarios:
@@ -276,7 +281,7 @@ class _PlanMaker:
             )
         for scenario in model.scenarios:
             if scenario.backend == "cpu":
-                self._planned.unsupported.append(Unsupported(model.name, scenario.name, model.runtime, problem))
+                self._planned.note_unsupported(model, scenario, problem)
         return replace(model, scenarios=others)
 
     def _add_case(self, model: Model, scenario: Scenario) -> Case:

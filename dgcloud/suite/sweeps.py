@@ -68,7 +68,7 @@ def sized_like(table: ModelTable, other: ModelTable, names: Iterable[str]) -> Mo
     return table.model_copy(update={key: getattr(other, key) for key in ("inputs", "sequences", "dataset")})
 
 
-def under_names_of(own: Iterable[str], sizes: Sizes) -> Sizes:
+def renamed_sizes(own: Iterable[str], sizes: Sizes) -> Sizes:
     """Another export may call a dimension otherwise, so a lone name of each side stands for the other's."""
     matching = match(list(own), list(sizes), [str])
     return {matching.earlier.get(place, name): size for place, (name, size) in enumerate(sizes.items())}

@@ -12,8 +12,8 @@ from dgcloud import atomic
 @pytest.fixture
 def refuse(monkeypatch):
     """Makes a method of Path fail `times` times before each success, for the files that `pattern` matches."""
-    monkeypatch.setattr(atomic, "_OPEN_FILES_BLOCK", True, raising=False)
-    monkeypatch.setattr(atomic, "_PAUSE_SECS", 0, raising=False)
+    monkeypatch.setattr(atomic, "_OPEN_FILES_BLOCK", True)
+    monkeypatch.setattr(atomic, "_PAUSE_SECS", 0)
 
     def patch(method, times, pattern="*"):
         real, calls = getattr(Path, method), itertools.count(1)

@@ -5,7 +5,10 @@ import zipfile
 
 import numpy as np
 
+from dgcloud.host.execution import execute
 from tests import models
+
+QUICK = "\n[timing]\nnum_runs = 1\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1"
 
 
 def zipped(*names):
@@ -22,6 +25,10 @@ LITE = zipped("m/data.pkl", "m/constants.pkl", "m/bytecode.pkl")
 
 def entry(*lines):
     return "\n".join(['[[models]]\nfile = "m.onnx"', *lines])
+
+
+def accuracy(made):
+    return next(record.accuracy for record in execute(made.bundle) if hasattr(record, "accuracy"))
 
 
 def encoder(path):

@@ -1,18 +1,11 @@
 import numpy as np
 import pytest
 
-from dgcloud.host.execution import execute
 from dgcloud.schema.plan import Tolerance
 from dgcloud.suite import workloads
 from dgcloud.suite.data import tolerances
 from tests import models, needs
-from tests.suite.samples import entry
-
-QUICK = "\n[timing]\nnum_runs = 1\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1"
-
-
-def accuracy(made):
-    return next(record.accuracy for record in execute(made.bundle) if hasattr(record, "accuracy"))
+from tests.suite.samples import QUICK, accuracy, entry
 
 
 def test_phones_are_compared_with_the_host_unasked_and_unenforced(project, plan):

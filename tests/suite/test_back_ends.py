@@ -10,8 +10,7 @@ from dgcloud.schema.records import CellRecord
 from dgcloud.suite.init.first_config import write_config
 from tests import models, needs
 from tests.suite.conftest import Said
-from tests.suite.samples import entry
-from tests.suite.test_accuracy import QUICK
+from tests.suite.samples import QUICK, entry
 
 
 def cells(made):

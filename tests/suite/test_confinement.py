@@ -28,6 +28,7 @@ EVERY_KEY = [
     MODEL + 'dataset = { inputs.x.file = "data", labels = "labels.txt", classes = "PATH" }',
     MODEL + 'sequences = [{ inputs.x.file = "PATH" }]',
     MODEL + 'evaluator = { kind = "mel_cep_log_f0", mean_std = "PATH" }',
+    MODEL + 'generate.encoder = "PATH"',
     '[runtimes.onnx]\naar = "PATH"',
     '[runtimes.onnx]\nlibraries = ["PATH"]',
 ]

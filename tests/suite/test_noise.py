@@ -11,8 +11,7 @@ from dgcloud.schema.results import Results
 from dgcloud.suite.data.tolerances import tolerances
 from tests import models, needs
 from tests.gate import runs
-from tests.suite.samples import entry
-from tests.suite.test_accuracy import QUICK, accuracy
+from tests.suite.samples import QUICK, accuracy, entry
 
 WIDTH = 64
 ROWS = ("float32", [32, WIDTH])

@@ -103,21 +103,23 @@ class Outputs:
     def _golden(
         self, spec: TensorSpec, output: OutputTable, where: str, count: int, most: int | None, *, stepped: bool
     ) -> Mapping[int, Tensor]:
-        found = self.tensors.given(binding.slot(spec, output, where), output, "sequence" if stepped else "single", most)
-        if len(found) != count:
+        goldens = self.tensors.given(
+            binding.slot(spec, output, where), output, "sequence" if stepped else "single", most
+        )
+        if len(goldens) != count:
             raise UsageError(
-                f"{where}: there are {count} steps, but golden values for {len(found)}.",
+                f"{where}: there are {count} steps, but golden values for {len(goldens)}.",
                 "Give one tensor for every step, in the sequence's own `outputs`.",
             )
-        return dict(enumerate(found))
+        return dict(enumerate(goldens))
 
     def _tried(self, spec: TensorSpec, position: int, host: HostOutputs, *, required: bool) -> Mapping[int, Tensor]:
-        found = {
+        by_step = {
             step: tensor.model_copy(update={"name": spec.name})
             for step, outputs in enumerate(host)
             if position < len(outputs) and (tensor := outputs[position])
         }
-        if len(found) < len(host):
+        if len(by_step) < len(host):
             problem = f"on this computer the output '{spec.name}' is no tensor, holds NaN, or varies between runs"
             if required:
                 raise UsageError(
@@ -125,4 +127,4 @@ class Outputs:
                     "Give it a golden `file`, or remove its tolerances.",
                 )
             self.tensors.notice(f"{self.model.name}: {problem}, so it is not compared.")
-        return found
+        return by_step

@@ -79,11 +79,11 @@ def detect(path: Path, label: str | None = None) -> Format:
     if path.stat().st_size == 0:
         raise UsageError(f"{label} is empty.", _AGAIN)
     with mapped(path) as content:
-        for identifier, found in _FLATBUFFERS.items():
+        for identifier, file_format in _FLATBUFFERS.items():
             if re.fullmatch(identifier, content[4:8]):
-                if _flatbuffer_is_cut(content, found):
+                if _flatbuffer_is_cut(content, file_format):
                     raise _cut_off(label)
-                return found
+                return file_format
         if content[:4] == b"PK\x03\x04":
             return _zip_format(path, label)
         for pattern, what, remedy in _OTHER_FILES:
@@ -153,13 +153,13 @@ def _varint(content: mmap.mmap, offset: int) -> tuple[int, int]:
     return value, offset + length + 1
 
 
-def _flatbuffer_is_cut(content: mmap.mmap, found: Format) -> bool:
+def _flatbuffer_is_cut(content: mmap.mmap, file_format: Format) -> bool:
     """Checks what can be checked without the runtime, which may not be installed here."""
     try:
         root = flatbuffer.root(content)
-        if found == "tflite":
+        if file_format == "tflite":
             tflite.walk(root)
-        elif found == "executorch" and content[8:10] == b"eh":
+        elif file_format == "executorch" and content[8:10] == b"eh":
             program_bytes, segments_offset = struct.unpack_from("<QQ", content, 16)
             return bool(max(program_bytes, segments_offset) > len(content))
     except struct.error:
