@@ -10,11 +10,19 @@ from functools import cached_property
 
 from dgcloud.gate.job_bias import BiasRecord
 from dgcloud.gate.reference import Origin
-from dgcloud.gate.standing import CellLedger, Entry, Standing, Trial, follow_improvement, forget_oldest
+from dgcloud.gate.standing import (
+    CellLedger,
+    Entry,
+    Standing,
+    Trial,
+    follow_improvement,
+    forget_oldest,
+    hold_out_together,
+)
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.pin import Acceptance
-from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.samples import Figures, RunSummary, Sample
 
 _FileOnDevice = tuple[str | None, str | None, str | None]
@@ -69,6 +77,7 @@ class Ledger(Document):
         for run in runs:
             measured = sum(sample.status == "ok" for sample in run.samples)
             by_key = run.by_key()
+            generations: dict[CellKey, list[CellLedger]] = defaultdict(list)
             for sample in run.samples:
                 settings = policy.for_model(sample.model)
                 restart = restarts.get(sample.key) or restarts.get(sample.label)
@@ -82,13 +91,23 @@ class Ledger(Document):
                 else:
                     standing = Trial(cell, sample, by_key[sample.key], settings, measured, self.biases).standing()
                 cell.entries.append(Entry(sample=sample, standing=standing))
-                if self.origin == "stored":
-                    follow_improvement(cell.entries, settings)
-                    forget_oldest(cell.entries)
+                if sample.work and sample.work.generates:
+                    generations[sample.key._replace(metric=None)].append(cell)
+                else:
+                    self._settle(cell, settings)
+            for key, rows in generations.items():
+                hold_out_together([row.entries[-1] for row in rows])
+                for row in rows:
+                    self._settle(row, policy.for_model(key.model))
             self._add_lineup(run)
             for sample in run.samples:
                 self.biases.add(sample)
         return self
+
+    def _settle(self, cell: CellLedger, settings: GateSettings) -> None:
+        if self.origin == "stored":
+            follow_improvement(cell.entries, settings)
+            forget_oldest(cell.entries)
 
     def _open(self, sample: Sample, *, afresh: bool) -> CellLedger:
         if sample.key not in self._places:

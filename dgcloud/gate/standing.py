@@ -27,6 +27,7 @@ _REASONS: dict[Standing, str] = {
     "rejected": "figures that fail the gate",
     "wrong": "wrong outputs",
 }
+"""The standings that hold a run out, the worst last."""
 
 
 class Entry(Document):
@@ -59,6 +60,15 @@ class CellLedger(Document):
         """`namesakes` are the samples of its run that have its key, itself among them."""
         others = [entry for entry in self.entries if entry.standing != "wrong" and not entry.sample.is_copy_of(sample)]
         return Candidate(sample, sessions_of(sample, namesakes), alike((entry.sample for entry in others), sample))
+
+
+def hold_out_together(rows: Sequence[Entry]) -> None:
+    """A generation's rows are one model's. Its gain in one is no baseline if it failed in another."""
+    standings = {row.standing for row in rows}
+    worst = next((standing for standing in reversed(_REASONS) if standing in standings), None)
+    for row in rows:
+        if worst and row.standing == "admitted":
+            row.standing = worst
 
 
 def follow_improvement(entries: list[Entry], settings: GateSettings) -> None:

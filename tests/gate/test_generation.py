@@ -7,10 +7,12 @@ import pytest
 
 from dgcloud import api
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.schema.generation import GenerationRecord, Pass
+from dgcloud.schema.generation import GenerationRecord, GenerationResult, Pass
+from dgcloud.schema.records import Accuracy
+from dgcloud.schema.work import Work
 from dgcloud.suite.loading import SuiteRequest
 from tests import decoders
-from tests.gate.runs import cell, verdict_of
+from tests.gate.runs import cell, run, verdict_of
 from tests.phone.scripted import ScriptedPhone
 from tests.runs.fakes import MemoryFarm, quick_services
 
@@ -50,7 +52,7 @@ def night(project):
     farm = MemoryFarm(phone)
     services = quick_services(project / "apks", open_farm=lambda name, context: farm)
 
-    def run(slow=None, factor=1.2, *, seed=0, gate="", **flags):
+    def call(slow=None, factor=1.2, *, seed=0, gate="", **flags):
         phone.slow, phone.factor = slow, factor
         decoders.optimum_decoder(project / "net.onnx", seed=seed)
         model = '[[models]]\nfile = "net.onnx"\ngenerate.new_tokens = 33\n'
@@ -60,7 +62,7 @@ def night(project):
         services.clock.sleep(86_400)
         return submit(Submission(SuiteRequest(cwd=project, **flags), ["set"], gate=True), services)
 
-    return run
+    return call
 
 
 def blocked(results):
@@ -124,3 +126,26 @@ def test_no_job_is_paid_for_one_row_once_another_has_broken_a_budget(night, proj
 def test_two_stored_generations_are_set_side_by_side(night, cli):
     done = cli("compare", night().run_id, night().run_id)
     assert (done.returncode, "first token ms" in done.stdout) == (0, True)
+
+
+def generated(token_ms=10, first_ms=200, **fields):
+    first_ns = round(first_ms * 1e6)
+    times = Pass(prefill_ns=first_ns, first_token_ns=first_ns, steps=1, stretches_ns=[round(token_ms * 1e6)])
+    generation = GenerationResult(token_ids=[1, 1], depth=0, prompt_tokens=8, passes=[times])
+    return cell(token_ms, generation=generation, work=Work(settings={"new_tokens": 2}), **fields)
+
+
+@pytest.mark.parametrize(
+    "trade",
+    [
+        {"first_ms": 50, "accuracy": Accuracy(passed=False)},
+        {"first_ms": 50, "token_ms": 20},
+        {"first_ms": 400, "token_ms": 3},
+    ],
+    ids=["wrong", "slower tokens", "slower first token"],
+)
+def test_a_failed_models_gain_in_another_row_is_no_baseline_for_the_model_that_it_replaced(trade):
+    earlier = [run(generated(), night=number) for number in range(6)]
+    failed = run(generated(conditions={"model_sha256": "d" * 64}, **trade), night=10)
+    assert verdict_of(failed, stored=earlier).outcome == "regression"
+    assert verdict_of(generated(), stored=[*earlier, failed]).outcome == "pass"
