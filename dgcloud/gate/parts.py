@@ -5,7 +5,7 @@ A slow-down of prefill, or one that shows only at depth, would vanish in that me
 
 from collections.abc import Callable, Iterator, Sequence
 
-from dgcloud.logs.figures import latency_of
+from dgcloud.logs.figures import NS_PER_MS, latency_of
 from dgcloud.logs.generation import deepest_token_ns
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.generation import STRETCHES, Pass
@@ -19,7 +19,6 @@ PARTS = (FIRST_TOKEN_PART, DEEPEST_PART)
 """As a cell's `metric`."""
 
 _FIRST_TOKEN_FIGURES = (FIRST_TOKEN.name, PREFILL.name)
-_NS_PER_MS = 1e6
 _TimeOf = Callable[[Pass], int]
 
 
@@ -69,7 +68,7 @@ def _passes(result: Result) -> list[Pass]:
 
 
 def _part(result: Result, name: str, time_of: _TimeOf) -> Result:
-    samples_ms = [time_of(times) / _NS_PER_MS for times in _passes(result)]
+    samples_ms = [time_of(times) / NS_PER_MS for times in _passes(result)]
     return Result(
         **result.names() | {"metric": name},
         status="ok",

@@ -44,7 +44,7 @@ def ranked_sides(results: Sequence[Result], names: Mapping[str, SideName]) -> li
     contests: dict[tuple[str | None, str], list[Result]] = defaultdict(list)
     for result in results:
         contests[result.device, sizes_text(_sizes(result, names))].append(result)
-    return [side for contest in contests.values() for side in _on_device(contest, names)]
+    return [side for contest in contests.values() for side in _contest(contest, names)]
 
 
 def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
@@ -84,7 +84,8 @@ def input_changes(result: Result) -> list[str]:
     return [change for change in changes or () if change.startswith(_INPUT_CHANGES)]
 
 
-def _on_device(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
+def _contest(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
+    """The sides on one device, at one size."""
     changes = [unjudged_change(result) for result in results]
     levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
     reference_ms = geometric_mean(levels_ms) if levels_ms else None

@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 
 from dgcloud.logs.agreement import agreement_of
-from dgcloud.logs.figures import drift_flags, latency_of, median, overlay
+from dgcloud.logs.figures import NS_PER_MS, drift_flags, latency_of, median, overlay
 from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 from dgcloud.schema.work import Work
 
-NS_PER_MS = 1e6
 # A wait for the outputs that is past both of these was work that the clock missed.
 LONG_WAIT_NS, LONG_WAIT_SHARE = 1e6, 0.25
 INTERRUPTED_RATIO, SKIPPED_SHARE = 1.15, 0.02

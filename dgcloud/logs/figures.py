@@ -12,6 +12,7 @@ Unit = Literal["ns", "us", "ms", "s"]
 # A figure as C++ and Java print it. It is bounded so that it stays finite, even when squared.
 NUMBER = r"-?\d{1,20}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?(?!\d)"
 LARGEST_FIGURE = 1e120
+NS_PER_MS = 1e6
 
 # A hot phone doubles its latency, while the ends of a steady series lie within a few percent.
 DRIFT_RATIO = 1.25

@@ -2,10 +2,11 @@
 
 from statistics import fmean, median
 
+from dgcloud.logs.figures import NS_PER_MS
 from dgcloud.schema.generation import DepthPoint, GenerationRecord, GenerationResult, Pass
 from dgcloud.schema.metrics import DECODE, ENCODER, FIRST_TOKEN, PREFILL
 
-_NS_PER_MS, _NS_PER_SEC = 1e6, 1e9
+_NS_PER_SEC = 1e9
 
 
 def generation_result(record: GenerationRecord) -> GenerationResult:
@@ -23,12 +24,12 @@ def generation_metrics(record: GenerationRecord, token_ms: float) -> dict[str, f
     if not record.passes or token_ms <= 0:
         return {}
     metrics = {
-        FIRST_TOKEN.name: median(each.first_token_ns for each in record.passes) / _NS_PER_MS,
+        FIRST_TOKEN.name: median(each.first_token_ns for each in record.passes) / NS_PER_MS,
         PREFILL.name: record.prompt_tokens * _NS_PER_SEC / max(1, median(each.prefill_ns for each in record.passes)),
         DECODE.name: 1000 / token_ms,
     }
     if encodes_ns := [each.encode_ns for each in record.passes if each.encode_ns is not None]:
-        metrics[ENCODER.name] = median(encodes_ns) / _NS_PER_MS
+        metrics[ENCODER.name] = median(encodes_ns) / NS_PER_MS
     return metrics
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from statistics import median
 
+from dgcloud.logs.figures import NS_PER_MS
 from dgcloud.schema.records import Operator, Pairs
 from dgcloud.schema.results import OperatorChange, OperatorChangeKind
 
 MOST_CHANGES = 20
 
-_NS_PER_MS = 1e6
 _LEAST_OWN_GROWTH = 0.15
 _LEAST_OWN_GROWTH_OF_MAIN_CAUSE = 0.03
 _MAIN_CAUSE_SHARE = 2 / 3
@@ -285,7 +285,7 @@ def _change(match: _Match, was_hidden: bool) -> OperatorChange:
     return OperatorChange(
         name=after.name,
         type=after.op_type,
-        baseline_ms=before.median_ns / _NS_PER_MS if before else 0.0,
-        candidate_ms=after.median_ns / _NS_PER_MS,
+        baseline_ms=before.median_ns / NS_PER_MS if before else 0.0,
+        candidate_ms=after.median_ns / NS_PER_MS,
         kind=kind,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from dgcloud.gate.wording import figure
-from dgcloud.logs.figures import percentile
+from dgcloud.logs.figures import NS_PER_MS, percentile
 from dgcloud.report.wording import step
 from dgcloud.schema.results import Result
 from dgcloud.schema.trends import Trend
@@ -50,8 +50,8 @@ class Scale:
 def distribution(result: Result) -> Chart | None:
     """With a baseline, the two models' interleaved samples back to back; else the cell's own."""
     blocks = [block for pairs in result.pairs for block in pairs.blocks]
-    baseline = sorted(took / 1e6 for block in blocks for slot in block.baseline_ns for took in slot)
-    candidate = sorted(took / 1e6 for block in blocks for slot in block.candidate_ns for took in slot)
+    baseline = sorted(took / NS_PER_MS for block in blocks for slot in block.baseline_ns for took in slot)
+    candidate = sorted(took / NS_PER_MS for block in blocks for slot in block.candidate_ns for took in slot)
     candidate = candidate or sorted(result.samples_ms)
     if len(candidate) < 2:
         return None

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from dgcloud.gate.wording import figure
 from dgcloud.report import wording
 from dgcloud.report.rows import Row
 from dgcloud.schema.metrics import MEDIAN, METRICS, Metric
 
+Item = TypeVar("Item")
+
 
 @dataclass(frozen=True)
-class Column:
+class Column(Generic[Item]):
     title: str
-    text: Callable[[Row], str]
+    text: Callable[[Item], str]
     is_figure: bool = False
     rank: int = 0
     """Where room is short, the highest goes first; 0 always stays."""
@@ -39,12 +42,12 @@ def _against_expected(row: Row) -> str:
     return f"{median_ms / result.expected_ms:.2f}x" if median_ms and result.expected_ms else ""
 
 
-def _metric_column(metric: Metric) -> Column:
+def _metric_column(metric: Metric) -> Column[Row]:
     return Column(str(metric.column), lambda row: figure(row.result.figure(metric)), True, metric.column_rank)
 
 
-def _every_column() -> list[Column]:
-    columns = [
+def _every_column() -> list[Column[Row]]:
+    columns: list[Column[Row]] = [
         Column("model", lambda row: row.result.model),
         Column("scenario", lambda row: row.result.scenario or ""),
         Column("metric", lambda row: row.result.metric or ""),
@@ -68,6 +71,6 @@ def _every_column() -> list[Column]:
     ]
 
 
-def columns_for(rows: Sequence[Row]) -> list[Column]:
+def columns_for(rows: Sequence[Row]) -> list[Column[Row]]:
     """Those that have something to show."""
     return [column for column in _every_column() if any(column.text(row) for row in rows)]

@@ -66,7 +66,7 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
         summary=wording.summary(results),
         findings=reasons_of(rows),
         remarks=remarks(results),
-        host_caveat=wording.HOST_CAVEAT if any(row.result.conditions.farm == "host" for row in rows) else None,
+        host_caveat=wording.host_caveat(results),
         devices=list(dict.fromkeys(row.result.device for row in rows)),
         grid=grid,
         sweeps=against_size(_swept_points(rows)),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dgcloud.printable import printable
 from dgcloud.report import wording
-from dgcloud.report.columns import Column, columns_for
+from dgcloud.report.columns import Column, Item, columns_for
 from dgcloud.report.rows import Row, reasons_of, remarks, rows_of, worst_first
 from dgcloud.schema.results import Results
 from dgcloud.schema.verdict import Outcome
@@ -33,7 +33,7 @@ def render(results: Results) -> str:
     footer = [
         f"Run {escaped(results.run_id)}." if results.run_id else "",
         f"Commit {escaped(results.git_commit[:10])}." if results.git_commit else "",
-        wording.HOST_CAVEAT if any(row.result.conditions.farm == "host" for row in rows) else "",
+        wording.host_caveat(results),
     ]
     return "\n".join([*lines, " ".join(filter(None, footer))]).rstrip() + "\n"
 
@@ -47,9 +47,13 @@ def _table(rows: Sequence[Row]) -> list[str]:
     columns = columns_for(rows)
     if any(row.result.device for row in rows):
         columns.insert(1, Column("device", lambda row: row.result.device or ""))
+    return _within(table_lines(columns, rows), TABLE_CHARACTERS, "\n… and {} more cells.")
+
+
+def table_lines(columns: Sequence[Column[Item]], items: Sequence[Item]) -> list[str]:
     head = [[column.title for column in columns], ["---:" if column.is_figure else "---" for column in columns]]
-    body = [[escaped(column.text(row)) for column in columns] for row in rows]
-    return _within([f"| {' | '.join(cells)} |" for cells in head + body], TABLE_CHARACTERS, "\n… and {} more cells.")
+    body = [[escaped(column.text(item)) for column in columns] for item in items]
+    return [f"| {' | '.join(cells)} |" for cells in head + body]
 
 
 def _within(lines: Sequence[str], characters: int, rest: str) -> list[str]:

@@ -51,8 +51,8 @@ def draw_results(console: Console, results: Results, *, stored: bool) -> None:
     for row in rows:
         _draw_extras(console, row)
     _draw_findings(console, rows, remarks(results))
-    if any(row.result.conditions.farm == "host" for row in rows):
-        say(console, wording.HOST_CAVEAT, "dim")
+    if caveat := wording.host_caveat(results):
+        say(console, caveat, "dim")
     if results.run_id:
         say(console, f"Stored as run {results.run_id}." if stored else f"Run {results.run_id}.", "dim")
     outcome, title = wording.headline(results)
@@ -101,8 +101,8 @@ def _draw_cells(console: Console, rows: Sequence[Row]) -> None:
         console.print()
 
 
-def _fitting(columns: Sequence[Column], rows: Sequence[Row], width: int) -> list[Column]:
-    def needs(column: Column) -> int:
+def _fitting(columns: Sequence[Column[Row]], rows: Sequence[Row], width: int) -> list[Column[Row]]:
+    def needs(column: Column[Row]) -> int:
         return GAP + min(NAME_COLUMNS, max(cell_len(text) for text in (column.title, *map(column.text, rows))))
 
     widths = {column.title: needs(column) for column in columns}

@@ -36,7 +36,11 @@ FLAGS = {
     "peak_not_reset": "the phone did not let its peak memory be reset, so a brief peak may have been missed",
     "sampled": "percentiles come from a sample of the inferences",
 }
-HOST_CAVEAT = "Figures for host are this computer's, not a phone's."
+
+
+def host_caveat(results: Results) -> str:
+    on_host = any(result.conditions.farm == "host" for result in results.results)
+    return "Figures for host are this computer's, not a phone's." if on_host else ""
 
 
 def megabytes(size_bytes: int | None) -> str:

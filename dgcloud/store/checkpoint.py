@@ -14,7 +14,7 @@ from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.samples import RunSummary
 from dgcloud.store.ancestry import head_commit, other_branches
-from dgcloud.store.history import CACHE_KEY, Summaries
+from dgcloud.store.history import CACHE_KEY, Summaries, summaries_folder
 from dgcloud.store.runs import RESULTS_FILE
 
 _LAG_RUNS = 5
@@ -44,7 +44,7 @@ class _Checkpoint(Document):
 def ledger_before(
     candidate: RunSummary, summaries: Summaries, policy: GatePolicy, pin: Pin, notes: list[str]
 ) -> Ledger:
-    path = summaries.store.root / "summaries" / ".checkpoint"
+    path = summaries_folder(summaries.store) / ".checkpoint"
     rules = hashlib.sha256(f"{CACHE_KEY}{policy.model_dump_json()}{pin.model_dump_json()}".encode()).hexdigest()
     saved = _Checkpoint(ledger=Ledger())
     with contextlib.suppress(OSError, ValidationError):

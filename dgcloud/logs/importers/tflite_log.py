@@ -8,13 +8,7 @@ from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, to_ms
 from dgcloud.logs.findings import Findings, ImportedResult, shorten
 from dgcloud.logs.importers import tflite_sweep
-from dgcloud.logs.importers.tflite_run import (
-    Run,
-    Stage,
-    figures_in,
-    mb_to_bytes,
-    mib_to_bytes,
-)
+from dgcloud.logs.importers.tflite_run import Run, Stage, figures_in, mb_to_bytes, mib_to_bytes
 from dgcloud.logs.importers.tflite_work import FIRST_LABELS
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory

@@ -1,16 +1,15 @@
 """A comparison for a terminal, as Markdown and as HTML."""
 
-from collections.abc import Sequence
-
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from dgcloud.printable import printable
 from dgcloud.report import html, terminal
+from dgcloud.report.columns import Column
 from dgcloud.report.comparison.plot import WIDTH, plot
-from dgcloud.report.comparison.tables import Column, DeviceTable, footnotes, headline, tables_of
-from dgcloud.report.markdown import escaped
+from dgcloud.report.comparison.tables import DeviceTable, footnotes, headline, tables_of
+from dgcloud.report.markdown import escaped, table_lines
 from dgcloud.report.sweep_charts import Point, against_size
 from dgcloud.schema.metrics import FIRST_TOKEN
 from dgcloud.schema.results import ComparedSide, Results
@@ -53,9 +52,7 @@ def as_markdown(results: Results) -> str:
         lines += [f"### {escaped(', '.join(filter(None, (table.device, table.about))))}", ""]
         if table.conclusion:
             lines += [f"**{escaped(table.conclusion)}**", ""]
-        lines.append(_markdown_row([column.title for column in table.columns]))
-        lines.append(_markdown_row(["---:" if column.is_figure else "---" for column in table.columns]))
-        lines += [_markdown_row(list(map(escaped, row))) for row in table.rows]
+        lines += table_lines(table.columns, table.sides)
         lines += ["", *(f"- {escaped(note)}" for note in table.notes), ""] if table.notes else [""]
     footer = [*footnotes(results), *([f"Run {results.run_id}."] if results.run_id else [])]
     return "\n".join([*lines, " ".join(map(escaped, footer))]).rstrip() + "\n"
@@ -87,11 +84,7 @@ def _style(side: ComparedSide) -> str:
     return "green" if side.fastest or side.tied else ""
 
 
-def _markdown_row(cells: Sequence[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def _fitting(table: DeviceTable, width: int) -> list[Column]:
+def _fitting(table: DeviceTable, width: int) -> list[Column[ComparedSide]]:
     """A narrow terminal loses first the names that all sides share, and then the lesser figures."""
     widths, shared = {}, []
     for column in table.columns:

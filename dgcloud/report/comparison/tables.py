@@ -8,6 +8,7 @@ from dgcloud.gate.ranking import input_changes
 from dgcloud.gate.wording import figure, some
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report import wording
+from dgcloud.report.columns import Column
 from dgcloud.report.rows import Row, remarks, rows_of
 from dgcloud.schema.metrics import METRICS, Metric
 from dgcloud.schema.results import ComparedSide, Results
@@ -20,13 +21,6 @@ NOT_INTERLEAVED = (
 
 
 @dataclass(frozen=True)
-class Column:
-    title: str
-    text: Callable[[ComparedSide], str]
-    is_figure: bool = True
-
-
-@dataclass(frozen=True)
 class DeviceTable:
     device: str
     about: str
@@ -34,12 +28,8 @@ class DeviceTable:
     sides: Sequence[ComparedSide]
     names: list[str]
     """For each side, what sets it apart from the others."""
-    columns: list[Column]
+    columns: list[Column[ComparedSide]]
     notes: list[str]
-
-    @property
-    def rows(self) -> list[list[str]]:
-        return [[column.text(side) for column in self.columns] for side in self.sides]
 
 
 def tables_of(results: Results) -> list[DeviceTable]:
@@ -69,8 +59,8 @@ def headline(results: Results) -> tuple[Outcome, str]:
 
 def footnotes(results: Results) -> list[str]:
     lines = remarks(results) if is_interleaved(results) else [NOT_INTERLEAVED]
-    if any(result.conditions.farm == "host" for result in results.results):
-        lines.append(wording.HOST_CAVEAT)
+    if caveat := wording.host_caveat(results):
+        lines.append(caveat)
     return lines
 
 
@@ -172,8 +162,8 @@ def _agreement(field: str, form: str) -> Callable[[ComparedSide], str]:
     return text
 
 
-def _metric_column(metric: Metric) -> Column:
-    return Column(str(metric.column), lambda side: figure(side.metrics.get(metric.name)))
+def _metric_column(metric: Metric) -> Column[ComparedSide]:
+    return Column(str(metric.column), lambda side: figure(side.metrics.get(metric.name)), is_figure=True)
 
 
 def _standing(side: ComparedSide) -> str:
@@ -186,19 +176,19 @@ def _standing(side: ComparedSide) -> str:
     return "fastest" if side.fastest else ""
 
 
-_COLUMNS = (
-    Column("model", lambda side: side.model, is_figure=False),
-    Column("scenario", lambda side: side.scenario or "", is_figure=False),
-    Column("library", _library, is_figure=False),
-    Column("run", lambda side: side.run or "", is_figure=False),
-    Column("result", _standing, is_figure=False),
-    Column("median ms", lambda side: figure(side.median_ms)),
-    Column("change", _change),
+_COLUMNS: tuple[Column[ComparedSide], ...] = (
+    Column("model", lambda side: side.model),
+    Column("scenario", lambda side: side.scenario or ""),
+    Column("library", _library),
+    Column("run", lambda side: side.run or ""),
+    Column("result", _standing),
+    Column("median ms", lambda side: figure(side.median_ms), is_figure=True),
+    Column("change", _change, is_figure=True),
     *(_metric_column(metric) for metric in METRICS if metric.column and not metric.field),
-    Column("load ms", lambda side: figure(side.load_ms)),
-    Column("peak MB", lambda side: figure(side.peak_memory_mb)),
-    Column("size MB", lambda side: figure(side.model_size_mb)),
-    Column("SNR dB", _snr),
-    Column("cosine", _agreement("cosine", "z.4f")),
-    Column("top-1", _agreement("top1", ".1%")),
+    Column("load ms", lambda side: figure(side.load_ms), is_figure=True),
+    Column("peak MB", lambda side: figure(side.peak_memory_mb), is_figure=True),
+    Column("size MB", lambda side: figure(side.model_size_mb), is_figure=True),
+    Column("SNR dB", _snr, is_figure=True),
+    Column("cosine", _agreement("cosine", "z.4f"), is_figure=True),
+    Column("top-1", _agreement("top1", ".1%"), is_figure=True),
 )
