@@ -48,12 +48,13 @@ def self_test(project: Path, config: Path | None, devices: Sequence[str], runtim
 def store_of(project: Path, run: str | None) -> Store:
     """The self-tests' store if `run` is one of them, or if none is named and the latest run is an unfinished one."""
     users, own = Store.at(project), own_store(project)
-    if run in (None, "latest"):
+    if run is None or run == "latest":
         unfinished = _unfinished(project)
         if unfinished is None:
             return users
         return own if not users.run_ids() or users.find(None) < unfinished else users
-    return own if own.has(run) else users
+    is_users, is_own = (any(run_id.startswith(run) for run_id in store.run_ids()) for store in (users, own))
+    return own if is_own and not is_users else users
 
 
 def own_store(project: Path) -> Store:

@@ -127,7 +127,7 @@ def test_resuming_it_makes_the_checks_and_the_bundle(cli, farm, project, request
 
 def test_a_script_finds_it_too(farm, cut_off, project):
     assert api.status(project=project).run_id == cut_off
-    assert api.resume(cut_off, project=project).complete
+    assert api.resume(cut_off[:-3], project=project).complete
     assert (api.cancel(cut_off, project=project).state, len(farm.jobs)) == ("finished", 1)
 
 
