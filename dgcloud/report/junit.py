@@ -7,7 +7,7 @@ from dgcloud.printable import printable
 from dgcloud.report import wording
 from dgcloud.report.columns import columns_for
 from dgcloud.report.rows import Row, Standing, by_device, conclusion, rows_of
-from dgcloud.schema.results import Results
+from dgcloud.schema.results import LeftOut, Results
 
 _ELEMENTS: dict[Standing, str] = {
     "regression": "failure",
@@ -25,6 +25,8 @@ def render(results: Results) -> str:
         suite = ElementTree.SubElement(root, "testsuite", name=_text(device or "dgcloud"))
         for row in cells:
             _add_cell(suite, row)
+    if results.left_out:
+        _add_left_out(root, results.left_out)
     outcome, title = wording.headline(results)
     if outcome != "pass" and not any(_ELEMENTS.get(row.standing) in ("failure", "error") for row in rows):
         # No cell carries the blame, as when a log has no results; an empty report would read as a pass.
@@ -38,6 +40,14 @@ def render(results: Results) -> str:
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _add_left_out(root: ElementTree.Element, left_out: LeftOut) -> None:
+    """As skipped tests, because a CI server may refuse a report that has no test at all."""
+    suite = ElementTree.SubElement(root, "testsuite", name="unchanged")
+    for name in left_out.cases:
+        case = ElementTree.SubElement(suite, "testcase", classname="unchanged", name=_text(name))
+        ElementTree.SubElement(case, "skipped", message=_text(f"Unchanged since {left_out.revision}."))
 
 
 def _add_cell(suite: ElementTree.Element, row: Row) -> None:

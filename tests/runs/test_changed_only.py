@@ -213,7 +213,8 @@ def test_with_no_change_no_farm_is_opened_and_the_run_passes(team, bench):
     for form in ("text", "markdown", "html"):
         assert "Nothing has changed since main" in api.report(results, form)
         assert "c / cpu_1thread" in api.report(results, form)
-    assert ElementTree.fromstring(api.report(results, "junit")).get("errors") == "0"
+    junit = ElementTree.fromstring(api.report(results, "junit"))
+    assert [junit.get(count) for count in ("tests", "skipped", "failures", "errors")] == ["3", "3", "0", "0"]
     assert len(api.report(results, "csv").splitlines()) == 1
     assert api.gate(results, baselines=[bench.store.run_ids()[0]]).outcome == "incomplete"
     with pytest.raises(IncompleteError, match="nothing had changed"):
