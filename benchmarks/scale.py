@@ -17,7 +17,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from dgcloud.schema.work import TensorType, Work
+from dgcloud.schema.work import Work
 from dgcloud.store.history import Summaries
 from dgcloud.store.runs import Store
 from tests.gate.runs import cell, pairs, run
@@ -25,14 +25,14 @@ from tests.gate.runs import cell, pairs, run
 SIZES = (400, 4000)
 DEVICES = 20
 EARLIER_RUNS = 5
-SAMPLES = 30
+SAMPLES = 10
 TARGET = 10
 COMMANDS = {"gate": ["gate"], "HTML report": ["report", "--format", "html"]}
 
 
 def fill(store, size):
     rng = random.Random(1)
-    work = Work(inputs={"x": TensorType(dtype="float32", shape=[1, 16])}, settings={"num_threads": 1})
+    work = Work(settings={"num_threads": 1})
     cells = [
         cell(
             model=f"model{model}",
