@@ -110,7 +110,7 @@ def trials(source, backend, folder, options):
     workload = plans.workload(new, inputs, baseline=old)
     bundle = plans.bundle(workload, runtime=runtime, scenario={"backend": backend}, pairing=PAIRING)
     case = bundle.plan.cases[0]
-    assignment = Assignment(case, bundle.plan.sides(case), plans.blobs, profiles_pairs=True)
+    assignment = Assignment(case, bundle.plan.sides(case), plans.blobs, confirming=True)
     namer = OperatorNamer()
     for _ in range(options.trials):
         yield [namer.named(measure(assignment, folder), bundle.folder).pairs for _ in range(JOBS)]

@@ -1,17 +1,24 @@
 """What is judged of a model's outputs: their accuracy, their agreement with the baseline's, and a collapse."""
 
+import math
 from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 
 from dgcloud.gate import wording
 from dgcloud.gate.reference import Reference
+from dgcloud.gate.rule import PASS_RISK
 from dgcloud.schema.plan import Undecided
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Accuracy, Pairs
-from dgcloud.schema.results import Agreement
+from dgcloud.schema.results import Agreement, Result
 from dgcloud.schema.samples import Sample
 from dgcloud.schema.verdict import Check
 
 COLLAPSE = "collapse"
+TOP1_DROP = "top1_drop"
+
+_DEFAULT_TOP1_DROP = 0.05
+_ROUNDING = 1e-9
 
 _REFERENCES = {"golden": "the golden files", "host": "the host's", None: None}
 _UNDECIDED: dict[Undecided, str] = {
@@ -91,6 +98,50 @@ def thresholds(measured: Agreement | None, settings: GateSettings) -> Iterator[C
 
 def thresholds_set(settings: GateSettings) -> list[str]:
     return [key for key in _THRESHOLDS if getattr(settings, key) is not None]
+
+
+def top1_drop(result: Result, settings: GateSettings) -> Iterator[Check]:
+    """Both sides' accuracy on the same labelled samples."""
+    if not result.pairs or result.agreement is None:
+        return
+    before, after = _accuracies(result)
+    if before is None or after is None:
+        if settings.max_top1_drop is not None:
+            message = "max_top1_drop is set, but the two sides were not both scored on a `dataset` with `labels`."
+            yield Check(name=TOP1_DROP, outcome="incomplete", message=message)
+        return
+    allowed = _default_drop(result.agreement) if settings.max_top1_drop is None else settings.max_top1_drop
+    failed = before - after > allowed + _ROUNDING
+    samples = wording.count(result.agreement.samples or 1, "labelled sample")
+    message = f"Top-1 accuracy is {after:.1%} against the baseline's {before:.1%}, over {samples}."
+    if failed:
+        message += f" It may fall by {100 * allowed:.3g} points; if more is intended, set max_top1_drop in [gate]."
+    yield Check.of(TOP1_DROP, message, failed=failed)
+
+
+def excused_drop(result: Result, settings: GateSettings) -> str | None:
+    """The note for a fall in accuracy that passes only because the samples are few."""
+    before, after = _accuracies(result)
+    if before is None or after is None or result.agreement is None or settings.max_top1_drop is not None:
+        return None
+    if not _DEFAULT_TOP1_DROP + _ROUNDING < before - after <= _default_drop(result.agreement):
+        return None
+    return (
+        f"Top-1 accuracy fell from {before:.1%} to {after:.1%}, which so few samples cannot tell from chance. "
+        "Add samples, or set max_top1_drop"
+    )
+
+
+def _accuracies(result: Result) -> tuple[float | None, float | None]:
+    before = result.pairs[0].baseline_top1 if result.pairs else None
+    return before, result.accuracy.metrics.get("top_1") if result.accuracy else None
+
+
+def _default_drop(measured: Agreement) -> float:
+    """Between equally good models, each sample on which they disagree is a coin's toss."""
+    samples = measured.samples or 1
+    disagreements = samples * (1 - (measured.top1 or 0))
+    return max(_DEFAULT_TOP1_DROP, NormalDist().inv_cdf(1 - PASS_RISK) * math.sqrt(disagreements) / samples)
 
 
 def baseline_varies(pairs: Sequence[Pairs]) -> bool:

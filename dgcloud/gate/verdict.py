@@ -129,6 +129,7 @@ def _beside_latency(
         *budgets,
         *checks.paired_growth(sample, settings),
         *outputs.agreement(sample.agreement, settings),
+        *outputs.top1_drop(result, settings),
         *other_work(result),
     ]
     for reference in references:
@@ -144,13 +145,14 @@ def _unchecked(result: Result, settings: GateSettings) -> list[str]:
     notes = []
     if not _has_own_baseline(result):
         keys = list(outputs.thresholds_set(settings))
-        if settings.detect_percent:
-            keys.append("detect_percent")
+        keys += [key for key in ("max_top1_drop", "detect_percent") if getattr(settings, key) is not None]
         notes += [f"{key} was not checked, for want of a baseline model" for key in keys]
     if outputs.baseline_varies(result.pairs) and result.accuracy and result.accuracy.varies is None:
         notes.append("A collapse could not be checked: the outputs are random, or cannot all be read")
     if undecided := outputs.undecided(result.accuracy):
         notes.append(undecided)
+    if excused := outputs.excused_drop(result, settings):
+        notes.append(excused)
     backend = result.backend
     if backend and backend.observed == "unverified" and backend.requested not in (None, "cpu"):
         notes.append(f"The runtime gave no evidence that {backend.requested} was used")

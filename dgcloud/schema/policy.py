@@ -44,6 +44,8 @@ class GateSettings(_Budgets):
     """The least cosine between the candidate's outputs and the baseline's."""
     min_top1_agreement: float | None = Field(None, ge=0, le=1)
     """The least share of samples for which both models choose the same class."""
+    max_top1_drop: float | None = Field(None, ge=0, le=1)
+    """How far accuracy on labelled samples may fall below the baseline's. By default 0.05, or what chance explains."""
     allow_collapse: bool = False
     """Pass a model whose outputs no longer depend on its inputs."""
     allow_unsupported: bool = False

@@ -211,6 +211,8 @@ class Pairs(Document):
     """How many steps `output_difference` covers. Null means the first alone."""
     baseline_varies: bool | None = None
     """As `Accuracy.varies`."""
+    baseline_top1: float | None = None
+    """The baseline's accuracy on the candidate's labelled samples."""
     changes: list[str] | None = None
     """What sets the candidate's side apart from the baseline's. Null means that only the file may."""
     baseline_library: LibraryProof | None = None

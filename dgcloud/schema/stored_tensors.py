@@ -26,3 +26,5 @@ class Tensor(Document):
     blob: Blob
     scalar: bool = False
     """Pass a plain number, bool or string instead of a tensor (PyTorch and ExecuTorch)."""
+    source: str | None = None
+    """Stands for the photo or sound that it was decoded from, however that was done."""

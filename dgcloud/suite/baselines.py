@@ -1,5 +1,6 @@
 """A baseline with inputs and settings of its own, as a plan holds it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from dgcloud.host.errors import ModelError
@@ -67,6 +68,23 @@ def side_changes(baseline: Side, candidate: Side) -> list[str]:
     return changes
 
 
+def on_samples_of(
+    candidate: Workload, baseline: Workload, adapt: Callable[[list[Tensor]], list[Tensor]], *, decodes_its_own: bool
+) -> Workload:
+    """`adapt` makes a step's inputs the baseline's. A photo or sound that both have, each side prepares its own way."""
+    tensors = [tensor for step in baseline.steps() for tensor in step.inputs] if decodes_its_own else []
+    own: dict[object, Tensor] = {(tensor.name, tensor.source): tensor for tensor in tensors if tensor.source}
+
+    def step_of(step: Step) -> Step:
+        return Step(inputs=[own.get((tensor.name, tensor.source), tensor) for tensor in adapt(step.inputs)])
+
+    sequences = [list(map(step_of, steps)) for steps in candidate.sequences]
+    begins_alike = sequences[0][0].inputs == baseline.sequences[0][0].inputs
+    # Variations have the shapes of the first step.
+    other_inputs = baseline.other_inputs if own and begins_alike else list(map(adapt, candidate.other_inputs))
+    return baseline.model_copy(update={"baseline": None, "sequences": sequences, "other_inputs": other_inputs})
+
+
 def _on_shared_samples(
     baseline: Workload, inspected: Inspected, candidate: Workload, preflight: Preflight, tensors: Tensors
 ) -> Workload | None:
@@ -81,11 +99,7 @@ def _on_shared_samples(
         pairs = zip(own, under_names_of(own, inputs), strict=True)
         return [ours if ours.name in kept else theirs for ours, theirs in pairs]
 
-    changes = {
-        "sequences": [[Step(inputs=for_baseline(step.inputs)) for step in steps] for steps in candidate.sequences],
-        "other_inputs": [for_baseline(inputs) for inputs in candidate.other_inputs],
-    }
-    shared = baseline.model_copy(update=changes)
+    shared = on_samples_of(candidate, baseline, for_baseline, decodes_its_own=True)
     if _types(shared) <= _types(baseline):
         return shared
     if inspected.unchecked or not _fits(shared, inspected):

@@ -10,7 +10,7 @@ from dgcloud.suite.models.inspection import Inspected
 
 
 def with_inputs_of(lender: Inspected, borrower: Inspected) -> Inspected | None:
-    """None where there is nothing to lend, or no telling which input is which. Golden outputs are not lent."""
+    """None where there is nothing to lend, or no telling which input is which. Labels are lent, goldens not."""
     lent, own = lender.model.table, borrower.model.table
     if not lent.all_inputs() or own.all_inputs() or own.all_outputs() or own.evaluator:
         return None
@@ -29,7 +29,7 @@ def with_inputs_of(lender: Inspected, borrower: Inspected) -> Inspected | None:
         }
 
     def part_of(part: SequenceTable) -> SequenceTable:
-        return type(part).model_construct(inputs=rebound(part.inputs), steps=part.steps)
+        return part.model_copy(update={"inputs": rebound(part.inputs), "outputs": {}})
 
     changes = {
         "inputs": rebound(lent.inputs),

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Baseline, Case, Plan, Quantisation, Side, Step, Tensor
+from dgcloud.schema.plan import Baseline, Case, Plan, Quantisation, Side, Tensor
 from dgcloud.schema.tensors import decode, encode, numpy_dtype
-from dgcloud.suite.baselines import side_changes
+from dgcloud.suite.baselines import on_samples_of, side_changes
 from dgcloud.suite.matching import under_names_of
 from dgcloud.suite.models.scales import scales_of
 
@@ -23,6 +23,7 @@ def _account_for_case(plan: Plan, case: Case, baseline: Side, candidate: Side, b
     inputs_after, outputs_after = scales_of(candidate.workload, blobs)
     if not (inputs_before or inputs_after or outputs_before or outputs_after):
         return
+    has_own_inputs = case.baseline is not None
     if case.baseline is None:
         place = plan.place_baseline(baseline.workload.model_copy(update={"baseline": None}))
         case.baseline = Baseline(
@@ -46,14 +47,8 @@ def _account_for_case(plan: Plan, case: Case, baseline: Side, candidate: Side, b
         pairs = zip(under_names_of(own, real), own, strict=True)
         return [_in_units_of(tensor, slot, inputs_before.get(slot.name), blobs) for tensor, slot in pairs]
 
-    changes = {
-        "baseline": None,
-        "sequences": [
-            [Step(inputs=converted(step.inputs)) for step in steps] for steps in candidate.workload.sequences
-        ],
-        "other_inputs": [converted(inputs) for inputs in candidate.workload.other_inputs],
-    }
-    case.baseline.shared_workload = plan.place_baseline(baseline.workload.model_copy(update=changes))
+    shared = on_samples_of(candidate.workload, baseline.workload, converted, decodes_its_own=has_own_inputs)
+    case.baseline.shared_workload = plan.place_baseline(shared)
 
 
 def _as_real(tensor: Tensor, units: Quantisation | None, blobs: BlobStore) -> Tensor:

@@ -122,9 +122,12 @@ def output_tables(folder):
     np.save(folder / "signs.npy", np.float32([[1, 2, 3, 4], [-4, -3, -2, -1], [0, 0, 0, 0]]))
     paired = {"timing": {"paired_blocks": 2}}
     data = paired | {"dataset": {"inputs": {"x": {"file": "signs.npy"}}}}
+    (folder / "signs.txt").write_text("3\n3\n1\n")
+    labelled = data["dataset"] | {"labels": "signs.txt"}
     return [
         data | {"file": "clipped.onnx", "baseline": "plain.onnx"},
         data | {"file": "smallest.onnx", "baseline": "largest.onnx"},
+        data | {"name": "labelled", "file": "clipped.onnx", "baseline": "plain.onnx", "dataset": labelled},
         paired | {"file": "zeros.onnx", "baseline": "net.onnx"},
     ]
 
@@ -271,6 +274,11 @@ def test_outputs_are_compared_with_the_baselines_over_every_sample(cell):
     assert clipped.cosine == pytest.approx(30 / np.sqrt(60 * 30))
     assert clipped.top1 == pytest.approx(2 / 3)
     assert agreement_of([cell["smallest"].pairs]).top1 == pytest.approx(1 / 3)
+
+
+def test_the_baseline_is_scored_on_the_candidates_labels(cell):
+    assert (cell["labelled"].pairs.baseline_top1, cell["labelled"].accuracy.metrics["top_1"]) == (2 / 3, 1 / 3)
+    assert cell["clipped"].pairs.baseline_top1 is None
 
 
 def test_a_second_input_shows_that_zero_weights_give_one_answer(cell):

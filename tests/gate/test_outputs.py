@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests import models
 from tests.e2e.every_runtime import QUICK
@@ -102,3 +103,55 @@ def test_an_argument_that_a_branch_changes_is_in_the_outputs_that_are_compared(c
     done = cli("submit", "--gate", "--against", "main", "--json")
     assert done.returncode == 1
     assert json.loads(done.stdout)["results"][0]["agreement"]["snr_db"] == pytest.approx(6.02, abs=0.01)
+
+
+def classifier(path, order=(0, 1, 2), layout=(1, 3, 8, 8)):
+    """Names a photo's strongest colour."""
+    axes = [2, 3] if layout[1] == 3 else [1, 2]
+    nodes = [("ReduceMean", ["x"], ["means"], {"axes": axes, "keepdims": 0}), ("MatMul", ["means", "w"], ["y"])]
+    weights = {"w": np.eye(3, dtype=np.float32)[list(order)]}
+    models.onnx_graph(path, nodes, {"x": ("float32", list(layout))}, {"y": ("float32", [1, 3])}, weights)
+
+
+def photo_keys(project, count, more=""):
+    (project / "photos").mkdir(exist_ok=True)
+    for number in range(count):
+        colour = [200 if channel == number % 3 else number for channel in range(3)]
+        Image.new("RGB", (8, 8), tuple(colour)).save(project / f"photos/{number:02}.png")
+    (project / "labels.txt").write_text("".join(f"{number % 3}\n" for number in range(count)))
+    return f'dataset.labels = "labels.txt"\ndataset.inputs.x = {{ file = "photos"{more} }}'
+
+
+BGR = ', channel_order = "bgr"'
+
+
+@pytest.mark.parametrize(
+    ("order", "keys", "count", "gate", "code"),
+    [
+        ((0, 1, 2), BGR, 12, "", 1),
+        ((1, 2, 0), "", 12, "", 1),
+        ((2, 1, 0), BGR, 12, "min_top1_agreement = 1", 0),
+        ((1, 2, 0), "", 3, "", 0),
+        ((1, 2, 0), "", 3, "max_top1_drop = 0.5", 1),
+        ((1, 2, 0), "", 12, "max_top1_drop = 1", 0),
+    ],
+    ids=["preprocessing", "classes", "both-alike", "chance", "written", "intended"],
+)
+def test_a_branch_that_loses_accuracy_is_blocked(cli, project, git, configure, order, keys, count, gate, code):
+    classifier(project / "new.onnx")
+    configure(photo_keys(project, count))
+    git.commit()
+    classifier(project / "new.onnx", order)
+    configure(photo_keys(project, count, keys), gate)
+    done = cli("submit", "--gate", "--against", "HEAD", "--json")
+    assert done.returncode == code, done.stdout
+    assert ("cannot tell from chance" in done.stdout) == (count == 3 and not gate)
+    assert f"against the baseline's 100.0%, over {count} labelled samples" in done.stdout
+
+
+def test_two_layouts_are_compared_on_the_same_photos_and_labels(cli, project, configure):
+    classifier(project / "new.onnx")
+    classifier(project / "last.onnx", layout=(1, 8, 8, 3))
+    configure(photo_keys(project, 6))
+    _, last = json.loads(cli("compare", "new.onnx", "last.onnx", "--json").stdout)["results"]
+    assert (last["agreement"]["samples"], last["agreement"]["top1"], last["accuracy"]["metrics"]["top_1"]) == (6, 1, 1)

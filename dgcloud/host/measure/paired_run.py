@@ -3,12 +3,13 @@
 from dgcloud.gate.early_end import has_passed
 from dgcloud.host.measure.agreement import Agreement, real_values
 from dgcloud.host.measure.assignment import Assignment
-from dgcloud.host.measure.comparison import locate
+from dgcloud.host.measure.comparison import array_at, locate
+from dgcloud.host.measure.evaluators import Observation, evaluate
 from dgcloud.host.measure.generating import GeneratingSubject, compare_generations
 from dgcloud.host.measure.subject import Loaded, Subject
 from dgcloud.host.measure.timing import NS_PER_SEC
 from dgcloud.host.measure.variety import Variety
-from dgcloud.schema.plan import Baseline, Pairing
+from dgcloud.schema.plan import Baseline, Evaluator, Pairing
 from dgcloud.schema.records import Block, Pairs
 
 _MIN_BLOCKS = 2
@@ -48,7 +49,11 @@ def _compare_outputs(
 ) -> None:
     before_scales, after_scales = (own.baseline_scales, own.candidate_scales) if own else ({}, {})
     agreements: dict[int, Agreement] = {}
+    answers = []
+    is_labelled = candidate.workload.steps()[0].label is not None
     for before, after in zip(baseline.answers(variety), candidate.answers(), strict=True):
+        if is_labelled:
+            answers.append(Observation(array_at(before.outputs, 0), label=after.step.label))
         for position, output in enumerate(before.outputs):
             if output.array is not None:
                 place = locate(after.outputs, output.name, position)
@@ -56,6 +61,8 @@ def _compare_outputs(
                 wanted = real_values(output, before_scales)
                 assert wanted is not None
                 agreements.setdefault(position, Agreement(output.name)).add(given, wanted)
+    if is_labelled:
+        pairs.baseline_top1 = evaluate(Evaluator(kind="top_k"), [answers]).metrics["top_1"]
     pairs.compared_steps = len(candidate.workload.steps())
     pairs.output_difference = [agreement.result() for agreement in agreements.values()]
 

@@ -1,9 +1,11 @@
 """Which files are photos or sound, and the tensors that they become. The suffix decides, so .bin is always raw."""
 
+import hashlib
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,14 @@ from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.models.formats import require_file
 
 Kind = Literal["photo", "sound"]
+
+_SOURCE_DIGITS = 16
+
+
+class Decoded(NamedTuple):
+    array: Array
+    source: str
+    """As `Tensor.source`."""
 
 
 def kind_of(paths: Sequence[Path], where: str) -> Kind | None:
@@ -76,13 +86,13 @@ def arrays(
     table: InputTable,
     role: tensor_files.Role,
     notice: Callable[[str], None],
-) -> Iterator[Array]:
+) -> Iterator[Decoded]:
     """One for each step. The decoders are imported only here, because few runs need them."""
     labelled = [(path, f"{slot.where}: {shown(path)}") for path in paths]
     for path, label in labelled:
         require_file(path, label)
     if takes_encoded_bytes(slot):
-        return (_encoded(path, slot, label) for path, label in labelled)
+        return (Decoded(_encoded(path, slot, label), _source(path)) for path, label in labelled)
     if shape := shapes.closed(shapes.with_batch_of_one(slot.shape or [])):
         size_bytes = math.prod(shape) * numpy_dtype(slot.dtype or "float32").itemsize
         limits.check_plan(len(paths) * size_bytes, f"{slot.where}: {len(paths):,} files, once decoded")
@@ -90,7 +100,9 @@ def arrays(
         from dgcloud.suite.data.sounds import Sounds
 
         sounds = Sounds(slot, table, notice)
-        return (step for path, label in labelled for step in sounds.read(path, label, in_windows=role == "sequence"))
+        in_windows = role == "sequence"
+        read = (_sourced(path, sounds.read(path, label, in_windows=in_windows), in_windows) for path, label in labelled)
+        return itertools.chain.from_iterable(read)
 
     from dgcloud.suite.data.photos import Photos
 
@@ -101,7 +113,19 @@ def arrays(
             "Use a batch of 1, or give one photo under `inputs`, which then fills the batch.",
         )
     notice(f"{slot.where}: {photos.summary()}.")
-    return (photos.read(path, label) for path, label in labelled)
+    return (Decoded(photos.read(path, label), _source(path)) for path, label in labelled)
+
+
+def _sourced(path: Path, arrays: Iterable[Array], in_windows: bool) -> Iterator[Decoded]:
+    """Windows of another length hold other sound."""
+    source = _source(path)
+    for place, array in enumerate(arrays):
+        yield Decoded(array, f"{source}/{place}/{array.size}" if in_windows else source)
+
+
+def _source(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_SOURCE_DIGITS]
 
 
 def _encoded(path: Path, slot: Slot, label: str) -> Array:

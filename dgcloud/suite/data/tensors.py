@@ -75,11 +75,12 @@ class Tensors:
                 break
         return tensors
 
-    def _added(self, slot: Slot, arrays: Iterable[Array]) -> list[Tensor]:
+    def _added(self, slot: Slot, decoded: Iterable[media.Decoded]) -> list[Tensor]:
         tensors: list[Tensor] = []
-        for array in arrays:
+        for array, source in decoded:
             limits.check_steps(len(tensors) + 1, slot.where)
             tensors.append(self.add(slot, array))
+            tensors[-1].source = source
         return tensors
 
     def _arrays(

@@ -20,7 +20,7 @@ public final class Folders {
     return folder;
   }
 
-  static long sizeBytes(File folder) {
+  public static long sizeBytes(File folder) {
     long total = 0;
     for (File child : children(folder)) {
       total += child.isDirectory() ? sizeBytes(child) : child.length();

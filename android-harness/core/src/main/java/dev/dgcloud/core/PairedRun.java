@@ -92,11 +92,13 @@ final class PairedRun {
   private void compareOutputs() throws Exception {
     Plan.Workload shared = baseline.side.sharedWorkload;
     Map<Integer, Agreement> agreements = new TreeMap<>();
+    TopK baselineAccuracy = new TopK(null);
     try (Answers before = new Answers(run.execution, baseline.loader, shared == null ? baseline.side.workload : shared);
         Answers after = new Answers(run.execution, candidate.loader, run.workload)) {
       while (shared != null && before.hasNext()) {
         Outputs wanted = blamingBaseline(before::next);
         Outputs given = after.next();
+        baselineAccuracy.add(wanted.get(0), null, after.step().label);
         Plan.Baseline own = run.planned.baseline;
         if (own != null) {
           wanted = wanted.asRealValues(own.baselineScales);
@@ -107,6 +109,7 @@ final class PairedRun {
       }
       pairs.baselineVaries = blamingBaseline(before::varies);
     }
+    pairs.baselineTop1 = baselineAccuracy.metrics().get("top_1"); // NaN without labels, which is written as null.
     for (Agreement agreement : agreements.values()) {
       pairs.outputDifference.add(agreement.result());
     }

@@ -187,6 +187,7 @@ public final class Records {
     final List<OutputError> outputDifference = new ArrayList<>();
     int comparedSteps;
     Boolean baselineVaries;
+    Double baselineTop1;
     List<String> changes;
     LibraryProof baselineLibrary;
     List<Operator> baselineProfile = new ArrayList<>();

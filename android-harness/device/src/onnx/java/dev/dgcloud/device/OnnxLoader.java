@@ -5,6 +5,7 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import ai.onnxruntime.providers.NNAPIFlags;
+import dev.dgcloud.core.Folders;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Plan.Scenario;
 import dev.dgcloud.core.Records.Backend;
@@ -14,7 +15,6 @@ import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
-import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.HashMap;
 import java.util.Map;
@@ -116,15 +116,10 @@ final class OnnxLoader implements Loader {
   private boolean canSaveGraph() {
     long sizeBytes = subject.file.length();
     if (subject.hasCompanions) {
-      sizeBytes = sizeBytes(subject.file.getParentFile());
+      sizeBytes = Folders.sizeBytes(subject.file.getParentFile());
     }
     boolean compiles = !scenario.backend.matches("cpu|xnnpack");
     return !compiles && subject.file.getName().endsWith(".onnx") && sizeBytes <= LARGEST_SAVED_BYTES;
-  }
-
-  private static long sizeBytes(File file) {
-    File[] children = file.listFiles();
-    return children == null ? file.length() : Arrays.stream(children).mapToLong(OnnxLoader::sizeBytes).sum();
   }
 
   private OnnxSession open(SessionOptions options, File cache, boolean profiling) throws Exception {
