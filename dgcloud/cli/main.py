@@ -18,7 +18,7 @@ def main() -> NoReturn:
     if sys.argv[1:] == ["--version"]:  # Answered before Typer is imported.
         print(f"dgcloud {VERSION}")
         sys.exit(0)
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage, so collecting often only slows start-up.
+    gc.set_threshold(250_000)  # Imports make many objects and no garbage, so collecting often only slows start-up.
     # httpx would import its own command line, with click and most of rich. It allows for that import to fail.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     signal.signal(signal.SIGTERM, _terminate)
