@@ -4,7 +4,7 @@ import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 
 /**
- * Everything that the phone says, for events.py: three fields, each ended by a NUL. bionic.c appends the
+ * Everything that the phone says, for robolectric.py: three fields, each ended by a NUL. bionic.c appends the
  * native log to the same file, and an event is one write, so the file has the true order.
  */
 final class Events {
