@@ -55,7 +55,7 @@ class ScriptedPhone:
     def executions(self):
         return len(self.calls)
 
-    def instrument(self, app, test, arguments, device=DEFAULT_DEVICE):
+    def instrument(self, app, test, arguments, device=DEFAULT_DEVICE, pushed=None):
         arguments = plain_arguments(arguments)
         plan, plan_hash = read_plan(test)
         cases = chosen_cases(plan, arguments.get("cases"))
@@ -66,7 +66,7 @@ class ScriptedPhone:
         output.instrumentation = status(1, **_TEST, stream=f"\n{TEST_CLASS}:") + sent + ending
         return output
 
-    def game_loop(self, app, loop, device=DEFAULT_DEVICE):
+    def game_loop(self, app, loop, device=DEFAULT_DEVICE, pushed=None):
         plan, plan_hash = read_plan(app)
         cases = [case for case in plan.cases if case.loop == loop]
         return self._execute("game-loop", plan, plan_hash, cases, "-", device)
