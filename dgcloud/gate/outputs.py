@@ -85,6 +85,10 @@ def thresholds(measured: Agreement | None, settings: GateSettings) -> Iterator[C
             yield Check.of(name, measured.problem, failed=True)
         elif value is None:
             cause = measured.problem or f"No output has a {title}."
+            if measured.samples == 0:
+                cause += (
+                    " For a change of the inputs' sizes or of a generation's lengths, unset it for that one change."
+                )
             yield Check(name=name, outcome="incomplete", message=f"{key} is set, but cannot be checked. {cause}")
         else:
             is_maximum = key.startswith("max_")

@@ -11,6 +11,8 @@ from dgcloud.gate.job_bias import BiasRecord
 from dgcloud.gate.pooling import job_of
 from dgcloud.gate.rule import JOBS_TO_CONFIRM, SUSPICION_RISK, Comparison, Rule, to_change
 from dgcloud.gate.statistics import JOB_BIAS, Estimate, to_log, to_percent
+from dgcloud.logs.figures import NS_PER_MS
+from dgcloud.schema.plan import PAIRED_BLOCKS
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import FILE_CHANGE, Block, Pairs
 from dgcloud.schema.results import Result
@@ -19,7 +21,6 @@ from dgcloud.schema.verdict import Check
 
 _MISS_RISK = 0.05
 """A detectable change is one that is missed no more often than this."""
-_NS_PER_MS = 1e6
 
 _Job = list[tuple[float, float]]
 """Each block's log latency in nanoseconds: the baseline's, then the candidate's."""
@@ -76,7 +77,7 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
     decision = decide(measured, rule)
     estimate, outcome, reason = decision.estimate, decision.outcome, decision.reason
     kept = [job for index, job in enumerate(jobs) if index not in decision.strays]
-    baseline_ms = math.exp(fmean(baseline for job in kept for baseline, _ in job)) / _NS_PER_MS
+    baseline_ms = math.exp(fmean(baseline for job in kept for baseline, _ in job)) / NS_PER_MS
     change = to_change(estimate, baseline_ms, baseline_ms * (1 + estimate.percent / 100), len(jobs))
 
     itself = is_self_comparison(result)
@@ -89,7 +90,7 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
     if changes := _changes(result):
         message += f" Changed: {'; '.join(changes)}."
     if outcome == "inconclusive":
-        message += f" {_remedy(decision, len(jobs), rule)}"
+        message += f" {_remedy(decision, measured, rule)}"
     detectable = _detectable_percent(estimate, len(kept), rule) if itself else None
     if detectable is not None:
         message += f" A slow-down of {detectable:.1f}% or more would be caught here."
@@ -103,9 +104,13 @@ def compare_pairs(result: Result, rule: Rule) -> Comparison:
     )
 
 
-def _remedy(decision: Decision, jobs: int, rule: Rule) -> str:
+def _remedy(decision: Decision, measured: Sequence[PairedJob], rule: Rule) -> str:
+    jobs = len(measured)
     if not decision.confirm:
-        return "A quieter device would settle it, or a larger max_secs if that cut the blocks short."
+        blocks = max(job.blocks for job in measured)
+        if blocks < PAIRED_BLOCKS:
+            return f"Its jobs took at most {blocks} blocks. A larger max_secs or paired_blocks would settle it."
+        return "A quieter device would settle it, or a larger paired_blocks in [timing]."
     if rule.detect_percent:
         more = f"Up to {wording.count(MAX_SEQUENTIAL_JOBS - jobs, 'more job')}"
     else:

@@ -63,6 +63,7 @@ def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
         peak_memory_mb=result.figure(PEAK_MEMORY),
         model_size_mb=result.figure(MODEL_SIZE),
         metrics=dict(result.metrics),
+        top1_accuracy=result.accuracy.metrics.get("top_1") if result.accuracy else None,
         output_fault=output_fault(result),
         note=result.error,
     )

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from dgcloud.gate.wording import count
 from dgcloud.printable import printable
-from dgcloud.report import wording
+from dgcloud.report import operators, wording
 from dgcloud.report.terminal import new_table, say
 from dgcloud.schema.bisection import Bisection
 
@@ -26,6 +26,8 @@ def draw_bisection(console: Console, bisection: Bisection) -> None:
         if version.reason:
             where = version.cell or version.commit[:10]
             say(console, f"{version.state.replace('_', ' ')}: {where}: {version.reason}")
+        if version.operator_changes:
+            say(console, f"operators: {version.cell}: {operators.changes(version.operator_changes)}")
     for note in bisection.notes:
         say(console, note)
     commits, versions = count(bisection.commits, "commit"), count(len(bisection.versions), "new version")

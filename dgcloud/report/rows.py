@@ -80,7 +80,10 @@ class Row:
     @property
     def reasons(self) -> list[str]:
         """Why the cell is not simply fine."""
-        checks = [check.message for check in self.verdict.checks if check.outcome != "pass"] if self.verdict else []
+        open_checks = [check for check in self.verdict.checks if check.outcome != "pass"] if self.verdict else []
+        # Doubt about a cell that fails anyway is no reason, and gets no further job to settle it.
+        is_blocked = self.standing == "regression"
+        checks = [check.message for check in open_checks if not (is_blocked and check.outcome == "inconclusive")]
         own = [self.result.error, wording.accuracy_problem(self.result)]
         if not self.verdict and output_fault(self.result) == "collapsed":  # A verdict may have allowed it.
             own.append("the outputs no longer depend on the input, unlike the baseline's")

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 
 from dgcloud import atomic
@@ -28,7 +29,7 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.revisions import commits_between
 from dgcloud.suite.planning import UnfitModel
-from dgcloud.suite.versions import Lineage, ModelVersion, Version
+from dgcloud.suite.versions import SHORT_HASH, Lineage, ModelVersion, Version
 
 MAX_VERSIONS_A_ROUND = 40
 MAX_ROUND_BYTES = 1_000_000_000
@@ -93,7 +94,7 @@ class Bisector:
             commits=len(self._commits) - 1,
             versions=versions,
             runs=self._runs,
-            notes=[*notes, *self._merge_hint(first_bad), *dict.fromkeys(self._notes)],
+            notes=[*notes, *self._mending_hint(first_bad), *self._merge_hint(first_bad), *dict.fromkeys(self._notes)],
         )
 
     def _finding(self, version: Version) -> Finding:
@@ -218,6 +219,24 @@ class Bisector:
         with contextlib.suppress(DgcloudError):
             return Run.open(self._store, run_id).journal.selection.experiment == "bisect"
         return False
+
+    def _mending_hint(self, first_bad: str | None) -> Iterator[str]:
+        """The first bad commit need not be why the last is bad."""
+        timeline = self._lineage.timeline
+        later = list(dropwhile(lambda version: version.commit.hash != first_bad, timeline))
+        passed = [version for version in later if self._passes(version)]
+        if not passed:
+            return
+        commit = passed[-1].commit.hash[:SHORT_HASH]
+        if passed[-1] is timeline[-1]:
+            yield f"It was mended again: the last version, from {commit}, passes."
+        else:
+            bad = self._commits[-1].hash[:SHORT_HASH]
+            yield f"It was mended again: {commit} passes. For a later cause, run `dgcloud bisect {commit} {bad}`."
+
+    def _passes(self, version: Version) -> bool:
+        is_the_good_one = not (version.models or version.problems)
+        return is_the_good_one or self._finding(version).state == "pass"
 
     def _merge_hint(self, first_bad: str | None) -> Iterator[str]:
         for commit in self._commits:

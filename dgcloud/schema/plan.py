@@ -26,6 +26,7 @@ Undecided = Literal["near_zero", "noisy", "shape_only"]
 """Why a tolerance would pass a wrong output too."""
 
 MIN_SDK = 26
+PAIRED_BLOCKS = 20
 
 
 class Tolerance(Document):

@@ -301,6 +301,8 @@ class ComparedSide(Document):
     model_size_mb: float | None = None
     metrics: dict[str, float] = {}
     """Further figures, such as `decode_tokens_per_sec`."""
+    top1_accuracy: float | None = None
+    """On a data set with labels."""
     agreement: Agreement | None = None
     output_fault: OutputFault | None = None
     """Its outputs failed their check, or are constant where another side's are not. Such a side is not ranked."""

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite import sweeps
@@ -42,6 +43,19 @@ class Against:
         """Today's, where the revision has none."""
         self._listed_models = bool(earlier and earlier.entries)
         self._matching = match(self.config.entries, suite.config.entries, [_name, _whole_table, _path])
+        self._warn_of_idle_libraries()
+
+    def _warn_of_idle_libraries(self) -> None:
+        """A bump of TFLite would otherwise pass on a model that runs on LiteRT."""
+        before, after = self.config.runtimes, self._suite.config.runtimes
+        for runtime in after:
+            readable = [model for model in self._suite.models if model.format in RUNTIMES[runtime].formats]
+            if readable and runtime not in self._suite.runtimes and before.get(runtime) != after[runtime]:
+                self._progress.warning(
+                    f"[runtimes.{runtime}] has changed since {self.ref}, but no model of this run uses it: "
+                    f"{readable[0].plain_name} runs on {readable[0].runtime}. "
+                    f'To test the change, set runtime = "{runtime}" on it.'
+                )
 
     @contextmanager
     def blaming_revision(self) -> Iterator[None]:
@@ -52,7 +66,8 @@ class Against:
             raise
         except UsageError as error:
             cause = self._revision.without_scratch(error.cause)
-            remedy = f"{error.remedy or ''}\nThis concerns the files at {self.ref}; --baseline FILE does without them."
+            where = f"This concerns the files that git holds at {self.ref}; --baseline FILE does without them."
+            remedy = f"{error.remedy or ''}\n{where}"
             raise UsageError(f"At {self.ref}: {cause}", remedy.strip()) from error
 
     def counterpart(self, model: Model) -> Counterpart:

@@ -59,12 +59,15 @@ class Lineage:
         self.good = self._read_first(commits[0], progress)
         self.versions: list[Version] = []
         """Oldest first. A version that comes back is not listed again."""
+        self.timeline: list[Version] = []
+        """As `versions`, with those that come back. The good one then has no models."""
         ids = self._ids_at(commits[0])
         for commit in commits[1:]:
             if self._ids_at(commit) == ids:
                 continue
             version = self._read(commit)
             ids = self._ids_at(commit)  # Again, because reading it may have added to the files that are watched.
+            self.timeline.append(version)
             if self._is_new(version):
                 self.versions.append(version)
 

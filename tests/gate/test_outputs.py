@@ -155,3 +155,4 @@ def test_two_layouts_are_compared_on_the_same_photos_and_labels(cli, project, co
     configure(photo_keys(project, 6))
     _, last = json.loads(cli("compare", "new.onnx", "last.onnx", "--json").stdout)["results"]
     assert (last["agreement"]["samples"], last["agreement"]["top1"], last["accuracy"]["metrics"]["top_1"]) == (6, 1, 1)
+    assert "| accuracy |" in cli("report", "--format", "markdown").stdout

@@ -94,6 +94,15 @@ def test_a_slow_down_that_was_mended_again_is_still_the_first(history):
     assert history.bisect().first_bad == slow
 
 
+@pytest.mark.parametrize("seed", [0, 9], ids=["reverted", "retrained"])
+def test_a_mended_slow_down_points_to_the_search_for_a_later_one(history, seed):
+    reverted, mending, guilty = history.retrain(14), history.retrain(10, seed), history.retrain(13)
+    bisection = history.bisect()
+    assert bisection.first_bad == reverted
+    assert f"run `dgcloud bisect {mending[:10]} {guilty[:10]}`" in bisection.notes[0]
+    assert history.bisect(mending).first_bad == guilty
+
+
 def test_revisions_that_cannot_run_are_skipped_and_named(history):
     history.retrain()
     (history.bench.folder / "dgcloud.toml").write_text("[[models")

@@ -128,6 +128,8 @@ def _cell_notes(row: Row) -> Iterator[str]:
         yield "Its outputs were not compared, because the reference cannot take its inputs or none can be read."
     elif result.agreement and result.agreement.problem:
         yield result.agreement.problem
+    elif result.agreement and result.agreement.samples == 1:
+        yield "Its outputs were compared on one sample. A `dataset` of real ones would say more."
 
 
 def _library(side: ComparedSide) -> str:
@@ -141,6 +143,10 @@ def _change(side: ComparedSide) -> str:
         return ""
     change = Change(percent=side.change_percent, low_percent=side.low_percent, high_percent=side.high_percent)
     return wording.change(change)
+
+
+def _accuracy(side: ComparedSide) -> str:
+    return "" if side.top1_accuracy is None else f"{side.top1_accuracy:.1%}"
 
 
 def _snr(side: ComparedSide) -> str:
@@ -188,7 +194,8 @@ _COLUMNS: tuple[Column[ComparedSide], ...] = (
     Column("load ms", lambda side: figure(side.load_ms), is_figure=True),
     Column("peak MB", lambda side: figure(side.peak_memory_mb), is_figure=True),
     Column("size MB", lambda side: figure(side.model_size_mb), is_figure=True),
+    Column("accuracy", _accuracy, is_figure=True),
     Column("SNR dB", _snr, is_figure=True),
     Column("cosine", _agreement("cosine", "z.4f"), is_figure=True),
-    Column("top-1", _agreement("top1", ".1%"), is_figure=True),
+    Column("same top-1", _agreement("top1", ".1%"), is_figure=True),
 )

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, StrictInt, model_valida
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
-from dgcloud.schema.plan import MIN_SDK, DType, QualcommPowerMode, Timing
+from dgcloud.schema.plan import MIN_SDK, PAIRED_BLOCKS, DType, QualcommPowerMode, Timing
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 
@@ -72,7 +72,7 @@ class TimingTable(Section):
     min_battery_percent: int = Field(_DEFAULT.min_battery_percent, ge=0, le=100)
     charge_max_secs: Seconds = _DEFAULT.charge_max_secs
     """The longest wait for `min_battery_percent`."""
-    paired_blocks: int = Field(20, ge=2, le=1000)
+    paired_blocks: int = Field(PAIRED_BLOCKS, ge=2, le=1000)
     """How many ABBA or BAAB blocks compare a model with its baseline. Unless it is set, a clear pass ends sooner."""
 
     def for_plan(self, *, generates: bool = False) -> Timing:
