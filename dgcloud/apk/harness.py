@@ -76,7 +76,8 @@ class Library:
             return InfrastructureError(
                 f"Gradle could not fetch {', '.join(unfetched)}, the Android library for {self.runtime}.",
                 f'Under {table} in dgcloud.toml, set `aar = "FILE"` to a copy of your own, or `version` to another '
-                f"release; `compare --library` takes either. {MIRROR_ADVICE} {log}",
+                "release; `compare --library` takes either. With --against, the baseline has the library that its own "
+                f"revision names. {MIRROR_ADVICE} {log}",
             )
         chosen = self.settings.aar.name if self.settings.aar else self.settings.version
         if error.compile_errors and chosen:
