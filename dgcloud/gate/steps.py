@@ -1,8 +1,9 @@
 """Latency from run to run, and the runs at which it stepped to a new level."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
 
@@ -76,21 +77,57 @@ def find_unconfirmed_step(values_ms: Sequence[float]) -> tuple[int, float] | Non
 
 
 def _points(entries: Sequence[tuple[RunSummary, Sample]]) -> list[TrendPoint]:
-    points = []
-    previous = entries[0][1]
-    for run, sample in entries:
-        point = TrendPoint(
+    samples = [sample for _, sample in entries]
+    points = [
+        TrendPoint(
             run_id=run.name,
             created_at=run.created_at,
             median_ms=sample.latency_ms["median"],
-            changed=differences(_conditions(previous), _conditions(sample)) + work_changes(previous.work, sample.work),
             git_commit=run.git_commit,
             steady=sample.steady,
         )
-        points.append(point)
-        previous = sample
-    _mark_steps(points)
+        for run, sample in entries
+    ]
+    series = _by_work(samples)
+    for each in series:
+        other_work = series[0].changes_since(each.kinds)
+        for before, place in pairwise([max(0, each.places[0] - 1), *each.places]):
+            previous, sample = samples[before], samples[place]
+            points[place].changed = differences(_conditions(previous), _conditions(sample))
+            points[place].changed += work_changes(previous.work, sample.work)
+            points[place].other_work = other_work
+        _mark_steps([points[place] for place in each.places])
     return points
+
+
+@dataclass
+class _Series:
+    """A cell's runs of equal work."""
+
+    places: deque[int] = field(default_factory=deque)
+    """Oldest first."""
+    kinds: list[Sample] = field(default_factory=list)
+    """A sample for each way in which they state it: one that states little is equal to two that differ."""
+
+    def changes_since(self, earlier: Sequence[Sample]) -> list[str]:
+        return next(filter(None, (ours.work_changes_since(theirs) for ours in self.kinds for theirs in earlier)), [])
+
+    def prepend(self, place: int, sample: Sample) -> None:
+        self.places.appendleft(place)
+        stated = sample.work, sample.setup.get("runtime")
+        if all((kind.work, kind.setup.get("runtime")) != stated for kind in self.kinds):
+            self.kinds.append(sample)
+
+
+def _by_work(samples: Sequence[Sample]) -> list[_Series]:
+    """The latest run's series first. A run that fits several joins that of the nearest run after it."""
+    series: list[_Series] = []
+    for place, sample in reversed(list(enumerate(samples))):
+        fitting = [each for each in series if not each.changes_since([sample])]
+        if not fitting:
+            series.append(_Series())
+        min(fitting, key=lambda each: each.places[0], default=series[-1]).prepend(place, sample)
+    return series
 
 
 def _mark_steps(points: Sequence[TrendPoint]) -> None:

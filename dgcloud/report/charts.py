@@ -110,9 +110,9 @@ def speed_by_depth(result: Result) -> Chart | None:
 
 
 def trend(history: Trend | None) -> Chart | None:
-    if history is None or len(history.points) < 2:
+    points = history.comparable if history else []
+    if len(points) < 2:
         return None
-    points = history.points
     x = Scale(0, len(points) - 1, LEFT + 4, RIGHT - 4)
     chart, y = _line_chart(f"Median over {len(points)} runs", [point.median_ms for point in points])
     places = [f"{x(index)} {y(point.median_ms)}" for index, point in enumerate(points)]

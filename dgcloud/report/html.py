@@ -39,6 +39,7 @@ class _Cell:
     headline: str
     facts: list[tuple[str, str]]
     charts: list[charts.Chart]
+    other_work: str
 
 
 def render(results: Results, trends: Sequence[Trend] = ()) -> str:
@@ -55,7 +56,8 @@ def render(results: Results, trends: Sequence[Trend] = ()) -> str:
             charts.speed_by_depth(result),
             charts.trend(trend),
         )
-        cell = _Cell(f"cell-{number}", row, _headline(row), _facts(row), [chart for chart in drawn if chart])
+        shown = [chart for chart in drawn if chart]
+        cell = _Cell(f"cell-{number}", row, _headline(row), _facts(row), shown, wording.other_work(trend))
         cells[id(row)] = cell
         grid.setdefault(row.case, {}).setdefault(result.device, []).append(cell)
     outcome, title = wording.headline(results)

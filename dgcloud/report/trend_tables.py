@@ -11,7 +11,7 @@ from rich.text import Text
 from dgcloud.gate import wording
 from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
-from dgcloud.report.wording import megabytes, step
+from dgcloud.report.wording import megabytes, other_work, step
 from dgcloud.schema.pin import Acceptance, Pin
 from dgcloud.schema.trends import History, TrendPoint
 
@@ -32,7 +32,7 @@ def draw_history(console: Console, history: History) -> None:
     for device, trends in groupby(by_device, key=lambda trend: trend.device or ""):
         table = _table(printable(device), "median by run", "latest ms", "change", words=(0, 1))
         for trend in trends:
-            points = trend.points[-most_points:]
+            points = trend.comparable[-most_points:]
             first_ms, latest_ms = points[0].median_ms, points[-1].median_ms
             change = f"{100 * (latest_ms / first_ms - 1):+z.1f}%" if len(points) > 1 else "-"
             table.add_row(printable(trend.case), sparkline(points, blocks), figure(latest_ms), change)
@@ -40,15 +40,21 @@ def draw_history(console: Console, history: History) -> None:
         console.print(table, "")
 
     steps = [
-        f"  {trend.label}: {step(point)}" for trend in history.trends for point in trend.points if point.step_percent
+        f"  {trend.label}: {step(point)}"
+        for trend in history.trends
+        for point in trend.comparable
+        if point.step_percent
     ]
     if steps:
         console.print(f"Steps ({_STEP_MARK} above):", style="bold")
         console.print(printable("\n".join(steps)), end="\n\n", soft_wrap=True)
+    if left_out := [f"  {trend.label}: {said}" for trend in history.trends if (said := other_work(trend))]:
+        console.print("Not drawn or compared:", style="bold")
+        console.print(printable("\n".join(left_out)), end="\n\n", soft_wrap=True)
     footer = (
         f"{history.runs_shown} of {wording.count(history.runs_stored, 'stored run')}; change is since the first drawn."
     )
-    if any(not point.steady for trend in history.trends for point in trend.points):
+    if any(not point.steady for trend in history.trends for point in trend.comparable):
         footer += f" {_UNSTEADY_MARK} is a run that was throttled or drifting."
     console.print(footer, style="dim", soft_wrap=True)
 

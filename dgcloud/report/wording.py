@@ -8,7 +8,7 @@ from dgcloud.logs.figures import percentile
 from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.metrics import BYTES_PER_MB
 from dgcloud.schema.results import Conditions, Result, Results
-from dgcloud.schema.trends import TrendPoint
+from dgcloud.schema.trends import Trend, TrendPoint
 from dgcloud.schema.verdict import Change, Outcome
 from dgcloud.schema.work import TensorType
 
@@ -92,6 +92,13 @@ def step(point: TrendPoint) -> str:
         text += f", at or before commit {commit[:8]}"
     text += f" ({'; '.join(point.changed) or 'no recorded condition changed'})"
     return text if point.step_confirmed else f"{text}; not confirmed yet"
+
+
+def other_work(trend: Trend | None) -> str:
+    """Such as `2 earlier runs did other work (prompt_tokens 16 -> 8)`."""
+    others = [point.other_work for point in reversed(trend.points if trend else []) if point.other_work]
+    changes = list(dict.fromkeys("; ".join(changes) for changes in others))
+    return f"{count(len(others), 'earlier run')} did other work ({some(changes)})" if others else ""
 
 
 def accuracy(result: Result) -> str:

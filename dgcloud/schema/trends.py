@@ -13,7 +13,9 @@ class TrendPoint(Document):
     step_confirmed: bool | None = None
     """False for a step that too few runs have borne out yet."""
     changed: list[str] = []
-    """What differs from the point before, such as `runtime version 1.20.0 -> 1.21.0`."""
+    """What differs from the point before, of equal work if there is one, such as `runtime version 1.20.0 -> 1.21.0`."""
+    other_work: list[str] = []
+    """How the latest point's work differs from this one's. The two medians are then not to be compared."""
     git_commit: str | None = None
     previous_commit: str | None = None
     """On a step, the last commit measured at the old level. The cause is after it, and no later than `git_commit`."""
@@ -23,7 +25,12 @@ class TrendPoint(Document):
 
 class Trend(Cell):
     points: list[TrendPoint]
-    """Oldest first."""
+    """Oldest first. A step is always between points of equal work."""
+
+    @property
+    def comparable(self) -> list[TrendPoint]:
+        """Those that did the latest one's work."""
+        return [point for point in self.points if not point.other_work]
 
 
 class History(Document):

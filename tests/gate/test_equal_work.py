@@ -1,5 +1,6 @@
 """Figures are compared only where they measured the same work, and a measurement counts once."""
 
+import json
 import shutil
 
 import pytest
@@ -118,3 +119,40 @@ def test_the_cases_from_the_field(cli, case, code, said):
     done = cli("gate", folder / "candidate.txt", "--baseline", *sorted(folder.glob("base?.txt")))
     assert done.returncode == code
     assert said in done.stdout
+
+
+def trend_of(cli):
+    (trend,) = json.loads(cli("history", "--json").stdout)["trends"]
+    return trend["points"]
+
+
+@pytest.mark.parametrize(("fields", "named"), OTHER_WORK)
+def test_history_names_other_work_and_calls_it_no_step(cli, fields, named):
+    save(*nights(work=work()), *nights([40, 40, 40], first=10, **fields))
+    shown = cli("history").stdout
+    assert "Steps" not in shown and "+0.0%" in shown
+    assert "6 earlier runs did other work" in shown and named in shown
+    points = trend_of(cli)
+    assert [bool(point["other_work"]) for point in points] == [True] * 6 + [False] * 3
+    assert not any(point["step_percent"] for point in points)
+    assert named in points[6]["changed"][0]
+
+
+def test_history_compares_equal_work_across_a_run_of_other_work(cli):
+    medians_and_rows = [(10, 8), (30, 64), (25, 8)]
+    save(*(run(cell(ms, work=work(rows)), night=night) for night, (ms, rows) in enumerate(medians_and_rows)))
+    assert [point["step_percent"] for point in trend_of(cli)] == [None, None, pytest.approx(150)]
+    assert "+150.0%" in cli("history").stdout
+
+
+def test_runs_that_state_no_work_do_not_join_two_that_differ(cli):
+    save(*nights([20]), *nights([20], first=1, work=work()), *nights([40], first=2, work=work(rows=4)))
+    assert [bool(point["other_work"]) for point in trend_of(cli)] == [True, True, False]
+
+
+@pytest.mark.parametrize("latest_ms", [[40], [40, 41]])
+def test_the_html_trend_leaves_out_other_work_and_says_so(cli, latest_ms):
+    save(*nights(work=work()), *nights(latest_ms, first=10, work=work(rows=4)))
+    page = cli("report", "--format", "html").stdout
+    assert "6 earlier runs did other work" in page and "A step of" not in page
+    assert ("Median over 2 runs" in page) == (len(latest_ms) == 2)
