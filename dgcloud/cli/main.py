@@ -8,6 +8,7 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
+from dgcloud import signals
 from dgcloud.cli import streams
 from dgcloud.errors import DgcloudError, ExitCode, Terminated, UsageError
 from dgcloud.version import VERSION
@@ -32,7 +33,8 @@ def run(arguments: list[str]) -> int:
 
     try:
         try:
-            app(arguments, prog_name="dgcloud")
+            with signals.undisguised():
+                app(arguments, prog_name="dgcloud")
         finally:
             sys.stdout.flush()  # At exit, a failure to write the results could no longer be explained.
     except SystemExit as stop:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from dgcloud import signals
 from dgcloud.errors import DgcloudError, IncompleteError, InfrastructureError, Terminated, UsageError
 from dgcloud.progress import Progress
 from dgcloud.runs.driver import Driver
@@ -190,7 +191,8 @@ def guarding_jobs(run: Run, farms: Farms, services: Services) -> Iterator[None]:
     """Ctrl-C and SIGTERM stop the paid work, unless the user detached the run. Any other failure names what goes on."""
     run_id = run.journal.run_id
     try:
-        yield
+        with signals.undisguised():
+            yield
     except (KeyboardInterrupt, Terminated):
         if run.journal.detached:
             services.progress.notice(f"Run {run_id} is detached and goes on. `dgcloud cancel {run_id}` stops it.")
