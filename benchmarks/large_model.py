@@ -60,7 +60,7 @@ def write_model(folder, size_bytes):
 
 
 def peak_mib(folder, entry, farm_name, execute):
-    with CLOUDS[farm_name](RealPhone() if execute else None, polls=0) as farm:
+    with CLOUDS[farm_name](RealPhone() if execute else None, polls=0, abi="x86_64") as farm:
         (folder / "dgcloud.toml").write_text(f"{entry}\n{farm.config_toml(1)}\n{runtime_tables()}")
         command = [sys.executable, "-c", MEASURED, "submit", "--devices", "pixel-set", "--json"]
         if not execute:

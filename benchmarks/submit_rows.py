@@ -86,7 +86,7 @@ def upload_appcenter(options, scratch):
 
 
 def upload_firebase(options, scratch):
-    with CLOUDS["firebase"]() as farm:
+    with CLOUDS["firebase"](abi="x86_64") as farm:
         yield from _upload(options, scratch, farm, Gcloud(options.gcloud, scratch))
 
 
@@ -109,7 +109,7 @@ def _upload(options, scratch, farm, peer):
 
 def huge_upload(options, scratch):
     dgcloud = _project_of_size(scratch, options.huge_mb)
-    with CLOUDS["firebase"]() as farm:
+    with CLOUDS["firebase"](abi="x86_64") as farm:
         took = dgcloud.submit(farm, "--detach")
     yield _memory(f"Peak memory to check, sign and upload a {options.huge_mb} MB APK to firebase", took.peak_mib, "")
 
@@ -120,7 +120,9 @@ def many_devices(options, scratch):
     for name in options.farms:
 
         def collect_secs(devices, name=name):
-            with CLOUDS[name](ScriptedPhone(), devices=options.devices, latency_secs=LATENCY_SECS, polls=0) as farm:
+            with CLOUDS[name](
+                ScriptedPhone(), devices=options.devices, latency_secs=LATENCY_SECS, polls=0, abi="x86_64"
+            ) as farm:
                 endings, publish = [], farm.publish
                 farm.publish = lambda job: (publish(job), endings.append(time.monotonic()))
                 return dgcloud.submit(farm, devices=devices).ended - min(endings)
@@ -136,7 +138,7 @@ def after_the_job(options, scratch):
     def measure(name):
         dgcloud = Dgcloud(scratch / name)
         write_model(dgcloud, 1, seed=0)
-        with CLOUDS[name](ScriptedPhone(), polls=0) as farm:
+        with CLOUDS[name](ScriptedPhone(), polls=0, abi="x86_64") as farm:
             farm.stuck, polls, advance = True, [], farm.advance
 
             def advance_then_end(job):

@@ -61,6 +61,17 @@ def choose_abis(
     return sorted(chosen)
 
 
+def require_a_fit(runtime: Runtime, settings: RuntimeSettings, devices: Sequence[Device], where: str) -> None:
+    """A device whose ABI is unknown may fit."""
+    needed = {_process_abi(device) for device in devices}
+    if needed and None not in needed and needed.isdisjoint(settings.abis):
+        raise UsageError(
+            f"{where}: the chosen ABIs ({_listed(settings.abis)}) fit none of its devices, "
+            f"which need {_listed(set(filter(None, needed)))}.",
+            f"Add that to `abis` under [runtimes.{runtime}], or remove `abis` to pack what the devices need.",
+        )
+
+
 def warn_of_missing_abis(
     runtime: Runtime, settings: RuntimeSettings, packed: Collection[str], devices: Sequence[Device], progress: Progress
 ) -> None:

@@ -42,6 +42,10 @@ def draw_dry_run(console: Console, dry_run: DryRun) -> None:
     if dry_run.left_out:
         say(console, left_out(dry_run.left_out))
     say(console, f"\n{cost_sentence(dry_run)} Nothing was built or sent.")
+    if (further := dry_run.confirmation) and further.device_minutes:
+        price = "" if further.usd is None else f" and ${further.usd:.2f}"
+        minutes = count(further.device_minutes, "paid device minute")
+        say(console, f"Confirming jobs could add up to {minutes}{price}, if every cell needed them.")
 
 
 def cost_sentence(dry_run: DryRun) -> str:

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dgcloud import signals
 from dgcloud.errors import DgcloudError, IncompleteError, InfrastructureError, Terminated, UsageError
 from dgcloud.progress import Progress
+from dgcloud.runs.budget import take_up_raised_budget
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.follow_ups import plan_confirmations
 from dgcloud.runs.job_logs import JobLogReader
@@ -25,7 +26,7 @@ MAX_KEPT_SAMPLES = 12_000_000
 
 
 def resume(store: Store, run_id: str | None, services: Services) -> Results:
-    """On a finished run, asks again for logs that never arrived, and otherwise gives its results, rebuilt if lost."""
+    """A finished run goes on if logs never arrived or its budget was raised. Else: its results, rebuilt if lost."""
     run = Run.open(store, run_id)
     with run.held(), closing(Farms(services, run.journal.farms)) as farms:
         journal = run.journal
@@ -36,6 +37,7 @@ def resume(store: Store, run_id: str | None, services: Services) -> Results:
                 job.state = "ended"
                 journal.finished = False
         driver = Driver(run, farms, services)
+        take_up_raised_budget(run, driver, services.progress)
         if journal.finished:
             return _stored_or_rebuilt(run, driver, services.progress)
         with guarding_jobs(run, farms, services):
@@ -119,7 +121,7 @@ def finish(run: Run, driver: Driver, progress: Progress) -> Results:
         results = _follow_and_judge(run, driver)
     journal.finished = not driver.stalled
     run.save()
-    if journal.finished:
+    if journal.finished and (run.cancelled or not journal.held_back):
         run.drop_blobs()
     _warn_of_jobs(run, journal.jobs, progress)
     return results

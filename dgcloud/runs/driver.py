@@ -56,6 +56,12 @@ class Driver:
             self._start_those_with_room()
             self._watch()
 
+    def plan_follow_ups(self, job: JobEntry) -> None:
+        """For a job whose logs are in. A device that has had its follow-up gets no second."""
+        if not (self._run.cancelled or job.error):
+            game_loop = self._farms[self._journal.farm_of(job)].traits.game_loop
+            plan_follow_ups(self._journal, job, self.reader, self.scheduler, game_loop)
+
     def _start_those_with_room(self) -> None:
         self._restore_apks()
         broken: dict[str, DgcloudError] = {}
@@ -215,8 +221,7 @@ class Driver:
         except DgcloudError as error:
             self.failures[job.number] = error
             return
-        if not (self._run.cancelled or job.error):
-            plan_follow_ups(self._journal, job, self.reader, self.scheduler, farm.traits.game_loop)
+        self.plan_follow_ups(job)
         self._move(job, "done")  # One write, so that a follow-up is planned exactly once.
 
     def _show(self) -> None:

@@ -45,6 +45,7 @@ def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: f
         early_estimate_secs=early_secs,
         limit_secs=working_secs + timing.cool_down_max_secs + timing.charge_max_secs,
         profile=case.profile,
+        paired=pairing is not None,
     )
 
 

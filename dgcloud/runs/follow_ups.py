@@ -86,12 +86,30 @@ def plan_confirmations(journal: Journal, results: Results, scheduler: Scheduler)
     return (len(journal.jobs), len(journal.warnings)) != before
 
 
+def possible_confirmations(
+    journal: Journal, scheduler: Scheduler, most_rounds: int = MAX_SEQUENTIAL_JOBS - 1
+) -> list[JobEntry]:
+    """The jobs that the gate would add if every cell asked for all that it may have."""
+    if journal.gate is None:
+        return []
+    jobs = []
+    for runtime, plan in journal.plans.items():
+        counts = {
+            at: most_rounds if case.paired and journal.gate.for_model(case.model).detect_percent else CONFIRMING_JOBS
+            for at, case in enumerate(plan.cases)
+        }
+        for cases in _round_of(counts):
+            for index, target in enumerate(journal.targets):
+                jobs += scheduler.jobs_for(index, runtime, cases, target.devices, "confirm")
+    return jobs
+
+
 def _jobs_wanted(journal: Journal, result: Result, planned: int) -> int:
     """`planned` counts the cell's confirming jobs so far. Each round adds to it, so the rounds must end."""
     is_sequential = journal.gate and journal.gate.for_model(result.model).detect_percent and result.pairs
     if not is_sequential:
         # Once a run: repeating until the answer changes would make the error rates meaningless.
-        return 0 if journal.confirmations_planned else CONFIRMING_JOBS
+        return 0 if planned or journal.confirmations_planned else CONFIRMING_JOBS
     measured = len(paired_jobs(result))
     if 1 + planned - measured >= MAX_FRUITLESS_JOBS:
         journal.warn(f"{result.label} gets no further job: {MAX_FRUITLESS_JOBS} of its jobs brought no comparison.")

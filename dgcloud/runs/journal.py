@@ -39,6 +39,7 @@ class PlannedCase(Document):
     library: str | None = None
     """With `runtime`, in place of the plan's own."""
     profile: bool = False
+    paired: bool = False
     per_inference: Amounts | None = None
 
 
@@ -119,6 +120,10 @@ class Journal(Document):
     farms: FarmSettings
     runtimes: dict[Runtime, RuntimeSettings]
     budget: Budget
+    config_file: str | None = None
+    """Where `resume` looks for a raised budget. None where the budget is not simply a file's."""
+    held_back: list[str] = []
+    """Those of `warnings` that tell of jobs which a raised budget would start."""
     deadlines: Deadlines
     plans: dict[Runtime, PlanEntry]
     unsupported: list[UnsupportedCase]

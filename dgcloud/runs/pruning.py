@@ -1,4 +1,4 @@
-"""Removes old raw logs. Results and journals are small, and stay."""
+"""Removes old raw logs, and copies of models that no job will need. Results and journals are small, and stay."""
 
 import shutil
 from datetime import UTC, datetime
@@ -6,9 +6,10 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.runs.journal import read_journal
+from dgcloud.runs.run import Run
 from dgcloud.schema.base import Document
 from dgcloud.store.history import summaries_folder
-from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, RESULTS_FILE, Store, read_results
+from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, RESULTS_FILE, Store, read_results
 
 _SECS_PER_DAY = 86_400
 
@@ -20,6 +21,8 @@ class Pruning(Document):
     dry_run: bool
     pruned: list[str] = []
     """The runs whose logs were removed."""
+    stripped: list[str] = []
+    """The runs whose copies of models were removed."""
     freed_bytes: int = 0
     kept: list[str] = []
     """Why each old run that still has logs kept them."""
@@ -31,24 +34,44 @@ def prune(store: Store, *, older_than_days: float, keep: int, now_secs: float, d
     run_ids = store.run_ids()
     for run_id in run_ids[: max(len(run_ids) - keep, 0)]:
         folder = store.folder(run_id)
-        logs = folder / LOGS_FOLDER
-        if not logs.is_dir() or logs.is_symlink():
-            continue
         if now_secs - _began_secs(folder) < older_than_days * _SECS_PER_DAY:
             continue
-        if reason := _still_needed(folder):
-            pruning.kept.append(f"Kept the logs of run {run_id}: {reason}.")
-            continue
-        pruning.freed_bytes += sum(path.lstat().st_size for path in logs.rglob("*") if not path.is_dir())
-        pruning.pruned.append(run_id)
-        if not dry_run:
-            shutil.rmtree(logs)
+        spare = []
+        logs = folder / LOGS_FOLDER
+        if _is_own_folder(logs):
+            if reason := _still_needed(folder):
+                pruning.kept.append(f"Kept the logs of run {run_id}: {reason}.")
+            else:
+                spare.append(logs)
+                pruning.pruned.append(run_id)
+        if copies := _spare_copies(store, run_id, loses_logs=bool(spare)):
+            spare += copies
+            pruning.stripped.append(run_id)
+        for each in spare:
+            pruning.freed_bytes += sum(path.lstat().st_size for path in each.rglob("*") if not path.is_dir())
+            if not dry_run:
+                shutil.rmtree(each)
     if not dry_run:
         known = set(run_ids)
         for summary in summaries_folder(store).glob("*.json"):
             if summary.stem not in known:
                 summary.unlink(missing_ok=True)
     return pruning
+
+
+def _is_own_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _spare_copies(store: Store, run_id: str, *, loses_logs: bool) -> list[Path]:
+    """Those of a run that will start no further job. Without its logs, not even a raised budget starts one."""
+    if not any(store.folder(run_id).glob(f"{PLANS_FOLDER}/*/*/")):
+        return []
+    try:
+        run = Run.open(store, run_id)
+    except (OSError, UsageError):
+        return []
+    return list(filter(_is_own_folder, run.copies())) if loses_logs or run.cancelled else []
 
 
 def _began_secs(folder: Path) -> float:

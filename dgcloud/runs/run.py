@@ -101,11 +101,15 @@ class Run:
     def bundle_folder(self, runtime: Runtime) -> Path:
         return self.folder / PLANS_FOLDER / runtime
 
-    def drop_blobs(self) -> None:
-        """Copies of models and libraries are kept only while a job may need them."""
+    def copies(self) -> Iterator[Path]:
+        """The folders with copies of models and libraries, which are kept only while a job may need them."""
         for runtime in self.journal.plans:
-            shutil.rmtree(Bundle.blobs_in(self.bundle_folder(runtime)).folder, ignore_errors=True)
-            shutil.rmtree(Bundle.libraries_in(self.bundle_folder(runtime)), ignore_errors=True)
+            yield Bundle.blobs_in(self.bundle_folder(runtime)).folder
+            yield Bundle.libraries_in(self.bundle_folder(runtime))
+
+    def drop_blobs(self) -> None:
+        for folder in self.copies():
+            shutil.rmtree(folder, ignore_errors=True)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -55,7 +55,9 @@ class Scheduler:
         ]
 
     def cost(self, further: Sequence[JobEntry] = ()) -> Cost:
-        jobs = (*self._journal.jobs, *further)
+        return self.cost_of([*self._journal.jobs, *further])
+
+    def cost_of(self, jobs: Sequence[JobEntry]) -> Cost:
         return cost_of(job for job in jobs if self._farms[self._journal.farm_of(job)].traits.paid)
 
     def add(self, jobs: Sequence[JobEntry]) -> None:
@@ -64,8 +66,14 @@ class Scheduler:
             self._journal.jobs.append(job)
 
     def add_within_budget(self, jobs: Sequence[JobEntry], what: str) -> bool:
-        if excess := self.cost(jobs).over(self._journal.budget):
-            self._journal.warn(f"Did not start {what}: the run would take about {excess}.")
+        journal = self._journal
+        if excess := self.cost(jobs).over(journal.budget):
+            warning = f"Did not start {what}: the run would take about {excess}."
+            if journal.config_file:
+                warning += f" Once that is raised, `dgcloud resume {journal.run_id}` carries on."
+                if warning not in journal.held_back:
+                    journal.held_back.append(warning)
+            journal.warn(warning)
             return False
         self.add(jobs)
         return True

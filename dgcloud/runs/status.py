@@ -43,6 +43,8 @@ class DryRun(Document):
     jobs: list[JobSummary]
     unsupported: list[UnsupportedCase]
     cost: Cost
+    confirmation: Cost | None = None
+    """For a gated run: the most that confirming jobs could add to `cost`."""
     over_budget: str | None = None
     left_out: LeftOut | None = None
 

@@ -11,9 +11,12 @@ from pathlib import Path
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.progress import Progress
+from dgcloud.runs.budget import budget_gaps, config_name
 from dgcloud.runs.control import finish, guarding_jobs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
+from dgcloud.runs.follow_ups import possible_confirmations
+from dgcloud.runs.forewarning import check_abis, lost_pinned_devices, unfinished_twins
 from dgcloud.runs.journal import Journal, PlanEntry
 from dgcloud.runs.load_times import LoadTimes
 from dgcloud.runs.packaging import package
@@ -25,7 +28,6 @@ from dgcloud.runs.targets import resolve_targets
 from dgcloud.runs.unchanged import without_unchanged
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results, Selection
-from dgcloud.schema.settings import Budget
 from dgcloud.store.ancestry import has_uncommitted, head_commit
 from dgcloud.store.pin import read_pin
 from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id, timestamp
@@ -76,7 +78,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
             packager = stack.enter_context(services.packager(services.progress, services.environ))
             packager.anticipate(model.table.file for model in suite.models)
         with _draft_folder(store, services) as draft:
-            journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, preflight, must_reach=True)
+            journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, preflight, dry=False)
             if excess := scheduler.cost().over(journal.budget):
                 raise over_budget(excess)
             run = Run.create(store, journal, draft)
@@ -108,12 +110,13 @@ def dry_run(submission: Submission, services: Services) -> DryRun:
     suite = submission.load(services.progress)
     sets = _device_sets(suite, submission)
     with closing(Farms(services, suite.config.farms)) as farms, tempfile.TemporaryDirectory() as draft:
-        journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), None, must_reach=False)
+        journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), None, dry=True)
     return DryRun(
         cells=len(journal.order) * sum(len(target.devices) or 1 for target in journal.targets),
         jobs=[job_summary(journal, job) for job in journal.jobs],
         unsupported=journal.unsupported,
         cost=scheduler.cost(),
+        confirmation=scheduler.cost_of(possible_confirmations(journal, scheduler)) if journal.gate else None,
         over_budget=scheduler.cost().over(journal.budget),
         left_out=suite.left_out,
     )
@@ -140,7 +143,7 @@ def _draw_up(
     services: Services,
     draft: Path,
     preflight: Preflight | None,
-    must_reach: bool,
+    dry: bool,
 ) -> tuple[Journal, Scheduler]:
     config = suite.config
     request = submission.suite
@@ -149,8 +152,8 @@ def _draw_up(
     for notice in dict.fromkeys(farm.notice for farm in traits if farm.notice):
         progress.warning(notice)
     gated = submission.gate or request.aa
-    if gated:
-        read_pin(Store.at(request.cwd))  # A damaged pin should cost nothing to discover.
+    store = Store.at(request.cwd)
+    pin = read_pin(store) if gated else None  # A damaged pin should cost nothing to discover.
     for_phones = any(farm.needs_apks for farm in traits)
     on_host = not all(farm.needs_apks for farm in traits)
     if submission.libraries and on_host:
@@ -169,9 +172,9 @@ def _draw_up(
     )
     if submission.libraries is not None:
         _require_comparable(planned, on_host)
-    targets = resolve_targets(sets, farms, progress, must_reach=must_reach)
+    targets = resolve_targets(sets, farms, progress, must_reach=not dry)
     phone_ids = [device.id for target in targets if farms[target.farm].traits.needs_apks for device in target.devices]
-    load_times = LoadTimes(Store.at(request.cwd), phone_ids)
+    load_times = LoadTimes(store, phone_ids)
     now_secs = services.clock.now_secs()
     journal = Journal(
         run_id=new_run_id(now_secs),
@@ -189,6 +192,7 @@ def _draw_up(
         farms=config.farms,
         runtimes=config.runtimes | planned.settings,
         budget=config.budget,
+        config_file=None if submission.loaded or request.loaded else config_name(config.path, store.root.parent),
         deadlines=config.deadlines,
         plans={bundle.plan.runtime: _plan_entry(bundle, planned, load_times) for bundle in planned.bundles},
         unsupported=planned.unsupported,
@@ -200,9 +204,13 @@ def _draw_up(
     for index, target in enumerate(journal.targets):
         for runtime, plan in journal.plans.items():
             scheduler.add(scheduler.jobs_for(index, runtime, range(len(plan.cases)), target.devices, "measure"))
-        if farms[target.farm].traits.paid:
-            for gap in _budget_gaps(journal.budget, target.name, [device.usd_per_hour for device in target.devices]):
-                progress.warning(gap)
+    check_abis(journal, planned.bundles, farms, progress if dry else Progress())  # Else the packager warns.
+    for warning in (
+        *budget_gaps(journal, farms, scheduler),
+        *(lost_pinned_devices(journal, pin) if pin else ()),
+        *unfinished_twins(journal, farms, store),
+    ):
+        progress.warning(warning)
     return journal, scheduler
 
 
@@ -226,13 +234,6 @@ def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> Plan
         estimated.per_inference = planned.amounts.get(case.model)
         cases.append(estimated)
     return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
-
-
-def _budget_gaps(budget: Budget, set_name: str, prices: Sequence[float | None]) -> Iterator[str]:
-    if budget.max_device_minutes is not None and not prices:
-        yield f"The farm does not say how many devices '{set_name}' has, so the budget counts one."
-    if budget.max_cost_usd is not None and (not prices or None in prices):
-        yield f"'{set_name}' has no price by the minute, so only budget.max_device_minutes can limit it."
 
 
 def _check_started(run: Run, driver: Driver, detach: bool) -> None:

@@ -73,7 +73,7 @@ def test_the_commands_run_and_end_as_the_page_shows(project, tmp_path_factory):
     needs.programs("bash", "git")
     model = small_embedder(tmp_path_factory.mktemp("download") / "model.onnx")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.M | re.S)
-    with FirebaseRehearsal(ScriptedPhone()) as farm:
+    with FirebaseRehearsal(ScriptedPhone(), abi="x86_64") as farm:
         environ = os.environ | farm.environ | GIT | {"PYTHON": sys.executable, "DOWNLOADED_MODEL": str(model)}
         tables = [QUICK, farm.settings_toml(), runtime_tables()]
         codes = []

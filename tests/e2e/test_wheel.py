@@ -156,7 +156,7 @@ def test_it_signs_in_with_each_kind_of_credential(sign_in, project, cloud, kind)
 def test_it_builds_and_submits_to_each_farm(sign_in, project, cloud, kind):
     needs.programs("apksigner")
     onnx_model(project / "model.onnx")
-    with CLOUDS[cloud](ScriptedPhone(), verify=True, polls=0) as farm:
+    with CLOUDS[cloud](ScriptedPhone(), verify=True, polls=0, abi="x86_64") as farm:
         (project / "dgcloud.toml").write_text(f"{farm.config_toml()}\n{runtime_tables()}")
         results = sign_in(farm, kind)("submit", "model.onnx", "--devices", "pixel-set")["results"]
     assert [(result["device"], result["status"]) for result in results] == [(name, "ok") for name in farm.device_ids()]

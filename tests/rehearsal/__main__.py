@@ -52,6 +52,7 @@ def main():
         devices=max(options.devices, 8),
         latency_secs=options.latency_ms / 1000,
         tls=options.tls,
+        abi=None if options.phone == "none" else options.abi,
         verify=not options.no_verify,
     )
     with rehearsal, contextlib.suppress(KeyboardInterrupt):

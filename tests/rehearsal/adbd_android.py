@@ -33,7 +33,7 @@ class Android:
         self.serial = serial or self._daemon.address
         self.properties = {
             "ro.build.version.sdk": model.sdk,
-            "ro.product.cpu.abilist": "arm64-v8a,armeabi-v7a",
+            "ro.product.cpu.abilist": {"arm64-v8a": "arm64-v8a,armeabi-v7a", "x86_64": "x86_64,x86"}[rehearsal.abi],
             "ro.product.manufacturer": model.maker,
             "ro.product.model": model.name,
             "ro.serialno": f"REHEARSAL{self.serial.rpartition(':')[2]}",

@@ -151,7 +151,8 @@ class AwsRehearsal(Rehearsal):
     def catalogue(self, filters=(), **page):
         assert list(filters) in ([], [{"attribute": "PLATFORM", "operator": "EQUALS", "values": ["ANDROID"]}])
         iphone = {"arn": f"{ARN}:device:{'F' * 32}", "name": "Apple iPhone 16", "platform": "IOS", "os": "18.0"}
-        return self._page("devices", [*([] if filters else [iphone]), *map(_device, self.models)], **page)
+        phones = [_device(model) | {"cpu": {"architecture": self.abi}} for model in self.models]
+        return self._page("devices", [*([] if filters else [iphone]), *phones], **page)
 
     @operation("CreateUpload")
     def create_upload(self, projectArn, name, type, contentType=None):

@@ -40,7 +40,7 @@ class DeviceRunRehearsal(GoogleRehearsal):
                 "modelCode": model.codename,
                 "formFactor": "PHONE",
                 "hardwareType": "PHYSICAL",
-                "androidDetails": {"supportedAbis": ["arm64-v8a"]},
+                "androidDetails": {"supportedAbis": [self.abi]},
                 "lifecycle": {"state": "ACTIVE"},
                 "availability": {"capacity": "CAPACITY_HIGH", "available": "AVAILABILITY_HIGH"},
                 "supportedProducts": [{"deviceStreaming": {}}, {"automation": {}}],

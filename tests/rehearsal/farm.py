@@ -80,7 +80,8 @@ def route(method, pattern, host="api"):
 class Rehearsal:
     """A context manager. It fails the test on leaving if a client broke the farm's rules.
 
-    `phone=None` accepts jobs and runs nothing; `verify` checks APKs with apksigner. Tests may set:
+    `phone=None` accepts jobs and runs nothing; `verify` checks APKs with apksigner. `abi` is what the catalogue
+    states: by default that of a phone which executes APKs, and else a real phone's. Tests may set:
     `intercept(request, proceed)` to answer in the farm's place, `without` (routes that do not exist),
     `stuck` (jobs stay queued), `late_logs` (404s before each log), and `broken` (device name ->
     how many of its turns end in an infrastructure error).
@@ -88,7 +89,9 @@ class Rehearsal:
 
     farm: str
 
-    def __init__(self, phone=None, *, devices=8, latency_secs=0.0, tls=False, verify=False, polls=2):
+    def __init__(self, phone=None, *, devices=8, latency_secs=0.0, tls=False, verify=False, polls=2, abi=None):
+        executing = getattr(phone, "_phone", phone)  # A ReplayPhone wraps it.
+        self.abi = abi or getattr(executing, "abi", "arm64-v8a")
         self.phone, self.latency_secs, self.tls, self.verify, self.polls = phone, latency_secs, tls, verify, polls
         extras = (Model(f"Phone {number}", f"phone{number}", 34, "14") for number in range(len(_PIXELS), devices))
         self.models = [*_PIXELS, *extras][:devices]

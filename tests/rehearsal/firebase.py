@@ -37,7 +37,7 @@ class FirebaseRehearsal(GoogleRehearsal):
                 "form": "PHYSICAL",
                 "formFactor": "PHONE",
                 "supportedVersionIds": [str(model.sdk)],
-                "supportedAbis": ["arm64-v8a"],
+                "supportedAbis": [self.abi],
                 "perVersionInfo": [{"versionId": str(model.sdk), "deviceCapacity": "DEVICE_CAPACITY_HIGH"}],
             }
             for model in self.models

@@ -21,6 +21,8 @@ def prune(
 ) -> None:
     """Remove the raw logs of old, finished runs. Their results stay, so history, gate and report still work.
 
+    It also removes the copies of models that a cancelled run, or one that its budget held back, has kept.
+
     \b
     Examples:
       dgcloud prune --dry-run
@@ -42,9 +44,9 @@ def prune(
         return
     for reason in done.kept:
         print(printable(reason))
-    if done.pruned:
-        runs = wording.count(len(done.pruned), "run")
+    removed = {"the logs": done.pruned, "the copied models": done.stripped}
+    if parts := [f"{what} of {wording.count(len(runs), 'run')}" for what, runs in removed.items() if runs]:
         size = f"{megabytes(done.freed_bytes)} MB"
-        print(f"{'Would remove' if dry_run else 'Removed'} the logs of {runs}, {size}.")
+        print(f"{'Would remove' if dry_run else 'Removed'} {' and '.join(parts)}, {size}.")
     else:
         print("No logs to remove.")

@@ -11,6 +11,7 @@ def resume(run: options.Run = None, as_json: options.Json = False, verbose: opti
     """Wait for a run's jobs, collect their logs, and print the results. No job is started twice.
 
     On a finished run, this asks again for any log that never arrived, and rebuilds a lost or damaged results.json.
+    If you have raised [budget] since, it starts the jobs that the old budget held back.
     The exit codes are those of submit.
 
     \b
