@@ -142,7 +142,7 @@ def _has_own_baseline(result: Result) -> bool:
 
 
 def _unchecked(result: Result, settings: GateSettings) -> list[str]:
-    notes = []
+    notes = list(result.caveats)
     if not _has_own_baseline(result):
         keys = list(outputs.thresholds_set(settings))
         keys += [key for key in ("max_top1_drop", "detect_percent") if getattr(settings, key) is not None]

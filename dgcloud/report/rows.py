@@ -112,7 +112,7 @@ class Row:
         result = self.result
         if is_part(result):  # Its whole cell has the same.
             return []
-        cautions = [wording.FLAGS[flag] for flag in result.flags]
+        cautions = [wording.FLAGS[flag] for flag in result.flags] + result.caveats
         if self.standing in ("pass", "measured"):  # Otherwise its reason names them.
             checks = self.verdict.checks if self.verdict else other_work(result)
             cautions += [check.message.rstrip(".") for check in checks if check.name == "changes"]
@@ -139,7 +139,7 @@ class Row:
         """Without those that the gate gives as notes of the whole run."""
         if not self.verdict or self.result.status != "ok":
             return self.cautions
-        noted = {undecided(self.result.accuracy), *(wording.FLAGS[flag] for flag in UNLIKE_USERS)}
+        noted = {undecided(self.result.accuracy), *self.result.caveats, *(wording.FLAGS[flag] for flag in UNLIKE_USERS)}
         return [caution for caution in self.cautions if caution not in noted]
 
 

@@ -41,6 +41,7 @@ class PlannedCase(Document):
     profile: bool = False
     paired: bool = False
     per_inference: Amounts | None = None
+    caveats: list[str] = []
 
 
 class PlanEntry(Document):

@@ -105,6 +105,8 @@ class _Assembly:
                 ]
                 result = by_name[case.model, case.scenario] = self._choose(attempts)
                 result.baseline = _baseline(case, result)
+                if result.status == "ok":
+                    result.caveats = case.caveats
                 if case.per_inference:
                     result.add_rates(case.per_inference)
                 library = {"runtime": case.runtime or runtime, "library": case.library or plan.library}

@@ -232,6 +232,7 @@ def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> Plan
         estimated.host_obstacle = planned.host_obstacles.get((case.model, case.scenario.name))
         estimated.runtime, estimated.library = sides[-1].runtime, sides[-1].library
         estimated.per_inference = planned.amounts.get(case.model)
+        estimated.caveats = planned.caveats.get(case.model, [])
         cases.append(estimated)
     return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
 

@@ -40,6 +40,7 @@ from dgcloud.suite.data import binding
 from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.data.untimed import caveats_of
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.inspection import Files, Inspected, Inspector
@@ -67,6 +68,8 @@ class Planned:
     """Those of each plan's first library."""
     amounts: dict[str, Amounts | None] = field(default_factory=dict)
     """What one inference of each model handles."""
+    caveats: dict[str, list[str]] = field(default_factory=dict)
+    """As `Result.caveats`, by model."""
 
     def note_unsupported(self, model: Model, scenario: Scenario, reason: str) -> None:
         case = UnsupportedCase(model=model.name, scenario=scenario.name, runtime=model.runtime, reason=reason)
@@ -211,6 +214,7 @@ class _PlanMaker:
         with _naming(model):
             workload, trial = self._workload(inspected, first if self._is_comparison else None)
             self._planned.amounts[model.name] = amounts_of(inspected, workload, self._inspector)
+            self._planned.caveats[model.name] = caveats_of(model, workload, self._inspector.progress)
             if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
                 model = self._without_plain_cpu(model, cpu_failure)
         self.plan.workloads.append(workload)

@@ -4,26 +4,34 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from statistics import median_low
 
 from dgcloud.errors import UsageError
+from dgcloud.progress import Progress
 from dgcloud.schema.metrics import REAL_TIME_FACTOR, THROUGHPUT
 from dgcloud.schema.plan import Step, Workload
 from dgcloud.schema.results import Amounts
+from dgcloud.suite.config.places import toml_value
 from dgcloud.suite.data.axes import axes_of
+from dgcloud.suite.data.timed_sound import TimedSound, timed_sounds
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.sweeps import GENERATION_LENGTHS
 
 _METRICS = {"audio_secs": REAL_TIME_FACTOR, "items": THROUGHPUT}
+_USUAL_RATES_HZ = {8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000}
 
 
 def amounts_of(inspected: Inspected, workload: Workload, inspector: Inspector) -> Amounts | None:
     model, progress = inspected.model, inspector.progress
     gate = model.table.gate if model.table.gate.model_fields_set else inspector.suite.config.tables.gate
+    timed = next(iter(workload.sequences), [])
+    if model.table.audio_secs is not None:
+        _check_audio(inspected, workload, progress)
     amounts = {}
     for key, metric in _METRICS.items():
         written = getattr(model.table, key)
         if isinstance(written, str):
-            amounts[key] = _evaluated(written, inspected, next(iter(workload.sequences), []), model.entry.where(key))
+            amounts[key] = _evaluated(written, inspected, timed, model.entry.where(key))
         elif written is not None:
             amounts[key] = written
             if model.sizes:
@@ -34,6 +42,46 @@ def amounts_of(inspected: Inspected, workload: Workload, inspector: Inspector) -
         elif metric in gate.budgets():
             progress.warning(f"{model.plain_name} has no `{key}`, so it cannot meet {metric.budget}.")
     return Amounts(**amounts) if amounts else None
+
+
+def _check_audio(inspected: Inspected, workload: Workload, progress: Progress) -> None:
+    """The median step's time over any one duration is no real-time factor, if the steps differ in length."""
+    model = inspected.model
+    written, where = model.table.audio_secs, model.entry.where("audio_secs")
+    timed = workload.sequences[0]
+    if workload.generation:
+        encoder = workload.generation.encoder
+        timed = [Step(inputs=encoder.inputs if encoder else [])]
+    sounds = list(timed_sounds(inspected, timed))
+    for sound in sounds:
+        if len(sound.lengths) > 1:
+            raise _several_lengths(sound, where)
+    if isinstance(written, str):
+        divisors = {float(number) for number in re.findall(r"/\s*([0-9]+(?:\.[0-9]*)?)\s*(?=[*/]|$)", written)}
+        rates_hz = divisors & _USUAL_RATES_HZ
+        if rates_hz and sounds and not any(sound.rate_hz in rates_hz for sound in sounds):
+            sound, rate_hz = sounds[0], int(max(rates_hz))
+            resample = "" if sound.is_resampled else f"If the model takes that, add sample_rate = {rate_hz} to it. "
+            progress.warning(
+                f"{where}: '{sound.name}' is passed at {sound.rate_hz:,} Hz, but the formula divides by {rate_hz}. "
+                f"{resample}The real-time factor is wrong until the two agree."
+            )
+    elif not sounds and len({repr([tensor.shape for tensor in step.inputs]) for step in timed}) > 1:
+        progress.warning(
+            f"{where}: the timed steps differ in size, so the real-time factor is right only if each is "
+            f"{written:g} s of audio. If not, give each length a model of its own."
+        )
+
+
+def _several_lengths(sound: TimedSound, where: str) -> UsageError:
+    lengths = sorted({sound.lengths[0], median_low(sound.lengths), sound.lengths[-1]})
+    return UsageError(
+        f"{where}: the timed recordings last from {lengths[0] / sound.rate_hz:.3g} to "
+        f"{lengths[-1] / sound.rate_hz:.3g} s, so no one duration gives their real-time factor.",
+        "Sweep the length, which cuts or pads them to each size and gives a factor for each:\n"
+        f"  sweep = {toml_value({sound.dimension: lengths})}\n"
+        f"  audio_secs = {toml_value(f'{sound.dimension} / {sound.rate_hz}')}",
+    )
 
 
 def _evaluated(formula: str, inspected: Inspected, timed: Sequence[Step], where: str) -> float:
@@ -71,5 +119,8 @@ def _factor(word: str, inspected: Inspected, timed: Sequence[Step], where: str) 
         if tensor.name == inspected.inputs[position].name and axis < len(tensor.shape)
     }
     if len(sizes) != 1:
-        raise UsageError(f"{where}: '{word}' has no one size in the timed steps.", "Write a number in its place.")
+        raise UsageError(
+            f"{where}: '{word}' has no one size in the timed steps.",
+            "Give each size a model of its own, or sweep it." if sizes else "Write a number in its place.",
+        )
     return sizes.pop()

@@ -81,6 +81,12 @@ class Sounds:
         )
 
 
+def rate_hz_of(path: Path) -> int:
+    """For a file that has been read once, and so is known to be sound."""
+    with path.open("rb") as file:
+        return int(soundfile.info(file).samplerate)
+
+
 def _pattern_of(slot: Slot) -> shapes.Pattern:
     """Only the axis of time stays open. A model that states no shape is given [1, samples]."""
     if slot.shape is None:
