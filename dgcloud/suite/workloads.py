@@ -224,7 +224,7 @@ class WorkloadMaker:
                 for step, expected in zip(steps, by_step, strict=True):
                     step.expected = expected
         if table.dataset:
-            evaluation.label(self._model, workload.sequences[0], specs)
+            evaluation.label(self._model, workload.sequences[0], specs, self._inspector.progress)
             workload.sequences = [[step] for step in workload.sequences[0]]
         compared = any(step.expected for sequence in workload.sequences for step in sequence)
         if table.asks_for_host and not compared:

@@ -1,32 +1,35 @@
 """What an evaluator needs: a data set's labels, expected outputs, and the figures that undo a normalisation."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import TensorSpec
+from dgcloud.progress import Progress
 from dgcloud.schema.plan import Evaluator, Step
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import EvaluatorTable
 from dgcloud.suite.data import shapes, tensor_files
-from dgcloud.suite.data.labels import class_numbers, read_labels
+from dgcloud.suite.data.labels import class_numbers, names_files, read_labels
 from dgcloud.suite.loading import Model
 
 
-def label(model: Model, steps: Sequence[Step], outputs: Sequence[TensorSpec]) -> None:
+def label(model: Model, steps: Sequence[Step], outputs: Sequence[TensorSpec], progress: Progress) -> None:
     dataset = model.table.dataset
     if dataset is None:
         return
     where = model.entry.where("dataset", "labels")
+    first_file = next((table.file for table in dataset.inputs.values() if table.file), None)
+    files = tensor_files.expand(first_file, where) if first_file else []
+    samples = files[: len(steps)] if len(files) >= len(steps) else []
     if dataset.label_array is not None:
         source = "the array `labels`"
         labels = class_numbers(dataset.label_array, f"{where}: {source}")
     elif dataset.labels:
         source = shown(dataset.labels)
-        first_file = next((table.file for table in dataset.inputs.values() if table.file), None)
-        samples = tensor_files.expand(first_file, where)[: len(steps)] if first_file else []
-        labels = read_labels(dataset.labels, dataset.classes, samples if len(samples) == len(steps) else [], where)
+        labels = read_labels(dataset.labels, dataset.classes, samples, where)
     else:
         return
     if len(labels := labels[: dataset.steps]) != len(steps):
@@ -43,6 +46,21 @@ def label(model: Model, steps: Sequence[Step], outputs: Sequence[TensorSpec]) ->
         )
     for step, right in zip(steps, labels, strict=True):
         step.label = right
+    if (doubt := _two_orders(samples, files)) and not (dataset.labels and names_files(dataset.labels, samples)):
+        progress.warning(
+            f"{where}: {source} names no files, so it is matched with them in the order of their numbers: {doubt}. "
+            f"If the labels are alphabetical, the accuracy is wrong. To be sure, write a line such as "
+            f"`{samples[0].name},{labels[0]}` for each file."
+        )
+
+
+def _two_orders(samples: Sequence[Path], files: Sequence[Path]) -> str | None:
+    """The first of the `samples` that `ls` or `sorted()` would not give in its place."""
+    alphabetical = sorted(files, key=Path.as_posix)
+    for number, (ours, theirs) in enumerate(zip(samples, alphabetical, strict=False), 1):
+        if ours != theirs:
+            return f"sample {number} is {shown(ours)}, which in alphabetical order would be {shown(theirs)}"
+    return None
 
 
 def evaluator(model: Model, sequences: Sequence[Sequence[Step]]) -> Evaluator | None:

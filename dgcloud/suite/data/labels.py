@@ -38,6 +38,16 @@ def read_labels(path: Path, classes_path: Path | None, samples: list[Path], wher
     return [_class_of(text, classes, f"{shown(path)}, line {number}") for number, text in labels]
 
 
+def names_files(path: Path, samples: Sequence[Path]) -> bool:
+    """Whether labels that `read_labels` took are matched with the samples by name, and not by their order."""
+    if not tensor_files.is_raw(path):
+        return False
+    lines = _lines(path)
+    if all(_is_class(line, {}) for line in lines.values()):
+        return False
+    return _naming_files(list(_tables(lines)), samples) is not None
+
+
 def class_numbers(array: Array, label: str) -> list[int]:
     if array.dtype.kind not in "iu" or array.squeeze().ndim > 1 or (array < 0).any():
         raise UsageError(

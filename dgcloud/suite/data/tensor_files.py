@@ -1,6 +1,7 @@
 """Reads .npy, ONNX .pb and raw tensors. Large files are mapped, not loaded."""
 
 import glob
+from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import Literal
@@ -22,6 +23,7 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp")
 SOUND_SUFFIXES = (".wav", ".wave")
 
 _NPY = b"\x93NUMPY"
+_MAX_FOLDER_DEPTH = 3
 _SAVE = "Save one array with numpy.save."
 # Raw bytes can begin with anything, so these are told by suffix.
 _NOT_TENSORS = {
@@ -47,13 +49,26 @@ def expand(path: Path, where: str) -> list[Path]:
         files = [Path(name) for name in glob.glob("*".join(map(glob.escape, str(path).split("*"))))]  # noqa: PTH207
     else:
         return [path]
-    if not (files := [file for file in files if file.is_file()]):
-        raise UsageError(f"{where}: {shown(path)} holds no files.", "Check the path.")
+    if not any(file.is_file() for file in files):
+        raise _no_files(path, files, where)
+    files = [file for file in files if file.is_file()]
     if any(file.suffix.lower() in PHOTO_SUFFIXES + SOUND_SUFFIXES for file in files):
         files = [file for file in files if file.suffix.lower() not in _NOT_SAMPLES]
     for file in files:
         confinement.check_reached(file, path, f"{where}: {shown(file)}")
     return sorted(files, key=natural_order)
+
+
+def _no_files(path: Path, folders: Sequence[Path], where: str) -> UsageError:
+    for depth in range(1, _MAX_FOLDER_DEPTH + 1):
+        found = (file for folder in folders if folder.is_dir() for file in folder.glob("/".join(["[!.]*"] * depth)))
+        if any(file.is_file() for file in found):
+            ending = "/*" * (depth + 1 if path.is_dir() else depth)
+            return UsageError(
+                f"{where}: {shown(path)} holds only folders, which are not searched.",
+                f'Add {ending} to `file`, as in "{Path(shown(path)).as_posix()}{ending}", to take the files in them.',
+            )
+    return UsageError(f"{where}: {shown(path)} holds no files.", "Check the path.")
 
 
 def is_raw(path: Path) -> bool:
