@@ -42,6 +42,7 @@ class PlannedCase(Document):
     paired: bool = False
     per_inference: Amounts | None = None
     caveats: list[str] = []
+    expected_top1: float | None = None
 
 
 class PlanEntry(Document):

@@ -13,6 +13,7 @@ from dgcloud.runs.run import Run
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
 from dgcloud.schema.exit_codes import INFRASTRUCTURE
+from dgcloud.schema.plan import TOP_1_SLACK
 from dgcloud.schema.results import Attempt, BaselineMatch, Conditions, Problem, Result, Results
 from dgcloud.store.runs import add_planned_work, pending_verdict
 
@@ -106,7 +107,7 @@ class _Assembly:
                 result = by_name[case.model, case.scenario] = self._choose(attempts)
                 result.baseline = _baseline(case, result)
                 if result.status == "ok":
-                    result.caveats = case.caveats
+                    result.caveats = [*case.caveats, *_within_slack(result, case.expected_top1)]
                 if case.per_inference:
                     result.add_rates(case.per_inference)
                 library = {"runtime": case.runtime or runtime, "library": case.library or plan.library}
@@ -169,6 +170,15 @@ class _Assembly:
                     f"The farm calls job {job.name} on {name} '{execution.outcome}'"
                     f"{f' ({execution.detail})' if execution.detail else ''}, but its records are whole."
                 )
+
+
+def _within_slack(result: Result, expected_top1: float | None) -> Iterator[str]:
+    top_1 = result.accuracy.metrics.get("top_1") if result.accuracy and result.accuracy.passed else None
+    if top_1 is not None and expected_top1 is not None and round(top_1, 3) < round(expected_top1, 3):
+        yield (
+            f"Top-1 accuracy of {top_1:.1%} is below expected_top1 = {expected_top1:g}, "
+            f"and passes because up to {100 * TOP_1_SLACK:g} points less are allowed"
+        )
 
 
 def _baseline(case: PlannedCase, result: Result) -> BaselineMatch | None:

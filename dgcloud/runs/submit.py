@@ -233,6 +233,8 @@ def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> Plan
         estimated.runtime, estimated.library = sides[-1].runtime, sides[-1].library
         estimated.per_inference = planned.amounts.get(case.model)
         estimated.caveats = planned.caveats.get(case.model, [])
+        if evaluator := sides[-1].workload.evaluator:
+            estimated.expected_top1 = evaluator.expected_top1
         cases.append(estimated)
     return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
 

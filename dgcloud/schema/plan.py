@@ -25,6 +25,8 @@ QualcommPowerMode = Literal[
 Undecided = Literal["near_zero", "noisy", "shape_only"]
 """Why a tolerance would pass a wrong output too."""
 
+TOP_1_SLACK = 0.05
+"""How far top-1 accuracy may be below `expected_top1`."""
 MIN_SDK = 26
 PAIRED_BLOCKS = 20
 

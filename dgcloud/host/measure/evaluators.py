@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dgcloud.host.measure.comparison import finite, has_nan, is_text
-from dgcloud.schema.plan import Evaluator
+from dgcloud.schema.plan import TOP_1_SLACK, Evaluator
 from dgcloud.schema.tensors import Array
 
 _TOP_KS = range(1, 6)
-_TOP_1_SLACK = 0.05
 _ROUNDING = 1e-9
 
 _FRAME_VALUES = 49
@@ -75,8 +74,8 @@ def _figures(evaluator: Evaluator, sequences: Sequence[Sequence[Observation]]) -
 
 def _problem(evaluator: Evaluator, metrics: dict[str, float]) -> str | None:
     wanted = evaluator.expected_top1
-    if "top_1" in metrics and wanted is not None and metrics["top_1"] < wanted - _TOP_1_SLACK - _ROUNDING:
-        return f"top_1 is {metrics['top_1']:.4g}, more than {_TOP_1_SLACK} below the expected {wanted:g}"
+    if "top_1" in metrics and wanted is not None and metrics["top_1"] < wanted - TOP_1_SLACK - _ROUNDING:
+        return f"top_1 is {metrics['top_1']:.4g}, more than {TOP_1_SLACK} below the expected {wanted:g}"
     for name, limit in _LIMITS.items():
         if name in metrics and not metrics[name] <= limit:
             return f"{name} is {metrics[name]:.4g}, over the limit of {limit:g}"
