@@ -105,6 +105,9 @@ class Coverage:
     def _is_current(self, lineup: Lineup) -> bool:
         if any(acceptance.supersedes(lineup.run_id, lineup.created_at) for acceptance in self._acceptances):
             return False
+        has_other_config = None not in (self._run.config, lineup.config) and self._run.config != lineup.config
+        if has_other_config and not any(cell.key.case in self._cases for cell in lineup.cells):
+            return False
         return self._related(lineup.device_set, lineup.cells)
 
     def _related(self, device_set: str | None, cells: Sequence[Figures]) -> bool:

@@ -24,9 +24,11 @@ class LatencyJudgement:
     comparisons: list[Comparison] = field(default_factory=list)
     """The sharpest first."""
     notes: list[str] = field(default_factory=list)
+    _sought_baseline: bool = False
 
     def add_own_baseline(self, result: Result, biases: BiasRecord) -> None:
         match = result.baseline
+        self._sought_baseline = match is not None
         if result.pairs or (match and match.state == "paired"):
             self._add(compare_pairs(result, paired_rule(self.settings, self.cells, self.candidate.sample, biases)))
         elif match and match.state == "unchanged":
@@ -45,7 +47,7 @@ class LatencyJudgement:
             if reference.origin == "pinned":
                 self._add_pin(reference, accepted=accepted)
                 continue
-            comparison = compare_runs(self.candidate, reference, self._rule)
+            comparison = compare_runs(self.candidate, reference, self._rule, remedies=self._remedies(replaced))
             if reference.origin == "named" or not comparison.thin:
                 self._add(comparison)
             elif not pinned:
@@ -60,6 +62,13 @@ class LatencyJudgement:
     @property
     def _rule(self) -> Rule:
         return Rule(self.settings.tolerance_percent, self.settings.history_limit_percent, self.cells)
+
+    def _remedies(self, replaced: Sequence[str]) -> list[str]:
+        """For thin history: only those that have not been tried, and that would help."""
+        remedies = [] if self._sought_baseline else ["a baseline model (--against REF)"]
+        if not (replaced or has_latency_budget(self.settings)):
+            remedies.append("max_median_ms in [gate]")
+        return remedies
 
     def _add(self, comparison: Comparison) -> None:
         self.comparisons.append(comparison)

@@ -32,6 +32,7 @@ class Lineup(Document):
     """The cells that some runs measured, and the latest of those runs."""
 
     device_set: str | None
+    config: str | None = None
     narrowed: bool
     cells: list[Figures]
     run_id: str | None
@@ -130,6 +131,7 @@ class Ledger(Document):
         self.lineups.append(
             Lineup(
                 device_set=run.device_set,
+                config=run.config,
                 narrowed=run.narrowed,
                 cells=cells,
                 run_id=run.run_id,

@@ -37,6 +37,7 @@ def summarise(results: Results, name: str) -> RunSummary:
         created_at=results.created_at,
         git_commit=results.git_commit,
         device_set=selection.device_set if selection else None,
+        config=selection.config if selection else None,
         narrowed=selection.narrowed if selection else False,
         uncommitted=selection.uncommitted if selection else False,
         samples=samples,

@@ -76,14 +76,19 @@ def is_far_faster(sample: Sample, others: Sequence[Sample], limit_percent: float
     return len(theirs) < 2 or len(theirs) in outliers([*theirs, *ours], beyond=0)
 
 
-def compare_runs(candidate: Candidate, reference: Reference, rule: Rule, *, backstop: bool = False) -> Comparison:
-    """As a `backstop` to a sharper comparison, it blocks on signs of a slow-down but not on mere noise."""
+def compare_runs(
+    candidate: Candidate, reference: Reference, rule: Rule, *, backstop: bool = False, remedies: Sequence[str] = ()
+) -> Comparison:
+    """As a `backstop` to a sharper comparison, it blocks on signs of a slow-down but not on mere noise.
+
+    `remedies` are what, beside more runs, would make up for too few.
+    """
     name, sample = _CHECK_NAMES[reference.origin], candidate.sample
     baseline = reference.like(sample)
     gauge = _gauge(sample, baseline)
     ours, theirs = gauge.levels(candidate.sessions), gauge.steady_levels(baseline)
     if not theirs or not ours:
-        message = _shortage(sample, reference, gauge, 0)
+        message = _shortage(sample, reference, gauge, 0, remedies)
         return Comparison(Check(name=name, outcome="inconclusive", message=message), thin=True)
 
     runs = len(theirs)
@@ -111,7 +116,7 @@ def compare_runs(candidate: Candidate, reference: Reference, rule: Rule, *, back
     changed = differences(baseline[-1].subject, sample.subject)
     context = f" Changed since: {'; '.join(changed)}." if changed else ""
     if not estimate.freedom:
-        message += f". {_shortage(sample, reference, gauge, runs)}{context}"
+        message += f". {_shortage(sample, reference, gauge, runs, remedies)}{context}"
         return Comparison(Check(name=name, outcome="inconclusive", message=message), change, thin=True, notes=notes)
 
     outcome, reason = _decide(estimate, rule, jobs, steady=sample.steady, backstop=backstop)
@@ -217,7 +222,7 @@ def _caveats(candidate: Sample, baseline: Sequence[Sample], reference: Reference
     return notes
 
 
-def _shortage(candidate: Sample, reference: Reference, gauge: _Gauge, runs: int) -> str:
+def _shortage(candidate: Sample, reference: Reference, gauge: _Gauge, runs: int, remedies: Sequence[str]) -> str:
     if not gauge.levels([candidate]):
         return "Its latency has no median, mean or minimum above zero, so it has no ratio to another run's."
     exclusions = [_exclusion(sample, candidate, gauge.statistic) for sample in reference.samples]
@@ -238,9 +243,8 @@ def _shortage(candidate: Sample, reference: Reference, gauge: _Gauge, runs: int)
         return f"{shortage} {_ACCEPT}"
     if other_work:
         return f"{shortage} --against REF measures the change itself. {_ACCEPT}"
-    return (
-        f"{shortage} {missing} would settle it, as would a baseline model (--against REF) or max_median_ms in [gate]."
-    )
+    as_well = f", as would {' or '.join(remedies)}" if remedies else ""
+    return f"{shortage} {missing} would settle it{as_well}."
 
 
 def _exclusion(sample: Sample, candidate: Sample, statistic: Statistic) -> str | None:

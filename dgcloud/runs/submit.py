@@ -183,6 +183,7 @@ def _draw_up(
         git_commit=head_commit(request.cwd),
         selection=Selection(
             device_set="+".join(sorted(set(submission.set_names))),
+            config=_config_name(config.path, request.cwd),
             narrowed=request.narrows or suite.left_out is not None,
             left_out=suite.left_out,
             experiment=suite.experiment.command if suite.experiment else None,
@@ -212,6 +213,13 @@ def _draw_up(
     ):
         progress.warning(warning)
     return journal, scheduler
+
+
+def _config_name(path: Path | None, cwd: Path) -> str | None:
+    """The same in every checkout."""
+    if path is None:
+        return None
+    return path.relative_to(cwd).as_posix() if path.is_relative_to(cwd) else path.name
 
 
 def _require_comparable(planned: Planned, on_host: bool) -> None:

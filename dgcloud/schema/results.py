@@ -259,6 +259,8 @@ class Selection(Document):
 
     device_set: str
     """The names given to `--devices`, sorted and joined by `+`."""
+    config: str | None = None
+    """The configuration file, from the working folder. Only its name, if it lies elsewhere."""
     narrowed: bool = False
     """Model arguments, `--filter`, `--scenario`, `--sweep` or `--changed-only` chose a part of the suite."""
     left_out: LeftOut | None = None

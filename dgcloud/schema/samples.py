@@ -117,6 +117,7 @@ class RunSummary(Document):
     created_at: str | None = None
     git_commit: str | None = None
     device_set: str | None = None
+    config: str | None = None
     narrowed: bool = False
     """Only a part of the suite was asked for."""
     uncommitted: bool = False

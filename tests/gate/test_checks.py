@@ -3,8 +3,10 @@ import pytest
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Accuracy, Backend, Memory, OutputError
-from dgcloud.schema.results import Latency, Problem
+from dgcloud.schema.results import BaselineMatch, Latency, Problem
+from tests import models
 from tests.gate.runs import MB, cell, check, jobs, nights, pairs, run, unmeasured, verdict_of
+from tests.suite.samples import QUICK
 
 GPU = Backend(requested="gpu", observed="gpu", delegated_nodes=120, total_nodes=120)
 BUDGETS = {"max_median_ms": 20, "max_p90_ms": 24, "max_load_ms": 100, "max_memory_mb": 50, "max_size_mb": 3}
@@ -188,3 +190,25 @@ def test_a_peak_that_was_reset_is_not_held_against_one_that_was_not():
 
 def test_times_that_do_not_cover_the_work_never_pass():
     assert verdict_of(cell(flags=["unfinished"], pairs=[pairs()])).outcome == "inconclusive"
+
+
+def test_a_budget_is_advised_only_where_it_would_decide():
+    assert "max_median_ms" in verdict_of(cell()).summary
+    new = cell(model="new", conditions={"model_sha256": "d" * 64})
+    for budget in ({}, {"max_median_ms": 25}):
+        summary = verdict_of(new, stored=nights(), **budget).summary
+        assert "taken the place of net" in summary and "max_median_ms" not in summary
+
+
+def test_against_is_not_advised_to_a_run_that_had_it():
+    assert "--against" in verdict_of(cell()).summary
+    assert "--against" not in verdict_of(cell(baseline=BaselineMatch(revision="main", state="new"))).summary
+
+
+@pytest.mark.parametrize(("config", "exit_code"), [("other.toml", 0), ("dgcloud.toml", 5)])
+def test_a_model_takes_the_place_only_of_one_from_its_own_configuration(cli, project, config, exit_code):
+    for seed, name in enumerate(("dgcloud.toml", config)):
+        models.onnx_model(project / f"m{seed}.onnx", seed=seed)
+        (project / name).write_text(f"[[models]]\nfile = 'm{seed}.onnx'\ngate.max_median_ms = 1e3{QUICK}")
+        done = cli("submit", "--gate", "--config", name)
+    assert (done.returncode, "m0" in done.stdout) == (exit_code, bool(exit_code))
