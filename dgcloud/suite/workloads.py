@@ -191,12 +191,12 @@ class WorkloadMaker:
             return attempt, trial
         assert failure
         if not self._inspector.excuses(self._model, failure):
-            raise self._refusal(failure, draft.inputs) from failure
+            raise self._refusal(failure, draft) from failure
         self._inspector.progress.warning(f"{self._model.name} goes to the phones untried: {failure.cause}")
         return draft, None
 
-    def _refusal(self, error: ModelError, inputs: Inputs) -> UsageError:
-        remedy = error.remedy or ""
+    def _refusal(self, error: ModelError, draft: _Draft) -> UsageError:
+        remedy, inputs = error.remedy or "", draft.inputs
         is_about_inputs = not (error.unknown_operator or error.host_only)
         if self._model.sizes and is_about_inputs:
             remedy += " An open dimension need not take every size, so this one may have to leave the sweep."
@@ -206,8 +206,22 @@ class WorkloadMaker:
                 f" The likely cause is {' or '.join(map(repr, inputs.arbitrary_integers))}, which got random integers "
                 f"from 0 to 99. Give valid ones in dgcloud.toml: inputs.{first} = {{ values = [...] }}, or a `range`."
             )
+        if is_about_inputs and not self._model.sizes and (chosen := self._chosen_sizes(draft)):
+            remedy += (
+                f" {'Another' if inputs.arbitrary_integers else 'A'} likely cause is the shape of {', '.join(chosen)}: "
+                "a model need not take every size that it leaves open, and `dgcloud init` only guesses them."
+            )
         label = sized_name(shown(self._table.file), self._model.sizes)
         return UsageError(f"{label}: {error.cause}", remedy.strip())
+
+    def _chosen_sizes(self, draft: _Draft) -> list[str]:
+        """Each input that leaves more open than its batch, with the shape that it got."""
+        patterns = {spec.name: spec.shape for spec in self._inspected.inputs if spec.shape}
+        return [
+            f"'{tensor.name}' {tensor.shape}"
+            for tensor in draft.workload.sequences[0][0].inputs
+            if shapes.closed(shapes.with_batch_of_one(patterns.get(tensor.name, []))) is None
+        ]
 
     def _completed(self, workload: Workload, trial: TrialRun | None) -> Workload:
         table = self._table
