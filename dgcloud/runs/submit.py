@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
+from dgcloud.gate.outputs import thresholds_set
 from dgcloud.progress import Progress
 from dgcloud.runs.budget import budget_gaps, config_name
 from dgcloud.runs.control import finish, guarding_jobs
@@ -154,6 +155,10 @@ def _draw_up(
     gated = submission.gate or request.aa
     store = Store.at(request.cwd)
     pin = read_pin(store) if gated else None  # A damaged pin should cost nothing to discover.
+    elif not suite.experiment and (bounds := _bounds(suite)):
+        progress.notice(
+            f"Without --gate, these are not checked: {', '.join(bounds)}. `dgcloud gate` can judge the run afterwards."
+        )
     for_phones = any(farm.needs_apks for farm in traits)
     on_host = not all(farm.needs_apks for farm in traits)
     if submission.libraries and on_host:
@@ -213,6 +218,17 @@ def _draw_up(
     ):
         progress.warning(warning)
     return journal, scheduler
+
+
+def _bounds(suite: Suite) -> list[str]:
+    """The keys of [gate] that put a bound on any of its models."""
+    policy = suite.config.gate_policy()
+    keys: set[str] = set()
+    for model in suite.models:
+        settings = policy.for_model(model.name)
+        keys.update(str(metric.budget) for metric in settings.budgets())
+        keys.update(thresholds_set(settings))
+    return sorted(keys)
 
 
 def _config_name(path: Path | None, cwd: Path) -> str | None:
