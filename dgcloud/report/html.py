@@ -26,6 +26,17 @@ SIGNS: dict[Standing, str] = {
     "measured": "",
 }
 CHANGE_WORDS = {"grew": "grew", "appeared": "new", "fell_back": "fell back to the CPU"}
+GENERATION_TITLES = {
+    "Median": "Median, a token",
+    "p90": "p90 of the generations' means, a token",
+    "Mean": "Mean, a token",
+    "Deviation": "Deviation of the generations' means",
+    "Inferences": "Generations",
+    "Expected": "Expected, a token",
+    "CPU time": "CPU time a generation",
+}
+"""A sample is one generation's mean time for a token."""
+PART_TITLES = {"Inferences": "Generations", "CPU time": "CPU time a generation"}
 OPEN_CELLS = 4
 TOKENS_SHOWN = 32
 FINDINGS_SHOWN = 8
@@ -176,4 +187,5 @@ def _facts(row: Row) -> list[tuple[str, str]]:
         "Battery": "" if conditions.battery_percent is None else f"{conditions.battery_percent}%",
         "Device": wording.device(conditions),
     }
-    return [(name, value) for name, value in facts.items() if value]
+    titles = GENERATION_TITLES if result.generation else PART_TITLES if is_part(result) else {}
+    return [(titles.get(name, name), value) for name, value in facts.items() if value]

@@ -15,6 +15,7 @@ from tests import decoders
 from tests.gate.runs import cell, run, verdict_of
 from tests.phone.scripted import ScriptedPhone
 from tests.runs.fakes import MemoryFarm, quick_services
+from tests.suite.samples import QUICK, entry
 
 STEPS = 32
 
@@ -149,3 +150,13 @@ def test_a_failed_models_gain_in_another_row_is_no_baseline_for_the_model_that_i
     failed = run(generated(conditions={"model_sha256": "d" * 64}, **trade), night=10)
     assert verdict_of(failed, stored=earlier).outcome == "regression"
     assert verdict_of(generated(), stored=[*earlier, failed]).outcome == "pass"
+
+
+def test_the_html_report_says_what_a_generations_figures_are_of(cli, project):
+    decoders.optimum_decoder(project / "m.onnx")
+    (project / "dgcloud.toml").write_text(entry("generate = { prompt_tokens = 2, new_tokens = 3 }", QUICK))
+    cli("submit")
+    page = cli("report", "--format", "html").stdout
+    for title in ("Generations", "CPU time a generation", "p90 of the generations", "Median, a token"):
+        assert f"<dt>{title}" in page
+    assert "<dt>Inferences" not in page
