@@ -155,7 +155,7 @@ def _draw_up(
     gated = submission.gate or request.aa
     store = Store.at(request.cwd)
     pin = read_pin(store) if gated else None  # A damaged pin should cost nothing to discover.
-    elif not suite.experiment and (bounds := _bounds(suite)):
+    if not gated and not suite.experiment and (bounds := _bounds(suite)):
         progress.notice(
             f"Without --gate, these are not checked: {', '.join(bounds)}. `dgcloud gate` can judge the run afterwards."
         )
