@@ -73,7 +73,7 @@ def conclude(versions: Sequence[TriedVersion], good_problem: str | None) -> tupl
     if good_problem:
         return None, f"The good revision does not pass the gate itself. {good_problem}", []
     if not versions:
-        return None, "No commit between the two changes a model, its data, its settings or its library.", []
+        return None, "No commit changes a model that the good revision has, or its data, settings or library.", []
     places = doubtful([version.state for version in versions])
     before = [versions[place] for place in places]
     undecided = [version for version in before if version.state != "skipped"]

@@ -86,6 +86,10 @@ class Bisector:
             for version in self._lineage.versions
         ]
         first_bad, summary, notes = search.conclude(versions, self._good_problem())
+        notes += [
+            f"Not searched: {problem} To search it, give a later good revision."
+            for problem in self._lineage.good.problems
+        ]
         return Bisection(
             first_bad=first_bad,
             summary=summary,

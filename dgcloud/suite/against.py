@@ -28,7 +28,7 @@ from dgcloud.suite.models.revisions import NotInGit, Revision
 
 Table = TypeVar("Table", bound=BaseModel)
 
-_BY_HAND = "Compare them with --baseline FILE, or make the changes one at a time."
+BY_HAND = "Compare them with --baseline FILE, or make the changes one at a time."
 
 
 class Against:
@@ -79,7 +79,7 @@ class Against:
             reason = (
                 f"'{model.plain_name}' was added and {removed} removed since {self.ref}, so its baseline is unknown."
             )
-            return self._blocked(model, f"{reason} Keep a model's `name` when its file moves. {_BY_HAND}")
+            return self._blocked(model, f"{reason} Keep a model's `name` when its file moves. {BY_HAND}")
         is_new = entry is None
         entry = entry or replace(model.entry, name=model.plain_name)
         if isinstance(entry.table, DepthGaugerModel) and self._suite.request.models:
@@ -90,11 +90,11 @@ class Against:
             # With no list of models at the revision, its files are the list.
             if len(deleted) > 1 or self._new_files(model.table.file.suffix) > 1:
                 names = ", ".join(map(shown, deleted))
-                return self._blocked(model, f"It is new since {self.ref}, and may replace {names}. {_BY_HAND}")
+                return self._blocked(model, f"It is new since {self.ref}, and may replace {names}. {BY_HAND}")
             file = self._model_file(deleted[0], model.table.file)
         if file is None and _path(entry) != _path(model.entry):
             return self._blocked(
-                model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {_BY_HAND}"
+                model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {BY_HAND}"
             )
         if file is None:
             path = shown(model.table.file)

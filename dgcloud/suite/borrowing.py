@@ -1,4 +1,4 @@
-"""In a comparison, a model that has no data of its own takes the inputs that are written for the reference."""
+"""In a comparison, a model that has no data of its own takes the inputs of the first that has some."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,9 +10,9 @@ from dgcloud.suite.models.inspection import Inspected
 
 
 def with_inputs_of(lender: Inspected, borrower: Inspected) -> Inspected | None:
-    """None where there is nothing to lend, or no telling which input is which. Labels are lent, goldens not."""
+    """None where it has its own, or there is no telling which input is which. Labels are lent, goldens not."""
     lent, own = lender.model.table, borrower.model.table
-    if not lent.all_inputs() or own.all_inputs() or own.all_outputs() or own.evaluator:
+    if own.all_inputs() or own.all_outputs() or own.evaluator:
         return None
     lender_names = [spec.name for spec in lender.inputs]
     names = [spec.name for spec in borrower.inputs]

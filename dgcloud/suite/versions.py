@@ -11,7 +11,7 @@ from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.sweeps import sized_name
-from dgcloud.suite.against import Against
+from dgcloud.suite.against import BY_HAND, Against
 from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
 from dgcloud.suite.models.inspection import files_of
 from dgcloud.suite.models.revisions import LoggedCommit, Revision
@@ -176,7 +176,7 @@ def _lack(model: Model, counterpart: Counterpart) -> str | None:
     if counterpart.model and counterpart.scenarios:
         return None
     reason = next(iter(counterpart.obstacles.values()), "The commit lacks it, or its runtime has no such scenario.")
-    return f"{model.name}: {reason}"
+    return f"{model.name}: {reason.removesuffix(BY_HAND).strip()}"
 
 
 def _plain(error: UsageError, commit: LoggedCommit) -> str:

@@ -210,3 +210,13 @@ def test_on_the_host_it_exits_0_with_a_commit_and_5_without(cli, git, project):
     git.commit()
     done = cli("bisect", "HEAD~1", "HEAD")
     assert (done.returncode, done.stdout.splitlines()[-1][:9]) == (5, "No commit")
+
+
+def test_a_model_that_is_newer_than_the_good_revision_is_named_in_the_result(history):
+    models.onnx_model(history.bench.folder / "late.onnx")
+    history.configure(tables='[[models]]\nfile = "late.onnx"')
+    history.commit()
+    bisection = history.bisect()
+    assert "a model that the good revision has" in bisection.summary
+    (note,) = bisection.notes
+    assert "late" in note and "later good revision" in note

@@ -82,7 +82,8 @@ def test_another_runtime_takes_the_first_sides_inputs_and_agrees_as_numpy_says(p
     assert "outputs were not compared" in text
 
 
-def test_a_file_with_open_shapes_borrows_the_references_inputs_whatever_their_order(bench):
+@pytest.mark.parametrize("files", [("model.onnx", "other.onnx"), ("other.onnx", "model.onnx")])
+def test_a_file_with_open_shapes_borrows_the_written_inputs_whatever_their_order(bench, files):
     def subtraction(name, order):
         inputs = {key: ("float32", ["rows", 2]) for key in order}
         models.onnx_graph(bench.folder / name, [("Sub", ["a", "b"], ["y"])], inputs, {"y": ("float32", ["rows", 2])})
@@ -92,7 +93,7 @@ def test_a_file_with_open_shapes_borrows_the_references_inputs_whatever_their_or
     config = bench.folder / "dgcloud.toml"
     inputs = "inputs.a = { constant = 3, shape = [5, 2] }\ninputs.b = { constant = 1, shape = [5, 2] }"
     config.write_text(config.read_text().replace('"model.onnx"', f'"model.onnx"\n{inputs}'))
-    compare(bench, "model.onnx", "other.onnx")
+    compare(bench, *files)
     (order,) = bench.services.packager.orders
     given = [{each.name: each.blob for each in workload.steps()[0].inputs} for workload in order.bundle.plan.workloads]
     assert given[0] == given[1]
