@@ -114,8 +114,9 @@ def make_plans(
             _check_shape_flags(suite, inspected.values(), progress)
         for runtime, group in groups.items():
             maker = _PlanMaker(group, inspector, folder / runtime, planned)
+            lender = next((inspected[model.name] for model in group if model.table.all_inputs()), None)
             for model in group:
-                maker.add(inspected[model.name], counterparts.get(model.name), first=inspected[group[0].name])
+                maker.add(inspected[model.name], counterparts.get(model.name), lender)
             planned.bundles.append(maker.finish())
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
@@ -209,10 +210,10 @@ class _PlanMaker:
         self._libraries = [first]
         self.plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
 
-    def add(self, inspected: Inspected, counterpart: Counterpart | None, first: Inspected) -> None:
+    def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
         model = inspected.model
         with _naming(model):
-            workload, trial = self._workload(inspected, first if self._is_comparison else None)
+            workload, trial = self._workload(inspected, lender if self._is_comparison else None)
             self._planned.amounts[model.name] = amounts_of(inspected, workload, self._inspector)
             self._planned.caveats[model.name] = caveats_of(model, workload, self._inspector.progress)
             if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
@@ -228,7 +229,8 @@ class _PlanMaker:
             if case.baseline or workload.baseline:
                 key = f"{model.table.seed}/{case.scenario.name}"
                 case.pairing = _pairing(model.table.timing.paired_blocks, key)
-                case.pairing.early_end = self._early_end(model)
+                if len(workload.sequences[0]) <= 2 * case.pairing.samples_per_slot:  # Else a block times only a part.
+                    case.pairing.early_end = self._early_end(model)
                 if workload.generation:  # One generation is many calls.
                     case.pairing.samples_per_slot = case.pairing.warmup_runs = 1
 

@@ -17,7 +17,7 @@ import java.util.Random;
 
 /**
  * Runs the core on the plan in FOLDER, with no Android and no runtime. A scenario's name is its script, and a
- * session's Nth inference reports N nanoseconds, unless the script is `scattered_PERCENT_SD`.
+ * session's Nth inference reports N nanoseconds, unless the script is `scattered_PERCENT_SD` or `stepped`.
  */
 public class ScriptedCore implements Adapter, Device, Outlet {
   private final Random random = new Random(1);
@@ -49,6 +49,9 @@ public class ScriptedCore implements Adapter, Device, Outlet {
       @Override
       public Session load(File cache) {
         nativeHeapBytes += script.equals("reuses_pages") ? 500_000_000 : 0;
+        if (script.equals("stepped")) {
+          return new Stepped();
+        }
         return script.startsWith("scattered") ? new Scattered(subject.file.length() > 0) : new Counter();
       }
     };
@@ -67,6 +70,21 @@ public class ScriptedCore implements Adapter, Device, Outlet {
     @Override
     public long infer() {
       return timeNs + super.infer();
+    }
+  }
+
+  /** Takes a nanosecond for each input. */
+  private class Stepped extends Counter {
+    private int inputCount;
+
+    @Override
+    public void bind(List<Tensor> inputs) {
+      inputCount = inputs.size();
+    }
+
+    @Override
+    public long infer() {
+      return inputCount;
     }
   }
 

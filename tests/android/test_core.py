@@ -7,7 +7,7 @@ import pytest
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, ModelFile, Pairing, Plan, Scenario, Step, Timing, Workload
+from dgcloud.schema.plan import Case, ModelFile, Pairing, Plan, Scenario, Step, Tensor, Timing, Workload
 from dgcloud.schema.policy import GateSettings
 from tests.android import bench
 from tests.phone import dex
@@ -60,9 +60,13 @@ def printed(tmp_path_factory):
         for index, (name, timing) in enumerate(SCRIPTS.items())
     ]
     workload = Workload(name="m", file=model(b"new"), baseline=model(b""), sequences=[[Step(inputs=[])]])
-    classes = dex.classes(
-        bench.package(Bundle.save(folder, Plan(runtime="onnx", workloads=[workload], cases=cases))).test.path
-    )
+    tensor = Tensor(name="x", dtype="uint8", shape=[1], blob=Bundle.blobs_in(folder).add_bytes(b"1"))
+    steps = [Step(inputs=[tensor] * count) for count in range(100)]
+    stepped = workload.model_copy(update={"name": "stepped", "sequences": [steps]})
+    scenario = Scenario(name="stepped", backend="gpu")
+    cases.append(Case(index=len(cases), model="stepped", scenario=scenario, timing=Timing(**brief), pairing=PAIRING))
+    plan = Plan(runtime="onnx", workloads=[workload, stepped], cases=cases)
+    classes = dex.classes(bench.package(Bundle.save(folder, plan)).test.path)
     run("javac", "-proc:none", "-cp", classes, "-d", folder, Path(__file__).with_name("ScriptedCore.java"))
     return run("java", f"-Xmx{HEAP_MB}m", "-XX:+UseSerialGC", "-cp", f"{classes}:{folder}", "ScriptedCore", folder)
 
@@ -120,6 +124,12 @@ def test_pairing_stops_at_max_secs_after_two_blocks_of_freshly_loaded_and_warmed
     blocks = cell["paired_out_of_time"].pairs.blocks
     assert [block.order for block in blocks] == ["ABBA", "BAAB"]
     assert all(block.baseline_ns == block.candidate_ns == [[4, 5, 6], [7, 8, 9]] for block in blocks)
+
+
+def test_blocks_start_all_through_a_long_sequence_as_the_hosts_do(cell):
+    blocks = cell["stepped"].pairs.blocks
+    assert all(block.baseline_ns == block.candidate_ns for block in blocks)
+    assert [block.baseline_ns[0][0] for block in blocks[:4]] == [3, 64, 26, 88]
 
 
 def test_blocks_end_just_where_the_hosts_would(cell):

@@ -85,3 +85,12 @@ def test_the_host_ends_only_a_first_job_early(project, confirming, blocks):
     early_end.max_change = early_end.max_upper_bound = 100  # However busy this computer is.
     records = execute(Bundle.save(bundle.folder, bundle.plan), confirming=confirming)
     assert [len(record.pairs.blocks) for record in records if record.type == "cell"] == [blocks]
+
+
+@pytest.mark.parametrize(("steps", "may_end"), [(6, True), (7, False)])
+def test_a_sequence_longer_than_one_block_times_takes_all_the_blocks(project, steps, may_end):
+    onnx_model(project / "new.onnx")
+    onnx_model(project / "old.onnx", seed=1)
+    np.save(project / "steps.npy", np.random.default_rng(0).standard_normal((steps, 1, 16)).astype(np.float32))
+    table = {"file": "new.onnx", "baseline": "old.onnx", "sequences": [{"inputs": {"x": {"file": "steps.npy"}}}]}
+    assert bool(bench.plan(project, [table]).plan.cases[0].pairing.early_end) == may_end

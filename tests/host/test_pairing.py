@@ -76,3 +76,27 @@ def test_memory_grows_only_where_growth_was_planted(plans, tmp_path):
     # Neither the case before it nor the runtime's import shows in a case's own figures.
     assert same.memory.loaded_bytes < 5e6
     assert 10e6 < same.memory.peak_bytes < 30e6
+
+
+def test_the_blocks_reach_all_through_a_long_sequence(plans, tmp_path, monkeypatch):
+    model = onnx_identity(tmp_path / "model.onnx", shape=(1, 16))
+    steps = [plans.step({"x": np.full((1, 16), number, np.float32)}) for number in range(100)]
+    timer, load = SteppingTimer(), OnnxRuntime.load
+
+    def timed_by_its_step(engine, source):
+        loaded = load(engine, source)
+        bind = loaded.bind
+
+        def infer(feeds):
+            timer.ns += int(feeds[0].array[0, 0])
+            return bind(feeds)()
+
+        loaded.bind = lambda feeds: lambda: infer(feeds)
+        return loaded
+
+    monkeypatch.setattr(OnnxRuntime, "load", timed_by_its_step)
+    workload = plans.workload(model, baseline=model, sequences=[steps])
+    blocks = plans.measure(workload, pairing=Pairing(orders=["ABBA", "BAAB"] * 10), timer=timer).pairs.blocks
+    assert all(block.baseline_ns == block.candidate_ns for block in blocks)
+    assert [block.baseline_ns[0][0] for block in blocks[:4]] == [3, 64, 26, 88]
+    assert len({step for block in blocks for slot in block.baseline_ns for step in slot}) > 90

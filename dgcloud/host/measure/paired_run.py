@@ -13,6 +13,8 @@ from dgcloud.schema.plan import Baseline, Evaluator, Pairing
 from dgcloud.schema.records import Block, Pairs
 
 _MIN_BLOCKS = 2
+_START_STRIDE = 0.618
+"""How much further through the sequence each block starts. The golden ratio spreads any number of them evenly."""
 
 
 def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, candidate: Subject) -> Pairs:
@@ -89,6 +91,7 @@ def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, as
             # The outer model warms last, so each has one slot after its own work and one after the other's.
             models = {inner: inner_model, outer: outer_model}
             for letter, model in models.items():
+                model.rewind(len(pairs.blocks) * _START_STRIDE % 1)
                 run(letter, model, pairing.warmup_runs)
             slots: dict[str, list[list[int]]] = {"A": [], "B": []}
             for letter in order:

@@ -157,8 +157,10 @@ class Loaded:
     def release(self) -> None:
         del self.model
 
-    def rewind(self) -> None:
-        self._steps = itertools.cycle(self._subject.timed_steps)
+    def rewind(self, share: float = 0) -> None:
+        """The next step is the one that far through the sequence."""
+        steps = self._subject.timed_steps
+        self._steps = itertools.islice(itertools.cycle(steps), int(share * len(steps)), None)
 
     def time_next(self) -> int:
         """Runs the next step of the first sequence, and returns its nanoseconds."""

@@ -2,14 +2,16 @@ package dev.dgcloud.core;
 
 import java.util.List;
 
-/** Runs a session on the steps of a sequence, round and round from the first. */
+/** Runs a session on the steps of a sequence, round and round. */
 final class Feed {
   private final Session session;
   private final List<List<Tensor>> steps;
   private final Pulse pulse;
+  private final int firstStep;
   private long count;
 
-  Feed(Session session, List<List<Tensor>> steps, Pulse pulse) {
+  Feed(Session session, List<List<Tensor>> steps, int firstStep, Pulse pulse) {
+    this.firstStep = firstStep;
     this.session = session;
     this.steps = steps;
     this.pulse = pulse;
@@ -19,7 +21,7 @@ final class Feed {
   long next() throws Exception {
     pulse.beatIfDue();
     if (count == 0 || steps.size() > 1) {
-      session.bind(steps.get((int) (count % steps.size())));
+      session.bind(steps.get((int) ((firstStep + count) % steps.size())));
     }
     count++;
     return session.infer();

@@ -41,7 +41,12 @@ final class OpenSide {
   }
 
   Feed feed(Session session) {
-    return new Feed(session, steps, execution.pulse);
+    return feed(session, 0);
+  }
+
+  /** Starts at the step that is that far through the sequence. */
+  Feed feed(Session session, double share) {
+    return new Feed(session, steps, (int) (share * steps.size()), execution.pulse);
   }
 
   /** Call it once the model has run. Null where the APK has only its own library. */

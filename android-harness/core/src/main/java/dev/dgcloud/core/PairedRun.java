@@ -15,6 +15,9 @@ import java.util.function.Function;
 final class PairedRun {
   private static final int MIN_BLOCKS = 2;
 
+  /** How much further through the sequence each block starts. The golden ratio spreads any number of them evenly. */
+  private static final double START_STRIDE = 0.618;
+
   /** One reading of a process's size can catch the collector or the compiler at work; a median does not. */
   private static final int MEMORY_ROUNDS = 3;
 
@@ -131,19 +134,14 @@ final class PairedRun {
     boolean baselineOutside = order.equals("ABBA");
     try (LoadedSide inner = new LoadedSide(!baselineOutside, block);
         LoadedSide outer = new LoadedSide(baselineOutside, block)) {
-      warm(inner.open, inner.session);
-      warm(outer.open, outer.session);
+      inner.warm();
+      outer.warm();
       outer.timeSlot();
       inner.timeSlot();
       inner.timeSlot();
       outer.timeSlot();
     }
     return block;
-  }
-
-  private void warm(OpenSide open, Session session) throws Exception {
-    infer(open, open.feed(session), pairing.warmupRuns);
-    Generator.takePasses(session);
   }
 
   private long[] infer(OpenSide open, Feed feed, int runs) throws Exception {
@@ -182,7 +180,7 @@ final class PairedRun {
     MemoryWatch memory = new MemoryWatch(run.execution.device);
     try (Session session = open.loader.load(null)) {
       memory.loaded();
-      warm(open, session);
+      infer(open, open.feed(session), pairing.warmupRuns);
       return memory.growth();
     }
   }
@@ -202,8 +200,8 @@ final class PairedRun {
 
   /** One of the two models, loaded for one block. */
   private final class LoadedSide implements AutoCloseable {
-    final OpenSide open;
-    final Session session;
+    private final OpenSide open;
+    private final Session session;
     private final Feed feed;
     private final List<long[]> slots;
     private final List<Records.Pass> passes;
@@ -214,9 +212,14 @@ final class PairedRun {
       Stopwatch watch = new Stopwatch();
       session = open.loader.loadForPair();
       (isBaseline ? pairs.baselineLoadNs : pairs.candidateLoadNs).add(watch.nanos());
-      feed = open.feed(session);
+      feed = open.feed(session, pairs.blocks.size() * START_STRIDE % 1);
       slots = isBaseline ? block.baselineNs : block.candidateNs;
       passes = isBaseline ? block.baselinePasses : block.candidatePasses;
+    }
+
+    void warm() throws Exception {
+      infer(open, feed, pairing.warmupRuns);
+      Generator.takePasses(session);
     }
 
     void timeSlot() throws Exception {
