@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dgcloud.schema.plan import Step
+from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import binding, media, tensor_files
 from dgcloud.suite.models.inspection import Inspected
 
@@ -24,7 +25,7 @@ def timed_sounds(inspected: Inspected, timed: Sequence[Step]) -> Iterator[TimedS
     model, specs = inspected.model, inspected.inputs
     where = model.entry.where("inputs")
     first = next(iter(model.table.sequences), model.table.dataset)
-    tables = {}
+    tables: dict[int, tuple[str, InputTable]] = {}
     for written in (model.table.inputs, first.inputs if first else {}):
         tables |= binding.bind(written, [spec.name for spec in specs], "input", lambda _: where, model.runtime)
     for position, (_, table) in tables.items():
