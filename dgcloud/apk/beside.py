@@ -16,8 +16,6 @@ MAX_CONTENT_BYTES = 1900 << 20
 """Android's tools keep an APK's offsets in 31 bits, and the runtime's libraries need room too."""
 VARIABLE = "DGCLOUD_MAX_APK_MIB"
 
-_SMALLER = "Run fewer models at a time with --filter"
-
 
 @dataclass(frozen=True)
 class Capacity:
@@ -48,10 +46,11 @@ def check_models(sizes_bytes: Sequence[int], capacity: Capacity, what: str) -> N
     """A quick refusal, from the models' sizes alone. Equal sizes count once, as they may be one and the same file."""
     total_bytes = sum(set(sizes_bytes))
     if capacity.beside is None:
-        _check_content(total_bytes, capacity, what)
+        _check_content(total_bytes, max(sizes_bytes, default=0), capacity, what)
         return
     too_large = [size for size in set(sizes_bytes) if size > capacity.content_bytes]
-    _check_beside(max(sum(too_large), total_bytes - capacity.content_bytes), 0, capacity, what)
+    beside_bytes = max(sum(too_large), total_bytes - capacity.content_bytes)
+    _check_beside_bytes(beside_bytes, max(sizes_bytes, default=0), capacity, what)
 
 
 def choose(plan: Plan, capacity: Capacity) -> list[ModelFile]:
@@ -63,10 +62,11 @@ def choose(plan: Plan, capacity: Capacity) -> list[ModelFile]:
         if _size_bytes(plan.blobs(without=chosen)) <= wanted:
             break
         chosen.append(model)
-    _check_content(_size_bytes(plan.blobs(without=chosen)), capacity, what)
+    largest_bytes = max((model.size_bytes for model in plan.models()), default=0)
+    _check_content(_size_bytes(plan.blobs(without=chosen)), largest_bytes, capacity, what)
     if chosen:
-        file_count = sum(len(model.files()) for model in chosen)
-        _check_beside(sum(model.size_bytes for model in chosen), file_count, capacity, what)
+        _check_beside_bytes(sum(model.size_bytes for model in chosen), largest_bytes, capacity, what)
+        _check_beside_files([len(model.files()) for model in chosen], capacity, what)
     return chosen
 
 
@@ -87,33 +87,47 @@ def _size_bytes(blobs: Sequence[Blob]) -> int:
     return sum(blob.size_bytes for blob in blobs)
 
 
-def _check_content(size_bytes: int, capacity: Capacity, what: str) -> None:
+def _check_content(size_bytes: int, largest_bytes: int, capacity: Capacity, what: str) -> None:
     if size_bytes <= capacity.content_bytes:
         return
     cause = f"{what}: {_megabytes(size_bytes)} is over the limit of {_megabytes(capacity.content_bytes)} for one APK"
     if capacity.beside:
-        raise UsageError(f"{cause}, even with the models beside it.", f"{_SMALLER}, or use less data.")
+        raise UsageError(f"{cause}, even with the models beside it.", _remedy("use less data"))
     raise UsageError(
         f"{cause} on {capacity.farm}, which takes no files beside it.",
-        f"{_SMALLER}, or use a farm that takes large models, such as adb.",
+        _remedy(
+            "use a farm that takes large models: adb, aws, device-run or firebase",
+            largest_bytes <= capacity.content_bytes,
+        ),
     )
 
 
-def _check_beside(size_bytes: int, file_count: int, capacity: Capacity, what: str) -> None:
+def _check_beside_bytes(size_bytes: int, largest_bytes: int, capacity: Capacity, what: str) -> None:
     assert capacity.beside
-    max_bytes, max_files = capacity.beside.max_bytes, capacity.beside.max_files
+    max_bytes = capacity.beside.max_bytes
     if max_bytes is not None and size_bytes > max_bytes:
         raise UsageError(
             f"{what}: {_megabytes(size_bytes)} would travel beside the APK, "
             f"over the limit of {_megabytes(max_bytes)} on {capacity.farm}.",
-            f"{_SMALLER}, or use adb, which has no limit.",
+            _remedy("use adb, which has no limit", largest_bytes <= max_bytes),
         )
+
+
+def _check_beside_files(counts: Sequence[int], capacity: Capacity, what: str) -> None:
+    assert capacity.beside
+    file_count, max_files = sum(counts), capacity.beside.max_files
     if max_files is not None and file_count > max_files:
         raise UsageError(
             f"{what}: {file_count} files would travel beside the APK, "
             f"over the limit of {max_files} on {capacity.farm}.",
-            f"{_SMALLER}, or save ONNX external data with all_tensors_to_one_file=True.",
+            _remedy("save ONNX external data with all_tensors_to_one_file=True", max(counts) <= max_files),
         )
+
+
+def _remedy(otherwise: str, each_fits: bool = True) -> str:
+    if each_fits:
+        return f"Run fewer models at a time with --filter, or {otherwise}."
+    return f"One model is over the limit by itself, so {otherwise}."
 
 
 def _megabytes(size_bytes: int) -> str:

@@ -28,6 +28,9 @@ def draw_listing(console: Console, listing: Listing) -> None:
         say(console, _sentence(counterpart))
     if not listing.counterparts:
         _draw_sets(console, listing)
+    elif listing.proposed:
+        say(console, "\nPut what follows in your configuration, in place of the table of the same name.")
+        say(console, "If a baseline is pinned, run on the new set and pin that run with `dgcloud baseline accept`.")
     for name, device_set in listing.proposed.items():
         console.print()
         for line in _toml_lines(name, device_set):

@@ -19,7 +19,7 @@ from dgcloud.cache import cache_folder
 from dgcloud.cli.logins import find_logins
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.adb.program import find as find_adb
-from dgcloud.farms.registry import keyring_secrets, spec_of
+from dgcloud.farms.registry import spec_of
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime, readers_of
@@ -71,10 +71,10 @@ class Diagnosis:
         yield _guarded("key", self._key)
         yield self._adb()
         yield from self._extras()
+        sign_ins = filter(None, (spec_of(farm).external_sign_in for farm in self._farms))
+        vendors = self._farms | {sign_in.vendor for sign_in in sign_ins}
         for login in find_logins(self._environ, self._vault):
-            # Credentials that a vendor keeps may come from a metadata server, which is not asked. So only secrets
-            # that dgcloud would keep itself can be known to be missing.
-            needed = login.vendor in self._farms and login.vendor in keyring_secrets()
+            needed = login.vendor in vendors and not login.machine_may_have
             yield Observation(login.vendor, _status(login.found, needed), login.detail, login.remedy)
 
     def _config(self) -> Observation:

@@ -24,6 +24,8 @@ _MAKERS = {
     "sony": "Sony", "nothing": "Nothing",
 }  # fmt: skip
 
+# As in `shiba:34`, `shiba-34`, `Google Pixel 8-14.0` and `Google Pixel 8 (14)`.
+_ID = re.compile(r"(?P<name>.+?)(?:[-:]| \()(?P<version>\d{1,2}(?:\.\d+)*)\)?(?::\w+)*")
 _PLAIN_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,63}")
 
 
@@ -34,8 +36,30 @@ def pick(device_set: DeviceSet, catalogue: Sequence[Device]) -> list[Device]:
     by_id = {device.id: device for device in catalogue}
     for wanted in device_set.devices:
         if wanted not in by_id:
-            raise UsageError(f"{device_set.farm} has no device '{wanted}'.", f"{did_you_mean(wanted, by_id)} {listing}")
+            remedy = _instead_of(wanted, list(by_id), device_set.farm, listing)
+            raise UsageError(f"{device_set.farm} has no device '{wanted}'.", remedy)
     return [by_id[wanted] for wanted in dict.fromkeys(device_set.devices)]
+
+
+def _instead_of(wanted: str, known: Sequence[str], farm: str, listing: str) -> str:
+    """The same model with another Android is nearer than another model whose id is spelt more alike."""
+    name, sdk = split_id(wanted)
+    if versions := [each for each in known if split_id(each)[0].casefold() == name.casefold()]:
+        versions.sort(key=lambda each: abs((split_id(each)[1] or 0) - (sdk or 0)))
+        return f"Did you mean {' or '.join(map(repr, versions))}? {listing}"
+    remedy = f"{did_you_mean(wanted, known)} {listing}"
+    if name != wanted:
+        remedy += (
+            " If the id is another farm's, name that farm in the set: "
+            f"`dgcloud devices --like SET --farm {farm}` then finds the same phones."
+        )
+    return remedy
+
+
+def split_id(device_id: str) -> tuple[str, int | None]:
+    """The part that names the model, and the API level."""
+    parts = _ID.fullmatch(device_id)
+    return (parts["name"], api_level_of(parts["version"])) if parts else (device_id, None)
 
 
 def api_level(release: str) -> int | None:

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from dgcloud.farms.catalogue import api_level_of, maker_in
+from dgcloud.farms.catalogue import maker_in, split_id
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.plan import MIN_SDK
 
-# As in `shiba:34`, `shiba-34`, `Google Pixel 8-14.0` and `Google Pixel 8 (14)`.
-_ID = re.compile(r"(?P<name>.+?)(?:[-:]| \()(?P<version>\d{1,2}(?:\.\d+)*)\)?(?::\w+)*")
 _RELEASE_IN_NAME = re.compile(r" \(\d{1,2}(\.\d+)*\)$")
 
 
@@ -24,12 +22,15 @@ class Counterpart(Document):
     """The other farm's further entries for this model."""
 
 
-def from_id(device_id: str) -> Device:
-    """What the id alone says, for a device that no catalogue lists any more."""
-    parts = _ID.fullmatch(device_id)
-    if not parts:
-        return Device(id=device_id, name=device_id)
-    return Device(id=device_id, name=parts["name"], sdk=api_level_of(parts["version"]), maker=maker_in(parts["name"]))
+def from_id(device_id: str, known: Sequence[Device] = ()) -> Device:
+    """For a device that its farm lists no more: what its id says, and the model's other versions among `known`."""
+    name, sdk = split_id(device_id)
+    for other in known:
+        if split_id(other.id)[0] == name:
+            # Not its chip, because one name may be sold with several.
+            model = other.model_dump(include={"name", "maker", "model_code", "virtual"})
+            return Device(id=device_id, sdk=sdk, **model)
+    return Device(id=device_id, name=name, sdk=sdk, maker=maker_in(name))
 
 
 def counterpart(device: Device, catalogue: Sequence[Device]) -> Counterpart:
@@ -48,8 +49,10 @@ def counterpart(device: Device, catalogue: Sequence[Device]) -> Counterpart:
         reason = "that model has another chip there"
     elif models:
         reason = "that model runs another Android version there" if device.sdk else "its Android version is unknown"
-    else:
+    elif device.maker or device.model_code or " " in device.name or any(map(_goes_by_code, catalogue)):
         reason = "that model is not listed"
+    else:
+        reason = "nothing says which model it is: not its id, its farm's catalogue or a stored run"
     return Counterpart(device=device.id, reason=reason, others=[other.id for other in models])
 
 
@@ -89,3 +92,8 @@ def _first_word(text: str) -> str:
 
 def _differ(fact: str | None, other_fact: str | None) -> bool:
     return bool(fact and other_fact) and fact != other_fact
+
+
+def _goes_by_code(device: Device) -> bool:
+    """As on Google's farms, where a bare code such as `shiba` is enough to find a model."""
+    return split_id(device.id)[0] == device.model_code

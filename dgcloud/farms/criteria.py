@@ -13,6 +13,7 @@ from dgcloud.schema.settings import Abi
 
 _FORM_FACTORS = ("phone", "tablet", "wearable", "tv", "automotive", "desktop", "xr")
 _KINDS = ("physical", "virtual")
+_32_BIT_ABIS = {"arm64-v8a": "armeabi-v7a", "x86_64": "x86"}
 _SIZES_SOLD_GB = (1, 2, 3, 4, 6, 8, 10, 12, 16, 18, 24, 32)
 _RANGE = re.compile(r"(?P<low>\d{1,4}(\.\d)?)((?P<open>\+)|-(?P<high>\d{1,4}(\.\d)?))?")
 
@@ -32,11 +33,11 @@ class Criteria:
 
     words: Sequence[str] = ()
     makers: Sequence[str] = ()
-    sdk: Range | None = None
+    sdks: Sequence[Range] = ()
     abis: Sequence[str] = ()
     forms: Sequence[str] = ()
     chips: Sequence[str] = ()
-    memory_gb: Range | None = None
+    memory_gb: Sequence[Range] = ()
 
     @classmethod
     def from_flags(
@@ -44,20 +45,20 @@ class Criteria:
         *,
         words: Sequence[str],
         makers: Sequence[str],
-        android: str | None,
+        android: Sequence[str],
         abis: Sequence[str],
         forms: Sequence[str],
         chips: Sequence[str],
-        memory_gb: str | None,
+        memory_gb: Sequence[str],
     ) -> Self:
         return cls(
             words=tuple(words),
             makers=tuple(makers),
-            sdk=None if android is None else _android_range(android),
+            sdks=tuple(map(_android_range, android)),
             abis=_known("--abi", abis, get_args(Abi)),
             forms=_known("--form", forms, _FORM_FACTORS + _KINDS),
             chips=tuple(chips),
-            memory_gb=None if memory_gb is None else _range("--memory-gb", memory_gb, float, "8, 8+ or 4-6"),
+            memory_gb=tuple(_range("--memory-gb", text, float, "8, 8+ or 4-6") for text in memory_gb),
         )
 
     @property
@@ -72,10 +73,10 @@ class Criteria:
         kinds = [form for form in self.forms if form in _KINDS]
         if self.makers:
             verdicts["maker"] = _mentions(device.maker, self.makers)
-        if self.sdk:
-            verdicts["Android version"] = None if device.sdk is None else device.sdk in self.sdk
+        if self.sdks:
+            verdicts["Android version"] = _within(device.sdk, self.sdks)
         if self.abis:
-            verdicts["ABI"] = bool(set(self.abis) & set(device.abis)) if device.abis else None
+            verdicts["ABI"] = _runs(device, self.abis)
         if form_factors:
             verdicts["form"] = None if device.form is None else device.form in form_factors
         if kinds:
@@ -83,7 +84,7 @@ class Criteria:
         if self.chips:
             verdicts["chip"] = _mentions(device.chip, self.chips)
         if self.memory_gb:
-            verdicts["memory"] = sold_gb(device.ram_bytes) in self.memory_gb if device.ram_bytes else None
+            verdicts["memory"] = _within(sold_gb(device.ram_bytes) if device.ram_bytes else None, self.memory_gb)
         return verdicts
 
 
@@ -91,6 +92,18 @@ def sold_gb(ram_bytes: int) -> int:
     """The size that a phone is sold as. Android reports less, because the firmware keeps some."""
     gibibytes = ram_bytes / (1 << 30)
     return next((size for size in _SIZES_SOLD_GB if size >= gibibytes), math.ceil(gibibytes))
+
+
+def _within(value: float | None, ranges: Sequence[Range]) -> bool | None:
+    return None if value is None else any(value in each for each in ranges)
+
+
+def _runs(device: Device, wanted: Sequence[str]) -> bool | None:
+    if set(wanted) & set(device.abis):
+        return True
+    if not device.abis or (device.first_abi_only and _32_BIT_ABIS.get(device.abis[0]) in wanted):
+        return None
+    return False
 
 
 def _mentions(fact: str | None, wanted: Sequence[str]) -> bool | None:

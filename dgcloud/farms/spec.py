@@ -16,6 +16,8 @@ class Login:
     found: bool
     detail: str
     remedy: str | None = None
+    machine_may_have: bool = False
+    """None were found, but a metadata server, which is not asked, may have some."""
 
 
 @dataclass(frozen=True)

@@ -37,17 +37,23 @@ class Listing(Document):
 
 
 def list_devices(
-    config: Config, store: Store, services: Services, farm: str | None, set_name: str | None, criteria: Criteria
+    config: Config,
+    store: Store,
+    services: Services,
+    farm_names: Sequence[str],
+    set_names: Sequence[str],
+    criteria: Criteria,
 ) -> Listing:
-    if farm is None and criteria.words and criteria.words[0].lower() in FARMS:  # `dgcloud devices firebase pixel`
-        farm, criteria = criteria.words[0], replace(criteria, words=criteria.words[1:])
-    catalogues: dict[FarmName, list[Device]]
+    if not farm_names and criteria.words and criteria.words[0].lower() in FARMS:  # `dgcloud devices firebase pixel`
+        farm_names, criteria = criteria.words[:1], replace(criteria, words=criteria.words[1:])
+    catalogues: dict[FarmName, list[Device]] = {}
     with closing(Farms(services, config.farms)) as farms:
-        if set_name:
-            targets = resolve_targets({set_name: config.device_set(set_name)}, farms, services.progress)
-            catalogues = {target.farm: target.devices for target in targets}
+        if set_names:
+            sets = {name: config.device_set(name) for name in set_names}
+            for target in resolve_targets(sets, farms, services.progress):
+                catalogues.setdefault(target.farm, []).extend(target.devices)
         else:
-            catalogues = {name: farms[name].catalogue() for name in _farms_to_ask(config, farm)}
+            catalogues = {name: farms[name].catalogue() for name in _farms_to_ask(config, farm_names)}
     chosen, unstated = [], Counter[str]()
     for device in _described(catalogues, config, store):
         verdicts = criteria.verdicts(device)
@@ -59,23 +65,26 @@ def list_devices(
     return Listing(devices=chosen, sets=config.devices, proposed=proposed, unstated=unstated)
 
 
-def list_counterparts(config: Config, store: Store, services: Services, farm: str, set_name: str) -> Listing:
-    """The set's phones on `farm`. Its own farm may be out of reach, as when it has closed."""
-    device_set, farm = config.device_set(set_name), _known_farm(farm)
+def list_counterparts(config: Config, store: Store, services: Services, farm: str, set_names: Sequence[str]) -> Listing:
+    """The sets' phones on `farm`. Their own farms may be out of reach, as when one has closed."""
+    sets, farm = {name: config.device_set(name) for name in set_names}, _known_farm(farm)
+    listing = Listing(devices=[], sets=config.devices)
     with closing(Farms(services, config.farms)) as farms:
         catalogue = _described({farm: farms[farm].catalogue()}, config, store)
-        members = _members(set_name, device_set, farms, services.progress)
-    counterparts = [counterpart(device, catalogue) for device in _described({device_set.farm: members}, config, store)]
-    matches = list(dict.fromkeys(each.match for each in counterparts if each.match))
-    return Listing(
-        devices=[device for device in catalogue if device.id in matches],
-        sets=config.devices,
-        proposed={set_name: DeviceSet(farm=farm, devices=matches)} if matches else {},
-        counterparts=counterparts,
-    )
+        for name, device_set in sets.items():
+            members = _described(
+                {device_set.farm: _members(name, device_set, farms, store, services.progress)}, config, store
+            )
+            counterparts = [counterpart(device, catalogue) for device in members]
+            listing.counterparts += [each for each in counterparts if each not in listing.counterparts]
+            if matches := list(dict.fromkeys(each.match for each in counterparts if each.match)):
+                listing.proposed[name] = DeviceSet(farm=farm, devices=matches)
+    matched = {each.match for each in listing.counterparts}
+    listing.devices = [device for device in catalogue if device.id in matched]
+    return listing
 
 
-def _members(set_name: str, device_set: DeviceSet, farms: Farms, progress: Progress) -> list[Device]:
+def _members(set_name: str, device_set: DeviceSet, farms: Farms, store: Store, progress: Progress) -> list[Device]:
     if not device_set.devices:  # Only the farm knows them.
         if members := farms[device_set.farm].resolve(device_set):
             return members
@@ -85,7 +94,12 @@ def _members(set_name: str, device_set: DeviceSet, farms: Farms, progress: Progr
     except DgcloudError as error:
         progress.warning(f"Going by the ids of '{set_name}' and by stored runs. {error.cause}")
         listed = {}
-    return [listed.get(device_id) or from_id(device_id) for device_id in dict.fromkeys(device_set.devices)]
+    known = list(listed.values())
+    if not listed.keys() >= set(device_set.devices):
+        measured = measured_facts(store, [device_set.farm])
+        known += [with_facts(from_id(device_id), facts) for (_, device_id), facts in measured.items()]
+    known.sort(key=lambda device: device.id not in device_set.devices)  # A device's own facts come first.
+    return [listed.get(device_id) or from_id(device_id, known) for device_id in dict.fromkeys(device_set.devices)]
 
 
 def _described(catalogues: Mapping[FarmName, Sequence[Device]], config: Config, store: Store) -> list[ListedDevice]:
@@ -113,11 +127,11 @@ def _sets_with(device: Device, farm: FarmName, config: Config) -> list[str]:
     return names
 
 
-def _farms_to_ask(config: Config, farm: str | None) -> list[FarmName]:
-    if farm is None:
+def _farms_to_ask(config: Config, named: Sequence[str]) -> list[FarmName]:
+    if not named:
         configured = [device_set.farm for device_set in config.devices.values()]
         return list(dict.fromkeys(configured)) or ["host"]
-    return [_known_farm(farm)]
+    return list(dict.fromkeys(map(_known_farm, named)))
 
 
 def _known_farm(farm: str) -> FarmName:

@@ -10,6 +10,8 @@ class Device(Document):
     sdk: int | None = None
     abis: list[str] = []
     """In the device's order of preference; empty where the farm does not say."""
+    first_abi_only: bool = False
+    """The device may have others than the one in `abis`."""
     virtual: bool = False
     maker: str | None = None
     model_code: str | None = None

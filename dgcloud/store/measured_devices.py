@@ -40,6 +40,7 @@ def with_facts(device: Device, facts: DeviceFacts | None) -> Device:
         "model_code": device.model_code or facts.model,
         "sdk": device.sdk or facts.sdk,
         "abis": device.abis or list(filter(None, [facts.abi])),
+        "first_abi_only": device.first_abi_only or not device.abis,
         "chip": facts.soc or device.chip,
         "ram_bytes": facts.ram_bytes or device.ram_bytes,
     }

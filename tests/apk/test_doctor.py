@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from dgcloud.cli.diagnosis import Diagnosis
 from tests import models, needs
 from tests.apk import keyrings
 
@@ -73,3 +74,21 @@ def test_a_runtime_that_a_model_here_needs_is_a_problem(cli, project, empty_cach
     code, findings = diagnose(cli)
     assert code != 0 and problems(findings) == {"litert"}
     assert "m.tflite needs it" in findings["litert"]["detail"] and "ai-edge-litert" in findings["litert"]["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("farm", "vendor", "switch", "named"),
+    [
+        ("aws", "aws", "AWS_EC2_METADATA_DISABLED", "AWS_PROFILE"),
+        ("firebase", "google", "NO_GCE_CHECK", "GOOGLE_APPLICATION_CREDENTIALS"),
+    ],
+)
+def test_no_credentials_is_a_problem_unless_the_machine_may_have_its_own(project, farm, vendor, switch, named):
+    def status(**variables):
+        nowhere = dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG"), "none")
+        observations = Diagnosis(None, project, nowhere | variables).observations()
+        return next(each.status for each in observations if each.check == vendor)
+
+    assert status(**{switch: "true"}) == "note"
+    (project / "dgcloud.toml").write_text(f'[devices.set]\nfarm = "{farm}"\ndevices = ["phone:14"]')
+    assert [status(), status(**{switch: "true"}), status(**{named: "gone"})] == ["note", "problem", "problem"]

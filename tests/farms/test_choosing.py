@@ -5,8 +5,11 @@ import tomllib
 
 import pytest
 
+from dgcloud.errors import UsageError
+from dgcloud.farms.catalogue import pick
 from dgcloud.farms.counterparts import counterpart, from_id
 from dgcloud.farms.criteria import sold_gb
+from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
 from dgcloud.store.runs import Store
 from tests.farms.project import Project
@@ -173,3 +176,80 @@ def test_of_several_variants_the_one_with_the_same_code_is_proposed():
     variants = [Device(**dict(phone("Galaxy S24", model_code=code)) | {"id": code}) for code in ("e1q", "e1s")]
     found = counterpart(phone("Galaxy S24", model_code="e1s"), variants)
     assert (found.match, found.others) == ("e1s", ["e1q"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "count"),
+    [
+        ("--android 13 --android 15", 3),
+        ("--farm aws --farm firebase --android 15", 2),
+        ("--devices pixel-set --devices more", 3),
+        ("--like pixel-set --like more --farm firebase", 3),
+    ],
+)
+def test_each_value_of_a_repeated_flag_counts(open_farm, cli, project, flags, count):
+    open_farm("aws")
+    open_farm("firebase")
+    with (project / "dgcloud.toml").open("a") as config:
+        config.write('\n[devices.more]\nfarm = "aws"\ndevices = ["Google Pixel 9:15", "Google Pixel 7:13"]')
+    assert len(ids(cli, *flags.split())) == count
+
+
+def test_each_size_of_memory_counts(open_farm, cli, project):
+    measure(open_farm("firebase", in_set=1), project, ram_bytes=7_940_000_000)
+    assert ids(cli, "--memory-gb", "8", "--memory-gb", "16") == ["shiba:34"]
+
+
+def test_a_32_bit_abi_is_unknown_where_only_the_first_abi_is_stated(open_farm, cli, project):
+    measure(open_farm("browserstack", in_set=1), project)
+    open_farm("aws")
+    open_farm("firebase")
+    for farm, unstated in (("aws", {"ABI": 5}), ("browserstack", {"ABI": 5}), ("firebase", {})):
+        assert listing(cli, "--farm", farm, "--abi", "armeabi-v7a")["unstated"] == unstated
+    assert listing(cli, "--farm", "aws", "--abi", "x86")["unstated"] == {}
+
+
+def remedy_for(wanted, *listed):
+    with pytest.raises(UsageError) as raised:
+        pick(DeviceSet(farm="aws", devices=[wanted]), [Device(id=each, name=each) for each in listed])
+    return raised.value.remedy
+
+
+@pytest.mark.parametrize("form", ["Google Pixel {}:{}", "Google Pixel {}-{}.0", "Google Pixel {} ({})", "p{}-{}"])
+def test_an_unknown_version_is_answered_with_the_same_models_others(form):
+    listed = [form.format(*each) for each in (("9", 15), ("8", 13), ("8a", 15), ("8", 14))]
+    remedy = remedy_for(form.format("8", 15), *listed)
+    assert remedy.startswith(f"Did you mean '{listed[3]}' or '{listed[1]}'?")
+    assert "--like" not in remedy
+
+
+def test_another_farms_id_leads_to_like():
+    assert "--like SET --farm aws" in remedy_for("shiba:34", "Google Pixel 8:14")
+
+
+def like(cli, project, farm, device_id):
+    with (project / "dgcloud.toml").open("a") as config:
+        config.write(f'\n[devices.old]\nfarm = "{farm}"\ndevices = ["{device_id}"]')
+    return " ".join(cli("devices", "--like", "old", "--farm", "aws").stdout.split())
+
+
+def test_a_model_that_cannot_be_identified_is_not_called_unlisted(open_farm, cli, project):
+    open_farm("aws")
+    assert "shiba:34 has no match: nothing says which model it is" in like(cli, project, "aws", "shiba:34")
+
+
+@pytest.mark.parametrize("source", ["catalogue", "stored run"])
+def test_a_retired_version_is_identified_by_the_models_others(open_farm, cli, project, source):
+    farm = open_farm("firebase")
+    if source == "stored run":
+        measure(farm, project)
+        del farm.models[0]
+    open_farm("aws")
+    assert "another Android version there. Nearest: Google Pixel 8:14." in like(cli, project, "firebase", "shiba:35")
+
+
+def test_a_move_says_to_replace_the_table_and_renew_the_pin(open_farm, cli):
+    open_farm("firebase")
+    open_farm("aws")
+    said = " ".join(cli("devices", "--like", "pixel-set", "--farm", "aws").stdout.split())
+    assert "in place of" in said and "baseline accept" in said

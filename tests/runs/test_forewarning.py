@@ -2,7 +2,9 @@
 
 import pytest
 
+from dgcloud.apk import beside
 from dgcloud.errors import UsageError
+from dgcloud.farms.port import BesideLimits
 from dgcloud.progress import Progress
 from dgcloud.runs.acceptance import accept_runs
 from dgcloud.schema.exit_codes import exit_code
@@ -69,3 +71,13 @@ def test_a_pin_of_devices_that_the_set_has_lost_is_named(bench):
     warning = said_before_paying(bench, "pinned")
     assert "p2" in warning and "baseline accept" in warning
     assert exit_code(bench.resume()) == 4
+
+
+@pytest.mark.parametrize(
+    "capacity", [beside.Capacity("appcenter", 500, None), beside.Capacity("aws", 100, BesideLimits(max_bytes=500))]
+)
+@pytest.mark.parametrize("sizes_bytes", [[539], [10, 539], [300, 301]])
+def test_a_filter_is_advised_only_where_each_model_fits_alone(capacity, sizes_bytes):
+    with pytest.raises(UsageError) as raised:
+        beside.check_models(sizes_bytes, capacity, "The models")
+    assert ("--filter" in raised.value.remedy) == (max(sizes_bytes) < 500)

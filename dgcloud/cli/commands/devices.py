@@ -16,24 +16,26 @@ def devices(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="WORD", help="Only devices whose id or name contains every word.")
     ] = None,
-    farm: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"The farm to list: one of {', '.join(FARMS)}.")
+    farms: Annotated[
+        list[str] | None,
+        typer.Option("--farm", metavar="NAME", help=f"The farm to list: one of {', '.join(FARMS)}. Repeatable."),
     ] = None,
-    device_set: Annotated[
-        str | None,
+    device_sets: Annotated[
+        list[str] | None,
         typer.Option(
             "--devices",
             "--set",
             "-d",
             metavar="SET",
-            help="List this device set, and check that its farm has every device.",
+            help="List this device set, and check that its farm has every device. Repeatable.",
         ),
     ] = None,
     makers: Annotated[
         list[str] | None, typer.Option("--maker", metavar="NAME", help="Only devices from this maker. Repeatable.")
     ] = None,
     android: Annotated[
-        str | None, typer.Option(metavar="RANGE", help="Only these Android versions or API levels: 14, 13+ or 12-14.")
+        list[str] | None,
+        typer.Option(metavar="RANGE", help="Only these Android versions or API levels: 14, 13+ or 12-14. Repeatable."),
     ] = None,
     abis: Annotated[
         list[str] | None,
@@ -50,10 +52,12 @@ def devices(
         typer.Option("--chip", metavar="TEXT", help="Only devices whose chip's name contains this. Repeatable."),
     ] = None,
     memory_gb: Annotated[
-        str | None, typer.Option(metavar="RANGE", help="Only devices with this much RAM: 8, 8+ or 4-6.")
+        list[str] | None,
+        typer.Option(metavar="RANGE", help="Only devices with this much RAM: 8, 8+ or 4-6. Repeatable."),
     ] = None,
     like: Annotated[
-        str | None, typer.Option(metavar="SET", help="Find this device set's phones on the farm given by --farm.")
+        list[str] | None,
+        typer.Option(metavar="SET", help="Find this device set's phones on the farm given by --farm. Repeatable."),
     ] = None,
     config: options.ConfigFile = None,
     as_json: options.Json = False,
@@ -82,22 +86,24 @@ def devices(
     criteria = Criteria.from_flags(
         words=words or (),
         makers=makers or (),
-        android=android,
+        android=android or (),
         abis=abis or (),
         forms=forms or (),
         chips=chips or (),
-        memory_gb=memory_gb,
+        memory_gb=memory_gb or (),
     )
-    if like and not farm:
-        raise UsageError("--like needs the farm to move to.", "Name it with --farm.")
-    if like and (criteria.narrow or device_set):
+    if like and len(set(farms or ())) != 1:
+        raise UsageError("--like needs the one farm to move to.", "Name it with --farm.")
+    if like and (criteria.narrow or device_sets):
         raise UsageError("--like chooses the devices by itself.", "Leave out the words, the filters and --devices.")
     configuration = load_config(config, Path.cwd())
     with showing_progress(verbose) as progress:
-        if like and farm:
-            listing = list_counterparts(configuration, Store.at(), Services(progress), farm, like)
+        if like and farms:
+            listing = list_counterparts(configuration, Store.at(), Services(progress), farms[0], like)
         else:
-            listing = list_devices(configuration, Store.at(), Services(progress), farm, device_set, criteria)
+            listing = list_devices(
+                configuration, Store.at(), Services(progress), farms or (), device_sets or (), criteria
+            )
     if as_json:
         output.print_json(listing)
     else:

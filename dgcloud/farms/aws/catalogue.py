@@ -38,6 +38,7 @@ def _device(entry: Json, usd_per_hour: float) -> Device:
         name=name,
         sdk=api_level(release),
         abis=[architecture] if architecture in _ABIS else [],
+        first_abi_only=True,
         virtual=entry["type"].text == "VIRTUAL",
         maker=entry["manufacturer"].prose or None,
         model_code=entry["modelId"].prose or None,

@@ -39,7 +39,10 @@ def _find_login(environ: Mapping[str, str]) -> Login:
         return Login(_VENDOR, True, "the container's own role")
     if named_profile:
         return Login(_VENDOR, False, f"the profile '{profile}' has no credentials", ADVICE)
-    return Login(_VENDOR, False, "no credentials here; on EC2, the machine's own role would be used", ADVICE)
+    if environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
+        return Login(_VENDOR, False, "no credentials here, and AWS_EC2_METADATA_DISABLED rules out a role", ADVICE)
+    detail = "no credentials here; on EC2, the machine's own role would be used"
+    return Login(_VENDOR, False, detail, ADVICE, machine_may_have=True)
 
 
 def _has_credentials(path: Path, profile: str) -> bool:

@@ -22,7 +22,10 @@ def _find_login(environ: Mapping[str, str]) -> Login:
     default_file = _gcloud_folder(environ) / "application_default_credentials.json"
     if default_file.is_file():
         return Login(_VENDOR, True, f"gcloud's default credentials in {default_file}")
-    return Login(_VENDOR, False, "no credentials here; on Google Cloud, the machine's own would be used", _ADVICE)
+    if environ.get("NO_GCE_CHECK") == "true":
+        return Login(_VENDOR, False, "no credentials here, and NO_GCE_CHECK rules out the machine's own", _ADVICE)
+    detail = "no credentials here; on Google Cloud, the machine's own would be used"
+    return Login(_VENDOR, False, detail, _ADVICE, machine_may_have=True)
 
 
 def _gcloud_folder(environ: Mapping[str, str]) -> Path:
