@@ -66,7 +66,7 @@ class Coverage:
                 if self._has(cell) or not self._evidence.in_scope(cell):
                     continue
                 if cell.key.case not in self._cases and (self._run.narrowed or not expectation.binding):
-                    if expectation.recent and cell.key.case not in self._unchanged:
+                    if expectation.recent and cell.key._replace(metric=None).case not in self._unchanged:
                         unasked.add(cell.key.case)
                     continue
                 what = "This cell" if cell.device in devices else f"The device {cell.device or '(unnamed)'}"

@@ -40,7 +40,7 @@ class Lineup(Document):
 
 
 class Ledger(Document):
-    """All that later verdicts need of the runs so far. Its size does not grow with their number."""
+    """All that later verdicts need of the runs so far. It grows with changes of level or set-up, not with each run."""
 
     origin: Origin = "stored"
     cells: list[CellLedger] = []

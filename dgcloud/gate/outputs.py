@@ -106,10 +106,10 @@ def thresholds_set(settings: GateSettings) -> list[str]:
 
 def top1_drop(result: Result, settings: GateSettings) -> Iterator[Check]:
     """Both sides' accuracy on the same labelled samples."""
-    if not result.pairs or result.agreement is None:
+    if not result.pairs:
         return
     before, after = _accuracies(result)
-    if before is None or after is None:
+    if before is None or after is None or result.agreement is None:
         if settings.max_top1_drop is not None:
             message = "max_top1_drop is set, but the two sides were not both scored on a `dataset` with `labels`."
             yield Check(name=TOP1_DROP, outcome="incomplete", message=message)

@@ -11,7 +11,7 @@ from dgcloud.schema.cells import CellKey
 from dgcloud.schema.generation import STRETCHES, Pass
 from dgcloud.schema.metrics import FIRST_TOKEN, PREFILL
 from dgcloud.schema.records import Block, Pairs
-from dgcloud.schema.results import Result, Results
+from dgcloud.schema.results import Attempt, Result, Results
 
 FIRST_TOKEN_PART = "first token"
 DEEPEST_PART = "deepest tokens"
@@ -80,6 +80,11 @@ def _part(result: Result, name: str, time_of: _TimeOf) -> Result:
         baseline=result.baseline,
         source=result.source,
         pairs=[_part_of_pairs(pairs, time_of) for pairs in result.pairs],
+        attempts=[
+            Attempt(job=attempt.job, status="ok", median_ms=attempt.part_medians_ms[name])
+            for attempt in result.attempts
+            if name in attempt.part_medians_ms
+        ],
     )
 
 

@@ -110,9 +110,14 @@ def _contest(results: Sequence[Result], names: Mapping[str, SideName]) -> list[C
     _scale_metrics(results, sides)
     _add_rates(results, sides)
     sound = [runner for runner in runners if not runner.side.output_fault]
-    _mark_leaders(sound, whole=all(side.status in ("ok", "unsupported") for side in sides))
+    _mark_leaders(sound, whole=all(map(_is_accounted_for, results)))
     _note_drift(sides, levels_ms)
     return sides
+
+
+def _is_accounted_for(result: Result) -> bool:
+    """A side that failed or went missing may be the fastest, and one whose work outlasted the clock may not be."""
+    return result.status in ("ok", "unsupported") and "unfinished" not in result.flags
 
 
 def _sizes(result: Result, names: Mapping[str, SideName]) -> dict[str, int]:
@@ -156,7 +161,6 @@ def _margin(change: Change) -> float:
 
 
 def _mark_leaders(runners: Sequence[_Runner], *, whole: bool) -> None:
-    """A side that failed or went missing may be the fastest, so then none is named."""
     if not whole or len(runners) < 2:
         return
     unbeaten = [runner for runner in runners if not any(other.beats(runner) for other in runners)]

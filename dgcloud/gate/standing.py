@@ -144,7 +144,7 @@ class Trial:
             *outputs.collapse(sample, paired_varies, [reference], settings),
             *outputs.thresholds(sample.agreement, settings),
         ]
-        return any(check.outcome == "regression" for check in judged)
+        return outputs.TOP1_DROP in sample.blamed_for or any(check.outcome == "regression" for check in judged)
 
     def _broke_a_budget(self, reference: Reference) -> bool:
         """A budget that no run has met says nothing of which runs are the sound ones."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from dgcloud.gate.decision import MAX_SEQUENTIAL_JOBS
 from dgcloud.gate.paired import paired_jobs
+from dgcloud.gate.rule import JOBS_TO_CONFIRM
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Purpose
 from dgcloud.runs.schedule import Scheduler
@@ -12,7 +13,7 @@ from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
 from dgcloud.schema.results import Result, Results
 
-CONFIRMING_JOBS = 2
+CONFIRMING_JOBS = JOBS_TO_CONFIRM - 1
 MAX_FRUITLESS_JOBS = 2
 """The sequential rule gives a cell up once this many of its jobs have brought no blocks."""
 

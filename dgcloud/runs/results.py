@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dgcloud.gate.parts import parts_of
 from dgcloud.gate.ranking import ranked_sides
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.operator_changes import operator_changes
@@ -199,5 +200,8 @@ def _listed(attempt: _Attempt) -> Attempt:
         status=attempt.result.status,
         error=attempt.result.error,
         median_ms=latency.median if latency else None,
+        part_medians_ms={
+            str(part.metric): part.latency_ms.median for part in parts_of(attempt.result) if part.latency_ms
+        },
         farm_outcome=attempt.log.execution.outcome if attempt.log else None,
     )

@@ -106,6 +106,8 @@ class Attempt(Document):
     status: Status
     error: str | None = None
     median_ms: float | None = None
+    part_medians_ms: dict[str, float | None] = {}
+    """Those of a generation's other times, such as `first token`."""
     farm_outcome: str | None = None
     """The farm's own word, which decides nothing."""
 

@@ -9,6 +9,7 @@ from dgcloud import api
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.generation import GenerationRecord, GenerationResult, Pass
 from dgcloud.schema.records import Accuracy
+from dgcloud.schema.results import LeftOut
 from dgcloud.schema.work import Work
 from dgcloud.suite.loading import SuiteRequest
 from tests import decoders
@@ -160,3 +161,17 @@ def test_the_html_report_says_what_a_generations_figures_are_of(cli, project):
     for title in ("Generations", "CPU time a generation", "p90 of the generations", "Median, a token"):
         assert f"<dt>{title}" in page
     assert "<dt>Inferences" not in page
+
+
+def test_confirming_jobs_count_for_each_part_against_history(night):
+    for _ in range(6):
+        night()
+    (row,) = [cell for cell in night("first token", 1.15, seed=1).gate.cells if cell.metric == "first token"]
+    assert (row.outcome, row.change.jobs, row.confirm) == ("regression", 3, False)
+
+
+def test_a_generation_that_was_left_out_as_unchanged_is_noted_once():
+    earlier = [run(generated(), cell(model="other"), night=number) for number in range(6)]
+    candidate = run(cell(model="other"), narrowed=True)
+    candidate.selection.left_out = LeftOut(revision="main", cases=["net / cpu"])
+    assert [note for note in verdict_of(candidate, stored=earlier).notes if "Not in this run" in note] == []

@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dgcloud.schema.records import Accuracy
+from dgcloud.schema.results import Agreement
 from tests import models
 from tests.e2e.every_runtime import QUICK
+from tests.gate import runs
 
 # Latency is not what is being judged here.
 LOOSE = """paired_blocks = 4
@@ -156,3 +159,21 @@ def test_two_layouts_are_compared_on_the_same_photos_and_labels(cli, project, co
     _, last = json.loads(cli("compare", "new.onnx", "last.onnx", "--json").stdout)["results"]
     assert (last["agreement"]["samples"], last["agreement"]["top1"], last["accuracy"]["metrics"]["top_1"]) == (6, 1, 1)
     assert "| accuracy |" in cli("report", "--format", "markdown").stdout
+
+
+def test_a_faster_model_that_lost_accuracy_is_no_baseline_for_the_one_that_it_replaced():
+    hasty = runs.cell(
+        7,
+        conditions={"model_sha256": "d" * 64},
+        pairs=runs.jobs(-65, baseline_top1=1, compared_steps=100),
+        agreement=Agreement(samples=100, top1=0.6),
+        accuracy=Accuracy(passed=True, metrics={"top_1": 0.6}),
+    )
+    blocked = runs.run(hasty, night=10)
+    blocked.gate = runs.verdict_of(blocked, stored=runs.nights())
+    assert runs.check(blocked.gate, "top1_drop").outcome == "regression"
+    assert runs.verdict_of(runs.cell(), stored=[*runs.nights(), blocked]).outcome == "pass"
+
+
+def test_a_limit_on_accuracy_is_not_met_by_pairs_that_state_none():
+    assert runs.verdict_of(runs.cell(pairs=runs.jobs(0)), max_top1_drop=0.1).outcome == "incomplete"
