@@ -13,7 +13,7 @@ from typing import Literal, get_args
 from dgcloud.apk.harness import Library
 from dgcloud.apk.signing.keys import find_key
 from dgcloud.apk.toolchain import sdk
-from dgcloud.apk.toolchain.gradle import MIRROR_VARIABLE, Distribution, gradle_on_path, without_passwords
+from dgcloud.apk.toolchain.gradle import MIRROR_VARIABLE, Distribution, gradle_on_path
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.cli.logins import find_logins
@@ -21,6 +21,7 @@ from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.adb.program import find as find_adb
 from dgcloud.farms.registry import spec_of
 from dgcloud.host.engines import install_hint, is_installed
+from dgcloud.printable import without_passwords
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime, readers_of
 from dgcloud.suite.config.paths import shown

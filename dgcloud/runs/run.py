@@ -28,6 +28,7 @@ class Run:
         self.journal = journal
         self.folder = store.folder(journal.run_id)
         self._held = False
+        self._may_be_a_copy = False
         self._saving = threading.RLock()
 
     @classmethod
@@ -42,6 +43,7 @@ class Run:
             raise UsageError(f"Run {run_id} was imported, and has no jobs.", f"`dgcloud report {run_id}` shows it.")
         opened = cls(store, read_journal(path))
         opened.folder = path.parent
+        opened._may_be_a_copy = True  # As when CI restores a folder from its cache.
         return opened
 
     @classmethod
@@ -132,7 +134,7 @@ class Run:
             apks=target.apks.get(entry.runtime),
             folder=self.folder / LOGS_FOLDER / entry.name,
             queue_secs=self.journal.deadlines.queue_secs,
-            may_exist=self.journal.detached and entry.purpose != "measure",
+            may_exist=self._may_be_a_copy and entry.purpose != "measure",
         )
         return job, _JournalTicket(self, entry)
 

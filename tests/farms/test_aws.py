@@ -151,7 +151,7 @@ def test_the_test_spec_works_with_the_real_adb(bench):
     assert all("('cases', '0-3_7')" in text for text in logs.values())
 
 
-def test_a_hung_benchmark_is_stopped_by_the_script_and_earns_no_follow_up(open_bench):
+def test_a_hung_benchmark_is_stopped_by_the_script_and_called_timed_out(open_bench):
     bench = open_bench("aws", devices=1)
     bench.change_job(timeout_secs=1)
     bench.start()

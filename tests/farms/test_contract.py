@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from dgcloud.errors import InfrastructureError
+from dgcloud.farms.port import Refused
 from tests import needs
 from tests.farms.project import Project, with_real_apks
 from tests.models import onnx_model
@@ -14,6 +16,7 @@ from tests.phone.robolectric import RealPhone
 from tests.phone.scripted import ScriptedPhone
 from tests.rehearsal.adbd import wait_until
 from tests.rehearsal.clouds import CLOUDS, PHONE_FARMS
+from tests.rehearsal.server import Response
 
 
 @pytest.fixture(params=PHONE_FARMS)
@@ -151,3 +154,23 @@ def test_a_restored_copy_of_a_detached_run_does_not_pay_for_its_confirming_jobs_
     shutil.rmtree(project.store.root)
     (project.folder / "saved").rename(project.store.root)
     assert (project.resume().code, len(project.rehearsal.jobs)) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("farm_name", "route"),
+    [("firebase", "list_objects"), ("browserstack", "list_builds"), ("browserstack", "state"), ("aws", "list_builds")],
+)
+def test_a_job_that_another_copy_may_have_started_waits_until_it_can_be_looked_for(open_bench, farm_name, route):
+    bench = open_bench(farm_name)
+    bench.run()
+    bench.clock.sleep(24 * 3600)
+    getattr(bench.rehearsal, "request_ids", {}).clear()
+    bench.change_job(may_exist=True)
+    bench.ticket.clear()
+    bench.answer(route, Response(503), forever=True)
+    with pytest.raises(InfrastructureError) as raised:
+        bench.start()
+    assert not isinstance(raised.value, Refused)
+    bench.mend()
+    bench.start()
+    assert len(bench.rehearsal.jobs) == 1

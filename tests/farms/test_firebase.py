@@ -233,3 +233,10 @@ def test_a_refused_repeat_does_not_write_off_a_start_in_doubt(bench):
     with pytest.raises(InfrastructureError, match="may have started") as raised:
         bench.start()
     assert not isinstance(raised.value, Refused)
+
+
+def test_an_old_matrix_has_ended_even_if_a_device_left_no_log(bench):
+    bench.rehearsal.broken["Pixel 9"] = 1
+    finish_and_forget(bench, lose_the_matrixs_id(bench))
+    bench.start()
+    assert bench.poll().phase == "ended"

@@ -65,6 +65,7 @@ def test_help_names_a_new_farm(command):
 def test_java_sees_no_farms_secrets(monkeypatch):
     monkeypatch.setitem(FARMS, "toy-box", "tests.farms.toy")
     names = ["PATH", "TOY_TOKEN", "APPCENTER_ACCESS_TOKEN", "BROWSERSTACK_KEY", "CLOUDSDK_AUTH_ACCESS_TOKEN"]
+    names += ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
     assert set(Jdk(Path("jdk"), "21").environment(dict.fromkeys(names, "x"))) == {"PATH", "JAVA_HOME"}
 
 

@@ -76,6 +76,7 @@ def test_resume_confirms_under_a_raised_budget_without_repeating_the_first_job(b
     results = bench.resume()
     assert (exit_code(results), results.warnings, model_copies(bench)) == (1, [], [])
     assert [(call.device, call.cases) for call in bench.farm.phone.calls[2:]] == [("p2", [1])] * 2
+    assert [job.may_exist for job in bench.farm.jobs.values()] == [False, True, True]
     allow(bench, 200)
     assert (bench.resume(), len(bench.farm.jobs)) == (results, 3)
 

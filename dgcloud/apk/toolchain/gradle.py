@@ -19,6 +19,7 @@ from dgcloud.apk.toolchain.projects import android_root
 from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
+from dgcloud.printable import without_passwords
 from dgcloud.progress import Progress
 
 MIRROR_VARIABLE = "DGCLOUD_MAVEN_MIRROR"
@@ -176,8 +177,3 @@ def run_gradle(launcher: Path, jdk: Jdk, project: Path, arguments: Sequence[str]
 def _jvm_options(jdk: Jdk) -> list[str]:
     """Even `--version` fails when the user's settings name a JDK that has gone."""
     return [f"-Dorg.gradle.java.home={jdk.home}", "-Dorg.gradle.jvmargs=-Xmx3g -Dfile.encoding=UTF-8"]
-
-
-def without_passwords(text: str) -> str:
-    """A mirror's address may carry credentials."""
-    return re.sub(r"://[^/\s]+@", "://***@", text)

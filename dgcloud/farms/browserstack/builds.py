@@ -23,9 +23,9 @@ def start_build(api: Api, job: Job, ticket: Ticket) -> str:
     return start_once(api, ticket, lambda: _send(api, job, ticket), lambda: find_build(api, job, ticket))
 
 
-def note_earlier_builds(api: Api, ticket: Ticket) -> None:
+def note_earlier_builds(api: Api, job: Job, ticket: Ticket) -> None:
     """Remembers the builds that exist before ours is sent, so that `find_build` can rule them out."""
-    listed = api.optional(f"{ESPRESSO}/builds", params={"project": api.project})
+    listed = api.optional(f"{ESPRESSO}/builds", insist=job.may_exist, params={"project": api.project})
     ticket.save(earlier=json.dumps(list(_by_id(listed))))
 
 
@@ -115,7 +115,7 @@ def _is_ours(api: Api, job: Job, ticket: Ticket, build_id: str, summary: Json) -
     token = re.compile(rf"{re.escape(job.token)}\b")
     if token.search(json.dumps(summary.value)):
         return True
-    build = api.optional(build_url(build_id))
+    build = api.optional(build_url(build_id), insist=job.may_exist)
     if token.search(json.dumps(build.value)):
         return True
     asked = build["input_capabilities"]

@@ -167,7 +167,7 @@ class BrowserStack:
 
     def _start_build(self, job: Job, ticket: Ticket) -> str:
         if not may_have_started(ticket):
-            builds.note_earlier_builds(self._api, ticket)
+            builds.note_earlier_builds(self._api, job, ticket)
             if job.may_exist and (build_id := builds.find_earlier_copy(self._api, job, ticket)):
                 return build_id
         try:

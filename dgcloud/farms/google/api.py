@@ -82,8 +82,10 @@ class Api(Client):
             page = self.json("GET", url, params=params, **options)
             yield from page[key]
             token = page["nextPageToken"].text
-            if not token or token in seen:
+            if not token:
                 return
+            if token in seen:
+                raise self.failure("answered with the same page twice")
             seen.add(token)
             params = {**params, "pageToken": token}
 

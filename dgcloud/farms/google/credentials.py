@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import httpx
 
 from dgcloud.errors import InfrastructureError
+from dgcloud.farms.google.sign_in import ADVICE
 from dgcloud.farms.http import retries
 from dgcloud.farms.http.connections import Connections
 from dgcloud.farms.http.credentials import Authorisation, Redactor, library_logs_muted
@@ -19,9 +20,6 @@ from dgcloud.farms.port import FarmContext
 if TYPE_CHECKING:
     import google.auth.credentials
 
-_SIGN_IN_ADVICE = (
-    "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS or CLOUDSDK_AUTH_ACCESS_TOKEN."
-)
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _SECRET_FIELDS = ("refresh_token", "client_secret", "token")
 # A token that is refused this soon after it replaced another was not refused for its age.
@@ -62,7 +60,7 @@ class GoogleCredentials:
         """For when Google refuses them."""
         if self._given_token:
             return "Set CLOUDSDK_AUTH_ACCESS_TOKEN to a fresh token, or unset it to use Google's default credentials."
-        return _SIGN_IN_ADVICE
+        return ADVICE
 
     @property
     def project(self) -> str | None:
@@ -136,7 +134,7 @@ class GoogleCredentials:
             cause = f"Google's credentials {problem}: {self._redact(message)}"
             if isinstance(error, exceptions.TransportError):
                 raise retries.HttpError(cause, "Check the network and HTTPS_PROXY.", sent=False) from None
-            raise InfrastructureError(cause, _SIGN_IN_ADVICE) from None
+            raise InfrastructureError(cause, ADVICE) from None
 
     def _request(
         self,

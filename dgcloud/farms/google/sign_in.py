@@ -7,7 +7,9 @@ from pathlib import Path
 from dgcloud.farms.spec import ExternalSignIn, Login, NextStep
 
 _VENDOR = "google"
-_ADVICE = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
+ADVICE = (
+    "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS or CLOUDSDK_AUTH_ACCESS_TOKEN."
+)
 
 
 def _find_login(environ: Mapping[str, str]) -> Login:
@@ -23,9 +25,9 @@ def _find_login(environ: Mapping[str, str]) -> Login:
     if default_file.is_file():
         return Login(_VENDOR, True, f"gcloud's default credentials in {default_file}")
     if environ.get("NO_GCE_CHECK") == "true":
-        return Login(_VENDOR, False, "no credentials here, and NO_GCE_CHECK rules out the machine's own", _ADVICE)
+        return Login(_VENDOR, False, "no credentials here, and NO_GCE_CHECK rules out the machine's own", ADVICE)
     detail = "no credentials here; on Google Cloud, the machine's own would be used"
-    return Login(_VENDOR, False, detail, _ADVICE, machine_may_have=True)
+    return Login(_VENDOR, False, detail, ADVICE, machine_may_have=True)
 
 
 def _gcloud_folder(environ: Mapping[str, str]) -> Path:
@@ -36,7 +38,7 @@ def _gcloud_folder(environ: Mapping[str, str]) -> Path:
     return Path("~/.config/gcloud").expanduser()
 
 
-SIGN_IN = ExternalSignIn(_VENDOR, "Google's default credentials", _ADVICE, _find_login)
+SIGN_IN = ExternalSignIn(_VENDOR, "Google's default credentials", ADVICE, _find_login)
 SIGN_IN_STEP = NextStep("gcloud auth application-default login", "sign in to Google, once")
 SECRET_PREFIXES = ("CLOUDSDK_AUTH_",)
 CREDENTIAL_FILES = ("GOOGLE_APPLICATION_CREDENTIALS",)  # google-github-actions/auth writes its file into the checkout.

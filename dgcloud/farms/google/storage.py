@@ -62,17 +62,17 @@ class Object:
         return Log(f"{self.url}?alt=media", path)
 
 
-def list_folder(api: Api, folder: Object) -> dict[str, float] | None:
+def list_folder(api: Api, folder: Object, *, insist: bool = False) -> dict[str, float] | None:
     """Each object's age in seconds, by its name relative to the folder.
 
-    None if the folder cannot be listed, as reading needs less permission.
+    None if the folder cannot be listed, as reading needs less permission. `insist` is as for `Api.optional`.
     """
     try:
         url = f"{_BUCKETS}/{segment(folder.bucket)}/o"
         items = api.pages(url, "items", {"prefix": folder.name}, attempts=BRIEF)
         ages_secs = {item["name"].text: _age_secs(api, item) for item in items}
     except HttpError as error:
-        if error.status == 401 or not error.sent:
+        if error.status == 401 or not error.sent or (insist and error.transient):
             raise
         log.debug("going on without a listing: %s", error.cause)
         return None

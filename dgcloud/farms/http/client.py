@@ -58,15 +58,15 @@ class Client:
 
         return self.retry(attempt, attempts)
 
-    def optional(self, url: str, **options: Any) -> Json:
+    def optional(self, url: str, *, insist: bool = False, **options: Any) -> Json:
         """A look-up that the work can do without. It raises only if the network or the credentials are at fault.
 
-        After any other failure the result is empty.
+        After any other failure the result is empty. With `insist`, it also raises where a later try might succeed.
         """
         try:
             return self.json("GET", url, attempts=BRIEF, **options)
         except HttpError as error:
-            if error.status == 401 or not error.sent:
+            if error.status == 401 or not error.sent or (insist and error.transient):
                 raise
             log.debug("going on without it: %s", error.cause)
             return Json()

@@ -14,14 +14,13 @@ from urllib.parse import quote, unquote
 import httpx
 
 from dgcloud.errors import UsageError
-from dgcloud.printable import printable
+from dgcloud.printable import printable, without_passwords
 
 # Shorter strings turn up in ordinary words, and no vendor issues one.
 _MIN_SECRET_CHARS = 6
 _MIN_SIGNATURE_CHARS = 12
 _MAX_MESSAGE_CHARS = 600
 _QUERY = re.compile(r"(?<=\S)\?[\w.%-]+=[^\s\"'<>]*")
-_USERINFO = re.compile(r"(?<=://)[^\s/@]+@")
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,7 @@ class Redactor:
         for secret in sorted(self._secrets.copy(), key=len, reverse=True):
             text = text.replace(secret, "***")
         text = _QUERY.sub("?***", text)
-        text = _USERINFO.sub("***@", text)
+        text = without_passwords(text)
         line = " ".join(text.split())
         if len(line) > _MAX_MESSAGE_CHARS:
             line = line[:_MAX_MESSAGE_CHARS] + "..."

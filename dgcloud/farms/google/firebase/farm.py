@@ -80,7 +80,8 @@ class Firebase:
         if ticket.get("matrix") == _UNNAMED:
             stored = list_folder(self._api, _results(ticket)) or {}
             logcats = (f"{results.folder_of(device.id, self._settings.locale)}/logcat" for device in job.devices)
-            return JobState("ended" if all(name in stored for name in logcats) else "running")
+            is_long_quiet = min(stored.values(), default=0) > job.timeout_secs + job.queue_secs
+            return JobState("ended" if is_long_quiet or all(name in stored for name in logcats) else "running")
         try:
             matrix = self._matrix(ticket)
         except HttpError as error:
@@ -176,7 +177,7 @@ class Firebase:
     def _has_old_results(self, job: Job, ticket: Ticket) -> bool | None:
         """Whether the job ran so long ago that its request might now make a second matrix. None if it may have."""
         if not may_have_started(ticket):
-            ages_secs = (job.may_exist and list_folder(self._api, _results(ticket))) or {}
+            ages_secs = (job.may_exist and list_folder(self._api, _results(ticket), insist=True)) or {}
             return any(secs > _TRUSTED_REPLAY_SECS for secs in ages_secs.values())
         if self._clock.now_secs() - float(ticket.get("prepared_secs") or 0) <= _TRUSTED_REPLAY_SECS:
             return False
