@@ -178,8 +178,9 @@ def test_ci_gives_the_key_through_the_environment(cli, use_keyring, monkeypatch,
     assert (shown(cli)["source"], shown(cli)["certificate_sha256"]) == ("environment", stores[1]["upload"])
 
 
-def test_a_keystores_content_in_the_path_variable_is_not_echoed(cli, monkeypatch):
-    encoded = base64.b64encode(Keystore.holding(SigningKey.generate("ci"), "password").content).decode()
+@pytest.mark.parametrize("length", [None, 700], ids=["rsa", "as short as an elliptic key's"])
+def test_a_keystores_content_in_the_path_variable_is_not_echoed(cli, monkeypatch, length):
+    encoded = base64.b64encode(Keystore.holding(SigningKey.generate("ci"), "password").content).decode()[:length]
     monkeypatch.setenv("DGCLOUD_KEYSTORE", encoded)
     done = cli("keystore", "show")
     assert done.returncode == 2

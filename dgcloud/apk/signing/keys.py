@@ -6,6 +6,7 @@ A user's own key is imported from a keystore file, or from DepthGauger's Gradle 
 import base64
 import contextlib
 import json
+import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -132,8 +133,11 @@ def _from_environment(environ: Mapping[str, str]) -> Keystore | None:
     if path and encoded:
         raise UsageError(f"Both {FILE_VARIABLE} and {BASE64_VARIABLE} are set.", "Unset one.")
     if path:
-        if len(path) > 1024:  # No path is this long: it is the secret itself, and must not be echoed.
-            raise UsageError(f"{FILE_VARIABLE} is not a path.", f"A keystore's content goes in {BASE64_VARIABLE}.")
+        if not os.path.exists(path):  # noqa: PTH110 - pathlib raises on a long name.
+            # It may be the secret itself, so it must not be echoed.
+            raise UsageError(
+                f"{FILE_VARIABLE} names no file.", f"Check the path. A keystore's content goes in {BASE64_VARIABLE}."
+            )
         label, content = path, _read_small_file(Path(path), FILE_VARIABLE)
     elif encoded:
         try:
