@@ -22,6 +22,8 @@ class RuntimeSpec:
     """The harness's Gradle flavour."""
     maven_group: str
     """That of its Android library."""
+    extra: str | None = None
+    """The extra of dgcloud's that brings `package`, unless it always comes."""
     suggested_scenarios: tuple[str, ...] = ("cpu_2threads", "cpu_4threads")
     """Named in the file that `init` writes."""
     backend_advice: str = ""
@@ -52,6 +54,7 @@ _LITERT = RuntimeSpec(
     engine="litert:LiteRt",
     flavour="litert",
     maven_group="com.google.ai.edge.litert",
+    extra="litert",
     suggested_scenarios=("xnnpack_4threads", "gpu_default", "gpu_fp16", "npu", "all"),
     entry_point_key="signature",
     cannot_generate_on=("gpu", "npu"),
@@ -64,6 +67,7 @@ _PYTORCH = RuntimeSpec(
     engine="torchscript:TorchScript",
     flavour="pytorch",
     maven_group="org.pytorch",
+    extra="torch",
     backend_advice=_FIXED_AT_EXPORT,
     import_first="torch",
     numbers_its_tensors=True,
@@ -109,6 +113,7 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
         engine="executorch:ExecuTorch",
         flavour="executorch",
         maven_group="org.pytorch",
+        extra="executorch",
         backend_advice=_FIXED_AT_EXPORT,
         import_first="torch",
         numbers_its_tensors=True,

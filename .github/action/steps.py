@@ -15,19 +15,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from dgcloud.apk.signing.signer import signer_folder
+from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS
 from dgcloud.errors import DgcloudError, ExitCode, UsageError
 from dgcloud.farms.registry import spec_of
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.store.runs import LOGS_FOLDER, RESULTS_FILE, Store
+from dgcloud.version import VERSION
 
 ACTION_FOLDER = Path(__file__).resolve().parents[2]
 REPORTS = ("report.html", "report.md", "junit.xml", "results.csv")
-EXTRAS = {
-    "litert": "litert",
-    "tflite": "litert",
-    "pytorch": "torch",
-    "pytorch-lite": "torch",
-    "executorch": "executorch",
-}
 # With one of these, `submit` exits 0 and has measured nothing.
 IDLE_FLAGS = ("--dry-run", "--detach", "--help")
 # Events for which a workflow may check out a pull request's files.
@@ -162,7 +159,7 @@ def install_extras(runtimes: list[str]) -> None:
         return
     if given:
         pip_install(given, check=True)
-    needed = {EXTRAS[runtime] for runtime in runtimes if runtime in EXTRAS} - given
+    needed = {spec.extra for runtime, spec in RUNTIMES.items() if spec.extra and runtime in runtimes} - given
     # Not every runtime has a wheel for every runner, and a run on phones can do without its pre-flight.
     if needed and not pip_install(needed, check=False):
         print(f"warning: {', '.join(sorted(needed))} could not be installed.")
@@ -177,8 +174,8 @@ def pip_install(extras: set[str], check: bool) -> bool:
 
 def harness_hash() -> str:
     """Without git, whose paths are a repository's and not the Action's."""
-    digest = hashlib.sha256()
-    for folder in ("android-harness", "gradle"):
+    digest = hashlib.sha256(f"{VERSION} {signer_folder().name}".encode())
+    for folder in HARNESS_FOLDERS:
         for path in sorted((ACTION_FOLDER / folder).rglob("*")):
             if path.is_file():
                 digest.update(path.relative_to(ACTION_FOLDER).as_posix().encode())

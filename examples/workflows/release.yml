@@ -20,7 +20,9 @@ jobs:
           lfs: true
           fetch-depth: 0
       - id: last
-        run: echo "tag=$(git describe --tags --abbrev=0 --match 'v*' HEAD^)" >> "$GITHUB_OUTPUT"
+        run: |
+          tag=$(git describe --tags --abbrev=0 --match 'v*' HEAD^)
+          echo "tag=$tag" >> "$GITHUB_OUTPUT"
       - uses: google-github-actions/auth@v3
         with:
           workload_identity_provider: ${{ vars.GCP_WORKLOAD_IDENTITY_PROVIDER }}

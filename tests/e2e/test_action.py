@@ -252,10 +252,10 @@ def test_a_farms_extra_is_installed_only_for_a_set_that_is_used(runner, prepare)
     assert prepare(devices="host lab", extras="none")["installed"] == [".[aws]"]
 
 
-def test_every_runtime_has_the_extra_that_installs_it(script):
+def test_every_runtime_has_the_extra_that_installs_it():
     project = tomllib.loads((needs.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     for runtime, spec in RUNTIMES.items():
-        extra = project["optional-dependencies"].get(script["EXTRAS"].get(runtime), [])
+        extra = project["optional-dependencies"].get(spec.extra, [])
         assert any(line.startswith(spec.package) for line in project["dependencies"] + extra), runtime
 
 
@@ -289,17 +289,39 @@ def test_the_harness_key_follows_the_sources_in_a_subfolder_of_a_repository(git,
         (folder / "android-harness/A.java").write_text(text)
         hashes.append(harness_hash())
     assert hashes[0] == hashes[2] != hashes[1]
+    harness_hash.__globals__["VERSION"] = "another"
+    assert harness_hash() != hashes[2]
+
+
+def test_a_release_with_no_earlier_tag_stops_before_the_gate(git, project):
+    workflow = yaml.safe_load((needs.ROOT / "examples/workflows/release.yml").read_text(encoding="utf-8"))
+    (script,) = [step["run"] for job in workflow["jobs"].values() for step in job["steps"] if step.get("id") == "last"]
+    git.commit()
+    git.commit()
+
+    def find_tag():
+        return subprocess.run(
+            ["bash", "-ec", script], env=os.environ | {"GITHUB_OUTPUT": "out"}, cwd=project
+        ).returncode
+
+    assert find_tag() != 0
+    git("tag", "v1", "HEAD^")
+    assert (find_tag(), (project / "out").read_text()) == (0, "tag=v1\n")
 
 
 def test_every_example_signs_in_to_the_farm_of_the_set_that_init_writes(cli, project):
-    assert cli("init").returncode == 0
-    device_sets = tomllib.loads((project / "dgcloud.toml").read_text(encoding="utf-8"))["devices"]
+    sign_ins = {"firebase": "google-github-actions/auth", "aws": "aws-actions/configure-aws-credentials"}
     workflows = list((needs.ROOT / "examples/workflows").glob("*.yml"))
     assert len(workflows) >= 3
     for path in workflows:
-        workflow = yaml.safe_load(path.read_text(encoding="utf-8"))
+        text = path.read_text(encoding="utf-8")
+        (project / "dgcloud.toml").unlink(missing_ok=True)
+        flags = ["--farm", "aws"] if "`dgcloud init --farm aws`" in text else []
+        assert cli("init", *flags).returncode == 0
+        device_sets = tomllib.loads((project / "dgcloud.toml").read_text(encoding="utf-8"))["devices"]
+        workflow = yaml.safe_load(text)
         job = next(iter(workflow["jobs"].values()))
         steps = {step.get("uses", "").partition("@")[0]: step for step in job["steps"]}
-        assert device_sets[steps["your-org/dgcloud"]["with"]["devices"]]["farm"] in ("firebase", "device-run")
-        assert "google-github-actions/auth" in steps, path.name
+        farm = device_sets[steps["your-org/dgcloud"]["with"]["devices"]]["farm"]
+        assert sign_ins[farm] in steps, path.name
         assert job.get("permissions", workflow["permissions"])["id-token"] == "write", path.name
