@@ -92,6 +92,7 @@ def test_the_figures_follow_their_definitions(project):
         ("optimum.onnx", {"inputs": {"input_ids": {"shape": [1, 4]}}}, "has no input 'input_ids'"),
         ("optimum.onnx", {"stateful": True}, "`stateful`, which does not go with `generate`"),
         ("decoder_model_merged.onnx", {}, "Name its encoder"),
+        ("decoder_model_merged.onnx", {"generate": {"encoder": "encoder_model.onnx", "chunk": 2}}, "Remove `chunk`"),
         ("genai/model.onnx", {"generate": {"depth": 400}}, "needs 592 positions, and the model has 512"),
         ("lone.onnx", {}, "Put its genai_config.json beside it"),
         ("decoder.tflite", {}, "needs 191 positions, and the model has 64"),

@@ -88,6 +88,8 @@ def onnx_layout(facts: DecoderFacts, lengths: Lengths) -> Generation:
     if facts.encoder and lengths.depth:
         raise UsageError("a decoder with an encoder starts from an empty cache.", "Remove `depth`.")
     # The branch that a merged decoder takes with a past is exported for one token.
+    if facts.encoder and lengths.chunk and lengths.chunk < lengths.prompt:
+        raise UsageError("a decoder with an encoder takes its prompt in one call.", "Remove `chunk`.")
     is_merged = any(port.role == "has_past" for port in ports)
     width = lengths.chunk or (max(lengths.depth, lengths.prompt) if is_merged else DEFAULT_CHUNK)
     return Generation(
