@@ -95,10 +95,7 @@ def _check_content(size_bytes: int, largest_bytes: int, capacity: Capacity, what
         raise UsageError(f"{cause}, even with the models beside it.", _remedy("use less data"))
     raise UsageError(
         f"{cause} on {capacity.farm}, which takes no files beside it.",
-        _remedy(
-            "use a farm that takes large models: adb, aws, device-run or firebase",
-            largest_bytes <= capacity.content_bytes,
-        ),
+        _remedy("use a farm that takes large models, such as adb", largest_bytes <= capacity.content_bytes),
     )
 
 

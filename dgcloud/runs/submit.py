@@ -188,7 +188,7 @@ def _draw_up(
         git_commit=head_commit(request.cwd),
         selection=Selection(
             device_set="+".join(sorted(set(submission.set_names))),
-            config=_config_name(config.path, request.cwd),
+            config=_portable_config_name(config.path, request.cwd),
             narrowed=request.narrows or suite.left_out is not None,
             left_out=suite.left_out,
             experiment=suite.experiment.command if suite.experiment else None,
@@ -228,14 +228,13 @@ def _bounds(suite: Suite) -> list[str]:
         settings = policy.for_model(model.name)
         keys.update(str(metric.budget) for metric in settings.budgets())
         keys.update(thresholds_set(settings))
+        keys.update(key for key in ("max_top1_drop", "max_size_growth_percent") if getattr(settings, key) is not None)
     return sorted(keys)
 
 
-def _config_name(path: Path | None, cwd: Path) -> str | None:
+def _portable_config_name(path: Path | None, cwd: Path) -> str | None:
     """The same in every checkout."""
-    if path is None:
-        return None
-    return path.relative_to(cwd).as_posix() if path.is_relative_to(cwd) else path.name
+    return config_name(path if path is None or path.is_relative_to(cwd) else Path(path.name), cwd)
 
 
 def _require_comparable(planned: Planned, on_host: bool) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dgcloud.runtimes import RUNTIMES, Runtime
+from dgcloud.schema.policy import GateSettings
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import BUILT_IN
 from dgcloud.suite.config.tables import InputTable, ModelTable, OutputTable, TimingTable
@@ -33,7 +34,9 @@ def with_known_models(config: Config, runtime: Runtime, folder: Path) -> Config:
     shutil.copytree(MODELS_FOLDER, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     entries = [Entry(WORK_MODEL, _work_table(runtime, folder))]
     entries += [Entry(name, _memory_table(runtime, folder, size_mib)) for name, size_mib in PEAKS_MIB.items()]
-    return replace(config, tables=config.tables.model_copy(update={"timing": _TIMING}), entries=entries)
+    return replace(
+        config, tables=config.tables.model_copy(update={"timing": _TIMING, "gate": GateSettings()}), entries=entries
+    )
 
 
 def _work_table(runtime: Runtime, folder: Path) -> ModelTable:

@@ -13,7 +13,9 @@ def flags(command, path):
     yield path
     for parameter in command.params:
         for spelling in parameter.opts if parameter.param_type_name == "option" else ["ARGUMENT"]:
-            yield f"{path} {spelling} multiple={parameter.multiple} required={parameter.required}"
+            yield f"{path} {spelling} required={parameter.required}"
+            if parameter.multiple:
+                yield f"{path} {spelling} repeatable"
     for name in command.list_commands(None) if hasattr(command, "list_commands") else ():
         yield from flags(command.get_command(None, name), f"{path} {name}")
 

@@ -98,7 +98,7 @@ def test_the_reference_names_every_command_exit_code_and_variable():
     reference = text(ROOT / "docs/commands.md")
     source = "".join(text(path) for path in (ROOT / "dgcloud").rglob("*.py"))
     variables = set(re.findall(r'"(DGCLOUD_[A-Z0-9_]+)"', source))
-    wanted = [*(f"`{name}" for name in COMMANDS), *(f"{code.value} " for code in ExitCode), *variables]
+    wanted = [*(f"`{name}" for name in COMMANDS), *(f"\n| {code.value} |" for code in ExitCode), *variables]
     assert [name for name in wanted if name not in reference] == []
 
 

@@ -61,7 +61,11 @@ def test_its_flags_and_python_names_all_remain(release, project):
     assert release["PYTHONPATH"] in printed("-c", "import dgcloud; print(dgcloud.__file__)", env=release)
     script = shutil.copy(Path(__file__).with_name("interface.py"), project)
     then, now = (set(printed(script, env=env).splitlines()) for env in (release, {}))
-    assert {"dgcloud submit --against multiple=False required=False", "api.Result.label"} <= then
+    assert {
+        "dgcloud submit --against required=False",
+        "dgcloud submit --devices repeatable",
+        "api.Result.label",
+    } <= then
     assert then - now == set()
 
 

@@ -1,18 +1,22 @@
 """`compare`: real models on the host, and scripted times on a farm in memory."""
 
 import csv
+import io
 import json
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from dgcloud import api
 from dgcloud.apk.harness import UnfitLibrary
 from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.registry import open_farm
+from dgcloud.gate.ranking import ranked_sides
+from dgcloud.report.comparison import forms
 from dgcloud.runs.acceptance import accept_runs
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.pin import Signature
@@ -313,3 +317,30 @@ def test_names_stay_text_in_every_form(bench):
     assert name in api.report(results, "text", project=bench.folder)
     assert "<b>@all" not in api.report(results, "html", project=bench.folder)
     assert r"&lt;b&gt;@&#8203;all \| \[red\]\*x\*" in api.report(results, "markdown", project=bench.folder)
+
+
+def test_no_side_is_the_fastest_while_the_clock_missed_ones_work(bench):
+    bench.farm.phone = LibraryPhone()
+    results = compare(bench, "model.onnx", libraries=["onnx=9.0", "onnx=7.0", "onnx=1.0"])
+    results.results[2].flags.append("unfinished")
+    assert not any(side.fastest or side.tied for side in ranked_sides(results.results[:3], {}))
+
+
+def test_with_json_and_a_file_each_gets_its_own_form(cli, project):
+    models.onnx_model(project / "a.onnx")
+    models.onnx_model(project / "b.onnx", seed=1)
+    (project / "dgcloud.toml").write_text(BRIEF)
+    done = cli("compare", "a.onnx", "b.onnx", "--json", "--out", "page.html")
+    assert len(json.loads(done.stdout)["comparison"]) == 2
+    assert "<svg" in (project / "page.html").read_text(encoding="utf-8")
+
+
+def test_a_narrow_terminal_loses_the_lesser_figures_first(project):
+    models.onnx_model(project / "a.onnx")
+    models.onnx_model(project / "b.onnx", seed=1)
+    (project / "dgcloud.toml").write_text(BRIEF)
+    results = api.compare("a.onnx", "b.onnx", project=project)
+    console = Console(file=io.StringIO(), width=80)
+    forms.draw(console, results, stored=False)
+    titles = console.file.getvalue().splitlines()[1]
+    assert "SNR dB" in titles and "top-1" not in titles

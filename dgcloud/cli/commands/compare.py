@@ -60,7 +60,7 @@ def compare(
     from dgcloud.store.runs import Store
     from dgcloud.suite.loading import SuiteRequest
 
-    destination = documents.Destination.of(form, out, as_json)
+    destination = documents.Destination.of(form, out, as_json and not out)
     request = SuiteRequest(
         cwd=Path.cwd(),
         models=models or (),
@@ -80,7 +80,10 @@ def compare(
                 "Two stored runs are only shown, so just --format, --out and --json apply.",
                 "To judge one by the other, use `dgcloud gate RUN --baseline RUN`.",
             )
-        destination.write(side_by_side.side_by_side(Store.at(), *map(str, request.models)))
+        stored = side_by_side.side_by_side(Store.at(), *map(str, request.models))
+        if out and as_json:
+            output.print_json(stored)
+        destination.write(stored)
         return
     if out and (detach or dry_run):
         raise UsageError(
@@ -90,6 +93,6 @@ def compare(
     submission = Submission(request, devices or ("host",), gate=gate, detach=detach, libraries=library or ())
     results = measure(submission, dry_run=dry_run, as_json=as_json, verbose=verbose)
     if out:
-        output.show_results(results, as_json=False)
+        output.show_results(results, as_json)
     destination.write(results)
-    output.exit_for(results, as_json=not out and destination.form is documents.Format.JSON)
+    output.exit_for(results, as_json=as_json if out else destination.form is documents.Format.JSON)

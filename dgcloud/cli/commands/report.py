@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from dgcloud.cli import documents, options
 
 app = options.new_app()
@@ -19,7 +21,9 @@ def report(
       dgcloud report benchmarkData.json --format csv
     """
     from dgcloud.runs.gating import load_run_or_file
+    from dgcloud.selftest.run import store_of
     from dgcloud.store.runs import Store
 
     destination = documents.Destination.of(form, out, as_json)
-    destination.write(load_run_or_file(Store.at(), source))
+    store = store_of(Path.cwd(), source) if source and source != "latest" else Store.at()
+    destination.write(load_run_or_file(store, source))

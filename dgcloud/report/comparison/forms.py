@@ -14,7 +14,7 @@ from dgcloud.report.sweep_charts import Point, against_size
 from dgcloud.schema.metrics import FIRST_TOKEN
 from dgcloud.schema.results import ComparedSide, Results
 
-_LEAST_NEEDED_FIRST = ("top-1", "size MB", "cosine", "load ms", "peak MB")
+_LEAST_NEEDED_FIRST = ("same top-1", "size MB", "cosine", "load ms", "peak MB")
 
 
 def draw(console: Console, results: Results, *, stored: bool) -> None:
