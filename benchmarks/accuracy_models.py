@@ -21,7 +21,8 @@ from onnxruntime import quantization
 from PIL import Image
 
 from tests import models, quantised
-from tests.quantised import Operator, TfliteFile, Type, table, wheel_file
+from tests.models import tflite_table
+from tests.quantised import Operator, TfliteFile, Type, wheel_file
 
 PHOTOS = ("astronaut.png", "coffee.png", "chelsea.png", "page.png", "text.png", "rocket.jpg")
 
@@ -85,7 +86,7 @@ def with_suppression(blazeface):
     graph, codes = file.graph, file.model.operatorCodes
 
     def variable(name, *shape):
-        graph.tensors.append(table("Tensor", name=name, shape=shape))
+        graph.tensors.append(tflite_table("Tensor", name=name, shape=shape))
         return len(graph.tensors) - 1
 
     def constant(name, array, tensor_type):
@@ -95,8 +96,10 @@ def with_suppression(blazeface):
         return index
 
     def append(code, inputs, outputs, custom=None, **fields):
-        codes.append(table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code, customCode=custom))
-        graph.operators.append(table("Operator", opcodeIndex=len(codes) - 1, inputs=inputs, outputs=outputs, **fields))
+        codes.append(tflite_table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code, customCode=custom))
+        graph.operators.append(
+            tflite_table("Operator", opcodeIndex=len(codes) - 1, inputs=inputs, outputs=outputs, **fields)
+        )
 
     anchors = []
     for grid, per_cell in ((16, 2), (8, 6)):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tests.models import _save_tflite_model, _tflite, onnx_graph
+from tests.models import _save_tflite_model, onnx_graph, tflite_table
 
 VOCABULARY, WIDTH, POSITIONS = 200, 16, 1200
 PROMPT = [5, 17, 101, 3, 44, 9, 150]
@@ -172,16 +172,16 @@ def litert_decoder(path, *, seed=0, context=64, widths=(4,)):
     from ai_edge_litert import schema_py_generated as schema
 
     codes = ["GATHER", "MUL", "RESHAPE", "SLICE", "DYNAMIC_UPDATE_SLICE", "EXP", "BATCH_MATMUL", "SIN"]
-    buffers, graphs, signatures = [_tflite("Buffer")], [], []
+    buffers, graphs, signatures = [tflite_table("Buffer")], [], []
     given = weights(seed)
 
     def add_signature(key, count):
         tensors, operators = [], []
 
         def tensor(name, shape, kind="FLOAT32", data=None):
-            buffers.append(_tflite("Buffer", data=None if data is None else data.reshape(-1).view(np.uint8)))
+            buffers.append(tflite_table("Buffer", data=None if data is None else data.reshape(-1).view(np.uint8)))
             tensors.append(
-                _tflite(
+                tflite_table(
                     "Tensor", name=name, shape=shape, type=getattr(schema.TensorType, kind), buffer=len(buffers) - 1
                 )
             )
@@ -193,7 +193,7 @@ def litert_decoder(path, *, seed=0, context=64, widths=(4,)):
 
         def apply(code, inputs, shape, kind="FLOAT32"):
             output = tensor(f"{code}{len(tensors)}", shape, kind)
-            operators.append(_tflite("Operator", opcodeIndex=codes.index(code), inputs=inputs, outputs=[output]))
+            operators.append(tflite_table("Operator", opcodeIndex=codes.index(code), inputs=inputs, outputs=[output]))
             return output
 
         cache_shape = [1, 1, context, WIDTH]
@@ -217,11 +217,12 @@ def litert_decoder(path, *, seed=0, context=64, widths=(4,)):
             outputs["logits"] = apply("BATCH_MATMUL", [wave, constant(given["head"])], [1, 1, 1, VOCABULARY])
         ends = {"inputs": inputs, "outputs": outputs}
         named = {
-            end: [_tflite("TensorMap", name=name, tensorIndex=at) for name, at in ends[end].items()] for end in ends
+            end: [tflite_table("TensorMap", name=name, tensorIndex=at) for name, at in ends[end].items()]
+            for end in ends
         }
-        signatures.append(_tflite("SignatureDef", signatureKey=key, subgraphIndex=len(graphs), **named))
+        signatures.append(tflite_table("SignatureDef", signatureKey=key, subgraphIndex=len(graphs), **named))
         places = {end: list(ends[end].values()) for end in ends}
-        graphs.append(_tflite("SubGraph", tensors=tensors, operators=operators, **places))
+        graphs.append(tflite_table("SubGraph", tensors=tensors, operators=operators, **places))
 
     for width in widths:
         add_signature(f"prefill_{width}", width)

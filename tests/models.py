@@ -73,7 +73,7 @@ def onnx_identity(path, dtype="float32", shape=(1, 4)):
     return onnx_graph(path, [("Identity", ["x"], ["y"])], {"x": (dtype, shape)}, {"y": (dtype, shape)})
 
 
-def _tflite(kind, **fields):
+def tflite_table(kind, **fields):
     from ai_edge_litert import schema_py_generated as schema
 
     table = getattr(schema, f"{kind}T")()
@@ -90,8 +90,8 @@ def _save_tflite_model(path, operators, graphs, buffers, signatures):
     from ai_edge_litert import schema_py_generated as schema
 
     numbers = [getattr(schema.BuiltinOperator, operator) for operator in operators]
-    codes = [_tflite("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127)) for code in numbers]
-    model = _tflite(
+    codes = [tflite_table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127)) for code in numbers]
+    model = tflite_table(
         "Model", version=3, operatorCodes=codes, subgraphs=graphs, buffers=buffers, signatureDefs=signatures
     )
     builder = flatbuffers.Builder()
@@ -103,20 +103,22 @@ def _save_tflite_model(path, operators, graphs, buffers, signatures):
 def tflite_difference(path, order=("b", "a")):
     """y = a - b on [1], with the main graph's inputs in `order`, and the signature `serve`."""
     names = ["a", "b", "y"]
-    tensors = [_tflite("Tensor", name=f"serve_{name}:0", shape=[1]) for name in names]
-    a, b, y = (_tflite("TensorMap", name=name, tensorIndex=index) for index, name in enumerate(names))
-    operator = _tflite("Operator", inputs=[0, 1], outputs=[2])
-    graph = _tflite("SubGraph", tensors=tensors, inputs=[*map(names.index, order)], outputs=[2], operators=[operator])
-    signature = _tflite("SignatureDef", signatureKey="serve", inputs=[a, b], outputs=[y])
-    return _save_tflite(path, "SUB", graph, [_tflite("Buffer")], [signature])
+    tensors = [tflite_table("Tensor", name=f"serve_{name}:0", shape=[1]) for name in names]
+    a, b, y = (tflite_table("TensorMap", name=name, tensorIndex=index) for index, name in enumerate(names))
+    operator = tflite_table("Operator", inputs=[0, 1], outputs=[2])
+    graph = tflite_table(
+        "SubGraph", tensors=tensors, inputs=[*map(names.index, order)], outputs=[2], operators=[operator]
+    )
+    signature = tflite_table("SignatureDef", signatureKey="serve", inputs=[a, b], outputs=[y])
+    return _save_tflite(path, "SUB", graph, [tflite_table("Buffer")], [signature])
 
 
 def tflite_operator(path, operator):
     """One built-in operator that takes no options, from [1, 8] to the same."""
-    tensors = [_tflite("Tensor", name=name, shape=[1, 8]) for name in "xy"]
-    operators = [_tflite("Operator", inputs=[0], outputs=[1])]
-    graph = _tflite("SubGraph", tensors=tensors, inputs=[0], outputs=[1], operators=operators)
-    return _save_tflite(path, operator, graph, [_tflite("Buffer")], [])
+    tensors = [tflite_table("Tensor", name=name, shape=[1, 8]) for name in "xy"]
+    operators = [tflite_table("Operator", inputs=[0], outputs=[1])]
+    graph = tflite_table("SubGraph", tensors=tensors, inputs=[0], outputs=[1], operators=operators)
+    return _save_tflite(path, operator, graph, [tflite_table("Buffer")], [])
 
 
 def tflite_convolutions(path, *, layers, size=32, kernel=None):
@@ -125,17 +127,22 @@ def tflite_convolutions(path, *, layers, size=32, kernel=None):
 
     kernel = _weights(0, 32, 3, 3, 32) / 3 if kernel is None else kernel
     image, constants = [1, size, size, len(kernel)], [kernel, np.zeros(len(kernel), np.float32)]
-    buffers = [_tflite("Buffer"), *(_tflite("Buffer", data=each.reshape(-1).view(np.uint8)) for each in constants)]
-    tensors = [
-        _tflite("Tensor", name=f"c{n}", shape=list(each.shape), buffer=n + 1) for n, each in enumerate(constants)
+    buffers = [
+        tflite_table("Buffer"),
+        *(tflite_table("Buffer", data=each.reshape(-1).view(np.uint8)) for each in constants),
     ]
-    tensors += [_tflite("Tensor", name=name, shape=image) for name in ("x", *(f"h{n}" for n in range(1, layers)), "y")]
+    tensors = [
+        tflite_table("Tensor", name=f"c{n}", shape=list(each.shape), buffer=n + 1) for n, each in enumerate(constants)
+    ]
+    tensors += [
+        tflite_table("Tensor", name=name, shape=image) for name in ("x", *(f"h{n}" for n in range(1, layers)), "y")
+    ]
     options = {
         "builtinOptionsType": schema.BuiltinOptions.Conv2DOptions,
-        "builtinOptions": _tflite("Conv2DOptions", strideW=1, strideH=1),
+        "builtinOptions": tflite_table("Conv2DOptions", strideW=1, strideH=1),
     }
-    operators = [_tflite("Operator", inputs=[n + 2, 0, 1], outputs=[n + 3], **options) for n in range(layers)]
-    graph = _tflite("SubGraph", tensors=tensors, inputs=[2], outputs=[layers + 2], operators=operators)
+    operators = [tflite_table("Operator", inputs=[n + 2, 0, 1], outputs=[n + 3], **options) for n in range(layers)]
+    graph = tflite_table("SubGraph", tensors=tensors, inputs=[2], outputs=[layers + 2], operators=operators)
     return _save_tflite(path, "CONV_2D", graph, buffers, [])
 
 
@@ -144,20 +151,22 @@ def tflite_int8(path, *, inputs=(0.01, 0), weights=0.002, outputs=(0.04, 0)):
     from ai_edge_litert import schema_py_generated as schema
 
     def tensor(name, shape, scale, zero_point, buffer=0):
-        units = _tflite("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])
-        return _tflite("Tensor", name=name, shape=shape, type=schema.TensorType.INT8, buffer=buffer, quantization=units)
+        units = tflite_table("QuantizationParameters", scale=[scale], zeroPoint=[zero_point])
+        return tflite_table(
+            "Tensor", name=name, shape=shape, type=schema.TensorType.INT8, buffer=buffer, quantization=units
+        )
 
     values = np.random.default_rng(0).integers(-127, 127, 64 * 64).astype(np.int8)
     tensors = [tensor("x", [8, 64], *inputs), tensor("w", [64, 64], weights, 0, 1), tensor("y", [8, 64], *outputs)]
-    operator = _tflite(
+    operator = tflite_table(
         "Operator",
         inputs=[0, 1, -1],
         outputs=[2],
         builtinOptionsType=schema.BuiltinOptions.FullyConnectedOptions,
-        builtinOptions=_tflite("FullyConnectedOptions"),
+        builtinOptions=tflite_table("FullyConnectedOptions"),
     )
-    graph = _tflite("SubGraph", tensors=tensors, inputs=[0], outputs=[2], operators=[operator])
-    buffers = [_tflite("Buffer"), _tflite("Buffer", data=values.view(np.uint8))]
+    graph = tflite_table("SubGraph", tensors=tensors, inputs=[0], outputs=[2], operators=[operator])
+    buffers = [tflite_table("Buffer"), tflite_table("Buffer", data=values.view(np.uint8))]
     return _save_tflite(path, "FULLY_CONNECTED", graph, buffers, [])
 
 
@@ -165,12 +174,12 @@ def tflite_model(path, *, layers=2, width=16, rows=1, seed=0, signature=None):
     """`layers` of FULLY_CONNECTED with ReLU on [rows, width]. A `signature` calls the two ends `input` and `output`."""
     from ai_edge_litert import schema_py_generated as schema
 
-    buffers, tensors, operators = [_tflite("Buffer")], [], []
+    buffers, tensors, operators = [tflite_table("Buffer")], [], []
 
     def tensor(name, shape, data=None):
-        buffers.append(_tflite("Buffer", data=None if data is None else data.reshape(-1).view(np.uint8)))
+        buffers.append(tflite_table("Buffer", data=None if data is None else data.reshape(-1).view(np.uint8)))
         tensors.append(
-            _tflite("Tensor", name=name, shape=shape, type=schema.TensorType.FLOAT32, buffer=len(buffers) - 1)
+            tflite_table("Tensor", name=name, shape=shape, type=schema.TensorType.FLOAT32, buffer=len(buffers) - 1)
         )
         return len(tensors) - 1
 
@@ -180,21 +189,21 @@ def tflite_model(path, *, layers=2, width=16, rows=1, seed=0, signature=None):
         bias = tensor(f"b{layer}", [width], np.full(width, 0.1, np.float32))
         inputs, last = [last, weights, bias], tensor("y" if layer == layers - 1 else f"h{layer}", [rows, width])
         operators.append(
-            _tflite(
+            tflite_table(
                 "Operator",
                 inputs=inputs,
                 outputs=[last],
                 builtinOptionsType=schema.BuiltinOptions.FullyConnectedOptions,
-                builtinOptions=_tflite(
+                builtinOptions=tflite_table(
                     "FullyConnectedOptions", fusedActivationFunction=schema.ActivationFunctionType.RELU
                 ),
             )
         )
-    graph = _tflite("SubGraph", tensors=tensors, inputs=[first], outputs=[last], operators=operators)
-    inputs = [_tflite("TensorMap", name="input", tensorIndex=first)]
-    outputs = [_tflite("TensorMap", name="output", tensorIndex=last)]
+    graph = tflite_table("SubGraph", tensors=tensors, inputs=[first], outputs=[last], operators=operators)
+    inputs = [tflite_table("TensorMap", name="input", tensorIndex=first)]
+    outputs = [tflite_table("TensorMap", name="output", tensorIndex=last)]
     signatures = (
-        [_tflite("SignatureDef", signatureKey=signature, inputs=inputs, outputs=outputs)] if signature else None
+        [tflite_table("SignatureDef", signatureKey=signature, inputs=inputs, outputs=outputs)] if signature else None
     )
     return _save_tflite(path, "FULLY_CONNECTED", graph, buffers, signatures)
 

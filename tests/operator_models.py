@@ -34,7 +34,7 @@ def tflite_chain(path, layers, *, open_size=False):
     """A CONV_2D for each layer, whose output has the layer's name."""
     from ai_edge_litert import schema_py_generated as schema
 
-    table = models._tflite
+    table = models.tflite_table
     image = {"shape": [1, SIZE, SIZE, CHANNELS]}
     if open_size:
         image = {"shape": [1, 1, 1, CHANNELS], "shapeSignature": [1, -1, -1, CHANNELS]}

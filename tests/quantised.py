@@ -7,6 +7,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from tests.models import tflite_table
 from tests.phone.workshop import cached, run
 
 Operator, Type = schema.BuiltinOperator, schema.TensorType
@@ -62,7 +63,9 @@ def dynamic_int8(content):
         scales = np.abs(channels).max(axis=1).clip(min=1e-9) / 127
         file.store(kernel, np.rint(channels / scales[:, np.newaxis]).astype(np.int8))
         kernel.type = Type.INT8
-        kernel.quantization = table("QuantizationParameters", scale=scales, zeroPoint=np.zeros(scales.size, np.int64))
+        kernel.quantization = tflite_table(
+            "QuantizationParameters", scale=scales, zeroPoint=np.zeros(scales.size, np.int64)
+        )
         file.model.operatorCodes[operator.opcodeIndex].version = _HYBRID_CONVOLUTION_VERSION
     return file.content()
 
@@ -87,12 +90,6 @@ def with_zeroed_layer(content, depth):
     return file.content()
 
 
-def table(kind, **fields):
-    made = getattr(schema, f"{kind}T")()
-    vars(made).update(fields)
-    return made
-
-
 class TfliteFile:
     """A model's main graph, open for editing."""
 
@@ -110,7 +107,7 @@ class TfliteFile:
     def store(self, tensor, array):
         """In a buffer of its own, because tensors may share one."""
         tensor.buffer = len(self.model.buffers)
-        self.model.buffers.append(table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
+        self.model.buffers.append(tflite_table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
 
     def drop_unused_codes(self):
         """The quantiser refuses a code that it does not know, even if no operator has it."""

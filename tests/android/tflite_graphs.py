@@ -4,19 +4,15 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-
-def _table(kind, **fields):
-    made = getattr(schema, f"{kind}T")()
-    vars(made).update(fields)
-    return made
+from tests.models import tflite_table
 
 
 def _subgraph(tensors, inputs, outputs, operators):
     """`tensors` are (name, type, shape), where -1 is open; `operators` are (opcode index, inputs, outputs)."""
-    return _table(
+    return tflite_table(
         "SubGraph",
         tensors=[
-            _table(
+            tflite_table(
                 "Tensor",
                 name=name,
                 type=getattr(schema.TensorType, kind),
@@ -27,18 +23,20 @@ def _subgraph(tensors, inputs, outputs, operators):
         ],
         inputs=inputs,
         outputs=outputs,
-        operators=[_table("Operator", opcodeIndex=code, inputs=ins, outputs=outs) for code, ins, outs in operators],
+        operators=[
+            tflite_table("Operator", opcodeIndex=code, inputs=ins, outputs=outs) for code, ins, outs in operators
+        ],
     )
 
 
 def _save(path, operators, subgraphs, signatures=(), constants=()):
     codes = [getattr(schema.BuiltinOperator, name) for name in operators]
-    model = _table(
+    model = tflite_table(
         "Model",
         version=3,
-        operatorCodes=[_table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code) for code in codes],
+        operatorCodes=[tflite_table("OperatorCode", builtinCode=code, deprecatedBuiltinCode=code) for code in codes],
         subgraphs=subgraphs,
-        buffers=[_table("Buffer"), *(_table("Buffer", data=each.view(np.uint8)) for each in constants)],
+        buffers=[tflite_table("Buffer"), *(tflite_table("Buffer", data=each.view(np.uint8)) for each in constants)],
         signatureDefs=list(signatures),
     )
     builder = flatbuffers.Builder()
@@ -50,14 +48,14 @@ def _save(path, operators, subgraphs, signatures=(), constants=()):
 def two_signatures(path):
     """`minus` and `times`, in a subgraph each, on [open, 2]. The inputs' names sort against the graphs' order."""
     tensors = [(name, "FLOAT32", [-1, 2]) for name in ("left", "right", "out")]
-    inputs = [_table("TensorMap", name=name, tensorIndex=index) for index, name in enumerate("ba")]
-    outputs = [_table("TensorMap", name="result", tensorIndex=2)]
+    inputs = [tflite_table("TensorMap", name=name, tensorIndex=index) for index, name in enumerate("ba")]
+    outputs = [tflite_table("TensorMap", name="result", tensorIndex=2)]
     return _save(
         path,
         ["SUB", "MUL"],
         [_subgraph(tensors, [0, 1], [2], [(code, [0, 1], [2])]) for code in (0, 1)],
         [
-            _table("SignatureDef", signatureKey=key, subgraphIndex=index, inputs=inputs, outputs=outputs)
+            tflite_table("SignatureDef", signatureKey=key, subgraphIndex=index, inputs=inputs, outputs=outputs)
             for index, key in enumerate(["minus", "times"])
         ],
     )
@@ -99,5 +97,5 @@ def largest_sum(path, columns):
     graph = _subgraph(tensors, [0, 1], [4], [(0, [0, 1], [2]), (1, [2, 3], [4])])
     graph.tensors[3].buffer = 1
     graph.operators[1].builtinOptionsType = schema.BuiltinOptions.ReducerOptions
-    graph.operators[1].builtinOptions = _table("ReducerOptions", keepDims=True)
+    graph.operators[1].builtinOptions = tflite_table("ReducerOptions", keepDims=True)
     return _save(path, ["ADD", "REDUCE_MAX"], [graph], constants=[np.int32([0, 1])])

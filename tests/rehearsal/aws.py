@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 from dgcloud.schema.apks import APP_PACKAGE, TEST_PACKAGE
+from tests import needs
 from tests.phone.output import PhoneOutput
 from tests.rehearsal import aws_host, aws_protocol
 from tests.rehearsal.adbd_android import Android
@@ -77,6 +78,7 @@ class AwsRehearsal(Rehearsal):
         }
 
     def __enter__(self):
+        needs.programs("bash", "timeout")
         super().__enter__()
         aws_host.PhoneLink.install_adb(self.folder)
         return self

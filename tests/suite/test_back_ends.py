@@ -90,15 +90,18 @@ def test_a_baseline_that_also_takes_the_candidates_sizes_stays_open(project, git
 def upsampler(path, *, open_batch=False, operator="Convolution2DTransposeBias"):
     """MediaPipe's transposed convolution, which XNNPACK has and the interpreter's own kernels lack."""
     needs.modules("ai_edge_litert")
-    from tests.quantised import Operator, TfliteFile, table
+    from tests.models import tflite_table
+    from tests.quantised import Operator, TfliteFile
 
     file = TfliteFile(models.tflite_convolutions(path, layers=1, size=4).read_bytes())
     file.model.operatorCodes = [
-        table("OperatorCode", builtinCode=Operator.CUSTOM, deprecatedBuiltinCode=Operator.CUSTOM, customCode=operator)
+        tflite_table(
+            "OperatorCode", builtinCode=Operator.CUSTOM, deprecatedBuiltinCode=Operator.CUSTOM, customCode=operator
+        )
     ]
     same_padding, stride = 1, 1
     options = list(struct.pack("<4i", same_padding, stride, stride, 0))
-    file.graph.operators = [table("Operator", inputs=[2, 0, 1], outputs=[3], customOptions=options)]
+    file.graph.operators = [tflite_table("Operator", inputs=[2, 0, 1], outputs=[3], customOptions=options)]
     if open_batch:
         file.graph.tensors[2].shapeSignature = [-1, 4, 4, 32]
     path.write_bytes(file.content())
