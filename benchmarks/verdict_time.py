@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -35,14 +35,14 @@ MODELS = 8
 WARMUP_RUNS, RUNS = 5, 50
 
 
-@dataclass
+@dataclass(frozen=True)
 class TimedPhone(RealPhone):
-    secs: float = 0
+    executions_secs: list = field(default_factory=list)
 
     def instrument(self, *arguments, **options):
         started = time.monotonic()
         output = super().instrument(*arguments, **options)
-        self.secs += time.monotonic() - started
+        self.executions_secs.append(time.monotonic() - started)
         return output
 
 
@@ -93,9 +93,9 @@ def through_harness(options, folder, release):
         (folder / "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}")
 
         def phone_secs(source):
-            phone.secs = 0
+            phone.executions_secs.clear()
             submit_secs(source, folder, *flags, variables=farm.environ)
-            return phone.secs
+            return sum(phone.executions_secs)
 
         return in_turn(options.rounds, partial(phone_secs, ROOT), partial(phone_secs, release))
 
