@@ -1,7 +1,7 @@
 """Executes a plan on this computer, and gives the records that the Android harness would."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -16,6 +16,12 @@ from dgcloud.schema.plan import Pairing, Side
 from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Pairs, Record, StartRecord
 
 HARNESS_VERSION = "1"
+
+_STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "131072"}
+"""Left to itself, glibc keeps some of the large blocks that a load frees, and the peak varies by a fifth.
+
+This makes it give them all back. That changes times, so it is only for a process that times nothing.
+"""
 
 
 def execute(
@@ -72,8 +78,8 @@ def parse_cases(ranges: str) -> list[int]:
     return [index for ends in bounds for index in range(ends[0], ends[-1] + 1)]
 
 
-def _new_child(runtime: Runtime, scratch: Path | None) -> Child:
-    return Child(runtime, "dgcloud.host.measure.case_run", scratch)
+def _new_child(runtime: Runtime, scratch: Path | None, variables: Mapping[str, str] | None = None) -> Child:
+    return Child(runtime, "dgcloud.host.measure.case_run", scratch, variables)
 
 
 def _first_to_import(sides: Sequence[Side]) -> Runtime:
@@ -95,7 +101,9 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
 def _add_footprints(pairs: Pairs, pairing: Pairing, assignment: Assignment, scratch: Path | None) -> None:
     with ExitStack() as stack:
         # Nothing is being timed now, so the two may start up side by side.
-        children = [stack.enter_context(_new_child(side.runtime, scratch)) for side in assignment.sides]
+        children = [
+            stack.enter_context(_new_child(side.runtime, scratch, _STEADY_ALLOCATOR)) for side in assignment.sides
+        ]
         pairs.baseline_memory, pairs.candidate_memory = (
             child.call("footprint", assignment, child.folder, side, pairing.warmup_runs)
             for side, child in enumerate(children)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -100,3 +102,19 @@ def test_the_blocks_reach_all_through_a_long_sequence(plans, tmp_path, monkeypat
     assert all(block.baseline_ns == block.candidate_ns for block in blocks)
     assert [block.baseline_ns[0][0] for block in blocks[:4]] == [3, 64, 26, 88]
     assert len({step for block in blocks for slot in block.baseline_ns for step in slot}) > 90
+
+
+def test_a_model_that_frees_large_blocks_as_it_loads_has_one_peak(plans, tmp_path):
+    """ONNX Runtime frees a convolution's first weights in an order that follows their addresses."""
+    widths = [64, 64, 128, 128, 256, 256, 256, 512, 512, 512, 512]
+    rng, nodes, weights = np.random.default_rng(0), [], {}
+    for layer, (before, after) in enumerate(itertools.pairwise(widths)):
+        weights[f"w{layer}"] = rng.random((after, before, 3, 3), np.float32) / 1000
+        nodes.append(("Conv", [f"x{layer}", f"w{layer}"], [f"x{layer + 1}"], {"pads": [1] * 4}))
+    ends = {"x0": ("float32", [1, 64, 2, 2])}, {f"x{len(nodes)}": ("float32", [1, 512, 2, 2])}
+    model = onnx_graph(tmp_path / "convolutions.onnx", nodes, *ends, weights)
+    workload = plans.workload(model, {"x0": np.ones((1, 64, 2, 2), np.float32)}, baseline=model)
+    bundle = plans.bundle(workload, pairing=Pairing(orders=[]))
+    jobs = [record.pairs for _ in range(4) for record in execute(bundle) if record.type == "cell"]
+    peaks_bytes = [memory.peak_bytes for job in jobs for memory in (job.baseline_memory, job.candidate_memory)]
+    assert max(peaks_bytes) - min(peaks_bytes) < 3e6
