@@ -33,6 +33,7 @@ from tests.rehearsal.firebase import FirebaseRehearsal
 RELEASE = "561b654"
 MODELS = 8
 WARMUP_RUNS, RUNS = 5, 50
+GATE = "[gate]\nmax_memory_growth_percent = 25\n"  # The release's peaks vary by a fifth.
 
 
 @dataclass(frozen=True)
@@ -84,13 +85,14 @@ def pair_flags(options, folder):
 
 def on_host(options, folder, release):
     flags = pair_flags(options, folder)
+    (folder / "dgcloud.toml").write_text(GATE)
     return in_turn(options.rounds, *(partial(submit_secs, source, folder, *flags) for source in (ROOT, release)))
 
 
 def through_harness(options, folder, release):
     flags, phone = [*pair_flags(options, folder), "--devices", "pixel-set"], TimedPhone()
     with FirebaseRehearsal(phone) as farm:
-        (folder / "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}")
+        (folder / "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}\n{GATE}")
 
         def phone_secs(source):
             phone.executions_secs.clear()
@@ -103,7 +105,7 @@ def through_harness(options, folder, release):
 def one_changed(options, folder, release):
     for number in range(MODELS):
         retrain(options.onnx, folder / f"m{number}.onnx", seed=number)
-    (folder / "dgcloud.toml").write_text("".join(f'[[models]]\nfile = "m{n}.onnx"\n' for n in range(MODELS)))
+    (folder / "dgcloud.toml").write_text(GATE + "".join(f'[[models]]\nfile = "m{n}.onnx"\n' for n in range(MODELS)))
     git = ["git", "-c", "user.name=dgcloud", "-c", "user.email=dgcloud@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "-m", "Add the models"]):
         subprocess.run([*git, *command], cwd=folder, check=True, capture_output=True)

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from dgcloud.host import machine
@@ -13,7 +14,7 @@ from dgcloud.logs.framing import frame
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
 from dgcloud.schema.plan import Pairing, Side
-from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Pairs, Record, StartRecord
+from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Memory, Pairs, Record, StartRecord
 
 HARNESS_VERSION = "1"
 
@@ -99,12 +100,10 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
 
 
 def _add_footprints(pairs: Pairs, pairing: Pairing, assignment: Assignment, scratch: Path | None) -> None:
-    with ExitStack() as stack:
-        # Nothing is being timed now, so the two may start up side by side.
-        children = [
-            stack.enter_context(_new_child(side.runtime, scratch, _STEADY_ALLOCATOR)) for side in assignment.sides
-        ]
-        pairs.baseline_memory, pairs.candidate_memory = (
-            child.call("footprint", assignment, child.folder, side, pairing.warmup_runs)
-            for side, child in enumerate(children)
-        )
+    def footprint(side: int) -> Memory:
+        with _new_child(assignment.sides[side].runtime, scratch, _STEADY_ALLOCATOR) as child:
+            memory: Memory = child.call("footprint", assignment, child.folder, side, pairing.warmup_runs)
+        return memory
+
+    with ThreadPoolExecutor() as pool:  # Nothing is being timed now, so the two may run side by side.
+        pairs.baseline_memory, pairs.candidate_memory = pool.map(footprint, (0, 1))
