@@ -75,6 +75,7 @@ def test_the_commands_run_and_end_as_the_page_shows(project, tmp_path_factory):
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.M | re.S)
     with FirebaseRehearsal(ScriptedPhone(), abi="x86_64") as farm:
         environ = os.environ | farm.environ | GIT | {"PYTHON": sys.executable, "DOWNLOADED_MODEL": str(model)}
+        environ["COLUMNS"] = "160"
         tables = [QUICK, farm.settings_toml(), runtime_tables()]
         codes = []
         for language, block in blocks:
