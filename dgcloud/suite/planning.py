@@ -206,6 +206,7 @@ class _PlanMaker:
         self._process = SharedProcess(models)
         self._policy = inspector.suite.config.gate_policy()
         self._warned_of_fp16: set[str] = set()
+        self._with_borrowed_inputs: dict[str, Model] = {}
         first = models[0].library
         self._libraries = [first]
         self.plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
@@ -260,6 +261,7 @@ class _PlanMaker:
                 self._inspector.progress.notice(f"{name} cannot take the inputs of {lender_name}: {error.cause}")
             else:
                 self._inspector.progress.notice(f"{name} takes the inputs of {lender_name}.")
+                self._with_borrowed_inputs[inspected.model.name] = borrowing.model
                 return made
         return WorkloadMaker(inspected, self._inspector, self._tensors).make()
 
@@ -318,6 +320,8 @@ class _PlanMaker:
 
     def _add_baselines(self, counterpart: Counterpart, candidate: Workload, model: Model, cases: list[Case]) -> None:
         baseline = counterpart.model
+        if baseline:
+            baseline = self._with_borrowed_inputs.get(baseline.name, baseline)
         workloads = None
         for case in cases:
             key = case.model, case.scenario.name

@@ -102,6 +102,9 @@ def test_a_file_with_open_shapes_borrows_the_written_inputs_whatever_their_order
     given = [{each.name: each.blob for each in workload.steps()[0].inputs} for workload in order.bundle.plan.workloads]
     assert given[0] == given[1]
     assert "other takes the inputs of m0." in bench.services.progress
+    plan = order.bundle.plan
+    for side in plan.sides(plan.cases[1]):
+        assert {each.name: each.blob for each in side.workload.steps()[0].inputs} == given[0]
 
 
 def test_every_combination_shares_one_job_and_is_listed_in_the_order_given(bench):
