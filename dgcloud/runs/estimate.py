@@ -17,6 +17,7 @@ CASE_OVERHEAD_SECS = 1.0
 LIMIT_FACTOR = 6.0
 PAIRED_MODELS = 2
 SLOTS_PER_BLOCK = 4
+MEMORY_ROUNDS = 2
 EARLY_BLOCKS = 10
 """What an unchanged cell takes on average, under the harsh noise of docs/gate.md."""
 
@@ -63,6 +64,8 @@ def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: 
     secs += loop_secs(timing.warmup_runs, timing.warmup_min_secs) + loop_secs(timing.num_runs, timing.min_secs)
     if pairing := case.pairing:
         secs += PAIRED_MODELS * pass_secs  # Comparing the outputs.
+        late_steps = max(0, len(workload.sequences[0]) - pairing.warmup_runs)
+        secs += MEMORY_ROUNDS * PAIRED_MODELS * late_steps * inference_secs
         calls = PAIRED_MODELS * pairing.warmup_runs + SLOTS_PER_BLOCK * pairing.samples_per_slot
         block_secs = PAIRED_MODELS * load_secs + calls * inference_secs
         secs += min(blocks * block_secs, timing.max_secs + 2 * block_secs)

@@ -73,13 +73,14 @@ public class ScriptedCore implements Adapter, Device, Outlet {
     }
   }
 
-  /** Takes a nanosecond for each input. */
+  /** Takes a nanosecond for each input, and much memory for 99 of them. */
   private class Stepped extends Counter {
     private int inputCount;
 
     @Override
     public void bind(List<Tensor> inputs) {
       inputCount = inputs.size();
+      nativeHeapBytes += inputCount == 99 ? 500_000_000 : 0;
     }
 
     @Override

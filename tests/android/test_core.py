@@ -132,6 +132,10 @@ def test_blocks_start_all_through_a_long_sequence_as_the_hosts_do(cell):
     assert [block.baseline_ns[0][0] for block in blocks[:4]] == [3, 64, 26, 88]
 
 
+def test_a_pairs_memory_covers_the_last_step(cell):
+    assert cell["stepped"].pairs.candidate_memory.peak_bytes >= 500e6
+
+
 def test_blocks_end_just_where_the_hosts_would(cell):
     scattered = [record.pairs.blocks for name, record in cell.items() if name.startswith("scattered")]
     assert list(map(len, scattered)) == [bench.blocks_needed(blocks, EARLY_END) for blocks in scattered]

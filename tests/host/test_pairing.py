@@ -6,7 +6,7 @@ import pytest
 from dgcloud.host.engines.onnx import OnnxRuntime
 from dgcloud.host.execution import execute
 from dgcloud.schema.plan import Pairing
-from tests.host.plans import SteppingTimer
+from tests.host.plans import SteppingTimer, X
 from tests.models import onnx_graph, onnx_identity, onnx_model
 
 VECTOR = ("float32", [1, 16])
@@ -118,3 +118,12 @@ def test_a_model_that_frees_large_blocks_as_it_loads_has_one_peak(plans, tmp_pat
     jobs = [record.pairs for _ in range(4) for record in execute(bundle) if record.type == "cell"]
     peaks_bytes = [memory.peak_bytes for job in jobs for memory in (job.baseline_memory, job.candidate_memory)]
     assert max(peaks_bytes) - min(peaks_bytes) < 3e6
+
+
+def test_memory_that_only_a_late_step_needs_is_seen(plans, tmp_path):
+    nodes = [("Expand", ["x", "shape"], ["wide"]), ("ReduceMax", ["wide"], ["y"], {"axes": [0]})]
+    model = onnx_graph(tmp_path / "model.onnx", nodes, {"x": VECTOR, "shape": ("int64", [2])}, {"y": VECTOR})
+    steps = [plans.step({"x": X, "shape": np.array([rows, 16])}) for rows in [1] * 9 + [1_000_000]]
+    workload = plans.workload(model, baseline=model, sequences=[steps])
+    (cell,) = (each for each in execute(plans.bundle(workload, pairing=Pairing(orders=[]))) if each.type == "cell")
+    assert min(cell.pairs.baseline_memory.peak_bytes, cell.pairs.candidate_memory.peak_bytes) > 60e6

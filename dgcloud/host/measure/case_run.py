@@ -64,7 +64,7 @@ def footprint(assignment: Assignment, scratch: Path, side: int, runs: int) -> Me
     gauge = _start_gauge()
     with subject.load() as loaded:
         gauge.note_loaded()
-        for _ in range(max(1, runs)):
+        for _ in range(max(runs, len(subject.timed_steps))):
             loaded.time_next()
         return gauge.growth()
 

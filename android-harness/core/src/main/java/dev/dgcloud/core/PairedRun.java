@@ -180,7 +180,11 @@ final class PairedRun {
     MemoryWatch memory = new MemoryWatch(run.execution.device);
     try (Session session = open.loader.load(null)) {
       memory.loaded();
-      infer(open, open.feed(session), pairing.warmupRuns);
+      Feed feed = open.feed(session);
+      int runs = Math.max(pairing.warmupRuns, open.side.workload.sequences.get(0).size());
+      while (feed.count() < runs) {
+        feed.next();
+      }
       return memory.growth();
     }
   }
