@@ -111,7 +111,10 @@ def top1_drop(result: Result, settings: GateSettings) -> Iterator[Check]:
     before, after = _accuracies(result)
     if before is None or after is None or result.agreement is None:
         if settings.max_top1_drop is not None:
-            message = "max_top1_drop is set, but the two sides were not both scored on a `dataset` with `labels`."
+            message = (
+                "max_top1_drop is set, but the two sides were not both scored on a `dataset` with `labels`. "
+                "Give the model one, or set the key only in the `gate` of the models that have one."
+            )
             yield Check(name=TOP1_DROP, outcome="incomplete", message=message)
         return
     allowed = _default_drop(result.agreement) if settings.max_top1_drop is None else settings.max_top1_drop
@@ -119,7 +122,9 @@ def top1_drop(result: Result, settings: GateSettings) -> Iterator[Check]:
     samples = wording.count(result.agreement.samples or 1, "labelled sample")
     message = f"Top-1 accuracy is {after:.1%} against the baseline's {before:.1%}, over {samples}."
     if failed:
-        message += f" It may fall by {100 * allowed:.3g} points; if more is intended, set max_top1_drop in [gate]."
+        message += (
+            f" It may fall by {100 * allowed:.3g} points; if more is intended, set max_top1_drop in the model's `gate`."
+        )
     yield Check.of(TOP1_DROP, message, failed=failed)
 
 

@@ -87,7 +87,7 @@ class Bisector:
         ]
         first_bad, summary, notes = search.conclude(versions, self._good_problem())
         notes += [
-            f"Not searched: {problem} To search it, give a later good revision."
+            f"Not searched, for want of a good version: {problem} To search it, give a later good revision."
             for problem in self._lineage.good.problems
         ]
         return Bisection(

@@ -175,7 +175,8 @@ class Lineage:
 def _lack(model: Model, counterpart: Counterpart) -> str | None:
     if counterpart.model and counterpart.scenarios:
         return None
-    reason = next(iter(counterpart.obstacles.values()), "The commit lacks it, or its runtime has no such scenario.")
+    lack = "Its runtime there has no such scenario." if counterpart.model else "That revision lacks it."
+    reason = next(iter(counterpart.obstacles.values()), lack)
     return f"{model.name}: {reason.removesuffix(BY_HAND).strip()}"
 
 
