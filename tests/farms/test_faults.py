@@ -16,9 +16,9 @@ from dataclasses import replace
 
 import pytest
 
+from dgcloud.cli import submitting
 from dgcloud.cli.main import main
 from dgcloud.errors import ExitCode
-from dgcloud.runs import services
 from dgcloud.runs.run import Run
 from tests.farms.project import PlanOnce, Project
 from tests.models import onnx_model
@@ -210,7 +210,7 @@ def submit_until_output_closes(project, closing_write, interrupt):
                     raise KeyboardInterrupt
 
         Run.save = save_then_close
-        services.Services = lambda progress: replace(project.services, progress=progress)
+        submitting.Services = lambda progress: replace(project.services, progress=progress)
         os.chdir(project.folder)
         sys.argv = ["dgcloud", "submit", "--devices", "pixel-set"]
         main()
