@@ -51,7 +51,9 @@ def judge(results: Results, policy: GatePolicy, evidence: Evidence | None = None
             unsound.add(whole_key(result))
     # No job is worth paying for once the cell, or a part of it, has failed for another reason.
     for result, verdict in zip(results.results, cells, strict=True):
-        verdict.confirm &= whole_key(result) not in unsound
+        if verdict.confirm and whole_key(result) in unsound:
+            verdict.confirm = False
+            noted["No confirming job is run until the cell's other checks pass"].append(result.label)
     for cell, message in coverage.lacking:
         cells.append(_cell_verdict(cell, [Check(name="measured", outcome="incomplete", message=message)]))
 

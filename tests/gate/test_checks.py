@@ -82,8 +82,19 @@ def test_a_nan_output_blocks_a_faster_model():
     assert "net / cpu on shiba:34: Outputs are wrong: logits[1] is NaN." in verdict.summary
 
 
+WAITS = "No confirming job is run until the cell's other checks pass"
+
+
 def test_no_confirming_job_is_asked_for_a_cell_that_has_already_failed():
-    assert not verdict_of(cell(pairs=jobs(15), accuracy=Accuracy(passed=False))).cells[0].confirm
+    verdict = verdict_of(cell(pairs=jobs(15), accuracy=Accuracy(passed=False)))
+    assert not verdict.cells[0].confirm
+    assert any(note.startswith(WAITS) for note in verdict.notes)
+
+
+@pytest.mark.parametrize(("slower_percent", "accurate"), [(15, True), (0, False)])
+def test_only_a_cell_that_goes_without_its_confirming_jobs_is_said_to(slower_percent, accurate):
+    verdict = verdict_of(cell(pairs=jobs(slower_percent), accuracy=Accuracy(passed=accurate)))
+    assert not any(note.startswith(WAITS) for note in verdict.notes)
 
 
 @pytest.mark.parametrize(
