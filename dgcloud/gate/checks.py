@@ -109,7 +109,7 @@ def observed_backend(backend: Backend | None) -> str | None:
     return "cpu" if backend.delegated_nodes == 0 else backend.observed
 
 
-def fell_back(backend: Backend | None) -> bool:
+def ran_below_request(backend: Backend | None) -> bool:
     observed = observed_backend(backend)
     if backend is None or backend.requested is None or observed in (None, "unverified"):
         return False
@@ -141,7 +141,7 @@ def backend(result: Result, sample: Sample, references: Sequence[Reference]) -> 
     nodes = ""
     if stated.delegated_nodes is not None and stated.total_nodes:
         nodes = f" ({stated.delegated_nodes} of {stated.total_nodes} nodes delegated)"
-    if fell_back(stated):
+    if ran_below_request(stated):
         yield Check.of("backend", f"Asked for {stated.requested}, it fell back to {observed}{nodes}.", failed=True)
     elif lost:
         message = f"The {lost[1]} back end is lost: it ran on {observed}{nodes}, unlike {lost[0]}."

@@ -74,7 +74,7 @@ def _sample(result: Result) -> Sample:
     )
     if is_part(result):  # Outputs are its whole cell's affair.
         sample.agreement = None
-    if result.status == "ok" and checks.fell_back(backend):
+    if result.status == "ok" and checks.ran_below_request(backend):
         sample.blamed_for.append("backend")
     if sample.varies is False and outputs.baseline_varies(result.pairs):
         sample.blamed_for.append(outputs.COLLAPSE)
