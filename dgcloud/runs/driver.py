@@ -63,6 +63,7 @@ class Driver:
             plan_follow_ups(self._journal, job, self.reader, self.scheduler, game_loop)
 
     def _start_those_with_room(self) -> None:
+        self._abandon_other_releases_jobs()
         self._restore_apks()
         broken: dict[str, DgcloudError] = {}
         for job in self._open_jobs("planned", "starting"):
@@ -75,6 +76,16 @@ class Driver:
                 self._hold_back(job)
             elif failure := self._start(job):
                 broken[farm] = failure
+
+    def _abandon_other_releases_jobs(self) -> None:
+        for job in self._open_jobs("planned", "starting"):
+            if self._journal.plans[job.runtime].is_executable:
+                continue
+            if job.state == "planned":
+                self._journal.warn_of_other_release(f"Did not start job {job.name}")
+            else:
+                self._journal.warn_of_other_release(f"Gave up job {job.name}, whose start was cut short")
+            self._abandon(job)
 
     def _watch(self) -> None:
         """Polls the jobs that are due and collects those that have ended. Then sleeps, unless another can start."""
@@ -149,8 +160,13 @@ class Driver:
         return None
 
     def _abandon(self, job: JobEntry) -> None:
+        """Ends a job without starting it. One that may be on the farm stays open until the farm has stopped it."""
         if job.state == "starting":
-            self._cancel(job)
+            try:
+                self._farms[self._journal.farm_of(job)].cancel(*self._run.for_farm(job))
+            except DgcloudError as error:
+                self.failures[job.number] = error
+                return
         self._move(job, "done")
 
     def _cancel(self, job: JobEntry) -> bool:

@@ -9,7 +9,7 @@ from dgcloud.runtimes import Runtime
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
-from dgcloud.schema.plan import UnsupportedCase
+from dgcloud.schema.plan import Plan, UnsupportedCase
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Amounts, BaselineMatch, Selection, SideName
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
@@ -47,8 +47,16 @@ class PlannedCase(Document):
 
 class PlanEntry(Document):
     plan_hash: str
+    format: int = 1
+    """The plan's own `format`."""
     library: str | None = None
     cases: list[PlannedCase]
+
+    @property
+    def is_executable(self) -> bool:
+        """Whether this release's harness reads the plan. If not, no further job may start from it."""
+        current_format: int = Plan.model_fields["format"].default
+        return self.format == current_format
 
 
 class Target(Document):
@@ -149,6 +157,9 @@ class Journal(Document):
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
+
+    def warn_of_other_release(self, consequence: str) -> None:
+        self.warn(f"{consequence}: another release of dgcloud planned this run. Submit it again to measure the rest.")
 
 
 def read_journal(path: Path) -> Journal:

@@ -66,7 +66,11 @@ class Scheduler:
             self._journal.jobs.append(job)
 
     def add_within_budget(self, jobs: Sequence[JobEntry], what: str) -> bool:
+        """Adds further jobs, or warns of why they cannot start. Returns whether they were added."""
         journal = self._journal
+        if not all(journal.plans[job.runtime].is_executable for job in jobs):
+            journal.warn_of_other_release(f"Did not start {what}")
+            return False
         if excess := self.cost(jobs).over(journal.budget):
             warning = f"Did not start {what}: the run would take about {excess}."
             if journal.config_file:

@@ -259,7 +259,7 @@ def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> Plan
         if evaluator := sides[-1].workload.evaluator:
             estimated.expected_top1 = evaluator.expected_top1
         cases.append(estimated)
-    return PlanEntry(plan_hash=bundle.plan_hash, library=plan.library, cases=cases)
+    return PlanEntry(plan_hash=bundle.plan_hash, format=plan.format, library=plan.library, cases=cases)
 
 
 def _check_started(run: Run, driver: Driver, detach: bool) -> None:
