@@ -127,9 +127,7 @@ runs:
       with:
         path: ${{ inputs.working-directory }}/.dgcloud
         key: ${{ steps.prepare.outputs.history-key }}
-        restore-keys: |
-          ${{ steps.prepare.outputs.history-prefix }}
-          ${{ steps.prepare.outputs.earlier-history-prefixes }}
+        restore-keys: ${{ steps.prepare.outputs.history-prefix }}
 
     # `exec`, because the runner signals only the step's own process.
     - id: submit

@@ -45,7 +45,6 @@ def prepare() -> int:
     set_output("history-prefix", history_prefix)
     # A cache is never overwritten, so each use of the Action needs a key of its own.
     set_output("history-key", f"{history_prefix}{os.environ['GITHUB_RUN_ID']}-{secrets.token_hex(4)}")
-    set_output("earlier-history-prefixes", "\n".join(earlier_history_prefixes()))
 
     artifact = os.environ["ARTIFACT"]
     if artifact == "dgcloud-report" and json.loads(os.environ["MATRIX"]):
@@ -188,18 +187,6 @@ def history_hash() -> str:
     device_sets = sorted(os.environ["DEVICES"].split())
     identity = [device_sets, json.loads(os.environ["MATRIX"]), os.environ["HISTORY_NAME"]]
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def earlier_history_prefixes() -> list[str]:
-    """Earlier releases saved under `dgcloud-history-DEVICES-RUN_ID-ATTEMPT`.
-
-    The leading digits of a recent run id keep `pixel-set` from finding the history of `pixel-set-2`.
-    """
-    devices = os.environ["DEVICES"].strip()
-    if "\n" in devices or "," in devices:  # No key can have held these.
-        return []
-    leading_digits = int(os.environ["GITHUB_RUN_ID"][:2])
-    return [f"dgcloud-history-{devices}-{digits}" for digits in (leading_digits, leading_digits - 1)]
 
 
 def write_reports(store: Store, run_id: str, reports: Path) -> int:

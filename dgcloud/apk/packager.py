@@ -134,7 +134,7 @@ class Packager:
         for order, models, recipes in zip(orders, left_out, recipes_by_order, strict=True):
             test = apks[recipes[1]] if len(recipes) > 1 else None
             files = beside.files_of(models, order.bundle)
-            apk_sets.append(ApkSet(app=apks[recipes[0]], test=test, beside=files, reads_hex_arguments=True))
+            apk_sets.append(ApkSet(app=apks[recipes[0]], test=test, beside=files))
         return apk_sets
 
     def _recipes(self, order: Order, libraries: Sequence[Library], left_out: Sequence[ModelFile]) -> list[_Recipe]:

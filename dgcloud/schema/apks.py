@@ -48,5 +48,3 @@ class ApkSet(Document):
     """The benchmark; a game loop has none."""
     beside: list[BesideFile] = []
     """What the farm must put on the phone before the benchmark starts."""
-    reads_hex_arguments: bool = False
-    """False for the APKs of an earlier release, which a resumed run may still hold."""

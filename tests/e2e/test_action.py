@@ -261,14 +261,12 @@ def test_every_runtime_has_the_extra_that_installs_it():
 
 def test_a_history_is_found_by_its_own_jobs_only(runner, prepare):
     def restores(outputs, key):
-        return key.startswith((outputs["history-prefix"], *outputs["earlier-history-prefixes"].split("\n")))
+        return key.startswith(outputs["history-prefix"])
 
     ours = prepare(devices="pixel-set")
     tomorrows = prepare(devices="pixel-set\n")
     assert restores(tomorrows, ours["history-key"])
     assert tomorrows["history-key"] != ours["history-key"]
-    assert restores(ours, "dgcloud-history-pixel-set-19987654321-1")
-    assert not restores(ours, "dgcloud-history-pixel-set-2-20123456780-1")
 
     others = [prepare(devices="pixel-set-2"), prepare(devices="pixel-set", history_name="large")]
     for index, model in enumerate(["small", "large"]):

@@ -62,7 +62,7 @@ class Bench:
         self._context = FarmContext(FarmSettings(**tables["farms"]), self.environ, self.clock, self.heard)
         self._opened, self._job = [], None
         app, test = apk(folder / "app.apk", b"app" * 100), apk(folder / "test.apk", b"test" * 200_000)
-        self.apks = ApkSet(app=app, test=test, reads_hex_arguments=True)
+        self.apks = ApkSet(app=app, test=test)
 
     @property
     def farm(self):

@@ -86,7 +86,7 @@ def test_the_same_apks_are_not_uploaded_again(bench):
 
 def test_an_upload_is_streamed_and_shows_its_progress(bench, tmp_path):
     large = apk(tmp_path / "large.apk", bytes(24 << 20))
-    bench.change_job(apks=ApkSet(app=large, test=bench.job.apks.test, reads_hex_arguments=True))
+    bench.change_job(apks=ApkSet(app=large, test=bench.job.apks.test))
     peaks = []
 
     def intercept(request, proceed):

@@ -51,7 +51,6 @@ def plain_apks(bundle, folder, game_loop=False):
     return ApkSet(
         app=_zip(folder / "app.apk", {"assets/empty": b""}),
         test=_zip(folder / f"bench-{bundle.plan_hash}.apk", assets),
-        reads_hex_arguments=True,
     )
 
 

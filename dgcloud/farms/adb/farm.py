@@ -155,7 +155,8 @@ class AdbFarm:
         if ending := session.ending:
             return Execution(device.id, session.logs, *ending)
         # The worker's own death says nothing about the model.
-        outcome: Outcome = "cancelled" if worker_ending.outcome == "cancelled" else "infrastructure"
+        outcomes: dict[str, Outcome] = {"passed": "unknown", "cancelled": "cancelled"}
+        outcome = outcomes.get(worker_ending.outcome, "infrastructure")
         return Execution(device.id, session.logs, outcome, worker_ending.detail)
 
     def _tidy_after_worker(self, job: Job, device: Device) -> None:

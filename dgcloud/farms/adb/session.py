@@ -181,7 +181,7 @@ class Session:
 
     @property
     def _ending(self) -> Path:
-        return self.folder / "worker" / "visit.json"  # Runs that earlier releases detached use this name.
+        return self.folder / "worker" / "session.json"
 
 
 def run_session(
@@ -193,8 +193,8 @@ def run_session(
     test: str,
     arguments: Mapping[str, str],
     timeout_secs: float,
-    first_output_secs: float = FIRST_OUTPUT_SECS,
-    beside: Sequence[Mapping[str, Any]] = (),
+    first_output_secs: float,
+    beside: Sequence[Mapping[str, Any]],
 ) -> None:
     """The worker's entry point."""
     session = Session(Adb(program, os.environ, serial), Path(folder), uninstall)

@@ -95,8 +95,6 @@ def _send(api: Api, job: Job, ticket: Ticket) -> str:
 
 def _in_letters_and_digits(job: Job) -> dict[str, str]:
     """BrowserStack is reported to refuse any other character in an option. The harness reads both forms."""
-    if job.apks and not job.apks.reads_hex_arguments:
-        return dict(job.arguments)
     return {f"{name}Hex": value.encode().hex() for name, value in job.arguments.items()}
 
 
