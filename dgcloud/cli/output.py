@@ -48,12 +48,10 @@ def show_results(results: "Results", as_json: bool) -> None:
     if as_json:
         print_json(results)
     else:
-        from dgcloud.report.comparison import forms
         from dgcloud.report.terminal import draw_results
         from dgcloud.store.runs import Store
 
-        draw = forms.draw if results.comparison else draw_results
-        draw(stdout_console(), results, stored=Store.at().has(results.run_id))
+        draw_results(stdout_console(), results, stored=Store.at().has(results.run_id))
 
 
 def end_with(results: "Results", as_json: bool) -> NoReturn:

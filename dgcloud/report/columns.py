@@ -1,76 +1,60 @@
-"""The columns of a table of cells, for the terminal and Markdown alike."""
+"""The columns of a table of cells, for the terminal, Markdown and JUnit alike."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Sequence
 
 from dgcloud.gate.wording import figure
 from dgcloud.report import wording
 from dgcloud.report.rows import Row
-from dgcloud.schema.metrics import MEDIAN, METRICS, Metric
-
-Item = TypeVar("Item")
-
-
-@dataclass(frozen=True)
-class Column(Generic[Item]):
-    title: str
-    text: Callable[[Item], str]
-    is_figure: bool = False
-    rank: int = 0
-    """Where room is short, the highest goes first; 0 always stays."""
+from dgcloud.report.sections import Column
+from dgcloud.schema.metrics import MEDIAN, METRICS
+from dgcloud.schema.results import Result
 
 
-def _latency(statistic: str) -> Callable[[Row], str]:
-    return lambda row: figure(getattr(row.result.latency_ms, statistic, None))
-
-
-def _in_place_of_median(statistic: str) -> Callable[[Row], str]:
-    """Other tools often state only a mean or a minimum, which is shown under its own name."""
-    return lambda row: "" if _latency("median")(row) else _latency(statistic)(row)
-
-
-def _accelerator(row: Row) -> str:
-    backend = row.result.backend
-    plain = backend is None or backend.requested == backend.observed == "cpu"
-    return "" if plain or row.result.status != "ok" else wording.backend(row.result)
-
-
-def _against_expected(row: Row) -> str:
-    result = row.result
-    median_ms = result.latency_ms.median if result.latency_ms else None
-    return f"{median_ms / result.expected_ms:.2f}x" if median_ms and result.expected_ms else ""
-
-
-def _metric_column(metric: Metric) -> Column[Row]:
-    return Column(str(metric.column), lambda row: figure(row.result.figure(metric)), True, metric.column_rank)
-
-
-def _every_column() -> list[Column[Row]]:
-    columns: list[Column[Row]] = [
-        Column("model", lambda row: row.result.model),
-        Column("scenario", lambda row: row.result.scenario or ""),
-        Column("metric", lambda row: row.result.metric or ""),
-        Column("variant", lambda row: row.result.variant or ""),
+def columns_for(rows: Sequence[Row]) -> list[Column]:
+    """Gives the columns that have something to show."""
+    results = [row.result for row in rows]
+    columns = [
+        Column("model", [result.model for result in results]),
+        Column("scenario", [result.scenario or "" for result in results]),
+        Column("metric", [result.metric or "" for result in results]),
+        Column("variant", [result.variant or "" for result in results]),
     ]
     for metric in METRICS:
         if metric.column:
-            columns.append(_metric_column(metric))
+            figures = [figure(result.figure(metric)) for result in results]
+            columns.append(Column(metric.column, figures, "figure", metric.column_rank))
         if metric is MEDIAN:
-            columns.append(Column("mean ms", _in_place_of_median("mean"), True))
-            columns.append(Column("min ms", _in_place_of_median("min"), True, 1))
-            columns.append(Column("spread", lambda row: wording.spread(row.result), True, 3))
-    return [
-        *columns,
-        Column("of expected", _against_expected, True, 9),
-        Column("back end", _accelerator, rank=8),
-        Column("output", lambda row: wording.accuracy(row.result), rank=6),
-        Column("judged ms", lambda row: wording.judged_medians(row.estimate), True, 1),
-        Column("change", lambda row: row.change, rank=1),
-        Column("result", lambda row: "" if row.standing == "measured" else row.word),
+            columns += [
+                Column("mean ms", [_in_place_of_median(result, "mean") for result in results], "figure"),
+                Column("min ms", [_in_place_of_median(result, "min") for result in results], "figure", rank=1),
+                Column("spread", [wording.spread(result) for result in results], "figure", rank=3),
+            ]
+    medians_ms = [wording.compared_medians_ms(row.estimate) for row in rows]
+    columns += [
+        Column("of expected", [_against_expected(result) for result in results], "figure", rank=9),
+        Column("back end", [_accelerator(result) for result in results], rank=8),
+        Column("output", [wording.accuracy(result) for result in results], rank=6),
+        Column("before ms", [figure(before_ms) for before_ms, _ in medians_ms], "figure", rank=1),
+        Column("after ms", [figure(after_ms) for _, after_ms in medians_ms], "figure", goes_with="before ms"),
+        Column("change", [row.change for row in rows], "phrase", rank=1),
+        Column("result", ["" if row.standing == "measured" else row.word for row in rows], "phrase"),
     ]
+    return [column for column in columns if any(column.texts)]
 
 
-def columns_for(rows: Sequence[Row]) -> list[Column[Row]]:
-    """Those that have something to show."""
-    return [column for column in _every_column() if any(column.text(row) for row in rows)]
+def _in_place_of_median(result: Result, statistic: str) -> str:
+    """Other tools often state only a mean or a minimum, which is shown under its own name."""
+    if result.figure(MEDIAN) is not None:
+        return ""
+    return figure(getattr(result.latency_ms, statistic, None))
+
+
+def _accelerator(result: Result) -> str:
+    backend = result.backend
+    plain = backend is None or backend.requested == backend.observed == "cpu"
+    return "" if plain or result.status != "ok" else wording.backend(result)
+
+
+def _against_expected(result: Result) -> str:
+    median_ms = result.figure(MEDIAN)
+    return f"{median_ms / result.expected_ms:.2f}x" if median_ms and result.expected_ms else ""

@@ -29,7 +29,7 @@ def render(results: Results) -> str:
         _add_left_out(root, results.left_out)
     outcome, title = wording.headline(results)
     if outcome != "pass" and not any(_ELEMENTS.get(row.standing) in ("failure", "error") for row in rows):
-        # No cell carries the blame, as when a log has no results; an empty report would read as a pass.
+        # No cell is at fault, as when a log has no results; an empty report would read as a pass.
         suite = ElementTree.SubElement(root, "testsuite", name="dgcloud")
         case = ElementTree.SubElement(suite, "testcase", classname="dgcloud", name="run")
         problem = ElementTree.SubElement(case, _ELEMENTS[outcome], type=outcome, message=title)
@@ -60,7 +60,7 @@ def _add_cell(suite: ElementTree.Element, row: Row) -> None:
         if tag != "skipped":
             problem.set("type", row.standing)
             problem.text = _text("\n".join(row.reasons + culprits))
-    lines = [f"{column.title}: {column.text(row)}" for column in columns_for([row])]
+    lines = [f"{column.title}: {column.texts[0]}" for column in columns_for([row])]
     warnings = [] if tag else row.reasons
     ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + warnings + culprits + row.cautions))
 

@@ -9,6 +9,7 @@ from dgcloud.gate.wording import figure, some
 from dgcloud.report.charts import BOTTOM, LEFT, RIGHT, TOP, Chart, Label, Scale
 from dgcloud.schema.sweeps import sizes_text
 
+HEADING = "Time against size"
 LINES_A_CHART = 4
 """As many as the style sheet tells apart."""
 _LOGARITHMIC_SPAN = 10
@@ -17,8 +18,8 @@ _DIGIT_WIDTH = 7
 
 @dataclass(frozen=True)
 class Point:
-    subject: str
-    """Points of one subject share a chart."""
+    title: str
+    """Points with one title share a chart."""
     series: str
     sizes: dict[str, int]
     time_ms: float | None
@@ -32,11 +33,11 @@ _Line = dict[int, float | None]
 
 def against_size(points: Sequence[Point]) -> list[Chart]:
     """The name with the most sizes runs along the axis. Each size of any other name gets a line."""
-    by_subject: dict[tuple[str, frozenset[str]], list[Point]] = defaultdict(list)
+    by_title: dict[tuple[str, frozenset[str]], list[Point]] = defaultdict(list)
     for point in points:
-        by_subject[point.subject, frozenset(point.sizes)].append(point)
+        by_title[point.title, frozenset(point.sizes)].append(point)
     charts = []
-    for (subject, names), own in by_subject.items():
+    for (title, names), own in by_title.items():
         counts = {name: len({point.sizes[name] for point in own}) for name in sorted(names)}
         along = max(counts, key=counts.__getitem__)
         if counts[along] < 2 or not any(point.time_ms for point in own):
@@ -48,11 +49,11 @@ def against_size(points: Sequence[Point]) -> list[Chart]:
             line = lines[", ".join(filter(None, (point.series, others)))]
             line[point.sizes[along]] = point.first_token_ms if by_first_token else point.time_ms
         plotted = "First token" if by_first_token else "Median"
-        charts += _charts(subject, f"{plotted} ms against {along}", lines)
+        charts += _charts(title, f"{plotted} ms against {along}", lines)
     return charts
 
 
-def _charts(subject: str, caption: str, lines: dict[str, _Line]) -> list[Chart]:
+def _charts(title: str, caption: str, lines: dict[str, _Line]) -> list[Chart]:
     """Lines that need several charts share their scales."""
     sizes = sorted({size for line in lines.values() for size in line})
     times_ms = [time_ms for line in lines.values() for time_ms in line.values() if time_ms]
@@ -60,7 +61,7 @@ def _charts(subject: str, caption: str, lines: dict[str, _Line]) -> list[Chart]:
     names = list(lines)
     charts = []
     for start in range(0, len(names), LINES_A_CHART):
-        chart = Chart(subject, f"{caption}{plane.remark}.", plane.shapes(), plane.labels())
+        chart = Chart(title, f"{caption}{plane.remark}.", plane.shapes(), plane.labels())
         lacking = []
         for number, name in enumerate(names[start : start + LINES_A_CHART], 1):
             line, dots = plane.paths(lines[name])

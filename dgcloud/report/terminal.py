@@ -1,22 +1,21 @@
-"""Results and verdicts for a terminal. Colour only repeats what the words say."""
+"""Writes a report for a terminal. Colour only repeats what the words say."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+import rich.table
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
+from rich.segment import Segment, Segments
 from rich.text import Text
 
-from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
-from dgcloud.report import operators, wording
-from dgcloud.report.columns import Column, columns_for
-from dgcloud.report.rows import Row, Standing, by_device, reasons_of, remarks, rows_of, rows_of_verdict
+from dgcloud.report.layout import report_of, report_of_verdict
+from dgcloud.report.sections import Column, Command, Findings, Notes, Report, Section, Table, Tone
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.verdict import Verdict
 
-STYLES: dict[Standing, str] = {
+STYLES: dict[Tone, str] = {
     "regression": "bold red",
     "incomplete": "bold red",
     "inconclusive": "bold yellow",
@@ -27,7 +26,6 @@ STYLES: dict[Standing, str] = {
 GAP = 2
 # Longer names are folded before any figure is given up for them.
 NAME_COLUMNS = 32
-OPERATORS_SHOWN = 5
 # A pipe has no width, and a CI log is better scrolled than wrapped.
 PIPE_COLUMNS = 160
 
@@ -36,8 +34,8 @@ def say(console: Console, text: str, style: str = "") -> None:
     console.print(Text(printable(text), style), soft_wrap=True)
 
 
-def new_table(*names: str, figures: Sequence[str] = ()) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+def new_table(*names: str, figures: Sequence[str] = ()) -> rich.table.Table:
+    table = rich.table.Table(box=None, pad_edge=False, header_style="bold")
     for name in names:
         table.add_column(name, overflow="fold")
     for name in figures:
@@ -46,97 +44,92 @@ def new_table(*names: str, figures: Sequence[str] = ()) -> Table:
 
 
 def draw_results(console: Console, results: Results, *, stored: bool) -> None:
-    rows = rows_of(results)
-    _draw_cells(console, rows)
-    for row in rows:
-        _draw_extras(console, row)
-    _draw_findings(console, rows, remarks(results))
-    if caveat := wording.host_caveat(results):
-        say(console, caveat, "dim")
-    if results.run_id:
-        say(console, f"Stored as run {results.run_id}." if stored else f"Run {results.run_id}.", "dim")
-    outcome, title = wording.headline(results)
-    say(console, f"{title}: {wording.summary(results)}", STYLES[outcome])
-
-
-def render(results: Results, *, stored: bool) -> str:
-    return captured(lambda console: draw_results(console, results, stored=stored))
-
-
-def captured(draw: Callable[[Console], None]) -> str:
-    """As it would be drawn for a pipe."""
-    text = io.StringIO()
-    console = Console(file=text, markup=False, highlight=False, emoji=False, color_system=None, width=PIPE_COLUMNS)
-    draw(console)
-    return text.getvalue()
+    write(console, report_of(results, "terminal", stored=stored))
 
 
 def draw_verdict(console: Console, verdict: Verdict, judged: Sequence[Result] = ()) -> None:
-    rows = rows_of_verdict(verdict, judged)
-    _draw_cells(console, rows)
-    _draw_findings(console, rows, verdict.notes)
-    say(console, f"{wording.HEADLINES[verdict.outcome]}: {wording.in_brief(verdict.summary)}", STYLES[verdict.outcome])
+    write(console, report_of_verdict(verdict, judged))
 
 
-def _draw_cells(console: Console, rows: Sequence[Row]) -> None:
-    columns = _fitting(columns_for(rows), rows, console.width)
-    for device, cells in by_device(rows).items():
-        about = next(filter(None, (wording.device(row.result.conditions) for row in cells)), "")
-        runtimes = dict.fromkeys(wording.runtime(row.result.conditions) for row in cells if row.result.status == "ok")
-        details = printable(", ".join(part for part in (about, *runtimes) if part and part != device))
-        if device or details:
-            console.print(
-                Text("  ").join([Text(printable(device or ""), "bold"), Text(details, "dim")]), soft_wrap=True
-            )
-        table = new_table()
-        for column in columns:
-            keep_whole = column.is_figure or column.title in ("result", "change")
-            justify = "right" if column.is_figure else "left"
-            table.add_column(column.title, justify=justify, overflow="fold", no_wrap=keep_whole)  # type: ignore[arg-type]
-        for row in cells:
-            table.add_row(
-                *(Text(printable(c.text(row)), STYLES[row.standing] if c.title == "result" else "") for c in columns)
-            )
-        console.print(table)
+def render(results: Results, *, stored: bool) -> str:
+    """Gives the report as it would be drawn for a pipe."""
+    text = io.StringIO()
+    console = Console(file=text, markup=False, highlight=False, emoji=False, color_system=None, width=PIPE_COLUMNS)
+    draw_results(console, results, stored=stored)
+    return text.getvalue()
+
+
+def write(console: Console, report: Report) -> None:
+    title, footer = report.title, report.footer
+    for section in report.body:
+        _draw(console, section)
         console.print()
+    for section in report.beside_verdict:
+        _draw(console, section)
+    for caveat in footer.caveats:
+        say(console, caveat, "dim")
+    if footer.run_id:
+        say(console, f"Stored as run {footer.run_id}." if footer.is_stored else f"Run {footer.run_id}.", "dim")
+    if title.tone != "measured":
+        say(console, ": ".join(filter(None, (title.text, title.summary))), STYLES[title.tone])
 
 
-def _fitting(columns: Sequence[Column[Row]], rows: Sequence[Row], width: int) -> list[Column[Row]]:
-    def needs(column: Column[Row]) -> int:
-        return GAP + min(NAME_COLUMNS, max(cell_len(text) for text in (column.title, *map(column.text, rows))))
+def _draw(console: Console, section: Section) -> None:
+    match section:
+        case Findings(reasons, remarks):
+            for each in reasons:
+                rest = printable(f": {each.where}: {each.reason}")
+                console.print(Text.assemble((each.word, STYLES[each.standing]), rest), soft_wrap=True)
+            for remark in remarks:
+                say(console, remark)
+        case Notes(heading, lines):
+            _draw_heading(console, heading)
+            for line in lines:
+                say(console, line)
+        case Command(heading, text):
+            _draw_heading(console, heading)
+            # As `Text`, its tabs would become spaces.
+            console.print(Segments([Segment(printable(text)), Segment.line()]), crop=False)
+        case Table():
+            _draw_table(console, section)
+        case _:
+            raise TypeError(f"A terminal cannot show {type(section).__name__}.")
 
-    widths = {column.title: needs(column) for column in columns}
-    kept = list(columns)
-    while sum(widths[column.title] for column in kept) - GAP > width and any(column.rank for column in kept):
-        kept.remove(max(kept, key=lambda column: column.rank))
-    return kept
+
+def _draw_heading(console: Console, heading: str, about: str = "") -> None:
+    parts = [Text(printable(text), style) for text, style in ((heading, "bold"), (about, "dim")) if text]
+    if parts:
+        console.print(Text("  ").join(parts), soft_wrap=True)
 
 
-def _draw_extras(console: Console, row: Row) -> None:
-    result = row.result
-    if times := result.compile:
-        steps = (
-            ("without a cache", times.without_cache_ms),
-            ("saving to it", times.save_to_cache_ms),
-            ("from it", times.from_cache_ms),
+def _draw_table(console: Console, table: Table) -> None:
+    _draw_heading(console, table.heading, table.about)
+    columns = _fitting(table.columns, console.width)
+    drawn = new_table()
+    for column in columns:
+        drawn.add_column(
+            column.title,
+            justify="right" if column.kind == "figure" else "left",
+            overflow="fold",
+            no_wrap=column.kind != "name",
         )
-        told = ", ".join(f"{figure(took_ms)} ms {how}" for how, took_ms in steps if took_ms is not None)
-        say(console, f"Compiling {result.label}: {told}\n")
-    if result.profile:
-        say(console, f"Slowest operators of {result.label}", "bold")
-        columns = operators.time_columns(result)
-        table = new_table("node", "type", figures=(*columns, "share"))
-        for operator in operators.slowest(result)[:OPERATORS_SHOWN]:
-            share = "" if operator.percent is None else f"{operator.percent:.1f}%"
-            names = (printable(operator.name), printable(operator.op_type or ""))
-            table.add_row(*names, *(figure(getattr(operator, field)) for field in columns.values()), share)
-        console.print(table)
-        console.print()
-
-
-def _draw_findings(console: Console, rows: Sequence[Row], notes: Sequence[str]) -> None:
-    for finding in reasons_of(rows):
-        rest = Text(printable(f": {finding.where}: {finding.reason}"))
-        console.print(Text.assemble((finding.word, STYLES[finding.standing]), rest), soft_wrap=True)
-    for note in notes:
+    for row in range(len(table.rows)):
+        styles = {"result": STYLES[table.tone_of(row)]}
+        drawn.add_row(*(Text(printable(column.texts[row]), styles.get(column.title, "")) for column in columns))
+    console.print(drawn)
+    for note in table.notes:
         say(console, note)
+    if table.conclusion:
+        say(console, table.conclusion, "bold")
+
+
+def _fitting(columns: Sequence[Column], width: int) -> list[Column]:
+    """Drops columns, by their rank, until the rest fit."""
+    widths = {column.title: min(NAME_COLUMNS, max(map(cell_len, (column.title, *column.texts)))) for column in columns}
+    kept = list(columns)
+    while sum(widths[column.title] + GAP for column in kept) - GAP > width:
+        least_needed = max(kept, key=lambda column: column.rank)
+        if not least_needed.rank:
+            break
+        kept = [column for column in kept if least_needed.title not in (column.title, column.goes_with)]
+    return kept

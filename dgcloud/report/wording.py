@@ -69,11 +69,11 @@ def change(estimate: Change | None) -> str:
     return f"{estimate.percent:+z.1f}% ({estimate.low_percent:+z.1f} to {estimate.high_percent:+z.1f})"
 
 
-def judged_medians(estimate: Change | None) -> str:
-    """Interleaved or pooled, they may well differ from the median of the cell's own first loop."""
+def compared_medians_ms(estimate: Change | None) -> tuple[float | None, float | None]:
+    """Gives the medians before and after. Interleaved or pooled, they may differ from the cell's own."""
     if estimate is None or estimate.unchanged or estimate.baseline_ms is None:
-        return ""
-    return f"{figure(estimate.baseline_ms)} to {figure(estimate.candidate_ms)}"
+        return None, None
+    return estimate.baseline_ms, estimate.candidate_ms
 
 
 def tensors(types: dict[str, TensorType]) -> str:

@@ -15,8 +15,6 @@ def render(results: Results, form: ReportFormat, store: Store) -> str:
     if form not in get_args(ReportFormat):
         raise UsageError(f"There is no report format '{form}'.", did_you_mean(str(form), get_args(ReportFormat)))
     stored = store.has(results.run_id)
-    if results.comparison and form in ("text", "html", "markdown"):
-        return _comparison(results, form, stored)
     match form:
         case "text":
             from dgcloud.report import terminal
@@ -40,12 +38,3 @@ def render(results: Results, form: ReportFormat, store: Store) -> str:
             return spreadsheet.render_profiles(results)
         case "json":
             return results.model_dump_json(indent=2) + "\n"
-
-
-def _comparison(results: Results, form: ReportFormat, stored: bool) -> str:
-    from dgcloud.report import terminal
-    from dgcloud.report.comparison import forms
-
-    if form == "text":
-        return terminal.captured(lambda console: forms.draw(console, results, stored=stored))
-    return forms.as_html(results) if form == "html" else forms.as_markdown(results)

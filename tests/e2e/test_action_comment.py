@@ -91,7 +91,7 @@ def test_the_comment_follows_a_pull_requests_pushes(runner, github):
     (body,) = github.bodies
     assert shown(body).startswith(RED)
     assert "max_size_mb" in body
-    assert re.search(r"\| [\d.]+ to [\d.]+ \| [-+][\d.]+%", body)
+    assert re.search(r"\| [\d.]+ \| [\d.]+ \| [-+][\d.]+%", body)
     assert "octocat" in body
     assert "@octocat" not in body
     assert "<img" not in body

@@ -5,7 +5,6 @@ import pytest
 from dgcloud.gate.ranking import ranked_sides
 from dgcloud.gate.verdict import judge
 from dgcloud.report import html
-from dgcloud.report.comparison import forms
 from dgcloud.report.sweep_charts import Point, against_size
 from dgcloud.schema.generation import GenerationResult, Pass
 from dgcloud.schema.policy import GatePolicy
@@ -83,7 +82,7 @@ def test_a_prompts_length_is_plotted_by_the_first_token_and_others_by_the_mean_t
     if form == "compared":
         names = {each.model: SideName(model="lm", library="", sizes=each.sweep.sizes) for each in results.results}
         results.comparison = ranked_sides(results.results, names)
-    page = forms.as_html(results) if form == "compared" else html.render(results)
+    page = html.render(results)
     chart = page.partition("Time against size")[2].partition("</figure>")[0]
     assert caption in chart
     assert re.findall(r'text-anchor="end">([^<]*)<', chart)[-1] == highest_ms

@@ -16,7 +16,7 @@ from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.registry import open_farm
 from dgcloud.gate.ranking import ranked_sides
-from dgcloud.report.comparison import forms
+from dgcloud.report import terminal
 from dgcloud.runs.acceptance import accept_runs
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.pin import Signature
@@ -344,6 +344,6 @@ def test_a_narrow_terminal_loses_the_lesser_figures_first(project):
     (project / "dgcloud.toml").write_text(BRIEF)
     results = api.compare("a.onnx", "b.onnx", project=project)
     console = Console(file=io.StringIO(), width=80)
-    forms.draw(console, results, stored=False)
+    terminal.draw_results(console, results, stored=False)
     titles = console.file.getvalue().splitlines()[1]
     assert "SNR dB" in titles and "top-1" not in titles

@@ -24,12 +24,15 @@ class Point:
     right: float
     """With `left`, the ends of its interval."""
     number: Label
-    side: ComparedSide
     name: str
+    style: str
+    """Its CSS classes."""
 
 
 @dataclass(frozen=True)
 class Plot:
+    conclusion: str
+    width: float
     height: float
     grid: str
     axes: str
@@ -37,7 +40,7 @@ class Plot:
     points: list[Point]
 
 
-def plot(sides: Sequence[ComparedSide], names: Sequence[str]) -> Plot | None:
+def plot(sides: Sequence[ComparedSide], names: Sequence[str], tones: Sequence[str], conclusion: str) -> Plot | None:
     timed = [(place, side, side.median_ms) for place, side in enumerate(sides) if side.median_ms]
     if len(timed) < 2 or not sides[0].interleaved:
         return None
@@ -51,13 +54,15 @@ def plot(sides: Sequence[ComparedSide], names: Sequence[str]) -> Plot | None:
     for (place, side, _), at, (low_ms, high_ms) in zip(timed, places, spans_ms, strict=True):
         label_x, label_y = _free_spot(at, taken, bottom)
         taken.append((label_x, label_y))
-        points.append(Point(*at, x(low_ms), x(high_ms), Label(label_x, label_y, str(place + 1)), side, names[place]))
+        name = ": ".join(filter(None, (names[place], side.output_fault)))
+        style = f"{tones[place]} reference" if side.reference else tones[place]
+        points.append(Point(*at, x(low_ms), x(high_ms), Label(label_x, label_y, str(place + 1)), name, style))
 
     labels = [Label(x(tick), bottom + 16, f"{tick:g}") for tick in time_ticks]
     labels += [Label(LEFT - 8, level + 4, text, "end") for level, text in rows]
     labels.append(Label((LEFT + RIGHT) / 2, bottom + 34, "median time, ms"))
     grid = [f"M{x(tick)} 0V{bottom}" for tick in time_ticks] + [f"M{LEFT} {level}H{RIGHT}" for level, _ in rows]
-    return Plot(bottom + 42, "".join(grid), f"M{LEFT} 0V{bottom}H{RIGHT}", labels, points)
+    return Plot(conclusion, WIDTH, bottom + 42, "".join(grid), f"M{LEFT} 0V{bottom}H{RIGHT}", labels, points)
 
 
 def _snr_db(side: ComparedSide) -> float | None:

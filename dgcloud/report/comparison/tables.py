@@ -1,74 +1,74 @@
-"""What every form of a comparison says: a table, a conclusion and notes for each device."""
+"""The title and the body of a comparison: a table with a conclusion and notes for each device, and charts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from dgcloud.gate.ranking import input_changes
 from dgcloud.gate.wording import figure, some
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report import wording
-from dgcloud.report.columns import Column
-from dgcloud.report.rows import Row, remarks, rows_of
-from dgcloud.schema.metrics import METRICS, Metric
+from dgcloud.report.comparison.plot import plot
+from dgcloud.report.rows import Row
+from dgcloud.report.sections import Charts, Column, Section, Table, Title, Tone
+from dgcloud.report.sweep_charts import HEADING, Point, against_size
+from dgcloud.report.tables import about_device
+from dgcloud.schema.metrics import FIRST_TOKEN, METRICS
 from dgcloud.schema.results import ComparedSide, Results
 from dgcloud.schema.sweeps import sizes_text
-from dgcloud.schema.verdict import Change, Outcome
+from dgcloud.schema.verdict import Change
 
 NOT_INTERLEAVED = (
     "Not interleaved: the runs met other phones, or the same at another temperature, so a change of 10% may be chance."
 )
 
 
-@dataclass(frozen=True)
-class DeviceTable:
-    device: str
-    about: str
-    conclusion: str
-    sides: Sequence[ComparedSide]
-    names: list[str]
-    """For each side, what sets it apart from the others."""
-    columns: list[Column[ComparedSide]]
-    notes: list[str]
+def title(results: Results) -> Title:
+    """Gives a neutral title, unless a verdict was asked for or something went wrong."""
+    outcome, headline = wording.headline(results)
+    tone: Tone = "measured" if outcome == "pass" and not results.gate else outcome
+    if not is_interleaved(results):
+        return Title(tone, "Two runs, not interleaved")
+    if tone == "measured":
+        return Title(tone, "Comparison")
+    return Title(tone, headline, wording.summary(results))
 
 
-def tables_of(results: Results) -> list[DeviceTable]:
-    """One for each device, and in a sweep for each size."""
-    contests: dict[tuple[str | None, str], list[ComparedSide]] = defaultdict(list)
+def sections(results: Results, rows: Sequence[Row], *, with_charts: bool) -> Sequence[Section]:
+    """Gives a table for each device, and in a sweep for each size."""
+    groups: dict[tuple[str | None, str], list[ComparedSide]] = defaultdict(list)
     for side in results.comparison or ():
-        contests[side.device, sizes_text(side.sizes or {})].append(side)
-    rows = rows_of(results)
-    tables = []
-    for (device, sizes), sides in contests.items():
+        groups[side.device, sizes_text(side.sizes or {})].append(side)
+    body: list[Section] = []
+    if with_charts:
+        body.append(Charts(HEADING, against_size(_swept_points(list(groups.values())))))
+    for (device, sizes), sides in groups.items():
         own = [row for row in rows if row.result.device == device]
         if sizes:
             own = [row for row in own if row.result.sweep and row.result.sweep.sizes == sides[0].sizes]
-        tables.append(_table(", ".join(filter(None, (device, sizes))), sides, own))
-    return tables
-
-
-def headline(results: Results) -> tuple[Outcome, str]:
-    """A comparison is no verdict, unless one was asked for or something went wrong."""
-    outcome, title = wording.headline(results)
-    if not is_interleaved(results):
-        return outcome, "Two runs, not interleaved"
-    if outcome == "pass" and not results.gate:
-        return outcome, "Comparison"
-    return outcome, f"{title}: {wording.summary(results)}"
-
-
-def footnotes(results: Results) -> list[str]:
-    lines = remarks(results) if is_interleaved(results) else [NOT_INTERLEAVED]
-    if caveat := wording.host_caveat(results):
-        lines.append(caveat)
-    return lines
+        table = _table(", ".join(filter(None, (device, sizes))) or "Unknown device", sides, own)
+        body.append(table)
+        if with_charts and (drawn := plot(sides, _names(sides), table.tones, table.conclusion)):
+            body.append(drawn)
+    return body
 
 
 def is_interleaved(results: Results) -> bool:
     return all(side.interleaved for side in results.comparison or ())
 
 
-def _table(device: str | None, sides: Sequence[ComparedSide], rows: Sequence[Row]) -> DeviceTable:
+def _swept_points(groups: Sequence[Sequence[ComparedSide]]) -> list[Point]:
+    names = _names(groups[0])  # In a sweep, every group has the same sides.
+    points = []
+    for sides in groups:
+        if not sides[0].sizes:
+            continue
+        for side, name in zip(sides, names, strict=True):
+            first_token_ms = side.metrics.get(FIRST_TOKEN.name)
+            points.append(Point(side.device or "", name, side.sizes or {}, side.median_ms, first_token_ms))
+    return points
+
+
+def _table(heading: str, sides: Sequence[ComparedSide], rows: Sequence[Row]) -> Table:
     names = _names(sides)
     shared: dict[str, list[str]] = defaultdict(list)
     for place, (side, name) in enumerate(zip(sides, names, strict=True)):
@@ -79,12 +79,14 @@ def _table(device: str | None, sides: Sequence[ComparedSide], rows: Sequence[Row
     notes = [note if len(who) == len(sides) > 1 else f"{some(who)}: {note}" for note, who in shared.items()]
     if sides[0].interleaved:  # A generation's parts follow the sides' own rows.
         notes += [f"{row.case}: {reason}" for row in rows[len(sides) :] for reason in row.reasons]
-    about = next(filter(None, (wording.device(row.result.conditions) for row in rows)), "")
-    columns = [column for column in _COLUMNS if any(map(column.text, sides))]
-    return DeviceTable(device or "Unknown device", about, _conclusion(sides, names), sides, names, columns, notes)
+    tones = [_tone(side) for side in sides]
+    return Table(
+        heading, _columns(sides), tones, about_device(rows), _conclusion(sides, names), notes, is_numbered=True
+    )
 
 
 def _names(sides: Sequence[ComparedSide]) -> list[str]:
+    """Names each side by what sets it apart from the others."""
     parts = [[side.model, side.scenario or "", _library(side), side.run or ""] for side in sides]
     telling = [place for place, values in enumerate(zip(*parts, strict=True)) if len(set(values)) > 1] or [0]
     names = [" / ".join(filter(None, (own[place] for place in telling))) for own in parts]
@@ -160,19 +162,18 @@ def _snr(side: ComparedSide) -> str:
     return f"{agreement.snr_db:z.1f}"
 
 
-def _agreement(field: str, form: str) -> Callable[[ComparedSide], str]:
-    def text(side: ComparedSide) -> str:
-        value = getattr(side.agreement, field) if side.agreement and not side.agreement.problem else None
-        return "" if value is None else format(value, form)
-
-    return text
+def _agreement(side: ComparedSide, field: str, form: str) -> str:
+    value = getattr(side.agreement, field) if side.agreement and not side.agreement.problem else None
+    return "" if value is None else format(value, form)
 
 
-def _metric_column(metric: Metric) -> Column[ComparedSide]:
-    return Column(str(metric.column), lambda side: figure(side.metrics.get(metric.name)), is_figure=True)
+def _tone(side: ComparedSide) -> Tone:
+    if side.output_fault:
+        return "regression"
+    return "pass" if side.fastest or side.tied else "measured"
 
 
-def _standing(side: ComparedSide) -> str:
+def _result(side: ComparedSide) -> str:
     if side.status != "ok":
         return side.status
     if side.output_fault:
@@ -182,20 +183,32 @@ def _standing(side: ComparedSide) -> str:
     return "fastest" if side.fastest else ""
 
 
-_COLUMNS: tuple[Column[ComparedSide], ...] = (
-    Column("model", lambda side: side.model),
-    Column("scenario", lambda side: side.scenario or ""),
-    Column("library", _library),
-    Column("run", lambda side: side.run or ""),
-    Column("result", _standing),
-    Column("median ms", lambda side: figure(side.median_ms), is_figure=True),
-    Column("change", _change, is_figure=True),
-    *(_metric_column(metric) for metric in METRICS if metric.column and not metric.field),
-    Column("load ms", lambda side: figure(side.load_ms), is_figure=True),
-    Column("peak MB", lambda side: figure(side.peak_memory_mb), is_figure=True),
-    Column("size MB", lambda side: figure(side.model_size_mb), is_figure=True),
-    Column("accuracy", _accuracy, is_figure=True),
-    Column("SNR dB", _snr, is_figure=True),
-    Column("cosine", _agreement("cosine", "z.4f"), is_figure=True),
-    Column("same top-1", _agreement("top1", ".1%"), is_figure=True),
-)
+def _name_column(heading: str, texts: Sequence[str], rank_if_shared: int) -> Column:
+    """A narrow terminal loses the names that all sides share before it loses any figure."""
+    return Column(heading, texts, rank=rank_if_shared if len(set(texts)) == 1 else 0)
+
+
+def _columns(sides: Sequence[ComparedSide]) -> list[Column]:
+    """Gives the columns that have something to show."""
+    columns = [
+        _name_column("model", [side.model for side in sides], rank_if_shared=6),
+        _name_column("scenario", [side.scenario or "" for side in sides], rank_if_shared=7),
+        _name_column("library", [_library(side) for side in sides], rank_if_shared=8),
+        Column("run", [side.run or "" for side in sides]),
+        Column("result", [_result(side) for side in sides], "phrase"),
+        Column("median ms", [figure(side.median_ms) for side in sides], "figure"),
+        Column("change", [_change(side) for side in sides], "figure"),
+    ]
+    for metric in METRICS:
+        if metric.column and not metric.field:
+            columns.append(Column(metric.column, [figure(side.metrics.get(metric.name)) for side in sides], "figure"))
+    columns += [
+        Column("load ms", [figure(side.load_ms) for side in sides], "figure", rank=2),
+        Column("peak MB", [figure(side.peak_memory_mb) for side in sides], "figure", rank=1),
+        Column("size MB", [figure(side.model_size_mb) for side in sides], "figure", rank=4),
+        Column("accuracy", [_accuracy(side) for side in sides], "figure"),
+        Column("SNR dB", [_snr(side) for side in sides], "figure"),
+        Column("cosine", [_agreement(side, "cosine", "z.4f") for side in sides], "figure", rank=3),
+        Column("same top-1", [_agreement(side, "top1", ".1%") for side in sides], "figure", rank=5),
+    ]
+    return [column for column in columns if any(column.texts)]
