@@ -16,7 +16,7 @@ class ModelError(UsageError):
         self.unknown_operator = unknown_operator
         """A user's own build of the runtime may have the operator."""
 
-    def blame_baseline(self) -> None:
+    def name_baseline(self) -> None:
         self.cause = f"The baseline: {self.cause}"
         self.args = (self.cause, self.remedy)
 

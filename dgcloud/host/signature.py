@@ -35,7 +35,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class TrialRun:
+class HostRun:
     outputs: list[list[list[Tensor | None]]]
     """By sequence, step and position. None is not a tensor, or differs between two runs, or holds NaN."""
     inference_ms: float

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.base import Document
 from dgcloud.schema.plan import Case, Side
+from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.settings import Budget
 
 # Assumed, not measured on phones. A model's `expected_ms` replaces the first two.
@@ -22,9 +23,9 @@ EARLY_BLOCKS = 10
 """What an unchanged cell takes on average, under the harsh noise of docs/gate.md."""
 
 
-def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: float) -> PlannedCase:
+def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float) -> PlannedCase:
     workload = sides[-1].workload
-    known_ms = workload.expected_ms or (host_ms and host_ms * PHONE_SLOWDOWN)
+    known_ms = workload.expected_ms or (facts.host_ms and facts.host_ms * PHONE_SLOWDOWN)
     inference_secs = (known_ms or UNKNOWN_INFERENCE_MS) / 1000
     if generation := workload.generation:  # Its known time is a decode step's.
         load_secs += inference_secs * len(generation.filler) / PREFILL_SPEED_UP
@@ -38,15 +39,11 @@ def plan_case(case: Case, sides: list[Side], host_ms: float | None, load_secs: f
     longest_secs = timing.max_secs * (3 if case.pairing else 2) + estimate_secs
     working_secs = min(longest_secs, estimate_secs * LIMIT_FACTOR) if known_ms else longest_secs
     return PlannedCase(
-        model=case.model,
-        scenario=case.scenario.name,
-        model_sha256=workload.file.identity_sha256,
+        **dict(facts),
         loop=case.loop,
         estimate_secs=estimate_secs,
         early_estimate_secs=early_secs,
         limit_secs=working_secs + timing.cool_down_max_secs + timing.charge_max_secs,
-        profile=case.profile,
-        paired=pairing is not None,
     )
 
 

@@ -10,8 +10,9 @@ from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
 from dgcloud.schema.plan import Plan, UnsupportedCase
+from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import Amounts, BaselineMatch, Selection, SideName
+from dgcloud.schema.results import Selection, SideName
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.stored import read_stored
 
@@ -22,27 +23,13 @@ JobPhase = Literal["planned", "starting", "queued", "running", "ended", "done"]
 Purpose = Literal["measure", "follow_up", "confirm"]
 
 
-class PlannedCase(Document):
-    model: str
-    scenario: str
-    model_sha256: str
+class PlannedCase(CaseFacts):
     loop: int
     estimate_secs: float
     early_estimate_secs: float | None = None
     """In a job whose blocks may end early."""
     limit_secs: float
     """Its share of a job's time-out."""
-    baseline: BaselineMatch | None = None
-    host_obstacle: str | None = None
-    """Why the host leaves out the baseline that phones run."""
-    runtime: Runtime | None = None
-    library: str | None = None
-    """With `runtime`, in place of the plan's own."""
-    profile: bool = False
-    paired: bool = False
-    per_inference: Amounts | None = None
-    caveats: list[str] = []
-    expected_top1: float | None = None
 
 
 class PlanEntry(Document):

@@ -35,7 +35,7 @@ class OperatorNamer:
         baseline = self._names_in(sides[0].workload.file, bundle)
         candidate = self._names_in(sides[-1].workload.file, bundle)
         named = cell.model_copy(update={"profile": rename(cell.profile, candidate)})
-        if pairs:
+        if pairs and len(sides) > 1:  # A plan of format 1 may lack the baseline.
             named.pairs = pairs.model_copy()
             named.pairs.baseline_profile = rename(pairs.baseline_profile, baseline)
             named.pairs.candidate_profile = rename(pairs.candidate_profile, candidate)

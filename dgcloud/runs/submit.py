@@ -238,9 +238,9 @@ def _portable_config_name(path: Path | None, cwd: Path) -> str | None:
 
 
 def _require_comparable(planned: Planned, on_host: bool) -> None:
-    for key, match in planned.matches.items():
-        reason = match.reason or (planned.host_obstacles.get(key) if on_host else None)
-        if reason:
+    for key, facts in planned.facts.items():
+        match = facts.baseline
+        if match and (reason := match.reason or (facts.host_obstacle if on_host else None)):
             raise UsageError(f"{' / '.join(key)} cannot take turns with {match.revision}.", reason)
 
 
@@ -250,15 +250,7 @@ def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> Plan
     for case in plan.cases:
         sides = plan.sides(case)
         load_secs = max(load_times.secs(case, side) for side in sides)
-        estimated = plan_case(case, sides, planned.host_ms.get(case.model), load_secs)
-        estimated.baseline = planned.matches.get((case.model, case.scenario.name))
-        estimated.host_obstacle = planned.host_obstacles.get((case.model, case.scenario.name))
-        estimated.runtime, estimated.library = sides[-1].runtime, sides[-1].library
-        estimated.per_inference = planned.amounts.get(case.model)
-        estimated.caveats = planned.caveats.get(case.model, [])
-        if evaluator := sides[-1].workload.evaluator:
-            estimated.expected_top1 = evaluator.expected_top1
-        cases.append(estimated)
+        cases.append(plan_case(case, sides, planned.facts[case.model, case.scenario.name], load_secs))
     return PlanEntry(plan_hash=bundle.plan_hash, format=plan.format, library=plan.library, cases=cases)
 
 

@@ -5,8 +5,8 @@ Nothing in it varies from run to run, so the same suite gives the same APK.
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Final, Literal
 
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.base import Document
@@ -27,6 +27,7 @@ Undecided = Literal["near_zero", "noisy", "shape_only"]
 
 TOP_1_SLACK = 0.05
 """How far top-1 accuracy may be below `expected_top1`."""
+PLAN_FORMAT: Final = 2
 MIN_SDK = 26
 PAIRED_BLOCKS = 20
 
@@ -94,8 +95,6 @@ class Workload(Document):
 
     name: str
     file: ModelFile
-    baseline: ModelFile | None = None
-    """Short for a `Case.baseline` that differs from the candidate in nothing but this file."""
     method: str | None = None
     """A PyTorch or ExecuTorch method (default `forward`), or a TFLite signature (default: the main graph)."""
     sequences: list[list[Step]]
@@ -126,14 +125,8 @@ class Workload(Document):
     def steps(self) -> list[Step]:
         return [step for sequence in self.sequences for step in sequence]
 
-    def models(self) -> list[ModelFile]:
-        return list(filter(None, (self.file, self.baseline)))
-
     def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
-        blobs: list[Blob] = []
-        for model in self.models():
-            if model not in without:
-                blobs += model.files().values()
+        blobs = [] if self.file in without else list(self.file.files().values())
         for step in self.steps():
             blobs += [tensor.blob for tensor in step.inputs]
             blobs += [expected.tensor.blob for expected in step.expected]
@@ -234,7 +227,7 @@ class Library(Document):
 
 
 class Baseline(Document):
-    """A baseline side with settings and inputs of its own."""
+    """The side that a case takes turns with."""
 
     workload: int
     """Its place in `Plan.baselines`."""
@@ -263,8 +256,9 @@ class Case(Document):
     loop: int = 1
     """The game loop, 1 to 64, that runs this case."""
     baseline: Baseline | None = None
+    """Given exactly where `pairing` is."""
     work: Work | None = None
-    """The candidate's, for the harness to report."""
+    """The candidate's, for the harness to report. Only a plan of format 1 may lack it."""
     library: int = 0
     """Its place in `Plan.libraries`, where the plan lists any."""
 
@@ -321,7 +315,8 @@ class Side:
 
 
 class Plan(Document):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = PLAN_FORMAT
+    """A plan of format 1 is read for its candidates' work, and cannot be executed: it may lack its baselines."""
     runtime: Runtime
     library: str | None = None
     """As `Conditions.library`."""
@@ -348,9 +343,6 @@ class Plan(Document):
             timed = self.baselines[own.workload]
             shared = None if own.shared_workload is None else self.baselines[own.shared_workload]
             return [Side(*self._library(own.library), timed, own.scenario, own.run_delay_secs, shared), candidate]
-        if case.pairing and workload.baseline:
-            other_file = workload.model_copy(update={"file": workload.baseline})
-            return [replace(candidate, workload=other_file, shared_workload=other_file), candidate]
         return [candidate]
 
     def _library(self, place: int) -> tuple[Runtime, str | None]:
@@ -361,7 +353,7 @@ class Plan(Document):
     def models(self) -> list[ModelFile]:
         """Each distinct model, in a fixed order."""
         workloads = self.workloads + self.baselines
-        return list({model.identity_sha256: model for workload in workloads for model in workload.models()}.values())
+        return list({workload.file.identity_sha256: workload.file for workload in workloads}.values())
 
     def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
         """Each distinct blob, in a fixed order, but for those that only the models in `without` need."""

@@ -33,11 +33,11 @@ BY_HAND = "Compare them with --baseline FILE, or make the changes one at a time.
 
 class Against:
     def __init__(self, suite: Suite, revision: Revision, progress: Progress, *, with_checks: bool = False) -> None:
-        """`with_checks` takes golden outputs and labels from the revision too, for a model that is itself on trial."""
+        """`with_checks` takes golden outputs and labels from the revision too, for a model that is itself checked."""
         self._suite, self._revision, self._progress = suite, revision, progress
         self._with_checks = with_checks
         self.ref = revision.ref
-        with self.blaming_revision():
+        with self.naming_revision():
             earlier = config_at(revision, suite.request)
         self.config = earlier or suite.config
         """Today's, where the revision has none."""
@@ -58,7 +58,7 @@ class Against:
                 )
 
     @contextmanager
-    def blaming_revision(self) -> Iterator[None]:
+    def naming_revision(self) -> Iterator[None]:
         """An error would otherwise send the user to today's files, where nothing is wrong."""
         try:
             yield
@@ -100,7 +100,7 @@ class Against:
             path = shown(model.table.file)
             self._progress.notice(f"{model.plain_name} has no baseline: {path} is new since {self.ref}.")
             return Counterpart(self.ref)
-        with self.blaming_revision():
+        with self.naming_revision():
             # Scenarios are matched apart, because the revision may not know one that a flag names.
             baseline = model_of(entry.with_keys(file=file), self.config, self._suite.request, scenarios=[])
         baseline = replace(baseline.with_table(self._with_data(baseline.table)), library=self._library(baseline))
@@ -108,7 +108,7 @@ class Against:
             baseline, may_not_fit = self._at_sizes_of(model, baseline)
         except UsageError as error:
             return self._blocked(model, error.cause)
-        counterpart = Counterpart(self.ref, baseline, blaming=self.blaming_revision, may_not_fit=may_not_fit)
+        counterpart = Counterpart(self.ref, baseline, naming_origin=self.naming_revision, may_not_fit=may_not_fit)
         self._match_scenarios(counterpart, baseline, model, is_new=is_new)
         return counterpart
 
@@ -121,7 +121,7 @@ class Against:
         if swept_no_longer := listed.keys() - sizes.keys():
             baseline = baseline.with_table(sweeps.sized_like(baseline.table, model.table, swept_no_longer))
         was_listed = listed.keys() == sizes.keys() and all(size in listed[name] for name, size in sizes.items())
-        with self.blaming_revision():
+        with self.naming_revision():
             return baseline.at(sizes).named(sized_name(baseline.name, model.sizes)), not was_listed
 
     def _removed_entry_for(self, model: Model) -> Entry | None:
@@ -133,7 +133,7 @@ class Against:
         return sum(self._revision.file(file) is None for file in files)
 
     def _model_file(self, path: Path, candidate: Path) -> Path | None:
-        with self.blaming_revision():
+        with self.naming_revision():
             copy = self._revision.model(path)
         if copy or not self._revision.ignores(path):
             return copy
@@ -185,7 +185,7 @@ class Against:
     def _match_scenarios(self, counterpart: Counterpart, baseline: Model, model: Model, *, is_new: bool) -> None:
         earlier = scenarios_of(self.config)
         today = self._suite.scenarios.pick(model.table.scenarios, model.entry.where("scenarios"))
-        with self.blaming_revision():
+        with self.naming_revision():
             listed = today if is_new else earlier.pick(baseline.table.scenarios, baseline.entry.where("scenarios"))
         matching = match(listed, today, [_name, Scenario.settings])
         by_name = {today[place].name: scenario for place, scenario in matching.earlier.items()}

@@ -1,60 +1,79 @@
-"""A baseline with inputs and settings of its own, as a plan holds it."""
+"""A baseline's workloads: the one that is timed, and the one on which its outputs are compared."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from dgcloud.host.errors import ModelError
-from dgcloud.host.signature import TrialRun
 from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Side, Step, Tensor, Workload
+from dgcloud.schema.plan import Side, Tensor, Workload
 from dgcloud.schema.records import FILE_CHANGE
 from dgcloud.schema.work import work_changes
+from dgcloud.suite.baseline_files import on_inputs_of
 from dgcloud.suite.config.tables import SequenceTable, Tolerances
 from dgcloud.suite.data import shapes
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model
-from dgcloud.suite.matching import under_names_of
+from dgcloud.suite.matching import on_samples_of, under_names_of
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.preflight import Preflight
-from dgcloud.suite.workloads import WorkloadMaker
+from dgcloud.suite.models.scales import Scales, scales_of
+from dgcloud.suite.quantised_pairs import in_baseline_units
+from dgcloud.suite.workloads import Prepared, WorkloadMaker
 
 
 @dataclass(frozen=True)
-class BaselineWorkloads:
+class PreparedBaseline:
+    own: Prepared
     timed: Workload
     shared: Workload | None
     """Its model on the candidate's samples."""
-    trial: TrialRun | None
+    output_scales: Scales = field(default_factory=dict)
+    candidate_output_scales: Scales = field(default_factory=dict)
 
 
 class BaselineMaker:
-    """It says nothing, because its notices would repeat the candidate's."""
-
     def __init__(self, inspector: Inspector, blobs: BlobStore) -> None:
-        self._inspector = replace(inspector, progress=Progress())
+        self._inspector, self._blobs = inspector, blobs
         self._tensors = Tensors(blobs, Progress())
-        self._made: dict[int, tuple[Inspected, Workload, TrialRun | None]] = {}
+        self._last: tuple[Model, Prepared] | None = None
 
-    def make(self, baseline: Model, candidate: Workload) -> BaselineWorkloads:
-        if id(baseline) not in self._made:  # One reference serves many sides.
-            files = self._inspector.files_of(baseline)
-            inspected = self._inspector.inspect(baseline, files, None, self._tensors.blobs)
-            timed, trial = WorkloadMaker(_without_checks(inspected), self._inspector, self._tensors).make()
-            self._made[id(baseline)] = inspected, timed, trial
-        inspected, timed, trial = self._made[id(baseline)]
-        if timed.generation or candidate.generation:
-            alike = (
-                timed.generation and candidate.generation and timed.generation.asks_the_same_as(candidate.generation)
-            )
-            return BaselineWorkloads(timed, timed if alike else None, trial)
-        shared = _on_shared_samples(timed, inspected, candidate, self._inspector.preflight, self._tensors)
+    def make(self, baseline: Model, candidate: Prepared, *, is_file: bool) -> PreparedBaseline:
+        """Prepares `baseline` to take turns with `candidate`. `is_file` is as in `Counterpart`."""
+        generation = candidate.workload.generation
+        if is_file and not generation:  # Another decoder may have another layout, and so other inputs.
+            own = on_inputs_of(candidate, baseline, self._inspector, self._blobs)
+            return self._with_scales(PreparedBaseline(own, own.workload, own.workload), candidate.workload)
+        if is_file and not baseline.table.generate:  # The candidate turned out to be a decoder.
+            baseline = baseline.with_keys(generate=candidate.model.table.generate)
+        own = self._on_its_own_inputs(baseline)
+        timed = own.workload
+        if timed.generation or generation:
+            alike = timed.generation and generation and timed.generation.asks_the_same_as(generation)
+            return PreparedBaseline(own, timed, timed if alike else None)
+        shared = _on_shared_samples(timed, own.inspected, candidate.workload, self._inspector.preflight, self._tensors)
         if shared:  # One loader takes the steps of both.
             steps = [*timed.steps(), *shared.steps()]
-            shared.dimensions = fixed_sizes(inspected.inputs, steps, timed.carry.values())
+            shared.dimensions = fixed_sizes(own.inspected.inputs, steps, timed.carry.values())
             timed = timed.model_copy(update={"dimensions": shared.dimensions})
-        return BaselineWorkloads(timed, shared, trial)
+        return self._with_scales(PreparedBaseline(own, timed, shared), candidate.workload)
+
+    def _on_its_own_inputs(self, baseline: Model) -> Prepared:
+        if self._last is None or self._last[0] is not baseline:  # One reference serves many sides in a row.
+            quiet = replace(self._inspector, progress=Progress())  # Its notices would repeat the candidate's.
+            inspected = _without_checks(quiet.inspect(baseline, self._blobs))
+            self._last = baseline, WorkloadMaker(inspected, quiet, self._tensors).make()
+        return self._last[1]
+
+    def _with_scales(self, baseline: PreparedBaseline, candidate: Workload) -> PreparedBaseline:
+        """Adds both sides' output scales, and puts the shared samples in the baseline's units."""
+        inputs_before, outputs_before = scales_of(baseline.timed, self._blobs)
+        inputs_after, outputs_after = scales_of(candidate, self._blobs)
+        shared = baseline.shared
+        takes_the_shapes = shared is not None or _first_shapes(baseline.timed) == _first_shapes(candidate)
+        if inputs_before != inputs_after and takes_the_shapes:
+            shared = in_baseline_units(candidate, inputs_after, baseline.timed, inputs_before, self._blobs)
+        return PreparedBaseline(baseline.own, baseline.timed, shared, outputs_before, outputs_after)
 
 
 def side_changes(baseline: Side, candidate: Side) -> list[str]:
@@ -66,23 +85,6 @@ def side_changes(baseline: Side, candidate: Side) -> list[str]:
     if before.file.identity_sha256 != after.file.identity_sha256:
         changes.insert(0, f"{FILE_CHANGE} {before.file.identity_sha256[:8]} -> {after.file.identity_sha256[:8]}")
     return changes
-
-
-def on_samples_of(
-    candidate: Workload, baseline: Workload, adapt: Callable[[list[Tensor]], list[Tensor]], *, decodes_its_own: bool
-) -> Workload:
-    """`adapt` makes a step's inputs the baseline's. A photo or sound that both have, each side prepares its own way."""
-    tensors = [tensor for step in baseline.steps() for tensor in step.inputs] if decodes_its_own else []
-    own: dict[object, Tensor] = {(tensor.name, tensor.source): tensor for tensor in tensors if tensor.source}
-
-    def step_of(step: Step) -> Step:
-        return Step(inputs=[own.get((tensor.name, tensor.source), tensor) for tensor in adapt(step.inputs)])
-
-    sequences = [list(map(step_of, steps)) for steps in candidate.sequences]
-    begins_alike = sequences[0][0].inputs == baseline.sequences[0][0].inputs
-    # Variations have the shapes of the first step.
-    other_inputs = baseline.other_inputs if own and begins_alike else list(map(adapt, candidate.other_inputs))
-    return baseline.model_copy(update={"baseline": None, "sequences": sequences, "other_inputs": other_inputs})
 
 
 def _on_shared_samples(
@@ -99,7 +101,7 @@ def _on_shared_samples(
         pairs = zip(own, under_names_of(own, inputs), strict=True)
         return [ours if ours.name in kept else theirs for ours, theirs in pairs]
 
-    shared = on_samples_of(candidate, baseline, for_baseline, decodes_its_own=True)
+    shared = on_samples_of(candidate, baseline, for_baseline)
     if _types(shared) <= _types(baseline):
         return shared
     if inspected.unchecked or not _fits(shared, inspected):
@@ -110,6 +112,10 @@ def _on_shared_samples(
     except ModelError:  # An open dimension is no promise that every size works.
         return None
     return shared
+
+
+def _first_shapes(workload: Workload) -> list[list[int]]:
+    return [tensor.shape for tensor in workload.sequences[0][0].inputs]
 
 
 def _data(workload: Workload) -> object:
@@ -137,7 +143,7 @@ def _fits(workload: Workload, inspected: Inspected) -> bool:
 
 
 def _without_checks(inspected: Inspected) -> Inspected:
-    """A baseline is held to no golden outputs: they may have changed, and it is not on trial."""
+    """Removes a baseline's golden outputs and labels: they may have changed, and only the candidate is checked."""
     model, table = inspected.model, inspected.model.table
 
     def unchecked(part: SequenceTable) -> SequenceTable:

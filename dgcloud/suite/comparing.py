@@ -17,6 +17,7 @@ from dgcloud.suite.config.paths import locate
 from dgcloud.suite.config.reading import default_names
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.validation import spelled
+from dgcloud.suite.generation.encoders import generating_like
 from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
 from dgcloud.suite.models.libraries import DEFAULT, ChosenLibrary, chosen_library
 from dgcloud.suite.sweeps import Sizes, renamed_sizes
@@ -48,7 +49,7 @@ def _generating_like(model: Model, models: Sequence[Model]) -> Model:
     if model.entry.place or not models[0].table.generate:
         return model
     first = next((other for other in models if other.table.generate and other.sizes == model.sizes), models[0])
-    return model.with_keys(generate=first.table.generate)
+    return model.with_keys(generate=generating_like(first.table, model.table.file))
 
 
 def _by_size(models: Sequence[Model]) -> list[tuple[Sizes, list[Model]]]:

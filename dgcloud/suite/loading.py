@@ -102,16 +102,18 @@ class Counterpart:
     """What a model is held against. With neither `model` nor `obstacles`, it has no baseline."""
 
     origin: str
-    """A git revision, or the name of a comparison's first side."""
+    """A git revision, a file, or the name of a comparison's first side."""
     model: Model | None = None
     scenarios: dict[str, Scenario] = field(default_factory=dict)
     """The baseline's, by the name of the candidate's."""
     obstacles: dict[str, str] = field(default_factory=dict)
     """Why the two cannot be compared, by the name of the candidate's scenario."""
-    blaming: Callable[[], AbstractContextManager[None]] = nullcontext
+    naming_origin: Callable[[], AbstractContextManager[None]] = nullcontext
     """Makes an error about the baseline say where that came from."""
     may_not_fit: bool = False
     """The baseline was never meant for these sizes, so if it cannot take them, that is no one's mistake."""
+    is_file: bool = False
+    """It has no inputs of its own, so it takes the candidate's. It is measured even if it is the same file."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,10 @@ class Suite:
     @property
     def runtimes(self) -> list[Runtime]:
         return list(dict.fromkeys(model.runtime for model in self.models))
+
+    @property
+    def is_comparison(self) -> bool:
+        return self.experiment is not None and self.experiment.command == "compare"
 
     def with_experiment(self, experiment: Experiment, models: list[Model]) -> "Suite":
         """The configuration lists the sides too, so that each keeps its own `gate` under its new name."""

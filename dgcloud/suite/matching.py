@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from dgcloud.schema.plan import Tensor
+from dgcloud.schema.plan import Step, Tensor, Workload
 
 Item = TypeVar("Item")
 
@@ -48,6 +48,24 @@ def under_names_of(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tenso
     places = counterpart_places([tensor.name for tensor in own], [tensor.name for tensor in given])
     assert places is not None
     return [given[place].model_copy(update={"name": slot.name}) for slot, place in zip(own, places, strict=True)]
+
+
+def on_samples_of(candidate: Workload, baseline: Workload, adapt: Callable[[list[Tensor]], list[Tensor]]) -> Workload:
+    """Gives the baseline the candidate's samples, each step's through `adapt`.
+
+    A photo or sound that both have, each side prepares its own way.
+    """
+    tensors = [tensor for step in baseline.steps() for tensor in step.inputs]
+    own: dict[object, Tensor] = {(tensor.name, tensor.source): tensor for tensor in tensors if tensor.source}
+
+    def step_of(step: Step) -> Step:
+        return Step(inputs=[own.get((tensor.name, tensor.source), tensor) for tensor in adapt(step.inputs)])
+
+    sequences = [list(map(step_of, steps)) for steps in candidate.sequences]
+    begins_alike = sequences[0][0].inputs == baseline.sequences[0][0].inputs
+    # Variations have the shapes of the first step.
+    other_inputs = baseline.other_inputs if own and begins_alike else list(map(adapt, candidate.other_inputs))
+    return baseline.model_copy(update={"sequences": sequences, "other_inputs": other_inputs})
 
 
 def _bare(name: str) -> str:

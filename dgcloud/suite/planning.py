@@ -1,38 +1,23 @@
 """A suite becomes plans, one for each runtime or experiment. The same suite gives the same bytes."""
 
-import hashlib
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 from dgcloud.apk import beside
 from dgcloud.errors import UsageError
-from dgcloud.gate.early_end import plan_early_end
 from dgcloud.host.errors import ModelError
-from dgcloud.host.signature import TrialRun
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import (
-    Baseline,
-    Case,
-    EarlyEnd,
-    Library,
-    Pairing,
-    Plan,
-    Scenario,
-    Side,
-    UnsupportedCase,
-    Workload,
-)
-from dgcloud.schema.results import Amounts, BaselineMatch
+from dgcloud.schema.plan import Case, Plan, Scenario, UnsupportedCase
+from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.against import Against
-from dgcloud.suite.baselines import BaselineMaker, BaselineWorkloads, side_changes
+from dgcloud.suite.baseline_files import file_counterpart
 from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
@@ -42,14 +27,12 @@ from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.untimed import caveats_of
 from dgcloud.suite.loading import Counterpart, Model, Suite
-from dgcloud.suite.models.formats import detect
-from dgcloud.suite.models.inspection import Files, Inspected, Inspector
-from dgcloud.suite.models.libraries import ChosenLibrary
+from dgcloud.suite.models.inspection import Inspected, Inspector
+from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.models.revisions import Revision
-from dgcloud.suite.quantised_pairs import account_for_scales
-from dgcloud.suite.sharing import SharedProcess, why_not_on_host
-from dgcloud.suite.workloads import WorkloadMaker
+from dgcloud.suite.pairing import Pairer
+from dgcloud.suite.workloads import Prepared, WorkloadMaker
 
 
 @dataclass(frozen=True)
@@ -58,18 +41,10 @@ class Planned:
     unsupported: list[UnsupportedCase] = field(default_factory=list)
     order: list[tuple[str, str]] = field(default_factory=list)
     """Every model and scenario, unsupported ones included, as the user listed them."""
-    host_ms: dict[str, float] = field(default_factory=dict)
-    """The pre-flight's time for one inference, of the slower side. It varies, so it is in no plan."""
-    matches: dict[tuple[str, str], BaselineMatch] = field(default_factory=dict)
-    """What each case is held against, by model and scenario."""
-    host_obstacles: dict[tuple[str, str], str] = field(default_factory=dict)
-    """Likewise: why the host cannot compare two sides that the phones will."""
+    facts: dict[tuple[str, str], CaseFacts] = field(default_factory=dict)
+    """For each case of the plans, by model and scenario."""
     settings: dict[Runtime, RuntimeSettings] = field(default_factory=dict)
     """Those of each plan's first library."""
-    amounts: dict[str, Amounts | None] = field(default_factory=dict)
-    """What one inference of each model handles."""
-    caveats: dict[str, list[str]] = field(default_factory=dict)
-    """As `Result.caveats`, by model."""
 
     def note_unsupported(self, model: Model, scenario: Scenario, reason: str) -> None:
         case = UnsupportedCase(model=model.name, scenario=scenario.name, runtime=model.runtime, reason=reason)
@@ -109,7 +84,7 @@ def make_plans(
         groups: dict[Runtime, list[Model]] = {}
         for model in models:
             groups.setdefault(models[0].runtime if suite.experiment else model.runtime, []).append(model)
-        inspected = _inspect(groups, inspector, folder, capacities)
+        inspected = _inspect(groups, counterparts, inspector, folder, capacities)
         if models and len(models) == len(suite.models):
             _check_shape_flags(suite, inspected.values(), progress)
         for runtime, group in groups.items():
@@ -132,11 +107,13 @@ def _check_shape_flags(suite: Suite, inspected: Iterable[Inspected], progress: P
         progress.warning(f"{error.cause} It may be for a model that --changed-only left out.")
 
 
-def _counterparts(suite: Suite, models: list[Model], scratch: Path, progress: Progress) -> Mapping[str, Counterpart]:
+def _counterparts(
+    suite: Suite, models: list[Model], scratch: Path, progress: Progress
+) -> Mapping[str, Counterpart | None]:
     if suite.experiment:
         return suite.experiment.counterparts
     if suite.request.against is None:
-        return {}
+        return {model.name: file_counterpart(model) for model in models}
     against = Against(suite, Revision(suite.request.against, scratch), progress)
     return {model.name: against.counterpart(model) for model in models}
 
@@ -173,16 +150,21 @@ def _cannot_generate(model: Model, scenario: Scenario) -> str | None:
 
 
 def _inspect(
-    groups: Mapping[Runtime, list[Model]], inspector: Inspector, folder: Path, capacities: Sequence[beside.Capacity]
+    groups: Mapping[Runtime, list[Model]],
+    counterparts: Mapping[str, Counterpart | None],
+    inspector: Inspector,
+    folder: Path,
+    capacities: Sequence[beside.Capacity],
 ) -> dict[str, Inspected]:
-    """Every file is found and sized before the first is copied."""
-    files: dict[str, tuple[Files, Files | None]] = {}
+    """Opens each model. Every file that the user named is found and sized before the first is copied."""
     for runtime, models in groups.items():
         sizes_bytes: dict[Path, int] = {}
         for model in models:
-            with _naming(model):
-                files[model.name] = inspector.files_of(model), inspector.baseline_files_of(model)
-            sizes_bytes.update({each.path: each.size_bytes for each in files[model.name] if each})
+            counterpart = counterparts.get(model.name)
+            baseline = counterpart.model if counterpart and counterpart.is_file else None
+            for side in filter(None, (model, baseline)):
+                with _naming(model):
+                    sizes_bytes[side.table.file] = inspector.files_of(side).size_bytes
             what = f"The {runtime} models, up to {shown(model.table.file)}"
             for capacity in capacities:
                 beside.check_models(list(sizes_bytes.values()), capacity, what)
@@ -190,7 +172,7 @@ def _inspect(
     for runtime, models in groups.items():
         for model in models:
             with _naming(model):
-                inspected[model.name] = inspector.inspect(model, *files[model.name], Bundle.blobs_in(folder / runtime))
+                inspected[model.name] = inspector.inspect(model, Bundle.blobs_in(folder / runtime))
     return inspected
 
 
@@ -199,82 +181,76 @@ class _PlanMaker:
 
     def __init__(self, models: list[Model], inspector: Inspector, folder: Path, planned: Planned) -> None:
         self._inspector, self._folder, self._planned = inspector, folder, planned
-        self._experiment = inspector.suite.experiment
-        self._is_comparison = self._experiment is not None and self._experiment.command == "compare"
         self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
-        self._baselines = BaselineMaker(inspector, self._tensors.blobs)
-        self._process = SharedProcess(models)
-        self._policy = inspector.suite.config.gate_policy()
         self._warned_of_fp16: set[str] = set()
         self._with_borrowed_inputs: dict[str, Model] = {}
         first = models[0].library
-        self._libraries = [first]
-        self.plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
+        planned.settings[first.runtime] = first.settings
+        self._plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
+        self._libraries = PlanLibraries(self._plan, first, folder, for_phones=inspector.for_phones)
+        self._pairer = Pairer(self._plan, models, inspector, self._tensors.blobs, self._libraries)
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
         model = inspected.model
         with _naming(model):
-            workload, trial = self._workload(inspected, lender if self._is_comparison else None)
-            self._planned.amounts[model.name] = amounts_of(inspected, workload, self._inspector)
-            self._planned.caveats[model.name] = caveats_of(model, workload, self._inspector.progress)
-            if cpu_failure := inspected.cpu_failure or (trial and trial.cpu_failure):
-                model = self._without_plain_cpu(model, cpu_failure)
-        self.plan.workloads.append(workload)
-        self._note_time(model, trial)
-        cases = [self._add_case(model, scenario) for scenario in model.scenarios]
-        if workload.generation and model.table.baseline:
-            counterpart = _other_decoder(model, model.table.baseline)
+            candidate = self._prepared(inspected, lender if self._inspector.suite.is_comparison else None)
+            amounts = amounts_of(inspected, candidate.workload, self._inspector)
+            caveats = caveats_of(model, candidate.workload, self._inspector.progress)
+            if candidate.cpu_failure:
+                model = self._without_plain_cpu(model, candidate.cpu_failure)
+        self._plan.workloads.append(candidate.workload)
+        host_runs = [candidate.host_run]
+        baseline = None
         if counterpart:
-            self._add_baselines(counterpart, workload, model, cases)
-        for case in cases:
-            if case.baseline or workload.baseline:
-                key = f"{model.table.seed}/{case.scenario.name}"
-                case.pairing = _pairing(model.table.timing.paired_blocks, key)
-                if len(workload.sequences[0]) <= 2 * case.pairing.samples_per_slot:  # Else a block times only a part.
-                    case.pairing.early_end = self._early_end(model)
-                if workload.generation:  # One generation is many calls.
-                    case.pairing.samples_per_slot = case.pairing.warmup_runs = 1
-
-    def _early_end(self, model: Model) -> EarlyEnd | None:
-        """Only where a verdict is all that is wanted. `compare` and --aa are after the figures themselves."""
-        suite = self._inspector.suite
-        if self._is_comparison or suite.request.aa or "paired_blocks" in model.table.timing.model_fields_set:
-            return None
-        return plan_early_end(self._policy.for_model(model.name))
+            counterpart, baseline = self._pairer.prepare(self._with_its_inputs(counterpart), candidate)
+        if counterpart and baseline:
+            host_runs.append(baseline.own.host_run)
+            if counterpart.is_file and baseline.own.cpu_failure:
+                model = self._without_plain_cpu(model, f"The baseline: {baseline.own.cpu_failure}")
+        evaluator = candidate.workload.evaluator
+        for scenario in model.scenarios:
+            case = self._add_case(model, scenario)
+            facts = CaseFacts(
+                model=model.name,
+                scenario=scenario.name,
+                model_sha256=candidate.workload.file.identity_sha256,
+                runtime=model.runtime,
+                library=model.library.identity,
+                profile=case.profile,
+                per_inference=amounts,
+                caveats=caveats,
+                expected_top1=evaluator.expected_top1 if evaluator else None,
+                host_ms=max((run.inference_ms for run in host_runs if run), default=None),
+            )
+            if counterpart:
+                self._pairer.pair(case, facts, model, counterpart, baseline)
+            self._planned.facts[model.name, scenario.name] = facts
 
     def finish(self) -> Bundle:
         store = self._tensors.blobs
-        account_for_scales(self.plan, store)
-        self._planned.settings[self.plan.runtime] = self._libraries[0].settings
-        blobs = self.plan.blobs()
         # Discarded guesses and unused host outputs leave blobs behind.
-        for leftover in set(store.folder.iterdir()) - set(map(store.path, blobs)):
+        for leftover in set(store.folder.iterdir()) - set(map(store.path, self._plan.blobs())):
             leftover.unlink()
-        return Bundle.save(self._folder, self.plan)
+        return Bundle.save(self._folder, self._plan)
 
-    def _workload(self, inspected: Inspected, lender: Inspected | None) -> tuple[Workload, TrialRun | None]:
+    def _prepared(self, inspected: Inspected, lender: Inspected | None) -> Prepared:
         if lender and (borrowing := with_inputs_of(lender, inspected)):
             name, lender_name = inspected.model.plain_name, lender.model.plain_name
             try:
-                made = WorkloadMaker(borrowing, self._inspector, self._tensors).make()
+                prepared = WorkloadMaker(borrowing, self._inspector, self._tensors).make()
             except UsageError as error:
                 self._inspector.progress.notice(f"{name} cannot take the inputs of {lender_name}: {error.cause}")
             else:
                 self._inspector.progress.notice(f"{name} takes the inputs of {lender_name}.")
                 self._with_borrowed_inputs[inspected.model.name] = borrowing.model
-                return made
+                return prepared
         return WorkloadMaker(inspected, self._inspector, self._tensors).make()
 
-    def _library_place(self, library: ChosenLibrary) -> int:
-        if library not in self._libraries:
-            self._libraries.append(library)
-            self.plan.libraries += map(self._listed, self._libraries[len(self.plan.libraries) :])
-        return self._libraries.index(library)
-
-    def _listed(self, library: ChosenLibrary) -> Library:
-        if self._inspector.for_phones:
-            return library.copied_into(self._folder)
-        return Library(runtime=library.runtime, identity=library.identity, settings=RuntimeSettings())
+    def _with_its_inputs(self, counterpart: Counterpart) -> Counterpart:
+        """Gives a comparison's reference the inputs that it has borrowed."""
+        if counterpart.model and counterpart.model.name in self._with_borrowed_inputs:
+            return replace(counterpart, model=self._with_borrowed_inputs[counterpart.model.name])
+        return counterpart
 
     def _without_plain_cpu(self, model: Model, cause: str) -> Model:
         """For a model that runs here only on XNNPACK. An accelerator may have its operators too."""
@@ -294,16 +270,16 @@ class _PlanMaker:
 
     def _add_case(self, model: Model, scenario: Scenario) -> Case:
         case = Case(
-            index=len(self.plan.cases),
+            index=len(self._plan.cases),
             model=model.name,
             scenario=self._with_true_precision(model.runtime, scenario),
             timing=model.table.timing.for_plan(generates=model.table.generate is not None),
             profile=model.table.profile,
             loop=self._inspector.suite.scenarios.loop(scenario),
-            library=self._library_place(model.library),
+            library=self._libraries.place(model.library),
         )
-        self.plan.cases.append(case)
-        case.work = self.plan.sides(case)[-1].work()
+        self._plan.cases.append(case)
+        case.work = self._plan.sides(case)[-1].work()
         return case
 
     def _with_true_precision(self, runtime: Runtime, scenario: Scenario) -> Scenario:
@@ -317,85 +293,3 @@ class _PlanMaker:
                 "so it computes in fp32 and keeps fp32's default tolerance."
             )
         return scenario.model_copy(update={"fp16_ignored": True})
-
-    def _add_baselines(self, counterpart: Counterpart, candidate: Workload, model: Model, cases: list[Case]) -> None:
-        baseline = counterpart.model
-        if baseline:
-            baseline = self._with_borrowed_inputs.get(baseline.name, baseline)
-        workloads = None
-        for case in cases:
-            key = case.model, case.scenario.name
-            reason = counterpart.obstacles.get(case.scenario.name)
-            match = BaselineMatch(
-                revision=counterpart.origin, state="not_comparable" if reason else "new", reason=reason
-            )
-            self._planned.matches[key] = match
-            if self._experiment and key in self._experiment.reference:
-                match.state = "reference"
-            elif baseline and case.scenario.name in counterpart.scenarios:
-                if workloads is None:
-                    try:
-                        with counterpart.blaming():
-                            workloads = self._baselines.make(baseline, candidate)
-                    except UsageError as error:
-                        if not counterpart.may_not_fit:
-                            raise
-                        match.state, match.reason = "not_comparable", error.cause
-                        self._inspector.progress.warning(f"{model.name} is not compared. {error.cause}")
-                        continue
-                    self._note_time(model, workloads.trial)
-                self._pair(case, model, baseline, counterpart.scenarios[case.scenario.name], workloads)
-
-    def _pair(
-        self, case: Case, model: Model, baseline: Model, scenario: Scenario, workloads: BaselineWorkloads
-    ) -> None:
-        key = case.model, case.scenario.name
-        match = self._planned.matches[key]
-        candidate = self.plan.sides(case)[-1]
-        delay_secs = baseline.table.timing.run_delay
-        side = Side(baseline.runtime, baseline.library.identity, workloads.timed, scenario, delay_secs)
-        match.reason = self._process.admit(baseline, scenario, model, case.scenario)
-        if bool(side.workload.generation) != bool(candidate.workload.generation):
-            match.reason = "One side generates and the other does not, so their times mean different things."
-        if side.differs_only_on_phones(candidate):
-            self._planned.host_obstacles[key] = why_not_on_host(baseline, model)
-            if not self._inspector.for_phones:
-                match.reason = self._planned.host_obstacles[key]
-        if match.reason:
-            match.state = "not_comparable"
-            return
-
-        changes = side_changes(side, candidate)
-        if (side.runtime, side.library) != (candidate.runtime, candidate.library):
-            changes.append(f"library {baseline.library} -> {model.library}")
-        match.state = "paired" if changes or self._is_comparison or model.table.baseline else "unchanged"
-        if not self._experiment:  # An experiment's names are its own making, and no change.
-            match.model = baseline.name
-        match.scenario = scenario.name
-        if match.state == "paired":
-            case.baseline = Baseline(
-                workload=self.plan.place_baseline(workloads.timed),
-                shared_workload=self.plan.place_baseline(workloads.shared) if workloads.shared else None,
-                scenario=scenario,
-                run_delay_secs=delay_secs,
-                changes=changes,
-                library=self._library_place(baseline.library),
-            )
-
-    def _note_time(self, model: Model, trial: TrialRun | None) -> None:
-        if trial:
-            self._planned.host_ms[model.name] = max(trial.inference_ms, self._planned.host_ms.get(model.name, 0))
-
-
-def _other_decoder(model: Model, file: Path) -> Counterpart:
-    """A baseline file may have another layout, so it is planned as a model of its own."""
-    baseline = replace(model.with_keys(file=file, baseline=None), format=detect(file))
-    return Counterpart(shown(file), baseline, {scenario.name: scenario for scenario in model.scenarios})
-
-
-def _pairing(blocks: int, key: str) -> Pairing:
-    """Every two blocks hold one of each order, so that a slow model, which stops early, is balanced too."""
-    orders: list[Literal["ABBA", "BAAB"]] = []
-    for coin in hashlib.shake_128(key.encode()).digest(blocks):
-        orders += ("ABBA", "BAAB") if coin & 1 else ("BAAB", "ABBA")
-    return Pairing(orders=orders[:blocks])

@@ -3,52 +3,24 @@
 import numpy as np
 
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Baseline, Case, Plan, Quantisation, Side, Tensor
+from dgcloud.schema.plan import Quantisation, Tensor, Workload
 from dgcloud.schema.tensors import decode, encode, numpy_dtype
-from dgcloud.suite.baselines import on_samples_of, side_changes
-from dgcloud.suite.matching import under_names_of
-from dgcloud.suite.models.scales import scales_of
+from dgcloud.suite.matching import on_samples_of, under_names_of
+from dgcloud.suite.models.scales import Scales
 
 
-def account_for_scales(plan: Plan, blobs: BlobStore) -> None:
-    """Gives each paired case its outputs' scales, and its baseline the candidate's samples in its own units."""
-    for case in plan.cases:
-        sides = plan.sides(case)
-        if len(sides) == 2 and not sides[1].workload.generation:
-            _account_for_case(plan, case, sides[0], sides[1], blobs)
-
-
-def _account_for_case(plan: Plan, case: Case, baseline: Side, candidate: Side, blobs: BlobStore) -> None:
-    inputs_before, outputs_before = scales_of(baseline.workload, blobs)
-    inputs_after, outputs_after = scales_of(candidate.workload, blobs)
-    if not (inputs_before or inputs_after or outputs_before or outputs_after):
-        return
-    has_own_inputs = case.baseline is not None
-    if case.baseline is None:
-        place = plan.place_baseline(baseline.workload.model_copy(update={"baseline": None}))
-        case.baseline = Baseline(
-            workload=place,
-            shared_workload=place,
-            scenario=baseline.scenario,
-            run_delay_secs=baseline.run_delay_secs,
-            changes=side_changes(baseline, candidate),
-            library=case.library,
-        )
-    case.baseline.baseline_scales, case.baseline.candidate_scales = outputs_before, outputs_after
-
-    own, first = baseline.workload.sequences[0][0].inputs, candidate.workload.sequences[0][0].inputs
-    if inputs_before == inputs_after or len(own) != len(first):
-        return
-    if baseline.shared_workload is None and [each.shape for each in own] != [each.shape for each in first]:
-        return
+def in_baseline_units(
+    candidate: Workload, candidate_scales: Scales, baseline: Workload, baseline_scales: Scales, blobs: BlobStore
+) -> Workload:
+    """Gives the baseline the candidate's samples, as the integers that stand for the same values there."""
+    own = baseline.sequences[0][0].inputs
 
     def converted(inputs: list[Tensor]) -> list[Tensor]:
-        real = [_as_real(tensor, inputs_after.get(tensor.name), blobs) for tensor in inputs]
+        real = [_as_real(tensor, candidate_scales.get(tensor.name), blobs) for tensor in inputs]
         pairs = zip(under_names_of(own, real), own, strict=True)
-        return [_in_units_of(tensor, slot, inputs_before.get(slot.name), blobs) for tensor, slot in pairs]
+        return [_in_units_of(tensor, slot, baseline_scales.get(slot.name), blobs) for tensor, slot in pairs]
 
-    shared = on_samples_of(candidate.workload, baseline.workload, converted, decodes_its_own=has_own_inputs)
-    case.baseline.shared_workload = plan.place_baseline(shared)
+    return on_samples_of(candidate, baseline, converted)
 
 
 def _as_real(tensor: Tensor, units: Quantisation | None, blobs: BlobStore) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dgcloud.errors import UsageError
 from dgcloud.host.engines.onnx_domains import DECODERS, ENCODER
 from dgcloud.host.errors import ModelError
-from dgcloud.host.signature import TrialRun
+from dgcloud.host.signature import HostRun
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
 from dgcloud.schema.sweeps import sized_name
@@ -21,6 +21,7 @@ from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.generation.workload import generation_workload
+from dgcloud.suite.loading import Model
 from dgcloud.suite.models import consistency
 from dgcloud.suite.models.inspection import Inspected, Inspector
 
@@ -36,6 +37,25 @@ class _Draft:
     inputs: Inputs
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A model that is ready to go into a plan."""
+
+    inspected: Inspected
+    workload: Workload
+    host_run: HostRun | None
+    """None where it was not tried on the host."""
+
+    @property
+    def model(self) -> Model:
+        return self.inspected.model
+
+    @property
+    def cpu_failure(self) -> str | None:
+        """As `Signature.cpu_failure`, whether opening it or running it showed that."""
+        return self.inspected.cpu_failure or (self.host_run.cpu_failure if self.host_run else None)
+
+
 class WorkloadMaker:
     def __init__(self, inspected: Inspected, inspector: Inspector, tensors: Tensors) -> None:
         self._inspected, self._inspector, self._tensors = inspected, inspector, tensors
@@ -44,17 +64,16 @@ class WorkloadMaker:
             (sequence, ("sequences", index)) for index, sequence in enumerate(self._table.sequences)
         ] or [(self._table.dataset, ("dataset",)) if self._table.dataset else (SequenceTable(), ())]
 
-    def make(self) -> tuple[Workload, TrialRun | None]:
-        """Also gives the trial on the host, where there was one."""
+    def make(self) -> Prepared:
         if self._inspected.decoder:
-            return generation_workload(self._inspected, self._inspector, self._tensors)
+            return Prepared(self._inspected, *generation_workload(self._inspected, self._inspector, self._tensors))
         table = self._table
         self._check_files_to_decode()
         draft = self._draft({})
-        trial = None
+        host_run = None
         if self._should_try(draft):
-            draft, trial = self._tried(draft)
-        if table.asks_for_host and trial is None:
+            draft, host_run = self._tried(draft)
+        if table.asks_for_host and host_run is None:
             raise UsageError(
                 f"{self._model.entry.where('reference')}: the outputs are to be held to this computer's, "
                 f"but it cannot run the model{f': {self._inspected.unchecked}' if self._inspected.unchecked else ''}.",
@@ -66,14 +85,14 @@ class WorkloadMaker:
                 "Give the inputs that produced them."
             )
         elif arguments := self._random_arguments(draft):
-            outputs = trial.first_shapes if trial else {}
+            outputs = host_run.first_shapes if host_run else {}
             self._inspector.progress.warning(
                 steering.warning(self._model.plain_name, arguments, outputs, self._tensors)
             )
-        workload = self._completed(draft.workload, trial)
+        workload = self._completed(draft.workload, host_run)
         if not self._decoders:
             workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
-        return workload, trial
+        return Prepared(self._inspected, workload, host_run)
 
     @property
     def _decoders(self) -> frozenset[str]:
@@ -103,11 +122,9 @@ class WorkloadMaker:
         inputs = Inputs(self._model, inspected.inputs, self._inspector.suite.shapes, self._tensors, guesses)
         sequences = [[Step(inputs=step) for step in inputs.steps(*part)] for part in self._parts]
         limits.check_steps(sum(map(len, sequences)), self._model.entry.where("sequences"))
-        consistency.check_baseline(inspected, sequences[0][0].inputs)
         workload = Workload(
             name=self._model.name,
             file=inspected.file,
-            baseline=inspected.baseline,
             method=inspected.method,
             sequences=sequences,
             arguments=inputs.arguments,
@@ -118,8 +135,7 @@ class WorkloadMaker:
             min_sdk=max(table.min_sdk, MIN_SDK),
             expected_ms=table.expected_ms,
         )
-        specs = [*inspected.inputs, *(inspected.baseline_inputs or ())]
-        workload.dimensions = fixed_sizes(specs, workload.steps(), workload.carry.values())
+        workload.dimensions = fixed_sizes(inspected.inputs, workload.steps(), workload.carry.values())
         return _Draft(workload, inputs)
 
     def _should_try(self, draft: _Draft) -> bool:
@@ -161,13 +177,13 @@ class WorkloadMaker:
         uses_defaults = table.atol is None and table.rtol is None
         return has_reference and uses_defaults and self._precision == "quantised" and not self._decoders
 
-    def _try(self, draft: _Draft) -> TrialRun:
+    def _try(self, draft: _Draft) -> HostRun:
         workload = draft.workload
         if not (self._host_is_reference or workload.measures_noise):
             workload = workload.model_copy(update={"sequences": [workload.sequences[0][:2]]})
         return self._inspector.preflight.try_workload(self._model.runtime, workload, self._tensors.blobs)
 
-    def _tried(self, draft: _Draft) -> tuple[_Draft, TrialRun | None]:
+    def _tried(self, draft: _Draft) -> tuple[_Draft, HostRun | None]:
         """Random integers are often no valid index or size. If they fail, constants are tried in their place."""
         preflight, runtime = self._inspector.preflight, self._model.runtime
         known = preflight.known_guesses(runtime, draft.workload)
@@ -175,7 +191,7 @@ class WorkloadMaker:
         for guesses in [known] if known else [{}, *_guesses(draft.inputs.arbitrary_integers)]:
             attempt = self._draft(guesses) if guesses else draft
             try:
-                trial = self._try(attempt)
+                host_run = self._try(attempt)
             except ModelError as error:
                 failure = failure or error
                 if error.host_only or error.unknown_operator:
@@ -188,7 +204,7 @@ class WorkloadMaker:
                     f"{self._model.plain_name} fails on random integers from 0 to 99, so '{name}' is all {constant}s. "
                     f"For realistic work, set inputs.{toml_key(name)} = {{ range = [LOW, HIGH] }}, or give a file."
                 )
-            return attempt, trial
+            return attempt, host_run
         assert failure
         if not self._inspector.excuses(self._model, failure):
             raise self._refusal(failure, draft) from failure
@@ -223,16 +239,18 @@ class WorkloadMaker:
             if shapes.closed(shapes.with_batch_of_one(patterns.get(tensor.name, []))) is None
         ]
 
-    def _completed(self, workload: Workload, trial: TrialRun | None) -> Workload:
+    def _completed(self, workload: Workload, host_run: HostRun | None) -> Workload:
         table = self._table
-        seen = trial.outputs if trial else []
+        seen = host_run.outputs if host_run else []
         one_step = sum(map(len, workload.sequences)) == 1
         specs = output_specs(self._inspected.outputs, seen[0][0] if seen else [], one_step=one_step)
         specs = specs or binding.assumed(dict(table.all_outputs()), "output")
         self._check_goldens_are_tensors()
         host = seen if self._host_is_reference and self._worth_packing(seen) else []
         if host or table.has_goldens:
-            outputs = Outputs(self._model, specs, self._tensors, self._precision, trial.noise_rms if trial else {})
+            outputs = Outputs(
+                self._model, specs, self._tensors, self._precision, host_run.noise_rms if host_run else {}
+            )
             for index, (part, steps) in enumerate(zip(self._parts, workload.sequences, strict=True)):
                 by_step = outputs.expected(*part, len(steps), host[index] if host else [])
                 for step, expected in zip(steps, by_step, strict=True):

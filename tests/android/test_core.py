@@ -7,9 +7,10 @@ import pytest
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, ModelFile, Pairing, Plan, Scenario, Step, Tensor, Timing, Workload
+from dgcloud.schema.plan import Case, ModelFile, Pairing, Scenario, Step, Tensor, Timing, Workload
 from dgcloud.schema.policy import GateSettings
 from tests.android import bench
+from tests.host.plans import hand_written_plan
 from tests.phone import dex
 from tests.phone.workshop import run
 
@@ -59,13 +60,13 @@ def printed(tmp_path_factory):
         )
         for index, (name, timing) in enumerate(SCRIPTS.items())
     ]
-    workload = Workload(name="m", file=model(b"new"), baseline=model(b""), sequences=[[Step(inputs=[])]])
+    workload = Workload(name="m", file=model(b"new"), sequences=[[Step(inputs=[])]])
     tensor = Tensor(name="x", dtype="uint8", shape=[1], blob=Bundle.blobs_in(folder).add_bytes(b"1"))
     steps = [Step(inputs=[tensor] * count) for count in range(100)]
     stepped = workload.model_copy(update={"name": "stepped", "sequences": [steps]})
     scenario = Scenario(name="stepped", backend="gpu")
     cases.append(Case(index=len(cases), model="stepped", scenario=scenario, timing=Timing(**brief), pairing=PAIRING))
-    plan = Plan(runtime="onnx", workloads=[workload, stepped], cases=cases)
+    plan = hand_written_plan("onnx", [workload, stepped], cases, baseline=model(b""))
     classes = dex.classes(bench.package(Bundle.save(folder, plan)).test.path)
     run("javac", "-proc:none", "-cp", classes, "-d", folder, Path(__file__).with_name("ScriptedCore.java"))
     return run("java", f"-Xmx{HEAP_MB}m", "-XX:+UseSerialGC", "-cp", f"{classes}:{folder}", "ScriptedCore", folder)

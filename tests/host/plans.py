@@ -7,7 +7,19 @@ from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.case_run import measure
 from dgcloud.host.measure.timing import Timer
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, Expected, ModelFile, Plan, Scenario, Step, Tensor, Timing, Tolerance, Workload
+from dgcloud.schema.plan import (
+    Baseline,
+    Case,
+    Expected,
+    ModelFile,
+    Plan,
+    Scenario,
+    Step,
+    Tensor,
+    Timing,
+    Tolerance,
+    Workload,
+)
 from dgcloud.schema.tensors import encode
 
 QUICK = {"num_runs": 3, "min_secs": 0, "warmup_min_secs": 0, "load_runs": 1}
@@ -26,6 +38,18 @@ class SteppingTimer:
 
     def sleep(self, secs):
         self.ns += round(secs * 1e9)
+
+
+def hand_written_plan(runtime, workloads, cases, baseline=None):
+    """Completes the cases as planning does. Those with a pairing take turns with the `baseline` file."""
+    plan = Plan(runtime=runtime, workloads=workloads, cases=cases)
+    for case in cases:
+        case.work = plan.sides(case)[-1].work()
+        if case.pairing:
+            place = plan.place_baseline(plan.workload(case).model_copy(update={"file": baseline}))
+            settings = {"scenario": case.scenario, "run_delay_secs": case.timing.run_delay_secs}
+            case.baseline = Baseline(workload=place, shared_workload=place, changes=[], **settings)
+    return plan
 
 
 class Plans:
@@ -61,11 +85,9 @@ class Plans:
             size_bytes=blob.size_bytes,
         )
 
-    def workload(self, path, inputs=None, expected=None, *, baseline=None, companions=(), **fields):
+    def workload(self, path, inputs=None, expected=None, *, companions=(), **fields):
         fields.setdefault("sequences", [[self.step({"x": X} if inputs is None else inputs, expected)]])
-        return Workload(
-            name=path.stem, file=self.file(path, companions), baseline=baseline and self.file(baseline), **fields
-        )
+        return Workload(name=path.stem, file=self.file(path, companions), **fields)
 
     def case(self, workload, index=0, *, scenario=None, timing=None, **fields):
         scenario = Scenario(**{"name": "test", "num_threads": 1} | (scenario or {}))
@@ -73,14 +95,16 @@ class Plans:
             index=index, model=workload.name, scenario=scenario, timing=Timing(**QUICK | (timing or {})), **fields
         )
 
-    def bundle(self, *workloads, runtime="onnx", **options):
+    def bundle(self, *workloads, runtime="onnx", baseline=None, **options):
         cases = [self.case(workload, index, **options) for index, workload in enumerate(workloads)]
-        return Bundle.save(self.folder / "bundle", Plan(runtime=runtime, workloads=workloads, cases=cases))
+        return Bundle.save(
+            self.folder / "bundle", hand_written_plan(runtime, workloads, cases, baseline and self.file(baseline))
+        )
 
-    def measure(self, workload, runtime="onnx", *, child=None, timer=None, **options):
+    def measure(self, workload, runtime="onnx", *, baseline=None, child=None, timer=None, **options):
         """In this process, which is quick; or in `child`, for torch, which must be the first import."""
         case = self.case(workload, **options)
-        sides = Plan(runtime=runtime, workloads=[workload], cases=[case]).sides(case)
+        sides = hand_written_plan(runtime, [workload], [case], baseline and self.file(baseline)).sides(case)
         assignment = Assignment(case, sides, self.blobs)
         try:
             if child:

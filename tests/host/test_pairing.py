@@ -13,11 +13,11 @@ VECTOR = ("float32", [1, 16])
 
 
 def test_each_block_loads_warms_and_times_in_its_order(plans, model, tmp_path, monkeypatch):
-    workload = plans.workload(model, baseline=onnx_model(tmp_path / "old.onnx", seed=1))
+    workload, old = plans.workload(model), onnx_model(tmp_path / "old.onnx", seed=1)
     timer, events, load = SteppingTimer(), [], OnnxRuntime.load
 
     def spying_load(engine, source):
-        letter = "A" if source.path.name == workload.baseline.blob.sha256 else "B"
+        letter = "A" if source.path.name == plans.file(old).blob.sha256 else "B"
         events.append(letter)
         loaded = load(engine, source)
         bind = loaded.bind
@@ -32,7 +32,7 @@ def test_each_block_loads_warms_and_times_in_its_order(plans, model, tmp_path, m
 
     monkeypatch.setattr(OnnxRuntime, "load", spying_load)
     pairing = Pairing(orders=["ABBA", "BAAB"], samples_per_slot=2, warmup_runs=1)
-    pairs = plans.measure(workload, pairing=pairing, timer=timer).pairs
+    pairs = plans.measure(workload, baseline=old, pairing=pairing, timer=timer).pairs
     assert "".join(events).endswith("BA" + "ba" + "aabbbbaa" + "AB" + "ab" + "bbaaaabb")
     assert [(block.order, block.baseline_ns, block.candidate_ns) for block in pairs.blocks] == [
         (order, [[100, 100]] * 2, [[115, 115]] * 2) for order in pairing.orders
@@ -42,22 +42,22 @@ def test_each_block_loads_warms_and_times_in_its_order(plans, model, tmp_path, m
 
 def test_a_slow_model_gets_two_blocks(plans, model):
     pairing, timer = Pairing(orders=["ABBA"] * 20), SteppingTimer(tick_ns=10**9)
-    cell = plans.measure(plans.workload(model, baseline=model), pairing=pairing, timing={"max_secs": 1}, timer=timer)
+    cell = plans.measure(plans.workload(model), baseline=model, pairing=pairing, timing={"max_secs": 1}, timer=timer)
     assert len(cell.pairs.blocks) == 2
 
 
 def test_outputs_are_compared_with_the_baselines(plans, tmp_path):
     old = onnx_identity(tmp_path / "old.onnx", shape=(1, 16))
     new = onnx_graph(tmp_path / "new.onnx", [("Neg", ["x"], ["z"])], {"x": VECTOR}, {"z": VECTOR})
-    cell = plans.measure(plans.workload(new, baseline=old), pairing=Pairing(orders=["ABBA"]))
+    cell = plans.measure(plans.workload(new), baseline=old, pairing=Pairing(orders=["ABBA"]))
     assert [(output.name, output.passed, output.max_abs_error) for output in cell.pairs.output_difference] == [
         ("y", True, 2)
     ]
 
 
 def test_a_baseline_that_cannot_run_fails_the_cell_by_name(plans, model, tmp_path):
-    workload = plans.workload(model, baseline=onnx_model(tmp_path / "old.onnx", width=8))
-    cell = plans.measure(workload, pairing=Pairing(orders=["ABBA"]))
+    old = onnx_model(tmp_path / "old.onnx", width=8)
+    cell = plans.measure(plans.workload(model), baseline=old, pairing=Pairing(orders=["ABBA"]))
     assert (cell.status, cell.calls) == ("failed", None)
     assert cell.error.startswith("The baseline: ")
 
@@ -70,8 +70,8 @@ def test_memory_grows_only_where_growth_was_planted(plans, tmp_path):
         return onnx_graph(tmp_path / f"{name}.onnx", nodes, {"x": VECTOR}, {"y": VECTOR}, {"shape": shape})
 
     old = spreading("old", 10)
-    workloads = [plans.workload(spreading(*new), baseline=old) for new in (("grown", 50), ("same", 10))]
-    records = execute(plans.bundle(*workloads, pairing=Pairing(orders=["ABBA"], samples_per_slot=1)))
+    workloads = [plans.workload(spreading(*new)) for new in (("grown", 50), ("same", 10))]
+    records = execute(plans.bundle(*workloads, baseline=old, pairing=Pairing(orders=["ABBA"], samples_per_slot=1)))
     grown, same = (record for record in records if record.type == "cell")
     assert grown.pairs.candidate_memory.peak_bytes - grown.pairs.baseline_memory.peak_bytes > 39e6
     assert same.pairs.candidate_memory.peak_bytes == pytest.approx(same.pairs.baseline_memory.peak_bytes, abs=1e6)
@@ -97,8 +97,10 @@ def test_the_blocks_reach_all_through_a_long_sequence(plans, tmp_path, monkeypat
         return loaded
 
     monkeypatch.setattr(OnnxRuntime, "load", timed_by_its_step)
-    workload = plans.workload(model, baseline=model, sequences=[steps])
-    blocks = plans.measure(workload, pairing=Pairing(orders=["ABBA", "BAAB"] * 10), timer=timer).pairs.blocks
+    workload = plans.workload(model, sequences=[steps])
+    blocks = plans.measure(
+        workload, baseline=model, pairing=Pairing(orders=["ABBA", "BAAB"] * 10), timer=timer
+    ).pairs.blocks
     assert all(block.baseline_ns == block.candidate_ns for block in blocks)
     assert [block.baseline_ns[0][0] for block in blocks[:4]] == [3, 64, 26, 88]
     assert len({step for block in blocks for slot in block.baseline_ns for step in slot}) > 90
@@ -113,8 +115,8 @@ def test_a_model_that_frees_large_blocks_as_it_loads_has_one_peak(plans, tmp_pat
         nodes.append(("Conv", [f"x{layer}", f"w{layer}"], [f"x{layer + 1}"], {"pads": [1] * 4}))
     ends = {"x0": ("float32", [1, 64, 2, 2])}, {f"x{len(nodes)}": ("float32", [1, 512, 2, 2])}
     model = onnx_graph(tmp_path / "convolutions.onnx", nodes, *ends, weights)
-    workload = plans.workload(model, {"x0": np.ones((1, 64, 2, 2), np.float32)}, baseline=model)
-    bundle = plans.bundle(workload, pairing=Pairing(orders=[]))
+    workload = plans.workload(model, {"x0": np.ones((1, 64, 2, 2), np.float32)})
+    bundle = plans.bundle(workload, baseline=model, pairing=Pairing(orders=[]))
     jobs = [record.pairs for _ in range(4) for record in execute(bundle) if record.type == "cell"]
     peaks_bytes = [memory.peak_bytes for job in jobs for memory in (job.baseline_memory, job.candidate_memory)]
     assert max(peaks_bytes) - min(peaks_bytes) < 3e6
@@ -124,6 +126,7 @@ def test_memory_that_only_a_late_step_needs_is_seen(plans, tmp_path):
     nodes = [("Expand", ["x", "shape"], ["wide"]), ("ReduceMax", ["wide"], ["y"], {"axes": [0]})]
     model = onnx_graph(tmp_path / "model.onnx", nodes, {"x": VECTOR, "shape": ("int64", [2])}, {"y": VECTOR})
     steps = [plans.step({"x": X, "shape": np.array([rows, 16])}) for rows in [1] * 9 + [1_000_000]]
-    workload = plans.workload(model, baseline=model, sequences=[steps])
-    (cell,) = (each for each in execute(plans.bundle(workload, pairing=Pairing(orders=[]))) if each.type == "cell")
+    workload = plans.workload(model, sequences=[steps])
+    bundle = plans.bundle(workload, baseline=model, pairing=Pairing(orders=[]))
+    (cell,) = (each for each in execute(bundle) if each.type == "cell")
     assert min(cell.pairs.baseline_memory.peak_bytes, cell.pairs.candidate_memory.peak_bytes) > 60e6

@@ -55,24 +55,17 @@ def test_only_steady_finite_outputs_become_references(probe, plans, tmp_path):
     nodes = [("Neg", ["x"], ["steady"]), ("RandomUniformLike", ["x"], ["random"]), ("Sqrt", ["x"], ["nan"])]
     path = onnx_graph(tmp_path / "m.onnx", nodes, {"x": VECTOR}, dict.fromkeys(["steady", "random", "nan"], VECTOR))
     sequences = [[plans.step({"x": X}), plans.step({"x": 2 * X})], [plans.step({"x": 3 * X})]]
-    trial = probe.try_workload("onnx", plans.workload(path, sequences=sequences), plans.blobs)
-    assert trial.outputs == [
+    host_run = probe.try_workload("onnx", plans.workload(path, sequences=sequences), plans.blobs)
+    assert host_run.outputs == [
         [[plans.tensor("steady", -scale * X), None, None] for scale in scales] for scales in ((1, 2), (3,))
     ]
-    assert trial.inference_ms > 0
+    assert host_run.inference_ms > 0
 
 
-def test_a_trial_run_stores_the_outputs_bytes(probe, plans, model):
+def test_a_run_on_the_host_stores_the_outputs_bytes(probe, plans, model):
     [[[output]]] = probe.try_workload("onnx", plans.workload(model), plans.blobs).outputs
     wanted = onnxruntime.InferenceSession(model).run(None, {"x": X})[0]
     np.testing.assert_allclose(np.fromfile(plans.blobs.path(output.blob), np.float32), wanted.ravel(), rtol=1e-5)
-
-
-def test_a_baseline_that_refuses_the_inputs_is_blamed(probe, plans, model, tmp_path):
-    with pytest.raises(ModelError, match=r"^The baseline: .*invalid dimensions"):
-        probe.try_workload(
-            "onnx", plans.workload(model, baseline=onnx_model(tmp_path / "old.onnx", width=8)), plans.blobs
-        )
 
 
 def test_a_quantised_reference_does_not_saturate(probe, plans, tmp_path):

@@ -4,7 +4,8 @@ import pytest
 
 from dgcloud.logs.device_log import CRASH_KINDS, read_device_log
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, ModelFile, Pairing, Plan, Scenario, Timing, Workload
+from dgcloud.schema.plan import Case, ModelFile, Pairing, Scenario, Step, Timing, Workload
+from tests.host.plans import hand_written_plan
 from tests.phone.assets import plain_apks
 from tests.phone.output import MAX_PAYLOAD_BYTES, Entry, PhoneOutput
 from tests.phone.replay import ReplayPhone
@@ -18,7 +19,9 @@ def apks(tmp_path):
     model = ModelFile(blob=blob, file_name="model.onnx", identity_sha256=blob.sha256, size_bytes=5)
     same = {"model": "m", "timing": Timing(num_runs=2000), "pairing": Pairing(orders=["ABBA", "BAAB"])}
     cases = [Case(index=index, scenario=Scenario(name=f"s{index}"), loop=1 + index // 2, **same) for index in range(3)]
-    plan = Plan(runtime="onnx", workloads=[Workload(name="m", file=model, baseline=model, sequences=[])], cases=cases)
+    plan = hand_written_plan(
+        "onnx", [Workload(name="m", file=model, sequences=[[Step(inputs=[])]])], cases, baseline=model
+    )
     found = plain_apks(Bundle.save(tmp_path, plan), tmp_path)
     return found.app.path, found.test.path
 

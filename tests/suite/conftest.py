@@ -83,6 +83,17 @@ class Made:
         return self.bundle.plan.workloads[0]
 
     @property
+    def facts(self):
+        return next(iter(self.planned.facts.values()))
+
+    @property
+    def baseline(self):
+        """The first case's baseline side."""
+        plan = self.bundle.plan
+        baseline, _ = plan.sides(plan.cases[0])
+        return baseline
+
+    @property
     def step(self):
         return self.workload.sequences[0][0]
 

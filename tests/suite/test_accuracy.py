@@ -12,7 +12,7 @@ def test_phones_are_compared_with_the_host_unasked_and_unenforced(project, plan)
     models.onnx_model(project / "m.onnx")
     made = plan("m.onnx")
     assert (made.workload.reference, made.workload.accuracy_enforced) == ("host", False)
-    assert made.planned.host_ms["m"] > 0
+    assert made.facts.host_ms > 0
     assert plan("m.onnx", for_phones=False).workload.reference is None
     assert not plan(toml=entry('reference = "none"')).step.expected
 

@@ -29,7 +29,8 @@ def against(project, git, plan):
 
 def states(made):
     return {
-        f"{model}/{scenario}": (match.state, match.model) for (model, scenario), match in made.planned.matches.items()
+        f"{model}/{scenario}": (facts.baseline.state, facts.baseline.model)
+        for (model, scenario), facts in made.planned.facts.items()
     }
 
 
@@ -38,7 +39,7 @@ def changes(made, index=0):
 
 
 def reason(made):
-    return next(match.reason for match in made.planned.matches.values() if match.reason)
+    return next(facts.baseline.reason for facts in made.planned.facts.values() if facts.baseline.reason)
 
 
 def test_identical_sides_are_measured_once_and_pack_nothing_more(against, plan):

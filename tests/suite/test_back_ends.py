@@ -75,7 +75,8 @@ def test_a_carried_input_may_grow_so_its_dimensions_stay_open(project, plan):
 def test_a_baseline_file_has_its_own_names_sized_too(project, plan):
     models.onnx_model(project / "m.onnx", rows="rows")
     models.onnx_model(project / "old.onnx", rows="N")
-    assert plan(toml=entry('baseline = "old.onnx"')).workload.dimensions == {"N": 1, "rows": 1}
+    made = plan(toml=entry('baseline = "old.onnx"'))
+    assert (made.workload.dimensions, made.baseline.workload.dimensions) == ({"rows": 1}, {"N": 1})
 
 
 def test_a_baseline_that_also_takes_the_candidates_sizes_stays_open(project, git, plan):

@@ -156,7 +156,7 @@ def test_against_reads_its_own_copies(checkout):
     (checkout / "dgcloud.toml").write_text(f'{MODEL}dataset.inputs.x.file = "data/*.npy"')
     Repository(checkout).commit()
     onnx_model(checkout / "model.onnx", external="weights.bin", seed=1)
-    assert [match.state for match in plan(checkout, against="HEAD").matches.values()] == ["paired"]
+    assert [facts.baseline.state for facts in plan(checkout, against="HEAD").facts.values()] == ["paired"]
 
 
 def test_the_configuration_of_another_revision_is_confined(checkout):

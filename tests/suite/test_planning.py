@@ -1,6 +1,7 @@
 import runpy
 import shutil
 
+import numpy as np
 import pytest
 
 from dgcloud.suite.models import preflight
@@ -25,7 +26,7 @@ def test_a_repeat_gives_the_same_bytes_and_starts_no_child(project, plan, child_
     second = plan("m.onnx", aa=True)
     assert second.bundle.plan_path.read_bytes() == first.bundle.plan_path.read_bytes()
     assert {path.name for path in second.bundle.blobs.folder.iterdir()} == {b.sha256 for b in first.bundle.plan.blobs()}
-    assert second.planned.host_ms == first.planned.host_ms
+    assert second.facts.host_ms == first.facts.host_ms
 
 
 def test_a_damaged_cache_or_a_changed_model_is_looked_at_again(project, plan, own_cache):
@@ -131,11 +132,13 @@ def test_a_baseline_gives_twenty_seeded_balanced_blocks(project, plan):
     toml = '[[models]]\nfile = "m.onnx"\nbaseline = "old.onnx"'
     made = plan(toml=toml)
     orders = made.bundle.plan.cases[0].pairing.orders
-    assert made.workload.baseline.size_bytes == (project / "old.onnx").stat().st_size
+    assert made.baseline.workload.file.size_bytes == (project / "old.onnx").stat().st_size
+    assert made.baseline.workload.sequences[0][0].inputs == made.step.inputs
+    assert (made.facts.baseline.revision, made.facts.baseline.state) == ("old.onnx", "paired")
     assert len(orders) == 20 and all(set(orders[at : at + 2]) == {"ABBA", "BAAB"} for at in range(0, 20, 2))
     assert plan(toml=f"seed = 1\n{toml}").bundle.plan.cases[0].pairing.orders != orders
-    workload = plan(aa=True).workload
-    assert workload.baseline == workload.file
+    made = plan(aa=True)
+    assert made.baseline.workload.file == made.workload.file and made.bundle.plan.cases[0].baseline.changes == []
 
 
 def test_a_baseline_must_be_comparable(project, refusal):
@@ -144,6 +147,12 @@ def test_a_baseline_must_be_comparable(project, refusal):
     models.onnx_graph(project / "renamed.onnx", [("Relu", ["z"], ["y"])], {"z": tensor}, {"y": tensor})
     assert "The baseline takes: x float32 [1, 32]" in refusal("m.onnx", baseline="wide.onnx")
     assert "The baseline takes: z" in refusal("m.onnx", baseline="renamed.onnx")
+    reshaping = [("Reshape", ["x", "shape"], ["y"])]
+    open_tensor = ("float32", [1, "width"])
+    models.onnx_graph(
+        project / "fails.onnx", reshaping, {"x": open_tensor}, {"y": open_tensor}, {"shape": np.array([1, 7])}
+    )
+    assert refusal("m.onnx", baseline="fails.onnx").startswith("The baseline fails.onnx: ")
     assert "is a model for litert" in refusal("m.onnx", baseline="m.tflite")
     assert "The baseline gone.onnx does not exist" in refusal("m.onnx", baseline="gone.onnx")
     assert "one file" in refusal("m.onnx", "wide.onnx", baseline="m.onnx")
@@ -174,7 +183,7 @@ def test_against_follows_a_link_and_explains_what_it_cannot_find(project, plan, 
     git("commit", "-m", "first")
     for name in ("new.onnx", "ignored.onnx"):
         shutil.copy(project / "m.onnx", project / name)
-    assert plan("latest.onnx", against="HEAD").planned.matches["latest", "cpu_1thread"].state == "unchanged"
+    assert plan("latest.onnx", against="HEAD").facts.baseline.state == "unchanged"
     made = plan("new.onnx", against="HEAD")
     assert made.bundle.plan.cases[0].pairing is None and "new.onnx is new since HEAD" in made.notices
     assert "git ignores" in refusal("ignored.onnx", against="HEAD")
@@ -194,7 +203,7 @@ def test_a_baseline_with_shuffled_inputs_is_not_fed_crosswise(project, plan, ref
     models.tflite_difference(project / "old.tflite", order=("b", "a"))
     toml = '[[models]]\nfile = "new.tflite"\nbaseline = "old.tflite"\n'
     assert "in another order" in refusal(toml=toml)
-    assert plan(toml=toml + 'signature = "serve"').workload.baseline
+    assert plan(toml=toml + 'signature = "serve"').facts.paired
 
 
 def test_keras_input_names_are_not_taken_for_positions(plan, no_runtimes):

@@ -174,7 +174,7 @@ def test_generation_lengths_are_set_in_the_table_of_both_sides(project, git, tmp
 
 def test_amounts_follow_swept_and_other_sizes(plan):
     keys = 'sweep.length = [8000, 32000]\naudio_secs = "batch * length / 16000"\nitems = "a:0"'
-    amounts = plan(toml=MODEL + keys, shapes=["batch=3"]).planned.amounts.values()
+    amounts = [facts.per_inference for facts in plan(toml=MODEL + keys, shapes=["batch=3"]).planned.facts.values()]
     assert [(each.audio_secs, each.items) for each in amounts] == [(1.5, 3), (6, 3)]
 
 

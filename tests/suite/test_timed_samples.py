@@ -52,8 +52,8 @@ def test_a_real_time_factor_over_several_lengths_is_refused_with_advice_that_wor
     made = plan(toml=entry(*advice, CLIPS))
     for workload in made.bundle.plan.workloads:
         (samples,) = {step.inputs[0].shape[1] for step in workload.steps()}
-        assert made.planned.amounts[workload.name].audio_secs == samples / 16000
-    assert [amounts.audio_secs for amounts in made.planned.amounts.values()] == [0.1, 0.2, 0.5]
+        assert made.planned.facts[workload.name, "cpu_1thread"].per_inference.audio_secs == samples / 16000
+    assert [facts.per_inference.audio_secs for facts in made.planned.facts.values()] == [0.1, 0.2, 0.5]
 
 
 def test_tensors_of_several_sizes_are_not_given_one_amount_in_silence(plan, refusal, project):

@@ -38,7 +38,7 @@ class GeneratingSubject(Subject):
                     self.engine.activate()
                     logits = next(steps)
                 except Exception as error:
-                    raise self.blame(error) from error
+                    raise self.explained(error) from error
                 yield logits
 
     def _loaded(self, request: LoadRequest) -> Loaded:
@@ -56,7 +56,7 @@ class _GeneratingLoad(Loaded):
             self._generating.engine.activate()
             self.passes.append(self.generator.timed(self._generating.forced))
         except Exception as error:
-            raise self._generating.blame(error) from error
+            raise self._generating.explained(error) from error
         self.last_ns = sum(self.passes[-1].stretches_ns) // self.passes[-1].steps
         return self.last_ns
 

@@ -22,12 +22,13 @@ def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, c
     with baseline.load() as loaded:
         backend = loaded.backend()
     own = assignment.case.baseline
+    assert own
     pairs = Pairs(
         blocks=[],
         baseline_sha256=baseline.file.identity_sha256,
         baseline_size_bytes=baseline.file.size_bytes,
         baseline_backend=backend,
-        changes=own.changes if own else None,
+        changes=own.changes,
         compared_steps=0,
     )
     shared = assignment.sides[0].shared_workload
@@ -46,10 +47,8 @@ def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, c
     return pairs
 
 
-def _compare_outputs(
-    pairs: Pairs, baseline: Subject, candidate: Subject, variety: Variety, own: Baseline | None
-) -> None:
-    before_scales, after_scales = (own.baseline_scales, own.candidate_scales) if own else ({}, {})
+def _compare_outputs(pairs: Pairs, baseline: Subject, candidate: Subject, variety: Variety, own: Baseline) -> None:
+    before_scales, after_scales = own.baseline_scales, own.candidate_scales
     agreements: dict[int, Agreement] = {}
     answers = []
     is_labelled = candidate.workload.steps()[0].label is not None

@@ -109,10 +109,10 @@ class Subject:
             if variety.differed:
                 variety.add_repeat(run(self.workload.sequences[0][0].inputs))
 
-    def blame(self, error: Exception) -> ModelError:
+    def explained(self, error: Exception) -> ModelError:
         explained = self.engine.explain(error)
         if self._is_baseline:
-            explained.blame_baseline()
+            explained.name_baseline()
         return explained
 
     def _stage(self, file: ModelFile) -> Path:
@@ -149,7 +149,7 @@ class Loaded:
             self.model = self._open(source)
             self.load_ns = self._now_ns() - start_ns
         except Exception as error:
-            raise subject.blame(error) from error
+            raise subject.explained(error) from error
 
     def _open(self, source: LoadRequest) -> Model:
         return self._subject.engine.load(source)
@@ -172,7 +172,7 @@ class Loaded:
         try:
             return self.model.read(result)
         except Exception as error:
-            raise self._subject.blame(error) from error
+            raise self._subject.explained(error) from error
 
     def follow(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Output]]]:
         """Runs a sequence, carrying outputs over to the next step's inputs."""
@@ -205,7 +205,7 @@ class Loaded:
                     "and the scenario has `require_full_delegation`."
                 )
         except Exception as error:
-            raise self._subject.blame(error) from error
+            raise self._subject.explained(error) from error
         return backend
 
     def _infer(self, feeds: Sequence[Feed]) -> object:
@@ -217,7 +217,7 @@ class Loaded:
             result = infer()
             self.last_ns = now_ns() - start_ns
         except Exception as error:
-            raise self._subject.blame(error) from error
+            raise self._subject.explained(error) from error
         if self.first_ns is None:
             self.first_ns = self.last_ns
         return result

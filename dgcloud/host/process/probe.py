@@ -6,7 +6,7 @@ from typing import Self
 
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.child import Child
-from dgcloud.host.signature import Signature, TensorSpec, TrialRun
+from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Workload
@@ -37,16 +37,13 @@ class Probe:
         takes: bool = self._child(runtime).call("xnnpack_takes", runtime, path.absolute(), inputs)
         return takes
 
-    def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> TrialRun:
-        """Runs every step on one CPU thread, and the baseline's first; adds the outputs to `blobs`.
-
-        Raises `ModelError`.
-        """
+    def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> HostRun:
+        """Runs every step on one CPU thread, and adds the outputs to `blobs`. Raises `ModelError`."""
         child = self._child(runtime)
-        trial: TrialRun = child.call(
+        host_run: HostRun = child.call(
             "try_workload", runtime, workload, BlobStore(blobs.folder.absolute()), child.folder
         )
-        return trial
+        return host_run
 
     def _child(self, runtime: Runtime) -> Child:
         if runtime in self._children and not self._children[runtime].alive:

@@ -17,13 +17,13 @@ from dgcloud.host.measure.generating import GeneratingSubject, likeliest
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.process.probe_noise import measure_noise
-from dgcloud.host.signature import Signature, TensorSpec, TrialRun
+from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Scenario, Tensor, Workload
 from dgcloud.schema.tensors import encode, numpy_dtype, plan_dtype
 
-Answer = TypeVar("Answer", Signature, TrialRun)
+Answer = TypeVar("Answer", Signature, HostRun)
 
 _REPEATED_STEPS = 8
 
@@ -43,15 +43,15 @@ def xnnpack_takes(runtime: Runtime, path: Path, inputs: Sequence[TensorSpec]) ->
     return model.backend().observed == "xnnpack"
 
 
-def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:
-    trial = _on_cpu_or_xnnpack(runtime, lambda engine: _try_workload(engine, workload, blobs, scratch))
+def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> HostRun:
+    host_run = _on_cpu_or_xnnpack(runtime, lambda engine: _try_workload(engine, workload, blobs, scratch))
     if not workload.measures_noise:
-        return trial
-    backends: list[BackendName] = ["xnnpack"] if trial.cpu_failure else ["cpu"]
-    if _has_xnnpack(runtime) and not trial.cpu_failure:
+        return host_run
+    backends: list[BackendName] = ["xnnpack"] if host_run.cpu_failure else ["cpu"]
+    if _has_xnnpack(runtime) and not host_run.cpu_failure:
         backends.append("xnnpack")
     engines = [_reference_engine(runtime, backend) for backend in backends]
-    return replace(trial, noise_rms=measure_noise(engines, workload, trial.outputs, blobs, scratch))
+    return replace(host_run, noise_rms=measure_noise(engines, workload, host_run.outputs, blobs, scratch))
 
 
 def _on_cpu_or_xnnpack(runtime: Runtime, ask: Callable[[Engine], Answer]) -> Answer:
@@ -73,7 +73,7 @@ def _describe(engine: Engine, path: Path, method: str | None) -> Signature:
         raise engine.explain(error, has_inputs=False) from error
 
 
-def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch: Path) -> TrialRun:
+def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch: Path) -> HostRun:
     if workload.generation:
         return _try_generation(GeneratingSubject(engine, workload, blobs, scratch, Timer()))
     # A random output is no reference, and running the first steps again shows which those are.
@@ -97,15 +97,10 @@ def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch:
         [[None if position in unsteady else tensor for position, tensor in enumerate(step)] for step in sequence]
         for sequence in stored
     ]
-
-    if workload.baseline:
-        changes = {"file": workload.baseline, "sequences": [workload.sequences[0][:1]], "carry": {}}
-        first_step = workload.model_copy(update=changes)
-        list(Subject(engine, first_step, blobs, scratch, Timer(), baseline=True).answers())
-    return TrialRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6, first_shapes=first_shapes)
+    return HostRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6, first_shapes=first_shapes)
 
 
-def _try_generation(subject: GeneratingSubject) -> TrialRun:
+def _try_generation(subject: GeneratingSubject) -> HostRun:
     """Its time is that of a decode step."""
     choices: list[list[int]] = []
     times_ns = []
@@ -115,7 +110,7 @@ def _try_generation(subject: GeneratingSubject) -> TrialRun:
             raise ModelError(f"The logits of token {len(choices) + 1} hold NaN.", "Check the export, and the inputs.")
         choices.append(likeliest(logits))
     step_ns = statistics.median_low(after - before for before, after in itertools.pairwise(times_ns))
-    return TrialRun([], inference_ms=step_ns / 1e6, token_choices=choices)
+    return HostRun([], inference_ms=step_ns / 1e6, token_choices=choices)
 
 
 def _has_xnnpack(runtime: Runtime) -> bool:

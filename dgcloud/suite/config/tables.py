@@ -322,6 +322,10 @@ class ModelTable(Tolerances):
         return self
 
     @property
+    def encoder(self) -> Path | None:
+        return self.generate.encoder if self.generate else None
+
+    @property
     def has_goldens(self) -> bool:
         return any(table.has_data for _, table in self.all_outputs())
 

@@ -37,7 +37,7 @@ class Outputs:
     tensors: Tensors
     precision: Precision
     noise_rms: Mapping[int, float | None]
-    """As `TrialRun.noise_rms`."""
+    """As `HostRun.noise_rms`."""
 
     def expected(self, sequence: SequenceTable, keys: Keys, count: int, host: HostOutputs) -> list[list[Expected]]:
         """For each of the sequence's `count` steps. `host` is empty where the host is no reference."""

@@ -36,7 +36,7 @@ def random_arguments(
 
 
 def warning(model: str, arguments: Sequence[Tensor], outputs: Mapping[str, list[int]], tensors: Tensors) -> str:
-    """`outputs` are the shapes from a trial, which show the effect."""
+    """`outputs` are the shapes from a run on the host, which show the effect."""
     listed = ", ".join(f"'{tensor.name}' = {_shown(tensor, tensors)}" for tensor in arguments)
     sizes = [f"'{name}' {shape}" for name, shape in outputs.items()][:_MAX_OUTPUTS_SHOWN]
     effect = f" The outputs were {', '.join(sizes)}." if sizes else ""

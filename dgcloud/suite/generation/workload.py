@@ -7,7 +7,7 @@ import numpy as np
 
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
-from dgcloud.host.signature import TrialRun
+from dgcloud.host.signature import HostRun
 from dgcloud.schema.generation import Encoder, Generation
 from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
 from dgcloud.schema.ports import port_values
@@ -27,7 +27,7 @@ _LAYOUTS = {"tflite": layouts.litert_layout, "executorch": layouts.executorch_la
 
 def generation_workload(
     inspected: Inspected, inspector: Inspector, tensors: Tensors
-) -> tuple[Workload, TrialRun | None]:
+) -> tuple[Workload, HostRun | None]:
     model, table = inspected.model, inspected.model.table
     assert table.generate
     try:
@@ -55,11 +55,11 @@ def generation_workload(
         expected_ms=table.expected_ms,
         generation=generation,
     )
-    trial = _tried(workload, inspected, inspector, tensors)
-    if trial and table.reference != "none":
-        generation.host_choices = trial.token_choices
+    host_run = _tried(workload, inspected, inspector, tensors)
+    if host_run and table.reference != "none":
+        generation.host_choices = host_run.token_choices
         workload.reference, workload.accuracy_enforced = "host", table.asks_for_host
-    return workload, trial
+    return workload, host_run
 
 
 def _layout(inspected: Inspected, table: GenerateTable) -> Generation:
@@ -111,7 +111,7 @@ def _stored(name: str, array: Array, tensors: Tensors) -> Tensor:
     return Tensor(name=name, dtype=dtype, shape=list(array.shape), blob=tensors.blobs.add_bytes(data))
 
 
-def _tried(workload: Workload, inspected: Inspected, inspector: Inspector, tensors: Tensors) -> TrialRun | None:
+def _tried(workload: Workload, inspected: Inspected, inspector: Inspector, tensors: Tensors) -> HostRun | None:
     """The host farm is about to run it anyway."""
     model, table = inspected.model, inspected.model.table
     if not (table.asks_for_host or (inspector.for_phones and table.preflight)):

@@ -25,6 +25,7 @@ from dgcloud.suite.data import binding, media, shapes, values
 from dgcloud.suite.data.inputs import sample_table, usual_constant
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.generation import layouts
+from dgcloud.suite.generation.encoders import usual_encoder_name
 from dgcloud.suite.init import mlts
 from dgcloud.suite.init.toml_text import Draft, config_text
 from dgcloud.suite.models import model_files
@@ -155,9 +156,8 @@ def _generating(file: Path, signature: Signature, reader: _Reader) -> tuple[dict
         return None
     if all(spec.name != "encoder_hidden_states" for spec in signature.inputs):
         return table, []
-    # As Optimum names the two, with any ending such as _quantized.
-    encoder = file.with_name(file.name.replace("decoder_model_merged", "encoder_model"))
-    if encoder == file:
+    encoder = file.with_name(usual_encoder_name(file.name))
+    if encoder == file or not encoder.is_file():
         encoder = file.with_name("encoder_model.onnx")
     described = reader.signature(encoder, may_be_absent=True)
     return table | {"prompt_tokens": _ENCODED_PROMPT_TOKENS, "encoder": encoder}, described.inputs if described else []

@@ -10,10 +10,9 @@ from dgcloud.suite.data import shapes
 from dgcloud.suite.models.inspection import Inspected
 
 
-def check_baseline(inspected: Inspected, inputs: Sequence[Tensor]) -> None:
-    if inspected.baseline_inputs is None:
-        return
-    theirs = list(inspected.baseline_inputs)
+def check_baseline(inspected: Inspected, inputs: Sequence[Tensor], baseline_inputs: Sequence[TensorSpec]) -> None:
+    """Refuses a baseline file that cannot take the `inputs` of the inspected model."""
+    theirs = list(baseline_inputs)
     if RUNTIMES[inspected.model.runtime].binds_by_name or (inspected.model.format == "tflite" and inspected.method):
         order = {tensor.name: position for position, tensor in enumerate(inputs)}
         theirs.sort(key=lambda spec: order.get(spec.name, len(order)))
@@ -28,7 +27,7 @@ def check_baseline(inspected: Inspected, inputs: Sequence[Tensor]) -> None:
     if not (same_names and same_tensors and all(spec.optional for spec in theirs[len(inputs) :])):
         raise UsageError(
             f"The baseline of '{inspected.model.name}' takes other inputs.\n"
-            f"  The model is given: {_listed(inputs)}\n  The baseline takes: {_listed(inspected.baseline_inputs)}",
+            f"  The model is given: {_listed(inputs)}\n  The baseline takes: {_listed(baseline_inputs)}",
             "Both must take the same bytes. `dgcloud compare` times each on inputs of its own.",
         )
 

@@ -11,7 +11,7 @@ from dgcloud.host.engines.onnx_domains import DECODERS, special_operators
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
-from dgcloud.runtimes import RUNTIMES, Format, readers_of
+from dgcloud.runtimes import RUNTIMES, Format
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
 from dgcloud.suite.config.depthgauger import DepthGaugerModel, with_settled_signature
@@ -58,15 +58,13 @@ class Files:
 class Inspected:
     model: Model
     file: ModelFile
-    baseline: ModelFile | None
     method: str | None
     inputs: Sequence[TensorSpec]
     outputs: Sequence[TensorSpec]
-    baseline_inputs: Sequence[TensorSpec] | None = None
     unchecked: str | None = None
     """Why this computer could not open the model, so that `inputs` are only what the user wrote."""
     cpu_failure: str | None = None
-    """As `Signature.cpu_failure`, of either file."""
+    """As `Signature.cpu_failure`."""
     special_operators: frozenset[str] = frozenset()
     decoder: DecoderFacts | None = None
     """For a model that generates. `inputs` are then its encoder's."""
@@ -88,23 +86,13 @@ def encoder_location(encoder: Path) -> str:
 
 
 def _encoder_files(model: Model) -> Files | None:
-    path = model.table.generate and model.table.generate.encoder
+    path = model.table.encoder
     if not path:
         return None
     label = f"{model.entry.where('generate', 'encoder')}: {shown(path)}"
     file_format = detect(path, label)
     if model.runtime != "onnx" or file_format not in ("onnx", "ort"):
         raise UsageError(f"{label}: an encoder and its decoder must both be ONNX models.", "Export both with Optimum.")
-    return Files(path, file_format, model_files.companions(path, file_format, label), label)
-
-
-def baseline_files(model: Model, path: Path, label: str) -> Files:
-    file_format = detect(path, label)
-    if model.runtime not in readers_of(file_format):
-        raise UsageError(
-            f"{label} is a model for {readers_of(file_format)[0]}, but '{model.name}' runs on {model.runtime}.",
-            "To compare runtimes, name both files to `dgcloud compare`.",
-        )
     return Files(path, file_format, model_files.companions(path, file_format, label), label)
 
 
@@ -115,31 +103,22 @@ class Inspector:
     progress: Progress
     for_phones: bool
     _files: dict[tuple[Path, Path | None], Files] = field(default_factory=dict)
-    _baseline_files: dict[tuple[Path, str], Files] = field(default_factory=dict)
     _precisions: dict[Path, Precision] = field(default_factory=dict)
 
     def files_of(self, model: Model) -> Files:
         """Entries and sizes that share a file have it read and copied once."""
-        paths = model.table.file, model.table.generate.encoder if model.table.generate else None
+        paths = model.table.file, model.table.encoder
         if paths not in self._files:
             self._files[paths] = files_of(model)
         return self._files[paths]
-
-    def baseline_files_of(self, model: Model) -> Files | None:
-        path = model.table.baseline
-        if path is None:
-            return None
-        if (path, model.runtime) not in self._baseline_files:
-            self._baseline_files[path, model.runtime] = baseline_files(model, path, f"The baseline {shown(path)}")
-        return self._baseline_files[path, model.runtime]
 
     def precision_of(self, model: Model) -> Precision:
         if model.table.file not in self._precisions:
             self._precisions[model.table.file] = model_files.precision(model.table.file, model.format)
         return self._precisions[model.table.file]
 
-    def inspect(self, model: Model, own: Files, other: Files | None, blobs: BlobStore) -> Inspected:
-        table = model.table
+    def inspect(self, model: Model, blobs: BlobStore) -> Inspected:
+        table, own = model.table, self.files_of(model)
         if model.format == "torchscript" and table.file.suffix == ".ptl":
             self.progress.warning(
                 f"{own.label} is full TorchScript despite its suffix, so it runs on pytorch. "
@@ -151,14 +130,10 @@ class Inspector:
             raise UsageError(
                 f"{model.entry.where('method')}: an ONNX model has no methods or signatures.", "Remove it."
             )
-        for files in [own, other] if other and other.path != own.path else [own]:
-            self._check_portable(model, files)
+        self.check_portable(model, own)
         self._note_default_scenario(model)
         file = own.store(blobs)
-        baseline = None
-        if other:
-            baseline = file if other.path == own.path else other.store(blobs)
-        inspected = Inspected(model, file, baseline, method if has_entry_points else None, [], [])
+        inspected = Inspected(model, file, method if has_entry_points else None, [], [])
         inspected = replace(inspected, special_operators=own.special_operators)
         if table.generate:
             return self._generating(inspected, own, blobs)
@@ -166,7 +141,6 @@ class Inspector:
             return self._unchecked(
                 inspected, f"the {model.runtime} runtime is not installed", install_hint(model.runtime)
             )
-        label = own.label
         try:
             describe = partial(self.preflight.describe, model.runtime, own.path, file)
             if model.format == "tflite":
@@ -179,17 +153,11 @@ class Inspector:
             inspected = replace(
                 inspected, inputs=signature.inputs, outputs=signature.outputs, cpu_failure=signature.cpu_failure
             )
-            if other and baseline:
-                label = other.label
-                theirs = self.preflight.describe(model.runtime, other.path, baseline, inspected.method)
-                inspected = replace(inspected, baseline_inputs=theirs.inputs)
-                if theirs.cpu_failure and not inspected.cpu_failure:
-                    inspected = replace(inspected, cpu_failure=f"The baseline: {theirs.cpu_failure}")
         except ModelError as error:
             # Only the runtime can tell which input takes a file's bytes, and the extensions are quick to install.
             must_open = own.special_operators & DECODERS and table.preflight
             if must_open or not self.excuses(model, error):
-                raise UsageError(f"{label}: {error.cause}", error.remedy) from error
+                raise UsageError(f"{own.label}: {error.cause}", error.remedy) from error
             return self._unchecked(inspected, error.cause.rstrip("."), "")
         _check_types(inspected)
         return inspected
@@ -201,7 +169,7 @@ class Inspector:
             error.host_only or not model.table.preflight or (error.unknown_operator and own_build)
         )
 
-    def _check_portable(self, model: Model, files: Files) -> None:
+    def check_portable(self, model: Model, files: Files) -> None:
         settings = model.library.settings
         is_checked = self.for_phones and model.table.preflight
         operators = files.special_operators
@@ -240,7 +208,7 @@ class Inspector:
                 facts = replace(facts, encoder=signature)
         except (ModelError, UsageError) as error:
             raise UsageError(f"{own.label} cannot generate: {error.cause}", error.remedy) from error
-        return replace(inspected, baseline=None, inputs=facts.encoder.inputs if facts.encoder else [], decoder=facts)
+        return replace(inspected, inputs=facts.encoder.inputs if facts.encoder else [], decoder=facts)
 
     def _with_tflite_signature(self, inspected: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
         model, table = inspected.model, inspected.model.table

@@ -10,7 +10,7 @@ from dgcloud.apk.toolchain.projects import android_root
 from dgcloud.errors import UsageError
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Library
+from dgcloud.schema.plan import Library, Plan
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.paths import shown
 
@@ -48,6 +48,26 @@ class ChosenLibrary:
         helpers = [_copied(path, folder) for path in self.settings.libraries]
         settings = self.settings.model_copy(update={"aar": aar, "libraries": helpers})
         return Library(runtime=self.runtime, identity=self.identity, settings=settings)
+
+
+class PlanLibraries:
+    """Lists a plan's libraries in it, once there is more than one."""
+
+    def __init__(self, plan: Plan, first: ChosenLibrary, folder: Path, *, for_phones: bool) -> None:
+        self._plan, self._folder, self._for_phones = plan, folder, for_phones
+        self._chosen = [first]
+
+    def place(self, library: ChosenLibrary) -> int:
+        """Returns its place in `Plan.libraries`, where it is added if it is new."""
+        if library not in self._chosen:
+            self._chosen.append(library)
+            self._plan.libraries += map(self._listed, self._chosen[len(self._plan.libraries) :])
+        return self._chosen.index(library)
+
+    def _listed(self, library: ChosenLibrary) -> Library:
+        if self._for_phones:
+            return library.copied_into(self._folder)
+        return Library(runtime=library.runtime, identity=library.identity, settings=RuntimeSettings())
 
 
 def chosen_library(runtime: Runtime, settings: RuntimeSettings | None) -> ChosenLibrary:

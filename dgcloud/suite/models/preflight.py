@@ -17,7 +17,7 @@ from dgcloud import atomic
 from dgcloud.cache import cache_folder
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.probe import Probe
-from dgcloud.host.signature import Signature, TrialRun
+from dgcloud.host.signature import HostRun, Signature
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile, Workload
@@ -58,13 +58,13 @@ class Preflight(ExitStack):
             self._keep(entry, Signature, signature)
         return signature
 
-    def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> TrialRun:
-        entry = self._path(runtime, "trial", _cache_key(workload))
-        if (trial := self._recall(entry, TrialRun, blobs)) is None:
-            trial = self._probe().try_workload(runtime, workload, blobs)
-            tensors = (tensor for sequence in trial.outputs for step in sequence for tensor in step if tensor)
-            self._keep(entry, TrialRun, trial, {blobs.path(tensor.blob) for tensor in tensors})
-        return trial
+    def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> HostRun:
+        entry = self._path(runtime, "host_run", _cache_key(workload))
+        if (host_run := self._recall(entry, HostRun, blobs)) is None:
+            host_run = self._probe().try_workload(runtime, workload, blobs)
+            tensors = (tensor for sequence in host_run.outputs for step in sequence for tensor in step if tensor)
+            self._keep(entry, HostRun, host_run, {blobs.path(tensor.blob) for tensor in tensors})
+        return host_run
 
     def known_guesses(self, runtime: Runtime, failing: Workload) -> dict[str, int] | None:
         return self._recall(self._path(runtime, "guesses", _cache_key(failing)), dict[str, int])
@@ -115,7 +115,7 @@ class Preflight(ExitStack):
 
 
 def _cache_key(workload: Workload) -> str:
-    asked = {"file", "baseline", "method", "sequences", "stateful", "carry", "measures_noise", "generation"}
+    asked = {"file", "method", "sequences", "stateful", "carry", "measures_noise", "generation"}
     return workload.model_dump_json(include=asked)
 
 

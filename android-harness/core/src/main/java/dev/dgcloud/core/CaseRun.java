@@ -90,9 +90,8 @@ final class CaseRun {
     if (planned.profile) {
       cell.profile = profile(candidate);
     }
-    Plan.Side baseline = execution.bundle.plan.baseline(planned);
-    if (baseline != null) {
-      cell.pairs = new PairedRun(this, candidate).run(baseline);
+    if (planned.baseline != null) {
+      cell.pairs = new PairedRun(this, candidate).run(execution.bundle.plan.baseline(planned.baseline));
     }
     return cell;
   }
@@ -103,9 +102,7 @@ final class CaseRun {
     if ("fp32".equals(backend.precision) && !accuracyPass.agreesWithin(Precision.SINGLE_ERROR_SHARE)) {
       backend.precision = null; // TFLite's OpenGL computes in fp16, and then widens the outputs.
     }
-    if (planned.work != null) {
-      planned.work.outputs = accuracyPass.outputTypes;
-    }
+    planned.work.outputs = accuracyPass.outputTypes;
     return accuracy;
   }
 

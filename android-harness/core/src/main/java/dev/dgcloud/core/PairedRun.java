@@ -38,8 +38,8 @@ final class PairedRun {
   Pairs run(Plan.Side baselineSide) throws Exception {
     pairs.baselineSha256 = baselineSide.file.identitySha256;
     pairs.baselineSizeBytes = baselineSide.file.sizeBytes;
-    pairs.changes = run.planned.baseline == null ? null : run.planned.baseline.changes;
-    baseline = blamingBaseline(() -> openBaseline(baselineSide));
+    pairs.changes = run.planned.baseline.changes;
+    baseline = namingBaseline(() -> openBaseline(baselineSide));
     if (!(baseline.loader instanceof GeneratingLoader)) {
       compareOutputs();
     } else if (baselineSide.sharedWorkload != null) {
@@ -56,7 +56,7 @@ final class PairedRun {
         break;
       }
     }
-    pairs.baselineLibrary = blamingBaseline(baseline::proveLibrary);
+    pairs.baselineLibrary = namingBaseline(baseline::proveLibrary);
     compareMemory();
     if (run.selection.confirming || run.planned.profile) {
       pairs.baselineProfile = profile(baseline);
@@ -82,7 +82,7 @@ final class PairedRun {
     return opened;
   }
 
-  private static <T> T blamingBaseline(Callable<T> work) throws Exception {
+  private static <T> T namingBaseline(Callable<T> work) throws Exception {
     try {
       return work.call();
     } catch (Unsupported reason) {
@@ -99,18 +99,14 @@ final class PairedRun {
     try (Answers before = new Answers(run.execution, baseline.loader, shared == null ? baseline.side.workload : shared);
         Answers after = new Answers(run.execution, candidate.loader, run.workload)) {
       while (shared != null && before.hasNext()) {
-        Outputs wanted = blamingBaseline(before::next);
+        Outputs wanted = namingBaseline(before::next);
         Outputs given = after.next();
         baselineAccuracy.add(wanted.get(0), null, after.step().label);
-        Plan.Baseline own = run.planned.baseline;
-        if (own != null) {
-          wanted = wanted.asRealValues(own.baselineScales);
-          given = given.asRealValues(own.candidateScales);
-        }
-        addStep(agreements, wanted, given);
+        Plan.Baseline planned = run.planned.baseline;
+        addStep(agreements, wanted.asRealValues(planned.baselineScales), given.asRealValues(planned.candidateScales));
         pairs.comparedSteps++;
       }
-      pairs.baselineVaries = blamingBaseline(before::varies);
+      pairs.baselineVaries = namingBaseline(before::varies);
     }
     pairs.baselineTop1 = baselineAccuracy.metrics().get("top_1"); // NaN without labels, which is written as null.
     for (Agreement agreement : agreements.values()) {

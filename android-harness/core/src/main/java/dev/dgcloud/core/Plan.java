@@ -1,17 +1,16 @@
 package dev.dgcloud.core;
 
 import com.google.gson.JsonObject;
-import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 
-/** plan.json, field for field. dgcloud/schema/plan.py defines it, and writes every field that it knows. */
+/** plan.json, field for field. dgcloud/schema/plan.py defines it, and writes every field. */
 public final class Plan {
-  static final int FORMAT = 1;
+  static final int FORMAT = 2;
 
   int format;
   String runtime;
-  List<Library> libraries = Collections.emptyList();
+  List<Library> libraries;
   List<Workload> workloads;
   List<Workload> baselines;
   List<Case> cases;
@@ -29,23 +28,12 @@ public final class Plan {
 
   Side candidate(Case planned) {
     Workload workload = workload(planned);
-    return new Side(planned.library, workload.file, workload, workload, planned.scenario, planned.timing.runDelaySecs);
+    return new Side(planned.library, workload, workload, planned.scenario, planned.timing.runDelaySecs);
   }
 
-  /** Null where the case has none. */
-  Side baseline(Case planned) {
-    Baseline own = planned.baseline;
-    if (own != null) {
-      Workload timed = baselines.get(own.workload);
-      Workload shared = own.sharedWorkload == null ? null : baselines.get(own.sharedWorkload);
-      return new Side(own.library, timed.file, timed, shared, own.scenario, own.runDelaySecs);
-    }
-    Workload workload = workload(planned);
-    if (planned.pairing == null || workload.baseline == null) {
-      return null;
-    }
-    return new Side(
-        planned.library, workload.baseline, workload, workload, planned.scenario, planned.timing.runDelaySecs);
+  Side baseline(Baseline planned) {
+    Workload shared = planned.sharedWorkload == null ? null : baselines.get(planned.sharedWorkload);
+    return new Side(planned.library, baselines.get(planned.workload), shared, planned.scenario, planned.runDelaySecs);
   }
 
   /** One of the things that a comparison interleaves. */
@@ -60,11 +48,9 @@ public final class Plan {
     final Scenario scenario;
     final double runDelaySecs;
 
-    Side(
-        int library, ModelFile file, Workload workload, Workload sharedWorkload, Scenario scenario,
-        double runDelaySecs) {
+    Side(int library, Workload workload, Workload sharedWorkload, Scenario scenario, double runDelaySecs) {
       this.library = library;
-      this.file = file;
+      this.file = workload.file;
       this.workload = workload;
       this.sharedWorkload = sharedWorkload;
       this.scenario = scenario;
@@ -128,11 +114,10 @@ public final class Plan {
   static final class Workload {
     String name;
     ModelFile file;
-    ModelFile baseline;
     String method;
     List<List<Step>> sequences;
-    List<List<StoredTensor>> otherInputs = Collections.emptyList();
-    Map<String, Long> dimensions = Collections.emptyMap();
+    List<List<StoredTensor>> otherInputs;
+    Map<String, Long> dimensions;
     boolean stateful;
     Map<String, String> carry;
     String reference;

@@ -1,0 +1,73 @@
+"""A baseline that is only a file: `--baseline`, `baseline` in the configuration, or the model itself for `--aa`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dgcloud.errors import UsageError
+from dgcloud.host.errors import ModelError
+from dgcloud.runtimes import readers_of
+from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.plan import Step, Workload
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.data.dimensions import fixed_sizes
+from dgcloud.suite.generation.encoders import generating_like
+from dgcloud.suite.loading import Counterpart, Model
+from dgcloud.suite.models import consistency
+from dgcloud.suite.models.formats import detect
+from dgcloud.suite.models.inspection import Inspected, Inspector
+from dgcloud.suite.workloads import Prepared
+
+
+def file_counterpart(model: Model) -> Counterpart | None:
+    """Returns the model with its baseline's file, and that file's own companions. None if it names no baseline."""
+    file = model.table.baseline
+    if file is None:
+        return None
+    label = f"The baseline {shown(file)}"
+    file_format = detect(file, label)
+    if model.runtime not in readers_of(file_format):
+        raise UsageError(
+            f"{label} is a model for {readers_of(file_format)[0]}, but '{model.name}' runs on {model.runtime}.",
+            "To compare runtimes, name both files to `dgcloud compare`.",
+        )
+    baseline = model.with_keys(file=file, baseline=None, generate=generating_like(model.table, file))
+    scenarios = {scenario.name: scenario for scenario in model.scenarios}
+    return Counterpart(shown(file), replace(baseline, format=file_format), scenarios, is_file=True)
+
+
+def on_inputs_of(candidate: Prepared, baseline: Model, inspector: Inspector, blobs: BlobStore) -> Prepared:
+    """Gives a baseline file the very bytes that the candidate is given. Raises if it cannot take them."""
+    files = inspector.files_of(baseline)
+    if files.path != candidate.model.table.file:
+        inspector.check_portable(baseline, files)
+    inspected = replace(candidate.inspected, model=baseline, file=files.store(blobs), cpu_failure=None)
+    host_run = None
+    try:
+        if not inspected.unchecked:
+            signature = inspector.preflight.describe(baseline.runtime, files.path, inspected.file, inspected.method)
+            consistency.check_baseline(candidate.inspected, candidate.workload.sequences[0][0].inputs, signature.inputs)
+            inspected = replace(inspected, inputs=signature.inputs, cpu_failure=signature.cpu_failure)
+        if candidate.host_run:
+            first_step = _workload(candidate.workload, inspected, [candidate.workload.sequences[0][:1]])
+            first_step.carry = {}
+            host_run = inspector.preflight.try_workload(baseline.runtime, first_step, blobs)
+    except ModelError as error:
+        if not inspector.excuses(baseline, error):
+            raise UsageError(f"The baseline {files.label}: {error.cause}", error.remedy) from error
+        inspector.progress.warning(f"The baseline {files.label} goes to the phones untried: {error.cause}")
+    return Prepared(inspected, _workload(candidate.workload, inspected, candidate.workload.sequences), host_run)
+
+
+def _workload(candidate: Workload, baseline: Inspected, sequences: Sequence[Sequence[Step]]) -> Workload:
+    """Copies the candidate's workload for another file, without the checks of its outputs."""
+    workload = candidate.model_copy(update={"file": baseline.file})
+    workload.sequences = [[_inputs_only(step) for step in steps] for steps in sequences]
+    workload.dimensions = fixed_sizes(baseline.inputs, workload.steps(), workload.carry.values())
+    workload.reference = workload.evaluator = None
+    workload.accuracy_enforced = workload.measures_noise = False
+    return workload
+
+
+def _inputs_only(step: Step) -> Step:
+    """Drops each `source` too, because the baseline did not decode that photo or sound in its own way."""
+    return Step(inputs=[tensor.model_copy(update={"source": None}) for tensor in step.inputs])
