@@ -1,12 +1,15 @@
 """Simulated farms, for gate_simulation.py. The noise is assumed, not measured on a farm."""
 
+import math
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
-from dgcloud.gate.early_end import changes_pass
-from dgcloud.gate.pooling import job_of
+from dgcloud.gate.early_end import job_passes
+from dgcloud.gate.statistics import squares
 from dgcloud.schema.records import Pairs
+from dgcloud.schema.summary import PairedJob
 
 DEVICES, CASES = 5, 8
 BLOCKS, SLOTS, SAMPLES_PER_SLOT = 20, 4, 3
@@ -93,15 +96,18 @@ class Measurement:
 
     def as_job(self, slow_down):
         """What the gate makes of that record."""
-        job = job_of(self.changes)
-        job.log_change += slow_down
-        return job
+        return job_of([change + slow_down for change in self.changes])
 
     def ended_by(self, early_end, slow_down):
         for look in early_end.looks:
-            if changes_pass([change + slow_down for change in self.changes[: look.blocks]], early_end):
+            if job_passes(job_of([change + slow_down for change in self.changes[: look.blocks]]), early_end):
                 return replace(self, changes=self.changes[: look.blocks])
         return self
+
+
+def job_of(changes):
+    """From each block's log ratio."""
+    return PairedJob(baseline=1, candidate=math.exp(fmean(changes)), blocks=len(changes), squares=squares(changes))
 
 
 def measurements(rng, noise):

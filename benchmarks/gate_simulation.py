@@ -22,18 +22,19 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.gate_noise import CASES, DEVICES, HARSH, LATENCY_NS, NOISES, TYPICAL, measurements, plain_medians_ms
-from dgcloud.gate.decision import decide
+from dgcloud.gate.baselines import WINDOW_RUNS
 from dgcloud.gate.early_end import plan_early_end
-from dgcloud.gate.evidence import Evidence
+from dgcloud.gate.job_bias import learnt_bias
 from dgcloud.gate.ledger import Ledger
-from dgcloud.gate.paired import paired_rule
-from dgcloud.gate.reference import WINDOW_RUNS
+from dgcloud.gate.past import Past
+from dgcloud.gate.pooling import estimate_change
+from dgcloud.gate.rule import Schedule, decide
 from dgcloud.gate.summary import summarise
-from dgcloud.gate.verdict import judge, worst
+from dgcloud.gate.verdict import judge
 from dgcloud.runs.follow_ups import CONFIRMING_JOBS
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import Attempt, Latency, Result, Results
-from dgcloud.schema.samples import Sample
+from dgcloud.schema.verdict import worst
 
 CELLS = DEVICES * CASES
 CHECKED_SUITES = 2
@@ -53,8 +54,10 @@ class Gate:
         return GateSettings(detect_percent=self.detect_percent)
 
 
-ALL_BLOCKS = Gate("fixed, `paired_blocks = 20`", ends_early=False)
-FIXED, SEQUENTIAL, LEARNT = Gate("fixed"), Gate("sequential", 5), Gate("sequential, A/A stored", 5, has_aa_run=True)
+DEFAULT = Gate("default")
+ALL_BLOCKS = Gate("`paired_blocks = 20`", ends_early=False)
+FINE = Gate("`detect_percent = 5`", 5)
+LEARNT = Gate("`detect_percent = 5`, A/A stored", 5, has_aa_run=True)
 
 
 @dataclass
@@ -96,17 +99,17 @@ def simulate(noise, gate, percent, cells, suites, seed):
     """Plants `percent` in `cells` cells, and tallies the worst of them. Cells are independent: the rest are spared."""
     source = measurements(np.random.default_rng([seed, NOISES.index(noise), percent, cells]), noise)
     slow_down = float(np.log1p(percent / 100))
-    sample, settings, tally = Sample(model="m0"), gate.settings, Tally()
+    settings, tally = gate.settings, Tally()
+    schedule = Schedule.paired(settings, CELLS)
     early_end = plan_early_end(settings) if gate.ends_early else None
     for number in range(suites):
         if number % SUITES_PER_AA_RUN == 0:
-            ledger = Ledger()
-            for measurement in islice(source, CELLS if gate.has_aa_run else 0):
-                ledger.biases.add(Sample(model="m0", self_paired=[measurement.as_job(0)]))
-            rule = paired_rule(settings, CELLS, sample, ledger.biases)
-        decisions, taken = zip(*(gate_cell(source, slow_down, rule, early_end) for _ in range(cells)), strict=True)
+            aa_jobs = [measurement.as_job(0) for measurement in islice(source, CELLS if gate.has_aa_run else 0)]
+            job_bias = learnt_bias(aa_jobs)
+        gated = [gate_cell(source, slow_down, schedule, job_bias, early_end) for _ in range(cells)]
+        decisions, _, taken = zip(*gated, strict=True)
         if number < CHECKED_SUITES:
-            check_against_judge(decisions, taken, slow_down, settings, ledger)
+            check_against_judge(gated, slow_down, settings, aa_jobs)
         counts = [len(cell) for cell in taken]
         tally.outcomes[worst(decision.outcome for decision in decisions)] += 1
         tally.measurements += sum(counts) / cells
@@ -116,26 +119,29 @@ def simulate(noise, gate, percent, cells, suites, seed):
     return tally
 
 
-def gate_cell(source, slow_down, rule, early_end):
+def gate_cell(source, slow_down, schedule, job_bias, early_end):
+    """The decision, the pooled jobs and the measurements."""
     first = next(source)
     taken = [first.ended_by(early_end, slow_down) if early_end else first]
     jobs = []
     while True:
         jobs += [measurement.as_job(slow_down) for measurement in taken[len(jobs) :]]
-        decision = decide(jobs, rule)
-        if not decision.confirm:
-            return decision, taken
-        taken += islice(source, 1 if rule.detect_percent else CONFIRMING_JOBS)
+        pooled = estimate_change(jobs, schedule.limit_percent, job_bias)
+        decision = decide(pooled.estimate, pooled.jobs, schedule)
+        if not decision.more_jobs:
+            return decision, pooled, taken
+        taken += islice(source, decision.more_jobs)
 
 
-def check_against_judge(decisions, taken, slow_down, settings, ledger):
-    run = empty_run()
-    for result, cell in zip(run.results, taken, strict=False):
-        result.pairs = [measurement.as_record(slow_down) for measurement in cell]
-    verdict = judge(run, GatePolicy(suite=settings), Evidence(stored=ledger))
-    for decision, judged in zip(decisions, verdict.cells, strict=False):
+def check_against_judge(gated, slow_down, settings, aa_jobs):
+    run, ledger = empty_run(), Ledger()
+    ledger.biases.jobs = {"": {"": aa_jobs}}
+    for result, (_, _, taken) in zip(run.results, gated, strict=False):
+        result.pairs = [measurement.as_record(slow_down) for measurement in taken]
+    verdict = judge(run, GatePolicy(suite=settings), Past(stored=ledger))
+    for (decision, pooled, _), judged in zip(gated, verdict.cells, strict=False):
         assert (judged.outcome, judged.confirm) == (decision.outcome, False)
-        assert abs(judged.change.high_percent - decision.estimate.high_percent(0.025)) < 1e-4
+        assert abs(judged.change.high_percent - pooled.change.high_percent) < 1e-4
 
 
 def simulate_rows(noise, gate, suites, seed):
@@ -149,29 +155,20 @@ def simulate_rows(noise, gate, suites, seed):
 
 
 def missed_targets(noise, gate, unchanged, five, ten):
-    """The heavy-tailed model is held to the typical one's targets, where it has any."""
-    if not gate.detect_percent and not noise.stray_share:
-        least_ten = 98 if noise is HARSH else 99
-        targets = {
-            "false alarms at most 1%": unchanged.share("regression") <= 1,
-            "inconclusive at most 2% with no change": unchanged.share("inconclusive") <= 2,
-            "at most 6 jobs with no change": unchanged.mean_jobs <= 6,
-            f"+10% caught at least {least_ten}%": ten.share("regression") >= least_ten,
-            "+10% passed at most 2%": ten.share("pass") <= 2,
-        }
-    elif not gate.detect_percent:
-        targets = {}
-    else:
+    targets = {
+        "false alarms at most 0.1%": unchanged.share("regression") <= 0.1,
+        "+10% caught at least 98%": ten.share("regression") >= 98,
+    }
+    if gate.detect_percent:
         least_five, least_ten, most_measurements = (88, 99.5, 1.6) if noise is HARSH else (98, 99.95, 1.15)
         if noise.stray_share:  # A stray in the baseline can cancel the slow-down exactly, and no rule can see that.
             least_ten = 99.5
-        targets = {
-            "false alarms at most 0.1%": unchanged.share("regression") <= 0.1,
-            f"+5% caught at least {least_five}%": five.share("regression") >= least_five,
-            f"+10% caught at least {least_ten}%": ten.share("regression") >= least_ten,
-        }
+        targets[f"+5% caught at least {least_five}%"] = five.share("regression") >= least_five
+        targets[f"+10% caught at least {least_ten}%"] = ten.share("regression") >= least_ten
         if not gate.has_aa_run:  # A larger bias, once known, is worth more jobs.
             targets[f"at most {most_measurements} measurements"] = unchanged.mean_measurements <= most_measurements
+    else:
+        targets["inconclusive at most 2% with no change"] = unchanged.share("inconclusive") <= 2
     return [f"{noise.name}, {gate.name}: {target}" for target, met in targets.items() if not met]
 
 
@@ -180,7 +177,7 @@ def report_paired(suites, seed):
     titles = "Noise, Rule, False alarm, Inconclusive, Measurements, Blocks, Jobs, +5% caught, +10% caught, All at +2%"
     print(f"| {titles.replace(',', ' |')} |\n{'|---' * 10}|")
     for noise in NOISES:
-        for gate in (ALL_BLOCKS, FIXED, SEQUENTIAL, LEARNT):
+        for gate in (DEFAULT, ALL_BLOCKS, FINE, LEARNT):
             unchanged, five, ten, at_tolerance = simulate_rows(noise, gate, suites, seed)
             print(
                 f"| {noise.name} | {gate.name} | {unchanged.share('regression'):.2f}% "
@@ -200,26 +197,28 @@ def gate_by_history(rng, noise, slow_down):
     """The verdict, and how many jobs it took."""
     nights = zip(*(plain_medians_ms(rng, noise, WINDOW_RUNS) for _ in range(DEVICES)), strict=True)
     runs = [summarise(empty_run(night), str(number)) for number, night in enumerate(nights)]
-    evidence = Evidence(stored=Ledger().add(runs, GatePolicy(), ()))
+    past = Past(stored=Ledger().add(runs, GatePolicy(), ()))
     run = empty_run()
 
     def run_job(device, wanted):
         (medians_ms,) = plain_medians_ms(rng, noise, 1, slow_down[device])
         for case in wanted:
             result = run.results[device * CASES + case]
-            result.attempts.append(Attempt(job=f"j{len(result.attempts)}", status="ok", median_ms=medians_ms[case]))
-            result.latency_ms = Latency(median=result.attempts[0].median_ms)
+            result.attempts.append(
+                Attempt(job=f"j{len(result.attempts)}", status="ok", metrics={"median_ms": medians_ms[case]})
+            )
+            result.latency_ms = Latency(median=result.attempts[0].metrics["median_ms"])
 
     for device in range(DEVICES):
         run_job(device, range(CASES))
     jobs = DEVICES
-    verdict = judge(run, GatePolicy(), evidence)
+    verdict = judge(run, GatePolicy(), past)
     for device in range(DEVICES):
         if suspects := [case for case in range(CASES) if verdict.cells[device * CASES + case].confirm]:
             for _ in range(CONFIRMING_JOBS):
                 run_job(device, suspects)
                 jobs += 1
-    return (judge(run, GatePolicy(), evidence) if jobs > DEVICES else verdict), jobs
+    return (judge(run, GatePolicy(), past) if jobs > DEVICES else verdict), jobs
 
 
 def report_history(suites, seed):

@@ -17,7 +17,6 @@ from typing import TypedDict, Unpack
 from numpy.typing import ArrayLike
 
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
-from dgcloud.logs.extract import extract as _extract
 from dgcloud.progress import Progress
 from dgcloud.runs import control, gating, reporting, side_by_side
 from dgcloud.runs import submit as submitting
@@ -30,6 +29,7 @@ from dgcloud.schema.bisection import Bisection
 from dgcloud.schema.results import ComparedSide, Result, Results
 from dgcloud.schema.verdict import Verdict
 from dgcloud.selftest.run import store_of
+from dgcloud.store.importing import import_results
 from dgcloud.store.runs import Store
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.reading import load_config
@@ -123,7 +123,7 @@ def load(run: str | None = None, *, project: StrPath = ".") -> Results:
 
 
 def extract(*files: StrPath) -> Results:
-    return _extract([Path(file) for file in files])
+    return import_results([Path(file) for file in files])
 
 
 def gate(

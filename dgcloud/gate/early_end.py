@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import NormalDist
 
-from dgcloud.gate.paired import block_changes
-from dgcloud.gate.parts import part_blocks, times_of
-from dgcloud.gate.statistics import JOB_BIAS, squares, t_quantile, to_log
+from dgcloud.gate.series import interleaved_jobs
+from dgcloud.gate.statistics import JOB_BIAS, t_quantile, to_log
+from dgcloud.schema.metrics import interval_metrics
 from dgcloud.schema.plan import EarlyEnd, Look
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Block
+from dgcloud.schema.summary import PairedJob
 
 _LOOKS_AFTER_BLOCKS = (6, 10, 14)
 _RISK = 0.005
@@ -26,17 +27,16 @@ def plan_early_end(settings: GateSettings) -> EarlyEnd:
 
 
 def has_passed(blocks: Sequence[Block], early_end: EarlyEnd) -> bool:
-    """A generation must have passed in each of the times that the gate judges."""
-    passes = blocks[0].candidate_passes
-    parts = [part_blocks(blocks, time_of) for time_of in times_of(passes[0]).values()] if passes else []
-    return all(changes_pass(block_changes(series), early_end) for series in (blocks, *parts))
+    """Whether the blocks have passed in each of the times that the statistical rule judges."""
+    measured = interleaved_jobs(blocks)
+    jobs = [measured[metric.name] for metric in interval_metrics() if metric.name in measured]
+    return bool(jobs) and all(job_passes(job, early_end) for job in jobs)
 
 
-def changes_pass(changes: Sequence[float], early_end: EarlyEnd) -> bool:
-    look = next((look for look in early_end.looks if look.blocks == len(changes)), None)
+def job_passes(job: PairedJob, early_end: EarlyEnd) -> bool:
+    look = next((look for look in early_end.looks if look.blocks == job.blocks), None)
     if look is None:
         return False
-    change = fmean(changes)
-    error = math.sqrt(squares(changes) / (look.blocks - 1) / look.blocks)
-    upper_bound = change + math.hypot(look.t_quantile * error, early_end.bias_margin)
-    return change < early_end.max_change and upper_bound < early_end.max_upper_bound
+    error = math.sqrt(job.squares / (job.blocks - 1) / job.blocks)
+    upper_bound = job.log_change + math.hypot(look.t_quantile * error, early_end.bias_margin)
+    return job.log_change < early_end.max_change and upper_bound < early_end.max_upper_bound

@@ -1,40 +1,34 @@
-"""Which earlier runs may be a baseline.
+"""The earlier runs of every cell.
 
-No verdict need have been stored: each run is judged again, in order, against the runs admitted before it. One that
-fails is held out, so a slow-down stays red however often it is measured.
+No stored verdict is used: each run is judged again, in order, against the runs admitted before it. One that fails is
+held out, so a slow-down stays red however often it is measured.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from dgcloud.gate.admission import admit
+from dgcloud.gate.baselines import Baseline, Baselines, alike
+from dgcloud.gate.cell_history import CellHistory, PastRun, State
 from dgcloud.gate.job_bias import BiasRecord
-from dgcloud.gate.reference import Origin
-from dgcloud.gate.standing import (
-    CellLedger,
-    Entry,
-    Standing,
-    Trial,
-    follow_improvement,
-    forget_oldest,
-    hold_out_together,
-)
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.pin import Acceptance
-from dgcloud.schema.policy import GatePolicy, GateSettings
-from dgcloud.schema.samples import Figures, RunSummary, Sample
+from dgcloud.schema.pin import PinnedSet
+from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.summary import CellSummary, RunSummary
 
 _FileOnDevice = tuple[str | None, str | None, str | None]
 
 
-class Lineup(Document):
+class Roster(Document):
     """The cells that some runs measured, and the latest of those runs."""
 
     device_set: str | None
     config: str | None = None
     narrowed: bool
-    cells: list[Figures]
+    cells: list[CellSummary]
+    """Only their names and, to tell an import's variants apart, their work."""
     run_id: str | None
     created_at: str | None
 
@@ -42,112 +36,129 @@ class Lineup(Document):
 class Ledger(Document):
     """All that later verdicts need of the runs so far. It grows with changes of level or set-up, not with each run."""
 
-    origin: Origin = "stored"
-    cells: list[CellLedger] = []
-    lineups: list[Lineup] = []
+    is_named: bool = False
+    """The user chose its runs, so all that are sound count, however old."""
+    cells: list[CellHistory] = []
+    rosters: list[Roster] = []
     """The latest last."""
     biases: BiasRecord = BiasRecord()
 
     @cached_property
     def _places(self) -> dict[CellKey, int]:
-        return {cell.key: place for place, cell in enumerate(self.cells)}
+        return {history.key: place for place, history in enumerate(self.cells)}
 
     @cached_property
     def _by_file(self) -> dict[_FileOnDevice, set[int]]:
         """The places of the cells whose latest run measured a file, and of some that have since moved on."""
         places = defaultdict(set)
-        for place, cell in enumerate(self.cells):
-            if cell.entries:
-                places[_file_on_device(cell.entries[-1].sample)].add(place)
+        for place, history in enumerate(self.cells):
+            if history.runs:
+                places[_file_on_device(history.runs[-1].cell)].add(place)
         return places
 
-    def of(self, sample: Sample) -> CellLedger:
-        """A cell under a new name carries on the history of the same file doing the same work on that device."""
-        if sample.key in self._places:
-            return self.cells[self._places[sample.key]]
-        if sample.work and "model_sha256" in sample.subject:
-            for place in sorted(self._by_file[_file_on_device(sample)], reverse=True):
-                if self.cells[place].ends_with(sample):
-                    return self.cells[place].model_copy(update={"key": sample.key}, deep=True)
-        return CellLedger(key=sample.key)
+    def of(self, cell: CellSummary) -> CellHistory:
+        """Finds a cell's history. Under a new name, it is that of the same file doing the same work on that device."""
+        if cell.key in self._places:
+            return self.cells[self._places[cell.key]]
+        if cell.work and cell.model_sha256:
+            for place in sorted(self._by_file[_file_on_device(cell)], reverse=True):
+                if self.cells[place].ends_with(cell):
+                    return self.cells[place].model_copy(update={"key": cell.key}, deep=True)
+        return CellHistory(key=cell.key)
 
-    def add(self, runs: Iterable[RunSummary], policy: GatePolicy, acceptances: Sequence[Acceptance]) -> "Ledger":
+    def add(self, runs: Iterable[RunSummary], policy: GatePolicy, pinned: Sequence[PinnedSet]) -> "Ledger":
         """`runs` are oldest first, and later than any added before."""
-        accepted = {run_id for acceptance in acceptances for run_id in acceptance.runs}
-        restarts = _restarts(acceptances) if self.origin == "stored" else {}
+        pinned_runs = {run_id for each in pinned for run_id in each.runs}
+        restarts = {} if self.is_named else _restarts(pinned)
         for run in runs:
-            measured = sum(sample.status == "ok" for sample in run.samples)
-            by_key = run.by_key()
-            generations: dict[CellKey, list[CellLedger]] = defaultdict(list)
-            for sample in run.samples:
-                settings = policy.for_model(sample.model)
-                restart = restarts.get(sample.key) or restarts.get(sample.label)
-                cell = self._open(sample, afresh=restart is not None)
-                if any(entry.sample.is_copy_of(sample) for entry in cell.entries):
+            by_key, cell_count = run.by_key(), len(run.measured)
+            for cell in run.cells:
+                settings = policy.for_model(cell.model)
+                restart = restarts.get(cell.key) or restarts.get(cell.label)
+                history = self._open(cell, afresh=restart is not None)
+                if any(past.cell.is_copy_of(cell) for past in history.runs):
                     continue
-                if run.run_id in accepted:
-                    standing: Standing = "admitted"
+                if run.run_id in pinned_runs:
+                    state: State = "admitted"
                 elif restart and restart.supersedes(run.run_id, run.created_at):
-                    standing = "wrong" if sample.wrong else "superseded"
+                    state = "wrong" if cell.wrong else "superseded"
                 else:
-                    standing = Trial(cell, sample, by_key[sample.key], settings, measured, self.biases).standing()
-                cell.entries.append(Entry(sample=sample, standing=standing))
-                if sample.work and sample.work.generates:
-                    generations[sample.key._replace(metric=None)].append(cell)
-                else:
-                    self._settle(cell, settings)
-            for key, rows in generations.items():
-                hold_out_together([row.entries[-1] for row in rows])
-                for row in rows:
-                    self._settle(row, policy.for_model(key.model))
-            self._add_lineup(run)
-            for sample in run.samples:
-                self.biases.add(sample)
+                    state = admit(history, cell, self._baselines(history, cell, by_key[cell.key], cell_count), settings)
+                history.runs.append(PastRun(cell=cell, state=state))
+                if not self.is_named:
+                    history.follow_improvement(settings)
+                    history.forget_oldest()
+            self._add_roster(run)
+            for cell in run.cells:
+                self.biases.add(cell)
         return self
 
-    def _settle(self, cell: CellLedger, settings: GateSettings) -> None:
-        if self.origin == "stored":
-            follow_improvement(cell.entries, settings)
-            forget_oldest(cell.entries)
-
-    def _open(self, sample: Sample, *, afresh: bool) -> CellLedger:
-        if sample.key not in self._places:
-            cell = CellLedger(key=sample.key) if afresh else self.of(sample)
-            self._places[sample.key] = len(self.cells)
-            self.cells.append(cell)
-        place = self._places[sample.key]
-        self._by_file[_file_on_device(sample)].add(place)
-        return self.cells[place]
-
-    def _add_lineup(self, run: RunSummary) -> None:
-        measured = [sample for sample in run.samples if sample.status == "ok"]
-        names = (run.device_set, run.narrowed, {(sample.key, sample.variant) for sample in measured})
-        for place, old in enumerate(self.lineups):
-            if names == (old.device_set, old.narrowed, {(cell.key, cell.variant) for cell in old.cells}):
-                cells = self.lineups.pop(place).cells
-                break
-        else:
-            cells = [Figures(**sample.names(), work=sample.work if sample.variant else None) for sample in measured]
-        self.lineups.append(
-            Lineup(
-                device_set=run.device_set,
-                config=run.config,
-                narrowed=run.narrowed,
-                cells=cells,
-                run_id=run.run_id,
-                created_at=run.created_at,
-            )
+    def _baselines(
+        self, history: CellHistory, cell: CellSummary, namesakes: Sequence[CellSummary], cell_count: int
+    ) -> Baselines:
+        stored = history.baseline("stored", cell)
+        return Baselines(
+            compared=[*own_baseline(cell), stored],
+            stored=stored,
+            earlier=history.comparable_runs(cell),
+            repeats=repeats_of(cell, namesakes),
+            job_bias=self.biases.for_cell(cell),
+            cells=cell_count,
         )
 
+    def _open(self, cell: CellSummary, *, afresh: bool) -> CellHistory:
+        if cell.key not in self._places:
+            history = CellHistory(key=cell.key) if afresh else self.of(cell)
+            self._places[cell.key] = len(self.cells)
+            self.cells.append(history)
+        place = self._places[cell.key]
+        self._by_file[_file_on_device(cell)].add(place)
+        return self.cells[place]
 
-def _file_on_device(sample: Sample) -> _FileOnDevice:
-    return sample.subject.get("model_sha256"), sample.device, sample.metric
+    def _add_roster(self, run: RunSummary) -> None:
+        names = (run.device_set, run.narrowed, {(cell.key, cell.variant) for cell in run.measured})
+        for place, old in enumerate(self.rosters):
+            if names == (old.device_set, old.narrowed, {(cell.key, cell.variant) for cell in old.cells}):
+                cells = self.rosters.pop(place).cells
+                break
+        else:
+            cells = [CellSummary(**cell.names(), work=cell.work if cell.variant else None) for cell in run.measured]
+        roster = Roster(
+            device_set=run.device_set,
+            config=run.config,
+            narrowed=run.narrowed,
+            cells=cells,
+            run_id=run.run_id,
+            created_at=run.created_at,
+        )
+        self.rosters.append(roster)
 
 
-def _restarts(acceptances: Sequence[Acceptance]) -> dict[CellKey | str, Acceptance]:
-    """Accepting a baseline starts a cell's history afresh; else an accepted slow-down would go on blocking."""
-    restarts: dict[CellKey | str, Acceptance] = {}
-    for acceptance in acceptances:
-        restarts.update(dict.fromkeys(acceptance.unsupported, acceptance))
-        restarts.update({pinned.key: acceptance for pinned in acceptance.cells})
+def own_baseline(cell: CellSummary) -> list[Baseline]:
+    if cell.pair is None:
+        return []
+    return [Baseline("paired", [cell.pair.baseline], [cell.pair.baseline])]
+
+
+def repeats_of(cell: CellSummary, namesakes: Sequence[CellSummary]) -> list[CellSummary]:
+    """The distinct measurements of a cell among the results of its run that have its name."""
+    if len(namesakes) == 1:
+        return []
+    repeats: list[CellSummary] = []
+    for twin in alike(namesakes, cell):
+        if twin.version == cell.version and not any(map(twin.is_copy_of, repeats)):
+            repeats.append(twin)
+    return repeats
+
+
+def _file_on_device(cell: CellSummary) -> _FileOnDevice:
+    return cell.model_sha256, cell.device, cell.metric
+
+
+def _restarts(pinned: Sequence[PinnedSet]) -> dict[CellKey | str, PinnedSet]:
+    """Pinning a cell starts its history afresh; else an accepted slow-down would go on blocking."""
+    restarts: dict[CellKey | str, PinnedSet] = {}
+    for each in pinned:
+        restarts.update(dict.fromkeys(each.unsupported, each))
+        restarts.update({line.key: each for line in each.cells})
     return restarts

@@ -1,19 +1,45 @@
-"""One estimate from a cell's interleaved jobs."""
+"""Estimates a change from a cell's interleaved jobs."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 
-from dgcloud.gate.rule import JOBS_TO_CONFIRM, Rule
-from dgcloud.gate.statistics import Estimate, outliers, squares, to_log
-from dgcloud.schema.samples import PairedJob
+from dgcloud.gate.rule import JOBS_TO_BLOCK, Jobs, to_change
+from dgcloud.gate.statistics import JOB_BIAS, Estimate, outliers, squares, to_log
+from dgcloud.schema.summary import PairedJob
+from dgcloud.schema.verdict import Change
 
-_STRAY_ERRORS = 6
+_OUTLIER_ERRORS = 6
 
 
-def job_of(block_changes: Sequence[float]) -> PairedJob:
-    return PairedJob(blocks=len(block_changes), log_change=fmean(block_changes), squares=squares(block_changes))
+@dataclass(frozen=True)
+class Pooled:
+    estimate: Estimate
+    jobs: Jobs
+    outliers: list[int]
+    """The places of the jobs that were left out."""
+    baseline: float
+
+    @property
+    def change(self) -> Change:
+        candidate = self.baseline * math.exp(self.estimate.change)
+        return to_change(self.estimate, self.baseline, candidate, self.jobs.run)
+
+
+def estimate_change(jobs: Sequence[PairedJob], limit_percent: float, job_bias: float = JOB_BIAS) -> Pooled:
+    """Pools the jobs, without any that lie further from the rest than `limit_percent` and than their noise."""
+    if len(jobs) == 1:
+        return Pooled(pool(jobs, job_bias), Jobs(1, 1), [], jobs[0].baseline)
+    distance = _outlier_distance(jobs, limit_percent, job_bias)
+    left_out = _outliers(jobs, distance)
+    kept = [job for place, job in enumerate(jobs) if place not in left_out]
+    estimate = pool(kept, job_bias)
+    # Of two jobs that are far apart, nothing tells which is the outlier.
+    if len(jobs) >= JOBS_TO_BLOCK or abs(jobs[0].log_change - jobs[1].log_change) > distance:
+        estimate = _widened_to_scatter(estimate, kept)
+    baseline_level = fmean([math.log(job.baseline) for job in kept], [job.blocks for job in kept])
+    return Pooled(estimate, Jobs(len(jobs), len(kept)), left_out, math.exp(baseline_level))
 
 
 def pool(jobs: Sequence[PairedJob], job_bias: float) -> Estimate:
@@ -30,23 +56,20 @@ def pool(jobs: Sequence[PairedJob], job_bias: float) -> Estimate:
     )
 
 
-def widened_to_scatter(estimate: Estimate, jobs: Sequence[PairedJob]) -> Estimate:
-    """Whatever part of the jobs' scatter their blocks do not explain is bias."""
+def _widened_to_scatter(estimate: Estimate, jobs: Sequence[PairedJob]) -> Estimate:
+    """Counts as bias whatever part of the jobs' scatter their blocks do not explain."""
     variance = squares([job.log_change for job in jobs]) / (len(jobs) - 1) / len(jobs)
     unexplained = math.sqrt(max(0, variance - estimate.sampling_error**2))
     return replace(estimate, bias_error=max(estimate.bias_error, unexplained))
 
 
-def stray_distance(jobs: Sequence[PairedJob], rule: Rule) -> float:
-    """Jobs this far apart differ by more than matters, and by far more than their noise."""
-    alone = [pool([job], rule.job_bias) for job in jobs]
+def _outlier_distance(jobs: Sequence[PairedJob], limit_percent: float, job_bias: float) -> float:
+    alone = [pool([job], job_bias) for job in jobs]
     error = median(math.hypot(estimate.sampling_error, estimate.bias_error) for estimate in alone)
-    return max(to_log(rule.detect_percent or rule.limit_percent), _STRAY_ERRORS * error)
+    return max(to_log(limit_percent), _OUTLIER_ERRORS * error)
 
 
-def strays(jobs: Sequence[PairedJob], rule: Rule) -> set[int]:
-    """One odd job must not outvote two that agree. More than one in three is how this device behaves."""
-    if len(jobs) < JOBS_TO_CONFIRM:
-        return set()
-    far = outliers([job.log_change for job in jobs], beyond=stray_distance(jobs, rule))
-    return far if len(far) <= len(jobs) // JOBS_TO_CONFIRM else set()
+def _outliers(jobs: Sequence[PairedJob], distance: float) -> list[int]:
+    """Finds the odd jobs, so that one cannot outvote two that agree. More than one in three is how a device behaves."""
+    far = outliers([job.log_change for job in jobs], beyond=distance)
+    return sorted(far) if len(far) <= len(jobs) // JOBS_TO_BLOCK else []

@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from itertools import compress
 from statistics import geometric_mean
 
-from dgcloud.gate.latency import unjudged_change
-from dgcloud.gate.outputs import baseline_varies
-from dgcloud.gate.parts import parts_of
 from dgcloud.gate.statistics import to_log
 from dgcloud.schema.metrics import DECODE, FIRST_TOKEN, LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY, PREFILL
 from dgcloud.schema.results import ComparedSide, Latency, OutputFault, Result, SideName
@@ -19,7 +16,6 @@ from dgcloud.schema.verdict import Change
 LEAST_LEAD_PERCENT = 2.0
 """A side that leads by less is not called the fastest, however narrow the interval."""
 _NOTED_DRIFT_PERCENT = 20.0
-_INPUT_CHANGES = ("input", "prompt_tokens", "new_tokens", "depth")
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
         peak_memory_mb=result.figure(PEAK_MEMORY),
         model_size_mb=result.figure(MODEL_SIZE),
         metrics=dict(result.metrics),
-        top1_accuracy=result.accuracy.metrics.get("top_1") if result.accuracy else None,
+        top1_accuracy=result.top_1,
         output_fault=output_fault(result),
         note=result.error,
     )
@@ -75,19 +71,19 @@ def output_fault(result: Result, rivals: Sequence[Result] = ()) -> OutputFault |
         return None
     if not result.accuracy.passed:
         return "wrong"
-    others_vary = baseline_varies(result.pairs) or any(rival.accuracy and rival.accuracy.varies for rival in rivals)
+    baseline_varies = any(job.baseline_varies for job in result.pairs)
+    others_vary = baseline_varies or any(rival.accuracy and rival.accuracy.varies for rival in rivals)
     return "collapsed" if result.accuracy.varies is False and others_vary else None
 
 
 def input_changes(result: Result) -> list[str]:
     """How the inputs on which it was timed differ from the reference's."""
-    changes = result.pairs[0].changes if result.pairs else None
-    return [change for change in changes or () if change.startswith(_INPUT_CHANGES)]
+    return [difference.text for difference in result.differences if difference.is_of_inputs]
 
 
 def _contest(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
     """The sides on one device, at one size."""
-    changes = [unjudged_change(result) for result in results]
+    changes = [result.changes.get(MEDIAN.name) for result in results]
     levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
     reference_ms = geometric_mean(levels_ms) if levels_ms else None
     sides, runners = [], []
@@ -127,8 +123,7 @@ def _sizes(result: Result, names: Mapping[str, SideName]) -> dict[str, int]:
 
 def _scale_metrics(results: Sequence[Result], sides: Sequence[ComparedSide]) -> None:
     """A solo figure gives way to the interleaved one, so that the columns tell one story."""
-    first_tokens = [next(parts_of(result), None) for result in results]
-    changes = [unjudged_change(part) if part else None for part in first_tokens]
+    changes = [result.changes.get(FIRST_TOKEN.name) for result in results]
     levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
     for side, change in zip(sides, changes, strict=True):
         if DECODE.name in side.metrics and side.median_ms:

@@ -1,84 +1,114 @@
-"""The one rule for a change in latency, however it was estimated."""
+"""The one statistical rule: what an estimated change comes to, and how many more jobs it needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
-from dgcloud.gate.statistics import JOB_BIAS, Estimate
-from dgcloud.schema.verdict import Change, Check, Outcome
+from dgcloud.gate.statistics import Estimate
+from dgcloud.schema.policy import GateSettings
+from dgcloud.schema.verdict import Change, Outcome
 
-JOBS_TO_CONFIRM = 3
-"""The first job and exactly two more. Running until the answer pleases would spoil the error rates."""
-
+JOBS_TO_BLOCK = 3
+MAX_PAIRED_JOBS = 12
 SUSPICION_RISK = 0.05
-PASS_RISK = 0.025
-FALSE_ALARM_RISK = 0.05
+INTERVAL_RISK = 0.025
+"""On each side of the interval that is printed."""
+_PAIRED_PASS_RISK = 0.01
+"""Less than the interval's, because every further job is another chance to pass by luck."""
+_FALSE_ALARM_RISK = 0.05
 """For the whole run, so it is shared among the cells."""
+
+Reason = Literal["within", "slower", "past_limit", "no_drift", "suspected", "noisy"]
+
+
+class Jobs(NamedTuple):
+    run: int
+    kept: int
+    """Without the outliers."""
 
 
 @dataclass(frozen=True)
-class Rule:
+class Schedule:
+    """The thresholds and risks of one kind of comparison."""
+
     tolerance_percent: float
     limit_percent: float
+    """The slow-down that a pass must rule out."""
     cells: int
-    detect_percent: float | None = None
-    """Judges interleaved jobs by the sequential rule."""
-    job_bias: float = JOB_BIAS
+    max_jobs: int
+    pass_risk: float
+    checks_gains: bool = False
+    """A clear gain in one job gets a second. A disturbed baseline looks like a gain, and may hide a slow-down."""
+    one_job_blocks: bool = False
+    """One job that is past the limit is a regression, because stored and imported runs cannot be confirmed."""
+    is_backstop: bool = False
+    """A sharper comparison has been made, so this one blocks on signs of a slow-down but not on noise."""
+
+    @classmethod
+    def paired(cls, settings: GateSettings, cells: int) -> Self:
+        limit_percent = settings.detect_percent or settings.limit_percent
+        return cls(
+            settings.tolerance_percent, limit_percent, cells, MAX_PAIRED_JOBS, _PAIRED_PASS_RISK, checks_gains=True
+        )
+
+    @classmethod
+    def between_runs(cls, settings: GateSettings, cells: int, *, steady: bool, is_backstop: bool) -> Self:
+        return cls(
+            settings.tolerance_percent,
+            settings.history_limit_percent,
+            cells,
+            JOBS_TO_BLOCK,
+            INTERVAL_RISK,
+            one_job_blocks=steady,
+            is_backstop=is_backstop,
+        )
 
     @property
-    def blame_risk(self) -> float:
-        """Never above the printed interval's own, so that a blamed cell's interval always clears the tolerance."""
-        return min(FALSE_ALARM_RISK / self.cells, PASS_RISK)
+    def block_risk(self) -> float:
+        """Never above the printed interval's, so that a blocked cell's interval always clears the tolerance."""
+        return min(_FALSE_ALARM_RISK / self.cells, INTERVAL_RISK)
 
     def suspects(self, estimate: Estimate) -> bool:
         return estimate.low_percent(SUSPICION_RISK) > self.tolerance_percent
 
-    def blames(self, estimate: Estimate) -> bool:
-        return estimate.low_percent(self.blame_risk) > self.tolerance_percent
-
-    def outcome(self, estimate: Estimate, jobs: int) -> Outcome:
-        within_limit = estimate.high_percent(PASS_RISK) < self.limit_percent
-        if jobs < JOBS_TO_CONFIRM:
-            return "pass" if within_limit and not self.suspects(estimate) else "inconclusive"
-        if self.blames(estimate):
-            return "regression"
-        return "pass" if within_limit else "inconclusive"
-
-    def reason(self, estimate: Estimate, outcome: Outcome) -> str:
-        if outcome == "pass":
-            return f"under the {self.limit_percent:g}% limit"
-        if outcome == "regression":
-            return f"beyond the {self.tolerance_percent:g}% tolerance"
-        if self.suspects(estimate):
-            return "a suspected slow-down"
-        return f"too noisy to rule out the {self.limit_percent:g}% limit"
+    def proves(self, estimate: Estimate) -> bool:
+        return estimate.low_percent(self.block_risk) > self.tolerance_percent
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """One comparison of latency."""
+class Decision:
+    outcome: Outcome
+    reason: Reason
+    more_jobs: int = 0
 
-    check: Check
-    change: Change | None = None
-    confirm: bool = False
-    detectable_percent: float | None = None
-    job_bias_percent: float | None = None
-    thin: bool = False
-    """There were too few comparable runs to apply the rule."""
-    suspected: bool = False
-    """It did not pass, and more than noise may be the cause."""
-    notes: list[str] = field(default_factory=list)
 
-    @property
-    def is_sequential(self) -> bool:
-        return self.job_bias_percent is not None
+def decide(estimate: Estimate, jobs: Jobs, schedule: Schedule) -> Decision:
+    # Outliers do not count: among many cells, two of one cell's first three jobs will be disturbed alike.
+    lacking_jobs = max(0, JOBS_TO_BLOCK - jobs.kept)
+    jobs_left = max(0, schedule.max_jobs - jobs.run)
+    is_suspected = schedule.suspects(estimate)
+    is_proved = is_suspected and schedule.proves(estimate)
+    is_past_limit = estimate.percent >= schedule.limit_percent
+
+    if is_proved and not lacking_jobs:
+        return Decision("regression", "slower")
+    if is_proved and is_past_limit and schedule.one_job_blocks:
+        return Decision("regression", "past_limit", min(lacking_jobs, jobs_left))
+
+    is_within = estimate.high_percent(schedule.pass_risk) < schedule.limit_percent
+    if is_within and not (is_suspected and lacking_jobs):
+        is_gain = schedule.checks_gains and estimate.high_percent(SUSPICION_RISK) < -schedule.tolerance_percent
+        return Decision("pass", "within", 1 if is_gain and jobs.run == 1 else 0)
+    if schedule.is_backstop and not (is_proved or is_past_limit):
+        return Decision("pass", "no_drift")
+
+    # Jobs that a regression will need anyway start together, which saves a wait in the farm's queue.
+    wanted_jobs = lacking_jobs if is_proved else 1
+    return Decision("inconclusive", "suspected" if is_suspected else "noisy", min(wanted_jobs, jobs_left))
 
 
 def to_change(estimate: Estimate, baseline_ms: float, candidate_ms: float, jobs: int) -> Change:
-    bounded = estimate.freedom > 0
-    return Change(
-        percent=estimate.percent,
-        low_percent=estimate.low_percent(PASS_RISK) if bounded else None,
-        high_percent=estimate.high_percent(PASS_RISK) if bounded else None,
-        baseline_ms=baseline_ms,
-        candidate_ms=candidate_ms,
-        jobs=jobs,
-    )
+    change = Change(percent=estimate.percent, baseline_ms=baseline_ms, candidate_ms=candidate_ms, jobs=jobs)
+    if estimate.freedom > 0:
+        change.low_percent = estimate.low_percent(INTERVAL_RISK)
+        change.high_percent = estimate.high_percent(INTERVAL_RISK)
+    return change

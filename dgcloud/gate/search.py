@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar, get_args
 
-from dgcloud.gate.parts import with_parts
-from dgcloud.gate.rule import JOBS_TO_CONFIRM
+from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.wording import some
 from dgcloud.schema.bisection import Finding, State, TriedVersion
 from dgcloud.schema.policy import GatePolicy
@@ -29,7 +28,7 @@ def confirm_only_the_earliest(verdict: Verdict, policy: GatePolicy) -> None:
     for model, cells in by_version.items():
         if suspects >= _CONFIRMED_SUSPECTS:
             for cell in cells:
-                cell.confirm = False
+                cell.confirm, cell.more_jobs = False, 0
         elif any(cell.outcome == "regression" for cell in cells):
             suspects = _CONFIRMED_SUSPECTS
         else:
@@ -41,7 +40,9 @@ def findings_of(results: Results, never_supported: Collection[tuple[str | None, 
     """By model. `never_supported` holds each scenario and device on which the good version could not run either."""
     assert results.gate
     by_model: dict[str, list[Finding]] = defaultdict(list)
-    for result, cell in zip(with_parts(results).results, results.gate.cells, strict=False):
+    by_key = {result.key: result for result in results.results}
+    for cell in results.gate.cells:
+        result = by_key[cell.key._replace(metric=None)]
         findings = by_model[result.model]
         if result.status != "unsupported" or (result.scenario, result.device) not in never_supported:
             findings.append(_finding(result, cell))
@@ -108,7 +109,7 @@ def _finding(result: Result, cell: CellVerdict) -> Finding:
         state = "skipped"
     elif cell.outcome == "pass":
         state = "pass"
-    elif cell.outcome == "inconclusive" and cell.change and cell.change.jobs < JOBS_TO_CONFIRM:
+    elif cell.outcome == "inconclusive" and cell.change and cell.change.jobs < JOBS_TO_BLOCK:
         state = "suspected"
     else:
         state = "inconclusive"

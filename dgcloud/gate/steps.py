@@ -4,12 +4,14 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median
+from typing import NamedTuple
 
 from dgcloud.gate.statistics import JOB_BIAS, to_log, to_percent
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.samples import RunSummary, Sample, differences
+from dgcloud.schema.metrics import MEDIAN, row_metrics
+from dgcloud.schema.summary import CellSummary, RunSummary, differences
 from dgcloud.schema.trends import Trend, TrendPoint
 from dgcloud.schema.work import work_changes
 
@@ -22,16 +24,27 @@ _MEDIAN_MOVE_SDS = 0.954
 """The median distance between two normal draws."""
 
 
+class _Reading(NamedTuple):
+    run: RunSummary
+    cell: CellSummary
+    median_ms: float
+
+
 def to_trends(runs: Sequence[RunSummary]) -> list[Trend]:
     """A trend for each cell that has a median in any of `runs`, which are oldest first."""
-    by_cell: dict[tuple[CellKey, str | None], list[tuple[RunSummary, Sample]]] = defaultdict(list)
+    by_row: dict[tuple[CellKey, str | None], list[_Reading]] = defaultdict(list)
+    metrics = [MEDIAN, *row_metrics()]
     for run in runs:
-        for sample in run.samples:
-            entries = by_cell[sample.key, sample.variant]
-            is_new = not any(sample.is_copy_of(other) for _, other in entries[-_LEVEL_RUNS:])
-            if sample.status == "ok" and sample.latency_ms.get("median", 0) > 0 and is_new:
-                entries.append((run, sample))
-    trends = [Trend(**entries[0][1].names(), points=_points(entries)) for entries in by_cell.values() if entries]
+        for cell, metric in product(run.measured, metrics):
+            median_ms = cell.figure(metric) or 0
+            if median_ms <= 0:
+                continue
+            readings = by_row[cell.key._replace(metric=metric.row or cell.metric), cell.variant]
+            if not any(cell.is_copy_of(other.cell) for other in readings[-_LEVEL_RUNS:]):
+                readings.append(_Reading(run, cell, median_ms))
+    trends = [
+        Trend(**key._asdict(), variant=variant, points=_points(readings)) for (key, variant), readings in by_row.items()
+    ]
     return sorted(trends, key=lambda trend: (trend.model, trend.scenario or "", trend.metric or "", trend.device or ""))
 
 
@@ -76,57 +89,60 @@ def find_unconfirmed_step(values_ms: Sequence[float]) -> tuple[int, float] | Non
     return None
 
 
-def _points(entries: Sequence[tuple[RunSummary, Sample]]) -> list[TrendPoint]:
-    samples = [sample for _, sample in entries]
+def _points(readings: Sequence[_Reading]) -> list[TrendPoint]:
+    cells = [reading.cell for reading in readings]
     points = [
         TrendPoint(
             run_id=run.name,
             created_at=run.created_at,
-            median_ms=sample.latency_ms["median"],
+            median_ms=median_ms,
             git_commit=run.git_commit,
-            steady=sample.steady,
+            steady=cell.steady,
         )
-        for run, sample in entries
+        for run, cell, median_ms in readings
     ]
-    series = _by_work(samples)
+    series = _by_work(cells)
     for each in series:
         other_work = series[0].changes_since(each.kinds)
         for before, place in pairwise([max(0, each.places[0] - 1), *each.places]):
-            previous, sample = samples[before], samples[place]
-            points[place].changed = differences(_conditions(previous), _conditions(sample))
-            points[place].changed += work_changes(previous.work, sample.work)
+            previous, cell = cells[before], cells[place]
+            points[place].changed = differences(_conditions(previous), _conditions(cell))
+            points[place].changed += work_changes(previous.work, cell.work)
             points[place].other_work = other_work
         _mark_steps([points[place] for place in each.places])
     return points
 
 
 @dataclass
-class _Series:
+class _EqualWork:
     """A cell's runs of equal work."""
 
     places: deque[int] = field(default_factory=deque)
     """Oldest first."""
-    kinds: list[Sample] = field(default_factory=list)
-    """A sample for each way in which they state it: one that states little is equal to two that differ."""
+    kinds: list[CellSummary] = field(default_factory=list)
+    """A run for each way in which they state it: one that states little is equal to two that differ."""
 
-    def changes_since(self, earlier: Sequence[Sample]) -> list[str]:
+    def changes_since(self, earlier: Sequence[CellSummary]) -> list[str]:
         return next(filter(None, (ours.work_changes_since(theirs) for ours in self.kinds for theirs in earlier)), [])
 
-    def prepend(self, place: int, sample: Sample) -> None:
+    def prepend(self, place: int, cell: CellSummary) -> None:
         self.places.appendleft(place)
-        stated = sample.work, sample.setup.get("runtime")
+        stated = cell.work, cell.setup.get("runtime")
         if all((kind.work, kind.setup.get("runtime")) != stated for kind in self.kinds):
-            self.kinds.append(sample)
+            self.kinds.append(cell)
 
 
-def _by_work(samples: Sequence[Sample]) -> list[_Series]:
+def _by_work(cells: Sequence[CellSummary]) -> list[_EqualWork]:
     """The latest run's series first. A run that fits several joins that of the nearest run after it."""
-    series: list[_Series] = []
-    for place, sample in reversed(list(enumerate(samples))):
-        fitting = [each for each in series if not each.changes_since([sample])]
-        if not fitting:
-            series.append(_Series())
-        min(fitting, key=lambda each: each.places[0], default=series[-1]).prepend(place, sample)
+    series: list[_EqualWork] = []
+    for place, cell in reversed(list(enumerate(cells))):
+        fitting = [each for each in series if not each.changes_since([cell])]
+        if fitting:
+            nearest = min(fitting, key=lambda each: each.places[0])
+        else:
+            nearest = _EqualWork()
+            series.append(nearest)
+        nearest.prepend(place, cell)
     return series
 
 
@@ -145,5 +161,5 @@ def _mark(point: TrendPoint, before: TrendPoint, percent: float, *, confirmed: b
     point.step_percent, point.step_confirmed, point.previous_commit = percent, confirmed, before.git_commit
 
 
-def _conditions(sample: Sample) -> dict[str, str]:
-    return sample.subject | sample.setup | ({"back end": sample.backend} if sample.backend else {})
+def _conditions(cell: CellSummary) -> dict[str, str]:
+    return cell.version | cell.setup | ({"back end": cell.ran_on} if cell.ran_on else {})

@@ -3,12 +3,32 @@
 import math
 from collections.abc import Sequence
 
+from dgcloud.gate.rule import Reason, Schedule
 from dgcloud.logs.agreement import LARGEST_SNR_DB
+from dgcloud.schema.plan import Undecided
+from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import Agreement, LeftOut
 from dgcloud.schema.verdict import Change
+from dgcloud.schema.work import Difference
 
 _MOST_DIGITS = 9
 _MOST_CASES_NAMED = 20
+_REASONS: dict[Reason, str] = {
+    "within": "under the {limit:g}% limit",
+    "slower": "beyond the {tolerance:g}% tolerance",
+    "past_limit": "beyond the {tolerance:g}% tolerance and measured past the {limit:g}% limit",
+    "no_drift": "no drift that stands out from the noise",
+    "suspected": "a suspected slow-down",
+    "noisy": "too noisy to rule out the {limit:g}% limit",
+}
+_UNDECIDED: dict[Undecided, str] = {
+    "near_zero": "the outputs are near zero. Give the model real inputs",
+    "noisy": (
+        "rounding alone changes the outputs greatly. "
+        "Give the model real inputs; for a detector, leave out its final selection of boxes"
+    ),
+    "shape_only": "only the shape of the integer outputs is checked. Give the model real inputs and golden outputs",
+}
 
 
 def count(number: int, noun: str) -> str:
@@ -57,6 +77,27 @@ def interval(change: Change) -> str:
     if change.low_percent is None or change.high_percent is None:
         return f"{change.percent:+z.1f}%"
     return f"{change.percent:+z.1f}% (95% interval {change.low_percent:+z.1f}% to {change.high_percent:+z.1f}%)"
+
+
+def listed(differences: Sequence[Difference]) -> str:
+    return "; ".join(difference.text for difference in differences)
+
+
+def other_differences(differences: Sequence[Difference]) -> str | None:
+    """Names all but the model file."""
+    others = [difference for difference in differences if difference.kind != "file"]
+    return f"The two sides also differ in: {listed(others)}" if others else None
+
+
+def reason(why: Reason, schedule: Schedule) -> str:
+    return _REASONS[why].format(tolerance=schedule.tolerance_percent, limit=schedule.limit_percent)
+
+
+def undecided(checked: Accuracy | None) -> str | None:
+    """Says why a check that passed would have passed wrong outputs too."""
+    if checked is None or checked.undecided is None:
+        return None
+    return f"Accuracy is undecided, because {_UNDECIDED[checked.undecided]}"
 
 
 def agreement(measured: Agreement) -> str:

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.figures import NS_PER_MS, drift_flags, latency_of, median, overlay
 from dgcloud.logs.generation import generation_metrics, generation_result
-from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 from dgcloud.schema.work import Work
@@ -67,8 +65,6 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     result.compile = _compile_times(cell.compilation) if cell.compilation else None
     result.profile = _profile(cell)
     result.pairs = [cell.pairs] if cell.pairs else []
-    result.agreement = agreement_of(result.pairs)
-    result.operator_changes = operator_changes(result.pairs)
     result.metrics = {name: value for name, value in cell.metrics.items() if value is not None}
     if cell.generation:
         result.first_ms = None

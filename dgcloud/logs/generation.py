@@ -1,10 +1,11 @@
 """The figures of a generation, from the times that the harness recorded."""
 
+from collections.abc import Sequence
 from statistics import fmean, median
 
 from dgcloud.logs.figures import NS_PER_MS
-from dgcloud.schema.generation import DepthPoint, GenerationRecord, GenerationResult, Pass
-from dgcloud.schema.metrics import DECODE, ENCODER, FIRST_TOKEN, PREFILL
+from dgcloud.schema.generation import STRETCHES, DepthPoint, GenerationRecord, GenerationResult, Pass
+from dgcloud.schema.metrics import DECODE, DEEPEST_TOKEN, ENCODER, FIRST_TOKEN, PREFILL
 
 _NS_PER_SEC = 1e9
 
@@ -23,8 +24,8 @@ def generation_metrics(record: GenerationRecord, token_ms: float) -> dict[str, f
     """Medians over the generations. `token_ms` is the cell's median, which no cap on the passes touches."""
     if not record.passes or token_ms <= 0:
         return {}
-    metrics = {
-        FIRST_TOKEN.name: median(each.first_token_ns for each in record.passes) / NS_PER_MS,
+    metrics = {name: median(times_ms) for name, times_ms in part_times_ms(record.passes).items()}
+    metrics |= {
         PREFILL.name: record.prompt_tokens * _NS_PER_SEC / max(1, median(each.prefill_ns for each in record.passes)),
         DECODE.name: 1000 / token_ms,
     }
@@ -33,7 +34,17 @@ def generation_metrics(record: GenerationRecord, token_ms: float) -> dict[str, f
     return metrics
 
 
-def deepest_token_ns(times: Pass) -> int:
+def part_times_ms(passes: Sequence[Pass]) -> dict[str, list[float]]:
+    """By metric, each generation's times other than its mean for a token. Short generations have no depth."""
+    if not passes:
+        return {}
+    times_ms = {FIRST_TOKEN.name: [each.first_token_ns / NS_PER_MS for each in passes]}
+    if len(passes[0].stretches_ns) == STRETCHES:
+        times_ms[DEEPEST_TOKEN.name] = [_deepest_token_ns(each) / NS_PER_MS for each in passes]
+    return times_ms
+
+
+def _deepest_token_ns(times: Pass) -> int:
     """The mean over the last quarter of the stretches."""
     stretches = len(times.stretches_ns)
     first = stretches - max(1, stretches // 4)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from dgcloud.gate.parts import FIRST_TOKEN_PART, is_part, whole_key
 from dgcloud.gate.wording import figure
 from dgcloud.report import charts, tables, wording
+from dgcloud.report.parts import is_part, whole_key
 from dgcloud.report.rows import Row, worst_first
 from dgcloud.report.sections import CellDetails, Charts, Details, Grid, Section
 from dgcloud.report.sweep_charts import HEADING, Point, against_size
@@ -87,7 +87,7 @@ def _brief(row: Row) -> str:
 
 def _swept_points(rows: Sequence[Row]) -> list[Point]:
     """With the times that the grid shows."""
-    first_tokens_ms = {whole_key(row.result): _median_ms(row) for row in rows if row.result.metric == FIRST_TOKEN_PART}
+    first_tokens_ms = {whole_key(row.result): _median_ms(row) for row in rows if row.result.metric == FIRST_TOKEN.row}
     points = []
     for row in rows:
         result = row.result

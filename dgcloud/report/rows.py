@@ -3,20 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from dgcloud.gate import wording as gate_wording
-from dgcloud.gate.checks import UNLIKE_USERS
-from dgcloud.gate.latency import unchanged, unjudged_change
-from dgcloud.gate.outputs import undecided
-from dgcloud.gate.paired import other_work
-from dgcloud.gate.parts import is_part, with_parts
+from dgcloud.gate.checks.execution import UNLIKE_USERS
 from dgcloud.gate.ranking import output_fault
-from dgcloud.gate.wording import some
-from dgcloud.logs.agreement import agreement_of
+from dgcloud.gate.wording import some, undecided
 from dgcloud.report import operators, wording
+from dgcloud.report.parts import is_part, parts_of
 from dgcloud.schema.cells import CellKey
+from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.results import Agreement, OperatorChange, Result, Results
 from dgcloud.schema.verdict import CellVerdict, Change, Outcome, Verdict
 
@@ -51,19 +47,14 @@ class Row:
     def case(self) -> str:
         return self.result.case
 
-    @cached_property
+    @property
     def estimate(self) -> Change | None:
         """A run with a baseline shows its change even where no verdict was asked for."""
-        if self.verdict:
-            return self.verdict.change
-        if self.result.pairs:
-            return unjudged_change(self.result)
-        match = self.result.baseline
-        return unchanged(self.result) if match and match.state == "unchanged" else None
+        return self.verdict.change if self.verdict else self.result.changes.get(MEDIAN.name)
 
-    @cached_property
+    @property
     def agreement(self) -> Agreement | None:
-        return self.result.agreement or agreement_of(self.result.pairs)
+        return self.result.agreement
 
     @property
     def outputs(self) -> str:
@@ -108,14 +99,19 @@ class Row:
         return is_slower and not operators.why_no_profiler(self.result)
 
     @property
+    def _other_changes(self) -> list[str]:
+        if self.verdict:
+            return [check.message.rstrip(".") for check in self.verdict.checks if check.name == "changes"]
+        return list(filter(None, [gate_wording.other_differences(self.result.differences)]))
+
+    @property
     def cautions(self) -> list[str]:
         result = self.result
         if is_part(result):  # Its whole cell has the same.
             return []
         cautions = [wording.FLAGS[flag] for flag in result.flags] + result.caveats
         if self.standing in ("pass", "measured"):  # Otherwise its reason names them.
-            checks = self.verdict.checks if self.verdict else other_work(result)
-            cautions += [check.message.rstrip(".") for check in checks if check.name == "changes"]
+            cautions += self._other_changes
         if doubt := undecided(result.accuracy):
             cautions.append(doubt)
         if result.no_profile_reason:
@@ -153,7 +149,8 @@ class Reason:
 
 def rows_of(results: Results) -> list[Row]:
     """A generation's parts are shown where they have a verdict or a change."""
-    rows = _paired_up(with_parts(results).results, results.gate)
+    parts = [part for result in results.results for part in parts_of(result)]
+    rows = _paired_up([*results.results, *parts], results.gate)
     return [row for row in rows if not is_part(row.result) or row.verdict or row.result.pairs]
 
 

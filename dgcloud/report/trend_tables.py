@@ -12,7 +12,7 @@ from dgcloud.gate import wording
 from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
 from dgcloud.report.wording import megabytes, other_work, step
-from dgcloud.schema.pin import Acceptance, Pin
+from dgcloud.schema.pin import Pin, PinnedSet
 from dgcloud.schema.trends import History, TrendPoint
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
@@ -96,7 +96,7 @@ def _table(*headers: str, words: Sequence[int]) -> Table:
     return table
 
 
-def _provenance(acceptance: Acceptance) -> str:
+def _provenance(acceptance: PinnedSet) -> str:
     lines = [
         f"{acceptance.device_set or 'Results'}: accepted {acceptance.accepted_at}"
         + (f" by {acceptance.accepted_by}" if acceptance.accepted_by else "")

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate import wording
-from dgcloud.gate.outputs import COLLAPSE
-from dgcloud.gate.reference import MIN_RUNS
+from dgcloud.gate.baselines import MIN_RUNS
 from dgcloud.gate.summary import summarise
 from dgcloud.progress import Progress
 from dgcloud.runs.gating import expand_names, gate_run, load_run_or_file
 from dgcloud.schema.pin import Pin, Signature
 from dgcloud.schema.results import Results
-from dgcloud.schema.samples import RunSummary, differences
+from dgcloud.schema.summary import RunSummary, differences
 from dgcloud.store.history import SEARCHED_RUNS, Summaries, oldest_first
 from dgcloud.store.pin import accept, read_pin, write_pin
 from dgcloud.store.runs import Store
@@ -76,22 +75,22 @@ def _repeats(run: RunSummary, latest: RunSummary) -> bool:
     if run.device_set != latest.device_set or run.keys != latest.keys:
         return False
     return all(
-        sample.status in ("ok", "unsupported")
-        and not sample.wrong
+        cell.status in ("ok", "unsupported")
+        and not cell.wrong
         and any(
-            other.key == sample.key and other.has_subject_of(sample) and not other.work_changes_since(sample)
-            for other in latest.samples
+            other.key == cell.key and other.has_version_of(cell) and not other.work_changes_since(cell)
+            for other in latest.cells
         )
-        for sample in run.samples
+        for cell in run.cells
     )
 
 
 def _fit_run(store: Store, name: str) -> RunSummary:
     results = load_run_or_file(store, name)
     title = f"Run {results.run_id}" if results.run_id else name
-    if results.selection and results.selection.experiment:
+    if results.purpose.chooses_sides:
         raise UsageError(
-            f"{title} was made by `{results.selection.experiment}`, which chose its cells. Nothing was pinned.",
+            f"{title} was made by `{results.purpose.command}`, which chose its cells. Nothing was pinned.",
             "Name a run of `dgcloud submit`.",
         )
     if results.left_out and not results.results:
@@ -124,17 +123,17 @@ def _collapsed(results: Results, store: Store) -> list[str]:
     if not any(result.accuracy and result.accuracy.varies is False for result in results.results):
         return []
     verdict = gate_run(results, load_config(None, store.root.parent).gate_policy(), store)
-    return [cell.label for cell in verdict.cells if any(check.name == COLLAPSE for check in cell.checks)]
+    return [cell.label for cell in verdict.cells if any(check.name == "collapse" for check in cell.checks)]
 
 
 def _advise(pin: Pin, runs: Sequence[RunSummary], progress: Progress) -> None:
-    samples = [sample for run in runs for sample in run.samples if sample.status == "ok"]
-    cells = {sample.key for sample in samples}
+    measured = [cell for run in runs for cell in run.cells if cell.status == "ok"]
+    cells = {cell.key for cell in measured}
     pinned = [one for acceptance in pin.acceptances for one in acceptance.cells if one.key in cells]
     if unsteady := [one.label for one in pinned if not one.runs_ms]:
         progress.warning(f"No latency is pinned for {wording.some(unsteady)}: every run was throttled or drifting.")
     subjects = {one.key: one.subject for one in pinned}
-    if mixed := sorted({sample.label for sample in samples if differences(sample.subject, subjects[sample.key])}):
+    if mixed := sorted({cell.label for cell in measured if differences(cell.version, subjects[cell.key])}):
         progress.warning(f"These runs measured different model files or runtime versions: {wording.some(mixed)}.")
     if any(0 < len(one.runs_ms) < MIN_RUNS for one in pinned):
         progress.notice(

@@ -27,9 +27,9 @@ def budget_gaps(journal: Journal, farms: Farms, scheduler: Scheduler) -> Iterato
         if budget.max_cost_usd is not None and (not prices or None in prices):
             yield f"'{target.name}' has no price by the minute, so only budget.max_device_minutes can limit it."
     # A bisection shares its budget out by itself, and a run that cannot even start is refused.
-    if journal.selection.experiment == "bisect" or scheduler.cost().over(budget):
+    if journal.selection.purpose.searches or scheduler.cost().over(budget):
         return
-    # Only two rounds count, because a budget is the intended end of the sequential rule's many.
+    # Only two rounds count, because a budget is the intended end of a paired cell's many.
     if excess := scheduler.cost(possible_confirmations(journal, scheduler, CONFIRMING_JOBS)).over(budget):
         yield (
             f"With {CONFIRMING_JOBS} confirming jobs for every cell, this run would take about {excess}. "
@@ -61,7 +61,7 @@ def take_up_raised_budget(run: Run, driver: Driver, progress: Progress) -> None:
     if journal.held_back:
         journal.warnings = [warning for warning in journal.warnings if warning not in journal.held_back]
         journal.held_back = []
-        journal.finished = journal.confirmations_planned = False
+        journal.finished = False
         for job in [job for job in journal.jobs if job.state == "done"]:
             driver.plan_follow_ups(job)
     run.save()

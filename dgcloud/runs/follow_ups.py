@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from dgcloud.gate.decision import MAX_SEQUENTIAL_JOBS
-from dgcloud.gate.paired import paired_jobs
-from dgcloud.gate.rule import JOBS_TO_CONFIRM
+from dgcloud.gate.rule import JOBS_TO_BLOCK, MAX_PAIRED_JOBS
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Purpose
 from dgcloud.runs.schedule import Scheduler
 from dgcloud.runtimes import Runtime
+from dgcloud.schema.cells import CellKey
 from dgcloud.schema.devices import Device
 from dgcloud.schema.results import Result, Results
 
-CONFIRMING_JOBS = JOBS_TO_CONFIRM - 1
+CONFIRMING_JOBS = JOBS_TO_BLOCK - 1
 MAX_FRUITLESS_JOBS = 2
-"""The sequential rule gives a cell up once this many of its jobs have brought no blocks."""
+"""A cell is given up once this many of its jobs have not measured it."""
 
 _Round = tuple[tuple[int, ...], ...]
 """The cases of each job that a device is given."""
@@ -59,21 +58,24 @@ def _left_over(job: JobEntry, logs: Sequence[JobLog], game_loop: bool) -> tuple[
 def plan_confirmations(journal: Journal, results: Results, scheduler: Scheduler) -> bool:
     """Plans a round of jobs for the cells whose verdict asks for them. False if it added neither job nor warning."""
     verdicts = results.gate.cells if results.gate else []
-    asking = {(cell.model, cell.scenario, cell.device) for cell in verdicts if cell.confirm}
+    asking: dict[CellKey, int] = {}
+    for cell in verdicts:
+        if cell.more_jobs:
+            key = cell.key._replace(metric=None)
+            asking[key] = max(cell.more_jobs, asking.get(key, 0))
     if not asking:
         return False
-    by_name = {(result.model, result.scenario, result.device): result for result in results.results}
-    open_cells = {name: result for name, result in by_name.items() if name in asking}
+    open_cells = {result.key: result for result in results.results if result.key in asking}
     before = (len(journal.jobs), len(journal.warnings))
     for index, target in enumerate(journal.targets):
         for runtime, plan in journal.plans.items():
             wanted: dict[_Round, list[Device]] = defaultdict(list)
             for device in target.devices:
-                counts = {
-                    at: _jobs_wanted(journal, result, _confirming_jobs(journal, index, runtime, at, device))
-                    for at, case in enumerate(plan.cases)
-                    if (result := open_cells.get((case.model, case.scenario, device.id)))
-                }
+                counts = {}
+                for at, case in enumerate(plan.cases):
+                    if result := open_cells.get(CellKey(case.model, case.scenario, device.id)):
+                        planned = _confirming_jobs(journal, index, runtime, at, device)
+                        counts[at] = _jobs_allowed(journal, result, planned, asking[result.key])
                 wanted[_round_of(counts)].append(device)
             wanted.pop((), None)
             for cases_by_job, devices in wanted.items():
@@ -83,39 +85,35 @@ def plan_confirmations(journal: Journal, results: Results, scheduler: Scheduler)
                     for job in scheduler.jobs_for(index, runtime, cases, devices, "confirm")
                 ]
                 scheduler.add_within_budget(jobs, f"the confirming jobs on {', '.join(d.id for d in devices)}")
-    journal.confirmations_planned = True
     return (len(journal.jobs), len(journal.warnings)) != before
 
 
 def possible_confirmations(
-    journal: Journal, scheduler: Scheduler, most_rounds: int = MAX_SEQUENTIAL_JOBS - 1
+    journal: Journal, scheduler: Scheduler, most_rounds: int = MAX_PAIRED_JOBS - 1
 ) -> list[JobEntry]:
     """The jobs that the gate would add if every cell asked for all that it may have."""
     if journal.gate is None:
         return []
     jobs = []
     for runtime, plan in journal.plans.items():
-        counts = {
-            at: most_rounds if case.paired and journal.gate.for_model(case.model).detect_percent else CONFIRMING_JOBS
-            for at, case in enumerate(plan.cases)
-        }
+        counts = {at: most_rounds if case.paired else CONFIRMING_JOBS for at, case in enumerate(plan.cases)}
         for cases in _round_of(counts):
             for index, target in enumerate(journal.targets):
                 jobs += scheduler.jobs_for(index, runtime, cases, target.devices, "confirm")
     return jobs
 
 
-def _jobs_wanted(journal: Journal, result: Result, planned: int) -> int:
+def _jobs_allowed(journal: Journal, result: Result, planned: int, wanted: int) -> int:
     """`planned` counts the cell's confirming jobs so far. Each round adds to it, so the rounds must end."""
-    is_sequential = journal.gate and journal.gate.for_model(result.model).detect_percent and result.pairs
-    if not is_sequential:
-        # Once a run: repeating until the answer changes would make the error rates meaningless.
-        return 0 if planned or journal.confirmations_planned else CONFIRMING_JOBS
-    measured = len(paired_jobs(result))
+    if result.pairs:
+        measured = sum(bool(job.blocks) for job in result.pairs)
+    else:
+        measured = len({attempt.job for attempt in result.attempts if attempt.status == "ok"})
     if 1 + planned - measured >= MAX_FRUITLESS_JOBS:
         journal.warn(f"{result.label} gets no further job: {MAX_FRUITLESS_JOBS} of its jobs brought no comparison.")
         return 0
-    return 1 if measured < MAX_SEQUENTIAL_JOBS else 0
+    most = MAX_PAIRED_JOBS if result.pairs else JOBS_TO_BLOCK
+    return max(0, min(wanted, most - measured))
 
 
 def _confirming_jobs(journal: Journal, target: int, runtime: Runtime, case: int, device: Device) -> int:

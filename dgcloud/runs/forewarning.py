@@ -11,8 +11,8 @@ from dgcloud.runs.run import Run
 from dgcloud.runs.services import Farms
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.pin import Pin
-from dgcloud.schema.samples import covers
 from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.schema.summary import covers
 from dgcloud.store.runs import PLANS_FOLDER, Store
 
 
@@ -49,7 +49,7 @@ def _work(journal: Journal) -> set[tuple[str, str, str]]:
 def lost_pinned_devices(journal: Journal, pin: Pin) -> Iterator[str]:
     """The gate will miss them, as after a move to another farm."""
     selection = journal.selection
-    if selection.experiment or not all(target.devices for target in journal.targets):
+    if selection.purpose.chooses_sides or not all(target.devices for target in journal.targets):
         return
     devices = {device.id for target in journal.targets for device in target.devices}
     cases = set(journal.order)

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
-from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.past import Past
 from dgcloud.gate.search import confirm_only_the_earliest
 from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
-from dgcloud.schema.samples import RunSummary
+from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.verdict import Verdict
 from dgcloud.store.checkpoint import ledger_before
 from dgcloud.store.history import EVERYTHING, Scope, Summaries, oldest_first
+from dgcloud.store.importing import import_results
 from dgcloud.store.pin import read_pin
 from dgcloud.store.runs import JOURNAL_FILE, RESULTS_FILE, Store, read_results
 from dgcloud.suite.config.paths import natural_order
@@ -30,9 +31,9 @@ def gate_run(
     if scope.narrows and results.results:
         scope.require_each(results.results)
     in_scope = results.model_copy(update={"results": list(filter(scope.has, results.results))})
-    if results.selection and results.selection.experiment and not baselines:
+    if results.purpose.chooses_sides and not baselines:
         verdict = judge(in_scope, policy)
-        if results.selection.experiment == "bisect":
+        if results.purpose.searches:
             confirm_only_the_earliest(verdict, policy)
         return verdict
     summaries = Summaries(store)
@@ -40,14 +41,14 @@ def gate_run(
     notes: list[str] = []
     named = None
     if baselines:
-        named = Ledger(origin="named").add(_named_runs(store, baselines, results, notes), policy, pin.acceptances)
+        named = Ledger(is_named=True).add(_named_runs(store, baselines, results, notes), policy, pin.acceptances)
     # Imported results have no repeats in the store, which is all that it adds to named baselines.
     if baselines and results.run_id is None:
         stored = Ledger()
     else:
         stored = ledger_before(summarise(results, results.run_id or ""), summaries, policy, pin, notes)
-    evidence = Evidence(named, stored, pin.acceptances, scope.has, notes=[*notes, *dict.fromkeys(summaries.skipped)])
-    return judge(in_scope, policy, evidence)
+    past = Past(named, stored, pin.acceptances, scope.has, notes=[*notes, *dict.fromkeys(summaries.skipped)])
+    return judge(in_scope, policy, past)
 
 
 def _with_stored_work(pin: Pin, store: Store) -> Pin:
@@ -56,7 +57,7 @@ def _with_stored_work(pin: Pin, store: Store) -> Pin:
         if all(pinned.work for pinned in acceptance.cells):
             continue
         runs = Summaries(store).read(run_id for run_id in acceptance.runs if run_id in store.run_ids())
-        works = {sample.key: sample.work for run in runs for sample in run.samples if sample.work}
+        works = {cell.key: cell.work for run in runs for cell in run.cells if cell.work}
         for pinned in acceptance.cells:
             pinned.work = pinned.work or works.get(pinned.key)
     return pin
@@ -80,9 +81,7 @@ def load_run_or_file(store: Store, run_or_file: str | None) -> Results:
     if path.name == RESULTS_FILE and path.is_file() and (path.parent / JOURNAL_FILE).exists():
         return read_results(path, str(path))
 
-    from dgcloud.logs.extract import extract
-
-    return extract([path])
+    return import_results([path])
 
 
 def expand_names(names: Sequence[str]) -> list[str]:
@@ -113,7 +112,7 @@ def _named_runs(store: Store, names: Sequence[str], candidate: Results, notes: l
         if Path(name).is_dir():  # A folder of logs may hold the candidate's own.
             results.results = [result for result in results.results if _reading(result) not in own_readings]
         run = summarise(results, name)
-        if not run.samples:
+        if not run.cells:
             notes.append(f"Left out of the baseline: {name} holds no results.")
         elif run.is_copy_of(itself):
             notes.append(f"Left out of the baseline: {name} is the run being judged.")

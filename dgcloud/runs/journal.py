@@ -130,7 +130,6 @@ class Journal(Document):
     """For `compare`, by the model's name in `order`."""
     targets: list[Target]
     jobs: list[JobEntry] = []
-    confirmations_planned: bool = False
     finished: bool = False
     """results.json is final, verdict included."""
     warnings: list[str] = []

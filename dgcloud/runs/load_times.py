@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.metrics import LOAD
+from dgcloud.schema.metrics import BYTES_PER_MB, LOAD, MODEL_SIZE
 from dgcloud.schema.plan import Case, Side
-from dgcloud.schema.samples import Sample
+from dgcloud.schema.summary import CellSummary
 from dgcloud.store.history import Summaries
 from dgcloud.store.runs import Store
 
@@ -22,12 +22,12 @@ _CPU_BACKENDS = ("cpu", "xnnpack")
 class LoadTimes:
     def __init__(self, store: Store, device_ids: Sequence[str]) -> None:
         self._device_ids = device_ids
-        self._latest: dict[CellKey, Sample] = {}
+        self._latest: dict[CellKey, CellSummary] = {}
         run_ids = store.run_ids()[-SEARCHED_RUNS:] if device_ids else []
         for run in Summaries(store).read(run_ids):
-            for sample in run.samples:
-                if sample.metrics.get(LOAD.name):
-                    self._latest[sample.key] = sample
+            for cell in run.cells:
+                if cell.figure(LOAD):
+                    self._latest[cell.key] = cell
 
     def secs(self, case: Case, side: Side) -> float:
         """On the slowest device, because a job has one estimate and one time-out for all its devices."""
@@ -36,14 +36,14 @@ class LoadTimes:
         return max((secs or assumed_secs for secs in known_secs), default=assumed_secs)
 
     def _stored_secs(self, case: Case, side: Side, device_id: str) -> float | None:
-        sample = self._latest.get(CellKey(case.model, case.scenario.name, device_id))
-        if sample is None or sample.setup.get("runtime", side.runtime) != side.runtime:
+        cell = self._latest.get(CellKey(case.model, case.scenario.name, device_id))
+        if cell is None or cell.setup.get("runtime", side.runtime) != side.runtime:
             return None
-        if sample.work and sample.work.settings.get("backend") != side.scenario.backend:
+        if cell.work and cell.work.settings.get("backend") != side.scenario.backend:
             return None
-        size_bytes = side.workload.file.size_bytes
-        growth = max(1.0, size_bytes / (sample.size_bytes or size_bytes))
-        return sample.metrics[LOAD.name] / 1000 * growth
+        size_mb = side.workload.file.size_bytes / BYTES_PER_MB
+        growth = max(1.0, size_mb / (cell.figure(MODEL_SIZE) or size_mb))
+        return (cell.figure(LOAD) or 0) / 1000 * growth
 
 
 def _assumed_secs(side: Side) -> float:

@@ -41,7 +41,7 @@ def package(run: Run, farms: Farms, packager: ApkMaker) -> None:
         packed = packager.package(orders)
     except UnfitLibrary as error:
         # As one side of a comparison, it is like a library that cannot be fetched.
-        if journal.selection.experiment or any(order.bundle.plan.libraries for order in orders):
+        if journal.selection.purpose.chooses_sides or any(order.bundle.plan.libraries for order in orders):
             raise InfrastructureError(error.cause, error.remedy) from error
         raise
     for ((_, runtime), target), apks in zip(wanted.items(), packed, strict=True):

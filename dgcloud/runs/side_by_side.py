@@ -6,10 +6,11 @@ from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
 from dgcloud.gate.ranking import output_fault, side_of
-from dgcloud.gate.summary import summarise
+from dgcloud.gate.summary import summarise_cell
 from dgcloud.runs.gating import load_run_or_file
+from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.results import ComparedSide, Result, Results
-from dgcloud.schema.samples import differences
+from dgcloud.schema.summary import differences
 from dgcloud.store.runs import Store
 from dgcloud.suite.matching import match
 
@@ -71,11 +72,11 @@ def _side(result: Result, run: str) -> ComparedSide:
 def _against(before: Result, after: Result, run: str) -> ComparedSide:
     side = _side(after, run)
     side.output_fault = output_fault(after, rivals=[before])
-    old, new, *_parts = summarise(Results(run_id=None, complete=True, results=[before, after]), run).samples
-    old_ms = old.latency_ms.get("median", 0)
+    old, new = summarise_cell(before), summarise_cell(after)
+    old_ms = old.figure(MEDIAN) or 0
     if side.median_ms is not None and old_ms > 0:
         side.change_percent = 100 * (side.median_ms / old_ms - 1)
-    changes = [*differences(old.setup, new.setup), *new.work_changes_since(old), *differences(old.subject, new.subject)]
+    changes = [*differences(old.setup, new.setup), *new.work_changes_since(old), *differences(old.version, new.version)]
     if changes and not side.note:
         side.note = f"Changed: {'; '.join(dict.fromkeys(changes))}."
     return side

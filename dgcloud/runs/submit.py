@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
-from dgcloud.gate.outputs import thresholds_set
+from dgcloud.gate.checks.table import bounds_set
 from dgcloud.progress import Progress
 from dgcloud.runs.budget import budget_gaps, config_name
 from dgcloud.runs.control import finish, guarding_jobs
@@ -223,13 +223,7 @@ def _draw_up(
 def _bounds(suite: Suite) -> list[str]:
     """The keys of [gate] that put a bound on any of its models."""
     policy = suite.config.gate_policy()
-    keys: set[str] = set()
-    for model in suite.models:
-        settings = policy.for_model(model.name)
-        keys.update(str(metric.budget) for metric in settings.budgets())
-        keys.update(thresholds_set(settings))
-        keys.update(key for key in ("max_top1_drop", "max_size_growth_percent") if getattr(settings, key) is not None)
-    return sorted(keys)
+    return sorted({key for model in suite.models for key in bounds_set(policy.for_model(model.name))})
 
 
 def _portable_config_name(path: Path | None, cwd: Path) -> str | None:

@@ -15,7 +15,7 @@ from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.results import LeftOut
-from dgcloud.schema.samples import covers
+from dgcloud.schema.summary import covers
 from dgcloud.store.pin import pin_path, read_pin
 from dgcloud.store.runs import Store
 from dgcloud.suite.against import config_at

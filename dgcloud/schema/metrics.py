@@ -6,6 +6,26 @@ from typing import Literal
 BYTES_PER_MB = 1_000_000
 FRAME_MS = 1000 / 60
 
+Statistic = Literal["median", "mean", "min"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Compares a figure by the gate's statistical rule, with its tolerance and limit."""
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Blocks a figure that exceeds the baseline's by more than both a share and a floor."""
+
+    check: str
+    percent: float | None
+    floor: float
+    """In the metric's unit."""
+    percent_key: str | None = None
+    floor_key: str | None = None
+    """With `percent_key`, the keys of `[gate]` that replace the two."""
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -30,6 +50,10 @@ class Metric:
     field_per_unit: float = 1
     check: str | None = None
     """What a verdict calls its budget, where the budget's first word would not do."""
+    compared: Interval | Growth | None = None
+    """How the gate compares it with a baseline."""
+    row: str | None = None
+    """The `metric` of a row of its own, in a verdict, a pin and a history. The default is the cell's row."""
 
     def is_worse(self, value: float, than: float) -> bool:
         return value > than if self.better == "lower" else value < than
@@ -46,7 +70,12 @@ MEDIAN = Metric(
     budget="max_median_ms",
     is_latency=True,
     field="latency_ms.median",
+    compared=Interval(),
 )
+MEAN = Metric("mean_ms", "mean latency", "ms", is_latency=True, field="latency_ms.mean")
+MINIMUM = Metric("min_ms", "minimum latency", "ms", is_latency=True, field="latency_ms.min")
+STATISTICS: dict[Statistic, Metric] = {"median": MEDIAN, "mean": MEAN, "min": MINIMUM}
+"""The ways to state a latency, the best first. Some tools print only a mean, or only a minimum."""
 P90 = Metric(
     "p90_ms",
     "p90 latency",
@@ -66,9 +95,16 @@ PEAK_MEMORY = Metric(
     budget="max_memory_mb",
     field="memory.peak_bytes",
     field_per_unit=BYTES_PER_MB,
+    compared=Growth("memory_growth", 10, 5, percent_key="max_memory_growth_percent", floor_key="memory_noise_mb"),
 )
 MODEL_SIZE = Metric(
-    "model_size_mb", "model size", "MB", budget="max_size_mb", field="model_size_bytes", field_per_unit=BYTES_PER_MB
+    "model_size_mb",
+    "model size",
+    "MB",
+    budget="max_size_mb",
+    field="model_size_bytes",
+    field_per_unit=BYTES_PER_MB,
+    compared=Growth("size_growth", None, 0, percent_key="max_size_growth_percent"),
 )
 REAL_TIME_FACTOR = Metric(
     "real_time_factor",
@@ -99,6 +135,8 @@ FIRST_TOKEN = Metric(
     column_rank=1,
     budget="max_time_to_first_token_ms",
     is_latency=True,
+    compared=Interval(),
+    row="first token",
 )
 PREFILL = Metric(
     "prefill_tokens_per_sec",
@@ -109,6 +147,7 @@ PREFILL = Metric(
     column_rank=3,
     budget="min_prefill_tokens_per_sec",
     is_latency=True,
+    row=FIRST_TOKEN.row,
 )
 DECODE = Metric(
     "decode_tokens_per_sec",
@@ -121,6 +160,11 @@ DECODE = Metric(
     is_latency=True,
 )
 ENCODER = Metric("encoder_ms", "encoder time", "ms", column="encoder ms")
+# A slow-down that shows only at depth would vanish in the mean time for a token.
+DEEPEST_TOKEN = Metric(
+    "deepest_token_ms", "time for the deepest tokens", "ms", compared=Interval(), row="deepest tokens"
+)
+TOP_1 = Metric("top_1", "top-1 accuracy", "of the samples", better="higher")
 
 METRICS: list[Metric] = [
     LOAD,
@@ -133,6 +177,7 @@ METRICS: list[Metric] = [
     ENCODER,
     PREFILL,
     DECODE,
+    DEEPEST_TOKEN,
     PEAK_MEMORY,
     MODEL_SIZE,
     Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),
@@ -141,3 +186,12 @@ METRICS: list[Metric] = [
 
 def metric_named(name: str | None) -> Metric | None:
     return next((metric for metric in METRICS if metric.name == name), None)
+
+
+def interval_metrics() -> list[Metric]:
+    return [metric for metric in METRICS if isinstance(metric.compared, Interval)]
+
+
+def row_metrics() -> list[Metric]:
+    """Those that are compared on a row of their own."""
+    return [metric for metric in interval_metrics() if metric.row]

@@ -25,11 +25,11 @@ else:
 
 class GateSettings(_Budgets):
     tolerance_percent: float = Field(2, ge=0)
-    """A slow-down that is never blamed."""
+    """A slow-down that is never a regression."""
     limit_percent: float = Field(10, gt=0)
     """A slow-down that never passes."""
     detect_percent: float | None = Field(None, gt=0)
-    """A slow-down to catch against a baseline model, at the cost of up to 12 jobs for a cell that may have it."""
+    """The slow-down to rule out against a baseline model. The default is `limit_percent`; less takes more jobs."""
     history_limit_percent: float = Field(20, gt=0)
     """The limit where the comparison is with other runs, which are noisier than an interleaved baseline."""
     max_memory_growth_percent: float = Field(10, ge=0)
@@ -54,6 +54,10 @@ class GateSettings(_Budgets):
         bounds = {metric: getattr(self, metric.budget) for metric in METRICS if metric.budget}
         return {metric: bound for metric, bound in bounds.items() if bound is not None}
 
+    @property
+    def has_latency_budget(self) -> bool:
+        return any(metric.is_latency for metric in self.budgets())
+
     @model_validator(mode="after")
     def _tolerance_is_within_limits(self) -> Self:
         for name in ("limit_percent", "history_limit_percent"):
@@ -70,7 +74,7 @@ class GateSettings(_Budgets):
         if self.detect_percent <= self.tolerance_percent:
             raise ValueError(
                 f"detect_percent ({self.detect_percent:g}) must exceed tolerance_percent "
-                f"({self.tolerance_percent:g}), which is never blamed; raise the one or lower the other"
+                f"({self.tolerance_percent:g}), which is always allowed; raise the one or lower the other"
             )
         if self.detect_percent > self.limit_percent:
             raise ValueError(

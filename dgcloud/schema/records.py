@@ -184,6 +184,13 @@ class LibraryProof(Document):
     """The SHA-256 of each native file that the process had mapped from this library's own folder."""
 
 
+class Slots(Document):
+    """One metric's readings in a block, in its unit: for each side, a list for each slot."""
+
+    baseline: list[list[float]]
+    candidate: list[list[float]]
+
+
 class Block(Document):
     """Each model's two slots, in the order run."""
 
@@ -193,6 +200,8 @@ class Block(Document):
     baseline_passes: list[Pass] = []
     candidate_passes: list[Pass] = []
     """With `baseline_passes`, one for each slot of a model that generates."""
+    metrics: dict[str, Slots] = {}
+    """Further figures, by their names in `schema/metrics.py`."""
 
 
 class Pairs(Document):

@@ -11,16 +11,17 @@ from pydantic import field_serializer, field_validator, model_validator
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.generation import GenerationResult
-from dgcloud.schema.metrics import FIRST_TOKEN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, Metric
+from dgcloud.schema.metrics import FIRST_TOKEN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, TOP_1, Metric
+from dgcloud.schema.purpose import SUBMIT, RunPurpose, purpose_of
+from dgcloud.schema.purpose import Command as Command
 from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, Surroundings
 from dgcloud.schema.sweeps import SweepPoint, point_of
-from dgcloud.schema.verdict import Verdict
-from dgcloud.schema.work import Work
+from dgcloud.schema.verdict import Change, Verdict
+from dgcloud.schema.work import Difference, Work
 
 RESULTS_FORMAT = 1
 
 Status = Literal["ok", "failed", "unsupported", "missing"]
-Command = Literal["compare", "bisect"]
 OperatorChangeKind = Literal["grew", "appeared", "fell_back"]
 OutputFault = Literal["wrong", "collapsed"]
 Flag = Literal[
@@ -108,6 +109,8 @@ class Attempt(Document):
     median_ms: float | None = None
     part_medians_ms: dict[str, float | None] = {}
     """Those of a generation's other times, such as `first token`."""
+    metrics: dict[str, float] = {}
+    """As `Result.metrics`."""
     farm_outcome: str | None = None
     """The farm's own word, which decides nothing."""
 
@@ -175,6 +178,10 @@ class Result(Cell):
     source: str | None = None
     """The file that an extracted result came from."""
     work: Work | None = None
+    changes: dict[str, Change] = {}
+    """By metric: the change from the baseline model, whether or not a verdict was asked for."""
+    differences: list[Difference] = []
+    """What sets it apart from the baseline model."""
     agreement: Agreement | None = None
     baseline: BaselineMatch | None = None
     library: LibraryProof | None = None
@@ -232,6 +239,11 @@ class Result(Cell):
         return float(value / metric.field_per_unit)
 
     @property
+    def top_1(self) -> float | None:
+        """Its accuracy on labelled samples."""
+        return self.accuracy.metrics.get(TOP_1.name) if self.accuracy else None
+
+    @property
     def wrong(self) -> bool:
         """An output failed a comparison that the user asked for."""
         return self.accuracy is not None and self.accuracy.enforced and not self.accuracy.passed
@@ -269,7 +281,11 @@ class Selection(Document):
     uncommitted: bool = False
     """A model's file differed from the one that `git_commit` holds."""
     experiment: Command | None = None
-    """The command that chose the sides. Such a run is in no history, and is judged by its own pairs alone."""
+    """The command that chose the sides."""
+
+    @property
+    def purpose(self) -> RunPurpose:
+        return purpose_of(self.experiment)
 
 
 class SideName(Document):
@@ -336,6 +352,10 @@ class Results(Document):
     gate: Verdict | None = None
     comparison: list[ComparedSide] | None = None
     """From `compare`: for each device, the sides in the order given."""
+
+    @property
+    def purpose(self) -> RunPurpose:
+        return self.selection.purpose if self.selection else SUBMIT
 
     @property
     def left_out(self) -> LeftOut | None:

@@ -1,12 +1,23 @@
 """The gate's answer: what `gate --json` prints, and the `gate` key of results.json."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, get_args
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
 
 Outcome = Literal["pass", "inconclusive", "incomplete", "regression"]
 """From best to worst. A broken budget or a wrong output is a `regression` too."""
+
+_SEVERITIES = {outcome: place for place, outcome in enumerate(get_args(Outcome))}
+
+
+def severity(outcome: Outcome) -> int:
+    return _SEVERITIES[outcome]
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(outcomes, key=severity, default="pass")
 
 
 class Change(Document):
@@ -29,10 +40,6 @@ class Check(Document):
     outcome: Outcome
     message: str
 
-    @classmethod
-    def of(cls, name: str, message: str, *, failed: bool) -> "Check":
-        return cls(name=name, outcome="regression" if failed else "pass", message=message)
-
 
 class CellVerdict(Cell):
     outcome: Outcome
@@ -40,10 +47,12 @@ class CellVerdict(Cell):
     checks: list[Check] = []
     confirm: bool = False
     """More jobs on this device would settle it, or would check a gain that rests on one job."""
+    more_jobs: int = 0
+    """How many of them to start now."""
     detectable_percent: float | None = None
     """In an A/A run, the smallest change that the gate would catch here."""
     job_bias_percent: float | None = None
-    """Where the sequential rule judged it, the bias of a whole job that was allowed for, as a standard deviation."""
+    """In paired mode, the bias of a whole job that was allowed for, as a standard deviation."""
 
 
 class Verdict(Document):

@@ -1,9 +1,30 @@
 """What a cell computes. Two figures are compared across runs only if their work is equal."""
 
+from typing import Literal
+
 from dgcloud.schema.base import Document
 
 Setting = bool | int | float | str | None
 """None stands for the runtime's own choice."""
+
+
+DifferenceKind = Literal["file", "input", "length", "data", "argument", "setting", "library", "name"]
+"""`input` is a shape or a type, `length` a generation's, and `argument` a small input that may steer the work."""
+
+_LENGTHS = ("prompt_tokens", "new_tokens", "depth")
+ARGUMENT_PREFIX = "inputs."
+
+
+class Difference(Document):
+    """One thing that sets two sides, or two runs, apart."""
+
+    kind: DifferenceKind
+    text: str
+    """Such as `num_threads 4 -> 1`."""
+
+    @property
+    def is_of_inputs(self) -> bool:
+        return self.kind in ("input", "length", "data", "argument")
 
 
 class TensorType(Document):
@@ -24,7 +45,7 @@ class Work(Document):
     inputs: dict[str, TensorType] = {}
     """Those of the first timed step."""
     outputs: dict[str, TensorType] = {}
-    """As observed. They follow from the model, which is what is on trial, so they never keep two runs apart."""
+    """As observed. They follow from the model, which is what is judged, so they never keep two runs apart."""
     settings: dict[str, Setting] = {}
     """The method, the scenario's resolved settings, and how it ran."""
 
@@ -34,17 +55,30 @@ class Work(Document):
 
 
 def work_changes(before: Work | None, after: Work | None) -> list[str]:
-    """Names each difference. What only one side states is not known to have changed."""
+    return [difference.text for difference in work_differences(before, after)]
+
+
+def work_differences(before: Work | None, after: Work | None) -> list[Difference]:
+    """What only one side states is not known to have changed."""
     if before is None or after is None:
         return []
     if before.settings and after.settings and before.generates != after.generates:
-        return ["calls -> generation" if after.generates else "generation -> calls"]
-    changes = _input_changes(before.inputs, after.inputs)
+        return [Difference(kind="setting", text="calls -> generation" if after.generates else "generation -> calls")]
+    found = [Difference(kind="input", text=text) for text in _input_changes(before.inputs, after.inputs)]
     if before.settings != after.settings:
         for key, value in after.settings.items():
             if before.settings.get(key, value) != value:
-                changes.append(f"{key} {shown_setting(before.settings[key])} -> {shown_setting(value)}")
-    return changes
+                text = f"{key} {shown_setting(before.settings[key])} -> {shown_setting(value)}"
+                found.append(Difference(kind=kind_of_setting(key), text=text))
+    return found
+
+
+def kind_of_setting(key: str) -> DifferenceKind:
+    if key in _LENGTHS:
+        return "length"
+    if key == "step_shapes":
+        return "input"
+    return "argument" if key.startswith(ARGUMENT_PREFIX) else "setting"
 
 
 def shown_setting(value: Setting) -> str:

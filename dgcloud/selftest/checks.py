@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
-from dgcloud.gate.paired import compare_pairs
-from dgcloud.gate.rule import Rule
 from dgcloud.gate.wording import figure
 from dgcloud.report.wording import FLAGS, backend
 from dgcloud.schema.base import Document
+from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.results import Result, Results
 from dgcloud.selftest.suite import PEAKS_MIB, WORK_MODEL, WORK_RATIO
 
@@ -62,7 +61,7 @@ def _timing(cell: Result) -> _Answer:
         return _unmeasured(cell)
     if "unfinished" in cell.flags:
         return "problem", f"{FLAGS['unfinished'].capitalize()}."
-    change = compare_pairs(cell, Rule(0, 1, cells=1)).change
+    change = cell.changes.get(MEDIAN.name)
     if change is None or change.baseline_ms is None or change.candidate_ms is None:
         return "problem", "The two models were not timed in turn."
     ratio = change.candidate_ms / change.baseline_ms

@@ -12,7 +12,7 @@ from dgcloud.gate.ledger import Ledger
 from dgcloud.schema.base import Document
 from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.samples import RunSummary
+from dgcloud.schema.summary import RunSummary
 from dgcloud.store.ancestry import head_commit, other_branches
 from dgcloud.store.history import CACHE_KEY, Summaries, summaries_folder
 from dgcloud.store.runs import RESULTS_FILE
@@ -34,7 +34,7 @@ class _Stamp(Document):
 
 class _Checkpoint(Document):
     rules: str = ""
-    """A hash of all that decides a run's standing, apart from the runs."""
+    """A hash of all that decides whether a run is admitted, apart from the runs."""
     known: list[_Stamp] = []
     judged: list[_Stamp] = []
     """The runs that are in `ledger`, in order."""

@@ -16,7 +16,8 @@ from dgcloud.gate.steps import to_trends
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
-from dgcloud.schema.samples import RunSummary
+from dgcloud.schema.metrics import MEDIAN
+from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.sweeps import passes_filter
 from dgcloud.schema.trends import History
 from dgcloud.store.ancestry import head_commit, other_branches
@@ -27,7 +28,7 @@ _logger = logging.getLogger(__name__)
 
 SEARCHED_RUNS = 200
 """How far `history` and `baseline accept --last` look, among runs of other device sets, suites and branches."""
-CACHE_KEY = f"{VERSION}/9"
+CACHE_KEY = f"{VERSION}/10"
 """Raise the number when a summary gains a field, or the ledger judges differently."""
 
 
@@ -62,7 +63,7 @@ class Scope:
     def of(self, run: RunSummary) -> RunSummary:
         if not self.narrows:
             return run
-        return run.model_copy(update={"samples": list(filter(self.has, run.samples))})
+        return run.model_copy(update={"cells": list(filter(self.has, run.cells))})
 
     def require_each(self, cells: Sequence[Cell]) -> None:
         """Refuses a name that no chosen cell has: the rest would pass in its place."""
@@ -142,8 +143,8 @@ class Summaries:
                 return cached.summary
         results = read_results(path, RESULTS_FILE)
         summary = summarise(results, run_id)
-        if results.selection and results.selection.experiment:
-            summary.samples = []
+        if results.purpose.chooses_sides:
+            summary.cells = []
         with contextlib.suppress(OSError):  # A read-only store is still history.
             content = _CachedSummary(key=key, summary=summary).model_dump_json(exclude_defaults=True)
             atomic.write(cache, content, durable=False)
@@ -167,7 +168,7 @@ def trends(store: Store, *, last: int | None = 30, until: str | None = None, sco
     summaries = Summaries(store)
     runs = []
     for run in map(scope.of, summaries.newest_first(run_ids, tip)):
-        if run.samples:
+        if run.cells:
             runs.append(run)
         if len(runs) == last:
             break
@@ -180,9 +181,9 @@ def trends(store: Store, *, last: int | None = 30, until: str | None = None, sco
 
 
 def _undrawn(runs: Sequence[RunSummary]) -> list[str]:
-    measured = [sample for run in runs for sample in run.samples if sample.status == "ok"]
-    drawn = {sample.label for sample in measured if sample.latency_ms.get("median", 0) > 0}
-    labels = sorted({sample.label for sample in measured} - drawn)
+    measured = [cell for run in runs for cell in run.measured]
+    drawn = {cell.label for cell in measured if (cell.figure(MEDIAN) or 0) > 0}
+    labels = sorted({cell.label for cell in measured} - drawn)
     if not labels:
         return []
     return [f"Not drawn, because no run states a median above zero: {wording.some(labels)}. `gate` still judges them."]

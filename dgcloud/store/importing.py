@@ -1,10 +1,20 @@
-"""`extract --save`: stores results that were read from files as a run."""
+"""Results that are read from files, and stored as a run by `extract --save`."""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.results import Results
 from dgcloud.store.ancestry import head_commit
 from dgcloud.store.history import SEARCHED_RUNS, Summaries
 from dgcloud.store.runs import Store, is_run_id, new_run_id, timestamp
+from dgcloud.store.upgrade import upgrade
+
+
+def import_results(files: Sequence[Path], *, device: str | None = None, model: str | None = None) -> Results:
+    from dgcloud.logs.extract import extract  # Its parsers are slow to import.
+
+    return upgrade(extract(files, device=device, model=model))
 
 
 def save_import(store: Store, results: Results, now_secs: float) -> tuple[Results, bool]:

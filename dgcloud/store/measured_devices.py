@@ -18,9 +18,9 @@ def measured_facts(store: Store, farms: Iterable[str]) -> dict[FarmDevice, Devic
     wanted = set(farms)
     latest_runs: dict[FarmDevice, str] = {}
     for run in Summaries(store).read(store.run_ids()[-SEARCHED_RUNS:]):
-        for sample in run.samples:
-            if sample.device and sample.setup.get("farm") in wanted and "model" in sample.setup:
-                latest_runs[sample.setup["farm"], sample.device] = run.name
+        for cell in run.cells:
+            if cell.device and cell.setup.get("farm") in wanted and "model" in cell.setup:
+                latest_runs[cell.setup["farm"], cell.device] = run.name
     facts: dict[FarmDevice, DeviceFacts] = {}
     for run_id in set(latest_runs.values()):
         with contextlib.suppress(DgcloudError):  # A damaged run only leaves the facts unknown.

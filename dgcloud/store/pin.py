@@ -2,16 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median_low
 
 from dgcloud import atomic
 from dgcloud.errors import UsageError
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.pin import Acceptance, Pin, PinnedCell, Signature, rounded
-from dgcloud.schema.samples import STATISTICS, Figures, RunSummary, Sample, covers
+from dgcloud.schema.metrics import BYTES_PER_MB, MODEL_SIZE, PEAK_MEMORY, STATISTICS, row_metrics
+from dgcloud.schema.pin import PEAK_RESET, Pin, PinnedCell, PinnedSet, Signature, rounded
 from dgcloud.schema.stored import MAX_STORED_BYTES, parse_stored
+from dgcloud.schema.summary import CellSummary, RunSummary, covers
 from dgcloud.store.runs import Store
 from dgcloud.text import read_text
 
@@ -45,7 +46,7 @@ def write_pin(store: Store, pin: Pin) -> None:
     atomic.write(pin_path(store), f'{{\n  "format": {pin.format},\n  "acceptances": [\n{acceptances}\n  ]\n}}\n')
 
 
-def _acceptance_text(acceptance: Acceptance) -> str:
+def _acceptance_text(acceptance: PinnedSet) -> str:
     fields = acceptance.model_dump(exclude_none=True, exclude={"cells": {"__all__": {"work": {"outputs"}}}})
     cells = ({key: cell[key] for key in (*_CELL_ORDER, *cell) if key in cell} for cell in fields.pop("cells"))
     head = "".join(f"      {_json(key)}: {_json(value)},\n" for key, value in fields.items() if value)
@@ -72,7 +73,7 @@ def accept(pin: Pin, runs: Sequence[RunSummary], signature: Signature) -> Pin:
     return Pin(acceptances=sorted(acceptances, key=lambda acceptance: acceptance.device_set or ""))
 
 
-def _without(old: Acceptance, new: Acceptance, *, whole: bool) -> Acceptance:
+def _without(old: PinnedSet, new: PinnedSet, *, whole: bool) -> PinnedSet:
     """A run of the whole suite also retires the models and devices that it no longer has."""
     replaced = {pinned.key for pinned in new.cells}
     kept = [pinned for pinned in old.cells if pinned.key not in replaced and pinned.label not in new.unsupported]
@@ -80,32 +81,49 @@ def _without(old: Acceptance, new: Acceptance, *, whole: bool) -> Acceptance:
     return old.model_copy(update={"cells": [] if whole and same_suite else kept})
 
 
-def _acceptance(runs: Sequence[RunSummary], signature: Signature) -> Acceptance:
-    samples = [sample for run in runs for sample in run.samples]
-    measured: dict[tuple[str, CellKey], list[Sample]] = defaultdict(list)
-    for sample in samples:
-        if sample.status == "ok" and not any(map(sample.is_copy_of, measured[sample.label, sample.key])):
-            measured[sample.label, sample.key].append(sample)
-    return Acceptance(
+def _acceptance(runs: Sequence[RunSummary], signature: Signature) -> PinnedSet:
+    measured: dict[tuple[str, CellKey], list[CellSummary]] = defaultdict(list)
+    for run in runs:
+        for cell in run.measured:
+            if not any(map(cell.is_copy_of, measured[cell.label, cell.key])):
+                measured[cell.label, cell.key].append(cell)
+    lines = [line for cells in measured.values() for line in _lines(cells)]
+    unsupported = {cell.label for run in runs for cell in run.cells if (cell.label, cell.key) not in measured}
+    return PinnedSet(
         **signature.model_dump(),
         device_set=runs[-1].device_set,
         runs=[run.run_id for run in runs if run.run_id],
         measured_from=min((run.created_at for run in runs if run.created_at), default=None),
         git_commit=runs[-1].git_commit,
-        unsupported=sorted({sample.label for sample in samples if (sample.label, sample.key) not in measured}),
-        cells=[_pinned(measured[names]) for names in sorted(measured, key=lambda names: names[0])],
+        unsupported=sorted(unsupported),
+        cells=sorted(lines, key=lambda line: line.label),
     )
 
 
-def _pinned(samples: Sequence[Sample]) -> PinnedCell:
-    latest = samples[-1]
-    alike = [sample for sample in samples if sample.is_like(latest)]
-    statistic = next((statistic for statistic in STATISTICS if statistic in latest.latency_ms), "median")
-    same_method = [sample for sample in alike if sample.peak_reset == latest.peak_reset]
-    peaks = [sample.memory_bytes for sample in same_method if sample.memory_bytes is not None]
-    return PinnedCell(
-        **{name: getattr(latest, name) for name in Figures.model_fields if name != "memory_bytes"},
-        memory_bytes=median_low(peaks) if peaks else None,
-        statistic=statistic,
-        runs_ms=[rounded(one.latency_ms[statistic]) for one in alike if one.steady and statistic in one.latency_ms],
-    )
+def _lines(cells: Sequence[CellSummary]) -> Iterator[PinnedCell]:
+    """Pins one cell's runs, as far as they are like the latest."""
+    latest = cells[-1]
+    alike = [cell for cell in cells if cell.is_like(latest)]
+    steady = [cell for cell in alike if cell.steady]
+    stated = [name for name, metric in STATISTICS.items() if metric.name in latest.series]
+    bare = PinnedCell(**latest.names(), setup=latest.setup, subject=latest.version, work=latest.work)
+
+    line = bare.model_copy()
+    if stated:
+        line.statistic = stated[0]
+    line.runs_ms = list(map(rounded, latest.values_in(steady, STATISTICS[line.statistic])))
+    line.memory_bytes = _bytes(latest.values_in(alike, PEAK_MEMORY))
+    line.peak_reset = latest.series_of(PEAK_MEMORY).method == PEAK_RESET or None
+    line.size_bytes = _bytes(latest.values_in([latest], MODEL_SIZE))
+    line.backend = latest.ran_on
+    line.varies = latest.varies
+    yield line
+
+    for metric in row_metrics():
+        if metric.name in latest.series:
+            runs_ms = list(map(rounded, latest.values_in(steady, metric)))
+            yield bare.model_copy(update={"metric": metric.row, "runs_ms": runs_ms})
+
+
+def _bytes(figures_mb: Sequence[float]) -> int | None:
+    return round(median_low(figures_mb) * BYTES_PER_MB) if figures_mb else None

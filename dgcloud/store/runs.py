@@ -12,10 +12,10 @@ from pathlib import Path
 
 from dgcloud import atomic
 from dgcloud.errors import IncompleteError, UsageError, did_you_mean
-from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results
 from dgcloud.schema.stored import read_stored, stored_bytes
 from dgcloud.schema.verdict import Verdict
+from dgcloud.store.upgrade import upgrade
 
 RESULTS_FILE = "results.json"
 JOURNAL_FILE = "journal.json"
@@ -111,26 +111,10 @@ def read_results(path: Path, source: str) -> Results:
     remedy = "Restore it from a copy, or delete it."
     if path.with_name(JOURNAL_FILE).exists():
         remedy = f"`dgcloud resume {path.parent.name}` rebuilds it from the logs."
-    results = read_stored(Results, path, source, remedy)
-    add_planned_work(results, path.parent)
+    results = upgrade(read_stored(Results, path, source, remedy), path.parent / PLANS_FOLDER)
     if results.gate is None and _was_gated(path.parent):
         results.gate = pending_verdict(results)
     return results
-
-
-def add_planned_work(results: Results, folder: Path) -> None:
-    lacking = {
-        (result.model, result.scenario) for result in results.results if result.status == "ok" and not result.work
-    }
-    works = {}
-    for path in (folder / PLANS_FOLDER).glob("*/plan.json") if lacking else ():
-        with contextlib.suppress(OSError, ValueError):  # Without a plan, the gate says that the work is unknown.
-            plan = Bundle.open(path.parent).plan
-            for case in plan.cases:
-                works[case.model, case.scenario.name] = plan.sides(case)[-1].work()
-    for result in results.results:
-        if result.status == "ok" and not result.work and result.scenario:
-            result.work = works.get((result.model, result.scenario))
 
 
 def pending_verdict(results: Results) -> Verdict:

@@ -7,8 +7,7 @@ import zipfile
 import pytest
 import tomli_w
 
-from dgcloud.gate.paired import compare_pairs
-from dgcloud.gate.rule import Rule
+from dgcloud.gate.summary import with_comparison
 from dgcloud.logs.cells import to_result
 from dgcloud.progress import Progress
 from dgcloud.suite.comparing import as_comparison
@@ -63,10 +62,11 @@ def test_two_releases_of_tflite_take_turns_and_one_passes_against_itself(tmp_pat
 
     assert [case.library for case in executed.bundle.plan.cases] == [0, 1, 2]
     assert itself.library == itself.pairs.baseline_library
-    result = to_result(itself, None, None)
+    result = with_comparison(to_result(itself, None, None))
     assert result.agreement.max_abs_error == 0
     # The limits are wide because other tests share the processor.
-    assert compare_pairs(result, Rule(30, 60, cells=1)).check.outcome == "pass"
+    assert result.changes["median_ms"].low_percent <= 30
+    assert result.changes["median_ms"].high_percent < 60
 
 
 def test_two_releases_of_onnx_runtime_and_tflite_take_turns(tmp_path):

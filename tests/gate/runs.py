@@ -4,14 +4,15 @@ import math
 import random
 from datetime import UTC, datetime, timedelta
 
-from dgcloud.gate.evidence import Evidence
 from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.past import Past
 from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Block, Memory, Pairs
 from dgcloud.schema.results import Conditions, Latency, Result, Results, Selection
 from dgcloud.store.runs import Store
+from dgcloud.store.upgrade import upgrade
 
 MB = 1_000_000
 STEADY_MS = (20.0, 20.3, 19.8, 20.1, 19.7, 20.2)
@@ -73,7 +74,7 @@ def run(*cells, night=500, device_set="pixel-set", narrowed=False, **fields):
         "complete": all(result.status in ("ok", "unsupported") for result in cells),
         "selection": Selection(device_set=device_set, narrowed=narrowed) if device_set else None,
     }
-    return Results(results=list(cells), **defaults | fields)
+    return upgrade(Results(results=list(cells), **defaults | fields))
 
 
 def nights(medians_ms=STEADY_MS, *, first=0, **fields):
@@ -83,13 +84,13 @@ def nights(medians_ms=STEADY_MS, *, first=0, **fields):
 def verdict_of(candidate, *, stored=(), named=None, pin=None, **settings):
     """`candidate` is a run or a single cell."""
     policy, acceptances = GatePolicy(suite=GateSettings(**settings)), pin.acceptances if pin else ()
-    evidence = Evidence(
+    past = Past(
         stored=Ledger().add(summaries(stored), policy, acceptances),
-        named=None if named is None else Ledger(origin="named").add(summaries(named), policy, acceptances),
-        acceptances=acceptances,
+        named=None if named is None else Ledger(is_named=True).add(summaries(named), policy, acceptances),
+        pinned=acceptances,
     )
     results = candidate if isinstance(candidate, Results) else run(candidate)
-    return judge(results, policy, evidence)
+    return judge(results, policy, past)
 
 
 def summaries(runs):

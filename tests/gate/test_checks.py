@@ -35,7 +35,7 @@ def test_a_budget_whose_figure_is_not_stated_is_incomplete(key):
 @pytest.mark.parametrize("median_ms", [0, -1, float("nan"), float("inf")])
 def test_an_impossible_latency_never_passes(median_ms):
     assert verdict_of(cell(median_ms), max_median_ms=5).outcome == "incomplete"
-    assert verdict_of(cell(median_ms), stored=nights()).outcome == "inconclusive"
+    assert verdict_of(cell(median_ms), stored=nights()).outcome == "incomplete"
 
 
 def test_nothing_to_compare_with_is_inconclusive_unless_budgets_are_met():

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from dgcloud.gate.decision import decide
-from dgcloud.gate.early_end import changes_pass, has_passed, plan_early_end
-from dgcloud.gate.pooling import job_of
-from dgcloud.gate.rule import Rule
+from benchmarks.gate_noise import job_of
+from dgcloud.gate.early_end import has_passed, job_passes, plan_early_end
+from dgcloud.gate.pooling import estimate_change
+from dgcloud.gate.rule import Schedule, decide
 from dgcloud.host.execution import execute
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.generation import Pass
@@ -18,7 +18,7 @@ from tests.models import onnx_model
 
 def blocks_taken(changes, **settings):
     early_end = plan_early_end(GateSettings(**settings))
-    return next((count for count in range(1, 20) if changes_pass(changes[:count], early_end)), 20)
+    return next((count for count in range(1, 20) if job_passes(job_of(changes[:count]), early_end)), 20)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,9 @@ def test_a_cell_that_ended_early_passes(detect_percent):
         changes = rng.normal(rng.uniform(-0.02, 0.04), rng.uniform(0, 0.08), 20).tolist()
         if (count := blocks_taken(changes, detect_percent=detect_percent)) < 20:
             ended += 1
-            assert decide([job_of(changes[:count])], Rule(2, 10, 40, detect_percent)).outcome == "pass"
+            schedule = Schedule.paired(GateSettings(detect_percent=detect_percent), cells=40)
+            pooled = estimate_change([job_of(changes[:count])], schedule.limit_percent)
+            assert decide(pooled.estimate, pooled.jobs, schedule).outcome == "pass"
     assert ended > 100
 
 

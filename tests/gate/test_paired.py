@@ -17,7 +17,8 @@ ITSELF = {"baseline_sha256": CONDITIONS["model_sha256"]}
     ("percents", "outcome", "confirm"),
     [
         ((0,), "pass", False),
-        ((-40,), "pass", False),
+        ((-40,), "pass", True),
+        ((-40, -40), "pass", False),
         ((2,), "pass", False),
         ((6,), "inconclusive", True),
         ((300,), "inconclusive", True),
@@ -63,13 +64,13 @@ def test_one_freak_job_is_reported_and_outvoted():
 
 
 def test_one_freak_job_does_not_hide_a_regression():
-    assert verdict_of(cell(pairs=jobs(15, -60, 15))).outcome == "regression"
+    assert verdict_of(cell(pairs=jobs(15, -60, 15, 15))).outcome == "regression"
 
 
 def test_noise_that_leaves_the_limit_possible_never_passes():
     level = [[1000], [1000]]
-    swings = [Block(order="ABBA", baseline_ns=level, candidate_ns=[[ns], [ns]]) for ns in (700, 1400, 800, 1250)]
-    verdict = verdict_of(cell(pairs=[pairs().model_copy(update={"blocks": swings})] * 3))
+    swings = [Block(order="ABBA", baseline_ns=level, candidate_ns=[[ns], [ns]]) for ns in (500, 2000, 600, 1700)]
+    verdict = verdict_of(cell(pairs=[pairs().model_copy(update={"blocks": swings})] * 12))
     assert (verdict.outcome, verdict.cells[0].confirm) == ("inconclusive", False)
     assert "too noisy" in verdict.summary
 

@@ -1,4 +1,4 @@
-"""The rule that `detect_percent` turns on, and the job bias that it learns."""
+"""Further jobs for a paired cell, `detect_percent`, and the job bias that is learnt."""
 
 import random
 
@@ -9,7 +9,7 @@ from dgcloud.gate.ledger import Ledger
 from dgcloud.runs.gating import gate_run
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Backend
-from dgcloud.schema.results import Attempt, Results
+from dgcloud.schema.results import Attempt
 from dgcloud.store.runs import Store
 from tests.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, save, summaries, verdict_of
 
@@ -37,7 +37,7 @@ def bias_percent(stored, **fields):
     ("percents", "outcome", "confirm"),
     [
         ((0,), "pass", False),
-        ((3.2,), "inconclusive", True),  # The fixed rule passes this.
+        ((3.2,), "inconclusive", True),
         ((3.2, 1), "pass", False),
         ((30,), "inconclusive", True),
         ((30, 30), "inconclusive", True),
@@ -59,26 +59,25 @@ def test_a_cell_is_looked_at_after_each_job(percents, outcome, confirm):
     assert (verdict.outcome, verdict.cells[0].confirm) == (outcome, confirm)
 
 
-def test_a_generous_detect_percent_does_not_pass_what_the_fixed_rule_would_blame():
+def test_a_generous_detect_percent_does_not_pass_a_suspicion():
     assert judged(5.5, detect_percent=10).cells[0].confirm
     assert judged(5.5, 5.5, 5.5, detect_percent=10).outcome == "regression"
 
 
 def test_an_open_cell_says_what_was_not_ruled_out():
     message = check(judged(3.2), "latency").message
-    assert "too noisy to rule out the 5% of detect_percent. Up to 11 more jobs would settle it" in message
+    assert "too noisy to rule out the 5% limit. Up to 11 more jobs would settle it" in message
 
 
-@pytest.mark.parametrize(("swing", "outcome"), [(5, "pass"), (18, "inconclusive")])
-def test_after_twelve_jobs_the_limit_decides_and_the_verdict_says_so(swing, outcome):
+@pytest.mark.parametrize("swing", [5, 18])
+def test_a_cell_that_twelve_jobs_leave_open_is_inconclusive(swing):
     percents = [3.5 + swing, 3.5 - swing] * 6
     assert judged(*percents[:11]).cells[0].confirm
     verdict = judged(*percents)
-    assert (verdict.outcome, verdict.cells[0].confirm) == (outcome, False)
-    assert any("could not rule out the 5% of detect_percent, so the 10% limit" in note for note in verdict.notes)
+    assert (verdict.outcome, verdict.cells[0].confirm) == ("inconclusive", False)
 
 
-def test_no_job_is_asked_for_a_cell_that_another_comparison_has_blamed():
+def test_no_job_is_asked_for_a_cell_that_another_comparison_has_blocked():
     def asks(median_ms):
         attempts = [Attempt(job=f"j{number}", status="ok", median_ms=median_ms) for number in range(3)]
         still_open = cell(median_ms, pairs=jobs(3, 9, 3), attempts=attempts)
@@ -93,10 +92,10 @@ def test_history_mode_is_as_without_the_key_and_says_so():
     assert any(note.startswith("detect_percent was not checked") for note in keyed.notes)
 
 
-def test_an_aa_cell_states_what_the_sequential_rule_would_catch():
+def test_an_aa_cell_states_what_detect_percent_would_catch():
     noisy = aa_run([0], sd=0.06)
-    fixed, sequential = (verdict_of(noisy, **keys).cells[0].detectable_percent for keys in ({}, {"detect_percent": 5}))
-    assert sequential == 5 < fixed
+    usual, fine = (verdict_of(noisy, **keys).cells[0].detectable_percent for keys in ({}, {"detect_percent": 5}))
+    assert fine == pytest.approx(5) and usual > 5
 
 
 @pytest.mark.parametrize(
@@ -122,9 +121,9 @@ def test_the_bias_is_learnt_from_the_same_farms_aa_cells():
     assert any("A bias of 3.0% a job" in note for note in judged(0, stored=stored).notes)
 
 
-def test_without_the_key_stored_aa_cells_change_nothing():
-    with_aa = judged(5, 5, 5, detect_percent=None, stored=[aa_run([3, -3] * 4)])
-    assert with_aa.cells == judged(5, 5, 5, detect_percent=None).cells
+def test_the_bias_is_allowed_for_without_the_key_too():
+    assert judged(5, 5, 5, detect_percent=None).outcome == "regression"
+    assert judged(5, 5, 5, detect_percent=None, stored=[aa_run([3, -3] * 4)]).outcome != "regression"
 
 
 @pytest.mark.parametrize(
@@ -151,22 +150,17 @@ def test_the_bias_survives_the_checkpoint(project):
     assert first.cells[0].job_bias_percent == again.cells[0].job_bias_percent == pytest.approx(3, abs=0.1)
 
 
-def test_a_stored_run_is_judged_again_as_its_verdict_judged_it():
-    """Also once the A/A run that it learnt from is gone."""
+def test_a_stored_run_is_admitted_as_the_gate_judged_it():
     rng, seen = random.Random(1), set()
+    earlier = [aa_run([2.5, -2.5, 2.5])]
     for _ in range(120):
         level = rng.uniform(0, 8)
         percents = [rng.gauss(level, 2) + 20 * (rng.random() < 0.1) for _ in range(rng.choice([1, 2, 3, 4, 6, 12]))]
-        results = run(cell(pairs=jobs(*percents, blocks=4)))
-        results.gate = verdict_of(results, stored=[aa_run([2.5, -2.5, 2.5])], detect_percent=5)
-        stored = Results.model_validate_json(results.model_dump_json())
-        assert verdict_of(stored, detect_percent=5).cells[0].checks == results.gate.cells[0].checks
-
-        (summary,) = summaries([stored])
-        summary.samples[0].blamed_for = []  # Which would decide by itself.
-        standing = Ledger().add([summary], POLICY, ()).cells[0].entries[0].standing
-        suspected = "suspected" in check(results.gate, "latency").message
-        expected = "rejected" if results.gate.outcome == "regression" else "suspect" if suspected else "admitted"
-        assert standing == expected, percents
-        seen.add(standing)
+        results = run(cell(pairs=jobs(*percents, blocks=6), conditions={"model_sha256": "d" * 64}))
+        verdict = verdict_of(results, stored=earlier, detect_percent=5)
+        state = Ledger().add(summaries([*earlier, results]), POLICY, ()).cells[-1].runs[0].state
+        suspected = "suspected" in check(verdict, "latency").message
+        expected = "rejected" if verdict.outcome == "regression" else "suspect" if suspected else "admitted"
+        assert state == expected, percents
+        seen.add(state)
     assert seen == {"admitted", "suspect", "rejected"}

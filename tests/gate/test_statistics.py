@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import gate_simulation as simulation
-from benchmarks.gate_noise import HARSH, NOISES, TYPICAL
+from benchmarks.gate_noise import NOISES
 from dgcloud.gate.statistics import outliers, t_quantile
 
 
@@ -29,14 +29,14 @@ def test_outliers_are_a_minority(values):
     assert 2 * len(outliers(values, beyond=0)) < max(len(values), 1)
 
 
-@pytest.mark.parametrize("noise", [TYPICAL, HARSH], ids=lambda noise: noise.name)
-def test_a_small_simulation_meets_the_fixed_rules_targets(noise):
-    unchanged, five, ten, _ = simulation.simulate_rows(noise, simulation.FIXED, suites=100, seed=1)
-    assert simulation.missed_targets(noise, simulation.FIXED, unchanged, five, ten) == []
+@pytest.mark.parametrize("noise", NOISES, ids=lambda noise: noise.name)
+def test_a_small_simulation_meets_the_targets_under_the_defaults(noise):
+    unchanged, five, ten, _ = simulation.simulate_rows(noise, simulation.DEFAULT, suites=100, seed=1)
+    assert simulation.missed_targets(noise, simulation.DEFAULT, unchanged, five, ten) == []
 
 
 @pytest.mark.parametrize("noise", NOISES, ids=lambda noise: noise.name)
-def test_a_small_simulation_meets_the_sequential_rules_targets(noise):
-    unchanged = simulation.simulate(noise, simulation.SEQUENTIAL, 0, simulation.CELLS, suites=150, seed=1)
-    five, ten = (simulation.simulate(noise, simulation.SEQUENTIAL, percent, 1, 3000, seed=1) for percent in (5, 10))
-    assert simulation.missed_targets(noise, simulation.SEQUENTIAL, unchanged, five, ten) == []
+def test_a_small_simulation_meets_the_targets_of_detect_percent(noise):
+    unchanged = simulation.simulate(noise, simulation.FINE, 0, simulation.CELLS, suites=150, seed=1)
+    five, ten = (simulation.simulate(noise, simulation.FINE, percent, 1, 3000, seed=1) for percent in (5, 10))
+    assert simulation.missed_targets(noise, simulation.FINE, unchanged, five, ten) == []

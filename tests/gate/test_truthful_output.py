@@ -56,7 +56,7 @@ def test_a_blamed_cells_interval_always_clears_the_tolerance():
 
 def test_a_paired_cell_shows_the_medians_that_were_judged(cli):
     save(run(cell(21.6, pairs=jobs(50, 50, 50, sd=0))))
-    assert "20.0 to 30.0" in cli("report", "--format", "markdown").stdout
+    assert "| 20.0 | 30.0 |" in cli("report", "--format", "markdown").stdout
     assert ">30.0 ms<" in cli("report", "--format", "html").stdout
 
 

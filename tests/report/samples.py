@@ -7,6 +7,7 @@ from dgcloud.logs.cells import to_result
 from dgcloud.schema import records
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
+from dgcloud.store.upgrade import upgrade
 
 MODELS = ("classifier", "detector", "keyword-spotter", "segmenter", "text-encoder")
 SCENARIOS = ("cpu_1thread", "xnnpack_4threads", "gpu_fp16", "nnapi")
@@ -75,6 +76,7 @@ def judged(cells, **fields):
         | fields,
         results=cells,
     )
+    results = upgrade(results)
     results.gate = judge(results, GatePolicy())
     return results
 

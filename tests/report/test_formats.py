@@ -14,6 +14,7 @@ from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import Latency, Result, Results
 from dgcloud.store.runs import Store
+from dgcloud.store.upgrade import upgrade
 from tests.needs import ROOT
 from tests.report import samples
 
@@ -98,7 +99,7 @@ def test_names_stay_text(name):
 
 
 def test_a_change_is_given_without_the_gate_and_is_still_a_number_in_csv():
-    results = Results(run_id=None, complete=True, results=[samples.measured("m", "s", "d", slower=0.8)])
+    results = upgrade(Results(run_id=None, complete=True, results=[samples.measured("m", "s", "d", slower=0.8)]))
     [row] = csv.DictReader(io.StringIO(spreadsheet.render_cells(results)))
     assert float(row["change_percent"]) == pytest.approx(-20, abs=1)
 

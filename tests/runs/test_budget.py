@@ -35,11 +35,11 @@ def held_back(bench):
     return results
 
 
-def test_a_gated_dry_run_states_what_confirming_every_cell_takes(bench):
+def test_a_gated_dry_run_states_enough_to_confirm_every_cell(bench):
     bench.configure(models=2, model_keys=PAIRED)
     assert bench.dry_run().confirmation is None
     plan = gated_dry_run(bench)
-    minutes = plan.cost.device_minutes + plan.confirmation.device_minutes
+    minutes = plan.cost.device_minutes + plan.confirmation.device_minutes * 2 // 11  # A regression takes two jobs.
     bench.farm.phone.latency_ms = lambda device, model, side: 6 if side == "candidate" else 5
     for budget, code in ((minutes, 1), (minutes - 1, 5)):
         allow(bench, budget)
@@ -47,19 +47,17 @@ def test_a_gated_dry_run_states_what_confirming_every_cell_takes(bench):
         assert exit_code(bench.resume()) == code
 
 
-def test_the_sequential_rule_may_add_eleven_jobs_and_history_two(bench):
-    bench.configure(model_keys=PAIRED)
+def test_a_pair_may_add_eleven_jobs_and_history_two(bench):
+    bench.configure()
     two_jobs = gated_dry_run(bench).confirmation.device_minutes
-    bench.configure(model_keys=PAIRED, tables="[gate]\ndetect_percent = 5")
+    bench.configure(model_keys=PAIRED)
     assert gated_dry_run(bench).confirmation.device_minutes == two_jobs / 2 * 11
-    bench.configure(tables="[gate]\ndetect_percent = 5")
-    assert gated_dry_run(bench).confirmation.device_minutes == two_jobs
 
 
 def test_the_dry_run_prints_it(bench, cli):
     bench.configure(model_keys=PAIRED)
     assert (
-        "Confirming jobs could add up to 4 paid device minutes"
+        "Confirming jobs could add up to 22 paid device minutes"
         in cli("submit", "-d", "set", "--gate", "--dry-run").stdout
     )
 

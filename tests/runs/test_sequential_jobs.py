@@ -47,14 +47,15 @@ def test_each_job_holds_only_the_cells_that_are_still_open(bench):
     assert gate_run(results, GatePolicy(suite=GateSettings(detect_percent=5)), bench.store) == results.gate
 
 
-def test_a_model_without_the_key_gets_its_two_jobs_and_no_more(bench):
+def test_a_model_with_a_finer_limit_gets_more_jobs(bench):
     bench.configure(models=2, devices=1, model_keys=PAIRED)
     config = bench.folder / "dgcloud.toml"
     config.write_text(config.read_text().replace('name = "m1"', 'name = "m1"\ngate = { detect_percent = 5 }'))
     script(bench, p1_m0=UNDECIDED, p1_m1=UNDECIDED)
     results = bench.submit(gate=True)
-    assert [cases for _, cases in further_jobs(bench)] == ["0-1", "0"] + ["1"] * 10
-    assert [cell.change.jobs for cell in results.gate.cells] == [3, 12]
+    usual, fine = (cell.change.jobs for cell in results.gate.cells)
+    assert 3 <= usual < fine == 12
+    assert [cases for _, cases in further_jobs(bench)] == ["0-1"] * (usual - 1) + ["1"] * (12 - usual)
     assert not any(cell.confirm for cell in results.gate.cells)
 
 
@@ -69,9 +70,8 @@ def test_a_cell_that_the_budget_leaves_open_is_inconclusive(bench):
 
 
 @pytest.mark.parametrize("fault", ["empty log", "failed case", "no blocks", "refused", "infrastructure"])
-@pytest.mark.parametrize("gate", [DETECT, ""], ids=["sequential", "fixed"])
-def test_jobs_that_bring_nothing_end_the_run(bench, fault, gate):
-    bench.configure(devices=1, model_keys=PAIRED, tables=gate)
+def test_jobs_that_bring_nothing_end_the_run(bench, fault):
+    bench.configure(devices=1, model_keys=PAIRED)
     script(bench, p1_m0=[15])
     bench.submit(gate=True, detach=True)
     farm, start = bench.farm, bench.farm.start
@@ -89,7 +89,7 @@ def test_jobs_that_bring_nothing_end_the_run(bench, fault, gate):
     results = bench.resume()
     expected_jobs = 1 + 2 * (3 if fault == "infrastructure" else 1)  # With two follow-ups each.
     assert (exit_code(results), len(farm.jobs)) == (5, expected_jobs)
-    assert any("no further job" in warning for warning in results.warnings) == bool(gate)
+    assert any("no further job" in warning for warning in results.warnings)
     assert (exit_code(bench.resume()), len(farm.jobs)) == (5, expected_jobs)
 
 

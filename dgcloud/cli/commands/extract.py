@@ -36,9 +36,9 @@ def extract(
       dgcloud extract logcat.txt.gz results/ --json
       adb logcat -d | dgcloud extract - --device pixel-8
     """
-    from dgcloud.logs.extract import extract as extract_results
+    from dgcloud.store.importing import import_results
 
-    results = extract_results(files, device=device, model=model)
+    results = import_results(files, device=device, model=model)
     if save:
         results = _save(results)
     output.end_with(results, as_json)

@@ -1,0 +1,135 @@
+"""Times against other runs: named, stored or pinned."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from dgcloud.gate import wording
+from dgcloud.gate.baselines import MIN_RUNS, Baseline
+from dgcloud.gate.between_runs import Gauge, RunComparison, compare_runs, gauge_for
+from dgcloud.gate.checks.findings import Evidence, Finding
+from dgcloud.gate.rule import JOBS_TO_BLOCK, Jobs, Schedule, decide
+from dgcloud.schema.metrics import Metric
+from dgcloud.schema.summary import CellSummary, differences
+
+_ACCEPT = "If the change is intended, run `dgcloud baseline accept`."
+
+
+def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_backstop: bool = False) -> Finding:
+    cell = evidence.cell
+    schedule = Schedule.between_runs(
+        evidence.settings, evidence.baselines.cells, steady=cell.steady, is_backstop=is_backstop
+    )
+    gauge = gauge_for(metric, cell, baseline.comparable)
+    comparison = compare_runs(gauge, cell, baseline, evidence.baselines, schedule)
+    name = "pinned_baseline" if baseline.kind == "pinned" else "history"
+    finding = Finding("inconclusive", "", name, baseline=baseline, is_thin=True)
+    if comparison is None:
+        finding.message = _shortage(evidence, baseline, gauge, runs=0)
+        return finding
+
+    finding.change = comparison.change
+    finding.notes = list(_notes(cell, baseline, comparison))
+    measured = f"{_measured(comparison)} against {_shown(gauge, comparison.before)} in {baseline.title}"
+    changes = differences(baseline.comparable[-1].version, cell.version)
+    context = f" Changed since: {'; '.join(changes)}." if changes else ""
+    is_past_limit = comparison.estimate.percent >= schedule.limit_percent
+    if not comparison.estimate.freedom:
+        finding.message = f"{measured}. {_shortage(evidence, baseline, gauge, comparison.runs)}{context}"
+        finding.is_suspected = is_past_limit
+        return finding
+
+    decision = decide(comparison.estimate, Jobs(comparison.jobs, comparison.jobs), schedule)
+    finding.outcome, finding.is_thin = decision.outcome, False
+    reason = wording.reason(decision.reason, schedule)
+    if decision.outcome == "inconclusive" and decision.more_jobs and not cell.steady:
+        reason = "but the device was throttled or drifting"
+    finding.message = f"{measured} ({wording.count(comparison.runs, 'run')}), {reason}.{context}"
+    if decision.outcome == "pass":
+        return finding
+
+    # An unchanged model's earlier runs were chosen for being slow, so they are biased. New jobs confirm them.
+    finding.more_jobs = max(0, JOBS_TO_BLOCK - comparison.fresh_jobs)
+    finding.is_suspected = is_past_limit or decision.reason != "noisy"
+    if decision.outcome == "inconclusive":
+        finding.message += f" {_remedy(comparison)}"
+    if decision.reason != "noisy" and baseline.kind != "named":
+        finding.message += f" {_ACCEPT}"
+    return finding
+
+
+def _measured(comparison: RunComparison) -> str:
+    gauge, interval = comparison.gauge, wording.interval(comparison.change)
+    statistic = _statistic(gauge).capitalize()
+    if gauge.scale.span:
+        return f"{statistic} {_shown(gauge, comparison.after)}, which is {interval} of {_shown(gauge, 1)},"
+    if gauge.scale.higher_is_better:
+        return f"{statistic} {_shown(gauge, comparison.after)}, a slow-down of {interval}"
+    return f"{statistic} {interval}"
+
+
+def _statistic(gauge: Gauge) -> str:
+    return gauge.metric.title.removesuffix(" latency")
+
+
+def _shown(gauge: Gauge, level: float) -> str:
+    return f"{wording.figure(gauge.scale.value(level))} {gauge.unit}"
+
+
+def _remedy(comparison: RunComparison) -> str:
+    if comparison.jobs < JOBS_TO_BLOCK:
+        return f"{wording.count(JOBS_TO_BLOCK - comparison.jobs, 'more run')} of the candidate would settle it."
+    return "A paired comparison (`dgcloud submit --against REF`) or more baseline runs would settle it."
+
+
+def _notes(cell: CellSummary, baseline: Baseline, comparison: RunComparison) -> Iterator[str]:
+    for reason in dict.fromkeys(baseline.held_out):
+        yield f"Left out of {baseline.title}: recent runs with {reason}"
+    if cell.work and any(run.work is None for run in baseline.comparable):
+        yield f"Shapes and settings are not recorded for all of {baseline.title}, and were taken to be equal"
+    for level in comparison.outliers_before:
+        yield f"A run of {_shown(comparison.gauge, level)} was left out of {baseline.title}, as an outlier"
+    for level in comparison.outliers_after:
+        yield f"A run of {_shown(comparison.gauge, level)} was left out of the candidate's runs, as an outlier"
+
+
+def _shortage(evidence: Evidence, baseline: Baseline, gauge: Gauge, runs: int) -> str:
+    cell = evidence.cell
+    if not gauge.job_levels(cell):
+        return "Its latency has no median, mean or minimum above zero, so it has no ratio to another run's."
+    sentences = [f"A verdict needs {MIN_RUNS} comparable runs, and has {runs or 'none'}."]
+    if baseline.work_changes(cell):
+        sentences.insert(0, f"Not compared with {baseline.title}, which did other work.")
+    exclusions = [_exclusion(run, cell, gauge) for run in baseline.runs]
+    for reason, number in Counter(filter(None, [*exclusions, *baseline.held_out])).items():
+        sentences.append(f"{wording.count(number, 'run')} left out: {reason}.")
+    sentences.append(_cure_for_shortage(evidence, baseline, runs))
+    return " ".join(sentences)
+
+
+def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str:
+    missing = wording.count(MIN_RUNS - runs, "more run")
+    if baseline.kind == "named":
+        return f"Give {missing} of this cell with --baseline."
+    if baseline.kind == "pinned":
+        return f"Accept {MIN_RUNS} runs with `dgcloud baseline accept --last {MIN_RUNS}`."
+    if baseline.failed_before:
+        return f"This model file has failed the gate before. {_ACCEPT}"
+    if baseline.held_out and runs:
+        return _ACCEPT
+    if baseline.work_changes(evidence.cell):
+        return f"--against REF measures the change itself. {_ACCEPT}"
+    others = [] if evidence.cell.match else ["a baseline model (--against REF)"]
+    if not (evidence.baselines.replaced or evidence.settings.has_latency_budget):
+        others.append("max_median_ms in [gate]")
+    as_well = f", as would {' or '.join(others)}" if others else ""
+    return f"{missing} would settle it{as_well}."
+
+
+def _exclusion(run: CellSummary, cell: CellSummary, gauge: Gauge) -> str | None:
+    if run.status != "ok":
+        return f"the cell was {run.status}"
+    if changes := [*differences(run.setup, cell.setup), *cell.work_changes_since(run)]:
+        return "; ".join(dict.fromkeys(changes))
+    if not run.steady:
+        return "throttled or drifting"
+    return None if gauge.job_levels(run) else f"no {_statistic(gauge)} stated"
