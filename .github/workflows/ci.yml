@@ -14,7 +14,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # A test installs the last release from git.
+          fetch-depth: 0 # A test installs each release from git.
       - uses: actions/setup-java@v4
         with:
           distribution: temurin

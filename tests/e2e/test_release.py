@@ -1,14 +1,16 @@
-"""The last release, installed from git, beside today's code."""
+"""Each release, installed from git, beside today's code."""
 
 import json
 import os
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from dgcloud.farms.worker import Worker
 from tests import needs
 from tests.apk.secret_service import secret_service
 from tests.e2e.every_runtime import QUICK
@@ -18,22 +20,32 @@ from tests.phone.libraries import runtime_tables
 from tests.phone.robolectric import RealPhone
 from tests.rehearsal.appcenter import AppCenterRehearsal
 
-RELEASE = "561b654"
+RELEASES = ("561b654", "d048c99")
 # Wide enough for a busy test machine, and far below the slow-downs that are planted.
 WIDE = "[gate]\ntolerance_percent = 150\nlimit_percent = 300\nhistory_limit_percent = 300\nmemory_noise_mb = 500\n"
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """The variables with which Python finds the release in place of today's code."""
+@dataclass(frozen=True)
+class Release:
+    commit: str
+    env: dict
+    """The variables with which Python finds it in place of today's code."""
+
+    @property
+    def records_work(self):
+        return self.commit != "561b654"
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
     needs.programs("git")
-    folder = tmp_path_factory.mktemp("release")
+    commit, folder = request.param, tmp_path_factory.mktemp("release")
     archive = folder / "release.zip"
-    if subprocess.run(["git", "archive", "-o", archive, RELEASE], cwd=needs.ROOT, capture_output=True).returncode:
-        pytest.skip(f"needs a clone that has the commit {RELEASE}")
+    if subprocess.run(["git", "archive", "-o", archive, commit], cwd=needs.ROOT, capture_output=True).returncode:
+        pytest.skip(f"needs a clone that has the commit {commit}")
     options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--target", folder / "installed"]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, archive], check=True, capture_output=True)
-    return {"PYTHONPATH": str(folder / "installed")}
+    return Release(commit, {"PYTHONPATH": str(folder / "installed")})
 
 
 def printed(*arguments, env):
@@ -58,9 +70,9 @@ def leaves(schema, definitions, path=""):
 
 
 def test_its_flags_and_python_names_all_remain(release, project):
-    assert release["PYTHONPATH"] in printed("-c", "import dgcloud; print(dgcloud.__file__)", env=release)
+    assert release.env["PYTHONPATH"] in printed("-c", "import dgcloud; print(dgcloud.__file__)", env=release.env)
     script = shutil.copy(Path(__file__).with_name("interface.py"), project)
-    then, now = (set(printed(script, env=env).splitlines()) for env in (release, {}))
+    then, now = (set(printed(script, env=env).splitlines()) for env in (release.env, {}))
     assert {
         "dgcloud submit --against required=False",
         "dgcloud submit --devices repeatable",
@@ -71,7 +83,8 @@ def test_its_flags_and_python_names_all_remain(release, project):
 
 @pytest.mark.parametrize("name", ["dgcloud.schema.json", "results.schema.json"])
 def test_its_configuration_keys_and_json_keys_all_remain(release, name):
-    shown = subprocess.run(["git", "show", f"{RELEASE}:docs/{name}"], cwd=needs.ROOT, capture_output=True, check=True)
+    command = ["git", "show", f"{release.commit}:docs/{name}"]
+    shown = subprocess.run(command, cwd=needs.ROOT, capture_output=True, check=True)
     schemas = json.loads(shown.stdout), json.loads((needs.ROOT / "docs" / name).read_bytes())
     then, now = (set(leaves(schema, schema["$defs"])) for schema in schemas)
     assert len(then) > 100
@@ -90,9 +103,9 @@ def test_its_runs_and_pin_are_opened_and_judged_by_their_work(release, cli_proce
 
     onnx_model(project / "net.onnx", width=128, rows="rows")
     configure(rows=64)
-    stored = [json.loads(cli_process("submit", "--json", env=release).stdout) for _ in range(5)]
-    assert "work" not in stored[0]["results"][0]
-    assert cli_process("baseline", "accept", "--last", 5, env=release).returncode == 0
+    stored = [json.loads(cli_process("submit", "--json", env=release.env).stdout) for _ in range(5)]
+    assert ("work" in stored[0]["results"][0]) == release.records_work
+    assert cli_process("baseline", "accept", "--last", 5, env=release.env).returncode == 0
     pin = json.loads((project / "dgcloud-baseline.json").read_bytes())
 
     assert kept(pin, json.loads(cli_process("baseline", "show", "--json").stdout))
@@ -107,14 +120,15 @@ def test_its_runs_and_pin_are_opened_and_judged_by_their_work(release, cli_proce
     assert code == 5
     assert "input 'x' float32 [64, 128] -> float32 [8, 128]" in verdict["summary"]
 
-    # With the runs gone, the pin cannot say what work it holds. It is still compared.
+    # With the runs gone, the first release's pin cannot say what work it holds. It is still compared.
     shutil.rmtree(project / ".dgcloud")
     configure(rows=64)
     onnx_model(project / "net.onnx", width=128, rows="rows", layers=200)
     code, verdict = gate("submit", "--gate")
     assert code != 0
     assert verdict["cells"][0]["change"]["percent"] > 300
-    assert "not recorded for all of the pinned baseline" in " ".join(verdict["notes"])
+    is_work_unknown = "not recorded for all of the pinned baseline" in " ".join(verdict["notes"])
+    assert is_work_unknown != release.records_work
 
 
 def slower_than_its_baseline(project, tables=""):
@@ -124,28 +138,43 @@ def slower_than_its_baseline(project, tables=""):
     (project / "dgcloud.toml").write_text("\n".join([entry, QUICK, WIDE, tables]))
 
 
-def assert_blamed_after_three_jobs(done):
-    assert done.returncode == 1, done.stdout + done.stderr
+def assert_judged_without_a_confirming_job(done):
+    assert done.returncode == 5, done.stdout + done.stderr
     results = json.loads(done.stdout)
-    assert results["gate"]["cells"][0]["change"]["jobs"] == 3
+    change = results["gate"]["cells"][0]["change"]
+    assert (change["jobs"], change["percent"] > 300) == (1, True)
     assert results["results"][0]["work"]["inputs"]["x"]["shape"] == [64, 128]
-    # The release compared only the first step, and did not count; today's harness does.
-    assert [pairs["compared_steps"] for pairs in results["results"][0]["pairs"]] == [None, 1, 1]
+    (warning,) = results["warnings"]
+    assert warning.startswith("Did not start the confirming jobs")
+    assert "Submit it again" in warning
 
 
-def test_a_job_that_it_detached_on_the_host_is_resumed_and_confirmed(release, cli_process, project):
+def test_a_job_that_it_detached_on_the_host_is_collected_and_judged(release, cli_process, project):
     slower_than_its_baseline(project)
-    assert cli_process("submit", "--gate", "--detach", env=release).returncode == 0
-    assert_blamed_after_three_jobs(cli_process("resume", "--json"))
+    assert cli_process("submit", "--gate", "--detach", env=release.env).returncode == 0
+    assert_judged_without_a_confirming_job(cli_process("resume", "--json"))
+
+
+def test_a_job_that_it_was_starting_on_the_host_is_stopped(release, cli, cli_process, project):
+    onnx_model(project / "net.onnx")
+    (project / "dgcloud.toml").write_text('[[models]]\nfile = "net.onnx"\n[timing]\nmin_secs = 30\nmax_secs = 60\n')
+    for command, code in (("resume", 4), ("cancel", 0)):
+        assert cli_process("submit", "--detach", env=release.env).returncode == 0
+        path = max(project.glob(".dgcloud/runs/*/journal.json"))
+        journal = json.loads(path.read_bytes())
+        journal["jobs"][0]["state"] = "starting"  # As after a SIGKILL.
+        path.write_text(json.dumps(journal))
+        assert cli(command).returncode == code
+        assert Worker(path.parent / "logs/j1/worker").ending().outcome == "cancelled"
 
 
 @pytest.mark.android
-def test_its_key_and_token_finish_a_job_that_it_detached_on_a_farm(release, cli_process, project):
+def test_its_key_opens_and_its_token_collects_a_job_that_it_detached_on_a_farm(release, cli_process, project):
     needs.programs("gcc", "apksigner")
     with secret_service() as keyring, AppCenterRehearsal(RealPhone(), verify=True) as farm:
         slower_than_its_baseline(project, f"{farm.config_toml(1)}\n{runtime_tables()}")
         today = keyring | {"DGCLOUD_APPCENTER_ENDPOINT": farm.url}
-        then = today | release
+        then = today | release.env
         assert cli_process("keystore", "create", env=then).returncode == 0
         assert cli_process("auth", "login", "appcenter", env=then, input=farm.token).returncode == 0
         keys = [json.loads(cli_process("keystore", "show", "--json", env=env).stdout) for env in (then, today)]
@@ -153,10 +182,5 @@ def test_its_key_and_token_finish_a_job_that_it_detached_on_a_farm(release, cli_
         done = cli_process("submit", "--devices", "pixel-set", "--gate", "--detach", env=then)
         assert done.returncode == 0, done.stderr
 
-        # As on another CI runner: the APKs are gone, so today's harness is packed with the release's plan.
-        (journal,) = project.glob(".dgcloud/runs/*/journal.json")
-        shutil.rmtree(Path(json.loads(journal.read_bytes())["targets"][0]["apks"]["onnx"]["test"]["path"]).parent)
-        done = cli_process("resume", "--json", env=today)
-        assert_blamed_after_three_jobs(done)
-        assert "throwaway" not in done.stderr
-        assert len(farm.jobs) == 3
+        assert_judged_without_a_confirming_job(cli_process("resume", "--json", env=today))
+        assert len(farm.jobs) == 1

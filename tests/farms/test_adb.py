@@ -289,6 +289,14 @@ def test_a_dead_worker_is_not_blamed_on_the_model(rehearsal, new_bench):
     assert execution.outcome == "infrastructure" and not rehearsal.phones[0].running
 
 
+def test_a_finished_worker_that_left_no_ending_is_no_infrastructure_error(new_bench):
+    bench = new_bench()
+    finish(bench)
+    (ending,) = bench.folder.rglob("session.json")
+    ending.unlink()
+    assert [execution.outcome for execution in bench.collect()] == ["unknown"]
+
+
 def _works_in(process, folder):
     with suppress(psutil.Error):
         return any(Path(word).is_relative_to(folder) for word in process.cmdline())
