@@ -27,7 +27,7 @@ from dgcloud.schema.results import Results
 from dgcloud.schema.settings import Budget
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import load_suite
-from dgcloud.suite.models.revisions import commits_between
+from dgcloud.suite.models.commits import commits_between
 from dgcloud.suite.planning import UnfitModel
 from dgcloud.suite.versions import SHORT_HASH, Lineage, ModelVersion, Version
 

@@ -1,37 +1,29 @@
 """`--changed-only`: leaves out the cases that git shows to be as they were at the revision.
 
-No model is run or copied to find out. So any difference counts, even one that a plan would show to be idle.
+No model is run to find out. So any difference in a fingerprint counts, even one that a plan would show to be idle.
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from dgcloud.errors import UsageError
+from dgcloud.errors import DgcloudError, UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.cells import CellKey
+from dgcloud.schema.marks import CHECK, JUDGING, MEASURING, WORK, mark_of
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.summary import covers
 from dgcloud.store.pin import pin_path, read_pin
 from dgcloud.store.runs import Store
-from dgcloud.suite.against import config_at
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.config.tables import ConfigFile
-from dgcloud.suite.data.tensor_files import expand
-from dgcloud.suite.generation.facts import GENAI_CONFIG
+from dgcloud.suite.earlier import config_at, with_files_at
+from dgcloud.suite.fingerprint import fingerprint, scenario_digest, settings_digest
 from dgcloud.suite.loading import Model, Suite, load_suite
-from dgcloud.suite.models.inspection import files_of
-from dgcloud.suite.models.revisions import NotInGit, Revision
-
-# Compared case by case, or for the device sets in use. Every other table concerns the whole suite.
-_NARROW_TABLES = {"models", "scenarios", "runtimes", "devices", "seed", "timing"}
-# They say which cases there are, and alter none.
-_LISTING_KEYS = {"name", "scenarios", "sweep"}
+from dgcloud.suite.models.commits import NotInGit
+from dgcloud.suite.models.revisions import Revision
 
 
 def without_unchanged(suite: Suite, device_sets: Sequence[str], progress: Progress) -> Suite:
@@ -65,8 +57,9 @@ def _suite_at(revision: Revision, suite: Suite) -> Suite:
 def _suite_change(earlier: Suite, suite: Suite, device_sets: Sequence[str], revision: Revision) -> str | None:
     """What may alter every case's figures or verdict."""
     before, after = earlier.config, suite.config
-    for table in ConfigFile.model_fields:
-        if table not in _NARROW_TABLES and getattr(before.tables, table) != getattr(after.tables, table):
+    for table, field in ConfigFile.model_fields.items():
+        is_compared_apart = mark_of(field) is WORK or table == "devices"  # Case by case, or for the sets in use.
+        if not is_compared_apart and getattr(before.tables, table) != getattr(after.tables, table):
             return f"[{table}] is not as at {revision.ref}"
     for name in device_sets:
         if before.device_set(name) != after.device_set(name):
@@ -81,7 +74,7 @@ def _suite_change(earlier: Suite, suite: Suite, device_sets: Sequence[str], revi
 
 
 def _lost_case(suite: Suite, device_sets: Sequence[str]) -> str | None:
-    """Only a whole run is blamed for a pinned case that it lacks. Else a new name would escape the pin."""
+    """Finds a pinned case that the suite lacks. Only a whole run reports it. Else a new name would escape the pin."""
     if suite.request.narrows:
         return None
     cases = {(model.name, scenario.name) for model in suite.models for scenario in model.scenarios}
@@ -102,7 +95,7 @@ class _Comparison:
     def __init__(self, earlier: Suite, revision: Revision) -> None:
         self._earlier = {model.name: model for model in earlier.models}
         self._revision = revision
-        self._is_same = cache(self._compare)  # The sizes of a sweep share their files.
+        self._changes: dict[str, str | None] = {}
         self.ref = revision.ref
 
     def model_change(self, model: Model) -> str | None:
@@ -110,24 +103,32 @@ class _Comparison:
         before = self._earlier.get(model.name)
         if before is None:
             return f"it is new since {self.ref}"
-        if _written(before) != _written(model):
-            return f"its settings are not as at {self.ref}"
-        if before.library.settings != model.library.settings:
-            return f"[runtimes.{model.runtime}] is not as at {self.ref}"
-        try:
-            changed = next((path for path in _files_read_for(model) if not self._is_same(path)), None)
-        except (UsageError, OSError):  # Planning says what is wrong.
-            return "its files cannot all be read"
-        return f"{shown(changed)} is not as git has it at {self.ref}" if changed else None
+        if model.plain_name not in self._changes:  # The sizes of a sweep differ in nothing else.
+            try:
+                self._changes[model.plain_name] = self._change(before, model)
+            except NotInGit:
+                raise
+            except (DgcloudError, OSError):  # Planning says what is wrong.
+                return "its files cannot all be read"
+        return self._changes[model.plain_name]
 
     def changed_scenarios(self, model: Model) -> list[str]:
-        before = self._earlier[model.name].scenarios
-        return [scenario.name for scenario in model.scenarios if scenario not in before]
+        before = {scenario.name: scenario_digest(scenario) for scenario in self._earlier[model.name].scenarios}
+        return [scenario.name for scenario in model.scenarios if before.get(scenario.name) != scenario_digest(scenario)]
 
-    def _compare(self, path: Path) -> bool:
-        if path.name == GENAI_CONFIG and not path.exists():
-            return self._revision.object_ids([path]) == [None]
-        return self._revision.holds(path, expand(path, shown(path)))
+    def _change(self, before: Model, model: Model) -> str | None:
+        if not self._revision.holds_model(model.table.file):  # Asked first, so that no model is copied to find out.
+            return f"{shown(model.table.file)} or a file beside it changed since {self.ref}"
+        earlier = with_files_at(before, self._revision, (WORK, CHECK))
+        if earlier.not_in_git:
+            return f"{shown(earlier.not_in_git[0])} is not in git at {self.ref}"
+        then, now = fingerprint(earlier.model), fingerprint(model)
+        if (then.work, then.checks) != (now.work, now.checks):
+            what = shown(earlier.copied[0]) if earlier.copied else "its settings or its library"
+            return f"{what} changed since {self.ref}"
+        if settings_digest(before, (JUDGING, MEASURING)) != settings_digest(model, (JUDGING, MEASURING)):
+            return f"its settings changed since {self.ref}"
+        return None
 
 
 def _narrowed(suite: Suite, comparison: _Comparison, progress: Progress) -> Suite:
@@ -136,14 +137,14 @@ def _narrowed(suite: Suite, comparison: _Comparison, progress: Progress) -> Suit
     notices: list[str] = []
     for model in suite.models:
         if change := comparison.model_change(model):
-            notices.append(f"{model.name} is measured: {change}.")
+            notices.append(f"Measuring {model.name}: {change}.")
             kept.append(model)
             continue
         changed = comparison.changed_scenarios(model)
         for scenario in model.scenarios:
             case = CellKey(model.name, scenario.name, None).case
             if scenario.name in changed:
-                notices.append(f"{case} is measured: its scenario is not as at {comparison.ref}.")
+                notices.append(f"Measuring {case}: its scenario changed since {comparison.ref}.")
             else:
                 left_out.append(case)
         if changed:
@@ -151,31 +152,3 @@ def _narrowed(suite: Suite, comparison: _Comparison, progress: Progress) -> Suit
     for notice in notices:
         progress.notice(notice)
     return replace(suite, models=kept, left_out=LeftOut(revision=comparison.ref, cases=left_out) if left_out else None)
-
-
-def _written(model: Model) -> str:
-    """As text, because the order of inputs matters, and so does 1 against 1.0, or a default that is spelled out."""
-    return repr(model.table.model_dump(exclude=_LISTING_KEYS, exclude_unset=True))
-
-
-def _files_read_for(model: Model) -> Iterator[Path]:
-    """Each is a file, a folder or a pattern."""
-    yield from _paths_in(model.table)
-    yield from _paths_in(model.library.settings)
-    yield model.table.file.with_name(GENAI_CONFIG)
-    companions = files_of(model).companions
-    yield from companions.values()
-    if companions and model.format == "executorch":  # The others decide which file its weights come from.
-        yield model.table.file.with_name("*.ptd")
-
-
-def _paths_in(value: object) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, BaseModel):
-        yield from _paths_in(dict(value))
-    elif isinstance(value, dict):
-        yield from _paths_in(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _paths_in(item)

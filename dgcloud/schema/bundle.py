@@ -1,15 +1,14 @@
 """A plan on disk: `plan.json` and `blobs/`. An APK holds the same layout under `assets/dgcloud/`."""
 
 import hashlib
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from dgcloud import atomic
+from dgcloud import atomic, hashing
 from dgcloud.schema.plan import Blob, Library, Plan
 from dgcloud.schema.settings import RuntimeSettings
-
-_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,13 @@ class BlobStore:
         return blob
 
     def add_file(self, source: Path) -> Blob:
-        digest, incoming = hashlib.sha256(), self.folder / "incoming"
-        with source.open("rb") as reader, atomic.replacing(incoming, durable=False) as writer:
-            while chunk := reader.read(_CHUNK_BYTES):
-                digest.update(chunk)
-                writer.write(chunk)
-            blob = Blob(sha256=digest.hexdigest(), size_bytes=writer.tell())
+        stamp, incoming = hashing.stamp_of(source), self.folder / "incoming"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, incoming)
+        sha256 = hashing.sha256_of(source) if stamp else None
+        if sha256 is None or hashing.stamp_of(source) != stamp:  # It may have changed since it was copied.
+            sha256 = hashing.digest_of(incoming, "sha256")
+        blob = Blob(sha256=sha256, size_bytes=incoming.stat().st_size)
         atomic.patiently(lambda: incoming.replace(self.path(blob)))
         return blob
 

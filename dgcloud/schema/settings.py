@@ -4,24 +4,25 @@ Each farm's own table is in its folder, and `farms/settings.py` gathers them.
 """
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from dgcloud.schema.base import Section
+from dgcloud.schema.marks import MEASURING, WORK
 
 Abi = Literal["arm64-v8a", "armeabi-v7a", "x86_64", "x86"]
 VERSION_PATTERN = r"^[\w.+-]+$"
 
 
 class RuntimeSettings(Section):
-    version: str | None = Field(None, pattern=VERSION_PATTERN)
+    version: Annotated[str | None, WORK] = Field(None, pattern=VERSION_PATTERN)
     """A release of the runtime's Android library, in place of the default."""
-    aar: Path | None = None
+    aar: Annotated[Path | None, WORK] = None
     """Your own build of that library."""
-    libraries: list[Path] = []
+    libraries: Annotated[list[Path], WORK] = []
     """More AARs to pack, such as Hexagon's or an NPU vendor's."""
-    abis: list[Abi] = []
+    abis: Annotated[list[Abi], MEASURING] = []
     """The ABIs to pack. The default is what the devices need."""
 
 

@@ -5,28 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import BaseModel
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES
+from dgcloud.schema.marks import CHECK, WORK
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite import sweeps
 from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.places import ConfigText
-from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
+from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
-from dgcloud.suite.config.tables import ModelTable
-from dgcloud.suite.loading import Counterpart, Model, Suite, SuiteRequest, model_of
+from dgcloud.suite.earlier import config_at, model_at
+from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.matching import match
-from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
-from dgcloud.suite.models.revisions import NotInGit, Revision
-
-Table = TypeVar("Table", bound=BaseModel)
+from dgcloud.suite.models.commits import NotInGit
+from dgcloud.suite.models.revisions import Revision
 
 BY_HAND = "Compare them with --baseline FILE, or make the changes one at a time."
 
@@ -35,7 +30,7 @@ class Against:
     def __init__(self, suite: Suite, revision: Revision, progress: Progress, *, with_checks: bool = False) -> None:
         """`with_checks` takes golden outputs and labels from the revision too, for a model that is itself checked."""
         self._suite, self._revision, self._progress = suite, revision, progress
-        self._with_checks = with_checks
+        self._marks = (WORK, CHECK) if with_checks else (WORK,)
         self.ref = revision.ref
         with self.naming_revision():
             earlier = config_at(revision, suite.request)
@@ -85,13 +80,13 @@ class Against:
         if isinstance(entry.table, DepthGaugerModel) and self._suite.request.models:
             entry = entry.with_keys(file=model.table.file)
 
-        file = self._model_file(entry.table.file, model.table.file)
+        file = entry.table.file if self._has_model(entry.table.file, model.table.file) else None
         if file is None and not self._listed_models and (deleted := self._revision.deleted_like(model.table.file)):
             # With no list of models at the revision, its files are the list.
             if len(deleted) > 1 or self._new_files(model.table.file.suffix) > 1:
                 names = ", ".join(map(shown, deleted))
                 return self._blocked(model, f"It is new since {self.ref}, and may replace {names}. {BY_HAND}")
-            file = self._model_file(deleted[0], model.table.file)
+            file = deleted[0] if self._has_model(deleted[0], model.table.file) else None
         if file is None and _path(entry) != _path(model.entry):
             return self._blocked(
                 model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {BY_HAND}"
@@ -100,10 +95,7 @@ class Against:
             path = shown(model.table.file)
             self._progress.notice(f"{model.plain_name} has no baseline: {path} is new since {self.ref}.")
             return Counterpart(self.ref)
-        with self.naming_revision():
-            # Scenarios are matched apart, because the revision may not know one that a flag names.
-            baseline = model_of(entry.with_keys(file=file), self.config, self._suite.request, scenarios=[])
-        baseline = replace(baseline.with_table(self._with_data(baseline.table)), library=self._library(baseline))
+        baseline = self._model_at(entry.with_keys(file=file))
         try:
             baseline, may_not_fit = self._at_sizes_of(model, baseline)
         except UsageError as error:
@@ -111,6 +103,14 @@ class Against:
         counterpart = Counterpart(self.ref, baseline, naming_origin=self.naming_revision, may_not_fit=may_not_fit)
         self._match_scenarios(counterpart, baseline, model, is_new=is_new)
         return counterpart
+
+    def _model_at(self, entry: Entry) -> Model:
+        with self.naming_revision():
+            # Scenarios are matched apart, because the revision may not know one that a flag names.
+            earlier = model_at(entry, self.config, self._suite.request, [], self._revision, self._marks)
+        for path in earlier.not_in_git:
+            self._progress.notice(f"{shown(path)} is not in git at {self.ref}, so the baseline takes it as it is now.")
+        return earlier.model
 
     def _at_sizes_of(self, model: Model, baseline: Model) -> tuple[Model, bool]:
         """Today's sizes hold for both sides. Also says whether they are other than those that the revision listed."""
@@ -130,57 +130,21 @@ class Against:
 
     def _new_files(self, suffix: str) -> int:
         files = {model.table.file for model in self._suite.models if model.table.file.suffix == suffix}
-        return sum(self._revision.file(file) is None for file in files)
+        return sum(self._revision.object_ids([file]) == [None] for file in files)
 
-    def _model_file(self, path: Path, candidate: Path) -> Path | None:
+    def _has_model(self, path: Path, candidate: Path) -> bool:
+        """Whether the revision has the file. One that git ignores is taken as it is now, unless it is the candidate."""
         with self.naming_revision():
-            copy = self._revision.model(path)
-        if copy or not self._revision.ignores(path):
-            return copy
+            if self._revision.model(path):
+                return True
+        if not self._revision.ignores(path):
+            return False
         if not path.samefile(candidate):
-            return self._working_copy(path)
+            return True
         raise NotInGit(
             f"--against: git ignores {shown(path)}, so no revision holds it.",
             "Name its baseline with --baseline FILE, or with `baseline` in dgcloud.toml.",
         )
-
-    def _working_copy(self, path: Path) -> Path:
-        self._progress.notice(f"{shown(path)} is not in git at {self.ref}, so the baseline takes it as it is now.")
-        return path
-
-    def _at_revision(self, path: Path) -> Path:
-        return self._revision.data(path) or self._working_copy(path)
-
-    def _with_data(self, table: ModelTable) -> ModelTable:
-        changes: dict[str, object] = {
-            "sequences": [self._with_files(sequence) for sequence in table.sequences],
-            "dataset": table.dataset and self._with_files(table.dataset),
-            "evaluator": table.evaluator and self._with_files(table.evaluator),
-        }
-        if table.generate and table.generate.encoder:
-            encoder = self._revision.model(table.generate.encoder) or self._working_copy(table.generate.encoder)
-            changes["generate"] = table.generate.model_copy(update={"encoder": encoder})
-        return self._with_files(table).model_copy(update=changes)
-
-    def _with_files(self, part: Table) -> Table:
-        changes: dict[str, object] = {}
-        for key, value in part:
-            if key == "inputs" or (key == "outputs" and self._with_checks):
-                changes[key] = {
-                    name: given.model_copy(update={"file": self._at_revision(given.file)}) if given.file else given
-                    for name, given in value.items()
-                }
-            elif key in ("labels", "classes", "mean_std") and value and self._with_checks:
-                changes[key] = self._at_revision(value)
-        return part.model_copy(update=changes)
-
-    def _library(self, baseline: Model) -> ChosenLibrary:
-        settings = baseline.library.settings
-        files = {
-            "aar": settings.aar and self._at_revision(settings.aar),
-            "libraries": [self._at_revision(path) for path in settings.libraries],
-        }
-        return chosen_library(baseline.runtime, settings.model_copy(update=files))
 
     def _match_scenarios(self, counterpart: Counterpart, baseline: Model, model: Model, *, is_new: bool) -> None:
         earlier = scenarios_of(self.config)
@@ -206,21 +170,6 @@ class Against:
 
     def _blocked(self, model: Model, reason: str) -> Counterpart:
         return Counterpart(self.ref, obstacles={scenario.name: reason for scenario in model.scenarios})
-
-
-def config_at(revision: Revision, request: SuiteRequest) -> Config | None:
-    path = config_path(request.config, request.cwd)
-    copy = revision.file(path)
-    if copy is None and path.exists() and (earlier := revision.earlier_path(path)):
-        path, copy = earlier, revision.file(earlier)
-    if copy is None:
-        return None
-
-    def beside() -> Config:
-        return config_at(revision, replace(request, config=None)) or Config.empty()
-
-    # Under its own path, so that the paths in it are those of the working tree.
-    return config_from(replace(ConfigText.read(copy), path=path), beside)
 
 
 def _name(item: Entry | Scenario) -> str:

@@ -8,11 +8,12 @@ from typing import Literal
 from dgcloud.errors import UsageError
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Baseline, Case, EarlyEnd, Pairing, Plan, Side, Workload
+from dgcloud.schema.plan import Baseline, Case, EarlyEnd, Pairing, Plan, Scenario, Side, Workload
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.results import BaselineMatch
 from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_changes
 from dgcloud.suite.config.paths import shown
+from dgcloud.suite.fingerprint import scenario_digest, work_digest
 from dgcloud.suite.loading import Counterpart, Model
 from dgcloud.suite.models.inspection import Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
@@ -32,12 +33,15 @@ class Pairer:
         self._policy = self._suite.config.gate_policy()
         self._baselines = BaselineMaker(inspector, blobs)
         self._process = SharedProcess(models)
+        self._same_work: dict[str, bool] = {}
 
     def prepare(self, counterpart: Counterpart, candidate: Prepared) -> tuple[Counterpart, PreparedBaseline | None]:
-        """Makes the baseline's workloads, if a case needs them. The counterpart comes back with any new obstacles."""
+        """Makes the baseline's workloads, unless no case needs them. The counterpart comes back with new obstacles."""
         model = candidate.model
         scenarios = [name for name in counterpart.scenarios if (model.name, name) not in self._references]
         if counterpart.model is None or not scenarios:
+            return counterpart, None
+        if self._is_unchanged(counterpart, model):
             return counterpart, None
         try:
             with counterpart.naming_origin():
@@ -62,10 +66,13 @@ class Pairer:
         if name in counterpart.obstacles:
             match.state, match.reason = "not_comparable", counterpart.obstacles[name]
             return
-        if baseline is None or name not in counterpart.scenarios:
+        if counterpart.model is None or name not in counterpart.scenarios:
+            return
+        other, scenario = counterpart.model, counterpart.scenarios[name]
+        if baseline is None:
+            self._note_match(match, "unchanged", other, scenario)
             return
 
-        other, scenario = baseline.own.model, counterpart.scenarios[name]
         before = Side(other.runtime, other.library.identity, baseline.timed, scenario, other.table.timing.run_delay)
         after = self._plan.sides(case)[-1]
         match.reason = self._process.admit(other, scenario, model, case.scenario)
@@ -79,18 +86,41 @@ class Pairer:
             match.state = "not_comparable"
             return
 
-        match.scenario = scenario.name
-        if not self._suite.experiment:  # An experiment's names are its own making, and no change.
-            match.model = other.name
         changes = side_changes(before, after)
         if (before.runtime, before.library) != (after.runtime, after.library):
             changes.append(f"library {other.library} -> {model.library}")
-        if not (changes or counterpart.is_file or self._suite.is_comparison):
-            match.state = "unchanged"
+        # Some settings alter the fingerprint, and turn out to alter nothing for this model.
+        if not (changes or self._always_pairs(counterpart)):
+            self._note_match(match, "unchanged", other, scenario)
             return
-        match.state, facts.paired = "paired", True
+        self._note_match(match, "paired", other, scenario)
+        facts.paired = True
         case.baseline = self._written_out(baseline, before, changes)
         case.pairing = self._pairing(model, name, after.workload)
+
+    def _always_pairs(self, counterpart: Counterpart) -> bool:
+        return counterpart.is_file or self._suite.is_comparison
+
+    def _is_unchanged(self, counterpart: Counterpart, model: Model) -> bool:
+        """Whether the two have the same work under every scenario, so that the baseline need not even be opened."""
+        baseline = counterpart.model
+        if baseline is None or baseline.sizes != model.sizes or self._always_pairs(counterpart):
+            return False
+        for scenario in model.scenarios:
+            if scenario_digest(scenario) != scenario_digest(counterpart.scenarios.get(scenario.name, scenario)):
+                return False
+        if model.plain_name not in self._same_work:  # The sizes of a sweep differ in nothing else.
+            with counterpart.naming_origin():
+                before = work_digest(baseline)
+            self._same_work[model.plain_name] = before == work_digest(model)
+        return self._same_work[model.plain_name]
+
+    def _note_match(
+        self, match: BaselineMatch, state: Literal["paired", "unchanged"], baseline: Model, scenario: Scenario
+    ) -> None:
+        match.state, match.scenario = state, scenario.name
+        if not self._suite.experiment:  # An experiment's names are its own making, and no change.
+            match.model = baseline.name
 
     def _written_out(self, baseline: PreparedBaseline, side: Side, changes: list[str]) -> Baseline:
         return Baseline(

@@ -1,6 +1,5 @@
 """The distinct versions that a suite's models and their configuration had along a line of commits."""
 
-import json
 import re
 import shutil
 from collections.abc import Sequence
@@ -9,18 +8,18 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
+from dgcloud.schema.marks import JUDGING, keys_marked
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.against import BY_HAND, Against
+from dgcloud.suite.config.tables import ModelTable
+from dgcloud.suite.fingerprint import fingerprint, scenario_digest
 from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
+from dgcloud.suite.models.commits import LoggedCommit
 from dgcloud.suite.models.inspection import files_of
-from dgcloud.suite.models.revisions import LoggedCommit, Revision
+from dgcloud.suite.models.revisions import Revision
 
 SHORT_HASH = 10
-# Keys that change neither what is computed nor what it is held to.
-_IDLE_KEYS = {"name", "baseline", "scenarios", "profile", "expected_ms", "timing", "sweep"}
-# Keys that say what the times are held to, which is for today's suite to say.
-_JUDGING_KEYS = {"gate", "audio_secs", "items"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,24 +89,27 @@ class Lineage:
             return not self.versions or self.versions[-1].identity != version.identity
         return bool(version.models) and all(version.identity != other.identity for other in self.versions)
 
+    def _revision(self, commit: LoggedCommit) -> Revision:
+        """Opens a commit. A search may take hours, so nothing is read from the working tree later."""
+        return Revision(commit.hash, self._scratch / commit.hash, always_copies=True)
+
     def _ids_at(self, commit: LoggedCommit) -> list[str | None]:
         return Revision(commit.hash, self._scratch).object_ids(self._watched)
 
     def _read_first(self, commit: LoggedCommit, progress: Progress) -> Version:
-        revision = Revision(commit.hash, self._scratch / commit.hash)
+        revision = self._revision(commit)
         version = Version(commit)
         try:
             against = Against(self._suite, revision, Progress(), with_checks=True)
             for model in self._suite.models:
-                asked_before = len(revision.asked)
                 counterpart = against.counterpart(model)
                 if lack := _lack(model, counterpart):
                     version.problems.append(lack)
                     continue
                 self._first[model.name] = counterpart
-                version.models.append(self._model_version(model, counterpart, revision, asked_before))
+                version.models.append(self._model_version(model, counterpart, revision))
         except UsageError as error:
-            version.problems, version.models = [_plain(error, commit)], []
+            version.problems, version.models = [revision.without_scratch(_plain(error, commit))], []
         if not version.models:
             raise UsageError(
                 f"The good revision has no model to compare with. {version.problems[0]}",
@@ -119,18 +121,17 @@ class Lineage:
         return version
 
     def _read(self, commit: LoggedCommit) -> Version:
-        revision = Revision(commit.hash, self._scratch / commit.hash)
+        revision = self._revision(commit)
         version, known_before = Version(commit), len(self._known)
         for model in self._suite.models:
             if model.name not in self._first:
                 continue
             try:
                 against = Against(self._suite, revision, Progress(), with_checks=True)
-                asked_before = len(revision.asked)
                 counterpart = against.counterpart(model)
                 if lack := _lack(model, counterpart):
                     version.problems.append(lack)
-                elif (each := self._model_version(model, counterpart, revision, asked_before)) not in self.good.models:
+                elif (each := self._model_version(model, counterpart, revision)) not in self.good.models:
                     version.models.append(each)
             except UsageError as error:
                 version.problems.append(revision.without_scratch(_plain(error, commit)))
@@ -142,22 +143,17 @@ class Lineage:
     def _watch(self, revision: Revision) -> None:
         self._watched = list(dict.fromkeys([*self._watched, *revision.asked]))
 
-    def _model_version(self, today: Model, then: Counterpart, revision: Revision, asked_before: int) -> ModelVersion:
+    def _model_version(self, today: Model, then: Counterpart, revision: Revision) -> ModelVersion:
         assert then.model
         table, first = then.model.table, self._first[today.name]
-        settings = table.model_dump(exclude=_IDLE_KEYS | _JUDGING_KEYS), table.timing.run_delay
-        scenarios = {name: scenario.settings() for name, scenario in then.scenarios.items()}
-        contents = revision.object_ids(revision.asked[asked_before:])
-        # A path counts only by its content.
-        identity = (
-            json.dumps([today.name, settings, scenarios, contents], default=lambda path: "file"),
-            then.model.library,
-        )
+        found = fingerprint(then.model)
+        scenarios = tuple((name, scenario_digest(scenario)) for name, scenario in then.scenarios.items())
+        identity = today.name, found.work, found.checks, scenarios
         if identity not in self._known:
             timing = today.table.timing.model_copy(update={"run_delay": table.timing.run_delay})
-            judging = {key: getattr(today.table, key) for key in _JUDGING_KEYS}
+            judging = {key: getattr(today.table, key) for key in keys_marked(ModelTable, JUDGING)} | {"baseline": None}
             name = sized_name(f"{today.plain_name} @ {revision.ref[:SHORT_HASH]}", today.sizes)
-            model = then.model.named(name).with_keys(**judging, timing=timing, baseline=None)
+            model = then.model.named(name).with_keys(**judging, timing=timing)
             own: dict[str, Scenario] = {}
             baselines: dict[str, Scenario] = {}
             for todays_name, scenario in then.scenarios.items():

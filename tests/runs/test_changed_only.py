@@ -131,6 +131,20 @@ def test_a_setting_counts_for_the_cases_that_it_bears_on(committed, old, new, ca
     assert measured(committed) == cases
 
 
+def test_a_gate_that_is_loosened_to_the_default_is_a_change(committed, git):
+    strict = CONFIG + "[gate]\nlimit_percent = 5\n"
+    (committed / "dgcloud.toml").write_text(strict)
+    git.commit()
+    (committed / "dgcloud.toml").write_text(strict.replace("constant = 1", "constant = 1\ngate.limit_percent = 10"))
+    assert measured(committed) == B
+
+
+def test_a_moved_data_file_and_an_idle_default_are_no_change(committed, git):
+    git("mv", "golden.npy", "moved.npy")
+    (committed / "dgcloud.toml").write_text(CONFIG.replace('"golden.npy"', '"moved.npy"\nmmap = false'))
+    assert measured(committed) == []
+
+
 def test_flags_change_nothing_but_arrays_and_an_unreadable_revision_change_all(committed, git):
     assert measured(committed, scenarios=["cpu_4threads"], timing={"num_runs": 3}) == []
     assert measured(committed, models=[committed / "a.onnx"]) == []
@@ -189,7 +203,7 @@ def test_the_rest_are_not_packed_missed_or_unpinned(team, bench):
     assert [(result.model, result.baseline.state) for result in results.results] == [("b", "paired")]
     assert api.exit_code(results) == 0 and results.selection.narrowed
     assert "Left out as unchanged since main: a / cpu_1thread, c / cpu_1thread." in results.gate.notes
-    assert "b is measured: b.onnx is not as git has it at main." in bench.services.progress
+    assert "Measuring b: b.onnx or a file beside it changed since main." in bench.services.progress
     assert team.accept(results) == ["a", "b", "c"]
 
 

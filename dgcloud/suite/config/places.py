@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from dgcloud.errors import UsageError
+from dgcloud.schema.marks import path_keys
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.text import decode, encoding_of, tidy, unreadable
 
 Keys = tuple[str | int, ...]
@@ -25,9 +27,8 @@ _DOTTED = rf"{_KEY}(?:\s*+\.\s*+{_KEY})*+"
 _HEADER = re.compile(rf"\s*+\[(\[?)\s*+({_DOTTED})\s*+\]\]?\s*+(?:#.*)?$")
 _ASSIGNMENT = re.compile(rf"\s*+({_DOTTED})\s*+=")
 _LONG_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}", re.MULTILINE)
-_QUOTED_PATH = re.compile(
-    r'\b(?:file|baseline|aar|labels|classes|mean_std|encoder)[ \t]*=[ \t]*"[^"\n]*"(?=[ \t]*(?:[,}#\n]|$))'
-)
+_PATH_KEYS = "|".join(sorted(path_keys(ConfigFile)))
+_QUOTED_PATH = re.compile(rf'\b(?:{_PATH_KEYS})[ \t]*=[ \t]*"[^"\n]*"(?=[ \t]*(?:[,}}#\n]|$))')
 _ESCAPE = re.compile(r"\\(\\|u[0-9a-fA-F]{4})?")
 # Searched for in the parser's reason, followed by the line.
 _SYNTAX_ADVICE = {

@@ -1,4 +1,7 @@
-"""The tables of dgcloud.toml. docs/dgcloud.schema.json is generated from `ConfigFile`."""
+"""The tables of dgcloud.toml. docs/dgcloud.schema.json is generated from `ConfigFile`.
+
+Each field has one of the marks of `schema/marks.py`, which decides whether it is part of a model's fingerprint.
+"""
 
 import unicodedata
 from pathlib import Path
@@ -9,6 +12,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, StrictInt, model_valida
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
+from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, TEXT_FILE, WORK
 from dgcloud.schema.plan import MIN_SDK, PAIRED_BLOCKS, DType, QualcommPowerMode, Timing
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
@@ -54,25 +58,25 @@ Amount = Positive | Annotated[str, Field(min_length=1, max_length=200)]
 class TimingTable(Section):
     """Another inference starts while `num_runs` or `min_secs` is unmet and `max_secs` has not passed."""
 
-    num_runs: int = Field(_DEFAULT.num_runs, ge=1, lt=2**31)
-    min_secs: MinimumSeconds = _DEFAULT.min_secs
-    max_secs: Seconds = Field(_DEFAULT.max_secs, gt=0)
-    warmup_runs: Count = _DEFAULT.warmup_runs
-    warmup_min_secs: MinimumSeconds = _DEFAULT.warmup_min_secs
-    run_delay: Seconds = _DEFAULT.run_delay_secs
+    num_runs: Annotated[int, MEASURING, NO_IDLE_DEFAULT] = Field(_DEFAULT.num_runs, ge=1, lt=2**31)
+    min_secs: Annotated[MinimumSeconds, MEASURING] = _DEFAULT.min_secs
+    max_secs: Annotated[Seconds, MEASURING] = Field(_DEFAULT.max_secs, gt=0)
+    warmup_runs: Annotated[Count, MEASURING] = _DEFAULT.warmup_runs
+    warmup_min_secs: Annotated[MinimumSeconds, MEASURING] = _DEFAULT.warmup_min_secs
+    run_delay: Annotated[Seconds, WORK] = _DEFAULT.run_delay_secs
     """A pause after each inference, in seconds."""
-    load_runs: int = Field(_DEFAULT.load_runs, ge=1, le=1000)
+    load_runs: Annotated[int, MEASURING] = Field(_DEFAULT.load_runs, ge=1, le=1000)
     """How many times loading is timed."""
-    compile_runs: int = Field(_DEFAULT.compile_runs, ge=0, le=100)
+    compile_runs: Annotated[int, MEASURING] = Field(_DEFAULT.compile_runs, ge=0, le=100)
     """How many loads to time without a compilation cache, saving to one, and reading from it."""
-    max_samples: int = Field(_DEFAULT.max_samples, ge=2, le=100_000)
+    max_samples: Annotated[int, MEASURING] = Field(_DEFAULT.max_samples, ge=2, le=100_000)
     """The most samples kept. Totals still count every inference."""
-    cool_down_max_secs: Seconds = _DEFAULT.cool_down_max_secs
+    cool_down_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.cool_down_max_secs
     """The longest wait for a hot phone, before each case."""
-    min_battery_percent: int = Field(_DEFAULT.min_battery_percent, ge=0, le=100)
-    charge_max_secs: Seconds = _DEFAULT.charge_max_secs
+    min_battery_percent: Annotated[int, MEASURING] = Field(_DEFAULT.min_battery_percent, ge=0, le=100)
+    charge_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.charge_max_secs
     """The longest wait for `min_battery_percent`."""
-    paired_blocks: int = Field(PAIRED_BLOCKS, ge=2, le=1000)
+    paired_blocks: Annotated[int, MEASURING, NO_IDLE_DEFAULT] = Field(PAIRED_BLOCKS, ge=2, le=1000)
     """How many ABBA or BAAB blocks compare a model with its baseline. Unless it is set, a clear pass ends sooner."""
 
     def for_plan(self, *, generates: bool = False) -> Timing:
@@ -85,17 +89,17 @@ class TimingTable(Section):
 
 
 class TensorTable(Section):
-    file: Path | None = None
+    file: Annotated[Path | None, WORK] = None
     """.npy, ONNX .pb or raw bytes; for an input, also a photo or a WAV file.
 
     In a sequence or data set, also a folder or a pattern such as `data/*.npy`.
     """
-    values: list[Any] | None = None
+    values: Annotated[list[Any] | None, WORK] = None
     """Nested, or flat and arranged by the shape."""
-    shape: Shape | None = None
-    dtype: DType | None = None
+    shape: Annotated[Shape | None, WORK] = None
+    dtype: Annotated[DType | None, WORK] = None
     """Needed only where the model does not state it, as in TorchScript."""
-    position: int | None = Field(None, ge=0, lt=10_000)
+    position: Annotated[int | None, WORK] = Field(None, ge=0, lt=10_000)
     """Binds by place, from 0, and makes the name a mere label."""
     _array: "Array | None" = PrivateAttr(None)
 
@@ -122,33 +126,33 @@ class TensorTable(Section):
 class InputTable(TensorTable):
     """Without `file`, `values` or `constant`, the input is seeded random."""
 
-    range: tuple[int | float, int | float] | None = None
+    range: Annotated[tuple[int | float, int | float] | None, WORK] = None
     """The lowest and highest random value."""
-    constant: bool | int | float | str | None = None
+    constant: Annotated[bool | int | float | str | None, WORK] = None
     """One value for every element, or a scalar argument's value."""
-    scalar: bool | None = None
+    scalar: Annotated[bool | None, WORK] = None
     """Pass a plain value instead of a tensor. The default is what the method declares."""
-    mean: Finite | Annotated[list[Finite], Field(min_length=1, max_length=4)] | None = None
+    mean: Annotated[Finite | Annotated[list[Finite], Field(min_length=1, max_length=4)] | None, WORK] = None
     """Subtracted from a photo's pixels: one number, or one for each channel in the model's order."""
-    std: Positive | Annotated[list[Positive], Field(min_length=1, max_length=4)] | None = None
+    std: Annotated[Positive | Annotated[list[Positive], Field(min_length=1, max_length=4)] | None, WORK] = None
     """What a photo's pixels are then divided by."""
-    pixel_max: Positive = 1
+    pixel_max: Annotated[Positive, WORK, NO_IDLE_DEFAULT] = 1
     """The value of white, before `mean` and `std` apply."""
-    fit: Literal["crop", "stretch", "pad"] = "crop"
+    fit: Annotated[Literal["crop", "stretch", "pad"], WORK] = "crop"
     """What becomes of a photo whose proportions are not the input's."""
-    crop_fraction: float = Field(1, ge=0.1, le=1)
+    crop_fraction: Annotated[float, WORK] = Field(1, ge=0.1, le=1)
     """How much of a photo's width and height the central crop keeps, such as ImageNet's 0.875."""
-    interpolation: Literal["nearest", "bilinear", "bicubic"] = "bilinear"
-    antialias: bool = True
+    interpolation: Annotated[Literal["nearest", "bilinear", "bicubic"], WORK] = "bilinear"
+    antialias: Annotated[bool, WORK] = True
     """Average when shrinking, as Pillow does. OpenCV, TensorFlow and Android's bitmaps do not."""
-    layout: Literal["nchw", "nhwc"] | None = None
+    layout: Annotated[Literal["nchw", "nhwc"] | None, WORK] = None
     """Needed only where the shape does not show which axis holds a photo's channels."""
-    channel_order: Literal["rgb", "bgr"] = "rgb"
-    sample_rate: int | None = Field(None, ge=1, le=768_000)
+    channel_order: Annotated[Literal["rgb", "bgr"], WORK] = "rgb"
+    sample_rate: Annotated[int | None, WORK] = Field(None, ge=1, le=768_000)
     """The model's, in hertz. A WAV file at another rate is resampled."""
-    scale: Positive | None = None
+    scale: Annotated[Positive | None, WORK] = None
     """With `zero_point`, how photos and sound are quantised. The default is what the model states."""
-    zero_point: int | None = Field(None, ge=-(2**31), lt=2**31)
+    zero_point: Annotated[int | None, WORK] = Field(None, ge=-(2**31), lt=2**31)
 
     @model_validator(mode="after")
     def _usable_preprocessing(self) -> Self:
@@ -176,12 +180,12 @@ class InputTable(TensorTable):
 
 
 class Tolerances(Section):
-    atol: float | None = Field(None, ge=0)
+    atol: Annotated[float | None, CHECK] = Field(None, ge=0)
     """A value passes when |actual - expected| <= atol + rtol * |expected|."""
-    rtol: float | None = Field(None, ge=0)
-    fp16_atol: float | None = Field(None, ge=0)
+    rtol: Annotated[float | None, CHECK] = Field(None, ge=0)
+    fp16_atol: Annotated[float | None, CHECK] = Field(None, ge=0)
     """With `fp16_rtol`, replaces `atol` and `rtol` in scenarios that have `allow_fp16`."""
-    fp16_rtol: float | None = Field(None, ge=0)
+    fp16_rtol: Annotated[float | None, CHECK] = Field(None, ge=0)
 
     @property
     def has_tolerances(self) -> bool:
@@ -195,18 +199,18 @@ class OutputTable(Tolerances, TensorTable):
 class SequenceTable(Section):
     """Files that hold one tensor for each step. What it leaves out comes from the model's own tables."""
 
-    inputs: dict[str, InputTable] = {}
-    outputs: dict[str, OutputTable] = {}
-    steps: int | None = Field(None, ge=1)
+    inputs: Annotated[dict[str, InputTable], WORK] = {}
+    outputs: Annotated[dict[str, OutputTable], CHECK] = {}
+    steps: Annotated[int | None, WORK] = Field(None, ge=1)
     """How many steps to run. The default is as many as the files hold."""
 
 
 class DatasetTable(SequenceTable):
     """Independent samples, one a step."""
 
-    labels: Path | None = None
+    labels: Annotated[Path | None, CHECK, TEXT_FILE] = None
     """Each sample's right class: a text file of one a line, or .npy."""
-    classes: Path | None = None
+    classes: Annotated[Path | None, CHECK, TEXT_FILE] = None
     """The class names in the order of the model's output, one a line, where `labels` holds names."""
     _label_array: "Array | None" = PrivateAttr(None)
 
@@ -242,17 +246,17 @@ _NOT_FOR_GENERATION = {
 class GenerateTable(Section):
     """A decoder is run as a language model: a prompt, and then one token after another."""
 
-    prompt: list[Count] | None = Field(None, min_length=1, max_length=MAX_TOKENS)
+    prompt: Annotated[list[Count] | None, WORK] = Field(None, min_length=1, max_length=MAX_TOKENS)
     """Token ids, in place of `prompt_tokens` seeded ones."""
-    prompt_tokens: int = Field(128, ge=1, le=MAX_TOKENS)
-    new_tokens: int = Field(64, ge=2, le=MAX_TOKENS)
-    depth: int = Field(0, ge=0, le=MAX_TOKENS)
+    prompt_tokens: Annotated[int, WORK] = Field(128, ge=1, le=MAX_TOKENS)
+    new_tokens: Annotated[int, WORK] = Field(64, ge=2, le=MAX_TOKENS)
+    depth: Annotated[int, WORK] = Field(0, ge=0, le=MAX_TOKENS)
     """How many tokens are in the cache before the prompt. Putting them there is not timed."""
-    chunk: int | None = Field(None, ge=1, le=MAX_TOKENS)
+    chunk: Annotated[int | None, WORK] = Field(None, ge=1, le=MAX_TOKENS)
     """The most tokens in one prefill call. The default is 128, or what the model is exported for."""
-    encoder: Path | None = None
+    encoder: Annotated[Path | None, WORK, MODEL_FILE] = None
     """An ONNX model whose output the decoder attends to. The model's `inputs` are the encoder's."""
-    head_size: int | None = Field(None, ge=1, le=4096)
+    head_size: Annotated[int | None, WORK] = Field(None, ge=1, le=4096)
     """The cache's last dimension, where the model leaves it open and has no genai_config.json."""
 
     @model_validator(mode="after")
@@ -263,50 +267,50 @@ class GenerateTable(Section):
 
 
 class ModelTable(Tolerances):
-    file: Path
-    name: Name | None = None
+    file: Annotated[Path, WORK, MODEL_FILE]
+    name: Annotated[Name | None, LISTING] = None
     """What results are filed under. The default is the file's name without its suffix."""
-    baseline: Path | None = None
+    baseline: Annotated[Path | None, JUDGING, MODEL_FILE] = None
     """An earlier version, measured interleaved with `file` on the same phone."""
-    runtime: Runtime | None = None
+    runtime: Annotated[Runtime | None, WORK] = None
     """The default follows from the file's content."""
-    method: str | None = Field(None, min_length=1)
+    method: Annotated[str | None, WORK] = Field(None, min_length=1)
     """The PyTorch or ExecuTorch method to call; `forward` by default."""
-    signature: str | None = Field(None, min_length=1)
+    signature: Annotated[str | None, WORK] = Field(None, min_length=1)
     """The TFLite signature to call; the main graph by default."""
-    scenarios: list[str] = Field(["cpu_1thread"], min_length=1)
-    inputs: dict[str, InputTable] = {}
-    outputs: dict[str, OutputTable] = {}
-    reference: Literal["auto", "host", "none"] = "auto"
+    scenarios: Annotated[list[str], LISTING] = Field(["cpu_1thread"], min_length=1)
+    inputs: Annotated[dict[str, InputTable], WORK] = {}
+    outputs: Annotated[dict[str, OutputTable], CHECK] = {}
+    reference: Annotated[Literal["auto", "host", "none"], CHECK] = "auto"
     """For outputs without golden values. `host` enforces the host's CPU outputs; `none` compares nothing."""
-    sequences: list[SequenceTable] = []
-    dataset: DatasetTable | None = None
-    generate: GenerateTable | None = None
-    stateful: bool = False
+    sequences: Annotated[list[SequenceTable], WORK] = []
+    dataset: Annotated[DatasetTable | None, WORK] = None
+    generate: Annotated[GenerateTable | None, WORK] = None
+    stateful: Annotated[bool, WORK] = False
     """The model keeps state between steps, so it is loaded afresh for each sequence."""
-    carry: dict[str, str] = {}
+    carry: Annotated[dict[str, str], WORK] = {}
     """Output name = the input that it replaces at the next step of a sequence."""
-    evaluator: EvaluatorTable | None = None
-    preflight: bool = True
+    evaluator: Annotated[EvaluatorTable | None, CHECK] = None
+    preflight: Annotated[bool, MEASURING] = True
     """Try the model on this computer before it goes to phones. Turn it off for operators that only they have."""
-    seed: int | None = None
-    mmap: bool = False
+    seed: Annotated[int | None, WORK] = None
+    mmap: Annotated[bool, WORK] = False
     """Map the file into memory instead of reading it."""
-    profile: bool = False
+    profile: Annotated[bool, MEASURING] = False
     """Profile operators, in a pass of its own."""
-    expected_ms: float | None = Field(None, gt=0)
+    expected_ms: Annotated[float | None, MEASURING] = Field(None, gt=0)
     """Roughly how long one inference takes on a phone."""
-    min_sdk: int = Field(MIN_SDK, ge=0, le=1000)
+    min_sdk: Annotated[int, CHECK] = Field(MIN_SDK, ge=0, le=1000)
     """On an older Android, the model is `unsupported`."""
-    timing: TimingTable = TimingTable()
+    timing: Annotated[TimingTable, WORK] = TimingTable()
     """Overrides `[timing]` key by key."""
-    gate: GateSettings = GateSettings()
+    gate: Annotated[GateSettings, JUDGING, NO_IDLE_DEFAULT] = GateSettings()
     """Overrides `[gate]` key by key."""
-    sweep: dict[str, list[StrictInt]] = {}
+    sweep: Annotated[dict[str, list[StrictInt]], LISTING] = {}
     """One case for each size of an open dimension, named as the model does or as "INPUT:AXIS". Names multiply."""
-    audio_secs: Amount | None = None
+    audio_secs: Annotated[Amount | None, JUDGING] = None
     """The seconds of audio in one inference, for a real-time factor: a number, or such as "samples / 16000"."""
-    items: Amount | None = None
+    items: Annotated[Amount | None, JUDGING] = None
     """The items in one inference, for a throughput: a number, or such as "batch_size"."""
 
     @model_validator(mode="after")
@@ -320,6 +324,11 @@ class ModelTable(Tolerances):
         if self.reference == "none" and any(t.has_tolerances and not t.has_data for t in self.outputs.values()):
             raise ValueError('has tolerances for an output that `reference = "none"` leaves unchecked; remove one')
         return self
+
+    @property
+    def entry_point(self) -> str | None:
+        """`method` or `signature`, which are two words for it."""
+        return self.method or self.signature
 
     @property
     def encoder(self) -> Path | None:
@@ -350,19 +359,21 @@ class ModelTable(Tolerances):
 
 
 class ScenarioTable(Section):
-    backend: BackendName = "cpu"
-    num_threads: int | None = Field(None, ge=1, le=256)
+    backend: Annotated[BackendName, WORK] = "cpu"
+    num_threads: Annotated[int | None, WORK] = Field(None, ge=1, le=256)
     """The default is the runtime's own choice."""
-    allow_fp16: bool = False
-    require_full_delegation: bool = False
+    allow_fp16: Annotated[bool, WORK] = False
+    require_full_delegation: Annotated[bool, CHECK] = False
     """Any node left to the CPU fails the cell."""
-    max_delegated_partitions: Count | None = None
-    nnapi_accelerator_name: str | None = None
-    nnapi_execution_preference: Literal["low_power", "fast_single_answer", "sustained_speed"] | None = None
-    disable_nnapi_cpu: bool = True
-    qualcomm_power_mode: QualcommPowerMode | None = None
+    max_delegated_partitions: Annotated[Count | None, WORK] = None
+    nnapi_accelerator_name: Annotated[str | None, WORK] = None
+    nnapi_execution_preference: Annotated[
+        Literal["low_power", "fast_single_answer", "sustained_speed"] | None, WORK
+    ] = None
+    disable_nnapi_cpu: Annotated[bool, WORK] = True
+    qualcomm_power_mode: Annotated[QualcommPowerMode | None, WORK] = None
     """For `npu` and `qnn` on a Qualcomm chip. The default is the driver's; LiteRT's own benchmark uses `burst`."""
-    provider_options: dict[str, bool | int | float | str] = {}
+    provider_options: Annotated[dict[str, bool | int | float | str], WORK] = {}
     """Passed to the ONNX Runtime provider."""
 
     @model_validator(mode="after")
@@ -380,17 +391,17 @@ class ScenarioTable(Section):
 class ConfigFile(Section):
     """dgcloud.toml. Paths are relative to the file."""
 
-    seed: int = 0
+    seed: Annotated[int, WORK] = 0
     """For random inputs, and for the order of paired blocks."""
-    models: list[ModelTable] = []
-    timing: TimingTable = TimingTable()
-    scenarios: dict[Name, ScenarioTable] = {}
-    runtimes: dict[Runtime, RuntimeSettings] = {}
-    devices: dict[str, DeviceSet] = {}
-    farms: FarmSettings = FarmSettings()
-    budget: Budget = Budget()
-    deadlines: Deadlines = Deadlines()
-    gate: GateSettings = GateSettings()
+    models: Annotated[list[ModelTable], WORK] = []
+    timing: Annotated[TimingTable, WORK] = TimingTable()
+    scenarios: Annotated[dict[Name, ScenarioTable], WORK] = {}
+    runtimes: Annotated[dict[Runtime, RuntimeSettings], WORK] = {}
+    devices: Annotated[dict[str, DeviceSet], MEASURING] = {}
+    farms: Annotated[FarmSettings, MEASURING] = FarmSettings()
+    budget: Annotated[Budget, MEASURING] = Budget()
+    deadlines: Annotated[Deadlines, MEASURING] = Deadlines()
+    gate: Annotated[GateSettings, JUDGING] = GateSettings()
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,5 @@
 """Which files are photos or sound, and the tensors that they become. The suffix decides, so .bin is always raw."""
 
-import hashlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
@@ -10,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dgcloud.errors import UsageError
+from dgcloud.hashing import sha256_of
 from dgcloud.host.engines.onnx_domains import DECODERS
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.tensors import Array, numpy_dtype
@@ -124,8 +124,7 @@ def _sourced(path: Path, arrays: Iterable[Array], in_windows: bool) -> Iterator[
 
 
 def _source(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_SOURCE_DIGITS]
+    return sha256_of(path)[:_SOURCE_DIGITS]
 
 
 def _encoded(path: Path, slot: Slot, label: str) -> Array:

@@ -51,8 +51,8 @@ _ONNX_IR_VERSION, _ONNX_GRAPH, _ONNX_OPSET = 1, 7, 8
 _MAX_ONNX_FIELDS = 100_000
 
 
-def require_file(path: Path, label: str) -> None:
-    """Refuses what cannot be any model or tensor. `label` is how the message names the file."""
+def require_ordinary_file(path: Path, label: str) -> None:
+    """Refuses what is absent, or is no file. `label` is how the message names it."""
     try:
         if not path.exists():
             siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
@@ -63,14 +63,27 @@ def require_file(path: Path, label: str) -> None:
             raise UsageError(f"{label} is a directory.", remedy)
         if not path.is_file():
             raise UsageError(f"{label} is not an ordinary file.", "Save its content to a file, and name that.")
-        with path.open("rb") as file:
-            if file.read(len(LFS_POINTER)) == LFS_POINTER:
-                raise UsageError(
-                    f"{label} is a Git LFS pointer, not the file itself.",
-                    "Run `git lfs pull`. In GitHub Actions, give actions/checkout `lfs: true`.",
-                )
     except OSError as error:
-        raise UsageError(f"{label} cannot be read: {error.strerror}.", "Check the path and its permissions.") from error
+        raise _unreadable(label, error) from error
+
+
+def require_file(path: Path, label: str) -> None:
+    """Refuses what cannot be any model or tensor. `label` is how the message names the file."""
+    require_ordinary_file(path, label)
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(LFS_POINTER))
+    except OSError as error:
+        raise _unreadable(label, error) from error
+    if start == LFS_POINTER:
+        raise UsageError(
+            f"{label} is a Git LFS pointer, not the file itself.",
+            "Run `git lfs pull`. In GitHub Actions, give actions/checkout `lfs: true`.",
+        )
+
+
+def _unreadable(label: str, error: OSError) -> UsageError:
+    return UsageError(f"{label} cannot be read: {error.strerror}.", "Check the path and its permissions.")
 
 
 def detect(path: Path, label: str | None = None) -> Format:

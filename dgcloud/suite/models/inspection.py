@@ -124,7 +124,7 @@ class Inspector:
                 f"{own.label} is full TorchScript despite its suffix, so it runs on pytorch. "
                 f"The lite interpreter needs an export with {LITE_EXPORT}."
             )
-        method = table.method or table.signature
+        method = table.entry_point
         has_entry_points = RUNTIMES[model.runtime].entry_point_key is not None
         if not has_entry_points and method not in (None, "forward"):
             raise UsageError(

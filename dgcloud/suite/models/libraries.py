@@ -1,6 +1,5 @@
 """Which Android library the configuration chooses for a runtime."""
 
-import hashlib
 import shutil
 import tomllib
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from dgcloud.apk.toolchain.projects import android_root
 from dgcloud.errors import UsageError
+from dgcloud.hashing import sha256_of
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Library, Plan
@@ -102,5 +102,4 @@ def _default_version(runtime: Runtime) -> str:
 def _short_hash(path: Path) -> str:
     if not path.is_file():  # A run on the host needs no library, and a build reports the lack.
         return path.name
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+    return sha256_of(path)[:12]

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from dgcloud.errors import UsageError
+from dgcloud.hashing import once
 from dgcloud.host.engines import flatbuffer, ptd
 from dgcloud.host.engines.marks import marks_in
 from dgcloud.host.errors import ModelError
@@ -34,8 +35,12 @@ def external_data(path: Path, file_format: Format, label: str) -> dict[str, int]
         except ModelError as error:
             raise UsageError(f"{label}: {error.cause}", error.remedy) from error
         return {weights.name: 0} if weights else {}
+    return once(path, "external data", lambda: _onnx_external_data(path, label)) if file_format == "onnx" else {}
+
+
+def _onnx_external_data(path: Path, label: str) -> dict[str, int]:
     # The search spares most models the import and the parsing.
-    if file_format != "onnx" or not marks_in(path, [_ONNX_LOCATION]):
+    if not marks_in(path, [_ONNX_LOCATION]):
         return {}
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]

@@ -1,84 +1,98 @@
-"""Copies files as they were at a git revision, without touching the working tree."""
+"""Finds files as they were at a git revision, without touching the working tree."""
 
-import fnmatch
-import hashlib
 import os
-import re
-import shutil
-import subprocess
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
 
-from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.suite.config.paths import same_file, shown
+from dgcloud.errors import UsageError
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.data.tensor_files import expand
 from dgcloud.suite.generation.facts import GENAI_CONFIG
-from dgcloud.suite.models.formats import LFS_POINTER, detect
+from dgcloud.suite.models.commits import Commit, NotInGit, complaint, git, resolve
+from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.model_files import external_data
-
-_TIMEOUT_SECS = 1800  # Git LFS may have a large model to download.
-_MAX_POINTER_BYTES = 1024
-_LFS_SPECIFICATION = "https://git-lfs.github.com/spec/v1"
-_OBJECT = re.compile(r"([0-9a-f]{40,64}) (blob|tree) (\d+)")
-_SHA1_DIGITS = 40
-
-
-class NotInGit(UsageError):
-    """git has no such repository, revision or file. Unlike a fault in the revision's files, it is today's to mend."""
 
 
 class Revision:
     """`ref`, in whichever repository holds a path. Each method takes a path of the working tree."""
 
-    def __init__(self, ref: str, scratch: Path) -> None:
+    def __init__(self, ref: str, scratch: Path, *, always_copies: bool = False) -> None:
+        """`always_copies` is for files that must stay as they are, whatever becomes of the working tree."""
         self.ref = ref
-        self._scratch = scratch
-        self._by_folder: dict[Path, _Commit | None] = {}
-        self._by_root: dict[Path, _Commit] = {}
-        self._locations: dict[Path, list[str]] = {}
+        self._scratch, self._always_copies = scratch, always_copies
+        self._by_folder: dict[Path, Commit | None] = {}
+        self._by_root: dict[Path, Commit] = {}
+        self._models: dict[Path, Path | None] = {}
+        self._data: dict[Path, Path | None] = {}
         self.asked: list[Path] = []
         """Every path that was sought, whether or not the revision has it."""
 
     def model(self, path: Path) -> Path | None:
-        """A copy, with its external data beside it. None if the revision has no such file."""
+        """Returns the revision's model with its companions beside it: `path` itself if none has changed, else a copy.
+
+        None if the revision has no such file.
+        """
         if self._commit_for(path) is None:
-            reason = _reason(_git(_existing_folder(path), "rev-parse", "--show-toplevel"))
+            reason = complaint(git(_existing_folder(path), "rev-parse", "--show-toplevel"))
             raise NotInGit(
                 f"--against: git finds no repository around {shown(path)}: {reason}",
                 "Commit the model, or name its baseline with --baseline FILE.",
             )
-        copy = self.file(path)
-        if copy:
-            label = f"{shown(path)} at {self.ref}"
-            file_format = detect(copy, label)
-            if file_format == "executorch":  # Only their content shows which of them is the program's.
-                self.data(path.with_name("*.ptd"))
-            if copy not in self._locations:
-                self._locations[copy] = list(external_data(copy, file_format, label))
-            for location in self._locations[copy]:
-                self.file(path.parent / location)
-            self.file(path.parent / GENAI_CONFIG)
-        return copy
+        if path not in self._models:
+            self._models[path] = path if self.holds_model(path) else self._copy_model(path)
+        return self._models[path]
+
+    def data(self, path: Path) -> Path | None:
+        """Does as `model` for a file, a folder of files, or a pattern with `*`."""
+        if path not in self._data:
+            self._data[path] = path if self._holds(path) else self._copy_data(path)
+        return self._data[path]
 
     def file(self, path: Path) -> Path | None:
+        """Copies one file. None if the revision has no such file."""
         self.asked.append(path)
         commit = self._commit_for(path)
         return commit.copy_file(commit.name_of(path)) if commit else None
 
-    def data(self, path: Path) -> Path | None:
-        """A file, a folder of files, or a pattern with `*`."""
+    def holds_model(self, path: Path) -> bool:
+        """Whether the working tree has the model and its companions just as the revision does. Nothing is copied."""
+        if path in self._models:
+            return self._models[path] == path
+        if not (path.is_file() and self._holds(path)):
+            return False
+        try:
+            return all(self._holds(each) or self._both_lack(each) for each in _beside(path, path, shown(path)))
+        except UsageError:
+            return False
+
+    def _holds(self, path: Path) -> bool:
+        commit = self._commit_for(path)
+        if commit is None or self._always_copies:
+            return False
+        try:
+            return commit.holds(path, expand(path, shown(path)))
+        except UsageError:  # A folder or a pattern has no files today.
+            return False
+
+    def _both_lack(self, path: Path) -> bool:
+        commit = self._commit_for(path)
+        is_here = any(path.parent.glob(path.name)) if "*" in path.name else path.exists()
+        return commit is not None and not is_here and commit.lacks(commit.name_of(path))
+
+    def _copy_model(self, path: Path) -> Path | None:
+        copy = self.file(path)
+        if copy:
+            for companion in _beside(path, copy, f"{shown(path)} at {self.ref}"):
+                self._copy_data(companion)
+        return copy
+
+    def _copy_data(self, path: Path) -> Path | None:
         self.asked.append(path)
         commit = self._commit_for(path)
         if commit is None:
             return None
         name = commit.name_of(path)
         return commit.copy_file(name) or commit.copy_many(name)
-
-    def holds(self, path: Path, files: Sequence[Path]) -> bool:
-        """Whether `files`, which are what `path` stands for today, are just as at the revision. Nothing is copied."""
-        commit = self._commit_for(path)
-        return commit is not None and commit.holds(path, files)
 
     def object_ids(self, paths: Sequence[Path]) -> list[str | None]:
         """Equal ids stand for equal content. A pattern has its folder's."""
@@ -99,7 +113,7 @@ class Revision:
         return [each for each in commit.deleted() if each.suffix == path.suffix] if commit else []
 
     def ignores(self, path: Path) -> bool:
-        return path.exists() and _git(path.parent, "check-ignore", "--quiet", "--", f"./{path.name}").returncode == 0
+        return path.exists() and git(path.parent, "check-ignore", "--quiet", "--", f"./{path.name}").returncode == 0
 
     def without_scratch(self, message: str) -> str:
         """Names each copy by its path in the repository."""
@@ -107,21 +121,21 @@ class Revision:
             message = message.replace(f"{commit.copies}{os.sep}", "")
         return message
 
-    def _commit_for(self, path: Path) -> "_Commit | None":
+    def _commit_for(self, path: Path) -> Commit | None:
         folder = _existing_folder(path)
         if folder not in self._by_folder:
             self._by_folder[folder] = self._open(folder)
         return self._by_folder[folder]
 
-    def _open(self, folder: Path) -> "_Commit | None":
-        roots = _git(folder, "rev-parse", "--show-toplevel", "--show-superproject-working-tree")
+    def _open(self, folder: Path) -> Commit | None:
+        roots = git(folder, "rev-parse", "--show-toplevel", "--show-superproject-working-tree")
         if roots.returncode:
             return None
         root, *outer = map(Path, os.fsdecode(roots.stdout).splitlines())
         if root not in self._by_root:
             commit = self._submodule_commit(root, outer[0]) if outer else None
-            commit = commit or _resolve(root, self.ref)
-            self._by_root[root] = _Commit(root, commit, self.ref, self._scratch / str(len(self._by_root)))
+            commit = commit or resolve(root, self.ref)
+            self._by_root[root] = Commit(root, commit, self.ref, self._scratch / str(len(self._by_root)))
         return self._by_root[root]
 
     def _submodule_commit(self, root: Path, outer: Path) -> str | None:
@@ -129,197 +143,19 @@ class Revision:
         if Path.cwd().resolve().is_relative_to(root.resolve()):
             return None
         name = root.relative_to(outer).as_posix()
-        recorded = _git(outer, "rev-parse", "--verify", "--quiet", f"{_resolve(outer, self.ref)}:{name}")
-        return _resolve(root, recorded.stdout.decode().strip()) if recorded.returncode == 0 else None
+        recorded = git(outer, "rev-parse", "--verify", "--quiet", f"{resolve(outer, self.ref)}:{name}")
+        return resolve(root, recorded.stdout.decode().strip()) if recorded.returncode == 0 else None
 
 
-class _Commit:
-    def __init__(self, root: Path, commit: str, ref: str, copies: Path) -> None:
-        self._root, self._commit, self._ref = root, commit, ref
-        self.copies = copies
-
-    def name_of(self, path: Path) -> str:
-        """As it is written where possible, because a link on the way may have led elsewhere at the revision."""
-        written = Path(os.path.normpath(path))
-        root = next((parent for parent in reversed(written.parents) if same_file(parent, self._root)), None)
-        if root:
-            return written.relative_to(root).as_posix()
-        return (path.parent.resolve() / path.name).relative_to(self._root.resolve()).as_posix()
-
-    def copy_file(self, name: str) -> Path | None:
-        blob = self._find(name, "blob")
-        if blob is None:
-            return None
-        self._write(blob, name)
-        return self.copies / name
-
-    def holds(self, path: Path, files: Sequence[Path]) -> bool:
-        if not all(file.is_file() for file in files):
-            return False
-        if not path.is_file() and not all(each.is_file() for each in self._members(self.name_of(path)).values()):
-            return False
-        questions = os.fsencode("".join(f"{self._commit}:{self.name_of(file)}\n" for file in files))
-        answers = os.fsdecode(self._run("cat-file", "--batch-check", "--follow-symlinks", given=questions)).splitlines()
-        return len(answers) == len(files) and all(map(_is_content_of, answers, files))
-
-    def _members(self, name: str) -> dict[str, Path]:
-        """The files of a folder or a pattern, each with its place in the working tree."""
-        folder = _without_pattern(name)
-        tree = self._find(folder, "tree")
-        if tree is None:
-            return {}
-        pattern = name.replace("[", "[[]").replace("?", "[?]") if "*" in name else None
-        members = {}
-        for entry in os.fsdecode(self._run("ls-tree", "-r", "-z", tree)).split("\0")[:-1]:
-            member = "/".join(filter(None, (folder, entry.partition("\t")[2])))
-            if pattern is None or fnmatch.fnmatchcase(member, pattern):
-                members[member] = self._root / member
-        return members
-
-    def copy_many(self, name: str) -> Path | None:
-        members = self._members(name)
-        if not members:
-            return None
-        changed = set(os.fsdecode(self._run("diff", "--name-only", "--no-renames", "-z", self._commit)).split("\0"))
-        for member, working in members.items():
-            # A data set has thousands of files, and git takes two processes for each.
-            if member not in changed and working.is_file() and working.resolve() == self._root.resolve() / member:
-                (self.copies / member).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(working, self.copies / member)
-            else:
-                self.copy_file(member)
-        return self.copies / name
-
-    def deleted(self) -> list[Path]:
-        listing = self._run("diff", "--no-renames", "--diff-filter=D", "--name-only", "-z", self._commit)
-        return [self._root / name for name in os.fsdecode(listing).split("\0")[:-1]]
-
-    def renamed_from(self, name: str) -> Path | None:
-        listing = self._run("diff", "--find-renames", "--diff-filter=R", "--name-status", "-z", self._commit)
-        fields = os.fsdecode(listing).split("\0")
-        earlier = dict(zip(fields[2::3], fields[1::3], strict=True)).get(name)
-        return self._root / earlier if earlier else None
-
-    def object_id(self, name: str) -> str | None:
-        return self._find(_without_pattern(name), "blob", "tree")
-
-    def _find(self, name: str, *kinds: str) -> str | None:
-        question = os.fsencode(f"{self._commit}:{name}\n")
-        answer = self._run("cat-file", "--batch-check", "--follow-symlinks", given=question)
-        described = _OBJECT.match(os.fsdecode(answer))
-        return described[1] if described and described[2] in kinds else None
-
-    def _write(self, blob: str, name: str) -> None:
-        target = self.copies / name
-        if target.exists():
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as file:
-            self._run("cat-file", "blob", blob, out=file)
-        if target.stat().st_size <= _MAX_POINTER_BYTES and (pointer := target.read_bytes()).startswith(LFS_POINTER):
-            with target.open("wb") as file:
-                done = _git(self._root, "lfs", "smudge", "--", name, given=pointer, out=file)
-            if done.returncode or (target.stat().st_size == len(pointer) and target.read_bytes() == pointer):
-                raise InfrastructureError(
-                    f"--against: Git LFS could not supply {name} at {self._ref}: {_reason(done)}",
-                    f"Install git-lfs, and run `git lfs fetch origin {self._ref}`.",
-                )
-
-    def _run(self, *arguments: str, given: bytes = b"", out: IO[bytes] | None = None) -> bytes:
-        done = _git(self._root, *arguments, given=given, out=out)
-        if done.returncode:
-            raise InfrastructureError(f"--against: git failed: {_reason(done)}", f"Fetch {self._ref} in full.")
-        return done.stdout
-
-
-@dataclass(frozen=True)
-class LoggedCommit:
-    hash: str
-    parents: list[str]
-    subject: str
-
-
-def commits_between(folder: Path, good: str, bad: str) -> list[LoggedCommit]:
-    """`good`, and then its descendants along the first parents of `bad`, oldest first."""
-    inside = _git(folder, "rev-parse", "--show-toplevel")
-    if inside.returncode:
-        raise UsageError(f"git finds no repository here: {_reason(inside)}", "Run this in the models' repository.")
-    first, last = (_resolve(folder, ref, "bisect") for ref in (good, bad))
-    descendants = {commit.hash for commit in _log(folder, "--ancestry-path", f"{first}..{last}")}
-    if not descendants:
-        raise UsageError(
-            f"{bad} does not come after {good}.",
-            "Name the older revision first. In a shallow clone, run `git fetch --unshallow`.",
-        )
-    line = _log(folder, "--first-parent", "--reverse", f"{first}..{last}")
-    return [*_log(folder, "--max-count=1", first), *(commit for commit in line if commit.hash in descendants)]
-
-
-def _log(folder: Path, *arguments: str) -> list[LoggedCommit]:
-    done = _git(folder, "log", "--no-show-signature", "-z", "--format=%H%n%P%n%s", *arguments, "--")
-    if done.returncode:
-        raise InfrastructureError(f"git failed: {_reason(done)}", "Fetch both revisions in full.")
-    entries = [entry.split("\n", 2) for entry in done.stdout.decode(errors="replace").split("\0")[:-1]]
-    return [LoggedCommit(commit, parents.split(), subject) for commit, parents, subject in entries]
-
-
-def _is_content_of(answer: str, file: Path) -> bool:
-    """`answer` is git's description of an object, which may be the file itself or its Git LFS pointer."""
-    described = _OBJECT.fullmatch(answer)
-    if described is None:
-        return False
-    object_id, stored_bytes, size_bytes = described[1], int(described[3]), file.stat().st_size
-    digest = hashlib.new("sha1" if len(object_id) == _SHA1_DIGITS else "sha256", b"blob %d\0" % stored_bytes)
-    with file.open("rb") as content:
-        if stored_bytes == size_bytes:
-            hashlib.file_digest(content, lambda: digest)
-        elif stored_bytes <= _MAX_POINTER_BYTES:
-            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
-            digest.update(f"version {_LFS_SPECIFICATION}\noid sha256:{sha256}\nsize {size_bytes}\n".encode())
-    return digest.hexdigest() == object_id
-
-
-def _without_pattern(name: str) -> str:
-    return name.partition("*")[0].rpartition("/")[0] if "*" in name else name
-
-
-def _resolve(root: Path, ref: str, asker: str = "--against") -> str:
-    done = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-    if done.returncode:
-        raise NotInGit(
-            f"{asker}: git has no revision '{ref}'.",
-            "Check the name, and fetch it. In GitHub Actions, give actions/checkout `fetch-depth: 0`, "
-            "and write origin/BRANCH.",
-        )
-    return done.stdout.decode().strip()
+def _beside(path: Path, model: Path, label: str) -> Iterator[Path]:
+    """Yields the files and patterns beside `path` that may be read with it. `model` is it, or its copy."""
+    file_format = detect(model, label)
+    yield path.with_name(GENAI_CONFIG)
+    if file_format == "executorch":  # Only their content shows which of them is the program's.
+        yield path.with_name("*.ptd")
+    for location in external_data(model, file_format, label):
+        yield path.parent / location
 
 
 def _existing_folder(path: Path) -> Path:
     return next(parent for parent in Path(os.path.normpath(path)).parents if parent.is_dir())
-
-
-def _git(
-    folder: Path, *arguments: str, given: bytes = b"", out: IO[bytes] | None = None
-) -> subprocess.CompletedProcess[bytes]:
-    environ = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "0"}
-    try:
-        return subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            env=environ,
-            input=given,
-            stdout=out or subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            timeout=_TIMEOUT_SECS,
-        )
-    except FileNotFoundError as error:
-        raise InfrastructureError("--against needs git, which is not installed.", "Install git.") from error
-    except subprocess.TimeoutExpired as error:
-        raise InfrastructureError(f"git did not finish in {_TIMEOUT_SECS} s.", "Check the network.") from error
-
-
-def _reason(done: subprocess.CompletedProcess[bytes]) -> str:
-    """git's first complaint, without any address: a remote's may hold a password or a signature."""
-    lines = done.stderr.decode(errors="replace").strip().splitlines() or ["no reason given"]
-    line = next((line for line in lines if line.lower().startswith(("fatal", "error"))), lines[0])
-    return " ".join("<address>" if "://" in word else word for word in line.split())[:300]

@@ -1,0 +1,72 @@
+"""The configuration and its models as they were at a git revision."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydantic.fields import FieldInfo
+
+from dgcloud.schema.marks import MODEL_FILE, Mark, with_paths
+from dgcloud.schema.plan import Scenario
+from dgcloud.suite.config.places import ConfigText
+from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
+from dgcloud.suite.loading import Model, SuiteRequest, model_of
+from dgcloud.suite.models.libraries import chosen_library
+from dgcloud.suite.models.revisions import Revision
+
+
+@dataclass
+class EarlierModel:
+    model: Model
+    """Its paths lead to the revision's files: copies, or the working tree's own where those are the same."""
+    copied: list[Path] = field(default_factory=list)
+    """The paths, as the configuration has them, that now lead to copies."""
+    not_in_git: list[Path] = field(default_factory=list)
+    """Those that the revision lacks, and that still lead to the working tree."""
+
+
+def config_at(revision: Revision, request: SuiteRequest) -> Config | None:
+    """Reads the revision's configuration, if it has one. Its paths are those of the working tree."""
+    path = config_path(request.config, request.cwd)
+    copy = revision.file(path)
+    if copy is None and path.exists() and (earlier := revision.earlier_path(path)):
+        path, copy = earlier, revision.file(earlier)
+    if copy is None:
+        return None
+
+    def beside() -> Config:
+        return config_at(revision, replace(request, config=None)) or Config.empty()
+
+    return config_from(replace(ConfigText.read(copy), path=path), beside)
+
+
+def model_at(
+    entry: Entry,
+    config: Config,
+    request: SuiteRequest,
+    scenarios: list[Scenario],
+    revision: Revision,
+    marks: Collection[Mark],
+) -> EarlierModel:
+    """Does as `model_of`, for an entry of the revision's `config`. `marks` say which files are taken from there."""
+    file = entry.table.file
+    model = model_of(entry.with_keys(file=revision.model(file) or file), config, request, scenarios)
+    return with_files_at(model.with_keys(file=file), revision, marks)
+
+
+def with_files_at(model: Model, revision: Revision, marks: Collection[Mark]) -> EarlierModel:
+    """Leads the model's paths that have one of `marks`, and its library's, to the revision's files."""
+    earlier = EarlierModel(model)
+
+    def at_revision(path: Path, field: FieldInfo) -> Path:
+        found = revision.model(path) if MODEL_FILE in field.metadata else revision.data(path)
+        if found is None:
+            earlier.not_in_git.append(path)
+        elif found != path:
+            earlier.copied.append(path)
+        return found or path
+
+    table = with_paths(model.table, marks, at_revision)
+    library = chosen_library(model.runtime, with_paths(model.library.settings, marks, at_revision))
+    earlier.model = replace(model.with_table(table), library=library)
+    return earlier

@@ -1,0 +1,201 @@
+"""A model's fingerprint: whether it computes the same, and is checked in the same way, as at another time.
+
+Users commit fingerprints, so what goes into the digests is a stored format. A field at its default is left out, so
+that adding a field alters none.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from dgcloud.errors import UsageError
+from dgcloud.hashing import sha256_of
+from dgcloud.runtimes import RUNTIMES
+from dgcloud.schema.base import Document
+from dgcloud.schema.marks import CHECK, MODEL_FILE, NO_IDLE_DEFAULT, TEXT_FILE, WORK, Mark, mark_of
+from dgcloud.schema.plan import Scenario
+from dgcloud.suite.config.paths import shown
+from dgcloud.suite.config.places import Keys
+from dgcloud.suite.config.reading import Config, Entry
+from dgcloud.suite.config.scenarios import scenarios_of
+from dgcloud.suite.config.tables import ModelTable, ScenarioTable, TensorTable, plain_text
+from dgcloud.suite.data import binding, tensor_files
+from dgcloud.suite.data.labels import names_files
+from dgcloud.suite.earlier import model_at
+from dgcloud.suite.generation.facts import GENAI_CONFIG
+from dgcloud.suite.loading import Model, SuiteRequest, model_of
+from dgcloud.suite.models import model_files
+from dgcloud.suite.models.commits import MAX_POINTER_BYTES
+from dgcloud.suite.models.formats import LFS_POINTER, detect, require_ordinary_file
+from dgcloud.suite.models.revisions import Revision
+
+_DIGITS = 32
+_LFS_HASH = re.compile(rb"^oid sha256:([0-9a-f]{64})\r?$", re.MULTILINE)
+_EMPTY: tuple[object, ...] = ({}, [], None)
+
+
+class Fingerprint(Document):
+    work: str
+    """Stands for the model's files, its inputs, the settings that alter what is computed, its runtime and library."""
+    checks: str
+    """Stands for its golden outputs, tolerances, labels and evaluator."""
+    scenarios: dict[str, str]
+    """Stands for the settings of each scenario that it lists, by name."""
+
+
+def entry_fingerprint(entry: Entry, config: Config, revision: Revision | None = None) -> Fingerprint:
+    """Fingerprints an entry of `config`, with no flag applied. With `revision`, its files are taken from there.
+
+    Raises `UsageError` for a file that cannot be read. A data file that git lacks is taken from the working tree.
+    """
+    scenarios = scenarios_of(config).pick(entry.table.scenarios, entry.where("scenarios"))
+    request = SuiteRequest(cwd=Path())
+    if revision is None:
+        return fingerprint(model_of(entry, config, request, scenarios))
+    if revision.model(entry.table.file) is None:
+        raise UsageError(f"{shown(entry.table.file)} is not in git at {revision.ref}.", "Commit it.")
+    return fingerprint(model_at(entry, config, request, scenarios, revision, (WORK, CHECK)).model)
+
+
+def fingerprint(model: Model) -> Fingerprint:
+    """Fingerprints a model as it will run, with whatever flags it has taken in. No runtime is needed."""
+    checks = _Settings(model, [CHECK]).of(model.table)
+    if names := _labelled_names(model):
+        checks["labelled names"] = names
+    scenarios = {scenario.name: scenario_digest(scenario) for scenario in model.scenarios}
+    return Fingerprint(work=work_digest(model), checks=_digest(checks), scenarios=scenarios)
+
+
+def work_digest(model: Model) -> str:
+    """Returns `Fingerprint.work` alone, without reading golden files or labels."""
+    work = _Settings(model, [WORK]).of(_in_plain_words(model))
+    return _digest(work | {"runtime": model.runtime, "library": model.library.identity})
+
+
+def scenario_digest(scenario: Scenario) -> str:
+    """Stands for a scenario's settings, whatever it is called."""
+    return _digest(scenario.model_dump(include=set(ScenarioTable.model_fields), exclude_defaults=True))
+
+
+def settings_digest(model: Model, marks: Collection[Mark]) -> str:
+    """Stands for the model's settings that have one of `marks`, its library's included. It is not for storing."""
+    settings = _Settings(model, marks)
+    return _digest([settings.of(model.table), settings.of(model.library.settings)])
+
+
+class _Settings:
+    """Turns the fields with certain marks into JSON, with each path replaced by its content's hash."""
+
+    def __init__(self, model: Model, marks: Collection[Mark]) -> None:
+        self._model, self._marks = model, marks
+
+    def of(self, table: BaseModel, outer: Mark = WORK, keys: Keys = ()) -> dict[str, Any]:
+        """`keys` lead to the table from the model's, through a field marked `outer`."""
+        settings = {}
+        for key, field in type(table).model_fields.items():
+            value = getattr(table, key)
+            default = field.get_default(call_default_factory=True)
+            is_spelled_out = NO_IDLE_DEFAULT in field.metadata and key in table.model_fields_set
+            if value == default and not (is_spelled_out or isinstance(value, BaseModel)):
+                continue
+            mark = mark_of(field, outer)
+            written = self._json(value, field, mark, (*keys, key))
+            # An empty table may switch something on, as `generate = {}` does.
+            counts_if_empty = mark in self._marks and (default is None or is_spelled_out)
+            if written not in _EMPTY or counts_if_empty:
+                settings[key] = written
+        return settings
+
+    def _json(self, value: Any, field: FieldInfo, mark: Mark, keys: Keys) -> Any:
+        """Returns one of `_EMPTY` where nothing in the value has one of the marks."""
+        is_wanted = mark in self._marks
+        if isinstance(value, BaseModel):
+            return self.of(value, mark, keys)
+        if isinstance(value, dict) and all(isinstance(item, TensorTable) for item in value.values()):
+            tensors = [(name, self.of(value[name], mark, (*keys, name))) for name in self._in_order(value)]
+            return [(name, settings) for name, settings in tensors if is_wanted or settings]
+        if isinstance(value, list) and all(isinstance(item, BaseModel) for item in value):
+            tables = [self.of(item, mark, (*keys, place)) for place, item in enumerate(value)]
+            return tables if is_wanted or any(tables) else None
+        if not is_wanted:
+            return None
+        return _hashes(value, field, self._model.entry.where(*keys)) if isinstance(value, Path) else value
+
+    def _in_order(self, tables: Mapping[str, TensorTable]) -> list[str]:
+        """Sorts the names of inputs or outputs, unless their order may say which is which."""
+        spec = RUNTIMES[self._model.runtime]
+        has_signature = spec.entry_point_key == "signature" and self._model.table.entry_point
+        have_places = all(binding.position_of(key, table, []) is not None for key, table in tables.items())
+        return sorted(tables) if spec.binds_by_name or has_signature or have_places else list(tables)
+
+
+def _in_plain_words(model: Model) -> ModelTable:
+    """Returns the model's table with one spelling for each setting that has several."""
+    entry_point = model.table.entry_point
+    if entry_point == "forward" and RUNTIMES[model.runtime].entry_point_key != "signature":
+        entry_point = None
+    keys = {"method": entry_point, "signature": None, "runtime": None, "seed": model.table.seed or None}
+    return model.table.model_copy(update=keys)
+
+
+def _labelled_names(model: Model) -> list[str]:
+    """Lists the samples' file names, where the labels are matched with the samples by name."""
+    dataset = model.table.dataset
+    if dataset is None or dataset.labels is None:
+        return []
+    path = next((table.file for table in dataset.inputs.values() if table.file), None)
+    samples = tensor_files.expand(path, model.entry.where("dataset")) if path else []
+    if not (samples and names_files(dataset.labels, samples)):
+        return []
+    return [plain_text(sample.name) for sample in samples]
+
+
+def _hashes(path: Path, field: FieldInfo, where: str) -> list[str]:
+    """Hashes each file that the path stands for."""
+    label = f"{where}: {shown(path)}"
+    try:
+        if MODEL_FILE in field.metadata:
+            return _model_hashes(path, label)
+        if TEXT_FILE in field.metadata:
+            return [_text_hash(path, label)]
+        return [_data_hash(file, label) for file in tensor_files.expand(path, where)]
+    except OSError as error:
+        raise UsageError(f"{label} cannot be read: {error.strerror}.", "Check its permissions.") from error
+
+
+def _model_hashes(path: Path, label: str) -> list[str]:
+    companions = model_files.companions(path, detect(path, label), label)
+    hashes = [sha256_of(file) for file in (path, *companions.values())]
+    if (settings := path.with_name(GENAI_CONFIG)).is_file():
+        hashes.append(_text_hash(settings, label))
+    return hashes
+
+
+def _data_hash(path: Path, label: str) -> str:
+    """Hashes a file. A Git LFS pointer counts as the file that it stands for."""
+    require_ordinary_file(path, label)
+    if path.stat().st_size <= MAX_POINTER_BYTES:
+        content = path.read_bytes()
+        if content.startswith(LFS_POINTER) and (stated := _LFS_HASH.search(content)):
+            return stated[1].decode()
+    return sha256_of(path)
+
+
+def _text_hash(path: Path, label: str) -> str:
+    """Hashes a file whose line ends git may have changed. Like git, it takes one with a NUL for binary."""
+    require_ordinary_file(path, label)
+    content = path.read_bytes()
+    if b"\0" in content or b"\r\n" not in content:
+        return _data_hash(path, label)
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _digest(value: object) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:_DIGITS]
