@@ -38,10 +38,18 @@ class RuntimeSpec:
     """Where a file has no names, its tensors are called `input_0`, `output_0` and so on."""
     states_types: bool = True
     """A model's file gives the type of every input tensor."""
+    has_optional_xnnpack: bool = False
+    """Every build has XNNPACK as a second set of CPU kernels, which an app has on. Neither set computes in fp16."""
+    finds_operators_late: bool = False
+    """It looks for a model's operators only once every size is known."""
     takes_provider_options: bool = False
     cannot_generate_on: tuple[BackendName, ...] = ()
     has_one_thread_pool: bool = False
     """All loaded models share it, so two sides with different numbers of threads cannot take turns."""
+
+    def takes_names(self, entry_point: str | None) -> bool:
+        """Whether the inputs of this method or signature are passed by name."""
+        return self.binds_by_name or (self.entry_point_key == "signature" and entry_point is not None)
 
 
 _FIXED_AT_EXPORT = " to choose; its back ends are fixed at export, so measure it with a cpu scenario"
@@ -57,6 +65,8 @@ _LITERT = RuntimeSpec(
     extra="litert",
     suggested_scenarios=("xnnpack_4threads", "gpu_default", "gpu_fp16", "npu", "all"),
     entry_point_key="signature",
+    has_optional_xnnpack=True,
+    finds_operators_late=True,
     cannot_generate_on=("gpu", "npu"),
 )
 _PYTORCH = RuntimeSpec(

@@ -23,10 +23,10 @@ from dgcloud.farms.registry import spec_of
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.printable import without_passwords
 from dgcloud.progress import Progress
-from dgcloud.runtimes import Runtime, readers_of
+from dgcloud.runtimes import Runtime
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config, load_config
-from dgcloud.suite.models.formats import SUFFIXES, detect
+from dgcloud.suite.models.formats import FORMATS, detect
 from dgcloud.vault import NoKeyringError, Vault
 from dgcloud.version import VERSION
 
@@ -168,11 +168,12 @@ def _guarded(check: str, look: Callable[[], Observation]) -> Observation:
 def _models_by_runtime(config: Config, cwd: Path) -> dict[Runtime, str]:
     """The configuration's or, where it lists none, those in the working folder."""
     models = [(entry.table.file, entry.table.runtime) for entry in config.entries]
-    models = models or [(path, None) for path in sorted(cwd.iterdir()) if path.suffix in SUFFIXES.values()]
+    suffixes = {model_format.suffix for model_format in FORMATS}
+    models = models or [(path, None) for path in sorted(cwd.iterdir()) if path.suffix in suffixes]
     needed: dict[Runtime, str] = {}
     for file, runtime in models:
         with suppress(UsageError):  # A model may not have been built or fetched yet.
-            needed.setdefault(runtime or readers_of(detect(file))[0], shown(file))
+            needed.setdefault(runtime or detect(file).readers[0], shown(file))
     return needed
 
 

@@ -7,11 +7,8 @@ from pathlib import Path
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import ModelFile
 from dgcloud.schema.records import CellRecord, Operator
-from dgcloud.suite.models.onnx_names import OnnxNames
-from dgcloud.suite.models.tflite_names import TfliteNames
-
-_Names = OnnxNames | TfliteNames
-_READERS: dict[str, type[_Names]] = {".onnx": OnnxNames, ".tflite": TfliteNames}
+from dgcloud.suite.models.formats import format_of
+from dgcloud.suite.models.formats.port import OperatorNames
 
 
 class OperatorNamer:
@@ -19,7 +16,7 @@ class OperatorNamer:
 
     def __init__(self) -> None:
         self._bundles: dict[Path, Bundle] = {}
-        self._names: dict[str, _Names | None] = {}
+        self._names: dict[str, OperatorNames | None] = {}
 
     def named(self, cell: CellRecord, bundle_folder: Path) -> CellRecord:
         """Where the plan or a model is gone, the runtime's names stay."""
@@ -41,18 +38,17 @@ class OperatorNamer:
             named.pairs.candidate_profile = rename(pairs.candidate_profile, candidate)
         return named
 
-    def _names_in(self, file: ModelFile, bundle: Bundle) -> _Names | None:
+    def _names_in(self, file: ModelFile, bundle: Bundle) -> OperatorNames | None:
         if file.blob.sha256 not in self._names:
-            reader = _READERS.get(Path(file.file_name).suffix)
             try:
-                names = reader.read(bundle.blobs.path(file.blob)) if reader else None
+                names = format_of(file).operator_names(bundle.blobs.path(file.blob))
             except (OSError, ValueError, IndexError, struct.error):
                 names = None
             self._names[file.blob.sha256] = names
         return self._names[file.blob.sha256]
 
 
-def rename(operators: Sequence[Operator], names: _Names | None) -> list[Operator]:
+def rename(operators: Sequence[Operator], names: OperatorNames | None) -> list[Operator]:
     """The slowest first. A `place` has then served its purpose, and is not stored."""
     if names is None:
         return list(operators)

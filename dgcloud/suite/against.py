@@ -8,12 +8,10 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
-from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.marks import CHECK, WORK
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite import sweeps
-from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
@@ -44,7 +42,7 @@ class Against:
         """A bump of TFLite would otherwise pass on a model that runs on LiteRT."""
         before, after = self.config.runtimes, self._suite.config.runtimes
         for runtime in after:
-            readable = [model for model in self._suite.models if model.format in RUNTIMES[runtime].formats]
+            readable = [model for model in self._suite.models if runtime in model.format.readers]
             if readable and runtime not in self._suite.runtimes and before.get(runtime) != after[runtime]:
                 self._progress.warning(
                     f"[runtimes.{runtime}] has changed since {self.ref}, but no model of this run uses it: "
@@ -77,7 +75,7 @@ class Against:
             return self._blocked(model, f"{reason} Keep a model's `name` when its file moves. {BY_HAND}")
         is_new = entry is None
         entry = entry or replace(model.entry, name=model.plain_name)
-        if isinstance(entry.table, DepthGaugerModel) and self._suite.request.models:
+        if entry.serves_any_file and self._suite.request.models:
             entry = entry.with_keys(file=model.table.file)
 
         file = entry.table.file if self._has_model(entry.table.file, model.table.file) else None

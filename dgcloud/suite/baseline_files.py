@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
-from dgcloud.runtimes import readers_of
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Step, Workload
 from dgcloud.suite.config.paths import shown
@@ -25,9 +24,9 @@ def file_counterpart(model: Model) -> Counterpart | None:
         return None
     label = f"The baseline {shown(file)}"
     file_format = detect(file, label)
-    if model.runtime not in readers_of(file_format):
+    if model.runtime not in file_format.readers:
         raise UsageError(
-            f"{label} is a model for {readers_of(file_format)[0]}, but '{model.name}' runs on {model.runtime}.",
+            f"{label} is a model for {file_format.readers[0]}, but '{model.name}' runs on {model.runtime}.",
             "To compare runtimes, name both files to `dgcloud compare`.",
         )
     baseline = model.with_keys(file=file, baseline=None, generate=generating_like(model.table, file))

@@ -15,9 +15,10 @@ from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model
 from dgcloud.suite.matching import on_samples_of, under_names_of
+from dgcloud.suite.models.formats import format_of
+from dgcloud.suite.models.formats.port import Scales
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.preflight import Preflight
-from dgcloud.suite.models.scales import Scales, scales_of
 from dgcloud.suite.quantised_pairs import in_baseline_units
 from dgcloud.suite.workloads import Prepared, WorkloadMaker
 
@@ -67,13 +68,16 @@ class BaselineMaker:
 
     def _with_scales(self, baseline: PreparedBaseline, candidate: Workload) -> PreparedBaseline:
         """Adds both sides' output scales, and puts the shared samples in the baseline's units."""
-        inputs_before, outputs_before = scales_of(baseline.timed, self._blobs)
-        inputs_after, outputs_after = scales_of(candidate, self._blobs)
+        inputs_before, outputs_before = self._scales(baseline.timed)
+        inputs_after, outputs_after = self._scales(candidate)
         shared = baseline.shared
         takes_the_shapes = shared is not None or _first_shapes(baseline.timed) == _first_shapes(candidate)
         if inputs_before != inputs_after and takes_the_shapes:
             shared = in_baseline_units(candidate, inputs_after, baseline.timed, inputs_before, self._blobs)
         return PreparedBaseline(baseline.own, baseline.timed, shared, outputs_before, outputs_after)
+
+    def _scales(self, workload: Workload) -> tuple[Scales, Scales]:
+        return format_of(workload.file).scales(self._blobs.path(workload.file.blob), workload)
 
 
 def side_changes(baseline: Side, candidate: Side) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.runtimes import RUNTIMES, readers_of
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.results import SideName
 from dgcloud.schema.settings import VERSION_PATTERN, RuntimeSettings
@@ -87,7 +87,7 @@ def _under_libraries(
     sides = []
     taken: set[str] = set()
     for model in models:
-        readers = [library for library in libraries if library.runtime in readers_of(model.format)]
+        readers = [library for library in libraries if library.runtime in model.format.readers]
         for library in readers or [model.library]:
             label = f" ({library.runtime} {library.label})" if len(readers) > 1 else ""
             plain_name = _unused(model.plain_name + label, taken)
@@ -112,8 +112,8 @@ def _libraries(suite: Suite, flags: Sequence[str]) -> list[ChosenLibrary]:
     seen: Counter[ChosenLibrary] = Counter()
     for flag in flags:
         library = _parsed(flag, suite)
-        if not any(library.runtime in readers_of(model.format) for model in suite.models):
-            formats = ", ".join(dict.fromkeys(model.format for model in suite.models))
+        if not any(library.runtime in model.format.readers for model in suite.models):
+            formats = ", ".join(dict.fromkeys(model.format.name for model in suite.models))
             raise UsageError(
                 f"--library {flag}: {library.runtime} reads none of the models, which are {formats}.",
                 "Leave it out, or name a model for it.",

@@ -28,11 +28,11 @@ from dgcloud.suite.config.tables import ModelTable, ScenarioTable, TensorTable, 
 from dgcloud.suite.data import binding, tensor_files
 from dgcloud.suite.data.labels import names_files
 from dgcloud.suite.earlier import model_at
-from dgcloud.suite.generation.facts import GENAI_CONFIG
+from dgcloud.suite.files import LFS_POINTER, require_ordinary_file
 from dgcloud.suite.loading import Model, SuiteRequest, model_of
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.commits import MAX_POINTER_BYTES
-from dgcloud.suite.models.formats import LFS_POINTER, detect, require_ordinary_file
+from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.revisions import Revision
 
 _DIGITS = 32
@@ -75,6 +75,8 @@ def fingerprint(model: Model) -> Fingerprint:
 def work_digest(model: Model) -> str:
     """Returns `Fingerprint.work` alone, without reading golden files or labels."""
     work = _Settings(model, [WORK]).of(_in_plain_words(model))
+    if model.entry.tentative_signature:
+        work["tentative signature"] = model.entry.tentative_signature
     return _digest(work | {"runtime": model.runtime, "library": model.library.identity})
 
 
@@ -129,10 +131,9 @@ class _Settings:
 
     def _in_order(self, tables: Mapping[str, TensorTable]) -> list[str]:
         """Sorts the names of inputs or outputs, unless their order may say which is which."""
-        spec = RUNTIMES[self._model.runtime]
-        has_signature = spec.entry_point_key == "signature" and self._model.table.entry_point
+        by_name = RUNTIMES[self._model.runtime].takes_names(self._model.table.entry_point)
         have_places = all(binding.position_of(key, table, []) is not None for key, table in tables.items())
-        return sorted(tables) if spec.binds_by_name or has_signature or have_places else list(tables)
+        return sorted(tables) if by_name or have_places else list(tables)
 
 
 def _in_plain_words(model: Model) -> ModelTable:
@@ -170,10 +171,12 @@ def _hashes(path: Path, field: FieldInfo, where: str) -> list[str]:
 
 
 def _model_hashes(path: Path, label: str) -> list[str]:
-    companions = model_files.companions(path, detect(path, label), label)
+    file_format = detect(path, label)
+    companions = model_files.companions(path, file_format, label)
     hashes = [sha256_of(file) for file in (path, *companions.values())]
-    if (settings := path.with_name(GENAI_CONFIG)).is_file():
-        hashes.append(_text_hash(settings, label))
+    for settings in map(path.with_name, file_format.settings_files):
+        if settings.is_file():
+            hashes.append(_text_hash(settings, label))
     return hashes
 
 

@@ -10,23 +10,21 @@ from typing import get_args
 from pydantic import ValidationError
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.runtimes import Format, Runtime, readers_of
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.results import Command, LeftOut, SideName
 from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
 from dgcloud.suite import sweeps
 from dgcloud.suite.arrays import Arrays
-from dgcloud.suite.config.depthgauger import DepthGaugerModel
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
 from dgcloud.suite.config.scenarios import Scenarios, scenarios_of
 from dgcloud.suite.config.tables import ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
-from dgcloud.suite.models.formats import LITE_EXPORT, detect
+from dgcloud.suite.models.formats import detect
+from dgcloud.suite.models.formats.port import ModelFormat
 from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
-
-_FRAMEWORKS = {"ONNX": "onnx", "TENSORFLOW": "litert", "PYTORCH": "pytorch"}
 
 _Chosen = list[tuple[Entry, list[sweeps.Sizes]]]
 """Each entry, with the sizes at which it runs."""
@@ -65,7 +63,7 @@ class Model:
     """An entry whose table has taken in the flags and the suite-wide settings."""
 
     entry: Entry
-    format: Format
+    format: ModelFormat
     runtime: Runtime
     scenarios: list[Scenario]
     library: ChosenLibrary
@@ -207,8 +205,7 @@ def _entries_for(file: Path, written: str, config: Config) -> list[Entry]:
 
 
 def _unlisted(file: Path, name: str, config: Config, *, alone: bool) -> Entry:
-    """DepthGauger took the model's path apart from its config, so that entry serves whatever file is named."""
-    if config.entries and isinstance(config.entries[0].table, DepthGaugerModel):
+    if config.entries and config.entries[0].serves_any_file:
         entry = config.entries[0]
         return replace(entry.with_keys(file=file), name=entry.name if alone else name)
     return Entry(name, ModelTable(file=file))
@@ -292,13 +289,13 @@ def _forced_runtime(word: str | None) -> Runtime | None:
     raise UsageError(f"--runtime: there is no runtime '{word}'.", did_you_mean(word, runtimes))
 
 
-def _runtime(entry: Entry, file_format: Format, forced: Runtime | None) -> Runtime:
+def _runtime(entry: Entry, file_format: ModelFormat, forced: Runtime | None) -> Runtime:
     """`--runtime` applies to the models that it can read, so that it serves a mixed suite."""
-    table, able = entry.table, readers_of(file_format)
-    if isinstance(table, DepthGaugerModel) and not able[0].startswith(_FRAMEWORKS[table.framework]):
+    table, able, limit = entry.table, file_format.readers, entry.runtime_limit
+    if limit and able[0] not in limit.runtimes:
         raise UsageError(
-            f"{entry.where()}: `framework` is {table.framework}, but {shown(table.file)} is a model for {able[0]}.",
-            "Correct `framework`, or name another model.",
+            f"{entry.where()}: `{limit.key}` is {limit.value}, but {shown(table.file)} is a model for {able[0]}.",
+            f"Correct `{limit.key}`, or name another model.",
         )
     if forced and forced in able:
         return forced
@@ -307,14 +304,6 @@ def _runtime(entry: Entry, file_format: Format, forced: Runtime | None) -> Runti
     return table.runtime or able[0]
 
 
-def _wrong_runtime(where: str, entry: Entry, file_format: Format, runtime: Runtime) -> UsageError:
-    path = shown(entry.table.file)
-    if (file_format, runtime) == ("torchscript", "pytorch-lite"):
-        return UsageError(
-            f"{where}: {path} is full TorchScript, which the lite interpreter cannot load: it has no bytecode.pkl.",
-            f"Export it with {LITE_EXPORT}, or use the runtime pytorch.",
-        )
-    return UsageError(
-        f"{where}: {runtime} cannot read {path}, whose format is {file_format}.",
-        f"Use {' or '.join(readers_of(file_format))}, or leave the runtime out.",
-    )
+def _wrong_runtime(where: str, entry: Entry, file_format: ModelFormat, runtime: Runtime) -> UsageError:
+    error = file_format.unreadable_by(runtime, shown(entry.table.file))
+    return UsageError(f"{where}: {error.cause}", error.remedy)

@@ -283,7 +283,7 @@ class _PlanMaker:
         return case
 
     def _with_true_precision(self, runtime: Runtime, scenario: Scenario) -> Scenario:
-        on_interpreters_cpu = "tflite" in RUNTIMES[runtime].formats and scenario.backend in ("cpu", "xnnpack")
+        on_interpreters_cpu = RUNTIMES[runtime].has_optional_xnnpack and scenario.backend in ("cpu", "xnnpack")
         if not (scenario.allow_fp16 and on_interpreters_cpu):
             return scenario
         if scenario.name not in self._warned_of_fp16:

@@ -6,7 +6,7 @@ from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Quantisation, Tensor, Workload
 from dgcloud.schema.tensors import decode, encode, numpy_dtype
 from dgcloud.suite.matching import on_samples_of, under_names_of
-from dgcloud.suite.models.scales import Scales
+from dgcloud.suite.models.formats.port import Scales
 
 
 def in_baseline_units(

@@ -19,10 +19,10 @@ from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.generation.workload import generation_workload
 from dgcloud.suite.loading import Model
 from dgcloud.suite.models import consistency
+from dgcloud.suite.models.formats.port import Precision
 from dgcloud.suite.models.inspection import Inspected, Inspector
 
 MAX_UNASKED_REFERENCE_BYTES = 64 << 20
@@ -154,9 +154,8 @@ class WorkloadMaker:
 
     @property
     def _may_hide_operators(self) -> bool:
-        """TFLite looks for its operators only once every size is known."""
         has_open_sizes = any(shapes.closed(spec.shape) is None for spec in self._inspected.inputs)
-        return self._model.format == "tflite" and has_open_sizes
+        return RUNTIMES[self._model.runtime].finds_operators_late and has_open_sizes
 
     @property
     def _host_is_reference(self) -> bool:

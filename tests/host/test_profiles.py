@@ -6,7 +6,7 @@ import pytest
 from dgcloud.host.engines import tally
 from dgcloud.runs.operator_names import OperatorNamer
 from dgcloud.schema.records import Operator, Place
-from dgcloud.suite.models.tflite_names import XNNPACK_KINDS, TfliteNames
+from dgcloud.suite.models.formats.tflite_names import XNNPACK_KINDS, TfliteNames
 from tests import needs, operator_models
 from tests.models import onnx_graph
 from tests.operator_models import CHANNELS, EVEN, SIZE

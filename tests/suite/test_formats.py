@@ -23,7 +23,7 @@ from tests.suite.samples import FULL, LITE, zipped
 )
 def test_content_decides_whatever_the_suffix(project, name, found):
     (project / "model.onnx").write_bytes(needs.shared(f"corpus/models/{name}").read_bytes())
-    assert detect(project / "model.onnx") == found
+    assert detect(project / "model.onnx").name == found
 
 
 @pytest.mark.parametrize(

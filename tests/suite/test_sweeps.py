@@ -10,6 +10,7 @@ from dgcloud.schema.sweeps import point_of, sized_name
 from dgcloud.suite.against import Against
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import model_files
+from dgcloud.suite.models.formats.onnx import Onnx
 from dgcloud.suite.models.revisions import Revision
 from tests import models, needs
 from tests.suite.conftest import NearProbe
@@ -147,7 +148,7 @@ def test_each_file_is_read_copied_and_opened_once(plan, project, git, monkeypatc
     for owner, name in (
         (BlobStore, "add_file"),
         (model_files, "companions"),
-        (model_files, "precision"),
+        (Onnx, "precision"),
         (NearProbe, "describe"),
     ):
         real = getattr(owner, name)

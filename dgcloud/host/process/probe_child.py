@@ -48,7 +48,7 @@ def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch
     if not workload.measures_noise:
         return host_run
     backends: list[BackendName] = ["xnnpack"] if host_run.cpu_failure else ["cpu"]
-    if _has_xnnpack(runtime) and not host_run.cpu_failure:
+    if RUNTIMES[runtime].has_optional_xnnpack and not host_run.cpu_failure:
         backends.append("xnnpack")
     engines = [_reference_engine(runtime, backend) for backend in backends]
     return replace(host_run, noise_rms=measure_noise(engines, workload, host_run.outputs, blobs, scratch))
@@ -59,7 +59,7 @@ def _on_cpu_or_xnnpack(runtime: Runtime, ask: Callable[[Engine], Answer]) -> Ans
     try:
         return ask(_reference_engine(runtime, "cpu"))
     except ModelError as error:
-        if not (error.unknown_operator and _has_xnnpack(runtime)):
+        if not (error.unknown_operator and RUNTIMES[runtime].has_optional_xnnpack):
             raise
         cpu_failure = error.cause
     return replace(ask(_reference_engine(runtime, "xnnpack")), cpu_failure=cpu_failure)
@@ -111,11 +111,6 @@ def _try_generation(subject: GeneratingSubject) -> HostRun:
         choices.append(likeliest(logits))
     step_ns = statistics.median_low(after - before for before, after in itertools.pairwise(times_ns))
     return HostRun([], inference_ms=step_ns / 1e6, token_choices=choices)
-
-
-def _has_xnnpack(runtime: Runtime) -> bool:
-    """As a second set of kernels for the same file, in every build for a computer."""
-    return "tflite" in RUNTIMES[runtime].formats
 
 
 def _reference_engine(runtime: Runtime, backend: BackendName) -> Engine:

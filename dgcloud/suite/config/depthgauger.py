@@ -1,20 +1,25 @@
 """A DepthGauger JSON config, as the `[[models]]` entry that means the same."""
 
 import math
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
 from dgcloud.errors import UsageError
-from dgcloud.host.signature import Signature
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.base import Document
 from dgcloud.schema.plan import DType
+from dgcloud.suite.config.entry import Entry, RuntimeLimit
 from dgcloud.suite.config.places import Place
-from dgcloud.suite.config.tables import InputTable, ModelTable, Shape
+from dgcloud.suite.config.tables import InputTable, ModelTable, Shape, plain_text
 from dgcloud.suite.config.validation import validated
 
+_RUNTIMES: dict[str, tuple[Runtime, ...]] = {
+    "ONNX": ("onnx",),
+    "TENSORFLOW": ("litert", "tflite"),
+    "PYTORCH": ("pytorch", "pytorch-lite"),
+}
 _DTYPES: dict[str, DType] = {
     "LongFlatTensorConstantParameter": "int64",
     "IntegerTensorConstantParameter": "int32",
@@ -43,17 +48,12 @@ class _Config(Document):
     input_parameters: list[_Parameter] | None
 
 
-class DepthGaugerModel(ModelTable):
-    framework: str = Field(exclude=True)
-    """The model must be one of this framework's. Its `signature` is a wish: without it, the main graph runs."""
-
-
 def is_mlts_list(data: dict[str, Any]) -> bool:
     """The other JSON that users bring."""
     return "models" in data and "framework" not in data
 
 
-def convert(data: dict[str, Any], place: Place) -> DepthGaugerModel:
+def convert(data: dict[str, Any], place: Place) -> Entry:
     config = validated(_Config, data, place)
     inputs: dict[str, InputTable] = {}
     for position, parameter in enumerate(config.input_parameters or []):
@@ -63,27 +63,21 @@ def convert(data: dict[str, Any], place: Place) -> DepthGaugerModel:
             raise UsageError(f"{where} repeats the name '{parameter.name}'.", "ONNX binds inputs by name; keep one.")
         label = f"{parameter.name}_{position}" if parameter.name in inputs else parameter.name
         inputs[label] = _input(parameter, config.framework, None if by_name else position, where)
-    return DepthGaugerModel(
-        framework=config.framework,
+    is_tensorflow = config.framework == "TENSORFLOW"
+    table = ModelTable(
         file=config.model_filename,
-        runtime="tflite" if config.framework == "TENSORFLOW" else None,
+        runtime="tflite" if is_tensorflow else None,
         method=(config.method_name or None) if config.framework == "PYTORCH" else None,
-        signature=(config.method_name or None) if config.framework == "TENSORFLOW" else None,
         inputs=inputs,
     )
-
-
-def with_settled_signature(
-    model: DepthGaugerModel, signatures: Sequence[str], describe: Callable[[str], Signature]
-) -> DepthGaugerModel:
-    """DepthGauger's positions are the main graph's, and a signature may list the same inputs in another order."""
-    if model.signature is None or model.signature not in signatures:
-        return model.model_copy(update={"signature": None})
-    if {spec.name for spec in describe(model.signature).inputs} == set(model.inputs):
-        by_name = {name: table.model_copy(update={"position": None}) for name, table in model.inputs.items()}
-        return model.model_copy(update={"inputs": by_name})
-    is_main_graph = len(signatures) == 1
-    return model.model_copy(update={"signature": None}) if is_main_graph and len(model.inputs) > 1 else model
+    return Entry(
+        plain_text(table.file.stem),
+        table,
+        place,
+        serves_any_file=True,  # DepthGauger took the model's path apart from its config.
+        runtime_limit=RuntimeLimit(_RUNTIMES[config.framework], "framework", config.framework),
+        tentative_signature=(config.method_name or "") if is_tensorflow else None,
+    )
 
 
 def _input(parameter: _Parameter, framework: str, position: int | None, place: Place) -> InputTable:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
@@ -13,33 +13,13 @@ from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.suite.config import depthgauger
+from dgcloud.suite.config.entry import Entry as Entry
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.tables import ConfigFile, ModelTable, plain_text
 from dgcloud.suite.config.validation import spelled, validated
 
 FILE_NAME = "dgcloud.toml"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A model's table, under its final name."""
-
-    name: str
-    table: ModelTable
-    place: Place | None = None
-    """None for a model that is only named on the command line."""
-
-    def with_keys(self, **keys: object) -> "Entry":
-        return replace(self, table=self.table.model_copy(update=keys))
-
-    def where(self, *keys: str | int) -> str:
-        """How an error names one of the entry's keys."""
-        if self.place is None:
-            return shown(self.table.file)
-        if isinstance(self.table, depthgauger.DepthGaugerModel):
-            return str(self.place)
-        return str(self.place.at(*keys))
 
 
 @dataclass(frozen=True)
@@ -140,9 +120,9 @@ def _from_depthgauger(place: Place, beside: Callable[[], Config]) -> Config:
         raise UsageError(
             f"{place} looks like an MLTS model list.", f"Convert it with `dgcloud init --from {place}`, and use that."
         )
-    model = depthgauger.convert(data, place)
+    entry = depthgauger.convert(data, place)
     rest = beside()
-    return Config(rest.tables, [Entry(default_names([model.file])[0], model, place)], rest.place or place)
+    return Config(rest.tables, [entry], rest.place or place)
 
 
 def _entries(models: Sequence[ModelTable], place: Place) -> list[Entry]:

@@ -11,7 +11,7 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.data import limits, tensor_files
-from dgcloud.suite.models.formats import require_file
+from dgcloud.suite.files import require_file
 from dgcloud.text import read_text
 
 Rows = dict[int, list[str]]

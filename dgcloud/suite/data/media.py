@@ -17,7 +17,7 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, InputTable
 from dgcloud.suite.data import limits, shapes, tensor_files
 from dgcloud.suite.data.slot import Slot
-from dgcloud.suite.models.formats import require_file
+from dgcloud.suite.files import require_file
 
 Kind = Literal["photo", "sound"]
 

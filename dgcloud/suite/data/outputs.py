@@ -10,8 +10,8 @@ from dgcloud.suite.config.places import Keys
 from dgcloud.suite.config.tables import OutputTable, SequenceTable
 from dgcloud.suite.data import binding, tolerances
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.data.tolerances import Precision
 from dgcloud.suite.loading import Model
+from dgcloud.suite.models.formats.port import Precision
 
 HostOutputs = Sequence[Sequence[Tensor | None]]
 """By step, then by position."""

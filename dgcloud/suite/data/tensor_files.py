@@ -14,7 +14,7 @@ from dgcloud.schema.tensors import Array, numpy_dtype, plan_dtype
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import natural_order, shown
 from dgcloud.suite.data import limits
-from dgcloud.suite.models.formats import require_file
+from dgcloud.suite.files import require_file
 
 Role = Literal["single", "sequence", "dataset"]
 """What a table's data is: one tensor, consecutive steps, or independent samples."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from dgcloud.schema.plan import DType, Tolerance
 from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.tables import Tolerances
 from dgcloud.suite.data.values import is_float
-
-Precision = Literal["float32", "float16", "quantised"]
+from dgcloud.suite.models.formats.port import Precision
 
 _EXACT = Tolerance(atol=0, rtol=0)
 _ANY = Tolerance(atol=1e30, rtol=0, undecided="shape_only")

@@ -22,7 +22,6 @@ from dgcloud.suite.models.inspection import Inspected, Inspector, encoder_locati
 
 # Low ids are special tokens, and a vocabulary that the model does not state has at least this many.
 _FIRST_SEEDED_ID, _LEAST_VOCABULARY, _MOST_SEEDED_IDS = 3, 32, 1000
-_LAYOUTS = {"tflite": layouts.litert_layout, "executorch": layouts.executorch_layout}
 
 
 def generation_workload(
@@ -67,7 +66,7 @@ def _layout(inspected: Inspected, table: GenerateTable) -> Generation:
     facts = replace(inspected.decoder, head_size=table.head_size or inspected.decoder.head_size)
     prompt_tokens = len(table.prompt) if table.prompt else table.prompt_tokens
     lengths = layouts.Lengths(table.depth, prompt_tokens, table.new_tokens, table.chunk)
-    return _LAYOUTS.get(inspected.model.format, layouts.onnx_layout)(facts, lengths)
+    return inspected.model.format.layout(facts, lengths)
 
 
 def _with_tokens(generation: Generation, table: GenerateTable, seed: str) -> Generation:

@@ -1,6 +1,6 @@
 """Writes a first dgcloud.toml, from models or from another tool's configuration."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,16 +9,15 @@ from dgcloud import atomic
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.registry import FARMS
 from dgcloud.host.engines import install_hint, is_installed
-from dgcloud.host.engines.onnx_domains import special_operators
 from dgcloud.host.errors import MissingMethod, ModelError
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
-from dgcloud.runtimes import RUNTIMES, readers_of
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
-from dgcloud.suite.config.reading import FILE_NAME, default_names, from_toml
+from dgcloud.suite.config.reading import FILE_NAME, Entry, default_names, from_toml
 from dgcloud.suite.config.tables import GenerateTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data import binding, media, shapes, values
@@ -30,6 +29,7 @@ from dgcloud.suite.init import mlts
 from dgcloud.suite.init.toml_text import Draft, config_text
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats import detect
+from dgcloud.suite.models.signatures import with_settled_signature
 
 _ENCODED_PROMPT_TOKENS = 4
 """A decoder with an encoder starts from a few control tokens."""
@@ -91,7 +91,7 @@ class _Reader:
             return None
         file_format = detect(file)
         model_files.companions(file, file_format, shown(file))
-        runtime = readers_of(file_format)[0]
+        runtime = file_format.readers[0]
         if not is_installed(runtime):
             self.progress.warning(f"The inputs of {shown(file)} need {runtime} to be read. {install_hint(runtime)}")
             return None
@@ -106,12 +106,13 @@ class _Reader:
 
     def defaults_to_xnnpack(self, file: Path, signature: Signature | None) -> bool:
         """TFLite does, in an app. But a scenario that asks for it fails the gate where it takes no node."""
-        if detect(file) != "tflite":
+        runtime = detect(file).readers[0]
+        if not RUNTIMES[runtime].has_optional_xnnpack:
             return False
         if signature is None or signature.cpu_failure:
             return True
         inputs = [replace(spec, shape=[*shapes.example(spec.shape)]) for spec in signature.inputs]
-        return self.probe.xnnpack_takes("litert", file, inputs)
+        return self.probe.xnnpack_takes(runtime, file, inputs)
 
 
 def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Reader) -> list[Draft]:
@@ -124,7 +125,7 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
     for file, name, signature, specs in zip(files, default_names(files), signatures, inputs, strict=True):
         scenario = "xnnpack_1thread" if reader.defaults_to_xnnpack(file, signature) else "cpu_1thread"
         draft = Draft({"name": name, "file": file, "scenarios": [scenario]})
-        runtime = readers_of(detect(file))[0]
+        runtime = detect(file).readers[0]
         draft.notes["scenarios"] = "also " + ", ".join(RUNTIMES[runtime].suggested_scenarios)
         if signature is None and not specs:
             specs = [TensorSpec("NAME", None, None)]  # A placeholder, for the user to fill in.
@@ -134,7 +135,7 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: _Rea
             _add_inputs(draft, encoder_inputs, flags, operators=set())
             drafts.append(draft)
             continue
-        _add_inputs(draft, specs, flags, special_operators(file) if runtime == "onnx" else set())
+        _add_inputs(draft, specs, flags, detect(file).special_operators(file))
         key = RUNTIMES[runtime].entry_point_key
         if key and signature and len(signature.methods) > 1:
             draft.commented[key] = signature.method or signature.methods[0]
@@ -163,7 +164,7 @@ def _generating(file: Path, signature: Signature, reader: _Reader) -> tuple[dict
     return table | {"prompt_tokens": _ENCODED_PROMPT_TOKENS, "encoder": encoder}, described.inputs if described else []
 
 
-def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag], operators: set[str]) -> None:
+def _add_inputs(draft: Draft, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag], operators: Set[str]) -> None:
     chosen = [binding.flag_for(flags, position, specs) for position in range(len(specs))]
     sizes = binding.flagged_sizes(flags, specs)
     guessed, to_fill_in = [], []
@@ -216,18 +217,19 @@ def _converted(path: Path, files: Sequence[Path], reader: _Reader) -> list[Draft
         raise UsageError(f"{place} is not JSON.", "--from takes a DepthGauger config or an MLTS model list.")
     data = place.source.parse()
     if not depthgauger.is_mlts_list(data):
-        model = depthgauger.convert(data, place)
-        return [_from_depthgauger(model, file, reader) for file in files or [model.file]]
+        entry = depthgauger.convert(data, place)
+        return [_from_depthgauger(entry, file, reader) for file in files or [entry.table.file]]
     if files:
         raise UsageError(f"{place} is an MLTS model list, which names its own models.", "Leave out MODEL.")
     return mlts.convert(data, place, partial(reader.signature, may_be_absent=True))
 
 
-def _from_depthgauger(model: depthgauger.DepthGaugerModel, file: Path, reader: _Reader) -> Draft:
-    if model.signature or not file.exists():
+def _from_depthgauger(entry: Entry, file: Path, reader: _Reader) -> Draft:
+    table = entry.table
+    if entry.tentative_signature or not file.exists():
         signature = reader.signature(file, may_be_absent=True)
         methods = signature.methods if signature else []
         describe = partial(reader.probe.describe, "litert", file)
-        model = depthgauger.with_settled_signature(model, methods, describe)
-    other_keys = model.model_dump(exclude={"file"}, exclude_none=True, exclude_unset=True)
+        table = with_settled_signature(entry, methods, describe)
+    other_keys = table.model_dump(exclude={"file"}, exclude_none=True, exclude_unset=True)
     return Draft({"file": file} | other_keys)

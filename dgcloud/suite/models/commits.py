@@ -14,7 +14,7 @@ from typing import IO
 from dgcloud import hashing
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.suite.config.paths import same_file
-from dgcloud.suite.models.formats import LFS_POINTER
+from dgcloud.suite.files import LFS_POINTER
 
 _TIMEOUT_SECS = 1800  # Git LFS may have a large model to download.
 MAX_POINTER_BYTES = 1024

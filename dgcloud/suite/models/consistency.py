@@ -13,7 +13,7 @@ from dgcloud.suite.models.inspection import Inspected
 def check_baseline(inspected: Inspected, inputs: Sequence[Tensor], baseline_inputs: Sequence[TensorSpec]) -> None:
     """Refuses a baseline file that cannot take the `inputs` of the inspected model."""
     theirs = list(baseline_inputs)
-    if RUNTIMES[inspected.model.runtime].binds_by_name or (inspected.model.format == "tflite" and inspected.method):
+    if RUNTIMES[inspected.model.runtime].takes_names(inspected.method):
         order = {tensor.name: position for position, tensor in enumerate(inputs)}
         theirs.sort(key=lambda spec: order.get(spec.name, len(order)))
         same_names = [spec.name for spec in theirs[: len(inputs)]] == list(order)
@@ -54,7 +54,7 @@ def _check_order(inspected: Inspected, theirs: list[str]) -> None:
         raise UsageError(
             f"The baseline of '{inspected.model.name}' takes the same inputs in another order: {', '.join(theirs)}.",
             "Set the model's `signature`, which binds by name."
-            if inspected.model.format == "tflite"
+            if RUNTIMES[inspected.model.runtime].entry_point_key == "signature"
             else "Export both with their arguments in one order.",
         )
 

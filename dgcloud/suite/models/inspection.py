@@ -1,31 +1,29 @@
 """The first look at a model: its files are copied, and its runtime says what it takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines import install_hint, is_installed
-from dgcloud.host.engines.onnx_domains import DECODERS, special_operators
+from dgcloud.host.engines.onnx_domains import DECODERS
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
-from dgcloud.runtimes import RUNTIMES, Format
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile
-from dgcloud.suite.config.depthgauger import DepthGaugerModel, with_settled_signature
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import GenerateTable, InputTable
 from dgcloud.suite.data import binding, shapes
-from dgcloud.suite.data.axes import inputs_named_in
-from dgcloud.suite.data.tolerances import Precision
-from dgcloud.suite.generation.facts import decoder_facts
-from dgcloud.suite.generation.layouts import DecoderFacts, is_onnx_decoder, litert_methods
+from dgcloud.suite.generation.layouts import DecoderFacts, is_onnx_decoder
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import model_files, portability
-from dgcloud.suite.models.formats import LITE_EXPORT, detect
+from dgcloud.suite.models.formats import detect
+from dgcloud.suite.models.formats.port import ModelFormat, Precision
 from dgcloud.suite.models.preflight import Preflight
+from dgcloud.suite.models.signatures import with_chosen_signature
 from dgcloud.suite.sweeps import GENERATION_LENGTHS, with_lengths
 
 
@@ -34,7 +32,7 @@ class Files:
     """A model on disk, and how messages call it."""
 
     path: Path
-    format: Format
+    format: ModelFormat
     companions: dict[str, Path]
     label: str
     _stored: dict[Path, ModelFile] = field(default_factory=dict, compare=False)
@@ -46,7 +44,7 @@ class Files:
     @cached_property
     def special_operators(self) -> frozenset[str]:
         """As `onnx_domains` names them."""
-        return frozenset(special_operators(self.path) if self.format in ("onnx", "ort") else ())
+        return self.format.special_operators(self.path)
 
     def store(self, blobs: BlobStore) -> ModelFile:
         if blobs.folder not in self._stored:
@@ -82,7 +80,7 @@ def files_of(model: Model) -> Files:
 
 def encoder_location(encoder: Path) -> str:
     """Among the decoder's companions, so that the two are packed, named and sized as one model."""
-    return "encoder/encoder.ort" if detect(encoder) == "ort" else "encoder/encoder.onnx"
+    return f"encoder/encoder{detect(encoder).suffix}"
 
 
 def _encoder_files(model: Model) -> Files | None:
@@ -91,7 +89,7 @@ def _encoder_files(model: Model) -> Files | None:
         return None
     label = f"{model.entry.where('generate', 'encoder')}: {shown(path)}"
     file_format = detect(path, label)
-    if model.runtime != "onnx" or file_format not in ("onnx", "ort"):
+    if not (model.format.takes_encoder and model.runtime in file_format.readers):
         raise UsageError(f"{label}: an encoder and its decoder must both be ONNX models.", "Export both with Optimum.")
     return Files(path, file_format, model_files.companions(path, file_format, label), label)
 
@@ -114,16 +112,13 @@ class Inspector:
 
     def precision_of(self, model: Model) -> Precision:
         if model.table.file not in self._precisions:
-            self._precisions[model.table.file] = model_files.precision(model.table.file, model.format)
+            self._precisions[model.table.file] = model.format.precision(model.table.file)
         return self._precisions[model.table.file]
 
     def inspect(self, model: Model, blobs: BlobStore) -> Inspected:
         table, own = model.table, self.files_of(model)
-        if model.format == "torchscript" and table.file.suffix == ".ptl":
-            self.progress.warning(
-                f"{own.label} is full TorchScript despite its suffix, so it runs on pytorch. "
-                f"The lite interpreter needs an export with {LITE_EXPORT}."
-            )
+        if warning := model.format.warning(own.path, own.label):
+            self.progress.warning(warning)
         method = table.entry_point
         has_entry_points = RUNTIMES[model.runtime].entry_point_key is not None
         if not has_entry_points and method not in (None, "forward"):
@@ -143,8 +138,9 @@ class Inspector:
             )
         try:
             describe = partial(self.preflight.describe, model.runtime, own.path, file)
-            if model.format == "tflite":
-                inspected = self._with_tflite_signature(inspected, describe)
+            if RUNTIMES[model.runtime].entry_point_key == "signature":
+                model = with_chosen_signature(model, self.suite.shapes, describe, self.progress)
+                inspected = replace(inspected, model=model, method=model.table.entry_point)
             signature = describe(inspected.method)
             if self._must_generate(model, signature):
                 self.progress.notice(f"{model.plain_name} is a decoder, so it generates. `generate` sets the lengths.")
@@ -176,12 +172,12 @@ class Inspector:
         portability.check_x86_operators(files.label, operators, settings, self.progress, refuse_arm=is_checked)
         if is_checked:
             portability.check_extensions(files.label, operators, settings)
-        if self.for_phones and files.format == "executorch":
-            portability.check_ptd_weights(files.label, files.companions.keys())
+        if self.for_phones:
+            files.format.check_for_phones(files.companions.keys(), files.label)
 
     def _note_default_scenario(self, model: Model) -> None:
         is_chosen = self.suite.request.scenarios or "scenarios" in model.table.model_fields_set
-        if model.format == "tflite" and not is_chosen:
+        if RUNTIMES[model.runtime].has_optional_xnnpack and not is_chosen:
             self.progress.notice(
                 f"{model.plain_name}: the default scenario, cpu_1thread, turns XNNPACK off. "
                 "An app has it on, and is often several times faster: --scenario xnnpack_1thread measures that."
@@ -202,37 +198,13 @@ class Inspector:
             )
         describe = partial(self.preflight.describe, model.runtime, own.path, inspected.file)
         try:
-            facts = decoder_facts(own.path, model.format, inspected.method, describe)
+            facts = model.format.decoder_facts(own.path, inspected.method, describe)
             if encoder := _encoder_files(model):
                 signature = self.preflight.describe(model.runtime, encoder.path, encoder.store(blobs), None)
                 facts = replace(facts, encoder=signature)
         except (ModelError, UsageError) as error:
             raise UsageError(f"{own.label} cannot generate: {error.cause}", error.remedy) from error
         return replace(inspected, inputs=facts.encoder.inputs if facts.encoder else [], decoder=facts)
-
-    def _with_tflite_signature(self, inspected: Inspected, describe: Callable[[str | None], Signature]) -> Inspected:
-        model, table = inspected.model, inspected.model.table
-        if isinstance(table, DepthGaugerModel):
-            table = with_settled_signature(table, describe(None).methods, describe)
-            return replace(inspected, model=model.with_table(table), method=table.signature)
-        if inspected.method:
-            return inspected
-        main = describe(None)
-        # Users know a model by its signature's names, while the main graph's are like serving_default_x:0.
-        written = {key for key, tensor in (*table.all_inputs(), *table.all_outputs()) if tensor.position is None}
-        written |= inputs_named_in(list(model.sizes))
-        strangers = (written | {flag.name for flag in self.suite.shapes}) - _names(main)
-        if len(main.methods) == 1 and strangers and strangers & _names(describe(main.methods[0])):
-            return replace(inspected, method=main.methods[0])
-        if litert_methods(main.methods):
-            self.progress.notice(
-                f"{model.plain_name} is a decoder: set `generate` on it, or run `dgcloud init`, for tokens a second."
-            )
-        if len(main.methods) > 1:
-            self.progress.notice(
-                f"{model.plain_name}: the main graph is measured; `signature` chooses among {', '.join(main.methods)}."
-            )
-        return inspected
 
     def _unchecked(self, inspected: Inspected, reason: str, hint: str) -> Inspected:
         model, table = inspected.model, inspected.model.table
@@ -247,14 +219,8 @@ class Inspector:
                     f'inputs.NAME = {{ dtype = "float32", shape = [1, 3, 224, 224] }} in dgcloud.toml.\n{hint}'.strip(),
                 )
             inspected = replace(inspected, inputs=binding.assumed(inputs, "input"))
-        if isinstance(table, DepthGaugerModel) and model.format == "tflite":
-            inspected = replace(inspected, method=None)
         self.progress.warning(f"{model.plain_name} goes to the phones untried: {reason}.")
         return replace(inspected, unchecked=reason)
-
-
-def _names(signature: Signature) -> set[str]:
-    return {spec.name for spec in (*signature.inputs, *signature.outputs)}
 
 
 def _check_types(inspected: Inspected) -> None:

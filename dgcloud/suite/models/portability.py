@@ -47,12 +47,3 @@ def _may_hold_extensions(aar: Path) -> bool:
             return any(name.endswith(_EXTENSIONS_LIBRARIES) for name in archive.namelist())
     except (OSError, zipfile.BadZipFile):  # The build says what is wrong with it.
         return True
-
-
-def check_ptd_weights(label: str, weights: Set[str]) -> None:
-    if weights:
-        raise UsageError(
-            f"{label} keeps its weights in {min(weights)}, and ExecuTorch's Android `Module` cannot be given one.",
-            "For phones, export it with its weights inside: without `external_constants` or an external tag. "
-            "It runs on `host` as it is.",
-        )

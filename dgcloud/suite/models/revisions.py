@@ -7,10 +7,8 @@ from pathlib import Path
 from dgcloud.errors import UsageError
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.data.tensor_files import expand
-from dgcloud.suite.generation.facts import GENAI_CONFIG
 from dgcloud.suite.models.commits import Commit, NotInGit, complaint, git, resolve
 from dgcloud.suite.models.formats import detect
-from dgcloud.suite.models.model_files import external_data
 
 
 class Revision:
@@ -150,10 +148,8 @@ class Revision:
 def _beside(path: Path, model: Path, label: str) -> Iterator[Path]:
     """Yields the files and patterns beside `path` that may be read with it. `model` is it, or its copy."""
     file_format = detect(model, label)
-    yield path.with_name(GENAI_CONFIG)
-    if file_format == "executorch":  # Only their content shows which of them is the program's.
-        yield path.with_name("*.ptd")
-    for location in external_data(model, file_format, label):
+    yield from map(path.with_name, (*file_format.settings_files, *file_format.candidate_files))
+    for location in file_format.external_data(model, label):
         yield path.parent / location
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from dgcloud.host.engines import flatbuffer
 from dgcloud.schema.records import Operator, Place
-from dgcloud.suite.models import tflite
-from dgcloud.suite.models.formats import mapped
+from dgcloud.suite.files import mapped
+from dgcloud.suite.models.formats import tflite_schema as schema
 
 _LONGEST_NAME = 256
 
@@ -74,10 +74,10 @@ class _Node:
 class TfliteNames:
     def __init__(self, model: flatbuffer.Table) -> None:
         codes = [
-            max(code.number(tflite.CODE_OLD_BUILTIN, "b"), code.number(tflite.CODE_BUILTIN, "i"))
-            for code in model.tables(tflite.MODEL_OPERATOR_CODES)
+            max(code.number(schema.CODE_OLD_BUILTIN, "b"), code.number(schema.CODE_BUILTIN, "i"))
+            for code in model.tables(schema.MODEL_OPERATOR_CODES)
         ]
-        self._graphs = [_nodes(graph, codes) for graph in model.tables(tflite.MODEL_SUBGRAPHS)]
+        self._graphs = [_nodes(graph, codes) for graph in model.tables(schema.MODEL_SUBGRAPHS)]
 
     @classmethod
     def read(cls, path: Path) -> "TfliteNames":
@@ -93,14 +93,14 @@ class TfliteNames:
 
 
 def _nodes(graph: flatbuffer.Table, codes: Sequence[int]) -> list[_Node]:
-    tensors = graph.tables(tflite.SUBGRAPH_TENSORS)
+    tensors = graph.tables(schema.SUBGRAPH_TENSORS)
     nodes = []
-    for operator in graph.tables(tflite.SUBGRAPH_OPERATORS):
-        outputs = operator.ints(tflite.OPERATOR_OUTPUTS)
+    for operator in graph.tables(schema.SUBGRAPH_OPERATORS):
+        outputs = operator.ints(schema.OPERATOR_OUTPUTS)
         # The converter joins the names of all that it fused, and puts the last of them first.
-        name = tensors[outputs[0]].text(tflite.TENSOR_NAME).partition(";")[0] if outputs else ""
-        code = codes[operator.number(tflite.OPERATOR_CODE, "I")]
-        nodes.append(_Node(name[:_LONGEST_NAME], code, operator.ints(tflite.OPERATOR_INPUTS), outputs))
+        name = tensors[outputs[0]].text(schema.TENSOR_NAME).partition(";")[0] if outputs else ""
+        code = codes[operator.number(schema.OPERATOR_CODE, "I")]
+        nodes.append(_Node(name[:_LONGEST_NAME], code, operator.ints(schema.OPERATOR_INPUTS), outputs))
     return nodes
 
 

@@ -1,0 +1,57 @@
+"""ExecuTorch programs, whose weights may lie in a .ptd file."""
+
+import struct
+from collections.abc import Collection
+from mmap import mmap
+from pathlib import Path
+
+from dgcloud.errors import UsageError
+from dgcloud.host.engines import ptd
+from dgcloud.host.engines.flatbuffer import Table
+from dgcloud.host.errors import ModelError
+from dgcloud.schema.generation import Generation
+from dgcloud.suite.files import is_flatbuffer
+from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, executorch_layout
+from dgcloud.suite.models.formats.port import Describe, ModelFormat, Precision
+from dgcloud.suite.models.formats.torchscript import torch_precision
+
+
+class ExecuTorch(ModelFormat):
+    name = "executorch"
+    suffix = ".pte"
+    candidate_files = (f"*{ptd.SUFFIX}",)
+
+    def recognises(self, path: Path, content: mmap, label: str) -> bool:
+        return is_flatbuffer(content, rb"ET\d\d", label, _check_length)
+
+    def external_data(self, path: Path, label: str) -> dict[str, int]:
+        try:
+            weights = ptd.weights_of(path)
+        except ModelError as error:
+            raise UsageError(f"{label}: {error.cause}", error.remedy) from error
+        return {weights.name: 0} if weights else {}
+
+    def precision(self, path: Path) -> Precision:
+        return torch_precision(path)
+
+    def check_for_phones(self, companions: Collection[str], label: str) -> None:
+        if companions:
+            raise UsageError(
+                f"{label} keeps its weights in {min(companions)}, "
+                "and ExecuTorch's Android `Module` cannot be given one.",
+                "For phones, export it with its weights inside: without `external_constants` or an external tag. "
+                "It runs on `host` as it is.",
+            )
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
+        return DecoderFacts({method: describe(method)})
+
+    def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
+        return executorch_layout(facts, lengths)
+
+
+def _check_length(program: Table) -> None:
+    """Checks the file against the sizes in its extended header, if it has one."""
+    content = program.content
+    if content[8:10] == b"eh" and max(struct.unpack_from("<QQ", content, 16)) > len(content):
+        raise struct.error("the program or its segments lie past the end")

@@ -1,0 +1,157 @@
+"""ONNX models, and ONNX Runtime's own format for them."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from mmap import mmap
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from dgcloud.errors import UsageError
+from dgcloud.hashing import once
+from dgcloud.host.engines.marks import marks_in
+from dgcloud.host.engines.onnx_domains import special_operators
+from dgcloud.schema.generation import Generation
+from dgcloud.suite.files import cut_off, is_flatbuffer
+from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, onnx_layout
+from dgcloud.suite.models.formats.onnx_names import OnnxNames
+from dgcloud.suite.models.formats.port import Describe, ModelFormat, OperatorNames, Precision
+
+_GENAI_CONFIG = "genai_config.json"
+_MAX_CONFIG_BYTES = 1 << 20
+_IR_VERSION, _GRAPH, _OPSET = 1, 7, 8
+_MAX_FIELDS = 100_000
+# Bytes as protobuf writes them: the key `location`, and a Cast's attribute `to` set to float16.
+_LOCATION = b"\x0a\x08location\x12"
+_CAST_TO_HALF = b"\x0a\x02to\x18\x0a"
+# Parts of operators' and types' names, which the format stores as plain text.
+_QUANTISED = (b"uantizeLinear", b"MatMulNBits", b"DynamicQuantize", b"QLinear")
+
+
+class _OnnxRuntimeFormat(ModelFormat):
+    settings_files = (_GENAI_CONFIG,)
+    takes_encoder = True
+
+    def precision(self, path: Path) -> Precision:
+        marks = marks_in(path, [*_QUANTISED, _CAST_TO_HALF])
+        if marks - {_CAST_TO_HALF}:
+            return "quantised"
+        return "float16" if marks else "float32"
+
+    def special_operators(self, path: Path) -> frozenset[str]:
+        return frozenset(special_operators(path))
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
+        head_size, context = _genai_sizes(path.with_name(_GENAI_CONFIG))
+        has_grouped_attention = bool(marks_in(path, [b"GroupQueryAttention"]))
+        return DecoderFacts({None: describe(None)}, None, head_size, context, has_grouped_attention)
+
+    def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
+        return onnx_layout(facts, lengths)
+
+
+class Ort(_OnnxRuntimeFormat):
+    name = "ort"
+    suffix = ".ort"
+
+    def recognises(self, path: Path, content: mmap, label: str) -> bool:
+        return is_flatbuffer(content, rb"ORTM", label)
+
+
+class Onnx(_OnnxRuntimeFormat):
+    name = "onnx"
+    suffix = ".onnx"
+
+    def recognises(self, path: Path, content: mmap, label: str) -> bool:
+        return _is_onnx(content, label)
+
+    def external_data(self, path: Path, label: str) -> dict[str, int]:
+        return once(path, "external data", lambda: _external_data(path, label))
+
+    def operator_names(self, path: Path) -> OperatorNames:
+        return OnnxNames.read(path)
+
+
+def _is_onnx(content: mmap, label: str) -> bool:
+    """Walks the outermost protobuf fields, which skips over the weights. ONNX has no magic number."""
+    fields: set[int] = set()
+    offset = 0
+    try:
+        for _ in range(_MAX_FIELDS):
+            tag, offset = _varint(content, offset)
+            number, wire_type = tag >> 3, tag & 7
+            if wire_type != (0 if number in (_IR_VERSION, 5) else 2) or not 0 < number < 64:
+                break
+            value, offset = _varint(content, offset)
+            offset += value if wire_type else 0
+            fields.add(number)
+            if offset >= len(content):
+                break
+    except IndexError:
+        offset = len(content) + 1
+    if offset == len(content) and fields >= {_IR_VERSION, _GRAPH, _OPSET}:
+        return True
+    if fields >= {_IR_VERSION, _GRAPH} or (_IR_VERSION in fields and offset > len(content)):
+        raise cut_off(label)
+    return False
+
+
+def _varint(content: mmap, offset: int) -> tuple[int, int]:
+    value = 0
+    for length in range(10):
+        value |= (content[offset + length] & 0x7F) << (7 * length)
+        if content[offset + length] < 0x80:
+            break
+    return value, offset + length + 1
+
+
+def _external_data(path: Path, label: str) -> dict[str, int]:
+    # The search spares most models the import and the parsing.
+    if not marks_in(path, [_LOCATION]):
+        return {}
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+    sizes_bytes: dict[str, int] = {}
+    try:
+        for tensor in _tensors(onnx.ModelProto.FromString(path.read_bytes())):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                keys = {entry.key: entry.value for entry in tensor.external_data}
+                location = _inside(keys.get("location", ""), label)
+                end = int(keys.get("offset", 0)) + int(keys.get("length", 0))
+                sizes_bytes[location] = max(sizes_bytes.get(location, 0), end)
+    except (DecodeError, ValueError) as error:
+        raise UsageError(f"{label} is cut off or damaged.", "Export it again.") from error
+    return dict(sorted(sizes_bytes.items()))
+
+
+def _tensors(message: Any) -> Iterator[Any]:
+    """Every TensorProto, in subgraphs, functions and attributes too."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors(child)
+
+
+def _inside(location: str | bytes, label: str) -> str:
+    text = os.fsdecode(location)
+    as_windows = PureWindowsPath(text)  # The stricter reading: it knows both separators, and drives.
+    if not as_windows.parts or as_windows.anchor or ".." in as_windows.parts or not text.isprintable():
+        raise UsageError(
+            f"{label} wants external data from {text!r}, which is not inside the model's folder.",
+            "Save it again with onnx.save(..., save_as_external_data=True, location=NAME).",
+        )
+    return str(PurePosixPath(text))
+
+
+def _genai_sizes(path: Path) -> tuple[int | None, int | None]:
+    """The head's size and the context's length. Where they are needed and not found, the error names this file."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        if path.is_file() and path.stat().st_size <= _MAX_CONFIG_BYTES:
+            model = json.loads(path.read_bytes())["model"]
+            return int(model["decoder"]["head_size"]), int(model["context_length"])
+    return None, None

@@ -1,0 +1,89 @@
+"""What dgcloud knows of a model format without its runtime. Each format overrides what applies to it."""
+
+from collections.abc import Callable, Collection, Sequence
+from mmap import mmap
+from pathlib import Path
+from typing import Literal, Protocol
+
+from dgcloud.errors import UsageError
+from dgcloud.host.signature import Signature
+from dgcloud.runtimes import Format, Runtime, readers_of
+from dgcloud.schema.generation import Generation
+from dgcloud.schema.plan import Quantisation, Workload
+from dgcloud.schema.records import Operator
+from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
+
+Precision = Literal["float32", "float16", "quantised"]
+Scales = dict[str, Quantisation]
+Describe = Callable[[str | None], Signature]
+"""Asks the runtime about one of the model's methods."""
+
+
+class OperatorNames(Protocol):
+    def rename(self, operators: Sequence[Operator]) -> list[Operator]:
+        """Gives a profile's operators, in the order in which they ran, the names that they have in the model."""
+
+
+class ModelFormat:
+    """Wherever a method takes a `label`, that is how its errors name the file."""
+
+    name: Format
+    suffix: str
+    """Its copy in a plan has this, which tells the runtime the format."""
+    settings_files: tuple[str, ...] = ()
+    """Text files that are read if they lie beside the model, and are not packed."""
+    candidate_files: tuple[str, ...] = ()
+    """Patterns for the files beside the model among which `external_data` chooses."""
+    takes_encoder: bool = False
+    """Whether a decoder of this format may have an encoder, which the same runtime must read."""
+
+    @property
+    def readers(self) -> list[Runtime]:
+        """The runtimes that read it, the default first."""
+        return readers_of(self.name)
+
+    def recognises(self, path: Path, content: mmap, label: str) -> bool:
+        """Whether the file is of this format. Raises `UsageError` if it is, but is damaged."""
+        raise NotImplementedError
+
+    def external_data(self, path: Path, label: str) -> dict[str, int]:
+        """Returns the relative path of each file that holds weights, and the least size that it must have."""
+        return {}
+
+    def precision(self, path: Path) -> Precision:
+        """Returns the coarsest arithmetic that the file shows, which decides how far two processors may disagree."""
+        return "float32"
+
+    def scales(self, path: Path, workload: Workload) -> tuple[Scales, Scales]:
+        """Returns what the integers of its inputs, and of its outputs, stand for, by the names that the plan uses."""
+        return {}, {}
+
+    def operator_names(self, path: Path) -> OperatorNames | None:
+        """Reads the names for a profile. None where the runtime's own are all that there is."""
+        return None
+
+    def special_operators(self, path: Path) -> frozenset[str]:
+        """Returns the operators that not every build of its runtime has, as `onnx_domains` names them."""
+        return frozenset()
+
+    def check_for_phones(self, companions: Collection[str], label: str) -> None:
+        """Raises `UsageError` if no phone could load the model with these companions."""
+
+    def warning(self, path: Path, label: str) -> str | None:
+        """Returns what the user should know of a file that will run all the same."""
+        return None
+
+    def unreadable_by(self, runtime: Runtime, label: str) -> UsageError:
+        """Returns the error for a runtime that is not among its `readers`."""
+        return UsageError(
+            f"{runtime} cannot read {label}, whose format is {self.name}.",
+            f"Use {' or '.join(self.readers)}, or leave the runtime out.",
+        )
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
+        """Reads what generation needs. Raises `UsageError` for a model that cannot generate."""
+        raise UsageError(f"dgcloud knows no layout for a decoder in the {self.name} format.", "Remove `generate`.")
+
+    def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
+        """Says how a decoder with these `facts` takes its tokens and its cache."""
+        raise NotImplementedError

@@ -1,0 +1,45 @@
+"""TFLite models, which LiteRT reads too."""
+
+from mmap import mmap
+from pathlib import Path
+
+from dgcloud.errors import UsageError
+from dgcloud.host.engines import flatbuffer
+from dgcloud.schema.generation import Generation
+from dgcloud.schema.plan import Workload
+from dgcloud.suite.files import is_flatbuffer, mapped
+from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, litert_layout, litert_methods
+from dgcloud.suite.models.formats import tflite_schema
+from dgcloud.suite.models.formats.port import Describe, ModelFormat, OperatorNames, Precision, Scales
+from dgcloud.suite.models.formats.tflite_names import TfliteNames
+from dgcloud.suite.models.formats.tflite_scales import scales_in
+
+
+class Tflite(ModelFormat):
+    name = "tflite"
+    suffix = ".tflite"
+
+    def recognises(self, path: Path, content: mmap, label: str) -> bool:
+        return is_flatbuffer(content, rb"TFL3", label, tflite_schema.walk)
+
+    def precision(self, path: Path) -> Precision:
+        with mapped(path) as content:
+            return "quantised" if tflite_schema.is_quantised(flatbuffer.root(content)) else "float32"
+
+    def scales(self, path: Path, workload: Workload) -> tuple[Scales, Scales]:
+        with mapped(path) as content:
+            return scales_in(flatbuffer.root(content), workload)
+
+    def operator_names(self, path: Path) -> OperatorNames:
+        return TfliteNames.read(path)
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
+        methods = litert_methods(describe(None).methods)
+        if not methods:
+            raise UsageError(
+                "it lacks the signatures `prefill` and `decode`.", "Remove `generate`, or convert it with them."
+            )
+        return DecoderFacts({method: describe(method) for method in methods})
+
+    def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
+        return litert_layout(facts, lengths)
