@@ -20,6 +20,9 @@ from onnx import helper, numpy_helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from dgcloud.suite.models.onnx_names import OnnxNames
+from dgcloud.suite.models.tflite_names import TfliteNames
+
 from dgcloud.host.engines import engine_class
 from dgcloud.host.engines.port import Feed, LoadRequest
 from dgcloud.host.measure.assignment import Assignment
@@ -27,8 +30,6 @@ from dgcloud.host.measure.case_run import measure
 from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.runs.operator_names import OperatorNamer, rename
 from dgcloud.schema.plan import Pairing, Scenario
-from dgcloud.suite.models.onnx_names import OnnxNames
-from dgcloud.suite.models.tflite_names import TfliteNames
 from tests.host.plans import Plans
 
 ROWS, DEPTH = 128, 256

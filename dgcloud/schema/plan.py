@@ -30,6 +30,8 @@ TOP_1_SLACK = 0.05
 PLAN_FORMAT: Final = 2
 MIN_SDK = 26
 PAIRED_BLOCKS = 20
+MIN_BLOCKS = 6
+"""No verdict rests on fewer. On a phone that throttles, two raise false alarms and miss most slow-downs."""
 
 
 class Tolerance(Document):

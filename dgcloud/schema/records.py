@@ -11,7 +11,7 @@ from pydantic import Field
 from dgcloud.schema.base import Document
 from dgcloud.schema.generation import GenerationRecord, Pass
 from dgcloud.schema.plan import Undecided
-from dgcloud.schema.work import Work
+from dgcloud.schema.work import OutputType, Work
 
 FILE_CHANGE = "model file"
 """How the entry of `Pairs.changes` that concerns the file begins."""
@@ -79,6 +79,10 @@ class Memory(Document):
     peak_bytes: int | None = None
     peak_reset: bool | None = None
     """On Android, whether the system's own peak could be reset first. If not, a brief peak may have been missed."""
+    method: str | None = None
+    """Set where the peak was not taken during the timed loop. Peaks that differ in this are not compared."""
+    leak_bytes: float | None = None
+    """How much each further inference adds for good. Null where that was not looked for."""
 
 
 class Surroundings(Document):
@@ -106,6 +110,10 @@ class OutputSums(Document):
     """Along the last dimension that is larger than 1. An output of integers has a row for each value."""
     matching_rows: int
     """Those whose largest value is at the same place; for integers, those that are equal."""
+    centred_baseline_squares: float | None = None
+    centred_candidate_squares: float | None = None
+    centred_products: float | None = None
+    """With the two above, the same sums once each value's mean over the steps is subtracted. Null for one step."""
 
 
 class OutputError(Document):
@@ -134,6 +142,8 @@ class Accuracy(Document):
     outputs: list[OutputError] = []
     metrics: dict[str, float | None] = {}
     """The evaluator's figures, such as `top_1`."""
+    samples: int | None = None
+    """How many samples were scored."""
     problem: str | None = None
     """The first reason for a failure."""
     undecided: Undecided | None = None
@@ -204,6 +214,13 @@ class Block(Document):
     """Further figures, by their names in `schema/metrics.py`."""
 
 
+class LongRun(Document):
+    """Both sides' times over many inferences of one load each, taking turns after every one."""
+
+    baseline_ns: list[int]
+    candidate_ns: list[int]
+
+
 class Pairs(Document):
     blocks: list[Block]
     baseline_sha256: str
@@ -222,6 +239,12 @@ class Pairs(Document):
     """As `Accuracy.varies`."""
     baseline_top1: float | None = None
     """The baseline's accuracy on the candidate's labelled samples."""
+    disputed_samples: int | None = None
+    """How many of those only one side classed rightly."""
+    baseline_outputs: dict[str, OutputType] | None = None
+    """As `Work.outputs`: on the candidate's samples or, where it cannot take them, on its own."""
+    long_run: LongRun | None = None
+    """Taken only where the candidate showed a long tail when it ran alone."""
     changes: list[str] | None = None
     """What sets the candidate's side apart from the baseline's. Null means that only the file may."""
     baseline_library: LibraryProof | None = None

@@ -41,13 +41,33 @@ class TensorType(Document):
         return dtype_differs or shape_differs
 
 
+class OutputType(TensorType):
+    """An output as it was at the first step, and what any step showed of it."""
+
+    infinite: Literal["some", "all"] | None = None
+    """Whether any step held an infinite value, or every value of every step was one."""
+
+
+class DeclaredOutput(Document):
+    """What a model's file states of an output."""
+
+    open_axes: list[int] = []
+    """Those whose size may depend on the data."""
+    quantised: bool = False
+    """Its integers stand for real numbers, by a scale."""
+
+
 class Work(Document):
     inputs: dict[str, TensorType] = {}
     """Those of the first timed step."""
-    outputs: dict[str, TensorType] = {}
+    outputs: dict[str, OutputType] = {}
     """As observed. They follow from the model, which is what is judged, so they never keep two runs apart."""
     settings: dict[str, Setting] = {}
     """The method, the scenario's resolved settings, and how it ran."""
+    timed_steps: int = 1
+    """How many steps the timed loop goes round."""
+    timed_as: str | None = None
+    """Set where those are not simply the first sequence's, without a carried state. Unlike times are not compared."""
 
     @property
     def generates(self) -> bool:

@@ -10,17 +10,17 @@ from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.plan import Expected, Tolerance, Undecided
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.tensors import plan_dtype
-from dgcloud.schema.work import TensorType
+from dgcloud.schema.work import OutputType
 
 
-def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, TensorType]]:
+def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, OutputType]]:
     """Also gives the types of the first step's outputs."""
     workload = subject.workload
     comparisons: dict[int, Comparison] = {}
     observations: list[list[Observation]] = [[] for _ in workload.sequences]
     several_steps = sum(map(len, workload.sequences)) > 1
     variety = Variety()
-    types: dict[str, TensorType] = {}
+    types: dict[str, OutputType] = {}
     for number, answer in enumerate(subject.answers(variety), 1):
         if number == 1:
             types = _types(answer.outputs)
@@ -56,9 +56,9 @@ def _undecided(comparisons: Sequence[Comparison]) -> Undecided | None:
     return undecided[0].result().undecided if 2 * undecided_values > values else None
 
 
-def _types(outputs: Sequence[Output]) -> dict[str, TensorType]:
+def _types(outputs: Sequence[Output]) -> dict[str, OutputType]:
     return {
-        output.name: TensorType(dtype=plan_dtype(output.array.dtype), shape=list(output.array.shape))
+        output.name: OutputType(dtype=plan_dtype(output.array.dtype), shape=list(output.array.shape))
         for output in outputs
         if output.array is not None
     }
