@@ -1,6 +1,7 @@
 """Figures and findings in words, so that every report says the same."""
 
 import re
+from collections.abc import Mapping
 
 from dgcloud.errors import ExitCode
 from dgcloud.gate.wording import count, figure, nothing_changed, some
@@ -76,7 +77,7 @@ def compared_medians_ms(estimate: Change | None) -> tuple[float | None, float | 
     return estimate.baseline_ms, estimate.candidate_ms
 
 
-def tensors(types: dict[str, TensorType]) -> str:
+def tensors(types: Mapping[str, TensorType]) -> str:
     return some([f"{name} {tensor}" for name, tensor in types.items()])
 
 
