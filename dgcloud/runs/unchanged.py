@@ -20,7 +20,7 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.suite.earlier import config_at, with_files_at
-from dgcloud.suite.fingerprint import fingerprint, scenario_digest, settings_digest
+from dgcloud.suite.fingerprint import are_alike, scenario_digest
 from dgcloud.suite.loading import Model, Suite, load_suite
 from dgcloud.suite.models.commits import NotInGit
 from dgcloud.suite.models.revisions import Revision
@@ -122,11 +122,10 @@ class _Comparison:
         earlier = with_files_at(before, self._revision, (WORK, CHECK))
         if earlier.not_in_git:
             return f"{shown(earlier.not_in_git[0])} is not in git at {self.ref}"
-        then, now = fingerprint(earlier.model), fingerprint(model)
-        if (then.work, then.checks) != (now.work, now.checks):
+        if not all(are_alike(earlier.model, model, mark) for mark in (WORK, CHECK)):
             what = shown(earlier.copied[0]) if earlier.copied else "its settings or its library"
             return f"{what} changed since {self.ref}"
-        if settings_digest(before, (JUDGING, MEASURING)) != settings_digest(model, (JUDGING, MEASURING)):
+        if not all(are_alike(before, model, mark) for mark in (JUDGING, MEASURING)):
             return f"its settings changed since {self.ref}"
         return None
 

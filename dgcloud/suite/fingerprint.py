@@ -7,7 +7,7 @@ that adding a field alters none.
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,9 @@ _DIGITS = 32
 _LFS_HASH = re.compile(rb"^oid sha256:([0-9a-f]{64})\r?$", re.MULTILINE)
 _EMPTY: tuple[object, ...] = ({}, [], None)
 
+_Identify = Callable[[Path, FieldInfo, str], list[str]]
+"""Gives what stands for a field's path in a digest. Its last argument is how an error names the field."""
+
 
 class Fingerprint(Document):
     work: str
@@ -65,19 +68,16 @@ def entry_fingerprint(entry: Entry, config: Config, revision: Revision | None = 
 
 def fingerprint(model: Model) -> Fingerprint:
     """Fingerprints a model as it will run, with whatever flags it has taken in. No runtime is needed."""
-    checks = _Settings(model, [CHECK]).of(model.table)
-    if names := _labelled_names(model):
-        checks["labelled names"] = names
     scenarios = {scenario.name: scenario_digest(scenario) for scenario in model.scenarios}
-    return Fingerprint(work=work_digest(model), checks=_digest(checks), scenarios=scenarios)
+    work, checks = _digest_of(model, WORK, _hashes), _digest_of(model, CHECK, _hashes)
+    return Fingerprint(work=work, checks=checks, scenarios=scenarios)
 
 
-def work_digest(model: Model) -> str:
-    """Returns `Fingerprint.work` alone, without reading golden files or labels."""
-    work = _Settings(model, [WORK]).of(_in_plain_words(model))
-    if model.entry.tentative_signature:
-        work["tentative signature"] = model.entry.tentative_signature
-    return _digest(work | {"runtime": model.runtime, "library": model.library.identity})
+def are_alike(before: Model, after: Model, mark: Mark) -> bool:
+    """Whether two models have the same digest for one mark. Files are not hashed where both name the very same."""
+    if _digest_of(before, mark, _path_itself) == _digest_of(after, mark, _path_itself):
+        return True
+    return _digest_of(before, mark, _hashes) == _digest_of(after, mark, _hashes)
 
 
 def scenario_digest(scenario: Scenario) -> str:
@@ -85,17 +85,25 @@ def scenario_digest(scenario: Scenario) -> str:
     return _digest(scenario.model_dump(include=set(ScenarioTable.model_fields), exclude_defaults=True))
 
 
-def settings_digest(model: Model, marks: Collection[Mark]) -> str:
-    """Stands for the model's settings that have one of `marks`, its library's included. It is not for storing."""
-    settings = _Settings(model, marks)
-    return _digest([settings.of(model.table), settings.of(model.library.settings)])
+def _digest_of(model: Model, mark: Mark, identify: _Identify) -> str:
+    walker = _Settings(model, mark, identify)
+    settings = walker.of(_in_plain_words(model))
+    if mark is WORK:
+        settings |= {"runtime": model.runtime, "library": model.library.identity}
+        if model.entry.tentative_signature:
+            settings["tentative signature"] = model.entry.tentative_signature
+    elif library := walker.of(model.library.settings):
+        settings["library"] = library
+    if mark is CHECK and (names := _labelled_names(model)):
+        settings["labelled names"] = names
+    return _digest(settings)
 
 
 class _Settings:
-    """Turns the fields with certain marks into JSON, with each path replaced by its content's hash."""
+    """Turns the fields that have one mark into JSON."""
 
-    def __init__(self, model: Model, marks: Collection[Mark]) -> None:
-        self._model, self._marks = model, marks
+    def __init__(self, model: Model, mark: Mark, identify: _Identify) -> None:
+        self._model, self._mark, self._identify = model, mark, identify
 
     def of(self, table: BaseModel, outer: Mark = WORK, keys: Keys = ()) -> dict[str, Any]:
         """`keys` lead to the table from the model's, through a field marked `outer`."""
@@ -109,14 +117,14 @@ class _Settings:
             mark = mark_of(field, outer)
             written = self._json(value, field, mark, (*keys, key))
             # An empty table may switch something on, as `generate = {}` does.
-            counts_if_empty = mark in self._marks and (default is None or is_spelled_out)
+            counts_if_empty = mark is self._mark and (default is None or is_spelled_out)
             if written not in _EMPTY or counts_if_empty:
                 settings[key] = written
         return settings
 
     def _json(self, value: Any, field: FieldInfo, mark: Mark, keys: Keys) -> Any:
-        """Returns one of `_EMPTY` where nothing in the value has one of the marks."""
-        is_wanted = mark in self._marks
+        """Returns one of `_EMPTY` where nothing in the value has the mark."""
+        is_wanted = mark is self._mark
         if isinstance(value, BaseModel):
             return self.of(value, mark, keys)
         if isinstance(value, dict) and all(isinstance(item, TensorTable) for item in value.values()):
@@ -127,7 +135,7 @@ class _Settings:
             return tables if is_wanted or any(tables) else None
         if not is_wanted:
             return None
-        return _hashes(value, field, self._model.entry.where(*keys)) if isinstance(value, Path) else value
+        return self._identify(value, field, self._model.entry.where(*keys)) if isinstance(value, Path) else value
 
     def _in_order(self, tables: Mapping[str, TensorTable]) -> list[str]:
         """Sorts the names of inputs or outputs, unless their order may say which is which."""
@@ -155,6 +163,10 @@ def _labelled_names(model: Model) -> list[str]:
     if not (samples and names_files(dataset.labels, samples)):
         return []
     return [plain_text(sample.name) for sample in samples]
+
+
+def _path_itself(path: Path, field: FieldInfo, where: str) -> list[str]:
+    return [str(path)]
 
 
 def _hashes(path: Path, field: FieldInfo, where: str) -> list[str]:

@@ -8,12 +8,13 @@ from typing import Literal
 from dgcloud.errors import UsageError
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.marks import WORK
 from dgcloud.schema.plan import Baseline, Case, EarlyEnd, Pairing, Plan, Scenario, Side, Workload
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.results import BaselineMatch
 from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_changes
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.fingerprint import scenario_digest, work_digest
+from dgcloud.suite.fingerprint import are_alike, scenario_digest
 from dgcloud.suite.loading import Counterpart, Model
 from dgcloud.suite.models.inspection import Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
@@ -111,8 +112,7 @@ class Pairer:
                 return False
         if model.plain_name not in self._same_work:  # The sizes of a sweep differ in nothing else.
             with counterpart.naming_origin():
-                before = work_digest(baseline)
-            self._same_work[model.plain_name] = before == work_digest(model)
+                self._same_work[model.plain_name] = are_alike(baseline, model, WORK)
         return self._same_work[model.plain_name]
 
     def _note_match(

@@ -123,6 +123,7 @@ def test_a_file_that_comes_or_goes_is_a_change(committed, git, name, cases):
         ("[scenarios.mine]", "[timing]\nrun_delay = 1\n[scenarios.mine]", A + B),
         ("[scenarios.mine]", "[gate]\nmax_median_ms = 5\n[scenarios.mine]", A + B),
         ("[runtimes.onnx]", '[runtimes.onnx]\nversion = "1.20.0"', A + B),
+        ("[runtimes.onnx]", '[runtimes.onnx]\nabis = ["arm64-v8a"]', A + B),
         ('["p1"]', '["p1", "p2"]', A + B),
     ],
 )
