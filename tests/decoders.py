@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tests.models import _save_tflite_model, onnx_graph, tflite_table
+from tests.models import onnx_graph, save_tflite_model, tflite_table
 
 VOCABULARY, WIDTH, POSITIONS = 200, 16, 1200
 PROMPT = [5, 17, 101, 3, 44, 9, 150]
@@ -227,4 +227,4 @@ def litert_decoder(path, *, seed=0, context=64, widths=(4,)):
     for width in widths:
         add_signature(f"prefill_{width}", width)
     add_signature("decode", 1)
-    return _save_tflite_model(path, codes, graphs, buffers, signatures)
+    return save_tflite_model(path, codes, graphs, buffers, signatures)

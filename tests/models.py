@@ -82,10 +82,10 @@ def tflite_table(kind, **fields):
 
 
 def _save_tflite(path, operator, graph, buffers, signatures):
-    return _save_tflite_model(path, [operator], [graph], buffers, signatures)
+    return save_tflite_model(path, [operator], [graph], buffers, signatures)
 
 
-def _save_tflite_model(path, operators, graphs, buffers, signatures):
+def save_tflite_model(path, operators, graphs, buffers, signatures):
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 

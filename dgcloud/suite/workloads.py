@@ -119,7 +119,8 @@ class WorkloadMaker:
 
     def _draft(self, guesses: Mapping[str, int]) -> _Draft:
         inspected, table = self._inspected, self._table
-        inputs = Inputs(self._model, inspected.inputs, self._inspector.suite.shapes, self._tensors, guesses)
+        flags = self._inspector.suite.shapes
+        inputs = Inputs(self._model, inspected.inputs, flags, self._tensors, guesses, inspected.input_ranges)
         sequences = [[Step(inputs=step) for step in inputs.steps(*part)] for part in self._parts]
         limits.check_steps(sum(map(len, sequences)), self._model.entry.where("sequences"))
         workload = Workload(

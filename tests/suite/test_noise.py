@@ -150,10 +150,11 @@ def test_an_output_whose_shape_follows_the_rounding_is_left_out_unless_asked_for
     image = ("float32", [100, 100])
     outputs = {"y": image, "places": ("int64", [2, None])}
     models.onnx_graph(project / "m.onnx", nodes, {"x": image}, outputs, {"step": np.float32(0.5)})
-    made = plan("m.onnx")
+    near_zero = "inputs.x = { range = [-0.5, 0.5] }\n"
+    made = plan(toml=entry(near_zero))
     assert [expected.tensor.name for expected in made.step.expected] == ["y"]
     assert "changes the shape of the output 'places'" in made.notices
-    assert len(plan(toml=entry('reference = "host"')).step.expected) == 2
+    assert len(plan(toml=entry(near_zero + 'reference = "host"')).step.expected) == 2
 
 
 def test_a_model_that_rounding_alone_scrambles_is_undecided(project, plan):

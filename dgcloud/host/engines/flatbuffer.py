@@ -34,6 +34,10 @@ class Table:
         offsets = self.vector(field, 1)
         return self.content[offsets.start : offsets.stop].decode(errors="replace")
 
+    def texts(self, field: int) -> list[str]:
+        starts = [self._follow(at) + 4 for at in self.vector(field, 4)]
+        return [self.content[at : at + self._read("I", at - 4)].decode(errors="replace") for at in starts]
+
     def ints(self, field: int) -> list[int]:
         return [self._read("i", at) for at in self.vector(field, 4)]
 

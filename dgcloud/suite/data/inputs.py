@@ -48,7 +48,10 @@ class _Wanted(NamedTuple):
 
 
 class Inputs:
-    """Makes the inputs of one model. `guesses` are constants to use in place of random integers."""
+    """Makes the inputs of one model. `guesses` are constants to use in place of random integers.
+
+    `ranges` are those that the model states for its float inputs.
+    """
 
     def __init__(
         self,
@@ -57,6 +60,7 @@ class Inputs:
         flags: Sequence[ShapeFlag],
         tensors: Tensors,
         guesses: Mapping[str, int],
+        ranges: Mapping[str, Bounds],
     ) -> None:
         self._model = model
         self._specs = specs
@@ -65,10 +69,11 @@ class Inputs:
         self._swept = SweptAxes(model, specs)
         self._tensors = tensors
         self._guesses = guesses
+        self._ranges = ranges
         self.arguments: dict[str, str] = {}
         """As `Workload.arguments`."""
         self.seeded: dict[str, Bounds] = {}
-        """The inputs that were random, each with the range that the user gave."""
+        """The inputs that were random, each with the range that the user gave or the model states."""
         self.arbitrary_integers: list[str] = []
         """Those among them that may be indexes or sizes, and for which the user gave no range."""
 
@@ -239,8 +244,11 @@ class Inputs:
             return self._tensors.add(slot, np.broadcast_to(values.literal(constant, dtype, slot.where), shape))
         if arbitrary and dtype.endswith(("int32", "int64")) and slot.name not in self.arbitrary_integers:
             self.arbitrary_integers.append(slot.name)
-        array = values.seeded(dtype, shape, table.range, f"{self._model.table.seed}/{position}", slot.where)
-        self.seeded[slot.name] = table.range
+        bounds = table.range
+        if bounds is None and dtype == "float32":
+            bounds = self._ranges.get(slot.name)
+        array = values.seeded(dtype, shape, bounds, f"{self._model.table.seed}/{position}", slot.where)
+        self.seeded[slot.name] = bounds
         return self._tensors.add(slot, array)
 
 

@@ -39,7 +39,7 @@ def generation_workload(
         )
 
     # Without an encoder there is no input to give, so this refuses any that is written.
-    inputs = Inputs(model, inspected.inputs, inspector.suite.shapes, tensors, {})
+    inputs = Inputs(model, inspected.inputs, inspector.suite.shapes, tensors, {}, inspected.input_ranges)
     (encoder_inputs,) = inputs.steps(SequenceTable(), ())
     if table.generate.encoder:
         generation.encoder = Encoder(file=encoder_location(table.generate.encoder), inputs=encoder_inputs)

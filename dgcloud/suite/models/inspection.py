@@ -1,6 +1,6 @@
 """The first look at a model: its files are copied, and its runtime says what it takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,7 +21,9 @@ from dgcloud.suite.generation.layouts import DecoderFacts, is_onnx_decoder
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import model_files, portability
 from dgcloud.suite.models.formats import detect
-from dgcloud.suite.models.formats.port import ModelFormat, Precision
+from dgcloud.suite.models.formats.port import ModelFormat, Precision, if_readable
+from dgcloud.suite.models.graphs.graph import Graph
+from dgcloud.suite.models.graphs.input_ranges import Range, input_ranges
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.models.signatures import with_chosen_signature
 from dgcloud.suite.sweeps import GENERATION_LENGTHS, with_lengths
@@ -36,6 +38,7 @@ class Files:
     companions: dict[str, Path]
     label: str
     _stored: dict[Path, ModelFile] = field(default_factory=dict, compare=False)
+    _graphs: dict[str | None, Graph | None] = field(default_factory=dict, compare=False)
 
     @property
     def size_bytes(self) -> int:
@@ -45,6 +48,11 @@ class Files:
     def special_operators(self) -> frozenset[str]:
         """As `onnx_domains` names them."""
         return self.format.special_operators(self.path)
+
+    def graph(self, method: str | None) -> Graph | None:
+        if method not in self._graphs:
+            self._graphs[method] = self.format.graph(self.path, self.companions, method)
+        return self._graphs[method]
 
     def store(self, blobs: BlobStore) -> ModelFile:
         if blobs.folder not in self._stored:
@@ -66,6 +74,8 @@ class Inspected:
     special_operators: frozenset[str] = frozenset()
     decoder: DecoderFacts | None = None
     """For a model that generates. `inputs` are then its encoder's."""
+    input_ranges: Mapping[str, Range] = field(default_factory=dict)
+    """What its quantisation states for its float inputs. Outside that range, values round to zero or saturate."""
 
 
 def files_of(model: Model) -> Files:
@@ -156,7 +166,13 @@ class Inspector:
                 raise UsageError(f"{own.label}: {error.cause}", error.remedy) from error
             return self._unchecked(inspected, error.cause.rstrip("."), "")
         _check_types(inspected)
-        return inspected
+        return replace(inspected, input_ranges=self.input_ranges_of(model, inspected.method))
+
+    def input_ranges_of(self, model: Model, method: str | None) -> dict[str, Range]:
+        graph = self.files_of(model).graph(method)
+        if graph is None:
+            return {}
+        return if_readable(lambda: input_ranges(graph)) or {}
 
     def excuses(self, model: Model, error: ModelError) -> bool:
         """Whether the phones may run what this computer could not."""

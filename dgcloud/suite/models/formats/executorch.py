@@ -12,8 +12,10 @@ from dgcloud.host.errors import ModelError
 from dgcloud.schema.generation import Generation
 from dgcloud.suite.files import is_flatbuffer
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, executorch_layout
-from dgcloud.suite.models.formats.port import Describe, ModelFormat, Precision
+from dgcloud.suite.models.formats.executorch_weights import program_tensors
+from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, if_readable
 from dgcloud.suite.models.formats.torchscript import torch_precision
+from dgcloud.suite.models.graphs.weights import Weights, weights_by_shape
 
 
 class ExecuTorch(ModelFormat):
@@ -33,6 +35,9 @@ class ExecuTorch(ModelFormat):
 
     def precision(self, path: Path) -> Precision:
         return torch_precision(path)
+
+    def weights(self, path: Path, companions: Companions) -> Weights | None:
+        return if_readable(lambda: weights_by_shape(program_tensors(path, companions.values())))
 
     def check_for_phones(self, companions: Collection[str], label: str) -> None:
         if companions:

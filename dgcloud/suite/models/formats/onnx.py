@@ -15,8 +15,12 @@ from dgcloud.host.engines.onnx_domains import special_operators
 from dgcloud.schema.generation import Generation
 from dgcloud.suite.files import cut_off, is_flatbuffer
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, onnx_layout
+from dgcloud.suite.models.formats.onnx_graph import onnx_graph, ort_graph
 from dgcloud.suite.models.formats.onnx_names import OnnxNames
-from dgcloud.suite.models.formats.port import Describe, ModelFormat, OperatorNames, Precision
+from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, OperatorNames, Precision, if_readable
+from dgcloud.suite.models.formats.protobuf import varint
+from dgcloud.suite.models.graphs.graph import Graph
+from dgcloud.suite.models.graphs.weights import Weights, weights_in
 
 _GENAI_CONFIG = "genai_config.json"
 _MAX_CONFIG_BYTES = 1 << 20
@@ -39,6 +43,10 @@ class _OnnxRuntimeFormat(ModelFormat):
             return "quantised"
         return "float16" if marks else "float32"
 
+    def weights(self, path: Path, companions: Companions) -> Weights | None:
+        graph = self.graph(path, companions, None)
+        return if_readable(lambda: weights_in([graph])) if graph else None
+
     def special_operators(self, path: Path) -> frozenset[str]:
         return frozenset(special_operators(path))
 
@@ -58,6 +66,9 @@ class Ort(_OnnxRuntimeFormat):
     def recognises(self, path: Path, content: mmap, label: str) -> bool:
         return is_flatbuffer(content, rb"ORTM", label)
 
+    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+        return if_readable(lambda: ort_graph(path))
+
 
 class Onnx(_OnnxRuntimeFormat):
     name = "onnx"
@@ -69,6 +80,9 @@ class Onnx(_OnnxRuntimeFormat):
     def external_data(self, path: Path, label: str) -> dict[str, int]:
         return once(path, "external data", lambda: _external_data(path, label))
 
+    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+        return if_readable(lambda: onnx_graph(path, companions))
+
     def operator_names(self, path: Path) -> OperatorNames:
         return OnnxNames.read(path)
 
@@ -79,11 +93,11 @@ def _is_onnx(content: mmap, label: str) -> bool:
     offset = 0
     try:
         for _ in range(_MAX_FIELDS):
-            tag, offset = _varint(content, offset)
+            tag, offset = varint(content, offset)
             number, wire_type = tag >> 3, tag & 7
             if wire_type != (0 if number in (_IR_VERSION, 5) else 2) or not 0 < number < 64:
                 break
-            value, offset = _varint(content, offset)
+            value, offset = varint(content, offset)
             offset += value if wire_type else 0
             fields.add(number)
             if offset >= len(content):
@@ -95,15 +109,6 @@ def _is_onnx(content: mmap, label: str) -> bool:
     if fields >= {_IR_VERSION, _GRAPH} or (_IR_VERSION in fields and offset > len(content)):
         raise cut_off(label)
     return False
-
-
-def _varint(content: mmap, offset: int) -> tuple[int, int]:
-    value = 0
-    for length in range(10):
-        value |= (content[offset + length] & 0x7F) << (7 * length)
-        if content[offset + length] < 0x80:
-            break
-    return value, offset + length + 1
 
 
 def _external_data(path: Path, label: str) -> dict[str, int]:

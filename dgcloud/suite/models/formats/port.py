@@ -1,9 +1,13 @@
 """What dgcloud knows of a model format without its runtime. Each format overrides what applies to it."""
 
-from collections.abc import Callable, Collection, Sequence
+import logging
+import pickle
+import struct
+import zipfile
+from collections.abc import Callable, Collection, Mapping, Sequence
 from mmap import mmap
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import Signature
@@ -12,11 +16,32 @@ from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Quantisation, Workload
 from dgcloud.schema.records import Operator
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
+from dgcloud.suite.models.graphs.graph import Graph
+from dgcloud.suite.models.graphs.weights import Weights
 
 Precision = Literal["float32", "float16", "quantised"]
 Scales = dict[str, Quantisation]
 Describe = Callable[[str | None], Signature]
 """Asks the runtime about one of the model's methods."""
+Companions = Mapping[str, Path]
+"""The files that hold a model's weights, by the relative path at which it expects each."""
+Answer = TypeVar("Answer")
+
+_UNREADABLE = (
+    ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, MemoryError, EOFError,
+    struct.error, pickle.UnpicklingError, zipfile.BadZipFile,
+)  # fmt: skip
+
+_log = logging.getLogger(__name__)
+
+
+def if_readable(read: Callable[[], Answer]) -> Answer | None:
+    """Returns None where `read` meets what it does not understand. Only a runtime may call a file invalid."""
+    try:
+        return read()
+    except _UNREADABLE:
+        _log.debug("A model's graph or weights cannot be read.", exc_info=True)
+        return None
 
 
 class OperatorNames(Protocol):
@@ -57,6 +82,14 @@ class ModelFormat:
     def scales(self, path: Path, workload: Workload) -> tuple[Scales, Scales]:
         """Returns what the integers of its inputs, and of its outputs, stand for, by the names that the plan uses."""
         return {}, {}
+
+    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+        """Reads the operators that a method runs. None where they cannot be read."""
+        return None
+
+    def weights(self, path: Path, companions: Companions) -> Weights | None:
+        """Finds the weights of all its methods, without loading them. None where they cannot be read."""
+        return None
 
     def operator_names(self, path: Path) -> OperatorNames | None:
         """Reads the names for a profile. None where the runtime's own are all that there is."""

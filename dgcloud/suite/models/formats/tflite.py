@@ -10,9 +10,20 @@ from dgcloud.schema.plan import Workload
 from dgcloud.suite.files import is_flatbuffer, mapped
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, litert_layout, litert_methods
 from dgcloud.suite.models.formats import tflite_schema
-from dgcloud.suite.models.formats.port import Describe, ModelFormat, OperatorNames, Precision, Scales
+from dgcloud.suite.models.formats.port import (
+    Companions,
+    Describe,
+    ModelFormat,
+    OperatorNames,
+    Precision,
+    Scales,
+    if_readable,
+)
+from dgcloud.suite.models.formats.tflite_graph import tflite_graphs, tflite_subgraphs
 from dgcloud.suite.models.formats.tflite_names import TfliteNames
 from dgcloud.suite.models.formats.tflite_scales import scales_in
+from dgcloud.suite.models.graphs.graph import Graph
+from dgcloud.suite.models.graphs.weights import Weights, weights_in
 
 
 class Tflite(ModelFormat):
@@ -29,6 +40,12 @@ class Tflite(ModelFormat):
     def scales(self, path: Path, workload: Workload) -> tuple[Scales, Scales]:
         with mapped(path) as content:
             return scales_in(flatbuffer.root(content), workload)
+
+    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+        return if_readable(lambda: tflite_graphs(path)[method])
+
+    def weights(self, path: Path, companions: Companions) -> Weights | None:
+        return if_readable(lambda: weights_in(tflite_subgraphs(path)))
 
     def operator_names(self, path: Path) -> OperatorNames:
         return TfliteNames.read(path)

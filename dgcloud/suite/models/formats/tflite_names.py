@@ -73,10 +73,7 @@ class _Node:
 
 class TfliteNames:
     def __init__(self, model: flatbuffer.Table) -> None:
-        codes = [
-            max(code.number(schema.CODE_OLD_BUILTIN, "b"), code.number(schema.CODE_BUILTIN, "i"))
-            for code in model.tables(schema.MODEL_OPERATOR_CODES)
-        ]
+        codes = schema.builtin_codes(model)
         self._graphs = [_nodes(graph, codes) for graph in model.tables(schema.MODEL_SUBGRAPHS)]
 
     @classmethod

@@ -9,7 +9,9 @@ from dgcloud.host.engines.marks import marks_in
 from dgcloud.runtimes import Runtime
 from dgcloud.suite.files import cut_off, is_flatbuffer
 from dgcloud.suite.generation.layouts import DecoderFacts
-from dgcloud.suite.models.formats.port import Describe, ModelFormat, Precision
+from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, if_readable
+from dgcloud.suite.models.formats.torch_weights import archive_tensors, flatbuffer_tensors
+from dgcloud.suite.models.graphs.weights import Weights, weights_by_shape
 
 _LITE_EXPORT = "module._save_for_lite_interpreter(path)"
 # Parts of operators' and types' names, which PyTorch's formats store as plain text.
@@ -36,6 +38,9 @@ class _TorchScript(ModelFormat):
     def precision(self, path: Path) -> Precision:
         return torch_precision(path)
 
+    def weights(self, path: Path, companions: Companions) -> Weights | None:
+        return if_readable(lambda: weights_by_shape(archive_tensors(path)))
+
     def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
         raise UsageError("TorchScript has no common layout for a decoder.", "Export it to ONNX, LiteRT or ExecuTorch.")
 
@@ -54,6 +59,9 @@ class Flatbuffer(_TorchScript):
 
     def recognises(self, path: Path, content: mmap, label: str) -> bool:
         return is_flatbuffer(content, rb"PTMF", label)
+
+    def weights(self, path: Path, companions: Companions) -> Weights | None:
+        return if_readable(lambda: weights_by_shape(flatbuffer_tensors(path)))
 
 
 class Full(_TorchScript):

@@ -1,0 +1,1 @@
+"""What a model's graph and weights show, whatever its format."""
