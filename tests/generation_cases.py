@@ -55,6 +55,9 @@ def assert_generated(cell, workload):
     assert cell.generation.token_ids == greedy(REFERENCES[cell.model], before, NEW_TOKENS)
     assert len(set(cell.generation.token_ids)) > 2
     assert (cell.accuracy.passed, cell.accuracy.varies) == (True, True)
+    assert [(name, each.dtype, each.infinite) for name, each in cell.work.outputs.items()] == [
+        ("logits", "float32", None)
+    ]
     assert len(cell.generation.passes) == cell.calls.count > 1
     for times, token_ns in zip(cell.generation.passes, cell.calls.samples_ns, strict=True):
         assert (times.steps, len(times.stretches_ns)) == (NEW_TOKENS - 1, 16)
@@ -71,4 +74,9 @@ def assert_fed_the_baselines_tokens(pairs):
     (logits,) = pairs.output_difference
     assert (logits.sums.rows, logits.sums.matching_rows) == (NEW_TOKENS, sum(given.argmax(1) == tokens))
     assert np.isclose(logits.sums.error_squares, np.square(given - wanted).sum(), rtol=1e-4)
+    assert np.isclose(
+        logits.sums.centred_products, np.sum((given - given.mean(0)) * (wanted - wanted.mean(0))), rtol=1e-4
+    )
+    assert pairs.baseline_outputs["logits"].shape == [wanted.shape[1]]
+    assert not any(block.metrics for block in pairs.blocks)
     assert all(len(block.baseline_passes) == len(block.candidate_passes) == 2 for block in pairs.blocks)

@@ -113,7 +113,10 @@ class OutputSums(Document):
     centred_baseline_squares: float | None = None
     centred_candidate_squares: float | None = None
     centred_products: float | None = None
-    """With the two above, the same sums once each value's mean over the steps is subtracted. Null for one step."""
+    """With the two above, the same sums once each value's mean over the steps is subtracted. Null for one step.
+
+    They cover a spread of the values that every step has, so only their ratios mean anything.
+    """
 
 
 class OutputError(Document):

@@ -132,10 +132,62 @@ def output_tables(folder):
     ]
 
 
+def interface_tables(folder):
+    """Outputs that are lost, renamed or infinite."""
+    tensor = ("float32", [1, 4])
+
+    def model(name, **operators):
+        nodes = [(operator, ["x"], [output]) for output, operator in operators.items()]
+        return models.onnx_graph(folder / f"{name}.onnx", nodes, {"x": tensor}, dict.fromkeys(operators, tensor)).name
+
+    def dataset(name, *samples):
+        np.save(folder / f"{name}.npy", np.float32(samples))
+        return {"timing": {"paired_blocks": 6}, "dataset": {"inputs": {"x": {"file": f"{name}.npy"}}}}
+
+    late_zero = dataset("late-zero", [1, -1, 1, 1], [1, 0, -1, 1])
+    zeros = dataset("all-zeros", [0] * 4, [0] * 4)
+    inverse, same = model("inverse", y="Reciprocal"), model("same", y="Identity")
+    return [
+        late_zero | {"file": model("lost", b="Abs"), "baseline": model("two", a="Neg", b="Abs")},
+        late_zero | {"file": model("renamed", c="Abs", a="Neg"), "baseline": "two.onnx"},
+        late_zero | {"name": "overflows", "file": inverse, "baseline": same},
+        late_zero | {"name": "mended", "file": same, "baseline": inverse},
+        zeros | {"name": "all-infinite", "file": inverse, "baseline": same},
+        zeros | {"name": "all-mended", "file": same, "baseline": inverse},
+    ]
+
+
+UNEVEN = [np.random.default_rng(length).normal(1e9, 1, (2, length)) for length in (5, 3, 4)]
+LARGE = np.random.default_rng(0).normal(0, [1, 3], (2, 250_000, 2)).astype(np.float32)
+
+
+def centred_tables(folder):
+    """Samples of several lengths, whose mean dwarfs their variation; and more values than are followed."""
+    tables = []
+    for name, samples, shape in (("uneven", UNEVEN, [2, "length"]), ("large", LARGE, [250_000, 2])):
+        tensor = (samples[0].dtype.name, shape)
+        models.onnx_graph(folder / f"{name}-old.onnx", [("Neg", ["x"], ["y"])], {"x": tensor}, {"y": tensor})
+        models.onnx_graph(folder / f"{name}.onnx", [("Add", ["x", "x"], ["y"])], {"x": tensor}, {"y": tensor})
+        sequences = []
+        for number, sample in enumerate(samples):
+            np.save(folder / f"{name}{number}.npy", sample)
+            sequences.append({"inputs": {"x": {"file": f"{name}{number}.npy", "shape": sample.shape}}})
+        tables.append({"file": f"{name}.onnx", "baseline": f"{name}-old.onnx", "sequences": sequences})
+    return [table | {"timing": {"paired_blocks": 6}} for table in tables]
+
+
 @pytest.fixture(scope="module")
 def cells(tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
-    makers = (accuracy_tables, noise_tables, evaluator_tables, timing_tables, output_tables)
+    makers = (
+        accuracy_tables,
+        noise_tables,
+        evaluator_tables,
+        timing_tables,
+        output_tables,
+        interface_tables,
+        centred_tables,
+    )
     bundle = bench.plan(folder, [table for make in makers for table in make(folder)])
     on_host = [record for record in execute(bundle) if isinstance(record, CellRecord)]
     sides = {"android": bench.execute(bundle).records.cells.values(), "host": on_host}
@@ -156,18 +208,24 @@ def figures(cell):
             include={"case", "scenario", "model_sha256", "model_size_bytes", "status", "backend"}
         ),
         "work": cell.work,
+        "baseline outputs": pairs and pairs.baseline_outputs,
+        "samples": (accuracy.samples, pairs and pairs.disputed_samples),
         "varies": (accuracy.varies, pairs and pairs.baseline_varies),
-        "agreement": [value or 0 for value in dict(agreement_of([pairs])).values()] if pairs else [],
+        "agreement": agreement_of([pairs]).model_dump(exclude={"problem"}) if pairs else {},
         "loads": len(cell.load_ns),
         "outputs": [output.name for output in accuracy.outputs],
         "reference": (accuracy.reference, accuracy.enforced),
         "passed": [error.passed for error in errors],
         "undecided": [error.undecided for error in errors],
-        "errors": [figure for error in errors for figure in (error.max_abs_error, error.mse)],
+        "errors": dict(enumerate(figure for error in errors for figure in (error.max_abs_error, error.mse))),
         "metrics": accuracy.metrics,
         "operators": sorted((operator.op_type, operator.provider, operator.count) for operator in cell.profile),
         "pairs": pairs and (pairs.baseline_sha256, [block.order for block in pairs.blocks]),
     }
+
+
+def close_to(figure):
+    return pytest.approx(figure, rel=1e-9, abs=1e-4) if isinstance(figure, float) else figure
 
 
 def test_both_give_the_same_records(cells):
@@ -175,7 +233,7 @@ def test_both_give_the_same_records(cells):
     for model, on_host in cells["host"].items():
         android, host = figures(cells["android"][model]), figures(on_host)
         for key in ("errors", "metrics", "agreement"):
-            host[key] = pytest.approx(host[key], abs=1e-4)
+            host[key] = {name: close_to(value) for name, value in host[key].items()}
         assert android == host, model
 
 
@@ -278,7 +336,56 @@ def test_outputs_are_compared_with_the_baselines_over_every_sample(cell):
 
 def test_the_baseline_is_scored_on_the_candidates_labels(cell):
     assert (cell["labelled"].pairs.baseline_top1, cell["labelled"].accuracy.metrics["top_1"]) == (2 / 3, 1 / 3)
-    assert cell["clipped"].pairs.baseline_top1 is None
+    assert (cell["labelled"].accuracy.samples, cell["labelled"].pairs.disputed_samples) == (3, 1)
+    assert (cell["clipped"].pairs.baseline_top1, cell["clipped"].pairs.disputed_samples) == (None, None)
+    assert cell["clipped"].accuracy.samples is None
+
+
+def test_outputs_are_matched_by_name_and_the_rest_in_order(cell):
+    def errors(model):
+        return [(each.name, each.passed, each.max_abs_error) for each in cell[model].pairs.output_difference]
+
+    assert errors("lost") == [("a", False, None), ("b", True, 0)]
+    assert errors("renamed") == [("a", True, 0), ("b", True, 0)]
+    assert list(cell["lost"].pairs.baseline_outputs) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("model", "before", "after"),
+    [("overflows", None, "some"), ("mended", "some", None), ("all-infinite", None, "all"), ("all-mended", "all", None)],
+)
+def test_only_the_candidates_own_infinity_spoils_the_comparison(cell, model, before, after):
+    pairs = cell[model].pairs
+    assert (pairs.baseline_outputs["y"].infinite, cell[model].work.outputs["y"].infinite) == (before, after)
+    assert pairs.output_difference[0].passed == (after is None)
+
+
+def test_the_baselines_infinities_are_left_out_of_the_sums(cell):
+    sums = cell["mended"].pairs.output_difference[0].sums
+    assert (sums.baseline_squares, sums.error_squares, sums.centred_products) == (7, 0, 2)
+    assert cell["all-mended"].pairs.output_difference[0].sums is None
+
+
+def centred_sums(cell):
+    sums = cell.pairs.output_difference[0].sums
+    return [sums.centred_baseline_squares, sums.centred_candidate_squares, sums.centred_products]
+
+
+def test_centred_sums_cover_the_values_that_every_step_has(cell):
+    squares = 3 * np.var([sample[:, :3] - 1e9 for sample in UNEVEN], axis=0).sum()
+    assert centred_sums(cell["uneven"]) == pytest.approx([squares, 4 * squares, -2 * squares], rel=1e-5)
+    assert centred_sums(cell["paired"]) == [None] * 3
+
+
+def test_centred_sums_of_a_large_output_sample_every_channel(cell):
+    squares = 2 * np.var(LARGE, axis=0).sum()
+    assert centred_sums(cell["large"])[0] == pytest.approx(squares / 3, rel=0.03)
+
+
+def test_each_block_has_both_sides_first_inference(cell):
+    firsts = [block.metrics["first_ms"] for block in cell["heavy"].pairs.blocks]
+    assert {np.shape([first.baseline, first.candidate]) for first in firsts} == {(2, 1, 1)}
+    assert 0 < np.min([first.baseline for first in firsts]) < np.min([first.candidate for first in firsts])
 
 
 def test_a_second_input_shows_that_zero_weights_give_one_answer(cell):

@@ -70,7 +70,7 @@ def phones(actual, expected):
 
 
 def test_one_wrong_phone_in_twenty_is_allowed():
-    assert phones([1] + [0] * 19, [0] * 20) == ({"max_phone_error_rate": 5}, None)
+    assert phones([1] + [0] * 19, [0] * 20) == ({"max_phone_error_rate": 5}, None, 20)
     assert "over the limit of 5" in phones([1] + [0] * 18, [0] * 19).problem
 
 

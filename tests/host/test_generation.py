@@ -9,7 +9,7 @@ from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.host.execution import execute
 from dgcloud.host.measure.generator import Generator
-from dgcloud.logs.generation import deepest_token_ns, generation_metrics, generation_result
+from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.schema.generation import GenerationRecord
 from tests import decoders, models, needs
 from tests import generation_cases as cases
@@ -74,9 +74,14 @@ def test_the_figures_follow_their_definitions(project):
     record = GenerationRecord(token_ids=[0] * 33, depth=100, prompt_tokens=6, passes=[first])
     # Prefill ends at depths 104 and 106, and decoding at 107 to 138.
     assert generation_metrics(record, token_ms=0.1225) == pytest.approx(
-        {"time_to_first_token_ms": 0.21, "prefill_tokens_per_sec": 6 / 210e-6, "decode_tokens_per_sec": 1 / 122.5e-6}
+        {
+            "time_to_first_token_ms": 0.21,
+            "prefill_tokens_per_sec": 6 / 210e-6,
+            "decode_tokens_per_sec": 1 / 122.5e-6,
+            "deepest_token_ms": 0.1345,
+        }
     )
-    assert (sum(first.stretches_ns) / first.steps, deepest_token_ns(first)) == (122_500, 134_500)
+    assert sum(first.stretches_ns) / first.steps == 122_500
     deepest = generation_result(record).speed_by_depth[-1]
     assert (deepest.depth, deepest.tokens_per_sec) == (136.5, pytest.approx(1 / 137.5e-6))
 

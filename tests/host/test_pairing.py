@@ -6,6 +6,7 @@ import pytest
 from dgcloud.host.engines.onnx import OnnxRuntime
 from dgcloud.host.execution import execute
 from dgcloud.schema.plan import Pairing
+from dgcloud.schema.records import Slots
 from tests.host.plans import SteppingTimer, X
 from tests.models import onnx_graph, onnx_identity, onnx_model
 
@@ -37,6 +38,7 @@ def test_each_block_loads_warms_and_times_in_its_order(plans, model, tmp_path, m
     assert [(block.order, block.baseline_ns, block.candidate_ns) for block in pairs.blocks] == [
         (order, [[100, 100]] * 2, [[115, 115]] * 2) for order in pairing.orders
     ]
+    assert pairs.blocks[0].metrics == {"first_ms": Slots(baseline=[[100e-6]], candidate=[[115e-6]])}
     assert len(pairs.baseline_load_ns) == len(pairs.candidate_load_ns) == 2
 
 

@@ -1,5 +1,6 @@
 """A phone that needs no Java: it reads the plan from an APK, and reports the times and faults that a test asks for."""
 
+import math
 import random
 import threading
 from collections import Counter
@@ -9,6 +10,8 @@ from dataclasses import dataclass, field
 from dgcloud.logs.framing import frame
 from dgcloud.schema import records
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE, TEST_CLASS
+from dgcloud.schema.naming import matched_names
+from dgcloud.schema.work import OutputType
 from tests.phone import deaths
 from tests.phone.assets import chosen_cases, plain_arguments, read_plan
 from tests.phone.output import DEFAULT_DEVICE, RECORD_TAG, Entry, PhoneOutput, result, status
@@ -112,12 +115,37 @@ class ScriptedPhone:
         """Whether a side's outputs depend on its inputs."""
         return True
 
+    def first_ms(self, device, case, role, side):
+        """The first inference after a load."""
+        return 2 * self.time_ms(device, case, role, side)
+
+    def outputs(self, side):
+        """A side's outputs, as `Work.outputs` gives them."""
+        if side.workload.generation:
+            return {"logits": OutputType(dtype="float32", shape=[200])}
+        return {"y": OutputType(dtype="float32", shape=[1, 16])}
+
+    def output_difference(self, baseline, candidate):
+        """The two sides give equal values, for each output that the candidate still has."""
+        before = self.outputs(baseline)
+        matched = matched_names(list(before), list(self.outputs(candidate)))
+        return [
+            output_error(name, _steps(candidate.workload))
+            if name in matched
+            else records.OutputError(name=name, passed=False, problem="the model has no such output")
+            for name in before
+        ]
+
     def _cell(self, sides, case, device, dice):
         baseline, workload = sides[0].workload.file, sides[-1].workload
 
         def times_ns(side, count, factor=1):
             ms = self.time_ms(device, case, side, sides[0 if side == "baseline" else -1])
             return [round(ms * factor * 1e6 * dice.lognormvariate(0, self.noise)) for _ in range(count)]
+
+        def first_ms(role):
+            ms = self.first_ms(device, case, role, sides[0 if role == "baseline" else -1])
+            return ms * dice.lognormvariate(0, self.noise)
 
         backend = records.Backend(requested=case.scenario.backend, observed=case.scenario.backend)
         memory = records.Memory(
@@ -145,8 +173,15 @@ class ScriptedPhone:
                 baseline_memory=memory,
                 candidate_memory=memory,
                 baseline_varies=self.varies(sides[0]),
+                baseline_outputs=self.outputs(sides[0]),
+                compared_steps=0,
                 changes=case.baseline and case.baseline.changes,
             )
+            if sides[0].shared_workload:
+                pairs.compared_steps, pairs.output_difference = _steps(workload), self.output_difference(*sides)
+            for block in [] if workload.generation else blocks:
+                first = records.Slots(baseline=[[first_ms("baseline")]], candidate=[[first_ms("candidate")]])
+                block.metrics["first_ms"] = first
         return records.CellRecord(
             case=case.index,
             model=case.model,
@@ -157,7 +192,7 @@ class ScriptedPhone:
             status="ok",
             backend=backend,
             load_ns=times_ns("candidate", case.timing.load_runs, factor=4),
-            first_ns=times_ns("candidate", 1, factor=2)[0],
+            first_ns=round(1e6 * first_ms("candidate")),
             warmup_count=case.timing.warmup_runs,
             calls=_series(samples_ns),
             memory=memory,
@@ -166,8 +201,28 @@ class ScriptedPhone:
             ),
             accuracy=_accuracy(workload).model_copy(update={"varies": self.varies(sides[-1])}),
             pairs=pairs,
-            work=case.work,
+            work=case.work.model_copy(update={"outputs": self.outputs(sides[-1])}),
         )
+
+
+def output_error(name, steps=1, *, snr_db=math.inf):
+    """An entry of `output_difference`. The candidate adds noise that has nothing to do with the baseline's values."""
+    noise = 10 ** (-snr_db / 10)
+    sums = records.OutputSums(
+        baseline_squares=1,
+        candidate_squares=1 + noise,
+        products=1,
+        error_squares=noise,
+        rows=steps,
+        matching_rows=steps,
+    )
+    if steps > 1:
+        sums.centred_baseline_squares, sums.centred_candidate_squares, sums.centred_products = 1, 1 + noise, 1
+    return records.OutputError(name=name, passed=True, max_abs_error=math.sqrt(noise), mse=noise, sums=sums)
+
+
+def _steps(workload):
+    return workload.generation.new_tokens if workload.generation else len(workload.steps())
 
 
 def _start(harness, plan, cases, device):

@@ -2,28 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 
-from dgcloud.host.engines.port import Output
 from dgcloud.host.measure.comparison import Comparison, array_at, locate
 from dgcloud.host.measure.evaluators import Evaluation, Observation, evaluate
+from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.subject import Answer, Subject
 from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.plan import Expected, Tolerance, Undecided
 from dgcloud.schema.records import Accuracy
-from dgcloud.schema.tensors import plan_dtype
 from dgcloud.schema.work import OutputType
 
 
 def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, OutputType]]:
-    """Also gives the types of the first step's outputs."""
+    """Also gives the types of the outputs."""
     workload = subject.workload
     comparisons: dict[int, Comparison] = {}
     observations: list[list[Observation]] = [[] for _ in workload.sequences]
     several_steps = sum(map(len, workload.sequences)) > 1
     variety = Variety()
-    types: dict[str, OutputType] = {}
+    types = OutputTypes()
     for number, answer in enumerate(subject.answers(variety), 1):
-        if number == 1:
-            types = _types(answer.outputs)
+        types.add(answer.outputs)
         first = _compare(subject, answer, comparisons, f" in step {number}" if several_steps else "")
         if workload.evaluator:
             observations[answer.sequence].append(first)
@@ -41,11 +39,12 @@ def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, OutputType]]:
         enforced=workload.accuracy_enforced,
         outputs=outputs,
         metrics=evaluation.metrics,
+        samples=evaluation.samples,
         problem=problem,
         undecided=None if problem else _undecided(in_order),
         varies=variety.varies,
     )
-    return accuracy, types
+    return accuracy, types.by_name
 
 
 def _undecided(comparisons: Sequence[Comparison]) -> Undecided | None:
@@ -54,14 +53,6 @@ def _undecided(comparisons: Sequence[Comparison]) -> Undecided | None:
     undecided_values = sum(comparison.count for comparison in undecided)
     values = sum(comparison.count for comparison in comparisons)
     return undecided[0].result().undecided if 2 * undecided_values > values else None
-
-
-def _types(outputs: Sequence[Output]) -> dict[str, OutputType]:
-    return {
-        output.name: OutputType(dtype=plan_dtype(output.array.dtype), shape=list(output.array.shape))
-        for output in outputs
-        if output.array is not None
-    }
 
 
 def _compare(subject: Subject, answer: Answer, comparisons: dict[int, Comparison], where: str) -> Observation:

@@ -1,11 +1,13 @@
-"""One of the candidate's outputs against the baseline's, over any number of steps."""
+"""The candidate's outputs against the baseline's, over any number of steps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from dgcloud.host.engines.port import Output
-from dgcloud.host.measure.comparison import Comparison, finite, is_text
+from dgcloud.host.measure.centred_sums import CentredSums, values_to_follow
+from dgcloud.host.measure.comparison import Comparison, finite, is_text, readable
+from dgcloud.schema.naming import matched_names
 from dgcloud.schema.plan import Quantisation
 from dgcloud.schema.records import OutputError, OutputSums
 from dgcloud.schema.tensors import Array, plan_dtype
@@ -14,9 +16,29 @@ from dgcloud.schema.tensors import Array, plan_dtype
 _LABEL_TYPES = ("bool", "int32", "int64", "uint32", "uint64")
 
 
+class Agreements:
+    """Compares each of the baseline's outputs with the one of the candidate's that stands for it."""
+
+    def __init__(self, steps: int) -> None:
+        self._steps = steps
+        self._by_name: dict[str, Agreement] = {}
+
+    def add(self, candidate: Mapping[str, Array], baseline: Mapping[str, Array]) -> None:
+        matched = matched_names(list(baseline), list(candidate))
+        for name, wanted in baseline.items():
+            if name not in self._by_name:
+                self._by_name[name] = Agreement(name, values_to_follow(len(baseline), self._steps))
+            self._by_name[name].add(candidate[matched[name]] if name in matched else None, wanted)
+
+    def results(self) -> list[OutputError]:
+        return [agreement.result() for agreement in self._by_name.values()]
+
+
 class Agreement:
-    def __init__(self, name: str) -> None:
-        self._comparison = Comparison(name)
+    def __init__(self, name: str, max_centred_values: int) -> None:
+        self._comparison = Comparison(name, allows_lost_infinity=True)
+        self._max_centred_values = max_centred_values
+        self._centred: CentredSums | None = None
         self._baseline_squares = self._candidate_squares = self._products = self._error_squares = 0.0
         self._rows = self._matching_rows = 0
         self._has_numbers = False
@@ -30,6 +52,9 @@ class Agreement:
             return
         with np.errstate(all="ignore"):
             self._add_sums(candidate.astype(np.float64).ravel(), baseline.astype(np.float64).ravel())
+            if self._max_centred_values:
+                self._centred = self._centred or CentredSums(baseline.shape, self._max_centred_values)
+                self._centred.add(candidate, baseline)
         self._add_rows(np.squeeze(candidate), np.squeeze(baseline))
 
     def result(self) -> OutputError:
@@ -43,12 +68,14 @@ class Agreement:
                 rows=self._rows,
                 matching_rows=self._matching_rows,
             )
+            if self._centred:
+                self._centred.report(error.sums)
         return error
 
     def _add_sums(self, candidate: Array, baseline: Array) -> None:
-        kept = np.isfinite(baseline)  # An infinity that both share, as in masked logits, is no error.
+        kept = np.isfinite(baseline)  # The baseline's infinities, as in masked logits, are no error.
+        self._has_numbers |= bool(kept.any()) or np.array_equal(candidate, baseline)
         candidate, baseline = candidate[kept], baseline[kept]
-        self._has_numbers = True
         self._baseline_squares += float(np.sum(baseline * baseline))
         self._candidate_squares += float(np.sum(candidate * candidate))
         self._products += float(np.sum(candidate * baseline))
@@ -65,11 +92,12 @@ class Agreement:
         self._matching_rows += int(np.count_nonzero(matches))
 
 
-def real_values(output: Output, scales: Mapping[str, Quantisation]) -> Array | None:
-    if output.array is None or output.name not in scales:
-        return output.array
-    quantisation = scales[output.name]
-    return (output.array.astype(np.float64) - quantisation.zero_point) * quantisation.scale
+def real_values(outputs: Sequence[Output], scales: Mapping[str, Quantisation]) -> dict[str, Array]:
+    """The outputs that can be read, by name, with each quantised one as what it stands for."""
+    arrays = readable(outputs)
+    for name in arrays.keys() & scales.keys():
+        arrays[name] = (arrays[name].astype(np.float64) - scales[name].zero_point) * scales[name].scale
+    return arrays
 
 
 def _is_float(array: Array) -> bool:

@@ -37,12 +37,12 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     passes = _time_first_load(subject, case.timing, cell)
     cell.load_ns += _time_loads(subject, StopRule(case.timing.load_runs - 1, case.timing.max_secs))
     if isinstance(subject, GeneratingSubject):
-        cell.accuracy, token_ids = check_generation(subject)
+        cell.accuracy, token_ids, outputs = check_generation(subject)
         lengths = {"depth": len(subject.generation.filler), "prompt_tokens": len(subject.generation.prompt)}
         cell.generation = GenerationRecord(token_ids=token_ids, passes=passes[:MAX_PASSES], **lengths)
     else:
         cell.accuracy, outputs = check_accuracy(subject)
-        cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
+    cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
     if case.timing.compile_runs:
         cell.compilation = _time_compilation(subject, StopRule(case.timing.compile_runs, case.timing.max_secs))
     profiled = StopRule(_PROFILED_RUNS, case.timing.max_secs)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dgcloud.host.engines.port import Output
+from dgcloud.host.engines.port import Output, positional_name
 from dgcloud.schema.plan import Tolerance, Undecided
 from dgcloud.schema.records import OutputError
 from dgcloud.schema.tensors import Array, plan_dtype, string_bytes
@@ -37,8 +37,10 @@ class _NoiseBudget:
 
 
 class Comparison:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, allows_lost_infinity: bool = False) -> None:
+        """With `allows_lost_infinity`, a finite value in the place of an expected infinity is no error."""
         self.name = name
+        self._allows_lost_infinity = allows_lost_infinity
         self.sound = True
         """False once something has made the error figures meaningless."""
         self._problem: str | None = None
@@ -92,6 +94,8 @@ class Comparison:
             return f"is {_show(actual[*index])} at {index}, expected {_show(expected[*index])}{where}"
 
         got, wanted = actual.astype(np.float64), expected.astype(np.float64)
+        if self._allows_lost_infinity:
+            wanted = np.where(np.isinf(wanted) & np.isfinite(got), got, wanted)
         unmatched = (got != wanted) & ~(np.isfinite(got) & np.isfinite(wanted))
         if unmatched.any():
             self.spoil(first_of(unmatched))
@@ -125,6 +129,15 @@ class Comparison:
 def locate(outputs: Sequence[Output], name: str, position: int) -> int:
     """By name where an output has it, else by position; which may lie past the last output."""
     return next((index for index, output in enumerate(outputs) if output.name == name), position)
+
+
+def readable(outputs: Sequence[Output]) -> dict[str, Array]:
+    """The outputs that can be read, by name. A TFLite graph's need have no names, so a repeated one is replaced."""
+    arrays: dict[str, Array] = {}
+    for position, output in enumerate(outputs):
+        if output.array is not None:
+            arrays[positional_name(position) if output.name in arrays else output.name] = output.array
+    return arrays
 
 
 def array_at(outputs: Sequence[Output], position: int) -> Array | None:

@@ -35,6 +35,8 @@ class Observation(NamedTuple):
 class Evaluation(NamedTuple):
     metrics: dict[str, float | None]
     problem: str | None
+    samples: int | None = None
+    """How many steps were scored."""
 
 
 class _Unusable(Exception):
@@ -49,7 +51,17 @@ def evaluate(evaluator: Evaluator, sequences: Sequence[Sequence[Observation]]) -
     except _Unusable as error:
         return Evaluation(dict.fromkeys(names), f"{evaluator.kind} cannot be worked out: {error}")
     metrics = dict(zip(names, figures, strict=True))
-    return Evaluation({name: finite(figure) for name, figure in metrics.items()}, _problem(evaluator, metrics))
+    scored = [step for steps in sequences for step in steps if evaluator.kind != "top_k" or step.label is not None]
+    stated = {name: finite(figure) for name, figure in metrics.items()}
+    return Evaluation(stated, _problem(evaluator, metrics), len(scored))
+
+
+def is_right(scores: Array | None, label: int) -> bool | None:
+    """Whether the label has the highest score. None where the output holds no scores for it."""
+    try:
+        return _rank(scores, label) == 0
+    except _Unusable:
+        return None
 
 
 def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:

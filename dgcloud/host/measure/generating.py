@@ -1,20 +1,24 @@
 """A subject that generates. One of its "inferences" is a whole generation, whose time is the mean for a token."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import abc
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from dgcloud.host.engines.port import Feed, LoadRequest, Model
-from dgcloud.host.measure.agreement import Agreement
+from dgcloud.host.engines.port import Feed, LoadRequest, Model, Output
+from dgcloud.host.measure.agreement import Agreements
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.generator import Generator
+from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.subject import Loaded, Subject
 from dgcloud.host.measure.variety import values_of
 from dgcloud.schema.generation import HOST_CHOICES, LEAST_AGREEMENT, Generation
 from dgcloud.schema.records import Accuracy, Pairs
 from dgcloud.schema.tensors import Array
+from dgcloud.schema.work import OutputType
 
 LOGITS = "logits"
 
@@ -28,7 +32,7 @@ class GeneratingSubject(Subject):
         assert self.workload.generation
         return self.workload.generation
 
-    def each_logits(self, forced: Sequence[int] | None = None) -> Iterator[Array]:
+    def each_logits(self, forced: Sequence[int] | None = None) -> abc.Generator[Array, None, None]:
         """One generation, on a fresh load."""
         with self.load() as loaded:
             assert isinstance(loaded, _GeneratingLoad)
@@ -99,13 +103,15 @@ def likeliest(logits: Array) -> list[int]:
     return list(dict.fromkeys(map(int, (logits.argmax(), *top))))[:count]
 
 
-def check_generation(subject: GeneratingSubject) -> tuple[Accuracy, list[int]]:
-    """Also gives the tokens that the model chooses by itself."""
+def check_generation(subject: GeneratingSubject) -> tuple[Accuracy, list[int], dict[str, OutputType]]:
+    """Also gives the tokens that the model chooses by itself, and the type of its logits."""
     workload = subject.workload
     accuracy = Accuracy(passed=True, reference=workload.reference, enforced=workload.accuracy_enforced, varies=False)
     token_ids: list[int] = []
+    types = OutputTypes()
     first = None
     for logits in subject.each_logits():
+        types.add([Output(LOGITS, logits)])
         if has_nan(logits) and not accuracy.problem:
             accuracy.problem = f"the logits of token {len(token_ids) + 1} hold NaN"
         first = logits if first is None else first
@@ -121,19 +127,28 @@ def check_generation(subject: GeneratingSubject) -> tuple[Accuracy, list[int]]:
                 f"only {likely} of its {len(chosen)} tokens are among the host's {HOST_CHOICES} likeliest"
             )
     accuracy.passed = accuracy.problem is None
-    return accuracy, token_ids
+    return accuracy, token_ids, types.by_name
 
 
 def compare_generations(pairs: Pairs, baseline: GeneratingSubject, candidate: GeneratingSubject) -> None:
     """From here on both are fed the baseline's tokens, so that they do equal work."""
     tokens: list[int] = []
-    agreement = Agreement(LOGITS)
+    agreements, types = Agreements(baseline.generation.new_tokens), OutputTypes()
     first = None
     pairs.baseline_varies = False
     for wanted, given in zip(baseline.each_logits(), candidate.each_logits(tokens), strict=True):
-        agreement.add(given, wanted)
+        agreements.add({LOGITS: given}, {LOGITS: wanted})
+        types.add([Output(LOGITS, wanted)])
         tokens.append(int(wanted.argmax()))
         first = wanted if first is None else first
         pairs.baseline_varies = pairs.baseline_varies or values_of(wanted) != values_of(first)
     baseline.forced = candidate.forced = tokens
-    pairs.compared_steps, pairs.output_difference = len(tokens), [agreement.result()]
+    pairs.compared_steps, pairs.output_difference = len(tokens), agreements.results()
+    pairs.baseline_outputs = types.by_name
+
+
+def first_logits_type(subject: GeneratingSubject) -> dict[str, OutputType]:
+    types = OutputTypes()
+    with closing(subject.each_logits()) as steps:
+        types.add([Output(LOGITS, next(steps))])
+    return types.by_name

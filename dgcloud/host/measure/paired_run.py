@@ -1,16 +1,13 @@
 """A candidate and its baseline, interleaved so that whatever disturbs one disturbs the other."""
 
 from dgcloud.gate.early_end import has_passed
-from dgcloud.host.measure.agreement import Agreement, real_values
 from dgcloud.host.measure.assignment import Assignment
-from dgcloud.host.measure.comparison import array_at, locate
-from dgcloud.host.measure.evaluators import Observation, evaluate
-from dgcloud.host.measure.generating import GeneratingSubject, compare_generations
+from dgcloud.host.measure.paired_outputs import compare_outputs
 from dgcloud.host.measure.subject import Loaded, Subject
-from dgcloud.host.measure.timing import NS_PER_SEC
-from dgcloud.host.measure.variety import Variety
-from dgcloud.schema.plan import Baseline, Evaluator, Pairing
-from dgcloud.schema.records import Block, Pairs
+from dgcloud.host.measure.timing import NS_PER_MS, NS_PER_SEC
+from dgcloud.schema.metrics import FIRST
+from dgcloud.schema.plan import Pairing
+from dgcloud.schema.records import Block, Pairs, Slots
 
 _MIN_BLOCKS = 2
 _START_STRIDE = 0.618
@@ -31,41 +28,9 @@ def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, c
         changes=own.changes,
         compared_steps=0,
     )
-    shared = assignment.sides[0].shared_workload
-    if isinstance(baseline, GeneratingSubject) and isinstance(candidate, GeneratingSubject):
-        if shared:
-            compare_generations(pairs, baseline, candidate)
-    else:
-        variety = Variety()
-        if shared:
-            _compare_outputs(pairs, baseline.with_workload(shared), candidate, variety, own)
-        else:
-            for _ in baseline.answers(variety):
-                pass
-        pairs.baseline_varies = variety.varies
+    compare_outputs(pairs, baseline, candidate, assignment.sides[0].shared_workload, own)
     _run_blocks(pairs, {"A": baseline, "B": candidate}, pairing, assignment)
     return pairs
-
-
-def _compare_outputs(pairs: Pairs, baseline: Subject, candidate: Subject, variety: Variety, own: Baseline) -> None:
-    before_scales, after_scales = own.baseline_scales, own.candidate_scales
-    agreements: dict[int, Agreement] = {}
-    answers = []
-    is_labelled = candidate.workload.steps()[0].label is not None
-    for before, after in zip(baseline.answers(variety), candidate.answers(), strict=True):
-        if is_labelled:
-            answers.append(Observation(array_at(before.outputs, 0), label=after.step.label))
-        for position, output in enumerate(before.outputs):
-            if output.array is not None:
-                place = locate(after.outputs, output.name, position)
-                given = real_values(after.outputs[place], after_scales) if place < len(after.outputs) else None
-                wanted = real_values(output, before_scales)
-                assert wanted is not None
-                agreements.setdefault(position, Agreement(output.name)).add(given, wanted)
-    if is_labelled:
-        pairs.baseline_top1 = evaluate(Evaluator(kind="top_k"), [answers]).metrics["top_1"]
-    pairs.compared_steps = len(candidate.workload.steps())
-    pairs.output_difference = [agreement.result() for agreement in agreements.values()]
 
 
 def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, assignment: Assignment) -> None:
@@ -98,6 +63,9 @@ def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, as
         block = Block(order=order, baseline_ns=slots["A"], candidate_ns=slots["B"])
         block.baseline_passes = models["A"].passes[pairing.warmup_runs :]
         block.candidate_passes = models["B"].passes[pairing.warmup_runs :]
+        before_ns, after_ns = models["A"].first_ns, models["B"].first_ns
+        if before_ns is not None and after_ns is not None:  # A generation has none.
+            block.metrics[FIRST.name] = Slots(baseline=[[before_ns / NS_PER_MS]], candidate=[[after_ns / NS_PER_MS]])
         pairs.blocks.append(block)
         pairs.baseline_load_ns.append(models["A"].load_ns)
         pairs.candidate_load_ns.append(models["B"].load_ns)

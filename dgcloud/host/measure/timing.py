@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+NS_PER_MS = 1_000_000
 NS_PER_SEC = 1_000_000_000
 
 

@@ -9,17 +9,18 @@ import java.util.Map;
 
 /** Runs every step of every sequence once, on a fresh load, and checks every output. */
 final class AccuracyPass {
-  /** Those of the first step. */
-  final Map<String, Records.TensorType> outputTypes = new LinkedHashMap<>();
-
   private final CaseRun run;
   private final Loader loader;
   private final Plan.Workload workload;
+  private final OutputTypes outputTypes;
   private final Bundle bundle;
   private final Evaluator evaluator;
   private final Map<String, Comparison> comparisons = new LinkedHashMap<>();
+  private int scoredSteps;
 
-  AccuracyPass(CaseRun run, Loader loader) {
+  /** It also fills in {@code outputTypes}. */
+  AccuracyPass(CaseRun run, Loader loader, OutputTypes outputTypes) {
+    this.outputTypes = outputTypes;
     this.run = run;
     this.loader = loader;
     this.workload = run.workload;
@@ -31,9 +32,7 @@ final class AccuracyPass {
     try (Answers answers = new Answers(run.execution, loader, workload)) {
       while (answers.hasNext()) {
         Outputs outputs = answers.next();
-        if (outputTypes.isEmpty()) {
-          noteTypes(outputs);
-        }
+        outputTypes.add(outputs.readable());
         check(outputs, answers.step());
         if (evaluator != null && answers.endsSequence()) {
           evaluator.endSequence();
@@ -49,18 +48,6 @@ final class AccuracyPass {
   boolean agreesWithin(double share) {
     return comparisons.values().stream().anyMatch(comparison -> comparison.count() > 0)
         && comparisons.values().stream().allMatch(comparison -> comparison.isWithin(share));
-  }
-
-  private void noteTypes(Outputs outputs) {
-    for (int position = 0; position < outputs.size(); position++) {
-      Tensor output = outputs.get(position);
-      if (output.dtype != null) {
-        Records.TensorType type = new Records.TensorType();
-        type.dtype = output.dtype;
-        type.shape = output.shape;
-        outputTypes.put(outputs.name(position), type);
-      }
-    }
   }
 
   private void check(Outputs outputs, Plan.Step step) throws IOException {
@@ -85,8 +72,9 @@ final class AccuracyPass {
         comparison(outputs.name(position)).checkForNan(outputs.get(position));
       }
     }
-    if (evaluator != null) {
+    if (evaluator != null && evaluator.scores(step)) {
       evaluator.add(outputs.get(0), expectedFirst, step.label);
+      scoredSteps++;
     }
   }
 
@@ -123,6 +111,9 @@ final class AccuracyPass {
     }
     if (evaluator != null) {
       accuracy.metrics.putAll(evaluator.metrics());
+      if (accuracy.metrics.values().stream().allMatch(Double::isFinite)) {
+        accuracy.samples = scoredSteps;
+      }
       if (accuracy.problem == null) {
         accuracy.problem = evaluator.problem();
       }

@@ -10,6 +10,8 @@ final class Agreement {
       EnumSet.of(DType.BOOL, DType.INT32, DType.INT64, DType.UINT32, DType.UINT64);
 
   private final Comparison comparison;
+  private final int maxCentredValues;
+  private CentredSums centred;
   private boolean hasNumbers;
   private double baselineSquares;
   private double candidateSquares;
@@ -18,8 +20,9 @@ final class Agreement {
   private long rows;
   private long matchingRows;
 
-  Agreement(String name) {
-    comparison = new Comparison(name);
+  Agreement(String name, int maxCentredValues) {
+    this.comparison = Comparison.allowingLostInfinity(name);
+    this.maxCentredValues = maxCentredValues;
   }
 
   void add(Tensor candidate, Tensor baseline) {
@@ -33,6 +36,12 @@ final class Agreement {
     }
     addSums(candidate, baseline);
     addRows(candidate, baseline);
+    if (maxCentredValues > 0) {
+      if (centred == null) {
+        centred = new CentredSums(baseline, maxCentredValues);
+      }
+      centred.add(candidate, baseline);
+    }
   }
 
   Records.OutputError result() {
@@ -45,23 +54,29 @@ final class Agreement {
       error.sums.errorSquares = errorSquares;
       error.sums.rows = rows;
       error.sums.matchingRows = matchingRows;
+      if (centred != null) {
+        centred.report(error.sums);
+      }
     }
     return error;
   }
 
   private void addSums(Tensor candidate, Tensor baseline) {
-    hasNumbers = true;
+    boolean areEqual = true;
     int values = baseline.count();
     for (int i = 0; i < values; i++) {
       double before = baseline.number(i);
       double after = candidate.number(i);
-      if (Double.isFinite(before)) { // An infinity that both share, as in masked logits, is no error.
+      areEqual &= before == after;
+      if (Double.isFinite(before)) { // The baseline's infinities, as in masked logits, are no error.
+        hasNumbers = true;
         baselineSquares += before * before;
         candidateSquares += after * after;
         products += before * after;
         errorSquares += (after - before) * (after - before);
       }
     }
+    hasNumbers |= areEqual;
   }
 
   private void addRows(Tensor candidate, Tensor baseline) {

@@ -79,11 +79,13 @@ final class CaseRun {
     Loads loads = new Loads(loader, planned.timing, pulse);
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
     cell.library = candidate.proveLibrary();
+    OutputTypes types = new OutputTypes();
     if (loader instanceof GeneratingLoader) {
-      cell.accuracy = GenerationChecks.check((GeneratingLoader) loader, workload, cell.generation.tokenIds);
+      cell.accuracy = GenerationChecks.check((GeneratingLoader) loader, workload, cell.generation.tokenIds, types);
     } else {
-      cell.accuracy = checkOutputs(loader);
+      cell.accuracy = checkOutputs(loader, types);
     }
+    planned.work.outputs = types.byName;
     if (planned.timing.compileRuns > 0) {
       cell.compilation = loads.compilation(folder("compiled"));
     }
@@ -96,13 +98,12 @@ final class CaseRun {
     return cell;
   }
 
-  private Records.Accuracy checkOutputs(Loader loader) throws Exception {
-    AccuracyPass accuracyPass = new AccuracyPass(this, loader);
+  private Records.Accuracy checkOutputs(Loader loader, OutputTypes types) throws Exception {
+    AccuracyPass accuracyPass = new AccuracyPass(this, loader, types);
     Records.Accuracy accuracy = accuracyPass.run();
     if ("fp32".equals(backend.precision) && !accuracyPass.agreesWithin(Precision.SINGLE_ERROR_SHARE)) {
       backend.precision = null; // TFLite's OpenGL computes in fp16, and then widens the outputs.
     }
-    planned.work.outputs = accuracyPass.outputTypes;
     return accuracy;
   }
 

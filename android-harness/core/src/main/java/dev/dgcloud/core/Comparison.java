@@ -9,6 +9,7 @@ final class Comparison {
   private static final double EXACT_LIMIT = 0x1p53;
 
   private final String name;
+  private boolean allowsLostInfinity;
   private String problem;
   private boolean broken;
   private long count;
@@ -21,6 +22,13 @@ final class Comparison {
 
   Comparison(String name) {
     this.name = name;
+  }
+
+  /** One for which a finite value in the place of an expected infinity is no error. */
+  static Comparison allowingLostInfinity(String name) {
+    Comparison comparison = new Comparison(name);
+    comparison.allowsLostInfinity = true;
+    return comparison;
   }
 
   /** A null tolerance accepts any finite difference. */
@@ -87,6 +95,9 @@ final class Comparison {
     for (int i = 0; i < values; i++) {
       double got = actual.number(i);
       double wanted = expected.number(i);
+      if (allowsLostInfinity && Double.isInfinite(wanted) && Double.isFinite(got)) {
+        continue;
+      }
       double error = got == wanted ? 0 : Math.abs(got - wanted);
       if (integers && Math.max(Math.abs(got), Math.abs(wanted)) >= EXACT_LIMIT) {
         error = actual.exactInteger(i).subtract(expected.exactInteger(i)).abs().doubleValue();

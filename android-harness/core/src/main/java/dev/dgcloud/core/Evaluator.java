@@ -22,6 +22,10 @@ abstract class Evaluator {
   /** Any argument may be null. */
   abstract void add(Tensor actual, Tensor expected, Integer label);
 
+  boolean scores(Plan.Step step) {
+    return true;
+  }
+
   void endSequence() {}
 
   /** Its limits stand in for the first output's tolerance. */

@@ -9,6 +9,7 @@ final class Feed {
   private final Pulse pulse;
   private final int firstStep;
   private long count;
+  private long firstNs;
 
   Feed(Session session, List<List<Tensor>> steps, int firstStep, Pulse pulse) {
     this.firstStep = firstStep;
@@ -23,8 +24,15 @@ final class Feed {
     if (count == 0 || steps.size() > 1) {
       session.bind(steps.get((int) ((firstStep + count) % steps.size())));
     }
-    count++;
-    return session.infer();
+    long inferenceNs = session.infer();
+    if (count++ == 0) {
+      firstNs = inferenceNs;
+    }
+    return inferenceNs;
+  }
+
+  long firstNs() {
+    return firstNs;
   }
 
   long count() {

@@ -3,6 +3,8 @@ package dev.dgcloud.core;
 import dev.dgcloud.core.Records.Accuracy;
 import dev.dgcloud.core.Records.Pairs;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.Map;
 
 /** What a model generates: alone, against the host's choices, and against a baseline's logits. */
 final class GenerationChecks {
@@ -12,8 +14,13 @@ final class GenerationChecks {
 
   private GenerationChecks() {}
 
-  /** Also fills in the tokens that the model chooses by itself. */
-  static Accuracy check(GeneratingLoader loader, Plan.Workload workload, int[] tokenIds) throws Exception {
+  static Map<String, Tensor> named(Tensor logits) {
+    return Collections.singletonMap(LOGITS, logits);
+  }
+
+  /** Also fills in the tokens that the model chooses by itself, and the type of its logits. */
+  static Accuracy check(GeneratingLoader loader, Plan.Workload workload, int[] tokenIds, OutputTypes types)
+      throws Exception {
     Accuracy accuracy = new Accuracy();
     accuracy.reference = workload.reference;
     accuracy.enforced = workload.accuracyEnforced;
@@ -26,6 +33,7 @@ final class GenerationChecks {
           generator.advance(tokenIds[step - 1]);
         }
         Tensor logits = generator.lastLogits();
+        types.add(named(logits));
         if (accuracy.problem == null && hasNan(logits)) {
           accuracy.problem = "the logits of token " + (step + 1) + " hold NaN";
         }
@@ -43,7 +51,8 @@ final class GenerationChecks {
   /** From here on both are fed the baseline's tokens, so that they do equal work. */
   static void compare(GeneratingLoader baseline, GeneratingLoader candidate, Pairs pairs) throws Exception {
     int[] tokens = new int[baseline.generation.newTokens];
-    Agreement agreement = new Agreement(LOGITS);
+    Agreements agreements = new Agreements(tokens.length);
+    OutputTypes types = new OutputTypes();
     pairs.baselineVaries = false;
     try (Generator before = baseline.load(null);
         Generator after = candidate.load(null)) {
@@ -56,7 +65,8 @@ final class GenerationChecks {
           after.advance(tokens[step - 1]);
         }
         Tensor wanted = before.lastLogits();
-        agreement.add(after.lastLogits(), wanted);
+        agreements.add(named(after.lastLogits()), named(wanted));
+        types.add(named(wanted));
         pairs.baselineVaries |= !wanted.sameValues(first);
         tokens[step] = before.choose();
       }
@@ -64,7 +74,8 @@ final class GenerationChecks {
     baseline.forced = tokens;
     candidate.forced = tokens;
     pairs.comparedSteps = tokens.length;
-    pairs.outputDifference.add(agreement.result());
+    pairs.outputDifference = agreements.results();
+    pairs.baselineOutputs = types.byName;
   }
 
   private static void holdToHost(Generator generator, int[][] hostChoices, int[] ownTokens, Accuracy accuracy)

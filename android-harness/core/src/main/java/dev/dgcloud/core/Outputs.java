@@ -2,6 +2,7 @@ package dev.dgcloud.core;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -46,6 +47,17 @@ final class Outputs {
       }
     }
     return new Outputs(real);
+  }
+
+  /** Those that can be read, by name. A TFLite graph's need have no names, so a repeated one is replaced. */
+  Map<String, Tensor> readable() {
+    Map<String, Tensor> byName = new LinkedHashMap<>();
+    for (int position = 0; position < size(); position++) {
+      if (get(position).dtype != null) {
+        byName.put(byName.containsKey(name(position)) ? "output_" + position : name(position), get(position));
+      }
+    }
+    return byName;
   }
 
   boolean allReadable() {

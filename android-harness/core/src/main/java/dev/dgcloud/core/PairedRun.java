@@ -5,9 +5,7 @@ import dev.dgcloud.core.Records.Memory;
 import dev.dgcloud.core.Records.Pairs;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
-import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.function.Function;
 
@@ -40,11 +38,7 @@ final class PairedRun {
     pairs.baselineSizeBytes = baselineSide.file.sizeBytes;
     pairs.changes = run.planned.baseline.changes;
     baseline = namingBaseline(() -> openBaseline(baselineSide));
-    if (!(baseline.loader instanceof GeneratingLoader)) {
-      compareOutputs();
-    } else if (baselineSide.sharedWorkload != null) {
-      GenerationChecks.compare((GeneratingLoader) baseline.loader, (GeneratingLoader) candidate.loader, pairs);
-    }
+    new PairedOutputs(run, baseline, candidate, pairs).compare();
     Stopwatch watch = new Stopwatch();
     for (String order : pairing.orders) {
       if (pairs.blocks.size() >= MIN_BLOCKS && watch.secs() > run.planned.timing.maxSecs) {
@@ -82,45 +76,13 @@ final class PairedRun {
     return opened;
   }
 
-  private static <T> T namingBaseline(Callable<T> work) throws Exception {
+  static <T> T namingBaseline(Callable<T> work) throws Exception {
     try {
       return work.call();
     } catch (Unsupported reason) {
       throw new Unsupported("The baseline", reason);
     } catch (Exception | OutOfMemoryError error) {
       throw new Failure("The baseline", error);
-    }
-  }
-
-  private void compareOutputs() throws Exception {
-    Plan.Workload shared = baseline.side.sharedWorkload;
-    Map<Integer, Agreement> agreements = new TreeMap<>();
-    TopK baselineAccuracy = new TopK(null);
-    try (Answers before = new Answers(run.execution, baseline.loader, shared == null ? baseline.side.workload : shared);
-        Answers after = new Answers(run.execution, candidate.loader, run.workload)) {
-      while (shared != null && before.hasNext()) {
-        Outputs wanted = namingBaseline(before::next);
-        Outputs given = after.next();
-        baselineAccuracy.add(wanted.get(0), null, after.step().label);
-        Plan.Baseline planned = run.planned.baseline;
-        addStep(agreements, wanted.asRealValues(planned.baselineScales), given.asRealValues(planned.candidateScales));
-        pairs.comparedSteps++;
-      }
-      pairs.baselineVaries = namingBaseline(before::varies);
-    }
-    pairs.baselineTop1 = baselineAccuracy.metrics().get("top_1"); // NaN without labels, which is written as null.
-    for (Agreement agreement : agreements.values()) {
-      pairs.outputDifference.add(agreement.result());
-    }
-  }
-
-  private static void addStep(Map<Integer, Agreement> agreements, Outputs before, Outputs after) {
-    for (int position = 0; position < before.size(); position++) {
-      String name = before.name(position);
-      if (before.get(position).dtype != null) {
-        Agreement agreement = agreements.computeIfAbsent(position, unused -> new Agreement(name));
-        agreement.add(after.get(after.find(name, position)), before.get(position));
-      }
     }
   }
 
@@ -136,6 +98,12 @@ final class PairedRun {
       inner.timeSlot();
       inner.timeSlot();
       outer.timeSlot();
+      if (run.workload.generation == null) {
+        Records.Slots first = new Records.Slots();
+        first.baseline = (baselineOutside ? outer : inner).firstMs();
+        first.candidate = (baselineOutside ? inner : outer).firstMs();
+        block.metrics.put("first_ms", first);
+      }
     }
     return block;
   }
@@ -225,6 +193,11 @@ final class PairedRun {
     void timeSlot() throws Exception {
       slots.add(infer(open, feed, pairing.samplesPerSlot));
       passes.addAll(Generator.takePasses(session));
+    }
+
+    /** As one slot of one value. */
+    double[][] firstMs() {
+      return new double[][] {{feed.firstNs() / 1e6}};
     }
 
     @Override

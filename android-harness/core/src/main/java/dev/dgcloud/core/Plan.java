@@ -127,6 +127,10 @@ public final class Plan {
     int minSdk;
     Double expectedMs;
     Generation generation;
+
+    int stepCount() {
+      return sequences.stream().mapToInt(List::size).sum();
+    }
   }
 
   /** Named runtime settings. */
@@ -172,8 +176,10 @@ public final class Plan {
   /** The harness fills in the outputs, and hands the rest back unread. */
   static final class Work {
     JsonObject inputs;
-    Map<String, Records.TensorType> outputs;
+    Map<String, Records.OutputType> outputs;
     JsonObject settings;
+    int timedSteps;
+    String timedAs;
   }
 
   static final class Baseline {

@@ -108,9 +108,10 @@ public final class Records {
     List<Integer> cpuFrequenciesMhz;
   }
 
-  static final class TensorType {
+  static final class OutputType {
     DType dtype;
     long[] shape;
+    String infinite;
   }
 
   static final class OutputSums {
@@ -120,6 +121,9 @@ public final class Records {
     Double errorSquares;
     long rows;
     long matchingRows;
+    Double centredBaselineSquares;
+    Double centredCandidateSquares;
+    Double centredProducts;
   }
 
   static final class OutputError {
@@ -140,6 +144,7 @@ public final class Records {
     boolean enforced;
     final List<OutputError> outputs = new ArrayList<>();
     final Map<String, Double> metrics = new LinkedHashMap<>();
+    Integer samples;
     String problem;
     String undecided;
     Boolean varies;
@@ -167,12 +172,18 @@ public final class Records {
     List<Pass> passes;
   }
 
+  static final class Slots {
+    double[][] baseline;
+    double[][] candidate;
+  }
+
   static final class Block {
     String order;
     final List<long[]> baselineNs = new ArrayList<>();
     final List<long[]> candidateNs = new ArrayList<>();
     final List<Pass> baselinePasses = new ArrayList<>();
     final List<Pass> candidatePasses = new ArrayList<>();
+    final Map<String, Slots> metrics = new LinkedHashMap<>();
   }
 
   static final class Pairs {
@@ -184,10 +195,12 @@ public final class Records {
     final List<Long> candidateLoadNs = new ArrayList<>();
     Memory baselineMemory;
     Memory candidateMemory;
-    final List<OutputError> outputDifference = new ArrayList<>();
+    List<OutputError> outputDifference = new ArrayList<>();
     int comparedSteps;
     Boolean baselineVaries;
     Double baselineTop1;
+    Integer disputedSamples;
+    Map<String, OutputType> baselineOutputs;
     List<String> changes;
     LibraryProof baselineLibrary;
     List<Operator> baselineProfile = new ArrayList<>();

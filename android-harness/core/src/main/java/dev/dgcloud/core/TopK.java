@@ -1,5 +1,6 @@
 package dev.dgcloud.core;
 
+import java.util.BitSet;
 import java.util.Locale;
 import java.util.Map;
 
@@ -10,6 +11,7 @@ final class TopK extends Evaluator {
 
   private final Double expectedTop1;
   private final int[] hits = new int[5];
+  private final BitSet rightSamples = new BitSet();
   private int labelled;
   private boolean spoilt;
 
@@ -26,10 +28,26 @@ final class TopK extends Evaluator {
       spoilt = true;
       return;
     }
-    labelled++;
-    for (int k = rank(scores, label); k < hits.length; k++) {
+    int rank = rank(scores, label);
+    rightSamples.set(labelled++, rank == 0);
+    for (int k = rank; k < hits.length; k++) {
       hits[k]++;
     }
+  }
+
+  @Override
+  boolean scores(Plan.Step step) {
+    return step.label != null;
+  }
+
+  /** How many samples only one of the two classed rightly. Null unless both scored them all. */
+  Integer disputedWith(TopK other) {
+    if (labelled == 0 || spoilt || other.spoilt) {
+      return null;
+    }
+    BitSet disputed = (BitSet) rightSamples.clone();
+    disputed.xor(other.rightSamples);
+    return disputed.cardinality();
   }
 
   @Override

@@ -1,0 +1,75 @@
+package dev.dgcloud.core;
+
+import dev.dgcloud.core.Records.Pairs;
+
+/** What a pair's two models give for the same samples. With no such samples, the baseline is only observed. */
+final class PairedOutputs {
+  private final CaseRun run;
+  private final OpenSide baseline;
+  private final OpenSide candidate;
+  private final Pairs pairs;
+
+  PairedOutputs(CaseRun run, OpenSide baseline, OpenSide candidate, Pairs pairs) {
+    this.run = run;
+    this.baseline = baseline;
+    this.candidate = candidate;
+    this.pairs = pairs;
+  }
+
+  /** Fills in all that the pairs say of outputs. */
+  void compare() throws Exception {
+    boolean generates = baseline.loader instanceof GeneratingLoader;
+    if (baseline.side.sharedWorkload == null) {
+      pairs.baselineOutputs = PairedRun.namingBaseline(generates ? this::observeLogits : this::observeAnswers).byName;
+    } else if (generates) {
+      GenerationChecks.compare((GeneratingLoader) baseline.loader, (GeneratingLoader) candidate.loader, pairs);
+    } else {
+      compareAnswers();
+    }
+  }
+
+  private OutputTypes observeLogits() throws Exception {
+    OutputTypes types = new OutputTypes();
+    try (Generator generator = ((GeneratingLoader) baseline.loader).load(null)) {
+      generator.start();
+      types.add(GenerationChecks.named(generator.lastLogits()));
+    }
+    return types;
+  }
+
+  private OutputTypes observeAnswers() throws Exception {
+    OutputTypes types = new OutputTypes();
+    try (Answers answers = new Answers(run.execution, baseline.loader, baseline.side.workload)) {
+      types.add(answers.next().readable());
+      pairs.baselineVaries = answers.varies();
+    }
+    return types;
+  }
+
+  private void compareAnswers() throws Exception {
+    Plan.Baseline planned = run.planned.baseline;
+    OutputTypes types = new OutputTypes();
+    Agreements agreements = new Agreements(run.workload.stepCount());
+    TopK scoresBefore = new TopK(null);
+    TopK scoresAfter = new TopK(null);
+    try (Answers before = new Answers(run.execution, baseline.loader, baseline.side.sharedWorkload);
+        Answers after = new Answers(run.execution, candidate.loader, run.workload)) {
+      while (before.hasNext()) {
+        Outputs wanted = PairedRun.namingBaseline(before::next);
+        Outputs given = after.next();
+        types.add(wanted.readable());
+        agreements.add(
+            given.asRealValues(planned.candidateScales).readable(),
+            wanted.asRealValues(planned.baselineScales).readable());
+        scoresBefore.add(wanted.get(0), null, after.step().label);
+        scoresAfter.add(given.get(0), null, after.step().label);
+        pairs.comparedSteps++;
+      }
+      pairs.baselineVaries = PairedRun.namingBaseline(before::varies);
+    }
+    pairs.baselineOutputs = types.byName;
+    pairs.outputDifference = agreements.results();
+    pairs.baselineTop1 = scoresBefore.metrics().get("top_1"); // NaN without labels, which is written as null.
+    pairs.disputedSamples = scoresBefore.disputedWith(scoresAfter);
+  }
+}
