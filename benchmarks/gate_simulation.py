@@ -22,6 +22,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.gate_noise import CASES, DEVICES, HARSH, LATENCY_NS, NOISES, TYPICAL, measurements, plain_medians_ms
+from dgcloud.gate.admission import add_runs
 from dgcloud.gate.baselines import WINDOW_RUNS
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.gate.job_bias import learnt_bias
@@ -197,7 +198,7 @@ def gate_by_history(rng, noise, slow_down):
     """The verdict, and how many jobs it took."""
     nights = zip(*(plain_medians_ms(rng, noise, WINDOW_RUNS) for _ in range(DEVICES)), strict=True)
     runs = [summarise(empty_run(night), str(number)) for number, night in enumerate(nights)]
-    past = Past(stored=Ledger().add(runs, GatePolicy(), ()))
+    past = add_runs(Past(), runs, GatePolicy())
     run = empty_run()
 
     def run_job(device, wanted):

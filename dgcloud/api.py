@@ -16,15 +16,18 @@ from typing import TypedDict, Unpack
 
 from numpy.typing import ArrayLike
 
+from dgcloud.clock import Clock
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
 from dgcloud.progress import Progress
 from dgcloud.runs import control, gating, reporting, side_by_side
 from dgcloud.runs import submit as submitting
+from dgcloud.runs.accepting import accept_models
 from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.reporting import ReportFormat
 from dgcloud.runs.services import Services
 from dgcloud.runs.status import RunStatus
 from dgcloud.schema import exit_codes
+from dgcloud.schema.acceptance import Accepted
 from dgcloud.schema.bisection import Bisection
 from dgcloud.schema.results import ComparedSide, Result, Results
 from dgcloud.schema.verdict import Verdict
@@ -32,13 +35,12 @@ from dgcloud.selftest.run import store_of
 from dgcloud.store.importing import import_results
 from dgcloud.store.runs import Store
 from dgcloud.suite.arrays import Arrays
-from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.loading import SuiteRequest
 
 __all__ = [
-    "Bisection", "ComparedSide", "DgcloudError", "ExitCode", "IncompleteError", "InfrastructureError", "Progress",
-    "Result", "Results", "RunStatus", "UsageError", "Verdict", "bisect", "cancel", "compare", "exit_code", "extract",
-    "gate", "load", "report", "resume", "start", "status", "submit",
+    "Accepted", "Bisection", "ComparedSide", "DgcloudError", "ExitCode", "IncompleteError", "InfrastructureError",
+    "Progress", "Result", "Results", "RunStatus", "UsageError", "Verdict", "accept", "bisect", "cancel", "compare",
+    "exit_code", "extract", "gate", "load", "report", "resume", "start", "status", "submit",
 ]  # fmt: skip
 
 StrPath = str | PathLike[str]
@@ -131,9 +133,18 @@ def gate(
 ) -> Verdict:
     """`baselines` are run ids or files; without them, the stored runs serve."""
     _require_results(results)
-    policy = load_config(_path("config", config), Path(project).absolute()).gate_policy()
     names = [str(baselines)] if isinstance(baselines, str | PathLike) else [str(name) for name in baselines]
-    return gating.gate_run(results, policy, Store.at(Path(project)), baselines=names)
+    return gating.gate_by_config(results, Store.at(Path(project)), _path("config", config), baselines=names)
+
+
+def accept(
+    *models: StrPath, reason: str, by: str | None = None, config: StrPath | None = None, project: StrPath = "."
+) -> Accepted:
+    """Signs off these models, or else all of the configuration's. `Accepted.files` are the files to commit."""
+    named, now_secs = [Path(model) for model in models], Clock().now_secs()
+    return accept_models(
+        Path(project).absolute(), named, _path("config", config), reason=reason, by=by, now_secs=now_secs
+    )
 
 
 def report(results: Results, format: ReportFormat, *, project: StrPath = ".") -> str:

@@ -10,8 +10,8 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.version import VERSION
 
 COMMANDS = (
-    "init", "submit", "compare", "bisect", "status", "resume", "cancel", "build", "extract", "gate", "baseline",
-    "report", "history", "prune", "devices", "auth", "keystore", "doctor",
+    "init", "submit", "compare", "bisect", "status", "resume", "cancel", "build", "extract", "gate", "accept",
+    "baseline", "report", "history", "prune", "devices", "auth", "keystore", "doctor",
 )  # fmt: skip
 
 

@@ -91,6 +91,9 @@ Profile = Annotated[bool, typer.Option("--profile", help="Also time each operato
 Detach = Annotated[
     bool, typer.Option("--detach", help="Exit once the farm has accepted the jobs. `dgcloud resume` gets the results.")
 ]
+By = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A name to record in the file. [default: the CI job's or git's user]")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the jobs and their estimated cost, and start nothing.")]
 
 

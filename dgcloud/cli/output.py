@@ -69,6 +69,7 @@ def exit_for(results: "Results", as_json: bool) -> NoReturn:
 
 
 def end_with_verdict(verdict: "Verdict", judged: "Results", as_json: bool) -> NoReturn:
+    from dgcloud.report.rows import verdict_lines
     from dgcloud.schema.exit_codes import verdict_exit_code
 
     if as_json:
@@ -77,7 +78,7 @@ def end_with_verdict(verdict: "Verdict", judged: "Results", as_json: bool) -> No
         from dgcloud.report.terminal import draw_verdict
 
         draw_verdict(stdout_console(), verdict, judged.results)
-    _exit(verdict_exit_code(verdict), verdict.summary, as_json)
+    _exit(verdict_exit_code(verdict), "\n".join([*verdict_lines(verdict), verdict.summary]), as_json)
 
 
 def _exit(code: int, reason: str, as_json: bool) -> NoReturn:

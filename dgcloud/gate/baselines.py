@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from dgcloud.gate.statistics import JOB_BIAS
+from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.summary import CellSummary
 
 MIN_RUNS = 5
@@ -30,8 +31,8 @@ class Baseline:
     comparable: Sequence[CellSummary]
     held_out: Sequence[str] = ()
     """Why each of the latest runs that are in no baseline is not."""
-    failed_before: bool = False
-    """The candidate's model file and library have failed the gate, and have not passed it since."""
+    is_accepted_version: bool = False
+    """Its runs stand in for a pin that is older than the model's acceptance."""
 
     @classmethod
     def of(cls, kind: Kind, runs: Sequence[CellSummary], candidate: CellSummary) -> Self:
@@ -39,12 +40,21 @@ class Baseline:
 
     @property
     def title(self) -> str:
-        return _TITLES[self.kind]
+        return "the accepted version" if self.is_accepted_version else _TITLES[self.kind]
 
     @property
     def latest(self) -> CellSummary | None:
         """The last run that was measured, comparable or not."""
         return next((run for run in reversed(self.runs) if run.status == "ok"), None)
+
+    def is_older_than(self, acceptance: Acceptance) -> bool:
+        """Whether it was made without the acceptance. Clocks would mislead: a branch is merged long after."""
+        latest = self.latest
+        if latest is None:
+            return True
+        if acceptance.with_pin and latest.fingerprint == acceptance.fingerprint:
+            return False
+        return latest.known_acceptance != acceptance.id
 
     def work_changes(self, candidate: CellSummary) -> list[str]:
         """Names the changes since the latest run that did other work. An import's variants are cells of their own."""
@@ -54,13 +64,16 @@ class Baseline:
         return next(filter(None, map(candidate.work_changes_since, measured)), [])
 
 
+_NO_HISTORY = Baseline("stored", (), ())
+
+
 @dataclass(frozen=True)
 class Baselines:
     """Everything outside a cell that bears on its verdict."""
 
     compared: Sequence[Baseline] = ()
     """The sharpest first."""
-    stored: Baseline | None = None
+    stored: Baseline = _NO_HISTORY
     """The stored history, even where a sharper baseline takes its place in `compared`."""
     earlier: Sequence[CellSummary] = ()
     """The comparable stored runs, whether or not they are a baseline. They show the noise."""
@@ -68,8 +81,15 @@ class Baselines:
     """The cell's other measurements in its own run, which imported results may have."""
     replaced: Sequence[str] = ()
     """The cases that left the suite as this one came."""
+    is_new: bool = False
+    """The suite had no such model."""
+    has_passed: bool = False
+    """This version of the model has passed before."""
     is_pinned: bool = False
     """This very measurement is in the pin."""
+    pinned_commit: str | None = None
+    acceptance: Acceptance | None = None
+    """Of this very version."""
     job_bias: float = JOB_BIAS
     cells: int = 1
     """How many the run has, because they share the risk of a false alarm."""

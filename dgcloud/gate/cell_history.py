@@ -8,18 +8,22 @@ from dgcloud.gate.baselines import MIN_RUNS, WINDOW_RUNS, Baseline, Kind, alike,
 from dgcloud.gate.between_runs import is_far_better
 from dgcloud.gate.checks.figures import has_shrunk
 from dgcloud.gate.rule import JOBS_TO_BLOCK
+from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.metrics import METRICS, Growth, Interval, Metric
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.summary import CellSummary
+from dgcloud.schema.summary import CellSummary, RunSummary
 
-State = Literal["admitted", "superseded", "suspect", "rejected", "wrong"]
-"""`superseded`: from before an acceptance or a new level. `suspect`: admitted if the next run like it is sound."""
+State = Literal["admitted", "superseded", "unexamined", "suspect", "rejected", "wrong"]
+"""`superseded`: from before an acceptance or a new level. `unexamined`: of a change that has not passed yet.
+`suspect`: admitted if the next run like it is sound.
+"""
 
 _KEPT_RUNS = WINDOW_RUNS + MIN_RUNS
 """Of each kind: a full window before the first runs of a new model file."""
 _REASONS: dict[State, str] = {
+    "unexamined": "a change that has neither passed nor been accepted",
     "suspect": "a slow-down that was neither cleared nor accepted",
     "rejected": "figures that fail the gate",
     "wrong": "wrong outputs",
@@ -28,56 +32,104 @@ _REASONS: dict[State, str] = {
 
 class PastRun(Document):
     cell: CellSummary
-    state: State
+    state: State = "admitted"
+    has_passed: bool = False
+    """The first runs of a history are admitted with nothing to pass against."""
+    git_commit: str | None = None
+    """One that holds its model."""
+    device_set: str | None = None
+    run_id: str | None = None
+
+    @classmethod
+    def of(cls, cell: CellSummary, run: RunSummary) -> "PastRun":
+        commit = None if run.uncommitted else run.git_commit
+        return cls(cell=cell, git_commit=commit, device_set=run.device_set, run_id=run.run_id)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.state == "admitted" and self.cell.status == "ok"
 
 
 class CellHistory(Document):
     key: CellKey
     runs: list[PastRun] = []
     """Oldest first."""
-    failed_versions: list[dict[str, str]] = []
+    former_models: list[str] = []
+    anchors: list[CellSummary] = []
+    """The first runs of the version that was last accepted, which stand in for an older pin."""
+
+    def latest(self, cell: CellSummary) -> CellSummary | None:
+        """The last run that is a baseline for the cell."""
+        return next((run.cell for run in reversed(self._runs_before(cell)) if run.is_baseline), None)
+
+    def _runs_before(self, cell: CellSummary) -> list[PastRun]:
+        """Leaves out an import's other variants, which share the cell's name and are cells of their own."""
+        return [run for run in self.runs if not (cell.variant and cell.work_changes_since(run.cell))]
+
+    def renamed(self, key: CellKey) -> "CellHistory":
+        copy = self.model_copy(update={"key": key}, deep=True)
+        copy.former_models.append(self.key.model)
+        return copy
+
+    def is_changed(self, cell: CellSummary) -> bool:
+        latest = self.latest(cell)
+        return latest is not None and cell.is_changed_since(latest)
+
+    def has_passed(self, cell: CellSummary) -> bool:
+        """Whether this very model has passed, or has a full history of its own."""
+        own = [run for run in self.runs if run.is_baseline and cell.is_same_model_as(run.cell)]
+        return any(run.has_passed for run in own) or sum(run.cell.steady for run in own) >= MIN_RUNS
+
+    def has_copy_of(self, cell: CellSummary) -> bool:
+        return any(run.cell.is_copy_of(cell) for run in self.runs)
+
+    def runs_of(self, acceptance: Acceptance) -> list[CellSummary]:
+        return [run for run in self.anchors if run.fingerprint == acceptance.fingerprint]
 
     def baseline(self, kind: Kind, candidate: CellSummary) -> Baseline:
-        others = [run for run in self.runs if not run.cell.is_copy_of(candidate)]
+        others = [run for run in self._runs_before(candidate) if not run.cell.is_copy_of(candidate)]
         admitted = [run.cell for run in others if run.state == "admitted"]
         comparable = alike(admitted, candidate)
         if kind == "stored" and (chosen := window(comparable, candidate)):
             admitted = comparable = chosen
         recent = others[-WINDOW_RUNS:]
         held_out = [_REASONS[run.state] for run in recent if run.state in _REASONS and run.cell.is_like(candidate)]
-        return Baseline(kind, admitted, comparable, held_out, candidate.version in self.failed_versions)
+        return Baseline(kind, admitted, comparable, held_out)
 
     def comparable_runs(self, candidate: CellSummary) -> list[CellSummary]:
         """Whether or not they are a baseline."""
         sound = [run.cell for run in self.runs if run.state != "wrong" and not run.cell.is_copy_of(candidate)]
         return alike(sound, candidate)
 
-    def ends_with(self, cell: CellSummary) -> bool:
-        latest = self.runs[-1].cell
-        return latest.work is not None and latest.version == cell.version and latest.is_like(cell)
+    def add(self, run: PastRun, *, is_new_level: bool = False, is_accepted: bool = False) -> None:
+        if run.is_baseline and is_new_level:
+            for earlier in self.runs:
+                if earlier.state == "admitted":
+                    earlier.state = "superseded"
+        elif run.is_baseline:
+            self._clear_doubts(run)
+        if run.is_baseline and is_accepted:
+            same = [anchor for anchor in self.anchors if anchor.fingerprint == run.cell.fingerprint]
+            self.anchors = [*same, run.cell][:MIN_RUNS]
+        self.runs.append(run)
 
-    def clear_suspects(self, cell: CellSummary) -> None:
-        """Admits what looked slow just before a sound run. Without that noise, the device would seem quieter."""
-        like = (run for run in reversed(self.runs) if run.cell.is_like(cell))
+    def _clear_doubts(self, sound: PastRun) -> None:
+        """Admits the runs of a sound run's version just before it. Without them, the device would seem too quiet."""
+        like = (run for run in reversed(self.runs) if run.cell.is_like(sound.cell))
         streak = list(takewhile(lambda run: run.state != "admitted", like))
-        if len(streak) >= JOBS_TO_BLOCK:  # That was no chance.
-            return
+        may_be_chance = sum(run.state != "unexamined" for run in streak) < JOBS_TO_BLOCK
         for run in streak:
-            if run.state == "suspect" and run.cell.has_version_of(cell) and not run.cell.pair:
+            is_same_version = not run.cell.is_changed_since(sound.cell) and not run.cell.pair
+            is_in_doubt = run.state == "unexamined" or (run.state == "suspect" and may_be_chance)
+            if is_same_version and is_in_doubt:
                 run.state = "admitted"
-
-    def supersede(self, cell: CellSummary) -> None:
-        for run in self.runs:
-            if run.state == "admitted" and run.cell.is_like(cell):
-                run.state = "superseded"
 
     def follow_improvement(self, settings: GateSettings) -> None:
         """Makes a clear gain the baseline, so that losing it again fails. The same version must show it three times."""
         newest = self.runs[-1].cell
-        if self.runs[-1].state != "admitted" or newest.status != "ok":
+        if not self.runs[-1].is_baseline:
             return
-        admitted = [run for run in self.runs if run.state == "admitted" and run.cell.status == "ok"]
-        admitted = [run for run in admitted if run.cell.is_like(newest)]
+        admitted = [run for run in self.runs if run.is_baseline and run.cell.is_like(newest)]
         is_new_version = len(admitted) > 1 and not newest.has_version_of(admitted[-2].cell)
         count = 1 if is_new_version else JOBS_TO_BLOCK
         older, latest = admitted[:-count], admitted[-count:]
@@ -107,4 +159,6 @@ def _outdoes(cell: CellSummary, before: Sequence[CellSummary], settings: GateSet
 def _is_better(metric: Metric, cell: CellSummary, before: Sequence[CellSummary], settings: GateSettings) -> bool:
     if isinstance(metric.compared, Growth):
         return has_shrunk(metric, metric.compared, cell, before, settings)
-    return isinstance(metric.compared, Interval) and is_far_better(metric, cell, before, settings.history_limit_percent)
+    if not isinstance(metric.compared, Interval) or metric.compared.is_secondary:
+        return False
+    return is_far_better(metric, cell, before, settings.history_limit_percent)

@@ -30,7 +30,7 @@ class Pooled:
 def estimate_change(jobs: Sequence[PairedJob], limit_percent: float, job_bias: float = JOB_BIAS) -> Pooled:
     """Pools the jobs, without any that lie further from the rest than `limit_percent` and than their noise."""
     if len(jobs) == 1:
-        return Pooled(pool(jobs, job_bias), Jobs(1, 1), [], jobs[0].baseline)
+        return Pooled(pool(jobs, job_bias), Jobs(1, 1, jobs[0].blocks), [], jobs[0].baseline)
     distance = _outlier_distance(jobs, limit_percent, job_bias)
     left_out = _outliers(jobs, distance)
     kept = [job for place, job in enumerate(jobs) if place not in left_out]
@@ -39,7 +39,9 @@ def estimate_change(jobs: Sequence[PairedJob], limit_percent: float, job_bias: f
     if len(jobs) >= JOBS_TO_BLOCK or abs(jobs[0].log_change - jobs[1].log_change) > distance:
         estimate = _widened_to_scatter(estimate, kept)
     baseline_level = fmean([math.log(job.baseline) for job in kept], [job.blocks for job in kept])
-    return Pooled(estimate, Jobs(len(jobs), len(kept)), left_out, math.exp(baseline_level))
+    return Pooled(
+        estimate, Jobs(len(jobs), len(kept), sum(job.blocks for job in kept)), left_out, math.exp(baseline_level)
+    )
 
 
 def pool(jobs: Sequence[PairedJob], job_bias: float) -> Estimate:

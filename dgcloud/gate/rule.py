@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 from dgcloud.gate.statistics import Estimate
+from dgcloud.schema.plan import MIN_BLOCKS
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.verdict import Change, Outcome
 
@@ -17,13 +18,15 @@ _PAIRED_PASS_RISK = 0.01
 _FALSE_ALARM_RISK = 0.05
 """For the whole run, so it is shared among the cells."""
 
-Reason = Literal["within", "slower", "past_limit", "no_drift", "suspected", "noisy"]
+Reason = Literal["within", "slower", "past_limit", "no_drift", "suspected", "noisy", "few_blocks"]
 
 
 class Jobs(NamedTuple):
     run: int
     kept: int
     """Without the outliers."""
+    blocks: int | None = None
+    """In all the kept jobs, where they are interleaved."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,8 @@ def decide(estimate: Estimate, jobs: Jobs, schedule: Schedule) -> Decision:
     is_proved = is_suspected and schedule.proves(estimate)
     is_past_limit = estimate.percent >= schedule.limit_percent
 
+    if jobs.blocks is not None and jobs.blocks < MIN_BLOCKS:
+        return Decision("inconclusive", "few_blocks", min(1, jobs_left))
     if is_proved and not lacking_jobs:
         return Decision("regression", "slower")
     if is_proved and is_past_limit and schedule.one_job_blocks:

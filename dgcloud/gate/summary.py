@@ -50,6 +50,7 @@ def summarise(results: Results, name: str) -> RunSummary:
     if selection := results.selection:
         run.device_set, run.config = selection.device_set, selection.config
         run.narrowed, run.uncommitted = selection.narrowed, selection.uncommitted
+        run.branch, run.follows = selection.branch, selection.follows
     return run
 
 
@@ -69,7 +70,9 @@ def summarise_cell(result: Result) -> CellSummary:
         setup=setup,
         version=_stated(result, VERSION),
         work=_work(result),
-        match=result.baseline,
+        outputs=result.work.outputs if result.work else {},
+        facts=result.facts,
+        match=result.baseline.model_copy(update={"work": None}) if result.baseline else None,
         pair=_pair(result) if result.pairs else None,
         imported=result.source is not None,
     )
@@ -85,15 +88,26 @@ def _estimated_changes(result: Result) -> dict[str, Change]:
 
 
 def _pair(result: Result) -> Pair:
-    first = result.pairs[0]
+    first, match = result.pairs[0], result.baseline
     baseline = CellSummary(
         **result.names(),
         backend=first.baseline_backend,
         accuracy=Accuracy(passed=True, varies=any(job.baseline_varies for job in result.pairs) or None),
         version={"model_sha256": first.baseline_sha256},
+        outputs=first.baseline_outputs or {},
     )
-    is_self = first.baseline_sha256 == result.conditions.model_sha256 and not first.changes
-    return Pair(baseline=baseline, differences=result.differences, agreement=result.agreement, is_self=is_self)
+    if match:
+        baseline.work, baseline.facts = match.work, match.facts
+    if match and match.library:
+        baseline.version["library"] = match.library
+    return Pair(
+        baseline=baseline,
+        differences=result.differences,
+        agreement=result.agreement,
+        disputed_samples=first.disputed_samples,
+        jobs=len(result.pairs),
+        is_self=first.baseline_sha256 == result.conditions.model_sha256 and not first.changes,
+    )
 
 
 def _without_outputs(accuracy: Accuracy) -> Accuracy:

@@ -1,37 +1,49 @@
 """The gate: every check of every cell, and the worst outcome among them."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from dgcloud.gate import wording
+from dgcloud.gate.base_rules import rule_changes, with_base_rules
 from dgcloud.gate.baselines import Baselines
+from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.judge import Judgement, judge_cell
-from dgcloud.gate.past import Past
+from dgcloud.gate.past import Past, RunContext
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import Results
+from dgcloud.schema.results import BaseRules, DroppedModel, Results
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict, severity, worst
 
 _STATES = {"regression": "failed", "incomplete": "incomplete", "inconclusive": "inconclusive"}
 
 
+_REASON = '--reason "..."'
+
+
+class _Judged(NamedTuple):
+    cell: CellSummary
+    baselines: Baselines
+    judgement: Judgement
+
+
 def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Verdict:
     """The verdict's cells are the results', in order; then their further rows; then any that only a baseline has."""
     past = past or Past()
     run = summarise(results, results.run_id or "")
-    measured = len(run.measured)
-    coverage = Coverage(run, past, results.left_out.cases if results.left_out else ())
-    by_key = run.by_key()
+    context, rules = RunContext(run, past), results.base_rules
+    judged = _judge_cells(context, policy, rules)
+    coverage = Coverage(context, results.left_out.cases if results.left_out else ())
 
     cells: list[CellVerdict] = []
     further_rows: list[CellVerdict] = []
     noted: dict[str, list[str]] = defaultdict(list)
-    for cell in run.cells:
-        baselines = past.baselines(cell, run, by_key[cell.key], measured, coverage.replaced_by(cell.key.case))
-        judgement = judge_cell(cell, baselines, policy.for_model(cell.model))
+    for cell, baselines, judgement in judged:
         own, *others = _rows(cell, judgement, baselines)
         cells.append(own)
         further_rows += others
@@ -40,7 +52,13 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     cells += further_rows
     for lacking, message in coverage.lacking:
         cells.append(_cell_verdict(lacking, [Check(name="measured", outcome="incomplete", message=message)]))
+    to_accept = _models_to_accept(judged)
+    for dropped in rules.dropped if rules else ():
+        cells.append(_dropped_verdict(dropped, past))
+        if cells[-1].outcome != "pass":
+            to_accept.append(dropped.facts.argument)
 
+    measured = len(run.measured)
     outcome = worst(cell.outcome for cell in cells)
     summary = _summary(outcome, cells)
     # That a case is unchanged since a revision says nothing of it against named runs.
@@ -54,7 +72,66 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     if results.left_out:
         notes.append(wording.left_out(results.left_out))
     notes += [*coverage.notes, *_sensitivity(cells), *past.notes]
-    return Verdict(outcome=outcome, summary=summary, cells=cells, notes=notes)
+    return Verdict(
+        outcome=outcome,
+        summary=summary,
+        cells=cells,
+        notes=notes,
+        rule_changes=rule_changes(rules, policy) if rules else [],
+        accept_command=_accept_command(to_accept, judged, results, past),
+    )
+
+
+def _judge_cells(context: RunContext, policy: GatePolicy, rules: BaseRules | None) -> list[_Judged]:
+    base_context = context
+    if rules and rules.pin:
+        base_context = RunContext(context.run, replace(context.past, pinned=rules.pin.acceptances))
+    judged = []
+    for cell in context.run.cells:
+        history, settings = context.history_of(cell), policy.for_model(cell.model)
+        baselines = context.baselines(cell, history)
+        judgement = judge_cell(cell, baselines, settings)
+        if rules:
+            judgement = with_base_rules(judgement, cell, base_context.baselines(cell, history), rules)
+        judged.append(_Judged(cell, baselines, judgement))
+    return judged
+
+
+def _models_to_accept(judged: Sequence[_Judged]) -> list[str]:
+    """The blocked models that an acceptance would pass in every cell, as a command line names them."""
+    blocked = [each for each in judged if each.judgement.outcome != "pass" and each.cell.fingerprint]
+    hopeless = {each.cell.facts.argument for each in blocked if each.cell.facts and not each.judgement.can_be_accepted}
+    arguments = dict.fromkeys(each.cell.facts.argument for each in blocked if each.cell.facts)
+    return [argument for argument in arguments if argument not in hopeless]
+
+
+def _accept_command(models: Sequence[str], judged: Sequence[_Judged], results: Results, past: Past) -> str | None:
+    if models:
+        options = ["--config", past.config] if past.config else []
+        if any(model.startswith("-") for model in models):
+            return f"dgcloud accept {_REASON} {shlex.join([*options, '--', *models])}"
+        return f"dgcloud accept {shlex.join([*models, *options])} {_REASON}"
+    # A result that names no model of the project, as another tool's does, is accepted by pinning its run.
+    blocked = [each for each in judged if each.judgement.outcome != "pass"]
+    can_be_pinned = all(each.judgement.can_be_accepted and not each.cell.has_baseline_model for each in blocked)
+    if blocked and can_be_pinned and past.run_name and past.named is None and results.complete:
+        return f"dgcloud baseline accept {shlex.quote(past.run_name)} {_REASON}"
+    return None
+
+
+def _dropped_verdict(dropped: DroppedModel, past: Past) -> CellVerdict:
+    check = Check(
+        name="base_rules",
+        outcome="inconclusive",
+        message="This branch changes the model and takes it out of the configuration, so it was not measured.",
+    )
+    verdict = _cell_verdict(Cell(model=dropped.name), [check])
+    for acceptance in past.acceptances.values():
+        if acceptance.fingerprint == dropped.facts.fingerprint and acceptance.id != dropped.facts.known_acceptance:
+            verdict.outcome = check.outcome = "pass"
+            check.accepted = True
+            verdict.accepted = acceptance.reason or ""
+    return verdict
 
 
 def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list[CellVerdict]:
@@ -62,9 +139,14 @@ def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list
     rows = []
     for row in dict.fromkeys([None, *(finding.row for _, finding in judgement.findings)]):
         found = [(check, finding) for check, finding in judgement.findings if finding.row == row]
-        found.sort(key=lambda pair: -severity(pair[1].outcome))
+        found.sort(key=lambda pair: (-severity(pair[1].outcome), not pair[1].is_waived))
         checks = [
-            Check(name=finding.name or check.name, outcome=finding.outcome, message=finding.message)
+            Check(
+                name=finding.name or check.name,
+                outcome=finding.outcome,
+                message=_message(finding, judgement),
+                accepted=finding.is_waived,
+            )
             for check, finding in found
             if finding.message
         ]
@@ -74,6 +156,9 @@ def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list
         # The change shown is the one that decided.
         verdict.change = next((finding.change for finding in findings if finding.change), None)
         verdict.detectable_percent = next(filter(None, (finding.detectable_percent for finding in findings)), None)
+        verdict.is_new = baselines.is_new
+        if judgement.acceptance:
+            verdict.accepted = judgement.acceptance.reason or ""
         if cell.pair:
             verdict.job_bias_percent = 100 * baselines.job_bias
         if not judgement.is_blocked_for_good:
@@ -81,6 +166,13 @@ def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list
             verdict.confirm = verdict.more_jobs > 0
         rows.append(verdict)
     return rows
+
+
+def _message(finding: Finding, judgement: Judgement) -> str:
+    """A cell that is blocked anyway gets no further job, so none is promised."""
+    if finding.more_jobs and judgement.is_blocked_for_good:
+        return finding.message
+    return f"{finding.message} {finding.remedy}".rstrip()
 
 
 def _notes(judgement: Judgement) -> list[str]:
@@ -97,7 +189,8 @@ def _cell_verdict(cell: Cell, checks: list[Check]) -> CellVerdict:
 def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:
     total = wording.count(_distinct(cells), "cell")
     if outcome == "pass":
-        return f"{total} passed."
+        accepted = _distinct([cell for cell in cells if cell.accepted is not None])
+        return f"{total} passed, {accepted} by an acceptance." if accepted else f"{total} passed."
     blocking = [cell for cell in cells if cell.outcome == outcome]
     first = blocking[0]
     return f"{_distinct(blocking)} of {total} {_STATES[outcome]}. {first.label}: {first.checks[0].message}"

@@ -20,6 +20,7 @@ _REASONS: dict[Reason, str] = {
     "no_drift": "no drift that stands out from the noise",
     "suspected": "a suspected slow-down",
     "noisy": "too noisy to rule out the {limit:g}% limit",
+    "few_blocks": "which rests on too few blocks",
 }
 _UNDECIDED: dict[Undecided, str] = {
     "near_zero": "the outputs are near zero. Give the model real inputs",

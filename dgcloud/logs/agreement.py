@@ -24,6 +24,7 @@ def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
         snr_db=_lowest(map(_snr_db, sums)),
         cosine=_lowest(map(_cosine, sums)),
         top1=_lowest(each.matching_rows / each.rows for each in sums if each.rows),
+        correlation=_lowest(value for value in map(_correlation, sums) if value is not None),
         max_abs_error=max(errors, default=None),
         samples=samples,
     )
@@ -49,6 +50,16 @@ def _cosine(sums: OutputSums) -> float:
         return 0.0
     cosine = sums.products / math.sqrt(sums.baseline_squares) / math.sqrt(sums.candidate_squares)
     return max(-1.0, min(1.0, cosine))
+
+
+def _correlation(sums: OutputSums) -> float | None:
+    """None for an output that the baseline's samples do not move."""
+    if not sums.centred_baseline_squares or sums.centred_baseline_squares < 0:
+        return None
+    if not sums.centred_products or not sums.centred_candidate_squares or sums.centred_candidate_squares < 0:
+        return 0.0
+    spreads = math.sqrt(sums.centred_baseline_squares) * math.sqrt(sums.centred_candidate_squares)
+    return max(-1.0, min(1.0, sums.centred_products / spreads))
 
 
 def _lowest(figures: Iterable[float]) -> float | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dgcloud.logs.figures import NS_PER_MS, drift_flags, latency_of, median, overlay
 from dgcloud.logs.generation import generation_metrics, generation_result
+from dgcloud.logs.solo_metrics import solo_metrics
 from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 from dgcloud.schema.work import Work
@@ -66,6 +67,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     result.profile = _profile(cell)
     result.pairs = [cell.pairs] if cell.pairs else []
     result.metrics = {name: value for name, value in cell.metrics.items() if value is not None}
+    result.metrics |= solo_metrics(result)
     if cell.generation:
         result.first_ms = None
         result.generation = generation_result(cell.generation)

@@ -37,7 +37,7 @@ def columns_for(rows: Sequence[Row]) -> list[Column]:
         Column("before ms", [figure(before_ms) for before_ms, _ in medians_ms], "figure", rank=1),
         Column("after ms", [figure(after_ms) for _, after_ms in medians_ms], "figure", goes_with="before ms"),
         Column("change", [row.change for row in rows], "phrase", rank=1),
-        Column("result", ["" if row.standing == "measured" else row.word for row in rows], "phrase"),
+        Column("result", ["" if row.state == "measured" else row.word for row in rows], "phrase"),
     ]
     return [column for column in columns if any(column.texts)]
 

@@ -64,7 +64,7 @@ def _details(row: Row, anchor: str, trend: Trend | None, *, is_open: bool) -> Ce
     return CellDetails(
         anchor=anchor,
         label=result.label,
-        tone=row.standing,
+        tone=row.state,
         word=row.word,
         time=_time(row),
         brief=_brief(row),
@@ -80,8 +80,10 @@ def _details(row: Row, anchor: str, trend: Trend | None, *, is_open: bool) -> Ce
 def _brief(row: Row) -> str:
     """Gives the change without its interval, after the result unless that is simply fine."""
     change = row.change.partition(" ")[0]
-    if row.standing == "measured" or (row.standing == "pass" and change):
+    if row.word == "measured" or (row.word == "pass" and change):
         return change
+    if row.failed_checks:  # The change in latency is not why.
+        return f"{row.word}: {', '.join(row.failed_checks)}"
     return f"{row.word} {change}".strip()
 
 

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 from dgcloud.printable import printable
 from dgcloud.report import wording
 from dgcloud.report.columns import columns_for
-from dgcloud.report.rows import Row, Standing, by_device, conclusion, rows_of
+from dgcloud.report.rows import Row, State, by_device, conclusion, rows_of
 from dgcloud.schema.results import LeftOut, Results
 
-_ELEMENTS: dict[Standing, str] = {
+_ELEMENTS: dict[State, str] = {
     "regression": "failure",
     "inconclusive": "failure",
     "incomplete": "error",
@@ -28,7 +28,7 @@ def render(results: Results) -> str:
     if results.left_out:
         _add_left_out(root, results.left_out)
     outcome, title = wording.headline(results)
-    if outcome != "pass" and not any(_ELEMENTS.get(row.standing) in ("failure", "error") for row in rows):
+    if outcome != "pass" and not any(_ELEMENTS.get(row.state) in ("failure", "error") for row in rows):
         # No cell is at fault, as when a log has no results; an empty report would read as a pass.
         suite = ElementTree.SubElement(root, "testsuite", name="dgcloud")
         case = ElementTree.SubElement(suite, "testcase", classname="dgcloud", name="run")
@@ -55,10 +55,10 @@ def _add_cell(suite: ElementTree.Element, row: Row) -> None:
     if (latency := row.result.latency_ms) and latency.median is not None:
         case.set("time", f"{latency.median / 1000:.6f}")
     culprits = [f"Operators: {row.culprits}"] if row.culprits else []
-    if tag := _ELEMENTS.get(row.standing):
+    if tag := _ELEMENTS.get(row.state):
         problem = ElementTree.SubElement(case, tag, message=_text(row.reasons[0] if row.reasons else row.word))
         if tag != "skipped":
-            problem.set("type", row.standing)
+            problem.set("type", row.state)
             problem.text = _text("\n".join(row.reasons + culprits))
     lines = [f"{column.title}: {column.texts[0]}" for column in columns_for([row])]
     warnings = [] if tag else row.reasons

@@ -6,7 +6,7 @@ from typing import Literal
 from dgcloud.report import details, tables, wording
 from dgcloud.report.comparison import tables as comparison
 from dgcloud.report.rows import Row, reasons_of, remarks, rows_of, rows_of_verdict
-from dgcloud.report.sections import Findings, Footer, Report, Section, TextSection, Title
+from dgcloud.report.sections import Command, Findings, Footer, Notes, Report, Section, TextSection, Title
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.trends import Trend
 from dgcloud.schema.verdict import Verdict
@@ -52,6 +52,9 @@ def _beside_verdict(findings: Findings, verdict: Verdict | None) -> list[TextSec
     sections: list[TextSection] = [
         findings,
     ]
+    if verdict:
+        sections.append(Notes(wording.LOOSENED, list(map(wording.rule_change, verdict.rule_changes))))
+        sections.append(Command(wording.TO_ACCEPT, verdict.accept_command or ""))
     return list(filter(None, sections))
 
 

@@ -16,8 +16,9 @@ from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.results import Agreement, OperatorChange, Result, Results
 from dgcloud.schema.verdict import CellVerdict, Change, Outcome, Verdict
 
-Standing = Outcome | Literal["measured", "unsupported"]
-_WORST_FIRST: list[Standing] = ["regression", "incomplete", "inconclusive", "unsupported", "pass", "measured"]
+State = Outcome | Literal["measured", "unsupported"]
+_OF_LATENCY = ("latency", "history", "pinned_baseline", "measured")
+_WORST_FIRST: list[State] = ["regression", "incomplete", "inconclusive", "unsupported", "pass", "measured"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Row:
     verdict: CellVerdict | None
 
     @property
-    def standing(self) -> Standing:
+    def state(self) -> State:
         """The worst that is known of the cell."""
         result, judged = self.result, self.verdict.outcome if self.verdict else None
         if result.wrong or judged == "regression":
@@ -39,9 +40,23 @@ class Row:
 
     @property
     def word(self) -> str:
-        if self.standing == "regression":
+        if self.state == "regression":
             return "FAIL"
-        return self.result.status if self.result.status != "ok" else self.standing
+        if self.result.status != "ok":
+            return self.result.status
+        if self.state == "pass" and self.verdict and self.verdict.accepted is not None:
+            return "accepted"
+        if self.state == "pass" and self.verdict and self.verdict.is_new:
+            return "new"
+        return self.state
+
+    @property
+    def failed_checks(self) -> list[str]:
+        """The names of the checks that gave the cell its outcome, other than those of its latency."""
+        if self.verdict is None or self.verdict.outcome == "pass":
+            return []
+        names = [check.name for check in self.verdict.checks if check.outcome == self.verdict.outcome]
+        return [name for name in dict.fromkeys(names) if name not in _OF_LATENCY]
 
     @property
     def case(self) -> str:
@@ -58,11 +73,11 @@ class Row:
 
     @property
     def outputs(self) -> str:
-        """How they compare with the baseline's. A verdict on its own has only the check that says so."""
-        if self.agreement:
-            return gate_wording.agreement(self.agreement)
-        checks = self.verdict.checks if self.verdict else []
-        return next((check.message for check in checks if check.name == "agreement"), "")
+        """How they compare with the baseline's."""
+        checks = [check for check in self.verdict.checks if check.name == "agreement"] if self.verdict else []
+        if checks:  # One that did not simply pass is among the reasons.
+            return checks[0].message if checks[0].outcome == "pass" and not checks[0].accepted else ""
+        return gate_wording.agreement(self.agreement) if self.agreement else ""
 
     @property
     def change(self) -> str:
@@ -71,10 +86,10 @@ class Row:
     @property
     def reasons(self) -> list[str]:
         """Why the cell is not simply fine."""
-        open_checks = [check for check in self.verdict.checks if check.outcome != "pass"] if self.verdict else []
-        # Doubt about a cell that fails anyway is no reason, and gets no further job to settle it.
-        is_blocked = self.standing == "regression"
-        checks = [check.message for check in open_checks if not (is_blocked and check.outcome == "inconclusive")]
+        judged = self.verdict.checks if self.verdict else []
+        checks = [check.message for check in judged if check.outcome != "pass" or check.accepted]
+        if self.verdict and self.verdict.accepted:
+            checks.append(f"The change is accepted: {self.verdict.accepted}")
         own = [self.result.error, wording.accuracy_problem(self.result)]
         if not self.verdict and output_fault(self.result) == "collapsed":  # A verdict may have allowed it.
             own.append("the outputs no longer depend on the input, unlike the baseline's")
@@ -83,7 +98,7 @@ class Row:
     @property
     def operator_changes(self) -> list[OperatorChange]:
         """Those of a cell that passed explain nothing that anyone asked about."""
-        return [] if self.standing == "pass" else self.result.operator_changes
+        return [] if self.state == "pass" else self.result.operator_changes
 
     @property
     def culprits(self) -> str:
@@ -93,7 +108,7 @@ class Row:
     def _slower_but_unprofiled(self) -> bool:
         """A cell that fails for its memory or its outputs has no need of confirming jobs."""
         pairs, change = self.result.pairs, self.estimate
-        if self.standing != "regression" or len(pairs) != 1 or pairs[0].candidate_profile:
+        if self.state != "regression" or len(pairs) != 1 or pairs[0].candidate_profile:
             return False
         is_slower = change is not None and (change.low_percent or 0) > 0
         return is_slower and not operators.why_no_profiler(self.result)
@@ -110,7 +125,7 @@ class Row:
         if is_part(result):  # Its whole cell has the same.
             return []
         cautions = [wording.FLAGS[flag] for flag in result.flags] + result.caveats
-        if self.standing in ("pass", "measured"):  # Otherwise its reason names them.
+        if self.state in ("pass", "measured"):  # Otherwise its reason names them.
             cautions += self._other_changes
         if doubt := undecided(result.accuracy):
             cautions.append(doubt)
@@ -141,7 +156,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Reason:
-    standing: Standing
+    state: State
     word: str
     where: str
     reason: str
@@ -169,14 +184,15 @@ def _paired_up(results: Sequence[Result], verdict: Verdict | None) -> list[Row]:
     for result in results:
         waiting = judged[result.key]
         rows.append(Row(result, waiting.pop(0) if waiting else None))
-    # What the baseline has and the run lacks.
+    # What a baseline has and the run lacks.
     for waiting in judged.values():
-        rows += [Row(Result(**cell.names(), status="missing"), cell) for cell in waiting]
+        for cell in waiting:
+            rows.append(Row(Result(**cell.names(), status="missing" if cell.outcome == "incomplete" else "ok"), cell))
     return rows
 
 
 def worst_first(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: _WORST_FIRST.index(row.standing))
+    return sorted(rows, key=lambda row: _WORST_FIRST.index(row.state))
 
 
 def by_device(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
@@ -188,17 +204,17 @@ def by_device(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
 
 def reasons_of(rows: Sequence[Row]) -> list[Reason]:
     """Worst first. Cells that share a reason share a line, so that one lost phone is not eighty."""
-    shared: dict[tuple[Standing, str, str], list[Row]] = defaultdict(list)
+    shared: dict[tuple[State, str, str], list[Row]] = defaultdict(list)
     for row in worst_first(rows):
-        word = "warning" if row.standing in ("measured", "pass") else row.word
+        word = "warning" if row.word in ("measured", "pass") else row.word
         for reason in row.reasons:
-            shared[row.standing, word, reason].append(row)
+            shared[row.state, word, reason].append(row)
         if row.culprits:
-            shared[row.standing, "operators", row.culprits].append(row)
+            shared[row.state, "operators", row.culprits].append(row)
     for row in rows:
         for caution in row.cautions_beyond_notes:
             shared["measured", "note", caution].append(row)
-    return [Reason(standing, word, _where(cells), reason) for (standing, word, reason), cells in shared.items()]
+    return [Reason(state, word, _where(cells), reason) for (state, word, reason), cells in shared.items()]
 
 
 def _where(rows: Sequence[Row]) -> str:
@@ -223,6 +239,15 @@ def remarks(results: Results) -> list[str]:
     return list(dict.fromkeys([*lines, *results.warnings, *(results.gate.notes if results.gate else ())]))
 
 
+def verdict_lines(verdict: Verdict) -> list[str]:
+    """The loosened rules, and the command that accepts a change."""
+    lines = [f"{wording.LOOSENED}: {wording.rule_change(change)}" for change in verdict.rule_changes]
+    if verdict.accept_command:
+        lines += [f"{wording.TO_ACCEPT}:", verdict.accept_command]
+    return lines
+
+
 def conclusion(results: Results) -> list[str]:
     reasons = [f"{each.word}: {each.where}: {each.reason}" for each in reasons_of(rows_of(results))]
-    return [*reasons, *remarks(results), f"{wording.headline(results)[1]}: {wording.summary(results)}"]
+    ending = verdict_lines(results.gate) if results.gate else []
+    return [*reasons, *remarks(results), *ending, f"{wording.headline(results)[1]}: {wording.summary(results)}"]

@@ -18,7 +18,7 @@ def for_each_device(rows: Sequence[Row]) -> list[Table]:
     for device, own in by_device(rows).items():
         runtimes = dict.fromkeys(wording.runtime(row.result.conditions) for row in own if row.result.status == "ok")
         about = ", ".join(part for part in (about_device(own), *runtimes) if part and part != device)
-        tables.append(Table(device or "", columns_for(own), [row.standing for row in own], about))
+        tables.append(Table(device or "", columns_for(own), [row.state for row in own], about))
     return tables
 
 
@@ -28,7 +28,7 @@ def for_all_devices(rows: Sequence[Row]) -> Table:
     devices = [row.result.device or "" for row in rows]
     if any(devices):
         columns.insert(1, Column("device", devices))
-    return Table("", columns, [row.standing for row in rows])
+    return Table("", columns, [row.state for row in rows])
 
 
 def about_device(rows: Sequence[Row]) -> str:

@@ -79,7 +79,7 @@ def _draw(console: Console, section: Section) -> None:
         case Findings(reasons, remarks):
             for each in reasons:
                 rest = printable(f": {each.where}: {each.reason}")
-                console.print(Text.assemble((each.word, STYLES[each.standing]), rest), soft_wrap=True)
+                console.print(Text.assemble((each.word, STYLES[each.state]), rest), soft_wrap=True)
             for remark in remarks:
                 say(console, remark)
         case Notes(heading, lines):

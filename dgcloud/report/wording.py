@@ -10,8 +10,8 @@ from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.metrics import BYTES_PER_MB
 from dgcloud.schema.results import Conditions, Result, Results
 from dgcloud.schema.trends import Trend, TrendPoint
-from dgcloud.schema.verdict import Change, Outcome
-from dgcloud.schema.work import TensorType
+from dgcloud.schema.verdict import Change, Outcome, RuleChange
+from dgcloud.schema.work import Setting, TensorType, shown_setting
 
 HEADLINES: dict[Outcome, str] = {
     "pass": "Gate passed",
@@ -26,6 +26,8 @@ _OUTCOMES: dict[ExitCode, Outcome] = {
     ExitCode.INCOMPLETE: "incomplete",
     ExitCode.INFRASTRUCTURE: "incomplete",
 }
+LOOSENED = "This branch loosens the rules"
+TO_ACCEPT = "If the change is meant, run this and commit what it writes"
 FLAGS = {
     "throttled": "the device was thermally throttled",
     "drift": "latency drifted during the run",
@@ -75,6 +77,18 @@ def compared_medians_ms(estimate: Change | None) -> tuple[float | None, float | 
     if estimate is None or estimate.unchanged or estimate.baseline_ms is None:
         return None, None
     return estimate.baseline_ms, estimate.candidate_ms
+
+
+def rule_change(loosened: RuleChange) -> str:
+    """Such as `gate.tolerance_percent: 2 -> 300`."""
+    before, after = (_setting(value) for value in (loosened.before, loosened.after))
+    return f"{loosened.key}: {before} -> {after}"
+
+
+def _setting(value: Setting) -> str:
+    if value is None:
+        return "none"
+    return f"{value:g}" if isinstance(value, float) else shown_setting(value)
 
 
 def tensors(types: Mapping[str, TensorType]) -> str:

@@ -221,7 +221,7 @@ class Bisector:
 
     def _is_round(self, run_id: str) -> bool:
         with contextlib.suppress(DgcloudError):
-            return Run.open(self._store, run_id).journal.selection.experiment == "bisect"
+            return Run.open(self._store, run_id).journal.selection.purpose.searches
         return False
 
     def _mending_hint(self, first_bad: str | None) -> Iterator[str]:

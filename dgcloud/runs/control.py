@@ -132,9 +132,9 @@ def _follow_and_judge(run: Run, driver: Driver) -> Results:
     results = _thinned(assemble(run, driver.reader, driver.stalled))
     run.store.save(results)  # Before the verdict, so that nothing in the gate can lose them.
     if run.journal.gate:
-        from dgcloud.runs.gating import gate_run
+        from dgcloud.runs.gating import gate_run, project_of
 
-        results.gate = gate_run(results, run.journal.gate, run.store)
+        results.gate = gate_run(results, run.journal.gate, project_of(results, run.store))
         run.store.save(results)
     return results
 

@@ -1,31 +1,46 @@
 """Gathers what a run is judged against: the runs named, the stored ones and the pinned baseline."""
 
+import contextlib
 import glob
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
-from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.admission import add_runs
 from dgcloud.gate.past import Past
 from dgcloud.gate.search import confirm_only_the_earliest
 from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
+from dgcloud.runs.journal import read_journal
 from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.verdict import Verdict
-from dgcloud.store.checkpoint import ledger_before
+from dgcloud.store.acceptances import acceptances_folder, read_acceptances
+from dgcloud.store.checkpoint import Stamp, with_stored_runs
 from dgcloud.store.history import EVERYTHING, Scope, Summaries, oldest_first
 from dgcloud.store.importing import import_results
 from dgcloud.store.pin import read_pin
+from dgcloud.store.project import Project
 from dgcloud.store.runs import JOURNAL_FILE, RESULTS_FILE, Store, read_results
 from dgcloud.suite.config.paths import natural_order
+from dgcloud.suite.config.reading import config_path, load_config
+
+
+def gate_by_config(
+    results: Results, store: Store, config: Path | None, *, baselines: Sequence[str] = (), scope: Scope = EVERYTHING
+) -> Verdict:
+    """Judges `results` by today's rules: those of `config`, or else of the configuration that the run was made with."""
+    project = project_of(results, store, config)
+    policy = load_config(project.config if config or project.config.exists() else None, project.folder).gate_policy()
+    return gate_run(results, policy, project, baselines=baselines, scope=scope)
 
 
 def gate_run(
-    results: Results, policy: GatePolicy, store: Store, *, baselines: Sequence[str] = (), scope: Scope = EVERYTHING
+    results: Results, policy: GatePolicy, project: Project, *, baselines: Sequence[str] = (), scope: Scope = EVERYTHING
 ) -> Verdict:
     """Judges `results` by its own pairs, the pinned baseline, and either `baselines` or the stored runs before it."""
     if scope.narrows and results.results:
@@ -33,22 +48,45 @@ def gate_run(
     in_scope = results.model_copy(update={"results": list(filter(scope.has, results.results))})
     if results.purpose.chooses_sides and not baselines:
         verdict = judge(in_scope, policy)
+        verdict.accept_command = None
         if results.purpose.searches:
             confirm_only_the_earliest(verdict, policy)
         return verdict
-    summaries = Summaries(store)
-    pin = _with_stored_work(read_pin(store), store)
-    notes: list[str] = []
-    named = None
+
+    store = project.store
+    past = replace(committed_past(project), in_scope=scope.has)
+    if store.has(results.run_id):
+        past = replace(past, run_name=results.run_id)
     if baselines:
-        named = Ledger(is_named=True).add(_named_runs(store, baselines, results, notes), policy, pin.acceptances)
+        notes: list[str] = []
+        runs = _named_runs(store, baselines, results, notes)
+        pinned_runs = {run_id for pinned in past.pinned for run_id in pinned.runs}
+        named = add_runs(Past(acceptances=past.acceptances), runs, policy, are_named=True, pinned_runs=pinned_runs)
+        past = replace(past, named=named.stored, notes=notes)
     # Imported results have no repeats in the store, which is all that it adds to named baselines.
-    if baselines and results.run_id is None:
-        stored = Ledger()
-    else:
-        stored = ledger_before(summarise(results, results.run_id or ""), summaries, policy, pin, notes)
-    past = Past(named, stored, pin.acceptances, scope.has, notes=[*notes, *dict.fromkeys(summaries.skipped)])
+    if results.run_id or not baselines:
+        candidate = Stamp.of(summarise(results, ""), results.run_id)
+        past = with_stored_runs(past, candidate, Summaries(store), policy)
     return judge(in_scope, policy, past)
+
+
+def committed_past(project: Project) -> Past:
+    """The pin and the acceptances."""
+    pin = _with_stored_work(read_pin(project), project.store)
+    acceptances = read_acceptances(acceptances_folder(project))
+    return Past(pinned=pin.acceptances, acceptances=acceptances, config=project.config_argument)
+
+
+def project_of(results: Results, store: Store, config: Path | None = None) -> Project:
+    """With the configuration that is given, or else the run's own, if that still exists."""
+    folder = store.root.parent
+    if config:
+        return Project.of(store, config_path(config, folder))
+    name = results.selection.config if results.selection else None
+    if name and not (folder / name).is_file() and store.has(results.run_id):
+        with contextlib.suppress(OSError, UsageError):
+            name = read_journal(store.folder(str(results.run_id)) / JOURNAL_FILE).config_file
+    return Project.of(store, Path(name) if name and (folder / name).is_file() else None)
 
 
 def _with_stored_work(pin: Pin, store: Store) -> Pin:

@@ -12,7 +12,7 @@ from dgcloud.schema.devices import Device
 from dgcloud.schema.plan import Plan, UnsupportedCase
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import Selection, SideName
+from dgcloud.schema.results import BaseRules, Selection, SideName
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.stored import read_stored
 
@@ -113,6 +113,7 @@ class Journal(Document):
     git_commit: str | None = None
     selection: Selection
     gate: GatePolicy | None = None
+    base_rules: BaseRules | None = None
     detached: bool = False
     farms: FarmSettings
     runtimes: dict[Runtime, RuntimeSettings]

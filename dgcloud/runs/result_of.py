@@ -43,6 +43,7 @@ def result_of(case: PlannedCase, known: Conditions, tries: Sequence[Try]) -> Res
             "pairs": [pairs for each in (measured, *confirmed.values()) for pairs in each.pairs],
             "attempts": list(map(_attempt, tries)),
             "baseline": _baseline(case, measured),
+            "facts": case.model_facts,
         }
     )
     if case.per_inference:

@@ -59,6 +59,7 @@ class _Assembly:
             dgcloud_version=journal.dgcloud_version,
             git_commit=journal.git_commit,
             selection=journal.selection,
+            base_rules=journal.base_rules,
             problems=self._problems,
             warnings=list(dict.fromkeys(self._warnings)),
         )

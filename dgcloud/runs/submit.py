@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
@@ -13,6 +13,7 @@ from dgcloud.farms.settings import DeviceSet
 from dgcloud.gate.checks.table import bounds_set
 from dgcloud.progress import Progress
 from dgcloud.runs.budget import budget_gaps, config_name
+from dgcloud.runs.choosing import chosen_baselines, place_in_history, with_origins
 from dgcloud.runs.control import finish, guarding_jobs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
@@ -29,9 +30,9 @@ from dgcloud.runs.targets import resolve_targets
 from dgcloud.runs.unchanged import without_unchanged
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.results import Results, Selection
-from dgcloud.store.ancestry import has_uncommitted, head_commit
 from dgcloud.store.pin import read_pin
-from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id, timestamp
+from dgcloud.store.project import Project
+from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id
 from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
 from dgcloud.suite.models.preflight import Preflight
@@ -66,8 +67,9 @@ class Submission:
 
 def submit(submission: Submission, services: Services) -> Results | RunStatus:
     """The status, for a detached run."""
-    suite = submission.load(services.progress)
     store = Store.at(submission.suite.cwd)
+    store.mark_attempt()
+    suite = submission.load(services.progress)
     sets = _device_sets(suite, submission)
     with ExitStack() as stack:
         preflight = stack.enter_context(Preflight(suite.models))
@@ -154,8 +156,9 @@ def _draw_up(
         progress.warning(notice)
     gated = submission.gate or request.aa
     store = Store.at(request.cwd)
-    pin = read_pin(store) if gated else None  # A damaged pin should cost nothing to discover.
-    if not gated and not suite.experiment and (bounds := _bounds(suite)):
+    project = Project.of(store, config.path)
+    pin = read_pin(project) if gated else None  # A damaged pin should cost nothing to discover.
+    if not gated and not suite.purpose.chooses_sides and (bounds := _bounds(suite)):
         progress.notice(
             f"Without --gate, these are not checked: {', '.join(bounds)}. `dgcloud gate` can judge the run afterwards."
         )
@@ -167,6 +170,8 @@ def _draw_up(
             "Give --devices only sets of phones, or adb.",
         )
     capacities = [farms.capacity(each.farm) for each in sets.values() if farms[each.farm].traits.needs_apks]
+    place = place_in_history(suite, store, services.clock.now_secs(), services.environ)
+    suite, base = with_origins(replace(suite, device_sets=submission.set_names), project, place, gated=gated)
     planned = services.planner(
         suite,
         draft / PLANS_FOLDER,
@@ -175,26 +180,32 @@ def _draw_up(
         capacities=capacities,
         preflight=preflight,
     )
-    if submission.libraries is not None:
+    if suite.purpose.ranks_sides:
         _require_comparable(planned, on_host)
+    if base:
+        base.apply_to(planned)
+    for notice in chosen_baselines(planned):
+        progress.notice(notice)
     targets = resolve_targets(sets, farms, progress, must_reach=not dry)
     phone_ids = [device.id for target in targets if farms[target.farm].traits.needs_apks for device in target.devices]
     load_times = LoadTimes(store, phone_ids)
-    now_secs = services.clock.now_secs()
     journal = Journal(
-        run_id=new_run_id(now_secs),
-        created_at=timestamp(now_secs),
+        run_id=str(place.run_id),
+        created_at=str(place.created_at),
         dgcloud_version=VERSION,
-        git_commit=head_commit(request.cwd),
+        git_commit=place.git_commit,
         selection=Selection(
             device_set="+".join(sorted(set(submission.set_names))),
-            config=_portable_config_name(config.path, request.cwd),
+            config=project.config_name if config.path and project.config_name.isprintable() else None,
             narrowed=request.narrows or suite.left_out is not None,
             left_out=suite.left_out,
-            experiment=suite.experiment.command if suite.experiment else None,
-            uncommitted=has_uncommitted(request.cwd, [model.table.file for model in suite.models]),
+            experiment=suite.purpose.command,
+            uncommitted=place.uncommitted,
+            branch=place.branch,
+            follows=place.follows,
         ),
         gate=config.gate_policy() if gated else None,
+        base_rules=planned.base_rules,
         farms=config.farms,
         runtimes=config.runtimes | planned.settings,
         budget=config.budget,
@@ -224,11 +235,6 @@ def _bounds(suite: Suite) -> list[str]:
     """The keys of [gate] that put a bound on any of its models."""
     policy = suite.config.gate_policy()
     return sorted({key for model in suite.models for key in bounds_set(policy.for_model(model.name))})
-
-
-def _portable_config_name(path: Path | None, cwd: Path) -> str | None:
-    """The same in every checkout."""
-    return config_name(path if path is None or path.is_relative_to(cwd) else Path(path.name), cwd)
 
 
 def _require_comparable(planned: Planned, on_host: bool) -> None:

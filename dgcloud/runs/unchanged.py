@@ -14,7 +14,8 @@ from dgcloud.schema.cells import CellKey
 from dgcloud.schema.marks import CHECK, JUDGING, MEASURING, WORK, mark_of
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.summary import covers
-from dgcloud.store.pin import pin_path, read_pin
+from dgcloud.store.pin import pin_paths, read_pin
+from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config
@@ -31,7 +32,7 @@ def without_unchanged(suite: Suite, device_sets: Sequence[str], progress: Progre
     if ref is None:
         raise UsageError("--changed-only needs a revision to compare with.", "Add one, as in --against origin/main.")
     with tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
-        revision = Revision(ref, Path(scratch))
+        revision = Revision(ref, Path(scratch), from_merge_base=True)
         try:
             earlier = _suite_at(revision, suite)
             change = _suite_change(earlier, suite, device_sets, revision)
@@ -43,6 +44,10 @@ def without_unchanged(suite: Suite, device_sets: Sequence[str], progress: Progre
             progress.notice(f"--changed-only leaves nothing out: {change}.")
             return suite
         return _narrowed(suite, _Comparison(earlier, revision), progress)
+
+
+def _project(suite: Suite) -> Project:
+    return Project.of(Store.at(suite.request.cwd), suite.config.path)
 
 
 def _suite_at(revision: Revision, suite: Suite) -> Suite:
@@ -64,9 +69,9 @@ def _suite_change(earlier: Suite, suite: Suite, device_sets: Sequence[str], revi
     for name in device_sets:
         if before.device_set(name) != after.device_set(name):
             return f"[devices.{name}] is not as at {revision.ref}"
-    pin = pin_path(Store.at(suite.request.cwd))
-    if _lines(revision.file(pin)) != _lines(pin):
-        return f"{pin.name} is not as at {revision.ref}"
+    for pin in pin_paths(_project(suite)):
+        if not revision.holds_text(pin):
+            return f"{pin.name} is not as at {revision.ref}"
     arrays = suite.request.arrays
     if arrays.inputs or arrays.outputs or arrays.dataset:
         return "no revision holds the arrays that were passed"
@@ -78,17 +83,12 @@ def _lost_case(suite: Suite, device_sets: Sequence[str]) -> str | None:
     if suite.request.narrows:
         return None
     cases = {(model.name, scenario.name) for model in suite.models for scenario in model.scenarios}
-    for acceptance in read_pin(Store.at(suite.request.cwd)).acceptances:
+    for acceptance in read_pin(_project(suite)).acceptances:
         if covers("+".join(device_sets), acceptance.device_set, share_a_cell=False):
             for pinned in acceptance.cells:
                 if (pinned.model, pinned.scenario) not in cases:
                     return f"{pinned.case} is pinned, and has left the suite"
     return None
-
-
-def _lines(path: Path | None) -> list[bytes] | None:
-    """git may have changed the line ends."""
-    return path.read_bytes().splitlines() if path and path.is_file() else None
 
 
 class _Comparison:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-BYTES_PER_MB = 1_000_000
+BYTES_PER_KB, BYTES_PER_MB = 1_000, 1_000_000
 FRAME_MS = 1000 / 60
 
 Statistic = Literal["median", "mean", "min"]
@@ -13,18 +13,26 @@ Statistic = Literal["median", "mean", "min"]
 class Interval:
     """Compares a figure by the gate's statistical rule, with its tolerance and limit."""
 
+    check: str = "latency"
+    is_secondary: bool = False
+    """It catches what the median misses, so against other runs it blocks only on clear signs."""
+
 
 @dataclass(frozen=True)
 class Growth:
     """Blocks a figure that exceeds the baseline's by more than both a share and a floor."""
 
     check: str
-    percent: float | None
+    percent: float
     floor: float
     """In the metric's unit."""
     percent_key: str | None = None
     floor_key: str | None = None
     """With `percent_key`, the keys of `[gate]` that replace the two."""
+    is_noisy: bool = False
+    """One reading may be a disturbance, so it takes several blocks or jobs to block, and a changed model."""
+    follows_latency: bool = False
+    """It may grow as much as the median does, which has a check of its own."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,23 @@ class Metric:
 
 
 LOAD = Metric("load_ms", "load time", "ms", column="load ms", column_rank=4, budget="max_load_ms", field="load_ms")
-FIRST = Metric("first_ms", "first inference", "ms", column="first ms", column_rank=5, field="first_ms")
+FIRST = Metric(
+    "first_ms",
+    "first inference",
+    "ms",
+    column="first ms",
+    column_rank=5,
+    field="first_ms",
+    compared=Growth("first_inference", 100, 50, is_noisy=True, follows_latency=True),
+)
+# Between equal models, the ratio of the median loads swung from 0.12 to 9. The fastest loads are steady.
+FASTEST_LOAD = Metric(
+    "fastest_load_ms",
+    "fastest load",
+    "ms",
+    field="fastest_load_ms",
+    compared=Growth("load_growth", 100, 50, is_noisy=True),
+)
 MEDIAN = Metric(
     "median_ms",
     "median latency",
@@ -101,10 +125,12 @@ MODEL_SIZE = Metric(
     "model_size_mb",
     "model size",
     "MB",
+    column="size MB",
+    column_rank=8,
     budget="max_size_mb",
     field="model_size_bytes",
     field_per_unit=BYTES_PER_MB,
-    compared=Growth("size_growth", None, 0, percent_key="max_size_growth_percent"),
+    compared=Growth("size_growth", 10, 0.05, percent_key="max_size_growth_percent"),
 )
 REAL_TIME_FACTOR = Metric(
     "real_time_factor",
@@ -164,13 +190,19 @@ ENCODER = Metric("encoder_ms", "encoder time", "ms", column="encoder ms")
 DEEPEST_TOKEN = Metric(
     "deepest_token_ms", "time for the deepest tokens", "ms", compared=Interval(), row="deepest tokens"
 )
+ALL_STEPS = Metric("all_steps_ms", "mean over all steps", "ms", compared=Interval("all_steps", is_secondary=True))
+TAIL = Metric("tail_ms", "tail latency", "ms", compared=Growth("tail", 100, 0.2, is_noisy=True, follows_latency=True))
+LEAK = Metric("leak_kb", "growth of memory", "kB an inference", compared=Growth("leak", 100, 32, is_noisy=True))
 TOP_1 = Metric("top_1", "top-1 accuracy", "of the samples", better="higher")
 
 METRICS: list[Metric] = [
     LOAD,
+    FASTEST_LOAD,
     FIRST,
     MEDIAN,
+    ALL_STEPS,
     P90,
+    TAIL,
     REAL_TIME_FACTOR,
     THROUGHPUT,
     FIRST_TOKEN,
@@ -179,6 +211,7 @@ METRICS: list[Metric] = [
     DECODE,
     DEEPEST_TOKEN,
     PEAK_MEMORY,
+    LEAK,
     MODEL_SIZE,
     Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),
 ]

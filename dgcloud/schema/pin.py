@@ -1,20 +1,16 @@
 """dgcloud-baseline.json: a release's figures, kept in a small file under version control."""
 
-from collections.abc import Sequence
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.base import Document
-from dgcloud.schema.cells import Cell, CellKey
-from dgcloud.schema.metrics import BYTES_PER_MB, MODEL_SIZE, PEAK_MEMORY, STATISTICS, Metric, Statistic, row_metrics
-from dgcloud.schema.records import Accuracy, Backend
-from dgcloud.schema.summary import CellSummary, Series
-from dgcloud.schema.work import Work
+from dgcloud.schema.cells import Cell
+from dgcloud.schema.metrics import Metric, Statistic, row_metrics
+from dgcloud.schema.work import DeclaredOutput, OutputType, Work
 
 PIN_FORMAT = 1
-PEAK_RESET = "peak reset"
-"""The method of a peak that is known to be the case's own."""
 
 
 class PinnedCell(Cell):
@@ -34,6 +30,15 @@ class PinnedCell(Cell):
     subject: dict[str, str] = {}
     """As `CellSummary.version`."""
     work: Work | None = None
+    figures: dict[str, list[Annotated[float, Field(allow_inf_nan=False)]]] | None = None
+    """The other compared metrics, by name: one figure a steady run."""
+    methods: dict[str, str] | None = None
+    """As `Series.method`, by metric."""
+    outputs: dict[str, OutputType] | None = None
+    declared_outputs: dict[str, DeclaredOutput] | None = None
+    scored_samples: int | None = None
+    fingerprint: str | None = None
+    known_acceptance: str | None = None
 
     @model_validator(mode="after")
     def _times_are_positive(self) -> Self:
@@ -49,16 +54,12 @@ class PinnedCell(Cell):
         return next((metric for metric in row_metrics() if metric.row == self.metric), None)
 
 
-class Signature(Document):
-    accepted_at: str
-    accepted_by: str | None = None
-    reason: str | None = None
-
-
 class PinnedSet(Signature):
-    """One `dgcloud baseline accept`, for one device set."""
+    """One `dgcloud baseline accept`, for one configuration and device set."""
 
     device_set: str | None = None
+    config: str | None = None
+    """The configuration file, from the pin's folder."""
     runs: list[str] = []
     """The ids of the accepted runs. Imported results have none."""
     measured_from: str | None = None
@@ -75,14 +76,6 @@ class PinnedSet(Signature):
         start = (self.measured_from or self.accepted_at, min(self.runs, default=""))
         return (created_at or "", run_id or "") < start
 
-    def summaries(self) -> list[list[CellSummary]]:
-        """Each cell's runs. There is at least one, so that a cell with no steady run still holds its other figures."""
-        rows: dict[CellKey, list[PinnedCell]] = {}
-        for line in self.cells:
-            if line.row_metric:
-                rows.setdefault(line.key._replace(metric=None), []).append(line)
-        return [_runs_of(line, rows.get(line.key, [])) for line in self.cells if not line.row_metric]
-
 
 class Pin(Document):
     format: int = PIN_FORMAT
@@ -92,28 +85,3 @@ class Pin(Document):
 
 def rounded(value: float) -> float:
     return float(f"{value:.5g}")
-
-
-def _runs_of(line: PinnedCell, rows: Sequence[PinnedCell]) -> list[CellSummary]:
-    shared = {}
-    if line.memory_bytes is not None:
-        method = PEAK_RESET if line.peak_reset else None
-        shared[PEAK_MEMORY.name] = Series(values=[line.memory_bytes / BYTES_PER_MB], method=method)
-    if line.size_bytes is not None:
-        shared[MODEL_SIZE.name] = Series(values=[line.size_bytes / BYTES_PER_MB])
-    times_ms = {row.row_metric.name: row.runs_ms for row in rows if row.row_metric}
-    times_ms[STATISTICS[line.statistic].name] = line.runs_ms
-    runs = []
-    for place in range(max(1, len(line.runs_ms))):
-        own = {name: Series(values=values[place : place + 1]) for name, values in times_ms.items()}
-        summary = CellSummary(
-            **line.names(),
-            series=shared | own,
-            backend=Backend(observed=line.backend) if line.backend else None,
-            accuracy=Accuracy(passed=True, varies=line.varies),
-            setup=line.setup,
-            version=line.subject,
-            work=line.work,
-        )
-        runs.append(summary)
-    return runs

@@ -4,13 +4,14 @@ from pydantic import Field
 
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.base import Document
-from dgcloud.schema.results import Amounts, BaselineMatch
+from dgcloud.schema.results import Amounts, BaselineMatch, ModelFacts
 
 
 class CaseFacts(Document):
     model: str
     scenario: str
     model_sha256: str
+    model_facts: ModelFacts | None = None
     baseline: BaselineMatch | None = None
     host_obstacle: str | None = None
     """Why the host leaves out the baseline that phones run."""

@@ -36,6 +36,7 @@ class GateSettings(_Budgets):
     memory_noise_mb: float = Field(5, ge=0)
     """Growth up to this is the allocator's doing, however large a share of a small model it is."""
     max_size_growth_percent: float | None = Field(None, ge=0)
+    """By default a model may grow by 10%, or by 50 kB if that is more."""
     max_output_difference: float | None = Field(None, ge=0)
     """The largest absolute difference allowed between the candidate's outputs and the baseline's."""
     min_snr_db: float | None = None
@@ -45,7 +46,7 @@ class GateSettings(_Budgets):
     min_top1_agreement: float | None = Field(None, ge=0, le=1)
     """The least share of samples for which both models choose the same class."""
     max_top1_drop: float | None = Field(None, ge=0, le=1)
-    """How far accuracy on labelled samples may fall below the baseline's. By default 0.05, or what chance explains."""
+    """How far accuracy on labelled samples may fall below the baseline's. By default 0.01, or what chance explains."""
     allow_collapse: bool = False
     """Pass a model whose outputs no longer depend on its inputs."""
     allow_unsupported: bool = False

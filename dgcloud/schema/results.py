@@ -12,12 +12,14 @@ from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.generation import GenerationResult
 from dgcloud.schema.metrics import FIRST_TOKEN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, TOP_1, Metric
+from dgcloud.schema.pin import Pin
+from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.purpose import SUBMIT, RunPurpose, purpose_of
 from dgcloud.schema.purpose import Command as Command
 from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, Surroundings
 from dgcloud.schema.sweeps import SweepPoint, point_of
-from dgcloud.schema.verdict import Change, Verdict
-from dgcloud.schema.work import Difference, Work
+from dgcloud.schema.verdict import Change, Check, RuleChange, Verdict
+from dgcloud.schema.work import DeclaredOutput, Difference, Work
 
 RESULTS_FORMAT = 1
 
@@ -124,13 +126,44 @@ class Agreement(Document):
     top1: float | None = None
     """The share of rows whose largest value is at the same place, from 0 to 1."""
     max_abs_error: float | None = None
+    correlation: float | None = None
+    """Of how the values move from sample to sample, which leaves out all that the samples share."""
     samples: int | None = None
     problem: str | None = None
     """Why an output could not be compared."""
 
 
+class ModelFacts(Document):
+    """What was known of a model before it ran."""
+
+    argument: str
+    """What names it on a command line: its name in the configuration, or else its file."""
+    fingerprint: str | None = None
+    """Stands for its files, work and library, as an acceptance does."""
+    known_acceptance: str | None = None
+    """The id of the model's acceptance at the time, of whichever version."""
+    outputs: dict[str, DeclaredOutput] = {}
+    real_inputs: bool = False
+    """The user gave its data, and none of it is random."""
+    skippable_work: str | None = None
+    """An operator that lets the inputs' values decide how much of the model runs."""
+    labels_id: str | None = None
+    """Stands for its labelled samples."""
+
+
+class Contrast(Document):
+    """What the two sides' files and plans show, which says how far their figures and outputs may differ."""
+
+    weights: Literal["same", "untrained", "trained", "unread"]
+    """`untrained`: the file differs, but no weight has been trained since the baseline."""
+    rounds_differently: bool = False
+    """A side is quantised, and the two do not compute in just the same way."""
+    does_less_work: bool = False
+    """The candidate's inputs may hide a slower model, and the baseline could not be timed on them."""
+
+
 class BaselineMatch(Document):
-    """What `--against` found at the revision for a cell."""
+    """The baseline model that was found for a cell."""
 
     revision: str
     state: Literal["paired", "unchanged", "new", "not_comparable", "reference"]
@@ -140,6 +173,13 @@ class BaselineMatch(Document):
     """With `model`, the baseline's names at the revision."""
     reason: str | None = None
     """Why it is `not_comparable`."""
+    chosen: bool = False
+    """No flag or key named it: it is the version that last passed, or that was accepted or pinned."""
+    library: str | None = None
+    work: Work | None = None
+    facts: ModelFacts | None = None
+    """With `library` and `work`, the baseline's own."""
+    contrast: Contrast | None = None
 
 
 class Amounts(Document):
@@ -184,6 +224,7 @@ class Result(Cell):
     """What sets it apart from the baseline model."""
     agreement: Agreement | None = None
     baseline: BaselineMatch | None = None
+    facts: ModelFacts | None = None
     library: LibraryProof | None = None
     generation: GenerationResult | None = None
     """With it, an "inference" of the other fields is one decoded token, averaged over a generation."""
@@ -239,6 +280,10 @@ class Result(Cell):
         return float(value / metric.field_per_unit)
 
     @property
+    def fastest_load_ms(self) -> float | None:
+        return min(self.load_samples_ms, default=None)
+
+    @property
     def top_1(self) -> float | None:
         """Its accuracy on labelled samples."""
         return self.accuracy.metrics.get(TOP_1.name) if self.accuracy else None
@@ -280,6 +325,10 @@ class Selection(Document):
     left_out: LeftOut | None = None
     uncommitted: bool = False
     """A model's file differed from the one that `git_commit` holds."""
+    branch: str | None = None
+    """Places the run where a shallow clone lacks its commit."""
+    follows: str | None = None
+    """The last stored run, where its id is later than this one's because some clock was wrong."""
     experiment: Command | None = None
     """The command that chose the sides."""
 
@@ -336,6 +385,28 @@ class ComparedSide(Document):
     """Why a figure is lacking, or what else to know before trusting one."""
 
 
+class DroppedModel(Document):
+    """A model that a branch took out of the configuration, and also changed."""
+
+    name: str
+    facts: ModelFacts
+
+
+class BaseRules(Document):
+    """What judged the models at the revision of `--against`. A changed model is held to these too."""
+
+    revision: str
+    policy: GatePolicy
+    """By today's names of the models."""
+    pin: Pin | None = None
+    """Where it is not today's."""
+    changes: list[RuleChange] = []
+    """Those that are not in [gate]."""
+    checks: dict[str, list[Check]] = {}
+    """By model: how it stood against checks that the branch has changed or deleted."""
+    dropped: list[DroppedModel] = []
+
+
 class Results(Document):
     format: int = RESULTS_FORMAT
     run_id: str | None
@@ -349,6 +420,7 @@ class Results(Document):
     selection: Selection | None = None
     problems: list[Problem] = []
     warnings: list[str] = []
+    base_rules: BaseRules | None = None
     gate: Verdict | None = None
     comparison: list[ComparedSide] | None = None
     """From `compare`: for each device, the sides in the order given."""

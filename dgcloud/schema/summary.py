@@ -7,8 +7,8 @@ from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell, CellKey
 from dgcloud.schema.metrics import Metric
 from dgcloud.schema.records import Accuracy, Backend
-from dgcloud.schema.results import Agreement, BaselineMatch, Flag, Status
-from dgcloud.schema.work import Difference, Work, work_changes
+from dgcloud.schema.results import Agreement, BaselineMatch, Flag, ModelFacts, Status
+from dgcloud.schema.work import Difference, OutputType, Work, work_changes
 
 # Fields of `Conditions`, and what a sentence calls them.
 SETUP = {
@@ -73,6 +73,8 @@ class CellSummary(Cell):
     version: dict[str, str] = {}
     """What is being judged: the model file and the runtime's library."""
     work: Work | None = None
+    outputs: dict[str, OutputType] = {}
+    facts: ModelFacts | None = None
     match: BaselineMatch | None = None
     pair: "Pair | None" = None
     measurement_id: str | None = None
@@ -123,6 +125,30 @@ class CellSummary(Cell):
         """Whether one was found for it, even one that is identical or that could not be compared."""
         return self.pair is not None or (self.match is not None and self.match.state != "new")
 
+    @property
+    def is_unchanged_since_base(self) -> bool:
+        return self.match is not None and self.match.state == "unchanged"
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.facts.fingerprint if self.facts else None
+
+    @property
+    def known_acceptance(self) -> str | None:
+        return self.facts.known_acceptance if self.facts else None
+
+    def is_changed_since(self, before: "CellSummary") -> bool:
+        """Whether its file, library, work or data is known to differ."""
+        if self.fingerprint and before.fingerprint and self.fingerprint != before.fingerprint:
+            return True
+        return not self.has_version_of(before) or bool(self.work_changes_since(before))
+
+    def is_same_model_as(self, other: "CellSummary") -> bool:
+        """Whether both are known to have one file, library and work. Another tool's results name no file."""
+        if self.model_sha256 is None or other.model_sha256 is None:
+            return False
+        return self.has_version_of(other) and not self.work_changes_since(other)
+
     def work_changes_since(self, before: "CellSummary") -> list[str]:
         return [*differences(_runtime(before), _runtime(self)), *work_changes(before.work, self.work)]
 
@@ -148,6 +174,8 @@ class Pair(Document):
     baseline: CellSummary
     differences: list[Difference] = []
     agreement: Agreement | None = None
+    disputed_samples: int | None = None
+    jobs: int = 1
     is_self: bool = False
     """An A/A cell: the baseline is the model's own file, with the same inputs and scenario."""
 
@@ -163,6 +191,8 @@ class RunSummary(Document):
     narrowed: bool = False
     """Only a part of the suite was asked for."""
     uncommitted: bool = False
+    branch: str | None = None
+    follows: str | None = None
     cells: list[CellSummary]
 
     @property

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
+from dgcloud.schema.work import Setting
 
 Outcome = Literal["pass", "inconclusive", "incomplete", "regression"]
 """From best to worst. A broken budget or a wrong output is a `regression` too."""
@@ -39,6 +40,8 @@ class Check(Document):
     """Such as `latency`, `memory_growth`, `accuracy`, `backend` or `measured`."""
     outcome: Outcome
     message: str
+    accepted: bool = False
+    """It passes only because the model was accepted."""
 
 
 class CellVerdict(Cell):
@@ -49,10 +52,24 @@ class CellVerdict(Cell):
     """More jobs on this device would settle it, or would check a gain that rests on one job."""
     more_jobs: int = 0
     """How many of them to start now."""
+    accepted: str | None = None
+    """The reason, where an acceptance applied."""
+    is_new: bool = False
+    """The model is new, so it has no baseline."""
     detectable_percent: float | None = None
     """In an A/A run, the smallest change that the gate would catch here."""
     job_bias_percent: float | None = None
     """In paired mode, the bias of a whole job that was allowed for, as a standard deviation."""
+
+
+class RuleChange(Document):
+    """One way in which a branch loosens what judges it."""
+
+    key: str
+    """Such as `gate.tolerance_percent` or `models.detector.outputs.boxes.file`."""
+    before: Setting
+    after: Setting
+    """Null for a key that is not set."""
 
 
 class Verdict(Document):
@@ -61,3 +78,6 @@ class Verdict(Document):
     summary: str
     cells: list[CellVerdict]
     notes: list[str] = []
+    rule_changes: list[RuleChange] = []
+    accept_command: str | None = None
+    """Accepts the blocked changes that can be accepted."""

@@ -2,10 +2,12 @@
 
 import re
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 from pathlib import Path
 
 _TIMEOUT_SECS = 60
+_BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
 _HASH = re.compile(r"[0-9a-f]{40,64}")
 
 
@@ -21,19 +23,34 @@ def has_uncommitted(folder: Path, files: Sequence[Path]) -> bool:
     return bool(inside and _ask(folder, *options, "--", *inside))
 
 
-def other_branches(folder: Path, tip: str | None, commits: Iterable[str | None]) -> set[str]:
-    """Those of `commits` that are known to be neither `tip` nor an ancestor of it."""
+def branch_name(folder: Path, environ: Mapping[str, str]) -> str | None:
+    """CI checks out no branch, but names it."""
+    answer = _ask(folder, "symbolic-ref", "--quiet", "--short", "HEAD")
+    names = [(answer or "").strip(), *(environ.get(variable) for variable in _BRANCH_VARIABLES)]
+    return next((name for name in names if name and name.isprintable()), None)
+
+
+@dataclass(frozen=True)
+class Places:
+    foreign: Set[str] = frozenset()
+    """The commits that are known to be neither the tip nor an ancestor of it."""
+    unknown: Set[str] = frozenset()
+    """Those that a shallow clone cannot place."""
+
+
+def place_commits(folder: Path, tip: str | None, commits: Iterable[str | None]) -> Places:
     doubtful = {commit for commit in commits if commit and commit != tip and _HASH.fullmatch(commit)}
     if not doubtful or tip is None or not _HASH.fullmatch(tip):
-        return set()
+        return Places()
     ancestors = _ask(folder, "rev-list", tip)
     if ancestors is None:
-        return set()
+        return Places()
     doubtful -= set(ancestors.split())
     if not doubtful or (_ask(folder, "rev-parse", "--is-shallow-repository") or "").strip() == "false":
-        return doubtful
+        return Places(foreign=doubtful)
     # A shallow clone lacks most ancestors, so only a commit that is seen to fork from the tip's line is ruled out.
-    return {commit for commit in _present(folder, doubtful) if _ask(folder, "merge-base", tip, commit)}
+    forked = {commit for commit in _present(folder, doubtful) if _ask(folder, "merge-base", tip, commit)}
+    return Places(foreign=forked, unknown=doubtful - forked)
 
 
 def _present(folder: Path, commits: set[str]) -> list[str]:

@@ -20,7 +20,7 @@ from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.sweeps import passes_filter
 from dgcloud.schema.trends import History
-from dgcloud.store.ancestry import head_commit, other_branches
+from dgcloud.store.ancestry import head_commit, place_commits
 from dgcloud.store.runs import RESULTS_FILE, Store, read_results
 from dgcloud.version import VERSION
 
@@ -28,7 +28,7 @@ _logger = logging.getLogger(__name__)
 
 SEARCHED_RUNS = 200
 """How far `history` and `baseline accept --last` look, among runs of other device sets, suites and branches."""
-CACHE_KEY = f"{VERSION}/10"
+CACHE_KEY = f"{VERSION}/11"
 """Raise the number when a summary gains a field, or the ledger judges differently."""
 
 
@@ -129,7 +129,7 @@ class Summaries:
         batch_runs = 10  # Few enough to stop soon, and enough that git is seldom asked.
         for end in range(len(run_ids), 0, -batch_runs):
             runs = list(self.read(reversed(run_ids[max(0, end - batch_runs) : end])))
-            foreign = other_branches(self.store.root.parent, tip, (run.git_commit for run in runs))
+            foreign = place_commits(self.store.root.parent, tip, (run.git_commit for run in runs)).foreign
             yield from (run for run in runs if run.git_commit not in foreign)
 
     def _read(self, run_id: str) -> RunSummary:

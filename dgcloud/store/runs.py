@@ -79,6 +79,17 @@ class Store:
 
     def mark_started(self, run_id: str) -> None:
         atomic.write(self._marker, run_id, durable=False)
+        self._attempt_marker.unlink(missing_ok=True)
+
+    def mark_attempt(self) -> None:
+        """Notes that a run is on its way, so that an older one is not taken for it if it never starts."""
+        if self.runs_folder.is_dir():
+            with contextlib.suppress(OSError):
+                atomic.write(self._attempt_marker, "", durable=False)
+
+    @property
+    def _attempt_marker(self) -> Path:
+        return self._marker.with_suffix(".attempt")
 
     @property
     def _marker(self) -> Path:
@@ -100,6 +111,11 @@ class Store:
 
     def load(self, run: str | None) -> Results:
         run_id = self.find(run)
+        if run in (None, "latest") and self._attempt_marker.exists():
+            raise IncompleteError(
+                f"The last submission here made no run, so the latest is an older one, {run_id}.",
+                "Submit again, or name that run.",
+            )
         path = self.folder(run_id) / RESULTS_FILE
         if not path.exists():
             raise IncompleteError(f"Run {run_id} has no results yet.", f"Finish it with `dgcloud resume {run_id}`.")

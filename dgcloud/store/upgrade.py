@@ -5,8 +5,9 @@ from pathlib import Path
 
 from dgcloud.gate.summary import with_comparison
 from dgcloud.logs.generation import generation_metrics
+from dgcloud.logs.solo_metrics import solo_metrics
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.metrics import MEDIAN, row_metrics
+from dgcloud.schema.metrics import MEDIAN, TAIL, row_metrics
 from dgcloud.schema.results import Attempt, Result, Results
 from dgcloud.schema.work import Difference, DifferenceKind, Work, kind_of_setting
 
@@ -42,8 +43,11 @@ def _upgraded(result: Result, works: _Works) -> Result:
     added: dict[str, object] = {}
     if result.status == "ok" and not result.work:
         added["work"] = works.get((result.model, result.scenario))
-    if result.generation:
-        added["metrics"] = generation_metrics(result.generation, result.figure(MEDIAN) or 0) | result.metrics
+    if result.generation or (result.source is None and TAIL.name not in result.metrics):
+        derived = solo_metrics(result)
+        if result.generation:
+            derived |= generation_metrics(result.generation, result.figure(MEDIAN) or 0)
+        added["metrics"] = derived | result.metrics
     if not all(attempt.metrics for attempt in result.attempts):
         added["attempts"] = list(map(_with_metrics, result.attempts))
     if result.pairs and not result.differences:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dgcloud.errors import UsageError
+from dgcloud.hashing import sha256_of
 from dgcloud.progress import Progress
 from dgcloud.schema.marks import CHECK, WORK
 from dgcloud.schema.plan import Scenario
@@ -15,6 +16,7 @@ from dgcloud.suite import sweeps
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
+from dgcloud.suite.data.tensor_files import expand
 from dgcloud.suite.earlier import config_at, model_at
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.matching import match
@@ -35,8 +37,49 @@ class Against:
         self.config = earlier or suite.config
         """Today's, where the revision has none."""
         self._listed_models = bool(earlier and earlier.entries)
-        self._matching = match(self.config.entries, suite.config.entries, [_name, _whole_table, _path])
+        self.has_config = earlier is not None
+        self._earlier_ids = {id(entry) for entry in earlier.entries} if earlier else set()
+        keys = [_name, self._content, _whole_table, _path]
+        self._matching = match(self.config.entries, suite.config.entries, keys)
         self._warn_of_idle_libraries()
+
+    def _content(self, entry: Entry) -> object:
+        """Stands for an entry's file, where a name has gone: a renamed model is known by its content."""
+        file = entry.table.file
+        if id(entry) in self._earlier_ids:
+            with self.naming_revision():
+                file = self._revision.model(file) or file
+        return sha256_of(file) if file.is_file() else id(entry)
+
+    @property
+    def removed_entries(self) -> list[Entry]:
+        return self._matching.removed
+
+    def earlier_entry(self, entry: Entry) -> Entry | None:
+        """The revision's entry for one of today's."""
+        place = self._place_of(entry)
+        return self._removed_entry_for(entry) if place is None else self._matching.earlier.get(place)
+
+    def model_with_checks(self, entry: Entry) -> Model:
+        """One of the revision's entries, with its golden outputs and labels too."""
+        return model_at(entry, self.config, self._suite.request, [], self._revision, (WORK, CHECK)).model
+
+    def has_changed(self, path: Path, today: Path | None = None) -> bool:
+        """Whether the revision's file, folder or pattern differs from what `today` holds, by default the same path."""
+        then = self._revision.data(path) or path
+        today = today or path
+        return then != today and _contents(then) != _contents(today)
+
+    def removed_scenarios(self, earlier: Entry, entry: Entry) -> list[Scenario]:
+        """Those of the revision's entry that today's has no counterpart for."""
+        with self.naming_revision():
+            listed = scenarios_of(self.config).pick(earlier.table.scenarios, earlier.where("scenarios"))
+        today = self._suite.scenarios.pick(entry.table.scenarios, entry.where("scenarios"))
+        return match(listed, today, [_name, Scenario.settings]).removed
+
+    def _place_of(self, entry: Entry) -> int | None:
+        entries = self._suite.config.entries
+        return next((place for place, listed in enumerate(entries) if listed.place == entry.place), None)
 
     def _warn_of_idle_libraries(self) -> None:
         """A bump of TFLite would otherwise pass on a model that runs on LiteRT."""
@@ -64,9 +107,7 @@ class Against:
             raise UsageError(f"At {self.ref}: {cause}", remedy.strip()) from error
 
     def counterpart(self, model: Model) -> Counterpart:
-        entries = self._suite.config.entries
-        place = next((place for place, entry in enumerate(entries) if entry.place == model.entry.place), None)
-        entry = self._matching.earlier.get(place) if place is not None else self._removed_entry_for(model)
+        place, entry = self._place_of(model.entry), self.earlier_entry(model.entry)
         if entry is None and place is not None and self._matching.removed:
             removed = ", ".join(f"'{entry.name}'" for entry in self._matching.removed)
             reason = (
@@ -74,6 +115,8 @@ class Against:
             )
             return self._blocked(model, f"{reason} Keep a model's `name` when its file moves. {BY_HAND}")
         is_new = entry is None
+        if is_new and place is not None and self._listed_models:
+            return self._new(model, f"{self.ref} does not list it")
         entry = entry or replace(model.entry, name=model.plain_name)
         if entry.serves_any_file and self._suite.request.models:
             entry = entry.with_keys(file=model.table.file)
@@ -89,10 +132,12 @@ class Against:
             return self._blocked(
                 model, f"Its baseline, {shown(entry.table.file)}, is not in git at {self.ref}. {BY_HAND}"
             )
-        if file is None:
+        if file is None and self._listed_models and not is_new:
             path = shown(model.table.file)
-            self._progress.notice(f"{model.plain_name} has no baseline: {path} is new since {self.ref}.")
-            return Counterpart(self.ref)
+            self._progress.notice(f"{model.plain_name} is compared with earlier runs: git lacks {path} at {self.ref}.")
+            return Counterpart(self.ref, is_untracked=True)
+        if file is None:
+            return self._new(model, f"{shown(model.table.file)} is new since {self.ref}")
         baseline = self._model_at(entry.with_keys(file=file))
         try:
             baseline, may_not_fit = self._at_sizes_of(model, baseline)
@@ -122,9 +167,9 @@ class Against:
         with self.naming_revision():
             return baseline.at(sizes).named(sized_name(baseline.name, model.sizes)), not was_listed
 
-    def _removed_entry_for(self, model: Model) -> Entry | None:
+    def _removed_entry_for(self, unlisted: Entry) -> Entry | None:
         """For a file that only the command line names."""
-        return next((entry for entry in self._matching.removed if _path(entry) == _path(model.entry)), None)
+        return next((entry for entry in self._matching.removed if _path(entry) == _path(unlisted)), None)
 
     def _new_files(self, suffix: str) -> int:
         files = {model.table.file for model in self._suite.models if model.table.file.suffix == suffix}
@@ -166,8 +211,19 @@ class Against:
             if not obstacle(baseline.runtime, before, baseline.library.settings):
                 counterpart.scenarios[scenario.name] = before
 
+    def _new(self, model: Model, why: str) -> Counterpart:
+        self._progress.notice(f"{model.plain_name} has no baseline: {why}.")
+        return Counterpart(self.ref)
+
     def _blocked(self, model: Model, reason: str) -> Counterpart:
         return Counterpart(self.ref, obstacles={scenario.name: reason for scenario in model.scenarios})
+
+
+def _contents(path: Path) -> list[str] | None:
+    try:
+        return [sha256_of(file) for file in expand(path, shown(path))]
+    except (UsageError, OSError):
+        return None
 
 
 def _name(item: Entry | Scenario) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import Scenario
+from dgcloud.schema.purpose import COMPARE
 from dgcloud.schema.results import SideName
 from dgcloud.schema.settings import VERSION_PATTERN, RuntimeSettings
 from dgcloud.schema.sweeps import sized_name
@@ -41,7 +42,7 @@ def as_comparison(suite: Suite, library_flags: Sequence[str]) -> Suite:
             counterparts[model.name] = Counterpart(origin, reference, scenarios)
         references.append((reference.name, first_scenario.name))
         models += sides
-    return suite.with_experiment(Experiment("compare", counterparts, references, names), models)
+    return suite.with_experiment(Experiment(COMPARE, counterparts, references, names), models)
 
 
 def _generating_like(model: Model, models: Sequence[Model]) -> Model:

@@ -7,7 +7,7 @@ that adding a field alters none.
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,18 +52,24 @@ class Fingerprint(Document):
     """Stands for the settings of each scenario that it lists, by name."""
 
 
-def entry_fingerprint(entry: Entry, config: Config, revision: Revision | None = None) -> Fingerprint:
-    """Fingerprints an entry of `config`, with no flag applied. With `revision`, its files are taken from there.
-
-    Raises `UsageError` for a file that cannot be read. A data file that git lacks is taken from the working tree.
-    """
+def plain_model(entry: Entry, config: Config, revision: Revision | None, marks: Collection[Mark]) -> Model:
+    """An entry with no flag applied. With `revision`, the files that have one of `marks` are taken from there."""
     scenarios = scenarios_of(config).pick(entry.table.scenarios, entry.where("scenarios"))
     request = SuiteRequest(cwd=Path())
     if revision is None:
-        return fingerprint(model_of(entry, config, request, scenarios))
+        return model_of(entry, config, request, scenarios)
     if revision.model(entry.table.file) is None:
         raise UsageError(f"{shown(entry.table.file)} is not in git at {revision.ref}.", "Commit it.")
-    return fingerprint(model_at(entry, config, request, scenarios, revision, (WORK, CHECK)).model)
+    return model_at(entry, config, request, scenarios, revision, marks).model
+
+
+def version_digest(entry: Entry, config: Config, revision: Revision | None = None) -> str:
+    """Stands for an entry's files, work, library and scenarios. It is what an acceptance holds.
+
+    No flag is in it, because a flag applies to both sides of a comparison.
+    """
+    model = plain_model(entry, config, revision, [WORK])
+    return _digest([_digest_of(model, WORK, _hashes), *sorted(map(scenario_digest, model.scenarios))])
 
 
 def fingerprint(model: Model) -> Fingerprint:

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.plan import Scenario
-from dgcloud.schema.results import Command, LeftOut, SideName
+from dgcloud.schema.purpose import SUBMIT, RunPurpose
+from dgcloud.schema.results import LeftOut, SideName
 from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
 from dgcloud.suite import sweeps
 from dgcloud.suite.arrays import Arrays
@@ -67,6 +68,8 @@ class Model:
     runtime: Runtime
     scenarios: list[Scenario]
     library: ChosenLibrary
+    written: Entry
+    """As the configuration or the command line has it, before any flag."""
     sizes: sweeps.Sizes = field(default_factory=dict)
     """Where it is one size of a sweep."""
 
@@ -96,6 +99,17 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """A git revision that holds a baseline."""
+
+    ref: str
+    title: str
+    known_acceptance: str | None = None
+    """As in `ModelFacts`, for the version that it holds."""
+    is_accepted: bool = False
+
+
+@dataclass(frozen=True)
 class Counterpart:
     """What a model is held against. With neither `model` nor `obstacles`, it has no baseline."""
 
@@ -112,13 +126,17 @@ class Counterpart:
     """The baseline was never meant for these sizes, so if it cannot take them, that is no one's mistake."""
     is_file: bool = False
     """It has no inputs of its own, so it takes the candidate's. It is measured even if it is the same file."""
+    chosen: Origin | None = None
+    """Set where nobody named it. A case that it does not fit then goes without."""
+    is_untracked: bool = False
+    """The revision lists the model, but git does not hold its file."""
 
 
 @dataclass(frozen=True)
 class Experiment:
     """Sides that a command chose. They share one plan, whatever their runtimes."""
 
-    command: Command
+    purpose: RunPurpose
     counterparts: Mapping[str, Counterpart]
     reference: Sequence[tuple[str, str]]
     """The models and scenarios that are only measured, because the others are held against them."""
@@ -136,14 +154,20 @@ class Suite:
     experiment: Experiment | None = None
     left_out: LeftOut | None = None
     """What `--changed-only` took from `models`."""
+    device_sets: Sequence[str] = ()
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """By a model's plain name: the baseline that was chosen for it, in place of any from `--against`."""
+    acceptances: Mapping[str, str] = field(default_factory=dict)
+    base_acceptances: Mapping[str, str] = field(default_factory=dict)
+    """With `acceptances`, their ids by model: at the revision of `--against`, and today."""
 
     @property
     def runtimes(self) -> list[Runtime]:
         return list(dict.fromkeys(model.runtime for model in self.models))
 
     @property
-    def is_comparison(self) -> bool:
-        return self.experiment is not None and self.experiment.command == "compare"
+    def purpose(self) -> RunPurpose:
+        return self.experiment.purpose if self.experiment else SUBMIT
 
     def with_experiment(self, experiment: Experiment, models: list[Model]) -> "Suite":
         """The configuration lists the sides too, so that each keeps its own `gate` under its new name."""
@@ -156,7 +180,9 @@ def load_suite(request: SuiteRequest) -> Suite:
     scenarios = scenarios_of(config)
     shapes = [parse_shape_flag(flag) for flag in request.shapes]
     flag_sweep = sweeps.parse_sweep_flags(request.sweeps)
-    chosen = [(entry, sweeps.points_of(sweeps.sweep_of(entry, flag_sweep))) for entry in _chosen(config, request)]
+    chosen = [
+        (entry, sweeps.points_of(sweeps.sweep_of(entry, flag_sweep))) for entry in chosen_entries(config, request)
+    ]
     _check_names(chosen)
     chosen = _filtered(chosen, request.filter)
     entries = [entry for entry, _ in chosen]
@@ -176,10 +202,10 @@ def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: lis
     file_format = detect(entry.table.file, _file_label(entry))
     runtime = _runtime(entry, file_format, _forced_runtime(request.runtime))
     library = chosen_library(runtime, config.runtimes.get(runtime))
-    return Model(_completed(entry, config, request), file_format, runtime, scenarios, library)
+    return Model(_completed(entry, config, request), file_format, runtime, scenarios, library, entry)
 
 
-def _chosen(config: Config, request: SuiteRequest) -> list[Entry]:
+def chosen_entries(config: Config, request: SuiteRequest) -> list[Entry]:
     if not request.models:
         if config.entries:
             return config.entries

@@ -23,6 +23,8 @@ def match(before: Sequence[Item], after: Sequence[Item], keys: Sequence[Callable
     removed = list(before)
     for key in (*keys, _anything):
         added = [place for place in range(len(after)) if place not in earlier]
+        if not (added and removed):
+            break
         for place in added:
             wanted = key(after[place])
             rivals = [other for other in added if key(after[other]) == wanted]

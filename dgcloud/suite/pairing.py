@@ -11,9 +11,10 @@ from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.marks import WORK
 from dgcloud.schema.plan import Baseline, Case, EarlyEnd, Pairing, Plan, Scenario, Side, Workload
 from dgcloud.schema.planned import CaseFacts
-from dgcloud.schema.results import BaselineMatch
+from dgcloud.schema.results import BaselineMatch, ModelFacts
 from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_changes
 from dgcloud.suite.config.paths import shown
+from dgcloud.suite.contrast import contrast_of, model_facts
 from dgcloud.suite.fingerprint import are_alike, scenario_digest
 from dgcloud.suite.loading import Counterpart, Model
 from dgcloud.suite.models.inspection import Inspector
@@ -48,7 +49,7 @@ class Pairer:
             with counterpart.naming_origin():
                 baseline = self._baselines.make(counterpart.model, candidate, is_file=counterpart.is_file)
         except UsageError as error:
-            if not counterpart.may_not_fit:
+            if not (counterpart.may_not_fit or counterpart.chosen):
                 raise
             self._inspector.progress.warning(f"{model.name} is not compared. {error.cause}")
             return replace(counterpart, obstacles=counterpart.obstacles | dict.fromkeys(scenarios, error.cause)), None
@@ -56,11 +57,47 @@ class Pairer:
         return counterpart, baseline
 
     def pair(
-        self, case: Case, facts: CaseFacts, model: Model, counterpart: Counterpart, baseline: PreparedBaseline | None
+        self,
+        case: Case,
+        facts: CaseFacts,
+        candidate: Prepared,
+        counterpart: Counterpart,
+        baseline: PreparedBaseline | None,
     ) -> None:
         """Fills in the baseline and the pairing of `case`, and what `facts` says of them."""
-        name = case.scenario.name
-        match = facts.baseline = BaselineMatch(revision=counterpart.origin, state="new")
+        match = BaselineMatch(revision=counterpart.origin, state="new", chosen=counterpart.chosen is not None)
+        match.facts = self._baseline_facts(counterpart, facts, baseline)
+        self._pair(case, facts, match, candidate, counterpart, baseline)
+        # Earlier runs judge a case that needs no pair, or can have none, unless --against took their place.
+        if match.state == "paired" or not match.chosen or self._suite.request.against is not None:
+            facts.baseline = match
+
+    def _baseline_facts(
+        self, counterpart: Counterpart, facts: CaseFacts, baseline: PreparedBaseline | None
+    ) -> ModelFacts:
+        argument = facts.model_facts.argument if facts.model_facts else facts.model
+        other = counterpart.model
+        former = other.written.name if other and other.written.place and not counterpart.is_file else argument
+        named = ModelFacts(argument=former)
+        if counterpart.chosen:
+            named.known_acceptance = counterpart.chosen.known_acceptance
+        else:
+            # The acceptance that counts is under today's name, if there is one.
+            named.known_acceptance = self._suite.base_acceptances.get(
+                argument if argument in self._suite.acceptances else former
+            )
+        return model_facts(baseline.own, named) if baseline else named
+
+    def _pair(
+        self,
+        case: Case,
+        facts: CaseFacts,
+        match: BaselineMatch,
+        candidate: Prepared,
+        counterpart: Counterpart,
+        baseline: PreparedBaseline | None,
+    ) -> None:
+        model, name = candidate.model, case.scenario.name
         if (model.name, name) in self._references:
             match.state = "reference"
             return
@@ -95,12 +132,14 @@ class Pairer:
             self._note_match(match, "unchanged", other, scenario)
             return
         self._note_match(match, "paired", other, scenario)
+        match.library, match.contrast = before.library, contrast_of(baseline, before, candidate, after)
+        match.work = replace(before, workload=baseline.own.workload).work()
         facts.paired = True
         case.baseline = self._written_out(baseline, before, changes)
         case.pairing = self._pairing(model, name, after.workload)
 
     def _always_pairs(self, counterpart: Counterpart) -> bool:
-        return counterpart.is_file or self._suite.is_comparison
+        return counterpart.is_file or self._suite.purpose.ranks_sides
 
     def _is_unchanged(self, counterpart: Counterpart, model: Model) -> bool:
         """Whether the two have the same work under every scenario, so that the baseline need not even be opened."""
@@ -119,7 +158,7 @@ class Pairer:
         self, match: BaselineMatch, state: Literal["paired", "unchanged"], baseline: Model, scenario: Scenario
     ) -> None:
         match.state, match.scenario = state, scenario.name
-        if not self._suite.experiment:  # An experiment's names are its own making, and no change.
+        if not self._suite.purpose.chooses_sides:  # An experiment's names are its own making, and no change.
             match.model = baseline.name
 
     def _written_out(self, baseline: PreparedBaseline, side: Side, changes: list[str]) -> Baseline:
@@ -145,7 +184,7 @@ class Pairer:
     def _early_end(self, model: Model) -> EarlyEnd | None:
         """Lets blocks end early where only a verdict is wanted. `compare` and --aa are after the figures themselves."""
         suite = self._suite
-        if suite.is_comparison or suite.request.aa or "paired_blocks" in model.table.timing.model_fields_set:
+        if suite.purpose.ranks_sides or suite.request.aa or "paired_blocks" in model.table.timing.model_fields_set:
             return None
         return plan_early_end(self._policy.for_model(model.name))
 

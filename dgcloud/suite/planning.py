@@ -15,27 +15,30 @@ from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, Plan, Scenario, UnsupportedCase
 from dgcloud.schema.planned import CaseFacts
+from dgcloud.schema.results import BaseRules, ModelFacts
 from dgcloud.schema.settings import RuntimeSettings
-from dgcloud.suite.against import Against
-from dgcloud.suite.baseline_files import file_counterpart
+from dgcloud.schema.sweeps import plain_name
+from dgcloud.suite.base_rules import base_rules
 from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.scenarios import obstacle
+from dgcloud.suite.contrast import model_facts
+from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data import binding
 from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.untimed import caveats_of
+from dgcloud.suite.identity import argument_for, known_fingerprint
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.models.preflight import Preflight
-from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.pairing import Pairer
 from dgcloud.suite.workloads import Prepared, WorkloadMaker
 
 
-@dataclass(frozen=True)
+@dataclass
 class Planned:
     bundles: list[Bundle]
     unsupported: list[UnsupportedCase] = field(default_factory=list)
@@ -45,6 +48,13 @@ class Planned:
     """For each case of the plans, by model and scenario."""
     settings: dict[Runtime, RuntimeSettings] = field(default_factory=dict)
     """Those of each plan's first library."""
+    base_rules: BaseRules | None = None
+
+    @property
+    def changed_models(self) -> set[str]:
+        """The plain names of those that are not known to be as their baselines are."""
+        states = {(facts.model, facts.baseline.state if facts.baseline else None) for facts in self.facts.values()}
+        return {plain_name(model) for model, state in states if state != "unchanged"}
 
     def note_unsupported(self, model: Model, scenario: Scenario, reason: str) -> None:
         case = UnsupportedCase(model=model.name, scenario=scenario.name, runtime=model.runtime, reason=reason)
@@ -79,11 +89,12 @@ def make_plans(
     preflight = preflight or Preflight(models)
     with preflight, tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
         preflight.warm_up()
-        counterparts = _counterparts(suite, models, Path(scratch), progress)
+        finder = Counterparts(suite, Path(scratch), progress)
+        counterparts = finder.of_all(models)
         inspector = Inspector(suite, preflight, progress, for_phones)
         groups: dict[Runtime, list[Model]] = {}
         for model in models:
-            groups.setdefault(models[0].runtime if suite.experiment else model.runtime, []).append(model)
+            groups.setdefault(models[0].runtime if suite.purpose.chooses_sides else model.runtime, []).append(model)
         inspected = _inspect(groups, counterparts, inspector, folder, capacities)
         if models and len(models) == len(suite.models):
             _check_shape_flags(suite, inspected.values(), progress)
@@ -93,6 +104,8 @@ def make_plans(
             for model in group:
                 maker.add(inspected[model.name], counterparts.get(model.name), lender)
             planned.bundles.append(maker.finish())
+        blobs = Bundle.blobs_in(Path(scratch))
+        planned.base_rules = base_rules(suite, finder, planned.changed_models, inspector, blobs)
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
     return planned
@@ -105,17 +118,6 @@ def _check_shape_flags(suite: Suite, inspected: Iterable[Inspected], progress: P
         if not suite.left_out:
             raise
         progress.warning(f"{error.cause} It may be for a model that --changed-only left out.")
-
-
-def _counterparts(
-    suite: Suite, models: list[Model], scratch: Path, progress: Progress
-) -> Mapping[str, Counterpart | None]:
-    if suite.experiment:
-        return suite.experiment.counterparts
-    if suite.request.against is None:
-        return {model.name: file_counterpart(model) for model in models}
-    against = Against(suite, Revision(suite.request.against, scratch), progress)
-    return {model.name: against.counterpart(model) for model in models}
 
 
 @contextmanager
@@ -182,6 +184,7 @@ class _PlanMaker:
     def __init__(self, models: list[Model], inspector: Inspector, folder: Path, planned: Planned) -> None:
         self._inspector, self._folder, self._planned = inspector, folder, planned
         self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
+        self._names: dict[str, ModelFacts] = {}
         self._warned_of_fp16: set[str] = set()
         self._with_borrowed_inputs: dict[str, Model] = {}
         first = models[0].library
@@ -193,7 +196,7 @@ class _PlanMaker:
     def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
         model = inspected.model
         with _naming(model):
-            candidate = self._prepared(inspected, lender if self._inspector.suite.is_comparison else None)
+            candidate = self._prepared(inspected, lender if self._inspector.suite.purpose.ranks_sides else None)
             amounts = amounts_of(inspected, candidate.workload, self._inspector)
             caveats = caveats_of(model, candidate.workload, self._inspector.progress)
             if candidate.cpu_failure:
@@ -208,12 +211,14 @@ class _PlanMaker:
             if counterpart.is_file and baseline.own.cpu_failure:
                 model = self._without_plain_cpu(model, f"The baseline: {baseline.own.cpu_failure}")
         evaluator = candidate.workload.evaluator
+        known = model_facts(candidate, self._named(model))
         for scenario in model.scenarios:
             case = self._add_case(model, scenario)
             facts = CaseFacts(
                 model=model.name,
                 scenario=scenario.name,
                 model_sha256=candidate.workload.file.identity_sha256,
+                model_facts=known,
                 runtime=model.runtime,
                 library=model.library.identity,
                 profile=case.profile,
@@ -223,8 +228,22 @@ class _PlanMaker:
                 host_ms=max((run.inference_ms for run in host_runs if run), default=None),
             )
             if counterpart:
-                self._pairer.pair(case, facts, model, counterpart, baseline)
+                self._pairer.pair(case, facts, candidate, counterpart, baseline)
             self._planned.facts[model.name, scenario.name] = facts
+
+    def _named(self, model: Model) -> ModelFacts:
+        """What an acceptance knows the model by. The sides that a command chose cannot be accepted."""
+        suite = self._inspector.suite
+        if suite.purpose.chooses_sides:
+            return ModelFacts(argument=model.plain_name)
+        if model.plain_name not in self._names:  # The sizes of a sweep are one model.
+            argument = argument_for(model.written, suite.config, suite.request.cwd)
+            self._names[model.plain_name] = ModelFacts(
+                argument=argument,
+                fingerprint=known_fingerprint(model.written, suite.config),
+                known_acceptance=suite.acceptances.get(argument),
+            )
+        return self._names[model.plain_name]
 
     def finish(self) -> Bundle:
         store = self._tensors.blobs

@@ -10,6 +10,7 @@ from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.marks import JUDGING, keys_marked
 from dgcloud.schema.plan import Scenario
+from dgcloud.schema.purpose import BISECT
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.against import BY_HAND, Against
 from dgcloud.suite.config.tables import ModelTable
@@ -77,7 +78,7 @@ class Lineage:
             if each in self.good.models
             for scenario in each.model.scenarios
         ]
-        experiment = Experiment("bisect", {each.model.name: each.counterpart for each in chosen}, references)
+        experiment = Experiment(BISECT, {each.model.name: each.counterpart for each in chosen}, references)
         return self._suite.with_experiment(experiment, [each.model for each in chosen])
 
     def without_scratch(self, message: str) -> str:

@@ -2,9 +2,10 @@
 
 import math
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.admission import add_runs
 from dgcloud.gate.past import Past
 from dgcloud.gate.summary import summarise
 from dgcloud.gate.verdict import judge
@@ -81,14 +82,12 @@ def nights(medians_ms=STEADY_MS, *, first=0, **fields):
     return [run(cell(median_ms, **fields), night=first + index) for index, median_ms in enumerate(medians_ms)]
 
 
-def verdict_of(candidate, *, stored=(), named=None, pin=None, **settings):
+def verdict_of(candidate, *, stored=(), named=None, pin=None, accepted=None, **settings):
     """`candidate` is a run or a single cell."""
-    policy, acceptances = GatePolicy(suite=GateSettings(**settings)), pin.acceptances if pin else ()
-    past = Past(
-        stored=Ledger().add(summaries(stored), policy, acceptances),
-        named=None if named is None else Ledger(is_named=True).add(summaries(named), policy, acceptances),
-        pinned=acceptances,
-    )
+    policy = GatePolicy(suite=GateSettings(**settings))
+    past = add_runs(Past(pinned=pin.acceptances if pin else (), acceptances=accepted or {}), summaries(stored), policy)
+    if named is not None:
+        past = replace(past, named=add_runs(Past(), summaries(named), policy, are_named=True).stored)
     results = candidate if isinstance(candidate, Results) else run(candidate)
     return judge(results, policy, past)
 

@@ -70,10 +70,22 @@ def test_memory_that_always_varies_is_not_growth():
     assert verdict_of(cell(peak_mb=57), stored=stored).outcome == "pass"
 
 
-def test_size_growth_is_judged_only_where_asked_for():
-    doubled = cell(pairs=jobs(0), model_size_bytes=2 * MB)
-    assert verdict_of(doubled).outcome == "pass"
-    assert verdict_of(doubled, max_size_growth_percent=50).outcome == "regression"
+@pytest.mark.parametrize(
+    ("before", "after", "allowed", "outcome"),
+    [
+        (MB, 1.09 * MB, None, "pass"),
+        (MB, 1.11 * MB, None, "regression"),
+        (1000, 9000, None, "pass"),
+        (1000, 9000, 50, "regression"),
+        (MB, 2 * MB, 150, "pass"),
+    ],
+)
+def test_a_file_may_grow_by_a_tenth_and_a_tiny_one_by_more(before, after, allowed, outcome):
+    grown = cell(pairs=jobs(0, baseline_size_bytes=before), model_size_bytes=round(after))
+    assert verdict_of(grown, max_size_growth_percent=allowed).outcome == outcome
+    in_history = cell(model_size_bytes=round(after), conditions={"model_sha256": "d" * 64})
+    earlier = nights(model_size_bytes=before)
+    assert verdict_of(in_history, stored=earlier, max_size_growth_percent=allowed).outcome == outcome
 
 
 def test_a_nan_output_blocks_a_faster_model():
@@ -100,7 +112,6 @@ def test_only_a_cell_that_goes_without_its_confirming_jobs_is_said_to(slower_per
 @pytest.mark.parametrize(
     ("outputs", "allowed", "outcome"),
     [
-        ([OutputError(name="y", passed=True, max_abs_error=5)], None, "pass"),
         ([OutputError(name="y", passed=True, max_abs_error=5)], 0.1, "regression"),
         ([OutputError(name="y", passed=True, max_abs_error=0)], 0, "pass"),
         ([OutputError(name="y", passed=False, problem="another shape")], 9, "regression"),
@@ -133,10 +144,12 @@ def test_a_back_end_that_the_baseline_had_is_missed():
         assert "gpu back end is lost" in verdict.summary
 
 
-def test_an_unverified_back_end_is_noted_and_not_blamed():
-    verdict = verdict_of(cell(pairs=[pairs(baseline_backend=GPU)], backend=Backend(requested="gpu")))
-    assert verdict.outcome == "pass"
-    assert "no evidence that gpu was used" in verdict.notes[0]
+def test_a_change_that_leaves_its_back_end_unverified_is_held():
+    unverified = Backend(requested="gpu")
+    verdict = verdict_of(cell(pairs=[pairs(baseline_backend=GPU)], backend=unverified))
+    assert verdict.outcome == "inconclusive"
+    assert "no evidence that it still runs on gpu" in verdict.summary
+    assert verdict_of(cell(pairs=[pairs(baseline_backend=unverified)], backend=unverified)).outcome == "pass"
 
 
 def test_an_unsupported_cell_is_incomplete_unless_allowed():
@@ -196,7 +209,7 @@ def test_the_worst_outcome_wins():
 def test_a_peak_that_was_reset_is_not_held_against_one_that_was_not():
     verdict = verdict_of(cell(memory=Memory(peak_bytes=200 * MB, peak_reset=True)), stored=nights(peak_mb=0))
     assert verdict.outcome == "pass"
-    assert "Peak memory was not compared" in verdict.notes[0]
+    assert "Peak memory was taken in another way" in verdict.notes[0]
 
 
 def test_times_that_do_not_cover_the_work_never_pass():
@@ -205,10 +218,10 @@ def test_times_that_do_not_cover_the_work_never_pass():
 
 def test_a_budget_is_advised_only_where_it_would_decide():
     assert "max_median_ms" in verdict_of(cell()).summary
-    new = cell(model="new", conditions={"model_sha256": "d" * 64})
+    changed = cell(conditions={"model_sha256": "d" * 64})
     for budget in ({}, {"max_median_ms": 25}):
-        summary = verdict_of(new, stored=nights(), **budget).summary
-        assert "taken the place of net" in summary and "max_median_ms" not in summary
+        verdict = verdict_of(changed, stored=nights()[:2], **budget)
+        assert verdict.outcome == "inconclusive" and "max_median_ms" not in verdict.summary
 
 
 def test_against_is_not_advised_to_a_run_that_had_it():

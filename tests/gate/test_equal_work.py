@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from dgcloud import api
-from dgcloud.schema.work import TensorType, Work
+from dgcloud.schema.work import OutputType, TensorType, Work
 from tests import needs
 from tests.gate.runs import cell, jobs, nights, run, save, verdict_of
 from tests.logs.samples import TFLITE
@@ -15,7 +15,7 @@ from tests.logs.samples import TFLITE
 def work(rows=64, dtype="float32", name="x", out=10, **settings):
     return Work(
         inputs={name: TensorType(dtype=dtype, shape=[rows, 16])},
-        outputs={"y": TensorType(dtype="float32", shape=[out])},
+        outputs={"y": OutputType(dtype="float32", shape=[out])},
         settings={"num_threads": 1} | settings,
     )
 

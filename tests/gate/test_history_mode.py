@@ -80,7 +80,8 @@ def test_running_an_upgrade_again_confirms_it_and_it_stays_red(before, outcome):
     ],
 )
 def test_unlike_runs_are_not_compared_and_the_difference_is_named(change, named):
-    verdict = verdict_of(cell(60, peak_mb=500, conditions=change), stored=nights(peak_mb=50))
+    changed = change | {"model_sha256": "d" * 64}
+    verdict = verdict_of(cell(60, peak_mb=500, conditions=changed), stored=nights(peak_mb=50))
     assert (verdict.outcome, verdict.cells[0].change) == ("inconclusive", None)
     assert f"6 runs left out: {named}" in verdict.summary
 
@@ -88,8 +89,10 @@ def test_unlike_runs_are_not_compared_and_the_difference_is_named(change, named)
 def test_another_gpu_back_end_is_a_change_of_environment():
     opencl, opengl = (Backend(requested="gpu", observed="gpu", detail=name) for name in ("OpenCL", "OpenGL"))
     verdict = verdict_of(cell(60, backend=opengl), stored=nights(backend=opencl))
-    assert verdict.outcome == "inconclusive"
-    assert "GPU back end OpenCL -> OpenGL" in verdict.summary
+    assert (verdict.outcome, verdict.cells[0].change) == ("pass", None)
+    assert "GPU back end OpenCL -> OpenGL" in check(verdict, "history").message
+    changed = cell(60, backend=opengl, conditions={"model_sha256": "d" * 64})
+    assert verdict_of(changed, stored=nights(backend=opencl)).outcome == "inconclusive"
 
 
 def test_another_phones_runs_are_never_a_baseline():

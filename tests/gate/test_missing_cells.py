@@ -1,6 +1,7 @@
 import pytest
 
-from dgcloud.schema.pin import Pin, Signature
+from dgcloud.schema.acceptance import Signature
+from dgcloud.schema.pin import Pin
 from dgcloud.store.pin import accept
 from tests.gate.runs import cell, jobs, run, summaries, verdict_of
 

@@ -78,16 +78,17 @@ def test_memory_is_held_to_the_pin_whatever_the_latency(cli):
     assert cli("gate").returncode == 1
 
 
-def test_a_pin_from_another_os_build_is_not_silently_dropped(cli):
+@pytest.mark.parametrize("paired", [False, True])
+def test_after_an_os_update_only_the_pins_own_model_passes(cli, paired):
     save(*nights())
     cli("baseline", "accept", "--last", 5)
     updated = {"os_build": "AP2A.9"}
     save(run(cell(conditions=updated), night=10))
-    assert cli("gate").returncode == 5
-    save(run(cell(conditions=updated, pairs=jobs(0)), night=11))
-    verdict = json.loads(cli("gate", "--json").stdout)
-    assert verdict["outcome"] == "pass"
-    assert "Drift was not checked" in verdict["notes"][0]
+    assert cli("gate").returncode == 0
+    changed = updated | {"model_sha256": "d" * 64}
+    save(run(cell(200, conditions=changed, pairs=jobs(0, baseline_ms=200) if paired else []), night=11))
+    done = cli("gate")
+    assert done.returncode == 5 and "OS build AP1A.1 -> AP2A.9" in done.stdout
 
 
 def test_the_file_records_who_when_and_why_with_a_line_a_cell(cli, project):

@@ -85,7 +85,7 @@ def test_an_os_update_does_not_let_a_rejected_model_in():
     earlier = nights() + nights([40], first=10, conditions=NEW) + nights([40] * 8, first=20, conditions=updated)
     verdict = verdict_of(cell(40, conditions=updated), stored=earlier, max_median_ms=100)
     assert verdict.outcome == "inconclusive"
-    assert "failed the gate before" in verdict.summary
+    assert "neither passed nor been accepted" in verdict.summary
 
 
 def test_a_run_that_lost_to_its_interleaved_baseline_is_held_out():
@@ -173,10 +173,10 @@ def test_a_new_name_does_not_clear_the_red(renamed):
         assert verdict_of(earlier[-1], stored=earlier[:-1]).outcome == "regression"
 
 
-def test_a_slower_model_that_its_budget_passed_becomes_the_baseline():
+def test_a_budget_does_not_make_a_slower_model_the_baseline():
     earlier = nights(STEADY_MS[:2]) + nights([60, 60.5, 59.6, 60.2, 59.9], first=10, conditions=NEW)
     verdict = verdict_of(cell(60, conditions=NEW), stored=earlier, max_median_ms=100)
-    assert (verdict.outcome, round(verdict.cells[0].change.baseline_ms)) == ("pass", 60)
+    assert (verdict.outcome, round(verdict.cells[0].change.baseline_ms)) == ("regression", 20)
 
 
 def test_a_collapse_is_not_cleared_by_an_empty_commit_or_by_accepting_it(cli, project):

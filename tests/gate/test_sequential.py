@@ -5,11 +5,13 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from dgcloud.gate.ledger import Ledger
+from dgcloud.gate.admission import add_runs
+from dgcloud.gate.past import Past
 from dgcloud.runs.gating import gate_run
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Backend
 from dgcloud.schema.results import Attempt
+from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
 from tests.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, save, summaries, verdict_of
 
@@ -86,10 +88,12 @@ def test_no_job_is_asked_for_a_cell_that_another_comparison_has_blocked():
     assert (asks(20), asks(40)) == (True, False)
 
 
-def test_history_mode_is_as_without_the_key_and_says_so():
+def test_a_finer_limit_holds_a_changed_model_that_has_no_baseline_model():
     plain, keyed = (verdict_of(cell(21.2), stored=nights(), **keys) for keys in ({}, {"detect_percent": 5}))
     assert keyed.cells == plain.cells
-    assert any(note.startswith("detect_percent was not checked") for note in keyed.notes)
+    changed = cell(20, conditions={"model_sha256": "d" * 64})
+    assert verdict_of(changed, stored=nights()).outcome == "pass"
+    assert verdict_of(changed, stored=nights(), detect_percent=5).outcome == "inconclusive"
 
 
 def test_an_aa_cell_states_what_detect_percent_would_catch():
@@ -145,7 +149,7 @@ def test_a_back_end_with_aa_cells_of_its_own_has_its_own_bias():
 
 def test_the_bias_survives_the_checkpoint(project):
     save(aa_run([3, -3] * 4), *nights([20] * 12, first=1))
-    first, again = (gate_run(run(cell(pairs=jobs(0))), POLICY, Store.at()) for _ in range(2))
+    first, again = (gate_run(run(cell(pairs=jobs(0))), POLICY, Project.of(Store.at(), None)) for _ in range(2))
     assert (project / ".dgcloud/summaries/.checkpoint").exists()
     assert first.cells[0].job_bias_percent == again.cells[0].job_bias_percent == pytest.approx(3, abs=0.1)
 
@@ -158,7 +162,7 @@ def test_a_stored_run_is_admitted_as_the_gate_judged_it():
         percents = [rng.gauss(level, 2) + 20 * (rng.random() < 0.1) for _ in range(rng.choice([1, 2, 3, 4, 6, 12]))]
         results = run(cell(pairs=jobs(*percents, blocks=6), conditions={"model_sha256": "d" * 64}))
         verdict = verdict_of(results, stored=earlier, detect_percent=5)
-        state = Ledger().add(summaries([*earlier, results]), POLICY, ()).cells[-1].runs[0].state
+        state = add_runs(Past(), summaries([*earlier, results]), POLICY).stored.cells[-1].runs[0].state
         suspected = "suspected" in check(verdict, "latency").message
         expected = "rejected" if verdict.outcome == "regression" else "suspect" if suspected else "admitted"
         assert state == expected, percents

@@ -170,7 +170,7 @@ def test_repeats_of_one_cell_count_once():
 @pytest.mark.parametrize("gated", [False, True])
 @pytest.mark.parametrize("note", ["Accuracy is undecided", "easured on an emulator"])
 def test_what_the_gate_notes_too_is_said_once(gated, note):
-    cell = samples.measured("net", "cpu", "phone")
+    cell = samples.measured("net", "cpu", "phone", jobs=0)
     cell.accuracy.undecided, cell.flags = "near_zero", ["emulator"]
     results = samples.judged([cell]) if gated else Results(run_id=None, complete=True, results=[cell])
     for text in (drawn(results, 160), markdown.render(results), junit.render(results)):

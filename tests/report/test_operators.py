@@ -80,7 +80,9 @@ def test_a_gate_on_the_host_names_a_planted_operator_first_unasked(cli, project,
     chain(project / f"old.{suffix}", operator_models.EVEN)
     chain(project / f"new.{suffix}", operator_models.INSERTED)
     timing = "[timing]\nnum_runs = 5\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1\npaired_blocks = 10\n"
-    (project / "dgcloud.toml").write_text(f"{timing}[gate]\nmax_memory_growth_percent = 10000\n")
+    (project / "dgcloud.toml").write_text(
+        f"{timing}[gate]\nmax_memory_growth_percent = 1e4\nmax_size_growth_percent = 1e4\n"
+    )
     done = cli("submit", f"new.{suffix}", "--baseline", f"old.{suffix}", "--gate", "--devices", "host", "--json")
     assert done.returncode == 1, done.stderr
     (result,) = json.loads(done.stdout)["results"]

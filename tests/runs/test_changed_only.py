@@ -9,9 +9,9 @@ import pytest
 from dgcloud import api
 from dgcloud.errors import IncompleteError
 from dgcloud.progress import Progress
-from dgcloud.runs.acceptance import accept_runs
+from dgcloud.runs.pinning import accept_runs
 from dgcloud.runs.submit import Submission, dry_run, submit
-from dgcloud.schema.pin import Signature
+from dgcloud.schema.acceptance import Signature
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.loading import SuiteRequest
 from tests import needs
@@ -180,10 +180,12 @@ class Team:
             onnx_model(bench.folder / f"{name}.onnx", seed=seed)
         self.accept(bench.submit())
         git.commit()
+        git("switch", "-c", "change")
+        git.commit()
 
     def accept(self, results):
         signature = Signature(accepted_at="2026-01-01T00:00:00+00:00")
-        pin = accept_runs(self.bench.store, [results.run_id], signature, Heard())
+        pin, _ = accept_runs(self.bench.store, [results.run_id], signature, Heard())
         return sorted(cell.model for acceptance in pin.acceptances for cell in acceptance.cells)
 
     def submit(self, **options):
@@ -215,10 +217,10 @@ def test_a_shape_that_no_measured_model_takes_is_named(team, bench):
     assert "no model has an input 'pixls'" in bench.services.progress
 
 
-def test_a_new_name_does_not_escape_the_pin(team):
+def test_a_renamed_model_is_measured_and_keeps_its_pin(team):
     team.config.write_text(team.config.read_text().replace('"b.onnx"', '"b.onnx"\nname = "renamed"'))
     results = team.submit()
-    assert results.left_out is None and results.gate.outcome == "incomplete"
+    assert results.left_out is None and results.gate.outcome == "pass"
 
 
 def test_with_no_change_no_farm_is_opened_and_the_run_passes(team, bench):
@@ -237,7 +239,9 @@ def test_with_no_change_no_farm_is_opened_and_the_run_passes(team, bench):
     assert team.submit(detach=True).state == "finished"
 
 
-def test_from_the_command_line(committed, cli):
+def test_from_the_command_line(committed, cli, git):
+    git("switch", "-c", "change")
+    git.commit()
     refused = cli("submit", "--changed-only")
     assert refused.returncode == 2 and "--against" in refused.stderr
     done = cli("submit", "--against", "main", "--changed-only", "--json", "--shape", "x=1,16")

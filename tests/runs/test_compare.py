@@ -17,9 +17,9 @@ from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.registry import open_farm
 from dgcloud.gate.ranking import ranked_sides
 from dgcloud.report import terminal
-from dgcloud.runs.acceptance import accept_runs
+from dgcloud.runs.pinning import accept_runs
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.schema.pin import Signature
+from dgcloud.schema.acceptance import Signature
 from dgcloud.suite.loading import SuiteRequest
 from tests import models, needs
 from tests.phone.scripted import ScriptedPhone
@@ -206,8 +206,8 @@ def test_a_side_on_the_same_inputs_shares_the_stated_audio_and_items(bench):
     stated, same, wide = compare(bench, "model.onnx", "old.onnx", "wide.onnx").comparison
     for side in (stated, same):
         rates = {"real_time_factor": side.median_ms / 2000, "items_per_sec": 3000 / side.median_ms}
-        assert side.metrics == pytest.approx(rates)
-    assert wide.metrics == {}
+        assert {name: side.metrics[name] for name in rates} == pytest.approx(rates)
+    assert wide.metrics.keys().isdisjoint(rates)
 
 
 def test_the_gate_judges_each_side_by_the_first_and_history_never_sees_them(bench):

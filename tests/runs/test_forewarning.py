@@ -6,9 +6,9 @@ from dgcloud.apk import beside
 from dgcloud.errors import UsageError
 from dgcloud.farms.port import BesideLimits
 from dgcloud.progress import Progress
-from dgcloud.runs.acceptance import accept_runs
+from dgcloud.runs.pinning import accept_runs
+from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.exit_codes import exit_code
-from dgcloud.schema.pin import Signature
 from tests.runs.fakes import phones
 from tests.runs.test_money import assert_nothing_spent
 

@@ -68,7 +68,7 @@ def test_a_key_of_thousands_of_parts_is_refused_before_it_is_parsed(project, lin
 
 
 def test_a_configuration_without_an_end_is_read_only_up_to_the_limit(cli_process):
-    done = cli_process("gate", "--config", "/dev/stdin", input="#" * (65 << 20))
+    done = cli_process("submit", "--config", "/dev/stdin", input="#" * (65 << 20))
     assert (done.returncode, "64 MiB limit" in done.stderr) == (2, True)
 
 

@@ -15,9 +15,9 @@ import pytest
 
 from dgcloud import api
 from dgcloud.progress import Progress
-from dgcloud.runs.acceptance import accept_runs, latest_runs
+from dgcloud.runs.pinning import accept_runs, latest_runs
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.schema.pin import Signature
+from dgcloud.schema.acceptance import Signature
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
 from tests.clocks import FakeClock
@@ -86,11 +86,11 @@ class Team:
         project.write(self.folder, self.phone)
         self.git.commit()
 
-    def night(self, *, gate=True, days=1):
+    def night(self, *, gate=True, days=1, nightly=False):
         self.clock.sleep(days * DAY_SECS)
         farm = MemoryFarm(self.phone)
         services = quick_services(self.folder / "apks", open_farm=lambda name, context: farm, clock=self.clock)
-        request = SuiteRequest(cwd=self.folder, against="main" if self.mode == "paired" else None)
+        request = SuiteRequest(cwd=self.folder, against="main" if self.mode == "paired" and not nightly else None)
         return submit(Submission(request, ["set"], gate=gate), services)
 
 
@@ -128,11 +128,10 @@ def changed(base, change, plant, dice):
 
 
 def right_codes(mode, change, plant):
-    """0 only where what changed can be compared and is sound."""
-    if mode == "paired" or change not in ("name", "shape", "type", "setting", "device"):
-        return {0} if plant == "nothing" else {1}
-    lacks_a_cell = change == "device" or (mode, change) == ("pinned", "name")
-    return {4 if lacks_a_cell else 5} | ({1} if plant == "wrong output" else set())
+    """0 only where what changed is sound, and was compared wherever it had been measured."""
+    if change == "device":
+        return {5 if mode == "paired" else 4} if plant == "nothing" else {1, 4}
+    return {0} if plant == "nothing" else {1}
 
 
 def disturb_order(team, base, candidate, dice):
@@ -143,7 +142,7 @@ def disturb_order(team, base, candidate, dice):
         team.night(gate=False)
     team.git("switch", "main")
     base.write(team.folder, team.phone)
-    team.night(gate=False, days=100)
+    team.night(gate=False, days=100, nightly=True)
     team.clock.sleep(-100 * DAY_SECS)
 
 

@@ -9,6 +9,7 @@ from dgcloud.runs.gating import gate_run
 from dgcloud.runs.run import Run
 from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.policy import GatePolicy, GateSettings
+from dgcloud.store.project import Project
 
 PAIRED = 'baseline = "old.onnx"'
 DETECT = "[gate]\ndetect_percent = 5\n"
@@ -44,7 +45,10 @@ def test_each_job_holds_only_the_cells_that_are_still_open(bench):
     assert [cell.label for cell in results.gate.cells if cell.outcome != "pass"] == [results.results[-1].label]
     assert exit_code(results) == 1
     assert bench.resume() == results
-    assert gate_run(results, GatePolicy(suite=GateSettings(detect_percent=5)), bench.store) == results.gate
+    assert (
+        gate_run(results, GatePolicy(suite=GateSettings(detect_percent=5)), Project.of(bench.store, None))
+        == results.gate
+    )
 
 
 def test_a_model_with_a_finer_limit_gets_more_jobs(bench):

@@ -59,12 +59,12 @@ def slow_when_large(rows):
     return 10 * rows * (1.5 if rows >= 8 else 1)
 
 
-def test_against_blames_only_the_size_that_slowed_whatever_sizes_came_and_went(swept):
+def test_against_blames_only_the_size_that_slowed_whatever_sizes_were_added(swept):
     swept.export(slow_when_large)
-    swept.configure("sweep.rows = [8, 4]")
+    swept.configure("sweep.rows = [8, 4, 2]")
     results = swept.submit(against="main")
-    assert outcomes(results) == {"model {rows=8}": "regression", "model {rows=4}": "pass"}
-    assert [cell.change.percent for cell in results.gate.cells] == pytest.approx([50, 0], abs=3)
+    assert [cell.outcome for cell in results.gate.cells] == ["regression", "pass", "pass"]
+    assert [cell.change.percent for cell in results.gate.cells] == pytest.approx([50, 0, 0], abs=3)
 
 
 def test_a_size_added_to_an_unchanged_model_changes_nothing(swept):
@@ -91,7 +91,8 @@ def test_a_renamed_dimension_or_a_dropped_sweep_is_compared_on_equal_work(swept,
     swept.export(rows=dimension)
     swept.configure(keys)
     results = swept.submit(against="main")
-    assert results.gate.outcome == "pass"
+    # Sizes that the changed model is no longer measured at might have blocked it.
+    assert results.gate.outcome == ("pass" if rows == [2, 8] else "inconclusive")
     assert [cell.change.baseline_ms for cell in results.gate.cells] == pytest.approx([10 * n for n in rows], rel=0.05)
 
 

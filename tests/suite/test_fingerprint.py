@@ -17,7 +17,7 @@ from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, WORK, marks
 from dgcloud.suite.config.reading import Config, Entry, load_config
 from dgcloud.suite.config.tables import ConfigFile, ModelTable
 from dgcloud.suite.earlier import config_at
-from dgcloud.suite.fingerprint import entry_fingerprint
+from dgcloud.suite.fingerprint import fingerprint, plain_model
 from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.models.revisions import Revision
 from tests import models
@@ -47,6 +47,10 @@ def files(project, no_runtimes):
     (project / "data").mkdir()
     for name, content in (FILES | {"dgcloud.toml": TOML.encode()}).items():
         (project / name).write_bytes(content)
+
+
+def entry_fingerprint(entry, config, revision=None):
+    return fingerprint(plain_model(entry, config, revision, [WORK, CHECK]))
 
 
 def taken(folder, toml=None):

@@ -156,7 +156,7 @@ def test_each_file_is_read_copied_and_opened_once(plan, project, git, monkeypatc
     made = plan("m.onnx", sweeps=["length=1,2,3,4,5"], against="main")
     assert all(case.baseline for case in made.bundle.plan.cases)
     assert {calls.count(name) for name in ("add_file", "describe")} == {2}
-    assert calls.count("companions") == 4  # For each side's fingerprint, and for its copy.
+    assert calls.count("companions") == 5  # To compare and to copy each side, and for the acceptance.
     assert calls.count("precision") <= 2
     assert made.notices.count("open batch dimension") == 1
 

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -5,6 +6,7 @@ import typer
 from dgcloud.cli import options, output
 from dgcloud.cli.progress import showing_progress
 from dgcloud.errors import UsageError
+from dgcloud.printable import printable
 
 if TYPE_CHECKING:
     from dgcloud.schema.pin import Pin
@@ -33,15 +35,13 @@ def accept(
     reason: Annotated[
         str | None, typer.Option("--reason", "-m", metavar="TEXT", help="A reason to record in the file.")
     ] = None,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A name to record in the file. [default: the CI job's or git's user]"),
-    ] = None,
+    by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
     """Write the runs' figures to dgcloud-baseline.json. Commit that file: every later gate compares with it.
 
-    The figures pinned for other device sets are kept. Older stored runs no longer count as a baseline.
+    It also accepts the runs' models, as `dgcloud accept` does. The figures pinned for other device sets and
+    configurations are kept. Older stored runs no longer count as a baseline.
 
     \b
     Examples:
@@ -49,26 +49,24 @@ def accept(
       dgcloud baseline accept 20261225-0130 -m "The larger encoder is worth 12%"
     """
     from dgcloud.clock import Clock
-    from dgcloud.runs.acceptance import accept_runs, author, latest_runs
-    from dgcloud.schema.pin import Signature
-    from dgcloud.store.pin import PIN_FILE
-    from dgcloud.store.runs import Store, timestamp
+    from dgcloud.runs.accepting import signature
+    from dgcloud.runs.pinning import accept_runs, latest_runs
+    from dgcloud.store.runs import Store
+    from dgcloud.suite.config.paths import shown
 
     if runs and last:
         raise UsageError("Both runs and --last were given.", "Give one or the other.")
     store = Store.at()
-    signature = Signature(
-        accepted_at=timestamp(Clock().now_secs()), accepted_by=by or author(store.root.parent), reason=reason
-    )
+    signed = signature(store.root.parent, reason, by, Clock().now_secs())
     with showing_progress() as progress:
-        pin = accept_runs(store, runs or latest_runs(store, last or 1), signature, progress)
+        pin, written = accept_runs(store, runs or latest_runs(store, last or 1), signed, progress)
     _show(pin, as_json)
     if not as_json:
-        print(f"\nWrote {PIN_FILE}. Commit it.")
+        print(printable(f"\nWrote {' and '.join(map(shown, written))}. Commit {'them' if written[1:] else 'it'}."))
 
 
 @app.command(short_help="Show what is pinned.")
-def show(as_json: options.Json = False) -> None:
+def show(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
     """Show the pinned figures, and who accepted them, when and why.
 
     \b
@@ -76,10 +74,13 @@ def show(as_json: options.Json = False) -> None:
       dgcloud baseline show
       dgcloud baseline show --json
     """
-    from dgcloud.store.pin import read_pin
+    from dgcloud.store.pin import pin_path, read_pin_file
+    from dgcloud.store.project import Project
     from dgcloud.store.runs import Store
+    from dgcloud.suite.config.reading import config_path
 
-    _show(read_pin(Store.at()), as_json)
+    project = Project.of(Store.at(), config_path(config, Path.cwd()) if config else None)
+    _show(read_pin_file(pin_path(project)), as_json)
 
 
 def _show(pin: "Pin", as_json: bool) -> None:

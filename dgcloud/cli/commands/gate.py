@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -57,19 +56,17 @@ def gate(
 
     Exit codes: 0 pass, 1 regression, 2 bad input, 4 a result is missing or failed, 5 inconclusive.
     """
-    from dgcloud.runs.gating import gate_run, load_run_or_file
+    from dgcloud.runs.gating import gate_by_config, load_run_or_file
     from dgcloud.store.history import Scope
     from dgcloud.store.runs import Store
-    from dgcloud.suite.config.reading import load_config
 
     store = Store.at()
     chosen = Scope(filter, scenarios or (), devices or ())
-    policy = load_config(config, Path.cwd()).gate_policy()
     if run is None and baselines and not store.run_ids():
         raise UsageError(
             "There is nothing to judge: every name after --baseline is a baseline, and no run is stored.",
             "Name the candidate first: `dgcloud gate CANDIDATE --baseline BASELINE...`.",
         )
     results = load_run_or_file(store, run)
-    verdict = gate_run(results, policy, store, baselines=baselines or (), scope=chosen)
+    verdict = gate_by_config(results, store, config, baselines=baselines or (), scope=chosen)
     output.end_with_verdict(verdict, results, as_json)

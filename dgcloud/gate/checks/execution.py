@@ -7,7 +7,10 @@ from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.schema.metrics import STATISTICS
 from dgcloud.schema.summary import CellSummary
 
-UNLIKE_USERS = {"emulator": "Measured on an emulator", "debuggable": "Measured in a debuggable build"}
+UNLIKE_USERS = {
+    "emulator": "Measured on an emulator, not a phone",
+    "debuggable": "Measured in a debuggable build",
+}
 """The flags that a verdict notes."""
 
 _UNVERIFIED = "unverified"
@@ -33,7 +36,7 @@ def measured(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("pass", f"It is unsupported, which is allowed{_cause(cell)}")
     else:
         remedy = "Drop the scenario, or set allow_unsupported = true in [gate]."
-        yield Finding("incomplete", f"It is unsupported{_cause(cell)} {remedy}")
+        yield Finding("incomplete", f"It is unsupported{_cause(cell)}", remedy=remedy)
 
 
 def fall_back(evidence: Evidence) -> Iterator[Finding]:
@@ -60,6 +63,14 @@ def lost_backend(evidence: Evidence) -> Iterator[Finding]:
         if message := _loss(cell, baseline):
             yield Finding("regression", message, baseline=baseline)
             return
+    if not evidence.is_changed or cell.status != "ok" or cell.ran_on != _UNVERIFIED:
+        return
+    for baseline in evidence.baselines.compared:
+        usual = _usual_backend(cell, baseline)
+        if usual and _rank(usual) > 0:
+            message = f"The runtime gave no evidence that it still runs on {usual}, as it did in {baseline.title}."
+            yield Finding("inconclusive", message, baseline=baseline)
+            return
 
 
 def timing(evidence: Evidence) -> Iterator[Finding]:
@@ -69,7 +80,7 @@ def timing(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("inconclusive", f"{message} Please report this device.")
     for flag, note in UNLIKE_USERS.items():
         if flag in flags:
-            yield Finding.note(f"{note}, so its times are not a user's")
+            yield Finding.note(note)
     yield from map(Finding.note, evidence.cell.caveats)
 
 

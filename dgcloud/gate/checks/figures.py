@@ -1,13 +1,16 @@
 """A figure against its budget, and its growth over a baseline's."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 
 from dgcloud.gate import wording
 from dgcloud.gate.baselines import Baseline
 from dgcloud.gate.checks.findings import Evidence, Finding
+from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.statistics import robust_sd
-from dgcloud.schema.metrics import Growth, Metric
+from dgcloud.schema.metrics import MEDIAN, MODEL_SIZE, Growth, Metric
+from dgcloud.schema.plan import MIN_BLOCKS
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 
@@ -33,29 +36,19 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
 
 
 def growth(metric: Metric, rule: Growth, evidence: Evidence) -> Iterator[Finding]:
-    """Compares a figure that hardly varies with the phone or its temperature, so that one run is baseline enough."""
-    percent = _percent(rule, evidence.settings)
-    if percent is None:
+    """Compares a figure whose change must be large to matter, so that one run is baseline enough."""
+    if metric.name not in evidence.cell.series:
         return
     for baseline in evidence.baselines.compared:
-        befores, afters = _both_sides(metric, evidence.cell, baseline)
-        if not befores:
-            if afters and any(run.figure(metric) is not None for run in baseline.comparable):
-                yield Finding.note(
-                    f"{metric.title.capitalize()} was not compared with {baseline.title}, "
-                    "because only one side's peak was reset first"
-                )
+        is_unchanged = baseline.kind != "paired" and evidence.is_unchanged_from(baseline)
+        if rule.is_noisy and is_unchanged:
             continue
-        if not afters:
-            continue
-        before, after = max(median(befores), 0), median(afters)
-        has_grown = after - before > _allowance(befores, before, rule, evidence.settings)
-        message = f"{metric.title.capitalize()} {_moved(metric, before, after)} in {baseline.title}"
-        if has_grown:
-            message += f", over {rule.percent_key} = {percent:g}"
-        finding = Finding.of(f"{message}.", failed=has_grown)
-        finding.baseline = baseline
-        yield finding
+        if baseline.kind == "paired":
+            finding = _against_model(metric, rule, evidence, baseline)
+        else:
+            finding = _against_runs(metric, rule, evidence, baseline, is_unchanged=is_unchanged)
+        if finding:
+            yield finding
 
 
 def has_shrunk(
@@ -63,29 +56,95 @@ def has_shrunk(
 ) -> bool:
     """Whether a figure fell by more than the gate lets it grow."""
     befores, value = cell.values_in(runs, metric), cell.figure(metric)
-    if not befores or value is None or _percent(rule, settings) is None:
+    if not befores or value is None or rule.is_noisy:
         return False
     return median(befores) - value > _allowance(befores, value, rule, settings)
 
 
-def _both_sides(metric: Metric, cell: CellSummary, baseline: Baseline) -> tuple[list[float], list[float]]:
-    series = cell.series_of(metric)
-    if baseline.kind != "paired":
-        return cell.values_in(baseline.comparable, metric), series.values[:1]
-    if cell.pair and cell.pair.is_self:
-        return [], []
-    return [job.baseline for job in series.pairs], [job.candidate for job in series.pairs]
+def _against_model(metric: Metric, rule: Growth, evidence: Evidence, baseline: Baseline) -> Finding | None:
+    cell = evidence.cell
+    jobs = cell.series_of(metric).pairs
+    if not jobs or cell.pair is None or cell.pair.is_self:
+        return None
+    if rule.is_noisy:
+        least = min(jobs, key=lambda job: job.candidate - job.baseline)
+        befores, after = [least.baseline], least.candidate
+    else:
+        befores, after = [job.baseline for job in jobs], median(job.candidate for job in jobs)
+    medians = cell.series_of(MEDIAN).pairs
+    slow_down = median(job.candidate / job.baseline for job in medians) if medians else 1
+    finding = _judged(metric, rule, evidence, baseline, befores, after, slow_down)
+    if finding.outcome == "pass" or not rule.is_noisy or jobs[0].blocks >= MIN_BLOCKS:
+        return finding
+    # A job that saw no sign of it took no such figure.
+    return _once_confirmed(finding, len(jobs)) if len(jobs) == cell.pair.jobs else None
 
 
-def _percent(rule: Growth, settings: GateSettings) -> float | None:
+def _against_runs(
+    metric: Metric, rule: Growth, evidence: Evidence, baseline: Baseline, *, is_unchanged: bool
+) -> Finding | None:
+    cell = evidence.cell
+    # A file's size does not depend on the phone, and a larger input does not excuse it.
+    runs = [baseline.latest] if metric is MODEL_SIZE and baseline.latest else baseline.comparable
+    befores, afters = cell.values_in(runs, metric), cell.series_of(metric).values
+    if not afters:
+        return None
+    if not befores:
+        if any(run.figure(metric) is not None for run in runs):
+            return Finding.note(f"{metric.title.capitalize()} was taken in another way in {baseline.title}")
+        return None
+    medians = cell.values_in(runs, MEDIAN)
+    slow_down = (cell.figure(MEDIAN) or 0) / median(medians) if medians and min(medians) > 0 else 1
+    finding = _judged(metric, rule, evidence, baseline, befores, min(afters), slow_down)
+    if finding.outcome == "pass":
+        return finding
+    if rule.is_noisy:
+        return _once_confirmed(finding, len(afters))
+    if is_unchanged:  # The same model cannot have grown, unless its phone has changed. Further jobs may clear it.
+        finding.more_jobs = max(0, JOBS_TO_BLOCK - len(afters))
+    return finding
+
+
+def _judged(
+    metric: Metric,
+    rule: Growth,
+    evidence: Evidence,
+    baseline: Baseline,
+    befores: Sequence[float],
+    after: float,
+    slow_down: float,
+) -> Finding:
+    before = max(median(befores), 0)
+    expected = before * max(1, slow_down) if rule.follows_latency else before
+    has_grown = after - expected > _allowance(befores, expected, rule, evidence.settings)
+    message = f"{metric.title.capitalize()} {_moved(metric, before, after)} in {baseline.title}"
+    percent = _percent(rule, evidence.settings)
+    if has_grown and rule.percent_key:
+        message += f", over {rule.percent_key} = {percent:g}"
+    elif has_grown:
+        message += f", and may grow by {percent:g}%"
+    return Finding("regression" if has_grown else "pass", f"{message}.", baseline=baseline)
+
+
+def _once_confirmed(finding: Finding, jobs: int) -> Finding:
+    """Makes a regression wait until enough jobs have all shown it."""
+    if jobs >= JOBS_TO_BLOCK:
+        return finding
+    remedy = f"{wording.count(JOBS_TO_BLOCK - jobs, 'more job')} would settle it, which `dgcloud submit --gate` runs."
+    return replace(finding, outcome="inconclusive", more_jobs=1, is_suspected=True, remedy=remedy)
+
+
+def _percent(rule: Growth, settings: GateSettings) -> float:
     written: float | None = getattr(settings, rule.percent_key) if rule.percent_key else None
     return rule.percent if written is None else written
 
 
 def _allowance(befores: Sequence[float], base: float, rule: Growth, settings: GateSettings) -> float:
     floor: float = getattr(settings, rule.floor_key) if rule.floor_key else rule.floor
+    if rule.percent_key and not rule.floor_key and getattr(settings, rule.percent_key) is not None:
+        floor = 0  # The user's own share holds for the smallest model too.
     scatter = _SCATTER_SDS * robust_sd(befores) if len(befores) > 2 else 0
-    return max(floor, scatter, base * (_percent(rule, settings) or 0) / 100)
+    return max(floor, scatter, base * _percent(rule, settings) / 100)
 
 
 def _moved(metric: Metric, before: float, after: float) -> str:

@@ -1,6 +1,6 @@
 """What a check is given, and what it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +16,42 @@ class Evidence:
     baselines: Baselines
     settings: GateSettings
 
+    def is_unchanged_from(self, baseline: Baseline) -> bool:
+        """Whether the baseline is known to have run this very model."""
+        latest = baseline.latest
+        return latest is not None and self.cell.is_same_model_as(latest) and not self.cell.is_changed_since(latest)
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether the model is known to differ from that of its sharpest baseline."""
+        if self.cell.pair:
+            return not self.cell.pair.is_self
+        if self.cell.match:
+            return self.cell.match.state in ("paired", "not_comparable")
+        return self._previous is not None and self.cell.is_changed_since(self._previous)
+
+    @property
+    def is_known_unchanged(self) -> bool:
+        if self.cell.match:
+            return self.cell.is_unchanged_since_base
+        return self.baselines.has_passed and not self.is_changed
+
+    @property
+    def has_another_model_file(self) -> bool:
+        if self.cell.is_unchanged_since_base or self._previous is None:
+            return False
+        return self._previous.model_sha256 not in (None, self.cell.model_sha256)
+
+    def needing_a_baseline_model(self, key: str) -> Iterator["Finding"]:
+        """Holds a changed model for a key of [gate] that earlier runs cannot check."""
+        if self.is_changed and not self.cell.has_baseline_model:
+            message = f"{key} is set and the model has changed, but it had no baseline model."
+            yield Finding("inconclusive", message, remedy="`dgcloud submit --gate --baseline FILE` would settle it.")
+
+    @property
+    def _previous(self) -> CellSummary | None:
+        return next((baseline.latest for baseline in self.baselines.compared if baseline.latest), None)
+
 
 @dataclass
 class Finding:
@@ -28,12 +64,16 @@ class Finding:
     """As `Metric.row`."""
     baseline: Baseline | None = None
     """What the cell was compared with, if anything."""
+    remedy: str = ""
+    """What would settle it."""
     change: Change | None = None
     more_jobs: int = 0
     is_suspected: bool = False
     """It is inconclusive, and more than noise or too few runs may be the cause."""
     is_thin: bool = False
     """There were too few comparable runs for the statistical rule."""
+    is_waived: bool = False
+    """It passes only by an acceptance."""
     detectable_percent: float | None = None
     notes: Sequence[str] = ()
 

@@ -1,8 +1,7 @@
-"""A model's outputs: against what they should be, against the baseline's, and whether they depend on the inputs."""
+"""Whether a model's outputs are right: by their reference, by their labels, and by depending on the inputs."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import NormalDist
 
 from dgcloud.gate import wording
@@ -10,39 +9,20 @@ from dgcloud.gate.baselines import Baseline
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.rule import INTERVAL_RISK
 from dgcloud.schema.metrics import TOP_1
-from dgcloud.schema.results import Agreement
+from dgcloud.schema.summary import CellSummary
 
-_DEFAULT_TOP1_DROP = 0.05
-_ROUNDING = 1e-9
+DEFAULT_TOP1_DROP = 0.01
+_DOUBTFUL_TOP1_DROP = 0.1
+"""A larger fall is not passed merely because the samples are too few to tell it from chance."""
+_ROUNDING = 1e-5
 _REFERENCES = {"golden": "the golden files", "host": "the host's", None: None}
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """A key of [gate] that bounds a figure of `Agreement`."""
-
-    check: str
-    key: str
-    figure: str
-    title: str
-
-
-THRESHOLDS = (
-    Threshold("output_difference", "max_output_difference", "max_abs_error", "largest difference"),
-    Threshold("snr", "min_snr_db", "snr_db", "SNR in dB"),
-    Threshold("cosine", "min_cosine", "cosine", "cosine"),
-    Threshold("top1_agreement", "min_top1_agreement", "top1", "top-1 agreement"),
-)
 
 
 def accuracy(evidence: Evidence) -> Iterator[Finding]:
     checked = evidence.cell.accuracy
-    if checked is None:
+    if checked is None or checked.undecided:
         return
     against = _REFERENCES[checked.reference]
-    if doubt := wording.undecided(checked):
-        yield Finding("pass", f"{doubt}.", notes=[doubt])
-        return
     if checked.passed:
         yield Finding("pass", f"Outputs match {against}." if against else "Outputs hold no NaN.")
         return
@@ -55,98 +35,116 @@ def accuracy(evidence: Evidence) -> Iterator[Finding]:
     yield Finding("regression", f"{message}.")
 
 
-def agreement(evidence: Evidence) -> Iterator[Finding]:
-    """States how close the outputs are. A retrained model differs by design, so only a threshold blocks."""
-    pair = evidence.cell.pair
-    if pair and pair.agreement:
-        yield Finding("pass", wording.agreement(pair.agreement))
-
-
-def threshold(spec: Threshold, evidence: Evidence) -> Iterator[Finding]:
-    cell, bound = evidence.cell, getattr(evidence.settings, spec.key)
-    if bound is None:
+def undecided(evidence: Evidence) -> Iterator[Finding]:
+    """Holds a changed model whose outputs met a reference that wrong ones would have met too."""
+    cell = evidence.cell
+    doubt = wording.undecided(cell.accuracy)
+    if doubt is None:
         return
-    if not cell.has_baseline_model:
-        yield Finding.note(f"{spec.key} was not checked, for want of a baseline model")
-    measured = cell.pair.agreement if cell.pair else None
-    if measured is None:
-        return
-    value = getattr(measured, spec.figure)
-    if measured.problem and measured.samples:
-        yield Finding("regression", measured.problem)
-    elif value is None:
-        cause = measured.problem or f"No output has a {spec.title}."
-        if measured.samples == 0:
-            cause += " For a change of the inputs' sizes or of a generation's lengths, unset it for that one change."
-        yield Finding("incomplete", f"{spec.key} is set, but cannot be checked. {cause}")
+    agreement = cell.pair.agreement if cell.pair else None
+    is_as_before = agreement is not None and agreement.max_abs_error == 0 and not agreement.problem
+    if evidence.is_changed and not is_as_before:
+        yield Finding("inconclusive", f"{doubt}.")
     else:
-        is_maximum = spec.key.startswith("max_")
-        failed = value > bound if is_maximum else value < bound
-        message = (
-            f"Over {wording.count(measured.samples or 1, 'sample')}, the outputs' {spec.title} against the baseline's "
-            f"is {wording.beside(value, bound)}, {wording.side(failed, is_maximum)} {spec.key} = {bound:g}."
-        )
-        yield Finding.of(message, failed=failed)
+        yield Finding("pass", f"{doubt}.", notes=[doubt])
 
 
 def top1_drop(evidence: Evidence) -> Iterator[Finding]:
-    """Compares both sides' accuracy on the same labelled samples."""
+    """Compares the accuracy on the same labelled samples."""
     cell, written = evidence.cell, evidence.settings.max_top1_drop
-    if written is not None and not cell.has_baseline_model:
-        yield Finding.note("max_top1_drop was not checked, for want of a baseline model")
-    if cell.pair is None:
-        return
-    scores, measured = cell.series_of(TOP_1).pairs, cell.pair.agreement
-    if not scores or measured is None:
-        if written is not None:
-            message = (
-                "max_top1_drop is set, but the two sides were not both scored on a `dataset` with `labels`. "
-                "Give the model one, or set the key only in the `gate` of the models that have one."
-            )
-            yield Finding("incomplete", message)
-        return
-    before, after = scores[0].baseline, scores[0].candidate
-    allowed = _default_drop(measured) if written is None else written
-    failed = before - after > allowed + _ROUNDING
-    samples = wording.count(measured.samples or 1, "labelled sample")
-    message = f"Top-1 accuracy is {after:.1%} against the baseline's {before:.1%}, over {samples}."
-    if failed:
-        message += (
-            f" It may fall by {100 * allowed:.3g} points; if more is intended, set max_top1_drop in the model's `gate`."
-        )
-    yield Finding.of(message, failed=failed)
-    if written is None and not failed and before - after > _DEFAULT_TOP1_DROP + _ROUNDING:
-        yield Finding.note(
-            f"Top-1 accuracy fell from {before:.1%} to {after:.1%}, which so few samples cannot tell from chance. "
-            "Add samples, or set max_top1_drop"
-        )
+    findings = [_compare_top1(evidence, baseline) for baseline in evidence.baselines.compared]
+    if any(findings):
+        yield from filter(None, findings)
+    elif written is not None and cell.pair:
+        message = "max_top1_drop is set, but the two sides were not both scored on a `dataset` with `labels`."
+        remedy = "Give the model one, or set the key only in the `gate` of the models that have one."
+        yield Finding("incomplete", message, remedy=remedy)
+    elif evidence.is_changed and (written is not None or _lost_its_score(evidence)):
+        message = "Its accuracy was not compared, because no baseline was scored on the same labelled samples."
+        yield Finding("inconclusive", message, remedy="A baseline model that can take them would settle it.")
 
 
 def collapse(evidence: Evidence) -> Iterator[Finding]:
+    """Checks that the outputs depend on the inputs, in a new model and wherever a baseline's did."""
     cell, baselines = evidence.cell, list(evidence.baselines.compared)
-    if cell.pair and cell.pair.baseline.varies and cell.accuracy and cell.varies is None:
-        yield Finding.note("A collapse could not be checked: the outputs are random, or cannot all be read")
-    if cell.varies is not False or evidence.settings.allow_collapse:
+    if cell.varies or cell.accuracy is None or evidence.settings.allow_collapse:
         return
     # An unchanged baseline says nothing of a collapse that came before it.
-    if cell.pair is None and evidence.baselines.stored:
+    if cell.pair is None:
         baselines.append(evidence.baselines.stored)
-    if varied := next(filter(_varied, baselines), None):
-        message = (
-            f"The outputs no longer depend on the input: every one is the same for different inputs, unlike in "
-            f"{varied.title}. Check the weights and the export. "
-            "If this is intended, set allow_collapse = true in [gate]."
-        )
-        yield Finding("regression", message, baseline=varied)
+    varied = next(filter(_varied, baselines), None)
+    if varied is None and not evidence.baselines.is_new:
+        return
+    unlike = f", unlike in {varied.title}" if varied else ""
+    if cell.varies is False:
+        what = "no longer depend" if varied else "do not depend"
+        message = f"The outputs {what} on the input: every one is the same for different inputs{unlike}."
+        remedy = "Check the weights and the export. If this is intended, set allow_collapse = true in [gate]."
+        yield Finding("regression", message, baseline=varied, remedy=remedy)
+    elif evidence.is_changed or evidence.baselines.is_new:
+        message = f"Whether the outputs depend on the input is not known{unlike}: they are random or cannot be read."
+        yield Finding("inconclusive", message, baseline=varied)
+
+
+def _compare_top1(evidence: Evidence, baseline: Baseline) -> Finding | None:
+    cell, written = evidence.cell, evidence.settings.max_top1_drop
+    scores = _scores(cell, baseline)
+    if scores is None:
+        return None
+    before, after = scores
+    samples = _scored_samples(cell)
+    allowed = written
+    if allowed is None:
+        allowed = max(DEFAULT_TOP1_DROP, _by_chance(cell, baseline, before, after))
+    over = f", over {wording.count(samples, 'labelled sample')}" if samples else ""
+    theirs = f"the baseline's {before:.1%}" if baseline.kind == "paired" else f"{before:.1%} in {baseline.title}"
+    finding = Finding("pass", f"Top-1 accuracy is {after:.1%} against {theirs}{over}.", baseline=baseline)
+    if before - after > allowed + _ROUNDING:
+        finding.outcome = "regression"
+        finding.message += f" It may fall by {100 * allowed:.3g} points."
+    elif written is None and before - after > _DOUBTFUL_TOP1_DROP + _ROUNDING:
+        finding.outcome = "inconclusive"
+        finding.message += " So few samples cannot tell that from chance."
+        finding.remedy = "More of them would settle it."
+    return finding
+
+
+def _scores(cell: CellSummary, baseline: Baseline) -> tuple[float, float] | None:
+    series = cell.series_of(TOP_1)
+    if baseline.kind == "paired":
+        return (series.pairs[0].baseline, series.pairs[0].candidate) if series.pairs else None
+    # Accuracy does not depend on the phone's set-up. A run that names no samples is taken to have had these.
+    earlier = [run.series_of(TOP_1) for run in baseline.runs if run.status == "ok"]
+    earlier = [each for each in earlier if each.values and (each.method == series.method or each.method is None)]
+    return (earlier[-1].values[0], series.values[0]) if earlier and series.values else None
+
+
+def _scored_samples(cell: CellSummary) -> int | None:
+    if cell.accuracy and cell.accuracy.samples:
+        return cell.accuracy.samples
+    return cell.pair.agreement.samples if cell.pair and cell.pair.agreement else None
+
+
+def _by_chance(cell: CellSummary, baseline: Baseline, before: float, after: float) -> float:
+    """The fall that chance explains. Between equally good models, each sample that only one gets right is a toss."""
+    samples = _scored_samples(cell)
+    if not samples:
+        return 0
+    # Where they were not counted, the most that the two scores allow.
+    disputed = samples * min(before + after, 2 - before - after)
+    if baseline.kind == "paired" and cell.pair and cell.pair.disputed_samples is not None:
+        disputed = cell.pair.disputed_samples
+    return NormalDist().inv_cdf(1 - INTERVAL_RISK) * math.sqrt(disputed) / samples
+
+
+def _lost_its_score(evidence: Evidence) -> bool:
+    """Whether the model has labels, or had them, so that its accuracy could have been compared."""
+    if evidence.cell.pair:
+        return evidence.cell.figure(TOP_1) is not None
+    latest = (baseline.latest for baseline in evidence.baselines.compared)
+    return any(run.figure(TOP_1) is not None for run in latest if run)
 
 
 def _varied(baseline: Baseline) -> bool:
     known = [run.varies for run in baseline.runs if run.varies is not None]
     return bool(known) and known[-1]
-
-
-def _default_drop(measured: Agreement) -> float:
-    """Between equally good models, each sample on which they disagree is a coin's toss."""
-    samples = measured.samples or 1
-    disagreements = samples * (1 - (measured.top1 or 0))
-    return max(_DEFAULT_TOP1_DROP, NormalDist().inv_cdf(1 - INTERVAL_RISK) * math.sqrt(disagreements) / samples)

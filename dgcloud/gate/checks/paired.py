@@ -24,8 +24,10 @@ def against_model(evidence: Evidence, metric: Metric) -> Finding | None:
     state = cell.match.state if cell.match else None
     if cell.pair or state == "paired":
         return _compare(evidence, cell.series_of(metric).pairs)
-    if cell.match is None or state == "new":
+    if cell.match is None:
         return None
+    if state == "new":
+        return Finding("pass", f"It is new since {cell.match.revision}, so it has no baseline.", is_thin=True)
     if state == "unchanged":
         message = f"Unchanged since {cell.match.revision}: the same file, inputs, scenario and library."
         return Finding("pass", message, change=no_change(cell.figure(metric)))
@@ -39,6 +41,14 @@ def other_changes(evidence: Evidence) -> Iterator[Finding]:
     pair = evidence.cell.pair
     if pair and (sentence := wording.other_differences(pair.differences)):
         yield Finding("pass", f"{sentence}.")
+
+
+def equal_work(evidence: Evidence) -> Iterator[Finding]:
+    """Holds a changed model whose smaller inputs may be paying for a slow-down."""
+    match = evidence.cell.match
+    if evidence.cell.pair and match and match.contrast and match.contrast.does_less_work:
+        message = "The model and its inputs both changed, and the baseline could not be timed on the new inputs."
+        yield Finding("inconclusive", message, remedy="Changing one at a time would settle it.")
 
 
 def _compare(evidence: Evidence, jobs: Sequence[PairedJob]) -> Finding:
@@ -65,11 +75,13 @@ def _compare(evidence: Evidence, jobs: Sequence[PairedJob]) -> Finding:
         finding.outcome = "inconclusive"
         reason = "which shows that this device favours one of two equal models"
     against = "the same file" if is_self else "the baseline"
+    if cell.match and cell.match.chosen:
+        against = cell.match.revision
     sentences = [f"{wording.interval(pooled.change)} against {against} in {wording.count(len(jobs), 'job')}, {reason}."]
     if cell.pair and cell.pair.differences:
         sentences.append(f"Changed: {wording.listed(cell.pair.differences)}.")
     if finding.outcome == "inconclusive":
-        sentences.append(_remedy(decision, jobs, schedule))
+        finding.remedy = _remedy(decision, jobs, schedule)
     if finding.detectable_percent is not None:
         sentences.append(f"A slow-down of {finding.detectable_percent:.1f}% or more would be caught here.")
     finding.message = " ".join(sentences)

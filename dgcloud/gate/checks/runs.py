@@ -11,8 +11,6 @@ from dgcloud.gate.rule import JOBS_TO_BLOCK, Jobs, Schedule, decide
 from dgcloud.schema.metrics import Metric
 from dgcloud.schema.summary import CellSummary, differences
 
-_ACCEPT = "If the change is intended, run `dgcloud baseline accept`."
-
 
 def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_backstop: bool = False) -> Finding:
     cell = evidence.cell
@@ -24,7 +22,8 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
     name = "pinned_baseline" if baseline.kind == "pinned" else "history"
     finding = Finding("inconclusive", "", name, baseline=baseline, is_thin=True)
     if comparison is None:
-        finding.message = _shortage(evidence, baseline, gauge, runs=0)
+        finding.message = _shortage(cell, baseline, gauge, runs=0)
+        finding.remedy = _cure_for_shortage(evidence, baseline, runs=0)
         return finding
 
     finding.change = comparison.change
@@ -34,7 +33,8 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
     context = f" Changed since: {'; '.join(changes)}." if changes else ""
     is_past_limit = comparison.estimate.percent >= schedule.limit_percent
     if not comparison.estimate.freedom:
-        finding.message = f"{measured}. {_shortage(evidence, baseline, gauge, comparison.runs)}{context}"
+        finding.message = f"{measured}. {_shortage(cell, baseline, gauge, comparison.runs)}{context}"
+        finding.remedy = _cure_for_shortage(evidence, baseline, comparison.runs)
         finding.is_suspected = is_past_limit
         return finding
 
@@ -51,9 +51,7 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
     finding.more_jobs = max(0, JOBS_TO_BLOCK - comparison.fresh_jobs)
     finding.is_suspected = is_past_limit or decision.reason != "noisy"
     if decision.outcome == "inconclusive":
-        finding.message += f" {_remedy(comparison)}"
-    if decision.reason != "noisy" and baseline.kind != "named":
-        finding.message += f" {_ACCEPT}"
+        finding.remedy = _remedy(comparison)
     return finding
 
 
@@ -83,7 +81,7 @@ def _remedy(comparison: RunComparison) -> str:
 
 def _notes(cell: CellSummary, baseline: Baseline, comparison: RunComparison) -> Iterator[str]:
     for reason in dict.fromkeys(baseline.held_out):
-        yield f"Left out of {baseline.title}: recent runs with {reason}"
+        yield f"Recent runs with {reason} are not in the baseline"
     if cell.work and any(run.work is None for run in baseline.comparable):
         yield f"Shapes and settings are not recorded for all of {baseline.title}, and were taken to be equal"
     for level in comparison.outliers_before:
@@ -92,8 +90,7 @@ def _notes(cell: CellSummary, baseline: Baseline, comparison: RunComparison) -> 
         yield f"A run of {_shown(comparison.gauge, level)} was left out of the candidate's runs, as an outlier"
 
 
-def _shortage(evidence: Evidence, baseline: Baseline, gauge: Gauge, runs: int) -> str:
-    cell = evidence.cell
+def _shortage(cell: CellSummary, baseline: Baseline, gauge: Gauge, runs: int) -> str:
     if not gauge.job_levels(cell):
         return "Its latency has no median, mean or minimum above zero, so it has no ratio to another run's."
     sentences = [f"A verdict needs {MIN_RUNS} comparable runs, and has {runs or 'none'}."]
@@ -102,27 +99,29 @@ def _shortage(evidence: Evidence, baseline: Baseline, gauge: Gauge, runs: int) -
     exclusions = [_exclusion(run, cell, gauge) for run in baseline.runs]
     for reason, number in Counter(filter(None, [*exclusions, *baseline.held_out])).items():
         sentences.append(f"{wording.count(number, 'run')} left out: {reason}.")
-    sentences.append(_cure_for_shortage(evidence, baseline, runs))
     return " ".join(sentences)
 
 
 def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str:
+    """Names only what would work."""
+    cell = evidence.cell
     missing = wording.count(MIN_RUNS - runs, "more run")
     if baseline.kind == "named":
         return f"Give {missing} of this cell with --baseline."
     if baseline.kind == "pinned":
-        return f"Accept {MIN_RUNS} runs with `dgcloud baseline accept --last {MIN_RUNS}`."
-    if baseline.failed_before:
-        return f"This model file has failed the gate before. {_ACCEPT}"
-    if baseline.held_out and runs:
-        return _ACCEPT
-    if baseline.work_changes(evidence.cell):
-        return f"--against REF measures the change itself. {_ACCEPT}"
-    others = [] if evidence.cell.match else ["a baseline model (--against REF)"]
-    if not (evidence.baselines.replaced or evidence.settings.has_latency_budget):
-        others.append("max_median_ms in [gate]")
-    as_well = f", as would {' or '.join(others)}" if others else ""
-    return f"{missing} would settle it{as_well}."
+        commit = evidence.baselines.pinned_commit
+        pairing = f"`dgcloud submit --gate --against {commit[:10]}`" if commit else "Pinning this run"
+        return f"{pairing} would settle it." if not runs else f"{missing} would settle it."
+    pairing = "a baseline model (--against REF)"
+    if evidence.baselines.replaced:
+        return f"It took the place of {wording.some(evidence.baselines.replaced)}. Only {pairing} can compare them."
+    if evidence.is_changed and not runs:
+        return f"The model has changed, so more runs would not settle it, but {pairing} would."
+    if not cell.steady:
+        return f"This run was throttled or drifting too. Only steady runs count; {pairing} needs none."
+    if evidence.is_changed or evidence.settings.has_latency_budget:
+        return f"{missing} would settle it, as would {pairing}."
+    return f"{missing} would settle it, as would {pairing} or max_median_ms in [gate]."
 
 
 def _exclusion(run: CellSummary, cell: CellSummary, gauge: Gauge) -> str | None:
@@ -132,4 +131,6 @@ def _exclusion(run: CellSummary, cell: CellSummary, gauge: Gauge) -> str | None:
         return "; ".join(dict.fromkeys(changes))
     if not run.steady:
         return "throttled or drifting"
+    if run.series_of(gauge.metric).method != gauge.method and gauge.metric.name in run.series:
+        return "timed in another way"
     return None if gauge.job_levels(run) else f"no {_statistic(gauge)} stated"

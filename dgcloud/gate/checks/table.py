@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from dgcloud.gate.checks import execution, figures, latency, outputs, paired
+from dgcloud.gate.checks import agreement, execution, figures, interface, latency, outputs, paired
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.schema.metrics import METRICS, Growth, Interval, Metric
 from dgcloud.schema.policy import GateSettings
@@ -20,42 +20,53 @@ class CheckSpec:
     topic: Topic
     keys: tuple[str, ...] = ()
     """Those of [gate] that it reads."""
+    acceptable: bool = True
+    """An acceptance of the model passes it."""
     needs_figures: bool = True
     """It applies only to a cell that was measured."""
 
 
-_TIME_KEYS = ("tolerance_percent", "limit_percent", "detect_percent", "history_limit_percent")
+_TIME_KEYS = ("tolerance_percent", "limit_percent", "history_limit_percent")
 
 
 def _of_metric(metric: Metric) -> Iterator[CheckSpec]:
     rule = metric.compared
     if isinstance(rule, Interval):
-        yield CheckSpec("latency", partial(latency.compare_time, metric), "time", _TIME_KEYS)
+        compare = latency.compare_secondary if rule.is_secondary else latency.compare_time
+        yield CheckSpec(rule.check, partial(compare, metric), "time", _TIME_KEYS)
     if isinstance(rule, Growth):
         keys = tuple(filter(None, (rule.percent_key, rule.floor_key)))
         yield CheckSpec(rule.check, partial(figures.growth, metric, rule), "growth", keys)
     if metric.budget:
         name = metric.check or f"{metric.budget.split('_')[1]}_budget"
-        yield CheckSpec(name, partial(figures.budget, metric), "budget", (metric.budget,))
+        yield CheckSpec(name, partial(figures.budget, metric), "budget", (metric.budget,), acceptable=False)
 
 
-def _of_threshold(threshold: outputs.Threshold) -> CheckSpec:
-    return CheckSpec(threshold.check, partial(outputs.threshold, threshold), "outputs", (threshold.key,))
+def _of_threshold(threshold: agreement.Threshold) -> CheckSpec:
+    return CheckSpec(threshold.check, partial(agreement.threshold, threshold), "outputs", (threshold.key,))
 
 
 def all_checks() -> list[CheckSpec]:
     """Of two findings with one outcome, a verdict gives the earlier check's first."""
     return [
-        CheckSpec("measured", execution.measured, "execution", ("allow_unsupported",), needs_figures=False),
-        CheckSpec("accuracy", outputs.accuracy, "outputs", needs_figures=False),
+        CheckSpec(
+            "measured", execution.measured, "execution", ("allow_unsupported",), acceptable=False, needs_figures=False
+        ),
+        CheckSpec("accuracy", outputs.accuracy, "outputs", acceptable=False, needs_figures=False),
+        CheckSpec("accuracy", outputs.undecided, "outputs"),
+        CheckSpec("interface", interface.interface, "outputs"),
+        CheckSpec("infinite", interface.infinite, "outputs"),
         CheckSpec("collapse", outputs.collapse, "outputs", ("allow_collapse",)),
-        CheckSpec("backend", execution.fall_back, "execution"),
+        CheckSpec("backend", execution.fall_back, "execution", acceptable=False),
         CheckSpec("backend", execution.lost_backend, "execution", needs_figures=False),
-        CheckSpec("timing", execution.timing, "execution"),
-        *(check for metric in METRICS for check in _of_metric(metric)),
-        CheckSpec("agreement", outputs.agreement, "outputs"),
-        *map(_of_threshold, outputs.THRESHOLDS),
+        CheckSpec("timing", execution.timing, "execution", acceptable=False),
+        *sorted((check for metric in METRICS for check in _of_metric(metric)), key=lambda check: check.topic != "time"),
+        CheckSpec("latency", latency.finer_limit, "time", ("detect_percent",)),
+        CheckSpec("equal_work", paired.equal_work, "execution"),
+        CheckSpec("skipped_work", interface.skipped_work, "execution"),
         CheckSpec("top1_drop", outputs.top1_drop, "outputs", ("max_top1_drop",)),
+        CheckSpec("agreement", agreement.agreement, "outputs"),
+        *map(_of_threshold, agreement.THRESHOLDS),
         CheckSpec("changes", paired.other_changes, "execution"),
     ]
 

@@ -10,6 +10,7 @@ from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Workload
+from dgcloud.schema.records import Accuracy
 
 
 class Probe:
@@ -44,6 +45,12 @@ class Probe:
             "try_workload", runtime, workload, BlobStore(blobs.folder.absolute()), child.folder
         )
         return host_run
+
+    def check(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> Accuracy:
+        """Runs the accuracy pass on one CPU thread. Raises `ModelError`."""
+        child = self._child(runtime)
+        accuracy: Accuracy = child.call("check", runtime, workload, BlobStore(blobs.folder.absolute()), child.folder)
+        return accuracy
 
     def _child(self, runtime: Runtime) -> Child:
         if runtime in self._children and not self._children[runtime].alive:

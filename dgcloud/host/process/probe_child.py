@@ -12,6 +12,7 @@ import numpy as np
 from dgcloud.host.engines import engine_class
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Output
 from dgcloud.host.errors import ModelError
+from dgcloud.host.measure.accuracy_pass import check_accuracy
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.generating import GeneratingSubject, likeliest
 from dgcloud.host.measure.subject import Subject
@@ -21,6 +22,7 @@ from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Scenario, Tensor, Workload
+from dgcloud.schema.records import Accuracy
 from dgcloud.schema.tensors import encode, numpy_dtype, plan_dtype
 
 Answer = TypeVar("Answer", Signature, HostRun)
@@ -52,6 +54,10 @@ def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch
         backends.append("xnnpack")
     engines = [_reference_engine(runtime, backend) for backend in backends]
     return replace(host_run, noise_rms=measure_noise(engines, workload, host_run.outputs, blobs, scratch))
+
+
+def check(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> Accuracy:
+    return check_accuracy(Subject(_reference_engine(runtime, "cpu"), workload, blobs, scratch, Timer()))[0]
 
 
 def _on_cpu_or_xnnpack(runtime: Runtime, ask: Callable[[Engine], Answer]) -> Answer:

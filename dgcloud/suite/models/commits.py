@@ -32,6 +32,16 @@ class Commit:
         self._root, self._commit, self._ref = root, commit, ref
         self.copies = copies
 
+    @property
+    def hash(self) -> str:
+        return self._commit
+
+    @property
+    def is_head(self) -> bool:
+        """Whether it is HEAD, under any name but a tag's."""
+        head = git(self._root, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+        return head == self._commit and not is_tag(self._root, self._ref)
+
     def name_of(self, path: Path) -> str:
         """As it is written where possible, because a link on the way may have led elsewhere at the revision."""
         written = Path(os.path.normpath(path))
@@ -195,6 +205,49 @@ def resolve(root: Path, ref: str, asker: str = "--against") -> str:
             "and write origin/BRANCH.",
         )
     return done.stdout.decode().strip()
+
+
+def resolve_base(root: Path, ref: str) -> str:
+    """Resolves a branch to where HEAD left it, so that what it gained since is not counted against HEAD.
+
+    A tag, a hash or an expression is taken as it is named.
+    """
+    commit = resolve(root, ref)
+    if ref != "FETCH_HEAD" and not _full_name(root, ref).startswith(("refs/heads/", "refs/remotes/")):
+        return commit
+    base = git(root, "merge-base", commit, "HEAD")
+    if base.returncode == 0:
+        return base.stdout.decode().strip()
+    # A shallow clone hides a commit's parents from every command but this one.
+    is_parent = f"\nparent {commit}\n".encode() in git(root, "cat-file", "commit", "HEAD").stdout
+    if is_parent or git(root, "rev-parse", "--is-shallow-repository").stdout.strip() != b"true":
+        return commit
+    raise NotInGit(
+        f"--against: this clone is too shallow to show where HEAD left {ref}.",
+        "Run `git fetch --unshallow`. In GitHub Actions, give actions/checkout `fetch-depth: 0`.",
+    )
+
+
+def is_tag(root: Path, ref: str) -> bool:
+    return _full_name(root, ref).startswith("refs/tags/")
+
+
+def has_commit(folder: Path, commit: str) -> bool:
+    return git(folder, "cat-file", "-e", "--end-of-options", f"{commit}^{{commit}}").returncode == 0
+
+
+def commits_touching(folder: Path, paths: Sequence[Path], after: str | None, most: int) -> list[str]:
+    """Lists the commits up to HEAD that changed any of the paths, the newest first."""
+    root = Path(os.fsdecode(git(folder, "rev-parse", "--show-toplevel").stdout).strip()).resolve()
+    inside = [str(path.resolve()) for path in paths if path.resolve().is_relative_to(root)]
+    span = f"{after}..HEAD" if after and has_commit(folder, after) else "HEAD"
+    done = git(folder, "--literal-pathspecs", "rev-list", f"--max-count={most}", span, "--", *inside)
+    return done.stdout.decode().split()
+
+
+def _full_name(root: Path, ref: str) -> str:
+    done = git(root, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", ref)
+    return os.fsdecode(done.stdout).strip()
 
 
 def git(

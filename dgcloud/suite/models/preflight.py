@@ -21,6 +21,7 @@ from dgcloud.host.signature import HostRun, Signature
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import ModelFile, Workload
+from dgcloud.schema.records import Accuracy
 from dgcloud.suite.loading import Model
 from dgcloud.version import VERSION
 
@@ -65,6 +66,10 @@ class Preflight(ExitStack):
             tensors = (tensor for sequence in host_run.outputs for step in sequence for tensor in step if tensor)
             self._keep(entry, HostRun, host_run, {blobs.path(tensor.blob) for tensor in tensors})
         return host_run
+
+    def check(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> Accuracy:
+        """Holds a workload's outputs to its expected ones. It is seldom asked, so it is not remembered."""
+        return self._probe().check(runtime, workload, blobs)
 
     def known_guesses(self, runtime: Runtime, failing: Workload) -> dict[str, int] | None:
         return self._recall(self._path(runtime, "guesses", _cache_key(failing)), dict[str, int])

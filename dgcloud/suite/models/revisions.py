@@ -7,16 +7,17 @@ from pathlib import Path
 from dgcloud.errors import UsageError
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.data.tensor_files import expand
-from dgcloud.suite.models.commits import Commit, NotInGit, complaint, git, resolve
+from dgcloud.suite.models.commits import Commit, NotInGit, complaint, git, resolve, resolve_base
 from dgcloud.suite.models.formats import detect
 
 
 class Revision:
     """`ref`, in whichever repository holds a path. Each method takes a path of the working tree."""
 
-    def __init__(self, ref: str, scratch: Path, *, always_copies: bool = False) -> None:
+    def __init__(self, ref: str, scratch: Path, *, always_copies: bool = False, from_merge_base: bool = False) -> None:
         """`always_copies` is for files that must stay as they are, whatever becomes of the working tree."""
         self.ref = ref
+        self._resolve = resolve_base if from_merge_base else resolve
         self._scratch, self._always_copies = scratch, always_copies
         self._by_folder: dict[Path, Commit | None] = {}
         self._by_root: dict[Path, Commit] = {}
@@ -51,6 +52,19 @@ class Revision:
         self.asked.append(path)
         commit = self._commit_for(path)
         return commit.copy_file(commit.name_of(path)) if commit else None
+
+    def commit(self, path: Path) -> str | None:
+        """The revision's hash in the repository that holds a path."""
+        commit = self._commit_for(path)
+        return commit.hash if commit else None
+
+    def is_head(self, path: Path) -> bool:
+        commit = self._commit_for(path)
+        return commit is not None and commit.is_head
+
+    def holds_text(self, path: Path) -> bool:
+        """Whether both have the same lines in a file, or both lack it. git may have changed the line ends."""
+        return _lines(self.file(path)) == _lines(path)
 
     def holds_model(self, path: Path) -> bool:
         """Whether the working tree has the model and its companions just as the revision does. Nothing is copied."""
@@ -132,7 +146,7 @@ class Revision:
         root, *outer = map(Path, os.fsdecode(roots.stdout).splitlines())
         if root not in self._by_root:
             commit = self._submodule_commit(root, outer[0]) if outer else None
-            commit = commit or resolve(root, self.ref)
+            commit = commit or self._resolve(root, self.ref)
             self._by_root[root] = Commit(root, commit, self.ref, self._scratch / str(len(self._by_root)))
         return self._by_root[root]
 
@@ -141,8 +155,12 @@ class Revision:
         if Path.cwd().resolve().is_relative_to(root.resolve()):
             return None
         name = root.relative_to(outer).as_posix()
-        recorded = git(outer, "rev-parse", "--verify", "--quiet", f"{resolve(outer, self.ref)}:{name}")
+        recorded = git(outer, "rev-parse", "--verify", "--quiet", f"{self._resolve(outer, self.ref)}:{name}")
         return resolve(root, recorded.stdout.decode().strip()) if recorded.returncode == 0 else None
+
+
+def _lines(path: Path | None) -> list[bytes] | None:
+    return path.read_bytes().splitlines() if path and path.is_file() else None
 
 
 def _beside(path: Path, model: Path, label: str) -> Iterator[Path]:

@@ -1,9 +1,5 @@
 """`dgcloud baseline accept`: chooses the runs, refuses those that are unfit, and records who accepted them."""
 
-import contextlib
-import getpass
-import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,29 +8,47 @@ from dgcloud.gate import wording
 from dgcloud.gate.baselines import MIN_RUNS
 from dgcloud.gate.summary import summarise
 from dgcloud.progress import Progress
-from dgcloud.runs.gating import expand_names, gate_run, load_run_or_file
-from dgcloud.schema.pin import Pin, Signature
+from dgcloud.runs.gating import expand_names, gate_by_config, load_run_or_file, project_of
+from dgcloud.schema.acceptance import Acceptance, Signature
+from dgcloud.schema.pin import Pin
 from dgcloud.schema.results import Results
 from dgcloud.schema.summary import RunSummary, differences
+from dgcloud.schema.verdict import Check
+from dgcloud.store.acceptances import write_acceptance
 from dgcloud.store.history import SEARCHED_RUNS, Summaries, oldest_first
-from dgcloud.store.pin import accept, read_pin, write_pin
+from dgcloud.store.pin import pin_path, pin_runs, read_pin
+from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
-from dgcloud.suite.config.reading import load_config
 
 
-def accept_runs(store: Store, names: Sequence[str], signature: Signature, progress: Progress) -> Pin:
-    """Pins the runs or files named, and returns the whole of the new pin."""
-    before = read_pin(store)
-    runs: list[RunSummary] = []
+def accept_runs(store: Store, names: Sequence[str], signature: Signature, progress: Progress) -> tuple[Pin, list[Path]]:
+    """Pins the runs or files named, and accepts their models. Gives the whole of the new pin, and what to commit."""
+    by_project: dict[Project, list[RunSummary]] = {}
     for name in expand_names(names):
-        run = _fit_run(store, name)
+        results = load_run_or_file(store, name)
+        project = project_of(results, store)
+        read_pin(project)  # A damaged pin should stop this before anything is written.
+        run, runs = _fit_run(results, name, store), by_project.setdefault(project, [])
         if not any(run.is_copy_of(other) for other in runs):
             runs.append(run)
-    runs = oldest_first(runs)
-    pin = accept(before, runs, signature)
-    write_pin(store, pin)
-    _advise(pin, runs, progress)
-    return pin
+    written = []
+    for project, runs in by_project.items():
+        runs = oldest_first(runs)
+        pin = pin_runs(project, runs, signature)
+        written += [pin_path(project), *_accept_models(project, runs, signature)]
+        _advise(pin, runs, progress)
+    return pin, list(dict.fromkeys(written))
+
+
+def _accept_models(project: Project, runs: Sequence[RunSummary], signature: Signature) -> list[Path]:
+    """Accepts each model as the latest run of it had it. Gives the folder, if anything was written there."""
+    fingerprints = {cell.facts.argument: cell.fingerprint for run in runs for cell in run.measured if cell.facts}
+    folders = []
+    for model, fingerprint in fingerprints.items():
+        if fingerprint:
+            acceptance = Acceptance(**signature.model_dump(), model=model, fingerprint=fingerprint, with_pin=True)
+            folders.append(write_acceptance(project, acceptance).parent)
+    return folders
 
 
 def latest_runs(store: Store, wanted: int) -> list[str]:
@@ -55,21 +69,6 @@ def latest_runs(store: Store, wanted: int) -> list[str]:
     return [str(store.folder(run.name)) for run in reversed(chosen)]
 
 
-def author(project: Path) -> str | None:
-    """Whoever started the CI job, else git's user, else the login name."""
-    for variable in ("GITHUB_ACTOR", "GITLAB_USER_NAME"):
-        if name := os.environ.get(variable):
-            return name
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["git", "config", "user.name"]
-        done = subprocess.run(command, cwd=project, capture_output=True, encoding="utf-8", errors="replace", timeout=5)
-        if name := done.stdout.strip():
-            return name
-    with contextlib.suppress(OSError, KeyError, ImportError):
-        return getpass.getuser()
-    return None
-
-
 def _repeats(run: RunSummary, latest: RunSummary) -> bool:
     """Whether it is a sound and complete run of the same work with the same model files and libraries."""
     if run.device_set != latest.device_set or run.keys != latest.keys:
@@ -85,8 +84,7 @@ def _repeats(run: RunSummary, latest: RunSummary) -> bool:
     )
 
 
-def _fit_run(store: Store, name: str) -> RunSummary:
-    results = load_run_or_file(store, name)
+def _fit_run(results: Results, name: str, store: Store) -> RunSummary:
     title = f"Run {results.run_id}" if results.run_id else name
     if results.purpose.chooses_sides:
         raise UsageError(
@@ -122,8 +120,12 @@ def _fit_run(store: Store, name: str) -> RunSummary:
 def _collapsed(results: Results, store: Store) -> list[str]:
     if not any(result.accuracy and result.accuracy.varies is False for result in results.results):
         return []
-    verdict = gate_run(results, load_config(None, store.root.parent).gate_policy(), store)
-    return [cell.label for cell in verdict.cells if any(check.name == "collapse" for check in cell.checks)]
+    verdict = gate_by_config(results, store, None)
+    return [cell.label for cell in verdict.cells if any(map(_is_collapse, cell.checks))]
+
+
+def _is_collapse(check: Check) -> bool:
+    return check.name == "collapse" and check.outcome == "regression"
 
 
 def _advise(pin: Pin, runs: Sequence[RunSummary], progress: Progress) -> None:
@@ -131,12 +133,15 @@ def _advise(pin: Pin, runs: Sequence[RunSummary], progress: Progress) -> None:
     cells = {cell.key for cell in measured}
     pinned = [one for acceptance in pin.acceptances for one in acceptance.cells if one.key in cells]
     if unsteady := [one.label for one in pinned if not one.runs_ms]:
-        progress.warning(f"No latency is pinned for {wording.some(unsteady)}: every run was throttled or drifting.")
+        progress.warning(
+            f"No latency is pinned for {wording.some(unsteady)}: every run was throttled or drifting. "
+            "A changed model will be paired with this run's commit instead."
+        )
     subjects = {one.key: one.subject for one in pinned}
     if mixed := sorted({cell.label for cell in measured if differences(cell.version, subjects[cell.key])}):
         progress.warning(f"These runs measured different model files or runtime versions: {wording.some(mixed)}.")
-    if any(0 < len(one.runs_ms) < MIN_RUNS for one in pinned):
+    if len(runs) < MIN_RUNS and any(one.runs_ms for one in pinned):
         progress.notice(
-            f"With under {MIN_RUNS} steady runs pinned, the gate needs stored runs to know the noise. "
+            f"With under {MIN_RUNS} runs pinned, the gate needs stored runs to know the noise. "
             f"`dgcloud baseline accept --last {MIN_RUNS}` makes a baseline that stands alone."
         )

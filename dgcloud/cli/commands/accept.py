@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dgcloud.cli import options, output
+from dgcloud.printable import printable
+
+app = options.new_app()
+
+
+@app.command(short_help="Say that a change to a model is meant.")
+def accept(
+    reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Why the change is meant.")],
+    models: options.Models = None,
+    config: options.ConfigFile = None,
+    by: options.By = None,
+    as_json: options.Json = False,
+) -> None:
+    """Sign off models as they are now, in small files to commit. Nothing is measured.
+
+    The gate then passes this version, and makes it the baseline in place of any older one. A budget, a golden file,
+    NaN and a missing cell are never excused.
+
+    \b
+    Examples:
+      dgcloud accept detector --reason "The larger backbone is worth 30%"
+      dgcloud accept model.onnx -m "The output is now float16"
+    """
+    from dgcloud.clock import Clock
+    from dgcloud.runs.accepting import accept_models
+
+    accepted = accept_models(Path.cwd(), models or (), config, reason=reason, by=by, now_secs=Clock().now_secs())
+    if as_json:
+        output.print_json(accepted)
+        return
+    for acceptance, file in zip(accepted.acceptances, accepted.files, strict=True):
+        print(printable(f"Accepted {acceptance.model}, in {file}."))
+    print("Commit that with the change.")

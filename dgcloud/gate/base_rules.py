@@ -1,0 +1,82 @@
+"""Holds a branch's changes to the rules of its base too, and lists the rules that the branch loosens."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dgcloud.gate.baselines import Baselines
+from dgcloud.gate.checks.agreement import LEAST_SNR_DB, THRESHOLDS
+from dgcloud.gate.checks.findings import Finding
+from dgcloud.gate.checks.outputs import DEFAULT_TOP1_DROP
+from dgcloud.gate.checks.table import CheckSpec
+from dgcloud.gate.judge import Found, Judgement, judge_cell, with_acceptance
+from dgcloud.schema.metrics import METRICS, Growth
+from dgcloud.schema.policy import GatePolicy, GateSettings
+from dgcloud.schema.results import BaseRules
+from dgcloud.schema.summary import CellSummary
+from dgcloud.schema.sweeps import plain_name
+from dgcloud.schema.verdict import RuleChange, severity
+
+_BASE_CHECKS = CheckSpec("base_rules", lambda evidence: (), "outputs")
+
+
+def with_base_rules(own: Judgement, cell: CellSummary, baselines: Baselines, rules: BaseRules) -> Judgement:
+    """Adds what only the base's rules find. `baselines` are with the base's pin. All of it can be accepted."""
+    if cell.is_unchanged_since_base:
+        return own
+    worst_own: dict[object, int] = {}
+    for check, finding in own.findings:
+        key = _identity(check, finding)
+        worst_own[key] = max(worst_own.get(key, 0), severity(finding.outcome))
+
+    added: list[Found] = []
+    theirs = judge_cell(cell, replace(baselines, acceptance=None), rules.policy.for_model(cell.model))
+    for check, finding in theirs.findings:
+        if severity(finding.outcome) > worst_own.get(_identity(check, finding), 0):
+            message = f"By the rules of {rules.revision}, which this branch loosens: {finding.message}"
+            added.append((replace(check, acceptable=True), replace(finding, message=message)))
+    for planned in rules.checks.get(plain_name(cell.model), ()):
+        added.append((_BASE_CHECKS, Finding(planned.outcome, planned.message, planned.name)))
+    accepted = with_acceptance(added, cell, baselines)
+    return Judgement([*accepted.findings, *own.findings], own.acceptance or accepted.acceptance)
+
+
+def rule_changes(rules: BaseRules, policy: GatePolicy) -> list[RuleChange]:
+    changes = list(_loosened(rules.policy.suite, policy.suite, "gate"))
+    for model in sorted({*rules.policy.models, *policy.models}):
+        own = _loosened(rules.policy.for_model(model), policy.for_model(model), f"models.{model}.gate")
+        changes += [change for change in own if not _is_inherited(change, changes)]
+    return [*changes, *rules.changes]
+
+
+def _identity(check: CheckSpec, finding: Finding) -> object:
+    return finding.name or check.name, finding.row, finding.baseline.kind if finding.baseline else None
+
+
+def _is_inherited(change: RuleChange, listed: Sequence[RuleChange]) -> bool:
+    return change.model_copy(update={"key": f"gate.{change.key.rpartition('.')[2]}"}) in listed
+
+
+def _loosened(before: GateSettings, after: GateSettings, table: str) -> Iterator[RuleChange]:
+    for key in GateSettings.model_fields:
+        old, new = getattr(before, key), getattr(after, key)
+        if old != new and _is_looser(key, _in_effect(before, key), _in_effect(after, key)):
+            yield RuleChange(key=f"{table}.{key}", before=old, after=new)
+
+
+def _is_looser(key: str, old: float | None, new: float | None) -> bool:
+    if old is None:  # A first threshold on the outputs replaces the default check of them.
+        is_threshold = any(key == threshold.key for threshold in THRESHOLDS)
+        return is_threshold and not (key == "min_snr_db" and new is not None and new >= LEAST_SNR_DB)
+    if new is None:
+        return True
+    return new < old if key.startswith("min_") else new > old
+
+
+def _in_effect(settings: GateSettings, key: str) -> float | None:
+    """A key's value or, where it is not set, the figure that stands in its place."""
+    defaults = {"detect_percent": settings.limit_percent, "max_top1_drop": DEFAULT_TOP1_DROP}
+    for metric in METRICS:
+        if isinstance(metric.compared, Growth) and metric.compared.percent_key:
+            defaults[metric.compared.percent_key] = metric.compared.percent
+    value: float | None = getattr(settings, key)
+    return defaults.get(key) if value is None else value

@@ -1,0 +1,228 @@
+"""Chooses the revision that holds each model's baseline, where no flag names it or an acceptance replaces it."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from dgcloud.errors import DgcloudError, UsageError
+from dgcloud.gate.cell_history import CellHistory
+from dgcloud.gate.past import Past
+from dgcloud.hashing import sha256_of
+from dgcloud.runs.base import Base
+from dgcloud.runs.gating import committed_past
+from dgcloud.schema.acceptance import Acceptance
+from dgcloud.schema.summary import CellSummary, differences
+from dgcloud.schema.sweeps import plain_name
+from dgcloud.store.acceptances import acceptances_folder
+from dgcloud.store.ancestry import branch_name, has_uncommitted, head_commit
+from dgcloud.store.checkpoint import HASH_DIGITS, Stamp, with_stored_runs
+from dgcloud.store.history import Summaries
+from dgcloud.store.project import Project
+from dgcloud.store.runs import Store, is_run_id, new_run_id, timestamp
+from dgcloud.suite.config.reading import Config
+from dgcloud.suite.earlier import config_at
+from dgcloud.suite.identity import argument_for, known_fingerprint
+from dgcloud.suite.loading import Model, Origin, Suite
+from dgcloud.suite.models.commits import commits_touching, has_commit
+from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.planning import Planned
+
+_SHORT_HASH = 10
+_SEARCHED_COMMITS = 30
+
+
+@dataclass(frozen=True)
+class _Version:
+    """A model as some run measured it."""
+
+    cell: CellSummary
+    commit: str | None
+    title: str
+
+
+def place_in_history(suite: Suite, store: Store, now_secs: float, environ: Mapping[str, str]) -> Stamp:
+    """Names the run that is about to be made, and says where it stands among the stored ones."""
+    cwd, run_id = suite.request.cwd, new_run_id(now_secs)
+    commit = head_commit(cwd)
+    files = {model.table.file for model in suite.models}
+    return Stamp(
+        run_id=run_id,
+        created_at=timestamp(now_secs),
+        git_commit=commit,
+        branch=branch_name(cwd, environ) if commit else None,
+        follows=next((last for last in filter(is_run_id, reversed(store.run_ids())) if last > run_id), None),
+        uncommitted=commit is not None and has_uncommitted(cwd, sorted(files)),
+        models=frozenset(sha256_of(file)[:HASH_DIGITS] for file in files) if commit else frozenset(),
+    )
+
+
+def chosen_baselines(planned: Planned) -> list[str]:
+    """Says which models got a baseline that no flag named."""
+    notices = []
+    for facts in planned.facts.values():
+        if facts.baseline and facts.baseline.chosen and facts.paired:
+            notices.append(f"{plain_name(facts.model)} has changed, so it takes turns with {facts.baseline.revision}.")
+    return list(dict.fromkeys(notices))
+
+
+def with_origins(suite: Suite, project: Project, run: Stamp, *, gated: bool) -> tuple[Suite, Base | None]:
+    """`run` places the run that is about to be made. One without a gate is paired only if its models are committed."""
+    if suite.experiment or suite.request.loaded:
+        return suite, None
+    with tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
+        try:
+            chooser = _Chooser(suite, project, run, Path(scratch))
+        except UsageError:
+            if gated or suite.request.against is not None:  # A damaged file should cost nothing to discover.
+                raise
+            return suite, None
+        origins = {}
+        if suite.request.against is not None or gated or not run.uncommitted:
+            models = {model.plain_name: model for model in suite.models if not model.table.baseline}
+            origins = {name: origin for name, model in models.items() if (origin := chooser.origin_of(model))}
+        known = {name: acceptance.id for name, acceptance in chooser.past.acceptances.items()}
+        base = chooser.base
+        at_base = {name: acceptance.id for name, acceptance in base.acceptances.items()} if base else {}
+        return replace(suite, origins=origins, acceptances=known, base_acceptances=at_base), base
+
+
+class _Chooser:
+    def __init__(self, suite: Suite, project: Project, run: Stamp, scratch: Path) -> None:
+        self._suite, self._project, self._run, self._scratch = suite, project, run, scratch
+        self._fingerprints: dict[str, str | None] = {}
+        self.past = committed_past(project)
+        against = suite.request.against
+        self._base = None if against is None else Revision(against, scratch / "base", from_merge_base=True)
+        self.base = Base.at(self._base, project, suite.config.gate_policy()) if self._base else None
+
+    def origin_of(self, model: Model) -> Origin | None:
+        if self._run.git_commit is None:
+            return None
+        argument = argument_for(model.written, self._suite.config, self._suite.request.cwd)
+        acceptance = self.past.acceptances.get(argument)
+        if self._base:
+            return self._in_place_of_base(model, acceptance)
+        version = self._outdated_pin(model, acceptance) or self._last_passed(model)
+        is_newer = version is None or acceptance is None or version.cell.known_acceptance != acceptance.id
+        if acceptance and is_newer and (version is None or version.cell.fingerprint != acceptance.fingerprint):
+            has_history = any(self._histories_of({model.plain_name}))
+            since = version.commit if version else None
+            if (version or not has_history) and (accepted := self._accepted(model, acceptance, since)):
+                return accepted
+        return self._origin(version) if version else None
+
+    def _in_place_of_base(self, model: Model, acceptance: Acceptance | None) -> Origin | None:
+        base = self._base
+        assert base is not None and self.base is not None
+        is_newer = acceptance is not None and acceptance != self.base.acceptances.get(acceptance.model)
+        pinned = self._outdated_pin(model, acceptance)
+        if not (is_newer or pinned):
+            return None
+        if self._fingerprint_at(base, model) == self._fingerprint(model):
+            return self._origin(pinned) if pinned else None
+        return self._accepted(model, acceptance, base.commit(self._project.config)) if acceptance and is_newer else None
+
+    def _accepted(self, model: Model, acceptance: Acceptance, after: str | None) -> Origin | None:
+        """Finds the accepted version among the commits since `after`. One that is today's needs no finding."""
+        if acceptance.fingerprint == self._fingerprint(model):
+            return None
+        paths = [acceptances_folder(self._project), self._project.config, model.table.file]
+        for commit in commits_touching(self._project.folder, paths, after, _SEARCHED_COMMITS):
+            if self._fingerprint_at(Revision(commit, self._scratch / commit), model) == acceptance.fingerprint:
+                title = f"the accepted version ({commit[:_SHORT_HASH]})"
+                return Origin(commit, title, known_acceptance=acceptance.id, is_accepted=True)
+        return None
+
+    def _last_passed(self, model: Model) -> _Version | None:
+        """The version that last passed, where the model differs from it."""
+        histories = list(self._histories_of({model.plain_name}))
+        if not histories:  # It may have been renamed.
+            names = {entry.name for entry in self._suite.config.entries}
+            gone = {plain_name(history.key.model) for history in self._with_history.stored.cells} - names
+            histories = list(self._histories_of(gone)) if model.written.place else []
+        versions = []
+        for history in histories:
+            passed = [run for run in history.runs if run.is_baseline]
+            if passed and self._differs(model, passed[-1].cell):
+                # Its last run may be of changes that were never committed.
+                last = next((run for run in reversed(passed) if run.git_commit), passed[-1])
+                versions.append(
+                    (last.run_id or "", _Version(last.cell, last.git_commit, "the version that last passed"))
+                )
+        if versions:
+            return max(versions, key=lambda pair: pair[0])[1]
+        if any(run.is_baseline for history in histories for run in history.runs):
+            return None
+        pinned = self._pinned(model) or self._pinned_under_other_names()
+        return next((version for version in pinned if self._differs(model, version.cell)), None)
+
+    def _outdated_pin(self, model: Model, acceptance: Acceptance | None) -> _Version | None:
+        """The pinned version, where the model differs from it and its figures can no longer be compared."""
+        for version in self._pinned(model):
+            pinned = version.cell
+            if acceptance and acceptance.id != pinned.known_acceptance and acceptance.fingerprint != pinned.fingerprint:
+                continue
+            if not self._differs(model, pinned):
+                continue
+            history = self._with_history.stored.histories.get(pinned.key)
+            runs = [run.cell for run in history.runs if run.cell.status == "ok"] if history else []
+            if runs and (differences(pinned.setup, runs[-1].setup) or runs[-1].work_changes_since(pinned)):
+                return version
+        return None
+
+    def _origin(self, version: _Version) -> Origin | None:
+        if version.commit is None or not has_commit(self._project.folder, version.commit):
+            return None
+        title = f"{version.title} ({version.commit[:_SHORT_HASH]})"
+        return Origin(version.commit, title, known_acceptance=version.cell.known_acceptance)
+
+    def _differs(self, model: Model, cell: CellSummary) -> bool:
+        if cell.fingerprint:
+            return cell.fingerprint != self._fingerprint(model)
+        # An earlier release's run. Planning finds out if the two are the same after all.
+        same_library = cell.version.get("library", model.library.identity) == model.library.identity
+        return cell.model_sha256 is not None and not (same_library and cell.model_sha256 == sha256_of(model.table.file))
+
+    def _fingerprint(self, model: Model) -> str | None:
+        if model.plain_name not in self._fingerprints:
+            self._fingerprints[model.plain_name] = known_fingerprint(model.written, self._suite.config)
+        return self._fingerprints[model.plain_name]
+
+    def _fingerprint_at(self, revision: Revision, model: Model) -> str | None:
+        with contextlib.suppress(DgcloudError):
+            config = config_at(revision, self._suite.request) or Config.empty()
+            entry = next((entry for entry in config.entries if entry.name == model.plain_name), model.written)
+            return known_fingerprint(entry, config, revision)
+        return None
+
+    @cached_property
+    def _with_history(self) -> Past:
+        policy = self._suite.config.gate_policy()
+        return with_stored_runs(self.past, self._run, Summaries(self._project.store), policy)
+
+    def _histories_of(self, names: set[str]) -> Iterable[CellHistory]:
+        for history in self._with_history.stored.cells:
+            if plain_name(history.key.model) in names and any(self._is_ours(run.device_set) for run in history.runs):
+                yield history
+
+    def _pinned(self, model: Model) -> Sequence[_Version]:
+        return [version for version in self._pinned_versions if plain_name(version.cell.model) == model.plain_name]
+
+    def _pinned_under_other_names(self) -> Sequence[_Version]:
+        names = {entry.name for entry in self._suite.config.entries} | {each.plain_name for each in self._suite.models}
+        return [version for version in self._pinned_versions if plain_name(version.cell.model) not in names]
+
+    @cached_property
+    def _pinned_versions(self) -> list[_Version]:
+        return [
+            _Version(runs[-1], pinned.git_commit, "the pinned version")
+            for pinned, cells in self.past.pinned_cells
+            if self._is_ours(pinned.device_set)
+            for runs in cells
+        ]
+
+    def _is_ours(self, device_set: str | None) -> bool:
+        return device_set is not None and not set(device_set.split("+")).isdisjoint(self._suite.device_sets)
