@@ -13,13 +13,14 @@ MIN_RUNS = 5
 WINDOW_RUNS = 10
 """The stored runs that make a baseline."""
 
-Kind = Literal["paired", "named", "stored", "pinned"]
+Kind = Literal["paired", "named", "stored", "pinned", "rival"]
 
 _TITLES: dict[Kind, str] = {
     "paired": "the baseline",
     "named": "the baseline runs",
     "stored": "earlier runs",
     "pinned": "the pinned baseline",
+    "rival": "the most accurate side",
 }
 
 

@@ -4,17 +4,22 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import combinations, compress
 from statistics import geometric_mean
 
+from dgcloud.gate.eligibility import flaws_of, output_fault
 from dgcloud.gate.statistics import to_log
 from dgcloud.schema.metrics import DECODE, FIRST_TOKEN, LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY, PREFILL
-from dgcloud.schema.results import ComparedSide, Latency, OutputFault, Result, SideName
+from dgcloud.schema.plan import MIN_BLOCKS
+from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.results import ComparedSide, Latency, Result, SideName
 from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change
 
 LEAST_LEAD_PERCENT = 2.0
 """A side that leads by less is not called the fastest, however narrow the interval."""
+_WIDEST_TIE_PERCENT = 10.0
+"""Sides that may differ by more are not said to tie."""
 _NOTED_DRIFT_PERCENT = 20.0
 
 
@@ -35,12 +40,16 @@ class _Runner:
         lead = other.level - self.level
         return lead > max(math.hypot(self.margin, other.margin), to_log(LEAST_LEAD_PERCENT))
 
+    def ties_with(self, other: "_Runner") -> bool:
+        widest_gap = abs(other.level - self.level) + math.hypot(self.margin, other.margin)
+        return widest_gap <= to_log(_WIDEST_TIE_PERCENT)
 
-def ranked_sides(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
+
+def ranked_sides(results: Sequence[Result], names: Mapping[str, SideName], policy: GatePolicy) -> list[ComparedSide]:
     contests: dict[tuple[str | None, str], list[Result]] = defaultdict(list)
     for result in results:
         contests[result.device, sizes_text(_sizes(result, names))].append(result)
-    return [side for contest in contests.values() for side in _contest(contest, names)]
+    return [side for contest in contests.values() for side in _contest(contest, names, policy)]
 
 
 def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
@@ -65,33 +74,23 @@ def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
     )
 
 
-def output_fault(result: Result, rivals: Sequence[Result] = ()) -> OutputFault | None:
-    """Constant outputs are a collapse only where those of its baseline, or of a rival, vary."""
-    if result.accuracy is None:
-        return None
-    if not result.accuracy.passed:
-        return "wrong"
-    baseline_varies = any(job.baseline_varies for job in result.pairs)
-    others_vary = baseline_varies or any(rival.accuracy and rival.accuracy.varies for rival in rivals)
-    return "collapsed" if result.accuracy.varies is False and others_vary else None
-
-
 def input_changes(result: Result) -> list[str]:
     """How the inputs on which it was timed differ from the reference's."""
     return [difference.text for difference in result.differences if difference.is_of_inputs]
 
 
-def _contest(results: Sequence[Result], names: Mapping[str, SideName]) -> list[ComparedSide]:
+def _contest(results: Sequence[Result], names: Mapping[str, SideName], policy: GatePolicy) -> list[ComparedSide]:
     """The sides on one device, at one size."""
     changes = [result.changes.get(MEDIAN.name) for result in results]
     levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
     reference_ms = geometric_mean(levels_ms) if levels_ms else None
     sides, runners = [], []
-    for result, change in zip(results, changes, strict=True):
+    for result, change, flaw in zip(results, changes, flaws_of(results, policy), strict=True):
         side = side_of(result, names.get(result.model))
         sides.append(side)
         side.sizes = _sizes(result, names) or None
-        side.output_fault = output_fault(result, rivals=results)
+        if flaw:
+            side.output_fault, side.over_budget, side.note = flaw.output_fault, not flaw.output_fault, flaw.note
         side.reference = result.baseline is not None and result.baseline.state == "reference"
         if side.reference and reference_ms:
             side.median_ms = reference_ms
@@ -102,10 +101,10 @@ def _contest(results: Sequence[Result], names: Mapping[str, SideName]) -> list[C
             side.change_percent = change.percent
             side.low_percent, side.high_percent = change.low_percent, change.high_percent
             side.agreement = result.agreement
-            runners.append(_Runner(side, to_log(change.percent), _margin(change), change.candidate_ms))
+            runners.append(_Runner(side, to_log(change.percent), _margin(change, result), change.candidate_ms))
     _scale_metrics(results, sides)
     _add_rates(results, sides)
-    sound = [runner for runner in runners if not runner.side.output_fault]
+    sound = [runner for runner in runners if runner.side.is_ranked]
     _mark_leaders(sound, whole=all(map(_is_accounted_for, results)))
     _note_drift(sides, levels_ms)
     return sides
@@ -149,8 +148,8 @@ def _add_rates(results: Sequence[Result], sides: Sequence[ComparedSide]) -> None
             side.metrics = rated.metrics
 
 
-def _margin(change: Change) -> float:
-    if change.high_percent is None:
+def _margin(change: Change, result: Result) -> float:
+    if change.high_percent is None or sum(len(job.blocks) for job in result.pairs) < MIN_BLOCKS:
         return math.inf
     return to_log(change.high_percent) - to_log(change.percent)
 
@@ -162,9 +161,11 @@ def _mark_leaders(runners: Sequence[_Runner], *, whole: bool) -> None:
     if len(unbeaten) == 1:
         leader = unbeaten[0]
         unbeaten = [runner for runner in runners if not leader.beats(runner)]
+    is_tie = all(one.ties_with(other) for one, other in combinations(unbeaten, 2))
     for runner in unbeaten:
         runner.side.fastest = len(unbeaten) == 1
-        runner.side.tied = len(unbeaten) > 1
+        runner.side.tied = len(unbeaten) > 1 and is_tie
+        runner.side.too_noisy = not is_tie
 
 
 def _note_drift(sides: Sequence[ComparedSide], levels_ms: Sequence[float]) -> None:

@@ -6,7 +6,7 @@ from typing import TypeVar, get_args
 
 from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.wording import some
-from dgcloud.schema.bisection import Finding, State, TriedVersion
+from dgcloud.schema.bisection import VERSION_MARK, Finding, State, TriedVersion
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.sweeps import plain_name
@@ -20,13 +20,14 @@ _CONFIRMED_SUSPECTS = 2
 
 
 def confirm_only_the_earliest(verdict: Verdict, policy: GatePolicy) -> None:
-    """Every version after a slow-down is slow too, and confirming those would tell nothing."""
+    """Confirms the first suspects after the last version that passed. The others would tell nothing."""
     by_version: dict[str, list[CellVerdict]] = defaultdict(list)
     for cell in verdict.cells:
         by_version[plain_name(cell.model)].append(cell)
+    last_passed = {_model_of(name): place for place, name in enumerate(by_version) if _have_passed(by_version[name])}
     suspects = 0
-    for model, cells in by_version.items():
-        if suspects >= _CONFIRMED_SUSPECTS:
+    for place, (model, cells) in enumerate(by_version.items()):
+        if suspects >= _CONFIRMED_SUSPECTS or place < last_passed.get(_model_of(model), 0):
             for cell in cells:
                 cell.confirm, cell.more_jobs = False, 0
         elif any(cell.outcome == "regression" for cell in cells):
@@ -34,6 +35,14 @@ def confirm_only_the_earliest(verdict: Verdict, policy: GatePolicy) -> None:
         else:
             tolerance_percent = policy.for_model(model).tolerance_percent
             suspects += any(cell.confirm and _lowest_percent(cell) > tolerance_percent for cell in cells)
+
+
+def _model_of(version_name: str) -> str:
+    return version_name.rpartition(VERSION_MARK)[0]
+
+
+def _have_passed(cells: Sequence[CellVerdict]) -> bool:
+    return all(cell.outcome == "pass" for cell in cells)
 
 
 def findings_of(results: Results, never_supported: Collection[tuple[str | None, str | None]]) -> dict[str, Finding]:
@@ -55,10 +64,10 @@ def worst(findings: Iterable[Finding]) -> Finding:
 
 
 def doubtful(states: Sequence[State]) -> range:
-    """The places after the last version that passed, and before the first that is blocked."""
-    end = states.index("blocked") if "blocked" in states else len(states)
-    passed = [place for place in range(end) if states[place] == "pass"]
-    return range(passed[-1] + 1 if passed else 0, end)
+    """The places after the last version that passed, up to the next that is blocked. What was mended is no cause."""
+    start = max((place + 1 for place, state in enumerate(states) if state == "pass"), default=0)
+    end = next((place for place in range(start, len(states)) if states[place] == "blocked"), len(states))
+    return range(start, end)
 
 
 def spread(items: Sequence[Item], count: int, *, with_last: bool) -> list[Item]:
@@ -78,17 +87,21 @@ def conclude(versions: Sequence[TriedVersion], good_problem: str | None) -> tupl
     places = doubtful([version.state for version in versions])
     before = [versions[place] for place in places]
     undecided = [version for version in before if version.state != "skipped"]
+    notes = []
+    if mended := [version for version in versions[: places.start] if version.state not in ("pass", "not_measured")]:
+        notes.append(f"{_listed(mended)} did not pass, but a later version did.")
     if places.stop == len(versions):
         if not before:
-            return None, "The gate would block no commit: the last version passes against the good one.", []
+            return None, "No commit is to blame: the last version passes against the good one.", notes
         return None, f"No commit was blocked, but {_listed(before)} could not be judged.", []
     blocked = versions[places.stop]
     if undecided:
         return None, f"{_listed([blocked])} is blocked, but before it {_listed(undecided)} could not be judged.", []
-    notes = [f"The cause may lie in {_listed(before)}, just before it, which could not run."] if before else []
-    if earlier := [version for version in versions[: places.start] if version.state in ("inconclusive", "suspected")]:
-        notes.append(f"The gate could not judge {_listed(earlier)}, but a later version passed.")
-    return blocked.commit, f"The first bad commit is {blocked.commit}: {blocked.subject}", notes
+    if before:
+        summary = f"The first bad commit is {_listed(before)}, which could not run, or else {blocked.commit}"
+    else:
+        summary = f"The first bad commit is {blocked.commit}"
+    return blocked.commit, f"{summary}: {blocked.subject}", notes
 
 
 def _listed(versions: Sequence[TriedVersion]) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from dgcloud.gate import wording as gate_wording
 from dgcloud.gate.checks.execution import UNLIKE_USERS
-from dgcloud.gate.ranking import output_fault
+from dgcloud.gate.eligibility import output_fault
 from dgcloud.gate.wording import some, undecided
 from dgcloud.report import operators, wording
 from dgcloud.report.parts import is_part, parts_of

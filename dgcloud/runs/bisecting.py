@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import dropwhile
 from pathlib import Path
 
 from dgcloud import atomic
 from dgcloud.errors import DgcloudError, ExitCode, InfrastructureError, UsageError
 from dgcloud.gate import search
+from dgcloud.gate.wording import count
 from dgcloud.progress import Progress
 from dgcloud.runs import control
 from dgcloud.runs.estimate import Cost
@@ -29,7 +29,7 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.commits import commits_between
 from dgcloud.suite.planning import UnfitModel
-from dgcloud.suite.versions import SHORT_HASH, Lineage, ModelVersion, Version
+from dgcloud.suite.versions import Lineage, ModelVersion, Version
 
 MAX_VERSIONS_A_ROUND = 40
 MAX_ROUND_BYTES = 1_000_000_000
@@ -81,14 +81,15 @@ class Bisector:
                 assert isinstance(results, Results)
                 self._absorb(results)
         self._marker.unlink(missing_ok=True)
-        versions = [
-            TriedVersion(commit=version.commit.hash, subject=version.commit.subject, **dict(self._finding(version)))
-            for version in self._lineage.versions
-        ]
-        first_bad, summary, notes = search.conclude(versions, self._good_problem())
+        timeline = [self._tried(version) for version in self._lineage.timeline] if self._lineage.versions else []
+        first_bad, summary, notes = search.conclude(timeline, self._good_problem())
+        listed = {first_bad, *(version.commit.hash for version in self._lineage.versions)}
+        unsearched = self._lineage.good.problems
+        if unsearched and first_bad is None:
+            summary += f" {count(len(unsearched), 'model')} had no good version, and could not be searched."
         notes += [
             f"Not searched, for want of a good version: {problem} To search it, give a later good revision."
-            for problem in self._lineage.good.problems
+            for problem in unsearched
         ]
         return Bisection(
             first_bad=first_bad,
@@ -96,12 +97,17 @@ class Bisector:
             good=self._commits[0].hash,
             bad=self._commits[-1].hash,
             commits=len(self._commits) - 1,
-            versions=versions,
+            versions=[version for version in timeline if version.commit in listed],
             runs=self._runs,
-            notes=[*notes, *self._mending_hint(first_bad), *self._merge_hint(first_bad), *dict.fromkeys(self._notes)],
+            notes=[*notes, *self._merge_hint(first_bad), *dict.fromkeys(self._notes)],
         )
 
+    def _tried(self, version: Version) -> TriedVersion:
+        return TriedVersion(commit=version.commit.hash, subject=version.commit.subject, **dict(self._finding(version)))
+
     def _finding(self, version: Version) -> Finding:
+        if not (version.models or version.problems):  # The good version has come back.
+            return Finding(state="pass")
         findings = [self._findings.get(each.model.name, Finding()) for each in version.models]
         return search.worst([*findings, *(Finding(state="skipped", reason=why) for why in version.problems)])
 
@@ -119,25 +125,26 @@ class Bisector:
 
     def _next_models(self) -> list[ModelVersion]:
         """All the versions in doubt or, where those are too many, as many as fit, evenly spread."""
-        versions = self._lineage.versions
+        versions = self._lineage.timeline
         places = search.doubtful([self._finding(version).state for version in versions])
-        wanted = [versions[place] for place in places if self._open_models(versions[place])]
-        for count in _halving(min(len(wanted), MAX_VERSIONS_A_ROUND)):
-            chosen = search.spread(wanted, count, with_last=places.stop == len(versions))
+        is_open = [versions[place] for place in places if self._open_models(versions[place])]
+        wanted = list({tuple(version.models): version for version in is_open}.values())
+        for size in _halving(min(len(wanted), MAX_VERSIONS_A_ROUND)):
+            chosen = search.spread(wanted, size, with_last=places.stop == len(versions))
             groups = [self._open_models(version) for version in (self._lineage.good, *chosen)]
             models = list(dict.fromkeys(each for group in groups for each in group))
             sizes_bytes = {each.model.table.file: each.size_bytes for each in (*models, *self._lineage.good.models)}
-            if count > 1 and sum(sizes_bytes.values()) > self._round_bytes:
+            if size > 1 and sum(sizes_bytes.values()) > self._round_bytes:
                 continue
             try:
-                excess = self._excess(models, _ROUND_SHARE if count > 1 else 1)
+                excess = self._excess(models, _ROUND_SHARE if size > 1 else 1)
             except UnfitModel:
                 return models  # Planning them in earnest will set the model aside.
             if not excess:
                 return models
-            if count == 1 and not self._runs:
+            if size == 1 and not self._runs:
                 raise over_budget(excess)
-            if count == 1:
+            if size == 1:
                 self._notes.append(
                     "The budget allows no further job. Raise it, or start from the last commit that passed."
                 )
@@ -224,24 +231,6 @@ class Bisector:
             return Run.open(self._store, run_id).journal.selection.purpose.searches
         return False
 
-    def _mending_hint(self, first_bad: str | None) -> Iterator[str]:
-        """The first bad commit need not be why the last is bad."""
-        timeline = self._lineage.timeline
-        later = list(dropwhile(lambda version: version.commit.hash != first_bad, timeline))
-        passed = [version for version in later if self._passes(version)]
-        if not passed:
-            return
-        commit = passed[-1].commit.hash[:SHORT_HASH]
-        if passed[-1] is timeline[-1]:
-            yield f"It was mended again: the last version, from {commit}, passes."
-        else:
-            bad = self._commits[-1].hash[:SHORT_HASH]
-            yield f"It was mended again: {commit} passes. For a later cause, run `dgcloud bisect {commit} {bad}`."
-
-    def _passes(self, version: Version) -> bool:
-        is_the_good_one = not (version.models or version.problems)
-        return is_the_good_one or self._finding(version).state == "pass"
-
     def _merge_hint(self, first_bad: str | None) -> Iterator[str]:
         for commit in self._commits:
             if commit.hash == first_bad and len(commit.parents) > 1:
@@ -249,7 +238,7 @@ class Bisector:
                 yield f"It is a merge. To look inside, run `dgcloud bisect $(git merge-base {line} {branch}) {branch}`."
 
 
-def _halving(count: int) -> Iterator[int]:
-    while count:
-        yield count
-        count //= 2
+def _halving(size: int) -> Iterator[int]:
+    while size:
+        yield size
+        size //= 2

@@ -113,6 +113,8 @@ class Journal(Document):
     git_commit: str | None = None
     selection: Selection
     gate: GatePolicy | None = None
+    floors: GatePolicy = GatePolicy()
+    """What a side of a comparison must meet to win it, with or without a verdict."""
     base_rules: BaseRules | None = None
     detached: bool = False
     farms: FarmSettings

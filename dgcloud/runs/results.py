@@ -18,7 +18,7 @@ def assemble(run: Run, reader: JobLogReader, stalled: Mapping[int, str]) -> Resu
     """`stalled` says, by job number, why this process could not take a job further."""
     results = upgrade(_Assembly(run.journal, reader, stalled).results(), run.folder / PLANS_FOLDER)
     if run.journal.selection.purpose.ranks_sides:
-        results.comparison = ranked_sides(results.results, run.journal.sides)
+        results.comparison = ranked_sides(results.results, run.journal.sides, run.journal.floors)
     if run.journal.gate:
         results.gate = pending_verdict(results)
     return results

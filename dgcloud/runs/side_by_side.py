@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgcloud.errors import IncompleteError, UsageError
-from dgcloud.gate.ranking import output_fault, side_of
+from dgcloud.gate.eligibility import output_fault
+from dgcloud.gate.ranking import side_of
 from dgcloud.gate.summary import summarise_cell
 from dgcloud.runs.gating import load_run_or_file
 from dgcloud.schema.metrics import MEDIAN

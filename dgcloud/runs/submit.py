@@ -29,6 +29,7 @@ from dgcloud.runs.status import DryRun, RunStatus, job_summary
 from dgcloud.runs.targets import resolve_targets
 from dgcloud.runs.unchanged import without_unchanged
 from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results, Selection
 from dgcloud.store.pin import read_pin
 from dgcloud.store.project import Project
@@ -205,6 +206,7 @@ def _draw_up(
             follows=place.follows,
         ),
         gate=config.gate_policy() if gated else None,
+        floors=config.gate_policy() if suite.purpose.ranks_sides else GatePolicy(),
         base_rules=planned.base_rules,
         farms=config.farms,
         runtimes=config.runtimes | planned.settings,

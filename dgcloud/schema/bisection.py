@@ -6,6 +6,9 @@ from dgcloud.schema.base import Document
 from dgcloud.schema.results import OperatorChange
 from dgcloud.schema.verdict import Change
 
+VERSION_MARK = " @ "
+"""Between a model's name and its commit, in the name of a version."""
+
 State = Literal["pass", "not_measured", "skipped", "inconclusive", "suspected", "blocked"]
 """From best to worst. `skipped` cannot run, and `suspected` looked slower in one job but had no confirming ones."""
 
@@ -30,7 +33,7 @@ class TriedVersion(Finding):
 class Bisection(Document):
     format: int = 1
     first_bad: str | None
-    """The full hash of the first commit that the gate would block against `good`."""
+    """The full hash of the commit since which the gate has blocked every version against `good`."""
     summary: str
     good: str
     bad: str

@@ -25,7 +25,7 @@ RESULTS_FORMAT = 1
 
 Status = Literal["ok", "failed", "unsupported", "missing"]
 OperatorChangeKind = Literal["grew", "appeared", "fell_back"]
-OutputFault = Literal["wrong", "collapsed"]
+OutputFault = Literal["wrong", "collapsed", "infinite", "inaccurate", "differs"]
 Flag = Literal[
     "throttled",
     "drift",
@@ -376,13 +376,21 @@ class ComparedSide(Document):
     """On a data set with labels."""
     agreement: Agreement | None = None
     output_fault: OutputFault | None = None
-    """Its outputs failed their check, or are constant where another side's are not. Such a side is not ranked."""
+    """What is amiss with its outputs. Such a side is not ranked."""
+    over_budget: bool = False
+    """It breaks a budget in [gate], and is not ranked."""
     fastest: bool = False
     """It is clearly faster than every other side that is ranked."""
     tied: bool = False
-    """It is one of several sides, none of which is clearly beaten."""
+    """It is one of several sides, none of which is clearly beaten, and which are within 10% of each other."""
+    too_noisy: bool = False
+    """It is one of several sides, none of which is clearly beaten, though they may differ by much."""
     note: str | None = None
     """Why a figure is lacking, or what else to know before trusting one."""
+
+    @property
+    def is_ranked(self) -> bool:
+        return not (self.output_fault or self.over_budget)
 
 
 class DroppedModel(Document):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
+from dgcloud.schema.bisection import VERSION_MARK
 from dgcloud.schema.marks import JUDGING, keys_marked
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.purpose import BISECT
@@ -153,7 +154,7 @@ class Lineage:
         if identity not in self._known:
             timing = today.table.timing.model_copy(update={"run_delay": table.timing.run_delay})
             judging = {key: getattr(today.table, key) for key in keys_marked(ModelTable, JUDGING)} | {"baseline": None}
-            name = sized_name(f"{today.plain_name} @ {revision.ref[:SHORT_HASH]}", today.sizes)
+            name = sized_name(f"{today.plain_name}{VERSION_MARK}{revision.ref[:SHORT_HASH]}", today.sizes)
             model = then.model.named(name).with_keys(**judging, timing=timing)
             own: dict[str, Scenario] = {}
             baselines: dict[str, Scenario] = {}

@@ -81,7 +81,7 @@ def test_a_prompts_length_is_plotted_by_the_first_token_and_others_by_the_mean_t
         results.gate = judge(results, GatePolicy())
     if form == "compared":
         names = {each.model: SideName(model="lm", library="", sizes=each.sweep.sizes) for each in results.results}
-        results.comparison = ranked_sides(results.results, names)
+        results.comparison = ranked_sides(results.results, names, GatePolicy())
     page = html.render(results)
     chart = page.partition("Time against size")[2].partition("</figure>")[0]
     assert caption in chart

@@ -87,20 +87,24 @@ def test_only_distinct_versions_are_measured_and_a_configuration_is_one(history)
     assert (bisection.first_bad, bisection.commits) == (larger, 7)
 
 
-def test_a_slow_down_that_was_mended_again_is_still_the_first(history):
+@pytest.mark.parametrize("mending_seed", [0, 9], ids=["reverted", "retrained"])
+@pytest.mark.parametrize("last_seed", [5, 6], ids=["brought back", "another"])
+def test_the_commit_named_is_the_one_that_is_still_to_blame(history, mending_seed, last_seed):
+    history.retrain(14, seed=5)
+    history.retrain(10, mending_seed)
+    guilty = history.retrain(14, last_seed)
+    history.retrain(14, seed=7)
+    bisection = history.bisect()
+    assert bisection.first_bad == guilty
+    assert guilty in [version.commit for version in bisection.versions]
+
+
+def test_a_slow_down_that_stays_mended_blames_nobody_and_is_not_confirmed(history):
     slow = history.retrain(15)
     history.retrain()
-    history.retrain(15)
-    assert history.bisect().first_bad == slow
-
-
-@pytest.mark.parametrize("seed", [0, 9], ids=["reverted", "retrained"])
-def test_a_mended_slow_down_points_to_the_search_for_a_later_one(history, seed):
-    reverted, mending, guilty = history.retrain(14), history.retrain(10, seed), history.retrain(13)
     bisection = history.bisect()
-    assert bisection.first_bad == reverted
-    assert f"run `dgcloud bisect {mending[:10]} {guilty[:10]}`" in bisection.notes[0]
-    assert history.bisect(mending).first_bad == guilty
+    assert bisection.first_bad is None and slow[:10] in bisection.notes[0]
+    assert len(history.calls) == 1
 
 
 def test_revisions_that_cannot_run_are_skipped_and_named(history):
@@ -117,7 +121,7 @@ def test_revisions_that_cannot_run_are_skipped_and_named(history):
     bisection = history.bisect()
     assert states(bisection) == ["pass", "skipped", "pass", "skipped", "blocked"]
     assert bisection.first_bad == slow
-    assert broken[:10] in bisection.notes[0]
+    assert broken[:10] in bisection.summary
     assert bisection.versions[3].reason.startswith("model.onnx")
 
 

@@ -52,7 +52,7 @@ def undecided(evidence: Evidence) -> Iterator[Finding]:
 def top1_drop(evidence: Evidence) -> Iterator[Finding]:
     """Compares the accuracy on the same labelled samples."""
     cell, written = evidence.cell, evidence.settings.max_top1_drop
-    findings = [_compare_top1(evidence, baseline) for baseline in evidence.baselines.compared]
+    findings = [compare_top1(evidence, baseline) for baseline in evidence.baselines.compared]
     if any(findings):
         yield from filter(None, findings)
     elif written is not None and cell.pair:
@@ -86,7 +86,7 @@ def collapse(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("inconclusive", message, baseline=varied)
 
 
-def _compare_top1(evidence: Evidence, baseline: Baseline) -> Finding | None:
+def compare_top1(evidence: Evidence, baseline: Baseline) -> Finding | None:
     cell, written = evidence.cell, evidence.settings.max_top1_drop
     scores = _scores(cell, baseline)
     if scores is None:

@@ -14,6 +14,8 @@ _LANE_HEIGHT = 44.0
 _SCALE_HEIGHT = 190.0
 _LABEL_WIDTH, _LABEL_HEIGHT = 16, 13
 _MOST_TICKS = 7
+_LEAST_MS = 1e-6
+"""A logarithmic axis has no zero."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,8 @@ def _span_ms(side: ComparedSide, median_ms: float) -> tuple[float, float]:
     if side.change_percent is None or side.low_percent is None or side.high_percent is None:
         return median_ms, median_ms
     reference_ms = median_ms / (1 + side.change_percent / 100)
-    # An interval from two blocks can be wide enough to squeeze every point into one.
-    low_ms = max(reference_ms * (1 + side.low_percent / 100), median_ms / 2)
-    return low_ms, min(reference_ms * (1 + side.high_percent / 100), median_ms * 2)
+    low_ms = max(reference_ms * (1 + side.low_percent / 100), _LEAST_MS)
+    return low_ms, reference_ms * (1 + side.high_percent / 100)
 
 
 def _time_axis(low_ms: float, high_ms: float) -> tuple[Callable[[float], float], list[float]]:
@@ -92,7 +93,8 @@ def _time_axis(low_ms: float, high_ms: float) -> tuple[Callable[[float], float],
     if high - low < math.log(8):
         return x, _round_numbers(math.exp(low), math.exp(high))
     decades = range(math.floor(low / math.log(10)), math.ceil(high / math.log(10)) + 1)
-    ticks = [step * 10.0**decade for decade in decades for step in (1, 2, 5)]
+    steps = (1, 2, 5) if len(decades) <= _MOST_TICKS else (1,)
+    ticks = [step * 10.0**decade for decade in decades[:: 1 + len(decades) // (2 * _MOST_TICKS)] for step in steps]
     return x, [tick for tick in ticks if low <= math.log(tick) <= high]
 
 

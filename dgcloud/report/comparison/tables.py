@@ -99,15 +99,17 @@ def _conclusion(sides: Sequence[ComparedSide], names: Sequence[str]) -> str:
     if not sides[0].interleaved:
         return ""
     named = list(zip(sides, names, strict=True))
-    ranking = _ranking([(side, name) for side, name in named if not side.output_fault])
-    if faulty := [f"{name} ({side.output_fault})" for side, name in named if side.output_fault]:
-        return f"{ranking} Not ranked, for their outputs: {some(faulty, 4)}."
+    ranking = _ranking([(side, name) for side, name in named if side.is_ranked])
+    if faulty := [f"{name} ({_flaw(side)})" for side, name in named if not side.is_ranked]:
+        return f"{ranking} Not ranked: {some(faulty, 4)}."
     return ranking
 
 
 def _ranking(named: Sequence[tuple[ComparedSide, str]]) -> str:
     if tied := [name for side, name in named if side.tied]:
         return f"A tie between {some(tied, 4)}."
+    if unclear := [name for side, name in named if side.too_noisy]:
+        return f"Too noisy to tell between {some(unclear, 4)}. A quieter device or a larger paired_blocks would."
     if len(named) < 2:
         return "No side is named the fastest, because fewer than two can be ranked."
     if not any(side.fastest for side, _ in named):
@@ -168,7 +170,7 @@ def _agreement(side: ComparedSide, field: str, form: str) -> str:
 
 
 def _tone(side: ComparedSide) -> Tone:
-    if side.output_fault:
+    if not side.is_ranked:
         return "regression"
     return "pass" if side.fastest or side.tied else "measured"
 
@@ -176,11 +178,17 @@ def _tone(side: ComparedSide) -> Tone:
 def _result(side: ComparedSide) -> str:
     if side.status != "ok":
         return side.status
-    if side.output_fault:
-        return side.output_fault.upper()
+    if not side.is_ranked:
+        return _flaw(side).upper()
+    if side.too_noisy:
+        return "too noisy"
     if side.tied:
         return "tie"
     return "fastest" if side.fastest else ""
+
+
+def _flaw(side: ComparedSide) -> str:
+    return side.output_fault or "over budget"
 
 
 def _name_column(heading: str, texts: Sequence[str], rank_if_shared: int) -> Column:
