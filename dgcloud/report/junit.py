@@ -1,6 +1,7 @@
 """JUnit XML: a suite for each device and a test for each cell. It is green only if the run's exit code is 0."""
 
 import re
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from dgcloud.printable import printable
@@ -8,6 +9,7 @@ from dgcloud.report import wording
 from dgcloud.report.columns import columns_for
 from dgcloud.report.rows import Row, State, by_device, conclusion, rows_of
 from dgcloud.schema.results import LeftOut, Results
+from dgcloud.schema.verdict import RuleChange
 
 _ELEMENTS: dict[State, str] = {
     "regression": "failure",
@@ -27,6 +29,8 @@ def render(results: Results) -> str:
             _add_cell(suite, row)
     if results.left_out:
         _add_left_out(root, results.left_out)
+    if results.gate and results.gate.rule_changes:
+        _add_loosened(root, results.gate.rule_changes)
     outcome, title = wording.headline(results)
     if outcome != "pass" and not any(_ELEMENTS.get(row.state) in ("failure", "error") for row in rows):
         # No cell is at fault, as when a log has no results; an empty report would read as a pass.
@@ -48,6 +52,14 @@ def _add_left_out(root: ElementTree.Element, left_out: LeftOut) -> None:
     for name in left_out.cases:
         case = ElementTree.SubElement(suite, "testcase", classname="unchanged", name=_text(name))
         ElementTree.SubElement(case, "skipped", message=_text(f"Unchanged since {left_out.revision}."))
+
+
+def _add_loosened(root: ElementTree.Element, changes: Sequence[RuleChange]) -> None:
+    """As skipped tests, which a CI server lists without failing."""
+    suite = ElementTree.SubElement(root, "testsuite", name="loosened")
+    for change in changes:
+        case = ElementTree.SubElement(suite, "testcase", classname="loosened", name=_text(change.key))
+        ElementTree.SubElement(case, "skipped", message=_text(f"{wording.LOOSENED}: {wording.rule_change(change)}"))
 
 
 def _add_cell(suite: ElementTree.Element, row: Row) -> None:

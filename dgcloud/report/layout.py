@@ -49,9 +49,7 @@ def report_of_verdict(verdict: Verdict, judged: Sequence[Result]) -> Report:
 
 def _beside_verdict(findings: Findings, verdict: Verdict | None) -> list[TextSection]:
     """Lists what goes beside the title, in every report and format. `verdict` is None where no gate was asked for."""
-    sections: list[TextSection] = [
-        findings,
-    ]
+    sections: list[TextSection] = [findings]
     if verdict:
         sections.append(Notes(wording.LOOSENED, list(map(wording.rule_change, verdict.rule_changes))))
         sections.append(Command(wording.TO_ACCEPT, verdict.accept_command or ""))

@@ -36,6 +36,7 @@ class ScriptedPhone:
     noise: float = 0.01
     """The spread of the samples, as a fraction of the latency."""
     seed: int = 0
+    os_build: str = "google/shiba/shiba:14/AP2A.240805.005/12025142:user/release-keys"
 
     crash_in_case: int | None = None
     crash_always: bool = False
@@ -86,7 +87,7 @@ class ScriptedPhone:
         if faulty and self.empty_log:
             return PhoneOutput()
 
-        written = [_start(harness, plan, cases, device)]
+        written = [_start(harness, plan, cases, device, self.os_build)]
         for case in cases:
             written.append(records.BeginRecord(case=case.index))
             if crashes and case.index == self.crash_in_case:
@@ -225,7 +226,7 @@ def _steps(workload):
     return workload.generation.new_tokens if workload.generation else len(workload.steps())
 
 
-def _start(harness, plan, cases, device):
+def _start(harness, plan, cases, device, os_build):
     return records.StartRecord(
         harness=harness,
         harness_version="scripted",
@@ -235,7 +236,7 @@ def _start(harness, plan, cases, device):
             manufacturer="Google",
             model=device,
             os_version="14",
-            os_build="google/shiba/shiba:14/AP2A.240805.005/12025142:user/release-keys",
+            os_build=os_build,
             sdk=34,
             abi="arm64-v8a",
             cpu_count=8,

@@ -8,6 +8,7 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
 from tests.models import onnx_model
 from tests.runs.fakes import MemoryFarm, quick_services
+from tests.runs.team import Team
 
 
 class Bench:
@@ -47,3 +48,8 @@ class Bench:
 @pytest.fixture
 def bench(project):
     return Bench(project)
+
+
+@pytest.fixture
+def team(project, cli, git):
+    return Team(project, cli)
