@@ -152,11 +152,17 @@ def footer(head_commit: str) -> str:
     matrix = json.loads(os.environ["MATRIX"]) or {}
     names = [os.environ["GITHUB_JOB"], *matrix.values(), os.environ["DEVICES"], os.environ["HISTORY_NAME"]]
     label = " / ".join(str(name).strip() for name in names if name != "")
-    # Nothing in a code span is markup or a mention, as long as nothing ends the span.
-    label = " ".join(label.replace("`", "'").split())[:MAX_LABEL_CHARACTERS]
+    folder = os.environ["WORKING_DIRECTORY"]
+    where = "" if folder in ("", ".") else f" Run any command in {code_span(folder)}."
     repository_url = f"{os.environ['GITHUB_SERVER_URL']}/{os.environ['GITHUB_REPOSITORY']}"
     run_url = f"{repository_url}/actions/runs/{os.environ['GITHUB_RUN_ID']}"
-    return f"\nFor the push of {head_commit}, from `{label}`. [Logs and full reports]({run_url})\n"
+    return f"\nFor the push of {head_commit}, from {code_span(label)}.{where} [Logs and full reports]({run_url})\n"
+
+
+def code_span(text: str) -> str:
+    """Nothing in a code span is markup or a mention, as long as nothing ends the span."""
+    one_line = " ".join(text.replace("`", "'").split())
+    return f"`{one_line[:MAX_LABEL_CHARACTERS]}`"
 
 
 def fitted(text: str, ending: str) -> str:

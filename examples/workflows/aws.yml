@@ -18,6 +18,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           lfs: true
+          fetch-depth: 0 # A changed model takes turns with the version that last passed.
       - uses: aws-actions/configure-aws-credentials@v4
         with:
           role-to-assume: ${{ vars.AWS_BENCHMARK_ROLE_ARN }}
@@ -26,4 +27,3 @@ jobs:
       - uses: your-org/dgcloud@main # Where you keep dgcloud.
         with:
           devices: pixel-set # `dgcloud init --farm aws` writes it.
-          allow-inconclusive: true # The first five nights only build up the history.

@@ -1,4 +1,5 @@
-# Every night on Firebase Test Lab, judged against the stored history and the pinned baseline.
+# Every night on Firebase Test Lab, judged against the nights before and the pinned baseline.
+# The first night has nothing to compare with: run `dgcloud accept --reason "First version"`, and commit what it writes.
 name: Nightly benchmark
 on:
   schedule:
@@ -18,6 +19,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           lfs: true
+          fetch-depth: 0 # A changed model takes turns with the version that last passed.
       - uses: google-github-actions/auth@v3
         with:
           workload_identity_provider: ${{ vars.GCP_WORKLOAD_IDENTITY_PROVIDER }}
@@ -25,4 +27,3 @@ jobs:
       - uses: your-org/dgcloud@main # Where you keep dgcloud.
         with:
           devices: pixel-set
-          allow-inconclusive: true # The first five nights only build up the history.

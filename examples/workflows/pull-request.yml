@@ -2,7 +2,7 @@
 name: Model comparison
 on:
   pull_request:
-    paths: ["models/**", "**.onnx", "**.ort", "**.tflite", "**.pt", "**.ptl", "**.pte", "dgcloud.toml"]
+    paths: ["models/**", "**.onnx", "**.ort", "**.tflite", "**.pt", "**.ptl", "**.pte", "dgcloud*", "dgcloud-accepted/**"]
 
 concurrency:
   group: model-comparison-${{ github.ref }}
