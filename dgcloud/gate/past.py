@@ -108,7 +108,7 @@ class RunContext:
             compared.append(Baseline("paired", [cell.pair.baseline], [cell.pair.baseline]))
         if self.past.named is not None:
             compared.append(self._named.history_of(cell).baseline("named", cell))
-        elif (cell.match is None and cell.pair is None) or with_history:
+        elif (cell.match is None and cell.pair is None) or with_history or _has_unseen_library(cell, stored):
             compared.append(stored)
         if pinned := self._pinned(cell, history, acceptance):
             compared.append(pinned)
@@ -219,6 +219,13 @@ class RunContext:
         histories = self.past.stored.histories
         keys += [self._stored_renames.former_key(cell) for cell in self.run.cells if cell.key not in histories]
         return {key.case for key in keys if key}
+
+
+def _has_unseen_library(cell: CellSummary, stored: Baseline) -> bool:
+    """Whether its library has changed since it last passed, in a way that git cannot show."""
+    if cell.match is None or not cell.match.library_not_in_git or stored.latest is None:
+        return False
+    return stored.latest.version.get("library") != cell.version.get("library")
 
 
 def _repeats_of(cell: CellSummary, namesakes: Sequence[CellSummary]) -> list[CellSummary]:

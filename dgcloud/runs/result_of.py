@@ -1,13 +1,12 @@
 """One cell's result, from its planned case and what each job recorded of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dgcloud.report.operators import why_none_came
 from dgcloud.runs.job_logs import JobLog
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.metrics import MEDIAN, row_metrics
-from dgcloud.schema.plan import TOP_1_SLACK
 from dgcloud.schema.results import Attempt, BaselineMatch, Conditions, Result
 
 
@@ -49,7 +48,7 @@ def result_of(case: PlannedCase, known: Conditions, tries: Sequence[Try]) -> Res
     if case.per_inference:
         result.add_rates(case.per_inference)
     if result.status == "ok":
-        result.caveats = [*case.caveats, *_within_slack(result, case.expected_top1)]
+        result.caveats = case.caveats
         if case.profile and not result.profile:
             result.no_profile_reason = why_none_came(result)
     return result
@@ -66,16 +65,6 @@ def _chosen(tries: Sequence[Try]) -> Try:
     first_round = [each for each in tries if not each.confirming]
     reached = [each for each in first_round if each.result.status != "missing"]
     return (reached or first_round)[-1]
-
-
-def _within_slack(result: Result, expected_top1: float | None) -> Iterator[str]:
-    if result.top_1 is None or expected_top1 is None or not (result.accuracy and result.accuracy.passed):
-        return
-    if round(result.top_1, 3) < round(expected_top1, 3):
-        yield (
-            f"Top-1 accuracy of {result.top_1:.1%} is below expected_top1 = {expected_top1:g}, "
-            f"and passes because up to {100 * TOP_1_SLACK:g} points less are allowed"
-        )
 
 
 def _baseline(case: PlannedCase, measured: Result) -> BaselineMatch | None:

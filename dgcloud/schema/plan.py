@@ -25,7 +25,7 @@ QualcommPowerMode = Literal[
 Undecided = Literal["near_zero", "noisy", "shape_only"]
 """Why a tolerance would pass a wrong output too."""
 
-TOP_1_SLACK = 0.05
+TOP_1_SLACK = 0.01
 """How far top-1 accuracy may be below `expected_top1`."""
 PLAN_FORMAT: Final = 2
 MIN_SDK = 26

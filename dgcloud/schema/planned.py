@@ -22,6 +22,5 @@ class CaseFacts(Document):
     paired: bool = False
     per_inference: Amounts | None = None
     caveats: list[str] = []
-    expected_top1: float | None = None
     host_ms: float | None = Field(None, exclude=True)
     """The pre-flight's time for one inference, of the slower side. It serves the estimates, and is not stored."""

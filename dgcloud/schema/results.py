@@ -175,6 +175,8 @@ class BaselineMatch(Document):
     """Why it is `not_comparable`."""
     chosen: bool = False
     """No flag or key named it: it is the version that last passed, or that was accepted or pinned."""
+    library_not_in_git: bool = False
+    """Both sides therefore have today's, and only earlier runs can show that it has changed."""
     library: str | None = None
     work: Work | None = None
     facts: ModelFacts | None = None

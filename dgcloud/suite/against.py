@@ -41,7 +41,6 @@ class Against:
         self._earlier_ids = {id(entry) for entry in earlier.entries} if earlier else set()
         keys = [_name, self._content, _whole_table, _path]
         self._matching = match(self.config.entries, suite.config.entries, keys)
-        self._warn_of_idle_libraries()
 
     def _content(self, entry: Entry) -> object:
         """Stands for an entry's file, where a name has gone: a renamed model is known by its content."""
@@ -81,17 +80,19 @@ class Against:
         entries = self._suite.config.entries
         return next((place for place, listed in enumerate(entries) if listed.place == entry.place), None)
 
-    def _warn_of_idle_libraries(self) -> None:
-        """A bump of TFLite would otherwise pass on a model that runs on LiteRT."""
+    def require_libraries_in_use(self) -> None:
+        """A bump of TFLite would otherwise pass on a model that runs on LiteRT by default."""
         before, after = self.config.runtimes, self._suite.config.runtimes
-        for runtime in after:
-            readable = [model for model in self._suite.models if runtime in model.format.readers]
-            if readable and runtime not in self._suite.runtimes and before.get(runtime) != after[runtime]:
-                self._progress.warning(
-                    f"[runtimes.{runtime}] has changed since {self.ref}, but no model of this run uses it: "
-                    f"{readable[0].plain_name} runs on {readable[0].runtime}. "
-                    f'To test the change, set runtime = "{runtime}" on it.'
-                )
+        in_use = {*self._suite.runtimes, *(entry.table.runtime for entry in self._suite.config.entries)}
+        for runtime in after.keys() - in_use:
+            for model in self._suite.models:
+                is_by_default = runtime in model.format.readers and model.table.runtime is None
+                if is_by_default and before.get(runtime) != after[runtime]:
+                    raise UsageError(
+                        f"[runtimes.{runtime}] has changed since {self.ref}, but no model would test that: "
+                        f"{model.plain_name} runs on {model.runtime} by default.",
+                        f'Set runtime = "{runtime}" on it, or else runtime = "{model.runtime}".',
+                    )
 
     @contextmanager
     def naming_revision(self) -> Iterator[None]:
@@ -144,8 +145,14 @@ class Against:
         except UsageError as error:
             return self._blocked(model, error.cause)
         counterpart = Counterpart(self.ref, baseline, naming_origin=self.naming_revision, may_not_fit=may_not_fit)
+        counterpart = replace(counterpart, library_not_in_git=self._lacks_library(baseline))
         self._match_scenarios(counterpart, baseline, model, is_new=is_new)
         return counterpart
+
+    def _lacks_library(self, baseline: Model) -> bool:
+        settings = self.config.runtimes.get(baseline.runtime)
+        files = [settings.aar, *settings.libraries] if settings else []
+        return any(self._revision.data(file) is None for file in files if file)
 
     def _model_at(self, entry: Entry) -> Model:
         with self.naming_revision():

@@ -20,6 +20,7 @@ class Counterparts:
         """The revision of `--against`."""
         if suite.request.against is not None:
             self.base = self._open(Origin(suite.request.against, suite.request.against))
+            self.base.require_libraries_in_use()
 
     def of_all(self, models: Sequence[Model]) -> dict[str, Counterpart | None]:
         if self._suite.experiment:

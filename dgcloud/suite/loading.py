@@ -130,6 +130,7 @@ class Counterpart:
     """Set where nobody named it. A case that it does not fit then goes without."""
     is_untracked: bool = False
     """The revision lists the model, but git does not hold its file."""
+    library_not_in_git: bool = False
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,7 @@ class Pairer:
     ) -> None:
         """Fills in the baseline and the pairing of `case`, and what `facts` says of them."""
         match = BaselineMatch(revision=counterpart.origin, state="new", chosen=counterpart.chosen is not None)
+        match.library_not_in_git = counterpart.library_not_in_git
         match.facts = self._baseline_facts(counterpart, facts, baseline)
         self._pair(case, facts, match, candidate, counterpart, baseline)
         # Earlier runs judge a case that needs no pair, or can have none, unless --against took their place.

@@ -210,7 +210,6 @@ class _PlanMaker:
             host_runs.append(baseline.own.host_run)
             if counterpart.is_file and baseline.own.cpu_failure:
                 model = self._without_plain_cpu(model, f"The baseline: {baseline.own.cpu_failure}")
-        evaluator = candidate.workload.evaluator
         known = model_facts(candidate, self._named(model))
         for scenario in model.scenarios:
             case = self._add_case(model, scenario)
@@ -224,7 +223,6 @@ class _PlanMaker:
                 profile=case.profile,
                 per_inference=amounts,
                 caveats=caveats,
-                expected_top1=evaluator.expected_top1 if evaluator else None,
                 host_ms=max((run.inference_ms for run in host_runs if run), default=None),
             )
             if counterpart:

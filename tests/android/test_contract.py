@@ -83,8 +83,8 @@ def evaluator_tables(folder):
     phones = np.eye(5, dtype=np.float32)
     heard = [phones[[0, 1, 2, 3]], phones[[4, 0, 1, 2]]], [phones[[1, 2, 3, 4]], phones[[0, 1, 2, 3]]]
     return [
-        scores | {"name": "top", "evaluator": {"kind": "top_k", "expected_top1": 0.55}},
-        scores | {"name": "top-low", "evaluator": {"kind": "top_k", "expected_top1": 0.6}},
+        scores | {"name": "top", "evaluator": {"kind": "top_k", "expected_top1": 0.51}},
+        scores | {"name": "top-low", "evaluator": {"kind": "top_k", "expected_top1": 0.52}},
         echo(folder, "mel", [([speech], [speech]), ([spoken], [speech])], evaluator={"kind": "mel_cep_log_f0"}),
         echo(folder, "phones", [heard], evaluator={"kind": "phone_error_rate"}),
         echo(folder, "phones-near", [([phones * 3], [phones])], evaluator={"kind": "phone_error_rate"}),

@@ -24,8 +24,8 @@ def test_a_model_that_scores_every_class_alike_is_not_always_right():
 
 
 def test_top_1_may_fall_five_points():
-    assert top_k([0, 0, 0, 1], expected_top1=0.8).problem is None
-    assert "top_1 is 0.75" in top_k([0, 0, 0, 1], expected_top1=0.81).problem
+    assert top_k([0, 0, 0, 1], expected_top1=0.76).problem is None
+    assert "top_1 is 0.75" in top_k([0, 0, 0, 1], expected_top1=0.77).problem
 
 
 @pytest.mark.parametrize(

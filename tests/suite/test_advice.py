@@ -1,6 +1,5 @@
 """What is said where a configuration is valid, but may not mean what its author thinks."""
 
-import json
 import re
 
 import numpy as np
@@ -57,14 +56,11 @@ def test_a_folder_of_folders_suggests_a_pattern_that_works(plan, refusal, projec
     assert len(plan(toml=entry(f"dataset.inputs.x.file = '{written}{ending}'")).workload.steps()) == 1
 
 
-@pytest.mark.parametrize(("expected", "is_noted"), [(0.95, True), (11 / 12, False)])
-def test_a_top_1_that_passes_only_by_the_slack_is_noted(cli, labelled, project, expected, is_noted):
+@pytest.mark.parametrize(("expected", "code"), [(0.95, 1), (0.92, 0)])
+def test_top_1_may_be_only_a_point_under_what_is_expected(cli, labelled, project, expected, code):
     evaluator = f"evaluator = {{ kind = 'top_k', expected_top1 = {expected} }}"
     (project / "dgcloud.toml").write_text(labelled([1, *RIGHT[1:]], evaluator, QUICK, name="img{:02}.npy"))
-    done = cli("submit")
-    assert done.returncode == 0
-    assert ("91.7% is below expected_top1 = 0.95" in " ".join(done.stdout.split())) == is_noted
-    assert any("expected_top1" in note for note in json.loads(cli("gate", "--json").stdout)["notes"]) == is_noted
+    assert cli("submit").returncode == code
 
 
 @pytest.mark.parametrize("rate", ["", "inputs.rate.constant = 16000"])

@@ -248,9 +248,11 @@ def test_with_no_configuration_at_the_revision_a_lone_deleted_file_is_the_baseli
     )
 
 
-def test_a_changed_library_that_no_model_uses_is_pointed_out(against, project):
+def test_a_changed_library_that_no_model_would_test_is_refused(against, project):
     needs.modules("ai_edge_litert")
     models.tflite_model(project / "a.tflite")
     before, after = (f'[[models]]\nfile = "a.tflite"\n[runtimes.tflite]\nversion = "2.1{minor}.0"' for minor in (4, 6))
-    assert 'set runtime = "tflite"' in against(before, after).warnings
-    assert "set runtime" not in against(after, after).warnings
+    with pytest.raises(UsageError, match="no model would test that"):
+        against(before, after)
+    against(after, after)
+    against(before, after.replace("\n[runtimes", '\nruntime = "litert"\n[runtimes'))

@@ -69,7 +69,7 @@ def test_tensors_of_several_sizes_are_not_given_one_amount_in_silence(plan, refu
     [("", "sample_rate = 16000"), (", sample_rate = 8000", "8,000 Hz"), (", sample_rate = 16000", None)],
 )
 @pytest.mark.parametrize("table", ["inputs", "dataset.inputs"])
-def test_a_formula_is_held_to_the_rate_of_the_sound(plan, project, table, keys, said):
+def test_a_formula_is_held_to_the_rate_of_the_sound(plan, refusal, project, table, keys, said):
     wav(project / "fast.wav", np.arange(4800), 48_000)
-    made = plan(toml=entry("audio_secs = 'samples / 16000'", f"{table}.x = {{ file = 'fast.wav'{keys} }}"))
-    assert said in made.warnings if said else not made.warnings
+    toml = entry("audio_secs = 'samples / 16000'", f"{table}.x = {{ file = 'fast.wav'{keys} }}")
+    assert said in refusal(toml=toml) if said else not plan(toml=toml).warnings

@@ -61,10 +61,10 @@ def _check_audio(inspected: Inspected, workload: Workload, progress: Progress) -
         rates_hz = divisors & _USUAL_RATES_HZ
         if rates_hz and sounds and not any(sound.rate_hz in rates_hz for sound in sounds):
             sound, rate_hz = sounds[0], int(max(rates_hz))
-            resample = "" if sound.is_resampled else f"If the model takes that, add sample_rate = {rate_hz} to it. "
-            progress.warning(
-                f"{where}: '{sound.name}' is passed at {sound.rate_hz:,} Hz, but the formula divides by {rate_hz}. "
-                f"{resample}The real-time factor is wrong until the two agree."
+            resample = "" if sound.is_resampled else f", or add sample_rate = {rate_hz} to that input"
+            raise UsageError(
+                f"{where}: '{sound.name}' is passed at {sound.rate_hz:,} Hz, but the formula divides by {rate_hz}.",
+                f"Divide by {sound.rate_hz}{resample}.",
             )
     elif not sounds and len({repr([tensor.shape for tensor in step.inputs]) for step in timed}) > 1:
         progress.warning(

@@ -6,7 +6,7 @@ import java.util.Map;
 
 /** The share of labelled steps whose label is among the k highest scores, for k from 1 to 5. */
 final class TopK extends Evaluator {
-  private static final double ALLOWED_DROP = 0.05;
+  private static final double ALLOWED_DROP = 0.01;
   private static final double ROUNDING = 1e-12;
 
   private final Double expectedTop1;
