@@ -8,6 +8,7 @@ import pytest
 import tomli_w
 
 from dgcloud.gate.summary import with_comparison
+from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.cells import to_result
 from dgcloud.progress import Progress
 from dgcloud.suite.comparing import as_comparison
@@ -58,7 +59,7 @@ def test_two_releases_of_tflite_take_turns_and_one_passes_against_itself(tmp_pat
     assert_two_native_files(executed, earlier, "libtensorflowlite_jni.so")
     assert earlier.pairs.changes == ["library tflite 2.16.1 for x86_64 -> tflite 2.14.0 for x86_64"]
     assert len(earlier.pairs.blocks) == 20
-    assert to_result(earlier, None, None).agreement.snr_db > 80
+    assert agreement_of([earlier.pairs]).snr_db > 80
 
     assert [case.library for case in executed.bundle.plan.cases] == [0, 1, 2]
     assert itself.library == itself.pairs.baseline_library
@@ -83,4 +84,4 @@ def test_two_releases_of_onnx_runtime_and_tflite_take_turns(tmp_path):
     assert list(lite.library.mapped_files) == ["libtensorflowlite_jni.so"]
     result = to_result(lite, executed.records.start, None)
     assert (result.conditions.runtime, result.conditions.runtime_version) == ("tflite", "2.16.1")
-    assert result.agreement.samples == 1
+    assert agreement_of(result.pairs).samples == 1

@@ -6,6 +6,7 @@ import pytest
 import tomli_w
 
 from dgcloud.logs.cells import to_result
+from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.progress import Progress
 from dgcloud.runs.operator_names import OperatorNamer
 from dgcloud.suite.comparing import as_comparison
@@ -84,7 +85,7 @@ def result_of(tmp_path_factory):
     ],
 )
 def test_a_planted_operator_is_named_first(result_of, runtime, scenario):
-    first = result_of(runtime, "planted", scenario).operator_changes[0]
+    first = operator_changes(result_of(runtime, "planted", scenario).pairs)[0]
     assert (first.name, first.kind, first.baseline_ms) == ("planted", "appeared", 0)
 
 
