@@ -65,6 +65,8 @@ def _runs_of(line: PinnedCell, rows: Sequence[PinnedCell]) -> list[CellSummary]:
     for metric, size_bytes in ((PEAK_MEMORY, line.memory_bytes), (MODEL_SIZE, line.size_bytes)):
         if size_bytes is not None:
             by_run[metric.name] = [size_bytes / BYTES_PER_MB] * count
+    if TOP_1.name in by_run:  # One score stands for all the runs.
+        by_run[TOP_1.name] = by_run[TOP_1.name][:1] * count
     methods = ({PEAK_MEMORY.name: PEAK_RESET} if line.peak_reset else {}) | (line.methods or {})
 
     shared = CellSummary(
