@@ -37,13 +37,15 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
 
 def growth(metric: Metric, rule: Growth, evidence: Evidence) -> Iterator[Finding]:
     """Compares a figure whose change must be large to matter, so that one run is baseline enough."""
-    if metric.name not in evidence.cell.series:
-        return
     for baseline in evidence.baselines.compared:
         is_unchanged = baseline.kind != "paired" and evidence.is_unchanged_from(baseline)
         if rule.is_noisy and is_unchanged:
             continue
-        if baseline.kind == "paired":
+        finding: Finding | None
+        if not rule.is_noisy and _lacks_a_side(metric, evidence, baseline):
+            message = f"The model changed, but there is no {metric.title} to compare with that in {baseline.title}."
+            finding = Finding("inconclusive", message, baseline=baseline)
+        elif baseline.kind == "paired":
             finding = _against_model(metric, rule, evidence, baseline)
         else:
             finding = _against_runs(metric, rule, evidence, baseline, is_unchanged=is_unchanged)
@@ -59,6 +61,17 @@ def has_shrunk(
     if not befores or value is None or rule.is_noisy:
         return False
     return median(befores) - value > _allowance(befores, value, rule, settings)
+
+
+def _lacks_a_side(metric: Metric, evidence: Evidence, baseline: Baseline) -> bool:
+    """Whether a changed model goes uncompared in a figure that its device is known to give."""
+    series = evidence.cell.series_of(metric)
+    if baseline.kind == "paired":
+        return bool(series.values) and not series.pairs and evidence.is_changed
+    if series.values or not baseline.comparable:
+        return False
+    before = baseline.comparable[-1]
+    return before.figure(metric) is not None and evidence.cell.is_changed_since(before)
 
 
 def _against_model(metric: Metric, rule: Growth, evidence: Evidence, baseline: Baseline) -> Finding | None:
