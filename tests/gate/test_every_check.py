@@ -1,0 +1,109 @@
+"""Each check of the gate has a case that nothing else blocks, so taking any one out fails a test."""
+
+import pytest
+
+from dgcloud.gate import judge
+from dgcloud.gate.checks.table import CHECKS
+from tests.fields import assert_lists_each_once
+from tests.gate.runs import MB
+from tests.gate.situations import ACCEPTED, FAR_OUTPUTS, MS, RANDOM_INPUTS, SLOWER, UNTRAINED, always, now, times
+
+SUMS = "pairs.output_difference.sums"
+ONE_SLOW_STEP = [[20 * MS, 20 * MS, 200 * MS]] * 2
+
+
+def identity(check):
+    """Names repeat, so a check is known by its function, and by the metric or threshold that it was made for."""
+    if not hasattr(check.run, "func"):
+        return check.run.__name__
+    made_for = check.run.args[0]
+    return f"{check.run.func.__name__} {getattr(made_for, 'name', None) or made_for.key}"
+
+
+def slower_in(metric):
+    return always({"metrics": {metric: 100}}) | now({"metrics": {metric: 300}})
+
+
+def over_budget(metric, **budget):
+    return "paired", now({"metrics": {metric: 100}}, **budget), "regression"
+
+
+CASES = {
+    "measured": ("history", now({"latency_ms": None}), "incomplete"),
+    "accuracy": ("paired", now({"accuracy.passed": False}), "regression"),
+    "undecided": ("history", now({"accuracy.undecided": "noisy"}), "inconclusive"),
+    "interface": ("paired", now({"work.outputs.dtype": "int64"}), "regression"),
+    "infinite": ("paired", now({"work.outputs.infinite": "some"}), "regression"),
+    "collapse": ("paired", now({"accuracy.varies": False}), "regression"),
+    "fall_back": ("paired", now({"backend.observed": "cpu"}), "regression"),
+    "lost_backend": ("paired", now({"backend.observed": "unverified"}), "inconclusive"),
+    "timing": ("paired", now({"flags": ["unfinished"]}), "inconclusive"),
+    "compare_time median_ms": ("paired", SLOWER, "regression"),
+    "compare_time time_to_first_token_ms": ("history", slower_in("time_to_first_token_ms"), "regression"),
+    "compare_time deepest_token_ms": ("history", slower_in("deepest_token_ms"), "regression"),
+    "compare_secondary all_steps_ms": ("paired", now({"pairs.blocks.candidate_ns": ONE_SLOW_STEP}), "regression"),
+    "growth fastest_load_ms": ("paired", now({"pairs.candidate_load_ns": times(10)}), "regression"),
+    "growth first_ms": ("paired", now({"pairs.blocks.metrics.candidate": times(10)}), "regression"),
+    "growth tail_ms": ("paired", now({"pairs.long_run.candidate_ns": times(10)}), "regression"),
+    "growth peak_memory_mb": ("paired", now({"pairs.candidate_memory.peak_bytes": 200 * MB}), "regression"),
+    "growth leak_kb": ("paired", now({"pairs.candidate_memory.leak_bytes": 131_000}), "regression"),
+    "growth model_size_mb": ("paired", now({"model_size_bytes": times(3)}), "regression"),
+    "budget load_ms": ("paired", now({}, max_load_ms=29), "regression"),
+    "budget median_ms": ("paired", now({}, max_median_ms=19), "regression"),
+    "budget p90_ms": ("paired", now({}, max_p90_ms=20), "regression"),
+    "budget peak_memory_mb": ("paired", now({}, max_memory_mb=99), "regression"),
+    "budget model_size_mb": ("paired", now({}, max_size_mb=9), "regression"),
+    "budget real_time_factor": over_budget("real_time_factor", max_real_time_factor=99),
+    "budget items_per_sec": over_budget("items_per_sec", min_items_per_sec=101),
+    "budget prefill_tokens_per_sec": over_budget("prefill_tokens_per_sec", min_prefill_tokens_per_sec=101),
+    "budget decode_tokens_per_sec": over_budget("decode_tokens_per_sec", min_decode_tokens_per_sec=101),
+    "budget time_to_first_token_ms": (
+        "history",
+        always({"metrics": {"time_to_first_token_ms": 100}}) | now({}, max_time_to_first_token_ms=99),
+        "regression",
+    ),
+    "finer_limit": ("history", now({}, detect_percent=5), "inconclusive"),
+    "equal_work": ("paired", now({"baseline.contrast.does_less_work": True}), "inconclusive"),
+    "skipped_work": ("paired", RANDOM_INPUTS | now({"facts.skippable_work": "If"}), "inconclusive"),
+    "top1_drop": ("paired", now({"accuracy.metrics": {"top_1": 0.5}}), "regression"),
+    "agreement": ("paired", UNTRAINED | FAR_OUTPUTS, "regression"),
+    "threshold max_output_difference": ("paired", FAR_OUTPUTS | now({}, max_output_difference=0.5), "regression"),
+    "threshold min_snr_db": ("paired", FAR_OUTPUTS | now({}, min_snr_db=10), "regression"),
+    "threshold min_cosine": ("paired", FAR_OUTPUTS | now({f"{SUMS}.products": 0.5}, min_cosine=0.9), "regression"),
+    "threshold min_top1_agreement": ("paired", now({f"{SUMS}.matching_rows": 4}, min_top1_agreement=0.9), "regression"),
+}
+ONLY_TELLING = {"other_changes": (now({"pairs.changes": ["num_threads 4 -> 1"]}), "changes")}
+"""Checks that never block, each with the name under which a verdict shows it."""
+
+
+def take_out(check, monkeypatch):
+    monkeypatch.setattr(judge, "CHECKS", [other for other in CHECKS if other is not check])
+
+
+def test_the_cases_are_those_of_the_checks():
+    assert_lists_each_once([*CASES, *ONLY_TELLING], map(identity, CHECKS))
+
+
+@pytest.mark.parametrize("check", [check for check in CHECKS if identity(check) not in ONLY_TELLING], ids=identity)
+def test_a_check_has_a_case_that_only_it_blocks(check, monkeypatch):
+    mode, situation, outcome = CASES[identity(check)]
+    assert situation.verdict(mode).outcome == outcome
+    take_out(check, monkeypatch)
+    verdict = situation.verdict(mode)
+    assert verdict.outcome == "pass", verdict.summary
+
+
+@pytest.mark.parametrize("check", [check for check in CHECKS if identity(check) in CASES], ids=identity)
+def test_an_acceptance_excuses_only_a_comparison(check):
+    mode, situation, outcome = CASES[identity(check)]
+    is_absolute = identity(check).split()[0] in ("measured", "accuracy", "fall_back", "timing", "budget")
+    assert (situation.verdict(mode).accept_command is None) == is_absolute
+    assert (situation | ACCEPTED).verdict(mode).outcome == (outcome if is_absolute else "pass")
+
+
+@pytest.mark.parametrize("check", [check for check in CHECKS if identity(check) in ONLY_TELLING], ids=identity)
+def test_a_check_that_never_blocks_is_seen_in_the_verdict(check, monkeypatch):
+    situation, name = ONLY_TELLING[identity(check)]
+    assert name in [found.name for found in situation.verdict("paired").cells[0].checks]
+    take_out(check, monkeypatch)
+    assert name not in [found.name for found in situation.verdict("paired").cells[0].checks]
