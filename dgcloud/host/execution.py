@@ -1,7 +1,8 @@
 """Executes a plan on this computer, and gives the records that the Android harness would."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -13,16 +14,10 @@ from dgcloud.host.process.child import Child
 from dgcloud.logs.framing import frame
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
-from dgcloud.schema.plan import Pairing, Side
-from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Memory, Pairs, Record, StartRecord
+from dgcloud.schema.plan import Side
+from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Memory, Record, StartRecord
 
 HARNESS_VERSION = "1"
-
-_STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "131072"}
-"""Left to itself, glibc keeps some of the large blocks that a load frees, and the peak varies by a fifth.
-
-This makes it give them all back. That changes times, so it is only for a process that times nothing.
-"""
 
 
 def execute(
@@ -79,8 +74,8 @@ def parse_cases(ranges: str) -> list[int]:
     return [index for ends in bounds for index in range(ends[0], ends[-1] + 1)]
 
 
-def _new_child(runtime: Runtime, scratch: Path | None, variables: Mapping[str, str] | None = None) -> Child:
-    return Child(runtime, "dgcloud.host.measure.case_run", scratch, variables)
+def _new_child(runtime: Runtime, scratch: Path | None) -> Child:
+    return Child(runtime, "dgcloud.host.measure.case_run", scratch)
 
 
 def _first_to_import(sides: Sequence[Side]) -> Runtime:
@@ -89,21 +84,35 @@ def _first_to_import(sides: Sequence[Side]) -> Runtime:
 
 
 def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> CellRecord:
+    # Elsewhere a fork is unsafe, and there is no glibc to unsettle the timed loop's own peak.
+    on_linux = sys.platform == "linux"
+    footprints: list[Memory | None] = [None] * len(assignment.sides)
     try:
         with child:
+            if on_linux:
+                footprints = child.call("forked_footprints", assignment, child.folder)
             cell: CellRecord = child.call("measure", assignment, child.folder)
-        if cell.pairs and assignment.case.pairing:
-            _add_footprints(cell.pairs, assignment.case.pairing, assignment, scratch)
+        if cell.status != "ok" or not (on_linux or cell.pairs):
+            return cell
+        memories = _completed(footprints, assignment, scratch)
     except ModelError as error:
         return assignment.failed_cell(error)
+    if on_linux:
+        cell.memory = memories[-1]
+    if cell.pairs:
+        cell.pairs.baseline_memory, cell.pairs.candidate_memory = memories
     return cell
 
 
-def _add_footprints(pairs: Pairs, pairing: Pairing, assignment: Assignment, scratch: Path | None) -> None:
+def _completed(footprints: Sequence[Memory | None], assignment: Assignment, scratch: Path | None) -> list[Memory]:
+    """Takes each that is missing in a new process."""
+
     def footprint(side: int) -> Memory:
-        with _new_child(assignment.sides[side].runtime, scratch, _STEADY_ALLOCATOR) as child:
-            memory: Memory = child.call("footprint", assignment, child.folder, side, pairing.warmup_runs)
+        if known := footprints[side]:
+            return known
+        with _new_child(assignment.sides[side].runtime, scratch) as child:
+            memory: Memory = child.call("footprint", assignment, child.folder, side)
         return memory
 
     with ThreadPoolExecutor() as pool:  # Nothing is being timed now, so the two may run side by side.
-        pairs.baseline_memory, pairs.candidate_memory = pool.map(footprint, (0, 1))
+        return list(pool.map(footprint, range(len(footprints))))

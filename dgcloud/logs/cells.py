@@ -1,6 +1,8 @@
 """A cell's raw record, as a result: statistics, milliseconds and flags."""
 
+import itertools
 import math
+import statistics
 from collections.abc import Sequence
 
 from dgcloud.logs.figures import NS_PER_MS, drift_flags, latency_of, median, overlay
@@ -39,6 +41,9 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
         work=cell.work,
         library=cell.library,
     )
+    if cell.status == "unsupported" and cell.pairs and not cell.pairs.blocks:
+        # With blocks, it was the runtime's log that showed a fall-back, and that does not say of which side.
+        result.pairs = [cell.pairs]
     if cell.status != "ok":
         return result
     samples_ms = _to_ms(_samples_ns(cell))
@@ -48,11 +53,14 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     result.latency_ms = latency_of(samples_ms)
     if cell.calls and cell.calls.count > 0:
         result.latency_ms = overlay(result.latency_ms, _totals(cell.calls))
+    steps_ms = _step_medians_ms(cell, samples_ms)
+    if steps_ms:  # The median of all the samples would follow the outliers of the two middle steps.
+        result.latency_ms.median = median(steps_ms)
     result.load_samples_ms = _to_ms(cell.load_ns)
     result.load_ms = median(result.load_samples_ms)
     result.first_ms = None if cell.first_ns is None else cell.first_ns / NS_PER_MS
     result.memory = cell.memory
-    result.flags = _flags(cell, conditions) + drift_flags(samples_ms)
+    result.flags = _flags(cell, conditions) + drift_flags(_levelled(samples_ms, steps_ms))
     result.timeline = [
         TimelinePoint(
             end_secs=window.end_ms / 1000,
@@ -93,6 +101,21 @@ def _samples_ns(cell: CellRecord) -> list[int]:
         return cell.calls.samples_ns
     blocks = cell.pairs.blocks if cell.pairs else []
     return [sample for block in blocks for slot in block.candidate_ns for sample in slot]
+
+
+def _step_medians_ms(cell: CellRecord, samples_ms: Sequence[float]) -> list[float]:
+    """Empty for work that is timed as the releases timed it, whose figures must stay comparable with theirs."""
+    if not (cell.work and cell.work.timed_as):
+        return []
+    steps = cell.work.timed_steps
+    return [statistics.median(samples_ms[step::steps]) for step in range(min(steps, len(samples_ms)))]
+
+
+def _levelled(samples_ms: Sequence[float], steps_ms: Sequence[float]) -> Sequence[float]:
+    """Each sample over its step's median, so that steps which grow costlier do not look like a drift."""
+    if not steps_ms or min(steps_ms) <= 0:
+        return samples_ms
+    return [sample / usual for sample, usual in zip(samples_ms, itertools.cycle(steps_ms))]
 
 
 def _totals(calls: Series) -> Latency:
@@ -169,7 +192,7 @@ def _weights_ns(operators: Sequence[Operator], work: Work | None) -> list[int]:
     medians_ns = [operator.median_ns or 0 for operator in operators]
     leasts_ns = [operator.min_ns or 0 for operator in operators]
     # Where steps differ in size, or take different branches, the fastest time is of less work.
-    sizes_differ = work is not None and work.settings.get("step_shapes") is not None
+    sizes_differ = work is not None and bool(work.settings.get("step_shapes") or work.timed_as)
     skipped_ns = sum(median_ns for median_ns, least_ns in zip(medians_ns, leasts_ns, strict=True) if not least_ns)
     if sizes_differ or skipped_ns > SKIPPED_SHARE * sum(medians_ns):
         return medians_ns

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.base import Document
-from dgcloud.schema.plan import Case, Side
+from dgcloud.schema.plan import Case, Pairing, Side
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.settings import Budget
 
@@ -19,6 +19,9 @@ LIMIT_FACTOR = 6.0
 PAIRED_MODELS = 2
 SLOTS_PER_BLOCK = 4
 MEMORY_ROUNDS = 2
+SOLO_LOOPS = 2
+PAIRED_LOOPS = 3
+"""With `SOLO_LOOPS`, how many loops may take `max_secs`: warm-up and timing; then blocks, a long run and memory."""
 EARLY_BLOCKS = 10
 """What an unchanged cell takes on average, under the harsh noise of docs/gate.md."""
 
@@ -36,7 +39,10 @@ def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float)
     if pairing and pairing.early_end:
         early_secs = _case_secs(case, sides, inference_secs, load_secs, EARLY_BLOCKS)
     timing = case.timing
-    longest_secs = timing.max_secs * (3 if case.pairing else 2) + estimate_secs
+    longest_secs = SOLO_LOOPS * timing.max_secs + estimate_secs
+    if pairing:  # The first blocks run however long they take.
+        first_blocks_secs = pairing.min_blocks * _block_secs(pairing, sides, inference_secs, load_secs)
+        longest_secs += PAIRED_LOOPS * timing.max_secs + (LIMIT_FACTOR - 1) * first_blocks_secs
     working_secs = min(longest_secs, estimate_secs * LIMIT_FACTOR) if known_ms else longest_secs
     return PlannedCase(
         **dict(facts),
@@ -58,15 +64,22 @@ def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: 
     pass_loads = len(workload.sequences) if workload.stateful else 1
     pass_secs = pass_loads * load_secs + len(workload.steps()) * inference_secs
     secs = CASE_OVERHEAD_SECS + (timing.load_runs + 3 * timing.compile_runs) * load_secs + pass_secs
-    secs += loop_secs(timing.warmup_runs, timing.warmup_min_secs) + loop_secs(timing.num_runs, timing.min_secs)
+    steps = len(workload.timed_steps())
+    timed_runs = steps * math.ceil(timing.num_runs / steps) if timing.whole_walks else timing.num_runs
+    secs += loop_secs(timing.warmup_runs, timing.warmup_min_secs) + loop_secs(timed_runs, timing.min_secs)
     if pairing := case.pairing:
         secs += PAIRED_MODELS * pass_secs  # Comparing the outputs.
-        late_steps = max(0, len(workload.sequences[0]) - pairing.warmup_runs)
+        late_steps = max(0, steps - pairing.warmup_runs)
         secs += MEMORY_ROUNDS * PAIRED_MODELS * late_steps * inference_secs
-        calls = PAIRED_MODELS * pairing.warmup_runs + SLOTS_PER_BLOCK * pairing.samples_per_slot
-        block_secs = PAIRED_MODELS * load_secs + calls * inference_secs
-        secs += min(blocks * block_secs, timing.max_secs + 2 * block_secs)
+        block_secs = _block_secs(pairing, sides, inference_secs, load_secs)
+        secs += min(blocks * block_secs, max(pairing.min_blocks * block_secs, timing.max_secs + block_secs))
     return secs
+
+
+def _block_secs(pairing: Pairing, sides: list[Side], inference_secs: float, load_secs: float) -> float:
+    calls = PAIRED_MODELS * pairing.warmup_runs + SLOTS_PER_BLOCK * pairing.samples_per_slot
+    delay_secs = max(side.run_delay_secs for side in sides)
+    return PAIRED_MODELS * load_secs + calls * (inference_secs + delay_secs)
 
 
 class Cost(Document):

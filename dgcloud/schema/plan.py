@@ -92,6 +92,15 @@ class ModelFile(Document):
         return {self.file_name: self.blob, **self.companions}
 
 
+class Walk(Document):
+    """The steps that are timed: all those of some sequences, in order, round and round."""
+
+    sequences: list[int] = [0]
+    """Their places in `Workload.sequences`."""
+    timed_as: str | None = None
+    """As in `Work`."""
+
+
 class Workload(Document):
     """A model and the data to feed it."""
 
@@ -100,7 +109,8 @@ class Workload(Document):
     method: str | None = None
     """A PyTorch or ExecuTorch method (default `forward`), or a TFLite signature (default: the main graph)."""
     sequences: list[list[Step]]
-    """Accuracy runs every step once. Timing cycles through the steps of the first sequence."""
+    """Accuracy runs every step once."""
+    walk: Walk = Walk()
     other_inputs: list[list[Tensor]] = []
     """Seeded variations of the first step, tried after the last one until the outputs are seen to change."""
     arguments: dict[str, str] = {}
@@ -110,7 +120,7 @@ class Workload(Document):
     stateful: bool = False
     """Load the model afresh before each sequence."""
     carry: dict[str, str] = {}
-    """In the accuracy pass, output name -> the input that it replaces at the next step of a sequence."""
+    """Output name -> the input that it replaces at the next step of a sequence."""
     reference: Literal["golden", "host"] | None = None
     """Where the expected values came from."""
     accuracy_enforced: bool = False
@@ -126,6 +136,9 @@ class Workload(Document):
 
     def steps(self) -> list[Step]:
         return [step for sequence in self.sequences for step in sequence]
+
+    def timed_steps(self) -> list[Step]:
+        return [step for place in self.walk.sequences for step in self.sequences[place]]
 
     def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
         blobs = [] if self.file in without else list(self.file.files().values())
@@ -171,6 +184,8 @@ class Timing(Document):
     num_runs: int = 50
     min_secs: float = 1.0
     max_secs: float = 150.0
+    whole_walks: bool = False
+    """The timed loop also finishes the walk that it is in, so that every step counts equally."""
     warmup_runs: int = 1
     warmup_min_secs: float = 0.5
     run_delay_secs: float = 0.0
@@ -178,7 +193,7 @@ class Timing(Document):
     compile_runs: int = 0
     """Loads timed without a compilation cache, saving to one, and reading from it."""
     max_samples: int = 10_000
-    """Past this, every other sample is dropped and the stride doubles; totals still count every inference."""
+    """Past this, every other walk's samples are dropped and the stride doubles; totals still count them all."""
     cool_down_max_secs: float = 90.0
     """The longest wait, before a case, for the thermal status to return to none."""
     min_battery_percent: int = 25
@@ -201,14 +216,37 @@ class EarlyEnd(Document):
     """The part of the bound's margin that no number of blocks lessens."""
 
 
+class TailCheck(Document):
+    """When a pair takes a long run: if this percentile of the candidate's own loop is over `ratio` times its median."""
+
+    percentile: int = 95
+    ratio: float = 2.0
+    runs: int = 100
+    """Of each side."""
+
+
+class LeakCheck(Document):
+    """Memory is read around two stretches of whole walks. Each ends once it has `runs` inferences or `max_secs`."""
+
+    runs: int = 24
+    max_secs: float = 2.0
+    min_growth_bytes: int = 16_000
+    """A phone looks for a leak only if the candidate's own loop grew by more than this for each inference."""
+
+
 class Pairing(Document):
     """Each block loads and warms both models afresh, then times four slots. A is the baseline."""
 
     orders: list[Literal["ABBA", "BAAB"]]
-    """One a block. After two blocks, no further one starts once `max_secs` has passed."""
+    """One a block."""
+    min_blocks: int = MIN_BLOCKS
+    """After this many, no further block starts once `max_secs` has passed."""
     samples_per_slot: int = 3
+    """A side's two slots go on from step 0, so the nth inference of every block is the same step."""
     warmup_runs: int = 3
     early_end: EarlyEnd | None = None
+    tail_check: TailCheck | None = None
+    leak_check: LeakCheck = LeakCheck()
 
 
 class Quantisation(Document):
@@ -292,8 +330,8 @@ class Side:
         return same_engine and (self.runtime, self.library) != (other.runtime, other.library)
 
     def work(self) -> Work:
-        timed = self.workload.sequences[0]
-        given, method = timed[0].inputs, self.workload.method
+        first_sequence = self.workload.sequences[0]
+        given, method = first_sequence[0].inputs, self.workload.method
         if generation := self.workload.generation:
             given, method = generation.encoder.inputs if generation.encoder else [], None
         inputs = {tensor.name: TensorType(dtype=tensor.dtype, shape=tensor.shape) for tensor in given}
@@ -302,7 +340,7 @@ class Side:
             **self.scenario.settings(),
             "mmap": self.workload.mmap,
             "run_delay": self.run_delay_secs,
-            "step_shapes": _step_shapes(timed),
+            "step_shapes": _step_shapes(first_sequence),
         }
         if generation:
             settings |= {
@@ -313,7 +351,8 @@ class Side:
             }
         for name, values in self.workload.arguments.items():
             settings[f"inputs.{name}"] = values
-        return Work(inputs=inputs, settings=settings)
+        timed_steps = len(self.workload.timed_steps())
+        return Work(inputs=inputs, settings=settings, timed_steps=timed_steps, timed_as=self.workload.walk.timed_as)
 
 
 class Plan(Document):
@@ -365,7 +404,7 @@ class Plan(Document):
 
 
 def _step_shapes(steps: list[Step]) -> str | None:
-    """Stands for the shapes of all the timed steps, where those of the first do not."""
+    """Stands for the shapes of a sequence's steps, where those of the first do not."""
     shapes = [repr([tensor.shape for tensor in step.inputs]) for step in steps]
     if len(set(shapes)) == 1:
         return None

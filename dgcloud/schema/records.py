@@ -51,7 +51,7 @@ class Backend(Document):
 
 
 class Series(Document):
-    """The totals count every inference; `samples_ns` keeps every `stride`-th, in order."""
+    """The totals count every inference; `samples_ns` keeps those of every `stride`-th walk, in order."""
 
     count: int
     sum_ns: int
@@ -297,6 +297,7 @@ class CellRecord(Document):
     compilation: Compilation | None = None
     profile: list[Operator] = []
     pairs: Pairs | None = None
+    """Of an `unsupported` candidate, only the back end on which its baseline still runs."""
     generation: GenerationRecord | None = None
     library: LibraryProof | None = None
     runtime_version: str | None = None

@@ -67,7 +67,7 @@ def on_samples_of(candidate: Workload, baseline: Workload, adapt: Callable[[list
     begins_alike = sequences[0][0].inputs == baseline.sequences[0][0].inputs
     # Variations have the shapes of the first step.
     other_inputs = baseline.other_inputs if own and begins_alike else list(map(adapt, candidate.other_inputs))
-    return baseline.model_copy(update={"sequences": sequences, "other_inputs": other_inputs})
+    return baseline.model_copy(update={"sequences": sequences, "walk": candidate.walk, "other_inputs": other_inputs})
 
 
 def _bare(name: str) -> str:

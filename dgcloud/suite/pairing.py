@@ -1,6 +1,7 @@
 """Pairs each case with its baseline, or says why it has none."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -9,7 +10,7 @@ from dgcloud.errors import UsageError
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.marks import WORK
-from dgcloud.schema.plan import Baseline, Case, EarlyEnd, Pairing, Plan, Scenario, Side, Workload
+from dgcloud.schema.plan import MIN_BLOCKS, Baseline, Case, EarlyEnd, Pairing, Plan, Scenario, Side, TailCheck, Workload
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.results import BaselineMatch, ModelFacts
 from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_changes
@@ -137,7 +138,7 @@ class Pairer:
         match.work = replace(before, workload=baseline.own.workload).work()
         facts.paired = True
         case.baseline = self._written_out(baseline, before, changes)
-        case.pairing = self._pairing(model, name, after.workload)
+        case.pairing = self._pairing(model, name, [before.workload, after.workload])
 
     def _always_pairs(self, counterpart: Counterpart) -> bool:
         return counterpart.is_file or self._suite.purpose.ranks_sides
@@ -174,12 +175,17 @@ class Pairer:
             library=self._libraries.place(baseline.own.model.library),
         )
 
-    def _pairing(self, model: Model, scenario_name: str, workload: Workload) -> Pairing:
-        pairing = Pairing(orders=_orders(model.table.timing.paired_blocks, f"{model.table.seed}/{scenario_name}"))
-        if len(workload.sequences[0]) <= 2 * pairing.samples_per_slot:  # Else a block times only a part.
-            pairing.early_end = self._early_end(model)
-        if workload.generation:  # One generation is many calls.
+    def _pairing(self, model: Model, scenario_name: str, workloads: Sequence[Workload]) -> Pairing:
+        blocks = max(MIN_BLOCKS, model.table.timing.paired_blocks)
+        pairing = Pairing(orders=_orders(blocks, f"{model.table.seed}/{scenario_name}"))
+        pairing.early_end = self._early_end(model)
+        steps = max(len(workload.timed_steps()) for workload in workloads)
+        if any(workload.generation for workload in workloads):  # One generation is many calls.
             pairing.samples_per_slot = pairing.warmup_runs = 1
+        elif steps > 1:  # Its slow steps would look like a tail.
+            pairing.samples_per_slot = max(pairing.samples_per_slot, math.ceil(steps / 2))
+        else:
+            pairing.tail_check = TailCheck()
         return pairing
 
     def _early_end(self, model: Model) -> EarlyEnd | None:

@@ -28,7 +28,6 @@ from dgcloud.suite.data import binding
 from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.data.untimed import caveats_of
 from dgcloud.suite.identity import argument_for, known_fingerprint
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Inspected, Inspector
@@ -198,7 +197,6 @@ class _PlanMaker:
         with _naming(model):
             candidate = self._prepared(inspected, lender if self._inspector.suite.purpose.ranks_sides else None)
             amounts = amounts_of(inspected, candidate.workload, self._inspector)
-            caveats = caveats_of(model, candidate.workload, self._inspector.progress)
             if candidate.cpu_failure:
                 model = self._without_plain_cpu(model, candidate.cpu_failure)
         self._plan.workloads.append(candidate.workload)
@@ -222,7 +220,6 @@ class _PlanMaker:
                 library=model.library.identity,
                 profile=case.profile,
                 per_inference=amounts,
-                caveats=caveats,
                 host_ms=max((run.inference_ms for run in host_runs if run), default=None),
             )
             if counterpart:

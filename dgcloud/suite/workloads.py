@@ -19,6 +19,7 @@ from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.data.walks import choose_walk
 from dgcloud.suite.generation.workload import generation_workload
 from dgcloud.suite.loading import Model
 from dgcloud.suite.models import consistency
@@ -258,6 +259,7 @@ class WorkloadMaker:
         if table.dataset:
             evaluation.label(self._model, workload.sequences[0], specs, self._inspector.progress)
             workload.sequences = [[step] for step in workload.sequences[0]]
+        workload.walk = choose_walk(workload, is_dataset=table.dataset is not None)
         compared = any(step.expected for sequence in workload.sequences for step in sequence)
         if table.asks_for_host and not compared:
             raise UsageError(

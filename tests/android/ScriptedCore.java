@@ -17,7 +17,7 @@ import java.util.Random;
 
 /**
  * Runs the core on the plan in FOLDER, with no Android and no runtime. A scenario's name is its script, and a
- * session's Nth inference reports N nanoseconds, unless the script is `scattered_PERCENT_SD` or `stepped`.
+ * session's Nth inference reports N nanoseconds, unless the script has a session of its own.
  */
 public class ScriptedCore implements Adapter, Device, Outlet {
   private final Random random = new Random(1);
@@ -39,10 +39,13 @@ public class ScriptedCore implements Adapter, Device, Outlet {
     if (script.equals("unlinked")) {
       System.loadLibrary("absent_runtime");
     }
+    boolean isCandidate = subject.file.length() > 0;
     return new Loader() {
       @Override
       public Records.Backend observe() {
-        boolean fallsBack = script.equals("baseline_falls_back") && subject.file.length() == 0;
+        boolean fallsBack =
+            script.equals("paired_both_fall_back")
+                || script.equals(isCandidate ? "paired_falls_back" : "baseline_falls_back");
         return new Records.Backend(fallsBack ? "cpu" : subject.scenario.backend);
       }
 
@@ -52,7 +55,13 @@ public class ScriptedCore implements Adapter, Device, Outlet {
         if (script.equals("stepped")) {
           return new Stepped();
         }
-        return script.startsWith("scattered") ? new Scattered(subject.file.length() > 0) : new Counter();
+        if (script.equals("paired_tail")) {
+          return new Tailed(isCandidate);
+        }
+        if (script.equals("paired_leak") && isCandidate) {
+          return new Leaky();
+        }
+        return script.startsWith("scattered") ? new Scattered(isCandidate) : new Counter();
       }
     };
   }
@@ -70,6 +79,28 @@ public class ScriptedCore implements Adapter, Device, Outlet {
     @Override
     public long infer() {
       return timeNs + super.infer();
+    }
+  }
+
+  /** Every third of the candidate's inferences takes ten times as long. */
+  private class Tailed extends Counter {
+    private final boolean isCandidate;
+
+    Tailed(boolean isCandidate) {
+      this.isCandidate = isCandidate;
+    }
+
+    @Override
+    public long infer() {
+      return super.infer() % 3 == 0 && isCandidate ? 1000 : 100;
+    }
+  }
+
+  private class Leaky extends Counter {
+    @Override
+    public long infer() {
+      nativeHeapBytes += 10_000_000;
+      return super.infer();
     }
   }
 

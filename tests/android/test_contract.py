@@ -105,7 +105,7 @@ def timing_tables(folder):
     }
     return [
         *(net | {"name": name, "timing": timing} for name, timing in timings.items()),
-        net | {"name": "paired", "baseline": "old.onnx", "profile": True, "timing": {"paired_blocks": 4}},
+        net | {"name": "paired", "baseline": "old.onnx", "profile": True, "timing": {"paired_blocks": 8}},
         {"file": "heavy.onnx", "baseline": "light.onnx", "timing": {"paired_blocks": 2}},
     ]
 
@@ -157,6 +157,16 @@ def interface_tables(folder):
     ]
 
 
+def carried_tables(folder):
+    """A cache that doubles at every step, to 8 MB."""
+    cache = ("float32", ["length"])
+    nodes = [("Concat", ["cache", "cache"], ["longer"], {"axis": 0})]
+    models.onnx_graph(folder / "doubling.onnx", nodes, {"cache": cache}, {"longer": cache})
+    table = {"file": "doubling.onnx", "baseline": "doubling.onnx", "carry": {"longer": "cache"}, "reference": "none"}
+    table |= {"inputs": {"cache": {"shape": [256]}}, "sequences": [{"steps": 13}, {"steps": 2}]}
+    return [table | {"timing": {"paired_blocks": 6}}]
+
+
 UNEVEN = [np.random.default_rng(length).normal(1e9, 1, (2, length)) for length in (5, 3, 4)]
 LARGE = np.random.default_rng(0).normal(0, [1, 3], (2, 250_000, 2)).astype(np.float32)
 
@@ -187,6 +197,7 @@ def cells(tmp_path_factory):
         output_tables,
         interface_tables,
         centred_tables,
+        carried_tables,
     )
     bundle = bench.plan(folder, [table for make in makers for table in make(folder)])
     on_host = [record for record in execute(bundle) if isinstance(record, CellRecord)]
@@ -312,7 +323,8 @@ def test_min_secs_outlasts_num_runs(cell):
 
 def test_pairs_have_two_slots_of_three_for_each_model_in_each_block(cell):
     pairs = cell["paired"].pairs
-    assert len(pairs.blocks) == len(pairs.baseline_load_ns) == len(pairs.candidate_load_ns) == 4
+    assert len(pairs.blocks) == len(pairs.baseline_load_ns) == len(pairs.candidate_load_ns) == 8
+    assert len(cell["heavy"].pairs.blocks) == 6  # It asks for 2.
     assert {np.shape([block.baseline_ns, block.candidate_ns]) for block in pairs.blocks} == {(2, 2, 3)}
     assert pairs.output_difference[0].max_abs_error > 0.01
 
@@ -380,6 +392,15 @@ def test_centred_sums_cover_the_values_that_every_step_has(cell):
 def test_centred_sums_of_a_large_output_sample_every_channel(cell):
     squares = 2 * np.var(LARGE, axis=0).sum()
     assert centred_sums(cell["large"])[0] == pytest.approx(squares / 3, rel=0.03)
+
+
+def test_state_is_carried_while_timing_and_starts_afresh_with_each_sequence(cell):
+    doubling = cell["doubling"]
+    assert (doubling.work.timed_steps, doubling.work.timed_as) == (15, "carried")
+    rows = [[ns for slot in block.candidate_ns for ns in slot] for block in doubling.pairs.blocks]
+    fastest_ns = np.min(rows, axis=0)
+    assert (len(fastest_ns), np.argmax(fastest_ns)) == (16, 12)
+    assert 8e6 < doubling.pairs.candidate_memory.peak_bytes < 200e6
 
 
 def test_each_block_has_both_sides_first_inference(cell):

@@ -7,7 +7,7 @@ import pytest
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, ModelFile, Pairing, Scenario, Step, Tensor, Timing, Workload
+from dgcloud.schema.plan import Case, ModelFile, Pairing, Scenario, Step, TailCheck, Tensor, Timing, Walk, Workload
 from dgcloud.schema.policy import GateSettings
 from tests.android import bench
 from tests.host.plans import hand_written_plan
@@ -33,12 +33,16 @@ SCRIPTS = {
     "flat_unplugged": {},
     "long_pause": {"run_delay_secs": 3600, "max_secs": 0.2},
     "baseline_falls_back": {},
+    "paired_falls_back": {},
+    "paired_both_fall_back": {},
+    "paired_tail": {},
+    "paired_leak": {},
     "paired_out_of_time": {"run_delay_secs": 0.01, "max_secs": 0.05},
     "half_a_minute": {"min_secs": 30.5, "run_delay_secs": 0.01},
     **{f"scattered_{percent}_{sd}": {} for percent in (0, 1, 3) for sd in range(9)},
 }
 EARLY_END = plan_early_end(GateSettings())
-PAIRING = Pairing(orders=["ABBA", "BAAB"] * 10, early_end=EARLY_END)
+PAIRING = Pairing(orders=["ABBA", "BAAB"] * 10, early_end=EARLY_END, tail_check=TailCheck())
 
 
 @pytest.fixture(scope="module")
@@ -63,9 +67,12 @@ def printed(tmp_path_factory):
     workload = Workload(name="m", file=model(b"new"), sequences=[[Step(inputs=[])]])
     tensor = Tensor(name="x", dtype="uint8", shape=[1], blob=Bundle.blobs_in(folder).add_bytes(b"1"))
     steps = [Step(inputs=[tensor] * count) for count in range(100)]
-    stepped = workload.model_copy(update={"name": "stepped", "sequences": [steps]})
+    stepped = workload.model_copy(update={"name": "stepped", "sequences": [steps[:5], steps[5:97], steps[97:]]})
+    stepped.walk = Walk(sequences=[0, 2])
     scenario = Scenario(name="stepped", backend="gpu")
-    cases.append(Case(index=len(cases), model="stepped", scenario=scenario, timing=Timing(**brief), pairing=PAIRING))
+    timing = Timing(**brief | {"num_runs": 33, "whole_walks": True, "max_samples": 20})
+    pairing = Pairing(orders=["ABBA", "BAAB"], samples_per_slot=4)
+    cases.append(Case(index=len(cases), model="stepped", scenario=scenario, timing=timing, pairing=pairing))
     plan = hand_written_plan("onnx", [workload, stepped], cases, baseline=model(b""))
     classes = dex.classes(bench.package(Bundle.save(folder, plan)).test.path)
     run("javac", "-proc:none", "-cp", classes, "-d", folder, Path(__file__).with_name("ScriptedCore.java"))
@@ -121,16 +128,36 @@ def test_a_baseline_that_falls_back_leaves_the_cell_without_a_time(cell):
     assert fallen.error.startswith("The baseline: ")
 
 
-def test_pairing_stops_at_max_secs_after_two_blocks_of_freshly_loaded_and_warmed_models(cell):
+def test_pairing_stops_at_max_secs_after_six_blocks_of_freshly_loaded_and_warmed_models(cell):
     blocks = cell["paired_out_of_time"].pairs.blocks
-    assert [block.order for block in blocks] == ["ABBA", "BAAB"]
+    assert [block.order for block in blocks] == ["ABBA", "BAAB"] * 3
     assert all(block.baseline_ns == block.candidate_ns == [[4, 5, 6], [7, 8, 9]] for block in blocks)
 
 
-def test_blocks_start_all_through_a_long_sequence_as_the_hosts_do(cell):
-    blocks = cell["stepped"].pairs.blocks
-    assert all(block.baseline_ns == block.candidate_ns for block in blocks)
-    assert [block.baseline_ns[0][0] for block in blocks[:4]] == [3, 64, 26, 88]
+def test_an_unsupported_candidate_still_shows_the_baselines_back_end(cell):
+    lost = cell["paired_falls_back"]
+    assert (lost.status, lost.backend.observed) == ("unsupported", "cpu")
+    assert (lost.pairs.baseline_backend.observed, lost.pairs.blocks) == ("gpu", [])
+    assert (cell["paired_both_fall_back"].status, cell["paired_both_fall_back"].pairs) == ("unsupported", None)
+
+
+def test_every_loop_takes_whole_walks_from_step_0(cell):
+    calls, blocks = cell["stepped"].calls, cell["stepped"].pairs.blocks
+    assert (calls.count, calls.stride, calls.samples_ns) == (40, 4, [0, 1, 2, 3, 4, 97, 98, 99] * 2)
+    assert all(block.baseline_ns == block.candidate_ns == [[0, 1, 2, 3], [4, 97, 98, 99]] for block in blocks)
+
+
+def test_a_long_run_is_taken_only_for_a_tail(cell):
+    long_run = cell["paired_tail"].pairs.long_run
+    assert long_run.baseline_ns == [100] * 100
+    assert long_run.candidate_ns == ([100, 100, 1000] * 34)[:100]
+    assert cell["paired_leak"].pairs.long_run is None
+
+
+def test_a_leak_is_measured_where_the_candidate_grew_and_is_not_in_the_peak(cell):
+    pairs = cell["paired_leak"].pairs
+    assert (pairs.candidate_memory.leak_bytes, pairs.candidate_memory.peak_bytes) == (10e6, 30e6)
+    assert pairs.baseline_memory.leak_bytes < 32_000
 
 
 def test_a_pairs_memory_covers_the_last_step(cell):

@@ -26,6 +26,7 @@ def executed(request, tmp_path_factory):
     nested = {"x": {"values": [1.5, 2.5], "dtype": "float32"}} | {key: {"constant": scalars[key]} for key in scalars}
     plain = {f"output_{5 + offset}": {"values": [value]} for offset, value in enumerate([8, 0.25, "né!"])}
     unchecked = {"preflight": False, "reference": "none"}
+    hoarding = {"name": "leaky", "method": "hoard", "timing": {"num_runs": 200, "paired_blocks": 6}}
     tables = [
         *bench.golden_tables(folder, net, "output_0", np.load(made / "y.npy")),
         net | {"name": "threads", "scenarios": ["cpu_2threads"]},
@@ -41,6 +42,7 @@ def executed(request, tmp_path_factory):
             "inputs": {"x": {"shape": [1]}},
             "timing": {"num_runs": 30},
         },
+        net | {"file": str(made / f"{request.param}-leaky.pt"), "baseline": net["file"]} | hoarding,
     ]
     return bench.execute(bench.plan(folder, tables))
 
@@ -78,3 +80,9 @@ def test_a_type_that_java_cannot_pass_is_unsupported_by_name(executed):
 
 def test_outputs_are_freed_without_waiting_for_the_collector(executed):
     assert executed.measured("wide").memory.peak_bytes < 6 * WIDE_BYTES
+
+
+def test_a_leak_is_measured_for_each_side(executed):
+    pairs = executed.measured("leaky").pairs
+    assert pairs.candidate_memory.leak_bytes == pytest.approx(131_072, rel=0.3)
+    assert pairs.baseline_memory.leak_bytes < 32_000

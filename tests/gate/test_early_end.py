@@ -89,10 +89,12 @@ def test_the_host_ends_only_a_first_job_early(project, confirming, blocks):
     assert [len(record.pairs.blocks) for record in records if record.type == "cell"] == [blocks]
 
 
-@pytest.mark.parametrize(("steps", "may_end"), [(6, True), (7, False)])
-def test_a_sequence_longer_than_one_block_times_takes_all_the_blocks(project, steps, may_end):
+@pytest.mark.parametrize(("steps", "samples_per_slot"), [(1, 3), (6, 3), (7, 4), (20, 10)])
+def test_a_block_times_a_whole_walk_and_so_may_end_early(project, steps, samples_per_slot):
     onnx_model(project / "new.onnx")
     onnx_model(project / "old.onnx", seed=1)
     np.save(project / "steps.npy", np.random.default_rng(0).standard_normal((steps, 1, 16)).astype(np.float32))
     table = {"file": "new.onnx", "baseline": "old.onnx", "sequences": [{"inputs": {"x": {"file": "steps.npy"}}}]}
-    assert bool(bench.plan(project, [table]).plan.cases[0].pairing.early_end) == may_end
+    pairing = bench.plan(project, [table]).plan.cases[0].pairing
+    assert pairing.early_end
+    assert (pairing.samples_per_slot, bool(pairing.tail_check)) == (samples_per_slot, steps == 1)

@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pytest
 
 from dgcloud.host.errors import ModelError
@@ -7,7 +8,7 @@ from dgcloud.host.execution import execute, parse_cases
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.process.python import death
 from tests.host.plans import X
-from tests.models import onnx_graph
+from tests.models import onnx_graph, onnx_model
 
 # Python runs this at start-up in every child. Only a broken native library would otherwise do these things.
 UNRULY_RUNTIME = """
@@ -41,6 +42,23 @@ def test_a_native_crash_is_named_and_loses_no_other_case(plans, model, fatal):
     assert [record.type for record in records] == ["start", "begin", "cell", "begin", "cell", "end"]
     assert (records[2].status, records[4].status) == ("failed", "ok")
     assert records[2].error == "The runtime crashed with SIGSEGV. Its last output was: noise on stdout"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_process_with_other_threads_is_not_forked_and_its_peak_is_the_same(plans, tmp_path, monkeypatch):
+    bundle = plans.bundle(
+        plans.workload(onnx_model(tmp_path / "wide.onnx", width=1024), {"x": np.ones((1, 1024), "f4")})
+    )
+    _, _, forked, _ = execute(bundle)
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, threading\n"
+        "threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+        "os.fork = os.abort\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    _, _, fresh, _ = execute(bundle)
+    assert fresh.memory.method == forked.memory.method == "own process"
+    assert 8e6 < fresh.memory.peak_bytes == pytest.approx(forked.memory.peak_bytes, abs=1e6)
 
 
 def test_the_probe_outlives_a_crash(plans, model, fatal):

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from dgcloud.logs.cells import to_result
+from dgcloud.schema.plan import Pairing
 from tests import needs
 from tests.host.plans import X
-from tests.models import tflite_model
+from tests.models import tflite_model, tflite_operator
 
 
 @pytest.fixture(autouse=True)
@@ -73,3 +75,16 @@ def test_strings_run_on_the_cpu_and_are_not_called_xnnpack(plans):
     assert plans.measure(workload, "litert").accuracy.passed
     cell = plans.measure(workload, "litert", scenario={"backend": "xnnpack"})
     assert (cell.status, cell.calls, cell.backend.observed) == ("unsupported", None, "cpu")
+
+
+@pytest.mark.parametrize("baseline_runs", [True, False])
+def test_an_unsupported_candidate_still_shows_the_baselines_back_end(plans, tmp_path, baseline_runs):
+    new = tflite_operator(tmp_path / "new.tflite", "ZEROS_LIKE")
+    old = tflite_operator(tmp_path / "old.tflite", "ABS") if baseline_runs else new
+    options = {"baseline": old, "pairing": Pairing(orders=["ABBA"]), "scenario": {"backend": "xnnpack"}}
+    result = to_result(
+        plans.measure(plans.workload(new, {"x": np.ones((1, 4), "f4")}), "litert", **options), None, "host"
+    )
+    assert (result.status, result.latency_ms) == ("unsupported", None)
+    observed = [(pairs.baseline_backend.observed, pairs.blocks) for pairs in result.pairs]
+    assert observed == ([("xnnpack", [])] if baseline_runs else [])

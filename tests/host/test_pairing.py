@@ -1,16 +1,21 @@
 import itertools
+import sys
 
 import numpy as np
 import pytest
 
 from dgcloud.host.engines.onnx import OnnxRuntime
 from dgcloud.host.execution import execute
-from dgcloud.schema.plan import Pairing
+from dgcloud.schema.plan import LeakCheck, Pairing, TailCheck, Walk
 from dgcloud.schema.records import Slots
 from tests.host.plans import SteppingTimer, X
 from tests.models import onnx_graph, onnx_identity, onnx_model
 
 VECTOR = ("float32", [1, 16])
+
+
+def cells_of(bundle):
+    return [record for record in execute(bundle) if record.type == "cell"]
 
 
 def test_each_block_loads_warms_and_times_in_its_order(plans, model, tmp_path, monkeypatch):
@@ -42,10 +47,10 @@ def test_each_block_loads_warms_and_times_in_its_order(plans, model, tmp_path, m
     assert len(pairs.baseline_load_ns) == len(pairs.candidate_load_ns) == 2
 
 
-def test_a_slow_model_gets_two_blocks(plans, model):
+def test_a_slow_model_gets_six_blocks(plans, model):
     pairing, timer = Pairing(orders=["ABBA"] * 20), SteppingTimer(tick_ns=10**9)
     cell = plans.measure(plans.workload(model), baseline=model, pairing=pairing, timing={"max_secs": 1}, timer=timer)
-    assert len(cell.pairs.blocks) == 2
+    assert len(cell.pairs.blocks) == 6
 
 
 def test_outputs_are_compared_with_the_baselines(plans, tmp_path):
@@ -77,35 +82,61 @@ def test_memory_grows_only_where_growth_was_planted(plans, tmp_path):
     grown, same = (record for record in records if record.type == "cell")
     assert grown.pairs.candidate_memory.peak_bytes - grown.pairs.baseline_memory.peak_bytes > 39e6
     assert same.pairs.candidate_memory.peak_bytes == pytest.approx(same.pairs.baseline_memory.peak_bytes, abs=1e6)
+    assert same.memory == same.pairs.candidate_memory
     # Neither the case before it nor the runtime's import shows in a case's own figures.
     assert same.memory.loaded_bytes < 5e6
     assert 10e6 < same.memory.peak_bytes < 30e6
 
 
-def test_the_blocks_reach_all_through_a_long_sequence(plans, tmp_path, monkeypatch):
-    model = onnx_identity(tmp_path / "model.onnx", shape=(1, 16))
-    steps = [plans.step({"x": np.full((1, 16), number, np.float32)}) for number in range(100)]
-    timer, load = SteppingTimer(), OnnxRuntime.load
+@pytest.fixture
+def scripted(monkeypatch):
+    """Makes a timer by which an inference takes `time_ns(feeds, count)`. `count` starts at 1 with each load."""
 
-    def timed_by_its_step(engine, source):
-        loaded = load(engine, source)
-        bind = loaded.bind
+    def timer_for(time_ns):
+        timer, load = SteppingTimer(), OnnxRuntime.load
 
-        def infer(feeds):
-            timer.ns += int(feeds[0].array[0, 0])
-            return bind(feeds)()
+        def scripted_load(engine, source):
+            loaded = load(engine, source)
+            bind, counts = loaded.bind, itertools.count(1)
 
-        loaded.bind = lambda feeds: lambda: infer(feeds)
-        return loaded
+            def infer(feeds):
+                timer.ns += time_ns(feeds, next(counts))
+                return bind(feeds)()
 
-    monkeypatch.setattr(OnnxRuntime, "load", timed_by_its_step)
-    workload = plans.workload(model, sequences=[steps])
-    blocks = plans.measure(
-        workload, baseline=model, pairing=Pairing(orders=["ABBA", "BAAB"] * 10), timer=timer
-    ).pairs.blocks
-    assert all(block.baseline_ns == block.candidate_ns for block in blocks)
-    assert [block.baseline_ns[0][0] for block in blocks[:4]] == [3, 64, 26, 88]
-    assert len({step for block in blocks for slot in block.baseline_ns for step in slot}) > 90
+            loaded.bind = lambda feeds: lambda: infer(feeds)
+            return loaded
+
+        monkeypatch.setattr(OnnxRuntime, "load", scripted_load)
+        return timer
+
+    return timer_for
+
+
+def test_every_loop_walks_from_step_0_and_carries_state_within_a_sequence(plans, tmp_path, scripted):
+    one = ("float32", [1])
+    model = onnx_graph(tmp_path / "sum.onnx", [("Add", ["x", "state"], ["y"])], {"x": one, "state": one}, {"y": one})
+    sequences = [
+        [plans.step({"x": np.float32([x]), "state": np.float32([0])})] * count for x, count in [(1, 5), (7, 2), (10, 3)]
+    ]
+    workload = plans.workload(model, sequences=sequences, carry={"y": "state"}, walk=Walk(sequences=[0, 2]))
+    timer = scripted(lambda feeds, count: int(sum(feed.array[0] for feed in feeds)))
+    pairing = Pairing(orders=["ABBA", "BAAB"], samples_per_slot=4)
+    timing = {"num_runs": 9, "whole_walks": True}
+    cell = plans.measure(workload, baseline=model, pairing=pairing, timing=timing, timer=timer)
+    assert (cell.work.timed_steps, cell.calls.samples_ns) == (8, [1, 2, 3, 4, 5, 10, 20, 30] * 2)
+    for block in cell.pairs.blocks:
+        assert block.baseline_ns == block.candidate_ns == [[1, 2, 3, 4], [5, 10, 20, 30]]
+
+
+@pytest.mark.parametrize(("slow_ns", "max_secs", "runs"), [(200, 1, 0), (201, 1, 100), (1000, 8e-6, 12)])
+def test_a_long_run_is_taken_only_for_a_tail(plans, model, scripted, slow_ns, max_secs, runs):
+    timer = scripted(lambda feeds, count: 100 if count % 3 else slow_ns)
+    options = {"pairing": Pairing(orders=["ABBA"], tail_check=TailCheck()), "timing": {"max_secs": max_secs}}
+    long_run = plans.measure(plans.workload(model), baseline=model, timer=timer, **options).pairs.long_run
+    if runs:
+        assert long_run.baseline_ns == long_run.candidate_ns == ([100, 100, slow_ns] * 34)[:runs]
+    else:
+        assert long_run is None
 
 
 def test_a_model_that_frees_large_blocks_as_it_loads_has_one_peak(plans, tmp_path):
@@ -118,9 +149,13 @@ def test_a_model_that_frees_large_blocks_as_it_loads_has_one_peak(plans, tmp_pat
     ends = {"x0": ("float32", [1, 64, 2, 2])}, {f"x{len(nodes)}": ("float32", [1, 512, 2, 2])}
     model = onnx_graph(tmp_path / "convolutions.onnx", nodes, *ends, weights)
     workload = plans.workload(model, {"x0": np.ones((1, 64, 2, 2), np.float32)})
-    bundle = plans.bundle(workload, baseline=model, pairing=Pairing(orders=[]))
-    jobs = [record.pairs for _ in range(4) for record in execute(bundle) if record.type == "cell"]
-    peaks_bytes = [memory.peak_bytes for job in jobs for memory in (job.baseline_memory, job.candidate_memory)]
+    (paired,) = cells_of(plans.bundle(workload, baseline=model, pairing=Pairing(orders=[])))
+    memories = [paired.pairs.baseline_memory, paired.pairs.candidate_memory]
+    assert max(memory.leak_bytes for memory in memories) < 8000
+    if sys.platform == "linux":
+        memories += [cell.memory for cell in cells_of(plans.bundle(*[workload] * 4))]
+    assert {memory.method for memory in memories} == {"own process"}
+    peaks_bytes = [memory.peak_bytes for memory in memories]
     assert max(peaks_bytes) - min(peaks_bytes) < 3e6
 
 
@@ -129,6 +164,6 @@ def test_memory_that_only_a_late_step_needs_is_seen(plans, tmp_path):
     model = onnx_graph(tmp_path / "model.onnx", nodes, {"x": VECTOR, "shape": ("int64", [2])}, {"y": VECTOR})
     steps = [plans.step({"x": X, "shape": np.array([rows, 16])}) for rows in [1] * 9 + [1_000_000]]
     workload = plans.workload(model, sequences=[steps])
-    bundle = plans.bundle(workload, baseline=model, pairing=Pairing(orders=[]))
-    (cell,) = (each for each in execute(bundle) if each.type == "cell")
+    bundle = plans.bundle(workload, baseline=model, pairing=Pairing(orders=[], leak_check=LeakCheck(runs=1)))
+    (cell,) = cells_of(bundle)
     assert min(cell.pairs.baseline_memory.peak_bytes, cell.pairs.candidate_memory.peak_bytes) > 60e6

@@ -70,6 +70,16 @@ def test_samples_are_bounded_and_totals_exact(durations, limit):
     assert series.sum_squares_ns2 == float(sum(duration**2 for duration in durations))
 
 
+@given(st.integers(1, 200), st.integers(1, 12), st.integers(12, 30))
+def test_thinning_keeps_whole_walks(count, steps, limit):
+    samples = Samples(limit, steps)
+    for number in range(count):
+        samples.add(number)
+    series = samples.series()
+    assert series.samples_ns == [number for number in range(count) if number // steps % series.stride == 0]
+    assert min(count, steps) <= len(series.samples_ns) <= limit
+
+
 def test_an_hours_timeline_is_bounded_and_still_shows_a_slow_down():
     timeline, elapsed_ns = Timeline(lambda: 1), 0
     durations = [100_000_000] * 18_000 + [200_000_000] * 9_000

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from dgcloud.host.errors import ModelError
+from dgcloud.host.execution import execute
 from dgcloud.host.process.child import Child
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import TensorSpec
+from dgcloud.schema.plan import Pairing
 from dgcloud.schema.tensors import numpy_dtype
 from tests import needs
 from tests.host.plans import X
@@ -68,6 +70,15 @@ def test_a_method_that_trains_is_checked_on_its_first_weights(plans, folder, chi
     inputs, expected = {"x": np.float32([2]), "rate": 0.1}, {"weight": np.float32([0.2])}
     workload = plans.workload(folder / "learner.pt", inputs, expected, method="train_step")
     assert plans.measure(workload, "pytorch", child=child).accuracy.passed
+
+
+def test_a_leak_reads_as_what_each_inference_keeps_and_is_not_in_the_peak(plans, folder):
+    options = {"runtime": "pytorch", "baseline": folder / "tight.pt", "pairing": Pairing(orders=[])}
+    _, _, cell, _ = execute(plans.bundle(plans.workload(folder / "leaky.pt"), **options))
+    before, after = cell.pairs.baseline_memory, cell.pairs.candidate_memory
+    assert before.leak_bytes < 8000
+    assert after.leak_bytes == pytest.approx(131_072, rel=0.15)
+    assert after.peak_bytes < before.peak_bytes + 2e6
 
 
 def test_timing_a_model_that_writes_to_its_input_leaves_accuracy_alone(plans, folder, child):

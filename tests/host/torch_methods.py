@@ -1,4 +1,4 @@
-"""Writes full.pt, lite.ptl and learner.pt into the folder given. A script, because torch must be the first import."""
+"""Writes its models into the folder given. A script, because torch must be the first import."""
 
 import sys
 from pathlib import Path
@@ -40,9 +40,26 @@ class Learner(torch.nn.Module):
         return self.weight.detach().sub_(rate * gradient)
 
 
+class Hoarder(torch.nn.Module):
+    """Keeps `kept_values` more floats after each inference."""
+
+    kept: list[torch.Tensor]
+
+    def __init__(self, kept_values):
+        super().__init__()
+        self.kept, self.kept_values = [], kept_values
+
+    def forward(self, x: torch.Tensor):
+        if self.kept_values > 0:
+            self.kept.append(torch.ones(self.kept_values))
+        return x + x
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     methods = torch.jit.script(Methods())
     methods.save(str(folder / "full.pt"))
     methods._save_for_lite_interpreter(str(folder / "lite.ptl"))
     torch.jit.script(Learner()).save(str(folder / "learner.pt"))
+    for name, kept_values in {"leaky": 32768, "tight": 0}.items():
+        torch.jit.script(Hoarder(kept_values)).save(str(folder / f"{name}.pt"))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from dgcloud.logs.cells import to_result
 from dgcloud.logs.figures import drift_flags
 from dgcloud.schema.records import Surroundings
+from dgcloud.schema.work import Work
 from tests.logs.recordings import cell, series, start
 
 
@@ -32,6 +33,22 @@ def test_a_cell_that_was_not_measured_has_no_latency(changes):
     result = to_result(cell(**changes), None, None)
     assert result.status != "ok"
     assert (result.latency_ms, result.samples_ms) == (None, [])
+
+
+def test_a_walks_median_is_that_of_its_steps_whatever_disturbs_one_sample():
+    samples_ns = [1_000_000, 9_000_000] * 4 + [8_000_000, 9_000_000]
+    walked = cell(calls=series(samples_ns), work=Work(timed_steps=2, timed_as="samples"))
+    assert to_result(walked, None, None).latency_ms.median == 5
+
+
+def test_steps_that_grow_costlier_are_no_drift_but_slower_walks_are():
+    def flags(samples_ns, steps):
+        return to_result(
+            cell(calls=series(samples_ns), work=Work(timed_steps=steps, timed_as="carried")), None, None
+        ).flags
+
+    growing_ns = [1_000_001 * step for step in range(1, 61)]
+    assert (flags(growing_ns, 60), flags(growing_ns, 2)) == ([], ["drift"])
 
 
 def test_conditions_and_their_flags():

@@ -69,3 +69,9 @@ def test_the_estimate_expects_an_early_end_but_the_time_out_allows_for_every_blo
     usual, ten, twenty = jobs
     assert usual.estimate_secs == ten.estimate_secs < twenty.estimate_secs
     assert usual.timeout_secs == twenty.timeout_secs
+
+
+def test_a_slow_pair_is_allowed_six_blocks_whatever_max_secs_says(bench):
+    bench.configure(devices=1, model_keys=f"{PAIRED.format('cpu_1thread')}\nexpected_ms = 2000\ntiming.max_secs = 1")
+    six_blocks_secs = 6 * 18 * 2
+    assert six_blocks_secs < bench.dry_run().jobs[0].estimate_secs < 1.5 * six_blocks_secs

@@ -1,13 +1,14 @@
 """Samples of several sizes: which are timed, and the rates that follow."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 
+from dgcloud.schema.plan import Blob, Step, Tensor, Walk, Workload
+from dgcloud.suite.data.walks import choose_walk
 from tests import models
-from tests.suite.samples import QUICK, entry
+from tests.suite.samples import entry
 from tests.suite.test_sounds import wav
 
 CLIPS = "[[models.sequences]]\ninputs.x.file = 'clips'"
@@ -21,28 +22,60 @@ def clips(project):
         wav(project / "clips" / f"{name}.wav", np.arange(samples))
 
 
-def test_a_data_set_names_the_timed_file_and_the_largest(plan):
-    said = plan(toml=entry("dataset.inputs.x.file = 'clips'"), for_phones=False).warnings
-    assert re.search(r"a\.wav \('x' \[1, 1600\]\) is timed.*b\.wav \('x' \[1, 8000\]\)", said)
-    assert "[[models.sequences]]" in said
-    followed = plan(toml=entry(re.search(r"inputs\.x = \{.*?\}", said)[0]), for_phones=False)
-    assert followed.input().shape == (1, 8000) and not followed.warnings
+def steps_of(*lengths, width=1):
+    """A sequence for each length."""
+    return [[Step(inputs=[tensor_of(width)])] * length for length in lengths]
 
 
-def test_a_larger_step_of_a_later_sequence_is_named(plan):
-    sequences = (f"[[models.sequences]]\ninputs.x.file = 'clips/{name}.wav'" for name in "ab")
-    assert re.search(r"first sequence.*sequence 2 .*\[1, 8000\]", plan(toml=entry(*sequences)).warnings)
+def tensor_of(values):
+    return Tensor(name="x", dtype="uint8", shape=[values], blob=Blob(sha256="0" * 64, size_bytes=values))
 
 
-@pytest.mark.parametrize("keys", [CLIPS, "dataset.inputs.x = { file = 'clips', shape = [1, 800] }"])
-def test_nothing_is_said_where_the_largest_size_is_timed(plan, keys):
-    assert not plan(toml=entry(keys), for_phones=False).warnings
+def walk_of(sequences, *, is_dataset=False, **fields):
+    return choose_walk(Workload.model_construct(sequences=sequences, **{"carry": {}} | fields), is_dataset=is_dataset)
 
 
-def test_the_verdict_notes_that_larger_samples_were_not_timed(cli, project):
-    (project / "dgcloud.toml").write_text(entry("dataset.inputs.x.file = 'clips'", "gate.max_median_ms = 1e3", QUICK))
-    assert "a.wav" in cli("submit").stdout
-    assert any("b.wav" in note for note in json.loads(cli("gate", "--json").stdout)["notes"])
+def test_a_data_set_is_timed_whole_and_its_work_is_still_the_first_samples(plan):
+    made = plan(toml=entry("dataset.inputs.x.file = 'clips'"), for_phones=False)
+    (case,) = made.bundle.plan.cases
+    assert (case.work.timed_steps, case.work.timed_as, case.timing.whole_walks) == (3, "samples", True)
+    assert (case.work.inputs["x"].shape, case.work.settings["step_shapes"]) == ([1, 1600], None)
+    assert not made.warnings
+
+
+@pytest.mark.parametrize("largest", [0, 1, 50, 119])
+def test_twelve_samples_stand_for_a_large_data_set(largest):
+    samples = steps_of(*[1] * 120)
+    (samples[largest],) = steps_of(1, width=2)
+    places = walk_of(samples, is_dataset=True).sequences
+    assert len(places) == 12 and {0, largest} <= set(places)
+    assert max(np.diff([*places, 120])) < 20
+
+
+def test_fewer_samples_are_timed_where_they_would_fill_a_phones_heap():
+    assert walk_of(steps_of(*[1] * 30, width=10 << 20), is_dataset=True).sequences == [0, 10, 20]
+
+
+@pytest.mark.parametrize(
+    ("sequences", "carry", "places", "timed_as"),
+    [
+        (steps_of(1), {"y": "x"}, [0], None),
+        (steps_of(50), {}, [0], None),
+        (steps_of(40, 40), {}, [0], None),
+        (steps_of(51), {}, [0], "whole"),
+        (steps_of(2), {"y": "x"}, [0], "carried"),
+        (steps_of(30, 40, 20, 14, 1), {}, [0, 2, 3], "sequences"),
+        (steps_of(40, 10) + steps_of(40, width=2), {}, [0, 2], "sequences"),
+    ],
+)
+def test_the_first_and_the_largest_sequence_are_timed_and_others_that_fit(sequences, carry, places, timed_as):
+    assert walk_of(sequences, carry=carry) == Walk(sequences=places, timed_as=timed_as)
+
+
+@pytest.mark.parametrize("written", ["0.1", "'samples / 16000'"])
+def test_a_data_sets_real_time_factor_is_that_of_its_median_recording(plan, written):
+    made = plan(toml=entry(f"audio_secs = {written}", "dataset.inputs.x.file = 'clips'"))
+    assert [facts.per_inference.audio_secs for facts in made.planned.facts.values()] == [0.2]
 
 
 @pytest.mark.parametrize("written", ["0.8", "'samples / 16000'"])

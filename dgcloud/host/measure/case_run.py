@@ -4,18 +4,22 @@ import gc
 import shutil
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from dgcloud.host import machine
 from dgcloud.host.engines import engine_class
+from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.measure.accuracy_pass import check_accuracy
 from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.measure.footprint import measure_footprint
 from dgcloud.host.measure.generating import GeneratingSubject, check_generation
 from dgcloud.host.measure.memory import MemoryGauge
-from dgcloud.host.measure.paired_run import measure_pairs
+from dgcloud.host.measure.paired_run import measure_pairs, observe_baseline
 from dgcloud.host.measure.series import Samples, Timeline
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import StopRule, Timer
+from dgcloud.host.process.forks import in_forks
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.generation import MAX_PASSES, GenerationRecord, Pass
 from dgcloud.schema.plan import Timing
@@ -29,13 +33,46 @@ def runtime_version(runtime: Runtime) -> str:
 
 
 def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> CellRecord:  # noqa: B008 - frozen
-    """Raises `ModelError` where the case fails or is unsupported."""
+    """Raises `ModelError` where the case fails, or its baseline is unsupported."""
     case = assignment.case
-    subject = _subject(assignment, len(assignment.sides) - 1, scratch, timer)
+    pairing = case.pairing if len(assignment.sides) > 1 else None
+    try:
+        subject = _subject(assignment, len(assignment.sides) - 1, scratch, timer)
+        cell = _measure_alone(assignment, subject)
+    except Unsupported as error:
+        cell = assignment.failed_cell(error)
+        if pairing:
+            with suppress(ModelError):  # If the baseline does not run either, no back end was lost.
+                cell.pairs = observe_baseline(assignment, _subject(assignment, 0, scratch, timer))
+        return cell
+    if pairing and cell.calls:
+        baseline = _subject(assignment, 0, scratch, timer)
+        cell.pairs = measure_pairs(assignment, pairing, baseline, subject, cell.calls.samples_ns)
+        if assignment.confirming or case.profile:
+            with suppress(Exception):  # A profile only explains a verdict, so its failure must not cost one.
+                cell.pairs.baseline_profile = _profile(baseline, case.timing)
+                cell.pairs.candidate_profile = _profile(subject, case.timing)
+    return cell
+
+
+def footprint(assignment: Assignment, scratch: Path, side: int) -> Memory:
+    """The memory of one side. It must be the only thing that its process does."""
+    pairing = assignment.case.pairing if len(assignment.sides) > 1 else None
+    subject = _subject(assignment, side, scratch, Timer())
+    return measure_footprint(subject, assignment.case.timing.max_secs, pairing.leak_check if pairing else None)
+
+
+def forked_footprints(assignment: Assignment, scratch: Path) -> list[Memory | None]:
+    """Each side's, in copies of this process, which must not have loaded a model yet. None where that failed."""
+    return in_forks([partial(footprint, assignment, scratch, side) for side in range(len(assignment.sides))])
+
+
+def _measure_alone(assignment: Assignment, subject: Subject) -> CellRecord:
+    timing = assignment.case.timing
     cell = assignment.cell("ok")
     cell.runtime_version = subject.engine.version
-    passes = _time_first_load(subject, case.timing, cell)
-    cell.load_ns += _time_loads(subject, StopRule(case.timing.load_runs - 1, case.timing.max_secs))
+    passes = _time_first_load(subject, timing, cell)
+    cell.load_ns += _time_loads(subject, StopRule(timing.load_runs - 1, timing.max_secs))
     if isinstance(subject, GeneratingSubject):
         cell.accuracy, token_ids, outputs = check_generation(subject)
         lengths = {"depth": len(subject.generation.filler), "prompt_tokens": len(subject.generation.prompt)}
@@ -43,30 +80,11 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     else:
         cell.accuracy, outputs = check_accuracy(subject)
     cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
-    if case.timing.compile_runs:
-        cell.compilation = _time_compilation(subject, StopRule(case.timing.compile_runs, case.timing.max_secs))
-    profiled = StopRule(_PROFILED_RUNS, case.timing.max_secs)
-    if case.profile:
-        cell.profile = _profile(subject, profiled)
-    if case.pairing and len(assignment.sides) > 1:
-        baseline = _subject(assignment, 0, scratch, timer)
-        cell.pairs = measure_pairs(assignment, case.pairing, baseline, subject)
-        if assignment.confirming or case.profile:
-            with suppress(Exception):  # A profile only explains a verdict, so its failure must not cost one.
-                cell.pairs.baseline_profile = _profile(baseline, profiled)
-                cell.pairs.candidate_profile = _profile(subject, profiled)
+    if timing.compile_runs:
+        cell.compilation = _time_compilation(subject, StopRule(timing.compile_runs, timing.max_secs))
+    if assignment.case.profile:
+        cell.profile = _profile(subject, timing)
     return cell
-
-
-def footprint(assignment: Assignment, scratch: Path, side: int, runs: int) -> Memory:
-    """The memory of one side of a pair. The two compare only if each is the first thing that its process does."""
-    subject = _subject(assignment, side, scratch, Timer())
-    gauge = _start_gauge()
-    with subject.load() as loaded:
-        gauge.note_loaded()
-        for _ in range(max(runs, len(subject.timed_steps))):
-            loaded.time_next()
-        return gauge.growth()
 
 
 def _subject(assignment: Assignment, index: int, scratch: Path, timer: Timer) -> Subject:
@@ -87,9 +105,11 @@ def _start_gauge() -> MemoryGauge:
 def _time_first_load(subject: Subject, timing: Timing, cell: CellRecord) -> list[Pass]:
     """Also gives the timed generations, of a model that generates."""
     warm_up = StopRule(timing.warmup_runs, timing.max_secs, timing.warmup_min_secs, timing.run_delay_secs)
-    timed = StopRule(max(1, timing.num_runs), timing.max_secs, timing.min_secs, timing.run_delay_secs)
+    steps = len(subject.walk())
+    multiple_of = steps if timing.whole_walks else 1
+    timed = StopRule(max(1, timing.num_runs), timing.max_secs, timing.min_secs, timing.run_delay_secs, multiple_of)
     timer, gauge = subject.timer, _start_gauge()
-    samples, timeline = Samples(timing.max_samples), Timeline(gauge.read_bytes)
+    samples, timeline = Samples(timing.max_samples, steps), Timeline(gauge.read_bytes)
     with subject.load() as loaded:
         gauge.note_loaded()
         cell.load_ns, cell.backend = [loaded.load_ns], loaded.backend()
@@ -138,7 +158,8 @@ def _time_compilation(subject: Subject, rule: StopRule) -> Compilation:
     return compilation
 
 
-def _profile(subject: Subject, rule: StopRule) -> list[Operator]:
+def _profile(subject: Subject, timing: Timing) -> list[Operator]:
+    rule = StopRule(_PROFILED_RUNS, timing.max_secs)
     with subject.load(profile_folder=subject.scratch) as loaded:
         operators = loaded.model.profile(
             loaded.time_next, lambda: [loaded.time_next() for _ in rule.turns(subject.timer)]

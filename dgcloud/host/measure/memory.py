@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,12 +10,17 @@ import psutil
 
 from dgcloud.schema.records import Memory
 
+_MAPPING = re.compile(rb"[0-9a-f]+-[0-9a-f]+ (?P<rights>\S+) \S+ \S+ \S+ *(?P<file>.*)")
+
 
 class MemoryGauge:
     """Counts from the moment that it is made."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, counts_code: bool = True) -> None:
+        """Without `counts_code`, Linux leaves out the pages of libraries, all of which a fork has to touch anew."""
         self._process = psutil.Process()
+        self._counts_code = counts_code or sys.platform != "linux"
+        self._code_before_bytes = self._code_bytes()
         if sys.platform == "linux":
             # Lowers the high-water mark to the present size, so that it shows even a small model's peak.
             with suppress(OSError):
@@ -30,15 +36,36 @@ class MemoryGauge:
         return size_bytes
 
     def note_loaded(self) -> None:
-        self._loaded_bytes = self.read_bytes()
+        self._loaded_bytes = self.read_bytes() - self._code_growth_bytes()
 
     def growth(self) -> Memory:
         self.read_bytes()
         mark_bytes = self._high_water_bytes()
         peak_bytes = max(self._peak_bytes, mark_bytes if mark_bytes > self._mark_before_bytes else 0)
+        peak_bytes = max(peak_bytes - self._code_growth_bytes(), self._loaded_bytes)
         return Memory(
-            loaded_bytes=max(0, self._loaded_bytes - self._before_bytes), peak_bytes=peak_bytes - self._before_bytes
+            loaded_bytes=max(0, self._loaded_bytes - self._before_bytes),
+            peak_bytes=max(0, peak_bytes - self._before_bytes),
         )
+
+    def _code_growth_bytes(self) -> int:
+        return self._code_bytes() - self._code_before_bytes
+
+    def _code_bytes(self) -> int:
+        """What is resident of the files that are mapped as code. Read line by line, so that it adds nothing itself."""
+        if self._counts_code:
+            return 0
+        resident_kib: Counter[bytes] = Counter()
+        code_files = set()
+        with suppress(OSError), Path("/proc/self/smaps").open("rb") as lines:
+            for line in lines:
+                if mapping := _MAPPING.match(line):
+                    file = mapping["file"]
+                    if file.startswith(b"/") and b"x" in mapping["rights"] and not file.startswith(b"/memfd:"):
+                        code_files.add(file)
+                elif line.startswith(b"Rss:"):
+                    resident_kib[file] += int(line.split()[1])
+        return 1024 * sum(resident_kib[file] for file in code_files)
 
     def _high_water_bytes(self) -> int:
         if sys.platform == "win32":

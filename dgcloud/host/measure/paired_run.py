@@ -1,73 +1,118 @@
 """A candidate and its baseline, interleaved so that whatever disturbs one disturbs the other."""
 
+import math
+from collections.abc import Sequence
+from statistics import median_low
+
 from dgcloud.gate.early_end import has_passed
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.paired_outputs import compare_outputs
 from dgcloud.host.measure.subject import Loaded, Subject
-from dgcloud.host.measure.timing import NS_PER_MS, NS_PER_SEC
+from dgcloud.host.measure.timing import NS_PER_MS, NS_PER_SEC, StopRule
 from dgcloud.schema.metrics import FIRST
-from dgcloud.schema.plan import Pairing
-from dgcloud.schema.records import Block, Pairs, Slots
-
-_MIN_BLOCKS = 2
-_START_STRIDE = 0.618
-"""How much further through the sequence each block starts. The golden ratio spreads any number of them evenly."""
+from dgcloud.schema.plan import Pairing, TailCheck
+from dgcloud.schema.records import Backend, Block, LongRun, Pairs, Slots
 
 
-def measure_pairs(assignment: Assignment, pairing: Pairing, baseline: Subject, candidate: Subject) -> Pairs:
-    """All but the two models' memory, which needs a process for each."""
+def measure_pairs(
+    assignment: Assignment, pairing: Pairing, baseline: Subject, candidate: Subject, solo_ns: Sequence[int]
+) -> Pairs:
+    """All but the two models' memory, which needs a process for each. `solo_ns` are the candidate's times alone."""
     with baseline.load() as loaded:
-        backend = loaded.backend()
-    own = assignment.case.baseline
-    assert own
-    pairs = Pairs(
-        blocks=[],
-        baseline_sha256=baseline.file.identity_sha256,
-        baseline_size_bytes=baseline.file.size_bytes,
-        baseline_backend=backend,
-        changes=own.changes,
-        compared_steps=0,
-    )
-    compare_outputs(pairs, baseline, candidate, assignment.sides[0].shared_workload, own)
-    _run_blocks(pairs, {"A": baseline, "B": candidate}, pairing, assignment)
+        pairs = _empty_pairs(assignment, loaded.backend())
+    assert assignment.case.baseline
+    compare_outputs(pairs, baseline, candidate, assignment.sides[0].shared_workload, assignment.case.baseline)
+    turns = _Turns(assignment, pairing, {"A": baseline, "B": candidate})
+    turns.add_blocks(pairs)
+    if pairing.tail_check and _has_tail(solo_ns, pairing.tail_check):
+        pairs.long_run = turns.long_run(pairing.tail_check.runs)
     return pairs
 
 
-def _run_blocks(pairs: Pairs, subjects: dict[str, Subject], pairing: Pairing, assignment: Assignment) -> None:
-    timer = subjects["B"].timer
-    delays_secs = {"A": assignment.sides[0].run_delay_secs, "B": assignment.candidate.run_delay_secs}
-    max_secs = assignment.case.timing.max_secs
+def observe_baseline(assignment: Assignment, baseline: Subject) -> Pairs:
+    """Shows the back end that the baseline runs on, where the candidate is unsupported."""
+    with baseline.load() as loaded:
+        loaded.time_next()
+        return _empty_pairs(assignment, loaded.backend())
 
-    def run(letter: str, model: Loaded, count: int) -> list[int]:
+
+def _empty_pairs(assignment: Assignment, baseline_backend: Backend) -> Pairs:
+    assert assignment.case.baseline
+    file = assignment.sides[0].workload.file
+    return Pairs(
+        blocks=[],
+        baseline_sha256=file.identity_sha256,
+        baseline_size_bytes=file.size_bytes,
+        baseline_backend=baseline_backend,
+        changes=assignment.case.baseline.changes,
+        compared_steps=0,
+    )
+
+
+def _has_tail(samples_ns: Sequence[int], check: TailCheck) -> bool:
+    rank = math.ceil(len(samples_ns) * check.percentile / 100)
+    return sorted(samples_ns)[rank - 1] > check.ratio * median_low(samples_ns)
+
+
+class _Turns:
+    """Times the two sides in turns. A is the baseline, and B the candidate."""
+
+    def __init__(self, assignment: Assignment, pairing: Pairing, subjects: dict[str, Subject]) -> None:
+        self._pairing, self._subjects = pairing, subjects
+        self._timer = subjects["B"].timer
+        self._delays_secs = {"A": assignment.sides[0].run_delay_secs, "B": assignment.candidate.run_delay_secs}
+        self._max_secs = assignment.case.timing.max_secs
+        self._early_end = None if assignment.confirming else pairing.early_end
+
+    def add_blocks(self, pairs: Pairs) -> None:
+        deadline_ns = self._timer.now_ns() + self._max_secs * NS_PER_SEC
+        for order in self._pairing.orders:
+            if len(pairs.blocks) >= self._pairing.min_blocks and self._timer.now_ns() > deadline_ns:
+                break
+            block = Block(order=order, baseline_ns=[], candidate_ns=[])
+            before, after = self._fill(block)
+            pairs.blocks.append(block)
+            pairs.baseline_load_ns.append(before.load_ns)
+            pairs.candidate_load_ns.append(after.load_ns)
+            if self._early_end and has_passed(pairs.blocks, self._early_end):
+                break
+
+    def long_run(self, runs: int) -> LongRun:
+        times = LongRun(baseline_ns=[], candidate_ns=[])
+        with self._subjects["A"].load(paired=True) as before, self._subjects["B"].load(paired=True) as after:
+            self._warm({"A": before, "B": after})
+            for _ in StopRule(runs, self._max_secs).turns(self._timer):
+                times.baseline_ns += self._run("A", before, 1)
+                times.candidate_ns += self._run("B", after, 1)
+        return times
+
+    def _fill(self, block: Block) -> tuple[Loaded, Loaded]:
+        """Runs a block, and returns the baseline's load and the candidate's."""
+        outer, inner = block.order[0], block.order[1]
+        slots = {"A": block.baseline_ns, "B": block.candidate_ns}
+        with self._subjects[inner].load(paired=True) as first, self._subjects[outer].load(paired=True) as second:
+            # The outer model warms last, so each has one slot after its own work and one after the other's.
+            models = {inner: first, outer: second}
+            self._warm(models)
+            for letter in block.order:
+                slots[letter].append(self._run(letter, models[letter], self._pairing.samples_per_slot))
+        before, after = models["A"], models["B"]
+        block.baseline_passes = before.passes[self._pairing.warmup_runs :]
+        block.candidate_passes = after.passes[self._pairing.warmup_runs :]
+        if before.first_ns is not None and after.first_ns is not None:  # A generation has none.
+            before_ms, after_ms = before.first_ns / NS_PER_MS, after.first_ns / NS_PER_MS
+            block.metrics[FIRST.name] = Slots(baseline=[[before_ms]], candidate=[[after_ms]])
+        return before, after
+
+    def _warm(self, models: dict[str, Loaded]) -> None:
+        for letter, model in models.items():
+            self._run(letter, model, self._pairing.warmup_runs)
+            model.rewind()
+
+    def _run(self, letter: str, model: Loaded, count: int) -> list[int]:
         samples_ns = []
         for _ in range(count):
             samples_ns.append(model.time_next())
-            if delays_secs[letter] > 0:
-                timer.sleep(min(delays_secs[letter], max_secs))
+            if self._delays_secs[letter] > 0:
+                self._timer.sleep(min(self._delays_secs[letter], self._max_secs))
         return samples_ns
-
-    deadline_ns = timer.now_ns() + max_secs * NS_PER_SEC
-    for order in pairing.orders:
-        if len(pairs.blocks) >= _MIN_BLOCKS and timer.now_ns() > deadline_ns:
-            break
-        outer, inner = order[0], order[1]
-        with subjects[inner].load(paired=True) as inner_model, subjects[outer].load(paired=True) as outer_model:
-            # The outer model warms last, so each has one slot after its own work and one after the other's.
-            models = {inner: inner_model, outer: outer_model}
-            for letter, model in models.items():
-                model.rewind(len(pairs.blocks) * _START_STRIDE % 1)
-                run(letter, model, pairing.warmup_runs)
-            slots: dict[str, list[list[int]]] = {"A": [], "B": []}
-            for letter in order:
-                slots[letter].append(run(letter, models[letter], pairing.samples_per_slot))
-        block = Block(order=order, baseline_ns=slots["A"], candidate_ns=slots["B"])
-        block.baseline_passes = models["A"].passes[pairing.warmup_runs :]
-        block.candidate_passes = models["B"].passes[pairing.warmup_runs :]
-        before_ns, after_ns = models["A"].first_ns, models["B"].first_ns
-        if before_ns is not None and after_ns is not None:  # A generation has none.
-            block.metrics[FIRST.name] = Slots(baseline=[[before_ns / NS_PER_MS]], candidate=[[after_ns / NS_PER_MS]])
-        pairs.blocks.append(block)
-        pairs.baseline_load_ns.append(models["A"].load_ns)
-        pairs.candidate_load_ns.append(models["B"].load_ns)
-        if pairing.early_end and not assignment.confirming and has_passed(pairs.blocks, pairing.early_end):
-            break

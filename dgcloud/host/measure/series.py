@@ -10,23 +10,32 @@ _FIRST_WIDTH_NS = 100_000_000
 
 
 class Samples:
-    def __init__(self, max_samples: int) -> None:
+    """Keeps or drops whole walks of `steps` inferences, so that no step is left out."""
+
+    def __init__(self, max_samples: int, steps: int = 1) -> None:
         self._max_samples = max_samples
+        self._steps = steps if steps <= max_samples else 1
         self._kept = array("q")
         self._stride = 1
         self._count = self._sum_ns = self._sum_squares_ns2 = self._min_ns = self._max_ns = 0
 
     def add(self, duration_ns: int) -> None:
-        if self._count % self._stride == 0:
+        if self._count // self._steps % self._stride == 0:
             self._kept.append(duration_ns)
             if len(self._kept) > self._max_samples:
-                del self._kept[1::2]
-                self._stride *= 2
+                self._drop_odd_walks()
         self._min_ns = min(self._min_ns, duration_ns) if self._count else duration_ns
         self._max_ns = max(self._max_ns, duration_ns)
         self._count += 1
         self._sum_ns += duration_ns
         self._sum_squares_ns2 += duration_ns * duration_ns
+
+    def _drop_odd_walks(self) -> None:
+        kept = array("q")
+        for start in range(0, len(self._kept), 2 * self._steps):
+            kept += self._kept[start : start + self._steps]
+        self._kept = kept
+        self._stride *= 2
 
     def series(self) -> Series:
         return Series(

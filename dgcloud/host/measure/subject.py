@@ -1,10 +1,9 @@
 """One model file under one scenario: its inputs, its loads, and single inferences."""
 
 import gc
-import itertools
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -31,6 +30,11 @@ class Answer(NamedTuple):
     duration_ns: int
 
 
+class TimedStep(NamedTuple):
+    feeds: list[Feed]
+    starts_sequence: bool
+
+
 class Subject:
     def __init__(
         self,
@@ -45,9 +49,18 @@ class Subject:
         self.engine, self.workload, self.timer, self.scratch = engine, workload, timer, scratch
         self.file = workload.file
         self._blobs, self._is_baseline = blobs, baseline
-        self.timed_steps = [self.feeds(step.inputs) for step in workload.sequences[0]]
+        first_feeds = self.feeds(workload.sequences[0][0].inputs)
         path = self._stage(self.file)
-        self._source = LoadRequest(path, workload.method, workload.mmap, self.timed_steps[0], self.file.size_bytes)
+        self._source = LoadRequest(path, workload.method, workload.mmap, first_feeds, self.file.size_bytes)
+        self._walk: list[TimedStep] = []
+
+    def walk(self) -> list[TimedStep]:
+        """The steps that are timed. The first call reads their inputs, so it must come before any memory is read."""
+        if not self._walk:
+            for place in self.workload.walk.sequences:
+                for position, step in enumerate(self.workload.sequences[place]):
+                    self._walk.append(TimedStep(self.feeds(step.inputs), starts_sequence=position == 0))
+        return self._walk
 
     def array(self, tensor: Tensor) -> Array:
         return decode(tensor.dtype, tensor.shape, self._blobs.path(tensor.blob).read_bytes())
@@ -157,14 +170,23 @@ class Loaded:
     def release(self) -> None:
         del self.model
 
-    def rewind(self, share: float = 0) -> None:
-        """The next step is the one that far through the sequence."""
-        steps = self._subject.timed_steps
-        self._steps = itertools.islice(itertools.cycle(steps), int(share * len(steps)), None)
+    def rewind(self) -> None:
+        """The next step is the walk's first."""
+        self._place = 0
+        self._carried: dict[str, Array] = {}
 
     def time_next(self) -> int:
-        """Runs the next step of the first sequence, and returns its nanoseconds."""
-        self._infer(next(self._steps))
+        """Runs the next step of the walk, and returns its nanoseconds. State is carried outside the clock."""
+        walk = self._subject.walk()
+        feeds = walk[self._place].feeds
+        if self._carried:
+            feeds = _with_state(feeds, self._carried)
+        self._place = (self._place + 1) % len(walk)
+        if self._subject.workload.carry and not walk[self._place].starts_sequence:
+            self._carried = self._state_in(self.outputs(feeds))
+        else:
+            self._infer(feeds)
+            self._carried = {}
         return self.last_ns
 
     def outputs(self, feeds: Sequence[Feed]) -> list[Output]:
@@ -178,16 +200,19 @@ class Loaded:
         """Runs a sequence, carrying outputs over to the next step's inputs."""
         carried: dict[str, Array] = {}
         for step in steps:
-            feeds = [
-                replace(feed, array=carried.get(feed.name, feed.array)) for feed in self._subject.feeds(step.inputs)
-            ]
-            outputs = self.outputs(feeds)
-            arrays = {output.name: output.array for output in outputs if output.array is not None}
-            for source, target in self._subject.workload.carry.items():
-                if source not in arrays:
-                    raise ModelError(f"`carry` names the output '{source}'; the model gives {list(arrays)}.")
-                carried[target] = arrays[source].copy()
+            outputs = self.outputs(_with_state(self._subject.feeds(step.inputs), carried))
+            carried = self._state_in(outputs)
             yield step, outputs
+
+    def _state_in(self, outputs: Sequence[Output]) -> dict[str, Array]:
+        """The outputs that `carry` names, by the inputs that they replace."""
+        arrays = {output.name: output.array for output in outputs if output.array is not None}
+        carried = {}
+        for source, target in self._subject.workload.carry.items():
+            if source not in arrays:
+                raise ModelError(f"`carry` names the output '{source}'; the model gives {list(arrays)}.")
+            carried[target] = arrays[source].copy()
+        return carried
 
     def backend(self) -> Backend:
         """The back end as observed. Raises rather than let a CPU's time pass under another name."""
@@ -221,3 +246,7 @@ class Loaded:
         if self.first_ns is None:
             self.first_ns = self.last_ns
         return result
+
+
+def _with_state(feeds: Sequence[Feed], carried: Mapping[str, Array]) -> list[Feed]:
+    return [replace(feed, array=carried.get(feed.name, feed.array)) for feed in feeds]

@@ -20,12 +20,14 @@ class StopRule:
     max_secs: float
     min_secs: float = 0.0
     delay_secs: float = 0.0
+    multiple_of: int = 1
+    """Short of `max_secs`, it ends only at a multiple of this count."""
 
     def turns(self, timer: Timer) -> Iterator[int]:
         """Yields the count so far, for as long as another run should start."""
         min_ns, max_ns = round(self.min_secs * NS_PER_SEC), round(self.max_secs * NS_PER_SEC)
         start_ns, count, elapsed_ns = timer.now_ns(), 0, 0
-        while (count < self.runs or elapsed_ns < min_ns) and elapsed_ns <= max_ns:
+        while (count < self.runs or elapsed_ns < min_ns or count % self.multiple_of) and elapsed_ns <= max_ns:
             yield count
             count += 1
             if self.delay_secs > 0:

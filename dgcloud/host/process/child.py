@@ -5,7 +5,6 @@ import os
 import pickle
 import subprocess
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Self, cast
@@ -30,9 +29,7 @@ _ENVIRONMENT = {
 class Child:
     """Starts at once, and imports the runtime and `module` while the caller does other work."""
 
-    def __init__(
-        self, runtime: Runtime, module: str, scratch: Path | None = None, variables: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, runtime: Runtime, module: str, scratch: Path | None = None) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="dgcloud-", dir=scratch, ignore_cleanup_errors=True)
         self.folder = Path(self._folder.name).absolute()
         """For the child's own files; removed with it."""
@@ -44,7 +41,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=python.environment({**os.environ, **_ENVIRONMENT, **(variables or {})}),
+                env=python.environment({**os.environ, **_ENVIRONMENT}),
             )
         self._requests = cast("IO[bytes]", self._process.stdin)
         self._replies = cast("IO[bytes]", self._process.stdout)

@@ -45,7 +45,7 @@ def measure_noise(
     ones. The result is empty for a model with no input to nudge, such as one that takes tokens.
     """
     subjects = [_NudgedSubject(engine, workload, blobs, scratch, Timer()) for engine in engines]
-    if not any(_nudgeable(feeds) for feeds in subjects[0].timed_steps):
+    if not any(_nudgeable(step.feeds) for step in subjects[0].walk()):
         return {}
     nudged_passes = max(_MIN_PASSES, _WANTED_INFERENCES // len(workload.steps()))
     passes: list[tuple[_NudgedSubject, int | None]] = [(subject, None) for subject in subjects[1:]]

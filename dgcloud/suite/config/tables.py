@@ -77,7 +77,7 @@ class TimingTable(Section):
     charge_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.charge_max_secs
     """The longest wait for `min_battery_percent`."""
     paired_blocks: Annotated[int, MEASURING, NO_IDLE_DEFAULT] = Field(PAIRED_BLOCKS, ge=2, le=1000)
-    """How many ABBA or BAAB blocks compare a model with its baseline. Unless it is set, a clear pass ends sooner."""
+    """How many blocks compare a model with its baseline; at least 6 run. Unless it is set, a clear pass ends sooner."""
 
     def for_plan(self, *, generates: bool = False) -> Timing:
         keys = self.model_dump(exclude={"run_delay", "paired_blocks"})
@@ -85,7 +85,7 @@ class TimingTable(Section):
             keys[key] = min(keys[key], _WEEK_SECS)  # The harness counts nanoseconds in 64 bits.
         if generates and "num_runs" not in self.model_fields_set:
             keys["num_runs"] = DEFAULT_GENERATIONS
-        return Timing(**keys, run_delay_secs=self.run_delay)
+        return Timing(**keys, run_delay_secs=self.run_delay, whole_walks="num_runs" not in self.model_fields_set)
 
 
 class TensorTable(Section):

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from statistics import median_low
+from statistics import median, median_low
 
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
@@ -24,16 +24,19 @@ _USUAL_RATES_HZ = {8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000,
 def amounts_of(inspected: Inspected, workload: Workload, inspector: Inspector) -> Amounts | None:
     model, progress = inspected.model, inspector.progress
     gate = model.table.gate if model.table.gate.model_fields_set else inspector.suite.config.tables.gate
-    timed = next(iter(workload.sequences), [])
+    first_sequence, timed = workload.sequences[0], workload.timed_steps()
     if model.table.audio_secs is not None:
         _check_audio(inspected, workload, progress)
     amounts = {}
     for key, metric in _METRICS.items():
         written = getattr(model.table, key)
         if isinstance(written, str):
-            amounts[key] = _evaluated(written, inspected, timed, model.entry.where(key))
+            where = model.entry.where(key)
+            _evaluated(written, inspected, first_sequence, where)  # Refuses one whose steps differ in size.
+            # The median time is that of the median sample.
+            amounts[key] = median(_evaluated(written, inspected, [step], where) for step in timed)
         elif written is not None:
-            amounts[key] = written
+            amounts[key] = written * _median_length_share(inspected, workload) if key == "audio_secs" else written
             if model.sizes:
                 progress.notice(
                     f"{model.plain_name}: `{key}` is {written:g} at every size. If it grows with the sweep, "
@@ -42,6 +45,15 @@ def amounts_of(inspected: Inspected, workload: Workload, inspector: Inspector) -
         elif metric in gate.budgets():
             progress.warning(f"{model.plain_name} has no `{key}`, so it cannot meet {metric.budget}.")
     return Amounts(**amounts) if amounts else None
+
+
+def _median_length_share(inspected: Inspected, workload: Workload) -> float:
+    """The median timed recording's length over the first one's, of which a plain `audio_secs` speaks."""
+    if len(workload.walk.sequences) == 1:
+        return 1
+    sounds = [next(timed_sounds(inspected, [step]), None) for step in workload.timed_steps()]
+    lengths = [sound.lengths[0] for sound in sounds if sound]
+    return median(lengths) / lengths[0] if lengths and lengths[0] else 1
 
 
 def _check_audio(inspected: Inspected, workload: Workload, progress: Progress) -> None:
@@ -66,7 +78,7 @@ def _check_audio(inspected: Inspected, workload: Workload, progress: Progress) -
                 f"{where}: '{sound.name}' is passed at {sound.rate_hz:,} Hz, but the formula divides by {rate_hz}.",
                 f"Divide by {sound.rate_hz}{resample}.",
             )
-    elif not sounds and len({repr([tensor.shape for tensor in step.inputs]) for step in timed}) > 1:
+    elif not sounds and len({repr([tensor.shape for tensor in step.inputs]) for step in workload.timed_steps()}) > 1:
         progress.warning(
             f"{where}: the timed steps differ in size, so the real-time factor is right only if each is "
             f"{written:g} s of audio. If not, give each length a model of its own."

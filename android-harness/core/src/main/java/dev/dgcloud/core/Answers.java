@@ -1,7 +1,6 @@
 package dev.dgcloud.core;
 
 import java.util.List;
-import java.util.Map;
 
 /** Takes a model through every step of a workload once, from a fresh load, one step a call. */
 final class Answers implements AutoCloseable {
@@ -29,7 +28,7 @@ final class Answers implements AutoCloseable {
     // Read afresh, because a PyTorch method may have changed its inputs in place.
     List<Tensor> inputs = execution.bundle.inputs(step().inputs);
     if (position > 0) {
-      carry(inputs);
+      inputs = outputs.carriedInto(inputs, workload.carry);
     }
     outputs = infer(inputs);
     boolean remembers = workload.stateful || !workload.carry.isEmpty();
@@ -101,15 +100,5 @@ final class Answers implements AutoCloseable {
       }
     }
     position++;
-  }
-
-  private void carry(List<Tensor> inputs) {
-    for (Map.Entry<String, String> link : workload.carry.entrySet()) {
-      Tensor output = outputs.get(outputs.find(link.getKey(), -1));
-      if (output == null || output.dtype == null) {
-        throw new IllegalArgumentException("carry names the output '" + link.getKey() + "', which the model lacks");
-      }
-      inputs.replaceAll(input -> input.name.equals(link.getValue()) ? output.as(input) : input);
-    }
   }
 }

@@ -19,7 +19,11 @@ final class CaseRun {
   final Conditions conditions;
   final Selection selection;
 
+  /** How much the process grew for each inference of the timed loop. */
+  double soloGrowthBytes;
+
   private Backend backend = new Backend(Backend.UNVERIFIED);
+  private boolean ranAlone;
 
   CaseRun(Execution execution, Plan.Case planned, Selection selection) {
     this.selection = selection;
@@ -39,6 +43,9 @@ final class CaseRun {
       cell = new Cell();
       cell.status = error instanceof Unsupported ? "unsupported" : "failed";
       cell.error = Causes.describe(error);
+      if (error instanceof Unsupported && planned.baseline != null && !ranAlone) {
+        cell.pairs = PairedRun.observeBaseline(this);
+      }
     }
     cell.caseIndex = planned.index;
     cell.model = planned.model;
@@ -59,15 +66,19 @@ final class CaseRun {
     return new OpenSide(execution, side, folder(role));
   }
 
+  void requireSdk(Plan.Workload model) throws Unsupported {
+    Integer sdk = execution.device.facts().sdk;
+    if (sdk != null && sdk < model.minSdk) {
+      throw new Unsupported("The model needs SDK level " + model.minSdk + ", and this device has " + sdk);
+    }
+  }
+
   private File folder(String name) throws Exception {
     return Folders.emptied(new File(execution.scratch, name));
   }
 
   private Cell measure() throws Exception {
-    Integer sdk = execution.device.facts().sdk;
-    if (sdk != null && sdk < workload.minSdk) {
-      throw new Unsupported("The model needs SDK level " + workload.minSdk + ", and this device has " + sdk);
-    }
+    requireSdk(workload);
     OpenSide candidate = open(execution.bundle.plan.candidate(planned), "candidate");
     Loader loader = candidate.loader;
     backend = loader.observe();
@@ -92,8 +103,9 @@ final class CaseRun {
     if (planned.profile) {
       cell.profile = profile(candidate);
     }
+    ranAlone = true;
     if (planned.baseline != null) {
-      cell.pairs = new PairedRun(this, candidate).run(execution.bundle.plan.baseline(planned.baseline));
+      cell.pairs = new PairedRun(this, candidate).run(cell.calls.samplesNs);
     }
     return cell;
   }
@@ -118,7 +130,7 @@ final class CaseRun {
 
   /** Fills in latency and memory, and returns the nanoseconds of the load. */
   private long timeInferences(OpenSide candidate, Cell cell) throws Exception {
-    Sampler sampler = new Sampler(planned.timing.maxSamples);
+    Sampler sampler = new Sampler(planned.timing.maxSamples, candidate.walkSteps());
     MemoryWatch memory = new MemoryWatch(execution.device);
     Timeline timeline = new Timeline(conditions, memory);
     Stopwatch loading = new Stopwatch();
@@ -128,7 +140,7 @@ final class CaseRun {
 
       Feed warmUp = candidate.feed(session);
       Long firstWarmUpNs = StopRule.warmUp(planned.timing).run(warmUp, pulse, (inferenceNs, elapsedNs) -> {});
-      memory.sample();
+      long warmBytes = memory.presentBytes();
       Generator.takePasses(session);
 
       StopRule.Listener recorder =
@@ -146,6 +158,7 @@ final class CaseRun {
       }
 
       cell.timeline = timeline.finish();
+      soloGrowthBytes = (double) (memory.presentBytes() - warmBytes) / timed.count();
       cell.memory = memory.growth();
       cell.firstNs = firstWarmUpNs != null ? firstWarmUpNs : firstTimedNs;
       cell.warmupCount = warmUp.count();

@@ -1,34 +1,60 @@
 package dev.dgcloud.core;
 
 import java.util.List;
+import java.util.Map;
 
-/** Runs a session on the steps of a sequence, round and round. */
+/** Runs a session on the steps of a walk, round and round. State is carried outside the clock. */
 final class Feed {
+  /** One step of a walk. */
+  static final class Step {
+    final List<Tensor> inputs;
+    final boolean startsSequence;
+
+    Step(List<Tensor> inputs, boolean startsSequence) {
+      this.inputs = inputs;
+      this.startsSequence = startsSequence;
+    }
+  }
+
   private final Session session;
-  private final List<List<Tensor>> steps;
+  private final List<Step> walk;
+  private final Map<String, String> carry;
   private final Pulse pulse;
-  private final int firstStep;
+  private int place;
   private long count;
   private long firstNs;
 
-  Feed(Session session, List<List<Tensor>> steps, int firstStep, Pulse pulse) {
-    this.firstStep = firstStep;
+  Feed(Session session, List<Step> walk, Map<String, String> carry, Pulse pulse) {
     this.session = session;
-    this.steps = steps;
+    this.walk = walk;
+    this.carry = carry;
     this.pulse = pulse;
   }
 
   /** One inference, and its nanoseconds. */
   long next() throws Exception {
     pulse.beatIfDue();
-    if (count == 0 || steps.size() > 1) {
-      session.bind(steps.get((int) ((firstStep + count) % steps.size())));
+    Step step = walk.get(place);
+    if (!step.startsSequence && !carry.isEmpty()) {
+      session.bind(new Outputs(session.outputs()).carriedInto(step.inputs, carry));
+    } else if (count == 0 || walk.size() > 1) {
+      session.bind(step.inputs);
     }
+    place = (place + 1) % walk.size();
     long inferenceNs = session.infer();
     if (count++ == 0) {
       firstNs = inferenceNs;
     }
     return inferenceNs;
+  }
+
+  /** The next step is the walk's first. */
+  void rewind() {
+    place = 0;
+  }
+
+  boolean isMidWalk() {
+    return place > 0;
   }
 
   long firstNs() {

@@ -51,11 +51,23 @@ final class MemoryWatch {
     return growth;
   }
 
-  private void note(Long residentBytes) {
-    if (residentBytes != null && startBytes != null) {
-      long grownBytes = Math.max(residentBytes - startBytes, device.nativeHeapBytes() - startHeapBytes);
-      growth.peakBytes = Timeline.larger(growth.peakBytes, Math.max(0, grownBytes));
+  /** The growth at this moment, which also counts towards the peak. 0 where the system does not tell. */
+  long presentBytes() {
+    return note(status("VmRSS:"));
+  }
+
+  /** The growth that outlasts a collection. */
+  long lastingBytes() throws InterruptedException {
+    return note(settle());
+  }
+
+  private long note(Long residentBytes) {
+    if (residentBytes == null || startBytes == null) {
+      return 0;
     }
+    long grownBytes = Math.max(0, Math.max(residentBytes - startBytes, device.nativeHeapBytes() - startHeapBytes));
+    growth.peakBytes = Timeline.larger(growth.peakBytes, grownBytes);
+    return grownBytes;
   }
 
   /** Collects what earlier work left, and waits until the process has stopped shrinking. */

@@ -9,9 +9,7 @@ final class OpenSide {
   final Plan.Side side;
   final Loader loader;
 
-  /** The inputs of each step of the first sequence. */
-  private final List<List<Tensor>> steps = new ArrayList<>();
-
+  private final List<Feed.Step> walk = new ArrayList<>();
   private final Execution execution;
   private final Adapter adapter;
 
@@ -20,13 +18,22 @@ final class OpenSide {
     this.execution = execution;
     this.adapter = execution.adapters.get(side.library);
     Generation generation = side.workload.generation;
-    for (Plan.Step step : side.workload.sequences.get(0)) {
-      steps.add(generation == null ? execution.bundle.inputs(step.inputs) : execution.bundle.sharedInputs(step.inputs));
+    for (int place : side.workload.walk.sequences) {
+      List<Plan.Step> sequence = side.workload.sequences.get(place);
+      for (int position = 0; position < sequence.size(); position++) {
+        walk.add(new Feed.Step(inputs(sequence.get(position)), position == 0));
+      }
     }
     File file = execution.file(side.file);
     boolean hasCompanions = !side.file.companions.isEmpty();
-    Loader plain = adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, steps.get(0), scratch));
+    List<Tensor> first = walk.get(0).inputs;
+    Loader plain = adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, first, scratch));
     loader = generation == null ? plain : generating(generation, plain, file.getParentFile(), scratch);
+  }
+
+  private List<Tensor> inputs(Plan.Step step) throws Exception {
+    Bundle bundle = execution.bundle;
+    return side.workload.generation == null ? bundle.inputs(step.inputs) : bundle.sharedInputs(step.inputs);
   }
 
   private Loader generating(Generation generation, Loader decoder, File folder, File scratch) throws Exception {
@@ -41,12 +48,11 @@ final class OpenSide {
   }
 
   Feed feed(Session session) {
-    return feed(session, 0);
+    return new Feed(session, walk, side.workload.carry, execution.pulse);
   }
 
-  /** Starts at the step that is that far through the sequence. */
-  Feed feed(Session session, double share) {
-    return new Feed(session, steps, (int) (share * steps.size()), execution.pulse);
+  int walkSteps() {
+    return walk.size();
   }
 
   /** Call it once the model has run. Null where the APK has only its own library. */

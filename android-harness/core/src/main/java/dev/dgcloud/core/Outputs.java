@@ -60,6 +60,19 @@ final class Outputs {
     return byName;
   }
 
+  /** The next step's inputs, with those that `carry` names replaced by these outputs. */
+  List<Tensor> carriedInto(List<Tensor> inputs, Map<String, String> carry) {
+    List<Tensor> carried = new ArrayList<>(inputs);
+    for (Map.Entry<String, String> link : carry.entrySet()) {
+      Tensor output = get(find(link.getKey(), -1));
+      if (output == null || output.dtype == null) {
+        throw new IllegalArgumentException("carry names the output '" + link.getKey() + "', which the model lacks");
+      }
+      carried.replaceAll(input -> input.name.equals(link.getValue()) ? output.as(input) : input);
+    }
+    return carried;
+  }
+
   boolean allReadable() {
     return size() > 0 && tensors.stream().allMatch(tensor -> tensor.dtype != null);
   }

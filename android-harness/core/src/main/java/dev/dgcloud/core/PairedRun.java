@@ -1,26 +1,14 @@
 package dev.dgcloud.core;
 
 import dev.dgcloud.core.Records.Block;
-import dev.dgcloud.core.Records.Memory;
 import dev.dgcloud.core.Records.Pairs;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
-import java.util.Objects;
 import java.util.concurrent.Callable;
-import java.util.function.Function;
 
 /** Interleaves a baseline with the candidate, so that whatever the phone does to one, it does to both. */
 final class PairedRun {
-  private static final int MIN_BLOCKS = 2;
-
-  /** How much further through the sequence each block starts. The golden ratio spreads any number of them evenly. */
-  private static final double START_STRIDE = 0.618;
-
-  /** One reading of a process's size can catch the collector or the compiler at work; a median does not. */
-  private static final int MEMORY_ROUNDS = 3;
-
-  private static final long SAME_MEMORY_BYTES = 1_000_000;
-
   private final CaseRun run;
   private final Plan.Pairing pairing;
   private final OpenSide candidate;
@@ -33,15 +21,13 @@ final class PairedRun {
     this.candidate = candidate;
   }
 
-  Pairs run(Plan.Side baselineSide) throws Exception {
-    pairs.baselineSha256 = baselineSide.file.identitySha256;
-    pairs.baselineSizeBytes = baselineSide.file.sizeBytes;
-    pairs.changes = run.planned.baseline.changes;
-    baseline = namingBaseline(() -> openBaseline(baselineSide));
+  /** {@code soloNs} are the candidate's times alone. */
+  Pairs run(long[] soloNs) throws Exception {
+    baseline = namingBaseline(this::openBaseline);
     new PairedOutputs(run, baseline, candidate, pairs).compare();
     Stopwatch watch = new Stopwatch();
     for (String order : pairing.orders) {
-      if (pairs.blocks.size() >= MIN_BLOCKS && watch.secs() > run.planned.timing.maxSecs) {
+      if (pairs.blocks.size() >= pairing.minBlocks && watch.secs() > run.planned.timing.maxSecs) {
         break;
       }
       pairs.blocks.add(block(order));
@@ -50,13 +36,32 @@ final class PairedRun {
         break;
       }
     }
+    if (pairing.tailCheck != null && hasTail(soloNs, pairing.tailCheck)) {
+      pairs.longRun = longRun(pairing.tailCheck.runs);
+    }
     pairs.baselineLibrary = namingBaseline(baseline::proveLibrary);
-    compareMemory();
+    new PairedMemory(run).compare(baseline, candidate, pairs);
     if (run.selection.confirming || run.planned.profile) {
       pairs.baselineProfile = profile(baseline);
       pairs.candidateProfile = profile(candidate);
     }
     return pairs;
+  }
+
+  /** Shows the back end that the baseline runs on, where the candidate is unsupported. Null if it does not run. */
+  static Pairs observeBaseline(CaseRun run) {
+    PairedRun alone = new PairedRun(run, null);
+    try {
+      run.requireSdk(run.execution.bundle.plan.baseline(run.planned.baseline).workload);
+      OpenSide open = alone.openBaseline();
+      open.loader.activate();
+      try (Session session = open.loader.load(null)) {
+        open.feed(session).next();
+      }
+      return alone.pairs;
+    } catch (Exception | LinkageError | OutOfMemoryError failure) {
+      return null;
+    }
   }
 
   /** A profile only explains a verdict, so its failure must not cost one. */
@@ -69,7 +74,11 @@ final class PairedRun {
   }
 
   /** Proves that the baseline runs under its scenario. */
-  private OpenSide openBaseline(Plan.Side side) throws Exception {
+  private OpenSide openBaseline() throws Exception {
+    Plan.Side side = run.execution.bundle.plan.baseline(run.planned.baseline);
+    pairs.baselineSha256 = side.file.identitySha256;
+    pairs.baselineSizeBytes = side.file.sizeBytes;
+    pairs.changes = run.planned.baseline.changes;
     OpenSide opened = run.open(side, "baseline");
     pairs.baselineBackend = opened.loader.observe();
     BackendProof.require(pairs.baselineBackend, side.scenario);
@@ -90,109 +99,87 @@ final class PairedRun {
     Block block = new Block();
     block.order = order;
     boolean baselineOutside = order.equals("ABBA");
-    try (LoadedSide inner = new LoadedSide(!baselineOutside, block);
-        LoadedSide outer = new LoadedSide(baselineOutside, block)) {
+    try (LoadedSide inner = new LoadedSide(baselineOutside ? candidate : baseline);
+        LoadedSide outer = new LoadedSide(baselineOutside ? baseline : candidate)) {
       inner.warm();
       outer.warm();
-      outer.timeSlot();
-      inner.timeSlot();
-      inner.timeSlot();
-      outer.timeSlot();
+      outer.timeSlot(block);
+      inner.timeSlot(block);
+      inner.timeSlot(block);
+      outer.timeSlot(block);
+      LoadedSide before = baselineOutside ? outer : inner;
+      LoadedSide after = baselineOutside ? inner : outer;
+      pairs.baselineLoadNs.add(before.loadNs);
+      pairs.candidateLoadNs.add(after.loadNs);
       if (run.workload.generation == null) {
         Records.Slots first = new Records.Slots();
-        first.baseline = (baselineOutside ? outer : inner).firstMs();
-        first.candidate = (baselineOutside ? inner : outer).firstMs();
+        first.baseline = before.firstMs();
+        first.candidate = after.firstMs();
         block.metrics.put("first_ms", first);
       }
     }
     return block;
   }
 
-  private long[] infer(OpenSide open, Feed feed, int runs) throws Exception {
-    open.loader.activate();
-    long[] times = new long[runs];
-    for (int i = 0; i < runs; i++) {
-      times[i] = feed.next();
-      run.pulse.sleep(Math.min(open.side.runDelaySecs, run.planned.timing.maxSecs));
+  private static boolean hasTail(long[] samplesNs, Plan.TailCheck check) {
+    long[] sorted = samplesNs.clone();
+    Arrays.sort(sorted);
+    int rank = (int) Math.ceil(sorted.length * check.percentile / 100.0);
+    return sorted[rank - 1] > check.ratio * sorted[(sorted.length - 1) / 2];
+  }
+
+  private Records.LongRun longRun(int runs) throws Exception {
+    Records.LongRun times = new Records.LongRun();
+    try (LoadedSide before = new LoadedSide(baseline);
+        LoadedSide after = new LoadedSide(candidate)) {
+      before.warm();
+      after.warm();
+      Stopwatch watch = new Stopwatch();
+      do {
+        times.baselineNs.add(before.infer(1)[0]);
+        times.candidateNs.add(after.infer(1)[0]);
+      } while (times.candidateNs.size() < runs && watch.secs() < run.planned.timing.maxSecs);
     }
     return times;
   }
 
-  private void compareMemory() throws Exception {
-    List<Memory> before = new ArrayList<>();
-    List<Memory> after = new ArrayList<>();
-    Stopwatch watch = new Stopwatch();
-    do {
-      before.add(memoryAlone(baseline));
-      after.add(memoryAlone(candidate));
-      if (isSettled(before) && isSettled(after)) {
-        break;
-      }
-    } while (before.size() < MEMORY_ROUNDS && watch.secs() < run.planned.timing.maxSecs);
-    pairs.baselineMemory = median(before);
-    pairs.candidateMemory = median(after);
-  }
-
-  /** Whatever a third round read, the median would lie between two that agree. */
-  private static boolean isSettled(List<Memory> rounds) {
-    Long[] peaks = rounds.stream().map(round -> round.peakBytes).filter(Objects::nonNull).toArray(Long[]::new);
-    return peaks.length == 2 && Math.abs(peaks[0] - peaks[1]) < SAME_MEMORY_BYTES;
-  }
-
-  private Memory memoryAlone(OpenSide open) throws Exception {
-    open.loader.activate();
-    MemoryWatch memory = new MemoryWatch(run.execution.device);
-    try (Session session = open.loader.load(null)) {
-      memory.loaded();
-      Feed feed = open.feed(session);
-      int runs = Math.max(pairing.warmupRuns, open.side.workload.sequences.get(0).size());
-      while (feed.count() < runs) {
-        feed.next();
-      }
-      return memory.growth();
-    }
-  }
-
-  private static Memory median(List<Memory> rounds) {
-    Memory median = new Memory();
-    median.loadedBytes = median(rounds, round -> round.loadedBytes);
-    median.peakBytes = median(rounds, round -> round.peakBytes);
-    median.peakReset = rounds.get(0).peakReset;
-    return median;
-  }
-
-  private static Long median(List<Memory> rounds, Function<Memory, Long> figure) {
-    Long[] sorted = rounds.stream().map(figure).filter(Objects::nonNull).sorted().toArray(Long[]::new);
-    return sorted.length == 0 ? null : sorted[(sorted.length - 1) / 2];
-  }
-
-  /** One of the two models, loaded for one block. */
+  /** One of the two models, loaded to take turns with the other. */
   private final class LoadedSide implements AutoCloseable {
+    final long loadNs;
+
     private final OpenSide open;
     private final Session session;
     private final Feed feed;
-    private final List<long[]> slots;
-    private final List<Records.Pass> passes;
 
-    LoadedSide(boolean isBaseline, Block block) throws Exception {
-      open = isBaseline ? baseline : candidate;
+    LoadedSide(OpenSide open) throws Exception {
+      this.open = open;
       open.loader.activate();
       Stopwatch watch = new Stopwatch();
       session = open.loader.loadForPair();
-      (isBaseline ? pairs.baselineLoadNs : pairs.candidateLoadNs).add(watch.nanos());
-      feed = open.feed(session, pairs.blocks.size() * START_STRIDE % 1);
-      slots = isBaseline ? block.baselineNs : block.candidateNs;
-      passes = isBaseline ? block.baselinePasses : block.candidatePasses;
+      loadNs = watch.nanos();
+      feed = open.feed(session);
     }
 
     void warm() throws Exception {
-      infer(open, feed, pairing.warmupRuns);
+      infer(pairing.warmupRuns);
       Generator.takePasses(session);
+      feed.rewind();
     }
 
-    void timeSlot() throws Exception {
-      slots.add(infer(open, feed, pairing.samplesPerSlot));
-      passes.addAll(Generator.takePasses(session));
+    void timeSlot(Block block) throws Exception {
+      boolean isBaseline = open == baseline;
+      (isBaseline ? block.baselineNs : block.candidateNs).add(infer(pairing.samplesPerSlot));
+      (isBaseline ? block.baselinePasses : block.candidatePasses).addAll(Generator.takePasses(session));
+    }
+
+    long[] infer(int runs) throws Exception {
+      open.loader.activate();
+      long[] times = new long[runs];
+      for (int i = 0; i < runs; i++) {
+        times[i] = feed.next();
+        run.pulse.sleep(Math.min(open.side.runDelaySecs, run.planned.timing.maxSecs));
+      }
+      return times;
     }
 
     /** As one slot of one value. */

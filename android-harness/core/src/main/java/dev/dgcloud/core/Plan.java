@@ -111,11 +111,16 @@ public final class Plan {
     long sizeBytes;
   }
 
+  static final class Walk {
+    int[] sequences;
+  }
+
   static final class Workload {
     String name;
     ModelFile file;
     String method;
     List<List<Step>> sequences;
+    Walk walk;
     List<List<StoredTensor>> otherInputs;
     Map<String, Long> dimensions;
     boolean stateful;
@@ -155,6 +160,7 @@ public final class Plan {
     long numRuns;
     double minSecs;
     double maxSecs;
+    boolean wholeWalks;
     long warmupRuns;
     double warmupMinSecs;
     double runDelaySecs;
@@ -166,11 +172,26 @@ public final class Plan {
     double chargeMaxSecs;
   }
 
+  static final class TailCheck {
+    int percentile;
+    double ratio;
+    int runs;
+  }
+
+  static final class LeakCheck {
+    int runs;
+    double maxSecs;
+    long minGrowthBytes;
+  }
+
   static final class Pairing {
     List<String> orders;
+    int minBlocks;
     int samplesPerSlot;
     int warmupRuns;
     EarlyEnd earlyEnd;
+    TailCheck tailCheck;
+    LeakCheck leakCheck;
   }
 
   /** The harness fills in the outputs, and hands the rest back unread. */

@@ -95,6 +95,7 @@ public final class Records {
     Long loadedBytes;
     Long peakBytes;
     Boolean peakReset;
+    Double leakBytes;
   }
 
   static final class Surroundings {
@@ -186,6 +187,11 @@ public final class Records {
     final Map<String, Slots> metrics = new LinkedHashMap<>();
   }
 
+  static final class LongRun {
+    final List<Long> baselineNs = new ArrayList<>();
+    final List<Long> candidateNs = new ArrayList<>();
+  }
+
   static final class Pairs {
     final List<Block> blocks = new ArrayList<>();
     String baselineSha256;
@@ -201,6 +207,7 @@ public final class Records {
     Double baselineTop1;
     Integer disputedSamples;
     Map<String, OutputType> baselineOutputs;
+    LongRun longRun;
     List<String> changes;
     LibraryProof baselineLibrary;
     List<Operator> baselineProfile = new ArrayList<>();

@@ -3,19 +3,24 @@ package dev.dgcloud.core;
 import dev.dgcloud.core.Records.Series;
 import java.util.Arrays;
 
-/** Counts every inference in its totals, and keeps a bounded, evenly spaced sample of them. */
+/**
+ * Counts every inference in its totals, and keeps a bounded, evenly spaced sample of them. It keeps or drops whole
+ * walks, so that no step is left out.
+ */
 final class Sampler {
   private final Series series = new Series();
   private final int maxSamples;
+  private final int steps;
   private long[] kept = new long[256];
   private int size;
 
-  Sampler(int maxSamples) {
+  Sampler(int maxSamples, int steps) {
     this.maxSamples = maxSamples;
+    this.steps = steps <= maxSamples ? steps : 1;
   }
 
   void add(long ns) {
-    if (series.count % series.stride == 0) {
+    if (series.count / steps % series.stride == 0) {
       keep(ns);
     }
     series.count++;
@@ -36,11 +41,18 @@ final class Sampler {
     }
     kept[size++] = ns;
     if (size > maxSamples) {
-      size = (size + 1) / 2;
-      for (int i = 0; i < size; i++) {
-        kept[i] = kept[2 * i];
-      }
-      series.stride *= 2;
+      dropOddWalks();
     }
+  }
+
+  private void dropOddWalks() {
+    int left = 0;
+    for (int i = 0; i < size; i++) {
+      if (i / steps % 2 == 0) {
+        kept[left++] = kept[i];
+      }
+    }
+    size = left;
+    series.stride *= 2;
   }
 }

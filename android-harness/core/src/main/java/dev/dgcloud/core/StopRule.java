@@ -9,20 +9,22 @@ final class StopRule {
 
   private final long minRuns;
   private final double minSecs;
+  private final boolean wholeWalks;
   private final Plan.Timing timing;
 
-  private StopRule(long minRuns, double minSecs, Plan.Timing timing) {
+  private StopRule(long minRuns, double minSecs, boolean wholeWalks, Plan.Timing timing) {
     this.minRuns = minRuns;
     this.minSecs = minSecs;
+    this.wholeWalks = wholeWalks;
     this.timing = timing;
   }
 
   static StopRule warmUp(Plan.Timing timing) {
-    return new StopRule(timing.warmupRuns, timing.warmupMinSecs, timing);
+    return new StopRule(timing.warmupRuns, timing.warmupMinSecs, false, timing);
   }
 
   static StopRule timed(Plan.Timing timing) {
-    return new StopRule(Math.max(1, timing.numRuns), timing.minSecs, timing);
+    return new StopRule(Math.max(1, timing.numRuns), timing.minSecs, timing.wholeWalks, timing);
   }
 
   /** Returns the first inference's nanoseconds, or null if the rule asks for none. */
@@ -31,19 +33,19 @@ final class StopRule {
       return null;
     }
     Stopwatch watch = new Stopwatch();
-    long firstNs = 0;
     double elapsedSecs;
     do {
       long inferenceNs = feed.next();
-      if (feed.count() == 1) {
-        firstNs = inferenceNs;
-      }
       listener.inferred(inferenceNs, watch.nanos());
       if (timing.runDelaySecs > 0) {
         pulse.sleep(Math.min(timing.runDelaySecs, timing.maxSecs - watch.secs()));
       }
       elapsedSecs = watch.secs();
-    } while ((feed.count() < minRuns || elapsedSecs < minSecs) && elapsedSecs < timing.maxSecs);
-    return firstNs;
+    } while (wantsMore(feed, elapsedSecs) && elapsedSecs < timing.maxSecs);
+    return feed.firstNs();
+  }
+
+  private boolean wantsMore(Feed feed, double elapsedSecs) {
+    return feed.count() < minRuns || elapsedSecs < minSecs || (wholeWalks && feed.isMidWalk());
   }
 }
