@@ -1,10 +1,11 @@
 """How close a candidate's outputs are to its baseline's, from the sums that the harness recorded."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from dgcloud.schema.records import OutputSums, Pairs
-from dgcloud.schema.results import Agreement
+from dgcloud.schema.records import OutputError, OutputSums, Pairs
+from dgcloud.schema.results import Agreement, OutputAgreement
 
 LARGEST_SNR_DB = 300.0
 
@@ -18,15 +19,22 @@ def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
     if not outputs:
         cause = "none can be read" if samples else "the baseline cannot take the candidate's inputs"
         return Agreement(samples=0, problem=f"Outputs were not compared: {cause}.")
+    by_name: dict[str, list[OutputError]] = defaultdict(list)
+    for output in outputs:
+        by_name[output.name].append(output)
+    each = {name: _worst_of(errors) for name, errors in by_name.items()}
+    return Agreement(**_worst_of(outputs).model_dump(), samples=samples, outputs=each)
+
+
+def _worst_of(outputs: Sequence[OutputError]) -> OutputAgreement:
     sums = [output.sums for output in outputs if output.sums]
     errors = [output.max_abs_error for output in outputs if output.max_abs_error is not None]
-    agreement = Agreement(
+    agreement = OutputAgreement(
         snr_db=_lowest(map(_snr_db, sums)),
         cosine=_lowest(map(_cosine, sums)),
         top1=_lowest(each.matching_rows / each.rows for each in sums if each.rows),
         correlation=_lowest(value for value in map(_correlation, sums) if value is not None),
         max_abs_error=max(errors, default=None),
-        samples=samples,
     )
     if broken := next((output for output in outputs if not output.passed), None):
         cause = (broken.problem or "no reason was given").rstrip(".")

@@ -26,6 +26,8 @@ RESULTS_FORMAT = 1
 Status = Literal["ok", "failed", "unsupported", "missing"]
 OperatorChangeKind = Literal["grew", "appeared", "fell_back"]
 OutputFault = Literal["wrong", "collapsed", "infinite", "inaccurate", "differs"]
+WeightsChange = Literal["same", "untrained", "rearranged", "trained", "unread"]
+SharedInputs = Literal["same", "prepared", "other"]
 Flag = Literal[
     "throttled",
     "drift",
@@ -117,8 +119,8 @@ class Attempt(Document):
     """The farm's own word, which decides nothing."""
 
 
-class Agreement(Document):
-    """How close the candidate's outputs are to the baseline's, over all samples. Each figure is the worst output's."""
+class OutputAgreement(Document):
+    """How close one of the candidate's outputs is to the baseline's, over all samples."""
 
     snr_db: float | None = None
     """Held within 300 dB of zero, because JSON has no infinity: equal outputs read 300."""
@@ -128,9 +130,16 @@ class Agreement(Document):
     max_abs_error: float | None = None
     correlation: float | None = None
     """Of how the values move from sample to sample, which leaves out all that the samples share."""
-    samples: int | None = None
     problem: str | None = None
     """Why an output could not be compared."""
+
+
+class Agreement(OutputAgreement):
+    """How close the candidate's outputs are to the baseline's, over all samples. Each figure is the worst output's."""
+
+    samples: int | None = None
+    outputs: dict[str, OutputAgreement] = {}
+    """Each one's own figures, by the baseline's names."""
 
 
 class ModelFacts(Document):
@@ -154,10 +163,14 @@ class ModelFacts(Document):
 class Contrast(Document):
     """What the two sides' files and plans show, which says how far their figures and outputs may differ."""
 
-    weights: Literal["same", "untrained", "trained", "unread"]
-    """`untrained`: the file differs, but no weight has been trained since the baseline."""
+    weights: WeightsChange
+    """`untrained`: only the file differs. `rearranged`: likewise, but a kernel was shuffled or emptied."""
     rounds_differently: bool = False
     """A side is quantised, and the two do not compute in just the same way."""
+    in_half_precision: bool = False
+    """Likewise, for a side in fp16."""
+    inputs: SharedInputs = "same"
+    """Those on which outputs are compared. `prepared`: each side's own way. `other`: in size, or in an argument."""
     does_less_work: bool = False
     """The candidate's inputs may hide a slower model, and the baseline could not be timed on them."""
 

@@ -13,6 +13,8 @@ DifferenceKind = Literal["file", "input", "length", "data", "argument", "setting
 
 _LENGTHS = ("prompt_tokens", "new_tokens", "depth")
 ARGUMENT_PREFIX = "inputs."
+LABEL_TYPES = ("bool", "int32", "int64", "uint32", "uint64")
+"""Integers of 8 or 16 bits are quantised scores; these hold classes, tokens or flags."""
 
 
 class Difference(Document):
@@ -55,6 +57,8 @@ class DeclaredOutput(Document):
     """Those whose size may depend on the data."""
     quantised: bool = False
     """Its integers stand for real numbers, by a scale."""
+    chosen: bool = False
+    """It follows a choice, such as of the best class or boxes, which the least rounding may tip."""
 
 
 class Work(Document):

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
+from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Step, Workload
+from dgcloud.schema.plan import Step, Tensor, Workload
 from dgcloud.suite.config.paths import shown
+from dgcloud.suite.conversions import in_layout
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.generation.encoders import generating_like
 from dgcloud.suite.loading import Counterpart, Model
+from dgcloud.suite.matching import counterpart_places
 from dgcloud.suite.models import consistency
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.inspection import Inspected, Inspector
@@ -35,26 +38,44 @@ def file_counterpart(model: Model) -> Counterpart | None:
 
 
 def on_inputs_of(candidate: Prepared, baseline: Model, inspector: Inspector, blobs: BlobStore) -> Prepared:
-    """Gives a baseline file the very bytes that the candidate is given. Raises if it cannot take them."""
+    """Gives a baseline file the very values that the candidate is given. Raises if it cannot take them."""
     files = inspector.files_of(baseline)
     if files.path != candidate.model.table.file:
         inspector.check_portable(baseline, files)
     inspected = replace(candidate.inspected, model=baseline, file=files.store(blobs), cpu_failure=None)
-    host_run = None
+    given, host_run = candidate.workload, None
     try:
         if not inspected.unchecked:
             signature = inspector.preflight.describe(baseline.runtime, files.path, inspected.file, inspected.method)
-            consistency.check_baseline(candidate.inspected, candidate.workload.sequences[0][0].inputs, signature.inputs)
-            inspected = replace(inspected, inputs=signature.inputs, cpu_failure=signature.cpu_failure)
+            given = _in_layouts(given, signature.inputs, blobs)
+            consistency.check_baseline(candidate.inspected, given.sequences[0][0].inputs, signature.inputs)
+            inspected = replace(
+                inspected, inputs=signature.inputs, outputs=signature.outputs, cpu_failure=signature.cpu_failure
+            )
         if candidate.host_run:
-            first_step = _workload(candidate.workload, inspected, [candidate.workload.sequences[0][:1]])
+            first_step = _workload(given, inspected, [given.sequences[0][:1]])
             first_step.carry = {}
             host_run = inspector.preflight.try_workload(baseline.runtime, first_step, blobs)
     except ModelError as error:
         if not inspector.excuses(baseline, error):
             raise UsageError(f"The baseline {files.label}: {error.cause}", error.remedy) from error
         inspector.progress.warning(f"The baseline {files.label} goes to the phones untried: {error.cause}")
-    return Prepared(inspected, _workload(candidate.workload, inspected, candidate.workload.sequences), host_run)
+    return Prepared(inspected, _workload(given, inspected, given.sequences), host_run, candidate.random_inputs)
+
+
+def _in_layouts(candidate: Workload, specs: Sequence[TensorSpec], blobs: BlobStore) -> Workload:
+    """Transposes each input for which the baseline wants its channels at the other end."""
+    names = [tensor.name for tensor in candidate.sequences[0][0].inputs]
+    places = counterpart_places(names, [spec.name for spec in specs])
+    if places is None:
+        return candidate
+
+    def transposed(inputs: list[Tensor]) -> list[Tensor]:
+        return [in_layout(tensor, specs[place].shape, blobs) for tensor, place in zip(inputs, places, strict=True)]
+
+    sequences = [[Step(inputs=transposed(step.inputs)) for step in steps] for steps in candidate.sequences]
+    other_inputs = list(map(transposed, candidate.other_inputs))
+    return candidate.model_copy(update={"sequences": sequences, "other_inputs": other_inputs})
 
 
 def _workload(candidate: Workload, baseline: Inspected, sequences: Sequence[Sequence[Step]]) -> Workload:

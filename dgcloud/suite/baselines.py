@@ -1,34 +1,38 @@
 """A baseline's workloads: the one that is timed, and the one on which its outputs are compared."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from dgcloud.host.errors import ModelError
+from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Side, Tensor, Workload
+from dgcloud.schema.plan import Scenario, Side, Workload
 from dgcloud.schema.records import FILE_CHANGE
 from dgcloud.schema.work import work_changes
+from dgcloud.suite import input_sizes
 from dgcloud.suite.baseline_files import on_inputs_of
 from dgcloud.suite.config.tables import SequenceTable, Tolerances
-from dgcloud.suite.data import shapes
+from dgcloud.suite.conversions import Conversion
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.loading import Model
-from dgcloud.suite.matching import on_samples_of, under_names_of
+from dgcloud.suite.fingerprint import scenario_digest
+from dgcloud.suite.loading import Counterpart, Model
+from dgcloud.suite.matching import counterpart_places
 from dgcloud.suite.models.formats import format_of
 from dgcloud.suite.models.formats.port import Scales
+from dgcloud.suite.models.graphs.input_ranges import Range
 from dgcloud.suite.models.inspection import Inspected, Inspector
-from dgcloud.suite.models.preflight import Preflight
-from dgcloud.suite.quantised_pairs import in_baseline_units
+from dgcloud.suite.shared_samples import SampleSharer, Sharing
 from dgcloud.suite.workloads import Prepared, WorkloadMaker
+
+_LENGTHS = ("prompt", "prompt_tokens", "new_tokens", "depth")
 
 
 @dataclass(frozen=True)
 class PreparedBaseline:
     own: Prepared
-    timed: Workload
-    shared: Workload | None
-    """Its model on the candidate's samples."""
+    sharing: Sharing
     output_scales: Scales = field(default_factory=dict)
     candidate_output_scales: Scales = field(default_factory=dict)
 
@@ -36,45 +40,81 @@ class PreparedBaseline:
 class BaselineMaker:
     def __init__(self, inspector: Inspector, blobs: BlobStore) -> None:
         self._inspector, self._blobs = inspector, blobs
+        self._quiet = replace(inspector, progress=Progress())  # A baseline's notices would repeat the candidate's.
         self._tensors = Tensors(blobs, Progress())
-        self._last: tuple[Model, Prepared] | None = None
+        self._last: tuple[Model, Mapping[str, Range], Prepared] | None = None
 
-    def make(self, baseline: Model, candidate: Prepared, *, is_file: bool) -> PreparedBaseline:
-        """Prepares `baseline` to take turns with `candidate`. `is_file` is as in `Counterpart`."""
-        generation = candidate.workload.generation
+    def with_ranges_of(self, baseline: Model, candidate: Inspected) -> Inspected:
+        """Adds the ranges that only the baseline's quantisation states, since both get the same random values."""
+        with suppress(UsageError):  # Preparing the baseline will say what is wrong with it.
+            if graph := self._inspector.files_of(baseline).graph(baseline.table.entry_point):
+                ranges = self._inspector.input_ranges_of(baseline, baseline.table.entry_point)
+                theirs = _renamed(ranges, graph.inputs, _input_names(candidate))
+                return replace(candidate, input_ranges={**theirs, **candidate.input_ranges})
+        return candidate
+
+    def make(self, counterpart: Counterpart, candidate: Prepared) -> PreparedBaseline:
+        """Prepares the counterpart's model to take turns with `candidate`."""
+        baseline, is_file, generation = counterpart.model, counterpart.is_file, candidate.workload.generation
+        assert baseline
         if is_file and not generation:  # Another decoder may have another layout, and so other inputs.
             own = on_inputs_of(candidate, baseline, self._inspector, self._blobs)
-            return self._with_scales(PreparedBaseline(own, own.workload, own.workload), candidate.workload)
-        if is_file and not baseline.table.generate:  # The candidate turned out to be a decoder.
-            baseline = baseline.with_keys(generate=candidate.model.table.generate)
-        own = self._on_its_own_inputs(baseline)
-        timed = own.workload
-        if timed.generation or generation:
-            alike = timed.generation and generation and timed.generation.asks_the_same_as(generation)
-            return PreparedBaseline(own, timed, timed if alike else None)
-        shared = _on_shared_samples(timed, own.inspected, candidate.workload, self._inspector.preflight, self._tensors)
-        if shared:  # One loader takes the steps of both.
-            steps = [*timed.steps(), *shared.steps()]
-            shared.dimensions = fixed_sizes(own.inspected.inputs, steps, timed.carry.values())
-            timed = timed.model_copy(update={"dimensions": shared.dimensions})
-        return self._with_scales(PreparedBaseline(own, timed, shared), candidate.workload)
+        else:
+            if is_file and not baseline.table.generate:  # The candidate turned out to be a decoder.
+                baseline = baseline.with_keys(generate=candidate.model.table.generate)
+            own = self._on_its_own_inputs(baseline, candidate)
+        is_same_model = _is_same_model(own, candidate, counterpart.scenarios)
+        if own.workload.generation or generation:
+            return PreparedBaseline(own, self._shared_generation(own, candidate, is_same_model=is_same_model))
+        inputs_before, outputs_before = self._scales(own.workload)
+        inputs_after, outputs_after = self._scales(candidate.workload)
+        if is_file and inputs_before == inputs_after:
+            return PreparedBaseline(own, Sharing(own.workload, own.workload), outputs_before, outputs_after)
+        first = own.workload.sequences[0][0].inputs
+        conversion = Conversion(first, own.inspected.inputs, inputs_before, inputs_after, self._blobs)
+        sharer = SampleSharer(own, candidate, self._inspector.preflight, self._tensors, is_same_model=is_same_model)
+        sharing = sharer.share(conversion)
+        if self._ranks_sides:
+            sharing = replace(sharing, timed=own.workload, does_less_work=False)
+        return PreparedBaseline(own, _with_dimensions(sharing, own.inspected), outputs_before, outputs_after)
 
-    def _on_its_own_inputs(self, baseline: Model) -> Prepared:
-        if self._last is None or self._last[0] is not baseline:  # One reference serves many sides in a row.
-            quiet = replace(self._inspector, progress=Progress())  # Its notices would repeat the candidate's.
-            inspected = _without_checks(quiet.inspect(baseline, self._blobs))
-            self._last = baseline, WorkloadMaker(inspected, quiet, self._tensors).make()
-        return self._last[1]
+    @property
+    def _ranks_sides(self) -> bool:
+        """`compare` times each side as it would be shipped, on inputs of its own."""
+        return self._inspector.suite.purpose.ranks_sides
 
-    def _with_scales(self, baseline: PreparedBaseline, candidate: Workload) -> PreparedBaseline:
-        """Adds both sides' output scales, and puts the shared samples in the baseline's units."""
-        inputs_before, outputs_before = self._scales(baseline.timed)
-        inputs_after, outputs_after = self._scales(candidate)
-        shared = baseline.shared
-        takes_the_shapes = shared is not None or _first_shapes(baseline.timed) == _first_shapes(candidate)
-        if inputs_before != inputs_after and takes_the_shapes:
-            shared = in_baseline_units(candidate, inputs_after, baseline.timed, inputs_before, self._blobs)
-        return PreparedBaseline(baseline.own, baseline.timed, shared, outputs_before, outputs_after)
+    def _on_its_own_inputs(self, baseline: Model, candidate: Prepared) -> Prepared:
+        ranges = candidate.inspected.input_ranges
+        # One reference serves many sides in a row.
+        if self._last is None or self._last[0] is not baseline or self._last[1] != ranges:
+            inspected = _without_checks(self._quiet.inspect(baseline, self._blobs))
+            theirs = _renamed(ranges, _input_names(candidate.inspected), _input_names(inspected))
+            inspected = replace(inspected, input_ranges={**inspected.input_ranges, **theirs})
+            self._last = baseline, ranges, WorkloadMaker(inspected, self._quiet, self._tensors).make()
+        return self._last[2]
+
+    def _shared_generation(self, own: Prepared, candidate: Prepared, *, is_same_model: bool) -> Sharing:
+        """A generation's outputs are compared only on the tokens on which it is timed."""
+        before, after = own.workload.generation, candidate.workload.generation
+        if before is None or after is None:
+            return Sharing(own.workload, None)
+        if before.asks_the_same_as(after):
+            return Sharing(own.workload, own.workload)
+        resizing = input_sizes.of_generations(before, after, own.model.table, candidate.model.table)
+        if not (self._ranks_sides or resizing.grew or (resizing.only_shrank and is_same_model)):
+            with suppress(UsageError):  # Its vocabulary, its context or its encoder does not take them.
+                timed = self._at_lengths_of(own, candidate)
+                assert timed.generation
+                return Sharing(timed, timed if timed.generation.asks_the_same_as(after) else None)
+        does_less_work = resizing.shrank and not (is_same_model or self._ranks_sides)
+        return Sharing(own.workload, None, "other", does_less_work)
+
+    def _at_lengths_of(self, own: Prepared, candidate: Prepared) -> Workload:
+        ours, theirs = own.model.table, candidate.model.table
+        assert ours.generate
+        generate = ours.generate.model_copy(update={key: getattr(theirs.generate, key) for key in _LENGTHS})
+        model = own.model.with_keys(generate=generate, inputs=theirs.inputs, seed=theirs.seed)
+        return WorkloadMaker(replace(own.inspected, model=model), self._quiet, self._tensors).make().workload
 
     def _scales(self, workload: Workload) -> tuple[Scales, Scales]:
         return format_of(workload.file).scales(self._blobs.path(workload.file.blob), workload)
@@ -91,37 +131,6 @@ def side_changes(baseline: Side, candidate: Side) -> list[str]:
     return changes
 
 
-def _on_shared_samples(
-    baseline: Workload, inspected: Inspected, candidate: Workload, preflight: Preflight, tensors: Tensors
-) -> Workload | None:
-    """The baseline's model with the candidate's samples, or None if it cannot take them."""
-    own, first = baseline.sequences[0][0].inputs, candidate.sequences[0][0].inputs
-    if len(own) != len(first):
-        return None
-    # An argument such as a number of steps is part of what a branch changes, and no sample.
-    kept = baseline.arguments if len(baseline.arguments) < len(own) else {}
-
-    def for_baseline(inputs: list[Tensor]) -> list[Tensor]:
-        pairs = zip(own, under_names_of(own, inputs), strict=True)
-        return [ours if ours.name in kept else theirs for ours, theirs in pairs]
-
-    shared = on_samples_of(candidate, baseline, for_baseline)
-    if _types(shared) <= _types(baseline):
-        return shared
-    if inspected.unchecked or not _fits(shared, inspected):
-        return None
-    first_step = shared.model_copy(update={"sequences": [shared.sequences[0][:1]]})
-    try:
-        preflight.try_workload(inspected.model.runtime, first_step, tensors.blobs)
-    except ModelError:  # An open dimension is no promise that every size works.
-        return None
-    return shared
-
-
-def _first_shapes(workload: Workload) -> list[list[int]]:
-    return [tensor.shape for tensor in workload.sequences[0][0].inputs]
-
-
 def _data(workload: Workload) -> object:
     if generation := workload.generation:
         return generation.filler, generation.prompt, generation.encoder
@@ -129,21 +138,34 @@ def _data(workload: Workload) -> object:
     return hashes, workload.stateful, workload.carry
 
 
-def _types(workload: Workload) -> set[object]:
-    return {
-        (tensor.name, tensor.dtype, tuple(tensor.shape), tensor.scalar)
-        for step in workload.steps()
-        for tensor in step.inputs
-    }
+def _is_same_model(baseline: Prepared, candidate: Prepared, scenarios: Mapping[str, Scenario]) -> bool:
+    """Whether the two differ in nothing but their inputs. `scenarios` are the baseline's, by the candidate's names."""
+
+    def parts(side: Prepared) -> tuple[object, ...]:
+        model, workload = side.model, side.workload
+        return workload.file.identity_sha256, workload.method, model.runtime, model.library.identity
+
+    pairs = [(scenarios.get(each.name, each), each) for each in candidate.model.scenarios]
+    has_same_settings = all(scenario_digest(before) == scenario_digest(after) for before, after in pairs)
+    return has_same_settings and parts(baseline) == parts(candidate)
 
 
-def _fits(workload: Workload, inspected: Inspected) -> bool:
-    specs = {spec.name: spec for spec in inspected.inputs}
-    return all(
-        specs[tensor.name].dtype in (None, tensor.dtype) and shapes.fits(tensor.shape, specs[tensor.name].shape)
-        for step in workload.steps()
-        for tensor in step.inputs
-    )
+def _with_dimensions(sharing: Sharing, baseline: Inspected) -> Sharing:
+    """One loader takes the steps of both workloads, so it may fix only the sizes that all of them have."""
+    timed, shared = sharing.timed, sharing.shared
+    if shared is None:
+        return sharing
+    sizes = {"dimensions": fixed_sizes(baseline.inputs, [*timed.steps(), *shared.steps()], timed.carry.values())}
+    return replace(sharing, timed=timed.model_copy(update=sizes), shared=shared.model_copy(update=sizes))
+
+
+def _input_names(inspected: Inspected) -> list[str]:
+    return [spec.name for spec in inspected.inputs]
+
+
+def _renamed(ranges: Mapping[str, Range], names: list[str], new_names: list[str]) -> dict[str, Range]:
+    pairs = zip(new_names, counterpart_places(new_names, names) or [], strict=False)
+    return {new_name: ranges[names[place]] for new_name, place in pairs if names[place] in ranges}
 
 
 def _without_checks(inspected: Inspected) -> Inspected:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from dgcloud.schema.plan import Step, Tensor, Workload
+from dgcloud.schema.plan import Tensor
 
 Item = TypeVar("Item")
 
@@ -45,29 +45,11 @@ def counterpart_places(own: Sequence[str], given: Sequence[str]) -> list[int] | 
     return list(range(len(own))) if len(own) == len(given) else None
 
 
-def under_names_of(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tensor]:
-    """The two are equally many."""
+def in_order_of(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tensor]:
+    """Returns the one of `given` that stands for each of `own`. The two are equally many."""
     places = counterpart_places([tensor.name for tensor in own], [tensor.name for tensor in given])
     assert places is not None
-    return [given[place].model_copy(update={"name": slot.name}) for slot, place in zip(own, places, strict=True)]
-
-
-def on_samples_of(candidate: Workload, baseline: Workload, adapt: Callable[[list[Tensor]], list[Tensor]]) -> Workload:
-    """Gives the baseline the candidate's samples, each step's through `adapt`.
-
-    A photo or sound that both have, each side prepares its own way.
-    """
-    tensors = [tensor for step in baseline.steps() for tensor in step.inputs]
-    own: dict[object, Tensor] = {(tensor.name, tensor.source): tensor for tensor in tensors if tensor.source}
-
-    def step_of(step: Step) -> Step:
-        return Step(inputs=[own.get((tensor.name, tensor.source), tensor) for tensor in adapt(step.inputs)])
-
-    sequences = [list(map(step_of, steps)) for steps in candidate.sequences]
-    begins_alike = sequences[0][0].inputs == baseline.sequences[0][0].inputs
-    # Variations have the shapes of the first step.
-    other_inputs = baseline.other_inputs if own and begins_alike else list(map(adapt, candidate.other_inputs))
-    return baseline.model_copy(update={"sequences": sequences, "walk": candidate.walk, "other_inputs": other_inputs})
+    return [given[place] for place in places]
 
 
 def _bare(name: str) -> str:

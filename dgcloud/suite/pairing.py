@@ -15,10 +15,10 @@ from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.results import BaselineMatch, ModelFacts
 from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_changes
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.contrast import contrast_of, model_facts
+from dgcloud.suite.contrast import Contraster, model_facts
 from dgcloud.suite.fingerprint import are_alike, scenario_digest
 from dgcloud.suite.loading import Counterpart, Model
-from dgcloud.suite.models.inspection import Inspector
+from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.sharing import SharedProcess, why_not_on_host
 from dgcloud.suite.workloads import Prepared
@@ -35,8 +35,15 @@ class Pairer:
         self._references = self._suite.experiment.reference if self._suite.experiment else ()
         self._policy = self._suite.config.gate_policy()
         self._baselines = BaselineMaker(inspector, blobs)
+        self._contraster = Contraster(inspector)
         self._process = SharedProcess(models)
         self._same_work: dict[str, bool] = {}
+
+    def with_ranges_of(self, counterpart: Counterpart | None, candidate: Inspected) -> Inspected:
+        """As `BaselineMaker.with_ranges_of`, where there is a baseline to run."""
+        if counterpart is None or counterpart.model is None or self._is_unchanged(counterpart, candidate.model):
+            return candidate
+        return self._baselines.with_ranges_of(counterpart.model, candidate)
 
     def prepare(self, counterpart: Counterpart, candidate: Prepared) -> tuple[Counterpart, PreparedBaseline | None]:
         """Makes the baseline's workloads, unless no case needs them. The counterpart comes back with new obstacles."""
@@ -48,7 +55,7 @@ class Pairer:
             return counterpart, None
         try:
             with counterpart.naming_origin():
-                baseline = self._baselines.make(counterpart.model, candidate, is_file=counterpart.is_file)
+                baseline = self._baselines.make(counterpart, candidate)
         except UsageError as error:
             if not (counterpart.may_not_fit or counterpart.chosen):
                 raise
@@ -88,7 +95,7 @@ class Pairer:
             named.known_acceptance = self._suite.base_acceptances.get(
                 argument if argument in self._suite.acceptances else former
             )
-        return model_facts(baseline.own, named) if baseline else named
+        return model_facts(baseline.own, named, self._inspector) if baseline else named
 
     def _pair(
         self,
@@ -113,7 +120,9 @@ class Pairer:
             self._note_match(match, "unchanged", other, scenario)
             return
 
-        before = Side(other.runtime, other.library.identity, baseline.timed, scenario, other.table.timing.run_delay)
+        before = Side(
+            other.runtime, other.library.identity, baseline.own.workload, scenario, other.table.timing.run_delay
+        )
         after = self._plan.sides(case)[-1]
         match.reason = self._process.admit(other, scenario, model, case.scenario)
         if bool(before.workload.generation) != bool(after.workload.generation):
@@ -134,11 +143,11 @@ class Pairer:
             self._note_match(match, "unchanged", other, scenario)
             return
         self._note_match(match, "paired", other, scenario)
-        match.library, match.contrast = before.library, contrast_of(baseline, before, candidate, after)
-        match.work = replace(before, workload=baseline.own.workload).work()
+        match.library, match.work = before.library, before.work()
+        match.contrast = self._contraster.contrast(baseline, before, candidate, after)
         facts.paired = True
         case.baseline = self._written_out(baseline, before, changes)
-        case.pairing = self._pairing(model, name, [before.workload, after.workload])
+        case.pairing = self._pairing(model, name, [baseline.sharing.timed, after.workload])
 
     def _always_pairs(self, counterpart: Counterpart) -> bool:
         return counterpart.is_file or self._suite.purpose.ranks_sides
@@ -164,9 +173,10 @@ class Pairer:
             match.model = baseline.name
 
     def _written_out(self, baseline: PreparedBaseline, side: Side, changes: list[str]) -> Baseline:
+        timed, shared = baseline.sharing.timed, baseline.sharing.shared
         return Baseline(
-            workload=self._plan.place_baseline(baseline.timed),
-            shared_workload=self._plan.place_baseline(baseline.shared) if baseline.shared else None,
+            workload=self._plan.place_baseline(timed),
+            shared_workload=self._plan.place_baseline(shared) if shared else None,
             scenario=side.scenario,
             run_delay_secs=side.run_delay_secs,
             changes=changes,

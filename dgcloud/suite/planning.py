@@ -193,7 +193,7 @@ class _PlanMaker:
         self._pairer = Pairer(self._plan, models, inspector, self._tensors.blobs, self._libraries)
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
-        model = inspected.model
+        model, inspected = inspected.model, self._pairer.with_ranges_of(counterpart, inspected)
         with _naming(model):
             candidate = self._prepared(inspected, lender if self._inspector.suite.purpose.ranks_sides else None)
             amounts = amounts_of(inspected, candidate.workload, self._inspector)
@@ -208,7 +208,7 @@ class _PlanMaker:
             host_runs.append(baseline.own.host_run)
             if counterpart.is_file and baseline.own.cpu_failure:
                 model = self._without_plain_cpu(model, f"The baseline: {baseline.own.cpu_failure}")
-        known = model_facts(candidate, self._named(model))
+        known = model_facts(candidate, self._named(model), self._inspector)
         for scenario in model.scenarios:
             case = self._add_case(model, scenario)
             facts = CaseFacts(

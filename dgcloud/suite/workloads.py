@@ -46,6 +46,7 @@ class Prepared:
     workload: Workload
     host_run: HostRun | None
     """None where it was not tried on the host."""
+    random_inputs: Sequence[str] = ()
 
     @property
     def model(self) -> Model:
@@ -93,7 +94,7 @@ class WorkloadMaker:
         workload = self._completed(draft.workload, host_run)
         if not self._decoders:
             workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
-        return Prepared(self._inspected, workload, host_run)
+        return Prepared(self._inspected, workload, host_run, list(draft.inputs.seeded))
 
     @property
     def _decoders(self) -> frozenset[str]:

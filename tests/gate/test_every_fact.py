@@ -41,6 +41,10 @@ def agreement(**figures):
     return now({"agreement": {"samples": 8, "snr_db": 300, "cosine": 1, "top1": 1, "max_abs_error": 0} | figures})
 
 
+def output_agreement(**figures):
+    return agreement(outputs={"y": {"snr_db": 0} | figures}) | UNTRAINED
+
+
 def attempts(*figures):
     return now({"attempts": [{"job": str(job), "status": "ok"} | each for job, each in enumerate(figures)]})
 
@@ -58,6 +62,7 @@ OPEN_THEN = Situation({"baseline.facts.outputs.open_axes": [1]}, {"facts.outputs
 OPEN_NOW = now({"facts.outputs.open_axes": [1]})
 INT8 = now({"work.outputs.dtype": "int8"})
 WAS_INT8 = now({"pairs.baseline_outputs.dtype": "int8"})
+LABELS = now({"work.outputs.dtype": "int64", "pairs.baseline_outputs.dtype": "int64"})
 INFINITE = now({"work.outputs.infinite": "some"})
 COLLAPSED = now({"accuracy.varies": False})
 UNVERIFIED = now({"backend.observed": "unverified"})
@@ -183,6 +188,11 @@ COMPARED = [
     ("agreement.problem", "It has another shape.", "1", agreement() | UNTRAINED),
     ("agreement.samples", 0, "5", agreement() | UNTRAINED),
     ("agreement.correlation", 0.1, "1", agreement(snr_db=0, correlation=1) | QUANTISED),
+    ("agreement.outputs.snr_db", 0, "1", output_agreement(snr_db=300)),
+    ("agreement.outputs.problem", "It has another shape.", "1", output_agreement(snr_db=300)),
+    ("agreement.outputs.max_abs_error", 1e-9, "5", output_agreement()),
+    ("agreement.outputs.correlation", 0.1, "1", output_agreement(correlation=1) | ROUNDED),
+    ("agreement.outputs.top1", 1, "0", output_agreement() | LABELS),
     ("agreement.cosine", 0.5, "1", agreement() | gate(min_cosine=0.9)),
     ("agreement.top1", 0.5, "1", agreement() | gate(min_top1_agreement=0.9)),
     ("agreement.max_abs_error", 1, "1", agreement() | gate(max_output_difference=0.5)),
@@ -195,6 +205,9 @@ COMPARED = [
     ("baseline.chosen", True, "1", WITH_HISTORY | SLOWER | now({"pairs": lambda jobs: jobs[:1]})),
     ("baseline.contrast.weights", "untrained", "1", FAR_OUTPUTS),
     ("baseline.contrast.rounds_differently", True, "0", UNTRAINED | FAR_OUTPUTS),
+    ("baseline.contrast.in_half_precision", True, "5", output_agreement(snr_db=30)),
+    ("baseline.contrast.inputs", "other", "5", UNTRAINED | FAR_OUTPUTS),
+    ("baseline.facts.outputs.chosen", True, "5", UNTRAINED | FAR_OUTPUTS),
     ("baseline.contrast.does_less_work", True, "5"),
     ("baseline.facts.known_acceptance", ACCEPTANCE.id, "1", SLOWER | ACCEPTED),
     ("baseline.facts.argument", "other", "1", SLOWER | ACCEPTED | now({"facts.argument": "renamed"})),
@@ -253,6 +266,7 @@ SHOWN = [
     under("attempts", "error farm_outcome"),
     under("changes", "percent low_percent high_percent baseline_ms candidate_ms jobs unchanged"),
     under("differences", "kind text"),
+    ["agreement.outputs.cosine", "facts.outputs.chosen"],
     under("baseline", "revision reason"),
     under("baseline.work", "timed_steps timed_as outputs.dtype outputs.shape outputs.infinite"),
     under("baseline.facts", "fingerprint real_inputs skippable_work labels_id"),

@@ -5,8 +5,12 @@ import numpy as np
 import pytest
 
 from dgcloud.suite.models.graphs.constants import in_memory
-from dgcloud.suite.models.graphs.training import is_trained
+from dgcloud.suite.models.graphs.training import compare_weights
 from dgcloud.suite.models.graphs.weights import Weight, Weights
+
+
+def is_trained(baseline, candidate):
+    return compare_weights(baseline, candidate) == "trained"
 
 
 def noise(shape, seed):
@@ -134,6 +138,20 @@ def test_no_conversion_is_taken_for_training(conversion):
     after = CONVERSIONS[conversion](network())
     taken = [pair for pair in STORED_PAIRS if is_trained(stored(network(), pair[0]), stored(after, pair[1]))]
     assert taken == []
+
+
+@pytest.mark.parametrize(
+    ("conversion", "expected"),
+    [
+        *((name, "untrained") for name in ("channels last", "heads apart", "fused", "channels rescaled")),
+        *(
+            (name, "rearranged")
+            for name in ("classes shuffled", "reshaped, not transposed", "window flipped", "zeroed")
+        ),
+    ],
+)
+def test_a_kernel_whose_values_moved_or_vanished_is_pointed_out(conversion, expected):
+    assert compare_weights(stored(network()), stored(CONVERSIONS[conversion](network()), "int8")) == expected
 
 
 @pytest.mark.parametrize("training", TRAININGS)

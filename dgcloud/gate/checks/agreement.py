@@ -1,5 +1,6 @@
 """A model's outputs against those of its baseline model, on the same samples."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,15 +8,22 @@ from dgcloud.gate import wording
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.schema.metrics import TOP_1
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.results import Agreement, Contrast
+from dgcloud.schema.results import Agreement, Contrast, OutputAgreement
 from dgcloud.schema.summary import CellSummary
+from dgcloud.schema.work import LABEL_TYPES
 
-# docs/checks.md gives the measurements behind these.
+# docs/outputs.md gives the measurements behind these.
 LEAST_SNR_DB = 40
 """For weights that were not trained, and are equal to within fp16."""
 _LEAST_QUANTISED_SNR_DB = 30
 _LEAST_CORRELATION = 0.5
+_LEAST_REARRANGED_CORRELATION = 0.99
 _FEWEST_SAMPLES = 4
+_FEWEST_VALUES = 50
+"""The correlation of fewer may be low by chance."""
+_LEAST_HALF_SNR_DB = 20
+_LEAST_EQUAL_LABELS = 0.99
+_OUTCOMES = ("pass", "inconclusive", "regression")
 
 
 @dataclass(frozen=True)
@@ -48,11 +56,12 @@ def agreement(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("pass", stated)
     elif contrast.weights in ("trained", "unread"):
         yield Finding("pass", f"{stated} {_retrained(cell, contrast)}")
-    elif finding := _judge_untrained(cell, measured, contrast):
-        finding.message = f"{stated} {finding.message}"
-        yield finding
-    else:
+    elif _is_the_same_call(cell, contrast):
         yield Finding("pass", stated)
+    else:
+        finding = _judge_untrained(cell, measured, contrast)
+        finding.message = f"{stated} {finding.message}".strip()
+        yield finding
 
 
 def threshold(spec: Threshold, evidence: Evidence) -> Iterator[Finding]:
@@ -88,30 +97,133 @@ def _retrained(cell: CellSummary, contrast: Contrast) -> str:
     return f"{what}." if cell.series_of(TOP_1).pairs else f"{what}, accuracy not checked."
 
 
-def _judge_untrained(cell: CellSummary, measured: Agreement, contrast: Contrast) -> Finding | None:
-    """None for outputs that are as close as they should be."""
+def _is_the_same_call(cell: CellSummary, contrast: Contrast) -> bool:
+    """Whether the very same model was merely given other data, other sizes or other arguments."""
+    assert cell.pair
+    are_of_inputs = all(each.is_of_inputs or each.kind == "name" for each in cell.pair.differences)
+    return contrast.weights == "same" and contrast.inputs != "prepared" and are_of_inputs
+
+
+def _judge_untrained(cell: CellSummary, measured: Agreement, contrast: Contrast) -> Finding:
+    """Returns the finding for the worst output."""
     if not measured.samples:
-        if contrast.weights == "same" and cell.pair and all(each.is_of_inputs for each in cell.pair.differences):
-            return None  # The very same model, only given something else.
         return Finding("inconclusive", "No weight was trained, so they should be the same.")
-    if cell.accuracy and cell.varies is None and measured.max_abs_error and _is_far(measured, contrast):
+    by_name = measured.outputs or {"": measured}
+    names = sorted(by_name, key=lambda name: by_name[name].correlation or 0)
+    findings = [_Output(cell, contrast, name, by_name[name], measured.samples).judge() for name in names]
+    finding = max(findings, key=lambda each: (_OUTCOMES.index(each.outcome), bool(each.message)))
+    if finding.outcome == "pass":
+        return finding
+    if cell.accuracy and cell.varies is None and measured.max_abs_error:
         remedy = "A fixed seed in the model would settle it."
         return Finding("inconclusive", "Its outputs may be random, so a difference proves nothing.", remedy=remedy)
-    if not measured.problem and not _is_far(measured, contrast):
-        return None
-    if not contrast.rounds_differently:
+    if contrast.inputs == "other":
+        message = "No weight was trained, but the inputs changed too, and that may explain the difference."
+        return Finding("inconclusive", message, remedy="Changing one at a time would settle it.")
+    return finding
+
+
+@dataclass(frozen=True)
+class _Output:
+    """One output of a model that was not trained."""
+
+    cell: CellSummary
+    contrast: Contrast
+    name: str
+    figures: OutputAgreement
+    samples: int
+
+    def judge(self) -> Finding:
+        if self._is_close:
+            return Finding("pass", "")
+        finding = self._judge_rounded() if self.contrast.rounds_differently else self._judge_precise()
+        if finding.outcome == "regression" and (doubt := self._doubt):
+            return Finding("inconclusive", f"{finding.message} But {doubt}.", remedy=self._remedy)
+        return finding
+
+    @property
+    def _is_close(self) -> bool:
+        figures = self.figures
+        least_db = _LEAST_QUANTISED_SNR_DB if self.contrast.rounds_differently else LEAST_SNR_DB
+        if figures.problem:
+            return False
+        if figures.snr_db is None or figures.snr_db >= least_db:
+            return True
+        return self._holds_labels and figures.top1 is not None and figures.top1 >= _LEAST_EQUAL_LABELS
+
+    def _judge_precise(self) -> Finding:
         return Finding("regression", f"No weight was trained, so they should agree to {LEAST_SNR_DB} dB.")
 
-    has_samples = cell.facts is not None and cell.facts.real_inputs and measured.samples >= _FEWEST_SAMPLES
-    if not has_samples or measured.correlation is None or measured.problem:
-        remedy = f"A `dataset` of {_FEWEST_SAMPLES} or more real samples would settle it."
-        return Finding("inconclusive", "On these inputs, a sound quantisation looks like a broken one.", remedy=remedy)
-    is_broken = measured.correlation < _LEAST_CORRELATION
-    side = "under" if is_broken else "at least"
-    message = f"From sample to sample, they correlate by {measured.correlation:z.2f}, {side} {_LEAST_CORRELATION}."
-    return Finding.of(message, failed=is_broken)
+    def _judge_rounded(self) -> Finding:
+        correlation = self.figures.correlation
+        if not self._has_samples or correlation is None or self.figures.problem:
+            message = "On these inputs, a sound quantisation looks like a broken one."
+            return Finding("inconclusive", message, remedy=self._remedy)
+        is_broken = correlation < _LEAST_CORRELATION
+        side = "under" if is_broken else "at least"
+        what = f"'{self.name}' correlates" if self.name else "they correlate"
+        message = f"From sample to sample, {what} by {correlation:z.2f}, {side} {_LEAST_CORRELATION}."
+        if self.contrast.weights == "rearranged" and not is_broken and correlation < _LEAST_REARRANGED_CORRELATION:
+            message += " But a kernel was also shuffled or emptied, which may be a fault."
+            return Finding("inconclusive", message, remedy="Quantising in a change of its own would settle it.")
+        return Finding.of(message, failed=is_broken)
 
+    @property
+    def _doubt(self) -> str | None:
+        """Why a sound model's output might be this far off."""
+        contrast, figures = self.contrast, self.figures
+        if contrast.weights == "same" and contrast.inputs == "prepared" and not self._is_rounded:
+            return None
+        if self._is_chosen:
+            return f"'{self.name}' follows a choice between values, which rounding may tip"
+        if figures.max_abs_error and figures.max_abs_error < self._smallest_telling_error:
+            return f"'{self.name}' is too near zero to tell"
+        if contrast.rounds_differently:
+            return f"'{self.name}' has too few values to tell" if self._values < _FEWEST_VALUES else None
+        if contrast.in_half_precision and figures.snr_db is not None and figures.snr_db >= _LEAST_HALF_SNR_DB:
+            return "fp16 may cost that much"
+        return None
 
-def _is_far(measured: Agreement, contrast: Contrast) -> bool:
-    least_db = _LEAST_QUANTISED_SNR_DB if contrast.rounds_differently else LEAST_SNR_DB
-    return measured.snr_db is not None and measured.snr_db < least_db
+    @property
+    def _is_rounded(self) -> bool:
+        return self.contrast.rounds_differently or self.contrast.in_half_precision
+
+    @property
+    def _smallest_telling_error(self) -> float:
+        """A few steps of a probability, at the coarser side's precision."""
+        if self.contrast.rounds_differently:
+            return 0.02
+        return 1e-3 if self.contrast.in_half_precision else 1e-6
+
+    @property
+    def _has_samples(self) -> bool:
+        return self.cell.facts is not None and self.cell.facts.real_inputs and self.samples >= _FEWEST_SAMPLES
+
+    @property
+    def _remedy(self) -> str:
+        if self._has_samples:
+            return "More varied samples may settle it, and a threshold such as min_snr_db in [gate] would."
+        if self.cell.work and self.cell.work.generates:
+            return "A real `prompt` would settle it."
+        return f"A `dataset` of {_FEWEST_SAMPLES} or more real samples would settle it."
+
+    @property
+    def _baseline(self) -> CellSummary:
+        assert self.cell.pair
+        return self.cell.pair.baseline
+
+    @property
+    def _values(self) -> float:
+        """How many were compared."""
+        output = self._baseline.outputs.get(self.name)
+        return math.inf if output is None or output.shape is None else self.samples * math.prod(output.shape)
+
+    @property
+    def _holds_labels(self) -> bool:
+        output = self._baseline.outputs.get(self.name)
+        return output is not None and output.dtype in LABEL_TYPES
+
+    @property
+    def _is_chosen(self) -> bool:
+        declared = self._baseline.facts.outputs.get(self.name) if self._baseline.facts else None
+        return self._holds_labels or (declared is not None and declared.chosen)

@@ -63,7 +63,9 @@ def skipped_work(evidence: Evidence) -> Iterator[Finding]:
 def _breaks(before: CellSummary, after: CellSummary) -> Iterator[str]:
     matched = matched_names(list(before.outputs), list(after.outputs))
     # On other inputs, other sizes are to be expected.
-    has_equal_inputs = after.pair is None or after.pair.agreement is None or after.pair.agreement.samples != 0
+    contrast = after.match.contrast if after.match else None
+    was_compared = after.pair is None or after.pair.agreement is None or after.pair.agreement.samples != 0
+    has_equal_inputs = was_compared and not (contrast and contrast.inputs == "other")
     for name, old in before.outputs.items():
         if name not in matched:
             yield f"'{name}' is lost"

@@ -11,9 +11,7 @@ from dgcloud.schema.naming import matched_names
 from dgcloud.schema.plan import Quantisation
 from dgcloud.schema.records import OutputError, OutputSums
 from dgcloud.schema.tensors import Array, plan_dtype
-
-# Integers of 8 or 16 bits are quantised scores; these hold classes, tokens or flags.
-_LABEL_TYPES = ("bool", "int32", "int64", "uint32", "uint64")
+from dgcloud.schema.work import LABEL_TYPES
 
 
 class Agreements:
@@ -82,7 +80,7 @@ class Agreement:
         self._error_squares += float(np.sum(np.square(candidate - baseline)))
 
     def _add_rows(self, candidate: Array, baseline: Array) -> None:
-        if plan_dtype(baseline.dtype) in _LABEL_TYPES:
+        if plan_dtype(baseline.dtype) in LABEL_TYPES:
             matches = candidate == baseline
         elif baseline.size > 1:
             matches = candidate.astype(np.float64).argmax(axis=-1) == baseline.astype(np.float64).argmax(axis=-1)

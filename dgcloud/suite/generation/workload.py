@@ -26,7 +26,8 @@ _FIRST_SEEDED_ID, _LEAST_VOCABULARY, _MOST_SEEDED_IDS = 3, 32, 1000
 
 def generation_workload(
     inspected: Inspected, inspector: Inspector, tensors: Tensors
-) -> tuple[Workload, HostRun | None]:
+) -> tuple[Workload, HostRun | None, list[str]]:
+    """Returns the workload, the host's run of it, and the names of its encoder's random inputs."""
     model, table = inspected.model, inspected.model.table
     assert table.generate
     try:
@@ -58,7 +59,7 @@ def generation_workload(
     if host_run and table.reference != "none":
         generation.host_choices = host_run.token_choices
         workload.reference, workload.accuracy_enforced = "host", table.asks_for_host
-    return workload, host_run
+    return workload, host_run, list(inputs.seeded)
 
 
 def _layout(inspected: Inspected, table: GenerateTable) -> Generation:

@@ -81,7 +81,7 @@ class Inspected:
 def files_of(model: Model) -> Files:
     path = model.table.file
     companions = model_files.companions(path, model.format, shown(path))
-    if encoder := _encoder_files(model):
+    if encoder := encoder_files(model):
         location = encoder_location(encoder.path)
         companions[location] = encoder.path
         companions |= {f"{location.rpartition('/')[0]}/{name}": file for name, file in encoder.companions.items()}
@@ -93,7 +93,7 @@ def encoder_location(encoder: Path) -> str:
     return f"encoder/encoder{detect(encoder).suffix}"
 
 
-def _encoder_files(model: Model) -> Files | None:
+def encoder_files(model: Model) -> Files | None:
     path = model.table.encoder
     if not path:
         return None
@@ -215,7 +215,7 @@ class Inspector:
         describe = partial(self.preflight.describe, model.runtime, own.path, inspected.file)
         try:
             facts = model.format.decoder_facts(own.path, inspected.method, describe)
-            if encoder := _encoder_files(model):
+            if encoder := encoder_files(model):
                 signature = self.preflight.describe(model.runtime, encoder.path, encoder.store(blobs), None)
                 facts = replace(facts, encoder=signature)
         except (ModelError, UsageError) as error:

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Collection
 from mmap import mmap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines import ptd
@@ -12,10 +13,11 @@ from dgcloud.host.errors import ModelError
 from dgcloud.schema.generation import Generation
 from dgcloud.suite.files import is_flatbuffer
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, executorch_layout
-from dgcloud.suite.models.formats.executorch_weights import program_tensors
 from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, if_readable
 from dgcloud.suite.models.formats.torchscript import torch_precision
-from dgcloud.suite.models.graphs.weights import Weights, weights_by_shape
+
+if TYPE_CHECKING:
+    from dgcloud.suite.models.graphs.weights import Weights
 
 
 class ExecuTorch(ModelFormat):
@@ -36,7 +38,10 @@ class ExecuTorch(ModelFormat):
     def precision(self, path: Path) -> Precision:
         return torch_precision(path)
 
-    def weights(self, path: Path, companions: Companions) -> Weights | None:
+    def weights(self, path: Path, companions: Companions) -> "Weights | None":
+        from dgcloud.suite.models.formats.executorch_weights import program_tensors
+        from dgcloud.suite.models.graphs.weights import weights_by_shape
+
         return if_readable(lambda: weights_by_shape(program_tensors(path, companions.values())))
 
     def check_for_phones(self, companions: Collection[str], label: str) -> None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from mmap import mmap
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dgcloud.errors import UsageError
 from dgcloud.hashing import once
@@ -15,12 +15,13 @@ from dgcloud.host.engines.onnx_domains import special_operators
 from dgcloud.schema.generation import Generation
 from dgcloud.suite.files import cut_off, is_flatbuffer
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, onnx_layout
-from dgcloud.suite.models.formats.onnx_graph import onnx_graph, ort_graph
 from dgcloud.suite.models.formats.onnx_names import OnnxNames
 from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, OperatorNames, Precision, if_readable
 from dgcloud.suite.models.formats.protobuf import varint
-from dgcloud.suite.models.graphs.graph import Graph
-from dgcloud.suite.models.graphs.weights import Weights, weights_in
+
+if TYPE_CHECKING:
+    from dgcloud.suite.models.graphs.graph import Graph
+    from dgcloud.suite.models.graphs.weights import Weights
 
 _GENAI_CONFIG = "genai_config.json"
 _MAX_CONFIG_BYTES = 1 << 20
@@ -43,7 +44,9 @@ class _OnnxRuntimeFormat(ModelFormat):
             return "quantised"
         return "float16" if marks else "float32"
 
-    def weights(self, path: Path, companions: Companions) -> Weights | None:
+    def weights(self, path: Path, companions: Companions) -> "Weights | None":
+        from dgcloud.suite.models.graphs.weights import weights_in
+
         graph = self.graph(path, companions, None)
         return if_readable(lambda: weights_in([graph])) if graph else None
 
@@ -66,7 +69,9 @@ class Ort(_OnnxRuntimeFormat):
     def recognises(self, path: Path, content: mmap, label: str) -> bool:
         return is_flatbuffer(content, rb"ORTM", label)
 
-    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+    def graph(self, path: Path, companions: Companions, method: str | None) -> "Graph | None":
+        from dgcloud.suite.models.formats.onnx_graph import ort_graph
+
         return if_readable(lambda: ort_graph(path))
 
 
@@ -80,7 +85,9 @@ class Onnx(_OnnxRuntimeFormat):
     def external_data(self, path: Path, label: str) -> dict[str, int]:
         return once(path, "external data", lambda: _external_data(path, label))
 
-    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+    def graph(self, path: Path, companions: Companions, method: str | None) -> "Graph | None":
+        from dgcloud.suite.models.formats.onnx_graph import onnx_graph
+
         return if_readable(lambda: onnx_graph(path, companions))
 
     def operator_names(self, path: Path) -> OperatorNames:

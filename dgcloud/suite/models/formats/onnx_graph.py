@@ -167,11 +167,6 @@ def _in_order(nodes: list[Node]) -> list[Node]:
             ordered.setdefault(waiting.pop(), nodes[place])
         else:
             opened.add(place)
-            needed = [makers[name] for name in _names_read(nodes[place]) if name in makers]
+            needed = [makers[name] for name in nodes[place].names_read if name in makers]
             waiting += [each for each in needed if each not in opened]
     return list(ordered.values())
-
-
-def _names_read(node: Node) -> list[str]:
-    inner = [name for body in node.bodies for each in body.nodes for name in _names_read(each)]
-    return node.inputs + inner

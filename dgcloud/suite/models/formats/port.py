@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from mmap import mmap
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import Signature
@@ -16,8 +16,10 @@ from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Quantisation, Workload
 from dgcloud.schema.records import Operator
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
-from dgcloud.suite.models.graphs.graph import Graph
-from dgcloud.suite.models.graphs.weights import Weights
+
+if TYPE_CHECKING:  # The readers need numpy, which reading a configuration must not import.
+    from dgcloud.suite.models.graphs.graph import Graph
+    from dgcloud.suite.models.graphs.weights import Weights
 
 Precision = Literal["float32", "float16", "quantised"]
 Scales = dict[str, Quantisation]
@@ -83,11 +85,11 @@ class ModelFormat:
         """Returns what the integers of its inputs, and of its outputs, stand for, by the names that the plan uses."""
         return {}, {}
 
-    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+    def graph(self, path: Path, companions: Companions, method: str | None) -> "Graph | None":
         """Reads the operators that a method runs. None where they cannot be read."""
         return None
 
-    def weights(self, path: Path, companions: Companions) -> Weights | None:
+    def weights(self, path: Path, companions: Companions) -> "Weights | None":
         """Finds the weights of all its methods, without loading them. None where they cannot be read."""
         return None
 

@@ -2,6 +2,7 @@
 
 from mmap import mmap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines import flatbuffer
@@ -19,11 +20,12 @@ from dgcloud.suite.models.formats.port import (
     Scales,
     if_readable,
 )
-from dgcloud.suite.models.formats.tflite_graph import tflite_graphs, tflite_subgraphs
 from dgcloud.suite.models.formats.tflite_names import TfliteNames
 from dgcloud.suite.models.formats.tflite_scales import scales_in
-from dgcloud.suite.models.graphs.graph import Graph
-from dgcloud.suite.models.graphs.weights import Weights, weights_in
+
+if TYPE_CHECKING:
+    from dgcloud.suite.models.graphs.graph import Graph
+    from dgcloud.suite.models.graphs.weights import Weights
 
 
 class Tflite(ModelFormat):
@@ -41,10 +43,15 @@ class Tflite(ModelFormat):
         with mapped(path) as content:
             return scales_in(flatbuffer.root(content), workload)
 
-    def graph(self, path: Path, companions: Companions, method: str | None) -> Graph | None:
+    def graph(self, path: Path, companions: Companions, method: str | None) -> "Graph | None":
+        from dgcloud.suite.models.formats.tflite_graph import tflite_graphs
+
         return if_readable(lambda: tflite_graphs(path)[method])
 
-    def weights(self, path: Path, companions: Companions) -> Weights | None:
+    def weights(self, path: Path, companions: Companions) -> "Weights | None":
+        from dgcloud.suite.models.formats.tflite_graph import tflite_subgraphs
+        from dgcloud.suite.models.graphs.weights import weights_in
+
         return if_readable(lambda: weights_in(tflite_subgraphs(path)))
 
     def operator_names(self, path: Path) -> OperatorNames:

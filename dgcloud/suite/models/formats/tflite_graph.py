@@ -22,9 +22,11 @@ _CODES = {
     "Add": (0,), "Sub": (41,), "Mul": (18,), "Div": (42,), "Pow": (78,), "Max": (55,), "Min": (57,), "PRelu": (54,),
     "Concat": (2,), "Where": (64, 123), "Cast": (6, 53, 124), "Reshape": (22, 43, 70), "Transpose": (39,),
     "Shape": (77, 110), "NonZero": (109,), "Unique": (103,), "NonMaxSuppression": (120, 121),
+    "TopK": (48,), "ArgMax": (56, 79), "Round": (8, 104, 116),
     "QuantizeLinear": (114,), "If": (118,), "Loop": (119,), "Composite": (206,),
 }  # fmt: skip
-_OPERATORS = {code: operator for operator, codes in _CODES.items() for code in codes}
+_OPERATORS: dict[int | str, str] = {code: operator for operator, codes in _CODES.items() for code in codes}
+_OPERATORS["TFLite_Detection_PostProcess"] = "TopK"  # It always gives the same number of boxes.
 _INDEX_DTYPES = {1: "int32", 2: "uint16", 3: "uint8"}
 _BLOCKWISE = 2
 _LARGEST_OPTIONS_BYTES = 1 << 16
@@ -32,19 +34,22 @@ _LARGEST_OPTIONS_BYTES = 1 << 16
 
 
 def tflite_graphs(path: Path) -> dict[str | None, Graph]:
-    """Returns the main graph under None, and one for each signature. Their inputs have the runtime's names."""
+    """Returns the main graph under None, and one for each signature. Their two ends have the runtime's names."""
     with mapped(path) as content:
         model = root(content)
         reader = _Reader(path, model)
         main = model.tables(schema.MODEL_SUBGRAPHS)[0]
         tensors = main.tables(schema.SUBGRAPH_TENSORS)
-        inputs = {tensors[index].text(schema.TENSOR_NAME): index for index in main.ints(schema.SUBGRAPH_INPUTS)}
-        graphs: dict[str | None, Graph] = {None: reader.entry(0, inputs)}
+        ends = [main.ints(field) for field in (schema.SUBGRAPH_INPUTS, schema.SUBGRAPH_OUTPUTS)]
+        inputs, outputs = ({tensors[index].text(schema.TENSOR_NAME): index for index in end} for end in ends)
+        graphs: dict[str | None, Graph] = {None: reader.entry(0, inputs, outputs)}
         for signature in model.tables(schema.MODEL_SIGNATURES):
-            aliases = signature.tables(schema.SIGNATURE_INPUTS)
-            inputs = {alias.text(schema.ALIAS_NAME): alias.number(schema.ALIAS_TENSOR, "I") for alias in aliases}
+            inputs, outputs = (
+                _aliases(signature, schema.SIGNATURE_INPUTS),
+                _aliases(signature, schema.SIGNATURE_OUTPUTS),
+            )
             subgraph = signature.number(schema.SIGNATURE_SUBGRAPH, "I")
-            graphs[signature.text(schema.SIGNATURE_KEY)] = reader.entry(subgraph, inputs)
+            graphs[signature.text(schema.SIGNATURE_KEY)] = reader.entry(subgraph, inputs, outputs)
         return graphs
 
 
@@ -61,14 +66,15 @@ class _Reader:
     def __init__(self, path: Path, model: Table) -> None:
         self._path = path
         self._subgraphs, self._buffers = model.tables(schema.MODEL_SUBGRAPHS), model.tables(schema.MODEL_BUFFERS)
-        self._codes = schema.builtin_codes(model)
+        self._operators = _operators(model)
         self._read: dict[int, Graph] = {}
         self.bodies: set[int] = set()
 
-    def entry(self, index: int, inputs: dict[str, int]) -> Graph:
+    def entry(self, index: int, inputs: dict[str, int], outputs: dict[str, int]) -> Graph:
         graph = self.graph(index)
-        renames = [Node("Identity", [name], _names(index, [tensor])) for name, tensor in inputs.items()]
-        return Graph(list(inputs), graph.outputs, renames + graph.nodes, graph.constants)
+        first = [Node("Identity", [name], _names(index, [tensor])) for name, tensor in inputs.items()]
+        last = [Node("Identity", _names(index, [tensor]), [name]) for name, tensor in outputs.items()]
+        return Graph(list(inputs), list(outputs), first + graph.nodes + last, graph.constants)
 
     def graph(self, index: int) -> Graph:
         if index not in self._read:
@@ -88,7 +94,7 @@ class _Reader:
         options_bytes = len(table.vector(schema.OPERATOR_CUSTOM, 1)) + table.number(schema.OPERATOR_LARGE_CUSTOM, "Q")
         if options_bytes > _LARGEST_OPTIONS_BYTES:
             raise ValueError("the model is compiled")
-        operator = _OPERATORS.get(self._codes[table.number(schema.OPERATOR_CODE, "I")], "Other")
+        operator = self._operators[table.number(schema.OPERATOR_CODE, "I")]
         inputs = _names(index, table.ints(schema.OPERATOR_INPUTS))
         outputs = _names(index, table.ints(schema.OPERATOR_OUTPUTS))
         if operator == "NonMaxSuppression":  # Its outputs are padded, and only the last tells how much of them counts.
@@ -183,6 +189,16 @@ class _Reader:
         dtype = _INDEX_DTYPES[level.number(field - 1, "B")]  # A union's kind is the field before it.
         at = level.table(field).vector(0, np.dtype(dtype).itemsize)
         return in_file(self._path, at.start, dtype, [len(at)]).whole().astype(np.int64)
+
+
+def _operators(model: Table) -> list[str]:
+    """Names the operator of each of the model's codes."""
+    codes = zip(schema.builtin_codes(model), model.tables(schema.MODEL_OPERATOR_CODES), strict=True)
+    return [_OPERATORS.get(table.text(schema.CODE_CUSTOM) or code, "Other") for code, table in codes]
+
+
+def _aliases(signature: Table, field: int) -> dict[str, int]:
+    return {alias.text(schema.ALIAS_NAME): alias.number(schema.ALIAS_TENSOR, "I") for alias in signature.tables(field)}
 
 
 def _names(subgraph: int, tensors: list[int]) -> list[str]:

@@ -3,6 +3,7 @@
 import zipfile
 from mmap import mmap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines.marks import marks_in
@@ -10,8 +11,9 @@ from dgcloud.runtimes import Runtime
 from dgcloud.suite.files import cut_off, is_flatbuffer
 from dgcloud.suite.generation.layouts import DecoderFacts
 from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, if_readable
-from dgcloud.suite.models.formats.torch_weights import archive_tensors, flatbuffer_tensors
-from dgcloud.suite.models.graphs.weights import Weights, weights_by_shape
+
+if TYPE_CHECKING:
+    from dgcloud.suite.models.graphs.weights import Weights
 
 _LITE_EXPORT = "module._save_for_lite_interpreter(path)"
 # Parts of operators' and types' names, which PyTorch's formats store as plain text.
@@ -38,7 +40,10 @@ class _TorchScript(ModelFormat):
     def precision(self, path: Path) -> Precision:
         return torch_precision(path)
 
-    def weights(self, path: Path, companions: Companions) -> Weights | None:
+    def weights(self, path: Path, companions: Companions) -> "Weights | None":
+        from dgcloud.suite.models.formats.torch_weights import archive_tensors
+        from dgcloud.suite.models.graphs.weights import weights_by_shape
+
         return if_readable(lambda: weights_by_shape(archive_tensors(path)))
 
     def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
@@ -60,7 +65,10 @@ class Flatbuffer(_TorchScript):
     def recognises(self, path: Path, content: mmap, label: str) -> bool:
         return is_flatbuffer(content, rb"PTMF", label)
 
-    def weights(self, path: Path, companions: Companions) -> Weights | None:
+    def weights(self, path: Path, companions: Companions) -> "Weights | None":
+        from dgcloud.suite.models.formats.torch_weights import flatbuffer_tensors
+        from dgcloud.suite.models.graphs.weights import weights_by_shape
+
         return if_readable(lambda: weights_by_shape(flatbuffer_tensors(path)))
 
 

@@ -8,6 +8,9 @@ from dgcloud.suite.models.graphs.constants import Constant
 
 MOVES_VALUES = frozenset({"Identity", "Cast", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"})
 """The operators whose output holds the numbers of their first input."""
+READS_SHAPE = frozenset({"Shape", "Size"})
+SELECTS = frozenset({"NonMaxSuppression", "NonZero", "Compress", "Unique"})
+"""The operators whose output's size depends on values."""
 
 _LAYER = re.compile(r"Conv(?!ert)|Mat[Mm]ul|Gemm|Einsum|Attention|LSTM|GRU|RNN|Regressor|Classifier|TreeEnsemble")
 
@@ -27,6 +30,19 @@ class Node:
     def is_layer(self) -> bool:
         """Whether it is a convolution, a product of matrices, or made of such."""
         return bool(_LAYER.search(self.operator))
+
+    @property
+    def inner_nodes(self) -> list["Node"]:
+        return [node for body in self.bodies for node in body.nodes]
+
+    @property
+    def holds_work(self) -> bool:
+        return self.is_layer or any(node.holds_work for node in self.inner_nodes)
+
+    @property
+    def names_read(self) -> list[str]:
+        """Its inputs, and those of the nodes in its bodies."""
+        return self.inputs + [name for node in self.inner_nodes for name in node.names_read]
 
 
 @dataclass(frozen=True)

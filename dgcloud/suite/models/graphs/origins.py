@@ -13,8 +13,8 @@ from dgcloud.suite.models.graphs import likeness, samples
 from dgcloud.suite.models.graphs.constants import Constant, Shape, offsets, strides_of
 from dgcloud.suite.models.graphs.samples import Sample, sample
 
-Origin = Literal["copy", "derived"]
-"""A copy is equal to within rounding, under some order of axes."""
+Origin = Literal["copy", "derived", "shuffled"]
+"""A copy is equal to within rounding, under some order of axes. A shuffled one has its values in other places."""
 
 _MOST_AXES = 5
 _LARGEST_WINDOW = 7
@@ -51,6 +51,8 @@ class _Pair:
     old: _View
     new: _View
     shape: Shape
+    is_shuffled: bool = False
+    """The two have the same axes, and yet this is no mere transposition."""
 
 
 class Origins:
@@ -71,11 +73,13 @@ class Origins:
                 continue
             if origin := _origin_in(pair):
                 self._next = self._baseline.index(pair.old.constant) + 1
-                return origin
+                return "shuffled" if pair.is_shuffled else origin
             if correlation > _NEAR_CORRELATION and nearest is None and pair.new.constant.axes == pair.shape:
                 nearest = pair
-        if _is_rearranged(new, equally_large, exactly=nearest is not None) or _has_rows_of(new, olds, nearest):
-            return "derived"
+        if _is_rearranged(new, equally_large, exactly=nearest is not None):
+            return "shuffled"
+        if _has_rows_of(new, olds, nearest):
+            return "shuffled" if _has_rows_of(new, equally_large, nearest) else "derived"
         return None
 
 
@@ -100,13 +104,13 @@ def _pairs(olds: Sequence[Constant], new: Constant) -> Iterator[_Pair]:
     for old in olds:
         yield from (_Pair(view, new_views[0], new.axes) for view in _views(old) if view.shape == new.axes)
     for old in olds:
-        old_views = _views(old)
+        old_views, is_shuffled = _views(old), sorted(old.axes) == sorted(new.axes)
         for view in old_views:
             if view.shape != new.axes:
-                yield _Pair(view, new_views[0], new.axes)
+                yield _Pair(view, new_views[0], new.axes, is_shuffled)
             elif len(view.shape) > 2:
-                yield _Pair(_flipped(view), new_views[0], new.axes)
-        yield from (_Pair(old_views[0], view, old.axes) for view in new_views if view.shape != old.axes)
+                yield _Pair(_flipped(view), new_views[0], new.axes, is_shuffled)
+        yield from (_Pair(old_views[0], view, old.axes, is_shuffled) for view in new_views if view.shape != old.axes)
 
 
 def _changed_places(pair: _Pair) -> tuple[Array, Array]:

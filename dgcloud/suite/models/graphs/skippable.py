@@ -3,10 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from dgcloud.suite.models.graphs.graph import Graph, Node
+from dgcloud.suite.models.graphs.graph import READS_SHAPE, SELECTS, Graph, Node
 
-_SELECTS = {"NonMaxSuppression", "NonZero", "Compress", "Unique"}
-_READS_SHAPE = {"Shape", "Size"}
 _WRITES_INTO_FIRST = {"ScatterND", "ScatterElements"}
 
 
@@ -32,11 +30,6 @@ def skippable_work(graph: Graph, data_inputs: Collection[str]) -> str | None:
     return tracer.found
 
 
-def _holds_work(node: Node) -> bool:
-    inner = [each for body in node.bodies for each in body.nodes]
-    return node.is_layer or any(map(_holds_work, inner))
-
-
 class _Tracer:
     def __init__(self) -> None:
         self.found: str | None = None
@@ -60,14 +53,14 @@ class _Tracer:
         result = _any_of(given)
         for body in node.bodies:
             result |= _any_of(self.trace(body, known, given))
-        if result.sized_by and _holds_work(node):
+        if result.sized_by and node.holds_work:
             self.found = self.found or result.sized_by
-        if node.operator in _READS_SHAPE:
+        if node.operator in READS_SHAPE:
             return result if result.sized_by else _NONE
         if node.operator in _WRITES_INTO_FIRST:
             return _Dependence(result.by_value, given[0].sized_by)
         decider = given[-1] if node.operator == "Compress" else result
-        if node.operator in _SELECTS and decider.by_value:
+        if node.operator in SELECTS and decider.by_value:
             return _Dependence(by_value=True, sized_by=node.operator)
         return result
 
@@ -92,7 +85,7 @@ class _Tracer:
         return [decision | result for result in [*carried[1:], *results[len(carried) :]]]
 
     def _note_decision(self, node: Node, decision: _Dependence) -> None:
-        if decision.by_value and _holds_work(node):
+        if decision.by_value and node.holds_work:
             self.found = self.found or node.operator
 
 

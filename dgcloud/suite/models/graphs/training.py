@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from dgcloud.schema.results import WeightsChange
 from dgcloud.suite.models.graphs import likeness, samples
 from dgcloud.suite.models.graphs.constants import Constant
 from dgcloud.suite.models.graphs.origins import Origins
@@ -14,23 +15,27 @@ _SMALLEST_OTHER = 8
 _INSPECTED_VALUES = 1 << 14
 
 
-def is_trained(baseline: Weights, candidate: Weights) -> bool:
+def compare_weights(baseline: Weights, candidate: Weights) -> WeightsChange:
     origins = Origins([weight.constant for weight in baseline.tensors])
     folded_kernels = baseline.computed_kernels - candidate.computed_kernels
     rescaled_lengths: set[int] = set()
+    is_rearranged = _count_empty(candidate) > _count_empty(baseline)
     for kernel in _learnable(candidate, kernels=True):
         origin = origins.of(kernel.constant)
-        if origin == "derived":
+        is_rearranged |= origin == "shuffled"
+        if origin in ("derived", "shuffled"):
             rescaled_lengths.update(kernel.constant.axes)
         elif origin is None and not _is_generated(kernel):
             if folded_kernels <= 0:
-                return True
+                return "trained"
             folded_kernels -= 1
+    untrained: WeightsChange = "rearranged" if is_rearranged else "untrained"
     if _is_quantised(baseline) != _is_quantised(candidate):  # Quantisers correct biases.
-        return False
+        return untrained
     sizes = _unfolded_sizes(baseline, candidate, rescaled_lengths)
     others = [weight for weight in _learnable(candidate, kernels=False) if weight.constant.size in sizes]
-    return any(origins.of(weight.constant) is None and not _is_generated(weight) for weight in others)
+    is_trained = any(origins.of(weight.constant) is None and not _is_generated(weight) for weight in others)
+    return "trained" if is_trained else untrained
 
 
 def _learnable(weights: Weights, *, kernels: bool) -> list[Weight]:
@@ -49,6 +54,11 @@ def _unfolded_sizes(baseline: Weights, candidate: Weights, rescaled_lengths: set
         return set(after)
     has_lost_none = before <= after
     return {size for size in after if has_lost_none or before[size] == after[size]} - rescaled_lengths
+
+
+def _count_empty(weights: Weights) -> int:
+    kernels = {weight.constant for weight in weights.tensors if weight.role == "kernel"}
+    return sum(map(_is_plain, kernels))
 
 
 def _is_plain(constant: Constant) -> bool:
