@@ -30,7 +30,7 @@ class Growth:
     floor_key: str | None = None
     """With `percent_key`, the keys of `[gate]` that replace the two."""
     is_noisy: bool = False
-    """One reading may be a disturbance, so it takes several blocks or jobs to block, and a changed model."""
+    """One reading may be a disturbance, so it takes several jobs to block, and a changed model."""
     follows_latency: bool = False
     """It may grow as much as the median does, which has a check of its own."""
 

@@ -10,7 +10,6 @@ from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.statistics import robust_sd
 from dgcloud.schema.metrics import MEDIAN, MODEL_SIZE, Growth, Metric
-from dgcloud.schema.plan import MIN_BLOCKS
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 
@@ -87,7 +86,7 @@ def _against_model(metric: Metric, rule: Growth, evidence: Evidence, baseline: B
     medians = cell.series_of(MEDIAN).pairs
     slow_down = median(job.candidate / job.baseline for job in medians) if medians else 1
     finding = _judged(metric, rule, evidence, baseline, befores, after, slow_down)
-    if finding.outcome == "pass" or not rule.is_noisy or jobs[0].blocks >= MIN_BLOCKS:
+    if finding.outcome == "pass" or not rule.is_noisy:
         return finding
     # A job that saw no sign of it took no such figure.
     return _once_confirmed(finding, len(jobs)) if len(jobs) == cell.pair.jobs else None
@@ -108,7 +107,12 @@ def _against_runs(
         return None
     medians = cell.values_in(runs, MEDIAN)
     slow_down = (cell.figure(MEDIAN) or 0) / median(medians) if medians and min(medians) > 0 else 1
-    finding = _judged(metric, rule, evidence, baseline, befores, min(afters), slow_down)
+    after = min(afters)
+    if rule.is_noisy:
+        # A job has one reading, which a disturbance may multiply. So the best of them must exceed the worst before.
+        befores = [max(befores)]
+        after = min([after, *(job.candidate for job in cell.series_of(metric).pairs)])
+    finding = _judged(metric, rule, evidence, baseline, befores, after, slow_down)
     if finding.outcome == "pass":
         return finding
     if rule.is_noisy:
