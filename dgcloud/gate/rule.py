@@ -15,8 +15,12 @@ INTERVAL_RISK = 0.025
 """On each side of the interval that is printed."""
 _PAIRED_PASS_RISK = 0.01
 """Less than the interval's, because every further job is another chance to pass by luck."""
+_CLOSE_PASS_RISK = 0.0025
+"""For an estimate over the tolerance. A slow-down that noise has half hidden looks so, and few sound cells do."""
 _FALSE_ALARM_RISK = 0.05
 """For the whole run, so it is shared among the cells."""
+_UNLIKELY_ALARM_RISK = 0.0005
+"""The same, where a slow-down is unlikely. Nothing else keeps such alarms rare, because runs differ so widely."""
 
 Reason = Literal["within", "slower", "past_limit", "no_drift", "suspected", "noisy", "few_blocks"]
 
@@ -39,30 +43,47 @@ class Schedule:
     cells: int
     max_jobs: int
     pass_risk: float
+    close_pass_risk: float
+    """Takes the place of `pass_risk` where the estimate is over the tolerance."""
     checks_gains: bool = False
     """A clear gain in one job gets a second. A disturbed baseline looks like a gain, and may hide a slow-down."""
     one_job_blocks: bool = False
     """One job that is past the limit is a regression, because stored and imported runs cannot be confirmed."""
     is_backstop: bool = False
     """A sharper comparison has been made, so this one blocks on signs of a slow-down but not on noise."""
+    is_unchanged: bool = False
+    """The baseline ran this very model, so only the device can have changed."""
+    is_steady: bool = True
+    """The device was neither throttled nor drifting."""
 
     @classmethod
     def paired(cls, settings: GateSettings, cells: int) -> Self:
         limit_percent = settings.detect_percent or settings.limit_percent
         return cls(
-            settings.tolerance_percent, limit_percent, cells, MAX_PAIRED_JOBS, _PAIRED_PASS_RISK, checks_gains=True
+            settings.tolerance_percent,
+            limit_percent,
+            cells,
+            MAX_PAIRED_JOBS,
+            _PAIRED_PASS_RISK,
+            _CLOSE_PASS_RISK,
+            checks_gains=True,
         )
 
     @classmethod
-    def between_runs(cls, settings: GateSettings, cells: int, *, steady: bool, is_backstop: bool) -> Self:
+    def between_runs(
+        cls, settings: GateSettings, cells: int, *, steady: bool, is_backstop: bool, is_unchanged: bool
+    ) -> Self:
         return cls(
             settings.tolerance_percent,
             settings.history_limit_percent,
             cells,
             JOBS_TO_BLOCK,
             INTERVAL_RISK,
+            INTERVAL_RISK,
             one_job_blocks=steady,
             is_backstop=is_backstop,
+            is_unchanged=is_unchanged,
+            is_steady=steady,
         )
 
     @property
@@ -75,6 +96,16 @@ class Schedule:
 
     def proves(self, estimate: Estimate) -> bool:
         return estimate.low_percent(self.block_risk) > self.tolerance_percent
+
+    def doubts(self, estimate: Estimate) -> bool:
+        """Whether the device is a likelier cause than the model, of a slow-down that would otherwise be proved."""
+        if not (self.is_unchanged or self.is_backstop):
+            return False
+        return not self.is_steady or estimate.low_percent(_UNLIKELY_ALARM_RISK / self.cells) <= self.tolerance_percent
+
+    def rules_out_limit(self, estimate: Estimate) -> bool:
+        risk = self.close_pass_risk if estimate.percent > self.tolerance_percent else self.pass_risk
+        return estimate.high_percent(risk) < self.limit_percent
 
 
 @dataclass(frozen=True)
@@ -94,13 +125,14 @@ def decide(estimate: Estimate, jobs: Jobs, schedule: Schedule) -> Decision:
 
     if jobs.blocks is not None and jobs.blocks < MIN_BLOCKS:
         return Decision("inconclusive", "few_blocks", min(1, jobs_left))
+    if is_proved and schedule.doubts(estimate):
+        return Decision("inconclusive", "suspected", min(lacking_jobs, jobs_left))
     if is_proved and not lacking_jobs:
         return Decision("regression", "slower")
     if is_proved and is_past_limit and schedule.one_job_blocks:
         return Decision("regression", "past_limit", min(lacking_jobs, jobs_left))
 
-    is_within = estimate.high_percent(schedule.pass_risk) < schedule.limit_percent
-    if is_within and not (is_suspected and lacking_jobs):
+    if schedule.rules_out_limit(estimate) and not (is_suspected and lacking_jobs):
         is_gain = schedule.checks_gains and estimate.high_percent(SUSPICION_RISK) < -schedule.tolerance_percent
         return Decision("pass", "within", 1 if is_gain and jobs.run == 1 else 0)
     if schedule.is_backstop and not (is_proved or is_past_limit):

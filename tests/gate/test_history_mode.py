@@ -155,3 +155,22 @@ def test_slow_nights_of_an_unchanged_model_do_not_stand_in_for_confirming_jobs()
 def test_earlier_runs_of_an_upgrade_do():
     stored = nights() + nights([22.4, 22.5], first=10, conditions=UPGRADED)
     assert not verdict_of(cell(22.4, conditions=UPGRADED), stored=stored).cells[0].confirm
+
+
+@pytest.mark.parametrize(
+    ("median_ms", "same_file", "new_file"), [(23, "inconclusive", "regression"), (30, "regression", "regression")]
+)
+def test_the_same_file_takes_stronger_evidence_to_be_a_regression(median_ms, same_file, new_file):
+    stored = nights((20, 21, 19, 20.8, 19.2, 20))
+    candidate = confirmed(median_ms, median_ms, median_ms)
+    assert verdict_of(candidate, stored=stored).outcome == same_file
+    candidate.conditions.model_sha256 = "d" * 64
+    assert verdict_of(candidate, stored=stored).outcome == new_file
+
+
+def test_the_same_file_on_a_throttled_phone_is_no_regression():
+    candidate = confirmed(30, 30, 30)
+    candidate.flags = ["throttled"]
+    verdict = verdict_of(candidate, stored=nights())
+    assert verdict.outcome == "inconclusive"
+    assert "throttled or drifting" in verdict.summary

@@ -7,6 +7,8 @@ from pydantic import ValidationError
 
 from dgcloud.gate.admission import add_runs
 from dgcloud.gate.past import Past
+from dgcloud.gate.rule import Decision, Jobs, Schedule, decide
+from dgcloud.gate.statistics import Estimate, t_quantile, to_log
 from dgcloud.runs.gating import gate_run
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Backend
@@ -64,6 +66,16 @@ def test_a_cell_is_looked_at_after_each_job(percents, outcome, confirm):
 def test_a_generous_detect_percent_does_not_pass_a_suspicion():
     assert judged(5.5, detect_percent=10).cells[0].confirm
     assert judged(5.5, 5.5, 5.5, detect_percent=10).outcome == "regression"
+
+
+def test_an_estimate_over_the_tolerance_must_rule_out_the_limit_more_surely():
+    def decision(percent):
+        """The 99% upper bound is just under the limit."""
+        error = (to_log(9.9) - to_log(percent)) / t_quantile(0.99, 5)
+        return decide(Estimate(to_log(percent), error, 5, 0), Jobs(1, 1, 6), Schedule.paired(GateSettings(), cells=40))
+
+    assert decision(1.9) == Decision("pass", "within")
+    assert decision(2.1) == Decision("inconclusive", "noisy", more_jobs=1)
 
 
 def test_an_open_cell_says_what_was_not_ruled_out():

@@ -47,7 +47,7 @@ def test_a_blamed_cells_interval_always_clears_the_tolerance():
     dice, blamed = random.Random(0), 0
     for _ in range(300):
         earlier = nights([20 * dice.lognormvariate(0, 0.08) for _ in range(5)])
-        (judged,) = verdict_of(cell(dice.uniform(22, 28)), named=earlier).cells
+        (judged,) = verdict_of(cell(dice.uniform(22, 28), conditions={"model_sha256": "d" * 64}), named=earlier).cells
         if judged.outcome == "regression":
             blamed += 1
             assert judged.change.low_percent > 2

@@ -15,7 +15,11 @@ from dgcloud.schema.summary import CellSummary, differences
 def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_backstop: bool = False) -> Finding:
     cell = evidence.cell
     schedule = Schedule.between_runs(
-        evidence.settings, evidence.baselines.cells, steady=cell.steady, is_backstop=is_backstop
+        evidence.settings,
+        evidence.baselines.cells,
+        steady=cell.steady,
+        is_backstop=is_backstop,
+        is_unchanged=evidence.is_unchanged_from(baseline),
     )
     gauge = gauge_for(metric, cell, baseline.comparable)
     comparison = compare_runs(gauge, cell, baseline, evidence.baselines, schedule)
@@ -41,7 +45,7 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
     decision = decide(comparison.estimate, Jobs(comparison.jobs, comparison.jobs), schedule)
     finding.outcome, finding.is_thin = decision.outcome, False
     reason = wording.reason(decision.reason, schedule)
-    if decision.outcome == "inconclusive" and decision.more_jobs and not cell.steady:
+    if decision.outcome == "inconclusive" and not cell.steady:
         reason = "but the device was throttled or drifting"
     finding.message = f"{measured} ({wording.count(comparison.runs, 'run')}), {reason}.{context}"
     if decision.outcome == "pass":
