@@ -1,136 +1,164 @@
-"""Simulated farms, for gate_simulation.py. The noise is assumed, not measured on a farm."""
+"""The noise of simulated farms, for gate_simulation.py. Every term is a logarithm of time, so terms add."""
 
-import math
+import json
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 import numpy as np
 
-from dgcloud.gate.early_end import job_passes
-from dgcloud.gate.statistics import squares
-from dgcloud.schema.records import Pairs
-from dgcloud.schema.summary import PairedJob
-
 DEVICES, CASES = 5, 8
-BLOCKS, SLOTS, SAMPLES_PER_SLOT = 20, 4, 3
-SAMPLES = BLOCKS * SLOTS * SAMPLES_PER_SLOT
-LATENCY_NS = 20e6
+CELLS = DEVICES * CASES
 SLOW_STEP = np.log(1.15)
 STRAY_RANGE = (0.10, 0.30)
-BATCH_JOBS = 64
+THROTTLE_STEPS = 4
+MOST_DISTURBED_LOADS = 0.6
+LOAD_FACTORS = (3, 18)
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Terms add in log latency."""
+    """One kind of phone. The defaults are typical."""
 
-    name: str
-    unit_sd: float
-    run_sd: float
-    load_sd: float
-    bias_sd: float
-    drift: float
-    sample_sd: float
-    correlation: float
-    outlier_share: float
-    throttled_share: float
-    bad_unit_share: float
+    unit_sd: float = 0.03
+    """Between phones of one model."""
+    bad_unit_share: float = 0
+    run_sd: float = 0.02
+    load_sd: float = 0.01
+    """In the speed of inference, between loads of a model."""
+    bias_sd: float = 0.005
+    drift: float = 0.06
+    sample_sd: float = 0.05
+    correlation: float = 0.6
+    """Between neighbouring samples."""
+    white_sd: float = 0
+    """Further noise in each sample, with no correlation."""
+    spike_share: float = 0.02
+    throttled_share: float = 0
+    """Of jobs, those that slow down by `SLOW_STEP`."""
+    throttle_range: tuple[float, float] | None = None
+    """How much every job slows down."""
     stray_share: float = 0
     """Of a cell's jobs, those in which one side alone is slower, by `STRAY_RANGE`."""
+    blocks: int = 20
+    """How many fit in a job."""
+    trace: np.ndarray | None = None
+    """Real samples, which replace the drawn ones."""
 
 
-TYPICAL = Noise("typical", 0.03, 0.02, 0.01, 0.005, 0.06, 0.05, 0.6, 0.02, 0, 0)
-HARSH = Noise("harsh", 0.05, 0.03, 0.02, 0.015, 0.15, 0.08, 0.8, 0.05, 0.20, 0.03)
-HEAVY_TAILED = replace(TYPICAL, name="heavy-tailed", stray_share=0.02)
-NOISES = (TYPICAL, HARSH, HEAVY_TAILED)
+def long_correlation(robust_sd, at_lag_12, slow_share):
+    """A phone's CPU. `slow_share` of the variance wanders slowly, and the rest is white."""
+    # Spikes and a finite length lower both figures. A test checks that a series of 2,000 samples has them.
+    sd, at_lag_12 = robust_sd * 1.04, at_lag_12 * 1.15
+    return Noise(
+        drift=0,
+        sample_sd=sd * slow_share**0.5,
+        white_sd=sd * (1 - slow_share) ** 0.5,
+        correlation=(at_lag_12 / slow_share) ** (1 / 12),
+    )
 
 
-def phone_noise(rng, noise, jobs):
-    """What a phone does to whichever model is running: [job, case, sample]."""
-    cells = (jobs, CASES, 1)
-    time = np.arange(SAMPLES)
-    level = rng.normal(0, noise.unit_sd, (jobs, 1, 1)) + SLOW_STEP * (rng.random((jobs, 1, 1)) < noise.bad_unit_share)
-    level = level + rng.normal(0, noise.run_sd, cells)
-    drift = rng.uniform(0, noise.drift, cells) * (1 - np.exp(-time / 100))
-    throttle = SLOW_STEP * (rng.random(cells) < noise.throttled_share) * (time >= rng.integers(0, SAMPLES, cells))
-    wander = rng.normal(0, noise.sample_sd, (jobs, CASES, SAMPLES))
-    for index in range(1, SAMPLES):
-        wander[..., index] *= np.sqrt(1 - noise.correlation**2)
-        wander[..., index] += noise.correlation * wander[..., index - 1]
-    spikes = np.log1p(rng.exponential(0.5, wander.shape)) * (rng.random(wander.shape) < noise.outlier_share)
-    return level + drift + throttle + wander + spikes
+TYPICAL = Noise()
+HARSH = Noise(
+    unit_sd=0.05,
+    bad_unit_share=0.03,
+    run_sd=0.03,
+    load_sd=0.02,
+    bias_sd=0.015,
+    drift=0.15,
+    sample_sd=0.08,
+    correlation=0.8,
+    spike_share=0.05,
+    throttled_share=0.2,
+)
+THROTTLING = Noise(throttle_range=(0.3, 1.0))
+CPUS = [
+    (robust_sd, at_lag_12, slow_share)
+    for robust_sd in (0.025, 0.06, 0.099)
+    for at_lag_12, slow_share in ((0.34, 1), (0.34, 0.5), (0.70, 1), (0.70, 0.85))
+]
+"""The ends of what a Galaxy S25's CPU showed."""
+FARMS = {
+    "typical": [TYPICAL],
+    "harsh": [HARSH],
+    "heavy-tailed": [Noise(stray_share=0.02)],
+    "long correlation": [long_correlation(*cpu) for cpu in CPUS],
+    "throttling": [THROTTLING],
+    "throttling, 6 blocks": [replace(THROTTLING, blocks=6)],
+}
+"""The kinds of phone under each name. Each has an equal share of the suites, and all the cells of those."""
 
 
-def stray_noise(rng, noise, shape):
-    if not noise.stray_share:
-        return np.zeros(shape)
-    return np.log1p(rng.uniform(*STRAY_RANGE, shape)) * (rng.random(shape) < noise.stray_share)
+def read_traces(folder):
+    """A phone for each line of the folder's .jsonl files, with typical noise between loads and between jobs."""
+    lines = [line for path in sorted(folder.glob("*.jsonl")) for line in path.read_text().splitlines() if line]
+    traces = [np.log(json.loads(line)["latency_ns"]) for line in lines]
+    return [Noise(trace=trace - np.median(trace)) for trace in traces]
 
 
-def plain_medians_ms(rng, noise, jobs, slow_down=0):
-    """[job][case], from jobs that load one model once."""
-    logs = np.median(phone_noise(rng, noise, jobs), axis=2) + rng.normal(0, noise.load_sd, (jobs, CASES)) + slow_down
-    return (LATENCY_NS / 1e6 * np.exp(logs)).tolist()
+def unit_levels(rng, noise, jobs):
+    """How slow the phone is that each job gets."""
+    return rng.normal(0, noise.unit_sd, jobs) + SLOW_STEP * (rng.random(jobs) < noise.bad_unit_share)
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """One cell in one job. Each side holds log latencies: [block, slot, sample]."""
-
-    baseline: np.ndarray
-    candidate: np.ndarray
-    baseline_first: np.ndarray
-    changes: list[float]
-    """Each block's."""
-
-    def as_record(self, slow_down):
-        """What the harness would write."""
-        sides = (self.baseline, self.candidate + slow_down)
-        baseline_ns, candidate_ns = ((LATENCY_NS * np.exp(logs)).round().astype(int).tolist() for logs in sides)
-        blocks = [
-            {"order": "ABBA" if first else "BAAB", "baseline_ns": before, "candidate_ns": after}
-            for first, before, after in zip(self.baseline_first.ravel(), baseline_ns, candidate_ns, strict=True)
-        ]
-        blocks = blocks[: len(self.changes)]
-        return Pairs(baseline_sha256="baseline", baseline_size_bytes=1, blocks=blocks)
-
-    def as_job(self, slow_down):
-        """What the gate makes of that record."""
-        return job_of([change + slow_down for change in self.changes])
-
-    def ended_by(self, early_end, slow_down):
-        for look in early_end.looks:
-            if job_passes(job_of([change + slow_down for change in self.changes[: look.blocks]]), early_end):
-                return replace(self, changes=self.changes[: look.blocks])
-        return self
+def samples(rng, noise, cells, length):
+    """What a phone does to whichever model is running: [cell, sample]."""
+    level = rng.normal(0, noise.run_sd, (cells, 1))
+    time = np.arange(length)
+    if noise.trace is not None:
+        return level + noise.trace[rng.integers(0, len(noise.trace) - length + 1, (cells, 1)) + time]
+    drift = rng.uniform(0, noise.drift, (cells, 1)) * (1 - np.exp(-time / 100))
+    is_throttled = (rng.random((cells, 1)) < noise.throttled_share) & (time >= rng.integers(0, length, (cells, 1)))
+    logs = level + drift + SLOW_STEP * is_throttled + _wander(rng, noise, cells, length)
+    if noise.white_sd:
+        logs += rng.normal(0, noise.white_sd, logs.shape)
+    if noise.throttle_range:
+        logs += _throttling(rng, noise, cells, length)
+    is_spike = rng.random(logs.shape) < noise.spike_share
+    logs[is_spike] += np.log1p(rng.exponential(0.5, is_spike.sum()))
+    return logs
 
 
-def job_of(changes):
-    """From each block's log ratio."""
-    return PairedJob(baseline=1, candidate=math.exp(fmean(changes)), blocks=len(changes), squares=squares(changes))
+def _wander(rng, noise, cells, length):
+    wander = rng.normal(0, noise.sample_sd, (length, cells))
+    wander[1:] *= np.sqrt(1 - noise.correlation**2)
+    for index in range(1, length):
+        wander[index] += noise.correlation * wander[index - 1]
+    return wander.T
 
 
-def measurements(rng, noise):
-    """Without end, of two equal models. What a job's cells share is the same on both sides, so any may follow any."""
-    cells = BATCH_JOBS * CASES
-    per_block = (cells, BLOCKS, 1, 1)
-    while True:
-        slots = phone_noise(rng, noise, BATCH_JOBS).reshape(cells, BLOCKS, SLOTS, SAMPLES_PER_SLOT)
-        baseline_first = rng.random(per_block) < 0.5
-        outer, inner = slots[:, :, [0, 3]], slots[:, :, [1, 2]]
-        baseline = np.where(baseline_first, outer, inner) + rng.normal(0, noise.load_sd, per_block)
-        candidate = np.where(baseline_first, inner, outer) + rng.normal(0, noise.load_sd, per_block)
-        candidate += rng.normal(0, noise.bias_sd, (cells, 1, 1, 1))
-        strays = stray_noise(rng, noise, (cells, 1, 1, 1))
-        hits_baseline = rng.random(strays.shape) < 0.5
-        baseline += strays * hits_baseline
-        candidate += strays * ~hits_baseline
+def _throttling(rng, noise, cells, length):
+    """Half of the jobs slow down along a ramp, and half in one to four steps. A third later regain some speed."""
+    time = np.linspace(0, 1, length)
+    start, end = np.sort(rng.random((2, cells, 1)), axis=0)
+    ramp = np.clip((time - start) / (end - start), 0, 1)
 
-        changes = (slot_medians(candidate) - slot_medians(baseline)).mean(axis=2)
-        yield from map(Measurement, baseline, candidate, baseline_first, changes.tolist())
+    is_taken = np.arange(THROTTLE_STEPS)[:, None, None] <= rng.integers(0, THROTTLE_STEPS, (cells, 1))
+    heights = rng.exponential(1, is_taken.shape) * is_taken
+    moments = rng.random(is_taken.shape)
+    steps = (heights * (time >= moments)).sum(axis=0) / heights.sum(axis=0)
+
+    is_ramp = rng.random((cells, 1)) < 0.5
+    hottest = np.where(is_ramp, end, (moments * is_taken).max(axis=0))
+    regained = rng.uniform(0, 0.5, (cells, 1)) * (rng.random((cells, 1)) < 1 / 3) * (time > rng.uniform(hottest, 1))
+    depth = np.log1p(rng.uniform(*noise.throttle_range, (cells, 1)))
+    return depth * (np.where(is_ramp, ramp, steps) - regained)
 
 
-def slot_medians(logs):
-    """Of three samples, for which np.median is slow."""
-    first, second, third = np.moveaxis(logs, -1, 0)
-    return np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
+def side_biases(rng, noise, cells):
+    """What befalls one side for a whole job: [cell, side]."""
+    biases = np.zeros((cells, 2))
+    biases[:, 1] = rng.normal(0, noise.bias_sd, cells)
+    strays = np.log1p(rng.uniform(*STRAY_RANGE, cells)) * (rng.random(cells) < noise.stray_share)
+    biases[np.arange(cells), rng.integers(0, 2, cells)] += strays
+    return biases
+
+
+def load_swings(rng, cells, loads):
+    """For loads or first inferences: [cell, load]. In each job up to 60% of them take 3 to 18 times as long."""
+    is_disturbed = rng.random((cells, loads)) < rng.uniform(0, MOST_DISTURBED_LOADS, (cells, 1))
+    return rng.normal(0, 0.15, (cells, loads)) + is_disturbed * rng.uniform(*np.log(LOAD_FACTORS), (cells, 1))
+
+
+def robust_sd_and_correlation(logs, lag=12):
+    """Of one series. The correlation is of its ranks."""
+    ranks = logs.argsort().argsort()
+    return 1.4826 * np.median(abs(logs - np.median(logs))), np.corrcoef(ranks[:-lag], ranks[lag:])[0, 1]

@@ -18,8 +18,8 @@ from dgcloud.schema.summary import PairedJob, Series
 PEAK_RESET = "peak reset"
 """The method of a peak that is known to be the case's own."""
 
-_UNEVEN_RATIO = 1.15
-_SPIKE_RATIO = 1.5
+UNEVEN_RATIO = 1.15
+SPIKE_RATIO = 1.5
 _BASELINE_TAIL_PERCENTILE = 99
 """Higher than the candidate's, so that a few more disturbances on its side do not look like a tail."""
 
@@ -35,7 +35,7 @@ def series_of(result: Result) -> dict[str, Series]:
         if name in series:
             series[name].method = method
     for job in result.pairs:
-        for name, paired in (interleaved_jobs(job.blocks) | _single_figures(job, result)).items():
+        for name, paired in (interleaved_jobs(job.blocks) | single_figures(job, result)).items():
             series[name].pairs.append(paired)
     if all_steps := _all_steps(result.pairs):
         series[metrics.ALL_STEPS.name].pairs = all_steps
@@ -96,7 +96,7 @@ def _methods(result: Result) -> dict[str, str | None]:
     return methods
 
 
-def _single_figures(job: Pairs, result: Result) -> dict[str, PairedJob]:
+def single_figures(job: Pairs, result: Result) -> dict[str, PairedJob]:
     """Those that a job takes once for each side."""
     before, after = job.baseline_memory or Memory(), job.candidate_memory or Memory()
     jobs = {
@@ -134,7 +134,7 @@ def _all_steps(jobs: Sequence[Pairs]) -> list[PairedJob]:
     usual_before = _usual_times([row for before, _ in tables for row in before])
     usual_after = _usual_times([row for _, after in tables for row in after])
     ratios = [after / before for before, after in zip(usual_before, usual_after, strict=True)]
-    if max(ratios) < _UNEVEN_RATIO * median(ratios):
+    if max(ratios) < UNEVEN_RATIO * median(ratios):
         return []
     return [_job_of(list(zip(_mean_levels(before), _mean_levels(after), strict=True))) for before, after in tables]
 
@@ -153,7 +153,7 @@ def _usual_times(rows: Sequence[Sequence[float]]) -> list[float]:
 
 
 def _mean_levels(rows: Sequence[Sequence[float]]) -> list[float]:
-    ceilings = [_SPIKE_RATIO * usual for usual in _usual_times(rows)]
+    ceilings = [SPIKE_RATIO * usual for usual in _usual_times(rows)]
     return [math.log(fmean(map(min, row, ceilings))) for row in rows]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.gate_noise import job_of
+from benchmarks.gate_pairs import job_of
 from dgcloud.gate.early_end import has_passed, job_passes, plan_early_end
 from dgcloud.gate.pooling import estimate_change
 from dgcloud.gate.rule import Schedule, decide
