@@ -92,7 +92,7 @@ def conclude(versions: Sequence[TriedVersion], good_problem: str | None) -> tupl
         notes.append(f"{_listed(mended)} did not pass, but a later version did.")
     if places.stop == len(versions):
         if not before:
-            return None, "No commit is to blame: the last version passes against the good one.", notes
+            return None, "No commit is bad: the last version passes against the good one.", notes
         return None, f"No commit was blocked, but {_listed(before)} could not be judged.", []
     blocked = versions[places.stop]
     if undecided:

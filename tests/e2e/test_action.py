@@ -174,7 +174,10 @@ def test_a_line_is_one_argument_or_flags_with_their_values(script, line, argumen
 
 
 def test_with_nothing_changed_it_passes_and_writes_its_reports(runner):
-    Repository(runner.workspace).commit()
+    git = Repository(runner.workspace)
+    git.commit()
+    git("switch", "-c", "change")
+    git.commit()
     assert runner.run("submit", arguments="model.onnx", against="main", changed_only="true") == 0
     assert "Nothing has changed since main" in runner.summary
     assert (runner.temp / "dgcloud-reports/junit.xml").exists()

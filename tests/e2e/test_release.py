@@ -1,5 +1,6 @@
 """Each release, installed from git, beside today's code."""
 
+import itertools
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from dgcloud.farms.worker import Worker
@@ -15,7 +17,7 @@ from tests import needs
 from tests.apk.secret_service import secret_service
 from tests.e2e.every_runtime import QUICK
 from tests.e2e.test_stored import kept
-from tests.models import onnx_model
+from tests.models import onnx_graph, onnx_model
 from tests.phone.libraries import runtime_tables
 from tests.phone.robolectric import RealPhone
 from tests.rehearsal.appcenter import AppCenterRehearsal
@@ -132,8 +134,12 @@ def test_its_runs_and_pin_are_opened_and_judged_by_their_work(release, cli_proce
 
 
 def slower_than_its_baseline(project, tables=""):
-    onnx_model(project / "old.onnx", rows=64, width=128, layers=2)
-    onnx_model(project / "net.onnx", rows=64, width=128, layers=60)
+    """Its layers share one weight, so that it is no larger."""
+    tensor, weights = ("float32", [64, 128]), {"w": np.eye(128, dtype=np.float32)}
+    for name, layers in (("old", 1), ("net", 24)):
+        names = ["x", *(f"h{layer}" for layer in range(1, layers)), "y"]
+        nodes = [("MatMul", [before, "w"], [after]) for before, after in itertools.pairwise(names)]
+        onnx_graph(project / f"{name}.onnx", nodes, {"x": tensor}, {"y": tensor}, weights)
     entry = '[[models]]\nfile = "net.onnx"\nbaseline = "old.onnx"\ntiming.paired_blocks = 6\n'
     (project / "dgcloud.toml").write_text("\n".join([entry, QUICK, WIDE, tables]))
 

@@ -133,7 +133,7 @@ _NOISE = re.compile(
 
 
 def explain(message: str, *, has_inputs: bool = True) -> ModelError:
-    """Without inputs, the model was only being opened, so they cannot be to blame."""
+    """Without inputs, the model was only being opened, so they cannot be the cause."""
     for known in _KNOWN:
         if found := re.search(known.pattern, message):
             return ModelError(

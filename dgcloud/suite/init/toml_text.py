@@ -30,7 +30,7 @@ _SETTINGS = """\
 # max_secs = 150                                # but no longer than this
 
 [gate]
-# tolerance_percent = 2                         # a slow-down that is never blamed
+# tolerance_percent = 2                         # a slow-down that never blocks
 # limit_percent = 10                            # a slow-down that never passes
 # detect_percent = 5                            # a smaller one to catch against a baseline, with more jobs
 # max_median_ms = 30
