@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from dgcloud.gate import wording
 from dgcloud.gate.baselines import Baselines
 from dgcloud.gate.checks.agreement import LEAST_SNR_DB, THRESHOLDS
+from dgcloud.gate.checks.execution import is_measured
 from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.checks.outputs import DEFAULT_TOP1_DROP
 from dgcloud.gate.checks.table import CheckSpec
 from dgcloud.gate.judge import Found, Judgement, judge_cell, with_acceptance
-from dgcloud.schema.metrics import METRICS, Growth
+from dgcloud.schema.metrics import METRICS, TAIL, Growth
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import BaseRules
 from dgcloud.schema.summary import CellSummary
@@ -21,7 +23,8 @@ _BASE_CHECKS = CheckSpec("base_rules", lambda evidence: (), "outputs")
 
 def with_base_rules(own: Judgement, cell: CellSummary, baselines: Baselines, rules: BaseRules) -> Judgement:
     """Adds what only the base's rules find. `baselines` are with the base's pin. All of it can be accepted."""
-    if cell.is_unchanged_since_base:
+    # A case that is in no plan has no facts, and so no acceptance. `rules` hold its model in another way.
+    if cell.is_unchanged_since_base or cell.facts is None:
         return own
     worst_own: dict[object, int] = {}
     for check, finding in own.findings:
@@ -36,6 +39,7 @@ def with_base_rules(own: Judgement, cell: CellSummary, baselines: Baselines, rul
             added.append((replace(check, acceptable=True), replace(finding, message=message)))
     for planned in rules.checks.get(plain_name(cell.model), ()):
         added.append((_BASE_CHECKS, Finding(planned.outcome, planned.message, planned.name)))
+    added += [(_BASE_CHECKS, finding) for finding in _too_few_samples(cell, rules)]
     accepted = with_acceptance(added, cell, baselines)
     return Judgement([*accepted.findings, *own.findings], own.acceptance or accepted.acceptance)
 
@@ -46,6 +50,15 @@ def rule_changes(rules: BaseRules, policy: GatePolicy) -> list[RuleChange]:
         own = _loosened(rules.policy.for_model(model), policy.for_model(model), f"models.{model}.gate")
         changes += [change for change in own if not _is_inherited(change, changes)]
     return [*changes, *rules.changes]
+
+
+def _too_few_samples(cell: CellSummary, rules: BaseRules) -> Iterator[Finding]:
+    """Holds a change whose branch cut the timed loop so short that no tail or leak could show."""
+    keys = rules.shortened.get(plain_name(cell.model))
+    generates = cell.work is not None and cell.work.generates
+    if keys and is_measured(cell) and cell.figure(TAIL) is None and not generates:
+        message = f"The model changed, and with a lower {wording.some(keys)} it has too few samples to show a tail."
+        yield Finding("inconclusive", message, remedy=f"The timing of {rules.revision} would settle it.")
 
 
 def _identity(check: CheckSpec, finding: Finding) -> object:

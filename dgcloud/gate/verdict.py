@@ -123,7 +123,7 @@ def _dropped_verdict(dropped: DroppedModel, past: Past) -> CellVerdict:
     check = Check(
         name="base_rules",
         outcome="inconclusive",
-        message="This branch changes the model and takes it out of the configuration, so it was not measured.",
+        message="This branch changes the model, but takes it out of the configuration or lets it run nowhere.",
     )
     verdict = _cell_verdict(Cell(model=dropped.name), [check])
     for acceptance in past.acceptances.values():

@@ -409,7 +409,7 @@ class ComparedSide(Document):
 
 
 class DroppedModel(Document):
-    """A model that a branch took out of the configuration, and also changed."""
+    """A model that a branch took out of the configuration or lets run nowhere, and also changed."""
 
     name: str
     facts: ModelFacts
@@ -427,6 +427,8 @@ class BaseRules(Document):
     """Those that are not in [gate]."""
     checks: dict[str, list[Check]] = {}
     """By model: how it stood against checks that the branch has changed or deleted."""
+    shortened: dict[str, list[str]] = {}
+    """By model: the keys of [timing] by which the branch takes fewer samples of it."""
     dropped: list[DroppedModel] = []
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from dgcloud.host.errors import ModelError
 from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.marks import CHECK, WORK, Mark, mark_of
+from dgcloud.schema.plan import UnsupportedCase
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import BaseRules, DroppedModel, ModelFacts
 from dgcloud.schema.verdict import Check, RuleChange
 from dgcloud.schema.work import Setting
+from dgcloud.suite import lost_coverage
 from dgcloud.suite.against import Against
 from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.tables import ModelTable, Tolerances
@@ -28,89 +31,132 @@ from dgcloud.suite.models.inspection import Inspector
 from dgcloud.suite.workloads import WorkloadMaker
 
 _CHECK_NAME = "base_rules"
-_AMOUNTS = {"audio_secs": "max_real_time_factor", "items": "min_items_per_sec"}
-"""The keys that a budget's figure is worked out from."""
 _LABEL_KEYS = ("labels", "classes")
+_LISTED_APART = ("min_sdk",)
 _Keys = tuple[str, ...]
 
 
 def base_rules(
-    suite: Suite, counterparts: Counterparts, changed: Collection[str], inspector: Inspector, blobs: BlobStore
+    suite: Suite,
+    counterparts: Counterparts,
+    changed: Collection[str],
+    unsupported: Sequence[UnsupportedCase],
+    inspector: Inspector,
+    blobs: BlobStore,
 ) -> BaseRules | None:
     """None without `--against`, or where the revision has no configuration. `changed` are names of models."""
     base = counterparts.base
     if base is None or not base.has_config:
         return None
-    rules = BaseRules(revision=base.ref, policy=GatePolicy(suite=base.config.tables.gate))
-    lost_devices = list(_lost_devices(suite, base))
-    rules.changes += lost_devices
-    for entry in suite.config.entries:
-        if earlier := base.earlier_entry(entry):
-            rules.policy.models[entry.name] = base.config.gate_policy().for_model(earlier.name)
+    maker = _RulesMaker(suite, base, changed, unsupported, inspector, blobs)
     for model in {model.plain_name: model for model in suite.models}.values():
-        against = counterparts.rules_for(model) or base
-        earlier = against.earlier_entry(model.written)
-        if earlier is None:
-            continue
-        rules.policy.models[model.plain_name] = against.config.gate_policy().for_model(earlier.name)
-        checks = list(_loosened_checks(earlier, model.written, against, suite))
-        lost = list(_lost_coverage(earlier, model.written, against, suite))
-        rules.changes += [*checks, *lost]
-        if model.plain_name in changed:
-            unchecked = [*lost_devices, *lost, *filter(_cannot_be_tried, checks)]
-            found = list(_unchecked(unchecked, base.ref))
-            if checks and not found:
-                found += _tried(earlier, model, against, inspector, blobs)
-            rules.checks[model.plain_name] = found
-    _add_dropped(rules, suite, base)
-    return rules
+        maker.add(model, counterparts.rules_for(model) or base)
+    maker.add_removed_models()
+    return maker.rules
 
 
-def _add_dropped(rules: BaseRules, suite: Suite, base: Against) -> None:
-    used = {entry.table.file for entry in suite.config.entries} | {model.table.file for model in suite.models}
-    for entry in base.removed_entries:
-        rules.changes.append(RuleChange(key=f"models.{entry.name}", before=_shown(entry.table.file, suite), after=None))
-        file = entry.table.file
-        if file.is_file() and file not in used and base.has_changed(file):
-            alone = Entry(entry.name, ModelTable(file=file))
-            argument = argument_for(alone, suite.config, suite.request.cwd)
-            facts = ModelFacts(argument=argument, fingerprint=known_fingerprint(alone, suite.config))
-            facts.known_acceptance = suite.base_acceptances.get(argument)
-            rules.dropped.append(DroppedModel(name=entry.name, facts=facts))
+class _RulesMaker:
+    def __init__(
+        self,
+        suite: Suite,
+        base: Against,
+        changed: Collection[str],
+        unsupported: Sequence[UnsupportedCase],
+        inspector: Inspector,
+        blobs: BlobStore,
+    ) -> None:
+        self._suite, self._base, self._changed, self._unsupported = suite, base, changed, unsupported
+        self._inspector, self._blobs = inspector, blobs
+        self._lost_devices = list(lost_coverage.lost_devices(suite, base))
+        self.rules = BaseRules(revision=base.ref, policy=GatePolicy(suite=base.config.tables.gate))
+        self._list(self._lost_devices)
+        for entry in suite.config.entries:
+            if earlier := base.earlier_entry(entry):
+                self.rules.policy.models[entry.name] = base.config.gate_policy().for_model(earlier.name)
 
+    def add(self, model: Model, against: Against) -> None:
+        name, earlier = model.plain_name, against.earlier_entry(model.written)
+        lost: list[RuleChange] = []
+        checks: list[RuleChange] = []
+        if earlier:
+            self.rules.policy.models[name] = against.config.gate_policy().for_model(earlier.name)
+            checks = list(_loosened_checks(earlier, model.written, against, self._suite))
+            self._list(checks)
+            lost = self._add_losses(earlier, model, against)
+        keys = [*(change.key for change in lost), *self._newly_allowed(model)]
 
-def _lost_devices(suite: Suite, base: Against) -> Iterator[RuleChange]:
-    for name, earlier in base.config.devices.items():
-        today = suite.config.devices.get(name)
-        is_in_use = today is not None and any(today is suite.config.device_set(each) for each in suite.device_sets)
-        if today and is_in_use and not set(earlier.devices) <= set(today.devices):
-            yield _listing(f"devices.{name}.devices", earlier.devices, today.devices)
+        if self._runs_nowhere(model):
+            if keys and (earlier is None or against.has_changed(earlier.table.file, model.written.table.file)):
+                self._drop(model.written)
+        elif name in self._changed:
+            found: list[Check] = []
+            if earlier and not all(map(_cannot_be_tried, checks)):
+                found += _tried(earlier, model, against, self._inspector, self._blobs)
+            keys += [change.key for change in checks if _cannot_be_tried(change)]
+            if self._inspector.for_phones and not found:  # A phone's error is larger than this computer's.
+                keys += [change.key for change in checks if _last_key(change) in Tolerances.model_fields]
+            self.rules.checks[name] = [*found, *_unchecked(keys, self._base.ref)]
 
+    def add_removed_models(self) -> None:
+        suite = self._suite
+        used = {entry.table.file for entry in suite.config.entries} | {model.table.file for model in suite.models}
+        for entry in self._base.removed_entries:
+            file = entry.table.file
+            self._list([RuleChange(key=f"models.{entry.name}", before=_shown(file, suite), after=None)])
+            if file.is_file() and file not in used and self._base.has_changed(file):
+                self._drop(Entry(entry.name, ModelTable(file=file)))
 
-def _lost_coverage(earlier: Entry, entry: Entry, against: Against, suite: Suite) -> Iterator[RuleChange]:
-    """What the branch no longer measures of a model, or works a budget's figure out from in another way."""
-    before, after = earlier.table, entry.table
-    key = f"models.{entry.name}"
-    if against.removed_scenarios(earlier, entry):
-        yield _listing(f"{key}.scenarios", before.scenarios, after.scenarios)
-    for name, sizes in before.sweep.items():
-        kept = after.sweep.get(name, [])
-        if not set(sizes) <= set(kept) and sizes not in after.sweep.values():
-            yield _listing(f"{key}.sweep.{name}", sizes, kept)
-    settings = against.config.gate_policy().for_model(earlier.name)
-    for amount, budget in _AMOUNTS.items():
-        old, new = getattr(before, amount), getattr(after, amount)
-        is_smaller = isinstance(old, float) and isinstance(new, float) and new < old
-        if old is not None and old != new and not is_smaller and getattr(settings, budget) is not None:
-            yield RuleChange(key=f"{key}.{amount}", before=old, after=new)
+    def _add_losses(self, earlier: Entry, model: Model, against: Against) -> list[RuleChange]:
+        """Lists what the model has lost. Returns the losses that leave a change of it unchecked."""
+        entry = model.written
+        lost = [
+            *self._lost_devices,
+            *lost_coverage.lost_cases(earlier, entry, against),
+            *lost_coverage.weakened_scenarios(model, against),
+            *lost_coverage.lost_checks(earlier, entry, against),
+        ]
+        versions = list(lost_coverage.lost_android_versions(earlier, entry))
+        shortened = list(lost_coverage.shortened_loop(earlier, against.config, entry, self._suite.config))
+        self._list([*lost, *versions, *shortened])
+        if shortened:
+            self.rules.shortened[model.plain_name] = [change.key for change in shortened]
+        # Otherwise, a phone that is too old blocks anyway.
+        if self.rules.policy.for_model(model.plain_name).allow_unsupported:
+            lost += versions
+        return lost
+
+    def _newly_allowed(self, model: Model) -> list[str]:
+        """Names `allow_unsupported`, where only the branch excuses a case of the model that is in no plan."""
+        was_allowed = self.rules.policy.for_model(model.plain_name).allow_unsupported
+        is_allowed = self._suite.config.gate_policy().for_model(model.plain_name).allow_unsupported
+        return ["allow_unsupported"] if is_allowed and not was_allowed and self._unsupported_of(model) else []
+
+    def _runs_nowhere(self, model: Model) -> bool:
+        return len(self._unsupported_of(model)) == len(model.scenarios)
+
+    def _unsupported_of(self, model: Model) -> list[UnsupportedCase]:
+        return [case for case in self._unsupported if case.model == model.name]
+
+    def _drop(self, entry: Entry) -> None:
+        suite = self._suite
+        argument = argument_for(entry, suite.config, suite.request.cwd)
+        facts = ModelFacts(argument=argument, fingerprint=known_fingerprint(entry, suite.config))
+        facts.known_acceptance = suite.base_acceptances.get(argument)
+        self.rules.dropped.append(DroppedModel(name=entry.name, facts=facts))
+
+    def _list(self, changes: Sequence[RuleChange]) -> None:
+        """Several models may share a change."""
+        self.rules.changes += [change for change in changes if change not in self.rules.changes]
 
 
 def _loosened_checks(earlier: Entry, entry: Entry, against: Against, suite: Suite) -> Iterator[RuleChange]:
     before, after = dict(_checks_in(earlier.table)), dict(_checks_in(entry.table))
     for keys in dict.fromkeys([*before, *after]):
         old, new = before.get(keys), after.get(keys)
-        if not _is_loosened(keys[-1], old, new, against.has_changed):
+        if keys[-1] in _LISTED_APART or not _is_loosened(keys[-1], old, new, against.has_changed):
             continue
+        if keys[-1] in _LABEL_KEYS and new is not None and _has_other_samples(earlier.table, entry.table, against):
+            continue  # They need other labels, on which both sides are scored.
         change = RuleChange(key=".".join(["models", entry.name, *keys]), before=_shown(old, suite), after=None)
         if new is not None:
             change.after = f"{_shown(new, suite)}, changed" if old == new else _shown(new, suite)
@@ -141,23 +187,38 @@ def _is_loosened(key: str, old: Any, new: Any, has_changed: Callable[[Path, Path
         return False
     if new is None:
         return True
-    if key in _LABEL_KEYS:  # Both sides are scored on the new ones.
-        return False
     if key == "expected_top1":
         return bool(new < old)
     return has_changed(old, new) if isinstance(old, Path) else bool(old != new)
 
 
+def _has_other_samples(before: ModelTable, after: ModelTable, against: Against) -> bool:
+    def samples(table: ModelTable) -> list[Path | list[Any] | None]:
+        return [given.file or given.values for given in table.dataset.inputs.values()] if table.dataset else []
+
+    for old, new in zip_longest(samples(before), samples(after)):
+        if isinstance(old, Path) and isinstance(new, Path):
+            if against.has_changed(old, new):
+                return True
+        elif old != new:
+            return True
+    return False
+
+
 def _cannot_be_tried(change: RuleChange) -> bool:
     """Whether only the phones, or both sides' scores, could show what the old check would have found."""
-    key = change.key.rpartition(".")[2]
-    return key in ("reference", "labels") or key.startswith("fp16_")
+    key = _last_key(change)
+    return key in ("reference", *_LABEL_KEYS) or key.startswith("fp16_")
 
 
-def _unchecked(changes: Sequence[RuleChange], revision: str) -> Iterator[Check]:
-    if changes:
-        keys = wording.some([change.key for change in changes])
-        message = f"The model changed, and so did {keys}, so it was not checked as {revision} checks it."
+def _last_key(change: RuleChange) -> str:
+    return change.key.rpartition(".")[2]
+
+
+def _unchecked(keys: Sequence[str], revision: str) -> Iterator[Check]:
+    if keys:
+        listed = wording.some(list(dict.fromkeys(keys)))
+        message = f"The model changed, and so did {listed}, so it was not checked as {revision} checks it."
         yield Check(name=_CHECK_NAME, outcome="inconclusive", message=message)
 
 
@@ -185,10 +246,6 @@ def _tried(earlier: Entry, model: Model, against: Against, inspector: Inspector,
     if not accuracy.passed:
         message = f"It fails {rules}: {(accuracy.problem or '').rstrip('.')}."
         yield Check(name=_CHECK_NAME, outcome="regression", message=message)
-
-
-def _listing(key: str, before: Sequence[object], after: Sequence[object]) -> RuleChange:
-    return RuleChange(key=key, before=", ".join(map(str, before)), after=", ".join(map(str, after)) or None)
 
 
 def _shown(value: Any, suite: Suite) -> Setting:

@@ -104,7 +104,7 @@ def make_plans(
                 maker.add(inspected[model.name], counterparts.get(model.name), lender)
             planned.bundles.append(maker.finish())
         blobs = Bundle.blobs_in(Path(scratch))
-        planned.base_rules = base_rules(suite, finder, planned.changed_models, inspector, blobs)
+        planned.base_rules = base_rules(suite, finder, planned.changed_models, planned.unsupported, inspector, blobs)
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
     return planned

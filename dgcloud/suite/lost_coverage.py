@@ -1,0 +1,105 @@
+"""What a branch no longer measures, or measures less well, than the revision of `--against` did."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from dgcloud.errors import UsageError
+from dgcloud.schema.plan import MIN_SDK, Scenario
+from dgcloud.schema.verdict import RuleChange
+from dgcloud.suite.against import Against
+from dgcloud.suite.config.reading import Config, Entry
+from dgcloud.suite.config.scenarios import obstacle
+from dgcloud.suite.config.tables import ModelTable
+from dgcloud.suite.loading import Model, Suite
+
+_AMOUNTS = {"audio_secs": "max_real_time_factor", "items": "min_items_per_sec"}
+"""The keys that a budget's figure is worked out from."""
+_LOOP_KEYS = ("num_runs", "min_secs", "max_secs", "max_samples")
+"""Those of [timing] that decide how many samples there are."""
+
+
+def lost_devices(suite: Suite, base: Against) -> Iterator[RuleChange]:
+    for name, earlier in base.config.devices.items():
+        today = suite.config.devices.get(name)
+        if today is None or not any(today is suite.config.device_set(each) for each in suite.device_sets):
+            continue
+        key = f"devices.{name}"
+        if today.farm != earlier.farm:
+            yield RuleChange(key=f"{key}.farm", before=earlier.farm, after=today.farm)
+        if earlier.selection not in (None, today.selection):
+            yield RuleChange(key=f"{key}.selection", before=earlier.selection, after=today.selection)
+        if not set(earlier.devices) <= set(today.devices):
+            yield _listing(f"{key}.devices", earlier.devices, today.devices)
+
+
+def lost_cases(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:
+    """Lists the scenarios and sizes that a model has lost."""
+    before, after = earlier.table, entry.table
+    key = f"models.{entry.name}"
+    if against.removed_scenarios(earlier, entry):
+        yield _listing(f"{key}.scenarios", before.scenarios, after.scenarios)
+    for name, sizes in before.sweep.items():
+        kept = after.sweep.get(name, [])
+        if not set(sizes) <= set(kept) and sizes not in after.sweep.values():
+            yield _listing(f"{key}.sweep.{name}", sizes, kept)
+
+
+def weakened_scenarios(model: Model, against: Against) -> Iterator[RuleChange]:
+    """Lists those that no device can run any longer, and those that may now leave nodes to the CPU."""
+    unsupported = [each.name for each in model.scenarios if obstacle(model.runtime, each, model.library.settings)]
+    if not unsupported and not any(each.require_full_delegation for each in against.config.tables.scenarios.values()):
+        return
+    runnable_then: dict[str, Scenario] = {}
+    with contextlib.suppress(UsageError):  # Planning reports it, if the model is to run at all.
+        runnable_then = against.counterpart(model).scenarios
+    for scenario in model.scenarios:
+        before = runnable_then.get(scenario.name)
+        if before and scenario.name in unsupported:
+            key = f"models.{model.plain_name}.scenarios"
+            yield RuleChange(key=key, before=before.name, after=f"{scenario.name}, unsupported")
+        elif before and before.require_full_delegation and not scenario.require_full_delegation:
+            yield RuleChange(key=f"scenarios.{scenario.name}.require_full_delegation", before=True, after=False)
+
+
+def lost_checks(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:
+    """Lists the keys that weaken a check without naming it."""
+    before, after = earlier.table, entry.table
+    key = f"models.{entry.name}"
+    if before.preflight and not after.preflight and _has_host_by_default(before):
+        yield RuleChange(key=f"{key}.preflight", before=True, after=False)
+    settings = against.config.gate_policy().for_model(earlier.name)
+    for amount, budget in _AMOUNTS.items():
+        old, new = getattr(before, amount), getattr(after, amount)
+        is_smaller = isinstance(old, float) and isinstance(new, float) and new < old
+        if old is not None and old != new and not is_smaller and getattr(settings, budget) is not None:
+            yield RuleChange(key=f"{key}.{amount}", before=old, after=new)
+
+
+def lost_android_versions(earlier: Entry, entry: Entry) -> Iterator[RuleChange]:
+    before, after = earlier.table.min_sdk, entry.table.min_sdk
+    if after > max(before, MIN_SDK):
+        yield RuleChange(key=f"models.{entry.name}.min_sdk", before=before, after=after)
+
+
+def shortened_loop(earlier: Entry, then: Config, entry: Entry, today: Config) -> Iterator[RuleChange]:
+    for key in _LOOP_KEYS:
+        before, after = _timing(key, earlier, then), _timing(key, entry, today)
+        if after < before:
+            is_own = key in earlier.table.timing.model_fields_set | entry.table.timing.model_fields_set
+            table = f"models.{entry.name}.timing" if is_own else "timing"
+            yield RuleChange(key=f"{table}.{key}", before=before, after=after)
+
+
+def _timing(key: str, entry: Entry, config: Config) -> float:
+    own = entry.table.timing
+    value: float = getattr(own if key in own.model_fields_set else config.tables.timing, key)
+    return value
+
+
+def _has_host_by_default(table: ModelTable) -> bool:
+    """Whether the phones' outputs are held to the pre-flight's, though nothing asks for that."""
+    return table.reference == "auto" and not (table.has_goldens or table.dataset or table.asks_for_host)
+
+
+def _listing(key: str, before: Sequence[object], after: Sequence[object]) -> RuleChange:
+    return RuleChange(key=key, before=", ".join(map(str, before)), after=", ".join(map(str, after)) or None)
