@@ -175,5 +175,5 @@ def test_nothing_passes_uncompared_and_nothing_sound_is_blamed(bases, project, m
         results = team.night(gate=True)
         code = api.exit_code(results)
         assert code in right_codes(mode, change, plant), results.gate.summary
-        assert api.exit_code(api.gate(api.load(project=project), project=project)) == code
+        assert api.gate(api.load(project=project), project=project) == results.gate
     assert_reports_agree(api.load(project=project), code, project)

@@ -5,35 +5,13 @@ from pathlib import Path
 import pytest
 
 from dgcloud.errors import UsageError
-from dgcloud.host.process import probe_child
 from dgcloud.progress import Progress
 from dgcloud.schema.tensors import decode
 from dgcloud.suite.init import first_config
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import preflight
 from dgcloud.suite.planning import make_plans
-
-
-class NearProbe:
-    """The probe's own code and the real runtime, without the third of a second that a child process costs."""
-
-    def __init__(self, scratch):
-        self.scratch = scratch
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        pass
-
-    def describe(self, runtime, path, method):
-        return probe_child.describe(runtime, path, method)
-
-    def xnnpack_takes(self, runtime, path, inputs):
-        return probe_child.xnnpack_takes(runtime, path, inputs)
-
-    def try_workload(self, runtime, workload, blobs):
-        return probe_child.try_workload(runtime, workload, blobs, self.scratch)
+from tests.probes import NearProbe
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats.onnx import Onnx
 from dgcloud.suite.models.revisions import Revision
 from tests import models, needs
-from tests.suite.conftest import NearProbe
+from tests.probes import NearProbe
 
 MODEL = '[[models]]\nfile = "m.onnx"\n'
 
