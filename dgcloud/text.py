@@ -1,7 +1,5 @@
 """Text as people save it: from Notepad, a PowerShell redirect, a terminal or a CI job's page."""
 
-import codecs
-import json
 import re
 from pathlib import Path
 
@@ -16,11 +14,8 @@ CI_STAMP = (
     r"(?: \d\d[OE]\+?)?:?(?:[ \t]|$)"
 )
 
-_SAMPLE_BYTES = 512
-_PRINTABLE_ASCII = re.compile(r"[\t-~]")
-# The `surrogateescape` handler turns a byte that is not UTF-8 into U+DC00 plus the byte.
-_NOISE = re.compile("[\udcc0-\udcfd]?[\udc80-\udcbf]+|[\udcfe\udcff]")
-_STRAY_LETTERS = re.compile("[\udcc0-\udcfd]+")
+_UNMARKED_ENCODINGS = ["utf-8", "windows-1252"]
+_MARKED_ENCODINGS = ["utf-16le", "utf-16be", "utf-32le", "utf-32be"]
 
 
 def read_text(path: Path) -> str:
@@ -29,56 +24,37 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise unreadable(path, error) from error
-    return tidy(decode(data, encoding_of(data)))
+    return tidy(decode(data, path))
 
 
 def unreadable(path: Path | str, error: OSError) -> UsageError:
     return UsageError(f"Cannot read {path}: {error.strerror or error}.", "Check the path and its permissions.")
 
 
-def encoding_of(data: bytes) -> str:
-    """UTF-8, unless the first bytes read as UTF-16 or UTF-32."""
-    head = data[:_SAMPLE_BYTES]
-    # PowerShell's `>>` appends UTF-16 to a file that may begin with a line of UTF-8, so look further on too.
-    for sample in (head, head[_SAMPLE_BYTES // 2 :]):
-        encoding = json.detect_encoding(sample)
-        if not encoding.startswith("utf-8") and _reads_as(encoding, sample):
-            return encoding
-    return "utf-8"
+def decode(data: bytes, source: Path | str) -> str:
+    """Returns the text of a small file that a person saved. Raises `UsageError` where its encoding would be a guess."""
+    if data.isascii():  # Spares nearly every command the import, which takes 60 ms.
+        text, is_certain = data.decode(), True
+    else:
+        from bs4 import UnicodeDammit
 
-
-def _reads_as(encoding: str, sample: bytes) -> bool:
-    """Stray bytes in UTF-8 can look like a byte order mark or a wide character, but what follows them does not."""
-    try:
-        text = codecs.getincrementaldecoder(encoding)().decode(sample)
-    except UnicodeError:
-        return False
-    ascii_chars = len(_PRINTABLE_ASCII.findall(text))
-    has_mark = encoding in ("utf-16", "utf-32")
-    return ascii_chars > (0 if has_mark else len(text) / 2)
-
-
-def decode(data: bytes, encoding: str = "utf-8") -> str:
-    """In UTF-8, a stray byte that is an accented letter in Windows-1252 is read as that. Others are dropped."""
-    try:
-        text = data.decode(encoding)
-    except UnicodeError:
-        if encoding == "utf-8":
-            text = _NOISE.sub("", data.decode("utf-8", "surrogateescape"))
-            text = _STRAY_LETTERS.sub(_as_windows_1252, text)
-        else:
-            text = data.decode(encoding, "ignore")
-    return text.replace("\ufeff", "")
-
-
-def _as_windows_1252(letters: re.Match[str]) -> str:
-    return letters[0].encode("utf-8", "surrogateescape").decode("cp1252")
+        found = UnicodeDammit(data, user_encodings=_UNMARKED_ENCODINGS)
+        text = found.unicode_markup or ""
+        is_known = found.original_encoding in _UNMARKED_ENCODINGS + _MARKED_ENCODINGS
+        is_certain = is_known and not found.contains_replacement_characters
+    if "\0" in text:
+        cause = "It holds zero bytes, as a binary file does, or UTF-16 without a byte order mark."
+    elif text and not is_certain:
+        cause = "It is not UTF-8, UTF-16, UTF-32 or Windows-1252."
+    else:
+        return text
+    raise UsageError(f"Cannot read {source} as text. {cause}", "Save it as plain text in UTF-8.")
 
 
 def tidy(text: str) -> str:
-    """Without colour codes and padding, and without time stamps if every line has one."""
+    """Removes colour codes, padding and byte order marks, and time stamps if every line has one."""
     text = re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n")
-    text = re.sub(COLOUR_CODE, "", text).replace("\0", "").removesuffix("\x1a")
+    text = re.sub(COLOUR_CODE, "", text).replace("\0", "").replace("\ufeff", "").removesuffix("\x1a")
     stamp = re.compile(f"^{CI_STAMP}", re.MULTILINE)
     if stamp.match(text) and all(stamp.match(line) for line in text.split("\n") if line):
         return stamp.sub("", text)

@@ -107,7 +107,10 @@ def _read(path: Path, assembler: RecordAssembler) -> _Argument:
             argument.files.append(content)
             argument.members.append(_as_member(content, has_records=assembler.parts_seen > parts_before))
     if not (argument.files or argument.stored or path.is_dir()):
-        raise UsageError(f"{argument.name} is not text, and holds none.", "Give a log, or a file of results.")
+        raise UsageError(
+            f"{argument.name} is not text in one encoding, and holds none.",
+            "Give a log, or a file of results. If PowerShell's >> added UTF-16 to it, save it again as UTF-8.",
+        )
     argument.members += [folders.Member(name, is_folder=True) for name in listing.folders]
     argument.members += [folders.Member(name) for name in listing.binary_files]
     argument.members = [member for member in argument.members if not member.name.startswith(stored_runs_logs)]

@@ -15,12 +15,15 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from dgcloud.logs import limits, logcat
 from dgcloud.logs.logcat import Entry
-from dgcloud.text import COLOUR_CODE, decode
+from dgcloud.text import COLOUR_CODE
 
 _LOOK_BEHIND_BYTES = 32 << 10
 _ENTRY_BYTES = 8 << 10  # An entry's 4,068 bytes, with room for a time stamp on each of its lines.
 _FOREIGN_LINES = 100  # After this many in a row, a writer has finished what it was saying.
 _CONTINUATION = " " * 24  # Android Studio indents an entry's further lines to its message column.
+
+_STEMS = ('"benchmark', "median", "threads", "un failed")
+"""Needles that share one of these take only one of the fast search's 64 places."""
 
 _COLOUR_CODE = re.compile(COLOUR_CODE.encode())
 _LONG_HEADER_END = re.compile(rb" [VDIWEFA]/.{0,128} \]\r*$", re.MULTILINE)
@@ -57,7 +60,7 @@ class Line:
         self._entry: Entry | None = None
         self._entry_above = entry_above
         self.number = number
-        self.text = decode(block.data[start : self._end]).rstrip("\r\x1a")
+        self.text = block.data[start : self._end].decode(errors="replace").replace("\ufeff", "").rstrip("\r\x1a")
 
     @property
     def entry(self) -> Entry:
@@ -157,16 +160,16 @@ class Reader(Protocol):
 
 def scan(chunks: Iterable[bytes], readers: Sequence[Reader], source: str) -> None:
     """Calls the handlers in the order of the log, each at most once a line. `chunks` is UTF-8."""
-    handlers: dict[str, list[Handler]] = {}
+    handlers: dict[str, list[tuple[str, Handler]]] = {}
     for reader in readers:
         for needle, handler in reader.needles().items():
-            handlers.setdefault(needle, []).append(handler)
+            handlers.setdefault(stem_of(needle), []).append((needle, handler))
     finder = _finder(tuple(handlers))
-    handlers_by_needle = list(handlers.values())
+    handlers_by_stem = list(handlers.values())
     block = _Block(b"", b"", _whole_lines(chunks, source)).next
     line_number = 1
     while block:
-        line_number = _scan_block(block, line_number, finder, handlers_by_needle)
+        line_number = _scan_block(block, line_number, finder, handlers_by_stem)
         done = block
         block = done.next
         del done.next  # Or the last line handled would keep every later block alive.
@@ -174,12 +177,19 @@ def scan(chunks: Iterable[bytes], readers: Sequence[Reader], source: str) -> Non
         reader.finish()
 
 
-def _scan_block(block: _Block, number: int, finder: BytesAhoCorasick, handlers: Sequence[Sequence[Handler]]) -> int:
+def stem_of(needle: str) -> str:
+    """Returns the text that is searched for in the needle's place."""
+    return next((stem for stem in _STEMS if stem in needle), needle)
+
+
+def _scan_block(
+    block: _Block, number: int, finder: BytesAhoCorasick, handlers: Sequence[Sequence[tuple[str, Handler]]]
+) -> int:
     """Takes the number of the block's first line, and returns that of the next block's."""
     data = block.data
     counted_to = block.start
     line_end = -1
-    for needle, offset, _ in finder.find_matches_as_indexes(memoryview(data)[block.start :]):
+    for stem, offset, _ in finder.find_matches_as_indexes(memoryview(data)[block.start :]):
         position = block.start + offset
         if position > line_end:
             start = data.rfind(b"\n", 0, position) + 1
@@ -188,8 +198,8 @@ def _scan_block(block: _Block, number: int, finder: BytesAhoCorasick, handlers: 
             line = Line(block, start, number)
             line_end = line._end
             called = []
-        for handler in handlers[needle]:
-            if handler not in called:
+        for needle, handler in handlers[stem]:
+            if handler not in called and needle in line.text:
                 called.append(handler)
                 handler(line)
     return number + data.count(b"\n", counted_to)

@@ -23,7 +23,7 @@ from dgcloud.logs.runners import RunnerReader
 from dgcloud.logs.sources import TextFile
 from dgcloud.schema.results import Results
 from dgcloud.schema.stored import refuse_newer
-from dgcloud.text import decode, tidy
+from dgcloud.text import tidy
 
 _HEAD_BYTES = 16 << 10
 _LINES_SAMPLED = 5
@@ -39,14 +39,14 @@ def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Resu
     findings = Findings(source.name)
     first = next(source.chunks, b"")
     head = first[:_HEAD_BYTES]
-    findings.is_blank = not tidy(decode(head)).strip()
+    findings.is_blank = not _text_of(head).strip()
     findings.has_logcat_lines = _has_logcat_lines(head)
     chunks: Iterable[bytes] = chain([first], source.chunks)
     if start := studio_export.messages_start(head):
         chunks = studio_export.as_logcat(chain([first[start:]], source.chunks), source.name)
     elif first_key := _document_key(head):
         chunks = _within_limit(chunks, _limit_bytes(first_key), source.name)
-        document = _document(tidy(decode(b"".join(chunks))), source.name)
+        document = _document(_text_of(b"".join(chunks)), source.name)
         if _is_results(document):
             return _results(document, source.name)
         if androidx_json.is_benchmark_data(document):
@@ -76,9 +76,13 @@ def readers(findings: Findings, assembler: RecordAssembler) -> list[Reader]:
     ]
 
 
+def _text_of(data: bytes) -> str:
+    return tidy(data.decode(errors="replace"))
+
+
 def _has_logcat_lines(head: bytes) -> bool:
     for line in head.splitlines()[:_LINES_SAMPLED]:
-        text = tidy(decode(line[:_HEADER_BYTES]))
+        text = _text_of(line[:_HEADER_BYTES])
         if text.startswith("--------- beginning of ") or logcat.parse(text).pid is not None:
             return True
     return False
@@ -87,7 +91,7 @@ def _has_logcat_lines(head: bytes) -> bool:
 def _document_key(head: bytes) -> str | None:
     """The first key of a file that is one JSON document. A log of JSON lines has braces too, and must be streamed."""
     # A cut line might lack the time stamp that every other line has.
-    whole_lines = tidy(decode(head.rpartition(b"\n")[0] or head))
+    whole_lines = _text_of(head.rpartition(b"\n")[0] or head)
     first = _FIRST_KEY.match(whole_lines)
     if first is None:
         return None

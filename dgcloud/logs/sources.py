@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import lzma
 import os
 import re
@@ -20,7 +21,7 @@ from typing import IO, Any
 
 from dgcloud.errors import UsageError
 from dgcloud.logs import limits
-from dgcloud.text import decode, encoding_of, unreadable
+from dgcloud.text import unreadable
 
 CHUNK_BYTES = 256 << 10  # Small enough to stay in the processor's cache while it is searched.
 STDIN = "-"
@@ -69,7 +70,7 @@ def locate(argument: Path) -> Path:
 
 def name_of(path: PurePath) -> str:
     """Valid text, even where the name on disk is not."""
-    return "stdin" if str(path) == STDIN else decode(os.fsencode(path.as_posix()))
+    return "stdin" if str(path) == STDIN else os.fsencode(path.as_posix()).decode(errors="backslashreplace")
 
 
 def open_sources(path: Path, listing: Listing | None = None) -> Iterator[TextFile]:
@@ -161,7 +162,7 @@ class _Unpacker:
                 self._listing.folders.append(name)
                 yield from self._open_tar(content, name, depth)
             elif not _is_binary(head):
-                yield TextFile(name, _as_utf8(content, encoding_of(head), name))
+                yield TextFile(name, _as_utf8(content, _encoding_of(head), name))
             elif name.endswith(_TAR_SUFFIXES):  # An empty one is nothing but zeros.
                 self._listing.folders.append(name)
             else:
@@ -221,18 +222,26 @@ class _Unpacker:
             raise limits.exceeded(self._name, what, "Unpack the logs that you want.")
 
 
+def _encoding_of(head: bytes) -> str:
+    is_rotated = head.startswith(bytes(4))  # A log that was truncated while open begins with a hole.
+    return "utf-8" if is_rotated else json.detect_encoding(head)
+
+
 def _is_binary(head: bytes) -> bool:
     """A tenth of random bytes are control codes. Text has a stray few, or a run of zeros where it was rotated."""
-    encoding = encoding_of(head)
-    if encoding != "utf-8":
-        head = decode(head, encoding).encode()
+    encoding = _encoding_of(head)
+    if not encoding.startswith("utf-8"):
+        text = head.decode(encoding, errors="replace")
+        head = text.encode("ascii", errors="ignore")
+        if len(head) < len(text) / 2:  # A model or a video may begin as UTF-16 does, but a log is mostly ASCII.
+            return True
     if head and not head.strip(b"\0"):
         return True
     return len(_CONTROL_BYTES.findall(head)) > 8 + len(head) // 25
 
 
 def _as_utf8(stream: IO[bytes], encoding: str, name: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)("ignore")
+    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
     with _reading(name):
         while chunk := stream.read(CHUNK_BYTES):
             yield chunk if encoding == "utf-8" else decoder.decode(chunk).encode()

@@ -139,6 +139,7 @@ def test_import_reads_depthgaugers_properties_from_gradles_home(cli, ring, proje
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("depthgauger_keystore_path=C:\\users\\a.jks", "a.properties has a \\u that four"),
         ("other=1", "does not set depthgauger_keystore_path or depthgauger_keystore_password"),
         ("depthgauger_keystore_path=C:\\temp\\a.jks\ndepthgauger_keystore_password=x", "Write each \\"),
         ("depthgauger_keystore_path=gone.jks\ndepthgauger_keystore_password=x", "Check depthgauger_keystore_path"),
@@ -163,7 +164,7 @@ def test_bad_properties_name_the_property(cli, ring, project, text, message):
     ],
 )
 def test_properties_follow_javas_syntax(content, expected):
-    assert parse_properties(content) == expected
+    assert parse_properties(content, "a.properties") == expected
 
 
 def test_ci_gives_the_key_through_the_environment(cli, use_keyring, monkeypatch, stores):

@@ -16,6 +16,7 @@ from dgcloud.logs import limits, sources
 from dgcloud.logs.executions import RecordAssembler
 from dgcloud.logs.extract import extract
 from dgcloud.logs.findings import Findings
+from dgcloud.logs.lines import stem_of
 from dgcloud.logs.reading import readers
 from dgcloud.text import read_text
 from tests.logs import fuzz, samples
@@ -44,8 +45,9 @@ SAVED = {
     "gh-run-view": each_line("bench\tRun tests\t2026-12-01T10:00:01.1234567Z {}"),
     "jenkins": each_line("[2026-12-01T10:00:01.123Z] {}"),
     "teamcity": each_line("[10:00:01] {}"),
-    "stray-bytes": lambda text: b"\xff\xfe" + text.encode().replace(b"\n", b"\x81\xff\n"),
+    "joined": each_line("\ufeff{}"),
 }
+ONLY_FOR_LOGS = [way for way in SAVED if "unmarked" in way or way == "rotated"]
 TEXTS = samples.EVERY_FORMAT | {"records": "\n".join(flat(framed(cell()))) + "\n"}
 
 
@@ -70,7 +72,7 @@ def tarred(name, content):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("way", [way for way in SAVED if way not in ONLY_FOR_LOGS])
 def test_a_configuration_reads_the_same_however_it_was_saved(tmp_path, way):
     text = '[[models]]\n\nfile = "modèles/café.onnx"\n'
     (tmp_path / "saved").write_bytes(SAVED[way](text))
@@ -82,11 +84,8 @@ def test_a_configuration_reads_the_same_however_it_was_saved(tmp_path, way):
     [
         ("猫\n犬\n".encode("utf-16"), "猫\n犬\n"),
         ("猫".encode("utf-16") + "1".encode("utf-16-le"), "猫1"),
-        ("café\n".encode() + "modèle\n".encode("cp1252"), "café\nmodèle\n"),
-        ("cut €".encode()[:-1], "cut "),
-        (b"\0abc def\n", "abc def\n"),
-        (b"\0ab\0c defghi\n", "abc defghi\n"),
-        (b"a\0bc def\n", "abc def\n"),
+        ("crème – 5 €".encode("cp1252"), "crème – 5 €"),  # noqa: RUF001
+        ("".encode("utf-8-sig"), ""),
     ],
 )
 def test_text_that_is_easily_taken_for_another_encoding(tmp_path, content, text):
@@ -94,12 +93,31 @@ def test_text_that_is_easily_taken_for_another_encoding(tmp_path, content, text)
     assert read_text(tmp_path / "labels") == text
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        *((SAVED[way]("café\n"), "zero bytes") for way in ONLY_FOR_LOGS),
+        ("cat\ndog\n".encode("utf-16")[:-1], "zero bytes"),
+        ("猫、犬\n".encode("shift-jis"), "not UTF-8"),
+    ],
+)
+def test_text_whose_encoding_would_be_a_guess_is_refused(tmp_path, content, cause):
+    (tmp_path / "labels").write_bytes(content)
+    with pytest.raises(UsageError, match=f"labels as text.*{cause}"):
+        read_text(tmp_path / "labels")
+
+
+def test_stray_bytes_in_a_log_cost_no_figure(extracted):
+    damaged = b"\x81\xff\n" + samples.TFLITE.encode().replace(b"net.tflite", b"caf\xe9.tflite")
+    assert figures(extracted(damaged)) == figures(extracted(samples.TFLITE.replace("net.tflite", "caf\ufffd.tflite")))
+
+
 def test_a_time_of_day_in_a_label_file_is_kept(tmp_path):
     (tmp_path / "labels").write_text("12:00:00 noon\nmidnight\n")
     assert read_text(tmp_path / "labels") == "12:00:00 noon\nmidnight\n"
 
 
-@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("way", [way for way in SAVED if way != "windows-1252"])
 def test_a_log_reads_the_same_however_it_was_saved(extracted, way):
     for name, text in TEXTS.items():
         text = text.replace("net.tflite", "café.tflite")
@@ -113,7 +131,7 @@ def test_a_log_reads_the_same_however_it_was_saved(extracted, way):
         lambda content: zipped({"out/log": content, "video.mp4": random.Random(0).randbytes(5000)}),
         lambda content: gzip.compress(zipped({"inner.zip": zipped({"log.gz": gzip.compress(content)})})),
         lambda content: tarred("./log", content),
-        lambda content: b"adb logcat\n" + content.decode().encode("utf-16-le"),
+        lambda content: b"adb logcat\n" * 1000 + content.decode().encode("utf-16-le"),
     ],
 )
 def test_archives_are_known_by_content(extracted, pack):
@@ -192,7 +210,7 @@ def test_a_log_is_streamed(tmp_path):
 
 
 def test_the_needles_stay_few_and_long_enough_for_the_fast_search():
-    needles = {needle for reader in readers(Findings("log"), RecordAssembler()) for needle in reader.needles()}
+    needles = {stem_of(needle) for reader in readers(Findings("log"), RecordAssembler()) for needle in reader.needles()}
     assert len(needles) <= 64 and min(map(len, needles)) >= 4
 
 

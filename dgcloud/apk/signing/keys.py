@@ -179,7 +179,7 @@ def import_key(
 
 def _from_properties(path: Path, content: bytes) -> Keystore:
     """The keystore that DepthGauger's four Gradle properties describe."""
-    fields = parse_properties(content)
+    fields = parse_properties(content, path)
     required = [PROPERTY_PREFIX + "path", PROPERTY_PREFIX + "password"]
     missing = [name for name in required if name not in fields]
     if missing:

@@ -92,7 +92,7 @@ class Keystore:
             if self.content.startswith(formats.JKS_MAGIC):
                 return self._open_jks()
             return self._open_pkcs12()
-        except (ValueError, IndexError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
+        except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
             if "Certificate" in str(error):
                 raise UsageError(
                     f"{self.label} has a certificate that is not strict X.509, as keytool's are for DSA keys.",

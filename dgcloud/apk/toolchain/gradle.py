@@ -76,7 +76,8 @@ class Distribution:
 
     @classmethod
     def pinned(cls) -> Self:
-        fields = parse_properties((android_root() / "gradle/wrapper/gradle-wrapper.properties").read_bytes())
+        path = android_root() / "gradle/wrapper/gradle-wrapper.properties"
+        fields = parse_properties(path.read_bytes(), path)
         return cls(fields["distributionUrl"], fields["distributionSha256Sum"])
 
     @property

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgcloud.apk.toolchain.properties import parse_properties
-from dgcloud.errors import InfrastructureError
+from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.registry import secret_prefixes
 
 OLDEST_MAJOR = 17
@@ -118,7 +118,8 @@ def _homes(environ: Mapping[str, str]) -> Iterator[Path]:
 
 def _version(home: Path) -> str:
     """From the `release` file, because asking `java -version` starts a JVM."""
+    path = home / "release"
     try:
-        return parse_properties((home / "release").read_bytes()).get("JAVA_VERSION", "").strip('"')
-    except OSError:
+        return parse_properties(path.read_bytes(), path).get("JAVA_VERSION", "").strip('"')
+    except (OSError, UsageError):
         return ""

@@ -1,21 +1,20 @@
 """What ONNX Runtime's onnxruntime_perf_test prints. It names neither the model nor the provider."""
 
 import re
-from dataclasses import dataclass, field
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 
 from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, Unit, to_ms
-from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult, shorten
-from dgcloud.logs.importers.tflite_run import scenario_name
+from dgcloud.logs.findings import Findings, ImportedResult, shorten
+from dgcloud.logs.importers.onnx_perf_setup import COMMAND, NEEDLES, Setup
 from dgcloud.logs.lines import Line, Needles
-from dgcloud.schema.records import Backend, Memory
+from dgcloud.schema.records import Memory
 from dgcloud.schema.results import Conditions, Latency, Result
-from dgcloud.schema.work import Setting, Work
+from dgcloud.schema.work import Work
 
 HARNESS = "onnxruntime_perf_test"
 
-_PREAMBLE_LINES = 300
+_COMMAND_LINES = 40
 _MAX_UNKNOWN_LINES = 5
 _CONCURRENT_RATIO = 1.5
 """Requests that ran one at a time cannot add up to more than the time that the loop took."""
@@ -31,75 +30,20 @@ _LABELS = {
 _FIRST_FIGURES = ("load", "first", "total")
 _FIGURE = re.compile(rf"(?P<label>[A-Z][\w ]{{5,40}}?)(?::| is) ?(?P<figure>{NUMBER}) ?(?P<unit>ms|s|sec|bytes)?$")
 _FAILURE = re.compile(r"Run failed: ?(.+)")
-_COMMAND = re.compile(r"onnxruntime_perf_test(?:\.exe)?[\"']? (.*)")
-_MODEL = re.compile(r"[^\s\"']+\.(?:onnx|ort)\b")
-_OPTION = re.compile(r"(?<!\S)-([eofFiC]) +(\"[^\"]*\"|'[^']*'|\S+)")
-_OPTION_NAMES = {
-    "o": "optimization_level", "f": "dimensions", "F": "dimensions", "i": "provider_options", "C": "session_config",
-}  # fmt: skip
-_THREADS = re.compile(r"Setting (intra|inter)_op_num_threads to (\d{1,4})")
-_THREAD_NAMES = {"intra": "num_threads", "inter": "inter_op_threads"}
-_NODES = re.compile(r"nodes in the graph: (\d{1,9}) number of nodes supported by \w+: (\d{1,9})")
-
-
-@dataclass
-class _Setup:
-    """What the lines before a summary tell, the command among them if a script or a prompt echoed it."""
-
-    model: str = UNNAMED
-    provider: str | None = None
-    settings: dict[str, Setting] = field(default_factory=lambda: {"ran_as": "shell", "num_threads": None})
-    nodes: tuple[int, int] | None = None
-    """How many the graph has, and how many the provider took."""
-
-    def read(self, message: str) -> None:
-        if threads := _THREADS.match(message):
-            self.settings[_THREAD_NAMES[threads[1]]] = int(threads[2]) or None
-        elif nodes := _NODES.search(message):
-            self.nodes = self.nodes or (int(nodes[1]), int(nodes[2]))
-        elif (command := _COMMAND.search(message)) and (model := _MODEL.search(command[1])):
-            self.model, self.provider, self.nodes = model[0], "cpu", None
-            self.settings = _Setup().settings | dict.fromkeys(_OPTION_NAMES.values())
-            for letter, value in _OPTION.findall(command[1]):
-                self._take_option(letter, value.strip("\"'"))
-
-    def _take_option(self, letter: str, value: str) -> None:
-        if letter == "e":
-            self.provider = value.lower()
-        else:
-            name = _OPTION_NAMES[letter]
-            self.settings[name] = f"{self.settings[name] or ''} {value}".strip()
-
-    def backend(self) -> Backend | None:
-        if self.provider in (None, "cpu"):
-            return None
-        if self.nodes is None:
-            return Backend(requested=self.provider)
-        total, taken = self.nodes
-        observed = str(self.provider) if taken else "cpu"
-        return Backend(requested=self.provider, observed=observed, delegated_nodes=taken, total_nodes=total)
-
-    def result(self) -> Result:
-        backend, threads = self.backend(), self.settings["num_threads"]
-        ran_on = "cpu" if backend and backend.observed == "cpu" else self.provider
-        return Result(
-            model=self.model,
-            scenario=ran_on and scenario_name(ran_on, threads=threads if isinstance(threads, int) else None, fp16=None),
-            status="failed",
-            backend=backend,
-            work=Work(settings=self.settings),
-            conditions=Conditions(harness=HARNESS, runtime="onnx"),
-        )
+_CONTINUATIONS = (" \\", " ^", " `")
+"""How a POSIX shell, cmd and PowerShell carry a command on to the next line."""
 
 
 class PerfTestReader:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._read_to = 0
+        self._setups: dict[int | str | None, Setup] = {}
+        """Of each writer's next run."""
         self._failures: list[tuple[Result, int, bool]] = []
 
     def needles(self) -> Needles:
-        return {" time cost": self._summary, "Run failed:": self._failure}
+        return {" time cost": self._summary, "Run failed:": self._failure} | dict.fromkeys(NEEDLES, self._preamble)
 
     def finish(self) -> None:
         """Any program may say "Run failed", so it counts only where something shows this tool."""
@@ -114,12 +58,11 @@ class PerfTestReader:
         # Apps log "Total time cost" too, but never with the tool's count on the next line.
         if "inference" not in line.message and not any(_figure(each.message) for each in islice(line.later(), 1)):
             return
-        setup = self._setup_before(line)
         figures = self._figures_from(line)
         if not figures.keys() & {"load", "count"} and first[0] != "mean":
             return
         self._findings.claim(line)
-        result = setup.result()
+        result = _result_of(self._take_setup(line))
         if figures.get("mean", 0) > 0:
             _fill(result, figures)
         elif figures.get("count") == 0:
@@ -144,26 +87,52 @@ class PerfTestReader:
 
     def _failure(self, line: Line) -> None:
         if failure := _FAILURE.match(line.message):
-            setup = self._setup_before(line)
+            setup = self._take_setup(line)
             self._read_to = line.number
-            result = setup.result()
+            result = _result_of(setup)
             result.error = shorten(failure[1])
-            self._failures.append((result, line.number, bool(setup.provider) or "PerformanceRunner" in failure[1]))
+            self._failures.append((result, line.number, setup.flags is not None or "PerformanceRunner" in failure[1]))
 
-    def _setup_before(self, line: Line) -> _Setup:
-        earlier = takewhile(lambda each: each.number > self._read_to, islice(line.earlier(), _PREAMBLE_LINES))
-        setup = _Setup()
-        for message in reversed([each.message for each in earlier]):
-            setup.read(message)
-        return setup
+    def _preamble(self, line: Line) -> None:
+        writer = line.entry.writer
+        if COMMAND.search(line.message):
+            command = COMMAND.search(_with_continuations(line))
+            if command and (setup := Setup.of_command(command[1])):
+                self._setups[writer] = setup
+        else:
+            self._setups.setdefault(writer, Setup()).read(line.message)
+
+    def _take_setup(self, line: Line) -> Setup:
+        return self._setups.pop(line.entry.writer, None) or Setup()
 
     def _add(self, result: Result, line: int, failure_kind: str) -> None:
         if result.error:
             self._findings.report(failure_kind, f"{HARNESS} did not measure {result.label}: {result.error}", line)
-        elif result.backend and result.backend.observed == "cpu":
-            warning = f"{result.backend.requested} was asked for, but the model ran on the CPU: see {result.label}."
+        elif result.backend and result.backend.observed not in ("unverified", result.backend.requested):
+            place = "the CPU" if result.backend.observed == "cpu" else result.backend.observed
+            warning = f"{result.backend.requested} was asked for, but the model ran on {place}: see {result.label}."
             self._findings.warnings.append(warning)
         self._findings.add(ImportedResult(result, "log", line))
+
+
+def _with_continuations(line: Line) -> str:
+    text = line.message
+    for later in islice(line.later(), _COMMAND_LINES):
+        if not text.endswith(_CONTINUATIONS):
+            break
+        text = text[:-1] + later.message.removeprefix("> ")  # The shell's second prompt.
+    return text
+
+
+def _result_of(setup: Setup) -> Result:
+    return Result(
+        model=setup.model,
+        scenario=setup.scenario(),
+        status="failed",
+        backend=setup.backend(),
+        work=Work(settings=setup.settings()),
+        conditions=Conditions(harness=HARNESS, runtime="onnx"),
+    )
 
 
 def _figure(message: str) -> tuple[str, float] | None:

@@ -18,7 +18,7 @@ _NEEDLES = (
     "STARTING!", "Log parameter values", "Num threads: [", "Graph: [", "Use gpu", "Loaded model ", "model file size",
     "Running benchmark for", " curr=", "timings in us", "Model initialization:", "Inference (", "emory footprint",
     "Run Order", "Benchmarking failed", "Failed to apply", "failed to prepare", "um runs: [", "Lite benchmark with",
-    *delegation.NEEDLES,
+    "Signature name:", *delegation.NEEDLES,
 )  # fmt: skip
 _TAGS = ("tflite", "litert")
 _MAX_UNKNOWN_LINES = 40  # Reading goes on from a needle until this many lines in a row are not the tool's.
@@ -204,6 +204,12 @@ class _Transcript:
         for label, figure in _SUMMARY_FIGURE.findall(match[0]):
             run.summary_ms[_SUMMARY_NAMES.get(label, "mean")] = to_ms(figure, "us")
 
+    def signature(self, match: re.Match[str]) -> None:
+        """LiteRT states it at the head of its block."""
+        if self.run.block_ms or self.run.signature:
+            self.close()
+        self.run.signature = match[1] or None
+
     def block(self, match: re.Match[str]) -> None:
         name = _BLOCK_NAMES[match["label"]]
         run = self._reach(Stage.SUMMARY, repeats=name in self.run.block_ms, proves_benchmark=match["runs"] is not None)
@@ -293,6 +299,7 @@ _RULES: list[tuple[re.Pattern[str], Callable[[_Transcript, re.Match[str]], None]
         (r"Running benchmark for (?:at least )?\d+ iterations", _Transcript.loop),
         (r"count=\d{1,9} (?:first=\S+ )?curr=.*", _Transcript.loop_figures),
         (r".*[Ii]nference timings in us: .*", _Transcript.summary),
+        (r"Signature name: *(.*)", _Transcript.signature),
         (
             rf"(?P<label>{'|'.join(map(re.escape, _BLOCK_NAMES))}): +(?P<figure>{NUMBER})"
             r"(?: ms(?: \((?P<runs>\d{1,9}) runs\))?)?$",

@@ -22,6 +22,8 @@ Figures = Mapping[str, str]
 _FIGURE = re.compile(rf"(\w+)=({NUMBER})")
 _ERRORS_KEPT = 2
 _BLOCK_ROUNDING_MS = 0.0051  # LiteRT's block has two decimals.
+_MAIN_SIGNATURES = ("serving_default", "<placeholder signature>", "default")
+"""These name no cell, so that a model keeps its history from builds that did not print them."""
 _ACCELERATORS = {
     "use npu": "npu", "use gpu": "gpu", "use gpuv3": "gpu", "use hexagon": "hexagon", "use nnapi": "nnapi",
     "use legacy nnapi": "nnapi", "use coreml": "coreml",
@@ -52,6 +54,8 @@ class Run:
     ran_as: str | None = None
     """`app` or `shell`."""
     graph: str | None = None
+    signature: str | None = None
+    """The one that ran, where the results state it."""
     model_size_bytes: int | None = None
     delegate_log: DelegateLog = field(default_factory=DelegateLog)
     delegate_applied: bool | None = None
@@ -124,6 +128,8 @@ class Run:
 
     def _work_within(self, backend: Backend | None, *, has_start: bool, has_end: bool) -> Work:
         parameters = self.provider_parameters | self.parameters
+        if signature := self._signature():
+            parameters["signature to run"] = signature
         delegates = None if backend and fell_back(backend) else self._accelerators()
         settings = tflite_work.settings_of(parameters, delegates, has_start=has_start, has_end=has_end)
         return Work(inputs=tflite_work.inputs_of(parameters), settings=settings)
@@ -180,8 +186,9 @@ class Run:
 
     def _scenario(self, backend: Backend | None) -> str | None:
         """dgcloud's name for these settings. After a fall-back, it names the back end that ran."""
+        signature = self._signature()
         if backend is None and not self.parameters:
-            return None
+            return signature  # Nothing shows the back end.
         if backend is None:
             name = "cpu"
         elif backend.observed == "unverified":
@@ -195,8 +202,11 @@ class Run:
             fp16=self._switch("allow lower precision in gpu" if name == "gpu" else "allow fp16"),
             accelerator=self.parameters.get("nnapi accelerator name"),
         )
-        signature = self.parameters.get("signature to run")
         return f"{scenario}:{signature}" if signature else scenario
+
+    def _signature(self) -> str | None:
+        stated = None if self.signature in _MAIN_SIGNATURES else self.signature
+        return self.parameters.get("signature to run") or stated
 
     def _switch(self, label: str) -> bool | None:
         value = self.parameters.get(label)

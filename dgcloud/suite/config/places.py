@@ -13,7 +13,7 @@ from dgcloud.schema.marks import path_keys
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import ConfigFile
-from dgcloud.text import decode, encoding_of, tidy, unreadable
+from dgcloud.text import decode, tidy, unreadable
 
 Keys = tuple[str | int, ...]
 
@@ -65,7 +65,7 @@ class ConfigText:
                 f"{shown(path)} is over the {MAX_CONFIG_BYTES >> 20} MiB limit for a configuration.",
                 "Keep large tensors in .npy files.",
             )
-        return cls(path, tidy(decode(content, encoding_of(content))))
+        return cls(path, tidy(decode(content, shown(path))))
 
     @property
     def is_json(self) -> bool:
