@@ -51,7 +51,7 @@ def add_runs(
         for entries in _rounds(context):
             judged = []
             for cell, history in entries:
-                restart = restarts.get(cell.key) or restarts.get(cell.label)
+                restart = restarts and (restarts.get(cell.key) or restarts.get(cell.label))
                 entry = _Entry(history, PastRun.of(cell, run))
                 if is_pinned:
                     entry.run.has_passed = True

@@ -46,7 +46,10 @@ class Baseline:
     @property
     def latest(self) -> CellSummary | None:
         """The last run that was measured, comparable or not."""
-        return next((run for run in reversed(self.runs) if run.status == "ok"), None)
+        for run in reversed(self.runs):
+            if run.status == "ok":
+                return run
+        return None
 
     def is_older_than(self, acceptance: Acceptance) -> bool:
         """Whether it was made without the acceptance. Clocks would mislead: a branch is merged long after."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean, median
 
 from dgcloud.gate.baselines import MIN_RUNS, Baseline, Baselines, of_same_version
@@ -30,7 +31,16 @@ class Gauge:
 
     def steady_levels(self, runs: Sequence[CellSummary]) -> list[float]:
         """One for each run: its first job's."""
-        return [level for run in runs if run.steady for level in self.job_levels(run)[:1]]
+        levels = []
+        for run in runs:
+            series = run.series.get(self.metric.name)
+            if series is None or series.method != self.method or not run.steady:
+                continue
+            for value in series.values:
+                if self.scale.holds(value):
+                    levels.append(self.scale.level(value))
+                    break
+        return levels
 
 
 @dataclass
@@ -50,7 +60,7 @@ class RunComparison:
     outliers_before: list[float] = field(default_factory=list)
     outliers_after: list[float] = field(default_factory=list)
 
-    @property
+    @cached_property
     def change(self) -> Change:
         scale = self.gauge.scale
         return to_change(self.estimate, scale.value(self.before), scale.value(self.after), self.jobs)
@@ -59,8 +69,7 @@ class RunComparison:
 def gauge_for(metric: Metric, cell: CellSummary, runs: Sequence[CellSummary]) -> Gauge:
     """For latency, chooses the best statistic that both sides state: a mean is never held against a median."""
     if metric is MEDIAN:
-        stated = [each for each in STATISTICS.values() if each.name in cell.series]
-        metric = max(stated or [MEDIAN], key=lambda each: min(MIN_RUNS, sum(each.name in run.series for run in runs)))
+        metric = _best_statistic(cell, runs)
     method = cell.series_of(metric).method
     if cell.metric is None:
         return Gauge(metric, method, Scale(metric.span, metric.better == "higher"), metric.unit)
@@ -78,7 +87,7 @@ def compare_runs(
     theirs = gauge.steady_levels(baseline.comparable)
     if not ours or not theirs:
         return None
-    runs, fresh_jobs = len(theirs), len(ours)
+    runs, own_jobs = len(theirs), len(ours)
     limit = to_log(schedule.limit_percent)
     theirs, outliers_before = _without_outliers(theirs, limit, most=runs // MIN_RUNS)
     stored = []
@@ -91,15 +100,17 @@ def compare_runs(
         change = fmean(levels) - fmean(theirs)
         return Estimate(change, math.sqrt(variance) * share, freedom, JOB_BIAS * share, gauge.scale.is_linear)
 
-    is_new_version = not any(cell.has_version_of(run) for run in baseline.comparable)
-    if is_new_version or schedule.suspects(estimate_of(ours)):
+    is_new_version = not any(map(cell.has_version_of, baseline.comparable))
+    estimate = estimate_of(ours)
+    if is_new_version or schedule.suspects(estimate):
         ours = [*_earlier_levels(gauge, cell, baseline, baselines.earlier, ours, limit), *ours]
     jobs = len(ours)
-    if is_new_version:
-        fresh_jobs = jobs
+    fresh_jobs = jobs if is_new_version else own_jobs
     ours, outliers_after = _without_outliers(ours, limit, most=jobs // JOBS_TO_BLOCK)
+    if jobs > own_jobs or outliers_after:
+        estimate = estimate_of(ours)
     return RunComparison(
-        gauge, estimate_of(ours), fmean(theirs), fmean(ours), runs, jobs, fresh_jobs, outliers_before, outliers_after
+        gauge, estimate, fmean(theirs), fmean(ours), runs, jobs, fresh_jobs, outliers_before, outliers_after
     )
 
 
@@ -110,6 +121,13 @@ def is_far_better(metric: Metric, cell: CellSummary, runs: Sequence[CellSummary]
     if not ours or not theirs or ours[0] > median(theirs) - to_log(limit_percent):
         return False
     return len(theirs) < 2 or len(theirs) in outliers([*theirs, *ours], beyond=0)
+
+
+def _best_statistic(cell: CellSummary, runs: Sequence[CellSummary]) -> Metric:
+    if MEDIAN.name in cell.series and all(MEDIAN.name in run.series for run in runs[:MIN_RUNS]):
+        return MEDIAN
+    stated = [each for each in STATISTICS.values() if each.name in cell.series]
+    return max(stated or [MEDIAN], key=lambda each: min(MIN_RUNS, sum(each.name in run.series for run in runs)))
 
 
 def _earlier_levels(

@@ -1,8 +1,10 @@
 """One cell's earlier runs, and whether each may be a baseline."""
 
 from collections.abc import Sequence
-from itertools import takewhile
-from typing import Literal
+from itertools import pairwise, takewhile
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from dgcloud.gate.baselines import MIN_RUNS, WINDOW_RUNS, Baseline, Kind, alike, window
 from dgcloud.gate.between_runs import is_far_better
@@ -11,7 +13,7 @@ from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.metrics import METRICS, Growth, Interval, Metric
+from dgcloud.schema.metrics import MEDIAN, METRICS, Growth, Interval, Metric
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary, RunSummary
 
@@ -57,6 +59,18 @@ class CellHistory(Document):
     former_models: list[str] = []
     anchors: list[CellSummary] = []
     """The first runs of the version that was last accepted, which stand in for an older pin."""
+    has_imports: bool = False
+    """Only an imported run can be a copy of another."""
+
+    @model_validator(mode="after")
+    def _share_equal_work(self) -> Self:
+        for before, after in pairwise(self.runs):
+            _share_work(before.cell, after.cell)
+        return self
+
+    def share_work_with(self, cell: CellSummary) -> None:
+        if self.runs:
+            _share_work(self.runs[-1].cell, cell)
 
     def latest(self, cell: CellSummary) -> CellSummary | None:
         """The last run that is a baseline for the cell."""
@@ -64,7 +78,9 @@ class CellHistory(Document):
 
     def _runs_before(self, cell: CellSummary) -> list[PastRun]:
         """Leaves out an import's other variants, which share the cell's name and are cells of their own."""
-        return [run for run in self.runs if not (cell.variant and cell.work_changes_since(run.cell))]
+        if not cell.variant:
+            return self.runs
+        return [run for run in self.runs if not cell.work_changes_since(run.cell)]
 
     def renamed(self, key: CellKey) -> "CellHistory":
         copy = self.model_copy(update={"key": key}, deep=True)
@@ -77,17 +93,29 @@ class CellHistory(Document):
 
     def has_passed(self, cell: CellSummary) -> bool:
         """Whether this very model has passed, or has a full history of its own."""
-        own = [run for run in self.runs if run.is_baseline and cell.is_same_model_as(run.cell)]
-        return any(run.has_passed for run in own) or sum(run.cell.steady for run in own) >= MIN_RUNS
+        steady_runs = 0
+        for run in reversed(self.runs):
+            if run.is_baseline and cell.is_same_model_as(run.cell):
+                steady_runs += run.cell.steady
+                if run.has_passed or steady_runs >= MIN_RUNS:
+                    return True
+        return False
 
     def has_copy_of(self, cell: CellSummary) -> bool:
+        if not (cell.imported or self.has_imports):
+            return False
         return any(run.cell.is_copy_of(cell) for run in self.runs)
+
+    def _without_copies(self, runs: list[PastRun], cell: CellSummary) -> list[PastRun]:
+        if not self.has_copy_of(cell):
+            return runs
+        return [run for run in runs if not run.cell.is_copy_of(cell)]
 
     def runs_of(self, acceptance: Acceptance) -> list[CellSummary]:
         return [run for run in self.anchors if run.fingerprint == acceptance.fingerprint]
 
     def baseline(self, kind: Kind, candidate: CellSummary) -> Baseline:
-        others = [run for run in self._runs_before(candidate) if not run.cell.is_copy_of(candidate)]
+        others = self._without_copies(self._runs_before(candidate), candidate)
         admitted = [run.cell for run in others if run.state == "admitted"]
         comparable = alike(admitted, candidate)
         if kind == "stored" and (chosen := window(comparable, candidate)):
@@ -98,7 +126,7 @@ class CellHistory(Document):
 
     def comparable_runs(self, candidate: CellSummary) -> list[CellSummary]:
         """Whether or not they are a baseline."""
-        sound = [run.cell for run in self.runs if run.state != "wrong" and not run.cell.is_copy_of(candidate)]
+        sound = [run.cell for run in self._without_copies(self.runs, candidate) if run.state != "wrong"]
         return alike(sound, candidate)
 
     def add(self, run: PastRun, *, is_new_level: bool = False, is_accepted: bool = False) -> None:
@@ -111,6 +139,8 @@ class CellHistory(Document):
         if run.is_baseline and is_accepted:
             same = [anchor for anchor in self.anchors if anchor.fingerprint == run.cell.fingerprint]
             self.anchors = [*same, run.cell][:MIN_RUNS]
+        if run.cell.imported:
+            self.has_imports = True
         self.runs.append(run)
 
     def _clear_doubts(self, sound: PastRun) -> None:
@@ -143,9 +173,16 @@ class CellHistory(Document):
     def forget_oldest(self) -> None:
         """Drops only a run of the newest one's kind, so that no number of bad runs pushes out a good one."""
         newest = self.runs[-1]
-        same_kind = [run for run in self.runs if _kind(run) == _kind(newest) and run.cell.is_like(newest.cell)]
-        if len(same_kind) > _KEPT_RUNS:
-            self.runs = [run for run in self.runs if run is not same_kind[0]]
+        kind = _kind(newest)
+        places = [place for place, run in enumerate(self.runs) if _kind(run) == kind and run.cell.is_like(newest.cell)]
+        if len(places) > _KEPT_RUNS:
+            del self.runs[places[0]]
+
+
+def _share_work(before: CellSummary, after: CellSummary) -> None:
+    """Makes equal work one object. A run is compared with dozens of others, and identity is far quicker to test."""
+    if after.work is not before.work and after.work == before.work:
+        after.work = before.work
 
 
 def _kind(run: PastRun) -> tuple[State, str, bool]:
@@ -153,7 +190,9 @@ def _kind(run: PastRun) -> tuple[State, str, bool]:
 
 
 def _outdoes(cell: CellSummary, before: Sequence[CellSummary], settings: GateSettings) -> bool:
-    return any(_is_better(metric, cell, before, settings) for metric in METRICS if metric.compared)
+    # Another statistic may stand in for the median.
+    stated = [metric for metric in METRICS if metric.compared and (metric.name in cell.series or metric is MEDIAN)]
+    return any(_is_better(metric, cell, before, settings) for metric in stated)
 
 
 def _is_better(metric: Metric, cell: CellSummary, before: Sequence[CellSummary], settings: GateSettings) -> bool:

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 
 from dgcloud.gate.series import interleaved_jobs
-from dgcloud.gate.statistics import JOB_BIAS, t_quantile, to_log
+from dgcloud.gate.statistics import JOB_BIAS, normal_quantile, t_quantile, to_log
 from dgcloud.schema.metrics import interval_metrics
 from dgcloud.schema.plan import EarlyEnd, Look
 from dgcloud.schema.policy import GateSettings
@@ -22,7 +21,7 @@ def plan_early_end(settings: GateSettings) -> EarlyEnd:
         looks=[Look(blocks=blocks, t_quantile=t_quantile(1 - _RISK, blocks - 1)) for blocks in _LOOKS_AFTER_BLOCKS],
         max_change=to_log(settings.tolerance_percent),
         max_upper_bound=to_log(settings.detect_percent or settings.limit_percent),
-        bias_margin=NormalDist().inv_cdf(1 - _RISK) * JOB_BIAS,
+        bias_margin=normal_quantile(1 - _RISK) * JOB_BIAS,
     )
 
 

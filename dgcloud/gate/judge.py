@@ -50,7 +50,8 @@ def judge_cell(cell: CellSummary, baselines: Baselines, settings: GateSettings) 
     findings = []
     for check in CHECKS:
         if has_figures or not check.needs_figures:
-            findings += [(check, finding) for finding in check.run(evidence)]
+            for finding in check.run(evidence):
+                findings.append((check, finding))
     return with_acceptance(findings, cell, baselines)
 
 

@@ -101,6 +101,7 @@ class RunContext:
 
     def baselines(self, cell: CellSummary, history: CellHistory, *, with_history: bool = False) -> Baselines:
         """Stored runs would only add their noise to a baseline model, so they join one only `with_history`."""
+        history.share_work_with(cell)
         stored = history.baseline("stored", cell)
         acceptance = self._acceptance(cell, history)
         compared = []

@@ -144,8 +144,12 @@ def decide(estimate: Estimate, jobs: Jobs, schedule: Schedule) -> Decision:
 
 
 def to_change(estimate: Estimate, baseline_ms: float, candidate_ms: float, jobs: int) -> Change:
-    change = Change(percent=estimate.percent, baseline_ms=baseline_ms, candidate_ms=candidate_ms, jobs=jobs)
-    if estimate.freedom > 0:
-        change.low_percent = estimate.low_percent(INTERVAL_RISK)
-        change.high_percent = estimate.high_percent(INTERVAL_RISK)
-    return change
+    has_interval = estimate.freedom > 0
+    return Change(
+        percent=estimate.percent,
+        low_percent=estimate.low_percent(INTERVAL_RISK) if has_interval else None,
+        high_percent=estimate.high_percent(INTERVAL_RISK) if has_interval else None,
+        baseline_ms=baseline_ms,
+        candidate_ms=candidate_ms,
+        jobs=jobs,
+    )

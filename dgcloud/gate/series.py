@@ -29,11 +29,9 @@ _Level = tuple[float, float]
 
 def series_of(result: Result) -> dict[str, Series]:
     series: dict[str, Series] = defaultdict(Series)
+    methods = _methods(result)
     for name, values in _solo_values(result).items():
-        series[name].values = values
-    for name, method in _methods(result).items():
-        if name in series:
-            series[name].method = method
+        series[name] = Series(values=values, method=methods.get(name), pairs=[])
     for job in result.pairs:
         for name, paired in (interleaved_jobs(job.blocks) | single_figures(job, result)).items():
             series[name].pairs.append(paired)

@@ -14,6 +14,8 @@ _MAD_TO_SD = 1.4826
 _OUTLIER_SDS = 5
 _LARGEST_LOG = 50
 
+normal_quantile = lru_cache(maxsize=1024)(NormalDist().inv_cdf)
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -27,7 +29,7 @@ class Scale:
         return self.span is not None
 
     def holds(self, value: float) -> bool:
-        return self.is_linear or value > 0
+        return value > 0 or self.is_linear
 
     def level(self, value: float) -> float:
         level = value / self.span if self.span else math.log(value)
@@ -57,9 +59,8 @@ class Estimate:
         """
         if self.freedom < 1:
             return math.inf
-        return math.hypot(
-            t_quantile(1 - risk, self.freedom) * self.sampling_error, NormalDist().inv_cdf(1 - risk) * self.bias_error
-        )
+        sampling_margin = t_quantile(1 - risk, self.freedom) * self.sampling_error
+        return math.hypot(sampling_margin, normal_quantile(1 - risk) * self.bias_error)
 
     def low_percent(self, risk: float) -> float:
         return self._to_percent(self.change - self.margin(risk))
@@ -99,6 +100,8 @@ def outliers(values: Sequence[float], *, beyond: float) -> set[int]:
     if len(values) < 3:
         return set()
     centre = median(values)
+    if centre - beyond <= min(values) and max(values) <= centre + beyond:
+        return set()
     reach = max(beyond, _OUTLIER_SDS * robust_sd(values))
     return {index for index, value in enumerate(values) if abs(value - centre) > reach}
 

@@ -1,6 +1,7 @@
 """Reduces results to what the gate judges, and derives what follows from a result's pairs."""
 
 import hashlib
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -117,8 +118,8 @@ def _without_outputs(accuracy: Accuracy) -> Accuracy:
 
 
 def _stated(result: Result, fields: dict[str, str]) -> dict[str, str]:
-    values = {field: getattr(result.conditions, field) for field in fields}
-    return {field: str(value) for field, value in values.items() if value is not None}
+    values = vars(result.conditions)
+    return {field: str(values[field]) for field in fields if values[field] is not None}
 
 
 def _work(result: Result) -> Work | None:
@@ -137,13 +138,15 @@ def _measurement_ids(results: Sequence[Result]) -> list[str | None]:
     places = []
     for result in results:
         places.append(len(in_file[result.source]))
-        in_file[result.source].append(result.model_dump_json(include={"latency_ms", "load_ms", "first_ms", "memory"}))
-    file_hashes = {source: _hash("".join(figures)) for source, figures in in_file.items()}
+        if result.source:
+            figures = result.model_dump_json(include={"latency_ms", "load_ms", "first_ms", "memory"})
+            in_file[result.source].append(figures)
+    file_hashes = {source: _hash("".join(figures).encode()) for source, figures in in_file.items()}
 
     ids: list[str | None] = []
     for result, place in zip(results, places, strict=True):
-        if len(set(result.samples_ms)) >= _TELLING_SAMPLES:
-            ids.append(_hash(repr(result.samples_ms)))
+        if _are_telling(result.samples_ms):
+            ids.append(_hash(array("d", result.samples_ms).tobytes()))
         elif result.source and result.latency_ms:
             ids.append(f"{file_hashes[result.source]}/{place}")
         else:
@@ -151,5 +154,14 @@ def _measurement_ids(results: Sequence[Result]) -> list[str | None]:
     return ids
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def _are_telling(samples_ms: Sequence[float]) -> bool:
+    seen = set()
+    for sample_ms in samples_ms:
+        seen.add(sample_ms)
+        if len(seen) == _TELLING_SAMPLES:
+            return True
+    return False
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -43,4 +43,7 @@ class Cell(Document):
 
     def names(self) -> dict[str, Any]:
         """The arguments with which to make another document about the same cell."""
-        return {name: getattr(self, name) for name in Cell.model_fields}
+        return {name: getattr(self, name) for name in _NAMES}
+
+
+_NAMES = tuple(Cell.model_fields)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from dgcloud import atomic
 from dgcloud.errors import UsageError
@@ -32,7 +33,7 @@ def stored_bytes(path: Path, source: object, remedy: str) -> bytes:
 def parse_stored(kind: type[Stored], content: str | bytes, source: object, remedy: str) -> Stored:
     """`remedy` is for a damaged file."""
     try:
-        document = json.loads(content)
+        document = _parse_json(content)
         refuse_newer(kind, document, source)
         return kind.model_validate(document)
     except ValidationError as error:
@@ -41,6 +42,14 @@ def parse_stored(kind: type[Stored], content: str | bytes, source: object, remed
     except (ValueError, RecursionError) as error:
         problem = str(error)
     raise UsageError(f"{source} is damaged ({problem}).", remedy)
+
+
+def _parse_json(content: str | bytes) -> object:
+    """Tries the quicker parser first. The standard one also reads other encodings, and words its errors better."""
+    try:
+        return from_json(content)
+    except (ValueError, TypeError):
+        return json.loads(content)
 
 
 def refuse_newer(kind: type[Document], document: object, source: object) -> None:

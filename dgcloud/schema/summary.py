@@ -92,8 +92,8 @@ class CellSummary(Cell):
     def values_in(self, runs: Iterable["CellSummary"], metric: Metric) -> list[float]:
         """Each run's first value of a metric, where it was taken in the same way as this cell's."""
         method = self.series_of(metric).method
-        every_series = (run.series_of(metric) for run in runs)
-        return [series.values[0] for series in every_series if series.values and series.method == method]
+        every_series = [run.series.get(metric.name) for run in runs]
+        return [series.values[0] for series in every_series if series and series.values and series.method == method]
 
     @property
     def steady(self) -> bool:
@@ -150,13 +150,15 @@ class CellSummary(Cell):
         return self.has_version_of(other) and not self.work_changes_since(other)
 
     def work_changes_since(self, before: "CellSummary") -> list[str]:
+        if self.work is before.work and self.setup == before.setup:
+            return []
         return [*differences(_runtime(before), _runtime(self)), *work_changes(before.work, self.work)]
 
     def is_like(self, other: "CellSummary") -> bool:
         """Whether the two did equal work in equal conditions, and so may be compared."""
         if self.setup != other.setup and differences(other.setup, self.setup):
             return False
-        return not work_changes(other.work, self.work)
+        return self.work is other.work or not work_changes(other.work, self.work)
 
     def has_version_of(self, other: "CellSummary") -> bool:
         return self.version == other.version or not differences(other.version, self.version)

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Self
 
 from pydantic import ValidationError
 
@@ -17,10 +19,13 @@ from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.summary import RunSummary
 from dgcloud.store.ancestry import head_commit, place_commits
 from dgcloud.store.history import CACHE_KEY, Summaries, summaries_folder
-from dgcloud.store.runs import RESULTS_FILE
+from dgcloud.store.runs import RESULTS_FILE, Store
 
 _LAG_RUNS = 5
-"""The latest runs stay outside the checkpoint: they may yet be resumed, or be on a branch that the next gate is not."""
+"""The latest runs are not settled: they may yet be resumed, or be on a branch that the next gate is not."""
+_SETTLED_FILE = ".checkpoint"
+_LATEST_FILE = ".checkpoint-latest"
+"""It has the unsettled runs too, and serves for as long as they stay as they were."""
 HASH_DIGITS = 12
 
 
@@ -56,39 +61,74 @@ class _Checkpoint(Document):
     known: list[Stamp] = []
     judged: list[Stamp] = []
     """The runs that are in `ledger`, in order."""
+    unsettled_times_ns: list[int] = []
+    """When each of the last `judged` runs was written, for those that the settled checkpoint lacks."""
     ledger: Ledger
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except (OSError, ValidationError):
+            return cls(ledger=Ledger())
+
+    def write(self, path: Path) -> None:
+        with contextlib.suppress(OSError):  # A read-only store is still history.
+            atomic.write(path, self.model_dump_json(exclude_defaults=True), durable=False)
+
+    @property
+    def settled_runs(self) -> int:
+        return len(self.judged) - len(self.unsettled_times_ns)
+
+    def leads_to(self, wanted: Sequence[Stamp], rules: str, store: Store) -> bool:
+        if self.rules != rules or wanted[: len(self.judged)] != self.judged:
+            return False
+        return _times_ns(self.judged[self.settled_runs :], store) == self.unsettled_times_ns
 
 
 def with_stored_runs(past: Past, candidate: Stamp, summaries: Summaries, policy: GatePolicy) -> Past:
     """Adds the stored runs that come before the candidate."""
-    path = summaries_folder(summaries.store) / ".checkpoint"
+    store = summaries.store
+    settled_path, latest_path = summaries_folder(store) / _SETTLED_FILE, summaries_folder(store) / _LATEST_FILE
     documents = [policy, *past.pinned, *past.acceptances.values()]
     rules = hashlib.sha256(repr([CACHE_KEY, *(each.model_dump_json() for each in documents)]).encode()).hexdigest()
-    saved = _Checkpoint(ledger=Ledger())
-    with contextlib.suppress(OSError, ValidationError):
-        saved = _Checkpoint.model_validate_json(path.read_bytes())
-
+    saved = _Checkpoint.read(latest_path)
     known = _stamps(summaries, saved.known)
     earlier = _before(candidate, known)
     wanted = _of_ancestors(candidate, earlier, summaries)
-    fits = saved.rules == rules and wanted[: len(saved.judged)] == saved.judged
-    ledger, done = (saved.ledger, len(saved.judged)) if fits else (Ledger(), 0)
-    whole = Past(stored=ledger, pinned=past.pinned, acceptances=past.acceptances)
 
-    settled = len(wanted) - _LAG_RUNS
-    if settled >= done + _LAG_RUNS:
-        add_runs(whole, summaries.read(str(stamp.run_id) for stamp in wanted[done:settled]), policy)
-        done = settled
-        checkpoint = _Checkpoint(rules=rules, known=known, judged=wanted[:done], ledger=ledger)
-        with contextlib.suppress(OSError):  # A read-only store is still history.
-            atomic.write(path, checkpoint.model_dump_json(exclude_defaults=True), durable=False)
-    add_runs(whole, summaries.read(str(stamp.run_id) for stamp in wanted[done:]), policy)
+    def advance(checkpoint: _Checkpoint, runs: int, path: Path) -> None:
+        whole = Past(stored=checkpoint.ledger, pinned=past.pinned, acceptances=past.acceptances)
+        add_runs(whole, summaries.read(str(stamp.run_id) for stamp in wanted[len(checkpoint.judged) : runs]), policy)
+        checkpoint.known, checkpoint.judged = known, wanted[:runs]
+        checkpoint.write(path)
+
+    settled_runs = len(wanted) - _LAG_RUNS
+    if not saved.leads_to(wanted, rules, store) or settled_runs >= saved.settled_runs + _LAG_RUNS:
+        saved = _Checkpoint.read(settled_path)
+        if not saved.leads_to(wanted, rules, store):
+            saved = _Checkpoint(rules=rules, ledger=Ledger())
+        if settled_runs >= saved.settled_runs + _LAG_RUNS:
+            advance(saved, settled_runs, settled_path)
+    if len(saved.judged) < len(wanted):
+        saved.unsettled_times_ns += _times_ns(wanted[len(saved.judged) :], store)
+        advance(saved, len(wanted), latest_path)
 
     notes = list(past.notes)
     if len(wanted) < len(earlier):
         left_out = wording.count(len(earlier) - len(wanted), "stored run")
         notes.append(f"Left out of the history: {left_out} from commits that are not this one's ancestors.")
-    return replace(past, stored=ledger, notes=[*notes, *dict.fromkeys(summaries.skipped)])
+    return replace(past, stored=saved.ledger, notes=[*notes, *dict.fromkeys(summaries.skipped)])
+
+
+def _times_ns(stamps: Sequence[Stamp], store: Store) -> list[int]:
+    times_ns = []
+    for stamp in stamps:
+        try:
+            times_ns.append((store.folder(str(stamp.run_id)) / RESULTS_FILE).stat().st_mtime_ns)
+        except OSError:
+            times_ns.append(-1)
+    return times_ns
 
 
 def _stamps(summaries: Summaries, known: Sequence[Stamp]) -> list[Stamp]:

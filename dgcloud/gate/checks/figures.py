@@ -36,6 +36,8 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
 
 def growth(metric: Metric, rule: Growth, evidence: Evidence) -> Iterator[Finding]:
     """Compares a figure whose change must be large to matter, so that one run is baseline enough."""
+    if rule.is_noisy and metric.name not in evidence.cell.series:
+        return
     for baseline in evidence.baselines.compared:
         is_unchanged = baseline.kind != "paired" and evidence.is_unchanged_from(baseline)
         if rule.is_noisy and is_unchanged:
@@ -56,8 +58,10 @@ def has_shrunk(
     metric: Metric, rule: Growth, cell: CellSummary, runs: Sequence[CellSummary], settings: GateSettings
 ) -> bool:
     """Whether a figure fell by more than the gate lets it grow."""
+    if rule.is_noisy:
+        return False
     befores, value = cell.values_in(runs, metric), cell.figure(metric)
-    if not befores or value is None or rule.is_noisy:
+    if not befores or value is None or value >= median(befores):
         return False
     return median(befores) - value > _allowance(befores, value, rule, settings)
 
@@ -105,7 +109,7 @@ def _against_runs(
         if any(run.figure(metric) is not None for run in runs):
             return Finding.note(f"{metric.title.capitalize()} was taken in another way in {baseline.title}")
         return None
-    medians = cell.values_in(runs, MEDIAN)
+    medians = cell.values_in(runs, MEDIAN) if rule.follows_latency else []
     slow_down = (cell.figure(MEDIAN) or 0) / median(medians) if medians and min(medians) > 0 else 1
     after = min(afters)
     if rule.is_noisy:
@@ -133,7 +137,7 @@ def _judged(
 ) -> Finding:
     before = max(median(befores), 0)
     expected = before * max(1, slow_down) if rule.follows_latency else before
-    has_grown = after - expected > _allowance(befores, expected, rule, evidence.settings)
+    has_grown = after > expected and after - expected > _allowance(befores, expected, rule, evidence.settings)
     message = f"{metric.title.capitalize()} {_moved(metric, before, after)} in {baseline.title}"
     percent = _percent(rule, evidence.settings)
     if has_grown and rule.percent_key:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from dgcloud.gate.baselines import Baseline, Baselines
@@ -21,7 +22,7 @@ class Evidence:
         latest = baseline.latest
         return latest is not None and self.cell.is_same_model_as(latest) and not self.cell.is_changed_since(latest)
 
-    @property
+    @cached_property
     def is_changed(self) -> bool:
         """Whether the model is known to differ from that of its sharpest baseline."""
         if self.cell.pair:

@@ -67,9 +67,12 @@ def _against_history(evidence: Evidence, metric: Metric, history: Baseline) -> I
         yield Finding("pass", "It is new in the suite, so it has no baseline.", "history", is_thin=True)
         return
     finding = against_runs(evidence, metric, history)
+    if not finding.is_thin:
+        yield finding
+        return
     is_changed = bool(baselines.replaced) or (history.latest is not None and cell.is_changed_since(history.latest))
     has_pin = any(baseline.kind == "pinned" for baseline in baselines.compared)
-    if not finding.is_thin or (finding.is_suspected and (is_changed or not has_pin)):
+    if finding.is_suspected and (is_changed or not has_pin):
         yield finding
     elif has_pin:
         return

@@ -1,0 +1,59 @@
+"""The checkpoints spare the gate from judging a stored run twice, and never change a verdict."""
+
+import os
+
+import pytest
+
+from dgcloud.runs.gating import gate_run
+from dgcloud.schema.policy import GatePolicy
+from dgcloud.store import checkpoint
+from dgcloud.store.project import Project
+from dgcloud.store.runs import RESULTS_FILE, Store
+from tests.gate.runs import cell, nights, run, save
+
+
+@pytest.fixture
+def gate(project, monkeypatch):
+    """Gives the baseline's milliseconds, and how many stored runs were judged."""
+    judged = []
+    add_runs = checkpoint.add_runs
+
+    def counting(past, runs, policy):
+        runs = list(runs)
+        judged.extend(runs)
+        return add_runs(past, runs, policy)
+
+    monkeypatch.setattr(checkpoint, "add_runs", counting)
+
+    def gate(night=500):
+        judged.clear()
+        verdict = gate_run(run(cell(20), night=night), GatePolicy(), Project.of(Store.at(), None))
+        return verdict.cells[0].change.baseline_ms, len(judged)
+
+    return gate
+
+
+def test_a_gate_judges_only_the_runs_that_are_new(gate):
+    save(*nights([20] * 30))
+    assert [gate()[1], gate()[1]] == [30, 0]
+    counts = []
+    for night in range(30, 40):
+        save(*nights([20], first=night))
+        counts.append(gate()[1])
+    assert counts == [1, 1, 1, 1, 10] * 2  # Every fifth gate settles five runs.
+
+
+def test_a_slightly_older_candidate_starts_from_the_settled_runs(gate):
+    save(*nights([20] * 30))
+    gate()
+    assert gate(night=27)[1] == 2
+
+
+def test_a_recent_run_that_is_rewritten_at_the_same_size_is_judged_again(gate):
+    path = Store.at().folder(save(*nights([20] * 30))[-1]) / RESULTS_FILE
+    assert gate()[0] == pytest.approx(20)
+    before = path.stat()
+    path.write_text(path.read_text().replace("20.0", "19.0"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 10**9))
+    assert path.stat().st_size == before.st_size
+    assert gate() == (pytest.approx(19.9, abs=0.01), 5)
