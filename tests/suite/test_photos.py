@@ -181,15 +181,15 @@ def encoded(pixels, image_format):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("b.jpg", b"", "b.jpg is damaged, or is not a JPEG"),
-        ("b.jpg", b"<html>Not found</html>", "b.jpg is damaged, or is not a JPEG"),
+        ("b.jpg", b"", "b.jpg is damaged, or is no image"),
+        ("b.jpg", b"<html>Not found</html>", "b.jpg is in the HTML format"),
         ("b.jpg", encoded(noise(64, 64), "JPEG")[:-900], "b.jpg is cut off or damaged"),
         ("b.png", encoded(noise(64, 64), "PNG")[:-900], "b.png is cut off or damaged"),
         ("b.webp", encoded(noise(64, 64), "WEBP")[:-900], "b.webp is"),
         ("b.png", png_header(12_000, 12_000), "b.png is 12000x12000, over the limit"),
         ("b.png", png_header(2**31 - 1, 2**31 - 1), "b.png has over 120,000,000 pixels"),
         ("b.png", encoded(noise(1, 60_000), "PNG"), "b.png, once resized, is 3840000x64"),
-        ("b.heic", b"\0\0\0\x18ftypheic", "photos/a.png and photos/b.heic are different kinds"),
+        ("b.wav", b"RIFF", "photos/a.png and photos/b.wav are different kinds"),
     ],
     ids=range(9),
 )
@@ -211,7 +211,7 @@ def test_a_bad_photo_is_refused_by_name(project, refusal, name, content, message
         ("float32", [1, 3, 8, 8], "inputs.x = { file = 'a.png', std = 0 }", "greater than 0"),
         ("float32", [1, 1, 8, 8], "inputs.x = { file = 'a.png', mean = [0, 0, 0] }", "has 3 numbers"),
         ("float32", [1, 3, 8, 8], "inputs.x = { file = 'a.png', scale = 2 }", "takes floats"),
-        ("float32", [1, 3, 8, 8], "inputs.x = { file = 'a.png', sample_rate = 8000 }", "is for WAV files"),
+        ("float32", [1, 3, 8, 8], "inputs.x = { file = 'a.png', sample_rate = 8000 }", "is for sound"),
         ("float32", [1, 3, 8, 8], "inputs.x = { file = 'a.npy', mean = 0.5 }", "`mean` is for photos"),
         ("float32", [1, 3, 8, 8], "inputs.x = { mean = 0.5 }", "needs a photo"),
         ("float32", [1, 3, 8, 8], "outputs.y = { file = 'a.png' }", "an image, not a tensor"),

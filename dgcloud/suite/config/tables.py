@@ -90,7 +90,7 @@ class TimingTable(Section):
 
 class TensorTable(Section):
     file: Annotated[Path | None, WORK] = None
-    """.npy, ONNX .pb or raw bytes; for an input, also a photo or a WAV file.
+    """.npy, ONNX .pb or raw bytes; for an input, also a photo or a recording.
 
     In a sequence or data set, also a folder or a pattern such as `data/*.npy`.
     """
@@ -149,7 +149,7 @@ class InputTable(TensorTable):
     """Needed only where the shape does not show which axis holds a photo's channels."""
     channel_order: Annotated[Literal["rgb", "bgr"], WORK] = "rgb"
     sample_rate: Annotated[int | None, WORK] = Field(None, ge=1, le=768_000)
-    """The model's, in hertz. A WAV file at another rate is resampled."""
+    """The model's, in hertz. A recording at another rate is resampled."""
     scale: Annotated[Positive | None, WORK] = None
     """With `zero_point`, how photos and sound are quantised. The default is what the model states."""
     zero_point: Annotated[int | None, WORK] = Field(None, ge=-(2**31), lt=2**31)
@@ -158,7 +158,7 @@ class InputTable(TensorTable):
     def _usable_preprocessing(self) -> Self:
         given = self.model_fields_set
         if self.file is None and (keys := sorted(given & (PHOTO_KEYS | SOUND_KEYS))):
-            raise ValueError(f"has `{keys[0]}`, which needs a photo or a WAV file; add `file`, or remove it")
+            raise ValueError(f"has `{keys[0]}`, which needs a photo or a recording; add `file`, or remove it")
         if self.zero_point is not None and self.scale is None:
             raise ValueError("has `zero_point` alone; add `scale`")
         if self.fit == "pad" and self.crop_fraction < 1:

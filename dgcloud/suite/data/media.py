@@ -1,10 +1,10 @@
-"""Which files are photos or sound, and the tensors that they become. The suffix decides, so .bin is always raw."""
+"""Which files are photos or sound, and the tensors that they become."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,10 @@ from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.tensors import Array, numpy_dtype
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, InputTable
-from dgcloud.suite.data import limits, shapes, tensor_files
+from dgcloud.suite.data import file_types, limits, shapes, tensor_files
+from dgcloud.suite.data.file_types import Kind
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.files import require_file
-
-Kind = Literal["photo", "sound"]
 
 _SOURCE_DIGITS = 16
 
@@ -37,15 +36,14 @@ def kind_of(paths: Sequence[Path], where: str) -> Kind | None:
         first, second = list(by_kind.values())[:2]
         raise UsageError(
             f"{where}: {shown(first)} and {shown(second)} are different kinds of file.",
-            "Keep one kind, or choose it with a pattern such as photos/*.jpg. Photos are JPEG, PNG, WebP or BMP.",
+            "Keep one kind, or choose it with a pattern such as photos/*.jpg.",
         )
     return next(iter(by_kind), None)
 
 
 def _kind(path: Path) -> Kind | None:
-    if path.suffix.lower() in tensor_files.PHOTO_SUFFIXES:
-        return "photo"
-    return "sound" if path.suffix.lower() in tensor_files.SOUND_SUFFIXES else None
+    found = file_types.type_of(path)
+    return found.kind if found else None
 
 
 def check_keys(kind: Kind | None, slot: Slot, table: InputTable) -> None:
@@ -58,7 +56,7 @@ def check_keys(kind: Kind | None, slot: Slot, table: InputTable) -> None:
             f"{slot.where}: '{slot.name}' takes a file's own bytes, so `{unused[0]}` does nothing.", "Remove it."
         )
     if unused:
-        purpose = "photos" if unused[0] in PHOTO_KEYS else "WAV files"
+        purpose = "photos" if unused[0] in PHOTO_KEYS else "sound"
         raise UsageError(f"{slot.where}: `{unused[0]}` is for {purpose}, which `file` does not name.", "Remove it.")
 
 
@@ -85,6 +83,7 @@ def arrays(
     slot: Slot,
     table: InputTable,
     role: tensor_files.Role,
+    max_steps: int | None,
     notice: Callable[[str], None],
 ) -> Iterator[Decoded]:
     """One for each step. The decoders are imported only here, because few runs need them."""
@@ -101,7 +100,8 @@ def arrays(
 
         sounds = Sounds(slot, table, notice)
         in_windows = role == "sequence"
-        read = (_sourced(path, sounds.read(path, label, in_windows=in_windows), in_windows) for path, label in labelled)
+        max_windows = max_steps if in_windows else 1
+        read = (_sourced(path, sounds.read(path, label, max_windows), in_windows) for path, label in labelled)
         return itertools.chain.from_iterable(read)
 
     from dgcloud.suite.data.photos import Photos

@@ -1,34 +1,25 @@
-"""A photo as a model's input: decoded by Pillow, then sized, normalised and laid out as the model takes it."""
+"""A photo as a model's input: sized, normalised and laid out as the model takes it."""
 
 import math
-import struct
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import limits, shapes, units, values
+from dgcloud.suite.data.photo_files import Size, check_pixels, read_photo
 from dgcloud.suite.data.slot import Slot
 
-MAX_PIXELS = 120_000_000
-"""A 108-megapixel camera's photo, which Pillow holds in 432 MB."""
-
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _FILTERS = {
     "nearest": Image.Resampling.NEAREST,
     "bilinear": Image.Resampling.BILINEAR,
     "bicubic": Image.Resampling.BICUBIC,
 }
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, struct.error)
-
-Size = tuple[int, int]
-"""Width and height, in Pillow's order."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,7 @@ class Photos:
 
     def read(self, path: Path, label: str) -> Array:
         frame = self._frame
-        image = _decoded(path, _MODES[frame.channels], label)
+        image = read_photo(path, _MODES[frame.channels], label)
         size = self._size_for(image.size)
         limits.check_tensor(self._dtype, [*frame.batch, frame.channels, size[1], size[0]], label)
         image = self._averaged(image, size, label) if self._table.antialias else self._sampled(image, size)
@@ -134,7 +125,7 @@ class Photos:
                 width = max(1, height * image.width // image.height)
             else:
                 height = max(1, width * image.height // image.width)
-        _check_pixels((width, height), f"{label}, once resized,")
+        check_pixels((width, height), f"{label}, once resized,")
         image = image.resize((width, height), _FILTERS[table.interpolation])
         left, top = round((width - size[0]) / 2), round((height - size[1]) / 2)
         return image.crop((left, top, left + size[0], top + size[1]))  # What lies outside the image is black.
@@ -197,40 +188,3 @@ def _channels_axis(slot: Slot, table: InputTable) -> int:
     raise UsageError(
         f"{slot.where}: {wanted}, which does not show where its channels are.", 'Add `layout = "nchw"` or `"nhwc"`.'
     )
-
-
-def _decoded(path: Path, mode: str, label: str) -> Image.Image:
-    """Upright, and in `mode`."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of odd metadata, and of sizes that are checked here.
-            with Image.open(path, formats=_FORMATS) as image:
-                _check_pixels(image.size, label)
-                image.load()
-                return _converted(_upright(image), mode)
-    except Image.DecompressionBombError as error:
-        raise UsageError(f"{label} has over {MAX_PIXELS:,} pixels, which is the limit.", "Scale it down.") from error
-    except UnidentifiedImageError as error:
-        raise UsageError(
-            f"{label} is damaged, or is not a JPEG, PNG, WebP or BMP image.", "Save it again in one of those formats."
-        ) from error
-    except _DAMAGE as error:
-        raise UsageError(f"{label} is cut off or damaged: {error}.", "Copy it again, or remove it.") from error
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    try:
-        return ImageOps.exif_transpose(image)
-    except (*_DAMAGE, TypeError):  # Viewers show a photo whose EXIF they cannot read as it is stored.
-        return image
-
-
-def _converted(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert(mode)
-
-
-def _check_pixels(size: Size, label: str) -> None:
-    if math.prod(size) > MAX_PIXELS:
-        raise UsageError(f"{label} is {size[0]}x{size[1]}, over the limit of {MAX_PIXELS:,} pixels.", "Scale it down.")

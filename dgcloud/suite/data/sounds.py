@@ -1,13 +1,11 @@
-"""A WAV file as the input of a model that takes samples. libsndfile decodes it, and soxr resamples it."""
+"""A recording as the input of a model that takes samples. soxr resamples it."""
 
 import math
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
 from dgcloud.errors import UsageError
@@ -15,12 +13,9 @@ from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import limits, shapes, units
 from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.data.sound_files import Recording, no_sound, open_recording
 
 _PCM_SCALES = {"int16": 2.0**-15, "int32": 2.0**-31}
-# libsndfile reads what there is of a short file, and says so only in its log.
-_SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
-_UNKNOWN_LENGTH = 0x7FFF0000
-"""A program that writes to a pipe cannot know the length, and states one of at least this."""
 
 
 class Sounds:
@@ -38,14 +33,17 @@ class Sounds:
         self._channels = 2 if others else 1
         units.check_takes_reals(self._slot, "or save the tensor with numpy.save")
 
-    def read(self, path: Path, label: str, *, in_windows: bool) -> Array:
-        """With a first axis of steps. An input of fixed length takes the first window, or `in_windows` each in turn."""
-        samples = self._samples(path, label)
+    def read(self, path: Path, label: str, max_windows: int | None) -> Array:
+        """Returns the recording with a first axis of steps. An input of fixed length takes one window a step."""
         length = self._pattern[self._time_axis]
-        if not isinstance(length, int):
+        if isinstance(length, int):
+            samples = self._samples(path, label, max_windows and max_windows * length)
+        else:
+            samples = self._samples(path, label, None)
             length = len(samples)
-        count = math.ceil(len(samples) / length) if in_windows else 1
-        if len(samples) != length and not in_windows:
+        count = math.ceil(len(samples) / length)
+        count = min(count, max_windows or count)
+        if len(samples) != length and max_windows == 1:
             self._notice(f"{self._slot.where}: sound is cut, or padded with silence, to {length:,} samples.")
         padded = np.zeros((count * length, self._channels), np.float32)
         padded[: len(samples)] = samples[: len(padded)]
@@ -55,19 +53,38 @@ class Sounds:
         shape = [size if isinstance(size, int) else length for size in self._pattern]
         return units.from_reals(windows.reshape(count, *shape), self._slot)
 
-    def _samples(self, path: Path, label: str) -> Array:
-        """From -1 to 1, as [time, channel]."""
-        samples, rate_hz = _decoded(path, label)
-        if samples.shape[1] != self._channels:
-            samples = np.repeat(samples.mean(axis=1, keepdims=True), self._channels, axis=1)
+    def _samples(self, path: Path, label: str, needed: int | None) -> Array:
+        """Returns [time, channel] from -1 to 1. Reading stops once there are more samples than `needed`."""
+        blocks, length = [], 0
+        with open_recording(path, label) as recording:
+            for block in self._converted(recording, label):
+                blocks.append(block)
+                length += len(block)
+                limits.check_tensor("float32", [length, self._channels], f"{label}, as far as it is read")
+                if needed and length > needed:
+                    break
+        if not length:
+            raise no_sound(label)
+        return np.concatenate(blocks)
+
+    def _converted(self, recording: Recording, label: str) -> Iterator[Array]:
+        """Yields the blocks with the input's channels and rate."""
+        blocks = map(self._with_own_channels, recording.blocks)
         if self._wanted_rate_hz is None:
-            self._keep_own_rate(rate_hz, label)
-        elif rate_hz != self._wanted_rate_hz:
-            limits.check_tensor("float32", [samples.size * self._wanted_rate_hz // rate_hz], label)
-            samples = soxr.resample(samples, rate_hz, self._wanted_rate_hz)
-        if not len(samples):
-            raise UsageError(f"{label} holds no sound.", "Record it again, or remove it.")
-        return samples
+            self._keep_own_rate(recording.rate_hz, label)
+        if self._wanted_rate_hz in (None, recording.rate_hz):
+            yield from blocks
+            return
+        resampler = soxr.ResampleStream(recording.rate_hz, self._wanted_rate_hz, self._channels)
+        for block in blocks:
+            limits.check_tensor("float32", [block.size * self._wanted_rate_hz // recording.rate_hz], label)
+            yield resampler.resample_chunk(np.ascontiguousarray(block))
+        yield resampler.resample_chunk(np.zeros((0, self._channels), np.float32), last=True)
+
+    def _with_own_channels(self, block: Array) -> Array:
+        if block.shape[1] == self._channels:
+            return block
+        return np.repeat(block.mean(axis=1, keepdims=True), self._channels, axis=1)
 
     def _keep_own_rate(self, rate_hz: int, label: str) -> None:
         self._first_rate_hz = self._first_rate_hz or rate_hz
@@ -83,8 +100,8 @@ class Sounds:
 
 def rate_hz_of(path: Path) -> int:
     """For a file that has been read once, and so is known to be sound."""
-    with path.open("rb") as file:
-        return int(soundfile.info(file).samplerate)
+    with open_recording(path, path.name) as recording:
+        return recording.rate_hz
 
 
 def _pattern_of(slot: Slot) -> shapes.Pattern:
@@ -106,22 +123,7 @@ def _time_axis(pattern: shapes.Pattern) -> int:
 def _not_samples(slot: Slot) -> UsageError:
     return UsageError(
         f"{slot.where}: '{slot.name}' is {slot.dtype or 'of shape'} {shapes.written(slot.shape or [])}, "
-        "which is not one or two channels of samples.",
+        "which is not one or two channels of samples, so it cannot take a recording.",
         "If it takes features, such as a spectrogram, compute them and save them with numpy.save. "
-        "If its channels are open, add `shape`.",
+        "If its channels are open, add `shape`. Save a video's frames as photos.",
     )
-
-
-def _decoded(path: Path, label: str) -> tuple[Array, int]:
-    try:
-        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-            short = _SHORT_DATA.search(sound.extra_info)
-            if short and int(short[2]) < int(short[1]) < _UNKNOWN_LENGTH:
-                raise UsageError(
-                    f"{label} is cut off: it has {int(short[2]):,} of {int(short[1]):,} bytes of sound.",
-                    "Copy it again, or remove it.",
-                )
-            limits.check_tensor("float32", [sound.frames, sound.channels], label)
-            return sound.read(sound.frames, dtype="float32", always_2d=True), sound.samplerate
-    except soundfile.SoundFileError as error:
-        raise UsageError(f"{label} is damaged, or is not a WAV file.", "Save it again as WAV.") from error

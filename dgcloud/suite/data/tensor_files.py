@@ -13,29 +13,15 @@ from dgcloud.schema.plan import DType
 from dgcloud.schema.tensors import Array, numpy_dtype, plan_dtype
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import natural_order, shown
-from dgcloud.suite.data import limits
+from dgcloud.suite.data import file_types, limits
 from dgcloud.suite.files import require_file
 
 Role = Literal["single", "sequence", "dataset"]
 """What a table's data is: one tensor, consecutive steps, or independent samples."""
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp")
-SOUND_SUFFIXES = (".wav", ".wave")
-
 _NPY = b"\x93NUMPY"
 _MAX_FOLDER_DEPTH = 3
 _SAVE = "Save one array with numpy.save."
-# Raw bytes can begin with anything, so these are told by suffix.
-_NOT_TENSORS = {
-    ".npz": "an archive of arrays",
-    **dict.fromkeys((".pt", ".pth", ".pkl", ".safetensors"), "a checkpoint"),
-    **dict.fromkeys(PHOTO_SUFFIXES, "an image"),
-    **dict.fromkeys((".txt", ".csv", ".json"), "text"),
-}
-_OTHER_MEDIA = {
-    **dict.fromkeys((".heic", ".heif", ".avif", ".gif", ".tif", ".tiff", ".dng"), "JPEG, PNG or WebP"),
-    **dict.fromkeys((".mp3", ".m4a", ".aac", ".ogg", ".opus", ".flac"), "WAV"),
-}
 # What lies beside photos and recordings: labels, notes, and the files that Windows leaves.
 _NOT_SAMPLES = (".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".db", ".ini")
 
@@ -52,11 +38,16 @@ def expand(path: Path, where: str) -> list[Path]:
     if not any(file.is_file() for file in files):
         raise _no_files(path, files, where)
     files = [file for file in files if file.is_file()]
-    if any(file.suffix.lower() in PHOTO_SUFFIXES + SOUND_SUFFIXES for file in files):
+    if any(_is_media(file) for file in files):
         files = [file for file in files if file.suffix.lower() not in _NOT_SAMPLES]
     for file in files:
         confinement.check_reached(file, path, f"{where}: {shown(file)}")
     return sorted(files, key=natural_order)
+
+
+def _is_media(path: Path) -> bool:
+    found = file_types.by_suffix(path)
+    return bool(found and found.kind)
 
 
 def _no_files(path: Path, folders: Sequence[Path], where: str) -> UsageError:
@@ -134,10 +125,10 @@ def _raw(path: Path, dtype: DType | None, label: str) -> Array:
         limits.check_tensor("uint8", [size_bytes], label)
         text = path.read_bytes().removesuffix(b"\0").decode(errors="surrogateescape")
         return np.array(text.split("\0"), dtype=object)
-    if what := _NOT_TENSORS.get(path.suffix.lower()):
-        raise UsageError(f"{label} is {what}, not a tensor.", f"{_SAVE} For raw bytes, use the suffix .bin.")
-    if dtype != "uint8" and (formats := _OTHER_MEDIA.get(path.suffix.lower())):
-        raise UsageError(f"{label} is in a format that dgcloud does not decode.", f"Convert it to {formats}.")
+    if found := file_types.by_suffix(path):
+        raise UsageError(f"{label} is {found.name}, not a tensor.", f"{_SAVE} For raw bytes, use the suffix .bin.")
+    if dtype != "uint8" and (found := file_types.by_content(path)):  # A model that takes bytes may decode them.
+        raise UsageError(f"{label} is {found.name}, not a tensor.", _SAVE)
     if dtype is None:
         raise UsageError(f"{label} is raw bytes, and the model does not state their type.", "Add `dtype` and `shape`.")
     stored = numpy_dtype(dtype)

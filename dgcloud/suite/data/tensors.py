@@ -60,7 +60,7 @@ class Tensors:
             media.check_keys(kind, slot, table)
             if kind:
                 limits.check_steps(len(paths[:most]), slot.where)
-                decoded = media.arrays(kind, paths[:most], slot, table, role, self.notice)
+                decoded = media.arrays(kind, paths[:most], slot, table, role, most, self.notice)
                 return self._added(slot, itertools.islice(decoded, most))
         tensors: list[Tensor] = []
         for array, label, raw in self._arrays(slot, table, paths, stepped):

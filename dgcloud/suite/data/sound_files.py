@@ -1,0 +1,120 @@
+"""Decodes a recording a block at a time, with libsndfile, or else with FFmpeg where PyAV is installed."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import soundfile
+
+from dgcloud.errors import UsageError
+from dgcloud.schema.tensors import Array
+from dgcloud.suite.data import file_types, wav_sizes
+
+_BLOCK_FRAMES = 1 << 16
+_CONVERT = "Convert it to WAV, as with `ffmpeg -i FILE out.wav`."
+_FFMPEG_OPTIONS = {"format_whitelist": "aac,aiff,amr,asf,avi,caf,flac,matroska,mov,mp3,ogg,wav"}
+"""No playlists, which would have FFmpeg open other files and addresses."""
+
+
+class Recording(NamedTuple):
+    rate_hz: int
+    blocks: Iterator[Array]
+    """float32 from -1 to 1, as [time, channel]."""
+
+
+@contextmanager
+def open_recording(path: Path, label: str) -> Iterator[Recording]:
+    with ExitStack() as closing:
+        file = closing.enter_context(_SoundFile(path))
+        if file.data and file.data.is_cut_off:
+            raise UsageError(
+                f"{label} is cut off: it has {file.data.size_bytes:,} of {file.data.stated_bytes:,} bytes of sound.",
+                "Copy it again. If that is all there is, `ffmpeg -i FILE out.wav` corrects its header.",
+            )
+        try:
+            sound = closing.enter_context(soundfile.SoundFile(file))
+        except soundfile.SoundFileError:
+            recording = _with_ffmpeg(path, label, closing)
+        else:
+            recording = Recording(sound.samplerate, _libsndfile_blocks(sound, label))
+        yield recording
+
+
+def is_sound(path: Path) -> bool:
+    try:
+        with _SoundFile(path) as file, soundfile.SoundFile(file) as sound:
+            return bool(sound.format != "MP3")  # Its decoder finds frames in anything.
+    except soundfile.SoundFileError:
+        return False
+
+
+class _SoundFile(io.FileIO):
+    """A file in which a WAV header states the true size of the sound."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.name = ""  # soundfile would go by the suffix.
+        self.data = wav_sizes.data_chunk(self, path.stat().st_size)
+        self.seek(0)
+
+    def readinto(self, buffer: Any) -> int:
+        place = self.tell()
+        count = super().readinto(buffer) or 0
+        if self.data:
+            size_field = min(self.data.size_bytes, 2**32 - 1).to_bytes(4, "little")
+            for index, byte in enumerate(size_field, self.data.start - len(size_field) - place):
+                if 0 <= index < count:
+                    memoryview(buffer)[index] = byte
+        return count
+
+
+def _libsndfile_blocks(sound: Any, label: str) -> Iterator[Array]:
+    try:
+        while len(block := sound.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
+            yield block
+    except soundfile.SoundFileError as error:
+        raise _damaged(label) from error
+
+
+def _with_ffmpeg(path: Path, label: str, closing: ExitStack) -> Recording:
+    found = file_types.by_content(path)
+    try:
+        import av
+    except ImportError:
+        what = f"is {found.name}" if found else "is damaged, or is in a format"
+        raise UsageError(
+            f"{label} {what}, which libsndfile does not decode.", f"{file_types.INSTALL_MEDIA}. Or: {_CONVERT}"
+        ) from None
+    try:
+        container = closing.enter_context(av.open(closing.enter_context(path.open("rb")), "r", options=_FFMPEG_OPTIONS))
+    except (av.FFmpegError, OSError, ValueError) as error:
+        what = f"is {found.name}, and cannot be decoded as sound" if found else "is damaged, or is no recording"
+        raise UsageError(f"{label} {what}.", _CONVERT) from error
+    frames = _ffmpeg_frames(container, label)
+    first = next(frames, None)
+    if first is None:
+        raise no_sound(label)
+    return Recording(first.sample_rate, (frame.to_ndarray().T for frame in itertools.chain([first], frames)))
+
+
+def _ffmpeg_frames(container: Any, label: str) -> Iterator[Any]:
+    import av
+
+    as_floats = av.AudioResampler(format="fltp")
+    try:
+        for stream in container.streams.audio[:1]:
+            for frame in container.decode(stream):
+                yield from as_floats.resample(frame)
+    except (av.FFmpegError, ValueError) as error:
+        raise _damaged(label) from error
+
+
+def no_sound(label: str) -> UsageError:
+    return UsageError(f"{label} holds no sound.", "Record it again, or remove it.")
+
+
+def _damaged(label: str) -> UsageError:
+    return UsageError(f"{label} is cut off or damaged.", f"Copy it again. Or: {_CONVERT}")

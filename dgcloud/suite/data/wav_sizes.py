@@ -1,0 +1,63 @@
+"""Finds how much sound a WAV file really holds. Recorders that crash, stream or miscount state a wrong size."""
+
+import re
+import struct
+from typing import IO, NamedTuple
+
+_CHUNK = struct.Struct("<4sI")
+_FIRST_CHUNK = 12
+_MAX_CHUNKS = 1000
+_PEEK_BYTES = 4096
+_UNKNOWN_SIZE = 0x7FFF0000
+"""A program that writes to a pipe cannot know the size, and states one of at least this."""
+
+
+class DataChunk(NamedTuple):
+    start: int
+    """Of the sound, after the four bytes that state its size."""
+    stated_bytes: int
+    size_bytes: int
+    is_cut_off: bool
+
+
+def data_chunk(file: IO[bytes], file_bytes: int) -> DataChunk | None:
+    """Returns None for a file that is no plain WAV."""
+    head = _bytes_at(file, 0, _FIRST_CHUNK)
+    if not (head.startswith(b"RIFF") and head.endswith(b"WAVE") and len(head) == _FIRST_CHUNK):
+        return None
+    place = _FIRST_CHUNK
+    for _ in range(_MAX_CHUNKS):
+        if place + _CHUNK.size > file_bytes:
+            break
+        name, stated_bytes = _CHUNK.unpack(_bytes_at(file, place, _CHUNK.size))
+        place += _CHUNK.size
+        if name == b"data":
+            return _measured(file, place, stated_bytes, file_bytes, riff_bytes=_CHUNK.unpack_from(head)[1])
+        place += stated_bytes + stated_bytes % 2
+    return None
+
+
+def _measured(file: IO[bytes], start: int, stated_bytes: int, file_bytes: int, riff_bytes: int) -> DataChunk:
+    rest_bytes = file_bytes - start
+    if stated_bytes > rest_bytes:
+        # Both sizes must miss more than the header, which some writers count as sound.
+        is_short = min(stated_bytes - rest_bytes, riff_bytes + _CHUNK.size - file_bytes) > start
+        return DataChunk(start, stated_bytes, rest_bytes, is_cut_off=is_short and stated_bytes < _UNKNOWN_SIZE)
+    after = _bytes_at(file, start + stated_bytes, _PEEK_BYTES)
+    is_padding = stated_bytes > 0 and (len(after) < _CHUNK.size or not any(after))
+    if is_padding or _is_metadata(after, rest_bytes - stated_bytes):
+        return DataChunk(start, stated_bytes, stated_bytes, is_cut_off=False)
+    return DataChunk(start, stated_bytes, rest_bytes, is_cut_off=False)
+
+
+def _is_metadata(after: bytes, left_bytes: int) -> bool:
+    """Whether another chunk or a tag begins here, perhaps after a byte of padding."""
+    if re.match(rb"\0?(ID3|TAG|APETAGEX|LIST)", after):
+        return True
+    chunk = re.match(rb"\0?[ -~]{4}(.{4})", after, re.DOTALL)
+    return chunk is not None and int.from_bytes(chunk[1], "little") <= left_bytes
+
+
+def _bytes_at(file: IO[bytes], place: int, count: int) -> bytes:
+    file.seek(place)
+    return file.read(count)

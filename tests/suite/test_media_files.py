@@ -1,0 +1,204 @@
+"""Photos and recordings as phones and recorders write them."""
+
+import io
+import struct
+import sys
+import tracemalloc
+
+import av
+import numpy as np
+import pillow_heif
+import pytest
+import soundfile
+import soxr
+from PIL import Image
+
+from dgcloud.errors import UsageError
+from dgcloud.suite.config.tables import InputTable
+from dgcloud.suite.data import file_types, photo_files
+from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.data.sounds import Sounds
+from tests import models
+from tests.suite.samples import entry
+
+TONE = (np.sin(np.arange(8000) / 9) * 16384).round().astype("<i2")
+PIXELS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8).repeat(32, 0).repeat(48, 1)
+NOISE = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+
+
+@pytest.fixture
+def fed(project, plan):
+    """What an input gets from a file. The default input takes sound."""
+
+    def call(name, content, dtype="float32", shape=(None,), keys=""):
+        models.onnx_identity(project / "m.onnx", dtype, list(shape))
+        (project / name).write_bytes(content)
+        return plan(toml=entry(f"inputs.x = {{ file = '{name}'{keys} }}"), for_phones=False).input()
+
+    return call
+
+
+@pytest.fixture
+def photo(fed):
+    return lambda name, content: fed(name, content, "uint8", [1, "H", "W", 3])[0].astype(int)
+
+
+@pytest.fixture
+def no_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    monkeypatch.setattr(photo_files, "_formats", lambda: photo_files._PILLOW_FORMATS)
+
+
+def refused(call, *arguments):
+    with pytest.raises(UsageError) as raised:
+        call(*arguments)
+    return str(raised.value)
+
+
+def image_file(pixels, image_format, **options):
+    pillow_heif.register_heif_opener()
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, image_format, **options)
+    return content.getvalue()
+
+
+def sound_file(sound_format):
+    content = io.BytesIO()
+    soundfile.write(content, TONE, 16_000, format=sound_format)
+    return content.getvalue()
+
+
+def phone_recording(container, codec):
+    content = io.BytesIO()
+    with av.open(content, "w", format=container) as file:
+        stream = file.add_stream(codec, rate=16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(TONE[None], format="s16", layout="mono")
+        frame.sample_rate, frame.pts = 16_000, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("image_format", ["HEIF", "TIFF", "AVIF", "JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("name", ["IMG_1.HEIC", "a.jpg", "a.bin", "download"])
+def test_a_photo_is_decoded_upright_whatever_it_is_called(photo, image_format, name):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    got = photo(name, image_file(np.rot90(PIXELS), image_format, exif=exif.tobytes()))
+    assert np.abs(got - PIXELS).mean() < 5
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+@pytest.mark.parametrize("trailer", [b"", b"\xff", b"\0\0\x01\x0aPanorama\xff\xe3\xff\xc0\0\x09\xff\xd8SEFT"])
+def test_a_jpeg_needs_its_pixels_but_no_end_marker(photo, options, trailer):
+    whole = image_file(NOISE, "JPEG", **options)
+    assert np.array_equal(photo("a.jpg", whole[:-2] + trailer), photo("b.jpg", whole))
+    for lost_bytes in (40, 700, 2000):
+        assert "cut off or damaged" in refused(photo, "a.jpg", whole[:-lost_bytes])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.dng", image_file(PIXELS, "TIFF"), "a camera's raw file"),
+        ("a.tif", image_file(PIXELS, "TIFF", tiffinfo={50706: b"\1\4\0\0"}), "a camera's raw file"),
+        ("a.tif", image_file(np.ones((4, 4), "f4"), "TIFF"), "float values"),
+        ("a.heic", image_file(NOISE, "HEIF")[:-900], "cut off or damaged"),
+        ("a.jpg", sound_file("FLAC"), "in the FLAC format"),
+        ("a.mov", phone_recording("mov", "aac"), "a video's frames"),
+    ],
+    ids=range(6),
+)
+def test_what_is_no_photo_is_named(photo, name, content, message):
+    assert message in refused(photo, name, content)
+
+
+@pytest.mark.parametrize("sound_format", ["WAV", "CAF", "AIFF", "FLAC", "RF64", "AU"])
+@pytest.mark.parametrize("name", ["a.caf", "a.wav", "a.raw", "recording"])
+def test_a_recording_is_decoded_whatever_it_is_called(fed, sound_format, name):
+    assert np.array_equal(fed(name, sound_file(sound_format)) * 32768, TONE)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.mp3", sound_file("MP3")),
+        ("a.ogg", sound_file("OGG")),
+        ("memo.m4a", phone_recording("ipod", "aac")),
+        ("memo.bin", phone_recording("3gp", "aac")),
+        ("browser.wav", phone_recording("webm", "libopus")),
+        ("memo.caf", phone_recording("caf", "alac")),
+    ],
+    ids=range(6),
+)
+def test_a_compressed_recording_starts_on_time(fed, name, content):
+    got = fed(name, content, shape=[7000], keys=", sample_rate = 16000")
+    assert np.abs(got - TONE[:7000] / 32768).mean() < 0.03
+
+
+def test_without_the_extra_the_format_and_the_remedy_are_named(fed, photo, no_extra):
+    said = refused(photo, "a.jpg", image_file(PIXELS, "HEIF"))
+    assert "a HEIC photo" in said and "`media` extra" in said
+    said = refused(fed, "a.m4a", phone_recording("ipod", "aac"))
+    assert "in the MP4 format" in said and "`media` extra" in said
+
+
+def test_a_playlist_opens_no_other_file(fed, project):
+    (project / "other.wav").write_bytes(sound_file("WAV"))
+    assert "a.m4a is" in refused(fed, "a.m4a", b"ffconcat version 1.0\nfile other.wav\n")
+
+
+@pytest.mark.parametrize(
+    ("riff_bytes", "data_bytes", "tail"),
+    [
+        (16_036, 32_000, b""),
+        (16_036, 8000, b""),
+        (16_044, 16_044, b""),
+        (0, 0, b""),
+        (36, 0, b""),
+        (4132, 4096, b""),
+        (2**31 - 1, 2**31 - 1, b""),
+        (16_048, 16_000, b"note\4\0\0\0text"),
+        (16_036, 16_000, b"TAG" + b"title" * 25),
+        (16_036, 16_000, bytes(400)),
+    ],
+    ids=range(10),
+)
+def test_a_wav_is_read_whole_whatever_sizes_it_states(fed, riff_bytes, data_bytes, tail):
+    content = bytearray(sound_file("WAV") + tail)
+    struct.pack_into("<I", content, 4, riff_bytes)
+    struct.pack_into("<I", content, 40, data_bytes)
+    assert np.array_equal(fed("a.wav", content) * 32768, TONE)
+
+
+def test_only_the_needed_start_of_a_long_recording_is_read(tmp_path):
+    samples = np.resize(TONE, 48_000 * 120)
+    soundfile.write(tmp_path / "a.wav", samples, 48_000)
+    table = InputTable(file=tmp_path / "a.wav", sample_rate=16_000)
+    sounds = Sounds(Slot("x", "float32", [16_000], "x"), table, print)
+    tracemalloc.start()
+    (got,) = sounds.read(table.file, "a.wav", max_windows=1)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < samples.nbytes / 4
+    np.testing.assert_allclose(got, soxr.resample(samples / np.float32(32768), 48_000, 16_000)[:16_000], atol=1e-6)
+
+
+@pytest.mark.parametrize("start", [b"ID3", b"BM", b"\xff\xd8\xff", b"caff", b"\xff\xfb\x90", b"II*\0", b"\0\0\1\0"])
+def test_raw_pixels_that_begin_like_a_format_stay_raw(fed, start):
+    content = start + NOISE.tobytes()[len(start) :]
+    assert fed("a.bin", content, "uint8", NOISE.shape).tobytes() == content
+
+
+def test_ordinary_tensors_have_no_known_format(tmp_path):
+    random = np.random.default_rng(0)
+    arrays = [np.arange(200), np.arange(1, 200), np.zeros(200), np.ones(200), *random.normal(0, 50, (40, 200))]
+    for array in arrays:
+        for dtype in ("i1", "i2", "i4", "i8", "f2", "f4"):
+            array.astype(int).astype(dtype).tofile(tmp_path / "a.bin")
+            assert file_types.type_of(tmp_path / "a.bin") is None
+
+
+def test_an_archive_is_not_taken_for_numbers(fed):
+    content = io.BytesIO()
+    np.savez(content, TONE)
+    assert "in the ZIP format, not a tensor" in refused(fed, "a.bin", content.getvalue())
