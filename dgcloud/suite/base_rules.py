@@ -237,7 +237,7 @@ def _tried(earlier: Entry, model: Model, against: Against, inspector: Inspector,
         then = replace(then, format=model.format, runtime=model.runtime, scenarios=model.scenarios)
         if then.table.sweep:
             then = then.at(model.sizes)
-        prepared = WorkloadMaker(quiet.inspect(then, blobs), quiet, Tensors(blobs, Progress())).make()
+        prepared = WorkloadMaker(quiet.inspect(then, blobs), quiet, Tensors(blobs, Progress(), for_phones=False)).make()
         accuracy = inspector.preflight.check(model.runtime, prepared.workload, blobs)
     except (UsageError, ModelError) as error:
         message = f"The model could not be held to {rules}. {error.cause}"

@@ -41,7 +41,7 @@ class BaselineMaker:
     def __init__(self, inspector: Inspector, blobs: BlobStore) -> None:
         self._inspector, self._blobs = inspector, blobs
         self._quiet = replace(inspector, progress=Progress())  # A baseline's notices would repeat the candidate's.
-        self._tensors = Tensors(blobs, Progress())
+        self._tensors = Tensors(blobs, Progress(), for_phones=inspector.for_phones)
         self._last: tuple[Model, Mapping[str, Range], Prepared] | None = None
 
     def with_ranges_of(self, baseline: Model, candidate: Inspected) -> Inspected:

@@ -99,6 +99,7 @@ def make_plans(
             _check_shape_flags(suite, inspected.values(), progress)
         for runtime, group in groups.items():
             maker = _PlanMaker(group, inspector, folder / runtime, planned)
+            maker.check_size([inspected[model.name] for model in group])
             lender = next((inspected[model.name] for model in group if model.table.all_inputs()), None)
             for model in group:
                 maker.add(inspected[model.name], counterparts.get(model.name), lender)
@@ -182,7 +183,7 @@ class _PlanMaker:
 
     def __init__(self, models: list[Model], inspector: Inspector, folder: Path, planned: Planned) -> None:
         self._inspector, self._folder, self._planned = inspector, folder, planned
-        self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress)
+        self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress, for_phones=inspector.for_phones)
         self._names: dict[str, ModelFacts] = {}
         self._warned_of_fp16: set[str] = set()
         self._with_borrowed_inputs: dict[str, Model] = {}
@@ -191,6 +192,15 @@ class _PlanMaker:
         self._plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
         self._libraries = PlanLibraries(self._plan, first, folder, for_phones=inspector.for_phones)
         self._pairer = Pairer(self._plan, models, inspector, self._tensors.blobs, self._libraries)
+
+    def check_size(self, models: Sequence[Inspected]) -> None:
+        """Refuses inputs that are too large together, from their shapes and before any is made."""
+        if len(models) > 1:
+            sizes_bytes: dict[str, int] = {}
+            for inspected in models:
+                sizes_bytes |= WorkloadMaker(inspected, self._inspector, self._tensors).stated_bytes()
+            what = f"The inputs of {len(models)} models and sizes, from {models[0].model.name} on"
+            self._tensors.check_size(sum(sizes_bytes.values()), what)
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
         model, inspected = inspected.model, self._pairer.with_ranges_of(counterpart, inspected)

@@ -1,6 +1,7 @@
 """One model's workload: its steps, tried on the host, with what their outputs should be."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dgcloud.errors import UsageError
@@ -66,6 +67,15 @@ class WorkloadMaker:
             (sequence, ("sequences", index)) for index, sequence in enumerate(self._table.sequences)
         ] or [(self._table.dataset, ("dataset",)) if self._table.dataset else (SequenceTable(), ())]
 
+    def stated_bytes(self) -> dict[str, int]:
+        """As `Inputs.stated_bytes`. What is wrong with the inputs is left for `make` to say."""
+        sizes_bytes: dict[str, int] = {}
+        if not self._inspected.decoder:
+            with suppress(UsageError):
+                for part in self._parts:
+                    sizes_bytes |= self._inputs({}).stated_bytes(*part)
+        return sizes_bytes
+
     def make(self) -> Prepared:
         if self._inspected.decoder:
             return Prepared(self._inspected, *generation_workload(self._inspected, self._inspector, self._tensors))
@@ -119,10 +129,13 @@ class WorkloadMaker:
         first = draft.workload.sequences[0][0].inputs
         return steering.random_arguments(first, draft.inputs.seeded, self._inspected.inputs, self._inspected.outputs)
 
+    def _inputs(self, guesses: Mapping[str, int]) -> Inputs:
+        inspected, flags = self._inspected, self._inspector.suite.shapes
+        return Inputs(self._model, inspected.inputs, flags, self._tensors, guesses, inspected.input_ranges)
+
     def _draft(self, guesses: Mapping[str, int]) -> _Draft:
         inspected, table = self._inspected, self._table
-        flags = self._inspector.suite.shapes
-        inputs = Inputs(self._model, inspected.inputs, flags, self._tensors, guesses, inspected.input_ranges)
+        inputs = self._inputs(guesses)
         sequences = [[Step(inputs=step) for step in inputs.steps(*part)] for part in self._parts]
         limits.check_steps(sum(map(len, sequences)), self._model.entry.where("sequences"))
         workload = Workload(

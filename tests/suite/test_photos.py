@@ -234,3 +234,12 @@ def test_too_many_photos_are_refused_before_any_is_decoded(project, refusal):
     for number in range(10):
         (project / f"{number}.jpg").write_bytes(b"")
     assert "10 files, once decoded: 1,920 MiB is over the limit" in refusal(toml=entry("dataset.inputs.x.file='*.jpg'"))
+
+
+def test_the_host_has_no_limit_of_an_apk(project, plan, refusal, monkeypatch):
+    monkeypatch.setattr("dgcloud.suite.data.limits.MAX_CONTENT_BYTES", 1000)
+    models.onnx_identity(project / "m.onnx", "float32", [1, 3, 8, 8])
+    for number in range(3):
+        Image.fromarray(noise(8, 8, number)).save(project / f"{number}.png")
+    assert "one APK's content" in refusal(toml=entry("dataset.inputs.x.file = '*.png'"))
+    assert len(plan(for_phones=False).workload.steps()) == 3

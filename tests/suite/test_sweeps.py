@@ -14,6 +14,7 @@ from dgcloud.suite.models.formats.onnx import Onnx
 from dgcloud.suite.models.revisions import Revision
 from tests import models, needs
 from tests.probes import NearProbe
+from tests.suite.samples import entry
 
 MODEL = '[[models]]\nfile = "m.onnx"\n'
 
@@ -193,3 +194,11 @@ def test_several_sizes_for_shape_point_to_sweep(plan, refusal):
     assert "--sweep a:AXIS=" in plan("m.onnx", shapes=["a=1,16", "a=1,128"]).warnings
     assert "--sweep length=16,128" in refusal("m.onnx", shapes=["length=16,128"])
     assert not plan("m.onnx", shapes=["length=16", "length=16"]).warnings
+
+
+@pytest.mark.parametrize(("for_phones", "limit"), [(True, "one APK's content"), (False, "on this computer")])
+def test_a_sweep_that_is_too_large_is_refused_before_any_input_is_made(project, refusal, for_phones, limit):
+    models.onnx_identity(project / "m.onnx", "float32", [1, "n"])
+    said = refusal(toml=entry(f"sweep.n = {list(range(10**8, 10**8 + 64))}"), for_phones=for_phones)
+    assert "The inputs of 64 models and sizes" in said and "24,415 MiB" in said and limit in said
+    assert sum(file.stat().st_size for file in project.rglob("*") if file.is_file()) < 10_000

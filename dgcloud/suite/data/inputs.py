@@ -103,6 +103,21 @@ class Inputs:
                 self._note_argument(tensor)
         return steps
 
+    def stated_bytes(self, sequence: SequenceTable, keys: Keys) -> dict[str, int]:
+        """Returns the size of each input that its shape settles, and makes none. Equal keys may be equal data."""
+        sizes_bytes = {}
+        for position, (slot, table, stepped) in self._wanted(sequence, keys).items():
+            if slot.shape is None:
+                continue
+            slot = replace(slot, shape=shapes.with_sizes(slot.shape, self._flagged_sizes))
+            count = 1
+            if table.file and stepped:
+                count = len(tensor_files.expand(table.file, slot.where)[: sequence.steps])
+            if slot.least_bytes <= limits.MAX_TENSOR_BYTES and count <= limits.MAX_STEPS:  # Or it has its own refusal.
+                content = table.model_dump_json(exclude={"shape", "values"}, exclude_defaults=True)
+                sizes_bytes[f"{position} {count} {slot.least_bytes} {content}"] = count * slot.least_bytes
+        return sizes_bytes
+
     def _given(self, slot: Slot, table: InputTable, role: Role, most: int | None) -> list[Tensor]:
         """A tensor has its own shape, but photos and sound are fitted to the sizes that the flags choose."""
         if table.file and slot.shape:

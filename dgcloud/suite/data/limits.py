@@ -9,8 +9,8 @@ from dgcloud.schema.plan import DType
 from dgcloud.schema.tensors import numpy_dtype
 
 MAX_TENSOR_BYTES = 512 << 20
-MAX_PLAN_BYTES = MAX_CONTENT_BYTES
-"""For data, which unlike a model always travels inside the APK."""
+MAX_HOST_DATA_BYTES = 16 << 30
+"""No APK holds it, but it is written to the disk. 10,000 photos of 320x320 are 11.4 GiB as floats."""
 MAX_LABEL_FILE_BYTES = 64 << 20
 MAX_STEPS = 10_000
 """Each step may add files to the APK, and a zip holds 65,535."""
@@ -28,11 +28,25 @@ def check_tensor(dtype: DType, shape: Sequence[int], where: str) -> None:
         )
 
 
-def check_plan(size_bytes: int, what: str) -> None:
-    if size_bytes > MAX_PLAN_BYTES:
+def check_data(size_bytes: int, what: str, *, for_phones: bool) -> None:
+    """Refuses too much data for one plan. Unlike a model, data always travels inside the APK."""
+    if for_phones:
+        max_bytes, holder = MAX_CONTENT_BYTES, "one APK's content"
+    else:
+        max_bytes, holder = MAX_HOST_DATA_BYTES, "one runtime's data on this computer"
+    if size_bytes > max_bytes:
         raise UsageError(
-            f"{what}: {mebibytes(size_bytes)} is over the limit of {mebibytes(MAX_PLAN_BYTES)} for one APK's content.",
-            "Run fewer models at a time with --filter, or use less data.",
+            f"{what}: {mebibytes(size_bytes)} is over the limit of {mebibytes(max_bytes)} for {holder}.",
+            "Run fewer models or sizes at a time with --filter, or use less data.",
+        )
+
+
+def check_file(size_bytes: int, label: str) -> None:
+    """For a file that is read whole."""
+    if size_bytes > MAX_CONTENT_BYTES:
+        raise UsageError(
+            f"{label}: {mebibytes(size_bytes)} is over the limit of {mebibytes(MAX_CONTENT_BYTES)} for such a file.",
+            "Save it with numpy.save.",
         )
 
 

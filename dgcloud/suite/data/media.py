@@ -1,7 +1,6 @@
 """Which files are photos or sound, and the tensors that they become."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from dgcloud.errors import UsageError
 from dgcloud.hashing import sha256_of
 from dgcloud.host.engines.onnx_domains import DECODERS
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.tensors import Array, numpy_dtype
+from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, InputTable
 from dgcloud.suite.data import file_types, limits, shapes, tensor_files
@@ -92,9 +91,6 @@ def arrays(
         require_file(path, label)
     if takes_encoded_bytes(slot):
         return (Decoded(_encoded(path, slot, label), _source(path)) for path, label in labelled)
-    if shape := shapes.closed(shapes.with_batch_of_one(slot.shape or [])):
-        size_bytes = math.prod(shape) * numpy_dtype(slot.dtype or "float32").itemsize
-        limits.check_plan(len(paths) * size_bytes, f"{slot.where}: {len(paths):,} files, once decoded")
     if kind == "sound":
         from dgcloud.suite.data.sounds import Sounds
 

@@ -109,7 +109,7 @@ def _onnx_tensor(path: Path, label: str) -> Array:
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
-    limits.check_plan(path.stat().st_size, label)
+    limits.check_file(path.stat().st_size, label)
     try:
         tensor = onnx.TensorProto.FromString(path.read_bytes())
         if tensor.data_location == onnx.TensorProto.EXTERNAL:

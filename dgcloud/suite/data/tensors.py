@@ -23,8 +23,9 @@ from dgcloud.suite.data.tensor_files import Role
 class Tensors:
     """The tensors of one plan."""
 
-    def __init__(self, blobs: BlobStore, progress: Progress) -> None:
+    def __init__(self, blobs: BlobStore, progress: Progress, *, for_phones: bool) -> None:
         self.blobs = blobs
+        self._for_phones = for_phones
         self._progress = progress
         self._stored: set[str] = set()
         self._total_bytes = 0
@@ -36,13 +37,16 @@ class Tensors:
             self._said.add(text)
             self._progress.notice(text)
 
+    def check_size(self, size_bytes: int, what: str) -> None:
+        limits.check_data(size_bytes, what, for_phones=self._for_phones)
+
     def add(self, slot: Slot, array: Array) -> Tensor:
         dtype, data = encode(array)
         blob = self.blobs.add_bytes(data)
         if blob.sha256 not in self._stored:
             self._stored.add(blob.sha256)
             self._total_bytes += blob.size_bytes
-            limits.check_plan(self._total_bytes, slot.where)
+            self.check_size(self._total_bytes, slot.where)
         return Tensor(name=slot.name, dtype=dtype, shape=list(array.shape), blob=blob, scalar=slot.scalar)
 
     def array(self, tensor: Tensor) -> Array:
@@ -59,8 +63,10 @@ class Tensors:
             kind = media.kind_of(paths, slot.where)
             media.check_keys(kind, slot, table)
             if kind:
-                limits.check_steps(len(paths[:most]), slot.where)
-                decoded = media.arrays(kind, paths[:most], slot, table, role, most, self.notice)
+                paths = paths[:most]
+                limits.check_steps(len(paths), slot.where)
+                self.check_size(len(paths) * slot.least_bytes, f"{slot.where}: {len(paths):,} files, once decoded")
+                decoded = media.arrays(kind, paths, slot, table, role, most, self.notice)
                 return self._added(slot, itertools.islice(decoded, most))
         tensors: list[Tensor] = []
         for array, label, raw in self._arrays(slot, table, paths, stepped):
@@ -69,7 +75,7 @@ class Tensors:
             dtype = slot.dtype or plan_dtype(array.dtype)
             assert dtype
             limits.check_tensor(dtype, steps.shape[1:], label)
-            limits.check_plan(steps.size * numpy_dtype(dtype).itemsize, label)
+            self.check_size(steps.size * numpy_dtype(dtype).itemsize, label)
             tensors += [self.add(slot, self._as(dtype, steps[step, ...], slot, label)) for step in range(len(steps))]
             if len(tensors) == most:
                 break
