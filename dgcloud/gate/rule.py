@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
-from dgcloud.gate.statistics import Estimate
+from dgcloud.gate.statistics import Estimate, to_log
 from dgcloud.schema.plan import MIN_BLOCKS
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.verdict import Change, Outcome
@@ -19,6 +19,8 @@ _CLOSE_PASS_RISK = 0.0025
 """For an estimate over the tolerance. A slow-down that noise has half hidden looks so, and few sound cells do."""
 _FALSE_ALARM_RISK = 0.05
 """For the whole run, so it is shared among the cells."""
+_EQUAL_PAIR_RISK = 0.0001
+"""The same, that equal models are told apart. In a noisy cell, the tolerance alone does not keep that rare."""
 _UNLIKELY_ALARM_RISK = 0.0005
 """The same, where a slow-down is unlikely. Nothing else keeps such alarms rare, because runs differ so widely."""
 
@@ -45,6 +47,8 @@ class Schedule:
     pass_risk: float
     close_pass_risk: float
     """Takes the place of `pass_risk` where the estimate is over the tolerance."""
+    equal_risk: float | None = None
+    """A regression must also rule out no change at all, at this risk for the whole run."""
     checks_gains: bool = False
     """A clear gain in one job gets a second. A disturbed baseline looks like a gain, and may hide a slow-down."""
     one_job_blocks: bool = False
@@ -66,6 +70,7 @@ class Schedule:
             MAX_PAIRED_JOBS,
             _PAIRED_PASS_RISK,
             _CLOSE_PASS_RISK,
+            equal_risk=_EQUAL_PAIR_RISK,
             checks_gains=True,
         )
 
@@ -95,7 +100,14 @@ class Schedule:
         return estimate.low_percent(SUSPICION_RISK) > self.tolerance_percent
 
     def proves(self, estimate: Estimate) -> bool:
+        if self.equal_risk and estimate.low_percent(self.equal_risk / self.cells) <= 0:
+            return False
         return estimate.low_percent(self.block_risk) > self.tolerance_percent
+
+    def least_proved(self, estimate: Estimate) -> float:
+        """The logarithm of the least slow-down that `proves` would accept, at this estimate's noise."""
+        over_zero = estimate.margin(self.equal_risk / self.cells) if self.equal_risk else 0
+        return max(over_zero, to_log(self.tolerance_percent) + estimate.margin(self.block_risk))
 
     def doubts(self, estimate: Estimate) -> bool:
         """Whether the device is a likelier cause than the model, of a slow-down that would otherwise be proved."""

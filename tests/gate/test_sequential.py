@@ -78,6 +78,12 @@ def test_an_estimate_over_the_tolerance_must_rule_out_the_limit_more_surely():
     assert decision(2.1) == Decision("inconclusive", "noisy", more_jobs=1)
 
 
+def test_a_noisy_cell_is_no_regression_while_its_models_may_be_equal():
+    estimate, schedule = Estimate(to_log(8.7), 0.016, 17, 0.006), Schedule.paired(GateSettings(), cells=40)
+    assert estimate.low_percent(schedule.block_risk) > schedule.tolerance_percent
+    assert decide(estimate, Jobs(3, 3, 18), schedule) == Decision("inconclusive", "suspected", more_jobs=1)
+
+
 def test_an_open_cell_says_what_was_not_ruled_out():
     message = check(judged(3.2), "latency").message
     assert "too noisy to rule out the 5% limit. Up to 11 more jobs would settle it" in message

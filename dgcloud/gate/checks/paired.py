@@ -117,9 +117,9 @@ def _detectable_percent(pooled: Pooled, schedule: Schedule) -> float | None:
     third = _after_jobs(pooled, JOBS_TO_BLOCK)
     tolerance, limit = to_log(schedule.tolerance_percent), to_log(schedule.limit_percent)
     suspected_at = tolerance + first.margin(SUSPICION_RISK) + first.margin(_MISS_RISK)
-    proved_at = tolerance + third.margin(schedule.block_risk) + third.margin(_MISS_RISK)
+    proved_at = schedule.least_proved(third) + third.margin(_MISS_RISK)
     # A slow-down at the limit cannot pass, so it gets every job that it needs.
-    followed_at = max(limit, tolerance + last.margin(schedule.block_risk) + last.margin(_MISS_RISK))
+    followed_at = max(limit, schedule.least_proved(last) + last.margin(_MISS_RISK))
     return to_percent(min(max(suspected_at, proved_at), followed_at))
 
 
