@@ -1,5 +1,7 @@
 """Every key of the configuration says here how a branch that changes it is judged. A new one fails until it does."""
 
+import copy
+import gc
 import shutil
 from dataclasses import dataclass, field
 
@@ -7,12 +9,15 @@ import pytest
 
 from dgcloud import api
 from dgcloud.errors import UsageError
+from dgcloud.gate.base_rules import rule_changes
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.marks import CHECK, JUDGING, WORK, marks_in
+from dgcloud.schema.policy import GateSettings
 from dgcloud.store.pin import pin_runs
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
+from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.suite.models import inspection, preflight
 from tests.decoders import WIDTH
@@ -190,7 +195,7 @@ def loop_edits(table):
     return inside(table, edits)
 
 
-LOOP_KEYS = loop_edits("timing") | loop_edits("models.timing")
+LOOP_KEYS = loop_edits("timing")
 GOLDEN = {"models.inputs.file": "ones.npy", "models.outputs.file": "golden.npy"}
 LABELLED = {"models.dataset.inputs.file": "ones.npy", "models.dataset.labels": "number.txt"}
 SCORED = LABELLED | {"models.evaluator.kind": "top_k"}
@@ -203,12 +208,9 @@ MEL = GOLDEN | {"models.evaluator.kind": "mel_cep_log_f0"}
 # The edit is listed beside the verdict, and passes alone. With a change that it lets through, it needs an acceptance.
 RULE_KEYS = {
     **gate_edits("gate"),
-    **gate_edits("models.gate"),
     **LOOP_KEYS,
     **tolerance_edits("models", GOLDEN),
     **output_edits("models.outputs"),
-    **output_edits("models.sequences.outputs"),
-    **output_edits("models.dataset.outputs"),
     "models.reference": Edit(None, "none", code=5),
     "models.preflight": Edit(None, False, code=5),
     "models.min_sdk": Edit(None, SDK + 1, ALLOWED | TWO_DEVICES, code=5),
@@ -226,8 +228,13 @@ RULE_KEYS = {
     "devices.farm": Edit("firebase", "aws", code=5),
     "devices.selection": Edit("team/old-phones", "team/new-phones", APP_CENTER, code=5),
 }
-REPEATED_TABLES = ("models.gate.", "models.timing.", "models.sequences.outputs.", "models.dataset.outputs.")
-"""To save time, their keys are tried alone only in the table that they repeat."""
+# These repeat a table of RULE_KEYS. To save time they go only as far as the plan, from which they are judged alike.
+NESTED_RULE_KEYS = {
+    **gate_edits("models.gate"),
+    **loop_edits("models.timing"),
+    **output_edits("models.sequences.outputs"),
+    **output_edits("models.dataset.outputs"),
+}
 
 
 def timing_edits(table):
@@ -237,7 +244,8 @@ def timing_edits(table):
     return inside(table, {key: Edit(DEFAULTS.get(f"{table}.{key}"), value) for key, value in least.items()})
 
 
-# No case counts as changed, and a model that is three times as slow is still blocked.
+# No case counts as changed, and a model that is three times as slow is still blocked. With no money for the
+# confirming jobs, it is inconclusive.
 IDLE_KEYS = {
     **timing_edits("timing"),
     **timing_edits("models.timing"),
@@ -279,19 +287,20 @@ def template(tmp_path_factory):
     git("config", "maintenance.auto", "false")
     git("gc", "--quiet")
     shutil.rmtree(folder / ".git/hooks")
-    return folder
+    gc.freeze()  # Each run of a model ends with a collection, which would go through all that pytest holds.
+    yield git
+    gc.unfreeze()
 
 
 @pytest.fixture
 def branch(template, project, tmp_path_factory, monkeypatch):
     """Runtimes run in this process, and torch, which is slow to import, counts as not installed."""
     monkeypatch.setattr(preflight, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
-    monkeypatch.setattr(preflight, "cache_folder", lambda: template.parent / "preflight-cache")
     for module in (preflight, inspection):
         monkeypatch.setattr(module, "is_installed", lambda runtime: runtime != "pytorch")
-    monkeypatch.setenv("GIT_TEMPLATE_DIR", "")
-    shutil.copytree(template, project, dirs_exist_ok=True)
-    return Branch(Repository(project))
+    git = copy.copy(template)
+    git.folder = shutil.copytree(template.folder, project, dirs_exist_ok=True)
+    return Branch(git)
 
 
 def make(branch, key, edit):
@@ -306,32 +315,30 @@ def states(planned):
     return {facts.baseline.state for facts in planned.facts.values()}
 
 
-def is_listed(key, verdict):
+def is_listed(key, changes):
     table = "models" if key.startswith("models.") else key.partition(".")[0]
-    listed = [change.key.split(".") for change in verdict.rule_changes]
+    listed = [change.key.split(".") for change in changes]
     return any(names[0] == table and key.rpartition(".")[2] in names for names in listed)
 
 
 def assert_passes_and_lists(branch, key):
     verdict = branch.submit().gate
     assert verdict.outcome == "pass", verdict.summary
-    assert is_listed(key, verdict), verdict.rule_changes
+    assert is_listed(key, verdict.rule_changes), verdict.rule_changes
 
 
 def assert_held_until_accepted(branch, code):
     results = branch.submit()
     assert api.exit_code(results) == code, results.gate.summary
-    assert branch.gate(api.load(project=branch.folder)) == results.gate
     assert results.gate.accept_command == 'dgcloud accept net --reason "..."'
     by_its_own_rules = branch.gate(results.model_copy(update={"base_rules": None}))
     assert by_its_own_rules.outcome == "pass", by_its_own_rules.summary
     api.accept("net", reason="Meant", by="Test", project=branch.folder)
     assert branch.gate(results).outcome == "pass"
-    return results.gate
 
 
 def test_every_key_is_listed_once():
-    listed = [*WORK_KEYS, *RULE_KEYS, *IDLE_KEYS, *UNSUPPORTED_KEYS, *HISTORY_KEYS, *OTHER_KEYS]
+    listed = [*WORK_KEYS, *RULE_KEYS, *NESTED_RULE_KEYS, *IDLE_KEYS, *UNSUPPORTED_KEYS, *HISTORY_KEYS, *OTHER_KEYS]
     assert_lists_each_once(listed, paths_in(ConfigFile))
 
 
@@ -346,21 +353,46 @@ def test_other_work_takes_turns_with_the_old_and_needs_its_own_acceptance(branch
 def test_a_loosened_rule_is_listed_passes_alone_and_lets_nothing_through(branch, key):
     edit = RULE_KEYS[key]
     make(branch, key, edit)
-    if not key.startswith(REPEATED_TABLES):
-        assert_passes_and_lists(branch, key)
+    assert_passes_and_lists(branch, key)
     branch.retrain(edit.bad)
-    assert is_listed(key, assert_held_until_accepted(branch, edit.code))
+    assert_held_until_accepted(branch, edit.code)
+
+
+@pytest.mark.parametrize("key", NESTED_RULE_KEYS)
+def test_a_rule_loosened_in_a_nested_table_is_listed_and_the_old_one_is_planned(branch, key):
+    edit = NESTED_RULE_KEYS[key]
+    make(branch, key, edit)
+    if ".outputs." in key:
+        branch.retrain(edit.bad)
+    rules = branch.plan().base_rules
+    assert is_listed(key, rule_changes(rules, load_config(None, branch.folder).gate_policy()))
+    name = key.rpartition(".")[2]
+    if ".outputs." in key:
+        assert [check.outcome for check in rules.checks["net"]] == [{1: "regression", 5: "inconclusive"}[edit.code]]
+    elif ".timing." in key:
+        assert rules.shortened == {"net": [f"models.net.timing.{name}"]}
+    else:
+        before = getattr(GateSettings(), name) if edit.before is None else edit.before
+        assert getattr(rules.policy.for_model("net"), name) == before
 
 
 @pytest.mark.parametrize("key", IDLE_KEYS)
-def test_a_key_that_alters_no_work_changes_no_case_and_hides_no_slow_down(branch, key):
+def test_a_key_that_alters_no_work_changes_no_case(branch, key):
     before = make(branch, key, IDLE_KEYS[key])
     assert states(branch.plan()) == {"unchanged"}
     assert branch.fingerprints() == before
+
+
+@pytest.mark.parametrize("table", dict.fromkeys(key.partition(".")[0] for key in IDLE_KEYS))
+def test_such_keys_hide_no_slow_down_even_together(branch, table):
+    edits = {key: edit for key, edit in IDLE_KEYS.items() if key.startswith(f"{table}.")}
+    branch.configure({key: edit.before for key, edit in edits.items()})
+    branch.start({key: edit.after for key, edit in edits.items()})
     branch.retrain(SLOWER)
     results = branch.submit()
-    assert api.exit_code(results) == IDLE_KEYS[key].code, results.gate.summary
+    assert api.exit_code(results) == max(edit.code for edit in edits.values()), results.gate.summary
     assert results.gate.cells[0].change.percent == pytest.approx(200, abs=5)
+    assert branch.gate(api.load(project=branch.folder)) == results.gate
 
 
 @pytest.mark.parametrize("key", ["seed", "models.seed", "timing.run_delay", *LOOP_KEYS])
