@@ -75,7 +75,12 @@ def test_a_difference_that_rounding_or_chance_may_explain_is_held_and_not_blamed
 
 
 def test_a_map_of_classes_may_differ_in_a_few_places():
-    assert outcome(20, HALF, dtype="int64", top1=0.995) == "pass"
+    assert outcome(20, dtype="int64", top1=0.995) == "pass"
+
+
+@pytest.mark.parametrize(("top1", "expected"), [(0.4, "pass"), (0.1, "inconclusive")])
+def test_rounding_may_reorder_the_best_classes_while_the_scores_agree(top1, expected):
+    assert outcome(5, HALF, dtype="int64", top1=top1) == expected
 
 
 def test_rounding_excuses_nothing_in_the_very_same_model():

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from PIL import Image
 
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import Agreement
-from tests import models
+from tests import models, needs
 from tests.e2e.every_runtime import QUICK
 from tests.gate import runs
+from tests.suite.test_input_ranges import takes_pixels
 
 # Latency is not what is being judged here.
 LOOSE = """paired_blocks = 6
@@ -178,3 +180,26 @@ def test_a_faster_model_that_lost_accuracy_is_no_baseline_for_the_one_that_it_re
 
 def test_a_limit_on_accuracy_is_not_met_by_pairs_that_state_none():
     assert runs.verdict_of(runs.cell(pairs=runs.jobs(0)), max_top1_drop=0.1).outcome == "incomplete"
+
+
+@pytest.mark.parametrize(("options", "code"), [({"seed": 1}, 0), ({"external": "weights.bin"}, 0), ({"scale": 1.1}, 1)])
+def test_only_a_model_that_was_trained_may_give_other_outputs(cli, project, configure, options, code):
+    models.onnx_model(project / "old.onnx")
+    models.onnx_model(project / "new.onnx", **options)
+    configure()
+    assert cli("submit", "--gate", "--baseline", "old.onnx").returncode == code
+
+
+def test_a_sound_int8_copy_of_a_model_that_takes_pixels_has_not_collapsed(cli, project, configure):
+    models.onnx_identity(project / "old.onnx", shape=[1, 3, 999])
+    takes_pixels(project / "new.onnx")
+    configure()
+    assert cli("submit", "--gate", "--baseline", "old.onnx").returncode == 0
+
+
+def test_work_that_random_inputs_skip_does_not_pass(cli, project, configure):
+    for name in ("old.onnx", "new.onnx"):
+        shutil.copyfile(needs.shared(f"corpus/reports/random-no-detections/{name}"), project / name)
+    configure(gate="max_size_growth_percent = 1e4")
+    done = cli("submit", "--gate", "--baseline", "old.onnx")
+    assert (done.returncode, "not all of the change was measured" in " ".join(done.stdout.split())) == (5, True)

@@ -120,6 +120,12 @@ def test_a_linear_model_keeps_its_weights_in_attributes(tmp_path):
     assert trained(regressor(tmp_path / "a.onnx", 0), regressor(tmp_path / "b.onnx", 1))
 
 
+def test_the_settings_of_a_fused_activation_are_no_weights(tmp_path):
+    attributes = {"domain": "com.microsoft", "activation": "HardSigmoid", "activation_params": [0.2, 0.5]}
+    path = models.onnx_graph(tmp_path / "m.onnx", [("FusedConv", ["x", "w"], ["y"], attributes)], *ENDS, {"w": KERNEL})
+    assert len(values_of(path)) == 1
+
+
 def test_a_kernel_that_was_computed_from_constants_may_be_folded(tmp_path):
     factors = {"left": KERNEL[:, :8], "right": KERNEL[8:16]}
     computed = product(tmp_path / "a.onnx", [("MatMul", ["left", "right"], ["w"])], factors)

@@ -23,6 +23,7 @@ _FEWEST_VALUES = 50
 """The correlation of fewer may be low by chance."""
 _LEAST_HALF_SNR_DB = 20
 _LEAST_EQUAL_LABELS = 0.99
+_LEAST_ROUNDED_LABELS = 0.25
 _OUTCOMES = ("pass", "inconclusive", "regression")
 
 
@@ -110,7 +111,10 @@ def _judge_untrained(cell: CellSummary, measured: Agreement, contrast: Contrast)
         return Finding("inconclusive", "No weight was trained, so they should be the same.")
     by_name = measured.outputs or {"": measured}
     names = sorted(by_name, key=lambda name: by_name[name].correlation or 0)
-    findings = [_Output(cell, contrast, name, by_name[name], measured.samples).judge() for name in names]
+    outputs = [_Output(cell, contrast, name, by_name[name], measured.samples) for name in names]
+    if not all(output.is_chosen for output in outputs):  # The scores show more than the classes chosen from them.
+        outputs = [output for output in outputs if not output.is_tipped_by_rounding]
+    findings = [output.judge() for output in outputs]
     finding = max(findings, key=lambda each: (_OUTCOMES.index(each.outcome), bool(each.message)))
     if finding.outcome == "pass":
         return finding
@@ -140,6 +144,11 @@ class _Output:
         if finding.outcome == "regression" and (doubt := self._doubt):
             return Finding("inconclusive", f"{finding.message} But {doubt}.", remedy=self._remedy)
         return finding
+
+    @property
+    def is_tipped_by_rounding(self) -> bool:
+        """Whether it holds labels, of which a coarser arithmetic has left a fair share as they were."""
+        return self._holds_labels and self._is_rounded and (self.figures.top1 or 0) >= _LEAST_ROUNDED_LABELS
 
     @property
     def _is_close(self) -> bool:
@@ -174,7 +183,7 @@ class _Output:
         contrast, figures = self.contrast, self.figures
         if contrast.weights == "same" and contrast.inputs == "prepared" and not self._is_rounded:
             return None
-        if self._is_chosen:
+        if self.is_chosen:
             return f"'{self.name}' follows a choice between values, which rounding may tip"
         if figures.max_abs_error and figures.max_abs_error < self._smallest_telling_error:
             return f"'{self.name}' is too near zero to tell"
@@ -224,6 +233,6 @@ class _Output:
         return output is not None and output.dtype in LABEL_TYPES
 
     @property
-    def _is_chosen(self) -> bool:
+    def is_chosen(self) -> bool:
         declared = self._baseline.facts.outputs.get(self.name) if self._baseline.facts else None
         return self._holds_labels or (declared is not None and declared.chosen)

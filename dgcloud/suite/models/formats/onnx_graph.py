@@ -22,6 +22,8 @@ _DTYPES = {
 }  # fmt: skip
 _COMPILED = ("EPContext", "Snpe")
 """These operators hold a whole model, in a vendor's own form."""
+_CLASSICAL_DOMAIN = "ai.onnx.ml"
+"""Its linear models and trees keep their weights in lists of floats. Elsewhere such a list holds settings."""
 
 _MODEL_GRAPH, _MODEL_FUNCTIONS = 7, 25
 _GRAPH_NODES, _GRAPH_TENSORS, _GRAPH_INPUTS, _GRAPH_OUTPUTS, _GRAPH_SPARSE_TENSORS = 1, 5, 11, 12, 15
@@ -33,7 +35,7 @@ _ENTRY_KEY, _ENTRY_VALUE = 1, 2
 
 _ORT_MODEL, _ORT_MODEL_GRAPH = 1, 7
 _ORT_TENSORS, _ORT_NODES, _ORT_INPUTS, _ORT_OUTPUTS, _ORT_SPARSE_TENSORS = 0, 2, 5, 6, 7
-_ORT_NODE_OPERATOR, _ORT_NODE_INPUTS, _ORT_NODE_OUTPUTS, _ORT_NODE_ATTRIBUTES = 5, 8, 9, 10
+_ORT_NODE_DOMAIN, _ORT_NODE_OPERATOR, _ORT_NODE_INPUTS, _ORT_NODE_OUTPUTS, _ORT_NODE_ATTRIBUTES = 2, 5, 8, 9, 10
 _ORT_NAME, _ORT_INTEGER, _ORT_GRAPH, _ORT_FLOATS = 0, 4, 7, 8
 _ORT_TENSOR_SHAPE, _ORT_TENSOR_TYPE, _ORT_TENSOR_BYTES = 2, 3, 4
 
@@ -73,6 +75,7 @@ class _OnnxReader:
     def _node(self, message: Message, constants: dict[str, Constant]) -> Node:
         """Adds the tensors among its attributes to `constants`."""
         operator = _readable(message.text(_NODE_OPERATOR))
+        may_list_weights = operator == "Constant" or message.text(_NODE_DOMAIN) == _CLASSICAL_DOMAIN
         integers: dict[str, int] = {}
         node = Node(operator, message.texts(_NODE_INPUTS), message.texts(_NODE_OUTPUTS), integers)
         for attribute in message.messages(_NODE_ATTRIBUTES):
@@ -80,7 +83,7 @@ class _OnnxReader:
             integers[name] = attribute.integer(_ATTRIBUTE_INTEGER)
             node.bodies.extend(map(self.graph, attribute.messages(_ATTRIBUTE_GRAPH)))
             tensors = list(map(self._constant, attribute.messages(_ATTRIBUTE_TENSOR)))
-            if floats := attribute.data(_ATTRIBUTE_FLOATS):
+            if may_list_weights and (floats := attribute.data(_ATTRIBUTE_FLOATS)):
                 tensors.append(in_memory(np.frombuffer(floats, "<f4")))
             for constant in filter(None, tensors):
                 _add_attribute(node, name, constant, constants)
@@ -117,7 +120,7 @@ def _read_decoded(path: Path, span: range, places: Array) -> Array:
 
 
 def _add_attribute(node: Node, name: str, constant: Constant, constants: dict[str, Constant]) -> None:
-    """Makes an input of it. Linear models and trees keep their weights in attributes."""
+    """Makes it the output of a Constant, or an input of any other node."""
     if node.operator == "Constant":
         constants[node.outputs[0]] = constant
     elif constant.size > 1:
@@ -149,7 +152,7 @@ def _ort_graph(path: Path, graph: flatbuffer.Table) -> Graph:
             integers[name] = attribute.number(_ORT_INTEGER, "q")
             if body := attribute.optional_table(_ORT_GRAPH):
                 node.bodies.append(_ort_graph(path, body))
-            if floats := attribute.vector(_ORT_FLOATS, 4):
+            if table.text(_ORT_NODE_DOMAIN) == _CLASSICAL_DOMAIN and (floats := attribute.vector(_ORT_FLOATS, 4)):
                 _add_attribute(node, name, in_file(path, floats.start, "float32", [len(floats)]), constants)
         nodes.append(node)
     return Graph(graph.texts(_ORT_INPUTS), graph.texts(_ORT_OUTPUTS), _in_order(nodes), constants)

@@ -22,7 +22,7 @@ _PROBED_VALUES = 512
 _LEAST_CORRELATION = 0.45
 _NEAR_CORRELATION = 0.9
 _MATCHED_ROWS, _SHORTEST_ROW = 24, 3
-_MOST_SEARCHED_ROWS = 1 << 19
+_MOST_SEARCHED_ROWS, _MOST_SEARCHED_VALUES = 1 << 18, 1 << 24
 _CHUNK_VALUES = 1 << 19
 _EXTREMES = 64
 _ODD_FACTOR = np.uint64(0x9E3779B97F4A7C15)
@@ -76,11 +76,11 @@ class Origins:
                 return "shuffled" if pair.is_shuffled else origin
             if correlation > _NEAR_CORRELATION and nearest is None and pair.new.constant.axes == pair.shape:
                 nearest = pair
-        if _is_rearranged(new, equally_large, exactly=nearest is not None):
+        if nearest and new.size > _PROBED_VALUES:  # So many values are not that alike by chance.
+            olds = equally_large = [nearest.old.constant]
+        if _has_rows_of(new, equally_large, nearest) or _is_rearranged(new, equally_large, exactly=bool(nearest)):
             return "shuffled"
-        if _has_rows_of(new, olds, nearest):
-            return "shuffled" if _has_rows_of(new, equally_large, nearest) else "derived"
-        return None
+        return "derived" if olds != equally_large and _has_rows_of(new, olds, nearest) else None
 
 
 def _views(constant: Constant) -> list[_View]:
@@ -209,7 +209,7 @@ def _is_rearranged(new: Constant, olds: Sequence[Constant], *, exactly: bool) ->
     spread = _spread(new)
     alike = [old for old in olds if 0.8 * spread <= _spread(old) <= 1.25 * spread]
     after = _contents(new) if alike else None
-    for old in alike:
+    for old in alike[: 1 + _MOST_SEARCHED_VALUES // new.size]:
         assert after
         before = _contents(old)
         if before.checksum == after.checksum:
