@@ -11,8 +11,8 @@ LARGEST_SNR_DB = 300.0
 
 
 def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
-    """The worst output of the worst job, figure by figure. None without a baseline."""
-    if not jobs:
+    """The worst output of the worst job, figure by figure. None without a baseline, or if the candidate never ran."""
+    if not any(job.blocks or job.output_difference for job in jobs):
         return None
     outputs = [output for job in jobs for output in job.output_difference]
     samples = min(1 if job.compared_steps is None else job.compared_steps for job in jobs)

@@ -251,7 +251,7 @@ class Result(Cell):
     """For one size of a sweep, the model's plain name and the sizes."""
     per_inference: Amounts | None = None
     caveats: list[str] = []
-    """What to know before trusting its figures, such as that larger samples were not timed. They fail nothing."""
+    """What to know before trusting its figures. They fail nothing."""
 
     @model_validator(mode="after")
     def _read_sizes(self) -> Self:

@@ -25,7 +25,7 @@ PEAKS_MIB = {"96 MiB": 96, "32 MiB": 32}
 
 _SCENARIOS = ("cpu_1thread", "xnnpack_1thread", "gpu_default", "gpu_fp16", "nnapi", "npu")
 _TIMING = TimingTable(
-    num_runs=5, min_secs=0, max_secs=5, warmup_min_secs=0, load_runs=1, paired_blocks=4, cool_down_max_secs=10
+    num_runs=5, min_secs=0, max_secs=5, warmup_min_secs=0, load_runs=1, paired_blocks=6, cool_down_max_secs=10
 )
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.plan import Pairing
 from tests import needs
@@ -86,5 +87,6 @@ def test_an_unsupported_candidate_still_shows_the_baselines_back_end(plans, tmp_
         plans.measure(plans.workload(new, {"x": np.ones((1, 4), "f4")}), "litert", **options), None, "host"
     )
     assert (result.status, result.latency_ms) == ("unsupported", None)
+    assert agreement_of(result.pairs) is None
     observed = [(pairs.baseline_backend.observed, pairs.blocks) for pairs in result.pairs]
     assert observed == ([("xnnpack", [])] if baseline_runs else [])
