@@ -232,6 +232,25 @@ def pytorch_trainer(path, *, lite=False):
     return _exported(path, "trainer", lite=lite)
 
 
+def torch_accumulator(path, *, executorch=False):
+    """Takes [1, 3], and gives the sum of all its inputs so far."""
+    return _exported(path, "executorch_accumulator" if executorch else "accumulator")
+
+
+def tflite_recurrent(path, memory=2.0):
+    """An RNN on [1, 3] that gives its input plus `memory` times its last output."""
+    weights = [np.eye(3, dtype="f4"), memory * np.eye(3, dtype="f4"), np.zeros(3, "f4")]
+    tensors = [tflite_table("Tensor", name="x", shape=[1, 3])]
+    for buffer, weight in enumerate(weights, 1):
+        tensors.append(tflite_table("Tensor", name=f"w{buffer}", shape=list(weight.shape), buffer=buffer))
+    tensors.append(tflite_table("Tensor", name="state", shape=[1, 3], isVariable=True))
+    tensors.append(tflite_table("Tensor", name="y", shape=[1, 3]))
+    operator = tflite_table("Operator", inputs=[0, 1, 2, 3, 4], outputs=[5])
+    graph = tflite_table("SubGraph", tensors=tensors, inputs=[0], outputs=[5], operators=[operator])
+    buffers = [tflite_table("Buffer"), *(tflite_table("Buffer", data=each.ravel().view("u1")) for each in weights)]
+    return _save_tflite(path, "RNN", graph, buffers, [])
+
+
 def executorch_model(path, *, layers=2, width=16, seed=0):
     """Takes [1, width]."""
     return _exported(path, "executorch", layers=layers, width=width, seed=seed)

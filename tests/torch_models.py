@@ -33,6 +33,18 @@ class Trainer(torch.nn.Module):
         return data * learning_rate
 
 
+class Accumulator(torch.nn.Module):
+    """Gives the sum of all its inputs so far."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(1, 3))
+
+    def forward(self, x):
+        self.total.add_(x)
+        return self.total * 1
+
+
 def _save(module, path, lite):
     (module._save_for_lite_interpreter if lite else module.save)(path)
 
@@ -43,6 +55,17 @@ def traced(path, lite, layers, width, seed):
 
 def trainer(path, lite):
     _save(torch.jit.script(Trainer()), path, lite)
+
+
+def accumulator(path):
+    torch.jit.script(Accumulator()).save(path)
+
+
+def executorch_accumulator(path):
+    from executorch.exir import to_edge
+
+    exported = torch.export.export(Accumulator(), (torch.zeros(1, 3),))
+    Path(path).write_bytes(to_edge(exported).to_executorch().buffer)
 
 
 def executorch(path, layers, width, seed):

@@ -69,6 +69,7 @@ def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
         model_size_mb=result.figure(MODEL_SIZE),
         metrics=dict(result.metrics),
         top1_accuracy=result.top_1,
+        scored_samples=result.accuracy.samples if result.accuracy else None,
         output_fault=output_fault(result),
         note=result.error,
     )

@@ -162,6 +162,7 @@ def _facts(row: Row) -> list[tuple[str, str]]:
         "Output": wording.accuracy(result),
         "Largest error": error(accuracy.max_abs_error),
         **{name: error(value) for name, value in accuracy.metrics.items()},
+        "Scored samples": f"{accuracy.samples:,}" if accuracy.samples else "",
         "Back end": wording.backend(result),
         "Runtime": wording.runtime(conditions),
         "CPU time": ms(conditions.cpu_ms_per_inference),

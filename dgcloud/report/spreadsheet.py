@@ -44,8 +44,9 @@ def render_cells(results: Results) -> str:
     for row in rows_of(results):
         fields = [_at(row, path) for path in _CELL.values()]
         evaluated = row.result.accuracy.metrics if row.result.accuracy else {}
-        lines.append([results.run_id, *fields, *map(evaluated.get, _EVALUATED), *map(row.result.figure, further)])
-    return _csv(["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further)], lines)
+        figures = [*map(evaluated.get, _EVALUATED), *map(row.result.figure, further)]
+        lines.append([results.run_id, *fields, *figures, _at(row, "result.accuracy.samples")])
+    return _csv(["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further), "accuracy_samples"], lines)
 
 
 def render_profiles(results: Results) -> str:

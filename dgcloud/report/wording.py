@@ -128,10 +128,15 @@ def accuracy(result: Result) -> str:
         return "differs" if checked.reference else "NaN"
     top_1 = checked.metrics.get("top_1")
     if top_1 is not None:
-        return f"top-1 {top_1:.1%}"
+        return f"top-1 {score(top_1, checked.samples)}"
     if checked.undecided:
         return "undecided"
     return f"as {checked.reference}" if checked.reference else "ok"
+
+
+def score(share: float, samples: int | None) -> str:
+    """Gives a share with what it is a share of, which an older run may not have counted."""
+    return f"{share:.1%} of {samples:,}" if samples else f"{share:.1%}"
 
 
 def accuracy_problem(result: Result) -> str | None:

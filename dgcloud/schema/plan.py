@@ -66,10 +66,25 @@ class Step(Document):
     """The right class, for the `top_k` evaluator."""
 
 
+class Quantisation(Document):
+    """An integer stands for (integer - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+
+
 class Evaluator(Document):
-    """A task metric over the first output of every step; docs/measuring.md defines each."""
+    """A task metric over one output of every step; docs/measuring.md defines each."""
 
     kind: Literal["top_k", "mel_cep_log_f0", "phone_error_rate"]
+    output: int = 0
+    """Its position."""
+    classes: int | None = None
+    """How many classes the output must score, where the user named them."""
+    threshold: float | None = None
+    """Above this, an output of one score means class 1. Without it, the scores show whether they are logits."""
+    quantisation: Quantisation | None = None
+    """What the output's integers stand for."""
     expected_top1: float | None = None
     output_mean: list[float] = []
     output_std: list[float] = []
@@ -247,13 +262,6 @@ class Pairing(Document):
     early_end: EarlyEnd | None = None
     tail_check: TailCheck | None = None
     leak_check: LeakCheck = LeakCheck()
-
-
-class Quantisation(Document):
-    """An integer stands for (integer - zero_point) * scale."""
-
-    scale: float
-    zero_point: int
 
 
 class Library(Document):

@@ -389,6 +389,7 @@ class ComparedSide(Document):
     """Further figures, such as `decode_tokens_per_sec`."""
     top1_accuracy: float | None = None
     """On a data set with labels."""
+    scored_samples: int | None = None
     agreement: Agreement | None = None
     output_fault: OutputFault | None = None
     """What is amiss with its outputs. Such a side is not ranked."""

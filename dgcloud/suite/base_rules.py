@@ -32,6 +32,7 @@ from dgcloud.suite.workloads import WorkloadMaker
 
 _CHECK_NAME = "base_rules"
 _LABEL_KEYS = ("labels", "classes")
+_SCORING_KEYS = ("output", "threshold")
 _LISTED_APART = ("min_sdk",)
 _Keys = tuple[str, ...]
 
@@ -183,13 +184,15 @@ def _is_loosened(key: str, old: Any, new: Any, has_changed: Callable[[Path, Path
         return bool(old != new and (old == "host" or new == "none"))
     if key in Tolerances.model_fields:  # Without one, the default applies, which may be either.
         return bool(old != new and (old is None or new is None or new > old))
+    if key in _SCORING_KEYS:
+        return bool(old != new)
     if old is None:
         return False
     if new is None:
         return True
     if key == "expected_top1":
         return bool(new < old)
-    return has_changed(old, new) if isinstance(old, Path) else bool(old != new)
+    return has_changed(old, new) if isinstance(old, Path) and isinstance(new, Path) else bool(old != new)
 
 
 def _has_other_samples(before: ModelTable, after: ModelTable, against: Against) -> bool:
@@ -208,7 +211,7 @@ def _has_other_samples(before: ModelTable, after: ModelTable, against: Against) 
 def _cannot_be_tried(change: RuleChange) -> bool:
     """Whether only the phones, or both sides' scores, could show what the old check would have found."""
     key = _last_key(change)
-    return key in ("reference", *_LABEL_KEYS) or key.startswith("fp16_")
+    return key in ("reference", *_LABEL_KEYS, *_SCORING_KEYS) or key.startswith("fp16_")
 
 
 def _last_key(change: RuleChange) -> str:

@@ -24,6 +24,7 @@ from dgcloud.suite.models.formats.port import Scales
 from dgcloud.suite.models.graphs.input_ranges import Range
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.shared_samples import SampleSharer, Sharing
+from dgcloud.suite.state import may_keep_state
 from dgcloud.suite.workloads import Prepared, WorkloadMaker
 
 _LENGTHS = ("prompt", "prompt_tokens", "new_tokens", "depth")
@@ -63,6 +64,8 @@ class BaselineMaker:
             if is_file and not baseline.table.generate:  # The candidate turned out to be a decoder.
                 baseline = baseline.with_keys(generate=candidate.model.table.generate)
             own = self._on_its_own_inputs(baseline, candidate)
+        if candidate.model.table.dataset and not own.workload.stateful:  # It takes the candidate's samples.
+            own.workload.stateful = may_keep_state(own.inspected, own.workload, self._inspector, self._blobs)
         is_same_model = _is_same_model(own, candidate, counterpart.scenarios)
         if own.workload.generation or generation:
             return PreparedBaseline(own, self._shared_generation(own, candidate, is_same_model=is_same_model))
@@ -90,7 +93,8 @@ class BaselineMaker:
             inspected = _without_checks(self._quiet.inspect(baseline, self._blobs))
             theirs = _renamed(ranges, _input_names(candidate.inspected), _input_names(inspected))
             inspected = replace(inspected, input_ranges={**inspected.input_ranges, **theirs})
-            self._last = baseline, ranges, WorkloadMaker(inspected, self._quiet, self._tensors).make()
+            maker = WorkloadMaker(inspected, self._quiet, self._tensors, is_scored=False)
+            self._last = baseline, ranges, maker.make()
         return self._last[2]
 
     def _shared_generation(self, own: Prepared, candidate: Prepared, *, is_same_model: bool) -> Sharing:
@@ -169,11 +173,11 @@ def _renamed(ranges: Mapping[str, Range], names: list[str], new_names: list[str]
 
 
 def _without_checks(inspected: Inspected) -> Inspected:
-    """Removes a baseline's golden outputs and labels: they may have changed, and only the candidate is checked."""
+    """Removes a baseline's golden outputs and evaluator: they may have changed, and only the candidate is checked."""
     model, table = inspected.model, inspected.model.table
 
     def unchecked(part: SequenceTable) -> SequenceTable:
-        return part.model_copy(update={"outputs": {}, "labels": None, "classes": None})
+        return part.model_copy(update={"outputs": {}})
 
     changes: dict[str, object] = {
         **dict.fromkeys(Tolerances.model_fields),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from dgcloud.suite.config.tables import InputTable, SequenceTable
+from dgcloud.suite.config.tables import EvaluatorTable, InputTable, SequenceTable
 from dgcloud.suite.data import binding
 from dgcloud.suite.matching import counterpart_places
 from dgcloud.suite.models.inspection import Inspected
@@ -31,11 +31,17 @@ def with_inputs_of(lender: Inspected, borrower: Inspected) -> Inspected | None:
     def part_of(part: SequenceTable) -> SequenceTable:
         return part.model_copy(update={"inputs": rebound(part.inputs), "outputs": {}})
 
-    changes = {
+    changes: dict[str, object] = {
         "inputs": rebound(lent.inputs),
         "sequences": [part_of(sequence) for sequence in lent.sequences],
         "dataset": lent.dataset and part_of(lent.dataset),
         "stateful": own.stateful or lent.stateful,
         "carry": own.carry or lent.carry,
     }
+    if lent.evaluator and lent.evaluator.kind == "top_k":
+        output = lent.evaluator.output
+        has_output = isinstance(output, int) or output in [spec.name for spec in borrower.outputs]
+        changes["evaluator"] = EvaluatorTable(
+            kind="top_k", output=output if has_output else None, threshold=lent.evaluator.threshold
+        )
     return replace(borrower, model=borrower.model.with_keys(**changes))

@@ -26,7 +26,7 @@ from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import scenarios_of
 from dgcloud.suite.config.tables import ModelTable, ScenarioTable, TensorTable, plain_text
 from dgcloud.suite.data import binding, tensor_files
-from dgcloud.suite.data.labels import names_files
+from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.earlier import model_at
 from dgcloud.suite.files import LFS_POINTER, require_ordinary_file
 from dgcloud.suite.loading import Model, SuiteRequest, model_of
@@ -160,15 +160,11 @@ def _in_plain_words(model: Model) -> ModelTable:
 
 
 def _labelled_names(model: Model) -> list[str]:
-    """Lists the samples' file names, where the labels are matched with the samples by name."""
-    dataset = model.table.dataset
-    if dataset is None or dataset.labels is None:
+    """Lists the samples' paths, where their names or folders decide their labels."""
+    if model.table.dataset is None:
         return []
-    path = next((table.file for table in dataset.inputs.values() if table.file), None)
-    samples = tensor_files.expand(path, model.entry.where("dataset")) if path else []
-    if not (samples and names_files(dataset.labels, samples)):
-        return []
-    return [plain_text(sample.name) for sample in samples]
+    labels = Labels(model.table, model.table.dataset, model.entry.where("dataset"))
+    return list(map(plain_text, labels.deciding_names()))
 
 
 def _path_itself(path: Path, field: FieldInfo, where: str) -> list[str]:

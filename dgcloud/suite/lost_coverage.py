@@ -10,6 +10,7 @@ from dgcloud.suite.against import Against
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.tables import ModelTable
+from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.loading import Model, Suite
 
 _AMOUNTS = {"audio_secs": "max_real_time_factor", "items": "min_items_per_sec"}
@@ -67,12 +68,32 @@ def lost_checks(earlier: Entry, entry: Entry, against: Against) -> Iterator[Rule
     key = f"models.{entry.name}"
     if before.preflight and not after.preflight and _has_host_by_default(before):
         yield RuleChange(key=f"{key}.preflight", before=True, after=False)
+    if _has_other_class_folders(earlier, entry, against):
+        yield RuleChange(key=f"{key}.dataset.labels", before="folders", after="folders, changed")
     settings = against.config.gate_policy().for_model(earlier.name)
     for amount, budget in _AMOUNTS.items():
         old, new = getattr(before, amount), getattr(after, amount)
         is_smaller = isinstance(old, float) and isinstance(new, float) and new < old
         if old is not None and old != new and not is_smaller and getattr(settings, budget) is not None:
             yield RuleChange(key=f"{key}.{amount}", before=old, after=new)
+
+
+def _has_other_class_folders(earlier: Entry, entry: Entry, against: Against) -> bool:
+    """Whether a sample that was labelled by its folder has moved to another, or is no longer labelled so."""
+    if earlier.table.dataset is None or earlier.table.dataset.labels:
+        return False
+    try:
+        before = _class_folders(against.model_with_checks(earlier).table)
+    except (UsageError, OSError):  # The revision had no score to lose.
+        return False
+    if not before:
+        return False
+    after = _class_folders(entry.table)
+    return not after or any(before[sample] != after[sample] for sample in before.keys() & after.keys())
+
+
+def _class_folders(table: ModelTable) -> dict[str, set[str | None]]:
+    return Labels(table, table.dataset, "dataset").folders_by_content() if table.dataset else {}
 
 
 def lost_android_versions(earlier: Entry, entry: Entry) -> Iterator[RuleChange]:

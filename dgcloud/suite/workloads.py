@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines.onnx_domains import DECODERS, ENCODER
 from dgcloud.host.errors import ModelError
-from dgcloud.host.signature import HostRun
+from dgcloud.host.signature import HostRun, TensorSpec
 from dgcloud.runtimes import RUNTIMES
-from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
+from dgcloud.schema.plan import MIN_SDK, Evaluator, Step, Tensor, Workload
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable
-from dgcloud.suite.data import binding, evaluation, limits, media, shapes, steering
+from dgcloud.suite.data import binding, evaluation, limits, media, scores, shapes, steering
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs
+from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
@@ -26,6 +28,7 @@ from dgcloud.suite.loading import Model
 from dgcloud.suite.models import consistency
 from dgcloud.suite.models.formats.port import Precision
 from dgcloud.suite.models.inspection import Inspected, Inspector
+from dgcloud.suite.state import may_keep_state
 
 MAX_UNASKED_REFERENCE_BYTES = 64 << 20
 _MAX_LONE_GUESSES = 6
@@ -60,7 +63,9 @@ class Prepared:
 
 
 class WorkloadMaker:
-    def __init__(self, inspected: Inspected, inspector: Inspector, tensors: Tensors) -> None:
+    def __init__(self, inspected: Inspected, inspector: Inspector, tensors: Tensors, *, is_scored: bool = True) -> None:
+        """A baseline is not scored on labels of its own: it takes the candidate's samples."""
+        self._is_scored = is_scored
         self._inspected, self._inspector, self._tensors = inspected, inspector, tensors
         self._model, self._table = inspected.model, inspected.model.table
         self._parts: list[tuple[SequenceTable, Keys]] = [
@@ -85,6 +90,9 @@ class WorkloadMaker:
         host_run = None
         if self._should_try(draft):
             draft, host_run = self._tried(draft)
+        if table.dataset and not table.stateful and self._may_keep_state(draft):
+            draft.workload.stateful = True
+            host_run = host_run and self._try(draft)
         if table.asks_for_host and host_run is None:
             raise UsageError(
                 f"{self._model.entry.where('reference')}: the outputs are to be held to this computer's, "
@@ -106,6 +114,19 @@ class WorkloadMaker:
             workload.other_inputs = other_inputs(workload, draft.inputs.seeded, self._tensors, str(table.seed))
         return Prepared(self._inspected, workload, host_run, list(draft.inputs.seeded))
 
+    @cached_property
+    def _labels(self) -> Labels | None:
+        """None where the model is not scored on labels."""
+        table = self._table
+        if not (self._is_scored and table.dataset) or (table.evaluator and table.evaluator.kind != "top_k"):
+            return None
+        labels = Labels(table, table.dataset, self._model.entry.where("dataset"))
+        if labels.may_be_folders and not labels.exist:
+            self._tensors.notice(
+                f"{self._model.plain_name} is not scored. If its samples' folders are classes, add `dataset.classes`."
+            )
+        return labels if labels.exist else None
+
     @property
     def _decoders(self) -> frozenset[str]:
         """Random or altered bytes are no photo, and some of these operators end the process on them."""
@@ -124,6 +145,12 @@ class WorkloadMaker:
                     "Name a real one in the model's table in dgcloud.toml (`dgcloud init` writes one), with no "
                     f'`shape`:\n  inputs.{toml_key(spec.name)} = {{ file = "{example}" }}',
                 )
+
+    def _may_keep_state(self, draft: _Draft) -> bool:
+        if not may_keep_state(self._inspected, draft.workload, self._inspector, self._tensors.blobs):
+            return False
+        self._tensors.notice(f"{self._model.plain_name} may keep state, so each sample is checked on a fresh load.")
+        return True
 
     def _random_arguments(self, draft: _Draft) -> list[Tensor]:
         first = draft.workload.sequences[0][0].inputs
@@ -166,7 +193,13 @@ class WorkloadMaker:
             or bool(self._random_arguments(draft))
             or any(spec.shape is None for spec in self._inspected.inputs)
             or self._may_hide_operators
+            or self._has_unknown_scores
         )
+
+    @property
+    def _has_unknown_scores(self) -> bool:
+        counts = list(map(scores.class_count, self._inspected.outputs))
+        return self._labels is not None and (not counts or None in counts)
 
     @property
     def _may_hide_operators(self) -> bool:
@@ -196,7 +229,12 @@ class WorkloadMaker:
         workload = draft.workload
         if not (self._host_is_reference or workload.measures_noise):
             workload = workload.model_copy(update={"sequences": [workload.sequences[0][:2]]})
-        return self._inspector.preflight.try_workload(self._model.runtime, workload, self._tensors.blobs)
+        preflight, runtime, blobs = self._inspector.preflight, self._model.runtime, self._tensors.blobs
+        if not (self._table.dataset and (workload.stateful or workload.carry)):
+            return preflight.try_workload(runtime, workload, blobs)
+        apart = workload.model_copy(update={"sequences": [[step] for step in workload.steps()]})
+        host_run = preflight.try_workload(runtime, apart, blobs)
+        return replace(host_run, outputs=[[outputs for (outputs,) in host_run.outputs]])
 
     def _tried(self, draft: _Draft) -> tuple[_Draft, HostRun | None]:
         """Random integers are often no valid index or size. If they fail, constants are tried in their place."""
@@ -271,7 +309,6 @@ class WorkloadMaker:
                 for step, expected in zip(steps, by_step, strict=True):
                     step.expected = expected
         if table.dataset:
-            evaluation.label(self._model, workload.sequences[0], specs, self._inspector.progress)
             workload.sequences = [[step] for step in workload.sequences[0]]
         workload.walk = choose_walk(workload, is_dataset=table.dataset is not None)
         compared = any(step.expected for sequence in workload.sequences for step in sequence)
@@ -281,9 +318,20 @@ class WorkloadMaker:
                 "Give golden `outputs`, or remove the tolerances and `reference`.",
             )
         workload.reference = ("golden" if table.has_goldens else "host") if compared else None
-        workload.evaluator = evaluation.evaluator(self._model, workload.sequences)
+        workload.evaluator = self._evaluator(workload.steps(), specs, host_run)
         workload.accuracy_enforced = table.has_goldens or table.asks_for_host or workload.evaluator is not None
         return workload
+
+    def _evaluator(self, steps: list[Step], specs: Sequence[TensorSpec], host_run: HostRun | None) -> Evaluator | None:
+        dataset = self._table.dataset
+        if dataset and self._labels:
+            if host_run:
+                specs = [_as_seen(spec, host_run) for spec in specs]
+            sample_count = self._inputs({}).sample_count(dataset) if dataset.steps else len(steps)
+            return evaluation.label(self._model, self._labels, steps, specs, sample_count)
+        if self._table.evaluator:
+            return evaluation.of_expected_values(self._model, steps, specs)
+        return None
 
     def _check_goldens_are_tensors(self) -> None:
         specs = self._inspected.outputs
@@ -307,6 +355,11 @@ class WorkloadMaker:
             '`reference = "host"` packs them all the same.'
         )
         return False
+
+
+def _as_seen(output: TensorSpec, host_run: HostRun) -> TensorSpec:
+    shape = host_run.first_shapes.get(output.name)
+    return output if shape is None else replace(output, shape=[*shape])
 
 
 def _guesses(names: Sequence[str]) -> Iterator[dict[str, int]]:

@@ -72,6 +72,30 @@ def noise_tables(folder):
     return [*tables, {"file": models.onnx_model(folder / "faint.onnx", scale=1e-3).name}]
 
 
+def score_tables(folder):
+    """Outputs of one score, and scores in an output that the baseline has in another place."""
+    paired = {"timing": {"paired_blocks": 2}}
+    (folder / "binary.txt").write_text("0\n1\n1\n0\n")
+    models.onnx_identity(folder / "one.onnx", shape=[1, 1])
+
+    def single(name, values, **keys):
+        dataset = {"inputs": {"x": {"values": values}}, "labels": "binary.txt"}
+        return {"name": name, "file": "one.onnx", "dataset": dataset, "evaluator": {"kind": "top_k", **keys}}
+
+    tensor = ("float32", [1, 2])
+    for name, outputs in {"second": ["other", "scores"], "first": ["scores", "other"]}.items():
+        nodes = [("Neg", ["x"], ["other"]), ("Identity", ["x"], ["scores"])]
+        models.onnx_graph(folder / f"{name}.onnx", nodes, {"x": tensor}, dict.fromkeys(outputs, tensor))
+    second = single("second", [[1, 0], [0, 1], [0, 1], [0, 1]], output="scores")
+    return [
+        single("sigmoid", [0.4, 0.6, 0.9, 0.7]) | paired | {"baseline": "one.onnx"},
+        single("logit", [-2, 0.1, 3, 0.2]),
+        single("percent", [40, 60, 90, 70]),
+        single("threshold", [40, 60, 90, 70], threshold=50),
+        second | paired | {"file": "second.onnx", "baseline": "first.onnx"},
+    ]
+
+
 def evaluator_tables(folder):
     models.onnx_identity(folder / "scores.onnx", shape=[1, 6])
     for step in range(4):
@@ -83,6 +107,7 @@ def evaluator_tables(folder):
     phones = np.eye(5, dtype=np.float32)
     heard = [phones[[0, 1, 2, 3]], phones[[4, 0, 1, 2]]], [phones[[1, 2, 3, 4]], phones[[0, 1, 2, 3]]]
     return [
+        *score_tables(folder),
         scores | {"name": "top", "evaluator": {"kind": "top_k", "expected_top1": 0.51}},
         scores | {"name": "top-low", "evaluator": {"kind": "top_k", "expected_top1": 0.52}},
         echo(folder, "mel", [([speech], [speech]), ([spoken], [speech])], evaluator={"kind": "mel_cep_log_f0"}),
@@ -351,6 +376,14 @@ def test_the_baseline_is_scored_on_the_candidates_labels(cell):
     assert (cell["labelled"].accuracy.samples, cell["labelled"].pairs.disputed_samples) == (3, 1)
     assert (cell["clipped"].pairs.baseline_top1, cell["clipped"].pairs.disputed_samples) == (None, None)
     assert cell["clipped"].accuracy.samples is None
+
+
+def test_the_chosen_output_is_scored_even_if_it_is_one_score(cell):
+    for name in ("sigmoid", "logit", "threshold", "second"):
+        assert (cell[name].accuracy.metrics["top_1"], cell[name].accuracy.metrics["top_2"]) == (0.75, 1), name
+    for name in ("sigmoid", "second"):
+        assert (cell[name].pairs.baseline_top1, cell[name].pairs.disputed_samples) == (0.75, 0), name
+    assert not cell["percent"].accuracy.passed and "`threshold`" in cell["percent"].accuracy.problem
 
 
 def test_outputs_are_matched_by_name_and_the_rest_in_order(cell):

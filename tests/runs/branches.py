@@ -177,6 +177,12 @@ def _write_models(folder):
     models.onnx_identity(folder / "photo.onnx", "float32", [1, 3, 3, 3])
     models.onnx_identity(folder / "bytes.onnx", "uint8", [1, 4, 4, 3])
     models.onnx_identity(folder / "sound.onnx", "float32", [1, "samples"])
+    models.onnx_graph(
+        folder / "one_score.onnx",
+        [("ReduceMean", ["x"], ["y"])],
+        {"x": ("float32", [1, 16])},
+        {"y": ("float32", [1, 1])},
+    )
     pair = dict.fromkeys("ab", ("float32", [1, 16]))
     models.onnx_graph(folder / "pair.onnx", [("Sub", ["a", "b"], ["y"])], pair, {"y": pair["a"]})
     models.tflite_model(folder / "net.tflite", signature="serve")

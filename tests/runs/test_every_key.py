@@ -216,6 +216,7 @@ RULE_KEYS = {
     "models.min_sdk": Edit(None, SDK + 1, ALLOWED | TWO_DEVICES, code=5),
     "models.evaluator.kind": Edit("phone_error_rate", None, GOLDEN),
     "models.evaluator.expected_top1": Edit(1, 0, SCORED),
+    "models.evaluator.output": Edit(None, "y", SCORED, code=5),
     "models.evaluator.mean_std": Edit("mean_std.bin", "small_std.bin", MEL),
     "models.dataset.labels": Edit("number.txt", "other_number.txt", LABELLED, code=5),
     "models.dataset.classes": Edit("classes.txt", "reversed.txt", NAMED_CLASSES, code=5),
@@ -274,7 +275,7 @@ IDLE_KEYS = {
 # Each of these has a test of its own below.
 UNSUPPORTED_KEYS = under("gate models.gate", "allow_unsupported")
 HISTORY_KEYS = under("gate models.gate", "history_limit_percent")
-OTHER_KEYS = ["models.generate.head_size"]
+OTHER_KEYS = ["models.generate.head_size", "models.evaluator.threshold"]
 
 
 @pytest.fixture(scope="module")
@@ -480,3 +481,26 @@ def test_a_key_is_judged_as_its_mark_says():
     assert {key for key in marks if marks[key] is WORK} - {*WORK_KEYS} == {"models.generate.head_size"}
     assert {key for key in IDLE_KEYS if marks.get(key) in (CHECK, JUDGING)} == {"models.baseline"}
     assert {key for key in WORK_KEYS if marks[key] is not WORK} == {"runtimes.abis"}
+
+
+def test_another_threshold_is_listed(branch):
+    given = model("one_score.onnx") | {"models.dataset.inputs.file": "ones.npy", "models.evaluator.kind": "top_k"}
+    (branch.folder / "number.txt").write_text("1\n")
+    key = "models.evaluator.threshold"
+    make(branch, key, Edit(None, 0.9, given | LABELLED))
+    assert_passes_and_lists(branch, key)
+
+
+@pytest.mark.parametrize("is_moved", [True, False])
+def test_class_folders_are_labels_like_any_other(branch, is_moved):
+    """The branch moves a sample to another class, or stops scoring. The samples keep their order."""
+    for name, source in {"0/a.npy": "ones.npy", "0/b.npy": "twos.npy", "1/c.npy": "golden.npy"}.items():
+        (branch.folder / "val" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(branch.folder / source, branch.folder / "val" / name)
+    branch.git("add", "val")
+    make(branch, "models.dataset.inputs.file", Edit("val", "val" if is_moved else "val/*/*"))
+    if is_moved:
+        branch.git("mv", "val/0/b.npy", "val/1/b.npy")
+    assert_passes_and_lists(branch, "models.dataset.labels")
+    branch.retrain(RETRAINED)
+    assert_held_until_accepted(branch, 5)

@@ -11,7 +11,8 @@ from dgcloud.errors import UsageError
 from dgcloud.logs import limits
 from dgcloud.runs import control
 from dgcloud.suite.config.reading import load_config
-from dgcloud.suite.data.labels import read_labels
+from dgcloud.suite.config.tables import DatasetTable, ModelTable
+from dgcloud.suite.data.labels import Labels
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files, and any byte in a file's name")
 
@@ -52,10 +53,12 @@ def test_a_huge_stored_file_is_named_and_not_read(bench, cli, name, command, cod
 @pytest.mark.parametrize("huge", ["labels.txt", "classes.txt"])
 def test_a_huge_label_file_is_not_read(project, peak_mib, huge):
     (project / "labels.txt").write_text("0\n")
+    dataset = DatasetTable(labels=project / "labels.txt", classes=project / "classes.txt")
+    labels = Labels(ModelTable(file="m.onnx"), dataset, "dataset")
     (project / "classes.txt").write_text("cat\n")
     inflate(project / huge)
     with pytest.raises(UsageError, match=f"{huge}.*over the limit"):
-        read_labels(project / "labels.txt", project / "classes.txt", [], "dataset.labels")
+        labels.read(labels.classes([]), 1)
     assert peak_mib() < 20
 
 

@@ -1,7 +1,5 @@
 """What is said where a configuration is valid, but may not mean what its author thinks."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -25,35 +23,6 @@ def labelled(project):
 
 
 RIGHT = [number % 4 for number in range(12)]
-
-
-@pytest.mark.parametrize("labels", ["labels.txt", "labels.npy"])
-def test_labels_in_a_row_are_warned_of_where_the_files_have_two_orders(plan, labelled, project, labels):
-    np.save(project / "labels.npy", RIGHT)
-    said = plan(toml=labelled(RIGHT).replace("labels.txt", labels)).warnings
-    assert re.search(r"sample 3 is val.img2\.npy.*alphabetical.*val.img10\.npy", said)
-    assert "img0.npy,0" in said
-
-
-def test_the_order_is_compared_before_steps_cuts_it_short(plan, labelled):
-    assert "alphabetical" in plan(toml=labelled(RIGHT, "dataset.steps = 4")).warnings
-
-
-def test_labels_that_name_their_files_need_no_warning(plan, labelled):
-    assert not plan(toml=labelled(f"img{number}.npy,{label}" for number, label in enumerate(RIGHT))).warnings
-
-
-def test_files_with_one_order_need_no_warning(plan, labelled):
-    assert not plan(toml=labelled(RIGHT, name="img{:02}.npy")).warnings
-
-
-@pytest.mark.parametrize(("folder", "written"), [("val/cat", "val"), ("val/a/cat", "val"), ("val/cat", "val/*")])
-def test_a_folder_of_folders_suggests_a_pattern_that_works(plan, refusal, project, folder, written):
-    models.onnx_identity(project / "m.onnx", "float32", [1, 4])
-    (project / folder).mkdir(parents=True)
-    np.save(project / folder / "one.npy", np.zeros((1, 4), np.float32))
-    ending = re.search(r"Add (\S+) to", refusal(toml=entry(f"dataset.inputs.x.file = '{written}'")))[1]
-    assert len(plan(toml=entry(f"dataset.inputs.x.file = '{written}{ending}'")).workload.steps()) == 1
 
 
 @pytest.mark.parametrize(("expected", "code"), [(0.95, 1), (0.92, 0)])

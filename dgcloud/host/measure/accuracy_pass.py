@@ -22,9 +22,9 @@ def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, OutputType]]:
     types = OutputTypes()
     for number, answer in enumerate(subject.answers(variety), 1):
         types.add(answer.outputs)
-        first = _compare(subject, answer, comparisons, f" in step {number}" if several_steps else "")
+        scored = _compare(subject, answer, comparisons, f" in step {number}" if several_steps else "")
         if workload.evaluator:
-            observations[answer.sequence].append(first)
+            observations[answer.sequence].append(scored)
 
     evaluation = evaluate(workload.evaluator, observations) if workload.evaluator else Evaluation({}, None)
     in_order = [comparisons[position] for position in sorted(comparisons)]
@@ -57,7 +57,9 @@ def _undecided(comparisons: Sequence[Comparison]) -> Undecided | None:
 
 def _compare(subject: Subject, answer: Answer, comparisons: dict[int, Comparison], where: str) -> Observation:
     """Adds one step to `comparisons`, which are by position, and returns what an evaluator reads."""
-    first = Observation(array_at(answer.outputs, 0), label=answer.step.label)
+    evaluator = subject.workload.evaluator
+    scored_position = evaluator.output if evaluator else 0
+    scored = Observation(array_at(answer.outputs, scored_position), label=answer.step.label)
     unchecked = dict(enumerate(answer.outputs))
     for expected in answer.step.expected:
         position = locate(answer.outputs, expected.tensor.name, expected.position)
@@ -65,16 +67,16 @@ def _compare(subject: Subject, answer: Answer, comparisons: dict[int, Comparison
         comparison = comparisons.setdefault(position, Comparison(expected.tensor.name))
         comparison.compare(array_at(answer.outputs, position), wanted, _tolerance(subject, expected, position), where)
         unchecked.pop(position, None)
-        if position == 0:
-            first = first._replace(expected=wanted)
+        if position == scored_position:
+            scored = scored._replace(expected=wanted)
     for position, output in unchecked.items():
         comparisons.setdefault(position, Comparison(output.name)).check_alone(output.array, where)
-    return first
+    return scored
 
 
 def _tolerance(subject: Subject, expected: Expected, position: int) -> Tolerance | None:
     evaluator = subject.workload.evaluator
-    if position == 0 and evaluator and evaluator.kind != "top_k":
+    if evaluator and position == evaluator.output and evaluator.kind != "top_k":
         return None
     scenario = subject.engine.scenario
     if scenario.fp16_ignored and not expected.fp16_written:

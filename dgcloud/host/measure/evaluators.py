@@ -1,4 +1,4 @@
-"""Task metrics over a model's first output; docs/measuring.md defines each."""
+"""Task metrics over one of a model's outputs; docs/measuring.md defines each."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dgcloud.host.measure.comparison import finite, has_nan, is_text
-from dgcloud.schema.plan import TOP_1_SLACK, Evaluator
+from dgcloud.schema.plan import TOP_1_SLACK, Evaluator, Quantisation
 from dgcloud.schema.tensors import Array
 
 _TOP_KS = range(1, 6)
 _ROUNDING = 1e-9
+_PROBABILITY_SLACK = 0.01
+_CLEARLY_A_LOGIT = -0.5
 
 _FRAME_VALUES = 49
 _AMPLITUDES, _LOG_F0, _VOICING = slice(1, 40), 47, 48
@@ -25,7 +27,7 @@ _METRICS = {
 
 
 class Observation(NamedTuple):
-    """The first output at one step."""
+    """The scored output at one step."""
 
     actual: Array | None
     expected: Array | None = None
@@ -56,12 +58,60 @@ def evaluate(evaluator: Evaluator, sequences: Sequence[Sequence[Observation]]) -
     return Evaluation(stated, _problem(evaluator, metrics), len(scored))
 
 
-def is_right(scores: Array | None, label: int) -> bool | None:
-    """Whether the label has the highest score. None where the output holds no scores for it."""
-    try:
-        return _rank(scores, label) == 0
-    except _Unusable:
-        return None
+class Ranks:
+    """Collects each label's place among its sample's scores, from 0."""
+
+    def __init__(self, threshold: float | None = None, classes: int | None = None) -> None:
+        self._threshold, self._classes = threshold, classes
+        self._ranks: list[int] = []
+        self._single_scores: dict[int, tuple[float, int]] = {}
+        """By sample, with its label. Only all of them show whether they are logits."""
+        self._problem: str | None = None
+
+    def add(self, output: Array | None, label: int) -> None:
+        try:
+            self._add(_numbers(output, "the scored output").ravel(), label)
+        except _Unusable as error:
+            self._problem = self._problem or str(error)
+
+    def right_samples(self) -> list[bool] | None:
+        """None where they cannot be told."""
+        try:
+            return [rank == 0 for rank in self.ranks()]
+        except _Unusable:
+            return None
+
+    def ranks(self) -> list[int]:
+        if self._problem or not self._ranks:
+            raise _Unusable(self._problem or "no step has a label")
+        ranks = list(self._ranks)
+        if self._single_scores:
+            threshold = self._single_threshold()
+            for sample, (score, label) in self._single_scores.items():
+                ranks[sample] = int((score > threshold) != label)
+        return ranks
+
+    def _add(self, scores: Array, label: int) -> None:
+        classes = max(2, scores.size)
+        if self._classes not in (None, classes):
+            raise _Unusable(f"the output has {classes} classes, but {self._classes} are named")
+        if not 0 <= label < classes:
+            raise _Unusable(f"the label {label} is not among the {classes} classes")
+        if scores.size == 1:
+            self._single_scores[len(self._ranks)] = scores[0], label
+            self._ranks.append(0)
+        else:
+            self._ranks.append(int((scores > scores[label]).sum() + (scores[:label] == scores[label]).sum()))
+
+    def _single_threshold(self) -> float:
+        if self._threshold is not None:
+            return self._threshold
+        scores = [score for score, _ in self._single_scores.values()]
+        if min(scores) >= -_PROBABILITY_SLACK and max(scores) <= 1 + _PROBABILITY_SLACK:
+            return 0.5
+        if min(scores) <= _CLEARLY_A_LOGIT:
+            return 0
+        raise _Unusable("the scores are neither probabilities nor clearly logits, so set the evaluator's `threshold`")
 
 
 def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:
@@ -77,7 +127,7 @@ def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:
 
 def _figures(evaluator: Evaluator, sequences: Sequence[Sequence[Observation]]) -> list[float]:
     if evaluator.kind == "top_k":
-        return _top_k([step for sequence in sequences for step in sequence])
+        return _top_k([step for sequence in sequences for step in sequence], evaluator)
     compared = [[_sides(step) for step in sequence] for sequence in sequences if sequence]
     if evaluator.kind == "phone_error_rate":
         return [max(map(_phone_error_rate, compared))]
@@ -103,24 +153,25 @@ def _numbers(array: Array | None, what: str) -> Array:
 
 
 def _sides(step: Observation) -> tuple[Array, Array]:
-    actual, expected = _numbers(step.actual, "the first output"), _numbers(step.expected, "its expected value")
+    actual, expected = _numbers(step.actual, "the scored output"), _numbers(step.expected, "its expected value")
     if actual.size != expected.size:
-        raise _Unusable(f"the first output has {actual.size} values, expected {expected.size}")
+        raise _Unusable(f"the scored output has {actual.size} values, expected {expected.size}")
     return actual, expected.reshape(actual.shape)
 
 
-def _top_k(steps: Sequence[Observation]) -> list[float]:
-    ranks = [_rank(step.actual, step.label) for step in steps if step.label is not None]
-    if not ranks:
-        raise _Unusable("no step has a label")
+def _top_k(steps: Sequence[Observation], evaluator: Evaluator) -> list[float]:
+    collected = Ranks(evaluator.threshold, evaluator.classes)
+    for step in steps:
+        if step.label is not None:
+            collected.add(as_real(step.actual, evaluator.quantisation), step.label)
+    ranks = collected.ranks()
     return [sum(rank < k for rank in ranks) / len(ranks) for k in _TOP_KS]
 
 
-def _rank(output: Array | None, label: int) -> int:
-    scores = _numbers(output, "the first output").ravel()
-    if not 0 <= label < scores.size:
-        raise _Unusable(f"the label {label} is not among the {scores.size} classes")
-    return int((scores > scores[label]).sum() + (scores[:label] == scores[label]).sum())
+def as_real(output: Array | None, quantisation: Quantisation | None) -> Array | None:
+    if output is None or quantisation is None:
+        return output
+    return (output.astype(np.float64) - quantisation.zero_point) * quantisation.scale
 
 
 def _mel_errors(sequence: Sequence[tuple[Array, Array]], evaluator: Evaluator) -> tuple[float, float]:

@@ -1,16 +1,19 @@
 """What a pair's two models give for the same samples."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Mapping, Sequence
 
+from dgcloud.host.engines.port import Output
 from dgcloud.host.measure.agreement import Agreements, real_values
-from dgcloud.host.measure.comparison import array_at
-from dgcloud.host.measure.evaluators import is_right
+from dgcloud.host.measure.comparison import array_at, locate
+from dgcloud.host.measure.evaluators import Ranks, as_real
 from dgcloud.host.measure.generating import GeneratingSubject, compare_generations, first_logits_type
 from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.variety import Variety
-from dgcloud.schema.plan import Baseline, Workload
+from dgcloud.schema.plan import Baseline, Evaluator, Quantisation, Workload
 from dgcloud.schema.records import Pairs
+from dgcloud.schema.tensors import Array
 
 
 def compare_outputs(
@@ -39,22 +42,47 @@ def _observe_answers(pairs: Pairs, baseline: Subject) -> None:
 def _compare_answers(pairs: Pairs, baseline: Subject, candidate: Subject, planned: Baseline) -> None:
     steps = len(candidate.workload.steps())
     variety, types, agreements = Variety(), OutputTypes(), Agreements(steps)
-    right_before, right_after = [], []
+    evaluator = candidate.workload.evaluator
+    scores = _Scores(evaluator, planned) if evaluator else None
     for before, after in zip(baseline.answers(variety), candidate.answers(), strict=True):
         types.add(before.outputs)
         wanted = real_values(before.outputs, planned.baseline_scales)
         agreements.add(real_values(after.outputs, planned.candidate_scales), wanted)
-        if (label := after.step.label) is not None:
-            right_before.append(is_right(array_at(before.outputs, 0), label))
-            right_after.append(is_right(array_at(after.outputs, 0), label))
+        if scores and after.step.label is not None:
+            scores.add(before.outputs, after.outputs, after.step.label)
     pairs.compared_steps, pairs.output_difference = steps, agreements.results()
     pairs.baseline_varies, pairs.baseline_outputs = variety.varies, types.by_name
-    _add_scores(pairs, right_before, right_after)
+    if scores:
+        scores.add_to(pairs)
 
 
-def _add_scores(pairs: Pairs, right_before: Sequence[bool | None], right_after: Sequence[bool | None]) -> None:
-    if not right_before or None in right_before:
-        return
-    pairs.baseline_top1 = right_before.count(True) / len(right_before)
-    if None not in right_after:
-        pairs.disputed_samples = sum(before != after for before, after in zip(right_before, right_after, strict=True))
+class _Scores:
+    """Both sides' ranks for the candidate's labels."""
+
+    def __init__(self, evaluator: Evaluator, planned: Baseline) -> None:
+        self._position, self._planned = evaluator.output, planned
+        self._before, self._after = Ranks(evaluator.threshold), Ranks(evaluator.threshold)
+
+    def add(self, before: Sequence[Output], after: Sequence[Output], label: int) -> None:
+        given = _real_at(after, self._position, self._planned.candidate_scales)
+        wanted = _real_at(before, self._baseline_position(before, after), self._planned.baseline_scales)
+        # With another number of classes, a label means something else.
+        has_same_classes = given is not None and wanted is not None and max(2, given.size) == max(2, wanted.size)
+        self._before.add(wanted if has_same_classes else None, label)
+        self._after.add(given, label)
+
+    def add_to(self, pairs: Pairs) -> None:
+        right_before, right_after = self._before.right_samples(), self._after.right_samples()
+        if right_before:
+            pairs.baseline_top1 = sum(right_before) / len(right_before)
+        if right_before and right_after:
+            pairs.disputed_samples = sum(map(operator.ne, right_before, right_after))
+
+    def _baseline_position(self, before: Sequence[Output], after: Sequence[Output]) -> int:
+        name = after[self._position].name if self._position < len(after) else ""
+        return locate(before, name, self._position) if name else self._position
+
+
+def _real_at(outputs: Sequence[Output], position: int, scales: Mapping[str, Quantisation]) -> Array | None:
+    array = array_at(outputs, position)
+    return None if array is None else as_real(array, scales.get(outputs[position].name))

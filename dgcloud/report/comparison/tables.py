@@ -150,7 +150,7 @@ def _change(side: ComparedSide) -> str:
 
 
 def _accuracy(side: ComparedSide) -> str:
-    return "" if side.top1_accuracy is None else f"{side.top1_accuracy:.1%}"
+    return "" if side.top1_accuracy is None else wording.score(side.top1_accuracy, side.scored_samples)
 
 
 def _snr(side: ComparedSide) -> str:

@@ -209,9 +209,9 @@ class DatasetTable(SequenceTable):
     """Independent samples, one a step."""
 
     labels: Annotated[Path | None, CHECK, TEXT_FILE] = None
-    """Each sample's right class: a text file of one a line, or .npy."""
-    classes: Annotated[Path | None, CHECK, TEXT_FILE] = None
-    """The class names in the order of the model's output, one a line, where `labels` holds names."""
+    """Each sample's right class: a table, a text file of one a line, or .npy. A folder for each class needs none."""
+    classes: Annotated[Path | Annotated[list[str], Field(min_length=2)] | None, CHECK, TEXT_FILE] = None
+    """All the class names, in the order of the model's output: a list, or a file of one a line."""
     _label_array: "Array | None" = PrivateAttr(None)
 
     @property
@@ -225,8 +225,12 @@ class DatasetTable(SequenceTable):
 
 class EvaluatorTable(Section):
     kind: Literal["top_k", "mel_cep_log_f0", "phone_error_rate"]
+    output: str | Annotated[StrictInt, Field(ge=0, lt=10_000)] | None = None
+    """The name or position of the output to score. The default is the one that fits the classes, or else the first."""
+    threshold: Finite | None = None
+    """For `top_k` on one score, above which the class is 1. The default is 0.5 for probabilities, and 0 for logits."""
     expected_top1: float | None = Field(None, ge=0, le=1)
-    """`top_k` fails when top-1 accuracy is more than 0.05 below this."""
+    """`top_k` fails when top-1 accuracy is more than 0.01 below this."""
     mean_std: Path | None = None
     """For `mel_cep_log_f0`: float32 pairs of mean and standard deviation, which undo the output's normalisation."""
 

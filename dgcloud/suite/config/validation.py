@@ -79,7 +79,7 @@ class _Reader:
             if choice := spelled(value, arguments):
                 return choice
             self._refuse(keys, f"cannot be '{value}'.", did_you_mean(value, arguments))
-        if isinstance(value, str) and kind is Path:
+        if isinstance(value, str) and Path in (kind, *arguments) and origin is not list:
             if value.strip() and not re.search(r"[\x00-\x1f]", value):
                 return self._path(value, keys)
             self._refuse(keys, f"is not a path: {value!r}.", BACKSLASH_ADVICE if value.strip() else "Name a file.")

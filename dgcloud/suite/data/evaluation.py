@@ -1,85 +1,77 @@
-"""What an evaluator needs: a data set's labels, expected outputs, and the figures that undo a normalisation."""
+"""What an evaluator needs: its output, a data set's labels, and the figures that undo a normalisation."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from dgcloud.errors import UsageError
+from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
-from dgcloud.progress import Progress
-from dgcloud.schema.plan import Evaluator, Step
+from dgcloud.schema.plan import Evaluator, Quantisation, Step
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import EvaluatorTable
-from dgcloud.suite.data import shapes, tensor_files
-from dgcloud.suite.data.labels import class_numbers, names_files, read_labels
+from dgcloud.suite.data import binding, scores, tensor_files
+from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.loading import Model
 
 
-def label(model: Model, steps: Sequence[Step], outputs: Sequence[TensorSpec], progress: Progress) -> None:
-    dataset = model.table.dataset
-    if dataset is None:
-        return
-    where = model.entry.where("dataset", "labels")
-    first_file = next((table.file for table in dataset.inputs.values() if table.file), None)
-    files = tensor_files.expand(first_file, where) if first_file else []
-    samples = files[: len(steps)] if len(files) >= len(steps) else []
-    if dataset.label_array is not None:
-        source = "the array `labels`"
-        labels = class_numbers(dataset.label_array, f"{where}: {source}")
-    elif dataset.labels:
-        source = shown(dataset.labels)
-        labels = read_labels(dataset.labels, dataset.classes, samples, where)
-    else:
-        return
-    if len(labels := labels[: dataset.steps]) != len(steps):
+def label(
+    model: Model, labels: Labels, steps: Sequence[Step], outputs: Sequence[TensorSpec], sample_count: int
+) -> Evaluator:
+    """Gives each of a data set's steps its label, and returns the `top_k` evaluator that scores them."""
+    table = model.table.evaluator or EvaluatorTable(kind="top_k")
+    where = model.entry.where("dataset")
+    classes = labels.classes({count for count in map(scores.class_count, outputs) if count})
+    numbers = labels.read(classes, sample_count)
+    if len(numbers) != len(steps):
         raise UsageError(
-            f"{where}: {source} has {len(labels):,} labels, but there are {len(steps):,} samples.",
-            "Give one for each sample, in the samples' order. The list of class names belongs in `classes`.",
+            f"{where}: there are {len(numbers):,} labels, but {len(steps):,} samples.",
+            "A file that is labelled by its name or its folder must hold one sample.",
         )
-    shape = shapes.closed(shapes.with_batch_of_one(outputs[0].shape)) if outputs and outputs[0].shape else None
-    if shape and max(labels) >= (classes := int(np.prod(shape))):
+    for step, number in zip(steps, numbers, strict=True):
+        step.label = number
+    position = scores.scored_position(outputs, _chosen_position(model, outputs), numbers, classes, where)
+    made = Evaluator(kind="top_k", output=position, expected_top1=table.expected_top1, threshold=table.threshold)
+    made.classes = len(classes.names) or None
+    if outputs and (scale := outputs[position].scale):
+        made.quantisation = Quantisation(scale=scale, zero_point=outputs[position].zero_point)
+    if table.threshold is not None and outputs and scores.class_count(outputs[position]) not in (None, 2):
         raise UsageError(
-            f"{where}: sample {labels.index(max(labels)) + 1} has the class {max(labels)}, "
-            f"but the output '{outputs[0].name}' has {classes} classes.",
-            "Classes are counted from 0.",
+            f"{model.entry.where('evaluator', 'threshold')}: the output '{outputs[position].name}' has several scores, "
+            "of which the highest wins.",
+            "Remove `threshold`, which is for an output of one score.",
         )
-    for step, right in zip(steps, labels, strict=True):
-        step.label = right
-    if (doubt := _two_orders(samples, files)) and not (dataset.labels and names_files(dataset.labels, samples)):
-        progress.warning(
-            f"{where}: {source} names no files, so it is matched with them in the order of their numbers: {doubt}. "
-            f"If the labels are alphabetical, the accuracy is wrong. To be sure, write a line such as "
-            f"`{samples[0].name},{labels[0]}` for each file."
-        )
+    return made
 
 
-def _two_orders(samples: Sequence[Path], files: Sequence[Path]) -> str | None:
-    """The first of the `samples` that `ls` or `sorted()` would not give in its place."""
-    alphabetical = sorted(files, key=Path.as_posix)
-    for number, (ours, theirs) in enumerate(zip(samples, alphabetical, strict=False), 1):
-        if ours != theirs:
-            return f"sample {number} is {shown(ours)}, which in alphabetical order would be {shown(theirs)}"
-    return None
-
-
-def evaluator(model: Model, sequences: Sequence[Sequence[Step]]) -> Evaluator | None:
-    """A labelled data set implies `top_k`."""
-    steps = [step for sequence in sequences for step in sequence]
-    labelled = steps[0].label is not None
-    table = model.table.evaluator or (EvaluatorTable(kind="top_k") if labelled else None)
-    if table is None:
+def _chosen_position(model: Model, outputs: Sequence[TensorSpec]) -> int | None:
+    """Returns the place of the output that `evaluator.output` names."""
+    table = model.table.evaluator
+    if table is None or table.output is None:
         return None
-    where = model.entry.where("evaluator")
-    if table.kind == "top_k":
-        if not labelled:
-            raise UsageError(f"{where}: top_k needs each sample's class.", "Add a `dataset` with `labels`.")
-    elif not all(any(expected.position == 0 for expected in step.expected) for step in steps):
+    key, names = str(table.output), [spec.name for spec in outputs]
+    position = binding.position_of(key, dict(model.table.all_outputs()).get(key), names)
+    if position is None or (names and position >= len(names)):
         raise UsageError(
-            f"{where}: {table.kind} needs the right value of the first output at every step.",
+            f"{model.entry.where('evaluator', 'output')}: the model has no output '{key}'.",
+            did_you_mean(key, names, "Give its name, or its position from 0."),
+        )
+    return position
+
+
+def of_expected_values(model: Model, steps: Sequence[Step], outputs: Sequence[TensorSpec]) -> Evaluator:
+    """Returns the model's evaluator, where that has no labels to go by."""
+    table, where = model.table.evaluator, model.entry.where("evaluator")
+    assert table
+    if table.kind == "top_k":
+        raise UsageError(f"{where}: top_k needs each sample's class.", "Add a `dataset` with `labels`.")
+    position = _chosen_position(model, outputs) or 0
+    if not all(any(expected.position == position for expected in step.expected) for step in steps):
+        output = "the first output" if table.output is None else f"the output '{table.output}'"
+        raise UsageError(
+            f"{where}: {table.kind} needs the right value of {output} at every step.",
             "Add it to the `outputs` of each sequence.",
         )
-    made = Evaluator(kind=table.kind, expected_top1=table.expected_top1)
+    made = Evaluator(kind=table.kind, output=position)
     if table.mean_std:
         pairs = tensor_files.read_array(table.mean_std, "float32", where)
         if (

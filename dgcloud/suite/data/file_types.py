@@ -53,6 +53,10 @@ def by_suffix(path: Path) -> FileType | None:
     return None
 
 
+def is_media_suffix(suffix: str) -> bool:
+    return suffix.lower() in _PHOTO_SUFFIXES or suffix.lower() in _SOUND_SUFFIXES
+
+
 def by_content(path: Path) -> FileType | None:
     """Names the format whose signature the file has.
 

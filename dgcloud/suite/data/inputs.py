@@ -103,6 +103,12 @@ class Inputs:
                 self._note_argument(tensor)
         return steps
 
+    def sample_count(self, dataset: DatasetTable) -> int:
+        """Counts a data set's samples, with those that its `steps` leaves out."""
+        wanted = self._wanted(dataset, ("dataset",)).values()
+        counts = [self._tensors.count(slot, table) for slot, table, stepped in wanted if stepped and table.has_data]
+        return max(counts, default=1)
+
     def stated_bytes(self, sequence: SequenceTable, keys: Keys) -> dict[str, int]:
         """Returns the size of each input that its shape settles, and makes none. Equal keys may be equal data."""
         sizes_bytes = {}

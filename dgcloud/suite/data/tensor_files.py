@@ -20,45 +20,70 @@ Role = Literal["single", "sequence", "dataset"]
 """What a table's data is: one tensor, consecutive steps, or independent samples."""
 
 _NPY = b"\x93NUMPY"
-_MAX_FOLDER_DEPTH = 3
 _SAVE = "Save one array with numpy.save."
-# What lies beside photos and recordings: labels, notes, and the files that Windows leaves.
-_NOT_SAMPLES = (".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".db", ".ini")
+# What lies beside samples: labels, notes, photo editors' records, and the files that Windows leaves.
+_NOT_SAMPLES = {
+    *(".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".md", ".toml", ".yaml", ".yml", ".xlsx", ".xls", ".ods"),
+    *(".aae", ".xmp", ".db", ".ini"),
+}
 
 
 def expand(path: Path, where: str) -> list[Path]:
-    """The files of a folder or a pattern, in the order of the numbers in their names."""
+    """Lists the files of a folder or a pattern, in the order of the numbers in their names.
+
+    A folder includes its subfolders, unless it holds tensors itself: beside those lie the folders of other inputs.
+    """
     if path.is_dir():
-        files = [file for file in path.iterdir() if not file.name.startswith(".")]
+        entries = _entries(path)
+        files = _samples_among(entries)
+        if not files or any(file_types.is_media_suffix(file.suffix) for file in files):
+            files = samples_under(path)
     elif not path.exists() and "*" in str(path):
         # Only * is special, because brackets are common in folder names.
-        files = [Path(name) for name in glob.glob("*".join(map(glob.escape, str(path).split("*"))))]  # noqa: PTH207
+        entries = [Path(name) for name in glob.glob("*".join(map(glob.escape, str(path).split("*"))))]  # noqa: PTH207
+        files = _samples_among(entries)
     else:
         return [path]
-    if not any(file.is_file() for file in files):
-        raise _no_files(path, files, where)
-    files = [file for file in files if file.is_file()]
-    if any(_is_media(file) for file in files):
-        files = [file for file in files if file.suffix.lower() not in _NOT_SAMPLES]
+    files = files or [entry for entry in entries if entry.is_file()]  # An input of strings takes text.
+    if not files:
+        raise _no_files(path, entries, where)
     for file in files:
         confinement.check_reached(file, path, f"{where}: {shown(file)}")
-    return sorted(files, key=natural_order)
+    return sorted(files, key=lambda file: (natural_order(file), file))
 
 
-def _is_media(path: Path) -> bool:
-    found = file_types.by_suffix(path)
-    return bool(found and found.kind)
+def samples_under(folder: Path) -> list[Path]:
+    """Lists the samples in a folder and its subfolders. A link is followed, unless it leads back up."""
+    files = []
+    pending: list[tuple[Path, tuple[Path, ...]]] = [(folder, ())]
+    while pending:
+        current, above = pending.pop()
+        real = current.resolve()
+        if not any(each.is_relative_to(real) for each in above):
+            entries = _entries(current)
+            files += _samples_among(entries)
+            pending += [(entry, (*above, real)) for entry in entries if entry.is_dir()]
+    return files
 
 
-def _no_files(path: Path, folders: Sequence[Path], where: str) -> UsageError:
-    for depth in range(1, _MAX_FOLDER_DEPTH + 1):
-        found = (file for folder in folders if folder.is_dir() for file in folder.glob("/".join(["[!.]*"] * depth)))
-        if any(file.is_file() for file in found):
-            ending = "/*" * (depth + 1 if path.is_dir() else depth)
-            return UsageError(
-                f"{where}: {shown(path)} holds only folders, which are not searched.",
-                f'Add {ending} to `file`, as in "{Path(shown(path)).as_posix()}{ending}", to take the files in them.',
-            )
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    except OSError as error:
+        raise UsageError(f"{shown(folder)} cannot be read: {error.strerror}.", "Check its permissions.") from error
+
+
+def _samples_among(entries: Sequence[Path]) -> list[Path]:
+    """Keeps a broken link, so that reading it fails and no sample goes missing unseen."""
+    return [entry for entry in entries if not entry.is_dir() and entry.suffix.lower() not in _NOT_SAMPLES]
+
+
+def _no_files(path: Path, entries: Sequence[Path], where: str) -> UsageError:
+    if not path.is_dir() and any(entry.is_dir() and samples_under(entry) for entry in entries):
+        return UsageError(
+            f"{where}: {shown(path)} matches only folders.",
+            f'Name the folder that holds them, or write "{Path(shown(path)).as_posix()}/*" for the files in them.',
+        )
     return UsageError(f"{where}: {shown(path)} holds no files.", "Check the path.")
 
 

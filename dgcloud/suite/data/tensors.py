@@ -81,6 +81,14 @@ class Tensors:
                 break
         return tensors
 
+    def count(self, slot: Slot, table: TensorTable) -> int:
+        """Counts all the samples that a data set's table holds, and stores none."""
+        paths = tensor_files.expand(table.file, slot.where) if table.file else []
+        if media.kind_of(paths, slot.where):
+            return len(paths)
+        arrays = self._arrays(slot, table, paths, stepped=True)
+        return sum(len(_arranged(array, slot, label, stepped=True, raw=raw)) for array, label, raw in arrays)
+
     def _added(self, slot: Slot, decoded: Iterable[media.Decoded]) -> list[Tensor]:
         tensors: list[Tensor] = []
         for array, source in decoded:

@@ -38,6 +38,9 @@ class _OnnxRuntimeFormat(ModelFormat):
     settings_files = (_GENAI_CONFIG,)
     takes_encoder = True
 
+    def keeps_state(self, path: Path) -> bool:
+        return False
+
     def precision(self, path: Path) -> Precision:
         marks = marks_in(path, [*_QUANTISED, _CAST_TO_HALF])
         if marks - {_CAST_TO_HALF}:

@@ -81,6 +81,10 @@ class ModelFormat:
         """Returns the coarsest arithmetic that the file shows, which decides how far two processors may disagree."""
         return "float32"
 
+    def keeps_state(self, path: Path) -> bool | None:
+        """Whether an inference may depend on those before it. None where only running the model tells."""
+        return None
+
     def scales(self, path: Path, workload: Workload) -> tuple[Scales, Scales]:
         """Returns what the integers of its inputs, and of its outputs, stand for, by the names that the plan uses."""
         return {}, {}

@@ -39,6 +39,10 @@ class Tflite(ModelFormat):
         with mapped(path) as content:
             return "quantised" if tflite_schema.is_quantised(flatbuffer.root(content)) else "float32"
 
+    def keeps_state(self, path: Path) -> bool:
+        with mapped(path) as content:
+            return tflite_schema.has_variables(flatbuffer.root(content))
+
     def scales(self, path: Path, workload: Workload) -> tuple[Scales, Scales]:
         with mapped(path) as content:
             return scales_in(flatbuffer.root(content), workload)

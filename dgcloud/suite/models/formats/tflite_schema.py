@@ -12,7 +12,7 @@ OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS = 0, 1, 2
 OPERATOR_OPTIONS, OPERATOR_CUSTOM, OPERATOR_LARGE_CUSTOM, OPERATOR_OPTIONS_2 = 4, 5, 10, 12
 COMPOSITE_SUBGRAPH = 1
 TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_QUANTISATION = 0, 1, 2, 3, 4
-TENSOR_SPARSITY, TENSOR_EXTERNAL_BUFFER = 6, 10
+TENSOR_IS_VARIABLE, TENSOR_SPARSITY, TENSOR_EXTERNAL_BUFFER = 5, 6, 10
 QUANTISATION_SCALES, QUANTISATION_ZERO_POINTS = 2, 3
 QUANTISATION_DETAILS_KIND, QUANTISATION_DETAILS, QUANTISATION_AXIS = 4, 5, 6
 BLOCKWISE_SCALES, BLOCKWISE_SIZE = 0, 2
@@ -24,6 +24,7 @@ ALIAS_NAME, ALIAS_TENSOR = 0, 1
 
 INTEGER_TYPES = {3, 7, 9}  # uint8, int16, int8
 _QUANTISED_TYPES = {*INTEGER_TYPES, 17}  # int4
+_ASSIGN_VARIABLE = 144
 
 
 def walk(model: Table) -> None:
@@ -44,6 +45,12 @@ def builtin_codes(model: Table) -> list[int]:
 
 def is_quantised(model: Table) -> bool:
     return bool(_tensor_types(model) & _QUANTISED_TYPES)
+
+
+def has_variables(model: Table) -> bool:
+    """Whether it has a recurrent layer's state, or a resource variable that it writes."""
+    tensors = (tensor for subgraph in model.tables(MODEL_SUBGRAPHS) for tensor in subgraph.tables(SUBGRAPH_TENSORS))
+    return _ASSIGN_VARIABLE in builtin_codes(model) or any(tensor.number(TENSOR_IS_VARIABLE, "b") for tensor in tensors)
 
 
 def _tensor_types(model: Table) -> set[int]:

@@ -55,7 +55,7 @@ final class AccuracyPass {
       comparison(outputs.name(position)); // Lists them in the model's order.
     }
     BitSet compared = new BitSet();
-    Tensor expectedFirst = null;
+    Tensor expectedScored = null;
     for (Plan.Expected expected : step.expected) {
       int position = outputs.find(expected.tensor.name, expected.position);
       Tensor actual = outputs.get(position);
@@ -63,8 +63,8 @@ final class AccuracyPass {
       comparison(actual == null ? wanted.name : outputs.name(position))
           .compare(actual, wanted, tolerance(expected, position));
       compared.set(position);
-      if (position == 0) {
-        expectedFirst = wanted;
+      if (isScored(position)) {
+        expectedScored = wanted;
       }
     }
     for (int position = 0; position < outputs.size(); position++) {
@@ -73,13 +73,17 @@ final class AccuracyPass {
       }
     }
     if (evaluator != null && evaluator.scores(step)) {
-      evaluator.add(outputs.get(0), expectedFirst, step.label);
+      evaluator.add(outputs.get(workload.evaluator.output), expectedScored, step.label);
       scoredSteps++;
     }
   }
 
+  private boolean isScored(int position) {
+    return evaluator != null && position == workload.evaluator.output;
+  }
+
   private Plan.Tolerance tolerance(Plan.Expected expected, int position) {
-    if (position == 0 && evaluator != null && evaluator.replacesTolerance()) {
+    if (isScored(position) && evaluator.replacesTolerance()) {
       return null;
     }
     Plan.Scenario scenario = run.planned.scenario;

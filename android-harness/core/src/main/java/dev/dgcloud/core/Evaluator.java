@@ -4,12 +4,12 @@ import java.util.LinkedHashMap;
 import java.util.Locale;
 import java.util.Map;
 
-/** A task metric over the first output of every step. NaN stands for a figure that cannot be worked out. */
+/** A task metric over one output of every step. NaN stands for a figure that cannot be worked out. */
 abstract class Evaluator {
   static Evaluator of(Plan.EvaluatorSettings settings) {
     switch (settings.kind) {
       case "top_k":
-        return new TopK(settings.expectedTop1);
+        return new TopK(settings);
       case "mel_cep_log_f0":
         return new MelCepLogF0(settings.outputMean, settings.outputStd);
       case "phone_error_rate":
@@ -28,13 +28,18 @@ abstract class Evaluator {
 
   void endSequence() {}
 
-  /** Its limits stand in for the first output's tolerance. */
+  /** Its limits stand in for the scored output's tolerance. */
   abstract boolean replacesTolerance();
 
   abstract void report(Map<String, Double> metrics);
 
   /** The limit that a whole set of figures breaks, or null. */
   abstract String brokenLimit(Map<String, Double> metrics);
+
+  /** Ends the sentence that a figure cannot be worked out. */
+  String obstacle() {
+    return " from the scored output";
+  }
 
   final Map<String, Double> metrics() {
     Map<String, Double> metrics = new LinkedHashMap<>();
@@ -46,7 +51,7 @@ abstract class Evaluator {
     Map<String, Double> metrics = metrics();
     for (Map.Entry<String, Double> metric : metrics.entrySet()) {
       if (!Double.isFinite(metric.getValue())) {
-        return metric.getKey() + " cannot be worked out from the first output";
+        return metric.getKey() + " cannot be worked out" + obstacle();
       }
     }
     return brokenLimit(metrics);

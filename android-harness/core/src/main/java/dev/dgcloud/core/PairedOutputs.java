@@ -50,19 +50,22 @@ final class PairedOutputs {
     Plan.Baseline planned = run.planned.baseline;
     OutputTypes types = new OutputTypes();
     Agreements agreements = new Agreements(run.workload.stepCount());
-    TopK scoresBefore = new TopK(null);
-    TopK scoresAfter = new TopK(null);
+    Plan.EvaluatorSettings evaluator = run.workload.evaluator;
+    Double threshold = evaluator == null ? null : evaluator.threshold;
+    TopK scoresBefore = TopK.withThreshold(threshold);
+    TopK scoresAfter = TopK.withThreshold(threshold);
     try (Answers before = new Answers(run.execution, baseline.loader, baseline.side.sharedWorkload);
         Answers after = new Answers(run.execution, candidate.loader, run.workload)) {
       while (before.hasNext()) {
         Outputs wanted = PairedRun.namingBaseline(before::next);
-        Outputs given = after.next();
+        Outputs given = after.next().asRealValues(planned.candidateScales);
         types.add(wanted.readable());
-        agreements.add(
-            given.asRealValues(planned.candidateScales).readable(),
-            wanted.asRealValues(planned.baselineScales).readable());
-        scoresBefore.add(wanted.get(0), null, after.step().label);
-        scoresAfter.add(given.get(0), null, after.step().label);
+        wanted = wanted.asRealValues(planned.baselineScales);
+        agreements.add(given.readable(), wanted.readable());
+        if (evaluator != null) {
+          scoresBefore.add(baselineScores(wanted, given, evaluator.output), null, after.step().label);
+          scoresAfter.add(given.get(evaluator.output), null, after.step().label);
+        }
         pairs.comparedSteps++;
       }
       pairs.baselineVaries = PairedRun.namingBaseline(before::varies);
@@ -71,5 +74,16 @@ final class PairedOutputs {
     pairs.outputDifference = agreements.results();
     pairs.baselineTop1 = scoresBefore.metrics().get("top_1"); // NaN without labels, which is written as null.
     pairs.disputedSamples = scoresBefore.disputedWith(scoresAfter);
+  }
+
+  /** The baseline's output for the candidate's scored one. Null with another number of classes. */
+  private static Tensor baselineScores(Outputs baseline, Outputs candidate, int position) {
+    Tensor given = candidate.get(position);
+    if (given == null || !given.isNumeric()) {
+      return null;
+    }
+    String name = candidate.name(position);
+    Tensor wanted = baseline.get(name.isEmpty() ? position : baseline.find(name, position));
+    return Evaluator.usable(wanted) && Math.max(2, wanted.count()) == Math.max(2, given.count()) ? wanted : null;
   }
 }

@@ -98,6 +98,10 @@ public final class Plan {
 
   static final class EvaluatorSettings {
     String kind;
+    int output;
+    Integer classes;
+    Double threshold;
+    Quantisation quantisation;
     Double expectedTop1;
     double[] outputMean;
     double[] outputStd;
