@@ -8,14 +8,16 @@
 A failure that leaves no results raises a `DgcloudError`, whose `exit_code` is the command line's.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import ParamSpec, TypedDict, TypeVar, Unpack
 
 from numpy.typing import ArrayLike
 
+from dgcloud import disk
 from dgcloud.clock import Clock
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
 from dgcloud.progress import Progress
@@ -44,6 +46,8 @@ __all__ = [
 ]  # fmt: skip
 
 StrPath = str | PathLike[str]
+_Parameters = ParamSpec("_Parameters")
+_Answer = TypeVar("_Answer")
 
 
 class SubmitOptions(TypedDict, total=False):
@@ -76,6 +80,26 @@ class SubmitOptions(TypedDict, total=False):
     progress: Progress
 
 
+def _public(function: Callable[_Parameters, _Answer]) -> Callable[_Parameters, _Answer]:
+    """Gives a script what the command line gives: every figure of the JSON, and the same errors."""
+
+    @wraps(function)
+    def call(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Answer:
+        try:
+            answer = function(*arguments, **options)
+        except OSError as error:
+            raise disk.explained(error) from error
+        except DgcloudError as error:
+            disk.raise_if_no_room(error)
+            raise
+        for result in answer.results if isinstance(answer, Results) else ():
+            result.metrics = result.figures()
+        return answer
+
+    return call
+
+
+@_public
 def submit(*models: StrPath, **options: Unpack[SubmitOptions]) -> Results:
     """Measures, waits, and stores the run. With `gate=True`, `Results.gate` holds the verdict."""
     results = submitting.submit(_submission(models, options, detach=False), _services(options.get("progress")))
@@ -83,6 +107,7 @@ def submit(*models: StrPath, **options: Unpack[SubmitOptions]) -> Results:
     return results
 
 
+@_public
 def start(*models: StrPath, **options: Unpack[SubmitOptions]) -> RunStatus:
     """As `submit --detach`: returns once the farms have accepted the jobs. `resume` gives the results."""
     accepted = submitting.submit(_submission(models, options, detach=True), _services(options.get("progress")))
@@ -90,6 +115,7 @@ def start(*models: StrPath, **options: Unpack[SubmitOptions]) -> RunStatus:
     return accepted
 
 
+@_public
 def compare(*models: StrPath, libraries: Sequence[str] = (), **options: Unpack[SubmitOptions]) -> Results:
     """Of models, or of two runs. `libraries` are such as "onnx=1.29.0". `Results.comparison` holds the table."""
     submission = _with_own_baselines(_submission(models, options, detach=False), "compare")
@@ -101,33 +127,40 @@ def compare(*models: StrPath, libraries: Sequence[str] = (), **options: Unpack[S
     return results
 
 
+@_public
 def bisect(good: str, bad: str, *models: StrPath, **options: Unpack[SubmitOptions]) -> Bisection:
     submission = _with_own_baselines(_submission(models, options, detach=False), "bisect")
     with bisector(good, bad, submission, _services(options.get("progress"))) as search:
         return search.find()
 
 
+@_public
 def resume(run: str | None = None, *, project: StrPath = ".", progress: Progress | None = None) -> Results:
     return control.resume(store_of(Path(project), run), run, _services(progress))
 
 
+@_public
 def status(run: str | None = None, *, project: StrPath = ".") -> RunStatus:
     return control.status(store_of(Path(project), run), run, Services())
 
 
+@_public
 def cancel(run: str | None = None, *, project: StrPath = ".") -> RunStatus:
     return control.cancel(store_of(Path(project), run), run, Services())
 
 
+@_public
 def load(run: str | None = None, *, project: StrPath = ".") -> Results:
     """A stored run, by default the latest."""
     return Store.at(Path(project)).load(run)
 
 
+@_public
 def extract(*files: StrPath) -> Results:
     return import_results([Path(file) for file in files])
 
 
+@_public
 def gate(
     results: Results, *, baselines: Sequence[StrPath] = (), config: StrPath | None = None, project: StrPath = "."
 ) -> Verdict:
@@ -137,6 +170,7 @@ def gate(
     return gating.gate_by_config(results, Store.at(Path(project)), _path("config", config), baselines=names)
 
 
+@_public
 def accept(
     *models: StrPath, reason: str, by: str | None = None, config: StrPath | None = None, project: StrPath = "."
 ) -> Accepted:
@@ -147,6 +181,7 @@ def accept(
     )
 
 
+@_public
 def report(results: Results, format: ReportFormat, *, project: StrPath = ".") -> str:
     _require_results(results)
     return reporting.render(results, format, Store.at(Path(project)))

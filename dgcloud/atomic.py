@@ -43,6 +43,10 @@ def replacing(path: Path, *, mode: int = 0o666, durable: bool = True) -> Iterato
                 file.flush()
                 os.fsync(file.fileno())
         patiently(lambda: partial.replace(path))
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):  # Name the file that the user knows.
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

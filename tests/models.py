@@ -69,6 +69,24 @@ def onnx_model(path, *, layers=2, width=16, rows=1, seed=0, external=None, scale
     return onnx_graph(path, nodes, {"x": tensor}, {"y": tensor}, weights, **options)
 
 
+def endless_onnx(path):
+    """Takes what `onnx_model` takes, and never returns."""
+    from onnx import TensorProto, helper
+
+    def declared(**types):
+        return [helper.make_tensor_value_info(name, dtype, None) for name, dtype in types.items()]
+
+    nodes = [helper.make_node("Identity", ["go"], ["go_on"]), helper.make_node("Tanh", ["before"], ["after"])]
+    inputs = declared(go=TensorProto.BOOL, before=TensorProto.FLOAT)
+    inputs[0].type.tensor_type.shape.SetInParent()
+    turn = helper.make_tensor_value_info("turn", TensorProto.INT64, [])
+    body = helper.make_graph(nodes, "body", [turn, *inputs], declared(go_on=TensorProto.BOOL, after=TensorProto.FLOAT))
+    tensor = ("float32", [1, 16])
+    constants = {"turns": np.array(2**62), "always": np.array(True)}
+    loop = ("Loop", ["turns", "always", "x"], ["y"], {"body": body})
+    return onnx_graph(path, [loop], {"x": tensor}, {"y": tensor}, constants)
+
+
 def onnx_identity(path, dtype="float32", shape=(1, 4)):
     return onnx_graph(path, [("Identity", ["x"], ["y"])], {"x": (dtype, shape)}, {"y": (dtype, shape)})
 

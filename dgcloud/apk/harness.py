@@ -112,9 +112,9 @@ class Harnesses:
     def unsigned(self, library: Library, modules: Sequence[Module]) -> list[Path]:
         """One APK for each module. The name of its folder changes whenever its content could."""
         folders = {module: self._folder(library, module) for module in modules}
-        if not all(map(cache.touch, folders.values())):
+        if not all(map(cache.is_sound, folders.values())):
             with cache.locked(self._cache_root, self._toolchain.progress):
-                missing = {module: folder for module, folder in folders.items() if not folder.is_dir()}
+                missing = {module: folder for module, folder in folders.items() if not cache.is_sound(folder)}
                 if missing:
                     self._build(library, missing)
                     cache.prune(self._cache_root, MAX_CACHED_BYTES)
@@ -146,12 +146,13 @@ class Harnesses:
             with cache.draft_of(folder) as draft:
                 outputs = project / module / "build/outputs/apk" / flavours[module] / "release"
                 shutil.copyfile(next(outputs.glob("*.apk")), draft / _APK)
+                cache.seal(draft)
 
 
 def entry_digests(harness: Path) -> dict[str, str]:
     """The SHA-256 of each entry, by name. They are kept beside the APK, because its libraries are slow to inflate."""
     kept = harness.with_name("digests.json")
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(kept.read_bytes()))
     digests = {}
     with zipfile.ZipFile(harness) as zipped:

@@ -4,6 +4,8 @@ import contextlib
 import getpass
 import sys
 
+_MAX_LINE_CHARS = 1 << 16  # Far longer than any secret that is accepted, so a cut line is refused.
+
 
 def on_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
@@ -23,5 +25,5 @@ def ask_secret(label: str) -> str:
         if on_terminal():
             return getpass.getpass(f"{label}: ")
         if sys.stdin is not None:
-            return sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")  # PowerShell pipes a BOM.
+            return sys.stdin.readline(_MAX_LINE_CHARS).removeprefix("\ufeff").rstrip("\r\n")  # PowerShell pipes a BOM.
     return ""

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar, get_args
@@ -12,6 +11,7 @@ from typing import TypeVar, get_args
 from dgcloud import atomic
 from dgcloud.apk.beside import Capacity, wanted_bytes
 from dgcloud.apk.packager import Order, Packager
+from dgcloud.cli.documents import require_writable
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.progress import Progress
 from dgcloud.runtimes import Runtime
@@ -19,6 +19,7 @@ from dgcloud.schema import apks as android
 from dgcloud.schema.apks import Apk, ApkSet, BesideFile, LocalFile
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.settings import Abi, RuntimeSettings
+from dgcloud.scratch import scratch_folder
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
 
@@ -42,9 +43,9 @@ def build_apks(
     _check(out, abis)
     capacity = Capacity(wanted_bytes=wanted_bytes(environ))
     suite = load_suite(request)
-    with Packager(progress, environ) as packager, tempfile.TemporaryDirectory(prefix="dgcloud-") as folder:
+    with Packager(progress, environ) as packager, scratch_folder() as folder:
         packager.anticipate(model.table.file for model in suite.models)
-        planned = make_plans(suite, Path(folder), for_phones=True, progress=progress, capacities=[capacity])
+        planned = make_plans(suite, folder, for_phones=True, progress=progress, capacities=[capacity])
         left_out = [f"{case.model} under {case.scenario} is left out: {case.reason}" for case in planned.unsupported]
         if not planned.bundles:
             raise UsageError("\n".join(["There is nothing to build.", *left_out]), "Choose another --scenario.")
@@ -60,9 +61,7 @@ def build_apks(
 
 
 def _check(out: Path, abis: Sequence[str]) -> None:
-    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise UsageError(f"{nearest} is not a folder that can be written.", "Give --out another folder.")
+    require_writable(out)
     for abi in abis:
         if abi not in get_args(Abi):
             raise UsageError(f"Unknown ABI '{abi}'.", did_you_mean(abi, get_args(Abi)))

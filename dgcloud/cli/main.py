@@ -29,6 +29,7 @@ def main() -> NoReturn:
 
 
 def run(arguments: list[str]) -> int:
+    from dgcloud import disk
     from dgcloud.cli.app import app
 
     try:
@@ -43,18 +44,19 @@ def run(arguments: list[str]) -> int:
             _print_document(DgcloudError(explain(), "See --help."), ExitCode.USAGE, arguments)
         return stop.code if isinstance(stop.code, int) else 0
     except DgcloudError as error:
-        return _fail(error, error.exit_code, arguments)
+        failure = disk.no_room_behind(error) or error
+        return _fail(failure, failure.exit_code, arguments)
     except Terminated:
         return ExitCode.TERMINATED
     except KeyboardInterrupt:
         return ExitCode.INTERRUPTED
     except OSError as error:
-        where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
-        failure = DgcloudError(f"{where}{error.strerror or error}", "Check the path, its permissions and free space.")
-        return _fail(failure, ExitCode.INFRASTRUCTURE, arguments)
+        return _fail(disk.explained(error), ExitCode.INFRASTRUCTURE, arguments)
     except Exception as error:
         import traceback
 
+        if no_room := disk.no_room_behind(error):
+            return _fail(no_room, no_room.exit_code, arguments)
         if refusal := _unstorable_argument(error, arguments):
             return _fail(refusal, ExitCode.USAGE, arguments)
         # Python's own exit code, 1, would read as a failed gate.
@@ -91,8 +93,11 @@ def _print_document(error: DgcloudError, code: ExitCode, arguments: list[str]) -
     if "--json" in arguments:
         import json
 
+        from dgcloud.printable import without_ci_commands
+
+        document = json.dumps({"error": {"cause": error.cause, "remedy": error.remedy, "exit_code": code}})
         with contextlib.suppress(OSError):
-            print(json.dumps({"error": {"cause": error.cause, "remedy": error.remedy, "exit_code": code}}), flush=True)
+            print(without_ci_commands(document, "json"), flush=True)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from dgcloud.printable import printable
+from dgcloud.printable import Escape, printable, without_ci_commands
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -37,10 +37,10 @@ def print_json_fields(**fields: object) -> None:
     print_document(json.dumps({"format": 1, **fields}, indent=2) + "\n")
 
 
-def print_document(text: str) -> None:
+def print_document(text: str, escape: Escape = "json") -> None:
     """As UTF-8 whatever the console's encoding, because a program will read it."""
     sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.buffer.write(without_ci_commands(text, escape).encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
 
 

@@ -6,6 +6,8 @@ import os
 import sys
 from typing import Any, TextIO
 
+from dgcloud.printable import without_ci_commands
+
 # A closed pipe is EINVAL on Windows.
 _READER_GONE = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL, errno.EBADF)
 
@@ -25,12 +27,20 @@ def protect() -> None:
 def _tolerant(stream: TextIO, holds_results: bool) -> TextIO:
     if not isinstance(stream, io.TextIOWrapper):
         return stream
-    return io.TextIOWrapper(
+    return _Lines(
         io.BufferedWriter(_Outlet(stream, holds_results)),
         encoding=stream.encoding,
         errors="backslashreplace",  # A name that the console cannot encode must not end a paid run.
         line_buffering=stream.line_buffering or stream.write_through,
     )
+
+
+class _Lines(io.TextIOWrapper):
+    """Keeps a name from acting as a CI command. Only here is it known what starts a line, once tables are wrapped."""
+
+    def write(self, text: str) -> int:
+        super().write(without_ci_commands(text) if isinstance(text, str) else text)
+        return len(text)
 
 
 class _Outlet(io.RawIOBase):

@@ -131,6 +131,8 @@ class Execution:
     """The farm's own explanation."""
     pending: bool = False
     """A log that should exist has not arrived yet."""
+    error: str | None = None
+    """Why this computer could not carry the job out, as when its disk is full. No follow-up would fare better."""
 
 
 class Farm(Protocol):

@@ -8,7 +8,7 @@ alive, because the system frees the lock however its holder dies, whereas a pid 
     claimed       made under that lock, by the one process that may run the order
     running       its turn has come
     cancel        asks it to stop
-    ending.json   how it ended; absent after a crash
+    ending.json   how it ended; until then blanks, which keep room for that on a disk that fills
 """
 
 import json
@@ -21,6 +21,7 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -28,7 +29,8 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from filelock import FileLock, Timeout
 
-from dgcloud import atomic
+from dgcloud import atomic, disk
+from dgcloud.background import in_background
 from dgcloud.errors import DgcloudError, InfrastructureError
 from dgcloud.host.process import python
 
@@ -38,13 +40,19 @@ if TYPE_CHECKING:
 _CLAIM_POLL_SECS = 0.005
 _WATCH_SECS = 0.1
 _PATIENCE_SECS = 60
+_ENDING_BYTES = 2048
 
 
 @dataclass(frozen=True)
 class Ending:
     outcome: Literal["passed", "failed", "crashed", "timed_out", "cancelled"]
-    """`failed` means that the function raised."""
+    """`failed` means that the function raised, or that the disk is full."""
     detail: str | None = None
+
+    @property
+    def error(self) -> str | None:
+        """Why this computer could not carry the job out."""
+        return self.detail if self.outcome == "failed" else None
 
 
 class Worker:
@@ -82,6 +90,7 @@ class Worker:
             atomic.write(self._order, json.dumps(order), durable=False)
             process = self._spawn(os.environ if environ is None else environ)
         except OSError as error:
+            disk.raise_if_no_room(error)
             raise InfrastructureError(f"The job's process could not be started: {error}") from error
         deadline = time.monotonic() + _PATIENCE_SECS
         while not self._claimed.exists() and process.poll() is None and time.monotonic() < deadline:
@@ -90,6 +99,7 @@ class Worker:
         threading.Thread(target=process.wait, daemon=True).start()
         if not self._claimed.exists():
             process.kill()
+            disk.check_after_failure(self._folder)
             raise InfrastructureError("The job's process did not start.", f"Its output is in {self.log_path}.")
 
     def phase(self) -> "Phase":
@@ -103,9 +113,13 @@ class Worker:
         gone = self._claimed.exists() and not self._is_alive()
         with suppress(FileNotFoundError, ValueError):
             return Ending(**json.loads(self._ending.read_bytes()))
-        if gone:
-            return Ending("crashed", "The job's process died before it had finished.")
-        return None
+        if not gone:
+            return None
+        try:
+            disk.check_after_failure(self._folder)
+        except disk.NoRoom as error:
+            return Ending("failed", str(error))
+        return Ending("crashed", "The job's process died before it had finished.")
 
     def cancel(self) -> None:
         """Kills the process and its children, and waits for that. The target gets no chance to clean up."""
@@ -115,7 +129,7 @@ class Worker:
         try:
             with self._alive_lock().acquire(timeout=_PATIENCE_SECS):
                 if not self._claimed.exists():
-                    self._record(Ending("cancelled"))
+                    atomic.write(self._ending, _as_json(Ending("cancelled")), durable=False)
                     self._claimed.touch()
         except Timeout:
             raise InfrastructureError(
@@ -131,34 +145,44 @@ class Worker:
             time.sleep(_CLAIM_POLL_SECS)
         if self._claimed.exists():
             return
+        atomic.write(self._ending, " " * _ENDING_BYTES, durable=False)
         self._claimed.touch()
         order = json.loads(self._order.read_bytes())
         turn = FileLock(order["turn"]) if order["turn"] else None
         while turn and not self._cancel.exists() and not _try_to_take(turn):
             time.sleep(_WATCH_SECS)
-        ending = Ending("cancelled") if self._cancel.exists() else self._supervise(order)
-        self._record(ending)
-        sys.stdout.flush()
+        with self._ending.open("r+b", buffering=0) as room:
+            ending = Ending("cancelled") if self._cancel.exists() else self._supervise(order)
+            with suppress(OSError):  # Whoever finds no ending looks at the disk.
+                room.write(_as_json(ending))
+                sys.stdout.flush()
         if ending.outcome in ("cancelled", "timed_out"):
             _die_with_children()
 
     def _supervise(self, order: Mapping[str, Any]) -> Ending:
-        self._running.touch()
-        deadline = time.monotonic() + order["timeout_secs"]
-        endings: list[Ending] = []
-
         def call_target() -> None:
-            endings.append(_call(order["target"], order["arguments"]))
+            self._running.touch()
+            pkgutil.resolve_name(order["target"])(**order["arguments"])
 
-        work = threading.Thread(target=call_target, daemon=True)
-        work.start()
-        while not endings:
+        deadline = time.monotonic() + order["timeout_secs"]
+        work = in_background(call_target)
+        while not work.done():
             if self._cancel.exists():
                 return Ending("cancelled")
             if time.monotonic() > deadline:
                 return Ending("timed_out", f"The job was stopped at its limit of {order['timeout_secs']:g} s.")
-            work.join(_WATCH_SECS)
-        return endings[0]
+            wait([work], _WATCH_SECS)
+        error = work.exception()
+        return Ending("failed", self._explain(error)) if error else Ending("passed")
+
+    def _explain(self, error: BaseException) -> str:
+        if no_room := disk.no_room_behind(error, self._folder.parent):
+            return str(no_room)
+        if isinstance(error, DgcloudError):
+            return str(error)
+        with suppress(OSError):
+            traceback.print_exception(error)
+        return f"{type(error).__name__}: {error}"
 
     def _spawn(self, environ: Mapping[str, str]) -> "subprocess.Popen[bytes]":
         flags = 0
@@ -185,8 +209,9 @@ class Worker:
         lock.release()
         return False
 
-    def _record(self, ending: Ending) -> None:
-        atomic.write(self._ending, json.dumps(asdict(ending)), durable=False)
+
+def _as_json(ending: Ending) -> bytes:
+    return json.dumps(asdict(ending)).encode()
 
 
 def _try_to_take(lock: FileLock) -> bool:
@@ -195,17 +220,6 @@ def _try_to_take(lock: FileLock) -> bool:
     except Timeout:
         return False
     return True
-
-
-def _call(target: str, arguments: Mapping[str, Any]) -> Ending:
-    try:
-        pkgutil.resolve_name(target)(**arguments)
-    except DgcloudError as error:
-        return Ending("failed", str(error))
-    except BaseException as error:
-        traceback.print_exc()
-        return Ending("failed", f"{type(error).__name__}: {error}")
-    return Ending("passed")
 
 
 def _die_with_children() -> NoReturn:

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from dgcloud.errors import InfrastructureError
 from dgcloud.host import machine
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.process.child import Child
+from dgcloud.host.process.watchdog import Hang
 from dgcloud.logs.framing import frame
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
@@ -40,15 +43,27 @@ def execute(
             device=machine.device_facts(),
             cases=[CaseName(index=case.index, model=case.model, scenario=case.scenario.name) for case in chosen],
         )
+        hangs: list[tuple[Side, Hang]] = []
         for case in chosen:
             yield BeginRecord(case=case.index)
             sides = plan.sides(case)
             if sides[0].differs_only_on_phones(sides[-1]):
                 sides = sides[-1:]
+            assignment = Assignment(case, sides, blobs, confirming)
+            # Every side of a comparison would otherwise wait for the same reference in turn.
+            known = [hang for side, hang in hangs if _is_same(side, sides[0])]
+            if known and len(sides) > 1:
+                yield assignment.failed_cell(ModelError(f"The baseline: {known[0].cause}", known[0].remedy))
+                continue
             if plan.libraries or not child.alive:
                 child.close()
                 child = _new_child(_first_to_import(sides), scratch)
-            yield _run_case(child, Assignment(case, sides, blobs, confirming), scratch)
+            try:
+                yield _run_case(child, assignment, scratch)
+            except Hang as hang:
+                if _is_same(sides[0], sides[-1]):
+                    hangs.append((sides[0], hang))
+                yield assignment.failed_cell(ModelError(hang.cause, hang.remedy))
         yield EndRecord()
     finally:
         child.close()
@@ -64,6 +79,8 @@ def write_records(
     records = execute(bundle, chosen, Path(scratch), confirming=profile == "pairs")
     with Path(records_path).open("w", encoding="ascii") as file:
         for sequence, record in enumerate(records):
+            if not bundle.plan_path.exists():  # A model would fail for want of its files, and be taken for broken.
+                raise InfrastructureError(f"{bundle_folder} was moved or removed during the job.")
             lines = frame(record, plan_hash=bundle.plan_hash, run=run, execution=execution, sequence=sequence)
             print(*lines, sep="\n", file=file, flush=True)
 
@@ -78,6 +95,20 @@ def _new_child(runtime: Runtime, scratch: Path | None) -> Child:
     return Child(runtime, "dgcloud.host.measure.case_run", scratch)
 
 
+def _is_same(one: Side, other: Side) -> bool:
+    same_work = one.workload.file == other.workload.file and one.workload.sequences == other.workload.sequences
+    return same_work and one.runtime == other.runtime and one.scenario == other.scenario
+
+
+def _call(child: Child, function: str, assignment: Assignment, *arguments: object) -> Any:
+    timing, sides = assignment.case.timing, assignment.sides
+    pause_secs = min(max(side.run_delay_secs for side in sides), timing.max_secs)
+    name = "The model" if _is_same(sides[0], sides[-1]) else "The model or its baseline"
+    return child.call(
+        function, assignment, child.folder, *arguments, hang_secs=timing.hang_secs + pause_secs, name=name
+    )
+
+
 def _first_to_import(sides: Sequence[Side]) -> Runtime:
     runtimes = [side.runtime for side in reversed(sides)]
     return next((runtime for runtime in runtimes if RUNTIMES[runtime].import_first), runtimes[0])
@@ -90,8 +121,8 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
     try:
         with child:
             if on_linux:
-                footprints = child.call("forked_footprints", assignment, child.folder)
-            cell: CellRecord = child.call("measure", assignment, child.folder)
+                footprints = _call(child, "forked_footprints", assignment)
+            cell: CellRecord = _call(child, "measure", assignment)
         if cell.status != "ok" or not (on_linux or cell.pairs):
             return cell
         memories = _completed(footprints, assignment, scratch)
@@ -111,7 +142,7 @@ def _completed(footprints: Sequence[Memory | None], assignment: Assignment, scra
         if known := footprints[side]:
             return known
         with _new_child(assignment.sides[side].runtime, scratch) as child:
-            memory: Memory = child.call("footprint", assignment, child.folder, side)
+            memory: Memory = _call(child, "footprint", assignment, side)
         return memory
 
     with ThreadPoolExecutor() as pool:  # Nothing is being timed now, so the two may run side by side.

@@ -16,6 +16,8 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.identity import named_fingerprints
 
+MAX_TEXT_CHARS = 10_000
+
 
 def accept_models(
     folder: Path, models: Sequence[Path], config: Path | None, *, reason: str, by: str | None, now_secs: float
@@ -34,6 +36,9 @@ def accept_models(
 def signature(folder: Path, reason: str | None, by: str | None, now_secs: float) -> Signature:
     """To the millisecond, so that accepting again always makes another acceptance."""
     accepted_at = datetime.fromtimestamp(now_secs, UTC).isoformat(timespec="milliseconds")
+    for flag, text in (("--reason", reason), ("--by", by)):
+        if text and len(text) > MAX_TEXT_CHARS:
+            raise UsageError(f"{flag} is over the limit of {MAX_TEXT_CHARS:,} characters.", "Link to the details.")
     return Signature(accepted_at=accepted_at, accepted_by=by or _author(folder), reason=reason)
 
 

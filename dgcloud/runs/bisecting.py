@@ -2,20 +2,20 @@
 
 import contextlib
 import hashlib
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from dgcloud import atomic
-from dgcloud.errors import DgcloudError, ExitCode, InfrastructureError, UsageError
+from dgcloud import disk
+from dgcloud.errors import ExitCode, InfrastructureError, UsageError
 from dgcloud.gate import search
 from dgcloud.gate.wording import count
 from dgcloud.progress import Progress
 from dgcloud.runs import control
 from dgcloud.runs.estimate import Cost
+from dgcloud.runs.rounds import close_rounds, conditions_of, open_rounds
 from dgcloud.runs.run import Run
 from dgcloud.runs.schedule import Scheduler
 from dgcloud.runs.services import Farms, Services
@@ -25,12 +25,14 @@ from dgcloud.schema.bisection import Bisection, Finding, TriedVersion
 from dgcloud.schema.exit_codes import INFRASTRUCTURE, exit_code
 from dgcloud.schema.results import Results
 from dgcloud.schema.settings import Budget
+from dgcloud.scratch import scratch_folder
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.commits import commits_between
 from dgcloud.suite.planning import UnfitModel
 from dgcloud.suite.versions import Lineage, ModelVersion, Version
 
+MAX_COMMITS = 20_000
 MAX_VERSIONS_A_ROUND = 40
 MAX_ROUND_BYTES = 1_000_000_000
 _MODELS_SHARE = 0.7
@@ -42,8 +44,8 @@ _MOST_TRIES = 2
 
 @contextlib.contextmanager
 def bisector(good: str, bad: str, submission: Submission, services: Services) -> Iterator["Bisector"]:
-    with tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
-        yield Bisector(good, bad, submission, services, Path(scratch))
+    with scratch_folder() as scratch:
+        yield Bisector(good, bad, submission, services, scratch)
 
 
 class Bisector:
@@ -51,8 +53,14 @@ class Bisector:
         self._submission, self._services = replace(submission, gate=True), services
         self._store = Store.at(submission.suite.cwd)
         self._commits = commits_between(submission.suite.cwd, good, bad)
+        if len(self._commits) - 1 > MAX_COMMITS:
+            raise UsageError(
+                f"The {len(self._commits) - 1:,} commits after {good} are over the limit of {MAX_COMMITS:,}.",
+                "Give a later good revision.",
+            )
         suite = load_suite(submission.suite)
         self._config = suite.config
+        self._conditions = conditions_of(suite, submission.set_names)
         with closing(Farms(services, suite.config.farms)) as farms:
             traits = [farms[suite.config.device_set(name).farm].traits for name in submission.set_names]
         self._is_paid = any(each.paid for each in traits)
@@ -66,6 +74,7 @@ class Bisector:
         self._runs: list[str] = []
         self._spent = Cost(device_minutes=0, usd=0)
         self._notes: list[str] = []
+        self._is_over_budget = False
 
     def first_round(self) -> DryRun:
         while chosen := self._next_models():
@@ -80,7 +89,8 @@ class Bisector:
                 results = submit(self._round(chosen), self._services)
                 assert isinstance(results, Results)
                 self._absorb(results)
-        self._marker.unlink(missing_ok=True)
+        if not self._is_over_budget:  # With a larger one, the same command carries on.
+            close_rounds(self._store, self._runs)
         timeline = [self._tried(version) for version in self._lineage.timeline] if self._lineage.versions else []
         first_bad, summary, notes = search.conclude(timeline, self._good_problem())
         listed = {first_bad, *(version.commit.hash for version in self._lineage.versions)}
@@ -138,16 +148,16 @@ class Bisector:
                 continue
             try:
                 excess = self._excess(models, _ROUND_SHARE if size > 1 else 1)
-            except UnfitModel:
-                return models  # Planning them in earnest will set the model aside.
+            except UnfitModel as error:
+                self._set_aside(error)
+                return self._next_models()
             if not excess:
                 return models
             if size == 1 and not self._runs:
                 raise over_budget(excess)
             if size == 1:
-                self._notes.append(
-                    "The budget allows no further job. Raise it, or start from the last commit that passed."
-                )
+                self._is_over_budget = True
+                self._notes.append("The budget allows no further job. Raise it, and the same command carries on.")
         return []
 
     def _budget_left(self, share: float = 1) -> Budget:
@@ -167,19 +177,26 @@ class Bisector:
     def _round(self, models: Sequence[ModelVersion]) -> Submission:
         suite = self._lineage.suite_of(models)
         tables = suite.config.tables.model_copy(update={"budget": self._budget_left()})
-        return replace(self._submission, loaded=replace(suite, config=replace(suite.config, tables=tables)))
+        loaded = replace(suite, config=replace(suite.config, tables=tables))
+        versions = {each.model.name: self._digest(each) for each in models}
+        return replace(self._submission, loaded=loaded, versions=versions)
 
     @contextlib.contextmanager
     def _skipping_unfit(self) -> Iterator[None]:
         try:
             yield
         except UnfitModel as error:
-            cause = self._lineage.without_scratch(error.cause)
-            if any(each.model.name == error.model for each in self._lineage.good.models):
-                raise UsageError(f"The good revision cannot run: {cause}", error.remedy) from error
-            self._findings[error.model] = Finding(state="skipped", reason=cause)
+            self._set_aside(error)
 
-    def _absorb(self, results: Results, *, adopted: bool = False) -> None:
+    def _set_aside(self, error: UnfitModel) -> None:
+        disk.raise_if_no_room(error)
+        cause = self._lineage.without_scratch(error.cause)
+        if any(each.model.name == error.model for each in self._lineage.good.models):
+            raise UsageError(f"The good revision cannot run: {cause}", error.remedy) from error
+        self._findings[error.model] = Finding(state="skipped", reason=cause)
+
+    def _absorb(self, results: Results, adopted: Mapping[str, str] | None = None) -> None:
+        """For a round of an earlier search, `adopted` gives today's name of each version that is still of interest."""
         assert results.run_id
         journal = Run.open(self._store, results.run_id).journal
         just_failed = exit_code(results) == ExitCode.INFRASTRUCTURE and not adopted
@@ -194,42 +211,33 @@ class Bisector:
             cost = Scheduler(journal, farms).cost()
         self._spent.device_minutes += cost.device_minutes
         self._spent.usd = (self._spent.usd or 0) + (cost.usd or 0)
+        names = adopted or {name: name for name in journal.versions}
         good_names = {each.model.name for each in self._lineage.good.models}
         for result in results.results:
-            if result.model in good_names and result.status == "unsupported":
+            if names.get(result.model) in good_names and result.status == "unsupported":
                 self._never_supported.add((result.scenario, result.device))
-        findings = search.findings_of(results, self._never_supported)
+        found = search.findings_of(results, self._never_supported)
+        findings = {names[name]: finding for name, finding in found.items() if name in names}
         self._findings |= findings
         if not adopted:
             self._tries.update(list(findings))
         self._notes += results.warnings
 
-    @property
-    def _marker(self) -> Path:
-        return self._store.root / "bisect"
+    def _digest(self, version: ModelVersion) -> str:
+        """Names neither a commit nor a folder, so that a repeated search knows a version after either has changed."""
+        good = next(each for each in self._lineage.good.models if each.counterpart.model is version.counterpart.model)
+        return hashlib.sha256(f"{version.content}{good.content}{self._conditions}".encode(errors="replace")).hexdigest()
 
     def _adopt_earlier_runs(self) -> None:
-        """The marker names the search in progress, and the last run from before it."""
-        request = self._submission.suite
-        asked = self._commits[0].hash, self._commits[-1].hash, self._submission.devices, request
-        tables = self._config.tables.model_dump_json(exclude={"budget", "deadlines"})
-        key = hashlib.sha256(f"{asked}{tables}".encode(errors="replace")).hexdigest()
-        run_ids = self._store.run_ids()
-        marked_key, last_before = "", ""
-        with contextlib.suppress(OSError, ValueError):
-            marked_key, _, last_before = self._marker.read_text(encoding="utf-8").partition(" ")
-        if marked_key != key:
-            atomic.write(self._marker, f"{key} {run_ids[-1] if run_ids else ''}")
-            return
-        for run_id in run_ids:
-            if run_id > last_before and self._is_round(run_id):
-                self._services.progress.step(f"Taking up run {run_id}")
-                self._absorb(control.resume(self._store, run_id, self._services), adopted=True)
-
-    def _is_round(self, run_id: str) -> bool:
-        with contextlib.suppress(DgcloudError):
-            return Run.open(self._store, run_id).journal.selection.purpose.searches
-        return False
+        """Takes up each round of an unfinished search that holds a version of this one."""
+        versions = [each for version in (self._lineage.good, *self._lineage.versions) for each in version.models]
+        names = {self._digest(each): each.model.name for each in versions}
+        good = {each.model.name for each in self._lineage.good.models}
+        for run in open_rounds(self._store):
+            shared = {then: names[digest] for then, digest in run.journal.versions.items() if digest in names}
+            if set(shared.values()) - good:
+                self._services.progress.step(f"Taking up run {run.journal.run_id}")
+                self._absorb(control.resume(self._store, run.journal.run_id, self._services), shared)
 
     def _merge_hint(self, first_bad: str | None) -> Iterator[str]:
         for commit in self._commits:

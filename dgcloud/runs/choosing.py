@@ -1,7 +1,6 @@
 """Chooses the revision that holds each model's baseline, where no flag names it or an acceptance replaces it."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from dgcloud.runs.gating import committed_past
 from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.summary import CellSummary, differences
 from dgcloud.schema.sweeps import plain_name
+from dgcloud.scratch import scratch_folder
 from dgcloud.store.acceptances import acceptances_folder
 from dgcloud.store.ancestry import branch_name, has_uncommitted, head_commit
 from dgcloud.store.checkpoint import HASH_DIGITS, Stamp, with_stored_runs
@@ -72,9 +72,9 @@ def with_origins(suite: Suite, project: Project, run: Stamp, *, gated: bool) -> 
     """`run` places the run that is about to be made. One without a gate is paired only if its models are committed."""
     if suite.experiment or suite.request.loaded:
         return suite, None
-    with tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
+    with scratch_folder() as scratch:
         try:
-            chooser = _Chooser(suite, project, run, Path(scratch))
+            chooser = _Chooser(suite, project, run, scratch)
         except UsageError:
             if gated or suite.request.against is not None:  # A damaged file should cost nothing to discover.
                 raise

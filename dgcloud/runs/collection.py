@@ -26,6 +26,7 @@ def collect(run: Run, job: JobEntry, farm: Farm, reader: JobLogReader, clock: Cl
         patience_secs = 0.0
     while True:
         executions = farm.collect(*run.for_farm(job))
+        job.error = job.error or next((execution.error for execution in executions if execution.error), None)
         job.executions = _entries(run, job, executions, reader)
         logs_by_device = [reader.of(job, device.id) for device in job.devices if device.id not in job.rejected]
         absent = not all(logs_by_device) or not executions or any(execution.pending for execution in executions)

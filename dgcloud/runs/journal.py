@@ -131,6 +131,8 @@ class Journal(Document):
     """Every (model, scenario) of the suite, as the results list them."""
     sides: dict[str, SideName] = {}
     """For `compare`, by the model's name in `order`."""
+    versions: dict[str, str] = {}
+    """For `bisect`, by the same names: a digest of all that a version's finding depends on."""
     targets: list[Target]
     jobs: list[JobEntry] = []
     finished: bool = False

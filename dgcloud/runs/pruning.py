@@ -1,6 +1,8 @@
 """Removes old raw logs, and copies of models that no job will need. Results and journals are small, and stay."""
 
+import os
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -29,34 +31,49 @@ class Pruning(Document):
 
 
 def prune(store: Store, *, older_than_days: float, keep: int, now_secs: float, dry_run: bool) -> Pruning:
-    """Spares the `keep` latest runs, whatever their age."""
+    """Spares the `keep` latest runs, whatever their age. Another `prune` may be removing the same files."""
     pruning = Pruning(dry_run=dry_run)
     run_ids = store.run_ids()
     for run_id in run_ids[: max(len(run_ids) - keep, 0)]:
-        folder = store.folder(run_id)
-        if now_secs - _began_secs(folder) < older_than_days * _SECS_PER_DAY:
-            continue
-        spare = []
-        logs = folder / LOGS_FOLDER
-        if _is_own_folder(logs):
-            if reason := _still_needed(folder):
-                pruning.kept.append(f"Kept the logs of run {run_id}: {reason}.")
-            else:
-                spare.append(logs)
-                pruning.pruned.append(run_id)
-        if copies := _spare_copies(store, run_id, loses_logs=bool(spare)):
-            spare += copies
-            pruning.stripped.append(run_id)
-        for each in spare:
-            pruning.freed_bytes += sum(path.lstat().st_size for path in each.rglob("*") if not path.is_dir())
-            if not dry_run:
-                shutil.rmtree(each)
+        with suppress(FileNotFoundError):
+            if now_secs - _began_secs(store.folder(run_id)) >= older_than_days * _SECS_PER_DAY:
+                _prune_run(store, run_id, pruning)
     if not dry_run:
         known = set(run_ids)
         for summary in summaries_folder(store).glob("*.json"):
             if summary.stem not in known:
                 summary.unlink(missing_ok=True)
     return pruning
+
+
+def _prune_run(store: Store, run_id: str, pruning: Pruning) -> None:
+    folder = store.folder(run_id)
+    spare = []
+    logs = folder / LOGS_FOLDER
+    if _is_own_folder(logs):
+        if reason := _still_needed(folder):
+            pruning.kept.append(f"Kept the logs of run {run_id}: {reason}.")
+        else:
+            spare.append(logs)
+            pruning.pruned.append(run_id)
+    if copies := _spare_copies(store, run_id, loses_logs=bool(spare)):
+        spare += copies
+        pruning.stripped.append(run_id)
+    for each in spare:
+        pruning.freed_bytes += _size_bytes(each)
+        if not pruning.dry_run:
+            shutil.rmtree(each, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(each)  # Says why anything is left.
+
+
+def _size_bytes(folder: Path) -> int:
+    size_bytes = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                size_bytes += Path(parent, name).lstat().st_size
+    return size_bytes
 
 
 def _is_own_folder(path: Path) -> bool:

@@ -1,11 +1,9 @@
 """A new run: check everything that is free to check, then write the journal, then spend."""
 
 import contextlib
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dgcloud.errors import InfrastructureError, UsageError
@@ -31,16 +29,15 @@ from dgcloud.runs.unchanged import without_unchanged
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results, Selection
+from dgcloud.scratch import scratch_folder
 from dgcloud.store.pin import read_pin
 from dgcloud.store.project import Project
-from dgcloud.store.runs import PLANS_FOLDER, Store, new_run_id
+from dgcloud.store.runs import PLANS_FOLDER, Store
 from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.planning import Planned
 from dgcloud.version import VERSION
-
-ABANDONED_DRAFT_SECS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,8 @@ class Submission:
     loaded: Suite | None = None
     """A suite that was put together in memory, in place of the one that `suite` asks for."""
     changed_only: bool = False
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """For a round of `bisect`, as `Journal.versions`."""
 
     @property
     def set_names(self) -> Sequence[str]:
@@ -81,7 +80,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
             # Opened now, so that the key and the JVM warm up during the pre-flight.
             packager = stack.enter_context(services.packager(services.progress, services.environ))
             packager.anticipate(model.table.file for model in suite.models)
-        with _draft_folder(store, services) as draft:
+        with _draft_folder(store) as draft:
             journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, preflight, dry=False)
             if excess := scheduler.cost().over(journal.budget):
                 raise over_budget(excess)
@@ -113,8 +112,8 @@ def dry_run(submission: Submission, services: Services) -> DryRun:
     """Makes every check that `submit` makes before it builds, and stores nothing."""
     suite = submission.load(services.progress)
     sets = _device_sets(suite, submission)
-    with closing(Farms(services, suite.config.farms)) as farms, tempfile.TemporaryDirectory() as draft:
-        journal, scheduler = _draw_up(submission, suite, sets, farms, services, Path(draft), None, dry=True)
+    with closing(Farms(services, suite.config.farms)) as farms, scratch_folder() as draft:
+        journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, None, dry=True)
     return DryRun(
         cells=len(journal.order) * sum(len(target.devices) or 1 for target in journal.targets),
         jobs=[job_summary(journal, job) for job in journal.jobs],
@@ -217,6 +216,7 @@ def _draw_up(
         unsupported=planned.unsupported,
         order=planned.order,
         sides=dict(suite.experiment.names) if suite.experiment else {},
+        versions=dict(submission.versions),
         targets=targets,
     )
     scheduler = Scheduler(journal, farms)
@@ -273,20 +273,14 @@ def _check_started(run: Run, driver: Driver, detach: bool) -> None:
 
 
 @contextmanager
-def _draft_folder(store: Store, services: Services) -> Iterator[Path]:
+def _draft_folder(store: Store) -> Iterator[Path]:
     """Beside the runs, so that becoming one is a rename. Bad input leaves nothing behind."""
     is_new = not store.root.exists()
     store.root.mkdir(exist_ok=True)
-    for stale in store.root.glob("draft-*"):
-        with contextlib.suppress(OSError):
-            if services.clock.now_secs() - stale.stat().st_mtime > ABANDONED_DRAFT_SECS:
-                shutil.rmtree(stale)
-    draft = store.root / f"draft-{new_run_id(services.clock.now_secs())}"
-    draft.mkdir(parents=True)
     try:
-        yield draft
+        with scratch_folder(store.root, "draft-") as draft:
+            yield draft
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
         if is_new:
             with contextlib.suppress(OSError):
                 store.root.rmdir()

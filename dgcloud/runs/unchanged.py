@@ -3,10 +3,8 @@
 No model is run to find out. So any difference in a fingerprint counts, even one that a plan would show to be idle.
 """
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from dgcloud.errors import DgcloudError, UsageError
 from dgcloud.progress import Progress
@@ -14,6 +12,7 @@ from dgcloud.schema.cells import CellKey
 from dgcloud.schema.marks import CHECK, JUDGING, MEASURING, WORK, mark_of
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.summary import covers
+from dgcloud.scratch import scratch_folder
 from dgcloud.store.pin import pin_paths, read_pin
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
@@ -31,8 +30,8 @@ def without_unchanged(suite: Suite, device_sets: Sequence[str], progress: Progre
     ref = suite.request.against
     if ref is None:
         raise UsageError("--changed-only needs a revision to compare with.", "Add one, as in --against origin/main.")
-    with tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
-        revision = Revision(ref, Path(scratch), from_merge_base=True)
+    with scratch_folder() as scratch:
+        revision = Revision(ref, scratch, from_merge_base=True)
         try:
             earlier = _suite_at(revision, suite)
             change = _suite_change(earlier, suite, device_sets, revision)

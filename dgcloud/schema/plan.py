@@ -155,6 +155,12 @@ class Workload(Document):
     def timed_steps(self) -> list[Step]:
         return [step for place in self.walk.sequences for step in self.sequences[place]]
 
+    @property
+    def size_bytes(self) -> int:
+        """Of the model and of its largest step's inputs."""
+        steps_bytes = (sum(tensor.blob.size_bytes for tensor in step.inputs) for step in self.steps())
+        return self.file.size_bytes + max(steps_bytes, default=0)
+
     def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
         blobs = [] if self.file in without else list(self.file.files().values())
         for step in self.steps():
@@ -193,6 +199,16 @@ class Scenario(Document):
         return settings | {"provider_options": options or None}
 
 
+HOST_HANG_SECS = 30.0
+PHONE_HANG_SECS = 150.0
+"""A phone may be far slower, and an accelerator may compile the model as it loads."""
+
+
+def default_hang_secs(size_bytes: int, *, on_phones: bool = False) -> float:
+    """Allows a second more for each MB of a model and its inputs."""
+    return (PHONE_HANG_SECS if on_phones else HOST_HANG_SECS) + size_bytes // 1_000_000
+
+
 class Timing(Document):
     """Another inference starts while `num_runs` or `min_secs` is unmet and `max_secs` has not passed."""
 
@@ -213,6 +229,8 @@ class Timing(Document):
     """The longest wait, before a case, for the thermal status to return to none."""
     min_battery_percent: int = 25
     charge_max_secs: float = 60.0
+    hang_secs: float = PHONE_HANG_SECS
+    """A load or an inference that takes longer ends the process, and fails its case."""
 
 
 class Look(Document):

@@ -282,7 +282,8 @@ class Result(Cell):
 
     def figures(self) -> dict[str, float]:
         figures = {metric.name: self.figure(metric) for metric in METRICS}
-        return {name: value for name, value in figures.items() if value is not None} | self.metrics
+        further = {name: value for name, value in self.metrics.items() if name not in figures}
+        return {name: value for name, value in figures.items() if value is not None} | further
 
     def figure(self, metric: Metric) -> float | None:
         if metric.field is None:

@@ -1,7 +1,6 @@
 """A suite becomes plans, one for each runtime or experiment. The same suite gives the same bytes."""
 
 import itertools
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.results import BaseRules, ModelFacts
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.schema.sweeps import plain_name
+from dgcloud.scratch import scratch_folder
 from dgcloud.suite.base_rules import base_rules
 from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
@@ -35,6 +35,8 @@ from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.pairing import Pairer
 from dgcloud.suite.workloads import Prepared, WorkloadMaker
+
+MAX_CASES = 10_000
 
 
 @dataclass
@@ -83,12 +85,17 @@ def make_plans(
     """
     planned = Planned(bundles=[])
     models = _runnable(suite, planned)
+    if len(planned.order) > MAX_CASES:
+        raise UsageError(
+            f"{len(planned.order):,} cases are over the limit of {MAX_CASES:,} for one run.",
+            "Run fewer at a time with --filter or --scenario.",
+        )
     for warning in overridden_flags(suite.shapes, {name for model in models for name in model.sizes}):
         progress.warning(warning)
     preflight = preflight or Preflight(models)
-    with preflight, tempfile.TemporaryDirectory(prefix="dgcloud-") as scratch:
+    with preflight, scratch_folder() as scratch:
         preflight.warm_up()
-        finder = Counterparts(suite, Path(scratch), progress)
+        finder = Counterparts(suite, scratch, progress)
         counterparts = finder.of_all(models)
         inspector = Inspector(suite, preflight, progress, for_phones)
         groups: dict[Runtime, list[Model]] = {}
@@ -104,7 +111,7 @@ def make_plans(
             for model in group:
                 maker.add(inspected[model.name], counterparts.get(model.name), lender)
             planned.bundles.append(maker.finish())
-        blobs = Bundle.blobs_in(Path(scratch))
+        blobs = Bundle.blobs_in(scratch)
         planned.base_rules = base_rules(suite, finder, planned.changed_models, planned.unsupported, inspector, blobs)
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
@@ -219,8 +226,10 @@ class _PlanMaker:
             if counterpart.is_file and baseline.own.cpu_failure:
                 model = self._without_plain_cpu(model, f"The baseline: {baseline.own.cpu_failure}")
         known = model_facts(candidate, self._named(model), self._inspector)
+        size_bytes = max(candidate.workload.size_bytes, baseline.own.workload.size_bytes if baseline else 0)
         for scenario in model.scenarios:
             case = self._add_case(model, scenario)
+            case.timing.hang_secs = model.table.hang_secs(size_bytes, on_phones=self._inspector.for_phones)
             facts = CaseFacts(
                 model=model.name,
                 scenario=scenario.name,

@@ -1,11 +1,10 @@
 """The distinct versions that a suite's models and their configuration had along a line of commits."""
 
-import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from dgcloud import disk
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.bisection import VERSION_MARK
@@ -20,6 +19,7 @@ from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
 from dgcloud.suite.models.commits import LoggedCommit
 from dgcloud.suite.models.inspection import files_of
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.models.unpacking import UnpackedRevision, keep_only, without_scratch
 
 SHORT_HASH = 10
 
@@ -32,6 +32,9 @@ class ModelVersion:
     counterpart: Counterpart
     """The same model at the first commit."""
     size_bytes: int
+    revision: UnpackedRevision
+    content: str
+    """Stands for what it computes and how it is checked, timed and judged, whichever commit or folder has it."""
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Lineage:
         self._known: dict[object, ModelVersion] = {}
         self._sizes_bytes: dict[Path, int] = {}
         self._first: dict[str, Counterpart] = {}
+        self._good_revision = UnpackedRevision(commits[0].hash, scratch)
         self.good = self._read_first(commits[0], progress)
         self.versions: list[Version] = []
         """Oldest first. A version that comes back is not listed again."""
@@ -73,6 +77,11 @@ class Lineage:
                 self.versions.append(version)
 
     def suite_of(self, chosen: Sequence[ModelVersion]) -> Suite:
+        """Unpacks these versions and the good one, in place of any others."""
+        revisions = {self._good_revision, *(each.revision for each in chosen)}
+        keep_only(revisions, self._scratch)
+        for revision in revisions - {self._good_revision}:
+            revision.copy_again()
         references = [
             (each.model.name, scenario.name)
             for each in chosen
@@ -84,23 +93,18 @@ class Lineage:
 
     def without_scratch(self, message: str) -> str:
         """Names each copy by its path in the repository."""
-        return re.sub(re.escape(str(self._scratch)) + r"[/\\][0-9a-f]+[/\\]\d+[/\\]", "", message)
+        return without_scratch(message, self._scratch)
 
     def _is_new(self, version: Version) -> bool:
         if version.problems:  # Two broken stretches may be broken in different ways.
             return not self.versions or self.versions[-1].identity != version.identity
         return bool(version.models) and all(version.identity != other.identity for other in self.versions)
 
-    def _revision(self, commit: LoggedCommit) -> Revision:
-        """Opens a commit. A search may take hours, so nothing is read from the working tree later."""
-        return Revision(commit.hash, self._scratch / commit.hash, always_copies=True)
-
     def _ids_at(self, commit: LoggedCommit) -> list[str | None]:
         return Revision(commit.hash, self._scratch).object_ids(self._watched)
 
     def _read_first(self, commit: LoggedCommit, progress: Progress) -> Version:
-        revision = self._revision(commit)
-        version = Version(commit)
+        revision, version = self._good_revision, Version(commit)
         try:
             against = Against(self._suite, revision, Progress(), with_checks=True)
             for model in self._suite.models:
@@ -111,6 +115,7 @@ class Lineage:
                 self._first[model.name] = counterpart
                 version.models.append(self._model_version(model, counterpart, revision))
         except UsageError as error:
+            disk.raise_if_no_room(error)
             version.problems, version.models = [revision.without_scratch(_plain(error, commit))], []
         if not version.models:
             raise UsageError(
@@ -123,8 +128,7 @@ class Lineage:
         return version
 
     def _read(self, commit: LoggedCommit) -> Version:
-        revision = self._revision(commit)
-        version, known_before = Version(commit), len(self._known)
+        revision, version = UnpackedRevision(commit.hash, self._scratch), Version(commit)
         for model in self._suite.models:
             if model.name not in self._first:
                 continue
@@ -136,16 +140,16 @@ class Lineage:
                 elif (each := self._model_version(model, counterpart, revision)) not in self.good.models:
                     version.models.append(each)
             except UsageError as error:
+                disk.raise_if_no_room(error)
                 version.problems.append(revision.without_scratch(_plain(error, commit)))
-        if len(self._known) == known_before:
-            shutil.rmtree(self._scratch / commit.hash, ignore_errors=True)
+        keep_only([self._good_revision, revision], self._scratch)  # The next commit shares most of its files.
         self._watch(revision)
         return version
 
     def _watch(self, revision: Revision) -> None:
         self._watched = list(dict.fromkeys([*self._watched, *revision.asked]))
 
-    def _model_version(self, today: Model, then: Counterpart, revision: Revision) -> ModelVersion:
+    def _model_version(self, today: Model, then: Counterpart, revision: UnpackedRevision) -> ModelVersion:
         assert then.model
         table, first = then.model.table, self._first[today.name]
         found = fingerprint(then.model)
@@ -166,7 +170,9 @@ class Lineage:
             counterpart = replace(first, origin=first.origin[:SHORT_HASH], scenarios=baselines, obstacles={})
             if table.file not in self._sizes_bytes:
                 self._sizes_bytes[table.file] = files_of(model).size_bytes
-            self._known[identity] = ModelVersion(model, counterpart, self._sizes_bytes[table.file])
+            settings = model.table.model_dump_json(include={*judging, "timing", "profile"})
+            size_bytes = self._sizes_bytes[table.file]
+            self._known[identity] = ModelVersion(model, counterpart, size_bytes, revision, f"{identity}{settings}")
         return self._known[identity]
 
 

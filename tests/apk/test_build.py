@@ -56,7 +56,7 @@ def test_a_game_loop_is_one_apk_and_abi_narrows_it(cli, project):
     ("arguments", "message"),
     [
         (["absent.onnx", "--out", "out"], "absent.onnx"),
-        (["a.onnx", "--out", "a.onnx/out"], "not a folder"),
+        (["a.onnx", "--out", "a.onnx/out"], "Not a directory"),
         (["a.onnx", "--out", "out", "--abi", "arm64"], "Did you mean 'arm64-v8a'"),
     ],
 )

@@ -1,7 +1,9 @@
 """When Gradle runs, and what its failures say. A recording stands in for it; test_build.py runs the real one."""
 
+import os
 import re
 import shutil
+import zipfile
 
 import pytest
 
@@ -104,3 +106,23 @@ def test_a_bad_aar_is_refused_before_gradle_starts(toolchain, tmp_path, make, me
     with pytest.raises(UsageError, match=message):
         build(toolchain, aar=tmp_path / "bad.aar")
     assert toolchain.builds == []
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda apk: apk.write_bytes(apk.read_bytes()[:60]),
+        lambda apk: apk.write_bytes(apk.read_bytes().replace(b"arguments", b"argumentz")),
+        lambda apk: apk.unlink(),
+        lambda apk: apk.with_name(".seal.json").write_text("[1"),
+        lambda apk: (apk.with_name(".seal.json").unlink(), apk.write_bytes(b"PK")),
+    ],
+    ids=["cut", "altered", "lost", "seal damaged", "cut and unsealed"],
+)
+def test_a_damaged_harness_is_built_again(toolchain, damage):
+    app, bench = build(toolchain)
+    os.utime(app, (1, 1))  # As after a restore from a CI cache.
+    damage(bench)
+    assert build(toolchain) == build(toolchain) == [app, bench]
+    assert [arguments[1:] for arguments in toolchain.builds[1:]] == [(":bench:assembleOnnxRelease",)]
+    assert zipfile.ZipFile(bench).namelist() == ["arguments"]

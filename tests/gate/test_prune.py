@@ -1,9 +1,12 @@
+import itertools
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from dgcloud.runs.journal import Journal
+from dgcloud.runs.pruning import prune
 from dgcloud.store.runs import Store, new_run_id
 from tests.gate.runs import cell, nights, run, save
 
@@ -67,3 +70,14 @@ def test_links_are_not_followed(cli, project):
     (with_logs(second) / "link").symlink_to(project / "mine")
     assert cli("prune").returncode == 0
     assert (project / "mine" / "notes.txt").exists()
+
+
+def test_two_at_once_both_succeed(project):
+    logs = [with_logs(run_id) for run_id in save(*nights([20] * 30))]
+    for folder, number in itertools.product(logs, range(30)):
+        (folder / "j1" / str(number)).touch()
+    options = {"older_than_days": 0, "keep": 0, "now_secs": time.time(), "dry_run": False}
+    with ThreadPoolExecutor() as pool:
+        prunings = list(pool.map(lambda _: prune(Store.at(), **options), range(4)))
+    assert len({run_id for pruning in prunings for run_id in pruning.pruned}) == 30
+    assert not any(folder.exists() for folder in logs)

@@ -3,14 +3,18 @@
 import hashlib
 import json
 
+import numpy as np
 import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.gate import search
+from dgcloud.runs import bisecting
 from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.estimate import cost_of
 from dgcloud.runs.run import Run
 from dgcloud.runs.submit import Submission
+from dgcloud.suite import versions
+from dgcloud.suite.fingerprint import fingerprint
 from dgcloud.suite.loading import SuiteRequest
 from tests import models
 from tests.phone.scripted import ScriptedPhone
@@ -149,6 +153,10 @@ def test_a_budget_narrows_the_search_and_is_never_passed(history, minutes, finds
     assert 0 < cost_of(jobs).device_minutes <= minutes
     assert bisection.first_bad == (history.commits[5] if finds else None)
     assert "not_measured" in states(bisection)
+    if not finds:
+        history.configure(tables="[timing]\nmin_secs = 40")
+        further = history.bisect()
+        assert (further.first_bad, further.runs[0]) == (history.commits[5], bisection.runs[0])
 
 
 def test_after_an_outage_the_same_command_pays_for_no_job_twice(history):
@@ -160,6 +168,92 @@ def test_after_an_outage_the_same_command_pays_for_no_job_twice(history):
     history.bench.farm.phases = ["ended"]
     bisection = history.bisect()
     assert (bisection.first_bad, len(bisection.runs), len(history.bench.farm.jobs)) == (slow, 1, 3)
+
+
+def interrupted(history):
+    """Leaves a search with its job on the farm. Returns the slow commit."""
+    history.commit()
+    history.retrain()
+    slow = history.retrain(15)
+    history.bench.farm.phases = [SystemExit()]
+    with pytest.raises(SystemExit):
+        history.bisect()
+    history.bench.farm.phases = ["ended"]
+    return slow
+
+
+@pytest.mark.parametrize("change", ["a later commit", "a later good commit", "a moved folder", "another search"])
+def test_a_killed_search_is_taken_up_whatever_else_has_changed(history, change, tmp_path_factory, monkeypatch):
+    history.bench.services.packager.folder = tmp_path_factory.mktemp("cache")
+    slow, good, other_jobs = interrupted(history), None, 0
+    if change == "a later commit":
+        history.commit()
+    elif change == "a later good commit":
+        good = history.commits[1]
+    elif change == "a moved folder":
+        moved = history.bench.folder.rename(tmp_path_factory.mktemp("moved") / "project")
+        history.bench.folder = moved
+        monkeypatch.chdir(moved)
+    else:
+        history.bisect(history.commits[2])
+        other_jobs = len(history.bench.farm.jobs) - 1
+    bisection = history.bisect(good)
+    assert (bisection.first_bad, len(bisection.runs), len(history.bench.farm.jobs) - other_jobs) == (slow, 1, 3)
+
+
+def test_an_amended_commit_keeps_its_finding(history):
+    interrupted(history)
+    history.git("commit", "--amend", "--no-edit", "-m", "Reworded")
+    assert history.bisect().first_bad == history.git("rev-parse", "main").strip()
+    assert len(history.bench.farm.jobs) == 3
+
+
+@pytest.mark.parametrize("tables", ["[gate]\nlimit_percent = 20", "[timing]\nnum_runs = 70"])
+def test_a_round_under_other_rules_is_not_taken_up(history, tables):
+    interrupted(history)
+    (killed,) = history.bench.store.run_ids()
+    history.configure(tables=tables)
+    assert killed not in history.bisect().runs
+
+
+def test_a_search_that_ended_is_measured_afresh(history):
+    history.retrain(15)
+    assert set(history.bisect().runs).isdisjoint(history.bisect().runs)
+
+
+def test_only_a_rounds_versions_are_on_disk_and_each_content_once(history, tmp_path_factory, monkeypatch):
+    folder, scratch = history.bench.folder, tmp_path_factory.mktemp("scratch")
+    (folder / "samples").mkdir()
+    for number in range(3):
+        np.save(folder / f"samples/{number}.npy", np.full((1, 16), number, np.float32))
+    config = folder / "dgcloud.toml"
+    config.write_text(config.read_text().replace("inputs.x.shape = [1, 16]", 'dataset.inputs.x.file = "samples"'))
+    good = history.commit()
+    for number in range(1, 9):
+        if number == 4:
+            np.save(folder / "samples/0.npy", np.full((1, 16), 9, np.float32))
+        history.retrain(15 if number >= 6 else 10)
+    monkeypatch.setattr(bisecting, "MAX_VERSIONS_A_ROUND", 2)
+    seen = []
+
+    def look(*arguments):
+        seen.append([len({path.stat().st_ino for path in scratch.rglob(name)}) for name in ("*.onnx", "*.npy")])
+        return fingerprint(*arguments)
+
+    monkeypatch.setattr(versions, "fingerprint", look)
+    submission = Submission(SuiteRequest(cwd=folder), ["set"])
+    search = bisecting.Bisector(good, "main", submission, history.bench.services, scratch)
+    assert search.find().first_bad == history.commits[-3]
+    seen.append([len({path.stat().st_ino for path in scratch.rglob(name)}) for name in ("*.onnx", "*.npy")])
+    assert (max(each[0] for each in seen), max(each[1] for each in seen)) == (3, 4)
+
+
+def test_too_many_commits_are_refused(history, monkeypatch):
+    monkeypatch.setattr(bisecting, "MAX_COMMITS", 1)
+    history.commit()
+    history.commit()
+    with pytest.raises(UsageError, match=r"2 commits after .* over the limit of 1"):
+        history.bisect()
 
 
 def test_no_commit_is_named_where_the_good_one_is_blocked_too(history):

@@ -241,7 +241,7 @@ NESTED_RULE_KEYS = {
 def timing_edits(table):
     """Each measures as little as it may."""
     least = {"paired_blocks": 2, "load_runs": 1, "warmup_runs": 0, "warmup_min_secs": 0, "compile_runs": 1}
-    least |= {"cool_down_max_secs": 0, "min_battery_percent": 0, "charge_max_secs": 0}
+    least |= {"cool_down_max_secs": 0, "min_battery_percent": 0, "charge_max_secs": 0, "hang_secs": 20}
     return inside(table, {key: Edit(DEFAULTS.get(f"{table}.{key}"), value) for key, value in least.items()})
 
 

@@ -1,9 +1,11 @@
 """Folders in the cache that are made once, appear whole or not at all, and are shared between processes."""
 
 import hashlib
+import json
 import os
 import shutil
 import time
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,16 +17,48 @@ from dgcloud.progress import Progress
 
 DAY_SECS = 24 * 3600
 KEEP_SECS = 30 * DAY_SECS
+_SEAL_FILE = ".seal.json"
 
 
 def made_once(folder: Path, make: Callable[[Path], None], progress: Progress) -> Path:
-    """Returns `folder`, first having `make` fill an empty one if it is not there."""
-    if not touch(folder):
+    """Returns `folder`, first having `make` fill an empty one if it is not there, or is damaged."""
+    if not is_sound(folder):
         with locked(folder.parent, progress):
-            if not folder.is_dir():
+            if not is_sound(folder):
                 with draft_of(folder) as draft:
                     make(draft)
+                    seal(draft)
     return folder
+
+
+def seal(draft: Path) -> None:
+    """Notes what a finished folder holds, for `is_sound`."""
+    files = [path for path in draft.rglob("*") if path.is_file() and not path.is_symlink()]
+    notes = {path.relative_to(draft).as_posix(): [_stamp(path), file_sha256(path)] for path in files}
+    atomic.write(draft / _SEAL_FILE, json.dumps(notes), durable=False)
+
+
+def is_sound(folder: Path) -> bool:
+    """Whether the folder is there with every file as it was made. If so, it counts as in use."""
+    if not touch(folder):
+        return False
+    try:
+        if not (folder / _SEAL_FILE).exists():  # An earlier release made it.
+            archives = [path for path in folder.iterdir() if path.suffix in (".apk", ".jar")]
+            return any(folder.iterdir()) and all(map(zipfile.is_zipfile, archives))
+        notes = json.loads((folder / _SEAL_FILE).read_bytes())
+        for name, (stamp, sha256) in notes.items():
+            if _stamp(folder / name) != stamp and file_sha256(folder / name) != sha256:
+                return False
+    except (FileNotFoundError, ValueError, TypeError, AttributeError):
+        return False
+    return True
+
+
+def _stamp(path: Path) -> list[int]:
+    """While it is unchanged, the file need not be read."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]
 
 
 @contextmanager

@@ -157,7 +157,7 @@ class AdbFarm:
         # The worker's own death says nothing about the model.
         outcomes: dict[str, Outcome] = {"passed": "unknown", "cancelled": "cancelled"}
         outcome = outcomes.get(worker_ending.outcome, "infrastructure")
-        return Execution(device.id, session.logs, outcome, worker_ending.detail)
+        return Execution(device.id, session.logs, outcome, worker_ending.detail, error=worker_ending.error)
 
     def _tidy_after_worker(self, job: Job, device: Device) -> None:
         """A killed worker leaves the benchmark running. If another job has the phone by now, it has stopped it."""

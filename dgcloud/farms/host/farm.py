@@ -60,7 +60,7 @@ class HostFarm:
         if ending is None:
             return [Execution(DEVICE_ID, files, "unknown", pending=True)]
         shutil.rmtree(_scratch(job), ignore_errors=True)
-        return [Execution(DEVICE_ID, files, ending.outcome, ending.detail)]
+        return [Execution(DEVICE_ID, files, ending.outcome, ending.detail, error=ending.error)]
 
     def cancel(self, job: Job, ticket: Ticket) -> None:
         _worker(job).cancel()

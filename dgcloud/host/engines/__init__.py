@@ -5,6 +5,7 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from dgcloud.host.errors import ModelError
+from dgcloud.host.process import watchdog
 from dgcloud.runtimes import RUNTIMES, Runtime
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ def install_hint(runtime: Runtime) -> str:
 
 def engine_class(runtime: Runtime) -> "type[Engine]":
     spec = RUNTIMES[runtime]
+    watchdog.rest()
     try:
         if spec.import_first:
             importlib.import_module(spec.import_first)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from dgcloud.host.engines.decoder import Decoder
+from dgcloud.host.process import watchdog
 from dgcloud.schema.generation import STRETCHES, Generation, Graph, Pass
 from dgcloud.schema.ports import port_values
 from dgcloud.schema.tensors import Array
@@ -86,6 +87,7 @@ class Generator:
             self._call(graph, tokens[start : start + graph.width])
 
     def _call(self, graph: Graph, tokens: Sequence[int]) -> None:
+        watchdog.beat()
         self._decoder.call(graph, port_values(graph, tokens, self._depth, self._from_encoder))
         self._depth += len(tokens)
 

@@ -14,6 +14,7 @@ from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.measure.variety import Variety
+from dgcloud.host.process import watchdog
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.generation import Pass
 from dgcloud.schema.plan import ModelFile, Step, Tensor, Workload
@@ -158,6 +159,7 @@ class Loaded:
         try:
             subject.engine.prepare(source.path)
             subject.engine.activate()
+            watchdog.beat()
             start_ns = self._now_ns()
             self.model = self._open(source)
             self.load_ns = self._now_ns() - start_ns
@@ -235,6 +237,7 @@ class Loaded:
 
     def _infer(self, feeds: Sequence[Feed]) -> object:
         now_ns = self._now_ns
+        watchdog.beat()
         try:
             self._subject.engine.activate()
             infer = self.model.bind(feeds)

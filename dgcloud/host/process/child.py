@@ -4,16 +4,19 @@ import logging
 import os
 import pickle
 import subprocess
-import tempfile
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, Self, cast
 
-from dgcloud.errors import InfrastructureError
+from dgcloud import disk
+from dgcloud.errors import DgcloudError, InfrastructureError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.process import python
 from dgcloud.host.process.serve import GREETING
+from dgcloud.host.process.watchdog import START_UP_SECS, Hang, Watchdog
 from dgcloud.runtimes import Runtime
+from dgcloud.scratch import scratch_folder
 
 _log = logging.getLogger(__name__)
 
@@ -30,19 +33,21 @@ class Child:
     """Starts at once, and imports the runtime and `module` while the caller does other work."""
 
     def __init__(self, runtime: Runtime, module: str, scratch: Path | None = None) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="dgcloud-", dir=scratch, ignore_cleanup_errors=True)
-        self.folder = Path(self._folder.name).absolute()
-        """For the child's own files; removed with it."""
-        self._log_path = self.folder / "output.log"
+        with ExitStack() as stack:
+            self.folder = stack.enter_context(scratch_folder(scratch))
+            """For the child's own files; removed with it."""
+            self._log_path = self.folder / "output.log"
+            self._watchdog = Watchdog(self.folder / "beats")
+            with self._log_path.open("ab") as log:
+                self._process = subprocess.Popen(
+                    python.command("dgcloud.host.process.serve", runtime, module, str(self._watchdog.path)),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    env=python.environment({**os.environ, **_ENVIRONMENT}),
+                )
+            self._clean_up = stack.pop_all().close
         self._greeted = False
-        with self._log_path.open("ab") as log:
-            self._process = subprocess.Popen(
-                python.command("dgcloud.host.process.serve", runtime, module),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=python.environment({**os.environ, **_ENVIRONMENT}),
-            )
         self._requests = cast("IO[bytes]", self._process.stdin)
         self._replies = cast("IO[bytes]", self._process.stdout)
 
@@ -56,21 +61,32 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, function: str, *arguments: object) -> Any:
-        """Calls one of the module's functions in the child. Raises `ModelError`, for a crash too."""
+    def call(self, function: str, *arguments: object, hang_secs: float = START_UP_SECS, name: str = "The model") -> Any:
+        """Calls one of the module's functions in the child.
+
+        Raises `ModelError`, for a crash too; `Hang`, which calls the model `name`; or `InfrastructureError`.
+        """
+        log_start = self._log_path.stat().st_size
+        with self._watchdog.watching(hang_secs, self._process.kill):
+            reply = self._exchange(function, arguments, log_start)
+        if self._watchdog.expired_secs:
+            raise Hang(name, self._watchdog.expired_secs)
+        if isinstance(reply, ModelError):
+            _log.debug("The runtime's output:\n%s", self._output_since(log_start))
+            disk.check_after_failure(self.folder, reply.cause)  # A runtime reports a full disk in its own way.
+        if isinstance(reply, DgcloudError):
+            raise reply
+        return reply
+
+    def _exchange(self, function: str, arguments: Sequence[object], log_start: int) -> object:
         if not self._greeted:
             self._await_greeting()
-        log_start = self._log_path.stat().st_size
         try:
             self._requests.write(pickle.dumps((function, arguments)))
             self._requests.flush()
-            reply = pickle.load(self._replies)
+            return pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError):
-            raise ModelError(f"The runtime {self._death(log_start)}") from None
-        if isinstance(reply, ModelError):
-            _log.debug("The runtime's output:\n%s", self._output_since(log_start))
-            raise reply
-        return reply
+            return ModelError(f"The runtime {self._death(log_start)}")
 
     def close(self) -> None:
         self._process.kill()
@@ -78,18 +94,18 @@ class Child:
         for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
-        self._folder.cleanup()
+        self._clean_up()
 
     def _await_greeting(self) -> None:
         """Skips whatever Python's start-up hooks printed before the child took over its standard output."""
         if not any(line.endswith(GREETING) for line in self._replies):
+            disk.check_after_failure(self.folder)
             raise InfrastructureError(f"Python, started to run the model, {self._death(0)}")
         self._greeted = True
 
     def _death(self, log_start: int) -> str:
         how = python.death(self._process.wait())
         output = self._output_since(log_start)
-        _log.debug("The runtime's output:\n%s", output)
         last_words = output.splitlines()[-1].strip()[:_LAST_WORDS_CHARS] if output else None
         return f"{how}. Its last output was: {last_words}" if last_words else f"{how}."
 

@@ -17,6 +17,7 @@ from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.generating import GeneratingSubject, likeliest
 from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import Timer
+from dgcloud.host.process import watchdog
 from dgcloud.host.process.probe_noise import measure_noise
 from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
@@ -39,7 +40,9 @@ def xnnpack_takes(runtime: Runtime, path: Path, inputs: Sequence[TensorSpec]) ->
         Feed(spec.name, np.zeros(cast(list[int], spec.shape), numpy_dtype(spec.dtype or "float32"))) for spec in inputs
     ]
     try:
-        model = _reference_engine(runtime, "xnnpack").load(LoadRequest(path, mmap=True, feeds=feeds))
+        engine = _reference_engine(runtime, "xnnpack")
+        watchdog.beat()
+        model = engine.load(LoadRequest(path, mmap=True, feeds=feeds))
     except (RuntimeError, ValueError, MemoryError, ModelError):
         return False
     return model.backend().observed == "xnnpack"
@@ -74,6 +77,7 @@ def _on_cpu_or_xnnpack(runtime: Runtime, ask: Callable[[Engine], Answer]) -> Ans
 def _describe(engine: Engine, path: Path, method: str | None) -> Signature:
     try:
         engine.prepare(path)
+        watchdog.beat()
         return engine.load(LoadRequest(path, method, mmap=True)).signature()
     except Exception as error:
         raise engine.explain(error, has_inputs=False) from error

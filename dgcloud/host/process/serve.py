@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from types import ModuleType
 from typing import IO, TYPE_CHECKING, cast
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 GREETING = b"dgcloud is listening\n"
 
 
-def serve(runtime: "Runtime", module: str) -> None:
+def serve(runtime: "Runtime", module: str, beats: Path) -> None:
     # The parent decides what Ctrl-C means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = _take_standard_streams()
@@ -31,7 +32,9 @@ def serve(runtime: "Runtime", module: str) -> None:
     gc.disable()
     from dgcloud.host.engines import engine_class
     from dgcloud.host.errors import ModelError
+    from dgcloud.host.process import watchdog
 
+    watchdog.report_to(beats)
     # The first call that needs the runtime will report it.
     with suppress(ModelError):
         engine_class(runtime)
@@ -41,7 +44,9 @@ def serve(runtime: "Runtime", module: str) -> None:
     inbox: queue.SimpleQueue[tuple[str, Sequence[object]]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     while True:
-        replies.write(pickle.dumps(_answer(functions, *inbox.get())))
+        answer = _answer(functions, *inbox.get())
+        watchdog.rest()
+        replies.write(pickle.dumps(answer))
         replies.flush()
 
 
@@ -63,14 +68,19 @@ def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[tuple[str, Sequence[o
 
 
 def _answer(functions: ModuleType, name: str, arguments: Sequence[object]) -> object:
+    from dgcloud import disk
+    from dgcloud.errors import InfrastructureError
     from dgcloud.host.errors import ModelError
 
     try:
         return getattr(functions, name)(*arguments)
     except Exception as error:
-        traceback.print_exc(file=sys.__stderr__)
+        with suppress(OSError):  # The disk may be full.
+            traceback.print_exc(file=sys.__stderr__)
+        if no_room := disk.no_room_behind(error):
+            return InfrastructureError(no_room.cause, no_room.remedy)
         return error if isinstance(error, ModelError) else ModelError(f"{type(error).__name__}: {error}")
 
 
 if __name__ == "__main__":
-    serve(cast("Runtime", sys.argv[1]), sys.argv[2])
+    serve(cast("Runtime", sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

@@ -13,7 +13,7 @@ from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
 from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, TEXT_FILE, WORK
-from dgcloud.schema.plan import MIN_SDK, PAIRED_BLOCKS, DType, QualcommPowerMode, Timing
+from dgcloud.schema.plan import MIN_SDK, PAIRED_BLOCKS, DType, QualcommPowerMode, Timing, default_hang_secs
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 
@@ -28,6 +28,7 @@ PHOTO_KEYS = frozenset(
     {"mean", "std", "pixel_max", "fit", "crop_fraction", "interpolation", "antialias", "layout", "channel_order"}
     | {"scale", "zero_point"}
 )
+_EXPECTED_TIMES_TO_HANG = 10
 _WEEK_SECS = 7 * 24 * 3600
 _DEFAULT = Timing()
 
@@ -61,6 +62,8 @@ class TimingTable(Section):
     num_runs: Annotated[int, MEASURING, NO_IDLE_DEFAULT] = Field(_DEFAULT.num_runs, ge=1, lt=2**31)
     min_secs: Annotated[MinimumSeconds, MEASURING] = _DEFAULT.min_secs
     max_secs: Annotated[Seconds, MEASURING] = Field(_DEFAULT.max_secs, gt=0)
+    hang_secs: Annotated[Seconds | None, MEASURING] = Field(None, gt=0)
+    """A load or an inference that takes longer has hung. The default grows with the model's size."""
     warmup_runs: Annotated[Count, MEASURING] = _DEFAULT.warmup_runs
     warmup_min_secs: Annotated[MinimumSeconds, MEASURING] = _DEFAULT.warmup_min_secs
     run_delay: Annotated[Seconds, WORK] = _DEFAULT.run_delay_secs
@@ -80,7 +83,7 @@ class TimingTable(Section):
     """How many blocks compare a model with its baseline; at least 6 run. Unless it is set, a clear pass ends sooner."""
 
     def for_plan(self, *, generates: bool = False) -> Timing:
-        keys = self.model_dump(exclude={"run_delay", "paired_blocks"})
+        keys = self.model_dump(exclude={"run_delay", "paired_blocks", "hang_secs"})
         for key in ("min_secs", "warmup_min_secs"):
             keys[key] = min(keys[key], _WEEK_SECS)  # The harness counts nanoseconds in 64 bits.
         if generates and "num_runs" not in self.model_fields_set:
@@ -328,6 +331,14 @@ class ModelTable(Tolerances):
         if self.reference == "none" and any(t.has_tolerances and not t.has_data for t in self.outputs.values()):
             raise ValueError('has tolerances for an output that `reference = "none"` leaves unchecked; remove one')
         return self
+
+    def hang_secs(self, size_bytes: int, *, on_phones: bool = False) -> float:
+        """Returns how long a load or an inference may take. Any key that calls the model slow raises the default."""
+        timing = self.timing
+        stated_secs = timing.max_secs if "max_secs" in timing.model_fields_set else 0
+        expected_secs = _EXPECTED_TIMES_TO_HANG * (self.expected_ms or 0) / 1000
+        default_secs = max(default_hang_secs(size_bytes, on_phones=on_phones), stated_secs, expected_secs)
+        return min(timing.hang_secs or default_secs, _WEEK_SECS)
 
     @property
     def entry_point(self) -> str | None:

@@ -1,17 +1,21 @@
 """Asks git about commits, and copies their files."""
 
+import errno
 import fnmatch
 import hashlib
 import os
 import re
 import shutil
+import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-from dgcloud import hashing
+from dgcloud import disk, hashing
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.suite.config.paths import same_file
 from dgcloud.suite.files import LFS_POINTER
@@ -21,16 +25,26 @@ MAX_POINTER_BYTES = 1024
 _LFS_SPECIFICATION = "https://git-lfs.github.com/spec/v1"
 _OBJECT = re.compile(r"([0-9a-f]{40,64}) (blob|tree) (\d+)")
 _SHA1_DIGITS = 40
+_LINK_MODE = "120000"
 
 
 class NotInGit(UsageError):
     """git has no such repository, revision or file. Unlike a fault in the revision's files, it is today's to mend."""
 
 
+class _Member(NamedTuple):
+    blob: str
+    is_link: bool
+
+
 class Commit:
-    def __init__(self, root: Path, commit: str, ref: str, copies: Path) -> None:
+    def __init__(self, root: Path, commit: str, ref: str, copies: Path, contents: Path | None = None) -> None:
+        """With a folder of `contents`, equal files of all the commits that share it are links to one."""
         self._root, self._commit, self._ref = root, commit, ref
-        self.copies = copies
+        self.copies, self._contents = copies, contents
+
+    def copying_to(self, copies: Path) -> "Commit":
+        return Commit(self._root, self._commit, self._ref, copies, self._contents)
 
     @property
     def hash(self) -> str:
@@ -56,18 +70,33 @@ class Commit:
         if described is None or described[2] != "blob":
             return None
         target, working = self.copies / name, self._root / name
-        if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
+
+        def write() -> None:
             if working.is_file() and _is_content_of(answer, working):
                 shutil.copyfile(working, target)
             else:
                 self._write(described[1], name)
+
+        self._place(described[1], target, write)
         return target
+
+    def _place(self, blob: str, target: Path, write: Callable[[], object]) -> None:
+        if target.exists():
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if self._contents:
+            with suppress(OSError):  # It is the first of its content, or the file system has no links.
+                target.hardlink_to(self._contents / blob)
+                return
+        write()
+        if self._contents:
+            with suppress(OSError):
+                (self._contents / blob).hardlink_to(target)
 
     def holds(self, path: Path, files: Sequence[Path]) -> bool:
         if not all(file.is_file() for file in files):
             return False
-        if not path.is_file() and not all(each.is_file() for each in self._members(self.name_of(path)).values()):
+        if not path.is_file() and not all(each.is_file() for each in self._working_files(self.name_of(path))):
             return False
         questions = os.fsencode("".join(f"{self._commit}:{self.name_of(file)}\n" for file in files))
         answers = os.fsdecode(self._run("cat-file", "--batch-check", "--follow-symlinks", given=questions)).splitlines()
@@ -76,8 +105,11 @@ class Commit:
     def lacks(self, name: str) -> bool:
         return not (self._find(name, "blob") or self._members(name))
 
-    def _members(self, name: str) -> dict[str, Path]:
-        """The files of a folder or a pattern, each with its place in the working tree."""
+    def _working_files(self, name: str) -> list[Path]:
+        return [self._root / member for member in self._members(name)]
+
+    def _members(self, name: str) -> dict[str, "_Member"]:
+        """The files of a folder or a pattern, by name."""
         folder = _without_pattern(name)
         tree = self._find(folder, "tree")
         if tree is None:
@@ -85,9 +117,11 @@ class Commit:
         pattern = name.replace("[", "[[]").replace("?", "[?]") if "*" in name else None
         members = {}
         for entry in os.fsdecode(self._run("ls-tree", "-r", "-z", tree)).split("\0")[:-1]:
-            member = "/".join(filter(None, (folder, entry.partition("\t")[2])))
+            facts, _, inner_name = entry.partition("\t")
+            mode, _, blob = facts.split()
+            member = "/".join(filter(None, (folder, inner_name)))
             if pattern is None or fnmatch.fnmatchcase(member, pattern):
-                members[member] = self._root / member
+                members[member] = _Member(blob, is_link=mode == _LINK_MODE)
         return members
 
     def copy_many(self, name: str) -> Path | None:
@@ -95,11 +129,11 @@ class Commit:
         if not members:
             return None
         changed = set(os.fsdecode(self._run("diff", "--name-only", "--no-renames", "-z", self._commit)).split("\0"))
-        for member, working in members.items():
+        for member, (blob, _) in members.items():
+            working, target = self._root / member, self.copies / member
             # A data set has thousands of files, and git takes two processes for each.
             if member not in changed and working.is_file() and working.resolve() == self._root.resolve() / member:
-                (self.copies / member).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(working, self.copies / member)
+                self._place(blob, target, partial(shutil.copyfile, working, target))
             else:
                 self.copy_file(member)
         return self.copies / name
@@ -117,6 +151,11 @@ class Commit:
     def object_id(self, name: str) -> str | None:
         return self._find(_without_pattern(name), "blob", "tree")
 
+    def content_id(self, name: str) -> str:
+        """Stands for the content of a file, a folder or a pattern. Unlike a folder's id, it allows for its links."""
+        has_links = any(member.is_link for member in self._members(name).values())
+        return self._commit if has_links else self.object_id(name) or self._commit
+
     def _find(self, name: str, *kinds: str) -> str | None:
         described = _OBJECT.match(self._describe(name))
         return described[1] if described and described[2] in kinds else None
@@ -133,15 +172,23 @@ class Commit:
             with target.open("wb") as file:
                 done = git(self._root, "lfs", "smudge", "--", name, given=pointer, out=file)
             if done.returncode or (target.stat().st_size == len(pointer) and target.read_bytes() == pointer):
+                self._check_room(done)
                 target.unlink()
                 raise InfrastructureError(
                     f"--against: Git LFS could not supply {name} at {self._ref}: {complaint(done)}",
                     f"Install git-lfs, and run `git lfs fetch origin {self._ref}`.",
                 )
 
+    def _check_room(self, done: subprocess.CompletedProcess[bytes]) -> None:
+        """For a git that failed to write a copy. At a file's size limit, it dies without a word."""
+        is_too_large = -done.returncode == getattr(signal, "SIGXFSZ", None)
+        disk.check_after_failure(self.copies, os.strerror(errno.EFBIG) if is_too_large else complaint(done))
+
     def _run(self, *arguments: str, given: bytes = b"", out: IO[bytes] | None = None) -> bytes:
         done = git(self._root, *arguments, given=given, out=out)
         if done.returncode:
+            if out:
+                self._check_room(done)
             raise InfrastructureError(f"--against: git failed: {complaint(done)}", f"Fetch {self._ref} in full.")
         return done.stdout
 

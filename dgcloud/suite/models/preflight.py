@@ -20,7 +20,7 @@ from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import HostRun, Signature
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import ModelFile, Workload
+from dgcloud.schema.plan import ModelFile, Workload, default_hang_secs
 from dgcloud.schema.records import Accuracy
 from dgcloud.suite.loading import Model
 from dgcloud.version import VERSION
@@ -55,7 +55,7 @@ class Preflight(ExitStack):
     def describe(self, runtime: Runtime, path: Path, file: ModelFile, method: str | None) -> Signature:
         entry = self._path(runtime, "signature", file.identity_sha256, method)
         if (signature := self._recall(entry, Signature)) is None:
-            signature = self._probe().describe(runtime, path, method)
+            signature = self._probe().describe(runtime, path, method, file.size_bytes)
             self._keep(entry, Signature, signature)
         return signature
 
@@ -80,8 +80,14 @@ class Preflight(ExitStack):
     def _probe(self) -> Probe:
         if self._started is None:
             self.callback(self._prune)
-            self._started = self.enter_context(Probe(list(dict.fromkeys(model.runtime for model in self._models))))
+            runtimes = list(dict.fromkeys(model.runtime for model in self._models))
+            self._started = self.enter_context(Probe(runtimes, self._hang_secs))
         return self._started
+
+    def _hang_secs(self, size_bytes: int) -> float:
+        """The most that any model allows, because a baseline is asked about too."""
+        limits_secs = (model.table.hang_secs(size_bytes) for model in self._models)
+        return max(limits_secs, default=default_hang_secs(size_bytes))
 
     def _path(self, runtime: Runtime, *question: object) -> Path:
         key = repr((VERSION, _ANSWER_FORMAT, platform.machine(), runtime, _installation(runtime), question))

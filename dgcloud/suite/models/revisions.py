@@ -14,11 +14,10 @@ from dgcloud.suite.models.formats import detect
 class Revision:
     """`ref`, in whichever repository holds a path. Each method takes a path of the working tree."""
 
-    def __init__(self, ref: str, scratch: Path, *, always_copies: bool = False, from_merge_base: bool = False) -> None:
-        """`always_copies` is for files that must stay as they are, whatever becomes of the working tree."""
+    def __init__(self, ref: str, scratch: Path, *, from_merge_base: bool = False) -> None:
         self.ref = ref
         self._resolve = resolve_base if from_merge_base else resolve
-        self._scratch, self._always_copies = scratch, always_copies
+        self._scratch = scratch
         self._by_folder: dict[Path, Commit | None] = {}
         self._by_root: dict[Path, Commit] = {}
         self._models: dict[Path, Path | None] = {}
@@ -51,7 +50,7 @@ class Revision:
         """Copies one file. None if the revision has no such file."""
         self.asked.append(path)
         commit = self._commit_for(path)
-        return commit.copy_file(commit.name_of(path)) if commit else None
+        return self._copy(commit, commit.name_of(path), only_file=True) if commit else None
 
     def commit(self, path: Path) -> str | None:
         """The revision's hash in the repository that holds a path."""
@@ -79,7 +78,7 @@ class Revision:
 
     def _holds(self, path: Path) -> bool:
         commit = self._commit_for(path)
-        if commit is None or self._always_copies:
+        if commit is None:
             return False
         try:
             return commit.holds(path, expand(path, shown(path)))
@@ -103,8 +102,10 @@ class Revision:
         commit = self._commit_for(path)
         if commit is None:
             return None
-        name = commit.name_of(path)
-        return commit.copy_file(name) or commit.copy_many(name)
+        return self._copy(commit, commit.name_of(path))
+
+    def _copy(self, commit: Commit, name: str, *, only_file: bool = False) -> Path | None:
+        return commit.copy_file(name) or (None if only_file else commit.copy_many(name))
 
     def object_ids(self, paths: Sequence[Path]) -> list[str | None]:
         """Equal ids stand for equal content. A pattern has its folder's."""
@@ -147,8 +148,11 @@ class Revision:
         if root not in self._by_root:
             commit = self._submodule_commit(root, outer[0]) if outer else None
             commit = commit or self._resolve(root, self.ref)
-            self._by_root[root] = Commit(root, commit, self.ref, self._scratch / str(len(self._by_root)))
+            self._by_root[root] = self._new_commit(root, commit, self._scratch / str(len(self._by_root)))
         return self._by_root[root]
+
+    def _new_commit(self, root: Path, commit: str, copies: Path) -> Commit:
+        return Commit(root, commit, self.ref, copies)
 
     def _submodule_commit(self, root: Path, outer: Path) -> str | None:
         """The ref is the outer repository's, unless the command is run inside the submodule."""
