@@ -15,7 +15,7 @@ class NearProbe:
     def __exit__(self, *exception):
         pass
 
-    def describe(self, runtime, path, method):
+    def describe(self, runtime, path, method, size_bytes=None):
         return probe_child.describe(runtime, path, method)
 
     def xnnpack_takes(self, runtime, path, inputs):

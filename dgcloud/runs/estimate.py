@@ -47,6 +47,7 @@ def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float)
     return PlannedCase(
         **dict(facts),
         loop=case.loop,
+        hang_secs=timing.hang_secs,
         estimate_secs=estimate_secs,
         early_estimate_secs=early_secs,
         limit_secs=working_secs + timing.cool_down_max_secs + timing.charge_max_secs,

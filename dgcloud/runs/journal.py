@@ -30,6 +30,7 @@ class PlannedCase(CaseFacts):
     """In a job whose blocks may end early."""
     limit_secs: float
     """Its share of a job's time-out."""
+    hang_secs: float = 0
 
 
 class PlanEntry(Document):

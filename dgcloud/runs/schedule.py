@@ -14,6 +14,7 @@ from dgcloud.schema.devices import Device
 
 JOB_OVERHEAD_SECS = 15.0
 TIMEOUT_MARGIN_SECS = 120.0
+WATCHDOG_SLACK = 1.2
 # The share of a farm's time limit that estimates may fill; the rest absorbs their error.
 FILL = 0.6
 # Where time is free, a time-out only has to end a hang.
@@ -101,6 +102,9 @@ def _estimate_secs(cases: Sequence[PlannedCase], traits: Traits, purpose: Purpos
 
 def _timeout_secs(cases: Sequence[PlannedCase], traits: Traits) -> int:
     secs = TIMEOUT_MARGIN_SECS + sum(case.limit_secs for case in cases)
+    # The harness must notice a hang first, because after a time-out no job runs the other cases.
+    hang_secs = max((case.hang_secs for case in cases), default=0)
+    secs = max(secs, WATCHDOG_SLACK * hang_secs + JOB_OVERHEAD_SECS + sum(case.estimate_secs for case in cases))
     return math.ceil(min(secs if traits.paid else secs * UNPAID_TIMEOUT_FACTOR, traits.max_job_secs or math.inf))
 
 

@@ -38,7 +38,7 @@ SCRIPTS = {
     "paired_tail": {},
     "paired_leak": {},
     "paired_out_of_time": {"run_delay_secs": 0.01, "max_secs": 0.05},
-    "half_a_minute": {"min_secs": 30.5, "run_delay_secs": 0.01},
+    "half_a_minute": {"min_secs": 30.5, "run_delay_secs": 0.01, "hang_secs": 10},
     **{f"scattered_{percent}_{sd}": {} for percent in (0, 1, 3) for sd in range(9)},
 }
 EARLY_END = plan_early_end(GateSettings())

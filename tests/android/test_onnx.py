@@ -5,8 +5,9 @@ import onnxruntime
 import pytest
 
 from tests import models
-from tests.android import bench, checks
-from tests.phone.robolectric import RealPhone
+from tests.android import bench
+from tests.models import endless_onnx, onnx_model
+from tests.phone.robolectric import RealPhone, checks
 
 pytestmark = pytest.mark.android
 
@@ -132,3 +133,14 @@ def test_the_cases_argument_picks_cases_and_a_kill_keeps_the_finished_ones(execu
     records = bench.read_records(output.records_file, tmp_path, whole=False)
     assert [case.index for case in records.start.cases] == [2, 3, 8, 10]
     assert (records.run, list(records.cells), records.begun, records.ended) == ("-", [2, 3], [2, 3, 8], False)
+
+
+def test_a_model_that_hangs_fails_its_case_and_ends_the_process(tmp_path):
+    endless = {"file": str(endless_onnx(tmp_path / "endless.onnx")), "preflight": False, "timing": {"hang_secs": 5}}
+    endless["inputs"] = {"x": {"dtype": "float32", "shape": [1, 16]}}
+    apks = bench.package(bench.plan(tmp_path, [endless, {"file": str(onnx_model(tmp_path / "later.onnx"))}]))
+    output = RealPhone().instrument(apks.app.path, apks.test.path, {})
+    records = bench.read_records(output.logcat(), tmp_path, whole=False)
+    assert (records.begun, records.ended, records.cells[0].status) == ([0], False, "failed")
+    assert "hangs" in records.cells[0].error
+    assert "Process crashed" in output.instrumentation

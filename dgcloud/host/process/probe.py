@@ -19,9 +19,9 @@ class Probe:
     Each question may raise `ModelError` or `Hang`.
     """
 
-    def __init__(self, runtimes: Sequence[Runtime], hang_secs: Callable[[int], float] = default_hang_secs) -> None:
-        """`hang_secs` gives the limit for a model of so many bytes."""
-        self._hang_secs = hang_secs
+    def __init__(self, runtimes: Sequence[Runtime]) -> None:
+        self.hang_secs: Callable[[int], float] = default_hang_secs
+        """Gives the limit for a model of so many bytes."""
         self._children: dict[Runtime, Child] = {}
         for runtime in filter(is_installed, runtimes):
             self._child(runtime)
@@ -60,7 +60,7 @@ class Probe:
 
     def _ask(self, name: str, size_bytes: int, function: str, runtime: Runtime, *arguments: object) -> Any:
         child = self._child(runtime)
-        return child.call(function, runtime, *arguments, hang_secs=self._hang_secs(size_bytes), name=name)
+        return child.call(function, runtime, *arguments, hang_secs=self.hang_secs(size_bytes), name=name)
 
     def _child(self, runtime: Runtime) -> Child:
         if runtime in self._children and not self._children[runtime].alive:

@@ -81,7 +81,8 @@ class Preflight(ExitStack):
         if self._started is None:
             self.callback(self._prune)
             runtimes = list(dict.fromkeys(model.runtime for model in self._models))
-            self._started = self.enter_context(Probe(runtimes, self._hang_secs))
+            self._started = self.enter_context(Probe(runtimes))
+            self._started.hang_secs = self._hang_secs
         return self._started
 
     def _hang_secs(self, size_bytes: int) -> float:

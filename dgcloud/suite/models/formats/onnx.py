@@ -165,7 +165,7 @@ def _inside(location: str | bytes, label: str) -> str:
 
 def _genai_sizes(path: Path) -> tuple[int | None, int | None]:
     """The head's size and the context's length. Where they are needed and not found, the error names this file."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
         if path.is_file() and path.stat().st_size <= _MAX_CONFIG_BYTES:
             model = json.loads(path.read_bytes())["model"]
             return int(model["decoder"]["head_size"]), int(model["context_length"])

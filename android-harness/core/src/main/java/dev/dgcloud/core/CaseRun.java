@@ -40,13 +40,22 @@ final class CaseRun {
       cell = measure();
       cell.status = "ok";
     } catch (Throwable error) { // An OutOfMemoryError or an UnsatisfiedLinkError ends this case alone, too.
-      cell = new Cell();
-      cell.status = error instanceof Unsupported ? "unsupported" : "failed";
-      cell.error = Causes.describe(error);
+      cell = failedCell(error);
       if (error instanceof Unsupported && planned.baseline != null && !ranAlone) {
         cell.pairs = PairedRun.observeBaseline(this);
       }
     }
+    return labelled(cell);
+  }
+
+  Cell failedCell(Throwable error) {
+    Cell cell = new Cell();
+    cell.status = error instanceof Unsupported ? "unsupported" : "failed";
+    cell.error = Causes.describe(error);
+    return labelled(cell);
+  }
+
+  private Cell labelled(Cell cell) {
     cell.caseIndex = planned.index;
     cell.model = planned.model;
     cell.scenario = planned.scenario.name;

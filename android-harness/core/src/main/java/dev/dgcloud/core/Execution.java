@@ -48,7 +48,16 @@ public final class Execution {
       begin.caseIndex = planned.index;
       records.write(begin);
       pulse.doing(planned.model + " " + planned.scenario.name);
-      records.write(new CaseRun(this, planned, selection).cell());
+      CaseRun caseRun = new CaseRun(this, planned, selection);
+      Watchdog watchdog = new Watchdog(caseRun, records);
+      watchdog.start();
+      Records.Cell cell;
+      try {
+        cell = caseRun.cell();
+      } finally {
+        watchdog.release();
+      }
+      records.write(cell);
     }
     records.write(new Records.End());
     Folders.emptied(models);

@@ -174,6 +174,7 @@ public final class Plan {
     double coolDownMaxSecs;
     int minBatteryPercent;
     double chargeMaxSecs;
+    double hangSecs;
   }
 
   static final class TailCheck {

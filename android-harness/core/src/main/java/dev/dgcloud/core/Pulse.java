@@ -10,6 +10,7 @@ final class Pulse {
   private final Outlet outlet;
   private Stopwatch silence = new Stopwatch();
   private String activity = "";
+  private volatile long beats;
 
   Pulse(Outlet outlet) {
     this.outlet = outlet;
@@ -19,7 +20,13 @@ final class Pulse {
     this.activity = activity;
   }
 
+  /** Grows for as long as the measuring thread is not stuck. */
+  long beats() {
+    return beats;
+  }
+
   void beatIfDue() {
+    beats++;
     if (silence.secs() >= INTERVAL_SECS) {
       outlet.heartbeat(activity.replaceAll("\\s", " "));
       silence = new Stopwatch();
