@@ -261,6 +261,8 @@ def figures(cell):
 
 
 def close_to(figure):
+    if isinstance(figure, dict):
+        return {name: close_to(value) for name, value in figure.items()}
     return pytest.approx(figure, rel=1e-9, abs=1e-4) if isinstance(figure, float) else figure
 
 
@@ -269,7 +271,7 @@ def test_both_give_the_same_records(cells):
     for model, on_host in cells["host"].items():
         android, host = figures(cells["android"][model]), figures(on_host)
         for key in ("errors", "metrics", "agreement"):
-            host[key] = {name: close_to(value) for name, value in host[key].items()}
+            host[key] = close_to(host[key])
         assert android == host, model
 
 

@@ -212,6 +212,8 @@ def test_every_import_is_declared():
         allowed = offered
         if path.is_relative_to(needs.ROOT / "dgcloud/host"):  # Only there does a runtime load, in a child process.
             allowed = offered | optional
+        if path.is_relative_to(needs.ROOT / "dgcloud/suite/data"):
+            allowed = offered | {name.replace("-", "_") for name in names_of(PROJECT["optional-dependencies"]["media"])}
         for farm, spec in all_specs().items():
             if spec.extra and path.is_relative_to(needs.ROOT / FARMS[farm].replace(".", "/")):
                 allowed = offered | names_of(PROJECT["optional-dependencies"][spec.extra.name])

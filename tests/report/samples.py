@@ -8,6 +8,7 @@ from dgcloud.schema import records
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
 from dgcloud.store.upgrade import upgrade
+from tests.phone.scripted import output_error
 
 MODELS = ("classifier", "detector", "keyword-spotter", "segmenter", "text-encoder")
 SCENARIOS = ("cpu_1thread", "xnnpack_4threads", "gpu_fp16", "nnapi")
@@ -15,6 +16,7 @@ SCENARIOS = ("cpu_1thread", "xnnpack_4threads", "gpu_fp16", "nnapi")
 
 def measured(model, scenario, device, ms=10.0, slower=1.0, hot=False, jobs=1):
     dice = random.Random(f"{model} {scenario} {device}")
+    memory = records.Memory(loaded_bytes=5_000_000, peak_bytes=12_300_000)
 
     def times_ns(count, factor=1.0):
         return [round(ms * factor * 1e6 * dice.lognormvariate(0, 0.03)) for _ in range(count)]
@@ -26,7 +28,14 @@ def measured(model, scenario, device, ms=10.0, slower=1.0, hot=False, jobs=1):
             )
             for _ in range(20)
         ]
-        return records.Pairs(blocks=blocks, baseline_sha256="a" * 64, baseline_size_bytes=4_000_000)
+        return records.Pairs(
+            blocks=blocks,
+            baseline_sha256="a" * 64,
+            baseline_size_bytes=4_000_000,
+            baseline_memory=memory,
+            candidate_memory=memory,
+            output_difference=[output_error("y")],
+        )
 
     heat = [int(hot and index > 70) for index in range(120)]
     samples = [took for status in heat for took in times_ns(1, slower * (1 + 0.2 * status))]
@@ -52,7 +61,7 @@ def measured(model, scenario, device, ms=10.0, slower=1.0, hot=False, jobs=1):
             records.Window(end_ms=sum(samples[: index + 1]) / 1e6, count=1, mean_ns=took, thermal_status=heat[index])
             for index, took in enumerate(samples)
         ],
-        memory=records.Memory(loaded_bytes=5_000_000, peak_bytes=12_300_000),
+        memory=memory,
         surroundings=records.Surroundings(thermal_status_start=0, thermal_status_max=max(heat), battery_percent=96),
         accuracy=records.Accuracy(passed=True, max_abs_error=2e-6, mse=1e-13, reference="host"),
         profile=[

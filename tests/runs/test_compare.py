@@ -45,7 +45,7 @@ class LibraryPhone(ScriptedPhone):
 
 def test_three_models_of_known_cost_are_ranked_on_the_host(cli, project):
     for name, layers in {"middle": 24, "heavy": 72, "light": 8}.items():
-        models.onnx_model(project / f"{name}.onnx", layers=layers, width=128, rows=32)
+        models.onnx_model(project / f"{name}.onnx", layers=layers, width=128, rows=32, seed=layers)
     (project / "dgcloud.toml").write_text(BRIEF)
     done = cli("compare", "middle.onnx", "heavy.onnx", "light.onnx", "--json")
     assert done.returncode == 0, done.stderr
