@@ -27,7 +27,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks import accuracy_models
 from dgcloud.host.engines.port import Engine, Model, Output
 from dgcloud.host.measure.accuracy_pass import check_accuracy
-from dgcloud.host.measure.subject import Subject
+from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.timing import Timer
 from dgcloud.progress import Progress
 from dgcloud.schema.plan import Scenario
@@ -94,7 +94,7 @@ class Case:
         workload = self._with_fixed_tolerances() if fixed else self.workload
         outcomes = {}
         for path in sorted(self.folder.glob(f"{kind}-*.out.npz")):
-            accuracy, _ = check_accuracy(Subject(Replay(path), workload, self._blobs, self.folder, Timer()))
+            accuracy, _ = check_accuracy(Runner(Replay(path), workload, self._blobs, self.folder, Timer()))
             run_name = path.name.removesuffix(".out.npz")
             if not accuracy.passed:
                 outcomes[run_name] = "failed"

@@ -25,7 +25,7 @@ import onnxruntime as ort
 import onnxruntime_genai as genai
 
 from dgcloud.host.engines import engine_class
-from dgcloud.host.measure.generating import GeneratingSubject
+from dgcloud.host.measure.generating import GeneratingRunner
 from dgcloud.host.measure.timing import Timer
 from tests.android import bench
 
@@ -98,10 +98,10 @@ def measure(path, depth, rounds, folder):
     bundle = bench.plan(folder, [{"file": str(path), "generate": generate, "preflight": False}])
     (side,) = bundle.plan.sides(bundle.plan.cases[0])
     tokens = [*side.workload.generation.filler, *side.workload.generation.prompt]
-    subject = GeneratingSubject(engine_class("onnx")(side.scenario), side.workload, bundle.blobs, folder, Timer())
+    runner = GeneratingRunner(engine_class("onnx")(side.scenario), side.workload, bundle.blobs, folder, Timer())
     with ExitStack() as stack:
         loops = {
-            "dgcloud": stack.enter_context(subject.load()).time_next,
+            "dgcloud": stack.enter_context(runner.load()).time_next,
             "bare loop": bare_loop(path, tokens),
             "onnxruntime-genai": engine(path, tokens),
         }

@@ -137,8 +137,8 @@ def _advise(pin: Pin, runs: Sequence[RunSummary], progress: Progress) -> None:
             f"No latency is pinned for {wording.some(unsteady)}: every run was throttled or drifting. "
             "A changed model will be paired with this run's commit instead."
         )
-    subjects = {one.key: one.subject for one in pinned}
-    if mixed := sorted({cell.label for cell in measured if differences(cell.version, subjects[cell.key])}):
+    versions = {one.key: one.subject for one in pinned}
+    if mixed := sorted({cell.label for cell in measured if differences(cell.version, versions[cell.key])}):
         progress.warning(f"These runs measured different model files or runtime versions: {wording.some(mixed)}.")
     if len(runs) < MIN_RUNS and any(one.runs_ms for one in pinned):
         progress.notice(

@@ -2,12 +2,12 @@ import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.Bundle;
 import dev.dgcloud.core.Device;
 import dev.dgcloud.core.Execution;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Outlet;
 import dev.dgcloud.core.Records;
 import dev.dgcloud.core.Selection;
 import dev.dgcloud.core.Session;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Tensor;
 import java.io.File;
 import java.io.FileInputStream;
@@ -33,20 +33,20 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   }
 
   @Override
-  public Loader open(Subject subject) {
-    script = subject.scenario.name;
+  public Loader open(LoadRequest request) {
+    script = request.scenario.name;
     thermalReadings = 0;
     if (script.equals("unlinked")) {
       System.loadLibrary("absent_runtime");
     }
-    boolean isCandidate = subject.file.length() > 0;
+    boolean isCandidate = request.file.length() > 0;
     return new Loader() {
       @Override
       public Records.Backend observe() {
         boolean fallsBack =
             script.equals("paired_both_fall_back")
                 || script.equals(isCandidate ? "paired_falls_back" : "baseline_falls_back");
-        return new Records.Backend(fallsBack ? "cpu" : subject.scenario.backend);
+        return new Records.Backend(fallsBack ? "cpu" : request.scenario.backend);
       }
 
       @Override

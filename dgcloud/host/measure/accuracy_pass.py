@@ -5,24 +5,24 @@ from collections.abc import Iterable, Sequence
 from dgcloud.host.measure.comparison import Comparison, array_at, locate
 from dgcloud.host.measure.evaluators import Evaluation, Observation, evaluate
 from dgcloud.host.measure.output_types import OutputTypes
-from dgcloud.host.measure.subject import Answer, Subject
+from dgcloud.host.measure.runner import Answer, Runner
 from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.plan import Expected, Tolerance, Undecided
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.work import OutputType
 
 
-def check_accuracy(subject: Subject) -> tuple[Accuracy, dict[str, OutputType]]:
+def check_accuracy(runner: Runner) -> tuple[Accuracy, dict[str, OutputType]]:
     """Also gives the types of the outputs."""
-    workload = subject.workload
+    workload = runner.workload
     comparisons: dict[int, Comparison] = {}
     observations: list[list[Observation]] = [[] for _ in workload.sequences]
     several_steps = sum(map(len, workload.sequences)) > 1
     variety = Variety()
     types = OutputTypes()
-    for number, answer in enumerate(subject.answers(variety), 1):
+    for number, answer in enumerate(runner.answers(variety), 1):
         types.add(answer.outputs)
-        scored = _compare(subject, answer, comparisons, f" in step {number}" if several_steps else "")
+        scored = _compare(runner, answer, comparisons, f" in step {number}" if several_steps else "")
         if workload.evaluator:
             observations[answer.sequence].append(scored)
 
@@ -55,17 +55,17 @@ def _undecided(comparisons: Sequence[Comparison]) -> Undecided | None:
     return undecided[0].result().undecided if 2 * undecided_values > values else None
 
 
-def _compare(subject: Subject, answer: Answer, comparisons: dict[int, Comparison], where: str) -> Observation:
+def _compare(runner: Runner, answer: Answer, comparisons: dict[int, Comparison], where: str) -> Observation:
     """Adds one step to `comparisons`, which are by position, and returns what an evaluator reads."""
-    evaluator = subject.workload.evaluator
+    evaluator = runner.workload.evaluator
     scored_position = evaluator.output if evaluator else 0
     scored = Observation(array_at(answer.outputs, scored_position), label=answer.step.label)
     unchecked = dict(enumerate(answer.outputs))
     for expected in answer.step.expected:
         position = locate(answer.outputs, expected.tensor.name, expected.position)
-        wanted = subject.array(expected.tensor)
+        wanted = runner.array(expected.tensor)
         comparison = comparisons.setdefault(position, Comparison(expected.tensor.name))
-        comparison.compare(array_at(answer.outputs, position), wanted, _tolerance(subject, expected, position), where)
+        comparison.compare(array_at(answer.outputs, position), wanted, _tolerance(runner, expected, position), where)
         unchecked.pop(position, None)
         if position == scored_position:
             scored = scored._replace(expected=wanted)
@@ -74,11 +74,11 @@ def _compare(subject: Subject, answer: Answer, comparisons: dict[int, Comparison
     return scored
 
 
-def _tolerance(subject: Subject, expected: Expected, position: int) -> Tolerance | None:
-    evaluator = subject.workload.evaluator
+def _tolerance(runner: Runner, expected: Expected, position: int) -> Tolerance | None:
+    evaluator = runner.workload.evaluator
     if evaluator and position == evaluator.output and evaluator.kind != "top_k":
         return None
-    scenario = subject.engine.scenario
+    scenario = runner.engine.scenario
     if scenario.fp16_ignored and not expected.fp16_written:
         return expected.tolerance
     return expected.fp16_tolerance if scenario.allow_fp16 else expected.tolerance

@@ -13,11 +13,11 @@ from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.measure.accuracy_pass import check_accuracy
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.footprint import measure_footprint
-from dgcloud.host.measure.generating import GeneratingSubject, check_generation
+from dgcloud.host.measure.generating import GeneratingRunner, check_generation
 from dgcloud.host.measure.memory import MemoryGauge
 from dgcloud.host.measure.paired_run import measure_pairs, observe_baseline
+from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.series import Samples, Timeline
-from dgcloud.host.measure.subject import Subject
 from dgcloud.host.measure.timing import StopRule, Timer
 from dgcloud.host.process.forks import in_forks
 from dgcloud.runtimes import Runtime
@@ -37,29 +37,29 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     case = assignment.case
     pairing = case.pairing if len(assignment.sides) > 1 else None
     try:
-        subject = _subject(assignment, len(assignment.sides) - 1, scratch, timer)
-        cell = _measure_alone(assignment, subject)
+        runner = _runner(assignment, len(assignment.sides) - 1, scratch, timer)
+        cell = _measure_alone(assignment, runner)
     except Unsupported as error:
         cell = assignment.failed_cell(error)
         if pairing:
             with suppress(ModelError):  # If the baseline does not run either, no back end was lost.
-                cell.pairs = observe_baseline(assignment, _subject(assignment, 0, scratch, timer))
+                cell.pairs = observe_baseline(assignment, _runner(assignment, 0, scratch, timer))
         return cell
     if pairing and cell.calls:
-        baseline = _subject(assignment, 0, scratch, timer)
-        cell.pairs = measure_pairs(assignment, pairing, baseline, subject, cell.calls.samples_ns)
+        baseline = _runner(assignment, 0, scratch, timer)
+        cell.pairs = measure_pairs(assignment, pairing, baseline, runner, cell.calls.samples_ns)
         if assignment.confirming or case.profile:
             with suppress(Exception):  # A profile only explains a verdict, so its failure must not cost one.
                 cell.pairs.baseline_profile = _profile(baseline, case.timing)
-                cell.pairs.candidate_profile = _profile(subject, case.timing)
+                cell.pairs.candidate_profile = _profile(runner, case.timing)
     return cell
 
 
 def footprint(assignment: Assignment, scratch: Path, side: int) -> Memory:
     """The memory of one side. It must be the only thing that its process does."""
     pairing = assignment.case.pairing if len(assignment.sides) > 1 else None
-    subject = _subject(assignment, side, scratch, Timer())
-    return measure_footprint(subject, assignment.case.timing.max_secs, pairing.leak_check if pairing else None)
+    runner = _runner(assignment, side, scratch, Timer())
+    return measure_footprint(runner, assignment.case.timing.max_secs, pairing.leak_check if pairing else None)
 
 
 def forked_footprints(assignment: Assignment, scratch: Path) -> list[Memory | None]:
@@ -67,31 +67,31 @@ def forked_footprints(assignment: Assignment, scratch: Path) -> list[Memory | No
     return in_forks([partial(footprint, assignment, scratch, side) for side in range(len(assignment.sides))])
 
 
-def _measure_alone(assignment: Assignment, subject: Subject) -> CellRecord:
+def _measure_alone(assignment: Assignment, runner: Runner) -> CellRecord:
     timing = assignment.case.timing
     cell = assignment.cell("ok")
-    cell.runtime_version = subject.engine.version
-    passes = _time_first_load(subject, timing, cell)
-    cell.load_ns += _time_loads(subject, StopRule(timing.load_runs - 1, timing.max_secs))
-    if isinstance(subject, GeneratingSubject):
-        cell.accuracy, token_ids, outputs = check_generation(subject)
-        lengths = {"depth": len(subject.generation.filler), "prompt_tokens": len(subject.generation.prompt)}
+    cell.runtime_version = runner.engine.version
+    passes = _time_first_load(runner, timing, cell)
+    cell.load_ns += _time_loads(runner, StopRule(timing.load_runs - 1, timing.max_secs))
+    if isinstance(runner, GeneratingRunner):
+        cell.accuracy, token_ids, outputs = check_generation(runner)
+        lengths = {"depth": len(runner.generation.filler), "prompt_tokens": len(runner.generation.prompt)}
         cell.generation = GenerationRecord(token_ids=token_ids, passes=passes[:MAX_PASSES], **lengths)
     else:
-        cell.accuracy, outputs = check_accuracy(subject)
+        cell.accuracy, outputs = check_accuracy(runner)
     cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
     if timing.compile_runs:
-        cell.compilation = _time_compilation(subject, StopRule(timing.compile_runs, timing.max_secs))
+        cell.compilation = _time_compilation(runner, StopRule(timing.compile_runs, timing.max_secs))
     if assignment.case.profile:
-        cell.profile = _profile(subject, timing)
+        cell.profile = _profile(runner, timing)
     return cell
 
 
-def _subject(assignment: Assignment, index: int, scratch: Path, timer: Timer) -> Subject:
+def _runner(assignment: Assignment, index: int, scratch: Path, timer: Timer) -> Runner:
     side = assignment.sides[index]
     engine = engine_class(side.runtime)(side.scenario)
     is_baseline = index < len(assignment.sides) - 1
-    kind = GeneratingSubject if side.workload.generation else Subject
+    kind = GeneratingRunner if side.workload.generation else Runner
     return kind(engine, side.workload, assignment.blobs, scratch, timer, baseline=is_baseline)
 
 
@@ -102,15 +102,15 @@ def _start_gauge() -> MemoryGauge:
     return MemoryGauge()
 
 
-def _time_first_load(subject: Subject, timing: Timing, cell: CellRecord) -> list[Pass]:
+def _time_first_load(runner: Runner, timing: Timing, cell: CellRecord) -> list[Pass]:
     """Also gives the timed generations, of a model that generates."""
     warm_up = StopRule(timing.warmup_runs, timing.max_secs, timing.warmup_min_secs, timing.run_delay_secs)
-    steps = len(subject.walk())
+    steps = len(runner.walk())
     multiple_of = steps if timing.whole_walks else 1
     timed = StopRule(max(1, timing.num_runs), timing.max_secs, timing.min_secs, timing.run_delay_secs, multiple_of)
-    timer, gauge = subject.timer, _start_gauge()
+    timer, gauge = runner.timer, _start_gauge()
     samples, timeline = Samples(timing.max_samples, steps), Timeline(gauge.read_bytes)
-    with subject.load() as loaded:
+    with runner.load() as loaded:
         gauge.note_loaded()
         cell.load_ns, cell.backend = [loaded.load_ns], loaded.backend()
 
@@ -136,32 +136,30 @@ def _time_first_load(subject: Subject, timing: Timing, cell: CellRecord) -> list
     return loaded.passes[cell.warmup_count :]
 
 
-def _time_loads(
-    subject: Subject, rule: StopRule, cache_folder: Path | None = None, *, empty: bool = False
-) -> list[int]:
+def _time_loads(runner: Runner, rule: StopRule, cache_folder: Path | None = None, *, empty: bool = False) -> list[int]:
     loads_ns = []
-    for _ in rule.turns(subject.timer):
+    for _ in rule.turns(runner.timer):
         if cache_folder and empty:
             shutil.rmtree(cache_folder, ignore_errors=True)
             cache_folder.mkdir()
-        with subject.load(cache_folder=cache_folder) as loaded:
+        with runner.load(cache_folder=cache_folder) as loaded:
             loads_ns.append(loaded.load_ns)
     return loads_ns
 
 
-def _time_compilation(subject: Subject, rule: StopRule) -> Compilation:
-    compilation, folder = Compilation(without_cache_ns=_time_loads(subject, rule)), subject.scratch / "cache"
-    saving_ns = _time_loads(subject, rule, folder, empty=True)
+def _time_compilation(runner: Runner, rule: StopRule) -> Compilation:
+    compilation, folder = Compilation(without_cache_ns=_time_loads(runner, rule)), runner.scratch / "cache"
+    saving_ns = _time_loads(runner, rule, folder, empty=True)
     if size_bytes := sum(file.stat().st_size for file in folder.iterdir()):
         compilation.save_to_cache_ns, compilation.cache_size_bytes = saving_ns, size_bytes
-        compilation.from_cache_ns = _time_loads(subject, rule, folder)
+        compilation.from_cache_ns = _time_loads(runner, rule, folder)
     return compilation
 
 
-def _profile(subject: Subject, timing: Timing) -> list[Operator]:
+def _profile(runner: Runner, timing: Timing) -> list[Operator]:
     rule = StopRule(_PROFILED_RUNS, timing.max_secs)
-    with subject.load(profile_folder=subject.scratch) as loaded:
+    with runner.load(profile_folder=runner.scratch) as loaded:
         operators = loaded.model.profile(
-            loaded.time_next, lambda: [loaded.time_next() for _ in rule.turns(subject.timer)]
+            loaded.time_next, lambda: [loaded.time_next() for _ in rule.turns(runner.timer)]
         )
     return sorted(operators, key=lambda operator: -operator.total_ns)

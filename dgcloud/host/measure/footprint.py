@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from dgcloud.host.measure.memory import MemoryGauge
-from dgcloud.host.measure.subject import Loaded, Subject
+from dgcloud.host.measure.runner import Loaded, Runner
 from dgcloud.host.measure.timing import StopRule
 from dgcloud.schema.plan import LeakCheck
 from dgcloud.schema.records import Memory
@@ -20,29 +20,29 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _THRESHOLD_BYTES = 128 << 10
 
 
-def measure_footprint(subject: Subject, max_secs: float, leak_check: LeakCheck | None) -> Memory:
-    runs = 1 if subject.workload.generation else max(_WARM_UP_RUNS, len(subject.walk()))
+def measure_footprint(runner: Runner, max_secs: float, leak_check: LeakCheck | None) -> Memory:
+    runs = 1 if runner.workload.generation else max(_WARM_UP_RUNS, len(runner.walk()))
     _steady_the_allocator()
     _settle()
     gauge = MemoryGauge(counts_code=False)
-    with subject.load() as loaded:
+    with runner.load() as loaded:
         gauge.note_loaded()
-        for _ in StopRule(runs, max_secs).turns(subject.timer):
+        for _ in StopRule(runs, max_secs).turns(runner.timer):
             loaded.time_next()
         memory = gauge.growth()
         memory.method = METHOD
         if leak_check:  # The smaller of two, because a single jump is no leak.
-            memory.leak_bytes = max(0, min(_growth_bytes(subject, loaded, gauge, leak_check) for _ in range(2)))
+            memory.leak_bytes = max(0, min(_growth_bytes(runner, loaded, gauge, leak_check) for _ in range(2)))
     return memory
 
 
-def _growth_bytes(subject: Subject, loaded: Loaded, gauge: MemoryGauge, check: LeakCheck) -> float:
+def _growth_bytes(runner: Runner, loaded: Loaded, gauge: MemoryGauge, check: LeakCheck) -> float:
     """For each inference of one stretch. It ends at the step at which it began, with the same state to hold."""
-    steps = len(subject.workload.timed_steps())
+    steps = len(runner.workload.timed_steps())
     _settle()
     before_bytes = gauge.read_bytes()
     runs = 0
-    for _ in StopRule(math.ceil(check.runs / steps), check.max_secs).turns(subject.timer):
+    for _ in StopRule(math.ceil(check.runs / steps), check.max_secs).turns(runner.timer):
         for _ in range(steps):
             loaded.time_next()
         runs += steps

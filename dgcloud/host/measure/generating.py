@@ -1,4 +1,4 @@
-"""A subject that generates. One of its "inferences" is a whole generation, whose time is the mean for a token."""
+"""A runner that generates. One of its "inferences" is a whole generation, whose time is the mean for a token."""
 
 from collections import abc
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from dgcloud.host.measure.agreement import Agreements
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.generator import Generator
 from dgcloud.host.measure.output_types import OutputTypes
-from dgcloud.host.measure.subject import Loaded, Subject
+from dgcloud.host.measure.runner import Loaded, Runner
 from dgcloud.host.measure.variety import values_of
 from dgcloud.schema.generation import HOST_CHOICES, LEAST_AGREEMENT, Generation
 from dgcloud.schema.records import Accuracy, Pairs
@@ -23,7 +23,7 @@ from dgcloud.schema.work import OutputType
 LOGITS = "logits"
 
 
-class GeneratingSubject(Subject):
+class GeneratingRunner(Runner):
     forced: Sequence[int] | None = None
     """The tokens that timed generations are fed, in place of their own."""
 
@@ -51,9 +51,9 @@ class GeneratingSubject(Subject):
 
 
 class _GeneratingLoad(Loaded):
-    def __init__(self, subject: GeneratingSubject, source: LoadRequest) -> None:
-        self._generating = subject
-        super().__init__(subject, source)
+    def __init__(self, runner: GeneratingRunner, source: LoadRequest) -> None:
+        self._generating = runner
+        super().__init__(runner, source)
 
     def time_next(self) -> int:
         try:
@@ -69,10 +69,10 @@ class _GeneratingLoad(Loaded):
         super().release()
 
     def _open(self, source: LoadRequest) -> Model:
-        subject = self._generating
+        runner = self._generating
         model = super()._open(replace(source, cache_folder=None))
         self.generator = Generator(
-            subject.generation, model.decoder(subject.generation), self._encoder(source), subject.timer.now_ns
+            runner.generation, model.decoder(runner.generation), self._encoder(source), runner.timer.now_ns
         )
         return model
 
@@ -103,23 +103,23 @@ def likeliest(logits: Array) -> list[int]:
     return list(dict.fromkeys(map(int, (logits.argmax(), *top))))[:count]
 
 
-def check_generation(subject: GeneratingSubject) -> tuple[Accuracy, list[int], dict[str, OutputType]]:
+def check_generation(runner: GeneratingRunner) -> tuple[Accuracy, list[int], dict[str, OutputType]]:
     """Also gives the tokens that the model chooses by itself, and the type of its logits."""
-    workload = subject.workload
+    workload = runner.workload
     accuracy = Accuracy(passed=True, reference=workload.reference, enforced=workload.accuracy_enforced, varies=False)
     token_ids: list[int] = []
     types = OutputTypes()
     first = None
-    for logits in subject.each_logits():
+    for logits in runner.each_logits():
         types.add([Output(LOGITS, logits)])
         if has_nan(logits) and not accuracy.problem:
             accuracy.problem = f"the logits of token {len(token_ids) + 1} hold NaN"
         first = logits if first is None else first
         accuracy.varies = accuracy.varies or values_of(logits) != values_of(first)
         token_ids.append(int(logits.argmax()))
-    if (host_choices := subject.generation.host_choices) and not accuracy.problem:
+    if (host_choices := runner.generation.host_choices) and not accuracy.problem:
         forced = [choices[0] for choices in host_choices]
-        chosen = token_ids if token_ids == forced else [int(each.argmax()) for each in subject.each_logits(forced)]
+        chosen = token_ids if token_ids == forced else [int(each.argmax()) for each in runner.each_logits(forced)]
         accuracy.metrics["top1_agreement"] = float(np.mean(np.equal(chosen, forced)))
         likely = sum(token in choices for token, choices in zip(chosen, host_choices, strict=True))
         if likely < LEAST_AGREEMENT * len(chosen):
@@ -130,7 +130,7 @@ def check_generation(subject: GeneratingSubject) -> tuple[Accuracy, list[int], d
     return accuracy, token_ids, types.by_name
 
 
-def compare_generations(pairs: Pairs, baseline: GeneratingSubject, candidate: GeneratingSubject) -> None:
+def compare_generations(pairs: Pairs, baseline: GeneratingRunner, candidate: GeneratingRunner) -> None:
     """From here on both are fed the baseline's tokens, so that they do equal work."""
     tokens: list[int] = []
     agreements, types = Agreements(baseline.generation.new_tokens), OutputTypes()
@@ -147,8 +147,8 @@ def compare_generations(pairs: Pairs, baseline: GeneratingSubject, candidate: Ge
     pairs.baseline_outputs = types.by_name
 
 
-def first_logits_type(subject: GeneratingSubject) -> dict[str, OutputType]:
+def first_logits_type(runner: GeneratingRunner) -> dict[str, OutputType]:
     types = OutputTypes()
-    with closing(subject.each_logits()) as steps:
+    with closing(runner.each_logits()) as steps:
         types.add([Output(LOGITS, next(steps))])
     return types.by_name

@@ -7,9 +7,9 @@ from dgcloud.host.engines.port import Output
 from dgcloud.host.measure.agreement import Agreements, real_values
 from dgcloud.host.measure.comparison import array_at, locate
 from dgcloud.host.measure.evaluators import Ranks, as_real
-from dgcloud.host.measure.generating import GeneratingSubject, compare_generations, first_logits_type
+from dgcloud.host.measure.generating import GeneratingRunner, compare_generations, first_logits_type
 from dgcloud.host.measure.output_types import OutputTypes
-from dgcloud.host.measure.subject import Subject
+from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.plan import Baseline, Evaluator, Quantisation, Workload
 from dgcloud.schema.records import Pairs
@@ -17,10 +17,10 @@ from dgcloud.schema.tensors import Array
 
 
 def compare_outputs(
-    pairs: Pairs, baseline: Subject, candidate: Subject, shared: Workload | None, planned: Baseline
+    pairs: Pairs, baseline: Runner, candidate: Runner, shared: Workload | None, planned: Baseline
 ) -> None:
     """Fills in all that `pairs` says of outputs. With no `shared` samples, the baseline is only observed."""
-    if isinstance(baseline, GeneratingSubject) and isinstance(candidate, GeneratingSubject):
+    if isinstance(baseline, GeneratingRunner) and isinstance(candidate, GeneratingRunner):
         if shared:
             compare_generations(pairs, baseline, candidate)
         else:
@@ -31,7 +31,7 @@ def compare_outputs(
         _observe_answers(pairs, baseline)
 
 
-def _observe_answers(pairs: Pairs, baseline: Subject) -> None:
+def _observe_answers(pairs: Pairs, baseline: Runner) -> None:
     variety, types = Variety(), OutputTypes()
     for number, answer in enumerate(baseline.answers(variety)):
         if number == 0:
@@ -39,7 +39,7 @@ def _observe_answers(pairs: Pairs, baseline: Subject) -> None:
     pairs.baseline_varies, pairs.baseline_outputs = variety.varies, types.by_name
 
 
-def _compare_answers(pairs: Pairs, baseline: Subject, candidate: Subject, planned: Baseline) -> None:
+def _compare_answers(pairs: Pairs, baseline: Runner, candidate: Runner, planned: Baseline) -> None:
     steps = len(candidate.workload.steps())
     variety, types, agreements = Variety(), OutputTypes(), Agreements(steps)
     evaluator = candidate.workload.evaluator

@@ -7,7 +7,7 @@ from statistics import median_low
 from dgcloud.gate.early_end import has_passed
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.paired_outputs import compare_outputs
-from dgcloud.host.measure.subject import Loaded, Subject
+from dgcloud.host.measure.runner import Loaded, Runner
 from dgcloud.host.measure.timing import NS_PER_MS, NS_PER_SEC, StopRule
 from dgcloud.schema.metrics import FIRST
 from dgcloud.schema.plan import Pairing, TailCheck
@@ -15,7 +15,7 @@ from dgcloud.schema.records import Backend, Block, LongRun, Pairs, Slots
 
 
 def measure_pairs(
-    assignment: Assignment, pairing: Pairing, baseline: Subject, candidate: Subject, solo_ns: Sequence[int]
+    assignment: Assignment, pairing: Pairing, baseline: Runner, candidate: Runner, solo_ns: Sequence[int]
 ) -> Pairs:
     """All but the two models' memory, which needs a process for each. `solo_ns` are the candidate's times alone."""
     with baseline.load() as loaded:
@@ -29,7 +29,7 @@ def measure_pairs(
     return pairs
 
 
-def observe_baseline(assignment: Assignment, baseline: Subject) -> Pairs:
+def observe_baseline(assignment: Assignment, baseline: Runner) -> Pairs:
     """Shows the back end that the baseline runs on, where the candidate is unsupported."""
     with baseline.load() as loaded:
         loaded.time_next()
@@ -57,9 +57,9 @@ def _has_tail(samples_ns: Sequence[int], check: TailCheck) -> bool:
 class _Turns:
     """Times the two sides in turns. A is the baseline, and B the candidate."""
 
-    def __init__(self, assignment: Assignment, pairing: Pairing, subjects: dict[str, Subject]) -> None:
-        self._pairing, self._subjects = pairing, subjects
-        self._timer = subjects["B"].timer
+    def __init__(self, assignment: Assignment, pairing: Pairing, runners: dict[str, Runner]) -> None:
+        self._pairing, self._runners = pairing, runners
+        self._timer = runners["B"].timer
         self._delays_secs = {"A": assignment.sides[0].run_delay_secs, "B": assignment.candidate.run_delay_secs}
         self._max_secs = assignment.case.timing.max_secs
         self._early_end = None if assignment.confirming else pairing.early_end
@@ -79,7 +79,7 @@ class _Turns:
 
     def long_run(self, runs: int) -> LongRun:
         times = LongRun(baseline_ns=[], candidate_ns=[])
-        with self._subjects["A"].load(paired=True) as before, self._subjects["B"].load(paired=True) as after:
+        with self._runners["A"].load(paired=True) as before, self._runners["B"].load(paired=True) as after:
             self._warm({"A": before, "B": after})
             for _ in StopRule(runs, self._max_secs).turns(self._timer):
                 times.baseline_ns += self._run("A", before, 1)
@@ -90,7 +90,7 @@ class _Turns:
         """Runs a block, and returns the baseline's load and the candidate's."""
         outer, inner = block.order[0], block.order[1]
         slots = {"A": block.baseline_ns, "B": block.candidate_ns}
-        with self._subjects[inner].load(paired=True) as first, self._subjects[outer].load(paired=True) as second:
+        with self._runners[inner].load(paired=True) as first, self._runners[outer].load(paired=True) as second:
             # The outer model warms last, so each has one slot after its own work and one after the other's.
             models = {inner: first, outer: second}
             self._warm(models)

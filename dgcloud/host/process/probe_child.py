@@ -14,8 +14,8 @@ from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Output
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.accuracy_pass import check_accuracy
 from dgcloud.host.measure.comparison import has_nan
-from dgcloud.host.measure.generating import GeneratingSubject, likeliest
-from dgcloud.host.measure.subject import Subject
+from dgcloud.host.measure.generating import GeneratingRunner, likeliest
+from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.process import watchdog
 from dgcloud.host.process.probe_noise import measure_noise
@@ -60,7 +60,7 @@ def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch
 
 
 def check(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> Accuracy:
-    return check_accuracy(Subject(_reference_engine(runtime, "cpu"), workload, blobs, scratch, Timer()))[0]
+    return check_accuracy(Runner(_reference_engine(runtime, "cpu"), workload, blobs, scratch, Timer()))[0]
 
 
 def _on_cpu_or_xnnpack(runtime: Runtime, ask: Callable[[Engine], Answer]) -> Answer:
@@ -85,13 +85,13 @@ def _describe(engine: Engine, path: Path, method: str | None) -> Signature:
 
 def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch: Path) -> HostRun:
     if workload.generation:
-        return _try_generation(GeneratingSubject(engine, workload, blobs, scratch, Timer()))
+        return _try_generation(GeneratingRunner(engine, workload, blobs, scratch, Timer()))
     # A random output is no reference, and running the first steps again shows which those are.
     twice = workload.model_copy(update={"sequences": [*workload.sequences, workload.sequences[0][:_REPEATED_STEPS]]})
     stored: list[list[list[Tensor | None]]] = [[] for _ in twice.sequences]
     durations_ns: list[int] = []
     first_shapes = {}
-    for answer in Subject(engine, twice, blobs, scratch, Timer()).answers():
+    for answer in Runner(engine, twice, blobs, scratch, Timer()).answers():
         stored[answer.sequence].append([_store(output, blobs) for output in answer.outputs])
         if not durations_ns:
             first_shapes = {each.name: list(each.array.shape) for each in answer.outputs if each.array is not None}
@@ -110,12 +110,12 @@ def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch:
     return HostRun(outputs, inference_ms=statistics.median_low(durations_ns) / 1e6, first_shapes=first_shapes)
 
 
-def _try_generation(subject: GeneratingSubject) -> HostRun:
+def _try_generation(runner: GeneratingRunner) -> HostRun:
     """Its time is that of a decode step."""
     choices: list[list[int]] = []
     times_ns = []
-    for logits in subject.each_logits():
-        times_ns.append(subject.timer.now_ns())
+    for logits in runner.each_logits():
+        times_ns.append(runner.timer.now_ns())
         if has_nan(logits):
             raise ModelError(f"The logits of token {len(choices) + 1} hold NaN.", "Check the export, and the inputs.")
         choices.append(likeliest(logits))

@@ -17,7 +17,7 @@ import numpy as np
 from dgcloud.host.engines.port import Engine, Feed
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.comparison import Comparison, array_at
-from dgcloud.host.measure.subject import Subject
+from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.timing import Timer
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.plan import Tensor, Workload
@@ -44,23 +44,23 @@ def measure_noise(
     The first engine gave the reference. Each other one runs the inputs as they are, and then all take turns with nudged
     ones. The result is empty for a model with no input to nudge, such as one that takes tokens.
     """
-    subjects = [_NudgedSubject(engine, workload, blobs, scratch, Timer()) for engine in engines]
-    if not any(_nudgeable(step.feeds) for step in subjects[0].walk()):
+    runners = [_NudgedRunner(engine, workload, blobs, scratch, Timer()) for engine in engines]
+    if not any(_nudgeable(step.feeds) for step in runners[0].walk()):
         return {}
     nudged_passes = max(_MIN_PASSES, _WANTED_INFERENCES // len(workload.steps()))
-    passes: list[tuple[_NudgedSubject, int | None]] = [(subject, None) for subject in subjects[1:]]
-    passes += [(subjects[seed % len(subjects)], seed) for seed in range(nudged_passes)]
+    passes: list[tuple[_NudgedRunner, int | None]] = [(runner, None) for runner in runners[1:]]
+    passes += [(runners[seed % len(runners)], seed) for seed in range(nudged_passes)]
     errors: dict[int, list[float | None]] = {}
-    for subject, seed in passes:
-        subject.seed = seed
+    for runner, seed in passes:
+        runner.seed = seed
         # The user never promised that the model takes these inputs, or runs on these kernels.
         with suppress(ModelError):
-            for position, error in _rms_errors(subject, reference).items():
+            for position, error in _rms_errors(runner, reference).items():
                 errors.setdefault(position, []).append(error)
     return {position: _worst(by_pass) for position, by_pass in errors.items()}
 
 
-class _NudgedSubject(Subject):
+class _NudgedRunner(Runner):
     seed: int | None = None
     """None leaves the inputs as they are."""
 
@@ -74,11 +74,11 @@ class _NudgedSubject(Subject):
         return feeds
 
 
-def _rms_errors(subject: Subject, reference: Reference) -> dict[int, float | None]:
+def _rms_errors(runner: Runner, reference: Reference) -> dict[int, float | None]:
     comparisons: dict[int, Comparison] = {}
     reshaped = set()
     steps = [step for sequence in reference for step in sequence]
-    for answer, tensors in zip(subject.answers(), steps, strict=True):
+    for answer, tensors in zip(runner.answers(), steps, strict=True):
         for position, tensor in enumerate(tensors):
             actual = array_at(answer.outputs, position)
             if tensor is None or actual is None:
@@ -86,7 +86,7 @@ def _rms_errors(subject: Subject, reference: Reference) -> dict[int, float | Non
             if list(actual.shape) != tensor.shape:
                 reshaped.add(position)
             comparison = comparisons.setdefault(position, Comparison(tensor.name))
-            comparison.compare(actual, subject.array(tensor), tolerance=None)
+            comparison.compare(actual, runner.array(tensor), tolerance=None)
     errors: dict[int, float | None] = dict.fromkeys(reshaped)
     for position, comparison in comparisons.items():
         mse = comparison.result().mse

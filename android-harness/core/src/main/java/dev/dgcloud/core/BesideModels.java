@@ -39,19 +39,19 @@ final class BesideModels {
   }
 
   private void verify(File file, Plan.Blob blob) throws Failure, NoSuchAlgorithmException {
-    String subject = "The model travels beside the APK, and " + file;
+    String request = "The model travels beside the APK, and " + file;
     if (!file.isFile()) {
-      throw new Failure(subject + " did not arrive", null);
+      throw new Failure(request + " did not arrive", null);
     }
     if (file.length() != blob.sizeBytes) {
-      throw new Failure(subject + " has " + file.length() + " bytes in place of " + blob.sizeBytes, null);
+      throw new Failure(request + " has " + file.length() + " bytes in place of " + blob.sizeBytes, null);
     }
     try {
       if (!sha256(file).equals(blob.sha256)) {
-        throw new Failure(subject + " is damaged: its SHA-256 is not the plan's", null);
+        throw new Failure(request + " is damaged: its SHA-256 is not the plan's", null);
       }
     } catch (IOException error) {
-      throw new Failure(subject + " cannot be read by the app", error);
+      throw new Failure(request + " cannot be read by the app", error);
     }
   }
 

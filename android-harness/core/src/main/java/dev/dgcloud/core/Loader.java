@@ -5,7 +5,7 @@ import dev.dgcloud.core.Records.Operator;
 import java.io.File;
 import java.util.List;
 
-/** Loads one {@link Subject}, as often as asked. */
+/** Loads one {@link LoadRequest}, as often as asked. */
 public interface Loader {
   /** Finds out what really runs the model. Called once, before anything is timed. */
   Backend observe() throws Exception;

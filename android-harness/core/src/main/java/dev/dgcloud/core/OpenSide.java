@@ -27,7 +27,7 @@ final class OpenSide {
     File file = execution.file(side.file);
     boolean hasCompanions = !side.file.companions.isEmpty();
     List<Tensor> first = walk.get(0).inputs;
-    Loader plain = adapter.open(new Subject(file, hasCompanions, side.workload, side.scenario, first, scratch));
+    Loader plain = adapter.open(new LoadRequest(file, hasCompanions, side.workload, side.scenario, first, scratch));
     loader = generation == null ? plain : generating(generation, plain, file.getParentFile(), scratch);
   }
 
@@ -42,7 +42,7 @@ final class OpenSide {
       File file = new File(folder, generation.encoder.file);
       generating.encoderInputs = execution.bundle.inputs(generation.encoder.inputs);
       generating.encoder =
-          adapter.open(new Subject(file, true, side.workload, side.scenario, generating.encoderInputs, scratch));
+          adapter.open(new LoadRequest(file, true, side.workload, side.scenario, generating.encoderInputs, scratch));
     }
     return generating;
   }

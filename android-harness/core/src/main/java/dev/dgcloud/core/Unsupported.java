@@ -17,7 +17,7 @@ public final class Unsupported extends Exception {
         "The input '" + input.name + "' is " + input.dtype + ", which " + runtime + " does not take from Java");
   }
 
-  public static Unsupported backend(Subject subject, String runtime) {
-    return new Unsupported(runtime + " has no " + subject.scenario.backend + " back end");
+  public static Unsupported backend(LoadRequest request, String runtime) {
+    return new Unsupported(runtime + " has no " + request.scenario.backend + " back end");
   }
 }

@@ -2,10 +2,10 @@ package dev.dgcloud.device;
 
 import android.content.Context;
 import dev.dgcloud.core.Adapter;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
 import dev.dgcloud.core.Session;
-import dev.dgcloud.core.Subject;
 import java.io.File;
 import java.util.Arrays;
 import java.util.Locale;
@@ -22,15 +22,15 @@ final class RuntimeAdapter implements Adapter {
   }
 
   @Override
-  public Loader open(Subject subject) throws Exception {
+  public Loader open(LoadRequest request) throws Exception {
     Class.forName(Module.class.getName()); // Loads the library, outside any timed load.
     HybridTensors tensors = new HybridTensors(Tensor.class);
-    String method = subject.method == null ? "forward" : subject.method;
+    String method = request.method == null ? "forward" : request.method;
     return new Loader() {
       /** Delegates are chosen at export, and a method that loads uses every one of its own. */
       @Override
       public Backend observe() {
-        Module module = loadModule(subject);
+        Module module = loadModule(request);
         try {
           return backend(module.getMethodMetadata(method).getBackends());
         } finally {
@@ -40,7 +40,7 @@ final class RuntimeAdapter implements Adapter {
 
       @Override
       public Session load(File cache) {
-        Module module = loadModule(subject);
+        Module module = loadModule(request);
         try {
           module.loadMethod(method);
         } catch (RuntimeException error) {
@@ -52,10 +52,10 @@ final class RuntimeAdapter implements Adapter {
     };
   }
 
-  private static Module loadModule(Subject subject) {
-    int mode = subject.mmap ? Module.LOAD_MODE_MMAP : Module.LOAD_MODE_FILE;
-    Integer threads = subject.scenario.numThreads;
-    return Module.load(subject.file.getPath(), mode, threads == null ? 0 : threads);
+  private static Module loadModule(LoadRequest request) {
+    int mode = request.mmap ? Module.LOAD_MODE_MMAP : Module.LOAD_MODE_FILE;
+    Integer threads = request.scenario.numThreads;
+    return Module.load(request.file.getPath(), mode, threads == null ? 0 : threads);
   }
 
   private static Backend backend(String[] delegates) {

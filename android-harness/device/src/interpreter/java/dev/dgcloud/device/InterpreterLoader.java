@@ -3,9 +3,9 @@ package dev.dgcloud.device;
 import android.content.Context;
 import android.util.Log;
 import dev.dgcloud.core.Failure;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Tensor;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
@@ -31,15 +31,15 @@ final class InterpreterLoader implements Loader {
   static final Delegator NO_DELEGATE = (options, cache) -> () -> {};
 
   private final Context apk;
-  private final Subject subject;
+  private final LoadRequest request;
   private final Delegator delegator;
 
-  InterpreterLoader(Context apk, Subject subject, Delegator delegator) throws Unsupported {
+  InterpreterLoader(Context apk, LoadRequest request, Delegator delegator) throws Unsupported {
     this.apk = apk;
-    this.subject = subject;
+    this.request = request;
     this.delegator = delegator;
     TensorFlowLite.init();
-    for (Tensor input : subject.inputs) {
+    for (Tensor input : request.inputs) {
       InterpreterValues.requireType(input);
     }
   }
@@ -47,7 +47,7 @@ final class InterpreterLoader implements Loader {
   /** XNNPACK is on unless refused, and takes whatever a delegate leaves over, as it does in an app. */
   @Override
   public InterpreterSession load(File cache) throws Exception {
-    return open(delegator, !subject.requests("cpu"), cache);
+    return open(delegator, !request.requests("cpu"), cache);
   }
 
   /**
@@ -56,33 +56,33 @@ final class InterpreterLoader implements Loader {
    */
   @Override
   public Backend observe() throws Exception {
-    if (subject.requests("cpu")) {
+    if (request.requests("cpu")) {
       return new Backend("cpu");
     }
     Integer total = plainNodes();
     Integer left;
     boolean isMain;
-    try (InterpreterSession session = open(delegator, subject.requests("xnnpack"), null)) {
-      session.bind(subject.inputs);
+    try (InterpreterSession session = open(delegator, request.requests("xnnpack"), null)) {
+      session.bind(request.inputs);
       session.infer();
       left = session.nodes();
       isMain = session.graph.isMain();
     } catch (RuntimeException | LinkageError refusal) {
-      throw new Unsupported("The " + subject.scenario.backend + " delegate cannot run this model here", refusal);
+      throw new Unsupported("The " + request.scenario.backend + " delegate cannot run this model here", refusal);
     }
     if (total == null) {
       return new Backend(Backend.UNVERIFIED);
     }
-    if (left >= total && total > 1 && !subject.requests("xnnpack")) {
+    if (left >= total && total > 1 && !request.requests("xnnpack")) {
       return fallBack();
     }
     if (!isMain) {
       return new Backend(Backend.UNVERIFIED);
     }
-    if (left > 1 && subject.scenario.requireFullDelegation) {
-      throw Failure.partlyDelegated(subject.scenario, "less than the whole model");
+    if (left > 1 && request.scenario.requireFullDelegation) {
+      throw Failure.partlyDelegated(request.scenario, "less than the whole model");
     }
-    Backend backend = new Backend(left < total ? subject.scenario.backend : Backend.UNVERIFIED);
+    Backend backend = new Backend(left < total ? request.scenario.backend : Backend.UNVERIFIED);
     backend.totalNodes = total;
     backend.delegatedNodes = left == 1 && total > 1 ? total : null;
     return backend;
@@ -93,7 +93,7 @@ final class InterpreterLoader implements Loader {
   public Profiler profiler() throws Exception {
     ProfiledSession session = null;
     try {
-      session = new ProfiledSession(new CApi(apk), subject);
+      session = new ProfiledSession(new CApi(apk), request);
       Interpreter.Options options = new Interpreter.Options();
       session.onClose(delegator.apply(options, null));
       session.load(delegator.handles(options));
@@ -130,15 +130,15 @@ final class InterpreterLoader implements Loader {
 
   private InterpreterSession open(Delegator chosen, boolean xnnpack, File cache) throws Exception {
     Interpreter.Options options = new Interpreter.Options().setUseXNNPACK(xnnpack);
-    if (subject.scenario.numThreads != null) {
-      options.setNumThreads(subject.scenario.numThreads);
+    if (request.scenario.numThreads != null) {
+      options.setNumThreads(request.scenario.numThreads);
     }
     Runnable closeDelegate = chosen.apply(options, cache);
     Interpreter interpreter = null;
     try {
-      interpreter = subject.mmap ? new Interpreter(subject.file, options) : new Interpreter(readModel(), options);
-      InterpreterSession session = new InterpreterSession(interpreter, subject.method, closeDelegate);
-      session.allocate(subject.inputs);
+      interpreter = request.mmap ? new Interpreter(request.file, options) : new Interpreter(readModel(), options);
+      InterpreterSession session = new InterpreterSession(interpreter, request.method, closeDelegate);
+      session.allocate(request.inputs);
       return session;
     } catch (Exception | Error error) {
       if (interpreter != null) {
@@ -151,7 +151,7 @@ final class InterpreterLoader implements Loader {
 
   private ByteBuffer readModel() throws IOException, Unsupported {
     try {
-      return ModelBytes.read(subject.file);
+      return ModelBytes.read(request.file);
     } catch (OutOfMemoryError full) {
       throw new Unsupported("The model does not fit this device's Java heap; set mmap = true on it");
     }

@@ -3,9 +3,9 @@ package dev.dgcloud.device;
 import com.sun.jna.NativeLong;
 import com.sun.jna.Pointer;
 import dev.dgcloud.core.DType;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Operator;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Tensor;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -18,7 +18,7 @@ import java.util.List;
 /** A model loaded through the C API, because the Interpreter has no profiler. It gives times, and no outputs. */
 final class ProfiledSession implements Loader.Profiler {
   private final CApi api;
-  private final Subject subject;
+  private final LoadRequest request;
   private final Telemetry telemetry;
   private final OperatorTally tally = new OperatorTally();
   private final Deque<Runnable> closers = new ArrayDeque<>();
@@ -30,10 +30,10 @@ final class ProfiledSession implements Loader.Profiler {
   private List<Tensor> inputs;
   private boolean warmed;
 
-  ProfiledSession(CApi api, Subject subject) {
+  ProfiledSession(CApi api, LoadRequest request) {
     this.api = api;
-    this.subject = subject;
-    this.telemetry = new Telemetry(subject.scenario.backend.matches("cpu|xnnpack") ? null : subject.scenario.backend);
+    this.request = request;
+    this.telemetry = new Telemetry(request.scenario.backend.matches("cpu|xnnpack") ? null : request.scenario.backend);
   }
 
   /** The last to be given is the first to run. */
@@ -42,8 +42,8 @@ final class ProfiledSession implements Loader.Profiler {
   }
 
   void load(List<Long> delegates) {
-    Integer threads = subject.scenario.numThreads;
-    Pointer model = owned("TfLiteModelDelete", api.pointer("TfLiteModelCreateFromFile", text(subject.file.getPath())));
+    Integer threads = request.scenario.numThreads;
+    Pointer model = owned("TfLiteModelDelete", api.pointer("TfLiteModelCreateFromFile", text(request.file.getPath())));
     Pointer options = owned("TfLiteInterpreterOptionsDelete", api.pointer("TfLiteInterpreterOptionsCreate"));
     api.call("TfLiteInterpreterOptionsSetTelemetryProfiler", options, telemetry.struct);
     if (threads != null) {
@@ -53,7 +53,7 @@ final class ProfiledSession implements Loader.Profiler {
       api.call("TfLiteInterpreterOptionsAddDelegate", options, new Pointer(delegate));
     }
     Pointer xnnpack = null;
-    if (!subject.requests("cpu")) {
+    if (!request.requests("cpu")) {
       xnnpack = owned("TfLiteXNNPackDelegateDelete", api.createXnnpack(threads == null ? 1 : threads));
     }
     Pointer interpreter = owned("TfLiteInterpreterDelete", api.pointer("TfLiteInterpreterCreate", model, options));
@@ -62,8 +62,8 @@ final class ProfiledSession implements Loader.Profiler {
     }
     graph = interpreter;
     graphType = "TfLiteInterpreter";
-    if (subject.method != null) {
-      Pointer runner = api.pointer("TfLiteInterpreterGetSignatureRunner", interpreter, text(subject.method));
+    if (request.method != null) {
+      Pointer runner = api.pointer("TfLiteInterpreterGetSignatureRunner", interpreter, text(request.method));
       graph = owned("TfLiteSignatureRunnerDelete", runner);
       graphType = "TfLiteSignatureRunner";
     }
@@ -123,7 +123,7 @@ final class ProfiledSession implements Loader.Profiler {
 
   /** Runs once, so that what the C API refuses shows now. The profile still leaves out the inference after it. */
   void tryOut() {
-    bind(subject.inputs);
+    bind(request.inputs);
     infer();
     warmed = false;
   }
@@ -142,7 +142,7 @@ final class ProfiledSession implements Loader.Profiler {
 
   /** The main graph takes its inputs by position, and a signature by name. */
   private Object key(List<Tensor> tensors, int position) {
-    return subject.method == null ? (Object) position : text(tensors.get(position).name);
+    return request.method == null ? (Object) position : text(tensors.get(position).name);
   }
 
   private void write(Tensor input, Pointer tensor) {

@@ -8,9 +8,9 @@ import com.google.ai.edge.litert.CompiledModel.QualcommOptions;
 import com.google.ai.edge.litert.CompiledModel.QualcommOptions.HtpPerformanceMode;
 import com.google.ai.edge.litert.Environment;
 import com.google.ai.edge.litert.LiteRtException;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.util.EnumSet;
@@ -20,17 +20,17 @@ import java.util.Set;
 /** Loads through CompiledModel, for the GPU or the NPU. */
 final class CompiledLoader implements Loader {
   private final Environment environment;
-  private final Subject subject;
+  private final LoadRequest request;
   private final InterpreterLoader onCpu;
   private final Ports ports;
   private final Set<Accelerator> accelerators;
 
-  CompiledLoader(Context apk, Environment environment, Subject subject) throws Exception {
+  CompiledLoader(Context apk, Environment environment, LoadRequest request) throws Exception {
     this.environment = environment;
-    this.subject = subject;
-    this.onCpu = new InterpreterLoader(apk, subject, InterpreterLoader.NO_DELEGATE);
-    this.accelerators = EnumSet.of(subject.requests("gpu") ? Accelerator.GPU : Accelerator.NPU);
-    this.ports = Ports.of(subject.file, subject.method);
+    this.request = request;
+    this.onCpu = new InterpreterLoader(apk, request, InterpreterLoader.NO_DELEGATE);
+    this.accelerators = EnumSet.of(request.requests("gpu") ? Accelerator.GPU : Accelerator.NPU);
+    this.ports = Ports.of(request.file, request.method);
   }
 
   /** The first version's clock stopped before an accelerator had finished. */
@@ -41,7 +41,7 @@ final class CompiledLoader implements Loader {
 
   @Override
   public Backend observe() throws Exception {
-    return subject.requests("gpu") ? observeGpu() : observeNpu();
+    return request.requests("gpu") ? observeGpu() : observeNpu();
   }
 
   /** Given the GPU alone, LiteRT throws unless it takes every node. Given the CPU too, it never throws. */
@@ -52,7 +52,7 @@ final class CompiledLoader implements Loader {
     } catch (LiteRtException error) {
       refusal = new Unsupported("The gpu accelerator cannot run this model here", error);
     }
-    if (subject.scenario.requireFullDelegation) {
+    if (request.scenario.requireFullDelegation) {
       throw refusal;
     }
     accelerators.add(Accelerator.CPU);
@@ -81,16 +81,16 @@ final class CompiledLoader implements Loader {
   @Override
   public CompiledSession load(File cache) throws LiteRtException {
     CompiledModel.Options options = new CompiledModel.Options(accelerators);
-    if (subject.requests("gpu")) {
+    if (request.requests("gpu")) {
       options.setGpuOptions(gpuOptions(cache));
-    } else if (subject.scenario.qualcommPowerMode != null) {
-      HtpPerformanceMode mode = HtpPerformanceMode.valueOf(subject.scenario.qualcommPowerMode.toUpperCase(Locale.ROOT));
+    } else if (request.scenario.qualcommPowerMode != null) {
+      HtpPerformanceMode mode = HtpPerformanceMode.valueOf(request.scenario.qualcommPowerMode.toUpperCase(Locale.ROOT));
       options.setQualcommOptions(
           new QualcommOptions(null, null, null, null, null, null, null, mode, null, null, null, null, null, null));
     }
     CompiledSession session = new CompiledSession(environment, ports);
     try {
-      session.compile(subject.file, options);
+      session.compile(request.file, options);
       return session;
     } catch (LiteRtException | RuntimeException error) {
       session.close();
@@ -102,7 +102,7 @@ final class CompiledLoader implements Loader {
   private CompiledSession tried() throws LiteRtException, Unsupported {
     CompiledSession session = load(null);
     try {
-      session.bind(subject.inputs);
+      session.bind(request.inputs);
       session.infer();
       if (!session.canWait()) {
         throw new Unsupported("LiteRT's Java API can read none of the outputs, so their end cannot be timed");
@@ -122,7 +122,7 @@ final class CompiledLoader implements Loader {
 
   /** Kotlin's default arguments are out of Java's reach, and null stands for each. */
   private GpuOptions gpuOptions(File cache) {
-    GpuOptions.Precision precision = subject.scenario.allowFp16 ? GpuOptions.Precision.FP16 : GpuOptions.Precision.FP32;
+    GpuOptions.Precision precision = request.scenario.allowFp16 ? GpuOptions.Precision.FP16 : GpuOptions.Precision.FP32;
     String folder = cache == null ? null : cache.getPath();
     String key = cache == null ? null : "model";
     return new GpuOptions(

@@ -5,8 +5,8 @@ import com.google.ai.edge.litert.BuiltinNpuAcceleratorProvider;
 import com.google.ai.edge.litert.Environment;
 import com.google.ai.edge.litert.LiteRtException;
 import dev.dgcloud.core.Adapter;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
 import java.util.Collections;
 import java.util.HashMap;
@@ -30,17 +30,17 @@ final class RuntimeAdapter implements Adapter {
   }
 
   @Override
-  public Loader open(Subject subject) throws Exception {
-    switch (subject.scenario.backend) {
+  public Loader open(LoadRequest request) throws Exception {
+    switch (request.scenario.backend) {
       case "cpu":
       case "xnnpack":
-        return new InterpreterLoader(apk, subject, InterpreterLoader.NO_DELEGATE);
+        return new InterpreterLoader(apk, request, InterpreterLoader.NO_DELEGATE);
       case "gpu":
       case "npu":
-        return new CompiledLoader(apk, environment(subject.scenario.backend), subject);
+        return new CompiledLoader(apk, environment(request.scenario.backend), request);
       default:
         throw new Unsupported(
-            "litert has no " + subject.scenario.backend
+            "litert has no " + request.scenario.backend
                 + " back end; for nnapi or hexagon, set runtime = \"tflite\" on the model");
     }
   }

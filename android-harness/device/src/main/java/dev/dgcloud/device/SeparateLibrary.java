@@ -5,8 +5,8 @@ import android.content.ContextWrapper;
 import android.content.pm.ApplicationInfo;
 import dalvik.system.PathClassLoader;
 import dev.dgcloud.core.Adapter;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
-import dev.dgcloud.core.Subject;
 import java.io.File;
 import java.io.IOException;
 import java.lang.reflect.Constructor;
@@ -43,14 +43,14 @@ final class SeparateLibrary implements Adapter {
 
   /** The library starts only now, so that a crash there is that of a case, and spares the other libraries'. */
   @Override
-  public Loader open(Subject subject) throws Exception {
-    if (subject.scenario.backend.matches("qnn|npu|hexagon")) {
+  public Loader open(LoadRequest request) throws Exception {
+    if (request.scenario.backend.matches("qnn|npu|hexagon")) {
       ProcessSetup.pointDspAt(context);
     }
     if (adapter == null) {
       adapter = start();
     }
-    return adapter.open(subject);
+    return adapter.open(request);
   }
 
   @Override

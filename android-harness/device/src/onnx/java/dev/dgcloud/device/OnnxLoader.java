@@ -6,11 +6,11 @@ import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import ai.onnxruntime.providers.NNAPIFlags;
 import dev.dgcloud.core.Folders;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Plan.Scenario;
 import dev.dgcloud.core.Records.Backend;
 import dev.dgcloud.core.Session;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.lang.reflect.Method;
@@ -25,16 +25,16 @@ final class OnnxLoader implements Loader {
   private static final long LARGEST_SAVED_BYTES = 256L << 20;
 
   private final OrtEnvironment environment;
-  private final Subject subject;
+  private final LoadRequest request;
   private final Scenario scenario;
   private final String extensions;
   private final Method createFromBuffer =
       Reflection.find(OrtEnvironment.class, "createSession", ByteBuffer.class, SessionOptions.class);
 
-  OnnxLoader(OrtEnvironment environment, Subject subject) throws Exception {
+  OnnxLoader(OrtEnvironment environment, LoadRequest request) throws Exception {
     this.environment = environment;
-    this.subject = subject;
-    this.scenario = subject.scenario;
+    this.request = request;
+    this.scenario = request.scenario;
     this.extensions = Extensions.libraryPath();
     if (OrtEnvironment.getAvailableProviders().stream().noneMatch(p -> p.name().equalsIgnoreCase(scenario.backend))) {
       throw new Unsupported(
@@ -44,7 +44,7 @@ final class OnnxLoader implements Loader {
     if (scenario.nnapiAcceleratorName != null) {
       throw new Unsupported("ONNX Runtime cannot choose an NNAPI accelerator; remove nnapi_accelerator_name");
     }
-    if (subject.mmap && createFromBuffer == null) {
+    if (request.mmap && createFromBuffer == null) {
       throw new Unsupported("This release of ONNX Runtime cannot load a memory-mapped model");
     }
   }
@@ -52,18 +52,18 @@ final class OnnxLoader implements Loader {
   /** In the first version, NNAPI left each node with an open size to the CPU. */
   @Override
   public int harnessVersion() {
-    return subject.requests("nnapi") && !subject.dimensions.isEmpty() ? 2 : 1;
+    return request.requests("nnapi") && !request.dimensions.isEmpty() ? 2 : 1;
   }
 
   /** A provider can be accepted and then run nothing. Only a profile names the one behind each node. */
   @Override
   public Backend observe() throws Exception {
-    if (subject.requests("cpu")) {
+    if (request.requests("cpu")) {
       return new Backend("cpu");
     }
     Backend backend;
     try (OnnxSession session = open(new SessionOptions(), null, true)) {
-      session.bind(subject.inputs);
+      session.bind(request.inputs);
       session.infer();
       backend = session.trace().backend(scenario.backend);
     }
@@ -94,8 +94,8 @@ final class OnnxLoader implements Loader {
   @Override
   public OnnxSession profiler() throws Exception {
     if (canSaveGraph()) {
-      File graph = new File(subject.scratch, "profiled.onnx");
-      File weights = new File(subject.scratch, "profiled.data");
+      File graph = new File(request.scratch, "profiled.onnx");
+      File weights = new File(request.scratch, "profiled.data");
       SessionOptions options = new SessionOptions();
       options.setOptimizedModelFilePath(graph.getPath());
       options.addConfigEntry("session.optimized_model_external_initializers_file_name", weights.getName());
@@ -114,23 +114,23 @@ final class OnnxLoader implements Loader {
 
   /** A graph with compiled partitions cannot be saved. */
   private boolean canSaveGraph() {
-    long sizeBytes = subject.file.length();
-    if (subject.hasCompanions) {
-      sizeBytes = Folders.sizeBytes(subject.file.getParentFile());
+    long sizeBytes = request.file.length();
+    if (request.hasCompanions) {
+      sizeBytes = Folders.sizeBytes(request.file.getParentFile());
     }
     boolean compiles = !scenario.backend.matches("cpu|xnnpack");
-    return !compiles && subject.file.getName().endsWith(".onnx") && sizeBytes <= LARGEST_SAVED_BYTES;
+    return !compiles && request.file.getName().endsWith(".onnx") && sizeBytes <= LARGEST_SAVED_BYTES;
   }
 
   private OnnxSession open(SessionOptions options, File cache, boolean profiling) throws Exception {
     try {
       configure(options);
       if (profiling) {
-        options.enableProfiling(new File(subject.scratch, "profile").getPath());
+        options.enableProfiling(new File(request.scratch, "profile").getPath());
       }
-      File model = cache == null ? subject.file : throughCache(options, cache);
+      File model = cache == null ? request.file : throughCache(options, cache);
       // ONNX Runtime maps external data by itself, and finds it only when given a path.
-      ByteBuffer mapped = subject.mmap && !subject.hasCompanions && cache == null ? ModelBytes.map(model) : null;
+      ByteBuffer mapped = request.mmap && !request.hasCompanions && cache == null ? ModelBytes.map(model) : null;
       OrtSession session;
       if (mapped == null) {
         session = environment.createSession(model.getPath(), options);
@@ -148,19 +148,19 @@ final class OnnxLoader implements Loader {
 
   /** The file to load: what an earlier load saved, or else the model, with the options that save it. */
   private File throughCache(SessionOptions options, File cache) throws OrtException {
-    File saved = new File(cache, subject.requests("qnn") ? "context.onnx" : subject.file.getName());
+    File saved = new File(cache, request.requests("qnn") ? "context.onnx" : request.file.getName());
     if (saved.exists()) {
       options.setOptimizationLevel(SessionOptions.OptLevel.NO_OPT);
       return saved;
     }
-    if (subject.requests("qnn")) {
+    if (request.requests("qnn")) {
       options.addConfigEntry("ep.context_enable", "1");
       options.addConfigEntry("ep.context_file_path", saved.getPath());
-    } else if (subject.requests("cpu") && saved.getName().endsWith(".onnx")) {
+    } else if (request.requests("cpu") && saved.getName().endsWith(".onnx")) {
       options.setOptimizedModelFilePath(saved.getPath());
       options.addConfigEntry("session.optimized_model_external_initializers_file_name", "optimised.data");
     }
-    return subject.file;
+    return request.file;
   }
 
   private void configure(SessionOptions options) throws Exception {
@@ -184,7 +184,7 @@ final class OnnxLoader implements Loader {
           addProvider(options, "addQnn", qnnOptions());
           break;
         default:
-          throw Unsupported.backend(subject, "ONNX Runtime");
+          throw Unsupported.backend(request, "ONNX Runtime");
       }
     } catch (OrtException refusal) {
       throw new Unsupported("ONNX Runtime refused the " + scenario.backend + " provider", refusal);
@@ -206,14 +206,14 @@ final class OnnxLoader implements Loader {
   private void addProvider(SessionOptions options, String adder, Map<String, String> settings) throws Exception {
     Method method = Reflection.find(SessionOptions.class, adder, Map.class);
     if (method == null) {
-      throw Unsupported.backend(subject, "This release of ONNX Runtime");
+      throw Unsupported.backend(request, "This release of ONNX Runtime");
     }
     Reflection.call(method, options, settings);
   }
 
   private void addNnapi(SessionOptions options) throws OrtException {
     // NNAPI takes no node whose shape is open.
-    for (Map.Entry<String, Long> dimension : subject.dimensions.entrySet()) {
+    for (Map.Entry<String, Long> dimension : request.dimensions.entrySet()) {
       options.setSymbolicDimensionValue(dimension.getKey(), dimension.getValue());
     }
     options.addNnapi(nnapiFlags());

@@ -5,8 +5,8 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import android.content.Context;
 import dev.dgcloud.core.Adapter;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
-import dev.dgcloud.core.Subject;
 import java.lang.reflect.Method;
 import java.util.Base64;
 
@@ -41,11 +41,11 @@ final class RuntimeAdapter implements Adapter {
   }
 
   @Override
-  public Loader open(Subject subject) throws Exception {
+  public Loader open(LoadRequest request) throws Exception {
     if (startFailure != null) {
       throw new IllegalStateException("ONNX Runtime did not start", startFailure);
     }
-    return new OnnxLoader(environment, subject);
+    return new OnnxLoader(environment, request);
   }
 
   /** The first session registers every operator, which would count as the first model's time and memory. */

@@ -2,9 +2,9 @@ package dev.dgcloud.device;
 
 import android.content.Context;
 import dev.dgcloud.core.Adapter;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Plan.Scenario;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.util.Arrays;
@@ -33,42 +33,42 @@ final class RuntimeAdapter implements Adapter {
   }
 
   @Override
-  public Loader open(Subject subject) throws Unsupported {
+  public Loader open(LoadRequest request) throws Unsupported {
     InterpreterLoader.Delegator delegator =
         new InterpreterLoader.Delegator() {
           @Override
           public Runnable apply(Interpreter.Options options, File cache) throws Unsupported {
-            return accelerate(options, subject, cache);
+            return accelerate(options, request, cache);
           }
 
           @Override
           public List<Long> handles(Interpreter.Options options) {
-            if (subject.requests("nnapi")) {
+            if (request.requests("nnapi")) {
               // This delegate gets its native part from the first Interpreter that it is given to.
-              new Interpreter(subject.file, options).close();
+              new Interpreter(request.file, options).close();
             }
             return options.getDelegates().stream().map(Delegate::getNativeHandle).collect(Collectors.toList());
           }
         };
-    return new InterpreterLoader(apk, subject, delegator);
+    return new InterpreterLoader(apk, request, delegator);
   }
 
   @SuppressWarnings("deprecation") // TFLite's benchmark tool gives the CPU's allow_fp16 to the same setting.
-  private Runnable accelerate(Interpreter.Options options, Subject subject, File cache) throws Unsupported {
-    switch (subject.scenario.backend) {
+  private Runnable accelerate(Interpreter.Options options, LoadRequest request, File cache) throws Unsupported {
+    switch (request.scenario.backend) {
       case "cpu":
       case "xnnpack":
-        options.setAllowFp16PrecisionForFp32(subject.scenario.allowFp16);
+        options.setAllowFp16PrecisionForFp32(request.scenario.allowFp16);
         return () -> {};
       case "gpu":
-        return add(options, gpu(subject.scenario, cache));
+        return add(options, gpu(request.scenario, cache));
       case "nnapi":
-        return add(options, nnapi(subject.scenario, cache));
+        return add(options, nnapi(request.scenario, cache));
       case "hexagon":
         return add(options, hexagon());
       default:
         throw new Unsupported(
-            "tflite has no " + subject.scenario.backend + " back end; for npu, set runtime = \"litert\" on the model");
+            "tflite has no " + request.scenario.backend + " back end; for npu, set runtime = \"litert\" on the model");
     }
   }
 

@@ -3,10 +3,10 @@ package dev.dgcloud.device;
 import com.facebook.soloader.nativeloader.NativeLoader;
 import com.facebook.soloader.nativeloader.SystemDelegate;
 import dev.dgcloud.core.Adapter;
+import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
 import dev.dgcloud.core.Session;
-import dev.dgcloud.core.Subject;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import org.pytorch.Module;
@@ -33,12 +33,12 @@ abstract class TorchScriptAdapter implements Adapter {
   }
 
   @Override
-  public Loader open(Subject subject) throws Exception {
-    if (!subject.requests("cpu")) {
-      throw Unsupported.backend(subject, "PyTorch Mobile");
+  public Loader open(LoadRequest request) throws Exception {
+    if (!request.requests("cpu")) {
+      throw Unsupported.backend(request, "PyTorch Mobile");
     }
     loadLibrary();
-    Integer chosen = subject.scenario.numThreads;
+    Integer chosen = request.scenario.numThreads;
     int threads = chosen == null ? defaultThreads(Runtime.getRuntime().availableProcessors()) : chosen;
     useThreads(threads);
     HybridTensors tensors = new HybridTensors(Tensor.class);
@@ -60,7 +60,7 @@ abstract class TorchScriptAdapter implements Adapter {
 
       @Override
       public Session load(File cache) {
-        return new TorchScriptSession(loadModule(subject.file.getPath()), subject.method, tensors);
+        return new TorchScriptSession(loadModule(request.file.getPath()), request.method, tensors);
       }
     };
   }

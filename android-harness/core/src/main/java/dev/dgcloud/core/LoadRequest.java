@@ -5,7 +5,7 @@ import java.util.List;
 import java.util.Map;
 
 /** One model file under one scenario. */
-public final class Subject {
+public final class LoadRequest {
   /** Any external data lies beside it. */
   public final File file;
 
@@ -26,7 +26,7 @@ public final class Subject {
   /** An empty folder that lasts as long as the case. */
   public final File scratch;
 
-  Subject(
+  LoadRequest(
       File file, boolean hasCompanions, Plan.Workload workload, Plan.Scenario scenario, List<Tensor> inputs,
       File scratch) {
     this.file = file;

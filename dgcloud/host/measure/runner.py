@@ -36,7 +36,7 @@ class TimedStep(NamedTuple):
     starts_sequence: bool
 
 
-class Subject:
+class Runner:
     def __init__(
         self,
         engine: Engine,
@@ -85,10 +85,10 @@ class Subject:
     def _loaded(self, request: LoadRequest) -> "Loaded":
         return Loaded(self, request)
 
-    def with_workload(self, workload: Workload) -> "Subject":
+    def with_workload(self, workload: Workload) -> "Runner":
         if workload == self.workload:
             return self
-        return Subject(self.engine, workload, self._blobs, self.scratch, self.timer, baseline=self._is_baseline)
+        return Runner(self.engine, workload, self._blobs, self.scratch, self.timer, baseline=self._is_baseline)
 
     def answers(self, variety: Variety | None = None) -> Iterator[Answer]:
         """Runs every step once, from a fresh load. `variety` learns whether the outputs depend on the inputs."""
@@ -147,27 +147,27 @@ class Subject:
 
 
 class Loaded:
-    """One load of a subject. Whatever the runtime raises comes out as a `ModelError`."""
+    """One load of a model. Whatever the runtime raises comes out as a `ModelError`."""
 
-    def __init__(self, subject: Subject, source: LoadRequest) -> None:
-        self._subject, self._now_ns = subject, subject.timer.now_ns
+    def __init__(self, runner: Runner, source: LoadRequest) -> None:
+        self._runner, self._now_ns = runner, runner.timer.now_ns
         self.first_ns: int | None = None
         self.last_ns = 0
         self.passes: list[Pass] = []
         """The times of each generation, for a model that generates."""
         self.rewind()
         try:
-            subject.engine.prepare(source.path)
-            subject.engine.activate()
+            runner.engine.prepare(source.path)
+            runner.engine.activate()
             watchdog.beat()
             start_ns = self._now_ns()
             self.model = self._open(source)
             self.load_ns = self._now_ns() - start_ns
         except Exception as error:
-            raise subject.explained(error) from error
+            raise runner.explained(error) from error
 
     def _open(self, source: LoadRequest) -> Model:
-        return self._subject.engine.load(source)
+        return self._runner.engine.load(source)
 
     def release(self) -> None:
         del self.model
@@ -179,12 +179,12 @@ class Loaded:
 
     def time_next(self) -> int:
         """Runs the next step of the walk, and returns its nanoseconds. State is carried outside the clock."""
-        walk = self._subject.walk()
+        walk = self._runner.walk()
         feeds = walk[self._place].feeds
         if self._carried:
             feeds = _with_state(feeds, self._carried)
         self._place = (self._place + 1) % len(walk)
-        if self._subject.workload.carry and not walk[self._place].starts_sequence:
+        if self._runner.workload.carry and not walk[self._place].starts_sequence:
             self._carried = self._state_in(self.outputs(feeds))
         else:
             self._infer(feeds)
@@ -196,13 +196,13 @@ class Loaded:
         try:
             return self.model.read(result)
         except Exception as error:
-            raise self._subject.explained(error) from error
+            raise self._runner.explained(error) from error
 
     def follow(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Output]]]:
         """Runs a sequence, carrying outputs over to the next step's inputs."""
         carried: dict[str, Array] = {}
         for step in steps:
-            outputs = self.outputs(_with_state(self._subject.feeds(step.inputs), carried))
+            outputs = self.outputs(_with_state(self._runner.feeds(step.inputs), carried))
             carried = self._state_in(outputs)
             yield step, outputs
 
@@ -210,7 +210,7 @@ class Loaded:
         """The outputs that `carry` names, by the inputs that they replace."""
         arrays = {output.name: output.array for output in outputs if output.array is not None}
         carried = {}
-        for source, target in self._subject.workload.carry.items():
+        for source, target in self._runner.workload.carry.items():
             if source not in arrays:
                 raise ModelError(f"`carry` names the output '{source}'; the model gives {list(arrays)}.")
             carried[target] = arrays[source].copy()
@@ -218,7 +218,7 @@ class Loaded:
 
     def backend(self) -> Backend:
         """The back end as observed. Raises rather than let a CPU's time pass under another name."""
-        scenario = self._subject.engine.scenario
+        scenario = self._runner.engine.scenario
         try:
             backend = self.model.backend().model_copy(update={"requested": scenario.backend})
             if scenario.backend != "cpu" and backend.observed not in (scenario.backend, "unverified"):
@@ -232,20 +232,20 @@ class Loaded:
                     "and the scenario has `require_full_delegation`."
                 )
         except Exception as error:
-            raise self._subject.explained(error) from error
+            raise self._runner.explained(error) from error
         return backend
 
     def _infer(self, feeds: Sequence[Feed]) -> object:
         now_ns = self._now_ns
         watchdog.beat()
         try:
-            self._subject.engine.activate()
+            self._runner.engine.activate()
             infer = self.model.bind(feeds)
             start_ns = now_ns()
             result = infer()
             self.last_ns = now_ns() - start_ns
         except Exception as error:
-            raise self._subject.explained(error) from error
+            raise self._runner.explained(error) from error
         if self.first_ns is None:
             self.first_ns = self.last_ns
         return result
