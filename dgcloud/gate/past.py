@@ -226,7 +226,8 @@ def _has_unseen_library(cell: CellSummary, stored: Baseline) -> bool:
     """Whether its library has changed since it last passed, in a way that git cannot show."""
     if cell.match is None or not cell.match.library_not_in_git or stored.latest is None:
         return False
-    return stored.latest.version.get("library") != cell.version.get("library")
+    # Leaving the default takes an edit to the configuration, which git does show.
+    return stored.latest.version.get("library") not in (None, "default", cell.version.get("library"))
 
 
 def _repeats_of(cell: CellSummary, namesakes: Sequence[CellSummary]) -> list[CellSummary]:

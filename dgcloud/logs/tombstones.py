@@ -37,10 +37,10 @@ class Tombstone:
 
     def describe(self, process: str | None) -> str:
         files = [re.split(r"[/!]", path)[-1] for path in self.paths]
-        # abort() and the signal's delivery are on top of the stack, and the culprit is below them.
-        culprits = [file for file in files if not _SYSTEM_LIBRARY.fullmatch(file)] or files
+        # abort() and the signal's delivery are on top of the stack, and the cause is below them.
+        own_files = [file for file in files if not _SYSTEM_LIBRARY.fullmatch(file)] or files
         fate = f"died of {self.signal}" if self.signal else "crashed"
-        place = f" in {culprits[0]}" if culprits else ""
+        place = f" in {own_files[0]}" if own_files else ""
         abort = f" ({self.abort_message})" if self.abort_message else ""
         return f"{process or 'The process'} {fate}{place}{abort}"
 

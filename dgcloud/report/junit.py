@@ -66,15 +66,15 @@ def _add_cell(suite: ElementTree.Element, row: Row) -> None:
     case = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=_text(row.case))
     if (latency := row.result.latency_ms) and latency.median is not None:
         case.set("time", f"{latency.median / 1000:.6f}")
-    culprits = [f"Operators: {row.culprits}"] if row.culprits else []
+    operators = [f"Operators: {row.grown_operators}"] if row.grown_operators else []
     if tag := _ELEMENTS.get(row.state):
         problem = ElementTree.SubElement(case, tag, message=_text(row.reasons[0] if row.reasons else row.word))
         if tag != "skipped":
             problem.set("type", row.state)
-            problem.text = _text("\n".join(row.reasons + culprits))
+            problem.text = _text("\n".join(row.reasons + operators))
     lines = [f"{column.title}: {column.texts[0]}" for column in columns_for([row])]
     warnings = [] if tag else row.reasons
-    ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + warnings + culprits + row.cautions))
+    ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + warnings + operators + row.cautions))
 
 
 def _text(text: str) -> str:

@@ -96,12 +96,18 @@ class Row:
         return checks or [reason for reason in own if reason]
 
     @property
+    def doubts(self) -> list[str]:
+        """The reasons that would not have failed the cell by themselves."""
+        judged = self.verdict.checks if self.verdict else []
+        return [check.message for check in judged if check.outcome == "inconclusive"]
+
+    @property
     def operator_changes(self) -> list[OperatorChange]:
         """Those of a cell that passed explain nothing that anyone asked about."""
         return [] if self.state == "pass" else self.result.operator_changes
 
     @property
-    def culprits(self) -> str:
+    def grown_operators(self) -> str:
         return operators.changes(self.operator_changes) if self.operator_changes else ""
 
     @property
@@ -208,9 +214,12 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
     for row in worst_first(rows):
         word = "warning" if row.word in ("measured", "pass") else row.word
         for reason in row.reasons:
-            shared[row.state, word, reason].append(row)
-        if row.culprits:
-            shared[row.state, "operators", row.culprits].append(row)
+            if reason in row.doubts:
+                shared["inconclusive", "inconclusive", reason].append(row)
+            else:
+                shared[row.state, word, reason].append(row)
+        if row.grown_operators:
+            shared[row.state, "operators", row.grown_operators].append(row)
     for row in rows:
         for caution in row.cautions_beyond_notes:
             shared["measured", "note", caution].append(row)

@@ -175,3 +175,11 @@ def test_what_the_gate_notes_too_is_said_once(gated, note):
     results = samples.judged([cell]) if gated else Results(run_id=None, complete=True, results=[cell])
     for text in (drawn(results, 160), markdown.render(results), junit.render(results)):
         assert text.count(note) == 1
+
+
+def test_a_doubt_in_a_failed_cell_is_not_called_a_failure():
+    cell = samples.measured("net", "cpu", "phone", slower=1.3)
+    cell.pairs[0].baseline_size_bytes = 1_000_000
+    text = " ".join(drawn(samples.judged([cell]), 200).split())
+    assert "FAIL: net / cpu on phone: Model size" in text
+    assert "inconclusive: net / cpu on phone: +" in text

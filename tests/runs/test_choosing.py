@@ -152,3 +152,14 @@ def test_a_library_that_git_does_not_hold_is_judged_by_earlier_runs(team):
     (team.folder / "ops.aar").write_bytes(b"second")
     team.phone.slowness = 2
     assert team.gate("main") == 1
+
+
+def test_naming_a_library_is_a_change_that_git_shows(team):
+    team.nights(1)
+    (team.folder / ".gitignore").write_text("*.aar\n")
+    (team.folder / "ops.aar").write_bytes(b"first")
+    team.configure(tables='[runtimes.onnx]\nlibraries = ["ops.aar"]')
+    team.git.commit()
+    team.branch()
+    team.retrain()
+    assert team.gate("main") == 0
