@@ -30,16 +30,16 @@ WIDTH = 128
 
 
 @dataclass(frozen=True)
-class Trial:
+class Sizes:
     rows: int
     layers: int
     slower_layers: int
 
 
-FIXED = Trial(rows=128, layers=40, slower_layers=46)
+FIXED = Sizes(rows=128, layers=40, slower_layers=46)
 # An inference this short is seldom pre-empted, so a slot's median escapes most of the load.
-DETECT = Trial(rows=24, layers=50, slower_layers=53)
-DEPTH = Trial(rows=1, layers=50, slower_layers=60)
+DETECT = Sizes(rows=24, layers=50, slower_layers=53)
+DEPTH = Sizes(rows=1, layers=50, slower_layers=60)
 # The last quarter of these tokens is deep, so their mean grows by only 5%.
 DEEP_FROM = 32
 DECODER_TABLE = '[[models]]\nfile = "{file}"\ngenerate = {{ prompt_tokens = 8, new_tokens = 33 }}\n'
@@ -105,8 +105,8 @@ def main():
     parser.add_argument("--depth", action="store_true", help="seek 20%% more work in a decoder's deepest tokens")
     options = parser.parse_args()
     gates = options.gates
-    trial = DEPTH if options.depth else DETECT if options.detect else FIXED
-    usual, more = trial.layers, trial.slower_layers
+    sizes = DEPTH if options.depth else DETECT if options.detect else FIXED
+    usual, more = sizes.layers, sizes.slower_layers
 
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -116,7 +116,7 @@ def main():
         if options.detect:
             with Path(scratch, "dgcloud.toml").open("a") as config:
                 config.write("\n[gate]\ndetect_percent = 5\n")
-        # Each graph has its own name, because the gate never blames a file that equals its baseline.
+        # Each graph has its own name, because the gate never calls a file slower than itself.
         for name, layers in (("baseline", usual), ("unchanged", usual), ("slower", more)):
             path = Path(scratch, f"{name}.onnx")
             if options.depth:
@@ -124,7 +124,7 @@ def main():
                 with Path(scratch, "dgcloud.toml").open("a") as config:
                     config.write(DECODER_TABLE.format(file=path.name))
             else:
-                write_model(path, trial.rows, layers, name)
+                write_model(path, sizes.rows, layers, name)
         unchanged, slower = (
             Counter(gate(scratch, f"{name}.onnx", flags) for _ in range(gates)) for name in ("unchanged", "slower")
         )

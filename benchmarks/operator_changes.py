@@ -131,8 +131,10 @@ def main():
                     for jobs in trials(source, backend, Path(folder), options)
                 ]
             first = sum(names[:1] == ["planted"] for names in named)
-            blamed = sum(bool(set(names) - {"planted"}) for names in named)
-            print(f"{source.name} {backend}: named first in {first} of {len(named)} trials, another named in {blamed}")
+            misnamed = sum(bool(set(names) - {"planted"}) for names in named)
+            print(
+                f"{source.name} {backend}: named first in {first} of {len(named)} trials, another named in {misnamed}"
+            )
 
 
 if __name__ == "__main__":
