@@ -41,7 +41,9 @@ def with_base_rules(own: Judgement, cell: CellSummary, baselines: Baselines, rul
         added.append((_BASE_CHECKS, Finding(planned.outcome, planned.message, planned.name)))
     added += [(_BASE_CHECKS, finding) for finding in _too_few_samples(cell, rules)]
     accepted = with_acceptance(added, cell, baselines)
-    return Judgement([*accepted.findings, *own.findings], own.acceptance or accepted.acceptance)
+    waived = {_identity(check, finding) for check, finding in own.findings if finding.is_waived}
+    news = [found for found in accepted.findings if not (found[1].is_waived and _identity(*found) in waived)]
+    return Judgement([*news, *own.findings], own.acceptance or accepted.acceptance)
 
 
 def rule_changes(rules: BaseRules, policy: GatePolicy) -> list[RuleChange]:

@@ -1,9 +1,14 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dgcloud.runs.pinning import accept_runs
+from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.records import Accuracy
+from dgcloud.store.runs import Store
 from tests.gate.runs import STEADY_MS, cell, jobs, nights, run, save, unmeasured
+from tests.runs.fakes import Heard
 
 PIN = "dgcloud-baseline.json"
 
@@ -166,3 +171,12 @@ def test_a_pin_that_cannot_be_read_stops_the_gate(cli, project, content, said):
     done = cli("gate")
     assert done.returncode == 2
     assert said in done.stderr
+
+
+def test_pins_that_are_written_at_once_are_all_kept(cli, project):
+    names = [f"set{number}" for number in range(6)]
+    run_ids = save(*(run(cell(device=name), device_set=name, night=night) for night, name in enumerate(names)))
+    signature = Signature(accepted_at="2026-12-01T00:00:00+00:00", accepted_by="release-bot")
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(lambda run_id: accept_runs(Store.at(project), [run_id], signature, Heard()), run_ids))
+    assert set(pinned_cells(project)) == {("net", name) for name in names}

@@ -7,6 +7,8 @@ import pytest
 
 from dgcloud import api
 from dgcloud.errors import UsageError
+from dgcloud.runs.submit import Submission, submit
+from dgcloud.suite.loading import SuiteRequest
 
 
 def forget_runs(team):
@@ -37,6 +39,7 @@ def test_a_slower_model_passes_once_accepted_and_a_still_slower_one_does_not(tea
     assert len(team.phone.calls) == calls + 1
     assert team.cell().change.percent == pytest.approx(100, abs=5)
     assert "accepted" in team.said() and team.last.gate.accept_command is None
+    assert "loosens" not in team.said()
 
     team.retrain(10)
     assert team.gate("main") == 1
@@ -195,3 +198,17 @@ def test_a_damaged_acceptance_stops_a_gate_before_any_job(team, damage):
     assert not team.phone.calls
     api.accept("net", reason="Meant")
     assert team.gate("HEAD^") == 0
+
+
+def test_two_configurations_in_one_folder_each_keep_their_pin(team):
+    team.configure(names=["other"])
+    (team.folder / "dgcloud.toml").rename(team.folder / "second.toml")
+    team.configure(names=["net"])
+    team.nights(1)
+    team.pin()
+    request = SuiteRequest(cwd=team.folder, config=team.folder / "second.toml")
+    team.clock.sleep(60)
+    submit(Submission(request, ["set"]), team.services())
+    team.pin()
+    shown = team.cli("baseline", "show").stdout
+    assert "net" in shown and "other" in shown
