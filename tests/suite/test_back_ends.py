@@ -153,3 +153,18 @@ def test_init_writes_a_scenario_that_can_run_it(project, plan):
         project, [project / "m.tflite"], farm="host", source=None, shape_flags=[], force=False, progress=Said()
     )
     assert [case.scenario.name for case in plan().bundle.plan.cases] == ["xnnpack_1thread"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "key", "reason"),
+    [
+        ("cpu", "session.set_denormal_as_zero", "do not apply to the cpu back end"),
+        ("nnapi", "use_nchw", "do not apply to the nnapi back end"),
+        ("xnnpack", "session.set_denormal_as_zero", "is an option of the session"),
+    ],
+)
+def test_provider_options_that_would_be_dropped_are_refused(project, plan, backend, key, reason):
+    models.onnx_model(project / "m.onnx")
+    scenario = f'[scenarios.app]\nbackend = "{backend}"\nprovider_options = {{ "{key}" = 1 }}'
+    planned = plan("m.onnx", toml=scenario, scenarios=["app"]).planned
+    assert not planned.bundles and reason in planned.unsupported[0].reason

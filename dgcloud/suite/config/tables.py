@@ -389,7 +389,7 @@ class ScenarioTable(Section):
     qualcomm_power_mode: Annotated[QualcommPowerMode | None, WORK] = None
     """For `npu` and `qnn` on a Qualcomm chip. The default is the driver's; LiteRT's own benchmark uses `burst`."""
     provider_options: Annotated[dict[str, bool | int | float | str], WORK] = {}
-    """Passed to the ONNX Runtime provider."""
+    """Passed to ONNX Runtime's XNNPACK or QNN provider."""
 
     @model_validator(mode="after")
     def _options_fit_backend(self) -> Self:
