@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tests import decoders
+from tests import cache_decoders, decoders
 from tests.decoders import PROMPT, attending_logits, greedy, summing_logits
 
 NEW_TOKENS = 18
@@ -14,6 +14,9 @@ REFERENCES = {
     "growing_deep": summing_logits,
     "in_place": attending_logits,
     "in_place_deep": attending_logits,
+    "mixed": cache_decoders.mixed_logits,
+    "mixed_deep": cache_decoders.mixed_logits,
+    "fixed_deep": summing_logits,
     "encoded": partial(summing_logits, encoded=2 * FEATURES.sum((0, 1))),
     "signatures": summing_logits,
     "signatures_deep": summing_logits,
@@ -29,6 +32,8 @@ def onnx_entries(folder):
     decoders.optimum_decoder(folder / "optimum.onnx")
     decoders.optimum_decoder(folder / "retrained.onnx", seed=1)
     decoders.genai_decoder(folder / "genai/model.onnx")
+    cache_decoders.mixed_decoder(folder / "mixed/model.onnx")
+    cache_decoders.fixed_decoder(folder / "fixed/model.onnx")
     decoders.encoder_and_decoder(folder)
     np.save(folder / "features.npy", FEATURES)
     return [
@@ -36,6 +41,9 @@ def onnx_entries(folder):
         entry("growing_deep", "optimum.onnx", chunk=4, depth=10),
         entry("in_place", "genai/model.onnx"),
         entry("in_place_deep", "genai/model.onnx", chunk=4, depth=10),
+        entry("mixed", "mixed/model.onnx"),
+        entry("mixed_deep", "mixed/model.onnx", chunk=4, depth=10),
+        entry("fixed_deep", "fixed/model.onnx", chunk=4, depth=10),
         entry("encoded", "decoder_model_merged.onnx", encoder="encoder_model.onnx")
         | {"inputs": {"features": {"file": "features.npy"}}},
     ]

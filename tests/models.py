@@ -285,5 +285,5 @@ def executorch_with_weights(folder):
 
 
 def executorch_decoder(path):
-    """`forward(tokens, position)`, for up to 4 tokens, with a cache of its own. It is decoders.summing_logits."""
+    """`forward(tokens, position)`, for up to 4 tokens, with a cache of 64 of its own. It is decoders.summing_logits."""
     return _exported(path, "executorch_decoder")

@@ -116,22 +116,28 @@ class Decoder(torch.nn.Module):
         dice = np.random.default_rng(0)
         for name, shape in {"embeddings": (200, 16), "places": (1200, 16), "head": (16, 200)}.items():
             self.register_buffer(name, torch.from_numpy(dice.standard_normal(shape).astype(np.float32)))
-        self.register_buffer("cache", torch.zeros(64, 16))
+        self.register_buffer("cache", torch.zeros(1, 64, 1, 16))
 
     def forward(self, tokens, position):
         positions = position + torch.arange(tokens.shape[1])
-        self.cache.index_copy_(0, positions, self.embeddings[tokens[0]] * self.places[positions])
+        new = self.embeddings[tokens[0]] * self.places[positions]
+        start = position[0].item()
+        torch._check(start >= 0)
+        torch._check(start < 64)
+        torch.ops.llama.update_cache(new[None, :, None], self.cache, start)
         seen = (torch.arange(64) <= positions[-1:, None]).float()
-        return torch.sin(seen @ self.cache) @ self.head
+        return torch.sin(seen @ self.cache.reshape(64, 16)) @ self.head
 
 
 def executorch_decoder(path):
     from executorch.exir import to_edge
+    from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401  Registers the operators of `llama`.
 
     sample = torch.zeros(1, 3, dtype=torch.long), torch.zeros(1, dtype=torch.long)
     shapes = {1: torch.export.Dim("new", min=1, max=4)}, None
     exported = torch.export.export(Decoder(), sample, dynamic_shapes=shapes)
-    Path(path).write_bytes(to_edge(exported).to_executorch().buffer)
+    metadata = {"get_max_seq_len": 4, "get_max_context_len": 64}
+    Path(path).write_bytes(to_edge(exported, constant_methods=metadata).to_executorch().buffer)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,10 @@ class Port(Document):
 
     name: str
     role: Role
-    """`positions` counts up from the first new token's, and `causal_mask` has a row for each of them."""
+    """`positions` counts up from the first new token's, and `causal_mask` has a row for each of them.
+
+    `ones` has zeros beyond the tokens so far, where its size is fixed.
+    """
     dtype: DType
     shape: list[int]
     source: str | None = None
@@ -44,7 +47,11 @@ class CacheSlot(Document):
     output: str
     dtype: DType
     shape: list[int]
-    """Before the first call. A growing cache is then empty, along its last dimension but one."""
+    """Before the first call, when it holds zeros."""
+    token_axis: int | None = None
+    """The dimension along which it grows from empty. None where its size is fixed."""
+    update: Literal["appended", "in_place", "replaced"] = "replaced"
+    """In ONNX, a call appends its tokens, writes them in place by position, or replaces the whole, as a state."""
     constant: bool = False
     """It attends to the encoder, and only the first call gives it."""
 
@@ -64,8 +71,6 @@ class Generation(Document):
     decode: Graph
     cache: list[CacheSlot]
     """Empty for a model that keeps its own."""
-    cache_grows: bool = False
-    """Each call gives a longer cache. Otherwise it has a fixed size, and is written by position."""
     logits: str | None = None
     """The output's name. The default is the first."""
     vocabulary: int | None = None

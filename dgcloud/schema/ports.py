@@ -34,4 +34,4 @@ def _values(port: Port, tokens: Sequence[int], depth: int) -> Array:
         case "has_past":
             return np.full(shape, depth > 0, dtype)
         case _:
-            return np.ones(shape, dtype)
+            return (np.arange(math.prod(shape)) < sizes[ALL]).astype(dtype).reshape(shape)

@@ -14,17 +14,25 @@ pytestmark = pytest.mark.android
 TIMING = bench.BRIEF_TIMING | {"num_runs": 3, "paired_blocks": 2}
 
 
+def demand_second_generations(plan):
+    """Spoils the last of the host's choices, so that each check rewinds the cache and generates again."""
+    for workload in plan.workloads:
+        workload.generation.host_choices[-1][0] += 1
+
+
 def assert_all_generated(executed, but=()):
     for cell in executed.records.cells.values():
         if cell.model not in but:
             cases.assert_generated(cell, executed.bundle.plan.workload(executed.bundle.plan.cases[cell.case]))
-            assert (cell.accuracy.reference, cell.accuracy.metrics) == ("host", {"top1_agreement": 1})
+            assert cell.accuracy.reference == "host"
+            assert cell.accuracy.metrics == {"top1_agreement": (cases.NEW_TOKENS - 1) / cases.NEW_TOKENS}
 
 
 def test_onnx_decoders_choose_numpys_tokens_and_a_phone_that_does_not_is_wrong(tmp_path):
     entries = [*cases.onnx_entries(tmp_path), cases.entry("astray", "optimum.onnx")]
     entries[0]["profile"] = True
     bundle = bench.plan(tmp_path, entries, timing=TIMING)
+    demand_second_generations(bundle.plan)
     astray = bundle.plan.workloads[-1].generation
     astray.host_choices = [[step, 198, 199] for step in range(cases.NEW_TOKENS)]
     executed = bench.execute(Bundle.save(bundle.folder, bundle.plan))
@@ -57,4 +65,6 @@ def test_a_decoders_blocks_end_just_where_the_hosts_would(tmp_path):
 def test_prefill_and_decode_signatures_choose_numpys_tokens(tmp_path, runtime):
     needs.modules("ai_edge_litert")
     entries = [entry | {"runtime": runtime} for entry in cases.litert_entries(tmp_path)]
-    assert_all_generated(bench.execute(bench.plan(tmp_path, entries, timing=TIMING)))
+    bundle = bench.plan(tmp_path, entries, timing=TIMING)
+    demand_second_generations(bundle.plan)
+    assert_all_generated(bench.execute(Bundle.save(bundle.folder, bundle.plan)))

@@ -2,16 +2,18 @@
 
 import json
 
+import onnxruntime
 import pytest
 import tomli_w
 
 from dgcloud import api
 from dgcloud.errors import UsageError
+from dgcloud.host.engines.onnx_decoder import onnx_decoder
 from dgcloud.host.execution import execute
 from dgcloud.host.measure.generator import Generator
 from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.schema.generation import GenerationRecord
-from tests import decoders, models, needs
+from tests import cache_decoders, decoders, models, needs
 from tests import generation_cases as cases
 from tests.android import bench
 
@@ -31,15 +33,26 @@ def test_onnx_decoders_choose_numpys_tokens(project):
     cases.assert_fed_the_baselines_tokens(cells[0].pairs)
 
 
+@pytest.mark.parametrize("depth", [0, 10])
+def test_a_second_generation_starts_from_the_same_state(project, depth):
+    path = cache_decoders.mixed_decoder(project / "mixed.onnx")
+    generation = bench.plan(project, [cases.entry("mixed", path.name, depth=depth)]).plan.workloads[0].generation
+    generator = Generator(generation, onnx_decoder(onnxruntime.InferenceSession(path), generation), None, int)
+    first, second = ([logits.tolist() for logits in generator.each_logits()] for _ in range(2))
+    assert first == second
+
+
 def test_prefill_and_decode_signatures_choose_numpys_tokens(project):
     needs.modules("ai_edge_litert")
     assert len(measured(project, cases.litert_entries(project))) == 3
 
 
-def test_an_executorch_decoder_chooses_numpys_tokens(project):
+def test_an_executorch_decoder_with_llamas_kernels_chooses_numpys_tokens_within_its_context(project):
     needs.modules("executorch")
     models.executorch_decoder(project / "decoder.pte")
     measured(project, [cases.entry("own_cache", "decoder.pte", depth=6)])
+    undescribed = bench.plan(project, [{"file": "decoder.pte"}]).plan.workloads[0].generation
+    assert (len(undescribed.prompt), len(undescribed.host_choices)) == (32, 16)
 
 
 class Clockwork:
@@ -55,6 +68,9 @@ class Clockwork:
 
     def logits(self):
         return decoders.weights()["head"][:1]
+
+    def mark(self):
+        pass
 
     def rewind(self, depth):
         self.held = depth
@@ -100,7 +116,11 @@ def test_the_figures_follow_their_definitions(project):
         ("decoder_model_merged.onnx", {"generate": {"encoder": "encoder_model.onnx", "chunk": 2}}, "Remove `chunk`"),
         ("genai/model.onnx", {"generate": {"depth": 400}}, "needs 592 positions, and the model has 512"),
         ("lone.onnx", {}, "Put its genai_config.json beside it"),
-        ("decoder.tflite", {}, "needs 191 positions, and the model has 64"),
+        (
+            "decoder.tflite",
+            {"generate": {"prompt_tokens": 128, "new_tokens": 64}},
+            "needs 191 positions, and the model has 64",
+        ),
         ("decoder.tflite", {"generate": {"chunk": 5}}, "Set `chunk` to one of: 4"),
     ],
 )

@@ -7,7 +7,6 @@ import pytest
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.tensors import decode
-from dgcloud.suite.init import first_config
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import preflight
 from dgcloud.suite.planning import make_plans
@@ -25,8 +24,7 @@ def own_cache(tmp_path_factory, monkeypatch):
 def near_probe(request, tmp_path_factory, monkeypatch):
     """A test that asks for `child_probe` keeps the real one."""
     if "child_probe" not in request.fixturenames:
-        for module in (preflight, first_config):
-            monkeypatch.setattr(module, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
+        monkeypatch.setattr(preflight, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
 
 
 @pytest.fixture
@@ -112,5 +110,5 @@ def refusal(plan):
 
 @pytest.fixture
 def no_runtimes(monkeypatch):
-    for module in ("models.preflight", "models.inspection", "init.first_config"):
+    for module in ("models.preflight", "models.inspection", "init.reader", "init.trying"):
         monkeypatch.setattr(f"dgcloud.suite.{module}.is_installed", lambda runtime: False)

@@ -16,5 +16,8 @@ class Decoder(ABC):
     def logits(self) -> Array:
         """Those of the last call. They may be a view, good until the next."""
 
+    def mark(self) -> None:  # noqa: B027 - only a state that each call replaces needs keeping.
+        """Notes the point to which `rewind` will return. It is called once."""
+
     def rewind(self, depth: int) -> None:  # noqa: B027 - a cache that is written by position needs nothing.
-        """Forgets every token after the first `depth`."""
+        """Forgets every token after the mark, which came after the first `depth`."""

@@ -5,6 +5,7 @@ import io
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,16 @@ def _import_runtime() -> Any:
     except ImportError:
         runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
     importlib.import_module("executorch.kernels.quantized")
+    _load_language_model_kernels()
     return runtime
+
+
+def _load_language_model_kernels() -> None:
+    """Registers `llama::custom_sdpa` and its kin. Their own module would import PyTorch's compiler too."""
+    with suppress(ImportError, OSError):  # A model that needs one is then refused, by the operator's name.
+        for folder in importlib.import_module("executorch.extension.llm.custom_ops").__path__:
+            for library in Path(folder).glob("*custom_ops_aot_lib.*"):
+                importlib.import_module("torch").ops.load_library(library)
 
 
 _runtime = _import_runtime()

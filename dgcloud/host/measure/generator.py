@@ -68,6 +68,7 @@ class Generator:
             self._depth = len(filler)
         else:
             self._prefill(filler)
+            self._decoder.mark()
 
     def _run_encoder(self) -> None:
         if self._encode:

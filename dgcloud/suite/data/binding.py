@@ -114,5 +114,5 @@ def _takes(spec: TensorSpec, shape: Sequence[int]) -> bool:
 def _wrong_shape(where: str, spec: TensorSpec, shape: Sequence[int]) -> UsageError:
     return UsageError(
         f"{where}: the shape {list(shape)} does not fit '{spec.name}', which is {shapes.written(spec.shape or [])}.",
-        "Only open dimensions can be chosen. Correct the shape, or export the model with another.",
+        "Only open dimensions can be chosen, up to any bound. Correct the shape, or export the model with another.",
     )

@@ -212,11 +212,12 @@ class Inputs:
 
     def _shapes(self, rest: Mapping[int, tuple[Slot, InputTable]], sizes: Mapping[str, int]) -> dict[int, list[int]]:
         chosen, batched, lacking = {}, [], []
-        for position, (slot, table) in rest.items():
-            pattern = None if slot.shape is None else shapes.with_sizes(slot.shape, sizes)
-            shape = None if pattern is None else shapes.closed(shapes.with_batch_of_one(pattern))
+        patterns = [shapes.with_sizes(slot.shape or [], sizes) for slot, _ in rest.values()]
+        for position, pattern, with_batch in zip(rest, patterns, shapes.with_batches_of_one(patterns), strict=True):
+            slot, table = rest[position]
+            shape = None if slot.shape is None else shapes.closed(with_batch)
             if shape is None or (slot.scalar and table.constant is None and table.range is None):
-                lacking.append(slot)
+                lacking.append((slot, with_batch))
                 continue
             chosen[position] = shape
             if shape != pattern:
@@ -230,10 +231,12 @@ class Inputs:
             )
         return chosen
 
-    def _lacking(self, slots: Sequence[Slot]) -> UsageError:
+    def _lacking(self, lacking: Sequence[tuple[Slot, Pattern]]) -> UsageError:
+        """Each input comes with what is settled of its shape."""
         problems, flags, lines = [], [], []
-        for slot in slots:
-            table = sample_table(slot.dtype, slot.shape, scalar=slot.scalar)
+        slots = [slot for slot, _ in lacking]
+        for slot, example in zip(slots, shapes.examples([pattern for _, pattern in lacking]), strict=True):
+            table = sample_table(slot.dtype, None if slot.shape is None else example, scalar=slot.scalar)
             lines.append(f"inputs.{toml_key(slot.name)} = {toml_value(table)}")
             if slot.scalar:
                 problems.append(f"'{slot.name}' is a plain {slot.dtype or 'number'} without a value")

@@ -13,6 +13,8 @@ Pattern = Sequence[int | str | None]
 """A name or None is an open dimension."""
 
 _NOT_BATCH = re.compile("seq|len|time|frame|token|height|width", re.IGNORECASE)
+_TIME = re.compile("^[TL]$|seq|len|time|frame", re.IGNORECASE)
+_SHORT_BATCH_NAMES = ("N", "B")
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,20 @@ def overridden_flags(flags: Sequence[ShapeFlag], swept: Collection[str]) -> Iter
             )
 
 
+def largest(size: int | str | None) -> int | None:
+    """Returns a fixed size, or the bound of one that ExecuTorch calls "at most N". Any other has none."""
+    if isinstance(size, str):
+        bound = re.fullmatch("at most ([0-9]{1,18})", size)
+        return int(bound[1]) if bound else None
+    return size
+
+
 def fits(shape: Sequence[int], pattern: Pattern | None) -> bool:
-    return pattern is None or (
-        len(shape) == len(pattern)
-        and all(size == wanted for size, wanted in zip(shape, pattern, strict=True) if isinstance(wanted, int))
-    )
+    return pattern is None or (len(shape) == len(pattern) and all(map(_size_fits, shape, pattern)))
+
+
+def _size_fits(size: int, wanted: int | str | None) -> bool:
+    return size == wanted if isinstance(wanted, int) else size <= (largest(wanted) or size)
 
 
 def closed(pattern: Pattern | None) -> list[int] | None:
@@ -81,19 +92,54 @@ def with_sizes(pattern: Pattern, sizes: Mapping[str, int]) -> Pattern:
 
 def with_batch_of_one(pattern: Pattern) -> Pattern:
     """The batch is a dimension named so, or else the first, unless its name says otherwise."""
+    is_time_first = len(pattern) > 2 and pattern[1] in _SHORT_BATCH_NAMES and bool(_TIME.search(str(pattern[0])))
 
     def is_batch(axis: int, size: str | None) -> bool:
-        return "batch" in (size or "").lower() or (axis == 0 and not _NOT_BATCH.search(size or ""))
+        is_first = axis == (1 if is_time_first else 0)
+        return "batch" in (size or "").lower() or (is_first and not _NOT_BATCH.search(size or ""))
 
     return [1 if not isinstance(size, int) and is_batch(axis, size) else size for axis, size in enumerate(pattern)]
 
 
+def with_batches_of_one(patterns: Sequence[Pattern]) -> list[Pattern]:
+    """Closes the batch of a model's inputs. A name that is the batch in one of them is the batch in all."""
+    batches = {
+        name: 1
+        for pattern in patterns
+        for name, size in zip(pattern, with_batch_of_one(pattern), strict=True)
+        if isinstance(name, str) and size == 1 and not largest(name)  # Two dimensions may share a bound by chance.
+    }
+    return [with_sizes(with_batch_of_one(pattern), batches) for pattern in patterns]
+
+
+def examples(patterns: Sequence[Pattern], usual: int | None = None) -> list[list[int]]:
+    """Gives a model's inputs plausible shapes, in which a name has one size. `usual` is for what nothing settles."""
+    named: dict[str, int] = {}
+
+    def guess(pattern: Pattern, axis: int) -> int:
+        size = pattern[axis]
+        if (known := largest(size)) is not None:
+            return known
+        guessed = usual or _usual_size(pattern, axis)
+        return named.setdefault(size, guessed) if isinstance(size, str) else guessed
+
+    return [[guess(pattern, axis) for axis in range(len(pattern))] for pattern in with_batches_of_one(patterns)]
+
+
+def _usual_size(pattern: Pattern, axis: int) -> int:
+    name = str(pattern[axis] or "")
+    # A recurrent or streaming model's state has its layers or its frames first, and then the batch.
+    is_after_layers = axis == 1 and len(pattern) > 2 and isinstance(pattern[0], int) and pattern[0] > 1
+    if is_after_layers and not _NOT_BATCH.search(name):
+        return 1
+    if len(pattern) == 4:
+        return 3 if "channel" in name.lower() else 224
+    return 128
+
+
 def example(pattern: Pattern | None) -> list[int]:
     """A plausible shape, for the user to copy and correct."""
-    if pattern is None:
-        return [1, 3, 224, 224]
-    usual = 224 if len(pattern) == 4 else 128
-    return [size if isinstance(size, int) else usual for size in with_batch_of_one(pattern)]
+    return [1, 3, 224, 224] if pattern is None else examples([pattern])[0]
 
 
 def flag_text(name: str, shape: Sequence[int], flag: str = "--shape") -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import HostRun
-from dgcloud.schema.generation import Encoder, Generation
+from dgcloud.schema.generation import CacheSlot, Encoder, Generation
 from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
 from dgcloud.schema.ports import port_values
 from dgcloud.schema.tensors import Array, encode, numpy_dtype
@@ -17,7 +17,7 @@ from dgcloud.suite.config.tables import GenerateTable, SequenceTable
 from dgcloud.suite.data import limits
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.generation import layouts
+from dgcloud.suite.generation.lengths import lengths_of
 from dgcloud.suite.models.inspection import Inspected, Inspector, encoder_location
 
 # Low ids are special tokens, and a vocabulary that the model does not state has at least this many.
@@ -35,9 +35,7 @@ def generation_workload(
     except UsageError as error:
         raise UsageError(f"{shown(table.file)} cannot generate: {error.cause}", error.remedy) from error
     for slot in generation.cache:
-        limits.check_tensor(
-            slot.dtype, _at_depth(slot.shape, generation.full_depth, generation), model.entry.where("generate")
-        )
+        limits.check_tensor(slot.dtype, _at_depth(slot, generation.full_depth), model.entry.where("generate"))
 
     # Without an encoder there is no input to give, so this refuses any that is written.
     inputs = Inputs(model, inspected.inputs, inspector.suite.shapes, tensors, {}, inspected.input_ranges)
@@ -64,10 +62,10 @@ def generation_workload(
 
 def _layout(inspected: Inspected, table: GenerateTable) -> Generation:
     assert inspected.decoder
-    facts = replace(inspected.decoder, head_size=table.head_size or inspected.decoder.head_size)
-    prompt_tokens = len(table.prompt) if table.prompt else table.prompt_tokens
-    lengths = layouts.Lengths(table.depth, prompt_tokens, table.new_tokens, table.chunk)
-    return inspected.model.format.layout(facts, lengths)
+    facts = inspected.decoder
+    if table.head_size:
+        facts = replace(facts, settings=replace(facts.settings, head_size=table.head_size))
+    return inspected.model.format.layout(facts, lengths_of(table))
 
 
 def _with_tokens(generation: Generation, table: GenerateTable, seed: str) -> Generation:
@@ -97,13 +95,13 @@ def _sample_call(generation: Generation, tensors: Tensors) -> list[Tensor]:
     values = port_values(generation.decode, generation.prompt[-1:], depth, from_encoder)
     stored = [_stored(name, array, tensors) for name, array in values.items()]
     for slot in generation.cache:
-        shape = _at_depth(slot.shape, 1 if slot.constant else depth, generation)
+        shape = _at_depth(slot, 1 if slot.constant else depth)
         stored.append(_stored(slot.input, np.zeros(shape, numpy_dtype(slot.dtype)), tensors))
     return stored
 
 
-def _at_depth(shape: list[int], depth: int, generation: Generation) -> list[int]:
-    return [*shape[:-2], depth, shape[-1]] if generation.cache_grows else shape
+def _at_depth(slot: CacheSlot, depth: int) -> list[int]:
+    return [depth if axis == slot.token_axis else size for axis, size in enumerate(slot.shape)]
 
 
 def _stored(name: str, array: Array, tensors: Tensors) -> Tensor:

@@ -74,7 +74,7 @@ def _draft(model: _Model, assets: Path, describe: Callable[[Path], Signature | N
     stem = (model.model_file or model.name).removesuffix(".tflite")
     file = locate(f"{stem}.tflite", assets)
     signature = describe(file)
-    draft = Draft({"name": model.name, "file": file, "runtime": "tflite"})
+    draft = Draft({"name": model.name, "file": file, "runtime": "tflite"}, is_unfinished=signature is None)
     keys = draft.keys
     if model.test_name not in (None, model.name):
         draft.notes["name"] = f"testName: {model.test_name}"

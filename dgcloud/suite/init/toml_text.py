@@ -50,6 +50,8 @@ class Draft:
     notes: dict[str, str] = field(default_factory=dict)
     """Comments at the end of a line, by its key, such as `name` or `inputs.pixels`."""
     warnings: list[str] = field(default_factory=list)
+    is_unfinished: bool = False
+    """The user has been told what it lacks, so it is not worth trying."""
 
 
 def config_text(drafts: Sequence[Draft], farm: str, folder: Path) -> str:

@@ -17,7 +17,8 @@ from dgcloud.schema.plan import ModelFile
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import GenerateTable, InputTable
 from dgcloud.suite.data import binding, shapes
-from dgcloud.suite.generation.layouts import DecoderFacts, is_onnx_decoder
+from dgcloud.suite.generation.layouts import DecoderFacts
+from dgcloud.suite.generation.lengths import lengths_of, shortened_defaults
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import model_files, portability
 from dgcloud.suite.models.formats import detect
@@ -204,7 +205,7 @@ class Inspector:
         is_described = model.table.all_inputs() or model.table.all_outputs() or self.suite.shapes
         is_swept = not set(model.sizes) <= set(GENERATION_LENGTHS)
         is_open = any(shapes.closed(shapes.with_batch_of_one(spec.shape or [])) is None for spec in signature.inputs)
-        return is_onnx_decoder(signature) and is_open and not (is_described or is_swept)
+        return is_open and not (is_described or is_swept) and model.format.is_decoder(model.table.file, signature)
 
     def _generating(self, inspected: Inspected, own: Files, blobs: BlobStore) -> Inspected:
         model = inspected.model
@@ -214,13 +215,27 @@ class Inspector:
             )
         describe = partial(self.preflight.describe, model.runtime, own.path, inspected.file)
         try:
-            facts = model.format.decoder_facts(own.path, inspected.method, describe)
+            facts = model.format.decoder_facts(own.path, inspected.method, describe, own.graph)
             if encoder := encoder_files(model):
                 signature = self.preflight.describe(model.runtime, encoder.path, encoder.store(blobs), None)
                 facts = replace(facts, encoder=signature)
         except (ModelError, UsageError) as error:
             raise UsageError(f"{own.label} cannot generate: {error.cause}", error.remedy) from error
-        return replace(inspected, inputs=facts.encoder.inputs if facts.encoder else [], decoder=facts)
+        model = self._within_context(model, facts.context)
+        return replace(inspected, model=model, inputs=facts.encoder.inputs if facts.encoder else [], decoder=facts)
+
+    def _within_context(self, model: Model, context: int | None) -> Model:
+        table = model.table.generate
+        assert table
+        shortened = shortened_defaults(table, context)
+        if not shortened:
+            return model
+        lowered = " and ".join(f"`{key}` to {length}" for key, length in shortened.items())
+        self.progress.notice(
+            f"{model.plain_name}: with the default lengths, a generation needs {lengths_of(table).total:,} positions, "
+            f"and the model has {context:,}. So dgcloud lowers {lowered}."
+        )
+        return model.with_keys(generate=table.model_copy(update=shortened))
 
     def _unchecked(self, inspected: Inspected, reason: str, hint: str) -> Inspected:
         model, table = inspected.model, inspected.model.table

@@ -48,28 +48,28 @@ class Preflight(ExitStack):
             stat = model.table.file.stat()
             stamp = self._path(model.runtime, "seen", model.table.file, stat.st_size, stat.st_mtime_ns)
             if not stamp.exists():
-                self._probe()
+                self.probe()
                 with suppress(OSError):
                     atomic.write(stamp, b"", durable=False)
 
     def describe(self, runtime: Runtime, path: Path, file: ModelFile, method: str | None) -> Signature:
         entry = self._path(runtime, "signature", file.identity_sha256, method)
         if (signature := self._recall(entry, Signature)) is None:
-            signature = self._probe().describe(runtime, path, method, file.size_bytes)
+            signature = self.probe().describe(runtime, path, method, file.size_bytes)
             self._keep(entry, Signature, signature)
         return signature
 
     def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> HostRun:
         entry = self._path(runtime, "host_run", _cache_key(workload))
         if (host_run := self._recall(entry, HostRun, blobs)) is None:
-            host_run = self._probe().try_workload(runtime, workload, blobs)
+            host_run = self.probe().try_workload(runtime, workload, blobs)
             tensors = (tensor for sequence in host_run.outputs for step in sequence for tensor in step if tensor)
             self._keep(entry, HostRun, host_run, {blobs.path(tensor.blob) for tensor in tensors})
         return host_run
 
     def check(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> Accuracy:
         """Holds a workload's outputs to its expected ones. It is seldom asked, so it is not remembered."""
-        return self._probe().check(runtime, workload, blobs)
+        return self.probe().check(runtime, workload, blobs)
 
     def known_guesses(self, runtime: Runtime, failing: Workload) -> dict[str, int] | None:
         return self._recall(self._path(runtime, "guesses", _cache_key(failing)), dict[str, int])
@@ -77,7 +77,8 @@ class Preflight(ExitStack):
     def keep_guesses(self, runtime: Runtime, failing: Workload, guesses: Mapping[str, int]) -> None:
         self._keep(self._path(runtime, "guesses", _cache_key(failing)), dict[str, int], dict(guesses))
 
-    def _probe(self) -> Probe:
+    def probe(self) -> Probe:
+        """Returns its own probe, for a question whose answer is not to be remembered."""
         if self._started is None:
             self.callback(self._prune)
             runtimes = list(dict.fromkeys(model.runtime for model in self._models))

@@ -7,13 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dgcloud.errors import UsageError
-from dgcloud.host.engines import ptd
+from dgcloud.host.engines import ptd, pte
 from dgcloud.host.engines.flatbuffer import Table
 from dgcloud.host.errors import ModelError
+from dgcloud.host.signature import Signature
 from dgcloud.schema.generation import Generation
 from dgcloud.suite.files import is_flatbuffer
-from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, executorch_layout
-from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, if_readable
+from dgcloud.suite.generation.layouts import (
+    EXECUTORCH_CONTEXT_METHODS,
+    DecoderFacts,
+    Lengths,
+    executorch_layout,
+    is_executorch_decoder,
+)
+from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, ReadGraph, if_readable
 from dgcloud.suite.models.formats.torchscript import torch_precision
 
 if TYPE_CHECKING:
@@ -53,11 +60,22 @@ class ExecuTorch(ModelFormat):
                 "It runs on `host` as it is.",
             )
 
-    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
-        return DecoderFacts({method: describe(method)})
+    def is_decoder(self, path: Path, signature: Signature) -> bool:
+        return is_executorch_decoder(signature)
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe, graph: ReadGraph) -> DecoderFacts:
+        signature = describe(method)
+        return DecoderFacts({method: signature}, context=if_readable(lambda: _context(path, signature)))
 
     def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
         return executorch_layout(facts, lengths)
+
+
+def _context(path: Path, signature: Signature) -> int | None:
+    """The exporter stores its metadata as methods that return a constant."""
+    stated = [method for method in EXECUTORCH_CONTEXT_METHODS if method in signature.methods]
+    value = pte.read_method(path, stated[0]).outputs[0].exported_value if stated else None
+    return value if isinstance(value, int) and value > 0 else None
 
 
 def _check_length(program: Table) -> None:

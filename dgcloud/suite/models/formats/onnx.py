@@ -1,7 +1,5 @@
 """ONNX models, and ONNX Runtime's own format for them."""
 
-import contextlib
-import json
 import os
 from collections.abc import Iterator
 from mmap import mmap
@@ -12,19 +10,29 @@ from dgcloud.errors import UsageError
 from dgcloud.hashing import once
 from dgcloud.host.engines.marks import marks_in
 from dgcloud.host.engines.onnx_domains import special_operators
+from dgcloud.host.signature import Signature
 from dgcloud.schema.generation import Generation
 from dgcloud.suite.files import cut_off, is_flatbuffer
-from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, onnx_layout
+from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
+from dgcloud.suite.generation.onnx_layout import onnx_context, onnx_layout, position_inputs
+from dgcloud.suite.generation.onnx_settings import GENAI_CONFIG, TRANSFORMERS_CONFIG, settings_beside
+from dgcloud.suite.generation.onnx_wiring import Wiring, wiring_of
 from dgcloud.suite.models.formats.onnx_names import OnnxNames
-from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, OperatorNames, Precision, if_readable
+from dgcloud.suite.models.formats.port import (
+    Companions,
+    Describe,
+    ModelFormat,
+    OperatorNames,
+    Precision,
+    ReadGraph,
+    if_readable,
+)
 from dgcloud.suite.models.formats.protobuf import varint
 
 if TYPE_CHECKING:
     from dgcloud.suite.models.graphs.graph import Graph
     from dgcloud.suite.models.graphs.weights import Weights
 
-_GENAI_CONFIG = "genai_config.json"
-_MAX_CONFIG_BYTES = 1 << 20
 _IR_VERSION, _GRAPH, _OPSET = 1, 7, 8
 _MAX_FIELDS = 100_000
 # Bytes as protobuf writes them: the key `location`, and a Cast's attribute `to` set to float16.
@@ -35,7 +43,8 @@ _QUANTISED = (b"uantizeLinear", b"MatMulNBits", b"DynamicQuantize", b"QLinear")
 
 
 class _OnnxRuntimeFormat(ModelFormat):
-    settings_files = (_GENAI_CONFIG,)
+    settings_files = (GENAI_CONFIG,)
+    candidate_files = (TRANSFORMERS_CONFIG,)
     takes_encoder = True
 
     def keeps_state(self, path: Path) -> bool:
@@ -56,10 +65,14 @@ class _OnnxRuntimeFormat(ModelFormat):
     def special_operators(self, path: Path) -> frozenset[str]:
         return frozenset(special_operators(path))
 
-    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
-        head_size, context = _genai_sizes(path.with_name(_GENAI_CONFIG))
-        has_grouped_attention = bool(marks_in(path, [b"GroupQueryAttention"]))
-        return DecoderFacts({None: describe(None)}, None, head_size, context, has_grouped_attention)
+    def is_decoder(self, path: Path, signature: Signature) -> bool:
+        return settings_beside(path).is_decoder(signature)
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe, graph: ReadGraph) -> DecoderFacts:
+        signature, settings = describe(None), settings_beside(path)
+        wiring = if_readable(lambda: wiring_of(graph(None), position_inputs(settings))) or Wiring()
+        context = onnx_context(signature, settings, wiring)
+        return DecoderFacts({None: signature}, context=context, settings=settings, wiring=wiring)
 
     def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
         return onnx_layout(facts, lengths)
@@ -161,12 +174,3 @@ def _inside(location: str | bytes, label: str) -> str:
             "Save it again with onnx.save(..., save_as_external_data=True, location=NAME).",
         )
     return str(PurePosixPath(text))
-
-
-def _genai_sizes(path: Path) -> tuple[int | None, int | None]:
-    """The head's size and the context's length. Where they are needed and not found, the error names this file."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        if path.is_file() and path.stat().st_size <= _MAX_CONFIG_BYTES:
-            model = json.loads(path.read_bytes())["model"]
-            return int(model["decoder"]["head_size"]), int(model["context_length"])
-    return None, None

@@ -25,6 +25,8 @@ Precision = Literal["float32", "float16", "quantised"]
 Scales = dict[str, Quantisation]
 Describe = Callable[[str | None], Signature]
 """Asks the runtime about one of the model's methods."""
+ReadGraph = Callable[[str | None], "Graph | None"]
+"""Reads the graph of one of the model's methods."""
 Companions = Mapping[str, Path]
 """The files that hold a model's weights, by the relative path at which it expects each."""
 Answer = TypeVar("Answer")
@@ -60,7 +62,7 @@ class ModelFormat:
     settings_files: tuple[str, ...] = ()
     """Text files that are read if they lie beside the model, and are not packed."""
     candidate_files: tuple[str, ...] = ()
-    """Patterns for the files beside the model among which `external_data` chooses."""
+    """Patterns for the files beside the model among which `external_data` chooses, or that only state its limits."""
     takes_encoder: bool = False
     """Whether a decoder of this format may have an encoder, which the same runtime must read."""
 
@@ -119,7 +121,11 @@ class ModelFormat:
             f"Use {' or '.join(self.readers)}, or leave the runtime out.",
         )
 
-    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
+    def is_decoder(self, path: Path, signature: Signature) -> bool:
+        """Whether it is plainly a language model with a cache."""
+        return False
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe, graph: ReadGraph) -> DecoderFacts:
         """Reads what generation needs. Raises `UsageError` for a model that cannot generate."""
         raise UsageError(f"dgcloud knows no layout for a decoder in the {self.name} format.", "Remove `generate`.")
 

@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines import flatbuffer
+from dgcloud.host.signature import Signature
 from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Workload
 from dgcloud.suite.files import is_flatbuffer, mapped
-from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, litert_layout, litert_methods
+from dgcloud.suite.generation.layouts import (
+    DECODE_SIGNATURE,
+    DecoderFacts,
+    Lengths,
+    litert_context,
+    litert_layout,
+    litert_methods,
+)
 from dgcloud.suite.models.formats import tflite_schema
 from dgcloud.suite.models.formats.port import (
     Companions,
@@ -17,6 +25,7 @@ from dgcloud.suite.models.formats.port import (
     ModelFormat,
     OperatorNames,
     Precision,
+    ReadGraph,
     Scales,
     if_readable,
 )
@@ -61,13 +70,17 @@ class Tflite(ModelFormat):
     def operator_names(self, path: Path) -> OperatorNames:
         return TfliteNames.read(path)
 
-    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
+    def is_decoder(self, path: Path, signature: Signature) -> bool:
+        return bool(litert_methods(signature.methods))
+
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe, graph: ReadGraph) -> DecoderFacts:
         methods = litert_methods(describe(None).methods)
         if not methods:
             raise UsageError(
                 "it lacks the signatures `prefill` and `decode`.", "Remove `generate`, or convert it with them."
             )
-        return DecoderFacts({method: describe(method) for method in methods})
+        signatures: dict[str | None, Signature] = {method: describe(method) for method in methods}
+        return DecoderFacts(signatures, context=litert_context(signatures[DECODE_SIGNATURE]))
 
     def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
         return litert_layout(facts, lengths)

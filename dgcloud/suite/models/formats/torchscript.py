@@ -10,7 +10,7 @@ from dgcloud.host.engines.marks import marks_in
 from dgcloud.runtimes import Runtime
 from dgcloud.suite.files import cut_off, is_flatbuffer
 from dgcloud.suite.generation.layouts import DecoderFacts
-from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, if_readable
+from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, ReadGraph, if_readable
 
 if TYPE_CHECKING:
     from dgcloud.suite.models.graphs.weights import Weights
@@ -46,7 +46,7 @@ class _TorchScript(ModelFormat):
 
         return if_readable(lambda: weights_by_shape(archive_tensors(path)))
 
-    def decoder_facts(self, path: Path, method: str | None, describe: Describe) -> DecoderFacts:
+    def decoder_facts(self, path: Path, method: str | None, describe: Describe, graph: ReadGraph) -> DecoderFacts:
         raise UsageError("TorchScript has no common layout for a decoder.", "Export it to ONNX, LiteRT or ExecuTorch.")
 
 

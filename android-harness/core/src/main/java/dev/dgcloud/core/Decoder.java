@@ -10,7 +10,13 @@ public interface Decoder extends AutoCloseable {
   /** Those of the last call. They may be a view, good until the next. */
   Tensor logits() throws Exception;
 
-  /** Forgets every token after the first {@code depth}. A cache that is written by position needs nothing. */
+  /** Notes the point to which {@link #rewind} will return. It is called once. */
+  default void mark() {}
+
+  /**
+   * Forgets every token after the mark, which came after the first {@code depth}. A cache that is written by position
+   * needs nothing.
+   */
   default void rewind(int depth) throws Exception {}
 
   /** Frees the cache, and leaves the session open. */

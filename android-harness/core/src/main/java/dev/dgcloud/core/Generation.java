@@ -10,7 +10,6 @@ public final class Generation {
   Graph prefill;
   Graph decode;
   public List<CacheSlot> cache;
-  public boolean cacheGrows;
   public String logits;
   Encoder encoder;
   int[][] hostChoices;
@@ -41,9 +40,23 @@ public final class Generation {
     public String output;
     public DType dtype;
     public long[] shape;
+    public Integer tokenAxis;
+    String update;
     public boolean constant;
 
     private CacheSlot() {}
+
+    public boolean isAppended() {
+      return update.equals("appended");
+    }
+
+    public boolean isInPlace() {
+      return update.equals("in_place");
+    }
+
+    public boolean isReplaced() {
+      return update.equals("replaced");
+    }
 
     /** As before the first call. */
     public Tensor zeros() {

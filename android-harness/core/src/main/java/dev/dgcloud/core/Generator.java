@@ -153,6 +153,7 @@ final class Generator implements Session {
   private void rewind() throws Exception {
     if (depth == 0) {
       prefill(generation.filler);
+      decoder.mark();
     } else {
       depth = generation.filler.length;
       decoder.rewind(depth);

@@ -57,7 +57,7 @@ final class PortValues {
       case "has_past":
         return index -> depth > 0 ? 1 : 0;
       default:
-        return index -> 1;
+        return index -> index < depth + tokens.length ? 1 : 0;
     }
   }
 

@@ -1,7 +1,6 @@
 package dev.dgcloud.device;
 
 import ai.onnxruntime.OnnxTensor;
-import ai.onnxruntime.OnnxValue;
 import ai.onnxruntime.OrtEnvironment;
 import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
@@ -13,13 +12,16 @@ import dev.dgcloud.core.Unsupported;
 import java.lang.reflect.Method;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
-import java.util.Collections;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
-/** A decoder in ONNX Runtime, with a cache that grows or one that is written in place. It frees each tensor itself. */
+/**
+ * A decoder in ONNX Runtime. Each part of its cache grows, is replaced, or is written in place. It frees each tensor
+ * itself.
+ */
 final class OnnxDecoder implements Decoder {
   private final OrtEnvironment environment;
   private final OrtSession session;
@@ -31,6 +33,8 @@ final class OnnxDecoder implements Decoder {
 
   private final Map<String, OnnxTensor> past = new HashMap<>();
   private final Map<String, OnnxTensor> pinned = new HashMap<>();
+  private final Map<String, OnnxTensor> marked = new HashMap<>();
+  private final Set<String> wanted = new HashSet<>();
   private OnnxTensor logits;
   private boolean isEmpty = true;
 
@@ -38,13 +42,16 @@ final class OnnxDecoder implements Decoder {
     this.environment = environment;
     this.session = session;
     this.generation = generation;
-    if (!generation.cacheGrows && runInPlace == null) {
+    if (runInPlace == null && generation.cache.stream().anyMatch(CacheSlot::isInPlace)) {
       throw new Unsupported("This release of ONNX Runtime cannot write a cache in place; that came with 1.16");
     }
+    wanted.add(generation.logits);
     for (CacheSlot slot : generation.cache) {
       past.put(slot.input, OnnxSession.toOnnx(environment, slot.zeros()));
-      if (!generation.cacheGrows) {
+      if (slot.isInPlace()) {
         pinned.put(slot.output, past.get(slot.input));
+      } else {
+        wanted.add(slot.output);
       }
     }
   }
@@ -59,11 +66,10 @@ final class OnnxDecoder implements Decoder {
       }
       Map<String, OnnxTensor> feed = new HashMap<>(past);
       feed.putAll(ports);
-      if (generation.cacheGrows) {
-        takeOutputs(session.run(feed));
+      if (pinned.isEmpty()) {
+        takeOutputs(session.run(feed, wanted));
       } else {
-        Object result = Reflection.call(runInPlace, session, feed, Collections.singleton(generation.logits), pinned);
-        logits = (OnnxTensor) ((OrtSession.Result) result).get(generation.logits).get();
+        takeOutputs((OrtSession.Result) Reflection.call(runInPlace, session, feed, wanted, pinned));
       }
     } finally {
       ports.values().forEach(OnnxTensor::close);
@@ -76,13 +82,22 @@ final class OnnxDecoder implements Decoder {
   }
 
   @Override
-  public void rewind(int depth) throws Exception {
-    if (!generation.cacheGrows) {
-      return;
-    }
+  public void mark() {
     for (CacheSlot slot : generation.cache) {
-      Tensor kept = depth == 0 ? slot.zeros() : firstTokens(slot, depth);
-      past.put(slot.input, OnnxSession.toOnnx(environment, kept)).close();
+      if (slot.isReplaced()) {
+        marked.put(slot.input, past.get(slot.input));
+      }
+    }
+  }
+
+  @Override
+  public void rewind(int depth) throws Exception {
+    for (CacheSlot slot : generation.cache) {
+      if (slot.isAppended()) {
+        replace(slot, OnnxSession.toOnnx(environment, depth == 0 ? slot.zeros() : firstTokens(slot, depth)));
+      } else if (slot.isReplaced()) {
+        replace(slot, marked.get(slot.input));
+      }
     }
     isEmpty = depth == 0;
   }
@@ -90,29 +105,43 @@ final class OnnxDecoder implements Decoder {
   @Override
   public void close() {
     freeLogits();
-    past.values().forEach(OnnxTensor::close);
+    Set<OnnxTensor> held = new HashSet<>(past.values());
+    held.addAll(marked.values());
+    held.forEach(OnnxTensor::close);
   }
 
   private void takeOutputs(OrtSession.Result result) {
-    Map<String, OnnxValue> outputs = new HashMap<>();
-    result.forEach(output -> outputs.put(output.getKey(), output.getValue()));
-    logits = (OnnxTensor) outputs.remove(generation.logits);
+    logits = (OnnxTensor) result.get(generation.logits).get();
     for (CacheSlot slot : generation.cache) {
+      if (slot.isInPlace()) {
+        continue;
+      }
+      OnnxTensor present = (OnnxTensor) result.get(slot.output).get();
       if (isEmpty || !slot.constant) {
-        past.put(slot.input, (OnnxTensor) outputs.remove(slot.output)).close();
+        replace(slot, present);
+      } else {
+        present.close();
       }
     }
-    outputs.values().forEach(OnnxValue::close);
     isEmpty = false;
   }
 
-  /** Tokens lie along the last dimension but one. */
+  private void replace(CacheSlot slot, OnnxTensor tensor) {
+    OnnxTensor before = past.put(slot.input, tensor);
+    if (before != marked.get(slot.input)) {
+      before.close();
+    }
+  }
+
   private Tensor firstTokens(CacheSlot slot, int depth) throws Exception {
     OnnxTensor whole = past.get(slot.input);
     long[] shape = whole.getInfo().getShape().clone();
-    int tokenBytes = (int) shape[shape.length - 1] * slot.dtype.sizeBytes();
-    int headBytes = (int) shape[shape.length - 2] * tokenBytes;
-    shape[shape.length - 2] = depth;
+    int tokenBytes = slot.dtype.sizeBytes();
+    for (int axis = slot.tokenAxis + 1; axis < shape.length; axis++) {
+      tokenBytes *= (int) shape[axis];
+    }
+    int headBytes = (int) shape[slot.tokenAxis] * tokenBytes;
+    shape[slot.tokenAxis] = depth;
     Tensor kept = Tensor.zeros(slot.input, slot.dtype, shape);
     ByteBuffer source = memory(whole);
     ByteBuffer target = kept.bytes();
