@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dgcloud.errors import UsageError
-from dgcloud.host.engines import ptd, pte
+from dgcloud.host.engines import ptd
 from dgcloud.host.engines.flatbuffer import Table
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature
@@ -73,6 +73,8 @@ class ExecuTorch(ModelFormat):
 
 def _context(path: Path, signature: Signature) -> int | None:
     """The exporter stores its metadata as methods that return a constant."""
+    from dgcloud.host.engines import pte  # It needs numpy, which reading a configuration must not import.
+
     stated = [method for method in EXECUTORCH_CONTEXT_METHODS if method in signature.methods]
     value = pte.read_method(path, stated[0]).outputs[0].exported_value if stated else None
     return value if isinstance(value, int) and value > 0 else None
