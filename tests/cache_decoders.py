@@ -79,6 +79,24 @@ def fixed_decoder(path, context=48):
     return path
 
 
+def counting_decoder(path, context):
+    """It takes no positions, but counts them itself, and looks them up in a table."""
+    nodes = [
+        ("Gather", ["embeddings", "input_ids"], ["embedded"]),
+        ("Concat", ["past_0", "embedded"], ["present_0"], {"axis": 1}),
+        ("Shape", ["present_0"], ["shape"]),
+        ("Gather", ["shape", "one"], ["length"]),
+        ("Range", ["zero", "length", "one"], ["positions"]),
+        ("Gather", ["places", "positions"], ["placed"]),
+        ("Mul", ["present_0", "placed"], ["state"]),
+        ("MatMul", ["state", "head"], ["logits"]),
+    ]
+    inputs = {"input_ids": ("int64", [1, "new"]), "past_0": ("float32", [1, "past", WIDTH])}
+    outputs = {"logits": ("float32", [1, "all", VOCABULARY]), "present_0": ("float32", [1, "all", WIDTH])}
+    constants = weights() | _integers(zero=0, one=1) | {"places": weights()["places"][:context]}
+    return onnx_graph(path, nodes, inputs, outputs, constants)
+
+
 def stacked_decoder(path, past="past_0", present="present_0", shape=(2, "batch", 1, "past", WIDTH), positions=None):
     """Keys and values in one tensor, as in GPT-2. With `positions`, it fails beyond so many, and no file says so."""
     nodes = [

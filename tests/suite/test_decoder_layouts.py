@@ -2,6 +2,7 @@
 
 import json
 
+import onnx
 import pytest
 
 from tests import cache_decoders, decoders
@@ -69,6 +70,13 @@ def test_the_graph_tells_the_context_where_no_file_does(project, plan, refusal):
     assert "needs 1,492 positions, and the model has 1,200" in refusal(toml=generating("depth = 1300"))
     cache_decoders.fixed_decoder(project / "fixed/m.onnx")
     assert lengths(plan("fixed/m.onnx")) == (24, 12)
+    cache_decoders.counting_decoder(project / "counting.onnx", context=40)
+    assert lengths(plan("counting.onnx")) == (20, 10)
+
+
+def test_a_failure_beyond_an_unknown_context_gives_its_position(project, refusal):
+    cache_decoders.stacked_decoder(project / "m.onnx", positions=20)
+    assert "needed 20 positions. If the model has fewer, lower" in refusal(toml=generating("prompt_tokens = 8"))
 
 
 @pytest.mark.parametrize(
@@ -87,3 +95,16 @@ def test_a_revisions_decoder_is_fitted_to_its_context_too(project, plan, git):
     cache_decoders.stacked_decoder(project / "m.onnx", positions=65)
     made = plan("m.onnx", against="HEAD")
     assert made.baseline.workload.generation.asks_the_same_as(made.workload.generation)
+
+
+def test_a_buffer_of_a_fixed_size_is_the_context_and_one_token_a_call_is_enough(project, plan):
+    model = onnx.load(decoders.genai_decoder(project / "m.onnx"))
+    tokens, _, *pasts = (each.type.tensor_type.shape.dim for each in model.graph.input)
+    tokens[1].dim_value = 1
+    for past in pasts:
+        past[2].dim_value = 40
+    onnx.save(model, project / "m.onnx")
+    generation = plan(toml=generating(f"prompt = {decoders.PROMPT}")).workload.generation
+    assert (generation.prefill.width, generation.cache[0].update) == (1, "in_place")
+    wanted = decoders.greedy(decoders.attending_logits, decoders.PROMPT, 10)
+    assert [choices[0] for choices in generation.host_choices] == wanted

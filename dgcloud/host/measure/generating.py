@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from dgcloud.host.engines.port import Feed, LoadRequest, Model, Output
+from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.agreement import Agreements
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.generator import Generator
@@ -42,8 +43,19 @@ class GeneratingRunner(Runner):
                     self.engine.activate()
                     logits = next(steps)
                 except Exception as error:
-                    raise self.explained(error) from error
+                    raise self.explained_at(error, loaded.generator.positions) from error
                 yield logits
+
+    def explained_at(self, error: Exception, positions: int) -> ModelError:
+        """A model that does not tell its context fails beyond it with some error of an index or a shape."""
+        explained = self.explained(error)
+        if isinstance(error, ModelError) or explained.host_only or explained.unknown_operator or not positions:
+            return explained
+        return ModelError(
+            explained.cause,
+            f"That call needed {positions:,} positions. If the model has fewer, lower `prompt_tokens`, `new_tokens` or "
+            f"`depth`. {explained.remedy or ''}".rstrip(),
+        )
 
     def _loaded(self, request: LoadRequest) -> Loaded:
         # A profile is of the sample call.
@@ -60,7 +72,7 @@ class _GeneratingLoad(Loaded):
             self._generating.engine.activate()
             self.passes.append(self.generator.timed(self._generating.forced))
         except Exception as error:
-            raise self._generating.explained(error) from error
+            raise self._generating.explained_at(error, self.generator.positions) from error
         self.last_ns = sum(self.passes[-1].stretches_ns) // self.passes[-1].steps
         return self.last_ns
 

@@ -21,6 +21,8 @@ class Generator:
         self._generation, self._decoder, self._encode, self._now_ns = generation, decoder, encode, now_ns
         self._from_encoder: Mapping[str, Array] = {}
         self._depth = 0
+        self.positions = 0
+        """How many the latest call needed."""
 
     def timed(self, forced: Sequence[int] | None) -> Pass:
         """One generation. Each token is chosen, but `forced` ones are fed in their place."""
@@ -89,6 +91,7 @@ class Generator:
 
     def _call(self, graph: Graph, tokens: Sequence[int]) -> None:
         watchdog.beat()
+        self.positions = self._depth + len(tokens)
         self._decoder.call(graph, port_values(graph, tokens, self._depth, self._from_encoder))
         self._depth += len(tokens)
 

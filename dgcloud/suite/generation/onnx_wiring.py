@@ -54,7 +54,8 @@ def _table_lengths(graph: "Graph", positions: set[str], outer: Mapping[str, tupl
     """Yields the length of each constant table in which positions are looked up. `positions` grows as it goes."""
     tables = {**outer, **{name: constant.shape for name, constant in graph.constants.items()}}
     for node in graph.nodes:
-        if node.operator in _KEEPS_POSITIONS and node.inputs[0] in positions:
+        counts_tokens = node.operator == "Range" and node.inputs[1] not in tables
+        if counts_tokens or (node.operator in _KEEPS_POSITIONS and node.inputs[0] in positions):
             positions.update(node.outputs)
         shape = tables.get(_position_table(node, positions), ())
         if len(shape) == 2 and shape[0] > 1:
