@@ -120,7 +120,9 @@ def _against_runs(
     if finding.outcome == "pass":
         return finding
     if rule.is_noisy:
-        return _once_confirmed(finding, len(afters))
+        # Among many cells, some will have three disturbed readings after ten quiet ones.
+        remedy = "Taking turns with the earlier model would settle it: give --against or --baseline."
+        return _once_confirmed(replace(finding, outcome="inconclusive", remedy=remedy), len(afters))
     if is_unchanged:  # The same model cannot have grown, unless its phone has changed. Further jobs may clear it.
         finding.more_jobs = max(0, JOBS_TO_BLOCK - len(afters))
     return finding
@@ -148,7 +150,7 @@ def _judged(
 
 
 def _once_confirmed(finding: Finding, jobs: int) -> Finding:
-    """Makes a regression wait until enough jobs have all shown it."""
+    """Makes a finding wait until enough jobs have all shown it."""
     if jobs >= JOBS_TO_BLOCK:
         return finding
     remedy = f"{wording.count(JOBS_TO_BLOCK - jobs, 'more job')} would settle it, which `dgcloud submit --gate` runs."
