@@ -67,7 +67,9 @@ class Metric:
         return value > than if self.better == "lower" else value < than
 
 
-LOAD = Metric("load_ms", "load time", "ms", column="load ms", column_rank=4, budget="max_load_ms", field="load_ms")
+LOAD = Metric("load_ms", "load time", "ms", column="load ms", column_rank=4, field="load_ms")
+# Later loads find the file in the cache and the runtime warm, which a user's does not.
+FIRST_LOAD = Metric("first_load_ms", "first load", "ms", budget="max_load_ms", field="first_load_ms")
 FIRST = Metric(
     "first_ms",
     "first inference",
@@ -197,6 +199,7 @@ TOP_1 = Metric("top_1", "top-1 accuracy", "of the samples", better="higher")
 
 METRICS: list[Metric] = [
     LOAD,
+    FIRST_LOAD,
     FASTEST_LOAD,
     FIRST,
     MEDIAN,

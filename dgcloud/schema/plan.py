@@ -180,6 +180,8 @@ class Scenario(Document):
     fp16_ignored: bool = False
     """The back end takes no notice of `allow_fp16`, so outputs are held to the ordinary tolerance."""
     require_full_delegation: bool = False
+    may_take_no_node: bool = False
+    """Nobody asked for the back end: an app has it on. If it takes no node, the CPU's time is what the app gets."""
     max_delegated_partitions: int | None = None
     nnapi_accelerator_name: str | None = None
     nnapi_execution_preference: Literal["low_power", "fast_single_answer", "sustained_speed"] | None = None
@@ -189,8 +191,9 @@ class Scenario(Document):
     """Passed to an ONNX Runtime provider as they are."""
 
     def settings(self) -> dict[str, Setting]:
-        """Those that shape the work. `require_full_delegation` and `fp16_ignored` only judge it."""
-        settings = self.model_dump(exclude={"name", "fp16_ignored", "require_full_delegation", "provider_options"})
+        """Those that shape the work. The others only judge it."""
+        judging = {"fp16_ignored", "require_full_delegation", "may_take_no_node"}
+        settings = self.model_dump(exclude={"name", "provider_options", *judging})
         if self.backend != "nnapi":
             settings = {key: value for key, value in settings.items() if "nnapi" not in key}
         if self.backend not in ("npu", "qnn"):

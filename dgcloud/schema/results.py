@@ -11,7 +11,7 @@ from pydantic import field_serializer, field_validator, model_validator
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.generation import GenerationResult
-from dgcloud.schema.metrics import FIRST_TOKEN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, TOP_1, Metric
+from dgcloud.schema.metrics import FIRST_TOKEN, MEAN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, TOP_1, Metric
 from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.purpose import SUBMIT, RunPurpose, purpose_of
@@ -260,14 +260,23 @@ class Result(Cell):
 
     def add_rates(self, amounts: Amounts) -> None:
         self.per_inference = amounts
-        median_secs = (self.figure(MEDIAN) or 0) / 1000
-        if self.generation:  # It takes a whole generation to handle them.
-            decode_secs = median_secs * (len(self.generation.token_ids) - 1)
-            median_secs = self.metrics.get(FIRST_TOKEN.name, 0) / 1000 + decode_secs
-        if median_secs > 0 and amounts.audio_secs:
-            self.metrics = self.metrics | {REAL_TIME_FACTOR.name: median_secs / amounts.audio_secs}
-        if median_secs > 0 and amounts.items:
-            self.metrics = self.metrics | {THROUGHPUT.name: amounts.items / median_secs}
+        median_ms = self.figure(MEDIAN)
+        if not median_ms:
+            return
+        if amounts.audio_secs:
+            self.metrics = self.metrics | {REAL_TIME_FACTOR.name: self._call_secs(median_ms) / amounts.audio_secs}
+        if amounts.items:
+            # The rate that is achieved counts the slow inferences too, and the pauses.
+            pause_secs = float(self.work.settings.get("run_delay") or 0) if self.work else 0
+            period_secs = self._call_secs(self.figure(MEAN) or median_ms) + pause_secs
+            self.metrics = self.metrics | {THROUGHPUT.name: amounts.items / period_secs}
+
+    def _call_secs(self, inference_ms: float) -> float:
+        """How long it takes to handle the amounts, which for a language model is a whole generation."""
+        if self.generation is None:
+            return inference_ms / 1000
+        decode_ms = inference_ms * (len(self.generation.token_ids) - 1)
+        return (self.metrics.get(FIRST_TOKEN.name, 0) + decode_ms) / 1000
 
     @field_validator("metrics")
     @classmethod
@@ -294,6 +303,10 @@ class Result(Cell):
         if value is None or not math.isfinite(value):
             return None
         return float(value / metric.field_per_unit)
+
+    @property
+    def first_load_ms(self) -> float | None:
+        return self.load_samples_ms[0] if self.load_samples_ms else self.load_ms
 
     @property
     def fastest_load_ms(self) -> float | None:

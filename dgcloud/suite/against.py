@@ -71,9 +71,13 @@ class Against:
 
     def removed_scenarios(self, earlier: Entry, entry: Entry) -> list[Scenario]:
         """Those of the revision's entry that today's has no counterpart for."""
+        if earlier.table.scenarios is None and entry.table.scenarios is None:
+            return []
+        runtimes = {model.plain_name: model.runtime for model in self._suite.models}
+        runtime = runtimes.get(entry.name, "onnx")  # It decides only the default scenario.
         with self.naming_revision():
-            listed = scenarios_of(self.config).pick(earlier.table.scenarios, earlier.where("scenarios"))
-        today = self._suite.scenarios.pick(entry.table.scenarios, entry.where("scenarios"))
+            listed = scenarios_of(self.config).listed(earlier, runtime)
+        today = self._suite.scenarios.listed(entry, runtime)
         return match(listed, today, [_name, Scenario.settings]).removed
 
     def _place_of(self, entry: Entry) -> int | None:
@@ -198,9 +202,9 @@ class Against:
 
     def _match_scenarios(self, counterpart: Counterpart, baseline: Model, model: Model, *, is_new: bool) -> None:
         earlier = scenarios_of(self.config)
-        today = self._suite.scenarios.pick(model.table.scenarios, model.entry.where("scenarios"))
+        today = self._suite.scenarios.listed(model.entry, model.runtime)
         with self.naming_revision():
-            listed = today if is_new else earlier.pick(baseline.table.scenarios, baseline.entry.where("scenarios"))
+            listed = today if is_new else earlier.listed(baseline.entry, baseline.runtime)
         matching = match(listed, today, [_name, Scenario.settings])
         by_name = {today[place].name: scenario for place, scenario in matching.earlier.items()}
         for scenario in model.scenarios:

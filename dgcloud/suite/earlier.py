@@ -44,7 +44,7 @@ def model_at(
     entry: Entry,
     config: Config,
     request: SuiteRequest,
-    scenarios: list[Scenario],
+    scenarios: list[Scenario] | None,
     revision: Revision,
     marks: Collection[Mark],
 ) -> EarlierModel:

@@ -23,7 +23,6 @@ from dgcloud.schema.plan import Scenario
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys
 from dgcloud.suite.config.reading import Config, Entry
-from dgcloud.suite.config.scenarios import scenarios_of
 from dgcloud.suite.config.tables import ModelTable, ScenarioTable, TensorTable, plain_text
 from dgcloud.suite.data import binding, tensor_files
 from dgcloud.suite.data.labels import Labels
@@ -54,13 +53,12 @@ class Fingerprint(Document):
 
 def plain_model(entry: Entry, config: Config, revision: Revision | None, marks: Collection[Mark]) -> Model:
     """An entry with no flag applied. With `revision`, the files that have one of `marks` are taken from there."""
-    scenarios = scenarios_of(config).pick(entry.table.scenarios, entry.where("scenarios"))
     request = SuiteRequest(cwd=Path())
     if revision is None:
-        return model_of(entry, config, request, scenarios)
+        return model_of(entry, config, request, None)
     if revision.model(entry.table.file) is None:
         raise UsageError(f"{shown(entry.table.file)} is not in git at {revision.ref}.", "Commit it.")
-    return model_at(entry, config, request, scenarios, revision, marks).model
+    return model_at(entry, config, request, None, revision, marks).model
 
 
 def version_digest(entry: Entry, config: Config, revision: Revision | None = None) -> str:

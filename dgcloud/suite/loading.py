@@ -192,17 +192,19 @@ def load_suite(request: SuiteRequest) -> Suite:
     flag_scenarios = scenarios.pick([name for flag in request.scenarios for name in flag.split(",")], "--scenario")
     models: list[Model] = []
     for entry, points in chosen:
-        picked = flag_scenarios or scenarios.pick(entry.table.scenarios, entry.where("scenarios"))
-        models += map(model_of(entry, config, request, picked).at, points)
+        models += map(model_of(entry, config, request, flag_scenarios or None).at, points)
     if forced and all(model.runtime != forced for model in models):
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
     return Suite(config, models, scenarios, shapes, request)
 
 
-def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: list[Scenario]) -> Model:
+def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: list[Scenario] | None) -> Model:
+    """With no `scenarios`, it has those that the entry lists."""
     file_format = detect(entry.table.file, _file_label(entry))
     runtime = _runtime(entry, file_format, _forced_runtime(request.runtime))
     library = chosen_library(runtime, config.runtimes.get(runtime))
+    if scenarios is None:
+        scenarios = scenarios_of(config).listed(entry, runtime)
     return Model(_completed(entry, config, request), file_format, runtime, scenarios, library, entry)
 
 

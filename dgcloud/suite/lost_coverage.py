@@ -38,7 +38,7 @@ def lost_cases(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleC
     before, after = earlier.table, entry.table
     key = f"models.{entry.name}"
     if against.removed_scenarios(earlier, entry):
-        yield _listing(f"{key}.scenarios", before.scenarios, after.scenarios)
+        yield _listing(f"{key}.scenarios", before.scenarios or ["default"], after.scenarios or ["default"])
     for name, sizes in before.sweep.items():
         kept = after.sweep.get(name, [])
         if not set(sizes) <= set(kept) and sizes not in after.sweep.values():

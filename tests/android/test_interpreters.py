@@ -69,6 +69,12 @@ def test_signatures_open_shapes_and_every_type_give_the_right_outputs(executed, 
 
 
 @both
+def test_the_default_is_xnnpack_where_that_takes_a_node(executed, runtime):
+    backends = [executed(runtime).measured(model).backend for model in ("mapped", "STRING")]
+    assert [(each.requested, each.observed) for each in backends] == [("xnnpack", "xnnpack"), ("cpu", "cpu")]
+
+
+@both
 def test_cpu_scenarios_refuse_xnnpack(executed, runtime):
     assert executed(runtime).measured("net", "cpu_4threads").backend.observed == "cpu"
     assert "Replacing" not in executed(runtime).log_of("net", "cpu_4threads")

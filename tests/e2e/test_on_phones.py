@@ -139,7 +139,7 @@ def test_a_sweep_packs_its_model_once_and_the_harness_runs_every_size(cli_proces
         assert result["sweep"] == {"model": "model", "sizes": {"rows": rows}}
         assert result["work"]["outputs"]["y"]["shape"] == [rows, 16]
         assert (result["accuracy"]["reference"], result["accuracy"]["passed"]) == ("host", True)
-        assert result["metrics"]["items_per_sec"] == pytest.approx(1000 * rows / result["latency_ms"]["median"])
+        assert result["metrics"]["items_per_sec"] == pytest.approx(1000 * rows / result["latency_ms"]["mean"])
 
     assert cli_process("build", "--sweep", "rows=2,64", "--out", "apks").returncode == 0
     with zipfile.ZipFile(project / "apks" / "onnx-androidTest.apk") as apk:

@@ -3,7 +3,8 @@ import pytest
 from dgcloud.gate.verdict import judge
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Accuracy, Backend, Memory, OutputError
-from dgcloud.schema.results import BaselineMatch, Latency, Problem
+from dgcloud.schema.results import Amounts, BaselineMatch, Latency, Problem
+from dgcloud.schema.work import Work
 from tests import models
 from tests.gate.runs import MB, cell, check, jobs, nights, pairs, run, unmeasured, verdict_of
 from tests.suite.samples import QUICK
@@ -23,6 +24,17 @@ def test_a_budget_blocks_just_past_its_figure(key, figure):
     assert over.outcome == "regression"
     assert "net / cpu on shiba:34" in over.summary
     assert f"over {key}" in over.summary
+
+
+def test_the_budget_for_loading_holds_the_first_load():
+    measured = cell(20, load_ms=37, load_samples_ms=[80, 37, 37])
+    assert "first load of 80" in verdict_of(measured, stored=nights(), max_load_ms=50).summary
+
+
+def test_throughput_is_the_rate_that_was_achieved():
+    measured = cell(latency_ms=Latency(median=20, mean=30), work=Work(settings={"run_delay": 0.02}))
+    measured.add_rates(Amounts(items=2))
+    assert measured.metrics["items_per_sec"] == pytest.approx(40)
 
 
 @pytest.mark.parametrize("key", BUDGETS)

@@ -9,6 +9,7 @@ from dgcloud.host.execution import execute
 from dgcloud.schema.records import CellRecord
 from dgcloud.suite.init.first_config import write_config
 from tests import models, needs
+from tests.android import tflite_graphs
 from tests.suite.conftest import Said
 from tests.suite.samples import QUICK, entry
 
@@ -121,9 +122,20 @@ def test_an_operator_that_only_xnnpack_has_is_tried_and_measured_there(project, 
 @pytest.mark.parametrize("for_phones", [False, True])
 def test_with_only_the_plain_cpu_it_is_pointed_to_xnnpack(project, refusal, for_phones, open_batch):
     upsampler(project / "m.tflite", open_batch=open_batch)
-    message = refusal("m.tflite", for_phones=for_phones)
+    message = refusal("m.tflite", for_phones=for_phones, scenarios=["cpu_1thread"])
     assert "'Convolution2DTransposeBias'" in message
     assert "--scenario xnnpack_1thread" in message
+
+
+def test_by_default_a_tflite_model_is_measured_as_an_app_runs_it(project, plan):
+    models.tflite_model(project / "m.tflite")
+    tflite_graphs.gather(project / "gather.tflite", "STRING")
+    words = '[[models]]\nfile = "gather.tflite"\ninputs.x.values = ["a", "b", "c", "d"]\ninputs.indices.values = [3, 0, 1]\n'
+    usual = cells(plan("m.tflite", toml=QUICK))["xnnpack_1thread"]
+    assert (usual.status, usual.backend.observed) == ("ok", "xnnpack")
+    plain = cells(plan(toml=QUICK + words))["xnnpack_1thread"]
+    assert (plain.status, plain.backend.requested, plain.backend.observed) == ("ok", "cpu", "cpu")
+    assert cells(plan(scenarios=["xnnpack_1thread"]))["xnnpack_1thread"].status == "unsupported"
 
 
 def test_beside_other_scenarios_the_plain_cpu_is_left_out_with_the_reason(project, plan):
@@ -137,7 +149,12 @@ def test_beside_other_scenarios_the_plain_cpu_is_left_out_with_the_reason(projec
 
 def test_without_the_pre_flight_the_phones_cpu_may_still_try_it(project, plan):
     upsampler(project / "m.tflite")
-    assert plan(toml='[[models]]\nfile = "m.tflite"\npreflight = false').bundle.plan.cases[0].scenario.backend == "cpu"
+    assert (
+        plan(toml='[[models]]\nfile = "m.tflite"\npreflight = false', scenarios=["cpu_1thread"])
+        .bundle.plan.cases[0]
+        .scenario.backend
+        == "cpu"
+    )
 
 
 def test_an_operator_that_xnnpack_lacks_too_is_refused_by_name(project, refusal):

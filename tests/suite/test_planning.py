@@ -209,3 +209,9 @@ def test_a_baseline_with_shuffled_inputs_is_not_fed_crosswise(project, plan, ref
 def test_keras_input_names_are_not_taken_for_positions(plan, no_runtimes):
     made = plan("m.onnx", shapes=["input_2=1,2", "input_1=1,3"])
     assert [(tensor.name, tensor.shape) for tensor in made.step.inputs] == [("input_2", [1, 2]), ("input_1", [1, 3])]
+
+
+@pytest.mark.parametrize(("keys", "max_secs"), [("min_secs = 600", 600), ("min_secs = 600\nmax_secs = 150", 150)])
+def test_only_the_default_max_secs_yields_to_min_secs(project, plan, keys, max_secs):
+    models.onnx_model(project / "m.onnx")
+    assert plan("m.onnx", toml=f"[timing]\n{keys}").bundle.plan.cases[0].timing.max_secs == max_secs

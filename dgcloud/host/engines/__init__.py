@@ -16,6 +16,15 @@ def is_installed(runtime: Runtime) -> bool:
     return importlib.util.find_spec(RUNTIMES[runtime].module) is not None
 
 
+def installed_version(runtime: Runtime) -> str | None:
+    from importlib import metadata  # It is slow to import, and few commands need it.
+
+    try:
+        return metadata.version(RUNTIMES[runtime].package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
 def install_hint(runtime: Runtime) -> str:
     return f"Install it beside dgcloud with `pip install {RUNTIMES[runtime].package}`."
 

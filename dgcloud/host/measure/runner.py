@@ -221,6 +221,8 @@ class Loaded:
         scenario = self._runner.engine.scenario
         try:
             backend = self.model.backend().model_copy(update={"requested": scenario.backend})
+            if scenario.may_take_no_node and backend.observed == "cpu":
+                return backend.model_copy(update={"requested": "cpu"})
             if scenario.backend != "cpu" and backend.observed not in (scenario.backend, "unverified"):
                 raise Unsupported(
                     f"{scenario.backend} took none of the model's nodes; it would have run on {backend.observed}.",

@@ -7,7 +7,7 @@ from dgcloud.runtimes import RUNTIMES, Runtime, readers_of
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.places import Place
-from dgcloud.suite.config.reading import Config
+from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.tables import ScenarioTable
 from dgcloud.suite.config.validation import spelled
 
@@ -53,6 +53,14 @@ class Scenarios:
                 raise UsageError(f"{where}: there is no scenario '{name}'.", did_you_mean(name, [*self._tables, "all"]))
             picked += self._tables if known == "all" else [known]
         return [self._scenario(name) for name in dict.fromkeys(picked)]
+
+    def listed(self, entry: Entry, runtime: Runtime) -> list[Scenario]:
+        """Those that the entry names, or else what an app gets on one thread."""
+        if entry.table.scenarios:
+            return self.pick(entry.table.scenarios, entry.where("scenarios"))
+        if RUNTIMES[runtime].has_optional_xnnpack:
+            return [self._scenario("xnnpack_1thread").model_copy(update={"may_take_no_node": True})]
+        return [self._scenario("cpu_1thread")]
 
     def named(self, name: str) -> Scenario | None:
         return self._scenario(name) if name in self._tables else None

@@ -49,7 +49,7 @@ Name = Annotated[str, AfterValidator(_plain_name)]
 Shape = Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=MAX_RANK)]
 Seconds = Annotated[float, Field(ge=0, le=_WEEK_SECS)]
 MinimumSeconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-"""Needs no limit of its own, because `max_secs` ends the loop."""
+"""Needs no limit of its own, because a loop ends within a week."""
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -86,6 +86,8 @@ class TimingTable(Section):
         keys = self.model_dump(exclude={"run_delay", "paired_blocks", "hang_secs"})
         for key in ("min_secs", "warmup_min_secs"):
             keys[key] = min(keys[key], _WEEK_SECS)  # The harness counts nanoseconds in 64 bits.
+            if "max_secs" not in self.model_fields_set:
+                keys["max_secs"] = max(keys["max_secs"], keys[key])
         if generates and "num_runs" not in self.model_fields_set:
             keys["num_runs"] = DEFAULT_GENERATIONS
         return Timing(**keys, run_delay_secs=self.run_delay, whole_walks="num_runs" not in self.model_fields_set)
@@ -285,7 +287,8 @@ class ModelTable(Tolerances):
     """The PyTorch or ExecuTorch method to call; `forward` by default."""
     signature: Annotated[str | None, WORK] = Field(None, min_length=1)
     """The TFLite signature to call; the main graph by default."""
-    scenarios: Annotated[list[str], LISTING] = Field(["cpu_1thread"], min_length=1)
+    scenarios: Annotated[list[str] | None, LISTING] = Field(None, min_length=1)
+    """The default is what an app gets on one thread: `xnnpack_1thread` for a TFLite file, and else `cpu_1thread`."""
     inputs: Annotated[dict[str, InputTable], WORK] = {}
     outputs: Annotated[dict[str, OutputTable], CHECK] = {}
     reference: Annotated[Literal["auto", "host", "none"], CHECK] = "auto"

@@ -137,7 +137,6 @@ class Inspector:
                 f"{model.entry.where('method')}: an ONNX model has no methods or signatures.", "Remove it."
             )
         self.check_portable(model, own)
-        self._note_default_scenario(model)
         file = own.store(blobs)
         inspected = Inspected(model, file, method if has_entry_points else None, [], [])
         inspected = replace(inspected, special_operators=own.special_operators)
@@ -189,16 +188,10 @@ class Inspector:
         portability.check_x86_operators(files.label, operators, settings, self.progress, refuse_arm=is_checked)
         if is_checked:
             portability.check_extensions(files.label, operators, settings)
+            oldest = files.format.oldest_library(files.path, model.runtime)
+            portability.check_release(files.label, oldest, model.library, self.progress)
         if self.for_phones:
             files.format.check_for_phones(files.companions.keys(), files.label)
-
-    def _note_default_scenario(self, model: Model) -> None:
-        is_chosen = self.suite.request.scenarios or "scenarios" in model.table.model_fields_set
-        if RUNTIMES[model.runtime].has_optional_xnnpack and not is_chosen:
-            self.progress.notice(
-                f"{model.plain_name}: the default scenario, cpu_1thread, turns XNNPACK off. "
-                "An app has it on, and is often several times faster: --scenario xnnpack_1thread measures that."
-            )
 
     def _must_generate(self, model: Model, signature: Signature) -> bool:
         """With no size given for its open inputs, a decoder cannot be run in any other way."""

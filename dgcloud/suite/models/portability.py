@@ -1,13 +1,17 @@
 """What may run on this computer, and yet not on phones."""
 
+import re
 import zipfile
 from collections.abc import Set
 from pathlib import Path
 
 from dgcloud.errors import UsageError
+from dgcloud.host.engines import installed_version
 from dgcloud.host.engines.onnx_domains import EXTENSIONS, NCHWC
 from dgcloud.progress import Progress
 from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.suite.models.formats.port import OldestLibrary
+from dgcloud.suite.models.libraries import ChosenLibrary
 
 EXTENSIONS_ON_PHONES = (
     "Download the AAR of com.microsoft.onnxruntime:onnxruntime-extensions-android from Maven Central, and add it to "
@@ -39,6 +43,31 @@ def check_extensions(label: str, operators: Set[str], settings: RuntimeSettings)
             f"{label} uses operators of onnxruntime-extensions, which the phones' ONNX Runtime lacks.",
             EXTENSIONS_ON_PHONES,
         )
+
+
+def check_release(label: str, oldest: OldestLibrary | None, library: ChosenLibrary, progress: Progress) -> None:
+    """Refuses a model that is too new for the phones' library. The version of a user's own AAR is unknown."""
+    if library.settings.aar:
+        return
+    runtime, version = library.runtime, library.label
+    if oldest is None:
+        here = installed_version(runtime)
+        if here and (runtime == "tflite" or _numbers(here) > _numbers(version)):  # LiteRT succeeded TFLite.
+            progress.notice(
+                f"This computer's runtime is newer than the phones' {runtime} {version}, and may load more."
+            )
+    elif _numbers(version) < _numbers(oldest.version):
+        remedy = f'Export it for the older release, or set version = "{oldest.version}" under [runtimes.{runtime}].'
+        if runtime == "tflite":  # Its last Android library is the default.
+            remedy = 'Convert it for the older release, or set runtime = "litert".'
+        raise UsageError(
+            f"{label} needs {runtime} {oldest.version} or later for its {oldest.cause}, and the phones get {version}.",
+            remedy,
+        )
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]
 
 
 def _may_hold_extensions(aar: Path) -> bool:

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from mmap import mmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeVar
 
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import Signature
@@ -46,6 +46,12 @@ def if_readable(read: Callable[[], Answer]) -> Answer | None:
     except _UNREADABLE:
         _log.debug("A model's graph or weights cannot be read.", exc_info=True)
         return None
+
+
+class OldestLibrary(NamedTuple):
+    version: str
+    cause: str
+    """What the file has that needs it, such as "opset 27"."""
 
 
 class OperatorNames(Protocol):
@@ -106,6 +112,10 @@ class ModelFormat:
     def special_operators(self, path: Path) -> frozenset[str]:
         """Returns the operators that not every build of its runtime has, as `onnx_domains` names them."""
         return frozenset()
+
+    def oldest_library(self, path: Path, runtime: Runtime) -> OldestLibrary | None:
+        """Returns the first release of the runtime that can load the file. None where that is unknown."""
+        return None
 
     def check_for_phones(self, companions: Collection[str], label: str) -> None:
         """Raises `UsageError` if no phone could load the model with these companions."""

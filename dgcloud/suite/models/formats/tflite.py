@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from dgcloud.errors import UsageError
 from dgcloud.host.engines import flatbuffer
 from dgcloud.host.signature import Signature
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Workload
 from dgcloud.suite.files import is_flatbuffer, mapped
@@ -23,6 +24,7 @@ from dgcloud.suite.models.formats.port import (
     Companions,
     Describe,
     ModelFormat,
+    OldestLibrary,
     OperatorNames,
     Precision,
     ReadGraph,
@@ -66,6 +68,13 @@ class Tflite(ModelFormat):
         from dgcloud.suite.models.graphs.weights import weights_in
 
         return if_readable(lambda: weights_in(tflite_subgraphs(path)))
+
+    def oldest_library(self, path: Path, runtime: Runtime) -> OldestLibrary | None:
+        if runtime != "tflite":  # The file counts in TensorFlow's releases, and LiteRT has numbers of its own.
+            return None
+        with mapped(path) as content:
+            version = if_readable(lambda: tflite_schema.min_runtime_version(flatbuffer.root(content)))
+        return OldestLibrary(version, "operator versions") if version else None
 
     def operator_names(self, path: Path) -> OperatorNames:
         return TfliteNames.read(path)

@@ -5,7 +5,8 @@ import struct
 from dgcloud.host.engines.flatbuffer import Table
 
 # Field numbers in TFLite's schema.fbs.
-MODEL_OPERATOR_CODES, MODEL_SUBGRAPHS, MODEL_BUFFERS, MODEL_SIGNATURES = 1, 2, 4, 7
+MODEL_OPERATOR_CODES, MODEL_SUBGRAPHS, MODEL_BUFFERS, MODEL_METADATA, MODEL_SIGNATURES = 1, 2, 4, 6, 7
+METADATA_NAME, METADATA_BUFFER = 0, 1
 CODE_OLD_BUILTIN, CODE_CUSTOM, CODE_BUILTIN = 0, 1, 3
 SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS = 0, 1, 2, 3
 OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS = 0, 1, 2
@@ -51,6 +52,14 @@ def has_variables(model: Table) -> bool:
     """Whether it has a recurrent layer's state, or a resource variable that it writes."""
     tensors = (tensor for subgraph in model.tables(MODEL_SUBGRAPHS) for tensor in subgraph.tables(SUBGRAPH_TENSORS))
     return _ASSIGN_VARIABLE in builtin_codes(model) or any(tensor.number(TENSOR_IS_VARIABLE, "b") for tensor in tensors)
+
+
+def min_runtime_version(model: Table) -> str | None:
+    """The oldest release with all its operators' versions, as TensorFlow's converter states it."""
+    for entry in model.tables(MODEL_METADATA):
+        if entry.text(METADATA_NAME) == "min_runtime_version":
+            return model.tables(MODEL_BUFFERS)[entry.number(METADATA_BUFFER, "I")].text(BUFFER_DATA).rstrip("\0")
+    return None
 
 
 def _tensor_types(model: Table) -> set[int]:

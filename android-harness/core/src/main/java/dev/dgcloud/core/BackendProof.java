@@ -17,9 +17,9 @@ final class BackendProof {
   }
 
   static void require(Backend backend, Plan.Scenario scenario) throws Unsupported, Failure {
-    backend.requested = scenario.backend;
+    backend.requested = scenario.mayTakeNoNode && backend.observed.equals("cpu") ? "cpu" : scenario.backend;
     // An ExecuTorch file fixes its own back ends, so `cpu` takes whatever the model was exported for.
-    if (scenario.backend.equals("cpu") || backend.observed.equals(Backend.UNVERIFIED)) {
+    if (backend.requested.equals("cpu") || backend.observed.equals(Backend.UNVERIFIED)) {
       return;
     }
     if (!backend.observed.equals(scenario.backend)) {

@@ -65,7 +65,9 @@ final class CaseRun {
     cell.work = planned.work;
     cell.requireFullDelegation = planned.scenario.requireFullDelegation;
     cell.backend = backend;
-    cell.backend.requested = planned.scenario.backend;
+    if (cell.backend.requested == null) {
+      cell.backend.requested = planned.scenario.backend;
+    }
     cell.surroundings = conditions.surroundings;
     return cell;
   }

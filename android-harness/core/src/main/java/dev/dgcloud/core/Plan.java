@@ -150,6 +150,7 @@ public final class Plan {
     public boolean allowFp16;
     boolean fp16Ignored;
     public boolean requireFullDelegation;
+    boolean mayTakeNoNode;
     public Integer maxDelegatedPartitions;
     public String nnapiAcceleratorName;
     public String nnapiExecutionPreference;
