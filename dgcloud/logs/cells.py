@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from dgcloud.logs.figures import NS_PER_MS, drift_flags, latency_of, median, overlay
 from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.logs.solo_metrics import solo_metrics
-from dgcloud.schema.records import CellRecord, Compilation, Operator, Series, StartRecord
+from dgcloud.schema.records import CellRecord, Compilation, Operator, PhoneState, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 from dgcloud.schema.work import Work
 
 # A wait for the outputs that is past both of these was work that the clock missed.
 LONG_WAIT_NS, LONG_WAIT_SHARE = 1e6, 0.25
 INTERRUPTED_RATIO, SKIPPED_SHARE = 1.15, 0.02
+CEILING_FALL = 0.02
+"""A smaller fall of a clock could not slow a model by more than the gate's tolerance."""
 LOW_BATTERY_PERCENT = 25  # Where androidx.benchmark refuses to run: below it, phones turn off big cores.
 
 
@@ -66,8 +68,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
             end_secs=window.end_ms / 1000,
             count=window.count,
             mean_ms=window.mean_ns / NS_PER_MS,
-            thermal_status=window.thermal_status,
-            rss_bytes=window.rss_bytes,
+            **window.model_dump(include=set(PhoneState.model_fields)),
         )
         for window in cell.timeline
     ]
@@ -139,6 +140,7 @@ def _flags(cell: CellRecord, conditions: Conditions) -> list[Flag]:
     battery_percent = conditions.battery_percent
     raised: dict[Flag, bool | None] = {
         "throttled": any(status is not None and status > 0 for status in thermal_statuses),
+        "capped": _ceiling_fell(conditions),
         "emulator": conditions.emulator,
         "debuggable": conditions.debuggable,
         "low_battery": battery_percent is not None and 0 <= battery_percent < LOW_BATTERY_PERCENT,
@@ -148,6 +150,11 @@ def _flags(cell: CellRecord, conditions: Conditions) -> list[Flag]:
         "peak_not_reset": cell.memory is not None and cell.memory.peak_reset is False,
     }
     return [flag for flag, is_raised in raised.items() if is_raised]
+
+
+def _ceiling_fell(conditions: Conditions) -> bool:
+    clusters = zip(conditions.clock_ceilings_before or (), conditions.clock_ceilings_min or (), strict=False)
+    return any(lowest < (1 - CEILING_FALL) * before for before, lowest in clusters)
 
 
 def _left_work_running(cell: CellRecord) -> bool:

@@ -55,7 +55,7 @@ def draw_history(console: Console, history: History) -> None:
         f"{history.runs_shown} of {wording.count(history.runs_stored, 'stored run')}; change is since the first drawn."
     )
     if any(not point.steady for trend in history.trends for point in trend.comparable):
-        footer += f" {_UNSTEADY_MARK} is a run that was throttled or drifting."
+        footer += f" {_UNSTEADY_MARK} is a run that was throttled, covered or drifting."
     console.print(footer, style="dim", soft_wrap=True)
 
 

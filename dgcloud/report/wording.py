@@ -30,6 +30,7 @@ LOOSENED = "This branch loosens the rules"
 TO_ACCEPT = "If the change is meant, run this and commit what it writes"
 FLAGS = {
     "throttled": "the device was thermally throttled",
+    "capped": "the device's clock ceiling fell",
     "drift": "latency drifted during the run",
     "emulator": "measured on an emulator",
     "debuggable": "measured in a debuggable build",

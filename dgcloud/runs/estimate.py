@@ -23,7 +23,7 @@ SOLO_LOOPS = 2
 PAIRED_LOOPS = 3
 """With `SOLO_LOOPS`, how many loops may take `max_secs`: warm-up and timing; then blocks, a long run and memory."""
 EARLY_BLOCKS = 10
-"""What an unchanged cell takes on average, under the harsh noise of docs/gate.md."""
+"""What an unchanged cell takes on average, under the harsh noise of docs/statistics.md."""
 
 
 def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float) -> PlannedCase:
@@ -50,7 +50,8 @@ def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float)
         hang_secs=timing.hang_secs,
         estimate_secs=estimate_secs,
         early_estimate_secs=early_secs,
-        limit_secs=working_secs + timing.cool_down_max_secs + timing.charge_max_secs,
+        limit_secs=working_secs,
+        wait_secs=max(timing.cool_down_max_secs, timing.charge_max_secs),
     )
 
 

@@ -31,6 +31,8 @@ class PlannedCase(CaseFacts):
     limit_secs: float
     """Its share of a job's time-out."""
     hang_secs: float = 0
+    wait_secs: float = 0
+    """How long its job may wait in all, for the phone to charge and to cool."""
 
 
 class PlanEntry(Document):

@@ -94,10 +94,14 @@ def _executed(planned: Sequence[PlannedCase], batch: Sequence[int], traits: Trai
 def _estimate_secs(cases: Sequence[PlannedCase], traits: Traits, purpose: Purpose) -> float:
     """Time-outs and batches allow for all the blocks, which only a passing cell is spared."""
     takes_all_blocks = purpose == "confirm" or traits.game_loop
-    secs = traits.setup_secs + JOB_OVERHEAD_SECS
+    secs = traits.setup_secs + JOB_OVERHEAD_SECS + (_wait_secs(cases) if traits.paid else 0)
     for case in cases:
         secs += case.estimate_secs if takes_all_blocks else case.early_estimate_secs or case.estimate_secs
     return secs
+
+
+def _wait_secs(cases: Sequence[PlannedCase]) -> float:
+    return max((case.wait_secs for case in cases), default=0)
 
 
 def _timeout_secs(cases: Sequence[PlannedCase], traits: Traits) -> int:
@@ -105,6 +109,7 @@ def _timeout_secs(cases: Sequence[PlannedCase], traits: Traits) -> int:
     # The harness must notice a hang first, because after a time-out no job runs the other cases.
     hang_secs = max((case.hang_secs for case in cases), default=0)
     secs = max(secs, WATCHDOG_SLACK * hang_secs + JOB_OVERHEAD_SECS + sum(case.estimate_secs for case in cases))
+    secs += _wait_secs(cases)
     return math.ceil(min(secs if traits.paid else secs * UNPAID_TIMEOUT_FACTOR, traits.max_job_secs or math.inf))
 
 

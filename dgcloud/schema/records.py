@@ -62,14 +62,25 @@ class Series(Document):
     samples_ns: list[int]
 
 
-class Window(Document):
+class PhoneState(Document):
+    """As a window of the timed loop closed."""
+
+    thermal_status: int | None = None
+    rss_bytes: int | None = None
+    clock_ceilings: list[float] | None = None
+    """For each cluster of cores, the highest clock that it was allowed, as a share of its fastest."""
+    cpuset: str | None = None
+    """The group that decides which cores the process may use."""
+    swap_bytes: int | None = None
+    foreground: bool | None = None
+
+
+class Window(PhoneState):
     """A stretch of the timed loop. There are at most 240: neighbours merge as the run grows."""
 
     end_ms: float
     count: int
     mean_ns: float
-    thermal_status: int | None = None
-    rss_bytes: int | None = None
 
 
 class Memory(Document):
@@ -93,6 +104,11 @@ class Surroundings(Document):
     charging: bool | None = None
     foreground: bool | None = None
     waited_secs: float | None = None
+    clock_ceilings_before: list[float] | None = None
+    """Each cluster's highest ceiling in the job, up to the start of this case."""
+    clock_ceilings_min: list[float] | None = None
+    cpuset: str | None = None
+    swap_bytes_max: int | None = None
     cpu_ms_per_inference: float | None = None
     """The processor time of all the process's threads during the timed loop."""
     cpu_frequencies_mhz: list[int] | None = None

@@ -16,7 +16,7 @@ from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.purpose import SUBMIT, RunPurpose, purpose_of
 from dgcloud.schema.purpose import Command as Command
-from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, Surroundings
+from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, PhoneState, Surroundings
 from dgcloud.schema.sweeps import SweepPoint, point_of
 from dgcloud.schema.verdict import Change, Check, RuleChange, Verdict
 from dgcloud.schema.work import DeclaredOutput, Difference, Work
@@ -30,6 +30,7 @@ WeightsChange = Literal["same", "untrained", "rearranged", "trained", "unread"]
 SharedInputs = Literal["same", "prepared", "other"]
 Flag = Literal[
     "throttled",
+    "capped",
     "drift",
     "emulator",
     "debuggable",
@@ -65,12 +66,10 @@ class Conditions(DeviceFacts, Surroundings):
     model_sha256: str | None = None
 
 
-class TimelinePoint(Document):
+class TimelinePoint(PhoneState):
     end_secs: float
     count: int
     mean_ms: float
-    thermal_status: int | None = None
-    rss_bytes: int | None = None
 
 
 class CompileTimes(Document):

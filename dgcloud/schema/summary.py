@@ -25,7 +25,13 @@ SETUP = {
 }
 VERSION = {"runtime_version": "runtime version", "library": "library", "model_sha256": "model file"}
 _TITLES = SETUP | VERSION | {"gpu_backend": "GPU back end"}
-_UNSTEADY_FLAGS = frozenset({"throttled", "drift", "unfinished"})
+UNSTEADY_FLAGS = {
+    "throttled": "the device was throttled",
+    "capped": "its clock ceiling fell",
+    "background": "the app was not in front",
+    "drift": "latency drifted",
+    "unfinished": "the clock stopped early",
+}
 
 
 class PairedJob(Document):
@@ -97,7 +103,12 @@ class CellSummary(Cell):
 
     @property
     def steady(self) -> bool:
-        return _UNSTEADY_FLAGS.isdisjoint(self.flags)
+        return UNSTEADY_FLAGS.keys().isdisjoint(self.flags)
+
+    @property
+    def unsteadiness(self) -> str:
+        """Why it is not `steady`."""
+        return " and ".join(cause for flag, cause in UNSTEADY_FLAGS.items() if flag in self.flags)
 
     @property
     def wrong(self) -> bool:

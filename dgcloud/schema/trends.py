@@ -20,7 +20,7 @@ class TrendPoint(Document):
     previous_commit: str | None = None
     """On a step, the last commit measured at the old level. The cause is after it, and no later than `git_commit`."""
     steady: bool = True
-    """False where the run was throttled or drifting. Such a point is in no baseline and begins no step."""
+    """False where the run was throttled, covered or drifting. Such a point is in no baseline and begins no step."""
 
 
 class Trend(Cell):

@@ -7,8 +7,8 @@ from typing import Literal
 from dgcloud.gate.wording import figure
 from dgcloud.report.wording import FLAGS, backend
 from dgcloud.schema.base import Document
-from dgcloud.schema.metrics import MEDIAN
-from dgcloud.schema.results import Result, Results
+from dgcloud.schema.metrics import BYTES_PER_MB, MEDIAN
+from dgcloud.schema.results import Conditions, Result, Results
 from dgcloud.selftest.suite import PEAKS_MIB, WORK_MODEL, WORK_RATIO
 
 LEAST_RATIO = 3
@@ -16,6 +16,8 @@ LEAST_RATIO = 3
 SHORTEST_TELLING_MS = 5
 """On an accelerator, the fixed cost may be all of a shorter inference."""
 PEAK_TOLERANCE = 0.15
+_CPUSETS_WITH_ALL_CORES = {"/", "/top-app"}
+_HARMLESS_SWAP_MB = 5
 
 Status = Literal["ok", "note", "problem"]
 _Answer = tuple[Status, str]
@@ -24,7 +26,7 @@ _Answer = tuple[Status, str]
 class DeviceCheck(Document):
     device: str | None
     check: str
-    """`logs`, `timing`, `memory`, `accuracy`, or the name of a scenario."""
+    """`logs`, `timing`, `memory`, `accuracy`, `foreground`, `clocks`, `cores`, `swap`, or the name of a scenario."""
     status: Status
     detail: str
 
@@ -42,6 +44,7 @@ def check_devices(results: Results) -> list[DeviceCheck]:
             "timing": _timing(next(cell for cell in on_cpu if cell.model == WORK_MODEL)),
             "memory": _memory([cell for cell in on_cpu if cell.model in PEAKS_MIB]),
             "accuracy": _accuracy(on_cpu),
+            **_surroundings([cell for cell in on_cpu if cell.status == "ok"]),
             **{str(cell.scenario): _backend(cell) for cell in cells if cell not in on_cpu},
         }
         for name, (status, detail) in answers.items():
@@ -102,6 +105,56 @@ def _accuracy(cells: Sequence[Result]) -> _Answer:
         if not cell.accuracy.passed:
             return "problem", f"Wrong output: {cell.accuracy.problem}"
     return "ok", "The outputs are the known ones."
+
+
+def _surroundings(cells: Sequence[Result]) -> dict[str, _Answer]:
+    """This computer has none of them to check."""
+    conditions = [cell.conditions for cell in cells if cell.conditions.farm != "host"]
+    if not conditions:
+        return {}
+    return {
+        "foreground": _foreground(conditions),
+        "clocks": _clocks(cells),
+        "cores": _cores(conditions),
+        "swap": _swap(conditions),
+    }
+
+
+def _foreground(conditions: Sequence[Conditions]) -> _Answer:
+    if any(each.foreground is False for each in conditions):
+        return "problem", "The app was covered, or the screen was off. No such run can be a baseline."
+    if any(each.foreground is None for each in conditions):
+        return "note", "The device did not tell whether the app was in front."
+    return "ok", "The app stayed in front."
+
+
+def _clocks(cells: Sequence[Result]) -> _Answer:
+    ceilings = [share for cell in cells for share in cell.conditions.clock_ceilings_min or ()]
+    if not ceilings:
+        return "note", "The device hides its clock ceilings, so only its thermal status can show throttling."
+    detail = f"The lowest ceiling was {min(ceilings):.0%} of its cluster's fastest clock."
+    if any("capped" in cell.flags for cell in cells):
+        return "problem", f"A clock ceiling fell, even in this short job. {detail}"
+    return "ok" if min(ceilings) >= 1 else "note", detail
+
+
+def _cores(conditions: Sequence[Conditions]) -> _Answer:
+    cpusets = sorted({each.cpuset for each in conditions if each.cpuset})
+    if not cpusets:
+        return "note", "The device hides which cores the app may use."
+    if set(cpusets) <= _CPUSETS_WITH_ALL_CORES:
+        return "ok", "The app may use every core."
+    return "problem", f"The app was in the cpuset {', '.join(cpusets)}, which may lack the fastest cores."
+
+
+def _swap(conditions: Sequence[Conditions]) -> _Answer:
+    readings = [each.swap_bytes_max for each in conditions if each.swap_bytes_max is not None]
+    if not readings:
+        return "note", "The device hides its swap."
+    growth_mb = (max(readings) - min(readings)) / BYTES_PER_MB
+    if growth_mb > _HARMLESS_SWAP_MB:
+        return "problem", f"{growth_mb:.0f} MB of the app went to swap, which peaks do not count."
+    return "ok", "The models stayed out of swap."
 
 
 def _backend(cell: Result) -> _Answer:

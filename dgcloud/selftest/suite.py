@@ -61,6 +61,7 @@ def _memory_table(runtime: Runtime, folder: Path, size_mib: int) -> ModelTable:
     return ModelTable(
         file=folder / "sum.tflite",
         runtime=runtime,
+        scenarios=["cpu_1thread"],
         inputs={
             "column": InputTable(constant=1.0, shape=[rows, 1], dtype="float32"),
             "row": InputTable(constant=2.0, shape=[1, SUM_COLUMNS], dtype="float32"),

@@ -25,6 +25,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   private int thermalReadings;
   private long nativeHeapBytes;
   private long cpuTimeMs;
+  private boolean hasReturned;
 
   public static void main(String[] args) throws Exception {
     ScriptedCore core = new ScriptedCore();
@@ -36,6 +37,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   public Loader open(LoadRequest request) {
     script = request.scenario.name;
     thermalReadings = 0;
+    hasReturned = false;
     if (script.equals("unlinked")) {
       System.loadLibrary("absent_runtime");
     }
@@ -154,7 +156,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
 
   @Override
   public Integer thermalStatus() {
-    return script.equals("stays_hot") || (script.equals("cools") && thermalReadings++ == 0) ? 3 : 0;
+    return script.equals("stays_hot") || (script.equals("cools") && thermalReadings++ < 2) ? 3 : 0;
   }
 
   @Override
@@ -179,7 +181,23 @@ public class ScriptedCore implements Adapter, Device, Outlet {
 
   @Override
   public Boolean foreground() {
-    return true;
+    return !script.equals("stays_covered") && (!script.equals("covered") || hasReturned);
+  }
+
+  @Override
+  public void returnToFront() {
+    hasReturned = true;
+  }
+
+  /** The second cluster is capped from the start. */
+  @Override
+  public List<Double> clockCeilings() {
+    return List.of(script.equals("capped") ? 0.42 : 1.0, 0.8);
+  }
+
+  @Override
+  public List<Float> headroomSteps() {
+    return script.equals("own_steps") ? List.of(0.3f, 0.9f, 1f) : null;
   }
 
   @Override

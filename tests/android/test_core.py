@@ -25,11 +25,15 @@ SCRIPTS = {
     "reuses_pages": {},
     "hoards": {},
     "unlinked": {},
-    "cools": {},
-    "stays_hot": {"cool_down_max_secs": 0.2},
-    "hides_its_heat": {"cool_down_max_secs": 0.2},
-    "leaves_work_running": {},
     "flat_charging": {"charge_max_secs": 0.2},
+    "cools": {},
+    "covered": {},
+    "stays_covered": {"cool_down_max_secs": 1.5},
+    "stays_hot": {"cool_down_max_secs": 3},
+    "hides_its_heat": {},
+    "own_steps": {},
+    "capped": {},
+    "leaves_work_running": {},
     "flat_unplugged": {},
     "long_pause": {"run_delay_secs": 3600, "max_secs": 0.2},
     "baseline_falls_back": {},
@@ -108,8 +112,27 @@ def test_an_error_of_the_virtual_machine_fails_one_case(cell, script, error):
 def test_a_hot_phone_is_waited_for_but_not_for_ever(cell):
     cools, stays_hot = cell["cools"].surroundings, cell["stays_hot"].surroundings
     assert (cools.thermal_status_start, cools.thermal_status_max) == (0, 0) and cools.waited_secs >= 1
-    assert (stays_hot.thermal_status_start, stays_hot.thermal_status_max) == (3, 3) and stays_hot.waited_secs >= 0.2
+    assert (stays_hot.thermal_status_start, stays_hot.thermal_status_max) == (3, 3) and stays_hot.waited_secs >= 1
     assert cell["stays_hot"].timeline[-1].thermal_status == 3
+
+
+def test_a_job_waits_out_of_one_allowance_and_not_at_all_once_that_did_not_help(cell):
+    assert cell["stays_covered"].surroundings.waited_secs < 1.5
+    assert cell["hides_its_heat"].surroundings.waited_secs == 0
+
+
+def flagged(cell, flag):
+    return [name for name, record in cell.items() if flag in to_result(record, None, "phone").flags]
+
+
+def test_a_covered_app_returns_to_the_front_or_is_flagged(cell):
+    assert flagged(cell, "background") == ["stays_covered"]
+    assert cell["stays_covered"].timeline[-1].foreground is False
+
+
+def test_a_ceiling_that_fell_in_the_job_is_flagged_and_one_that_started_low_is_not(cell):
+    assert flagged(cell, "capped") == ["capped"]
+    assert cell["capped"].timeline[-1].clock_ceilings == [0.42, 0.8]
 
 
 def test_a_flat_battery_is_waited_for_only_while_it_charges(cell):
@@ -179,13 +202,12 @@ def test_a_long_case_sends_heartbeats_and_keeps_its_timeline_bounded(cell, print
 
 
 def test_a_phone_that_always_reports_status_0_is_judged_by_its_headroom(cell):
-    surroundings = cell["hides_its_heat"].surroundings
-    assert (surroundings.thermal_status_max, surroundings.waited_secs >= 0.2) == (2, True)
+    assert cell["hides_its_heat"].surroundings.thermal_status_max == 2
+    assert cell["own_steps"].surroundings.thermal_status_max == 1
 
 
 def test_outputs_that_are_ready_only_after_the_clock_stops_are_flagged(cell):
-    flagged = [name for name, record in cell.items() if "unfinished" in to_result(record, None, "phone").flags]
-    assert flagged == ["leaves_work_running"]
+    assert flagged(cell, "unfinished") == ["leaves_work_running"]
 
 
 def test_cpu_time_is_that_of_the_timed_loop(cell):

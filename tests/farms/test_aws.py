@@ -311,7 +311,7 @@ def test_the_manuals_policy_allows_exactly_what_the_stand_in_offers():
 def test_the_estimate_counts_the_set_up_and_the_budget_holds_to_it(open_project, cli):
     project = open_project(tables="[budget]\nmax_cost_usd = 2\n")
     done = cli("submit", "--devices", "pixel-set", "--dry-run", "--json")
-    assert json.loads(done.stdout)["cost"] == {"device_minutes": 8, "usd": 1.36}
+    assert json.loads(done.stdout)["cost"] == {"device_minutes": 10, "usd": 1.7}
     edit_config(project, "max_cost_usd = 2", "max_cost_usd = 1")
     assert project.submit().code == 2
     assert not project.rehearsal.uploads

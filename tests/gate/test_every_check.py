@@ -48,7 +48,7 @@ CASES = {
     "growth peak_memory_mb": ("paired", now({"pairs.candidate_memory.peak_bytes": 200 * MB}), "regression"),
     "growth leak_kb": ("paired", now({"pairs.candidate_memory.leak_bytes": 131_000}), "regression"),
     "growth model_size_mb": ("paired", now({"model_size_bytes": times(3)}), "regression"),
-    "budget load_ms": ("paired", now({}, max_load_ms=29), "regression"),
+    "budget first_load_ms": ("paired", now({}, max_load_ms=29), "regression"),
     "budget median_ms": ("paired", now({}, max_median_ms=19), "regression"),
     "budget p90_ms": ("paired", now({}, max_p90_ms=20), "regression"),
     "budget peak_memory_mb": ("paired", now({}, max_memory_mb=99), "regression"),

@@ -71,6 +71,8 @@ QUANTISED = UNTRAINED | FAR_OUTPUTS | ROUNDED
 SELF_PAIRED = SLOWER | now({"pairs.baseline_sha256": NEW_FILE})
 WITH_HISTORY, WITH_A_PIN = Situation(beside_a_pair="history"), Situation(beside_a_pair="pinned")
 SLOWER_ALONE = now({"latency_ms.median": times(3)})
+SLOWER_ATTEMPTS = attempts({}, {}, {}) | now({"attempts.median_ms": 60})
+OTHER_AAR = Situation({"conditions.library": "AAR 2"}, {"conditions.library": "AAR 1"})
 RENAMED = WITH_A_PIN | now({"model": "other", "scenario": "other"})
 GENERATES = always(
     {"generation": {"token_ids": [1], "depth": 0, "prompt_tokens": 8, "passes": [PASSES]}}
@@ -87,17 +89,19 @@ COMPARED = [
     ("flags", ["unfinished"], "5 5 5"),
     ("flags", ["throttled"], "1 5 5", SLOWER | attempts({})),
     ("flags", ["drift"], "1 5 5", SLOWER | attempts({})),
+    ("flags", ["capped"], "1 5 5", SLOWER | attempts({})),
+    ("flags", ["background"], "1 5 5", SLOWER | attempts({})),
     ("latency_ms.median", times(3), "0 1 1"),
     ("latency_ms.mean", times(3), "0 1 1", ONLY_A_MEAN | attempts({})),
     ("latency_ms.min", times(3), "0 1 1", ONLY_A_MINIMUM | attempts({})),
     ("latency_ms.p90", times(3), "1 1 1", gate(max_p90_ms=30)),
-    ("samples_ms", [20.0, 20.0, 200.0] * 7, "0 1 1"),
+    ("samples_ms", [20.0, 20.0, 200.0] * 7, "0 5 5"),
     ("work.timed_steps", 5, "0 1 1", FIVE_STEPS),
     ("work.timed_as", "with its state", "0 5 5"),
-    ("load_ms", times(10), "1 1 1", gate(max_load_ms=50)),
-    ("load_samples_ms", times(10), "0 1 1"),
-    ("first_ms", times(10), "0 1 1"),
-    ("metrics", {"leak_kb": 131}, "0 1 1"),
+    ("load_ms", times(10), "1 1 1", gate(max_load_ms=50) | always({"load_samples_ms": []})),
+    ("load_samples_ms", times(10), "0 5 5"),
+    ("first_ms", times(10), "0 5 5"),
+    ("metrics", {"leak_kb": 131}, "0 5 5"),
     ("model_size_bytes", times(3), "1 1 1"),
     ("model_size_bytes", None, "0 5 5"),
     ("memory.peak_bytes", times(2), "0 1 1"),
@@ -109,8 +113,8 @@ COMPARED = [
     ("attempts.metrics", {"peak_memory_mb": 200}, "0 1 1"),
     ("attempts.median_ms", 60, "0 1 1", attempts({}, {}, {})),
     ("attempts.part_medians_ms", {"first token": 150}, "0 1 1", GENERATES | attempts({}, {}, {})),
-    ("attempts.status", "failed", "0 5 5", now({"first_ms": times(10)})),
-    ("attempts.job", "the same", "0 5 5", now({"first_ms": times(10)})),
+    ("attempts.status", "failed", "0 0 0", SLOWER_ATTEMPTS),
+    ("attempts.job", "the same", "0 0 0", SLOWER_ATTEMPTS),
     ("accuracy.passed", False, "1 1 1"),
     ("accuracy.undecided", "noisy", "5 5 5", FAR_OUTPUTS),
     ("accuracy.varies", False, "1 1 1"),
@@ -201,7 +205,7 @@ COMPARED = [
     ("baseline.model", "net", "0", RENAMED | now({"baseline.scenario": "gpu"})),
     ("baseline.scenario", "gpu", "0", RENAMED | now({"baseline.model": "net"})),
     ("baseline.library", "1.0.0", "1", WITH_A_PIN | SLOWER_ALONE),
-    ("baseline.library_not_in_git", True, "1", WITH_HISTORY | SLOWER_ALONE | now({"conditions.library": "AAR 1"})),
+    ("baseline.library_not_in_git", True, "1", WITH_HISTORY | SLOWER_ALONE | OTHER_AAR),
     ("baseline.chosen", True, "1", WITH_HISTORY | SLOWER | now({"pairs": lambda jobs: jobs[:1]})),
     ("baseline.contrast.weights", "untrained", "1", FAR_OUTPUTS),
     ("baseline.contrast.rounds_differently", True, "0", UNTRAINED | FAR_OUTPUTS),
@@ -255,7 +259,8 @@ SHOWN = [
     under("pairs.baseline_memory pairs.candidate_memory", "loaded_bytes peak_reset method"),
     under("conditions", "thermal_status_start thermal_status_max battery_percent charging foreground waited_secs"),
     under("conditions", "cpu_ms_per_inference cpu_frequencies_mhz manufacturer os_version sdk cpu_count ram_bytes"),
-    under("timeline", "end_secs mean_ms thermal_status"),
+    under("conditions", "clock_ceilings_before clock_ceilings_min cpuset swap_bytes_max"),
+    under("timeline", "end_secs mean_ms thermal_status clock_ceilings cpuset swap_bytes foreground"),
     under("compile", "without_cache_ms save_to_cache_ms from_cache_ms cache_size_bytes"),
     under("profile", "name op_type provider count mean_ms percent median_ms min_ms"),
     under("pairs.baseline_profile pairs.candidate_profile", OPERATOR),
@@ -275,7 +280,7 @@ SHOWN = [
     under("sweep", "model sizes"),
     under("per_inference", "audio_secs items"),
 ]
-SHOWN_FLAGS = ["emulator", "debuggable", "low_battery", "background", "sampled", "peak_not_reset"]
+SHOWN_FLAGS = ["emulator", "debuggable", "low_battery", "sampled", "peak_not_reset"]
 
 
 def first(row):

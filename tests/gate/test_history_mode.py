@@ -101,11 +101,19 @@ def test_another_phones_runs_are_never_a_baseline():
     assert "shiba:34" in verdict.notes[0]
 
 
-@pytest.mark.parametrize("flag", ["throttled", "drift"])
-def test_unsteady_runs_are_in_no_baseline_and_take_no_blame(flag):
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    {
+        "throttled": "the device was throttled",
+        "drift": "latency drifted",
+        "capped": "its clock ceiling fell",
+        "background": "the app was not in front",
+    }.items(),
+)
+def test_unsteady_runs_are_in_no_baseline_and_are_no_regression(flag, cause):
     hot = nights([40] * 6, first=10, flags=[flag])
     assert verdict_of(cell(30), stored=nights() + hot).outcome == "regression"
-    assert "6 runs left out: throttled or drifting" in verdict_of(cell(30), stored=hot).summary
+    assert f"6 runs left out: {cause}" in verdict_of(cell(30), stored=hot).summary
     assert verdict_of(cell(30, flags=[flag]), stored=nights()).outcome == "inconclusive"
 
 
@@ -173,4 +181,4 @@ def test_the_same_file_on_a_throttled_phone_is_no_regression():
     candidate.flags = ["throttled"]
     verdict = verdict_of(candidate, stored=nights())
     assert verdict.outcome == "inconclusive"
-    assert "throttled or drifting" in verdict.summary
+    assert "but the device was throttled" in verdict.summary

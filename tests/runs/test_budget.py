@@ -28,7 +28,7 @@ def prune_all(bench, dry_run=False):
 
 @pytest.fixture
 def held_back(bench):
-    allow(bench, 3)
+    allow(bench, 6)
     bench.farm.phone.latency_ms = slower_on("p2", 15)
     results = bench.submit(gate=True)
     assert exit_code(results) == 5
@@ -57,7 +57,7 @@ def test_a_pair_may_add_eleven_jobs_and_history_two(bench):
 def test_the_dry_run_prints_it(bench, cli):
     bench.configure(model_keys=PAIRED)
     assert (
-        "Confirming jobs could add up to 22 paid device minutes"
+        "Confirming jobs could add up to 44 paid device minutes"
         in cli("submit", "-d", "set", "--gate", "--dry-run").stdout
     )
 
@@ -65,9 +65,9 @@ def test_the_dry_run_prints_it(bench, cli):
 def test_resume_confirms_under_a_raised_budget_without_repeating_the_first_job(bench, held_back):
     assert f"dgcloud resume {held_back.run_id}" in held_back.warnings[0]
     assert bench.resume() == held_back
-    allow(bench, 3.5)
+    allow(bench, 6.5)
     [warning] = bench.resume().warnings
-    assert "max_device_minutes = 3.5" in warning
+    assert "max_device_minutes = 6.5" in warning
     assert model_copies(bench)
 
     allow(bench, 100)
@@ -80,7 +80,7 @@ def test_resume_confirms_under_a_raised_budget_without_repeating_the_first_job(b
 
 
 def test_resume_starts_a_follow_up_that_the_budget_held_back(bench):
-    bench.configure(tables="[budget]\nmax_device_minutes = 2")
+    bench.configure(tables="[budget]\nmax_device_minutes = 4")
     bench.farm.outcomes = {(1, "p2"): "infrastructure"}
     assert not bench.submit().complete
     bench.configure()
@@ -95,13 +95,13 @@ def test_a_lost_or_damaged_configuration_or_a_lower_budget_changes_nothing(bench
 
 
 def test_only_the_runs_own_configuration_can_raise_its_budget(bench):
-    allow(bench, 3)
+    allow(bench, 6)
     own = (bench.folder / "dgcloud.toml").rename(bench.folder / "nightly.toml")
     allow(bench, 100)
     bench.farm.phone.latency_ms = slower_on("p2", 15)
     submit(Submission(SuiteRequest(cwd=bench.folder, config=own), ["set"], gate=True), bench.services)
     assert exit_code(bench.resume()) == 5
-    own.write_text(own.read_text().replace("minutes = 3", "minutes = 30"))
+    own.write_text(own.read_text().replace("minutes = 6", "minutes = 60"))
     assert exit_code(bench.resume()) == 1
 
 
@@ -118,3 +118,13 @@ def test_prune_frees_the_models_of_a_cancelled_run_but_not_of_a_live_one(bench):
     size_bytes = sum(path.stat().st_size for path in model_copies(bench))
     assert prune_all(bench, dry_run=True).freed_bytes == size_bytes > 0
     assert (prune_all(bench).freed_bytes, model_copies(bench)) == (size_bytes, [])
+
+
+def test_a_job_has_one_allowance_for_cooling_inside_its_estimate_and_its_time_out(bench):
+    jobs = []
+    for wait_secs in (0, 90):
+        timing = f"[timing]\nmin_secs = 10\ncool_down_max_secs = {wait_secs}\ncharge_max_secs = {wait_secs}"
+        bench.configure(models=4, tables=timing)
+        jobs += bench.dry_run().jobs
+    without, usual = jobs
+    assert (usual.estimate_secs - without.estimate_secs, usual.timeout_secs - without.timeout_secs) == (90, 90)

@@ -28,7 +28,7 @@ from tests.runs.branches import DEFAULTS, NEWER_PHONE, ONES, SDK, Branch, Retrai
 
 RETRAINED = Retrain()
 SLOWER = Retrain(slowness=3)
-ONE_JOB = {"budget.max_device_minutes": 2}
+ONE_JOB = {"budget.max_device_minutes": 4}
 
 
 @dataclass(frozen=True)
@@ -254,8 +254,8 @@ IDLE_KEYS = {
     "models.baseline": Edit(None, "net.onnx"),
     "models.profile": Edit(None, True),
     "models.expected_ms": Edit(None, 12),
-    "budget.max_device_minutes": Edit(None, 2, code=5),
-    "budget.max_cost_usd": Edit(None, 0.2, code=5),
+    "budget.max_device_minutes": Edit(None, 4, code=5),
+    "budget.max_cost_usd": Edit(None, 0.4, code=5),
     "budget.max_follow_ups": Edit(None, 0),
     "deadlines.queue_secs": Edit(None, 0.001),
     "deadlines.run_secs": Edit(None, 0.001),

@@ -89,7 +89,7 @@ def test_an_infrastructure_error_is_retried_and_the_attempts_are_not_pooled(benc
     assert [device.id for device in bench.farm.jobs["2"].devices] == ["p2"]
 
 
-@pytest.mark.parametrize(("budget", "jobs"), [("", 3), ("max_follow_ups = 0", 1), ("max_device_minutes = 3", 2)])
+@pytest.mark.parametrize(("budget", "jobs"), [("", 3), ("max_follow_ups = 0", 1), ("max_device_minutes = 6", 2)])
 def test_follow_ups_are_bounded(bench, budget, jobs):
     bench.configure(tables=f"[budget]\n{budget}")
     bench.farm.outcomes = {(number, "p2"): "infrastructure" for number in range(1, 20)}

@@ -5,7 +5,7 @@ import pytest
 from dgcloud.errors import UsageError
 from tests.models import onnx_model
 
-PAIRED = 'baseline = "old.onnx"\nscenarios = ["{}"]'
+PAIRED = 'baseline = "old.onnx"\nscenarios = ["{}"]\ntiming.cool_down_max_secs = 0\ntiming.charge_max_secs = 0'
 
 
 def estimate_secs(bench, scenario="nnapi", devices=1):

@@ -16,7 +16,7 @@ def assert_nothing_spent(bench):
 def test_a_dry_run_counts_cells_jobs_minutes_and_cost(bench):
     bench.configure(models=2, devices=3, tables="[timing]\nmin_secs = 40")
     plan = bench.dry_run()
-    assert (plan.cells, len(plan.jobs), plan.cost.device_minutes, plan.cost.usd) == (6, 1, 6, 0.5)
+    assert (plan.cells, len(plan.jobs), plan.cost.device_minutes, plan.cost.usd) == (6, 1, 12, 1.0)
     assert_nothing_spent(bench)
 
 
@@ -25,7 +25,7 @@ def test_a_dry_run_needs_no_credentials(bench):
         raise InfrastructureError("No credentials.")
 
     bench.farm.catalogue = refuse
-    assert bench.dry_run().cost.usd == pytest.approx(2 * 5 / 60, abs=1e-3)
+    assert bench.dry_run().cost.usd == pytest.approx(4 * 5 / 60, abs=1e-3)
     assert "not checked against the catalogue" in bench.services.progress
 
 
@@ -102,7 +102,7 @@ def test_a_slow_down_is_confirmed_by_two_jobs_of_just_that_cell(bench):
 
 
 def test_without_budget_to_confirm_the_gate_is_inconclusive(bench):
-    bench.configure(models=2, model_keys='baseline = "old.onnx"', tables="[budget]\nmax_device_minutes = 3")
+    bench.configure(models=2, model_keys='baseline = "old.onnx"', tables="[budget]\nmax_device_minutes = 6")
     bench.farm.phone.latency_ms = slower_on("p2", 15)
     results = bench.submit(gate=True)
     assert (exit_code(results), len(bench.farm.jobs)) == (5, 1)

@@ -64,7 +64,7 @@ def test_a_model_with_a_finer_limit_gets_more_jobs(bench):
 
 
 def test_a_cell_that_the_budget_leaves_open_is_inconclusive(bench):
-    bench.configure(devices=1, model_keys=PAIRED, tables=f"{DETECT}[budget]\nmax_device_minutes = 5")
+    bench.configure(devices=1, model_keys=PAIRED, tables=f"{DETECT}[budget]\nmax_device_minutes = 10")
     script(bench, p1_m0=UNDECIDED)
     results = bench.submit(gate=True)
     assert (exit_code(results), len(bench.farm.jobs)) == (5, 5)

@@ -130,10 +130,11 @@ def test_with_only_the_plain_cpu_it_is_pointed_to_xnnpack(project, refusal, for_
 def test_by_default_a_tflite_model_is_measured_as_an_app_runs_it(project, plan):
     models.tflite_model(project / "m.tflite")
     tflite_graphs.gather(project / "gather.tflite", "STRING")
-    words = '[[models]]\nfile = "gather.tflite"\ninputs.x.values = ["a", "b", "c", "d"]\ninputs.indices.values = [3, 0, 1]\n'
+    words = '[[models]]\nfile = "gather.tflite"\n'
+    words += 'inputs.x.values = ["a", "b", "c", "d"]\ninputs.indices.values = [3, 0, 1]\n'
     usual = cells(plan("m.tflite", toml=QUICK))["xnnpack_1thread"]
     assert (usual.status, usual.backend.observed) == ("ok", "xnnpack")
-    plain = cells(plan(toml=QUICK + words))["xnnpack_1thread"]
+    plain = cells(plan(toml=words + QUICK))["xnnpack_1thread"]
     assert (plain.status, plain.backend.requested, plain.backend.observed) == ("ok", "cpu", "cpu")
     assert cells(plan(scenarios=["xnnpack_1thread"]))["xnnpack_1thread"].status == "unsupported"
 

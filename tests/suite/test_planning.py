@@ -58,7 +58,7 @@ def test_a_named_model_takes_its_entries(project, plan):
         ("small", False),
         ("mapped", True),
     ]
-    assert cases(plan("lite")) == [("lite", "cpu_1thread")]
+    assert cases(plan("lite")) == [("lite", "xnnpack_1thread")]
     models.onnx_model(project / "other.onnx")
     assert plan("other.onnx").bundle.plan.cases[0].timing.num_runs == 7
 

@@ -46,7 +46,7 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
     finding.outcome, finding.is_thin = decision.outcome, False
     reason = wording.reason(decision.reason, schedule)
     if decision.outcome == "inconclusive" and not cell.steady:
-        reason = "but the device was throttled or drifting"
+        reason = f"but {cell.unsteadiness}"
     finding.message = f"{measured} ({wording.count(comparison.runs, 'run')}), {reason}.{context}"
     if decision.outcome == "pass":
         return finding
@@ -122,7 +122,7 @@ def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str
     if evidence.is_changed and not runs:
         return f"The model has changed, so more runs would not settle it, but {pairing} would."
     if not cell.steady:
-        return f"This run was throttled or drifting too. Only steady runs count; {pairing} needs none."
+        return f"In this run too, {cell.unsteadiness}. Only steady runs count; {pairing} needs none."
     if evidence.is_changed or evidence.settings.has_latency_budget:
         return f"{missing} would settle it, as would {pairing}."
     return f"{missing} would settle it, as would {pairing} or max_median_ms in [gate]."
@@ -134,7 +134,7 @@ def _exclusion(run: CellSummary, cell: CellSummary, gauge: Gauge) -> str | None:
     if changes := [*differences(run.setup, cell.setup), *cell.work_changes_since(run)]:
         return "; ".join(dict.fromkeys(changes))
     if not run.steady:
-        return "throttled or drifting"
+        return run.unsteadiness
     if run.series_of(gauge.metric).method != gauge.method and gauge.metric.name in run.series:
         return "timed in another way"
     return None if gauge.job_levels(run) else f"no {_statistic(gauge)} stated"

@@ -25,6 +25,7 @@ class Assignment:
     def cell(self, status: Literal["ok", "failed", "unsupported"], backend: Backend | None = None) -> CellRecord:
         """With no measurements yet."""
         workload = self.candidate.workload
+        backend = backend or Backend()
         return CellRecord(
             case=self.case.index,
             model=self.case.model,
@@ -34,7 +35,7 @@ class Assignment:
             expected_ms=workload.expected_ms,
             status=status,
             work=self.candidate.work(),
-            backend=(backend or Backend()).model_copy(update={"requested": self.case.scenario.backend}),
+            backend=backend.model_copy(update={"requested": backend.requested or self.case.scenario.backend}),
         )
 
     def failed_cell(self, error: ModelError) -> CellRecord:

@@ -75,7 +75,7 @@ class TimingTable(Section):
     max_samples: Annotated[int, MEASURING] = Field(_DEFAULT.max_samples, ge=2, le=100_000)
     """The most samples kept. Totals still count every inference."""
     cool_down_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.cool_down_max_secs
-    """The longest wait for a hot phone, before each case."""
+    """The longest that a job waits for a hot phone, over all its cases."""
     min_battery_percent: Annotated[int, MEASURING] = Field(_DEFAULT.min_battery_percent, ge=0, le=100)
     charge_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.charge_max_secs
     """The longest wait for `min_battery_percent`."""

@@ -31,7 +31,7 @@ final class CaseRun {
     this.planned = planned;
     this.workload = execution.bundle.plan.workload(planned);
     this.pulse = execution.pulse;
-    this.conditions = new Conditions(execution.device, pulse);
+    this.conditions = new Conditions(execution.device, pulse, execution.jobConditions);
   }
 
   Cell cell() {

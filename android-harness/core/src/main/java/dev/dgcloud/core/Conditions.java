@@ -1,48 +1,84 @@
 package dev.dgcloud.core;
 
 import dev.dgcloud.core.Records.Surroundings;
+import dev.dgcloud.core.Records.Window;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.BinaryOperator;
 import java.util.function.BooleanSupplier;
 
 /** Waits, for a bounded time, until the phone is fit to measure on, and notes the state it was in. */
 final class Conditions {
   private static final double POLL_SECS = 1;
+  private static final double RETURN_TO_FRONT_SECS = 3;
+
+  /** The share of the allowance after which a phone whose headroom has not fallen is taken to stay hot. */
+  private static final double PATIENCE = 1 / 3.0;
 
   /** The headroom at which Android's thermal guide takes a phone to be at status 1, 2 and 3. */
-  private static final double[] HEADROOM_STEPS = {0.85, 0.95, 1};
+  private static final List<Float> USUAL_HEADROOM_STEPS = Arrays.asList(0.85f, 0.95f, 1f);
 
   final Surroundings surroundings = new Surroundings();
   private final Device device;
   private final Pulse pulse;
+  private final JobConditions job;
 
-  Conditions(Device device, Pulse pulse) {
+  Conditions(Device device, Pulse pulse, JobConditions job) {
     this.device = device;
     this.pulse = pulse;
+    this.job = job;
   }
 
   void await(Plan.Timing timing) throws InterruptedException {
+    double earlierSecs = job.waitedSecs;
     // Charging heats the phone, so it comes first. An unplugged phone would be waited for in vain.
-    surroundings.waitedSecs =
-        waitWhile(() -> isCharging(timing.minBatteryPercent), timing.chargeMaxSecs)
-            + waitWhile(this::isHot, timing.coolDownMaxSecs);
-    surroundings.thermalStatusStart = sample();
+    waitWhile(() -> isCharging(timing.minBatteryPercent), timing.chargeMaxSecs);
+    coolDown(timing.coolDownMaxSecs);
+    if (isCovered()) {
+      device.returnToFront();
+      waitWhile(this::isCovered, Math.min(job.waitedSecs + RETURN_TO_FRONT_SECS, timing.coolDownMaxSecs));
+    }
+    surroundings.waitedSecs = job.waitedSecs - earlierSecs;
+    surroundings.thermalStatusStart = sample().thermalStatus;
+    surroundings.clockCeilingsBefore = job.highestCeilings;
     surroundings.batteryPercent = device.batteryPercent();
     surroundings.charging = device.charging();
   }
 
-  /** Reads the thermal status, and keeps the worst of it. Leaving the foreground once is remembered too. */
-  Integer sample() {
-    Integer status = thermalStatus();
-    surroundings.thermalStatusMax = Timeline.larger(surroundings.thermalStatusMax, status);
+  /** Reads the phone's state into a new window, and keeps the worst of it for the whole case. */
+  Window sample() {
+    Window now = new Window();
+    now.thermalStatus = thermalStatus();
+    now.clockCeilings = device.clockCeilings();
+    now.cpuset = device.cpuset();
+    now.swapBytes = device.swapBytes();
+    now.foreground = device.foreground();
+
+    surroundings.thermalStatusMax = Timeline.larger(surroundings.thermalStatusMax, now.thermalStatus);
+    surroundings.clockCeilingsMin = combined(surroundings.clockCeilingsMin, now.clockCeilings, Math::min);
+    surroundings.swapBytesMax = Timeline.larger(surroundings.swapBytesMax, now.swapBytes);
     if (!Boolean.FALSE.equals(surroundings.foreground)) {
-      surroundings.foreground = device.foreground();
+      surroundings.foreground = now.foreground;
+      surroundings.cpuset = now.cpuset;
     }
-    return status;
+    job.highestCeilings = combined(job.highestCeilings, now.clockCeilings, Math::max);
+    return now;
+  }
+
+  /** Combines two readings cluster by cluster. Either may be absent. */
+  static List<Double> combined(List<Double> first, List<Double> second, BinaryOperator<Double> choose) {
+    if (first == null || second == null) {
+      return first == null ? second : first;
+    }
+    List<Double> chosen = new ArrayList<>();
+    for (int cluster = 0; cluster < first.size(); cluster++) {
+      chosen.add(choose.apply(first.get(cluster), second.get(cluster)));
+    }
+    return chosen;
   }
 
   /** Reads each core's clock, which is telling only straight after the timed loop. */
@@ -65,7 +101,25 @@ final class Conditions {
     if (status == null || status > 0 || headroom == null) {
       return status;
     }
-    return (int) Arrays.stream(HEADROOM_STEPS).filter(step -> headroom > step).count();
+    List<Float> steps = device.headroomSteps();
+    int reached = 0;
+    for (float step : steps == null ? USUAL_HEADROOM_STEPS : steps) {
+      reached += headroom > step ? 1 : 0;
+    }
+    return reached;
+  }
+
+  private void coolDown(double allowanceSecs) throws InterruptedException {
+    while (job.waitedSecs < allowanceSecs && !job.staysHot && isHot()) {
+      Float before = device.thermalHeadroom();
+      waitWhile(this::isHot, Math.min(job.waitedSecs + PATIENCE * allowanceSecs, allowanceSecs));
+      Float after = device.thermalHeadroom();
+      job.staysHot = before != null && after != null && after >= before && isHot();
+    }
+  }
+
+  private boolean isCovered() {
+    return Boolean.FALSE.equals(device.foreground());
   }
 
   private boolean isCharging(int wantedPercent) {
@@ -78,13 +132,12 @@ final class Conditions {
     return status != null && status > 0;
   }
 
-  private double waitWhile(BooleanSupplier unfit, double maxSecs) throws InterruptedException {
-    Stopwatch watch = new Stopwatch();
-    double waitedSecs = 0;
-    while (waitedSecs < maxSecs && unfit.getAsBoolean()) {
-      pulse.sleep(Math.min(POLL_SECS, maxSecs - waitedSecs));
-      waitedSecs = watch.secs();
+  /** Waits at most until the job as a whole has waited for {@code untilSecs}. */
+  private void waitWhile(BooleanSupplier unfit, double untilSecs) throws InterruptedException {
+    while (job.waitedSecs < untilSecs && unfit.getAsBoolean()) {
+      Stopwatch watch = new Stopwatch();
+      pulse.sleep(Math.min(POLL_SECS, untilSecs - job.waitedSecs));
+      job.waitedSecs += watch.secs();
     }
-    return waitedSecs;
   }
 }

@@ -1,5 +1,7 @@
 package dev.dgcloud.core;
 
+import java.util.List;
+
 /** The phone, as the core sees it. A reading that it cannot give is null. */
 public interface Device {
   Records.DeviceFacts facts();
@@ -11,6 +13,25 @@ public interface Device {
 
   /** The share of the way to severe throttling, which is 1. */
   default Float thermalHeadroom() {
+    return null;
+  }
+
+  /** The headroom at which its maker takes it to be at status 1, 2 and 3. */
+  default List<Float> headroomSteps() {
+    return null;
+  }
+
+  /** As {@link KernelFiles#clockCeilings}. */
+  default List<Double> clockCeilings() {
+    return null;
+  }
+
+  default String cpuset() {
+    return null;
+  }
+
+  /** How much of this process is in swap. */
+  default Long swapBytes() {
     return null;
   }
 
@@ -31,6 +52,9 @@ public interface Device {
   default Boolean foreground() {
     return null;
   }
+
+  /** Asks for the activity to come back to the front, which Android may refuse. */
+  default void returnToFront() {}
 
   /** What the process has allocated from the native heap, and not freed; always 0 where unknown. */
   default long nativeHeapBytes() {

@@ -11,6 +11,7 @@ public final class Execution {
   final List<Adapter> adapters;
   final Device device;
   final Pulse pulse;
+  final JobConditions jobConditions = new JobConditions();
   final File scratch;
   private final File models;
   private final BesideModels beside;

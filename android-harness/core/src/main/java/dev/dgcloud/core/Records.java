@@ -89,6 +89,10 @@ public final class Records {
     double meanNs;
     Integer thermalStatus;
     Long rssBytes;
+    List<Double> clockCeilings;
+    String cpuset;
+    Long swapBytes;
+    Boolean foreground;
   }
 
   static final class Memory {
@@ -105,6 +109,10 @@ public final class Records {
     Boolean charging;
     Boolean foreground;
     Double waitedSecs;
+    List<Double> clockCeilingsBefore;
+    List<Double> clockCeilingsMin;
+    String cpuset;
+    Long swapBytesMax;
     Double cpuMsPerInference;
     List<Integer> cpuFrequenciesMhz;
   }

@@ -47,11 +47,10 @@ final class Timeline {
   }
 
   private void closeWindow() {
-    Window window = new Window();
+    Window window = conditions.sample();
     window.endMs = latestNs / 1e6;
     window.count = count;
     window.meanNs = (double) sumNs / count;
-    window.thermalStatus = conditions.sample();
     window.rssBytes = memory.sample();
     windows.add(window);
     closedAtNs = latestNs;
@@ -68,6 +67,11 @@ final class Timeline {
       second.count += first.count;
       second.thermalStatus = larger(first.thermalStatus, second.thermalStatus);
       second.rssBytes = larger(first.rssBytes, second.rssBytes);
+      second.clockCeilings = Conditions.combined(first.clockCeilings, second.clockCeilings, Math::min);
+      second.swapBytes = larger(first.swapBytes, second.swapBytes);
+      if (Boolean.FALSE.equals(first.foreground)) {
+        second.foreground = false;
+      }
       merged.add(second);
     }
     windows = merged;

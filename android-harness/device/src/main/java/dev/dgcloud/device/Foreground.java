@@ -2,18 +2,28 @@ package dev.dgcloud.device;
 
 import android.app.Activity;
 import android.app.Application;
+import android.content.Intent;
 import android.os.Bundle;
 
 /** Knows whether an activity of this process is in front. */
 final class Foreground implements Application.ActivityLifecycleCallbacks {
   private volatile boolean resumed;
+  private volatile Activity activity;
 
   boolean isResumed() {
     return resumed;
   }
 
+  /** Android may ignore this, and a system's own prompt stays on top in any case. */
+  void returnToFront() {
+    if (activity != null) {
+      activity.startActivity(new Intent(activity, activity.getClass()).addFlags(Intent.FLAG_ACTIVITY_REORDER_TO_FRONT));
+    }
+  }
+
   @Override
   public void onActivityResumed(Activity activity) {
+    this.activity = activity;
     resumed = true;
   }
 

@@ -43,7 +43,7 @@ public final class Harness {
       Bundle bundle = new Bundle(path -> assets.open("dgcloud/" + path), beside);
       // Not the cache folder, which Android empties when storage runs low.
       File folder = new File(app.getFilesDir(), "dgcloud");
-      Phone phone = new Phone(app, foreground::isResumed);
+      Phone phone = new Phone(app, foreground);
       new Execution(bundle, adapters(bundle, folder), phone, outlet, folder).run(selection, run);
     } finally {
       app.unregisterActivityLifecycleCallbacks(foreground);

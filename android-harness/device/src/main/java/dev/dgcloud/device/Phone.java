@@ -11,8 +11,12 @@ import android.os.Debug;
 import android.os.PowerManager;
 import android.os.Process;
 import dev.dgcloud.core.Device;
+import dev.dgcloud.core.KernelFiles;
 import dev.dgcloud.core.Records.DeviceFacts;
-import java.util.function.BooleanSupplier;
+import java.io.File;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
 
 /** What Android tells of the device that it runs on. */
 final class Phone implements Device {
@@ -21,14 +25,17 @@ final class Phone implements Device {
 
   private final Context context;
   private final PowerManager power;
-  private final BooleanSupplier inFront;
+  private final Foreground front;
+  private final KernelFiles kernel = new KernelFiles(new File("/"));
+  private final List<Float> headroomSteps;
   private Float headroom;
   private long headroomDueNs = System.nanoTime();
 
-  Phone(Context context, BooleanSupplier inFront) {
+  Phone(Context context, Foreground front) {
     this.context = context;
     this.power = context.getSystemService(PowerManager.class);
-    this.inFront = inFront;
+    this.front = front;
+    this.headroomSteps = makersSteps(power);
   }
 
   @Override
@@ -69,6 +76,44 @@ final class Phone implements Device {
   }
 
   @Override
+  public List<Float> headroomSteps() {
+    return headroomSteps;
+  }
+
+  @AfterSdkCheck
+  private static List<Float> makersSteps(PowerManager power) {
+    if (Build.VERSION.SDK_INT < 35) {
+      return null;
+    }
+    try {
+      Map<Integer, Float> byStatus = power.getThermalHeadroomThresholds();
+      List<Float> steps =
+          Arrays.asList(
+              byStatus.get(PowerManager.THERMAL_STATUS_LIGHT),
+              byStatus.get(PowerManager.THERMAL_STATUS_MODERATE),
+              byStatus.get(PowerManager.THERMAL_STATUS_SEVERE));
+      return steps.contains(null) ? null : steps;
+    } catch (RuntimeException unsupported) {
+      return null;
+    }
+  }
+
+  @Override
+  public List<Double> clockCeilings() {
+    return kernel.clockCeilings();
+  }
+
+  @Override
+  public String cpuset() {
+    return kernel.cpuset();
+  }
+
+  @Override
+  public Long swapBytes() {
+    return kernel.swapBytes();
+  }
+
+  @Override
   public Long cpuTimeMs() {
     return Process.getElapsedCpuTime();
   }
@@ -93,7 +138,12 @@ final class Phone implements Device {
 
   @Override
   public Boolean foreground() {
-    return inFront.getAsBoolean() && power.isInteractive();
+    return front.isResumed() && power.isInteractive();
+  }
+
+  @Override
+  public void returnToFront() {
+    front.returnToFront();
   }
 
   @Override
