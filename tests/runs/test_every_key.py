@@ -275,7 +275,7 @@ IDLE_KEYS = {
 # Each of these has a test of its own below.
 UNSUPPORTED_KEYS = under("gate models.gate", "allow_unsupported")
 HISTORY_KEYS = under("gate models.gate", "history_limit_percent")
-OTHER_KEYS = ["models.generate.head_size", "models.evaluator.threshold"]
+OTHER_KEYS = ["models.generate.head_size", "models.evaluator.threshold", "models.dataset.in_number_order"]
 
 
 @pytest.fixture(scope="module")
@@ -481,6 +481,12 @@ def test_a_key_is_judged_as_its_mark_says():
     assert {key for key in marks if marks[key] is WORK} - {*WORK_KEYS} == {"models.generate.head_size"}
     assert {key for key in IDLE_KEYS if marks.get(key) in (CHECK, JUDGING)} == {"models.baseline"}
     assert {key for key in WORK_KEYS if marks[key] is not WORK} == {"runtimes.abis"}
+
+
+def test_stating_the_order_of_labels_changes_no_case(branch):
+    before = make(branch, "models.dataset.in_number_order", Edit(None, True, LABELLED))
+    assert states(branch.plan()) == {"unchanged"}
+    assert branch.fingerprints() == before
 
 
 def test_another_threshold_is_listed(branch):

@@ -221,4 +221,4 @@ def test_the_manual_names_every_key():
     elsewhere = ("GateSettings", "AdbSettings", "AppCenter", "Aws", "Browser", "Firebase", "Google", "FarmSettings")
     tables = [table for name, table in published_schema()["$defs"].items() if not name.startswith(elsewhere)]
     keys = {*ConfigFile.model_fields, *(key for table in tables for key in table["properties"])}
-    assert not {key for key in keys if not re.search(rf"`\[*{key}\b", manual)}
+    assert not {key for key in keys if not re.search(rf"`(\[*|\w+\.){key}\b", manual)}

@@ -87,7 +87,8 @@ def test_a_prompt_is_real_input(project, plan, keys, is_real):
 
 def test_labelled_samples_are_known_however_they_are_prepared(project, plan):
     def labels_id(size=8, order="rgb", labels="0\n1\n", blue=0):
-        models.onnx_identity(project / "m.onnx", shape=[1, 3, size, size])
+        nodes = [("GlobalAveragePool", ["x"], ["means"]), ("Flatten", ["means"], ["y"])]
+        models.onnx_graph(project / "m.onnx", nodes, {"x": ("float32", [1, 3, size, size])}, {"y": ("float32", [1, 3])})
         for number in range(2):
             Image.new("RGB", (16, 16), (200, number, blue)).save(project / f"{number}.png")
         (project / "labels.txt").write_text(labels)

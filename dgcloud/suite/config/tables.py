@@ -217,6 +217,8 @@ class DatasetTable(SequenceTable):
     """Each sample's right class: a table, a text file of one a line, or .npy. A folder for each class needs none."""
     classes: Annotated[Path | Annotated[list[str], Field(min_length=2)] | None, CHECK, TEXT_FILE] = None
     """All the class names, in the order of the model's output: a list, or a file of one a line."""
+    in_number_order: Annotated[bool, MEASURING] = False
+    """Labels that name no files follow the numbers in the files' names, so 2.jpg comes before 10.jpg."""
     _label_array: "Array | None" = PrivateAttr(None)
 
     @property

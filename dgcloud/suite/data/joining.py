@@ -22,6 +22,7 @@ class Samples:
     """More than the files, where those hold several each."""
     steps: int | None
     """The user asked for only this many, so that the others need no label."""
+    is_order_stated: bool = False
 
     @cached_property
     def names(self) -> SampleNames:
@@ -35,10 +36,11 @@ def in_order(labels: list[int], samples: Samples, source: str) -> list[int]:
             f"{source} has {len(labels):,} labels, but there are {samples.count:,} samples.",
             "Give one for each sample, and check that `file` takes them all. The class names belong in `classes`.",
         )
-    if doubt := doubt_about_order(samples.files):
+    if not samples.is_order_stated and (doubt := doubt_about_order(samples.files)):
         raise UsageError(
             f"{source} names no files, and their order is in doubt: {doubt}.",
-            f"Write a line such as `{samples.files[0].name},0` for each file, or number the files with leading zeros.",
+            f"Write a line such as `{samples.files[0].name},0` for each file. "
+            "If the labels follow the numbers in the files' names, set `in_number_order = true` instead.",
         )
     return labels[: samples.steps]
 

@@ -86,7 +86,7 @@ class Labels:
     def read(self, classes: Classes, sample_count: int) -> list[int]:
         """Returns the class of each sample that is run. `sample_count` includes those that `steps` leaves out."""
         dataset, where = self._dataset, self._where
-        samples = Samples(self.files, sample_count, dataset.steps)
+        samples = Samples(self.files, sample_count, dataset.steps, dataset.in_number_order)
         if dataset.label_array is not None:
             source = f"{where}: the array `labels`"
             return in_order(_class_numbers(dataset.label_array, source), samples, source)

@@ -125,6 +125,7 @@ def _dataset(model: _Model, dataset: _Dataset, input_name: str, assets: Path) ->
         "inputs": {input_name: photos},
         "labels": locate(dataset.ground_truth, assets),
         "classes": locate(dataset.labels, assets),
+        "in_number_order": True,
     }
 
 
