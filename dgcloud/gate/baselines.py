@@ -58,7 +58,7 @@ class Baseline:
             return True
         if acceptance.with_pin and latest.fingerprint == acceptance.fingerprint:
             return False
-        return latest.known_acceptance != acceptance.id
+        return acceptance.is_news_to(latest.known_acceptance)
 
     def work_changes(self, candidate: CellSummary) -> list[str]:
         """Names the changes since the latest run that did other work. An import's variants are cells of their own."""

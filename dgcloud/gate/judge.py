@@ -61,7 +61,7 @@ def with_acceptance(findings: list[Found], cell: CellSummary, baselines: Baselin
     if acceptance is None:
         return Judgement(findings)
     if cell.match:
-        is_first_older = cell.match.facts is None or cell.match.facts.known_acceptance != acceptance.id
+        is_first_older = cell.match.facts is None or acceptance.is_news_to(cell.match.facts.known_acceptance)
     else:
         is_first_older = all(baseline.is_older_than(acceptance) for baseline in baselines.compared[:1])
 

@@ -127,7 +127,9 @@ def _dropped_verdict(dropped: DroppedModel, past: Past) -> CellVerdict:
     )
     verdict = _cell_verdict(Cell(model=dropped.name), [check])
     for acceptance in past.acceptances.values():
-        if acceptance.fingerprint == dropped.facts.fingerprint and acceptance.id != dropped.facts.known_acceptance:
+        if acceptance.fingerprint == dropped.facts.fingerprint and acceptance.is_news_to(
+            dropped.facts.known_acceptance
+        ):
             verdict.outcome = check.outcome = "pass"
             check.accepted = True
             verdict.accepted = acceptance.reason or ""

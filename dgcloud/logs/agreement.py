@@ -8,6 +8,10 @@ from dgcloud.schema.records import OutputError, OutputSums, Pairs
 from dgcloud.schema.results import Agreement, OutputAgreement
 
 LARGEST_SNR_DB = 300.0
+SCORES = " (scores)"
+"""Ends the name of an output's values from 0 to 1, where they are judged apart."""
+_LEAST_SHARE_OF_SCORES = 0.1
+_LEAST_OUTWEIGHING_RMS = 10
 
 
 def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
@@ -19,11 +23,34 @@ def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
     if not outputs:
         cause = "none can be read" if samples else "the baseline cannot take the candidate's inputs"
         return Agreement(samples=0, problem=f"Outputs were not compared: {cause}.")
+    outputs += filter(None, map(_scores_in, list(outputs)))
     by_name: dict[str, list[OutputError]] = defaultdict(list)
     for output in outputs:
         by_name[output.name].append(output)
     each = {name: _worst_of(errors) for name, errors in by_name.items()}
     return Agreement(**_worst_of(outputs).model_dump(), samples=samples, outputs=each)
+
+
+def _scores_in(output: OutputError) -> OutputError | None:
+    """Makes an output of its own of the scores that a detector joins to its boxes, whose pixels would outweigh them."""
+    fractions = output.sums.fractions if output.sums else None
+    if output.sums is None or fractions is None or fractions.share < _LEAST_SHARE_OF_SCORES:
+        return None
+    if (output.sums.baseline_squares or math.inf) / fractions.all_values < _LEAST_OUTWEIGHING_RMS**2:
+        return None
+    # Most scores are near 0, so their cosine serves as their correlation.
+    sums = OutputSums(
+        baseline_squares=fractions.baseline_squares,
+        candidate_squares=fractions.candidate_squares,
+        products=fractions.products,
+        error_squares=fractions.error_squares,
+        rows=0,
+        matching_rows=0,
+        centred_baseline_squares=fractions.baseline_squares,
+        centred_candidate_squares=fractions.candidate_squares,
+        centred_products=fractions.products,
+    )
+    return OutputError(name=output.name + SCORES, passed=True, max_abs_error=fractions.max_abs_error, sums=sums)
 
 
 def _worst_of(outputs: Sequence[OutputError]) -> OutputAgreement:

@@ -87,13 +87,19 @@ class Row:
     def reasons(self) -> list[str]:
         """Why the cell is not simply fine."""
         judged = self.verdict.checks if self.verdict else []
-        checks = [check.message for check in judged if check.outcome != "pass" or check.accepted]
-        if self.verdict and self.verdict.accepted:
-            checks.append(f"The change is accepted: {self.verdict.accepted}")
+        checks = [check.message for check in judged if check.outcome != "pass"] + self.excused
         own = [self.result.error, wording.accuracy_problem(self.result)]
         if not self.verdict and output_fault(self.result) == "collapsed":  # A verdict may have allowed it.
             own.append("the outputs no longer depend on the input, unlike the baseline's")
         return checks or [reason for reason in own if reason]
+
+    @property
+    def excused(self) -> list[str]:
+        """What an acceptance passed, and its reason."""
+        if self.verdict is None:
+            return []
+        lines = [check.message for check in self.verdict.checks if check.accepted]
+        return [*lines, f"The change is accepted: {self.verdict.accepted}"] if self.verdict.accepted else lines
 
     @property
     def doubts(self) -> list[str]:
@@ -216,6 +222,8 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
         for reason in row.reasons:
             if reason in row.doubts:
                 shared["inconclusive", "inconclusive", reason].append(row)
+            elif reason in row.excused:
+                shared["pass", "accepted", reason].append(row)
             else:
                 shared[row.state, word, reason].append(row)
         if row.grown_operators:

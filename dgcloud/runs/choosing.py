@@ -106,7 +106,7 @@ class _Chooser:
         if self._base:
             return self._in_place_of_base(model, acceptance)
         version = self._outdated_pin(model, acceptance) or self._last_passed(model)
-        is_newer = version is None or acceptance is None or version.cell.known_acceptance != acceptance.id
+        is_newer = version is None or acceptance is None or acceptance.is_news_to(version.cell.known_acceptance)
         if acceptance and is_newer and (version is None or version.cell.fingerprint != acceptance.fingerprint):
             has_history = any(self._histories_of({model.plain_name}))
             since = version.commit if version else None
@@ -117,7 +117,8 @@ class _Chooser:
     def _in_place_of_base(self, model: Model, acceptance: Acceptance | None) -> Origin | None:
         base = self._base
         assert base is not None and self.base is not None
-        is_newer = acceptance is not None and acceptance != self.base.acceptances.get(acceptance.model)
+        known = self.base.acceptances.get(acceptance.model) if acceptance else None
+        is_newer = acceptance is not None and acceptance.is_news_to(known.id if known else None)
         pinned = self._outdated_pin(model, acceptance)
         if not (is_newer or pinned):
             return None
@@ -163,7 +164,8 @@ class _Chooser:
         """The pinned version, where the model differs from it and its figures can no longer be compared."""
         for version in self._pinned(model):
             pinned = version.cell
-            if acceptance and acceptance.id != pinned.known_acceptance and acceptance.fingerprint != pinned.fingerprint:
+            is_newer = acceptance and acceptance.is_news_to(pinned.known_acceptance)
+            if acceptance and is_newer and acceptance.fingerprint != pinned.fingerprint:
                 continue
             if not self._differs(model, pinned):
                 continue

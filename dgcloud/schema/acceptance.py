@@ -1,7 +1,5 @@
 """A person's word that a model is meant to be as it is: one small file for each model, under version control."""
 
-import hashlib
-
 from pydantic import Field
 
 from dgcloud.schema.base import Document
@@ -25,8 +23,12 @@ class Acceptance(Signature):
 
     @property
     def id(self) -> str:
-        """Differs each time that a model is accepted. A baseline that does not know it is older."""
-        return hashlib.sha256(f"{self.fingerprint} {self.accepted_at}".encode()).hexdigest()[:12]
+        """Differs each time that a model is accepted, and begins with when."""
+        return f"{self.accepted_at} {self.fingerprint[:12]}"
+
+    def is_news_to(self, known_id: str | None) -> bool:
+        """Whether it came after the acceptance that a baseline knew. A revert may bring back one from before."""
+        return known_id is None or (self.id != known_id and self.accepted_at >= known_id.rpartition(" ")[0])
 
 
 class Accepted(Document):

@@ -115,6 +115,19 @@ class Surroundings(Document):
     """Each core's clock as the timed loop ended."""
 
 
+class FractionSums(Document):
+    """As `OutputSums`, over the values that are over 0 and at most 1 in the baseline."""
+
+    share: float
+    """Of all the values, less the share of those from -1 to 0. It is near 0 unless they are scores."""
+    all_values: int
+    baseline_squares: float
+    candidate_squares: float | None
+    products: float | None
+    error_squares: float | None
+    max_abs_error: float | None
+
+
 class OutputSums(Document):
     """Sums over every value of one output at every step, from which its agreement with the baseline's follows."""
 
@@ -133,6 +146,7 @@ class OutputSums(Document):
 
     They cover a spread of the values that every step has, so only their ratios mean anything.
     """
+    fractions: FractionSums | None = None
 
 
 class OutputError(Document):

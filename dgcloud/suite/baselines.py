@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Scenario, Side, Workload
+from dgcloud.schema.plan import Scenario, Side, Step, Workload
 from dgcloud.schema.records import FILE_CHANGE
 from dgcloud.schema.work import work_changes
 from dgcloud.suite import input_sizes
 from dgcloud.suite.baseline_files import on_inputs_of
-from dgcloud.suite.config.tables import SequenceTable, Tolerances
+from dgcloud.suite.config.tables import DatasetTable, InputTable, ModelTable, SequenceTable, Tolerances
 from dgcloud.suite.conversions import Conversion
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
@@ -76,6 +76,8 @@ class BaselineMaker:
         first = own.workload.sequences[0][0].inputs
         conversion = Conversion(first, own.inspected.inputs, inputs_before, inputs_after, self._blobs)
         sharer = SampleSharer(own, candidate, self._inspector.preflight, self._tensors, is_same_model=is_same_model)
+        if sharer.lacks_own_samples:
+            sharer.add_own_samples(self._on_files_of(own, candidate))
         sharing = sharer.share(conversion)
         if self._ranks_sides:
             sharing = replace(sharing, timed=own.workload, does_less_work=False)
@@ -96,6 +98,22 @@ class BaselineMaker:
             maker = WorkloadMaker(inspected, self._quiet, self._tensors, is_scored=False)
             self._last = baseline, ranges, maker.make()
         return self._last[2]
+
+    def _on_files_of(self, own: Prepared, candidate: Prepared) -> list[Step]:
+        """Prepares the candidate's photos and recordings in the baseline's way. Gives none if that cannot be done."""
+        ours, theirs = _with_files(own.model.table), _with_files(candidate.model.table)
+        places = counterpart_places(list(ours), list(theirs))
+        if places is None:
+            return []
+        files = [given.file for given in theirs.values()]
+        moved = {name: ours[name].model_copy(update={"file": files[at]}) for name, at in zip(ours, places, strict=True)}
+        others = {name: given for name, given in own.model.table.inputs.items() if name not in moved}
+        steps = candidate.model.table.dataset.steps if candidate.model.table.dataset else None
+        model = own.model.with_keys(inputs=others, sequences=[], dataset=DatasetTable(inputs=moved, steps=steps))
+        with suppress(UsageError):
+            maker = WorkloadMaker(replace(own.inspected, model=model), self._quiet, self._tensors, is_scored=False)
+            return maker.make().workload.steps()
+        return []
 
     def _shared_generation(self, own: Prepared, candidate: Prepared, *, is_same_model: bool) -> Sharing:
         """A generation's outputs are compared only on the tokens on which it is timed."""
@@ -133,6 +151,10 @@ def side_changes(baseline: Side, candidate: Side) -> list[str]:
     if before.file.identity_sha256 != after.file.identity_sha256:
         changes.insert(0, f"{FILE_CHANGE} {before.file.identity_sha256[:8]} -> {after.file.identity_sha256[:8]}")
     return changes
+
+
+def _with_files(table: ModelTable) -> dict[str, InputTable]:
+    return {name: given for name, given in table.all_inputs() if given.file}
 
 
 def _data(workload: Workload) -> object:

@@ -70,12 +70,34 @@ def lost_checks(earlier: Entry, entry: Entry, against: Against) -> Iterator[Rule
         yield RuleChange(key=f"{key}.preflight", before=True, after=False)
     if _has_other_class_folders(earlier, entry, against):
         yield RuleChange(key=f"{key}.dataset.labels", before="folders", after="folders, changed")
+    yield from _lost_labels(earlier, entry, against)
     settings = against.config.gate_policy().for_model(earlier.name)
     for amount, budget in _AMOUNTS.items():
         old, new = getattr(before, amount), getattr(after, amount)
         is_smaller = isinstance(old, float) and isinstance(new, float) and new < old
         if old is not None and old != new and not is_smaller and getattr(settings, budget) is not None:
             yield RuleChange(key=f"{key}.{amount}", before=old, after=new)
+
+
+def _lost_labels(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:
+    """Lists labelled samples that were dropped with none in their place, and names that give numbers another class."""
+    if earlier.table.dataset is None or entry.table.dataset is None:
+        return
+    key = f"models.{entry.name}.dataset"
+    try:
+        then = against.model_with_checks(earlier).table
+        assert then.dataset
+        before, after = Labels(then, then.dataset, "dataset"), Labels(entry.table, entry.table.dataset, "dataset")
+        if not before.exist:
+            return
+        samples_before, samples_after = before.sample_hashes(), after.sample_hashes()
+        has_new_names = then.dataset.classes is None and after.classes(()).has_numeric_names
+    except (UsageError, OSError):  # The revision had no score to lose, or planning reports it.
+        return
+    if samples_after < samples_before:
+        yield RuleChange(key=f"{key}.samples", before=len(samples_before), after=len(samples_after))
+    if has_new_names:
+        yield RuleChange(key=f"{key}.classes", before=None, after="names that are numbers")
 
 
 def _has_other_class_folders(earlier: Entry, entry: Entry, against: Against) -> bool:

@@ -1,6 +1,6 @@
 """Gives a baseline the candidate's samples, so that a change of inputs neither hides a slow-down nor looks like one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,23 @@ class SampleSharer:
         self._preflight, self._tensors = preflight, tensors
         self._own = baseline.workload
         self._is_same_file = self._own.file == candidate.workload.file
+        self._is_prepared_alike = _preparation(baseline.model.table) == _preparation(candidate.model.table)
+        self._own_samples: dict[object, Tensor] = {}
+        self.add_own_samples(self._own.steps())
+
+    def add_own_samples(self, steps: Sequence[Step]) -> None:
+        """Keeps the photos and sounds among them, as the baseline prepares each."""
+        tensors = [tensor for step in steps for tensor in step.inputs if tensor.source]
+        self._own_samples = {(tensor.name, tensor.source): tensor for tensor in tensors} | self._own_samples
+
+    @property
+    def lacks_own_samples(self) -> bool:
+        """Whether the baseline would be given a sample in the candidate's way, though it has another of its own."""
+        if self._is_prepared_alike or not self._own_samples:
+            return False
+        known = {tensor.source for tensor in self._own_samples.values()}
+        sources = {tensor.source for step in self._candidate.workload.steps() for tensor in step.inputs}
+        return not sources - {None} <= known
 
     def share(self, convert: Conversion) -> Sharing:
         own, candidate = self._own, self._candidate.workload
@@ -62,10 +79,12 @@ class SampleSharer:
 
     def _for_outputs(self, offered: Workload, kept: Collection[str]) -> tuple[Workload | None, SharedInputs]:
         own = self._own
+        if self.lacks_own_samples:
+            return None, "other"
         # An argument such as a number of steps is part of what a branch changes, and no sample.
         has_samples = len(own.arguments) < len(_first(own))
         kept = [name for name in kept if name in own.arguments and has_samples]
-        is_prepared_alike = _preparation(self._baseline.model.table) == _preparation(self._candidate.model.table)
+        is_prepared_alike = self._is_prepared_alike
         shared = self._if_taken(self._with_own(offered, kept, resized_too=not is_prepared_alike))
         shared = shared or self._if_taken(self._with_own(offered, kept, resized_too=True))
         if shared is None:
@@ -96,8 +115,7 @@ class SampleSharer:
 
     def _with_own(self, offered: Workload, arguments: Collection[str], *, resized_too: bool) -> Workload:
         """Puts back the baseline's own `arguments`, and its own way of preparing each photo or sound that both have."""
-        tensors = [tensor for step in self._own.steps() for tensor in step.inputs]
-        prepared: dict[object, Tensor] = {(tensor.name, tensor.source): tensor for tensor in tensors if tensor.source}
+        prepared = self._own_samples
         kept = {tensor.name: tensor for tensor in _first(self._own) if tensor.name in arguments}
 
         def for_baseline(tensor: Tensor) -> Tensor:

@@ -149,7 +149,11 @@ def output_tables(folder):
     data = paired | {"dataset": {"inputs": {"x": {"file": "signs.npy"}}}}
     (folder / "signs.txt").write_text("3\n3\n1\n")
     labelled = data["dataset"] | {"labels": "signs.txt"}
+    np.save(folder / "detections.npy", np.float32([[300, 200, 0.5, -0.5], [40, 90, 0.25, 1]]))
+    detections = paired | {"dataset": {"inputs": {"x": {"file": "detections.npy"}}}}
+    models.onnx_graph(folder / "rounded.onnx", [("Floor", ["x"], ["y"])], {"x": tensor}, {"y": tensor})
     return [
+        detections | {"file": "rounded.onnx", "baseline": "plain.onnx"},
         data | {"file": "clipped.onnx", "baseline": "plain.onnx"},
         data | {"file": "smallest.onnx", "baseline": "largest.onnx"},
         data | {"name": "labelled", "file": "clipped.onnx", "baseline": "plain.onnx", "dataset": labelled},
@@ -416,6 +420,13 @@ def test_the_baselines_infinities_are_left_out_of_the_sums(cell):
 def centred_sums(cell):
     sums = cell.pairs.output_difference[0].sums
     return [sums.centred_baseline_squares, sums.centred_candidate_squares, sums.centred_products]
+
+
+def test_scores_among_boxes_are_compared_apart(cell):
+    outputs = agreement_of([cell["rounded"].pairs]).outputs
+    assert outputs["y"].snr_db > 50
+    assert outputs["y (scores)"].snr_db == pytest.approx(10 * np.log10(1.3125 / 0.3125))
+    assert list(agreement_of([cell["clipped"].pairs]).outputs) == ["y"]
 
 
 def test_centred_sums_cover_the_values_that_every_step_has(cell):

@@ -73,6 +73,10 @@ WITH_HISTORY, WITH_A_PIN = Situation(beside_a_pair="history"), Situation(beside_
 SLOWER_ALONE = now({"latency_ms.median": times(3)})
 SLOWER_ATTEMPTS = attempts({}, {}, {}) | now({"attempts.median_ms": 60})
 OTHER_AAR = Situation({"conditions.library": "AAR 2"}, {"conditions.library": "AAR 1"})
+FRACTIONS = f"{SUMS}.fractions"
+SCORE_SUMS = dict.fromkeys(["baseline_squares", "candidate_squares", "error_squares", "max_abs_error"], 1)
+SCORE_SUMS |= {"share": 0.5, "all_values": 10, "products": 0.1}
+LOST_SCORES = UNTRAINED | now({f"{SUMS}.baseline_squares": 10**6, FRACTIONS: SCORE_SUMS})
 RENAMED = WITH_A_PIN | now({"model": "other", "scenario": "other"})
 GENERATES = always(
     {"generation": {"token_ids": [1], "depth": 0, "prompt_tokens": 8, "passes": [PASSES]}}
@@ -188,6 +192,13 @@ COMPARED = [
     (f"{SUMS}.centred_baseline_squares", 100, "1", QUANTISED),
     (f"{SUMS}.centred_candidate_squares", 100, "1", QUANTISED),
     (f"{SUMS}.centred_products", 0.1, "1", QUANTISED),
+    (f"{FRACTIONS}.share", 0.01, "0", LOST_SCORES),
+    (f"{FRACTIONS}.all_values", 10**6, "0", LOST_SCORES),
+    (f"{FRACTIONS}.baseline_squares", 1000, "0", LOST_SCORES),
+    (f"{FRACTIONS}.error_squares", 0.001, "0", LOST_SCORES),
+    (f"{FRACTIONS}.max_abs_error", 1e-9, "5", LOST_SCORES),
+    (f"{FRACTIONS}.products", 0.9, "0", LOST_SCORES | ROUNDED),
+    (f"{FRACTIONS}.candidate_squares", 0.01, "0", LOST_SCORES | ROUNDED),
     ("agreement.snr_db", 0, "1", agreement() | UNTRAINED),
     ("agreement.problem", "It has another shape.", "1", agreement() | UNTRAINED),
     ("agreement.samples", 0, "5", agreement() | UNTRAINED),
@@ -254,6 +265,7 @@ SHOWN = [
     under("accuracy.outputs", "name passed max_abs_error mse problem undecided"),
     under("accuracy.outputs.sums", "baseline_squares candidate_squares products error_squares rows matching_rows"),
     under("accuracy.outputs.sums", "centred_baseline_squares centred_candidate_squares centred_products"),
+    under("accuracy.outputs.sums.fractions", " ".join(SCORE_SUMS)),
     under("backend pairs.baseline_backend", "total_nodes precision"),
     ["pairs.baseline_backend.detail", "pairs.blocks.order", "memory.loaded_bytes", "memory.leak_bytes"],
     under("pairs.baseline_memory pairs.candidate_memory", "loaded_bytes peak_reset method"),

@@ -212,3 +212,27 @@ def test_two_configurations_in_one_folder_each_keep_their_pin(team):
     team.pin()
     shown = team.cli("baseline", "show").stdout
     assert "net" in shown and "other" in shown
+
+
+def test_a_revert_does_not_bring_an_earlier_acceptance_back_to_life(team, cli):
+    assert cli("accept", "--reason", "First version").returncode == 0
+    team.git.commit()
+    team.retrain(2)
+    assert cli("accept", "net", "--reason", "Faster").returncode == 0
+    team.git.commit()
+    team.branch()
+    team.git("revert", "--no-edit", "HEAD")
+    assert team.gate("main") == 1
+    team.accept()
+    assert team.gate("main") == 0
+
+
+def test_what_was_accepted_is_not_printed_as_the_failure(team, cli):
+    team.configure(tables="[gate]\nmax_median_ms = 6")
+    team.git.commit()
+    team.branch()
+    team.retrain(8)
+    assert cli("accept", "net", "--reason", "Meant").returncode == 0
+    assert team.gate("main") == 1
+    (failure,) = [line for line in team.said("text").splitlines() if line.startswith("FAIL")]
+    assert "max_median_ms" in failure

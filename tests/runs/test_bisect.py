@@ -147,9 +147,8 @@ def test_a_wrong_output_is_held_to_the_golden_file_of_its_own_commit(history):
 def test_a_budget_narrows_the_search_and_is_never_passed(history, minutes, finds):
     for number in range(1, 13):
         history.retrain(13 if number >= 5 else 10)
-    history.configure(
-        tables=f"[timing]\nmin_secs = 40\ncool_down_max_secs = 0\ncharge_max_secs = 0\n[budget]\nmax_device_minutes = {minutes}"
-    )
+    timing = "[timing]\nmin_secs = 40\ncool_down_max_secs = 0\ncharge_max_secs = 0"
+    history.configure(tables=f"{timing}\n[budget]\nmax_device_minutes = {minutes}")
     bisection = history.bisect()
     jobs = [job for run_id in bisection.runs for job in Run.open(history.bench.store, run_id).journal.jobs]
     assert 0 < cost_of(jobs).device_minutes <= minutes

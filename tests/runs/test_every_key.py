@@ -489,6 +489,23 @@ def test_stating_the_order_of_labels_changes_no_case(branch):
     assert branch.fingerprints() == before
 
 
+@pytest.mark.parametrize("how", ["deleted", "steps", "renumbered"])
+def test_dropping_or_renumbering_labelled_samples_is_listed(branch, how):
+    for name, source in {"0/a.npy": "ones.npy", "1/b.npy": "twos.npy"}.items():
+        (branch.folder / "val" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(branch.folder / source, branch.folder / "val" / name)
+    branch.git("add", "val")
+    given = {"models.dataset.inputs.file": "val"}
+    if how == "renumbered":
+        make(branch, "models.dataset.classes", Edit(None, list(map(str, reversed(range(16)))), given))
+    else:
+        make(branch, "models.dataset.steps", Edit(None, 1 if how == "steps" else None, given))
+    if how == "deleted":
+        branch.git("rm", "val/1/b.npy")
+    branch.retrain(RETRAINED)
+    assert_held_until_accepted(branch, 5)
+
+
 def test_another_threshold_is_listed(branch):
     given = model("one_score.onnx") | {"models.dataset.inputs.file": "ones.npy", "models.evaluator.kind": "top_k"}
     (branch.folder / "number.txt").write_text("1\n")

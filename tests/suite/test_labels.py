@@ -302,3 +302,13 @@ def test_every_report_shows_a_scores_count(project, samples, cli):
     heading, row = cli("report", "--format", "csv").stdout.split("\n")[:2]
     assert (heading.split(",")[-1].strip(), row.split(",")[-1].strip()) == ("accuracy_samples", "4")
     assert "75.0% of 4" in cli("compare", "--scenario", "cpu_1thread", "--scenario", "cpu_2threads").stdout
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels", "said"),
+    [("0\n2\n1", "0\n1\n2\n0", "may be the class of that name"), ("1 a\n2 b\n3 c", "1\n2\n2\n1", "from 1, but")],
+)
+def test_numbers_that_may_be_names_or_places_are_refused(project, samples, refusal, classes, labels, said):
+    samples(labels=labels)
+    (project / "classes.txt").write_text(classes)
+    assert said in refusal(toml=TABLE)

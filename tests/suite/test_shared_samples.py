@@ -164,3 +164,14 @@ def test_both_sides_draw_from_the_range_that_either_states(pair, project, quanti
     assert planned.made.input().max() > 250
     assert planned.timed.steps()[0].inputs == planned.made.step.inputs
     assert len(planned.made.bundle.plan.cases[0].baseline.changes) == 1
+
+
+@pytest.mark.parametrize("before", ['dataset.inputs.x.file = "old"', 'inputs.x.file = "old/a.png"'])
+def test_the_baseline_prepares_new_photos_in_its_own_way_too(pair, project, before):
+    picture(project / "m.onnx", [1, 3, 8, 8])
+    for name, red in {"old/a": 10, "new/a": 200, "new/b": 100}.items():
+        (project / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (8, 8), (red, 90, 10)).save(project / f"{name}.png")
+    planned = pair(before, 'dataset.inputs.x = { file = "new", channel_order = "bgr" }')
+    assert planned.contrast.inputs == "prepared"
+    assert [round(255 * photo[0, 0, 0, 0]) for photo in planned.inputs(planned.shared)] == [200, 100]

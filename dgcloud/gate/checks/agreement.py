@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dgcloud.gate import wording
 from dgcloud.gate.checks.findings import Evidence, Finding
+from dgcloud.logs.agreement import SCORES
 from dgcloud.schema.metrics import TOP_1
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.results import Agreement, Contrast, OutputAgreement
@@ -16,6 +17,8 @@ from dgcloud.schema.work import LABEL_TYPES
 LEAST_SNR_DB = 40
 """For weights that were not trained, and are equal to within fp16."""
 _LEAST_QUANTISED_SNR_DB = 30
+_LEAST_SCORES_SNR_DB = 20
+"""In a sigmoid's tail, fp16 alone moves a score by a few percent."""
 _LEAST_CORRELATION = 0.5
 _LEAST_REARRANGED_CORRELATION = 0.99
 _FEWEST_SAMPLES = 4
@@ -154,6 +157,8 @@ class _Output:
     def _is_close(self) -> bool:
         figures = self.figures
         least_db = _LEAST_QUANTISED_SNR_DB if self.contrast.rounds_differently else LEAST_SNR_DB
+        if self.name.endswith(SCORES):
+            least_db = _LEAST_SCORES_SNR_DB
         if figures.problem:
             return False
         if figures.snr_db is None or figures.snr_db >= least_db:
@@ -161,6 +166,10 @@ class _Output:
         return self._holds_labels and figures.top1 is not None and figures.top1 >= _LEAST_EQUAL_LABELS
 
     def _judge_precise(self) -> Finding:
+        if self.name.endswith(SCORES):
+            return Finding(
+                "regression", f"No weight was trained, so '{self.name}' should agree to {_LEAST_SCORES_SNR_DB} dB."
+            )
         return Finding("regression", f"No weight was trained, so they should agree to {LEAST_SNR_DB} dB.")
 
     def _judge_rounded(self) -> Finding:
@@ -234,5 +243,5 @@ class _Output:
 
     @property
     def is_chosen(self) -> bool:
-        declared = self._baseline.facts.outputs.get(self.name) if self._baseline.facts else None
+        declared = self._baseline.facts.outputs.get(self.name.removesuffix(SCORES)) if self._baseline.facts else None
         return self._holds_labels or (declared is not None and declared.chosen)

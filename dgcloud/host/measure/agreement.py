@@ -9,7 +9,7 @@ from dgcloud.host.measure.centred_sums import CentredSums, values_to_follow
 from dgcloud.host.measure.comparison import Comparison, finite, is_text, readable
 from dgcloud.schema.naming import matched_names
 from dgcloud.schema.plan import Quantisation
-from dgcloud.schema.records import OutputError, OutputSums
+from dgcloud.schema.records import FractionSums, OutputError, OutputSums
 from dgcloud.schema.tensors import Array, plan_dtype
 from dgcloud.schema.work import LABEL_TYPES
 
@@ -40,6 +40,7 @@ class Agreement:
         self._baseline_squares = self._candidate_squares = self._products = self._error_squares = 0.0
         self._rows = self._matching_rows = 0
         self._has_numbers = False
+        self._fractions = _Fractions()
 
     def add(self, candidate: Array | None, baseline: Array) -> None:
         self._comparison.compare(candidate, baseline, tolerance=None)
@@ -65,6 +66,7 @@ class Agreement:
                 error_squares=finite(self._error_squares),
                 rows=self._rows,
                 matching_rows=self._matching_rows,
+                fractions=self._fractions.result(),
             )
             if self._centred:
                 self._centred.report(error.sums)
@@ -78,6 +80,7 @@ class Agreement:
         self._candidate_squares += float(np.sum(candidate * candidate))
         self._products += float(np.sum(candidate * baseline))
         self._error_squares += float(np.sum(np.square(candidate - baseline)))
+        self._fractions.add(candidate, baseline)
 
     def _add_rows(self, candidate: Array, baseline: Array) -> None:
         if plan_dtype(baseline.dtype) in LABEL_TYPES:
@@ -88,6 +91,38 @@ class Agreement:
             return
         self._rows += int(np.size(matches))
         self._matching_rows += int(np.count_nonzero(matches))
+
+
+class _Fractions:
+    def __init__(self) -> None:
+        self._values = self._surplus = 0
+        self._baseline_squares = self._candidate_squares = self._products = self._error_squares = 0.0
+        self._max_abs_error = 0.0
+
+    def add(self, candidate: Array, baseline: Array) -> None:
+        kept = (baseline > 0) & (baseline <= 1)
+        self._values += baseline.size
+        self._surplus += int(np.count_nonzero(kept)) - int(np.count_nonzero((baseline < 0) & (baseline >= -1)))
+        candidate, baseline = candidate[kept], baseline[kept]
+        errors = np.abs(candidate - baseline)
+        self._baseline_squares += float(np.sum(baseline * baseline))
+        self._candidate_squares += float(np.sum(candidate * candidate))
+        self._products += float(np.sum(candidate * baseline))
+        self._error_squares += float(np.sum(errors * errors))
+        self._max_abs_error = max(self._max_abs_error, float(errors.max(initial=0)))
+
+    def result(self) -> FractionSums | None:
+        if self._surplus <= 0:
+            return None
+        return FractionSums(
+            share=self._surplus / self._values,
+            all_values=self._values,
+            baseline_squares=self._baseline_squares,
+            candidate_squares=finite(self._candidate_squares),
+            products=finite(self._products),
+            error_squares=finite(self._error_squares),
+            max_abs_error=finite(self._max_abs_error),
+        )
 
 
 def real_values(outputs: Sequence[Output], scales: Mapping[str, Quantisation]) -> dict[str, Array]:

@@ -52,7 +52,7 @@ class Classes:
             if name:
                 self._exact[name].append(number)
                 self._loose[_loose(name)].append(number)
-        self._has_numeric_names = any(whole_number(name) is not None for name in self.names)
+        self.has_numeric_names = any(whole_number(name) is not None for name in self.names)
 
     def is_name(self, label: str) -> bool:
         return bool(self._named(label))
@@ -63,7 +63,8 @@ class Classes:
     def numbers(self, labels: Sequence[str], places: Sequence[str]) -> list[int]:
         """Returns the class of each label. `places` say where each is written."""
         # Among names such as "1" and "2", one label that is only a number shows that all are meant as numbers.
-        are_numbers = self._has_numeric_names and not all(map(self.is_name, labels))
+        are_numbers = self.has_numeric_names and not all(map(self.is_name, labels))
+        self._require_one_meaning(labels, places, are_numbers=are_numbers)
         numbers = []
         for label, place in zip(labels, places, strict=True):
             number = whole_number(label)
@@ -74,6 +75,24 @@ class Classes:
                 number = self.number_of_name(label, place)
             numbers.append(number)
         return numbers
+
+    def _require_one_meaning(self, labels: Sequence[str], places: Sequence[str], *, are_numbers: bool) -> None:
+        """Refuses numbers that fit both as places in the list and as what the list calls its classes."""
+        numbers = list(map(whole_number, labels))
+        if not self.names or not all(number is not None and number < len(self.names) for number in numbers):
+            return
+        lines = map(_NUMBERED_LINE.fullmatch, self.names)
+        if 0 not in numbers and [line and int(line[1]) for line in lines] == list(range(1, len(self.names) + 1)):
+            raise UsageError(
+                f"{self.source} numbers its lines from 1, but a label that is a number counts from 0.",
+                "Number both from 0, or remove its numbers and label by name.",
+            )
+        for label, number, place in zip(labels, numbers, places, strict=True):
+            if not are_numbers and self._named(label) not in ([], [number]):
+                raise UsageError(
+                    f"{place}: '{label}' may be the class of that name in {self.source}, or the one in that place.",
+                    "Write each label as its place in the output, from 0, and remove `classes`.",
+                )
 
     def number_of_name(self, name: str, place: str) -> int:
         numbers = self._named(name)

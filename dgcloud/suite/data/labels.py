@@ -1,8 +1,11 @@
 """Reads a data set's labels and classes, from wherever the configuration has them."""
 
 import csv
+import hashlib
 from collections.abc import Collection
 from pathlib import Path
+
+import numpy as np
 
 from dgcloud.errors import UsageError
 from dgcloud.hashing import sha256_of
@@ -70,6 +73,13 @@ class Labels:
             for file in self.files:
                 folders.setdefault(sha256_of(file), set()).add(class_folders.folder_of(file, root))
         return folders
+
+    def sample_hashes(self) -> set[str]:
+        """Stands for each sample that is run, whether it has a file of its own or is a row of an array."""
+        if self.files != [self._path] or self.files[0].suffix.lower() != ".npy":
+            return set(map(sha256_of, self.files[: self._dataset.steps]))
+        rows = np.atleast_1d(tensor_files.read_array(self.files[0], None, self._where))[: self._dataset.steps]
+        return {hashlib.sha256(row.tobytes()).hexdigest() for row in rows}
 
     def classes(self, output_sizes: Collection[int]) -> Classes:
         given = self._dataset.classes

@@ -11,6 +11,7 @@ final class Agreement {
 
   private final Comparison comparison;
   private final int maxCentredValues;
+  private final Fractions fractions = new Fractions();
   private CentredSums centred;
   private boolean hasNumbers;
   private double baselineSquares;
@@ -54,6 +55,7 @@ final class Agreement {
       error.sums.errorSquares = errorSquares;
       error.sums.rows = rows;
       error.sums.matchingRows = matchingRows;
+      error.sums.fractions = fractions.result();
       if (centred != null) {
         centred.report(error.sums);
       }
@@ -74,6 +76,7 @@ final class Agreement {
         candidateSquares += after * after;
         products += before * after;
         errorSquares += (after - before) * (after - before);
+        fractions.add(after, before);
       }
     }
     hasNumbers |= areEqual;

@@ -133,6 +133,17 @@ public final class Records {
     Double centredBaselineSquares;
     Double centredCandidateSquares;
     Double centredProducts;
+    FractionSums fractions;
+  }
+
+  static final class FractionSums {
+    double share;
+    long allValues;
+    double baselineSquares;
+    Double candidateSquares;
+    Double products;
+    Double errorSquares;
+    Double maxAbsError;
   }
 
   static final class OutputError {
