@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from dgcloud.errors import InfrastructureError
+from dgcloud.errors import InfrastructureError, chain_of
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PROBE_BYTES = 64 << 10
@@ -24,12 +24,11 @@ class NoRoom(InfrastructureError):
 
 def no_room_behind(error: BaseException | None, place: object = None) -> NoRoom | None:
     """Returns the lack of room that led to an error, if any. `place` is named where the system names no file."""
-    while error:
-        if isinstance(error, NoRoom):
-            return error
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            return NoRoom(error.filename2 or error.filename or place or _likely_place(), os.strerror(error.errno))
-        error = error.__cause__ or error.__context__
+    for cause in chain_of(error):
+        if isinstance(cause, NoRoom):
+            return cause
+        if isinstance(cause, OSError) and cause.errno in _NO_ROOM:
+            return NoRoom(cause.filename2 or cause.filename or place or _likely_place(), os.strerror(cause.errno))
     return None
 
 

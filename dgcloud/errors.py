@@ -67,3 +67,12 @@ def did_you_mean(word: str, known: Iterable[str], otherwise: str | None = None) 
     if not names:
         return "None is defined."
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def chain_of(error: BaseException | None) -> list[BaseException]:
+    """The error, and those that led to it. One that was raised from itself is its own cause."""
+    chain: list[BaseException] = []
+    while error and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain

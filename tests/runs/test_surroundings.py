@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from dgcloud import api, atomic
+from dgcloud import api, atomic, disk
 from dgcloud.printable import without_ci_commands
 from dgcloud.scratch import scratch_folder
 from dgcloud.suite import planning
@@ -109,3 +109,9 @@ def test_too_many_cases_and_too_long_a_reason_are_refused(bench, monkeypatch):
     bench.configure(models=2)
     with pytest.raises(api.UsageError, match="2 cases are over the limit"):
         bench.dry_run()
+
+
+def test_an_error_that_is_its_own_cause_is_no_full_disk():
+    error = ValueError()
+    error.__cause__ = error
+    assert disk.no_room_behind(error) is None

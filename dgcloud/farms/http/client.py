@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from dgcloud.errors import InfrastructureError
+from dgcloud.errors import InfrastructureError, chain_of
 from dgcloud.farms.http import retries
 from dgcloud.farms.http.connections import Connections
 from dgcloud.farms.http.credentials import (
@@ -215,6 +215,4 @@ class Client:
 
 
 def _caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
-    while error and not isinstance(error, kind):
-        error = error.__cause__ or error.__context__
-    return error is not None
+    return any(isinstance(cause, kind) for cause in chain_of(error))

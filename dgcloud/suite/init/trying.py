@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dgcloud.errors import UsageError
+from dgcloud.errors import UsageError, chain_of
 from dgcloud.host.engines import is_installed
 from dgcloud.host.errors import ModelError
 from dgcloud.host.process.watchdog import Hang
@@ -66,8 +66,7 @@ class DraftRunner:
 
 def _may_depend_on_sizes(error: BaseException | None) -> bool:
     """Looks through the errors that led to this one. Other sizes are not worth another hang."""
-    if error is None:
-        return True
-    if isinstance(error, Hang) or (isinstance(error, ModelError) and (error.host_only or error.unknown_operator)):
-        return False
-    return _may_depend_on_sizes(error.__cause__)
+    return not any(
+        isinstance(cause, Hang) or (isinstance(cause, ModelError) and (cause.host_only or cause.unknown_operator))
+        for cause in chain_of(error)
+    )
