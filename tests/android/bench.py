@@ -71,10 +71,12 @@ class Executed:
     records: HarnessRun
     """From the records file, so with nothing added from the runtime's log."""
 
-    def cell(self, model, scenario="cpu_1thread"):
-        return find_cell(self.records.cells.values(), model, scenario)
+    def cell(self, model, scenario=None):
+        """By default, the model's first."""
+        cells = self.records.cells.values()
+        return find_cell(cells, model, scenario or next(cell.scenario for cell in cells if cell.model == model))
 
-    def measured(self, model, scenario="cpu_1thread"):
+    def measured(self, model, scenario=None):
         cell = self.cell(model, scenario)
         assert cell.status == "ok", cell.error
         return cell

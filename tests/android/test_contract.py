@@ -151,9 +151,9 @@ def output_tables(folder):
     labelled = data["dataset"] | {"labels": "signs.txt"}
     np.save(folder / "detections.npy", np.float32([[300, 200, 0.5, -0.5], [40, 90, 0.25, 1]]))
     detections = paired | {"dataset": {"inputs": {"x": {"file": "detections.npy"}}}}
-    models.onnx_graph(folder / "rounded.onnx", [("Floor", ["x"], ["y"])], {"x": tensor}, {"y": tensor})
+    models.onnx_graph(folder / "floored.onnx", [("Floor", ["x"], ["y"])], {"x": tensor}, {"y": tensor})
     return [
-        detections | {"file": "rounded.onnx", "baseline": "plain.onnx"},
+        detections | {"file": "floored.onnx", "baseline": "plain.onnx"},
         data | {"file": "clipped.onnx", "baseline": "plain.onnx"},
         data | {"file": "smallest.onnx", "baseline": "largest.onnx"},
         data | {"name": "labelled", "file": "clipped.onnx", "baseline": "plain.onnx", "dataset": labelled},
@@ -423,7 +423,7 @@ def centred_sums(cell):
 
 
 def test_scores_among_boxes_are_compared_apart(cell):
-    outputs = agreement_of([cell["rounded"].pairs]).outputs
+    outputs = agreement_of([cell["floored"].pairs]).outputs
     assert outputs["y"].snr_db > 50
     assert outputs["y (scores)"].snr_db == pytest.approx(10 * np.log10(1.3125 / 0.3125))
     assert list(agreement_of([cell["clipped"].pairs]).outputs) == ["y"]
