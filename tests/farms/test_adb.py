@@ -8,6 +8,9 @@ import psutil
 import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.farms.adb.program import Adb
+from dgcloud.farms.adb.session import Session
+from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, TEST_PACKAGE, ApkSet
 from tests.farms.bench import Bench, EchoPhone, apk, text_of
@@ -19,6 +22,7 @@ from tests.rehearsal.adbd import AdbRehearsal, wait_until
 from tests.rehearsal.adbd_android import RECORDS_PATH
 
 EVERY_PHONE = DeviceSet(farm="adb")
+PLAY_STORE = "com.android.vending"
 
 
 @pytest.fixture
@@ -205,6 +209,44 @@ def test_a_phone_that_reboots_while_its_job_waits_is_not_tried(rehearsal, new_be
     assert execution.outcome == "infrastructure" and "Unlock it" in execution.detail
     assert "Unlock it" in bench.poll().rejected[phone.serial]
     assert not rehearsal.uploads
+
+
+def test_a_phone_that_would_show_the_models_to_play_protect_is_refused_before_the_build(rehearsal, new_bench):
+    farm = new_bench().farm
+    (phone,) = rehearsal.phones
+    for verifier, setting, restrictions, remedy in [
+        (PLAY_STORE, "null", [], "Verify apps over USB"),
+        (PLAY_STORE, "1", [], f"adb -s {phone.serial} shell settings put global verifier_verify_adb_installs 0"),
+        (PLAY_STORE, "0", ["ensure_verify_apps"], "administrator"),
+    ]:
+        phone.verifier, phone.verifies_adb_installs, phone.restrictions = verifier, setting, restrictions
+        with pytest.raises(InfrastructureError, match=f"with your models.*{remedy}.*allow_play_protect"):
+            farm.resolve(EVERY_PHONE)
+    phone.restrictions = []
+    assert [device.warnings for device in farm.resolve(EVERY_PHONE)] == [[]]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_play_protect_gets_the_apks_only_with_consent_even_if_it_came_on_later(rehearsal, new_bench, allowed):
+    bench = new_bench(settings={"allow_play_protect": allowed})
+    (phone,) = rehearsal.phones
+    assert bench.job.devices[0].warnings == []
+    phone.verifier = PLAY_STORE
+    assert finish(bench)[0].outcome == ("passed" if allowed else "infrastructure")
+    assert bool(rehearsal.uploads) is allowed
+    assert bool(bench.poll().rejected) is not allowed
+    if allowed:
+        assert "to Google" in bench.farm.resolve(EVERY_PHONE)[0].warnings[0]
+
+
+def test_an_install_that_waits_on_a_question_is_not_tried_again(rehearsal, tmp_path, monkeypatch):
+    monkeypatch.setattr("dgcloud.farms.adb.installing._BASE_SECS", 0.3)
+    phone = rehearsal.attach()
+    phone.unanswered = True
+    session = Session(Adb("adb", os.environ | rehearsal.variables(), phone.serial), tmp_path, AdbSettings())
+    app = apk(tmp_path / "app.apk", b"app").path
+    session.run(app, app, [], {}, timeout_secs=60, first_output_secs=60)
+    assert "question on its screen" in session.refusal
 
 
 def test_a_phone_that_cannot_say_whether_it_is_locked_is_used(rehearsal, new_bench):

@@ -50,6 +50,12 @@ class Android:
         """The benchmark's process never starts, and `am instrument` waits for it."""
         self.shell_may_set_ops = True
         """On Xiaomi's systems, that takes a developer option of its own."""
+        self.verifier = None
+        """The package that checks installs. With Google's apps, it is com.android.vending."""
+        self.verifies_adb_installs, self.restrictions = "null", []
+        """As `settings get` prints it, and what an administrator has set."""
+        self.unanswered = False
+        """An install waits for ever on a question."""
         self.can_clear_log, self.boot_id = True, str(uuid.uuid4())
         self.may_open_windows = set()
         self.installed, self.files, self.commands, self.log = {}, {}, [], []
@@ -93,6 +99,8 @@ class Android:
         assert words[:3] == ["cmd", "package", "install"], words
         content = stream.read(int(words[words.index("-S") + 1]))
         package = TEST_PACKAGE if PLAN_ASSET.encode() in content else APP_PACKAGE
+        while self.unanswered and not stream.closed:
+            time.sleep(_POLL_SECS)
         if self.full:
             return _NO_SPACE
         if self.refusal:
@@ -113,6 +121,12 @@ class Android:
                 stream.print(f"{self.boot_id}\n")
             case ["cat", "/proc/meminfo"]:
                 stream.print("MemTotal:        7754812 kB\nMemFree:          301244 kB\n")
+            case ["dumpsys", "package", "verifiers"]:
+                stream.print(f"Verifiers:\n  Required: {self.verifier} (uid=10215)\n" if self.verifier else "\n")
+            case ["dumpsys", "user"]:
+                stream.print("\n      ".join(["Users:\n    Effective restrictions:", *self.restrictions]) + "\n")
+            case ["settings", "get", "global", "verifier_verify_adb_installs"]:
+                stream.print(f"{self.verifies_adb_installs}\n")
             case ["am", "get-current-user"]:
                 stream.print(f"{self.user}\n")
             case ["am", "get-started-user-state", _] if self.user_state is None:

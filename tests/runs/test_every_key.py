@@ -262,6 +262,7 @@ IDLE_KEYS = {
     "deadlines.logs_secs": Edit(None, 0),
     "deadlines.outage_secs": Edit(None, 0),
     "farms.adb.uninstall": Edit(None, False),
+    "farms.adb.allow_play_protect": Edit(None, True),
     "farms.appcenter.app": Edit(None, "team/app"),
     "farms.aws.unmetered": Edit(None, True),
     "farms.aws.parallel_devices": Edit(None, 1),

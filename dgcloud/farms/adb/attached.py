@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from dgcloud.errors import InfrastructureError
+from dgcloud.farms.adb import play_protect
 from dgcloud.farms.adb.program import Adb
 from dgcloud.schema.devices import Device
 
@@ -80,10 +81,10 @@ def is_locked_since_boot(adb: Adb) -> bool:
     return adb.shell("am", "get-started-user-state", user).stdout.strip() == "RUNNING_LOCKED"
 
 
-def describe(adb: Adb, phones: list[Attached]) -> list[Device]:
+def describe(adb: Adb, phones: list[Attached], allow_play_protect: bool) -> list[Device]:
     """One device for each phone, however many connections it has."""
     with ThreadPoolExecutor() as pool:
-        devices = list(pool.map(lambda phone: _describe(adb.on(phone.serial), phone), phones))
+        devices = list(pool.map(lambda phone: _describe(adb.on(phone.serial), phone, allow_play_protect), phones))
     refs = Counter(device.ref for device in devices)
     connections: dict[tuple[str, ...], list[Device]] = defaultdict(list)
     for device in devices:
@@ -109,7 +110,7 @@ def _preferred(connections: list[Device]) -> Device:
     return chosen.model_copy(update={"warnings": chosen.warnings + notes})
 
 
-def _describe(adb: Adb, phone: Attached) -> Device:
+def _describe(adb: Adb, phone: Attached, allow_play_protect: bool) -> Device:
     name = phone.model or phone.serial
     if phone.problem:
         return Device(id=phone.serial, name=name, unavailable=phone.problem)
@@ -117,8 +118,9 @@ def _describe(adb: Adb, phone: Attached) -> Device:
         listing = adb.shell("getprop").stdout
         locked = is_locked_since_boot(adb)
         memory = re.search(r"^MemTotal: +(\d+) kB", adb.shell("cat", "/proc/meminfo").stdout, re.MULTILINE)
+        exposure = play_protect.obstacle(adb)
     except InfrastructureError:
-        listing, locked, memory = "", False, None
+        listing, locked, memory, exposure = "", False, None, None
     properties = dict(re.findall(r"^\[(.+?)\]: \[(.*)\]$", listing, re.MULTILINE))
     sdk = properties.get("ro.build.version.sdk", "")
     if not sdk.isdecimal():
@@ -127,6 +129,10 @@ def _describe(adb: Adb, phone: Attached) -> Device:
     virtual = on_qemu or phone.serial.startswith("emulator-")
     chip = [properties.get(key, "unknown") for key in ("ro.soc.manufacturer", "ro.soc.model")]
     traits = properties.get("ro.build.characteristics", "").split(",")
+    warnings = ["It is an emulator, whose times say little about a phone's."] if virtual else []
+    if exposure and allow_play_protect:
+        warnings.append(play_protect.CONSENTED)
+        exposure = None
     return Device(
         id=phone.serial,
         name=properties.get("ro.product.model") or name,
@@ -138,8 +144,8 @@ def _describe(adb: Adb, phone: Attached) -> Device:
         form=next((_FORMS[trait] for trait in traits if trait in _FORMS), "phone"),
         chip=None if chip[1] in ("", "unknown") else " ".join(chip),
         ram_bytes=int(memory[1]) * 1024 if memory else None,
-        warnings=["It is an emulator, whose times say little about a phone's."] if virtual else [],
-        unavailable=LOCKED if locked else None,
+        warnings=warnings,
+        unavailable=LOCKED if locked else exposure,
         # One phone can be attached twice, by cable and by Wi-Fi. All emulators report the same number.
         ref=None if virtual else properties.get("ro.serialno") or None,
     )

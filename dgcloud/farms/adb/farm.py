@@ -56,7 +56,7 @@ class AdbFarm:
         return Adb(program.find(environ), environ)
 
     def catalogue(self) -> list[Device]:
-        return describe(self._adb, attached(self._adb))
+        return describe(self._adb, attached(self._adb), self._settings.allow_play_protect)
 
     def resolve(self, device_set: DeviceSet) -> list[Device]:
         phones = {phone.serial: phone for phone in attached(self._adb)}
@@ -69,7 +69,7 @@ class AdbFarm:
                     f"The phone '{serial}' is not attached.", f"{did_you_mean(serial, phones)} {_HOW_TO_ATTACH}"
                 )
         serials = dict.fromkeys(device_set.devices or phones)
-        devices = describe(self._adb, [phones[serial] for serial in serials])
+        devices = describe(self._adb, [phones[serial] for serial in serials], self._settings.allow_play_protect)
         unusable = [device for device in devices if device.unavailable]
         if unusable:
             cause = "\n".join(f"{device.id} cannot be used: {device.unavailable}" for device in unusable)
@@ -85,7 +85,7 @@ class AdbFarm:
         installs_secs = sum(2 * installing.time_limit_secs(apk.size_bytes) for apk in (app, test, *job.apks.beside))
         order = {
             "program": self._adb.program,
-            "uninstall": self._settings.uninstall,
+            "settings": self._settings.model_dump(),
             "app": str(app.path.absolute()),
             "test": str(test.path.absolute()),
             "beside": [file.model_dump(mode="json") for file in job.apks.beside],
@@ -167,7 +167,7 @@ class AdbFarm:
                 session.tidy_up()
 
     def _session(self, job: Job, device: Device) -> Session:
-        return Session(self._adb.on(device.id), _folder(job, device), self._settings.uninstall)
+        return Session(self._adb.on(device.id), _folder(job, device), self._settings)
 
 
 def _for_each(job: Job, action: Callable[[Device], _T]) -> list[_T]:

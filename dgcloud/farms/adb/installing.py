@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from dgcloud.errors import InfrastructureError
-from dgcloud.farms.adb.program import Adb, PhoneRefused
+from dgcloud.farms.adb.attached import why_gone
+from dgcloud.farms.adb.program import Adb, AdbTimedOut, PhoneRefused
 
 _BASE_SECS = 180
 _SLOW_LINK_BYTES_PER_SEC = 500_000
@@ -57,7 +58,16 @@ def uninstall(adb: Adb, package: str) -> None:
 
 def _attempt(adb: Adb, apk: Path) -> str | None:
     """Returns why the phone refused the APK, or None if it was installed."""
-    reply = adb.call("install", "-r", str(apk), timeout_secs=time_limit_secs(apk.stat().st_size))
+    limit_secs = time_limit_secs(apk.stat().st_size)
+    try:
+        reply = adb.call("install", "-r", str(apk), timeout_secs=limit_secs)
+    except AdbTimedOut:
+        if why_gone(adb):
+            raise
+        raise PhoneRefused(
+            f"The phone did not finish the install in {limit_secs:.0f} s, so it may be waiting for an answer.",
+            f"Look for a question on its screen. If it is Play Protect's: {_PLAY_PROTECT}",
+        ) from None
     # Some releases of adb exit 0 after a failure.
     if reply.ok and re.search(r"^Success\b", reply.stdout, re.MULTILINE):
         return None

@@ -21,6 +21,10 @@ class PhoneRefused(InfrastructureError):
     """The phone will not run the benchmark until its owner does something, so another try would only take time."""
 
 
+class AdbTimedOut(InfrastructureError):
+    """A call reached its time limit."""
+
+
 def find(environ: Mapping[str, str]) -> str:
     """The one on PATH comes first: another version would restart the server that the user's own adb started."""
     sdks = [Path(environ[name]) for name in ("ANDROID_HOME", "ANDROID_SDK_ROOT") if environ.get(name)]
@@ -69,7 +73,7 @@ class Adb:
                 errors="replace",
             )
         except subprocess.TimeoutExpired:
-            raise InfrastructureError(
+            raise AdbTimedOut(
                 f"`adb {' '.join(arguments[:2])}` did not finish in {timeout_secs:.0f} s.",
                 "Look for a question on the phone's screen. Otherwise reconnect it, or run `adb kill-server`.",
             ) from None

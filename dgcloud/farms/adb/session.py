@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from dgcloud import atomic
 from dgcloud.errors import InfrastructureError
-from dgcloud.farms.adb import installing
+from dgcloud.farms.adb import installing, play_protect
 from dgcloud.farms.adb.attached import LOCKED, is_locked_since_boot, why_gone
 from dgcloud.farms.adb.program import Adb, PhoneRefused
 from dgcloud.farms.adb.pushing import push_models
+from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.instrumentation import RECORDS_PATH, RUNNER, argument_words, read_ending
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, TEST_PACKAGE, BesideFile
 
@@ -41,7 +42,7 @@ class Session:
 
     adb: Adb
     folder: Path
-    uninstall: bool
+    settings: AdbSettings
 
     @property
     def logs(self) -> list[Path]:
@@ -79,8 +80,7 @@ class Session:
         first_output_secs: float,
     ) -> None:
         try:
-            if is_locked_since_boot(self.adb):  # It may have rebooted while the job waited.
-                raise PhoneRefused(f"The phone cannot be used: {LOCKED}")
+            self._require_usable()
             self._enter("installing")
             self._force_stop()
             installing.install(self.adb, app, APP_PACKAGE)
@@ -112,10 +112,17 @@ class Session:
             reachable = self._force_stop()  # `adb uninstall` would wait for an absent phone to come back.
             if reachable and self._instrumentation.exists():
                 self.adb.call("pull", RECORDS_PATH, str(self.folder / RECORDS_FILE))
-            if reachable and self.uninstall:
+            if reachable and self.settings.uninstall:
                 installing.uninstall(self.adb, TEST_PACKAGE)
                 installing.uninstall(self.adb, APP_PACKAGE)
         self._stage.unlink(missing_ok=True)
+
+    def _require_usable(self) -> None:
+        """Checks the phone again, because it may have rebooted or been changed while the job waited."""
+        if is_locked_since_boot(self.adb):
+            raise PhoneRefused(f"The phone cannot be used: {LOCKED}")
+        if not self.settings.allow_play_protect and (exposure := play_protect.obstacle(self.adb)):
+            raise PhoneRefused(f"The phone cannot be used: {exposure}")
 
     def _allow_window(self) -> bool:
         """Xiaomi's systems refuse an activity that a test starts, unless the app has a permission of theirs."""
@@ -188,7 +195,7 @@ def run_session(
     program: str,
     serial: str,
     folder: str,
-    uninstall: bool,
+    settings: Mapping[str, Any],
     app: str,
     test: str,
     arguments: Mapping[str, str],
@@ -197,7 +204,7 @@ def run_session(
     beside: Sequence[Mapping[str, Any]],
 ) -> None:
     """The worker's entry point."""
-    session = Session(Adb(program, os.environ, serial), Path(folder), uninstall)
+    session = Session(Adb(program, os.environ, serial), Path(folder), AdbSettings.model_validate(settings))
     files = [BesideFile.model_validate(file) for file in beside]
     session.run(Path(app), Path(test), files, arguments, timeout_secs, first_output_secs)
 
