@@ -94,10 +94,13 @@ class Diagnosis:
     def _gradle(self) -> Observation:
         pinned = Distribution.pinned()
         installed = gradle_on_path(self._toolchain.jdk, self._environ)
-        if installed and pinned.accepts(installed.version):
+        if installed and installed.version == pinned.version:
             return Observation("gradle", "ok", f"{installed.version} at {installed.launcher}")
         if pinned.launcher.is_file():
             return Observation("gradle", "ok", f"{pinned.version} at {pinned.launcher}")
+        if installed and pinned.accepts(installed.version):
+            detail = f"the first build fetches {pinned.url}; failing that, it uses {installed.version} on PATH"
+            return Observation("gradle", "ok", detail)
         on_path = f"{installed.version} on PATH does not suit" if installed else "none on PATH"
         return Observation(
             "gradle",

@@ -6,6 +6,7 @@ import threading
 import zipfile
 from contextlib import contextmanager
 
+from dgcloud.apk.toolchain.jdk import Jdk
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, ModelFile, Plan, Scenario, Timing, Workload
 
@@ -16,6 +17,14 @@ def zip_file(path, files):
         for name, content in files.items():
             archive.writestr(name, content)
     return path
+
+
+def java_home(folder, version, tools=("java", "javac", "jimage", "jlink", "jmod")):
+    (folder / "bin").mkdir(parents=True)
+    (folder / "release").write_text(f'IMPLEMENTOR="Test"\nJAVA_VERSION="{version}"\n')
+    for name in tools:
+        Jdk(folder, version).tool(name).touch(0o755)
+    return folder
 
 
 def elf(*load_alignments, bits=64):

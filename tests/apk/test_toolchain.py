@@ -4,24 +4,17 @@ import os
 import pytest
 
 from dgcloud import atomic
-from dgcloud.apk.toolchain.gradle import Distribution, GradleError
-from dgcloud.apk.toolchain.jdk import Jdk, find_jdk
+from dgcloud.apk.toolchain.gradle import Distribution, GradleError, InstalledGradle
+from dgcloud.apk.toolchain.jdk import find_jdk
 from dgcloud.apk.toolchain.projects import Artifact
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
 from tests import needs
-from tests.apk.files import serving, zip_file
+from tests.apk.files import java_home, serving, zip_file
 
+LAUNCHERS = {"gradle-9.3.1/bin/gradle": "script", "gradle-9.3.1/bin/gradle.bat": "script"}
 GRADLE_HOME = cache_folder() / "gradle-home-with-odd-settings"  # Kept, because Gradle is slow to fill a new one.
-
-
-def java_home(folder, version, tools=("java", "javac", "jimage", "jlink", "jmod")):
-    (folder / "bin").mkdir(parents=True)
-    (folder / "release").write_text(f'IMPLEMENTOR="Test"\nJAVA_VERSION="{version}"\n')
-    for name in tools:
-        Jdk(folder, version).tool(name).touch(0o755)
-    return folder
 
 
 def test_java_home_comes_first_then_path_then_the_usual_places(tmp_path, monkeypatch):
@@ -66,8 +59,7 @@ def test_a_suitable_gradle_is_no_older_and_of_the_same_major(version, suits):
 
 
 def test_a_failed_download_of_gradle_leaves_a_sound_cache(tmp_path, empty_cache, progress):
-    launchers = {"gradle-9.3.1/bin/gradle": "script", "gradle-9.3.1/bin/gradle.bat": "script"}
-    whole = zip_file(tmp_path / "gradle.zip", launchers).read_bytes()
+    whole = zip_file(tmp_path / "gradle.zip", LAUNCHERS).read_bytes()
     files = {"/gradle-9.3.1-bin.zip": "/moved"}
     with serving(files) as address:
         distribution = Distribution(f"{address}/gradle-9.3.1-bin.zip", hashlib.sha256(whole).hexdigest())
@@ -81,6 +73,36 @@ def test_a_failed_download_of_gradle_leaves_a_sound_cache(tmp_path, empty_cache,
         launcher = distribution.install(progress)
     assert os.access(launcher, os.X_OK)
     assert distribution.install(progress) == launcher  # With the server gone.
+
+
+@pytest.mark.parametrize(
+    ("on_path", "can_download", "used"),
+    [
+        ("9.3.1", True, "on PATH"),
+        ("9.7.0", True, "pinned"),
+        (None, True, "pinned"),
+        ("9.7.0", False, "on PATH"),
+        ("10.0", False, None),
+    ],
+)
+def test_another_gradle_than_the_pinned_one_is_the_last_resort(
+    tmp_path, empty_cache, progress, monkeypatch, on_path, can_download, used
+):
+    installed = on_path and InstalledGradle(tmp_path / "gradle", on_path)
+    monkeypatch.setattr("dgcloud.apk.toolchain.tools.gradle_on_path", lambda jdk, environ: installed)
+    monkeypatch.setattr("dgcloud.apk.toolchain.tools.run_gradle", lambda launcher, *rest: launcher)
+    monkeypatch.setattr(Toolchain, "sdk", lambda self: tmp_path)
+    toolchain = Toolchain(progress, {"JAVA_HOME": str(java_home(tmp_path / "java", "17"))})
+    whole = zip_file(tmp_path / "gradle.zip", LAUNCHERS).read_bytes()
+    with serving({"/gradle-9.3.1-bin.zip": whole} if can_download else {}) as address:
+        pinned = Distribution(f"{address}/gradle-9.3.1-bin.zip", hashlib.sha256(whole).hexdigest())
+        monkeypatch.setattr(Distribution, "pinned", lambda: pinned)
+        if used is None:
+            with pytest.raises(InfrastructureError, match="HTTP 404"):
+                toolchain.gradle(tmp_path)
+            return
+        assert toolchain.gradle(tmp_path) == {"on PATH": tmp_path / "gradle", "pinned": pinned.launcher}[used]
+    assert ["9.7.0" in warning for warning in progress.warnings] == ([] if can_download else [True])
 
 
 @pytest.mark.android

@@ -56,15 +56,18 @@ class Toolchain:
 
     @cached_property
     def _launcher(self) -> Path:
+        """The pinned release, because the harness is tested with no other. A later one is the last resort."""
         pinned = Distribution.pinned()
         installed = gradle_on_path(self.jdk, self.environ)
-        if installed and pinned.accepts(installed.version):
+        if installed and installed.version == pinned.version:
             return installed.launcher
-        if installed:
-            self.progress.notice(
-                f"The Gradle on PATH is {installed.version}, so {pinned.version} is used from the cache."
-            )
-        return pinned.install(self.progress)
+        try:
+            return pinned.install(self.progress)
+        except InfrastructureError as error:
+            if not (installed and pinned.accepts(installed.version)):
+                raise
+            self.progress.warning(f"Building with the Gradle on PATH, {installed.version}. {error.cause}")
+            return installed.launcher
 
     def _assemble_sdk(self, draft: Path) -> None:
         android_all = self.fetch(ANDROID_ALL)
