@@ -54,15 +54,10 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.11"
         update-environment: false
-    - if: inputs.devices != 'host'
-      uses: actions/setup-java@v4
-      with:
-        distribution: temurin
-        java-version: "17"
 
     - id: install
       name: Install dgcloud
@@ -105,12 +100,22 @@ runs:
         MATRIX: ${{ toJSON(matrix) }}
         JOB_INDEX: ${{ strategy.job-index }}
       run: exec "$PYTHON" "$GITHUB_ACTION_PATH/.github/action/steps.py" prepare
+    # By default it would replace the job's JAVA_HOME, PATH and ~/.m2/settings.xml, and add to MAVEN_ARGS.
+    - id: java
+      if: inputs.devices != 'host' && steps.prepare.outputs.has-jdk == 'false'
+      uses: actions/setup-java@v5
+      with:
+        distribution: temurin
+        java-version: "17"
+        set-default: false
+        settings-path: ${{ runner.temp }}/dgcloud-maven
+        show-download-progress: true
 
     # Not the whole cache folder: the signed models stay out. With the same throwaway key, farms skip an unchanged upload.
     - id: harness
       name: Restore the built harness
       if: inputs.devices != 'host'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: |
           ${{ runner.temp }}/dgcloud-cache/harness
@@ -123,7 +128,7 @@ runs:
     - id: history
       name: Restore the history
       if: inputs.history != 'none'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ inputs.working-directory }}/.dgcloud
         key: ${{ steps.prepare.outputs.history-key }}
@@ -138,6 +143,7 @@ runs:
         PYTHON: ${{ steps.install.outputs.python }}
         LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
         DGCLOUD_CACHE: ${{ runner.temp }}/dgcloud-cache
+        OWN_JDK: ${{ steps.java.outputs.path }}
         DEVICES: ${{ inputs.devices }}
         GATE: ${{ inputs.gate }}
         AGAINST: ${{ inputs.against }}
@@ -178,18 +184,18 @@ runs:
       run: exec "${PYTHON:-python3}" -I "$GITHUB_ACTION_PATH/.github/action/comment.py" finish
 
     - if: ${{ !cancelled() && steps.submit.outputs.run-id }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ steps.prepare.outputs.artifact }}
         path: ${{ runner.temp }}/dgcloud-reports
     # Saved whatever the verdict, so that one red night does not freeze the history.
     - if: ${{ !cancelled() && inputs.history == 'save' && steps.submit.outputs.run-id }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ inputs.working-directory }}/.dgcloud
         key: ${{ steps.history.outputs.cache-primary-key }}
     - if: ${{ !cancelled() && inputs.devices != 'host' && steps.harness.outputs.cache-hit != 'true' && steps.submit.outputs.run-id }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: |
           ${{ runner.temp }}/dgcloud-cache/harness

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from dgcloud.apk.signing.signer import signer_folder
+from dgcloud.apk.toolchain.jdk import NEWEST_KNOWN_MAJOR, find_jdk
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS
 from dgcloud.errors import DgcloudError, ExitCode, UsageError
 from dgcloud.farms.registry import spec_of
@@ -39,6 +40,7 @@ def prepare() -> int:
     if farm_extras:
         pip_install(farm_extras, check=True)
 
+    set_output("has-jdk", json.dumps(has_jdk()))
     set_output("harness-prefix", f"dgcloud-harness-{os.environ['RUNNER_OS']}-{harness_hash()}-")
     set_output("runtimes", "+".join(runtimes))
     history_prefix = f"dgcloud-runs-{history_hash()}-"
@@ -54,6 +56,8 @@ def prepare() -> int:
 
 
 def measure() -> int:
+    if own_jdk := os.environ["OWN_JDK"]:
+        os.environ["JAVA_HOME"] = own_jdk  # For this step alone.
     store = Store.at()
     earlier_runs_file().write_text(json.dumps(store.run_ids()), encoding="utf-8")
     reports = Path(os.environ["RUNNER_TEMP"], "dgcloud-reports")
@@ -169,6 +173,13 @@ def pip_install(extras: set[str], check: bool) -> bool:
     print(f"Installing {requirement}")
     command = [sys.executable, "-m", "pip", "install", "--quiet", requirement]
     return subprocess.run(command, cwd=ACTION_FOLDER, stderr=subprocess.STDOUT, check=check).returncode == 0
+
+
+def has_jdk() -> bool:
+    try:
+        return find_jdk(os.environ).major <= NEWEST_KNOWN_MAJOR
+    except DgcloudError:
+        return False
 
 
 def harness_hash() -> str:

@@ -16,6 +16,7 @@ import yaml
 from dgcloud import api
 from dgcloud.runtimes import RUNTIMES
 from tests import needs
+from tests.apk.files import java_home
 from tests.models import onnx_model, tflite_model
 from tests.repository import Repository
 
@@ -24,6 +25,18 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="bash may be WSL
 ACTION = yaml.safe_load((needs.ROOT / "action.yml").read_text(encoding="utf-8"))
 STEPS = {step.get("id"): step for step in ACTION["runs"]["steps"]}
 QUICK = "--num-runs 10 --min-secs 0"
+# From `runs.using` in each one's action.yml.
+FIRST_ON_NODE_24 = {
+    "actions/cache": 5,
+    "actions/checkout": 5,
+    "actions/setup-java": 5,
+    "actions/setup-python": 6,
+    "actions/upload-artifact": 6,
+    "aws-actions/configure-aws-credentials": 6,
+    "google-github-actions/auth": 3,
+    "mamba-org/setup-micromamba": 3,
+    "reactivecircus/android-emulator-runner": 2,
+}
 
 
 class Runner:
@@ -36,6 +49,7 @@ class Runner:
         self.context = {f"inputs.{name}": given["default"] for name, given in ACTION["inputs"].items()} | {
             "steps.install.outputs.python": sys.executable,
             "steps.install.outputs.library-path": os.environ.get("LD_LIBRARY_PATH", ""),
+            "steps.java.outputs.path": "",
             "runner.temp": str(self.temp),
             "toJSON(matrix)": "null",
             "strategy.job-index": "0",
@@ -231,6 +245,40 @@ def test_every_step_finds_pythons_own_library(runner, tmp_path):
         name, _, value = line.partition("=")
         runner.context[f"steps.install.outputs.{name}"] = value
     assert [runner.run(step) for step in ("prepare", "submit", "cancel")] == [0, 0, 0]
+
+
+def test_a_jdk_is_installed_only_where_there_is_none_and_never_becomes_the_jobs(runner, prepare, monkeypatch):
+    monkeypatch.setattr("dgcloud.apk.toolchain.jdk.USUAL_PLACES", ())
+    for version, has_jdk in [("11", "false"), ("21", "true"), ("99", "false")]:
+        runner.variables = {"PATH": "", "JAVA_HOME": str(java_home(runner.temp / version, version))}
+        assert prepare()["has-jdk"] == has_jdk
+    (step,) = [step for step in ACTION["runs"]["steps"] if "setup-java" in step.get("uses", "")]
+    assert step["if"].endswith(" && steps.prepare.outputs.has-jdk == 'false'")
+    assert (step["with"]["set-default"], step["with"]["show-download-progress"]) == (False, True)
+    assert step["with"]["settings-path"].startswith("${{ runner.temp }}/")
+    assert STEPS["python"]["with"]["update-environment"] is False
+    for path in [needs.ROOT / "action.yml", *(needs.ROOT / ".github/action").glob("*.*")]:
+        assert not re.search("GITHUB_ENV|GITHUB_PATH", path.read_text(encoding="utf-8")), path.name
+
+
+@pytest.mark.parametrize(("installed", "used"), [("", "/the/jobs"), ("/installed", "/installed")])
+def test_dgcloud_builds_with_the_jdk_that_was_installed_for_it(runner, script, monkeypatch, installed, used):
+    runner.context["steps.java.outputs.path"] = installed
+    monkeypatch.chdir(runner.workspace)
+    monkeypatch.setattr(os, "environ", os.environ | runner.environ("submit") | {"JAVA_HOME": "/the/jobs"})
+    seen = []
+    script["measure"].__globals__["dgcloud"] = lambda *arguments, stdout: seen.append(os.environ["JAVA_HOME"])
+    script["measure"]()
+    assert seen == [used]
+
+
+def test_no_action_runs_on_node_20():
+    paths = [needs.ROOT / "action.yml", *needs.ROOT.glob(".github/workflows/*"), *needs.ROOT.glob("examples/*/*.yml")]
+    for path in paths:
+        uses = re.findall(r"uses: ([\w-]+/[\w-]+)\S*@v(\d+)", path.read_text(encoding="utf-8"))
+        assert uses, path.name
+        for action, major in uses:
+            assert int(major) >= FIRST_ON_NODE_24[action], (path.name, action)
 
 
 def test_extras_follow_from_the_models(runner, prepare):
