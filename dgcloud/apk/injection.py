@@ -59,8 +59,10 @@ def kept_entries(harness: zipfile.ZipFile, abis: Collection[str]) -> list[zipfil
 
 
 def inject(harness: Path, abis: Collection[str], assets: Mapping[str, Path], target: Path) -> None:
+    """An asset replaces the harness's entry of the same name."""
     with zipfile.ZipFile(harness) as zipped, harness.open("rb") as source, target.open("wb") as apk:
-        entries = [_copy_entry(source, info, apk) for info in kept_entries(zipped, abis)]
+        kept = [info for info in kept_entries(zipped, abis) if info.filename not in assets]
+        entries = [_copy_entry(source, info, apk) for info in kept]
         entries += [_store_file(path, name, apk) for name, path in assets.items()]
         start = apk.tell()
         directory_bytes = apk.write(b"".join(entry.directory_header() for entry in entries))

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Self
 
-from dgcloud.apk import beside, injection, native
+from dgcloud.apk import beside, injection, manifest, native
 from dgcloud.apk.harness import Harnesses, Library, entry_digests
 from dgcloud.apk.signing.keys import find_key
 from dgcloud.apk.signing.keystore import SigningKey
@@ -57,12 +57,17 @@ class _Recipe:
     """The identities of the models that travel beside it."""
     separate: Sequence["_Recipe"] = ()
     """Harnesses that it carries as assets, one for each of the plan's libraries."""
+    own_manifest: bytes = b""
+    """Replaces the harness's."""
 
     def name(self, *signed_by: str) -> str:
         carried = [recipe.name() for recipe in self.separate]
         return cache.recipe_name(
-            self.harness.parent.name, self.abis, self.plan_hash, signed_by, *carried, *self.left_out
+            self.harness.parent.name, self.abis, self.plan_hash, self.own_manifest, signed_by, *carried, *self.left_out
         )
+
+    def native_libraries(self) -> set[str]:
+        return {name for recipe in (self, *self.separate) for name in manifest.native_libraries(recipe.harness)}
 
     def entry_sizes(self) -> list[int]:
         with zipfile.ZipFile(self.harness) as zipped:
@@ -75,6 +80,8 @@ class _Recipe:
         harness_digests = entry_digests(self.harness)
         with zipfile.ZipFile(self.harness) as zipped:
             kept = [info.filename for info in injection.kept_entries(zipped, self.abis)]
+        if self.own_manifest:
+            kept.remove(manifest.ENTRY)
         blobs = {name: path.name for name, path in self.assets.items() if name.startswith(injection.BLOBS_FOLDER)}
         return {name: harness_digests[name] for name in kept if name in harness_digests} | blobs
 
@@ -82,6 +89,9 @@ class _Recipe:
         """Unsigned."""
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             assets = dict(self.assets)
+            if self.own_manifest:
+                assets[manifest.ENTRY] = Path(scratch, manifest.ENTRY)
+                assets[manifest.ENTRY].write_bytes(self.own_manifest)
             for place, recipe in enumerate(self.separate):
                 carried = Path(scratch, f"{place}.apk")
                 recipe.write(carried)
@@ -129,6 +139,10 @@ class Packager:
                 "`dgcloud keystore create` keeps one in the keyring."
             )
         recipes_by_order = list(map(self._recipes, orders, libraries, left_out))
+        # Of all orders, so that their runtimes still share one app.
+        vendors_libraries = {name for recipes in recipes_by_order for name in recipes[-1].native_libraries()}
+        for recipes in recipes_by_order:
+            recipes[0] = replace(recipes[0], own_manifest=manifest.completed(recipes[0].harness, vendors_libraries))
         apks = self._signed(list(chain.from_iterable(recipes_by_order)), chosen.key)
         apk_sets = []
         for order, models, recipes in zip(orders, left_out, recipes_by_order, strict=True):

@@ -10,6 +10,7 @@ import pytest
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Plan
 from tests.android import bench, checks
+from tests.phone.libraries import USERS_VENDOR_LIBRARY
 
 pytestmark = pytest.mark.android
 
@@ -33,10 +34,13 @@ def apks(tmp_path_factory):
     return build
 
 
-def manifest(apk):
+def xml_tree(apk):
     command = ["aapt2", "dump", "xmltree", "--file", "AndroidManifest.xml", apk.path]
-    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return re.sub(r"http://schemas\S+?android:|\(0x\w+\)| \(Raw: .*\)", "", text)
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def manifest(apk):
+    return re.sub(r"http://schemas\S+?android:|\(0x\w+\)| \(Raw: .*\)", "", xml_tree(apk))
 
 
 @pytest.mark.parametrize("runtime", LIBRARIES)
@@ -66,7 +70,8 @@ def test_the_app_that_hosts_the_process_declares_what_the_benchmark_needs(apks, 
     assert "android.permission.WAKE_LOCK" in badging
     for attribute in ("showWhenLocked", "turnScreenOn", "largeHeap"):
         assert f"{attribute}=true" in text
-    assert {"libOpenCL.so", "libOpenCL-pixel.so", "libcdsprpc.so"} <= native_libraries(text)
+    assert {"libOpenCL.so", "libOpenCL-pixel.so", "libcdsprpc.so", "libenn_public_api_cpp.so"} <= native_libraries(text)
+    assert "pageSizeCompat(0x010106ab)=32" in xml_tree(app).partition("E: application")[2].partition("E: ")[0]
     assert "required=true" not in text
 
 
@@ -75,6 +80,15 @@ def test_the_dummy_app_lists_every_vendor_library_that_litert_does(apks):
     wanted = native_libraries(manifest(litert.test))
     assert "libedgetpu_litert.so" in wanted
     assert wanted <= native_libraries(manifest(litert.app))
+
+
+@pytest.mark.parametrize("game_loop", [False, True])
+def test_a_vendor_library_that_the_users_aar_requires_is_optional_in_the_dummy_app(apks, game_loop):
+    built = apks("onnx", game_loop)
+    assert USERS_VENDOR_LIBRARY in native_libraries(manifest(built.app))
+    assert manifest(built.app).count(USERS_VENDOR_LIBRARY) == 1
+    if not game_loop:
+        assert re.search(rf'name="{USERS_VENDOR_LIBRARY}"\s+A: required=false', manifest(built.app))
 
 
 def test_the_game_loop_app_declares_its_loops(apks):

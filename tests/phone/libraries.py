@@ -12,13 +12,15 @@ from tests.phone.workshop import cached
 
 EXECUTABLE_RUNTIMES = ("onnx", "litert", "tflite", "pytorch", "pytorch-lite")
 _DESKTOP_FOLDERS = {"x86_64": "linux-x64", "arm64-v8a": "linux-aarch64"}
-# With what the Android build adds for its telemetry.
+USERS_VENDOR_LIBRARY = "libacme_npu.so"
+# With what the Android build adds for its telemetry, and what a user's own build might add.
 _ONNX_MANIFEST = b"""<manifest xmlns:android="http://schemas.android.com/apk/res/android" package="ai.onnxruntime">
   <uses-permission android:name="android.permission.INTERNET"/>
   <application>
     <provider android:name="ai.onnxruntime.TelemetryInitializer" android:authorities="${applicationId}.telemetry"/>
+    <uses-native-library android:name="%s"/>
   </application>
-</manifest>"""
+</manifest>""" % USERS_VENDOR_LIBRARY.encode()
 _VERSIONS = {"pytorch": "1.13.1", "pytorch-lite": "1.12.2"}
 
 

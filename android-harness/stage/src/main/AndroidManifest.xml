@@ -21,6 +21,9 @@
     <uses-native-library android:name="libedgetpu_util.so" android:required="false"/>
     <uses-native-library android:name="libedgetpu_litert.so" android:required="false"/>
 
+    <!-- Samsung -->
+    <uses-native-library android:name="libenn_public_api_cpp.so" android:required="false"/>
+
     <!-- MediaTek -->
     <uses-native-library android:name="libneuron_sys_util.mtk.so" android:required="false"/>
     <uses-native-library android:name="libneuronusdk_adapter.mtk.so" android:required="false"/>
