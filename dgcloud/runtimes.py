@@ -39,7 +39,9 @@ class RuntimeSpec:
     states_types: bool = True
     """A model's file gives the type of every input tensor."""
     has_optional_xnnpack: bool = False
-    """Every build has XNNPACK as a second set of CPU kernels, which an app has on. Neither set computes in fp16."""
+    """Every build has XNNPACK as a second set of CPU kernels, which an app has on."""
+    ignores_fp16_on: tuple[BackendName, ...] = ()
+    """Back ends that compute in the model's own types, whatever `allow_fp16` says."""
     finds_operators_late: bool = False
     """It looks for a model's operators only once every size is known."""
     takes_provider_options: bool = False
@@ -66,6 +68,7 @@ _LITERT = RuntimeSpec(
     suggested_scenarios=("xnnpack_4threads", "gpu_default", "gpu_fp16", "npu", "all"),
     entry_point_key="signature",
     has_optional_xnnpack=True,
+    ignores_fp16_on=("cpu", "xnnpack"),
     finds_operators_late=True,
     cannot_generate_on=("gpu", "npu"),
 )
@@ -88,16 +91,17 @@ _PYTORCH = RuntimeSpec(
 RUNTIMES: dict[Runtime, RuntimeSpec] = {
     "onnx": RuntimeSpec(
         formats=("onnx", "ort"),
-        backends=("cpu", "xnnpack", "nnapi", "qnn"),
+        backends=("cpu", "xnnpack", "gpu", "nnapi", "qnn"),
         package="onnxruntime",
         module="onnxruntime",
         engine="onnx:OnnxRuntime",
         flavour="onnx",
         maven_group="com.microsoft.onnxruntime",
-        suggested_scenarios=("cpu_4threads", "xnnpack_4threads", "nnapi", "qnn", "all"),
-        backend_advice="; it reaches accelerators through the scenarios nnapi and qnn",
+        suggested_scenarios=("cpu_4threads", "xnnpack_4threads", "gpu_default", "nnapi", "qnn", "all"),
+        backend_advice="; it reaches accelerators through the scenarios gpu_default, nnapi and qnn",
         entry_point_key=None,
         binds_by_name=True,
+        ignores_fp16_on=("gpu",),
         takes_provider_options=True,
     ),
     "litert": _LITERT,

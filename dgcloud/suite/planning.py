@@ -316,13 +316,12 @@ class _PlanMaker:
         return case
 
     def _with_true_precision(self, runtime: Runtime, scenario: Scenario) -> Scenario:
-        on_interpreters_cpu = RUNTIMES[runtime].has_optional_xnnpack and scenario.backend in ("cpu", "xnnpack")
-        if not (scenario.allow_fp16 and on_interpreters_cpu):
+        if not (scenario.allow_fp16 and scenario.backend in RUNTIMES[runtime].ignores_fp16_on):
             return scenario
         if scenario.name not in self._warned_of_fp16:
             self._warned_of_fp16.add(scenario.name)
             self._inspector.progress.warning(
                 f"Scenario {scenario.name}: allow_fp16 has no effect on {runtime}'s {scenario.backend} back end, "
-                "so it computes in fp32 and keeps fp32's default tolerance."
+                "so it computes in the model's own types and keeps their default tolerance."
             )
         return scenario.model_copy(update={"fp16_ignored": True})

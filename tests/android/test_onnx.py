@@ -34,7 +34,7 @@ def executed(tmp_path_factory):
         {"file": "large.onnx"},
         {"file": "cut.onnx", "preflight": False, "inputs": {"x": {"shape": [1, 16], "dtype": "float32"}}},
         *bench.golden_tables(folder, net, "y", session.run(None, {"x": x})[0]),
-        net | {"scenarios": ["cpu_2threads", "xnnpack_1thread", "nnapi", "qnn"]},
+        net | {"scenarios": ["cpu_2threads", "xnnpack_1thread", "gpu_default", "nnapi", "qnn"]},
         net | {"name": "studied", "profile": True, "timing": {"compile_runs": 2, "load_runs": 4}},
         net | {"name": "future", "min_sdk": 99},
         net | {"name": "long", "timing": {"num_runs": 5000}},
@@ -64,11 +64,19 @@ def test_a_type_that_java_cannot_pass_is_unsupported_by_name(executed):
     assert "'x' is uint16" in cell.error
 
 
-@pytest.mark.parametrize("scenario", ["xnnpack_1thread", "nnapi", "qnn"])
-def test_a_provider_that_the_build_lacks_has_no_time(executed, scenario):
+@pytest.mark.parametrize(
+    ("scenario", "advice"),
+    [
+        ("xnnpack_1thread", "--use_xnnpack"),
+        ("gpu_default", "--use_webgpu"),
+        ("nnapi", "--use_nnapi"),
+        ("qnn", "Microsoft's onnxruntime-android-qnn"),
+    ],
+)
+def test_a_provider_that_the_build_lacks_has_no_time(executed, scenario, advice):
     cell = executed.cell("net", scenario)
     assert (cell.status, cell.calls) == ("unsupported", None)
-    assert f"does not offer {cell.backend.requested}" in cell.error
+    assert f"does not offer {cell.backend.requested}" in cell.error and advice in cell.error
 
 
 def test_a_model_that_does_not_load_fails_alone(executed):

@@ -52,6 +52,15 @@ def test_allow_fp16_on_the_gpu_is_taken_at_its_word(plan, slightly_off):
     assert not made.bundle.plan.cases[0].scenario.fp16_ignored
 
 
+def test_onnx_is_offered_the_gpu_where_fp16_loosens_no_tolerance(project, plan):
+    models.onnx_model(project / "m.onnx")
+    own = '[scenarios.own]\nbackend = "gpu"\nprovider_options = { preferredLayout = "NCHW" }'
+    made = plan("m.onnx", toml=own, scenarios=["gpu_default", "gpu_fp16", "own"])
+    assert not made.planned.unsupported
+    assert [case.scenario.fp16_ignored for case in made.bundle.plan.cases] == [False, True, False]
+    assert "allow_fp16 has no effect on onnx's gpu back end" in made.warnings
+
+
 def test_the_plan_names_the_sizes_chosen_for_open_dimensions(project, plan):
     models.onnx_identity(project / "m.onnx", shape=["batch", "tokens", None, 2])
     assert plan("m.onnx", shapes=["x=1,7,3,2"]).workload.dimensions == {"batch": 1, "tokens": 7}

@@ -94,7 +94,7 @@ def test_scenarios_keep_the_game_loop_numbers_of_tflites_app(plan):
         ("litert", "nnapi", 'runtime = "tflite"'),
         ("tflite", "npu", 'runtime = "litert"'),
         ("tflite", "dsp_hexagon", "`libraries` in [runtimes.tflite]"),
-        ("onnx", "gpu_fp16", "nnapi and qnn"),
+        ("onnx", "npu", "gpu_default, nnapi and qnn"),
     ],
 )
 def test_what_a_runtime_lacks_is_unsupported_and_names_the_setting(plan, runtime, scenario, reason):

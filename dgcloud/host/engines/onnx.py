@@ -27,7 +27,12 @@ from dgcloud.schema.records import Backend, Operator
 from dgcloud.schema.tensors import Array, decode
 
 _CPU = "CPUExecutionProvider"
-_PROVIDERS: dict[BackendName, str] = {"cpu": _CPU, "xnnpack": "XnnpackExecutionProvider", "qnn": "QNNExecutionProvider"}
+_PROVIDERS: dict[BackendName, str] = {
+    "cpu": _CPU,
+    "xnnpack": "XnnpackExecutionProvider",
+    "gpu": "WebGpuExecutionProvider",
+    "qnn": "QNNExecutionProvider",
+}
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
 _BFLOAT16 = "tensor(bfloat16)"
 _BFLOAT16_ELEMENT_TYPE = 16

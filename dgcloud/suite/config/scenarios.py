@@ -12,7 +12,7 @@ from dgcloud.suite.config.tables import ScenarioTable
 from dgcloud.suite.config.validation import spelled
 
 MAX_LOOPS = 64
-_TAKE_PROVIDER_OPTIONS = ("xnnpack", "qnn")
+_TAKE_PROVIDER_OPTIONS = ("xnnpack", "gpu", "qnn")
 
 # A scenario's place here is its game loop. The first ten have the numbers of TFLite's Firebase app.
 BUILT_IN = {
@@ -95,7 +95,7 @@ def obstacle(runtime: Runtime, scenario: Scenario, settings: RuntimeSettings | N
     if scenario.provider_options and not spec.takes_provider_options:
         return f"provider_options are for onnx, not {runtime}; remove them from the scenario"
     if scenario.provider_options and backend not in _TAKE_PROVIDER_OPTIONS:
-        return f"provider_options do not apply to the {backend} back end, only to xnnpack and qnn; remove them"
+        return f"provider_options do not apply to the {backend} back end, only to xnnpack, gpu and qnn; remove them"
     for key in scenario.provider_options:
         if "." in key:  # ONNX Runtime would ignore it without a word.
             return f"'{key}' is an option of the session, which a provider does not take; remove it"

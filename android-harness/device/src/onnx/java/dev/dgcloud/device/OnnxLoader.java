@@ -36,11 +36,7 @@ final class OnnxLoader implements Loader {
     this.request = request;
     this.scenario = request.scenario;
     this.extensions = Extensions.libraryPath();
-    if (OrtEnvironment.getAvailableProviders().stream().noneMatch(p -> p.name().equalsIgnoreCase(scenario.backend))) {
-      throw new Unsupported(
-          "This build of ONNX Runtime does not offer " + scenario.backend
-              + "; set `aar` in [runtimes.onnx] to one that does");
-    }
+    OnnxProviders.require(scenario.backend);
     if (scenario.nnapiAcceleratorName != null) {
       throw new Unsupported("ONNX Runtime cannot choose an NNAPI accelerator; remove nnapi_accelerator_name");
     }
@@ -176,6 +172,9 @@ final class OnnxLoader implements Loader {
           break;
         case "xnnpack":
           addXnnpack(options);
+          break;
+        case "gpu":
+          addProvider(options, "addWebGPU", scenario.providerOptions);
           break;
         case "nnapi":
           addNnapi(options);

@@ -65,7 +65,7 @@ final class OnnxTrace {
     if (providers.isEmpty()) {
       return new Backend(Backend.UNVERIFIED);
     }
-    String provider = requested + "ExecutionProvider";
+    String provider = OnnxProviders.name(requested) + "ExecutionProvider";
     int delegated = (int) providers.values().stream().filter(provider::equalsIgnoreCase).count();
     Backend backend = new Backend(delegated > 0 ? requested : "cpu");
     backend.delegatedNodes = delegated;
