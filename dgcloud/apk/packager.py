@@ -56,7 +56,8 @@ class _Recipe:
     left_out: Sequence[str] = ()
     """The identities of the models that travel beside it."""
     separate: Sequence["_Recipe"] = ()
-    """Harnesses that it carries as assets, one for each of the plan's libraries."""
+    """Harnesses that it carries as assets, one for each of the plan's libraries that is not its own."""
+    first_separate_place: int = 0
     own_manifest: bytes = b""
     """Replaces the harness's."""
 
@@ -92,7 +93,7 @@ class _Recipe:
             if self.own_manifest:
                 assets[manifest.ENTRY] = Path(scratch, manifest.ENTRY)
                 assets[manifest.ENTRY].write_bytes(self.own_manifest)
-            for place, recipe in enumerate(self.separate):
+            for place, recipe in enumerate(self.separate, self.first_separate_place):
                 carried = Path(scratch, f"{place}.apk")
                 recipe.write(carried)
                 assets[f"assets/dgcloud/libraries/{carried.name}"] = carried
@@ -160,7 +161,9 @@ class Packager:
             assets=injection.assets_of(order.bundle, left_out),
             left_out=tuple(model.identity_sha256 for model in left_out),
         )
-        if len(libraries) > 1:
+        if any(library.is_own for library in order.bundle.plan.libraries):
+            benchmark = replace(benchmark, separate=tuple(bare[1:]), first_separate_place=1)
+        elif len(libraries) > 1:
             # The first harness serves as the shell too. Without its native files, its own runtime can never run.
             benchmark = replace(benchmark, abis=(), separate=tuple(bare))
         _check_size(order, benchmark.entry_sizes())

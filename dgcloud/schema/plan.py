@@ -293,6 +293,8 @@ class Library(Document):
     """As `Conditions.library`."""
     settings: RuntimeSettings
     """Its files are copies, with paths from the plan's folder."""
+    is_own: bool = False
+    """It has no such loader, but is installed with the APK as an only library would be. Only the first can be."""
 
 
 class Baseline(Document):

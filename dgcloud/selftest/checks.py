@@ -9,13 +9,14 @@ from dgcloud.report.wording import FLAGS, backend
 from dgcloud.schema.base import Document
 from dgcloud.schema.metrics import BYTES_PER_MB, MEDIAN
 from dgcloud.schema.results import Conditions, Result, Results
-from dgcloud.selftest.suite import PEAKS_MIB, WORK_MODEL, WORK_RATIO
+from dgcloud.selftest.suite import LOADERS_MODEL, PEAKS_MIB, WORK_MODEL, WORK_RATIO
 
 LEAST_RATIO = 3
 """Under the true one, because each inference also has a fixed cost."""
 SHORTEST_TELLING_MS = 5
 """On an accelerator, the fixed cost may be all of a shorter inference."""
 PEAK_TOLERANCE = 0.15
+LOADERS_TOLERANCE_PERCENT = 2
 _CPUSETS_WITH_ALL_CORES = {"/", "/top-app"}
 _HARMLESS_SWAP_MB = 5
 
@@ -26,7 +27,7 @@ _Answer = tuple[Status, str]
 class DeviceCheck(Document):
     device: str | None
     check: str
-    """`logs`, `timing`, `memory`, `accuracy`, `foreground`, `clocks`, `cores`, `swap`, or the name of a scenario."""
+    """Such as `logs`, `timing`, `memory` or `loaders`, or the name of a scenario."""
     status: Status
     detail: str
 
@@ -37,7 +38,8 @@ def check_devices(results: Results) -> list[DeviceCheck]:
         by_device[result.device].append(result)
     checks = []
     for device, cells in by_device.items():
-        on_cpu = [cell for cell in cells if cell.scenario == "cpu_1thread"]
+        plain = [cell for cell in cells if cell.model != LOADERS_MODEL]
+        on_cpu = [cell for cell in plain if cell.scenario == "cpu_1thread"]
         problems = [problem.message for problem in results.problems if problem.device in (None, device)]
         answers = {
             "logs": _logs(cells, problems),
@@ -45,8 +47,11 @@ def check_devices(results: Results) -> list[DeviceCheck]:
             "memory": _memory([cell for cell in on_cpu if cell.model in PEAKS_MIB]),
             "accuracy": _accuracy(on_cpu),
             **_surroundings([cell for cell in on_cpu if cell.status == "ok"]),
-            **{str(cell.scenario): _backend(cell) for cell in cells if cell not in on_cpu},
+            **{str(cell.scenario): _backend(cell) for cell in plain if cell not in on_cpu},
         }
+        for cell in cells:
+            if cell.model == LOADERS_MODEL and cell.conditions.farm != "host":
+                answers["loaders"] = _loaders(cell)
         for name, (status, detail) in answers.items():
             checks.append(DeviceCheck(device=device, check=name, status=status, detail=detail))
     return checks
@@ -155,6 +160,22 @@ def _swap(conditions: Sequence[Conditions]) -> _Answer:
     if growth_mb > _HARMLESS_SWAP_MB:
         return "problem", f"{growth_mb:.0f} MB of the app went to swap, which peaks do not count."
     return "ok", "The models stayed out of swap."
+
+
+def _loaders(cell: Result) -> _Answer:
+    """Checks that a library ties with itself. Only an interval wholly beyond the tolerance is a problem."""
+    if cell.status != "ok":
+        return _unmeasured(cell)
+    change = cell.changes.get(MEDIAN.name)
+    if change is None or change.low_percent is None or change.high_percent is None:
+        return "problem", "The two class loaders were not timed in turn."
+    low, high = change.low_percent, change.high_percent
+    detail = f"One library in two class loaders differs by {change.percent:+.1f}% ({low:+.1f} to {high:+.1f})."
+    if low > LOADERS_TOLERANCE_PERCENT or high < -LOADERS_TOLERANCE_PERCENT:
+        return "problem", f"{detail} Over {LOADERS_TOLERANCE_PERCENT}%, comparisons of libraries would mislead."
+    if abs(change.percent) > LOADERS_TOLERANCE_PERCENT:
+        return "note", f"{detail} That is over {LOADERS_TOLERANCE_PERCENT}%, but may be noise."
+    return "ok", detail
 
 
 def _backend(cell: Result) -> _Answer:

@@ -12,11 +12,10 @@ from dgcloud.runtimes import readers_of
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Results
 from dgcloud.selftest.checks import DeviceCheck, check_devices
-from dgcloud.selftest.suite import with_known_models
+from dgcloud.selftest.suite import known_suite
 from dgcloud.store.runs import RESULTS_FILE, Store
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.validation import spelled
-from dgcloud.suite.loading import SuiteRequest
 
 
 class SelfTest(Document):
@@ -34,15 +33,15 @@ def self_test(project: Path, config: Path | None, devices: Sequence[str], runtim
     if chosen is None:
         raise UsageError(f"The self-test has no models for '{runtime}'.", f"Use {' or '.join(readers_of('tflite'))}.")
     users = load_config(config, project)
-    for name in devices:
-        users.device_set(name)
+    farms = {users.device_set(name).farm for name in devices}
     folder = _folder(project)
     if run_id := _unfinished(project):
         raise UsageError(
             f"The self-test {run_id} still has a job on the farm.",
             f"Finish it with `dgcloud resume {run_id}`, or stop it with `dgcloud cancel {run_id}`.",
         )
-    return Submission(SuiteRequest(cwd=folder, loaded=with_known_models(users, chosen, folder)), devices)
+    suite = known_suite(users, chosen, folder, on_phones=farms != {"host"})
+    return Submission(suite.request, devices, loaded=suite)
 
 
 def store_of(project: Path, run: str | None) -> Store:

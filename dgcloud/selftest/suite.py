@@ -11,6 +11,7 @@ from dgcloud.schema.policy import GateSettings
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import BUILT_IN
 from dgcloud.suite.config.tables import InputTable, ModelTable, OutputTable, TimingTable
+from dgcloud.suite.loading import Model, Suite, SuiteRequest, load_suite
 
 MODELS_FOLDER = Path(__file__).parent / "models"
 
@@ -23,20 +24,33 @@ SUM_COLUMNS = 4096
 PEAKS_MIB = {"96 MiB": 96, "32 MiB": 32}
 """The size of a sum that the model holds whole. The larger comes first, so that it would hide the other."""
 
+LOADERS_MODEL = "two class loaders"
+"""About 0.05 ms: so short that a loader whose Java code runs slower would show."""
+_LOADERS_ROWS = 24
+
 _SCENARIOS = ("cpu_1thread", "xnnpack_1thread", "gpu_default", "gpu_fp16", "nnapi", "npu")
 _TIMING = TimingTable(
     num_runs=5, min_secs=0, max_secs=5, warmup_min_secs=0, load_runs=1, paired_blocks=6, cool_down_max_secs=10
 )
 
 
-def with_known_models(config: Config, runtime: Runtime, folder: Path) -> Config:
+def known_suite(config: Config, runtime: Runtime, folder: Path, *, on_phones: bool) -> Suite:
     """The user's devices, farms, libraries and budget, with these models in place of theirs."""
     shutil.copytree(MODELS_FOLDER, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     entries = [Entry(WORK_MODEL, _work_table(runtime, folder))]
     entries += [Entry(name, _memory_table(runtime, folder, size_mib)) for name, size_mib in PEAKS_MIB.items()]
-    return replace(
-        config, tables=config.tables.model_copy(update={"timing": _TIMING, "gate": GateSettings()}), entries=entries
-    )
+    if on_phones:
+        entries.append(Entry(LOADERS_MODEL, _loaders_table(runtime, folder)))
+    tables = config.tables.model_copy(update={"timing": _TIMING, "gate": GateSettings()})
+    suite = load_suite(SuiteRequest(cwd=folder, loaded=replace(config, tables=tables, entries=entries)))
+    return replace(suite, models=[_under_its_loader(model) for model in suite.models])
+
+
+def _under_its_loader(model: Model) -> Model:
+    """Gives one model's two sides a loader each, as `compare --library` does. The rest load as in a plain run."""
+    if model.name == LOADERS_MODEL:
+        return replace(model, library=replace(model.library, copy=1))
+    return replace(model, library=replace(model.library, is_own=True))
 
 
 def _work_table(runtime: Runtime, folder: Path) -> ModelTable:
@@ -56,8 +70,18 @@ def _work_table(runtime: Runtime, folder: Path) -> ModelTable:
     )
 
 
+def _loaders_table(runtime: Runtime, folder: Path) -> ModelTable:
+    table = _sum_table(runtime, folder, _LOADERS_ROWS)
+    # As long a loop as an ordinary run's, since Android compiles the code that has run most.
+    timing = TimingTable(min_secs=1, paired_blocks=20)
+    return table.model_copy(update={"baseline": table.file, "timing": timing, "expected_ms": 0.1})
+
+
 def _memory_table(runtime: Runtime, folder: Path, size_mib: int) -> ModelTable:
-    rows = (size_mib << 20) // (4 * SUM_COLUMNS)
+    return _sum_table(runtime, folder, (size_mib << 20) // (4 * SUM_COLUMNS))
+
+
+def _sum_table(runtime: Runtime, folder: Path, rows: int) -> ModelTable:
     return ModelTable(
         file=folder / "sum.tflite",
         runtime=runtime,

@@ -34,7 +34,8 @@ def file_counterpart(model: Model) -> Counterpart | None:
         )
     baseline = model.with_keys(file=file, baseline=None, generate=generating_like(model.table, file))
     scenarios = {scenario.name: scenario for scenario in model.scenarios}
-    return Counterpart(shown(file), replace(baseline, format=file_format), scenarios, is_file=True)
+    library = replace(model.library, copy=0)  # A library's second copy is held against its first.
+    return Counterpart(shown(file), replace(baseline, format=file_format, library=library), scenarios, is_file=True)
 
 
 def on_inputs_of(candidate: Prepared, baseline: Model, inspector: Inspector, blobs: BlobStore) -> Prepared:

@@ -63,7 +63,7 @@ class RealPhone:
             properties["phone.killInCase"] = self.kill_in_case
         with tempfile.TemporaryDirectory(prefix="phone-") as name:
             scratch = Path(name)
-            libraries = properties["phone.separate"] = scratch / "separate"
+            libraries = properties["phone.separate"] = scratch / f"separate{separate.UNPACKED_FOLDER}"
             apk_libraries = separate.UNPACKED_FOLDER
             if not separate.prepare(library_apk, hardware, libraries):
                 libraries = apk_libraries = native.libraries(library_apk, hardware)

@@ -8,7 +8,7 @@ import pytest
 from dgcloud import api
 from dgcloud.runs import services
 from dgcloud.schema.records import Memory
-from dgcloud.selftest.suite import MODELS_FOLDER
+from dgcloud.selftest.suite import LOADERS_MODEL, MODELS_FOLDER
 from tests import needs
 from tests.phone.libraries import runtime_tables
 from tests.phone.robolectric import RealPhone
@@ -17,7 +17,7 @@ from tests.rehearsal.firebase import FirebaseRehearsal
 from tests.runs.fakes import MemoryFarm, quick_services
 
 MIB = 1 << 20
-GPU, LARGE, SMALL = 2, 5, 6
+GPU, LARGE, SMALL, LOADERS = 2, 5, 6, 7
 """Cases of the plan."""
 
 
@@ -34,6 +34,15 @@ def test_the_models_that_ship_are_what_their_script_makes(tmp_path):
     assert made == shipped
 
 
+def latencies(second_loader_ms):
+    def latency_ms(device, model, side):
+        if side == "baseline":
+            return 5
+        return second_loader_ms if model == LOADERS_MODEL else 38
+
+    return latency_ms
+
+
 def peak(size_mib, reset=True):
     return {"memory": Memory(peak_bytes=size_mib * MIB, peak_reset=reset)}
 
@@ -41,7 +50,7 @@ def peak(size_mib, reset=True):
 @pytest.fixture
 def farm(project, monkeypatch):
     """A farm in memory whose phone is sound, for a test to spoil. This computer has no LiteRT."""
-    phone = ScriptedPhone(lambda device, model, side: 5 if side == "baseline" else 38)
+    phone = ScriptedPhone(latencies(second_loader_ms=5))
     phone.cell_changes = {LARGE: peak(97), SMALL: peak(33)}
     farm = MemoryFarm(phone)
     quick = quick_services(project / "apks", open_farm=lambda name, context: farm)
@@ -55,7 +64,7 @@ def farm(project, monkeypatch):
 def test_a_sound_device_passes_in_one_job_that_is_in_no_history(cli, farm):
     done = cli("doctor", "--devices", "set")
     assert (done.returncode, len(farm.jobs)) == (0, 1)
-    assert "7 cells in 1 job: about" in done.stderr
+    assert "8 cells in 1 job: about" in done.stderr
     assert "8 times the work took 7." in done.stdout
     assert "There are no runs" in cli("report").stderr
 
@@ -69,6 +78,7 @@ def test_a_sound_device_passes_in_one_job_that_is_in_no_history(cli, farm):
         ({GPU: {"accuracy": {"passed": False, "reference": "golden", "problem": "off"}}}, "gpu_default"),
         ({GPU: {"output_wait_ns": 50_000_000}}, "gpu_default"),
         ({GPU: {"status": "failed", "error": "It crashed."}}, "gpu_default"),
+        ({LOADERS: {"status": "failed", "error": "dlopen failed"}}, "loaders"),
     ],
 )
 def test_each_fault_is_a_problem_of_its_own_check(cli, farm, changes, check):
@@ -76,6 +86,15 @@ def test_each_fault_is_a_problem_of_its_own_check(cli, farm, changes, check):
     done = cli("doctor", "--devices", "set", "--json")
     assert done.returncode == 3
     assert [name for name, status in statuses(done).items() if status == "problem"] == [check]
+
+
+@pytest.mark.parametrize(
+    ("second_loader_ms", "status"),
+    [(5.05, "ok"), (5.15, "note"), (5.3, "problem"), (4.7, "problem")],
+)
+def test_a_library_that_clearly_differs_from_itself_is_a_problem(cli, farm, second_loader_ms, status):
+    farm.phone.latency_ms = latencies(second_loader_ms)
+    assert statuses(cli("doctor", "--devices", "set", "--json"))["loaders"] == status
 
 
 def test_a_clock_that_misses_the_work_and_a_lost_log_are_problems(cli, farm):
@@ -147,8 +166,12 @@ def test_the_real_apk_holds_on_a_gpu_and_its_bundle_has_no_secret(cli_process, p
 
     checks = statuses(done)
     assert checks.pop("npu") == checks.pop("gpu_fp16") == "note"
-    assert (done.returncode, set(checks.values()), len(farm.jobs)) == (0, {"ok"}, 1), done.stdout
+    code = 3 if checks.pop("loaders") == "problem" else 0  # A busy computer cannot be held to 2%.
+    assert (done.returncode, set(checks.values()), len(farm.jobs)) == (code, {"ok"}, 1), done.stdout
     with zipfile.ZipFile(json.loads(done.stdout)["bundle"]) as bundle:
         content = b"".join(map(bundle.read, bundle.namelist()))
+        *plain, loaders = json.loads(bundle.read("results.json"))["results"]
+    assert not any(result["library"] for result in plain)
+    assert loaders["library"]["mapped_files"] and loaders["pairs"][0]["baseline_library"]["mapped_files"]
     assert b"DGCLOUD1" in content
     assert not any(secret.encode() in content for secret in (*farm.secrets, str(project)))

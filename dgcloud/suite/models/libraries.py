@@ -27,6 +27,8 @@ class ChosenLibrary:
     settings: RuntimeSettings = field(compare=False)
     copy: int = 0
     """Sets apart the same code under another class loader."""
+    is_own: bool = False
+    """As in the plan's `Library`."""
     alias: str | None = field(default=None, compare=False)
     """For an AAR whose name another has too."""
 
@@ -47,7 +49,7 @@ class ChosenLibrary:
         aar = self.settings.aar and _copied(self.settings.aar, folder)
         helpers = [_copied(path, folder) for path in self.settings.libraries]
         settings = self.settings.model_copy(update={"aar": aar, "libraries": helpers})
-        return Library(runtime=self.runtime, identity=self.identity, settings=settings)
+        return Library(runtime=self.runtime, identity=self.identity, settings=settings, is_own=self.is_own)
 
 
 class PlanLibraries:

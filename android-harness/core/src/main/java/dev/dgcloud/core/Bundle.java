@@ -55,8 +55,13 @@ public final class Bundle {
     }
   }
 
-  /** How many libraries the APK carries as assets. Zero where the APK's own runtime is the only one. */
-  public int separateLibraries() {
+  /** Whether the first library is the APK's own. The others are assets. */
+  public boolean usesOwnLibrary() {
+    return plan.libraries.isEmpty() || plan.libraries.get(0).isOwn;
+  }
+
+  /** Zero where the APK's own library is the only one. */
+  public int listedLibraries() {
     return plan.libraries.size();
   }
 

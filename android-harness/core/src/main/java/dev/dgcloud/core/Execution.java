@@ -70,7 +70,7 @@ public final class Execution {
     start.harness = selection.harness;
     start.harnessVersion = Integer.toString(selection.harnessVersion);
     start.runtime = bundle.plan.runtime;
-    start.runtimeVersion = bundle.plan.libraries.isEmpty() ? adapters.get(0).version() : null;
+    start.runtimeVersion = bundle.usesOwnLibrary() ? adapters.get(0).version() : null;
     start.device = device.facts();
     for (Plan.Case planned : cases) {
       Records.CaseName name = new Records.CaseName();

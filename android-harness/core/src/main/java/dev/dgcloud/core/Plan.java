@@ -60,6 +60,7 @@ public final class Plan {
 
   static final class Library {
     String runtime;
+    boolean isOwn;
   }
 
   static final class Blob {

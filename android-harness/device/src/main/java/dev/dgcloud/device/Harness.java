@@ -52,11 +52,11 @@ public final class Harness {
 
   private List<Adapter> adapters(Bundle bundle, File folder) {
     List<Adapter> adapters = new ArrayList<>();
-    for (int place = 0; place < bundle.separateLibraries(); place++) {
-      adapters.add(SeparateLibrary.at(place, apk, folder));
-    }
-    if (adapters.isEmpty()) {
+    if (bundle.usesOwnLibrary()) {
       adapters.add(new RuntimeAdapter(apk));
+    }
+    for (int place = adapters.size(); place < bundle.listedLibraries(); place++) {
+      adapters.add(SeparateLibrary.at(place, apk, folder));
     }
     return adapters;
   }
