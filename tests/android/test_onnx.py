@@ -5,9 +5,9 @@ import onnxruntime
 import pytest
 
 from tests import models
-from tests.android import bench
+from tests.android import bench, checks
 from tests.models import endless_onnx, onnx_model
-from tests.phone.robolectric import RealPhone, checks
+from tests.phone.robolectric import RealPhone
 
 pytestmark = pytest.mark.android
 
