@@ -148,7 +148,7 @@ def test_it_measures_every_set_and_reports_on_its_own_run_only(runner):
     assert (results["selection"]["device_set"], results["results"][0]["scenario"]) == ("host+second", "cpu_2threads")
     assert "Gate inconclusive" in runner.summary
     assert (runner.temp / "dgcloud-reports/report.html").exists()
-    assert "\n::error::x" in runner.log
+    assert "\n\\::error::x" in runner.log
     assert runner.obeyed_commands() == ["::warning title=dgcloud::The gate is inconclusive."]
 
     assert runner.run("submit", arguments="absent model.onnx") == 2
