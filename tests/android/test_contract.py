@@ -239,6 +239,9 @@ def cell(request, cells):
     return cells[request.param]
 
 
+WORDING = {"problem": True, "outputs": {"__all__": {"problem"}}}
+
+
 def figures(cell):
     """All that depends on neither the clock, the process nor the wording."""
     accuracy, pairs = cell.accuracy, cell.pairs
@@ -251,7 +254,7 @@ def figures(cell):
         "baseline outputs": pairs and pairs.baseline_outputs,
         "samples": (accuracy.samples, pairs and pairs.disputed_samples),
         "varies": (accuracy.varies, pairs and pairs.baseline_varies),
-        "agreement": agreement_of([pairs]).model_dump(exclude={"problem"}) if pairs else {},
+        "agreement": agreement_of([pairs]).model_dump(exclude=WORDING) if pairs else {},
         "loads": len(cell.load_ns),
         "outputs": [output.name for output in accuracy.outputs],
         "reference": (accuracy.reference, accuracy.enforced),

@@ -149,6 +149,7 @@ def test_a_folder_of_photos_is_a_data_set(project, cli):
     (project / "photos/truth.txt").write_text("0\n1\n2\n0")
     (project / "photos/Thumbs.db").write_bytes(b"\xd0\xcf")
     lines = ["dataset.inputs.x = { file = 'photos/*', mean = 0.5, std = 0.5 }", "dataset.labels = 'photos/truth.txt'"]
+    lines.append("dataset.in_number_order = true")
     (project / "dgcloud.toml").write_text(entry(*lines, "timing = { min_secs = 0, warmup_min_secs = 0 }"))
     done = cli("submit", "--json")
     assert done.returncode == 0 and '"top_1": 0.75' in done.stdout
