@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from tests import needs
+from tests.phone.art import verifier
+from tests.phone.choice import has_art
 
 
 def golden_passes_and_changed_fails(executed):
@@ -14,6 +16,21 @@ def golden_passes_and_changed_fails(executed):
     assert not changed.passed
     assert changed.max_abs_error == pytest.approx(0.25, abs=1e-4)
     assert "expected" in changed.problem
+
+
+def needs_art():
+    """Skips even in CI, because Debian may stop serving ART, and that is no fault of a change."""
+    if not has_art():
+        pytest.skip("needs ART")
+
+
+def accepted_by_art(apk, one_class):
+    """No class is rejected, and all of dgcloud's own can be loaded. `one_class` shows that they were looked at."""
+    needs_art()
+    outcomes = verifier.outcomes(apk)
+    assert outcomes["rejected"] == []
+    assert not [name for name in outcomes["unloadable"] if name.startswith("dev.dgcloud.")]
+    assert one_class in outcomes["accepted"] + outcomes["deferred"]
 
 
 def accepted_by_android_tools(apk):

@@ -1,8 +1,10 @@
 """Android's own tools on the APKs. Robolectric would not notice what they look for."""
 
+import hashlib
 import re
 import subprocess
 import zipfile
+import zlib
 from functools import cache
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Plan
 from tests.android import bench, checks
+from tests.phone.art import verifier
 from tests.phone.libraries import USERS_VENDOR_LIBRARY
 
 pytestmark = pytest.mark.android
@@ -22,6 +25,7 @@ LIBRARIES = {
     "pytorch-lite": "libpytorch_jni_lite.so",
     "executorch": None,  # Built against signatures.
 }
+RETURN_A_NUMBER = 0x0F
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +57,31 @@ def test_each_benchmark_passes_androids_checks_and_holds_one_runtime(apks, runti
     with zipfile.ZipFile(test.path) as archive:
         packed = {name.rpartition("/")[2] for name in archive.namelist()}
     assert packed & set(LIBRARIES.values()) == {LIBRARIES[runtime]} - {None}
+
+
+@pytest.mark.parametrize("runtime", LIBRARIES)
+def test_arts_verifier_accepts_each_benchmark(apks, runtime):
+    checks.accepted_by_art(apks(runtime).test.path, "dev.dgcloud.device.RuntimeAdapter")
+
+
+def test_arts_verifier_accepts_the_dummy_app_and_the_game_loop(apks):
+    checks.accepted_by_art(apks("onnx").app.path, "dev.dgcloud.host.MainActivity")
+    checks.accepted_by_art(apks("onnx", True).app.path, "dev.dgcloud.loop.LoopActivity")
+
+
+def test_arts_verifier_rejects_one_wrong_instruction(apks, tmp_path):
+    checks.needs_art()
+    app = apks("onnx").app.path
+    listing = subprocess.run(["dexdump", "-d", app], capture_output=True, text=True, check=True).stdout
+    place = re.search(r"host\.MainActivity\.<init>.*?^(\w+): 0e00 .*?return-void", listing, re.M | re.S)[1]
+    with zipfile.ZipFile(app) as archive:
+        dex = bytearray(archive.read("classes.dex"))
+    dex[int(place, 16)] = RETURN_A_NUMBER
+    dex[12:32] = hashlib.sha1(dex[32:]).digest()
+    dex[8:12] = zlib.adler32(dex[12:]).to_bytes(4, "little")
+    with zipfile.ZipFile(tmp_path / "broken.apk", "w") as archive:
+        archive.writestr("classes.dex", dex)
+    assert verifier.outcomes(tmp_path / "broken.apk")["rejected"] == ["dev.dgcloud.host.MainActivity"]
 
 
 def test_the_benchmark_targets_the_dummy_app_with_androids_runner(apks):

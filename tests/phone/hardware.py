@@ -21,6 +21,14 @@ def hardware_for(gpu, abi):
     return Native() if abi == Native.abi else Arm64()
 
 
+def _joined(paths):
+    return os.pathsep.join(map(str, paths))
+
+
+def _jdk():
+    return Path(shutil.which("java")).resolve().parents[1]
+
+
 class Native:
     abi = "x86_64"
     has_class_archive = True
@@ -31,9 +39,13 @@ class Native:
     def compile(self, *arguments, cwd):
         run("gcc", "-shared", "-fPIC", *arguments, cwd=cwd)
 
-    def launch(self, libraries, preload):
-        """The start of a command that runs Java, and its variables."""
-        return list(jars.JAVA), {"LD_LIBRARY_PATH": libraries, "LD_PRELOAD": preload}
+    def launch(self, program, search, preloaded):
+        """The start of a command that runs a program with these folders of libraries, and its variables."""
+        return [program], {"LD_LIBRARY_PATH": _joined(search), "LD_PRELOAD": _joined(preloaded)}
+
+    def launch_java(self, libraries, preload):
+        command, variables = self.launch(jars.JAVA[0], [libraries], [preload])
+        return [*command, *jars.JAVA[1:]], variables
 
 
 class SoftwareGpu(Native):
@@ -45,14 +57,18 @@ class SoftwareGpu(Native):
         self._system = self._root / _X86_LIBRARIES
         self.graphics_libraries = (self._system / "libEGL.so.1", self._system / "libGLESv2.so.2")
 
-    def launch(self, libraries, preload):
-        jdk = Path(shutil.which("java")).resolve().parents[1]
+    def launch_java(self, libraries, preload):
+        command, variables = self.launch(_jdk() / "bin/java", [libraries], [preload])
+        return [*command, *jars.JAVA[1:]], variables
+
+    def launch(self, program, search, preloaded):
+        jdk = _jdk()
         own = cached("gpu", [str(self._root), str(jdk), SOURCES / "opencl.c"], lambda out: self._prepare(out, jdk))
-        search = [libraries, *([own / "opencl"] if self._api == "opencl" else []), self._system, jdk / "lib"]
-        # Debian 13's libraries need its C library, so Java starts through its loader.
-        loader = [own / "jdk/bin/loader", "--library-path", os.pathsep.join(map(str, search)), "--preload", preload]
+        whole_search = [*search, *([own / "opencl"] if self._api == "opencl" else []), self._system, jdk / "lib"]
+        # Debian 13's libraries need its C library, so the program starts through its loader.
+        loader = [own / "jdk/bin/loader", "--library-path", _joined(whole_search), "--preload", _joined(preloaded)]
         variables = {
-            "LD_LIBRARY_PATH": libraries,  # Where Java looks for them.
+            "LD_LIBRARY_PATH": _joined(search),  # Where Java looks for them.
             "EGL_PLATFORM": "surfaceless",
             "LIBGL_ALWAYS_SOFTWARE": "1",
             "__EGL_VENDOR_LIBRARY_DIRS": self._root / "usr/share/glvnd/egl_vendor.d",
@@ -63,7 +79,7 @@ class SoftwareGpu(Native):
             "PHONE_CLANG_HEADERS": next(self._root.glob("usr/lib/llvm-*/lib/clang/*/include")),
             "PHONE_CLC_FOLDER": self._root / "usr/lib/clc",
         }
-        return [*loader, jdk / "bin/java", *jars.JAVA[1:]], variables
+        return [*loader, program], variables
 
     def _prepare(self, folder, jdk):
         # Java takes its home from the place of the running program.
@@ -97,7 +113,7 @@ class Arm64(Native):
         compiler = [root / "usr/bin/aarch64-linux-gnu-gcc", f"--sysroot={root}"]
         run(*compiler, "-shared", "-fPIC", *arguments, cwd=cwd, env=search)
 
-    def launch(self, libraries, preload):
+    def launch_java(self, libraries, preload):
         qemu = debian.unpacked("trixie", "amd64", "qemu-user") / "usr/bin/qemu-aarch64"
         root = debian.unpacked("bookworm", "arm64", "openjdk-17-jre-headless", "libstdc++6")
         guest = ["-E", f"LD_LIBRARY_PATH={libraries}", "-E", f"LD_PRELOAD={preload}"]

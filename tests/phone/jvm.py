@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.phone import jars
 from tests.phone.workshop import cached, run
 
-_HELPERS = ("Phone", "Runner", "Logd", "Kernel", "DexLoader", "Events", "Killer", "AndroidCharsets")
+_HELPERS = ("Phone", "Runner", "Logd", "Kernel", "DexLoader", "Events", "Killer", "OwnLibraries", "AndroidCharsets")
 _OPENED = ("java.io", "java.lang", "jdk.internal.access")
 
 

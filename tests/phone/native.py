@@ -60,6 +60,9 @@ def _install(archive, members, folder, hardware, namespace):
         _give_own_sonames(files, folder, namespace)
     for name, library in files.items():
         (folder / name).write_bytes(library)
+        soname = elf.soname(library)
+        if namespace is None and soname and soname not in files:  # A Linux build's has a version.
+            (folder / soname).symlink_to(name)
     (folder / "needed").write_text(" ".join(sorted(needed - defined)))
     _build_shim(folder, needed - defined, hardware)
 

@@ -46,7 +46,7 @@ class ReplayPhone:
                 raise TimeoutError("The execution timed out, and so is not worth replaying.")
             (folder / "output.pickle").write_bytes(pickle.dumps(output))
 
-        stand_in = sorted([*SOURCES.glob("*.*"), *SOURCES.parent.glob("*.py")])
+        stand_in = sorted([*SOURCES.rglob("*.*"), *SOURCES.parent.rglob("*.py")])
         beside = sorted((path, sha256(file)) for path, file in (pushed or {}).items())
         key = [[sha256(Path(apk)) for apk in apks], beside, choice, self._phone, *stand_in]
         return pickle.loads((cached("replays", key, record) / "output.pickle").read_bytes())

@@ -1,11 +1,11 @@
-"""Prepares the libraries that an APK carries as assets, for tools/DexLoader.java."""
+"""Prepares the libraries that an APK carries as assets, for tools/OwnLibraries.java."""
 
 import re
 import shutil
 import zipfile
 from pathlib import Path
 
-from tests.phone import dex, native
+from tests.phone import native
 
 UNPACKED_FOLDER = "/dgcloud/libraries/"
 """A part of the path of every native file that the harness unpacks."""
@@ -25,7 +25,6 @@ def prepare(apk, hardware, folder):
             own = folder / str(place)
             own.mkdir(parents=True)
             (own / "asset.apk").write_bytes(archive.read(name))
-            (own / "classes.jar").symlink_to(dex.classes(own / "asset.apk"))
             installed.append(native.libraries(own / "asset.apk", hardware, namespace=place))
             (own / "lib").symlink_to(installed[-1])
     if installed and own_names:

@@ -8,22 +8,30 @@ import signal
 import sys
 import time
 
+from tests.phone.art import vm
+from tests.phone.art.phone import ArtPhone
 from tests.phone.hardware import ABIS, GPUS
 from tests.rehearsal.clouds import CLOUDS
 
 
-def make_phone(kind, gpu, abi):
-    if kind == "scripted":
+def make_phone(options):
+    if options.phone == "scripted":
         from tests.phone.scripted import ScriptedPhone
 
         return ScriptedPhone()
-    if kind == "none":
+    if options.phone == "none":
         return None
     from tests.phone.replay import ReplayPhone
     from tests.phone.robolectric import RealPhone
 
-    phone = RealPhone(gpu=gpu, abi=abi)
-    return phone if kind == "real" else ReplayPhone(phone)
+    if options.vm == "art":
+        if vm.absence():
+            sys.exit(f"{vm.absence()}\nUse --vm robolectric, or name a mirror in DGCLOUD_TEST_DEBIAN_MIRROR.")
+        vm.build()
+        phone = ArtPhone(gpu=options.gpu, heap_mb=options.heap_mb or vm.LARGE_HEAP_MB, checks_jni=False)
+    else:
+        phone = RealPhone(gpu=options.gpu, abi=options.abi)
+    return phone if options.phone == "real" else ReplayPhone(phone)
 
 
 def main():
@@ -35,6 +43,13 @@ def main():
         default="real",
         help="real executes the uploaded APKs, replay does so once, scripted invents records, none runs nothing",
     )
+    parser.add_argument(
+        "--vm",
+        choices=("robolectric", "art"),
+        default="robolectric",
+        help="robolectric has Android's framework, on a desktop JVM; art is Android 10's own VM, built on first use",
+    )
+    parser.add_argument("--heap-mb", type=int, help=f"the limit of ART's Java heap; by default {vm.LARGE_HEAP_MB}")
     parser.add_argument("--gpu", choices=GPUS, help="give the phone a software GPU with this API")
     parser.add_argument("--abi", choices=ABIS, default=ABIS[0], help="arm64-v8a is emulated, so its times mean nothing")
     parser.add_argument("--devices", type=int, default=2, help="how many are in pixel-set")
@@ -45,10 +60,14 @@ def main():
     options = parser.parse_args()
     if options.gpu and options.abi != ABIS[0]:
         parser.error("--gpu runs only beside x86_64")
+    if options.vm == "art" and options.abi != ABIS[0]:
+        parser.error("--vm art runs only on x86_64")
+    if options.heap_mb is not None and (options.vm != "art" or options.heap_mb not in vm.HEAPS_MB):
+        parser.error(f"--heap-mb needs --vm art, and a size from {vm.HEAPS_MB[0]} to {vm.HEAPS_MB[-1]}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     rehearsal = CLOUDS[options.farm](
-        make_phone(options.phone, options.gpu, options.abi),
+        make_phone(options),
         devices=max(options.devices, 8),
         latency_secs=options.latency_ms / 1000,
         tls=options.tls,

@@ -1,6 +1,8 @@
+import java.io.BufferedReader;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
+import java.io.InputStream;
+import java.io.InputStreamReader;
 import java.util.Base64;
 import java.util.zip.InflaterInputStream;
 import org.json.JSONException;
@@ -28,8 +30,8 @@ final class Killer {
 
   private static boolean beginsTheCase(String line) throws IOException, JSONException {
     byte[] packed = Base64.getDecoder().decode(line.substring(line.lastIndexOf(' ') + 1, line.length() - 1));
-    byte[] json = new InflaterInputStream(new ByteArrayInputStream(packed)).readAllBytes();
-    JSONObject record = new JSONObject(new String(json, StandardCharsets.UTF_8));
+    InputStream json = new InflaterInputStream(new ByteArrayInputStream(packed));
+    JSONObject record = new JSONObject(new BufferedReader(new InputStreamReader(json, "UTF-8")).readLine());
     return record.getString("type").equals("begin") && record.getInt("case") == CASE;
   }
 }

@@ -10,7 +10,6 @@ import android.net.Uri;
 import android.os.Build;
 import android.os.Handler;
 import android.os.Looper;
-import android.util.Log;
 import java.io.File;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
@@ -67,7 +66,7 @@ public class Phone {
     ActivityManager.MemoryInfo memory = new ActivityManager.MemoryInfo();
     memory.totalMem = RAM_BYTES;
     Shadow.<ShadowActivityManager>extract(app.getSystemService(ActivityManager.class)).setMemoryInfo(memory);
-    Thread.setDefaultUncaughtExceptionHandler((thread, error) -> crash(app, thread, error));
+    Thread.setDefaultUncaughtExceptionHandler((thread, error) -> Events.crash(app.getPackageName(), thread, error));
     if (System.getProperty("phone.preload") != null) {
       Kernel.startApp();
     }
@@ -124,11 +123,5 @@ public class Phone {
     } catch (ExecutionException | InterruptedException error) {
       throw new IllegalStateException("The activity failed", error);
     }
-  }
-
-  private static void crash(Application app, Thread thread, Throwable error) {
-    String heading = "FATAL EXCEPTION: " + thread.getName() + "\nProcess: " + app.getPackageName();
-    Log.e("AndroidRuntime", heading + ", PID: " + System.getProperty("phone.pid"), error);
-    Runtime.getRuntime().halt(10);
   }
 }

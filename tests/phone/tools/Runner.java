@@ -12,7 +12,6 @@ import android.content.pm.PackageManager;
 import android.content.res.AssetManager;
 import android.os.Bundle;
 import androidx.test.runner.AndroidJUnitRunner;
-import java.util.TreeSet;
 import org.robolectric.shadow.api.Shadow;
 import org.robolectric.shadows.ShadowPackageManager;
 import org.robolectric.util.ReflectionHelpers;
@@ -38,12 +37,7 @@ final class Runner extends AndroidJUnitRunner {
     ReflectionHelpers.setField(runner, "mInstrContext", testContext(app, test.packageName, testApk));
     ReflectionHelpers.setField(runner, "mAppContext", app);
     ReflectionHelpers.setField(runner, "mComponent", new ComponentName(test.packageName, declared.name));
-    Bundle arguments = new Bundle();
-    for (String name : System.getProperties().stringPropertyNames()) {
-      if (name.startsWith("argument.")) {
-        arguments.putString(name.substring("argument.".length()), System.getProperty(name));
-      }
-    }
+    Bundle arguments = Events.arguments();
     Instrumentation robolectrics = thread.getInstrumentation();
     // Espresso finds the resumed activity through the instrumentation that the activity thread calls.
     ReflectionHelpers.setField(thread, "mInstrumentation", runner);
@@ -79,22 +73,12 @@ final class Runner extends AndroidJUnitRunner {
 
   @Override
   public void sendStatus(int code, Bundle status) {
-    print("INSTRUMENTATION_STATUS", status, "INSTRUMENTATION_STATUS_CODE", code);
-    Killer.saw(status.getString("dgcloud", ""));
+    Events.status(code, status);
   }
 
   @Override
   public void finish(int code, Bundle result) {
-    print("INSTRUMENTATION_RESULT", result, "INSTRUMENTATION_CODE", code);
+    Events.result(code, result);
     Events.finish();
-  }
-
-  @SuppressWarnings("deprecation")
-  private static void print(String prefix, Bundle values, String codePrefix, int code) {
-    StringBuilder text = new StringBuilder();
-    for (String key : new TreeSet<>(values.keySet())) {
-      text.append(prefix + ": " + key + "=" + values.get(key) + "\n");
-    }
-    Events.instrumentation(text + codePrefix + ": " + code + "\n");
   }
 }

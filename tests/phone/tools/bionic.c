@@ -16,7 +16,7 @@ char *__gnu_strerror_r(int error, char *buffer, size_t size) { return strerror_r
 
 /* TFLite silently skips XNNPACK unless it can read the SDK level. */
 int __system_property_get(const char *key, char *value) {
-  return strlen(strcpy(value, strcmp(key, "ro.build.version.sdk") ? "" : "35"));
+  return strlen(strcpy(value, strcmp(key, "ro.build.version.sdk") ? "" : getenv("PHONE_SDK")));
 }
 
 /* One event in the format of Events.java, in one write. */

@@ -1,4 +1,4 @@
-/* Preloaded into the JVM, to make its process more like an app's. */
+/* Preloaded into the VM, to make its process more like an app's. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,7 +12,7 @@
 
 #define NOBODY 65534
 
-/* Otherwise an APK's libraries bind to the JVM's C++ runtime, and the first C++ exception aborts the process. */
+/* Otherwise an APK's libraries bind to the VM's C++ runtime, and the first C++ exception aborts the process. */
 void *dlopen(const char *path, int flags) {
   void *(*real)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
   const char *folder = getenv("APK_LIBRARIES");
@@ -40,6 +40,8 @@ int open64(const char *path, int flags, ...) {
   errno = error;
   return file;
 }
+
+int open(const char *path, int flags, ...) __attribute__((alias("open64")));
 
 int Java_Kernel_control(void *java, void *type, int option, long value) {
   return prctl(option, value, 0, 0, 0) < 0 ? errno : 0;
