@@ -16,8 +16,8 @@ from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
 from tests import needs
 from tests.android.libraries import android_settings
+from tests.phone.choice import art_or_robolectric
 from tests.phone.output import PhoneOutput
-from tests.phone.robolectric import RealPhone
 
 BRIEF_TIMING = {"num_runs": 5, "min_secs": 0, "warmup_min_secs": 0, "load_runs": 1}
 
@@ -103,7 +103,7 @@ def find_cell(cells, model, scenario):
 
 
 def execute(bundle, phone=None, **arguments):
-    phone = phone or RealPhone()
+    phone = phone or art_or_robolectric()
     apks = package(bundle, abi=phone.abi)
     output = phone.instrument(apks.app.path, apks.test.path, arguments)
     assert "OK (1 test)" in output.instrumentation, output.instrumentation[-3000:] + output.console[-3000:]

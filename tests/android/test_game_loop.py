@@ -4,6 +4,7 @@ import pytest
 
 from tests import models
 from tests.android import bench
+from tests.phone.choice import art_or_robolectric
 from tests.phone.robolectric import RealPhone
 
 pytestmark = pytest.mark.android
@@ -28,5 +29,5 @@ def test_a_loop_runs_its_own_scenario_into_the_result_file(app, tmp_path):
 
 
 def test_a_loop_with_no_cases_still_starts_and_ends(app, tmp_path):
-    records = bench.read_records(RealPhone().game_loop(app.path, 64).records_file, tmp_path)
+    records = bench.read_records(art_or_robolectric().game_loop(app.path, 64).records_file, tmp_path)
     assert (records.start.cases, records.cells) == ([], {})

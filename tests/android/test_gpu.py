@@ -10,7 +10,7 @@ from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results
 from tests import models, needs
 from tests.android import bench
-from tests.phone.robolectric import RealPhone
+from tests.phone.choice import art_or_robolectric
 
 pytestmark = [
     pytest.mark.android,
@@ -34,7 +34,7 @@ def executed(tmp_path_factory):
             on_gpu | {"file": "heavy.tflite", "baseline": "light.tflite", "timing": {"paired_blocks": 4}},
             on_gpu | {"file": "light.tflite", "scenarios": ["gpu_default", "gpu_fp16"], "profile": True},
         ]
-        return bench.execute(bench.plan(folder, tables), RealPhone(gpu=api))
+        return bench.execute(bench.plan(folder, tables), art_or_robolectric(gpu=api))
 
     return execute
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests import models, needs
 from tests.android import bench, checks
+from tests.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
 
@@ -53,7 +54,14 @@ def suite(folder, runtime):
 @pytest.fixture(scope="module")
 def executed(tmp_path_factory):
     needs.modules("ai_edge_litert")
-    return cache(lambda runtime: bench.execute(suite(tmp_path_factory.mktemp(runtime), runtime)))
+
+    @cache
+    def execute(runtime):
+        # After a failed inference LiteRT itself calls JNI with an exception pending. A release app survives that.
+        phone = art_or_robolectric(checks_jni=runtime != "litert")
+        return bench.execute(suite(tmp_path_factory.mktemp(runtime), runtime), phone)
+
+    return execute
 
 
 @both

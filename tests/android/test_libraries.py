@@ -15,7 +15,8 @@ from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
 from tests import models, needs
-from tests.android import bench
+from tests.android import bench, checks
+from tests.phone.choice import has_art
 from tests.phone.libraries import onnx_aar, runtime_settings
 
 pytestmark = pytest.mark.android
@@ -48,6 +49,11 @@ def assert_two_native_files(executed, cell, name):
     mapped = [proof.mapped_files[name] for proof in (cell.pairs.baseline_library, cell.library)]
     assert mapped == [packed_sha256(executed, place, name) for place in (0, 1)]
     assert mapped[0] != mapped[1]
+    if has_art():
+        with zipfile.ZipFile(executed.apks.test.path) as apk:
+            carried = apk.extract("assets/dgcloud/libraries/0.apk", executed.bundle.folder)
+        checks.accepted_by_art(executed.apks.test.path, "dev.dgcloud.device.SeparateLibrary")
+        checks.accepted_by_art(carried, "dev.dgcloud.device.RuntimeAdapter")
 
 
 def test_two_releases_of_tflite_take_turns_and_one_passes_against_itself(tmp_path):

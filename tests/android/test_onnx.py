@@ -7,7 +7,7 @@ import pytest
 from tests import models
 from tests.android import bench, checks
 from tests.models import endless_onnx, onnx_model
-from tests.phone.robolectric import RealPhone
+from tests.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
 
@@ -89,7 +89,7 @@ def test_a_model_that_does_not_load_fails_alone(executed):
 def test_a_model_for_a_newer_android_is_unsupported(executed):
     cell = executed.cell("future")
     assert cell.status == "unsupported"
-    assert "99" in cell.error and "35" in cell.error
+    assert "99" in cell.error and str(executed.records.start.device.sdk) in cell.error
 
 
 def test_memory_follows_the_model_and_not_the_one_before(executed):
@@ -114,7 +114,7 @@ def test_the_start_record_describes_the_device_and_the_library(executed):
     start = executed.records.start
     assert (start.harness, start.harness_version, start.runtime) == ("android", "1", "onnx")
     assert start.runtime_version == "1.29.0"
-    assert (start.device.sdk, start.device.debuggable) == (35, False)
+    assert (start.device.sdk, start.device.debuggable) == (art_or_robolectric().sdk, False)
     assert (executed.records.plan_hash, executed.records.run) == (executed.bundle.plan_hash, "job7")
     assert executed.measured("golden").surroundings.foreground
 
@@ -130,14 +130,14 @@ def test_logcat_and_status_each_carry_every_record(executed, tmp_path):
 def test_arguments_may_come_in_hex(executed, tmp_path):
     apks = executed.apks
     arguments = {"casesHex": b"2-3_10".hex(), "runHex": b"20261225-1-j1".hex()}
-    output = RealPhone().instrument(apks.app.path, apks.test.path, arguments)
+    output = art_or_robolectric().instrument(apks.app.path, apks.test.path, arguments)
     records = bench.read_records(output.records_file, tmp_path, whole=False)
     assert (records.run, list(records.cells), records.ended) == ("20261225-1-j1", [2, 3, 10], True)
 
 
 def test_the_cases_argument_picks_cases_and_a_kill_keeps_the_finished_ones(executed, tmp_path):
     apks = executed.apks
-    output = RealPhone(kill_in_case=8).instrument(apks.app.path, apks.test.path, {"cases": "2-3_8_10"})
+    output = art_or_robolectric(kill_in_case=8).instrument(apks.app.path, apks.test.path, {"cases": "2-3_8_10"})
     records = bench.read_records(output.records_file, tmp_path, whole=False)
     assert [case.index for case in records.start.cases] == [2, 3, 8, 10]
     assert (records.run, list(records.cells), records.begun, records.ended) == ("-", [2, 3], [2, 3, 8], False)
@@ -147,7 +147,7 @@ def test_a_model_that_hangs_fails_its_case_and_ends_the_process(tmp_path):
     endless = {"file": str(endless_onnx(tmp_path / "endless.onnx")), "preflight": False, "timing": {"hang_secs": 5}}
     endless["inputs"] = {"x": {"dtype": "float32", "shape": [1, 16]}}
     apks = bench.package(bench.plan(tmp_path, [endless, {"file": str(onnx_model(tmp_path / "later.onnx"))}]))
-    output = RealPhone().instrument(apks.app.path, apks.test.path, {})
+    output = art_or_robolectric().instrument(apks.app.path, apks.test.path, {})
     records = bench.read_records(output.logcat(), tmp_path, whole=False)
     assert (records.begun, records.ended, records.cells[0].status) == ([0], False, "failed")
     assert "hangs" in records.cells[0].error

@@ -6,7 +6,7 @@ import pytest
 from dgcloud.logs.cells import to_result
 from tests import models
 from tests.android import bench
-from tests.phone.robolectric import RealPhone
+from tests.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
 MIB = 1 << 20
@@ -30,12 +30,12 @@ def measured(folder, sizes_mib, phone):
 
 
 def test_a_transient_is_seen_whatever_came_before_it(tmp_path):
-    results = measured(tmp_path, [300, 100, 200], RealPhone())
+    results = measured(tmp_path, [300, 100, 200], art_or_robolectric())
     assert [result.memory.peak_bytes / MIB for result in results] == pytest.approx([300, 100, 200], rel=0.1)
     assert not any("peak_not_reset" in result.flags for result in results)
 
 
 def test_where_the_peak_cannot_be_reset_the_result_says_so(tmp_path):
-    _, later = measured(tmp_path, [300, 100], RealPhone(refuses_prctl=True))
+    _, later = measured(tmp_path, [300, 100], art_or_robolectric(refuses_prctl=True))
     assert later.memory.peak_bytes / MIB < 50
     assert "peak_not_reset" in later.flags

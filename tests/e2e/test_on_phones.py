@@ -9,9 +9,9 @@ from tests import needs
 from tests.apk.secret_service import secret_service
 from tests.e2e.every_runtime import QUICK, write_suite
 from tests.models import onnx_model
+from tests.phone.choice import art_or_robolectric
 from tests.phone.libraries import runtime_tables
 from tests.phone.replay import ReplayPhone
-from tests.phone.robolectric import RealPhone
 from tests.rehearsal.appcenter import AppCenterRehearsal
 
 pytestmark = pytest.mark.android
@@ -29,7 +29,7 @@ def configure(project, farm, entries, devices=1):
 
 def test_a_mixed_suite_is_one_command_and_every_output_equals_pythons(cli_process, project):
     needs.modules("torch", "ai_edge_litert")
-    with secret_service() as keyring, AppCenterRehearsal(ReplayPhone(RealPhone()), verify=True) as farm:
+    with secret_service() as keyring, AppCenterRehearsal(ReplayPhone(art_or_robolectric()), verify=True) as farm:
         write_suite(project, ["onnx", "litert", "pytorch"], f"{farm.config_toml(2)}\n{runtime_tables()}")
         env = keyring | NO_SDK | {"DGCLOUD_APPCENTER_ENDPOINT": farm.url}
         assert cli_process("keystore", "create", env=env).returncode == 0
@@ -55,7 +55,7 @@ def test_a_killed_process_loses_only_the_case_that_it_was_in(cli_process, projec
     entries = "".join(f'[[models]]\nname = "m{n}"\nfile = "model.onnx"\n' for n in range(3))
     # Long enough that the kill lands inside the case.
     entries = entries.replace('name = "m1"', 'name = "m1"\ntiming.min_secs = 30')
-    with AppCenterRehearsal(RealPhone(kill_in_case=1)) as farm:
+    with AppCenterRehearsal(art_or_robolectric(kill_in_case=1)) as farm:
         configure(project, farm, entries)
         done = cli_process("submit", "--devices", "pixel-set", "--json", env=farm.environ)
 
@@ -93,7 +93,7 @@ def test_against_main_measures_whatever_a_branch_changed(cli_process, project, g
         return done.returncode, results["results"][0], results["gate"]["cells"][0]
 
     shape = {"width": 256, "rows": "rows"}
-    with AppCenterRehearsal(RealPhone()) as farm:
+    with AppCenterRehearsal(art_or_robolectric()) as farm:
         onnx_model(project / "net.onnx", layers=4, **shape)
         configure(project, farm, entry("net.onnx"))
         git.commit()
@@ -130,7 +130,7 @@ def test_against_main_measures_whatever_a_branch_changed(cli_process, project, g
 
 def test_a_sweep_packs_its_model_once_and_the_harness_runs_every_size(cli_process, project):
     model = onnx_model(project / "model.onnx", rows="rows")
-    with AppCenterRehearsal(RealPhone()) as farm:
+    with AppCenterRehearsal(art_or_robolectric()) as farm:
         configure(project, farm, '[[models]]\nfile = "model.onnx"\nitems = "rows"\n')
         done = cli_process("submit", "--devices", "pixel-set", "--sweep", "rows=2,64", "--json", env=farm.environ)
 

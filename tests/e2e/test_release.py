@@ -18,8 +18,8 @@ from tests.apk.secret_service import secret_service
 from tests.e2e.every_runtime import QUICK
 from tests.e2e.test_stored import kept
 from tests.models import onnx_graph, onnx_model
+from tests.phone.choice import art_or_robolectric
 from tests.phone.libraries import runtime_tables
-from tests.phone.robolectric import RealPhone
 from tests.rehearsal.appcenter import AppCenterRehearsal
 
 RELEASES = ("561b654", "d048c99")
@@ -177,7 +177,7 @@ def test_a_job_that_it_was_starting_on_the_host_is_stopped(release, cli, cli_pro
 @pytest.mark.android
 def test_its_key_opens_and_its_token_collects_a_job_that_it_detached_on_a_farm(release, cli_process, project):
     needs.programs("gcc", "apksigner")
-    with secret_service() as keyring, AppCenterRehearsal(RealPhone(), verify=True) as farm:
+    with secret_service() as keyring, AppCenterRehearsal(art_or_robolectric(), verify=True) as farm:
         slower_than_its_baseline(project, f"{farm.config_toml(1)}\n{runtime_tables()}")
         today = keyring | {"DGCLOUD_APPCENTER_ENDPOINT": farm.url}
         then = today | release.env

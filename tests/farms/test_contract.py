@@ -11,6 +11,7 @@ from dgcloud.farms.port import Refused
 from tests import needs
 from tests.farms.project import Project, with_real_apks
 from tests.models import onnx_model
+from tests.phone.choice import art_or_robolectric
 from tests.phone.replay import ReplayPhone
 from tests.phone.robolectric import RealPhone
 from tests.phone.scripted import ScriptedPhone
@@ -69,7 +70,7 @@ def test_submit_measures_on_two_devices_and_their_outputs_equal_pythons(open_pro
 
 @pytest.mark.android
 def test_a_process_killed_in_one_model_costs_only_that_model(open_project, farm_name):
-    project = open_project(ReplayPhone(RealPhone(kill_in_case=1)), models=3, devices=1)
+    project = open_project(ReplayPhone(art_or_robolectric(kill_in_case=1)), models=3, devices=1)
     ending = project.submit()
     assert ending.code == 4, ending.text
     # A game loop takes no arguments, so it cannot be told to begin after the case that crashed.

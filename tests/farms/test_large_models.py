@@ -21,9 +21,9 @@ from tests.farms.bench import Bench, EchoPhone, apk
 from tests.farms.project import Project, with_real_apks
 from tests.models import onnx_model
 from tests.phone.assets import PLAN_ASSET
+from tests.phone.choice import art_or_robolectric
 from tests.phone.libraries import runtime_tables
 from tests.phone.replay import ReplayPhone
-from tests.phone.robolectric import RealPhone
 from tests.rehearsal.adbd import AdbRehearsal, wait_until
 from tests.rehearsal.server import Response
 
@@ -51,7 +51,7 @@ def test_a_model_and_its_external_data_are_sent_once_and_give_pythons_outputs(
     needs.programs("java", "gcc")
     monkeypatch.setenv(beside.VARIABLE, "0")
     model = onnx_model(project / "model.onnx", external="weights.bin")
-    run = open_project(farm_name, model, ReplayPhone(RealPhone()), **with_real_apks())
+    run = open_project(farm_name, model, ReplayPhone(art_or_robolectric()), **with_real_apks())
     farm = run.rehearsal
     ending = run.submit()
     assert ending.code == 0, ending.text
@@ -85,7 +85,7 @@ def test_a_file_that_is_absent_short_or_changed_fails_its_own_model_alone(projec
         (project / name / "sent").write_bytes(change(pushed[places[name]].read_bytes()))
         pushed[places[name]] = project / name / "sent"
 
-    output = RealPhone().instrument(apks.app.path, apks.test.path, {}, pushed=pushed)
+    output = art_or_robolectric().instrument(apks.app.path, apks.test.path, {}, pushed=pushed)
     cells = {cell.model: cell for cell in android.read_records(output.records_file, project).cells.values()}
     assert [cells[name].status for name in names] == ["ok", "failed", "failed", "failed", "ok"], cells["whole"].error
     for name, cause in {"absent": "did not arrive", "short": "bytes in place of", "changed": "is damaged"}.items():

@@ -10,8 +10,8 @@ from dgcloud.runs import services
 from dgcloud.schema.records import Memory
 from dgcloud.selftest.suite import LOADERS_MODEL, MODELS_FOLDER
 from tests import needs
+from tests.phone.choice import art_or_robolectric
 from tests.phone.libraries import runtime_tables
-from tests.phone.robolectric import RealPhone
 from tests.phone.scripted import ScriptedPhone
 from tests.rehearsal.firebase import FirebaseRehearsal
 from tests.runs.fakes import MemoryFarm, quick_services
@@ -160,7 +160,7 @@ def test_another_is_refused_until_it_is_finished_or_cancelled(cli, farm, cut_off
 
 @pytest.mark.android
 def test_the_real_apk_holds_on_a_gpu_and_its_bundle_has_no_secret(cli_process, project):
-    with FirebaseRehearsal(RealPhone(gpu="opencl")) as farm:
+    with FirebaseRehearsal(art_or_robolectric(gpu="opencl")) as farm:
         (project / "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}")
         done = cli_process("doctor", "--devices", "pixel-set", "--json", env=farm.environ)
 
