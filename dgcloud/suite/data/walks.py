@@ -8,7 +8,7 @@ from dgcloud.schema.plan import Step, Timing, Walk, Workload
 _MAX_SAMPLES = 12
 _MAX_STEPS = 64
 _MAX_INPUT_BYTES = 32 << 20
-"""A phone holds both sides' timed inputs in its Java heap."""
+"""A phone holds all the timed inputs in memory at once."""
 
 
 def choose_walk(workload: Workload, *, is_dataset: bool) -> Walk:

@@ -19,12 +19,4 @@ public abstract class Tensor {
 
   public abstract long[] shape();
   public abstract DType dtype();
-
-  public abstract byte[] getDataAsByteArray();
-  public abstract short[] getDataAsShortArray();
-  public abstract int[] getDataAsIntArray();
-  public abstract long[] getDataAsLongArray();
-  public abstract float[] getDataAsFloatArray();
-  public abstract double[] getDataAsDoubleArray();
-  public abstract byte[] getDataAsUnsignedByteArray();
 }

@@ -5,7 +5,7 @@
   <uses-permission android:name="android.permission.DISABLE_KEYGUARD"/>
   <uses-feature android:name="android.hardware.npu" android:required="false"/>
 
-  <!-- Tensors live on the Java heap. From Android 12, a vendor's library loads only if it is listed here. -->
+  <!-- Some runtimes pass tensors as arrays. From Android 12, a vendor's library loads only if it is listed here. -->
   <application android:allowBackup="false" android:largeHeap="true">
     <!-- GPU -->
     <uses-native-library android:name="libOpenCL.so" android:required="false"/>

@@ -66,9 +66,11 @@ final class Agreement {
   private void addSums(Tensor candidate, Tensor baseline) {
     boolean areEqual = true;
     int values = baseline.count();
+    Numbers baselineNumbers = new Numbers(baseline);
+    Numbers candidateNumbers = new Numbers(candidate);
     for (int i = 0; i < values; i++) {
-      double before = baseline.number(i);
-      double after = candidate.number(i);
+      double before = baselineNumbers.at(i);
+      double after = candidateNumbers.at(i);
       areEqual &= before == after;
       if (Double.isFinite(before)) { // The baseline's infinities, as in masked logits, are no error.
         hasNumbers = true;
@@ -90,8 +92,10 @@ final class Agreement {
       }
     } else if (values > 1) {
       int width = rowWidth(baseline.shape);
+      Numbers before = new Numbers(baseline);
+      Numbers after = new Numbers(candidate);
       for (int start = 0; start < values; start += width) {
-        addRow(placeOfLargest(candidate, start, width) == placeOfLargest(baseline, start, width));
+        addRow(placeOfLargest(after, start, width) == placeOfLargest(before, start, width));
       }
     }
   }
@@ -111,13 +115,16 @@ final class Agreement {
     return (int) shape[last];
   }
 
-  private static int placeOfLargest(Tensor tensor, int start, int width) {
-    int largest = start;
+  private static int placeOfLargest(Numbers numbers, int start, int width) {
+    int place = start;
+    double largest = numbers.at(start);
     for (int i = start + 1; i < start + width; i++) {
-      if (tensor.number(i) > tensor.number(largest)) {
-        largest = i;
+      double value = numbers.at(i);
+      if (value > largest) {
+        place = i;
+        largest = value;
       }
     }
-    return largest;
+    return place;
   }
 }

@@ -8,6 +8,7 @@ final class Answers implements AutoCloseable {
   private final Loader loader;
   private final Plan.Workload workload;
   private final Variety variety = new Variety();
+  private final Carry carry;
   private Session session;
   private int sequence;
   private int position = -1;
@@ -17,21 +18,23 @@ final class Answers implements AutoCloseable {
     this.execution = execution;
     this.loader = loader;
     this.workload = workload;
+    this.carry = new Carry(workload.carry);
   }
 
   boolean hasNext() {
     return !endsSequence() || sequence + 1 < workload.sequences.size();
   }
 
+  /** They are good until the next call of this or of {@link #varies}. */
   Outputs next() throws Exception {
     advance();
     // Read afresh, because a PyTorch method may have changed its inputs in place.
     List<Tensor> inputs = execution.bundle.inputs(step().inputs);
     if (position > 0) {
-      inputs = outputs.carriedInto(inputs, workload.carry);
+      inputs = carry.into(inputs, outputs);
     }
     outputs = infer(inputs);
-    boolean remembers = workload.stateful || !workload.carry.isEmpty();
+    boolean remembers = workload.stateful || !carry.isEmpty();
     if (position == 0 || !remembers) { // Later outputs change with the state too.
       variety.add(step().inputs, outputs);
     }
@@ -84,6 +87,7 @@ final class Answers implements AutoCloseable {
 
   private Outputs infer(List<Tensor> inputs) throws Exception {
     execution.pulse.beatIfDue();
+    OffHeap.collectIfDue();
     loader.activate();
     if (session == null) {
       session = loader.load(null);

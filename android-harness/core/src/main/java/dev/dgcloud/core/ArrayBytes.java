@@ -15,27 +15,27 @@ final class ArrayBytes {
     if (values instanceof String[]) {
       bytes = strings((String[]) values);
     } else if (values instanceof boolean[]) {
-      bytes = allocate(count);
+      bytes = OffHeap.allocate(count);
       for (int i = 0; i < count; i++) {
         bytes.put(i, (byte) (((boolean[]) values)[i] ? 1 : 0));
       }
     } else if (values instanceof byte[]) {
-      bytes = allocate(count);
+      bytes = OffHeap.allocate(count);
       bytes.duplicate().put((byte[]) values);
     } else if (values instanceof short[]) {
-      bytes = allocate(Short.BYTES * count);
+      bytes = OffHeap.allocate(Short.BYTES * count);
       bytes.asShortBuffer().put((short[]) values);
     } else if (values instanceof int[]) {
-      bytes = allocate(Integer.BYTES * count);
+      bytes = OffHeap.allocate(Integer.BYTES * count);
       bytes.asIntBuffer().put((int[]) values);
     } else if (values instanceof long[]) {
-      bytes = allocate(Long.BYTES * count);
+      bytes = OffHeap.allocate(Long.BYTES * count);
       bytes.asLongBuffer().put((long[]) values);
     } else if (values instanceof float[]) {
-      bytes = allocate(Float.BYTES * count);
+      bytes = OffHeap.allocate(Float.BYTES * count);
       bytes.asFloatBuffer().put((float[]) values);
     } else {
-      bytes = allocate(Double.BYTES * count);
+      bytes = OffHeap.allocate(Double.BYTES * count);
       bytes.asDoubleBuffer().put((double[]) values);
     }
     return bytes;
@@ -48,15 +48,11 @@ final class ArrayBytes {
       texts[i] = values[i].getBytes(StandardCharsets.UTF_8);
       sizeBytes += Integer.BYTES + texts[i].length;
     }
-    ByteBuffer bytes = allocate(sizeBytes);
+    ByteBuffer bytes = OffHeap.allocate(sizeBytes);
     ByteBuffer writer = bytes.duplicate().order(ByteOrder.LITTLE_ENDIAN);
     for (byte[] text : texts) {
       writer.putInt(text.length).put(text);
     }
     return bytes;
-  }
-
-  private static ByteBuffer allocate(int sizeBytes) {
-    return ByteBuffer.allocateDirect(sizeBytes).order(ByteOrder.LITTLE_ENDIAN);
   }
 }

@@ -17,7 +17,6 @@ import java.nio.file.Files;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -73,21 +72,13 @@ public final class Bundle {
     return inputs;
   }
 
-  /** For a model that writes to none of them: those with equal bytes share their memory. */
-  List<Tensor> sharedInputs(List<Plan.StoredTensor> stored) throws IOException {
-    Map<String, Tensor> byHash = new HashMap<>();
-    List<Tensor> inputs = new ArrayList<>();
-    for (Plan.StoredTensor input : stored) {
-      if (!byHash.containsKey(input.blob.sha256)) {
-        byHash.put(input.blob.sha256, tensor(input));
-      }
-      inputs.add(Tensor.view(input.name, input.dtype, input.shape, byHash.get(input.blob.sha256).bytes()));
-    }
-    return inputs;
+  Tensor tensor(Plan.StoredTensor stored) throws IOException {
+    ByteBuffer data = OffHeap.allocate(stored.blob.sizeBytes);
+    fill(data, stored);
+    return new Tensor(stored.name, stored.dtype, stored.shape, stored.scalar, data);
   }
 
-  Tensor tensor(Plan.StoredTensor stored) throws IOException {
-    ByteBuffer data = ByteBuffer.allocateDirect(Math.toIntExact(stored.blob.sizeBytes));
+  void fill(ByteBuffer data, Plan.StoredTensor stored) throws IOException {
     ByteBuffer writer = data.duplicate();
     try (ReadableByteChannel reader = Channels.newChannel(source.open(path(stored.blob)))) {
       while (writer.hasRemaining()) {
@@ -96,7 +87,6 @@ public final class Bundle {
         }
       }
     }
-    return new Tensor(stored.name, stored.dtype, stored.shape, stored.scalar, data);
   }
 
   /** Whether the source has all of the model's files. */

@@ -22,6 +22,7 @@ final class CaseRun {
   /** How much the process grew for each inference of the timed loop. */
   double soloGrowthBytes;
 
+  private final WalkInputs walkInputs;
   private Backend backend = new Backend(Backend.UNVERIFIED);
   private boolean ranAlone;
 
@@ -32,6 +33,7 @@ final class CaseRun {
     this.workload = execution.bundle.plan.workload(planned);
     this.pulse = execution.pulse;
     this.conditions = new Conditions(execution.device, pulse, execution.jobConditions);
+    this.walkInputs = new WalkInputs(execution.bundle);
   }
 
   Cell cell() {
@@ -74,7 +76,7 @@ final class CaseRun {
 
   OpenSide open(Plan.Side side, String role) throws Exception {
     BackendProof.requirePossible(side.scenario, execution.device.facts().sdk);
-    return new OpenSide(execution, side, folder(role));
+    return new OpenSide(execution, side, walkInputs, folder(role));
   }
 
   void requireSdk(Plan.Workload model) throws Unsupported {

@@ -50,12 +50,9 @@ final class Comparison {
 
   /** For an output with no expected value. */
   void checkForNan(Tensor actual) {
-    int values = actual.isNumeric() && actual.dtype.isFloat() ? actual.count() : 0;
-    for (int i = 0; i < values; i++) {
-      if (Double.isNaN(actual.number(i))) {
-        breakOn("value " + i + " is NaN");
-        return;
-      }
+    int place = actual.firstNan();
+    if (place >= 0) {
+      breakOn("value " + place + " is NaN");
     }
   }
 
@@ -92,9 +89,11 @@ final class Comparison {
   private void compareNumbers(Tensor actual, Tensor expected, Plan.Tolerance tolerance) {
     boolean integers = !actual.dtype.isFloat() && !expected.dtype.isFloat();
     int values = actual.count();
+    Numbers actualNumbers = new Numbers(actual);
+    Numbers expectedNumbers = new Numbers(expected);
     for (int i = 0; i < values; i++) {
-      double got = actual.number(i);
-      double wanted = expected.number(i);
+      double got = actualNumbers.at(i);
+      double wanted = expectedNumbers.at(i);
       if (allowsLostInfinity && Double.isInfinite(wanted) && Double.isFinite(got)) {
         continue;
       }

@@ -67,15 +67,6 @@ abstract class Evaluator {
   }
 
   static boolean usable(Tensor tensor) {
-    if (tensor == null || !tensor.isNumeric()) {
-      return false;
-    }
-    int count = tensor.count();
-    for (int i = 0; i < count; i++) {
-      if (Double.isNaN(tensor.number(i))) {
-        return false;
-      }
-    }
-    return count > 0;
+    return tensor != null && tensor.isNumeric() && tensor.count() > 0 && tensor.firstNan() < 0;
   }
 }

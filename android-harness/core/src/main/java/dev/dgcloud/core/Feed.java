@@ -18,7 +18,7 @@ final class Feed {
 
   private final Session session;
   private final List<Step> walk;
-  private final Map<String, String> carry;
+  private final Carry carry;
   private final Pulse pulse;
   private int place;
   private long count;
@@ -27,16 +27,17 @@ final class Feed {
   Feed(Session session, List<Step> walk, Map<String, String> carry, Pulse pulse) {
     this.session = session;
     this.walk = walk;
-    this.carry = carry;
+    this.carry = new Carry(carry);
     this.pulse = pulse;
   }
 
   /** One inference, and its nanoseconds. */
   long next() throws Exception {
     pulse.beatIfDue();
+    OffHeap.collectIfDue();
     Step step = walk.get(place);
     if (!step.startsSequence && !carry.isEmpty()) {
-      session.bind(new Outputs(session.outputs()).carriedInto(step.inputs, carry));
+      session.bind(carry.into(step.inputs, new Outputs(session.outputs())));
     } else if (count == 0 || walk.size() > 1) {
       session.bind(step.inputs);
     }

@@ -27,17 +27,17 @@ final class GenerationChecks {
     accuracy.varies = false;
     try (Generator generator = loader.load(null)) {
       generator.start();
-      Tensor first = generator.outputs().get(0);
+      long firstDigest = ValueDigest.of(generator.lastLogits());
       for (int step = 0; step < tokenIds.length; step++) {
         if (step > 0) {
           generator.advance(tokenIds[step - 1]);
         }
         Tensor logits = generator.lastLogits();
         types.add(named(logits));
-        if (accuracy.problem == null && hasNan(logits)) {
+        if (accuracy.problem == null && logits.firstNan() >= 0) {
           accuracy.problem = "the logits of token " + (step + 1) + " hold NaN";
         }
-        accuracy.varies |= !logits.sameValues(first);
+        accuracy.varies = accuracy.varies || ValueDigest.of(logits) != firstDigest;
         tokenIds[step] = generator.choose();
       }
       if (accuracy.problem == null && loader.generation.hostChoices.length > 0) {
@@ -58,7 +58,7 @@ final class GenerationChecks {
         Generator after = candidate.load(null)) {
       before.start();
       after.start();
-      Tensor first = before.outputs().get(0);
+      long firstDigest = ValueDigest.of(before.lastLogits());
       for (int step = 0; step < tokens.length; step++) {
         if (step > 0) {
           before.advance(tokens[step - 1]);
@@ -67,7 +67,7 @@ final class GenerationChecks {
         Tensor wanted = before.lastLogits();
         agreements.add(named(after.lastLogits()), named(wanted));
         types.add(named(wanted));
-        pairs.baselineVaries |= !wanted.sameValues(first);
+        pairs.baselineVaries = pairs.baselineVaries || ValueDigest.of(wanted) != firstDigest;
         tokens[step] = before.choose();
       }
     }
@@ -107,14 +107,5 @@ final class GenerationChecks {
       chosen[step] = generator.choose();
     }
     return chosen;
-  }
-
-  private static boolean hasNan(Tensor logits) {
-    for (int token = 0, count = logits.count(); token < count; token++) {
-      if (Double.isNaN(logits.number(token))) {
-        return true;
-      }
-    }
-    return false;
   }
 }

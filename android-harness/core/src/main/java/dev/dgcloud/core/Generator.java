@@ -132,8 +132,7 @@ final class Generator implements Session {
 
   @Override
   public List<Tensor> outputs() throws Exception {
-    Tensor view = lastLogits();
-    return Collections.singletonList(Tensor.copyOf(view.name, view.dtype, view.shape, view.bytes()));
+    return Collections.singletonList(lastLogits());
   }
 
   @Override

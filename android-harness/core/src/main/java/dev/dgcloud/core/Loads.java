@@ -48,6 +48,7 @@ final class Loads {
 
   private long time(File cache) throws Exception {
     pulse.beatIfDue();
+    OffHeap.collectIfDue();
     Stopwatch watch = new Stopwatch();
     Session session = loader.load(cache);
     long ns = watch.nanos();

@@ -72,7 +72,7 @@ final class MemoryWatch {
 
   /** Collects what earlier work left, and waits until the process has stopped shrinking. */
   private static Long settle() throws InterruptedException {
-    Runtime.getRuntime().gc();
+    OffHeap.collect();
     Long bytes = status("VmRSS:");
     for (int round = 0; bytes != null && round < SETTLE_ROUNDS; round++) {
       long before = bytes;

@@ -2,10 +2,14 @@ package dev.dgcloud.core;
 
 import java.io.File;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /** One side of a case, unpacked and ready to load. */
 final class OpenSide {
+  /** Their models may change an input in place. */
+  private static final List<String> WRITING_RUNTIMES = Arrays.asList("pytorch", "pytorch-lite", "executorch");
+
   final Plan.Side side;
   final Loader loader;
 
@@ -13,15 +17,16 @@ final class OpenSide {
   private final Execution execution;
   private final Adapter adapter;
 
-  OpenSide(Execution execution, Plan.Side side, File scratch) throws Exception {
+  OpenSide(Execution execution, Plan.Side side, WalkInputs inputs, File scratch) throws Exception {
     this.side = side;
     this.execution = execution;
     this.adapter = execution.adapters.get(side.library);
     Generation generation = side.workload.generation;
+    boolean shared = generation != null || !WRITING_RUNTIMES.contains(runtime());
     for (int place : side.workload.walk.sequences) {
       List<Plan.Step> sequence = side.workload.sequences.get(place);
       for (int position = 0; position < sequence.size(); position++) {
-        walk.add(new Feed.Step(inputs(sequence.get(position)), position == 0));
+        walk.add(new Feed.Step(inputs.read(sequence.get(position).inputs, shared), position == 0));
       }
     }
     File file = execution.file(side.file);
@@ -31,9 +36,9 @@ final class OpenSide {
     loader = generation == null ? plain : generating(generation, plain, file.getParentFile(), scratch);
   }
 
-  private List<Tensor> inputs(Plan.Step step) throws Exception {
-    Bundle bundle = execution.bundle;
-    return side.workload.generation == null ? bundle.inputs(step.inputs) : bundle.sharedInputs(step.inputs);
+  private String runtime() {
+    Plan plan = execution.bundle.plan;
+    return plan.libraries.isEmpty() ? plan.runtime : plan.libraries.get(side.library).runtime;
   }
 
   private Loader generating(Generation generation, Loader decoder, File folder, File scratch) throws Exception {
@@ -62,7 +67,7 @@ final class OpenSide {
     if (proof.mappedFiles == null) {
       return null;
     }
-    proof.runtime = execution.bundle.plan.libraries.get(side.library).runtime;
+    proof.runtime = runtime();
     proof.version = adapter.version();
     if (proof.mappedFiles.isEmpty()) {
       throw new IllegalStateException(

@@ -31,8 +31,9 @@ final class OutputTypes {
   private void noteInfinities(String name, Tensor output) {
     int values = output.count();
     int infinities = 0;
+    Numbers numbers = new Numbers(output);
     for (int i = 0; i < values; i++) {
-      if (Double.isInfinite(output.number(i))) {
+      if (Double.isInfinite(numbers.at(i))) {
         infinities++;
       }
     }

@@ -1,12 +1,11 @@
 package dev.dgcloud.core;
 
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** The outputs of one inference, found by name or by position. */
+/** The outputs of one inference, found by name or by position. They are good until their session is next used. */
 final class Outputs {
   private final List<Tensor> tensors;
 
@@ -41,9 +40,7 @@ final class Outputs {
       Tensor raw = get(position);
       Plan.Quantisation quantisation = scales.get(name(position));
       if (quantisation != null && raw.isNumeric()) {
-        double[] values = new double[raw.count()];
-        Arrays.setAll(values, index -> (raw.number(index) - quantisation.zeroPoint) * quantisation.scale);
-        real.set(position, Tensor.fromArray(raw.name, DType.FLOAT64, raw.shape, values));
+        real.set(position, new RealValues(raw, quantisation));
       }
     }
     return new Outputs(real);
@@ -60,33 +57,12 @@ final class Outputs {
     return byName;
   }
 
-  /** The next step's inputs, with those that `carry` names replaced by these outputs. */
-  List<Tensor> carriedInto(List<Tensor> inputs, Map<String, String> carry) {
-    List<Tensor> carried = new ArrayList<>(inputs);
-    for (Map.Entry<String, String> link : carry.entrySet()) {
-      Tensor output = get(find(link.getKey(), -1));
-      if (output == null || output.dtype == null) {
-        throw new IllegalArgumentException("carry names the output '" + link.getKey() + "', which the model lacks");
-      }
-      carried.replaceAll(input -> input.name.equals(link.getValue()) ? output.as(input) : input);
-    }
-    return carried;
-  }
-
   boolean allReadable() {
     return size() > 0 && tensors.stream().allMatch(tensor -> tensor.dtype != null);
   }
 
-  boolean sameValues(Outputs other) {
-    if (size() != other.size()) {
-      return false;
-    }
-    for (int position = 0; position < size(); position++) {
-      if (!get(position).sameValues(other.get(position))) {
-        return false;
-      }
-    }
-    return true;
+  long digest() {
+    return ValueDigest.of(tensors);
   }
 
   /** The position of the output with this name, or else the one given. */

@@ -154,6 +154,7 @@ final class PairedRun {
     LoadedSide(OpenSide open) throws Exception {
       this.open = open;
       open.loader.activate();
+      OffHeap.collectIfDue();
       Stopwatch watch = new Stopwatch();
       session = open.loader.loadForPair();
       loadNs = watch.nanos();

@@ -13,7 +13,10 @@ public interface Session extends AutoCloseable {
    */
   long infer() throws Exception;
 
-  /** Copies of the last inference's outputs, flattened as docs/measuring.md says. */
+  /**
+   * The last inference's outputs, flattened as docs/measuring.md says. They may be the runtime's own memory, and are
+   * good only until the next call of any method here.
+   */
   List<Tensor> outputs() throws Exception;
 
   /** Drives this model as a language model. */

@@ -6,8 +6,8 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 
-/** An input or an output, in the plan's encoding, with memory of its own. */
-public final class Tensor {
+/** An input or an output, in the plan's encoding. */
+public class Tensor {
   private static final long[] NO_DIMENSIONS = {};
 
   /** Null for an output that the runtime does not name. */
@@ -32,14 +32,14 @@ public final class Tensor {
   }
 
   /** All zeros, to be filled through {@link #bytes}. */
-  public static Tensor allocate(String name, DType dtype, long[] shape, int sizeBytes) {
-    return new Tensor(name, dtype, shape, false, ByteBuffer.allocateDirect(sizeBytes));
+  public static Tensor allocate(String name, DType dtype, long[] shape, long sizeBytes) {
+    return new Tensor(name, dtype, shape, false, OffHeap.allocate(sizeBytes));
   }
 
   /** For a type of a fixed size. */
   public static Tensor zeros(String name, DType dtype, long[] shape) {
     long count = Arrays.stream(shape).reduce(1, Math::multiplyExact);
-    return allocate(name, dtype, shape, Math.toIntExact(count * dtype.sizeBytes()));
+    return allocate(name, dtype, shape, count * dtype.sizeBytes());
   }
 
   /** Over a runtime's own memory, and so good only as long as that is. */
@@ -77,11 +77,6 @@ public final class Tensor {
   /** Holds the position of an output that has no values to compare. */
   public static Tensor unreadable(String name) {
     return allocate(name, null, NO_DIMENSIONS, 0);
-  }
-
-  /** This output, in the place of an input. */
-  Tensor as(Tensor input) {
-    return new Tensor(input.name, dtype, shape, input.scalar, data);
   }
 
   /** A direct, little-endian view, at its start. */
@@ -155,35 +150,34 @@ public final class Tensor {
     return dtype == DType.UINT64 && value.signum() < 0 ? value.add(BigInteger.ONE.shiftLeft(64)) : value;
   }
 
-  /** Bit for bit, but for the sign of a zero, which a product with zero takes from the input. */
-  boolean sameValues(Tensor other) {
-    if (bytes().equals(other.bytes())) {
-      return true;
+  /** Its index, or -1 if there is none. */
+  int firstNan() {
+    if (dtype == null || !dtype.isFloat()) {
+      return -1;
     }
-    if (dtype == null || dtype != other.dtype || !dtype.isFloat() || count() != other.count()) {
-      return false;
-    }
+    Numbers numbers = new Numbers(this);
     for (int index = 0, count = count(); index < count; index++) {
-      if (Double.compare(number(index) + 0.0, other.number(index) + 0.0) != 0) {
-        return false;
+      if (Double.isNaN(numbers.at(index))) {
+        return index;
       }
     }
-    return true;
+    return -1;
   }
 
   boolean isNumeric() {
     return dtype != null && dtype != DType.STRING;
   }
 
-  private static double half(short bits) {
-    int exponent = bits >> 10 & 0x1f;
-    int fraction = bits & 0x3ff;
-    double magnitude;
-    if (exponent == 0x1f) {
-      magnitude = fraction == 0 ? Double.POSITIVE_INFINITY : Double.NaN;
+  static float half(short bits) {
+    int magnitude = bits & 0x7fff;
+    float value;
+    if (magnitude >= 0x7c00) {
+      value = magnitude == 0x7c00 ? Float.POSITIVE_INFINITY : Float.NaN;
+    } else if (magnitude < 0x400) {
+      value = magnitude * 0x1p-24f; // A subnormal.
     } else {
-      magnitude = Math.scalb((double) (exponent == 0 ? fraction : fraction | 0x400), Math.max(exponent, 1) - 25);
+      value = Float.intBitsToFloat((magnitude << 13) + ((127 - 15) << 23)); // The exponents' biases differ.
     }
-    return bits < 0 ? -magnitude : magnitude;
+    return bits < 0 ? -value : value;
   }
 }

@@ -13,7 +13,8 @@ import java.util.Set;
 final class Variety {
   private final Set<List<String>> inputs = new HashSet<>();
   private List<String> firstShapes;
-  private Outputs first;
+  private long firstDigest;
+  private boolean isReadable;
   private boolean differed;
   private boolean isRandom;
 
@@ -24,19 +25,20 @@ final class Variety {
       shapes.add(Arrays.toString(tensor.shape));
       hashes.add(tensor.blob.sha256);
     }
-    if (first == null) {
+    if (firstShapes == null) {
       firstShapes = shapes;
-      first = outputs;
-    }
-    if (shapes.equals(firstShapes) && !differed) {
+      firstDigest = outputs.digest();
+      isReadable = outputs.allReadable();
       inputs.add(hashes);
-      differed = !outputs.sameValues(first);
+    } else if (shapes.equals(firstShapes) && !differed) {
+      inputs.add(hashes);
+      differed = outputs.digest() != firstDigest;
     }
   }
 
   /** The outputs of the first inputs, once more. */
   void addRepeat(Outputs outputs) {
-    isRandom = !outputs.sameValues(first);
+    isRandom = outputs.digest() != firstDigest;
   }
 
   boolean hasDiffered() {
@@ -48,6 +50,6 @@ final class Variety {
     if (differed) {
       return isRandom ? null : Boolean.TRUE;
     }
-    return inputs.size() < 2 || !first.allReadable() ? null : Boolean.FALSE;
+    return inputs.size() < 2 || !isReadable ? null : Boolean.FALSE;
   }
 }

@@ -1,11 +1,13 @@
 package dev.dgcloud.device;
 
 import dev.dgcloud.core.DType;
+import dev.dgcloud.core.ReusedMemory;
 import dev.dgcloud.core.Session;
 import dev.dgcloud.core.Tensor;
 import dev.dgcloud.core.Unsupported;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import org.pytorch.executorch.EValue;
 import org.pytorch.executorch.Module;
@@ -17,6 +19,7 @@ final class ExecuTorchSession implements Session {
   private final Module module;
   private final String method;
   private final HybridTensors hybridTensors;
+  private final ReusedMemory memory = new ReusedMemory();
   private EValue[] arguments;
   private EValue[] results = NO_RESULTS;
 
@@ -52,7 +55,7 @@ final class ExecuTorchSession implements Session {
   public List<Tensor> outputs() {
     List<Tensor> outputs = new ArrayList<>();
     for (EValue result : results) {
-      outputs.add(result.isTensor() ? read(result.toTensor()) : readScalar(result));
+      outputs.add(result.isTensor() ? read(result.toTensor(), outputs.size()) : readScalar(result));
     }
     return outputs;
   }
@@ -105,25 +108,35 @@ final class ExecuTorchSession implements Session {
     }
   }
 
-  private static Tensor read(org.pytorch.executorch.Tensor output) {
-    long[] shape = output.shape();
+  private Tensor read(org.pytorch.executorch.Tensor output, int position) {
+    DType dtype = dtype(output);
+    if (dtype == null) {
+      return Tensor.unreadable(null);
+    }
+    long count = Arrays.stream(output.shape()).reduce(1, Math::multiplyExact);
+    ByteBuffer values = memory.take(position, count * dtype.sizeBytes());
+    if (values.hasRemaining()) {
+      hybridTensors.read(output, values);
+    }
+    return Tensor.view(null, dtype, output.shape(), values);
+  }
+
+  /** Null for a type that Java cannot read. */
+  private static DType dtype(org.pytorch.executorch.Tensor output) {
     switch (output.dtype()) {
       case HALF:
-        return Tensor.fromArray(null, DType.FLOAT16, shape, output.getDataAsShortArray());
+        return DType.FLOAT16;
       case FLOAT:
-        return Tensor.fromArray(null, DType.FLOAT32, shape, output.getDataAsFloatArray());
+        return DType.FLOAT32;
       case DOUBLE:
-        return Tensor.fromArray(null, DType.FLOAT64, shape, output.getDataAsDoubleArray());
+        return DType.FLOAT64;
       case INT32:
-        return Tensor.fromArray(null, DType.INT32, shape, output.getDataAsIntArray());
       case INT64:
-        return Tensor.fromArray(null, DType.INT64, shape, output.getDataAsLongArray());
       case INT8:
-        return Tensor.fromArray(null, DType.INT8, shape, output.getDataAsByteArray());
       case UINT8:
-        return Tensor.fromArray(null, DType.UINT8, shape, output.getDataAsUnsignedByteArray());
+        return DType.named(output.dtype().name());
       default:
-        return Tensor.unreadable(null);
+        return null;
     }
   }
 

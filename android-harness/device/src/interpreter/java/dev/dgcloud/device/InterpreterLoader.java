@@ -153,7 +153,7 @@ final class InterpreterLoader implements Loader {
     try {
       return ModelBytes.read(request.file);
     } catch (OutOfMemoryError full) {
-      throw new Unsupported("The model does not fit this device's Java heap; set mmap = true on it");
+      throw new Unsupported("The model cannot be read into memory here; set mmap = true on it", full);
     }
   }
 }

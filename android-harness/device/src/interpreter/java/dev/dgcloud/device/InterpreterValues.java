@@ -65,7 +65,7 @@ final class InterpreterValues {
     ByteBuffer data = output.asReadOnlyBuffer();
     return dtype == DType.STRING
         ? Tensor.fromArray(name, dtype, shape, strings(data))
-        : Tensor.copyOf(name, dtype, shape, data);
+        : Tensor.view(name, dtype, shape, data);
   }
 
   /** TFLite's layout: the count, the offset of each string and of the end, and then the text. */

@@ -147,14 +147,12 @@ final class ProfiledSession implements Loader.Profiler {
 
   private void write(Tensor input, Pointer tensor) {
     ByteBuffer source = input.dtype == DType.STRING ? packed(input.strings()) : input.bytes();
-    byte[] bytes = new byte[source.remaining()];
-    source.get(bytes);
-    NativeLong size = new NativeLong(bytes.length); // As wide as size_t, on Android.
+    NativeLong size = new NativeLong(source.remaining()); // As wide as size_t, on Android.
     if (input.dtype == DType.STRING) {
       api.call("TfLiteTensorRealloc", size, tensor);
     }
-    if (bytes.length > 0) {
-      api.check("TfLiteTensorCopyFromBuffer", tensor, bytes, size);
+    if (source.hasRemaining()) {
+      api.check("TfLiteTensorCopyFromBuffer", tensor, source, size);
     }
   }
 

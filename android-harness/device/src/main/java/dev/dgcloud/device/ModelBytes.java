@@ -1,10 +1,10 @@
 package dev.dgcloud.device;
 
+import dev.dgcloud.core.OffHeap;
 import java.io.EOFException;
 import java.io.File;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.nio.channels.FileChannel;
 
 /** A model's file as memory that a native library can read. */
@@ -26,10 +26,7 @@ final class ModelBytes {
 
   static ByteBuffer read(File file) throws IOException {
     try (FileChannel channel = FileChannel.open(file.toPath())) {
-      if (channel.size() > Integer.MAX_VALUE) {
-        throw new OutOfMemoryError("A buffer holds at most 2 GiB");
-      }
-      ByteBuffer bytes = ByteBuffer.allocateDirect((int) channel.size()).order(ByteOrder.nativeOrder());
+      ByteBuffer bytes = OffHeap.allocate(channel.size());
       for (ByteBuffer writer = bytes.duplicate(); writer.hasRemaining(); ) {
         if (channel.read(writer) < 0) {
           throw new EOFException(file + " is cut short");

@@ -16,6 +16,7 @@ import dev.dgcloud.core.Tensor;
 import dev.dgcloud.core.Unsupported;
 import java.io.File;
 import java.io.IOException;
+import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -24,6 +25,9 @@ import java.util.Map;
 
 /** A model loaded by ONNX Runtime. */
 final class OnnxSession implements Loader.Profiler {
+  /** The public getters copy to the Java heap. */
+  private static final Method MEMORY_OF = Reflection.find(OnnxTensor.class, "getBuffer");
+
   private final OrtEnvironment environment;
   private final OrtSession session;
   private final OrtSession.SessionOptions options;
@@ -67,7 +71,7 @@ final class OnnxSession implements Loader.Profiler {
   }
 
   @Override
-  public List<Tensor> outputs() throws OrtException {
+  public List<Tensor> outputs() throws Exception {
     List<Tensor> outputs = new ArrayList<>();
     for (Map.Entry<String, OnnxValue> output : result) {
       OnnxValue value = output.getValue();
@@ -117,6 +121,11 @@ final class OnnxSession implements Loader.Profiler {
         : OnnxTensor.createTensor(environment, tensor.bytes(), tensor.shape, javaType(tensor));
   }
 
+  /** The tensor's own memory, in any release that gives it out. */
+  static ByteBuffer memory(OnnxTensor tensor) throws Exception {
+    return MEMORY_OF == null ? tensor.getByteBuffer() : (ByteBuffer) Reflection.call(MEMORY_OF, tensor);
+  }
+
   static DType dtypeOf(OnnxTensor value) {
     return dtype(value.getInfo().onnxType.name().replace("ONNX_TENSOR_ELEMENT_DATA_TYPE_", ""));
   }
@@ -135,7 +144,7 @@ final class OnnxSession implements Loader.Profiler {
     return DType.named(name.equals("FLOAT") ? "FLOAT32" : name.equals("DOUBLE") ? "FLOAT64" : name);
   }
 
-  private static Tensor read(String name, OnnxTensor value) throws OrtException {
+  private Tensor read(String name, OnnxTensor value) throws Exception {
     TensorInfo info = value.getInfo();
     DType dtype = dtypeOf(value);
     if (dtype == null) {
@@ -150,7 +159,10 @@ final class OnnxSession implements Loader.Profiler {
       flatten(value.getValue(), strings);
       return Tensor.fromArray(name, dtype, info.getShape(), strings.toArray(new String[0]));
     }
-    return Tensor.copyOf(name, dtype, info.getShape(), value.getByteBuffer());
+    if (inputs.containsKey(name)) { // An input that is also an output: the next step may be written over it.
+      return Tensor.copyOf(name, dtype, info.getShape(), memory(value));
+    }
+    return Tensor.view(name, dtype, info.getShape(), memory(value));
   }
 
   private static void flatten(Object nested, List<String> strings) {

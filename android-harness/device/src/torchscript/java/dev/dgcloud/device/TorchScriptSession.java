@@ -1,11 +1,15 @@
 package dev.dgcloud.device;
 
+import dev.dgcloud.core.DType;
+import dev.dgcloud.core.ReusedMemory;
 import dev.dgcloud.core.Session;
 import dev.dgcloud.core.Tensor;
 import dev.dgcloud.core.Unsupported;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import org.pytorch.IValue;
+import org.pytorch.MemoryFormat;
 import org.pytorch.Module;
 
 /** A model loaded by PyTorch Mobile. */
@@ -13,6 +17,8 @@ final class TorchScriptSession implements Session {
   private final Module module;
   private final String method;
   private final HybridTensors hybridTensors;
+  private final ReusedMemory memory = new ReusedMemory();
+  private final ReusedMemory orderedMemory = new ReusedMemory();
   private IValue[] arguments;
   private IValue result;
 
@@ -42,7 +48,7 @@ final class TorchScriptSession implements Session {
   @Override
   public List<Tensor> outputs() {
     List<Tensor> outputs = new ArrayList<>();
-    TorchScriptValues.forEachLeaf(result, leaf -> outputs.add(TorchScriptValues.read(leaf)));
+    TorchScriptValues.forEachLeaf(result, leaf -> outputs.add(read(leaf, outputs.size())));
     return outputs;
   }
 
@@ -50,6 +56,24 @@ final class TorchScriptSession implements Session {
   public void close() {
     freeResult();
     module.destroy();
+  }
+
+  private Tensor read(IValue leaf, int position) {
+    if (!leaf.isTensor()) {
+      return TorchScriptValues.scalar(leaf);
+    }
+    org.pytorch.Tensor output = leaf.toTensor();
+    DType dtype = DType.named(output.dtype().name());
+    ByteBuffer values = memory.take(position, output.numel() * dtype.sizeBytes());
+    if (values.hasRemaining()) {
+      hybridTensors.read(output, values);
+    }
+    if (output.memoryFormat() != MemoryFormat.CONTIGUOUS) {
+      ByteBuffer ordered = orderedMemory.take(position, values.remaining());
+      TorchScriptValues.putChannelsFirst(values, output.shape(), dtype.sizeBytes(), ordered);
+      values = ordered;
+    }
+    return Tensor.view(null, dtype, output.shape(), values);
   }
 
   private void freeResult() {

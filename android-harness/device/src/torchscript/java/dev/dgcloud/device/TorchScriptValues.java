@@ -3,14 +3,12 @@ package dev.dgcloud.device;
 import dev.dgcloud.core.DType;
 import dev.dgcloud.core.Tensor;
 import dev.dgcloud.core.Unsupported;
-import java.lang.reflect.Array;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.TreeMap;
 import java.util.function.Consumer;
 import org.pytorch.IValue;
-import org.pytorch.MemoryFormat;
 
 /** Tensors to and from PyTorch Mobile's values. */
 final class TorchScriptValues {
@@ -52,10 +50,7 @@ final class TorchScriptValues {
     }
   }
 
-  static Tensor read(IValue leaf) {
-    if (leaf.isTensor()) {
-      return read(leaf.toTensor());
-    }
+  static Tensor scalar(IValue leaf) {
     if (leaf.isDouble()) {
       return Tensor.fromScalar(leaf.toDouble());
     }
@@ -66,6 +61,25 @@ final class TorchScriptValues {
       return Tensor.fromScalar(leaf.toBool());
     }
     return leaf.isString() ? Tensor.fromScalar(leaf.toStr()) : Tensor.unreadable(null);
+  }
+
+  /** Models optimised for mobile return channels-last memory under an NCHW shape. */
+  static void putChannelsFirst(ByteBuffer values, long[] shape, int valueBytes, ByteBuffer ordered) {
+    int count = values.remaining() / valueBytes;
+    int channels = (int) shape[1];
+    int pixels = count == 0 ? 0 : count / channels / (int) shape[0];
+    for (int from = 0; from < count; from++) {
+      int image = from / (pixels * channels);
+      int pixel = from / channels % pixels;
+      int to = (image * channels + from % channels) * pixels + pixel;
+      if (valueBytes == Long.BYTES) {
+        ordered.putLong(to * Long.BYTES, values.getLong(from * Long.BYTES));
+      } else if (valueBytes == Integer.BYTES) {
+        ordered.putInt(to * Integer.BYTES, values.getInt(from * Integer.BYTES));
+      } else {
+        ordered.put(to, values.get(from));
+      }
+    }
   }
 
   private static void forEachLeaf(Collection<IValue> values, Consumer<IValue> action) {
@@ -92,45 +106,5 @@ final class TorchScriptValues {
       default:
         throw Unsupported.input(input, "PyTorch Mobile");
     }
-  }
-
-  private static Tensor read(org.pytorch.Tensor output) {
-    DType dtype = DType.named(output.dtype().name());
-    Object values = values(output);
-    if (output.memoryFormat() != MemoryFormat.CONTIGUOUS) {
-      values = channelsFirst(values, output.shape());
-    }
-    return Tensor.fromArray(null, dtype, output.shape(), values);
-  }
-
-  private static Object values(org.pytorch.Tensor output) {
-    switch (output.dtype()) {
-      case FLOAT32:
-        return output.getDataAsFloatArray();
-      case FLOAT64:
-        return output.getDataAsDoubleArray();
-      case INT32:
-        return output.getDataAsIntArray();
-      case INT64:
-        return output.getDataAsLongArray();
-      case INT8:
-        return output.getDataAsByteArray();
-      default:
-        return output.getDataAsUnsignedByteArray();
-    }
-  }
-
-  /** Models optimised for mobile return channels-last memory under an NCHW shape. */
-  private static Object channelsFirst(Object values, long[] shape) {
-    int count = Array.getLength(values);
-    int channels = (int) shape[1];
-    int pixels = count == 0 ? 0 : count / channels / (int) shape[0];
-    Object ordered = Array.newInstance(values.getClass().getComponentType(), count);
-    for (int from = 0; from < count; from++) {
-      int image = from / (pixels * channels);
-      int pixel = from / channels % pixels;
-      System.arraycopy(values, from, ordered, (image * channels + from % channels) * pixels + pixel, 1);
-    }
-    return ordered;
   }
 }

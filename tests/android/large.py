@@ -1,0 +1,100 @@
+"""Workloads that are heavy for the harness and light for the runtime, at any size. Each is a [[models]] table of a pair."""
+
+import json
+
+import numpy as np
+
+from tests import decoders
+from tests.models import onnx_graph, save_tflite_model, tflite_table
+
+_TOKENS = 16
+_ROW = 1000
+_ROW_BYTES = 4 * _ROW
+
+
+def _paired(name, suffix=".onnx"):
+    return {"name": name, "file": f"{name}{suffix}", "baseline": f"{name}{suffix}"}
+
+
+def large_output(folder, name, size_bytes):
+    column = np.linspace(1, 2, size_bytes // _ROW_BYTES, dtype=np.float32)[:, None]
+    ends = {"x": ("float32", [1, _ROW])}, {"y": ("float32", [len(column), _ROW])}
+    onnx_graph(folder / f"{name}.onnx", [("Mul", ["x", "column"], ["y"])], *ends, {"column": column})
+    return _paired(name) | {"reference": "none"}
+
+
+def large_state(folder, name, size_bytes):
+    """Three steps, each of which adds its input to a state."""
+    shape = [size_bytes // _ROW_BYTES, _ROW]
+    inputs = {"x": ("float32", [1, _ROW]), "state": ("float32", shape)}
+    onnx_graph(folder / f"{name}.onnx", [("Add", ["x", "state"], ["next"])], inputs, {"next": ("float32", shape)})
+    steps = _steps(folder / name, 3, [1, _ROW])
+    sequence = {"inputs": {"x": steps, "state": {"constant": 0}}}
+    return _paired(name) | {"sequences": [sequence], "carry": {"next": "state"}, "reference": "none"}
+
+
+def long_sequence(folder, name, steps, side=224):
+    """Photos that all differ, so that none can share another's memory."""
+    shape = [1, 3, side, side]
+    ends = {"x": ("float32", shape)}, {"y": ("float32", [1, 3, 1, 1])}
+    onnx_graph(folder / f"{name}.onnx", [("GlobalAveragePool", ["x"], ["y"])], *ends)
+    return _paired(name) | {"sequences": [{"inputs": {"x": _steps(folder / name, steps, shape)}}]}
+
+
+def _steps(folder, count, shape):
+    folder.mkdir()
+    for step in range(count):
+        np.save(folder / f"{step:04}.npy", np.full(shape, step + 1, np.float32))
+    return {"file": f"{folder.name}/*.npy"}
+
+
+def deep_cache(folder, name, size_bytes, depth):
+    """A decoder whose cache is written in place, and has this size at this depth."""
+    import onnx
+
+    (folder / name).mkdir()
+    width = size_bytes // depth // (2 * 4)
+    path = decoders.genai_decoder(folder / name / "model.onnx")
+    model = onnx.load(path)
+    dice = np.random.default_rng(0)
+    rows = (_TOKENS, width)
+    for name_in_model, shape in {"embeddings": rows, "places": rows, "head": rows[::-1]}.items():
+        (weights,) = [each for each in model.graph.initializer if each.name == name_in_model]
+        weights.CopyFrom(onnx.numpy_helper.from_array(dice.standard_normal(shape, np.float32), name_in_model))
+    model.graph.output[0].type.tensor_type.shape.dim[-1].dim_value = _TOKENS
+    onnx.save(model, path)
+    sizes = {"context_length": 4 * depth, "decoder": {"head_size": width}}
+    path.with_name("genai_config.json").write_text(json.dumps({"model": sizes}))
+    generate = {"prompt": [1, 2, 3], "new_tokens": 4, "depth": depth}
+    return _paired(f"{name}/model") | {"name": name, "generate": generate}
+
+
+def large_tflite(folder, name, size_bytes):
+    """Looks up eight rows of a table."""
+    from ai_edge_litert.schema_py_generated import TensorType
+
+    table = np.zeros((size_bytes // _ROW_BYTES, _ROW), np.float32)
+    table[:, 0] = np.arange(len(table))
+    tensors = [
+        tflite_table("Tensor", name="table", shape=list(table.shape), type=TensorType.FLOAT32, buffer=1),
+        tflite_table("Tensor", name="rows", shape=[8], type=TensorType.INT32),
+        tflite_table("Tensor", name="y", shape=[8, _ROW], type=TensorType.FLOAT32),
+    ]
+    gather = tflite_table("Operator", inputs=[0, 1], outputs=[2])
+    graph = tflite_table("SubGraph", tensors=tensors, operators=[gather], inputs=[1], outputs=[2])
+    buffers = [tflite_table("Buffer"), tflite_table("Buffer", data=table.reshape(-1).view(np.uint8))]
+    save_tflite_model(folder / f"{name}.tflite", ["GATHER"], [graph], buffers, [])
+    rows = np.linspace(0, len(table) - 1, 8).astype(int).tolist()
+    return _paired(name, ".tflite") | {"inputs": {"rows": {"values": rows}}}
+
+
+def problem_of(cell):
+    """Why a pair of a model with itself was not measured, checked and compared; None if it was."""
+    if cell.status != "ok":
+        return cell.error
+    if not cell.accuracy.passed:
+        return cell.accuracy.problem
+    errors = [output.max_abs_error for output in cell.pairs.output_difference]
+    if not cell.pairs.blocks or errors != [0]:
+        return f"{len(cell.pairs.blocks)} blocks, and the outputs differ by {errors}"
+    return None

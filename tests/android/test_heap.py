@@ -1,0 +1,50 @@
+"""On ART, where direct buffers count towards the Java heap: one copy of any of these workloads would not fit there."""
+
+import pytest
+
+from tests import needs
+from tests.android import bench, checks, large
+from tests.phone.art.phone import ArtPhone
+
+pytestmark = pytest.mark.android
+
+HEAP_MB = 32
+SIZE_BYTES = 36 << 20
+TIMING = bench.BRIEF_TIMING | {"num_runs": 1, "warmup_runs": 0, "paired_blocks": 2}
+
+
+def execute(folder, tables):
+    checks.needs_art()
+    return bench.execute(bench.plan(folder, tables, timing=TIMING), ArtPhone(heap_mb=HEAP_MB))
+
+
+@pytest.fixture(scope="module")
+def executed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("heap")
+    tables = [
+        large.large_output(folder, "output", SIZE_BYTES) | {"reference": "host"},
+        large.large_state(folder, "state", SIZE_BYTES),
+        large.long_sequence(folder, "photos", steps=64),
+        large.long_sequence(folder, "thumbnails", steps=200, side=128),
+        large.deep_cache(folder, "cache", 2 * SIZE_BYTES, depth=64),
+    ]
+    return execute(folder, tables)
+
+
+@pytest.mark.parametrize("name", ["output", "state", "photos", "thumbnails", "cache"])
+def test_tensors_larger_than_the_heap_are_timed_checked_and_compared(executed, name):
+    assert large.problem_of(executed.cell(name)) is None
+
+
+def test_a_peak_holds_no_timed_input_and_one_copy_of_a_state(executed):
+    assert executed.measured("photos").memory.peak_bytes < SIZE_BYTES / 4
+    # ONNX Runtime's arena holds the output, and from the second inference on maybe a second.
+    assert 2 * SIZE_BYTES < executed.measured("state").memory.peak_bytes < 3.5 * SIZE_BYTES
+
+
+def test_a_tflite_model_larger_than_the_heap_pairs_without_mmap(tmp_path):
+    needs.modules("ai_edge_litert")
+    (cell,) = execute(tmp_path, [large.large_tflite(tmp_path, "table", SIZE_BYTES)]).records.cells.values()
+    assert large.problem_of(cell) is None
+    for memory in (cell.memory, cell.pairs.baseline_memory, cell.pairs.candidate_memory):
+        assert SIZE_BYTES * 0.9 < memory.peak_bytes < SIZE_BYTES * 1.5
