@@ -91,7 +91,7 @@ class Memory(Document):
     peak_reset: bool | None = None
     """On Android, whether the system's own peak could be reset first. If not, a brief peak may have been missed."""
     method: str | None = None
-    """Set where the peak was not taken during the timed loop. Peaks that differ in this are not compared."""
+    """Set where the peak is not that of the whole timed loop. Peaks that differ in this are not compared."""
     leak_bytes: float | None = None
     """How much each further inference adds for good. Null where that was not looked for."""
 

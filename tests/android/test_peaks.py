@@ -5,7 +5,7 @@ import pytest
 
 from dgcloud.logs.cells import to_result
 from tests import models
-from tests.android import bench
+from tests.android import bench, checks
 from tests.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
@@ -39,3 +39,14 @@ def test_where_the_peak_cannot_be_reset_the_result_says_so(tmp_path):
     _, later = measured(tmp_path, [300, 100], art_or_robolectric(refuses_prctl=True))
     assert later.memory.peak_bytes / MIB < 50
     assert "peak_not_reset" in later.flags
+
+
+def test_the_garbage_of_many_inferences_is_in_no_peak(tmp_path):
+    checks.needs_art()
+    models.onnx_model(tmp_path / "net.onnx")
+    runs = {"first": 50, "few": 50, "many": 25_000}  # The first also pays for the runtime's code.
+    tables = [{"name": name, "file": "net.onnx", "timing": {"num_runs": runs[name]}} for name in runs]
+    executed = bench.execute(bench.plan(tmp_path, tables))
+    few, many = (executed.measured(name).memory for name in ("few", "many"))
+    assert many.peak_bytes == pytest.approx(few.peak_bytes, abs=1e6)
+    assert many.method == "first_inferences"

@@ -11,6 +11,7 @@ import java.util.List;
 final class CaseRun {
   private static final int PROFILED_RUNS = 10;
   private static final int OUTPUT_WAIT_ROUNDS = 3;
+  private static final int FIRST_INFERENCES = 50;
 
   final Execution execution;
   final Plan.Case planned;
@@ -152,16 +153,18 @@ final class CaseRun {
       memory.loaded();
 
       Feed warmUp = candidate.feed(session);
-      Long firstWarmUpNs = StopRule.warmUp(planned.timing).run(warmUp, pulse, (inferenceNs, elapsedNs) -> {});
+      StopRule.Listener warming = (inferenceNs, elapsedNs) -> watchFirst(warmUp, candidate, memory);
+      Long firstWarmUpNs = StopRule.warmUp(planned.timing).run(warmUp, pulse, warming);
       long warmBytes = memory.presentBytes();
       Generator.takePasses(session);
 
+      Feed timed = warmUp.restarted();
       StopRule.Listener recorder =
           (inferenceNs, elapsedNs) -> {
             sampler.add(inferenceNs);
             timeline.add(inferenceNs, elapsedNs);
+            watchFirst(timed, candidate, memory);
           };
-      Feed timed = candidate.feed(session);
       Long cpuBeforeMs = execution.device.cpuTimeMs();
       Long firstTimedNs = StopRule.timed(planned.timing).run(timed, pulse, recorder);
       conditions.noteFrequencies();
@@ -187,6 +190,14 @@ final class CaseRun {
         backend.precision = Precision.of(new Outputs(session.outputs()));
       }
       return loadNs;
+    }
+  }
+
+  /** The first inferences take in every step, or are one generation. */
+  private void watchFirst(Feed feed, OpenSide side, MemoryWatch memory) {
+    int first = workload.generation == null ? Math.max(FIRST_INFERENCES, side.walkSteps()) : 1;
+    if (feed.count() == first) {
+      memory.endFirstInferences();
     }
   }
 

@@ -1,7 +1,6 @@
 package dev.dgcloud.core;
 
 import java.util.List;
-import java.util.Map;
 
 /** Runs a session on the steps of a walk, round and round. State is carried outside the clock. */
 final class Feed {
@@ -24,10 +23,10 @@ final class Feed {
   private long count;
   private long firstNs;
 
-  Feed(Session session, List<Step> walk, Map<String, String> carry, Pulse pulse) {
+  Feed(Session session, List<Step> walk, Carry carry, Pulse pulse) {
     this.session = session;
     this.walk = walk;
-    this.carry = new Carry(carry);
+    this.carry = carry;
     this.pulse = pulse;
   }
 
@@ -47,6 +46,11 @@ final class Feed {
       firstNs = inferenceNs;
     }
     return inferenceNs;
+  }
+
+  /** One that counts from nothing, and starts at the walk's first step. It takes over this one's memory. */
+  Feed restarted() {
+    return new Feed(session, walk, carry, pulse);
   }
 
   /** The next step is the walk's first. */

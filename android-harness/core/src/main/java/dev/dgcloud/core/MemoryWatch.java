@@ -10,8 +10,12 @@ import java.util.Objects;
 /**
  * The growth of the process since this object was made, which is just before a load. That is the growth of the
  * resident set, or of the native heap if more: a model that reuses pages freed by an earlier one adds none.
+ *
+ * <p>The resident set counts only for the first inferences. Every call from Java leaves a little garbage, which a
+ * long loop piles up to many times a small model's size.
  */
 final class MemoryWatch {
+  private static final String METHOD = "first_inferences";
   private static final int SETTLE_MS = 20;
   private static final int SETTLE_ROUNDS = 25;
 
@@ -20,9 +24,11 @@ final class MemoryWatch {
   private final Long startBytes;
   private final Long startHighWaterBytes;
   private final long startHeapBytes;
+  private boolean countsResidentSet = true;
 
   MemoryWatch(Device device) throws InterruptedException {
     this.device = device;
+    growth.method = METHOD;
     startBytes = settle();
     growth.peakReset = resetHighWater();
     startHighWaterBytes = status("VmHWM:");
@@ -32,6 +38,12 @@ final class MemoryWatch {
   void loaded() {
     sample();
     growth.loadedBytes = growth.peakBytes;
+  }
+
+  /** From here on, only the native heap can raise the peak. */
+  void endFirstInferences() {
+    growth();
+    countsResidentSet = false;
   }
 
   /** The size of the resident set, or null where the system does not tell. */
@@ -65,8 +77,9 @@ final class MemoryWatch {
     if (residentBytes == null || startBytes == null) {
       return 0;
     }
-    long grownBytes = Math.max(0, Math.max(residentBytes - startBytes, device.nativeHeapBytes() - startHeapBytes));
-    growth.peakBytes = Timeline.larger(growth.peakBytes, grownBytes);
+    long heapGrowthBytes = Math.max(0, device.nativeHeapBytes() - startHeapBytes);
+    long grownBytes = Math.max(residentBytes - startBytes, heapGrowthBytes);
+    growth.peakBytes = Timeline.larger(growth.peakBytes, countsResidentSet ? grownBytes : heapGrowthBytes);
     return grownBytes;
   }
 

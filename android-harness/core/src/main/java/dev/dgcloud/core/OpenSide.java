@@ -53,7 +53,7 @@ final class OpenSide {
   }
 
   Feed feed(Session session) {
-    return new Feed(session, walk, side.workload.carry, execution.pulse);
+    return new Feed(session, walk, new Carry(side.workload.carry), execution.pulse);
   }
 
   int walkSteps() {

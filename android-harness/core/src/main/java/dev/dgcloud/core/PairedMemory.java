@@ -93,6 +93,7 @@ final class PairedMemory {
     median.loadedBytes = median(rounds, round -> round.loadedBytes);
     median.peakBytes = median(rounds, round -> round.peakBytes);
     median.peakReset = rounds.get(0).peakReset;
+    median.method = rounds.get(0).method;
     return median;
   }
 

@@ -99,6 +99,7 @@ public final class Records {
     Long loadedBytes;
     Long peakBytes;
     Boolean peakReset;
+    String method;
     Double leakBytes;
   }
 
