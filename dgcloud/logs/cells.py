@@ -46,6 +46,9 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     if cell.status == "unsupported" and cell.pairs and not cell.pairs.blocks:
         # With blocks, it was the runtime's log that showed a fall-back, and that does not say of which side.
         result.pairs = [cell.pairs]
+    if cell.unchecked_calls:
+        result.samples_ms = _to_ms(cell.unchecked_calls.samples_ns)
+        result.latency_ms = overlay(latency_of(result.samples_ms), _totals(cell.unchecked_calls))
     if cell.status != "ok":
         return result
     samples_ms = _to_ms(_samples_ns(cell))

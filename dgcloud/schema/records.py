@@ -319,6 +319,8 @@ class CellRecord(Document):
     load_ns: list[int] = []
     first_ns: int | None = None
     warmup_count: int | None = None
+    unchecked_calls: Series | None = None
+    """As `calls`, in a cell that failed because memory ran out after the timed loop."""
     calls: Series | None = None
     timeline: list[Window] = []
     memory: Memory | None = None

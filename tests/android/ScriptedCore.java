@@ -141,6 +141,9 @@ public class ScriptedCore implements Adapter, Device, Outlet {
 
     @Override
     public List<Tensor> outputs() throws InterruptedException {
+      if (script.equals("hoards_outputs") && count == 1) {
+        hoard.add(new byte[1 << 30]);
+      }
       if (queued) {
         Thread.sleep(200);
         queued = false;

@@ -24,6 +24,7 @@ SCRIPTS = {
     "ten_million": {"num_runs": RUNS},
     "reuses_pages": {},
     "hoards": {},
+    "hoards_outputs": {},
     "unlinked": {},
     "flat_charging": {"charge_max_secs": 0.2},
     "cools": {},
@@ -95,6 +96,13 @@ def test_ten_million_inferences_are_all_counted_in_flat_memory(cell):
     assert calls.sum_squares_ns2 == pytest.approx(RUNS * (RUNS + 1) * (2 * RUNS + 1) / 6)
     assert calls.samples_ns == list(range(1, RUNS + 1, 1024))
     assert timeline[-1].rss_bytes - timeline[0].rss_bytes < 12e6
+
+
+def test_a_check_that_runs_out_of_memory_fails_the_cell_and_leaves_its_latency(cell):
+    result = to_result(cell["hoards_outputs"], None, None)
+    assert (result.status, result.accuracy, result.latency_ms.count) == ("failed", None, 3)
+    assert result.error.startswith("It was timed, but memory ran out")
+    assert to_result(cell["hoards"], None, None).latency_ms is None
 
 
 def test_memory_that_reuses_resident_pages_still_counts_and_only_for_its_own_case(cell):

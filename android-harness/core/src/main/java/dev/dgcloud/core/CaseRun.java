@@ -27,6 +27,9 @@ final class CaseRun {
   private Backend backend = new Backend(Backend.UNVERIFIED);
   private boolean ranAlone;
 
+  /** Set once the timed loop has ended. */
+  private Records.Series calls;
+
   CaseRun(Execution execution, Plan.Case planned, Selection selection) {
     this.selection = selection;
     this.execution = execution;
@@ -44,6 +47,10 @@ final class CaseRun {
       cell.status = "ok";
     } catch (Throwable error) { // An OutOfMemoryError or an UnsatisfiedLinkError ends this case alone, too.
       cell = failedCell(error);
+      if (calls != null && Causes.isLackOfMemory(error)) {
+        cell.uncheckedCalls = calls;
+        cell.error = "It was timed, but memory ran out before it had been checked and compared: " + cell.error;
+      }
       if (error instanceof Unsupported && planned.baseline != null && !ranAlone) {
         cell.pairs = PairedRun.observeBaseline(this);
       }
@@ -103,6 +110,7 @@ final class CaseRun {
     cell.harnessVersion = loader.harnessVersion();
     Loads loads = new Loads(loader, planned.timing, pulse);
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
+    calls = cell.calls;
     cell.library = candidate.proveLibrary();
     OutputTypes types = new OutputTypes();
     if (loader instanceof GeneratingLoader) {

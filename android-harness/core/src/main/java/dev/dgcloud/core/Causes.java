@@ -10,6 +10,10 @@ final class Causes {
 
   private Causes() {}
 
+  static boolean isLackOfMemory(Throwable error) {
+    return error instanceof OutOfMemoryError || error.getCause() instanceof OutOfMemoryError;
+  }
+
   static String describe(Throwable error) {
     List<String> parts = new ArrayList<>();
     for (Throwable cause = error; cause != null && parts.size() < MAX_DEPTH; cause = cause.getCause()) {

@@ -269,6 +269,7 @@ public final class Records {
     Long firstNs;
     Long warmupCount;
     Series calls;
+    Series uncheckedCalls;
     List<Window> timeline = new ArrayList<>();
     Memory memory;
     Surroundings surroundings;
