@@ -12,11 +12,13 @@ from dgcloud.logs.device_log import HarnessRun, read_device_log
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.bundle import Bundle
+from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
 from tests import needs
 from tests.android.libraries import android_settings
 from tests.phone.choice import art_or_robolectric
+from tests.phone.libraries import runtime_settings
 from tests.phone.output import PhoneOutput
 
 BRIEF_TIMING = {"num_runs": 5, "min_secs": 0, "warmup_min_secs": 0, "load_runs": 1}
@@ -27,6 +29,17 @@ def plan(folder, models, **tables):
     config = {"timing": BRIEF_TIMING, "models": models, **tables}
     (folder / "dgcloud.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
     suite = load_suite(SuiteRequest(cwd=folder))
+    (bundle,) = make_plans(suite, folder / "plans", for_phones=True, progress=Progress()).bundles
+    return bundle
+
+
+def compared_plan(folder, files, libraries, timing):
+    """The bundle of `dgcloud compare`, where each of `libraries` is as its flag takes it."""
+    runtimes = {
+        name: runtime_settings(name).model_dump(mode="json", exclude_defaults=True) for name in ("onnx", "tflite")
+    }
+    (folder / "dgcloud.toml").write_text(tomli_w.dumps({"timing": timing, "runtimes": runtimes}))
+    suite = as_comparison(load_suite(SuiteRequest(cwd=folder, models=files, runtime=None)), libraries)
     (bundle,) = make_plans(suite, folder / "plans", for_phones=True, progress=Progress()).bundles
     return bundle
 

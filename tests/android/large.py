@@ -1,4 +1,4 @@
-"""Workloads that are heavy for the harness and light for the runtime, at any size. Each is a [[models]] table of a pair."""
+"""Workloads of any size that are heavy for the harness and light for the runtime, as [[models]] tables."""
 
 import json
 
@@ -67,6 +67,23 @@ def deep_cache(folder, name, size_bytes, depth):
     path.with_name("genai_config.json").write_text(json.dumps({"model": sizes}))
     generate = {"prompt": [1, 2, 3], "new_tokens": 4, "depth": depth}
     return _paired(f"{name}/model") | {"name": name, "generate": generate}
+
+
+def wide_decoder(folder, dtype, vocabulary, logits=None):
+    """Looks up its logits by the last token, modulo their rows. By default those are two random ones."""
+    if logits is None:
+        logits = np.random.default_rng(0).standard_normal((2, vocabulary))
+    nodes = [
+        ("Mod", ["input_ids", "rows"], ["row"]),
+        ("Gather", ["table", "row"], ["logits"]),
+        ("Cast", ["input_ids"], ["keys"], {"to": 1}),
+        ("Reshape", ["keys", "shape"], ["new"]),
+        ("Concat", ["past_key_values.0.key", "new"], ["present.0.key"], {"axis": 2}),
+    ]
+    inputs = {"input_ids": ("int64", [1, "new"]), "past_key_values.0.key": ("float32", [1, 1, "past", 1])}
+    outputs = {"logits": (dtype, [1, "new", vocabulary]), "present.0.key": ("float32", [1, 1, "all", 1])}
+    constants = {"table": logits.astype(dtype), "rows": np.int64([len(logits)]), "shape": np.int64([1, 1, -1, 1])}
+    return {"file": onnx_graph(folder / f"{dtype}.onnx", nodes, inputs, outputs, constants).name}
 
 
 def large_tflite(folder, name, size_bytes):

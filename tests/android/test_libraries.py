@@ -5,19 +5,14 @@ import io
 import zipfile
 
 import pytest
-import tomli_w
 
 from dgcloud.gate.summary import with_comparison
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.cells import to_result
-from dgcloud.progress import Progress
-from dgcloud.suite.comparing import as_comparison
-from dgcloud.suite.loading import SuiteRequest, load_suite
-from dgcloud.suite.planning import make_plans
 from tests import models, needs
 from tests.android import bench, checks
 from tests.phone.choice import has_art
-from tests.phone.libraries import onnx_aar, runtime_settings
+from tests.phone.libraries import onnx_aar
 
 pytestmark = pytest.mark.android
 
@@ -25,13 +20,7 @@ pytestmark = pytest.mark.android
 def compared(folder, files, libraries, blocks=4):
     needs.programs("java", "javac", "gradle", "gcc")
     needs.modules("ai_edge_litert")
-    runtimes = {
-        name: runtime_settings(name).model_dump(mode="json", exclude_defaults=True) for name in ("onnx", "tflite")
-    }
-    config = {"timing": bench.BRIEF_TIMING | {"paired_blocks": blocks}, "runtimes": runtimes}
-    (folder / "dgcloud.toml").write_text(tomli_w.dumps(config))
-    suite = as_comparison(load_suite(SuiteRequest(cwd=folder, models=files, runtime=None)), libraries)
-    (bundle,) = make_plans(suite, folder / "plans", for_phones=True, progress=Progress()).bundles
+    bundle = bench.compared_plan(folder, files, libraries, bench.BRIEF_TIMING | {"paired_blocks": blocks})
     executed = bench.execute(bundle)
     cells = [executed.records.cells[case.index] for case in bundle.plan.cases]
     assert [cell.error for cell in cells] == [None] * len(cells)

@@ -1,0 +1,113 @@
+"""The Android harness on ART, at the sizes of real models. Exits 1 if a figure misses its limit.
+
+python benchmarks/art.py heap       large tensors, caches and models in pairs, with a 256 MB Java heap
+python benchmarks/art.py peak       a fast model's peak after 50 and after 25,000 inferences
+python benchmarks/art.py logits     the time to choose a token from 152,000 float16 and float32 logits
+python benchmarks/art.py loaders    a model of about 0.05 ms against itself, through two class loaders
+python benchmarks/art.py costs      what the timed loop and the checks add, outside the clock
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import numpy as np
+
+import tests.conftest  # noqa: F401 - It chooses the test cache.
+from dgcloud.gate.summary import with_comparison
+from dgcloud.logs.cells import to_result
+from tests import models
+from tests.android import bench, large
+from tests.phone.art.phone import ArtPhone
+
+MB = 1_000_000
+VOCABULARY = 152_000
+PHONE = ArtPhone(heap_mb=256, checks_jni=False, timeout_secs=3600)
+FEW_RUNS = bench.BRIEF_TIMING | {"num_runs": 1, "warmup_runs": 0, "paired_blocks": 2}
+
+
+def heap(folder):
+    tables = [
+        large.large_output(folder, "output-100MB", 100 * MB),
+        large.large_output(folder, "output-174MB", 174 * MB),
+        large.long_sequence(folder, "500-photos", steps=500),
+        large.deep_cache(folder, "cache-805MB", 786_432 * 1024, depth=1024) | {"preflight": False},  # As Phi-3 mini's.
+    ]
+    cells = [*execute(folder, tables, FEW_RUNS), *execute(folder, [large.large_tflite(folder, "600MB", 600 * MB)], {})]
+    for cell in cells:
+        print(f"{cell.model}: {large.problem_of(cell) or f'compared, peak {cell.memory.peak_bytes / MB:.1f} MB'}")
+    return not any(map(large.problem_of, cells))
+
+
+def peak(folder):
+    models.onnx_model(folder / "net.onnx")
+    runs = {"first": 50, "few": 50, "many": 25_000}
+    tables = [{"name": name, "file": "net.onnx", "timing": {"num_runs": runs[name]}} for name in runs]
+    _, few_mb, many_mb = (cell.memory.peak_bytes / MB for cell in execute(folder, tables))
+    print(f"peak after 50: {few_mb:.2f} MB, after 25,000: {many_mb:.2f} MB")
+    return abs(many_mb - few_mb) <= 1
+
+
+def logits(folder):
+    """Each model only looks its logits up, so nearly all of a token's time is the choice."""
+    generate = {"prompt": [1], "new_tokens": 200}
+    tables = [
+        large.wide_decoder(folder, dtype, VOCABULARY) | {"generate": generate} for dtype in ("float32", "float16")
+    ]
+    single_ms, half_ms = (min(cell.calls.samples_ns) / 1e6 for cell in execute(folder, tables))
+    print(f"a token takes {single_ms:.3f} ms with float32 logits, and {half_ms:.3f} ms with float16")
+    return half_ms <= 2 * single_ms
+
+
+def loaders(folder):
+    """The two sides' solo loops end on either side of the count at which ART compiles a method."""
+    model = models.onnx_model(folder / "net.onnx", layers=10, width=64, rows=8)
+    timing = bench.BRIEF_TIMING | {"num_runs": 20_000, "paired_blocks": 20}
+    bundle = bench.compared_plan(folder, [model], ["onnx", "onnx"], timing)
+    differences = []
+    for cases in ("0-1", "1"):  # A follow-up job has the candidate's case alone.
+        changes = []
+        for _ in range(5):
+            cell = bench.execute(bundle, PHONE, cases=cases).records.cells[1]
+            result = with_comparison(to_result(cell, None, None))
+            changes.append(result.changes["median_ms"].percent)
+        differences.append(statistics.median(changes))
+        print(f"cases {cases}: {result.latency_ms.median:.3f} ms, {differences[-1]:+.2f}% of {np.round(changes, 1)}")
+    return max(map(abs, differences)) <= 2
+
+
+def costs(folder):
+    models.onnx_model(folder / "net.onnx")
+    (cell,) = execute(folder, [{"file": "net.onnx", "timing": {"num_runs": 300_000}}])
+    outside_ns = cell.timeline[-1].end_ms * 1e6 - cell.calls.sum_ns
+    print(f"the timed loop: {outside_ns / cell.calls.count / 1000:.2f} us an inference, which includes freeing outputs")
+    secs = []
+    for size_mb in (4, 204):
+        apks = bench.package(bench.plan(folder, [large.large_output(folder, "output", size_mb * MB)], timing=FEW_RUNS))
+        started = time.monotonic()
+        PHONE.instrument(apks.app.path, apks.test.path, {})
+        secs.append(time.monotonic() - started)
+    print(f"a pair: {(secs[1] - secs[0]) / (50 * MB) * 1e9:.0f} ns for each output value, with all its inferences")
+    return True
+
+
+def execute(folder, tables, timing=bench.BRIEF_TIMING):
+    return list(bench.execute(bench.plan(folder, tables, timing=timing), PHONE).records.cells.values())
+
+
+def main():
+    measures = {measure.__name__: measure for measure in (heap, peak, logits, loaders, costs)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("measure", choices=measures)
+    measure = measures[parser.parse_args().measure]
+    with tempfile.TemporaryDirectory() as folder:
+        return int(not measure(Path(folder)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
