@@ -56,9 +56,8 @@ def peak(folder):
 def logits(folder):
     """Each model only looks its logits up, so nearly all of a token's time is the choice."""
     generate = {"prompt": [1], "new_tokens": 200}
-    tables = [
-        large.wide_decoder(folder, dtype, VOCABULARY) | {"generate": generate} for dtype in ("float32", "float16")
-    ]
+    rows = np.random.default_rng(0).standard_normal((2, VOCABULARY))
+    tables = [large.wide_decoder(folder, dtype, rows) | {"generate": generate} for dtype in ("float32", "float16")]
     single_ms, half_ms = (min(cell.calls.samples_ns) / 1e6 for cell in execute(folder, tables))
     print(f"a token takes {single_ms:.3f} ms with float32 logits, and {half_ms:.3f} ms with float16")
     return half_ms <= 2 * single_ms

@@ -69,10 +69,8 @@ def deep_cache(folder, name, size_bytes, depth):
     return _paired(f"{name}/model") | {"name": name, "generate": generate}
 
 
-def wide_decoder(folder, dtype, vocabulary, logits=None):
-    """Looks up its logits by the last token, modulo their rows. By default those are two random ones."""
-    if logits is None:
-        logits = np.random.default_rng(0).standard_normal((2, vocabulary))
+def wide_decoder(folder, dtype, logits):
+    """Looks up a row of `logits` by the last token, modulo the number of rows."""
     nodes = [
         ("Mod", ["input_ids", "rows"], ["row"]),
         ("Gather", ["table", "row"], ["logits"]),
@@ -81,7 +79,7 @@ def wide_decoder(folder, dtype, vocabulary, logits=None):
         ("Concat", ["past_key_values.0.key", "new"], ["present.0.key"], {"axis": 2}),
     ]
     inputs = {"input_ids": ("int64", [1, "new"]), "past_key_values.0.key": ("float32", [1, 1, "past", 1])}
-    outputs = {"logits": (dtype, [1, "new", vocabulary]), "present.0.key": ("float32", [1, 1, "all", 1])}
+    outputs = {"logits": (dtype, [1, "new", logits.shape[1]]), "present.0.key": ("float32", [1, 1, "all", 1])}
     constants = {"table": logits.astype(dtype), "rows": np.int64([len(logits)]), "shape": np.int64([1, 1, -1, 1])}
     return {"file": onnx_graph(folder / f"{dtype}.onnx", nodes, inputs, outputs, constants).name}
 

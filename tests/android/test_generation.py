@@ -1,5 +1,6 @@
 """Decoders of each layout, through the real APK."""
 
+import numpy as np
 import pytest
 
 from dgcloud.gate.early_end import plan_early_end
@@ -7,7 +8,7 @@ from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.policy import GateSettings
 from tests import decoders, needs
 from tests import generation_cases as cases
-from tests.android import bench
+from tests.android import bench, large
 
 pytestmark = pytest.mark.android
 
@@ -42,6 +43,22 @@ def test_onnx_decoders_choose_numpys_tokens_and_a_phone_that_does_not_is_wrong(t
     cases.assert_fed_the_baselines_tokens(paired.pairs)
     assert "CumSum" in {operator.op_type for operator in paired.profile}
     assert "are among the host's 3 likeliest" in executed.measured("astray").accuracy.problem
+
+
+def test_the_largest_logit_is_chosen_in_each_type_and_only_halves_lose_their_history(tmp_path):
+    logits = -1 - np.random.default_rng(0).random((4, 10_000))
+    logits[0, 9001] = -0.5  # All are negative, and each row's choice leads to the next row.
+    logits[1, [4098, 7000]] = 3
+    logits[1, 5] = -4
+    logits[2, [3, 4]] = -0.0, 0.0
+    logits[3, :] = -np.inf
+    logits[3, 4096] = -60_000
+    generate = {"prompt": [0], "new_tokens": 4}
+    types = ("float16", "float32", "float64")
+    tables = [large.wide_decoder(tmp_path, dtype, logits) | {"generate": generate} for dtype in types]
+    cells = bench.execute(bench.plan(tmp_path, tables)).records.cells.values()
+    assert [cell.generation.token_ids for cell in cells] == [[9001, 4098, 3, 4096]] * 3
+    assert [cell.harness_version for cell in cells] == [2, 1, 1]
 
 
 def test_a_decoders_blocks_end_just_where_the_hosts_would(tmp_path):

@@ -95,7 +95,7 @@ final class Agreement {
       Numbers before = new Numbers(baseline);
       Numbers after = new Numbers(candidate);
       for (int start = 0; start < values; start += width) {
-        addRow(placeOfLargest(after, start, width) == placeOfLargest(before, start, width));
+        addRow(after.placeOfLargest(start, width) == before.placeOfLargest(start, width));
       }
     }
   }
@@ -113,18 +113,5 @@ final class Agreement {
       last--;
     }
     return (int) shape[last];
-  }
-
-  private static int placeOfLargest(Numbers numbers, int start, int width) {
-    int place = start;
-    double largest = numbers.at(start);
-    for (int i = start + 1; i < start + width; i++) {
-      double value = numbers.at(i);
-      if (value > largest) {
-        place = i;
-        largest = value;
-      }
-    }
-    return place;
   }
 }

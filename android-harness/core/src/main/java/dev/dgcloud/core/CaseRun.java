@@ -107,10 +107,10 @@ final class CaseRun {
     conditions.await(planned.timing);
 
     Cell cell = new Cell();
-    cell.harnessVersion = loader.harnessVersion();
     Loads loads = new Loads(loader, planned.timing, pulse);
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
     calls = cell.calls;
+    cell.harnessVersion = loader.harnessVersion();
     cell.library = candidate.proveLibrary();
     OutputTypes types = new OutputTypes();
     if (loader instanceof GeneratingLoader) {

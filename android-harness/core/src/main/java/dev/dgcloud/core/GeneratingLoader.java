@@ -17,6 +17,9 @@ final class GeneratingLoader implements Loader {
   /** The tokens that timed generations are fed in place of their own, or null. */
   int[] forced;
 
+  /** Known once a token has been chosen. */
+  boolean hasSixteenBitLogits;
+
   GeneratingLoader(Generation generation, Loader decoder, Pulse pulse) {
     this.generation = generation;
     this.decoder = decoder;
@@ -36,6 +39,12 @@ final class GeneratingLoader implements Loader {
   @Override
   public Generator loadForPair() throws Exception {
     return open(true);
+  }
+
+  /** In the first version, widening 16-bit logits added milliseconds to each token. */
+  @Override
+  public int harnessVersion() {
+    return hasSixteenBitLogits ? 2 : 1;
   }
 
   @Override

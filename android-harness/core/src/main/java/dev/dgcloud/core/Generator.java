@@ -21,12 +21,13 @@ final class Generator implements Session {
   private final GeneratingLoader source;
   private final Generation generation;
   private final Map<String, Tensor> fromEncoder = new HashMap<>();
+  private final ReusedMemory portMemory = new ReusedMemory();
+  private final TokenChoice choice = new TokenChoice();
   private List<Pass> passes = new ArrayList<>();
   private Session model;
   private Session encoder;
   private Decoder decoder;
   private int depth;
-  private float[] row = {};
 
   Generator(GeneratingLoader source, Generation generation) {
     this.source = source;
@@ -101,23 +102,8 @@ final class Generator implements Session {
   /** The likeliest next token. */
   int choose() throws Exception {
     Tensor logits = lastLogits();
-    if (row.length != logits.count()) {
-      row = new float[logits.count()];
-    }
-    if (logits.dtype == DType.FLOAT32) {
-      logits.bytes().asFloatBuffer().get(row);
-    } else {
-      for (int token = 0; token < row.length; token++) {
-        row[token] = (float) logits.number(token);
-      }
-    }
-    int best = 0;
-    for (int token = 1; token < row.length; token++) {
-      if (row[token] > row[best]) {
-        best = token;
-      }
-    }
-    return best;
+    source.hasSixteenBitLogits = TokenChoice.hasSixteenBits(logits);
+    return choice.of(logits);
   }
 
   /** A view of the last position's, good until the next call. */
@@ -193,7 +179,7 @@ final class Generator implements Session {
 
   private void call(Generation.Graph graph, int[] tokens) throws Exception {
     source.pulse.beatIfDue();
-    decoder.call(graph, PortValues.of(graph, tokens, depth, fromEncoder));
+    decoder.call(graph, PortValues.of(graph, tokens, depth, fromEncoder, portMemory));
     depth += tokens.length;
   }
 }

@@ -30,6 +30,20 @@ final class Numbers {
     return chunk[index - start];
   }
 
+  /** The index of the largest of {@code width} values, and the first of equal ones. */
+  int placeOfLargest(int first, int width) {
+    int place = first;
+    double largest = at(first);
+    for (int i = first + 1; i < first + width; i++) {
+      double value = at(i);
+      if (value > largest) {
+        place = i;
+        largest = value;
+      }
+    }
+    return place;
+  }
+
   private void read(int first) {
     int length = Math.min(chunk.length, count - first);
     start = first;

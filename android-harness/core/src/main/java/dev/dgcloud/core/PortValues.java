@@ -16,16 +16,17 @@ final class PortValues {
   private PortValues() {}
 
   /** {@code depth} tokens came before. The map holds the ports that have a source, by their names. */
-  static List<Tensor> of(Generation.Graph graph, int[] tokens, int depth, Map<String, Tensor> fromEncoder) {
+  static List<Tensor> of(
+      Generation.Graph graph, int[] tokens, int depth, Map<String, Tensor> fromEncoder, ReusedMemory memory) {
     int[] given = graph.padded ? Arrays.copyOf(tokens, graph.width) : tokens;
     List<Tensor> values = new ArrayList<>();
     for (Generation.Port port : graph.ports) {
-      values.add(port.source == null ? filled(port, given, depth) : fromEncoder.get(port.name));
+      values.add(port.source == null ? filled(port, given, depth, memory) : fromEncoder.get(port.name));
     }
     return values;
   }
 
-  private static Tensor filled(Generation.Port port, int[] tokens, int depth) {
+  private static Tensor filled(Generation.Port port, int[] tokens, int depth, ReusedMemory memory) {
     long[] shape = port.shape.clone();
     for (int axis = 0; axis < shape.length; axis++) {
       if (shape[axis] == NEW) {
@@ -34,7 +35,7 @@ final class PortValues {
         shape[axis] = depth + tokens.length;
       }
     }
-    Tensor tensor = Tensor.zeros(port.name, port.dtype, shape);
+    Tensor tensor = memory.tensor(port.name, port.dtype, shape);
     IntToDoubleFunction value = valueAt(port, tokens, depth);
     ByteBuffer bytes = tensor.bytes();
     for (int index = 0, count = tensor.count(); index < count; index++) {

@@ -10,6 +10,11 @@ import java.util.Map;
 public final class ReusedMemory {
   private final Map<Object, ByteBuffer> byKey = new HashMap<>();
 
+  /** A tensor to fill, in the place of the last one with this name. */
+  Tensor tensor(String name, DType dtype, long[] shape) {
+    return Tensor.view(name, dtype, shape, take(name, Tensor.sizeBytes(dtype, shape)));
+  }
+
   /** A buffer to fill, in the place of the last one with this key. */
   public ByteBuffer take(Object key, long sizeBytes) {
     ByteBuffer memory = byKey.get(key);

@@ -4,7 +4,6 @@ import java.math.BigInteger;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
-import java.util.Arrays;
 
 /** An input or an output, in the plan's encoding. */
 public class Tensor {
@@ -38,8 +37,16 @@ public class Tensor {
 
   /** For a type of a fixed size. */
   public static Tensor zeros(String name, DType dtype, long[] shape) {
-    long count = Arrays.stream(shape).reduce(1, Math::multiplyExact);
-    return allocate(name, dtype, shape, count * dtype.sizeBytes());
+    return allocate(name, dtype, shape, sizeBytes(dtype, shape));
+  }
+
+  /** For a type of a fixed size. */
+  public static long sizeBytes(DType dtype, long[] shape) {
+    long sizeBytes = dtype.sizeBytes();
+    for (long dimension : shape) {
+      sizeBytes = Math.multiplyExact(sizeBytes, dimension);
+    }
+    return sizeBytes;
   }
 
   /** Over a runtime's own memory, and so good only as long as that is. */

@@ -7,7 +7,6 @@ import dev.dgcloud.core.Tensor;
 import dev.dgcloud.core.Unsupported;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import org.pytorch.executorch.EValue;
 import org.pytorch.executorch.Module;
@@ -113,8 +112,7 @@ final class ExecuTorchSession implements Session {
     if (dtype == null) {
       return Tensor.unreadable(null);
     }
-    long count = Arrays.stream(output.shape()).reduce(1, Math::multiplyExact);
-    ByteBuffer values = memory.take(position, count * dtype.sizeBytes());
+    ByteBuffer values = memory.take(position, Tensor.sizeBytes(dtype, output.shape()));
     if (values.hasRemaining()) {
       hybridTensors.read(output, values);
     }

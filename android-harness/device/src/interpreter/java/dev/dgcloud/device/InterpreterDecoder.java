@@ -32,7 +32,7 @@ final class InterpreterDecoder implements Decoder {
         arguments.put(slot.input, memory(output(slot.output)));
         continue;
       }
-      // The slots are mostly of one size, and together they may not fit the Java heap.
+      // The slots are mostly of one size, and the Interpreter copies each, so one buffer of zeros serves.
       if (zeros == null || zeros.dtype != slot.dtype || zeros.count() != count(slot.shape)) {
         zeros = slot.zeros();
       }

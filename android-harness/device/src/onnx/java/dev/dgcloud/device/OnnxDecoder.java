@@ -28,9 +28,6 @@ final class OnnxDecoder implements Decoder {
   private final Generation generation;
   private final Method runInPlace = Reflection.find(OrtSession.class, "run", Map.class, Set.class, Map.class);
 
-  /** The public getters copy to the heap, and a prompt's logits are tens of megabytes. */
-  private final Method memoryOf = Reflection.find(OnnxTensor.class, "getBuffer");
-
   private final Map<String, OnnxTensor> past = new HashMap<>();
   private final Map<String, OnnxTensor> pinned = new HashMap<>();
   private final Map<String, OnnxTensor> marked = new HashMap<>();
@@ -78,7 +75,8 @@ final class OnnxDecoder implements Decoder {
 
   @Override
   public Tensor logits() throws Exception {
-    return Tensor.view(generation.logits, OnnxSession.dtypeOf(logits), logits.getInfo().getShape(), memory(logits));
+    long[] shape = logits.getInfo().getShape();
+    return Tensor.view(generation.logits, OnnxSession.dtypeOf(logits), shape, OnnxSession.memory(logits));
   }
 
   @Override
@@ -143,17 +141,13 @@ final class OnnxDecoder implements Decoder {
     int headBytes = (int) shape[slot.tokenAxis] * tokenBytes;
     shape[slot.tokenAxis] = depth;
     Tensor kept = Tensor.zeros(slot.input, slot.dtype, shape);
-    ByteBuffer source = memory(whole);
+    ByteBuffer source = OnnxSession.memory(whole);
     ByteBuffer target = kept.bytes();
     for (int start = 0; target.hasRemaining(); start += headBytes) {
       ((Buffer) source).limit(start + depth * tokenBytes).position(start);
       target.put(source);
     }
     return kept;
-  }
-
-  private ByteBuffer memory(OnnxTensor tensor) throws Exception {
-    return memoryOf == null ? tensor.getByteBuffer() : (ByteBuffer) Reflection.call(memoryOf, tensor);
   }
 
   private void freeLogits() {

@@ -64,7 +64,7 @@ final class TorchScriptSession implements Session {
     }
     org.pytorch.Tensor output = leaf.toTensor();
     DType dtype = DType.named(output.dtype().name());
-    ByteBuffer values = memory.take(position, output.numel() * dtype.sizeBytes());
+    ByteBuffer values = memory.take(position, Tensor.sizeBytes(dtype, output.shape()));
     if (values.hasRemaining()) {
       hybridTensors.read(output, values);
     }
