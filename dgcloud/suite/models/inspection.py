@@ -20,7 +20,7 @@ from dgcloud.suite.data import binding, shapes
 from dgcloud.suite.generation.layouts import DecoderFacts
 from dgcloud.suite.generation.lengths import lengths_of, shortened_defaults
 from dgcloud.suite.loading import Model, Suite
-from dgcloud.suite.models import model_files, portability
+from dgcloud.suite.models import java_limits, model_files, portability
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.formats.port import ModelFormat, Precision, if_readable
 from dgcloud.suite.models.graphs.graph import Graph
@@ -166,6 +166,8 @@ class Inspector:
                 raise UsageError(f"{own.label}: {error.cause}", error.remedy) from error
             return self._unchecked(inspected, error.cause.rstrip("."), "")
         _check_types(inspected)
+        if self.for_phones:
+            java_limits.check_tensors(model, signature, own.label)
         return replace(inspected, input_ranges=self.input_ranges_of(model, inspected.method))
 
     def input_ranges_of(self, model: Model, method: str | None) -> dict[str, Range]:
@@ -192,6 +194,7 @@ class Inspector:
             portability.check_release(files.label, oldest, model.library, self.progress)
         if self.for_phones:
             files.format.check_for_phones(files.companions.keys(), files.label)
+            java_limits.check_file(model, files.size_bytes, files.label)
 
     def _must_generate(self, model: Model, signature: Signature) -> bool:
         """With no size given for its open inputs, a decoder cannot be run in any other way."""

@@ -1,0 +1,61 @@
+"""Refuses what Java cannot hold on any phone, before a job is paid for."""
+
+import math
+from collections.abc import Sequence
+
+from dgcloud.errors import UsageError
+from dgcloud.host.signature import Signature, TensorSpec
+from dgcloud.schema.tensors import numpy_dtype
+from dgcloud.suite.data.limits import mebibytes
+from dgcloud.suite.loading import Model
+
+MAX_BUFFER_BYTES = 2**31 - 1
+LARGEST_HEAP_BYTES = 512 << 20
+
+
+def check_file(model: Model, size_bytes: int, label: str) -> None:
+    """TFLite's Interpreter takes a model that is not mapped as one buffer."""
+    if model.runtime not in ("litert", "tflite") or model.table.mmap or size_bytes <= MAX_BUFFER_BYTES:
+        return
+    if len(_array_scenarios(model)) < len(model.scenarios):
+        raise UsageError(
+            f"{label} is {mebibytes(size_bytes)}, and a phone can read at most 2 GiB of a TFLite file into memory.",
+            "Set mmap = true on the model.",
+        )
+
+
+def check_tensors(model: Model, signature: Signature, label: str) -> None:
+    """Looks only at those whose sizes the model states."""
+    for output in signature.outputs:
+        if _size_bytes([output]) > MAX_BUFFER_BYTES:
+            raise UsageError(
+                f"{label}: the output '{output.name}' is {mebibytes(_size_bytes([output]))}, "
+                "and Java can read at most 2 GiB of one tensor.",
+                "Export the model with a smaller output.",
+            )
+    largest_output_bytes = max((_size_bytes([output]) for output in signature.outputs), default=0)
+    array_bytes = _size_bytes(signature.inputs) + largest_output_bytes
+    scenarios = _array_scenarios(model)
+    if scenarios and array_bytes > LARGEST_HEAP_BYTES:
+        raise UsageError(
+            f"{label}: under {scenarios[0]}, LiteRT passes {mebibytes(array_bytes)} of tensors through the Java heap, "
+            f"and no phone's holds over {mebibytes(LARGEST_HEAP_BYTES)}.",
+            'Export the model with smaller shapes, or set runtime = "tflite" on it.',
+        )
+
+
+def _array_scenarios(model: Model) -> list[str]:
+    """The names of those that run on LiteRT's CompiledModel, which takes and gives only arrays."""
+    if model.runtime != "litert":
+        return []
+    return [scenario.name for scenario in model.scenarios if scenario.backend in ("gpu", "npu")]
+
+
+def _size_bytes(specs: Sequence[TensorSpec]) -> int:
+    """Counts an open dimension as 1."""
+    size_bytes = 0
+    for spec in specs:
+        if spec.dtype and spec.dtype != "string" and spec.shape is not None:
+            count = math.prod(size for size in spec.shape if isinstance(size, int))
+            size_bytes += count * numpy_dtype(spec.dtype).itemsize
+    return size_bytes
