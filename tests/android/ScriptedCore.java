@@ -30,7 +30,8 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   public static void main(String[] args) throws Exception {
     ScriptedCore core = new ScriptedCore();
     Bundle bundle = new Bundle(path -> new FileInputStream(new File(args[0], path)));
-    new Execution(bundle, List.of(core), core, core, new File(args[0], "work")).run(Selection.cases(null), "-");
+    List<Adapter> libraries = List.of(core, core.new Compiling(), core.new Compiling());
+    new Execution(bundle, libraries, core, core, new File(args[0], "work")).run(Selection.cases(null), "-");
   }
 
   @Override
@@ -66,6 +67,37 @@ public class ScriptedCore implements Adapter, Device, Outlet {
         return script.startsWith("scattered") ? new Scattered(isCandidate) : new Counter();
       }
     };
+  }
+
+  /** A library that is ten times as fast after its first 5,000 inferences, as once ART has compiled its code. */
+  private class Compiling implements Adapter {
+    private long inferences;
+
+    @Override
+    public String version() {
+      return null;
+    }
+
+    @Override
+    public Loader open(LoadRequest request) {
+      script = request.scenario.name;
+      return new Loader() {
+        @Override
+        public Records.Backend observe() {
+          return new Records.Backend(request.scenario.backend);
+        }
+
+        @Override
+        public Session load(File cache) {
+          return new Counter() {
+            @Override
+            public long infer() {
+              return ++inferences > 5000 ? 100 : 1000;
+            }
+          };
+        }
+      };
+    }
   }
 
   /** Each load has a speed of its own, and the candidate is slower on average. */

@@ -42,6 +42,7 @@ SCRIPTS = {
     "paired_both_fall_back": {},
     "paired_tail": {},
     "paired_leak": {},
+    "paired_libraries": {"num_runs": 6000},
     "paired_out_of_time": {"run_delay_secs": 0.01, "max_secs": 0.05},
     "half_a_minute": {"min_secs": 30.5, "run_delay_secs": 0.01, "hang_secs": 10},
     **{f"scattered_{percent}_{sd}": {} for percent in (0, 1, 3) for sd in range(9)},
@@ -79,6 +80,8 @@ def printed(tmp_path_factory):
     pairing = Pairing(orders=["ABBA", "BAAB"], samples_per_slot=4)
     cases.append(Case(index=len(cases), model="stepped", scenario=scenario, timing=timing, pairing=pairing))
     plan = hand_written_plan("onnx", [workload, stepped], cases, baseline=model(b""))
+    (two_libraries,) = [case for case in plan.cases if case.scenario.name == "paired_libraries"]
+    two_libraries.library, two_libraries.baseline.library = 1, 2
     classes = dex.classes(bench.package(Bundle.save(folder, plan)).test.path)
     run("javac", "-proc:none", "-cp", classes, "-d", folder, Path(__file__).with_name("ScriptedCore.java"))
     return run("java", f"-Xmx{HEAP_MB}m", "-XX:+UseSerialGC", "-cp", f"{classes}:{folder}", "ScriptedCore", folder)
@@ -189,6 +192,11 @@ def test_a_leak_is_measured_where_the_candidate_grew_and_is_not_in_the_peak(cell
     pairs = cell["paired_leak"].pairs
     assert (pairs.candidate_memory.leak_bytes, pairs.candidate_memory.peak_bytes) == (10e6, 30e6)
     assert pairs.baseline_memory.leak_bytes < 32_000
+
+
+def test_a_baselines_library_is_warmed_as_much_as_the_candidates(cell):
+    first = cell["paired_libraries"].pairs.blocks[0]
+    assert first.baseline_ns == first.candidate_ns == [[100] * 3] * 2
 
 
 def test_a_pairs_memory_covers_the_last_step(cell):

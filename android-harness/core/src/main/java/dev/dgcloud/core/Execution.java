@@ -8,7 +8,7 @@ import java.util.stream.Collectors;
 /** Executes a plan: a start record, a begin and a cell record for each case, and an end record. */
 public final class Execution {
   final Bundle bundle;
-  final List<Adapter> adapters;
+  final List<OpenLibrary> libraries;
   final Device device;
   final Pulse pulse;
   final JobConditions jobConditions = new JobConditions();
@@ -20,7 +20,7 @@ public final class Execution {
   /** The adapters are in the order of the plan's libraries; a plan that lists none takes one. */
   public Execution(Bundle bundle, List<Adapter> adapters, Device device, Outlet outlet, File folder) {
     this.bundle = bundle;
-    this.adapters = adapters;
+    this.libraries = adapters.stream().map(OpenLibrary::new).collect(Collectors.toList());
     this.device = device;
     this.outlet = outlet;
     this.pulse = new Pulse(outlet);
@@ -70,7 +70,7 @@ public final class Execution {
     start.harness = selection.harness;
     start.harnessVersion = Integer.toString(selection.harnessVersion);
     start.runtime = bundle.plan.runtime;
-    start.runtimeVersion = bundle.usesOwnLibrary() ? adapters.get(0).version() : null;
+    start.runtimeVersion = bundle.usesOwnLibrary() ? libraries.get(0).adapter.version() : null;
     start.device = device.facts();
     for (Plan.Case planned : cases) {
       Records.CaseName name = new Records.CaseName();

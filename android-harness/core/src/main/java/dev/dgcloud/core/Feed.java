@@ -16,6 +16,7 @@ final class Feed {
   }
 
   private final Session session;
+  private final OpenLibrary library;
   private final List<Step> walk;
   private final Carry carry;
   private final Pulse pulse;
@@ -23,8 +24,9 @@ final class Feed {
   private long count;
   private long firstNs;
 
-  Feed(Session session, List<Step> walk, Carry carry, Pulse pulse) {
+  Feed(Session session, OpenLibrary library, List<Step> walk, Carry carry, Pulse pulse) {
     this.session = session;
+    this.library = library;
     this.walk = walk;
     this.carry = carry;
     this.pulse = pulse;
@@ -42,6 +44,7 @@ final class Feed {
     }
     place = (place + 1) % walk.size();
     long inferenceNs = session.infer();
+    library.inferences++;
     if (count++ == 0) {
       firstNs = inferenceNs;
     }
@@ -50,7 +53,7 @@ final class Feed {
 
   /** One that counts from nothing, and starts at the walk's first step. It takes over this one's memory. */
   Feed restarted() {
-    return new Feed(session, walk, carry, pulse);
+    return new Feed(session, library, walk, carry, pulse);
   }
 
   /** The next step is the walk's first. */

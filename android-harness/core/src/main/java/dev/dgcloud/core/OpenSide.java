@@ -12,6 +12,7 @@ final class OpenSide {
 
   final Plan.Side side;
   final Loader loader;
+  final OpenLibrary library;
 
   private final List<Feed.Step> walk = new ArrayList<>();
   private final Execution execution;
@@ -20,7 +21,8 @@ final class OpenSide {
   OpenSide(Execution execution, Plan.Side side, WalkInputs inputs, File scratch) throws Exception {
     this.side = side;
     this.execution = execution;
-    this.adapter = execution.adapters.get(side.library);
+    this.library = execution.libraries.get(side.library);
+    this.adapter = library.adapter;
     Generation generation = side.workload.generation;
     boolean shared = generation != null || !WRITING_RUNTIMES.contains(runtime());
     for (int place : side.workload.walk.sequences) {
@@ -53,7 +55,7 @@ final class OpenSide {
   }
 
   Feed feed(Session session) {
-    return new Feed(session, walk, new Carry(side.workload.carry), execution.pulse);
+    return new Feed(session, library, walk, new Carry(side.workload.carry), execution.pulse);
   }
 
   int walkSteps() {

@@ -25,6 +25,7 @@ final class PairedRun {
   Pairs run(long[] soloNs) throws Exception {
     baseline = namingBaseline(this::openBaseline);
     new PairedOutputs(run, baseline, candidate, pairs).compare();
+    EqualWarmth.reach(baseline, candidate, soloNs);
     Stopwatch watch = new Stopwatch();
     for (String order : pairing.orders) {
       if (pairs.blocks.size() >= pairing.minBlocks && watch.secs() > run.planned.timing.maxSecs) {
