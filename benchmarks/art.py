@@ -28,7 +28,7 @@ from tests.phone.art.phone import ArtPhone
 MB = 1_000_000
 VOCABULARY = 152_000
 PHONE = ArtPhone(heap_mb=256, checks_jni=False, timeout_secs=3600)
-FEW_RUNS = bench.BRIEF_TIMING | {"num_runs": 1, "warmup_runs": 0, "paired_blocks": 2}
+FEW_RUNS = bench.BRIEF_TIMING | {"num_runs": 1, "warmup_runs": 0}
 
 
 def heap(folder):
@@ -38,7 +38,9 @@ def heap(folder):
         large.long_sequence(folder, "500-photos", steps=500),
         large.deep_cache(folder, "cache-805MB", 786_432 * 1024, depth=1024) | {"preflight": False},  # As Phi-3 mini's.
     ]
-    cells = [*execute(folder, tables, FEW_RUNS), *execute(folder, [large.large_tflite(folder, "600MB", 600 * MB)], {})]
+    bundle = large.with_one_block(bench.plan(folder, tables, timing=FEW_RUNS))
+    cells = list(bench.execute(bundle, PHONE).records.cells.values())
+    cells += execute(folder, [large.large_tflite(folder, "600MB", 600 * MB)], timing={})
     for cell in cells:
         print(f"{cell.model}: {large.problem_of(cell) or f'compared, peak {cell.memory.peak_bytes / MB:.1f} MB'}")
     return not any(map(large.problem_of, cells))
@@ -87,7 +89,8 @@ def costs(folder):
     print(f"the timed loop: {outside_ns / cell.calls.count / 1000:.2f} us an inference, which includes freeing outputs")
     secs = []
     for size_mb in (4, 204):
-        apks = bench.package(bench.plan(folder, [large.large_output(folder, "output", size_mb * MB)], timing=FEW_RUNS))
+        table = large.large_output(folder, "output", size_mb * MB)
+        apks = bench.package(large.with_one_block(bench.plan(folder, [table], timing=FEW_RUNS)))
         started = time.monotonic()
         PHONE.instrument(apks.app.path, apks.test.path, {})
         secs.append(time.monotonic() - started)

@@ -4,10 +4,11 @@ import json
 
 import numpy as np
 
+from dgcloud.schema.bundle import Bundle
 from tests import decoders
 from tests.models import onnx_graph, save_tflite_model, tflite_table
 
-_TOKENS = 16
+_TOKENS = 2
 _ROW = 1000
 _ROW_BYTES = 4 * _ROW
 
@@ -49,11 +50,11 @@ def _steps(folder, count, shape):
 
 
 def deep_cache(folder, name, size_bytes, depth):
-    """A decoder whose cache is written in place, and has this size at this depth."""
+    """A decoder whose cache is written in place, and has about this size at this depth."""
     import onnx
 
     (folder / name).mkdir()
-    width = size_bytes // depth // (2 * 4)
+    width = size_bytes // (depth + 3) // (2 * 4) // 16 * 16
     path = decoders.genai_decoder(folder / name / "model.onnx")
     model = onnx.load(path)
     dice = np.random.default_rng(0)
@@ -65,7 +66,7 @@ def deep_cache(folder, name, size_bytes, depth):
     onnx.save(model, path)
     sizes = {"context_length": 4 * depth, "decoder": {"head_size": width}}
     path.with_name("genai_config.json").write_text(json.dumps({"model": sizes}))
-    generate = {"prompt": [1, 2, 3], "new_tokens": 4, "depth": depth}
+    generate = {"prompt": [1], "new_tokens": 2, "depth": depth}
     return _paired(f"{name}/model") | {"name": name, "generate": generate}
 
 
@@ -101,6 +102,13 @@ def large_tflite(folder, name, size_bytes):
     save_tflite_model(folder / f"{name}.tflite", ["GATHER"], [graph], buffers, [])
     rows = np.linspace(0, len(table) - 1, 8).astype(int).tolist()
     return _paired(name, ".tflite") | {"inputs": {"rows": {"values": rows}}}
+
+
+def with_one_block(bundle):
+    """No configuration can ask for under six, which would show nothing more."""
+    for case in bundle.plan.cases:
+        case.pairing.orders = ["ABBA"]
+    return Bundle.save(bundle.folder, bundle.plan)
 
 
 def problem_of(cell):

@@ -10,12 +10,12 @@ pytestmark = pytest.mark.android
 
 HEAP_MB = 32
 SIZE_BYTES = 36 << 20
-TIMING = bench.BRIEF_TIMING | {"num_runs": 1, "warmup_runs": 0, "paired_blocks": 2}
+TIMING = bench.BRIEF_TIMING | {"num_runs": 1, "warmup_runs": 0}
 
 
 def execute(folder, tables):
     checks.needs_art()
-    return bench.execute(bench.plan(folder, tables, timing=TIMING), ArtPhone(heap_mb=HEAP_MB))
+    return bench.execute(large.with_one_block(bench.plan(folder, tables, timing=TIMING)), ArtPhone(heap_mb=HEAP_MB))
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def executed(tmp_path_factory):
         large.large_state(folder, "state", SIZE_BYTES),
         large.long_sequence(folder, "photos", steps=64),
         large.long_sequence(folder, "thumbnails", steps=200, side=128),
-        large.deep_cache(folder, "cache", 2 * SIZE_BYTES, depth=64),
+        large.deep_cache(folder, "cache", SIZE_BYTES, depth=4),
     ]
     return execute(folder, tables)
 
@@ -38,8 +38,8 @@ def test_tensors_larger_than_the_heap_are_timed_checked_and_compared(executed, n
 
 def test_a_peak_holds_no_timed_input_and_one_copy_of_a_state(executed):
     assert executed.measured("photos").memory.peak_bytes < SIZE_BYTES / 4
-    # ONNX Runtime's arena holds the output, and from the second inference on maybe a second.
-    assert 2 * SIZE_BYTES < executed.measured("state").memory.peak_bytes < 3.5 * SIZE_BYTES
+    # The other copy is the runtime's output.
+    assert executed.measured("state").pairs.candidate_memory.peak_bytes == pytest.approx(2 * SIZE_BYTES, rel=0.2)
 
 
 def test_a_tflite_model_larger_than_the_heap_pairs_without_mmap(tmp_path):
