@@ -77,9 +77,9 @@ def test_signatures_open_shapes_and_every_type_give_the_right_outputs(executed, 
 
 
 @both
-def test_the_default_is_xnnpack_where_that_takes_a_node(executed, runtime):
-    backends = [executed(runtime).measured(model).backend for model in ("mapped", "STRING")]
-    assert [(each.requested, each.observed) for each in backends] == [("xnnpack", "xnnpack"), ("cpu", "cpu")]
+def test_the_default_is_xnnpack_and_is_measured_even_where_that_takes_no_node(executed, runtime):
+    assert executed(runtime).measured("mapped").backend.observed == "xnnpack"
+    assert executed(runtime).logged_cell("STRING", "xnnpack_1thread").status == "ok"
 
 
 @both

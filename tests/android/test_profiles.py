@@ -53,7 +53,7 @@ def interpreter_tables(folder):
         },
     ]
     planted = {"name": "planted", "file": "new.tflite", "baseline": "old.tflite", "timing": PAIRED} | both
-    return [planted, *(table | {"profile": True} for table in profiled)]
+    return [planted, *({"scenarios": ["cpu_1thread"], "profile": True} | table for table in profiled)]
 
 
 @pytest.fixture(scope="module")

@@ -88,8 +88,10 @@ def test_litert_benchmark_median(cli, case):
 
 
 def test_mp_selfie(cli, case):
-    assert "--scenario xnnpack_1thread" in cli("submit", "selfie_segmentation.tflite").stderr
-    result = measured(cli("submit", "selfie_segmentation.tflite", "--scenario", "xnnpack_1thread", *QUICK))
+    assert (
+        "--scenario xnnpack_1thread" in cli("submit", "selfie_segmentation.tflite", "--scenario", "cpu_1thread").stderr
+    )
+    result = measured(cli("submit", "selfie_segmentation.tflite", *QUICK))
     assert result["backend"]["observed"] == "xnnpack"
 
 

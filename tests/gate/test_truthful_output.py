@@ -1,5 +1,6 @@
 """What the commands say agrees with what was judged."""
 
+import csv
 import json
 import random
 import shutil
@@ -145,7 +146,7 @@ def test_a_new_metric_is_one_entry_in_the_table(project):
 
     save(*nights(metrics={"fps": 30}))
     assert "frames/s" in dgcloud("report").stdout
-    assert dgcloud("report", "--format", "csv").stdout.splitlines()[1].endswith(",30.0")
+    assert next(csv.DictReader(dgcloud("report", "--format", "csv").stdout.splitlines()))["fps"] == "30.0"
     assert "Frame rate" in dgcloud("report", "--format", "html").stdout
     for least, code in ((30, 0), (31, 1)):
         (project / "dgcloud.toml").write_text(f"[gate]\nmin_fps = {least}")

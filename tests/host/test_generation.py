@@ -175,7 +175,8 @@ def test_lengths_are_swept_for_every_side_and_amounts_are_held_to_a_whole_genera
     assert [(each.generation.depth, each.generation.prompt_tokens) for each in results] == [(0, 7)] * 2 + [(40, 7)] * 2
     whole_ms = first.metrics["time_to_first_token_ms"] + 17 * first.latency_ms.median
     assert first.metrics["real_time_factor"] == pytest.approx(whole_ms / 2000)
-    assert first.metrics["items_per_sec"] == pytest.approx(3000 / whole_ms)
+    mean_whole_ms = first.metrics["time_to_first_token_ms"] + 17 * first.latency_ms.mean
+    assert first.metrics["items_per_sec"] == pytest.approx(3000 / mean_whole_ms)
 
     undescribed = api.submit("b.onnx", sweep={"depth": [3, 9]}, project=project).results
     assert [each.generation.depth for each in undescribed] == [3, 9]

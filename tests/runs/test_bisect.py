@@ -155,7 +155,7 @@ def test_a_budget_narrows_the_search_and_is_never_passed(history, minutes, finds
     assert bisection.first_bad == (history.commits[5] if finds else None)
     assert "not_measured" in states(bisection)
     if not finds:
-        history.configure(tables="[timing]\nmin_secs = 40")
+        history.configure(tables=timing)
         further = history.bisect()
         assert (further.first_bad, further.runs[0]) == (history.commits[5], bisection.runs[0])
 

@@ -85,7 +85,7 @@ def test_another_runtime_takes_the_first_sides_inputs_and_agrees_as_numpy_says(p
     assert same.library != results.comparison[0].library
     assert wide.change_percent is not None
     assert wide.agreement.snr_db is None
-    assert "wide / litert" in (text := api.report(results, "text", project=project))
+    assert "wide / xnnpack_1thread" in (text := api.report(results, "text", project=project))
     assert "outputs were not compared" in text
 
 

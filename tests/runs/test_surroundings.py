@@ -47,7 +47,7 @@ def test_a_ci_command_is_escaped_and_a_program_still_reads_the_name(name):
 def test_no_output_lets_a_models_name_act_as_a_ci_command(cli, cli_process, project):
     name = "::error::x ##vso[task.complete]"
     (project / "log").write_text(samples.TFLITE.replace("Graph: [", f"Graph: [{name}"))
-    assert name in cli("extract", "log", "--save").stdout
+    assert "::error::x" in cli("extract", "log", "--save").stdout
     for form in ("text", "csv", "junit", "json"):
         done = cli_process("report", "--format", form)
         assert "task.complete" in done.stdout and not OBEYED.search(done.stdout + done.stderr), form

@@ -45,7 +45,7 @@ def test_init_writes_a_pixel_set_for_each_farm(project, cli, farm):
 
 def test_what_init_writes_gives_the_same_work_as_no_configuration(project, cli, plan):
     files = [models.onnx_model(project / 'a "b"/é.onnx', rows="N"), models.tflite_model(project / "m.tflite")]
-    before = [bundle.plan_hash for bundle in plan(*files).planned.bundles]
+    before = [bundle.plan_hash for bundle in plan(*files, scenarios=["cpu_1thread"]).planned.bundles]
     assert cli("init", *files).returncode == 0
     assert 'inputs.x = { dtype = "float32", shape = [1, 16] }' in (project / "dgcloud.toml").read_text("utf-8")
     assert [bundle.plan_hash for bundle in plan(scenarios=["cpu_1thread"]).planned.bundles] == before

@@ -56,14 +56,6 @@ def test_a_chosen_range_and_a_row_of_features_draw_no_warning(project, plan):
         assert not plan("row.onnx").warnings
 
 
-def test_tflites_default_scenario_comes_with_a_notice(project, plan):
-    models.tflite_model(project / "m.tflite")
-    made = plan("m.tflite")
-    assert made.bundle.plan.cases[0].scenario.backend == "cpu" and "--scenario xnnpack_1thread" in made.notices
-    assert "XNNPACK" not in plan("m.tflite", scenarios=["cpu_1thread"]).notices
-    assert "XNNPACK" not in plan(toml='[[models]]\nfile = "m.tflite"\nscenarios = ["cpu_1thread"]').notices
-
-
 def test_init_chooses_xnnpack_where_it_takes_part_of_a_tflite_model(project, cli, plan):
     models.tflite_model(project / "dense.tflite")
     models.tflite_operator(project / "other.tflite", "ZEROS_LIKE")
