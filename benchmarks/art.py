@@ -67,7 +67,7 @@ def logits(folder):
 
 def loaders(folder):
     """The two sides' solo loops end on either side of the count at which ART compiles a method."""
-    model = models.onnx_model(folder / "net.onnx", layers=10, width=64, rows=8)
+    model = models.onnx_model(folder / "net.onnx", layers=22, width=64, rows=8)
     timing = bench.BRIEF_TIMING | {"num_runs": 20_000, "paired_blocks": 20}
     bundle = bench.compared_plan(folder, [model], ["onnx", "onnx"], timing)
     differences = []
