@@ -40,13 +40,13 @@ def test_a_slower_load_takes_three_jobs_to_block(afters_ms, outcome, more_jobs):
 
 
 @pytest.mark.parametrize(
-    ("worst_ms", "now_ms", "outcome"), [(110, 600, "regression"), (500, 600, "pass"), (500, 1100, "regression")]
+    ("worst_ms", "now_ms", "outcome"), [(110, 600, "inconclusive"), (500, 600, "pass"), (500, 1100, "inconclusive")]
 )
 def test_a_first_inference_is_held_against_the_worst_earlier_one(worst_ms, now_ms, outcome):
     assert verdict_of(changed(now_ms), stored=earlier([100] * 5 + [worst_ms])).outcome == outcome
 
 
-@pytest.mark.parametrize(("in_blocks_ms", "outcome"), [(100, "pass"), (600, "regression")])
+@pytest.mark.parametrize(("in_blocks_ms", "outcome"), [(100, "pass"), (600, "inconclusive")])
 def test_the_readings_in_its_blocks_count_against_earlier_runs_too(in_blocks_ms, outcome):
     job = pairs()
     for block in job.blocks:
