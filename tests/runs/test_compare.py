@@ -300,7 +300,7 @@ def test_a_detached_comparison_is_finished_by_resume(bench):
     ("files", "flags", "said"),
     [
         (["model.onnx"], {}, "needs two sides"),
-        (["model.onnx"], {"scenarios": ["cpu_1thread,gpu_fp16"]}, "onnx has no gpu back end"),
+        (["model.onnx"], {"scenarios": ["cpu_1thread,npu"]}, "onnx has no npu back end"),
         (["model.onnx"], {"libraries": ["onxx=1.0"]}, "Did you mean 'onnx'"),
         (["model.onnx"], {"libraries": ["onnx=lost.aar"]}, "neither a version nor a file"),
         (["model.onnx"], {"libraries": ["onnx=1.0", "tflite=2.0"]}, "tflite reads none of the models"),
