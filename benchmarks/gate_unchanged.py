@@ -1,14 +1,13 @@
 """Whether the gate's default checks block real models that have not changed, while another core is kept busy.
 
-    python benchmarks/gate_unchanged.py [--gates 40] [--nightly] MODEL.onnx MODEL.tflite ...
+    python benchmarks/gate_unchanged.py [--gates 40] MODEL.onnx MODEL.tflite ...
 
 The models take turns. Each is gated against a copy that differs in a few bytes of no effect, so that every check of a
-changed model applies. With `--nightly`, all are gated together against their earlier runs. Exits 1 on a false alarm.
+changed model applies. Exits 1 on a false alarm.
 """
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -54,24 +53,13 @@ def paired_gates(folder, models, gates):
         yield gate(folder, model.name, "--baseline", model.resolve())
 
 
-def nightly_gates(folder, models, gates):
-    for model in models:
-        shutil.copy(model, folder)
-    (folder / "dgcloud.toml").write_text("".join(f'[[models]]\nfile = "{model.name}"\n' for model in models))
-    dgcloud(folder, "accept", "--reason", "First version").check_returncode()
-    for _ in range(gates):
-        yield gate(folder)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--gates", type=int, default=40)
-    parser.add_argument("--nightly", action="store_true", help="compare with earlier runs, not in pairs")
     options = parser.parse_args()
-    run_gates = nightly_gates if options.nightly else paired_gates
     with tempfile.TemporaryDirectory() as folder, busy_core():
-        outcomes = Counter(run_gates(Path(folder), options.models, options.gates))
+        outcomes = Counter(paired_gates(Path(folder), options.models, options.gates))
     print(dict(outcomes))
     return int(outcomes["regression"] > 0)
 
