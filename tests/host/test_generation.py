@@ -10,7 +10,7 @@ from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.host.engines.onnx_decoder import onnx_decoder
 from dgcloud.host.execution import execute
-from dgcloud.host.measure.generator import Generator
+from dgcloud.host.measure.token_loop import TokenLoop
 from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.schema.generation import GenerationRecord
 from tests import cache_decoders, decoders, models, needs
@@ -37,7 +37,7 @@ def test_onnx_decoders_choose_numpys_tokens(project):
 def test_a_second_generation_starts_from_the_same_state(project, depth):
     path = cache_decoders.mixed_decoder(project / "mixed.onnx")
     generation = bench.plan(project, [cases.entry("mixed", path.name, depth=depth)]).plan.workloads[0].generation
-    generator = Generator(generation, onnx_decoder(onnxruntime.InferenceSession(path), generation), None, int)
+    generator = TokenLoop(generation, onnx_decoder(onnxruntime.InferenceSession(path), generation), None, int)
     first, second = ([logits.tolist() for logits in generator.each_logits()] for _ in range(2))
     assert first == second
 
@@ -81,8 +81,8 @@ def test_the_figures_follow_their_definitions(project):
     entry = {"file": "net.onnx", "generate": {"prompt_tokens": 6, "new_tokens": 33, "depth": 100, "chunk": 4}}
     generation = bench.plan(project, [entry]).plan.workloads[0].generation
     decoder = Clockwork()
-    generator = Generator(generation, decoder, None, lambda: decoder.time_ns)
-    first, second = generator.timed(None), generator.timed(list(range(33)))
+    generator = TokenLoop(generation, decoder, None, lambda: decoder.time_ns)
+    first, second = generator.generate(None), generator.generate(list(range(33)))
 
     assert first == second
     assert [len(tokens) for tokens in decoder.fed] == [4] * 25 + ([4, 2] + [1] * 32) * 2

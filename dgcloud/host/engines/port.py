@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from dgcloud.host.engines.causes import explain
 from dgcloud.host.engines.decoder import Decoder
+from dgcloud.host.engines.generator import Generator
 from dgcloud.host.errors import MissingMethod, ModelError, Unsupported
 from dgcloud.host.signature import Signature
 from dgcloud.runtimes import BackendName
@@ -63,6 +64,10 @@ class Model(ABC):
     @abstractmethod
     def read(self, result: Any) -> list[Output]:
         """The outputs of the call that returned `result`."""
+
+    def generator(self, generation: Generation, now_ns: Callable[[], int]) -> Generator | None:
+        """The engine's own token loop. Without one, dgcloud's loop drives `decoder`."""
+        return None
 
     def decoder(self, generation: Generation) -> Decoder:
         """By default, for a model that keeps its cache to itself."""

@@ -12,9 +12,9 @@ from dgcloud.host.engines.port import Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.agreement import Agreements
 from dgcloud.host.measure.comparison import has_nan
-from dgcloud.host.measure.generator import Generator
 from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.runner import Loaded, Runner
+from dgcloud.host.measure.token_loop import TokenLoop
 from dgcloud.host.measure.variety import values_of
 from dgcloud.schema.generation import HOST_CHOICES, LEAST_AGREEMENT, Generation
 from dgcloud.schema.records import Accuracy, Pairs
@@ -70,7 +70,7 @@ class _GeneratingLoad(Loaded):
     def time_next(self) -> int:
         try:
             self._generating.engine.activate()
-            self.passes.append(self.generator.timed(self._generating.forced))
+            self.passes.append(self.generator.generate(self._generating.forced))
         except Exception as error:
             raise self._generating.explained_at(error, self.generator.positions) from error
         self.last_ns = sum(self.passes[-1].stretches_ns) // self.passes[-1].steps
@@ -83,9 +83,9 @@ class _GeneratingLoad(Loaded):
     def _open(self, source: LoadRequest) -> Model:
         runner = self._generating
         model = super()._open(replace(source, cache_folder=None))
-        self.generator = Generator(
-            runner.generation, model.decoder(runner.generation), self._encoder(source), runner.timer.now_ns
-        )
+        generation, now_ns = runner.generation, runner.timer.now_ns
+        own_loop = model.generator(generation, now_ns)
+        self.generator = own_loop or TokenLoop(generation, model.decoder(generation), self._encoder(source), now_ns)
         return model
 
     def _encoder(self, source: LoadRequest) -> Callable[[], dict[str, Array]] | None:

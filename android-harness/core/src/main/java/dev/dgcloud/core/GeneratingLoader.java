@@ -32,12 +32,12 @@ final class GeneratingLoader implements Loader {
   }
 
   @Override
-  public Generator load(File cache) throws Exception {
+  public TokenLoop load(File cache) throws Exception {
     return open(false);
   }
 
   @Override
-  public Generator loadForPair() throws Exception {
+  public TokenLoop loadForPair() throws Exception {
     return open(true);
   }
 
@@ -57,8 +57,8 @@ final class GeneratingLoader implements Loader {
     return decoder.profiler();
   }
 
-  private Generator open(boolean paired) throws Exception {
-    Generator generator = new Generator(this, generation);
+  private TokenLoop open(boolean paired) throws Exception {
+    TokenLoop generator = new TokenLoop(this, generation);
     try {
       generator.open(paired);
       return generator;

@@ -25,7 +25,7 @@ final class GenerationChecks {
     accuracy.reference = workload.reference;
     accuracy.enforced = workload.accuracyEnforced;
     accuracy.varies = false;
-    try (Generator generator = loader.load(null)) {
+    try (TokenLoop generator = loader.load(null)) {
       generator.start();
       long firstDigest = ValueDigest.of(generator.lastLogits());
       for (int step = 0; step < tokenIds.length; step++) {
@@ -54,8 +54,8 @@ final class GenerationChecks {
     Agreements agreements = new Agreements(tokens.length);
     OutputTypes types = new OutputTypes();
     pairs.baselineVaries = false;
-    try (Generator before = baseline.load(null);
-        Generator after = candidate.load(null)) {
+    try (TokenLoop before = baseline.load(null);
+        TokenLoop after = candidate.load(null)) {
       before.start();
       after.start();
       long firstDigest = ValueDigest.of(before.lastLogits());
@@ -78,7 +78,7 @@ final class GenerationChecks {
     pairs.baselineOutputs = types.byName;
   }
 
-  private static void holdToHost(Generator generator, int[][] hostChoices, int[] ownTokens, Accuracy accuracy)
+  private static void holdToHost(TokenLoop generator, int[][] hostChoices, int[] ownTokens, Accuracy accuracy)
       throws Exception {
     int[] forced = Arrays.stream(hostChoices).mapToInt(choices -> choices[0]).toArray();
     int[] chosen = Arrays.equals(ownTokens, forced) ? ownTokens : choicesWhenFed(generator, forced);
@@ -97,7 +97,7 @@ final class GenerationChecks {
     }
   }
 
-  private static int[] choicesWhenFed(Generator generator, int[] forced) throws Exception {
+  private static int[] choicesWhenFed(TokenLoop generator, int[] forced) throws Exception {
     int[] chosen = new int[forced.length];
     generator.start();
     for (int step = 0; step < forced.length; step++) {

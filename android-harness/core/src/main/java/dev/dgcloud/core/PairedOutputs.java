@@ -30,7 +30,7 @@ final class PairedOutputs {
 
   private OutputTypes observeLogits() throws Exception {
     OutputTypes types = new OutputTypes();
-    try (Generator generator = ((GeneratingLoader) baseline.loader).load(null)) {
+    try (TokenLoop generator = ((GeneratingLoader) baseline.loader).load(null)) {
       generator.start();
       types.add(GenerationChecks.named(generator.lastLogits()));
     }

@@ -1,15 +1,16 @@
-"""The loop of generation, on one load: the encoder, prefill in chunks, and then a token at a time."""
+"""dgcloud's own loop of generation, on one load: the encoder, prefill in chunks, and then a token at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from dgcloud.host.engines.decoder import Decoder
+from dgcloud.host.engines.generator import Generator
 from dgcloud.host.process import watchdog
 from dgcloud.schema.generation import STRETCHES, Generation, Graph, Pass
 from dgcloud.schema.ports import port_values
 from dgcloud.schema.tensors import Array
 
 
-class Generator:
+class TokenLoop(Generator):
     def __init__(
         self,
         generation: Generation,
@@ -21,11 +22,8 @@ class Generator:
         self._generation, self._decoder, self._encode, self._now_ns = generation, decoder, encode, now_ns
         self._from_encoder: Mapping[str, Array] = {}
         self._depth = 0
-        self.positions = 0
-        """How many the latest call needed."""
 
-    def timed(self, forced: Sequence[int] | None) -> Pass:
-        """One generation. Each token is chosen, but `forced` ones are fed in their place."""
+    def generate(self, forced: Sequence[int] | None) -> Pass:
         self._rewind()
         now_ns = self._now_ns
         start_ns = now_ns()
@@ -53,7 +51,6 @@ class Generator:
         )
 
     def each_logits(self, forced: Sequence[int] | None = None) -> Iterator[Array]:
-        """One generation, untimed. `forced` may grow as it goes, so that two models can keep step."""
         self._rewind()
         self._run_encoder()
         self._prefill_prompt()
