@@ -29,7 +29,8 @@ from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.case_run import measure
 from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.runs.operator_names import OperatorNamer, rename
-from dgcloud.schema.plan import Pairing, Scenario
+from dgcloud.schema.plan import Scenario
+from dgcloud.schema.timing import Pairing
 from tests.host.plans import Plans
 
 ROWS, DEPTH = 128, 256

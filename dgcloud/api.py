@@ -31,7 +31,8 @@ from dgcloud.runs.status import RunStatus
 from dgcloud.schema import exit_codes
 from dgcloud.schema.acceptance import Accepted
 from dgcloud.schema.bisection import Bisection
-from dgcloud.schema.results import ComparedSide, Result, Results
+from dgcloud.schema.comparison import ComparedSide
+from dgcloud.schema.results import Result, Results
 from dgcloud.schema.verdict import Verdict
 from dgcloud.selftest.run import store_of
 from dgcloud.store.importing import import_results

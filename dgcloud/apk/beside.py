@@ -10,7 +10,9 @@ from dgcloud.errors import UsageError
 from dgcloud.farms.port import BesideLimits
 from dgcloud.schema.apks import BesideFile
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Blob, ModelFile, Plan
+from dgcloud.schema.plan import Plan
+from dgcloud.schema.stored_tensors import Blob
+from dgcloud.schema.workloads import ModelFile
 
 MAX_CONTENT_BYTES = 1900 << 20
 """Android's tools keep an APK's offsets in 31 bits, and the runtime's libraries need room too."""

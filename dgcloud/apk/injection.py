@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from dgcloud.apk.native import abi_of
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import ModelFile
+from dgcloud.schema.workloads import ModelFile
 
 # Android and apksig read no Zip64.
 MAX_BYTES = 0xFFFF_FFFF - 1

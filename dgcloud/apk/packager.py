@@ -23,8 +23,8 @@ from dgcloud.progress import Progress
 from dgcloud.schema.apks import Apk, ApkSet
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.devices import Device
-from dgcloud.schema.plan import ModelFile
 from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.schema.workloads import ModelFile
 from dgcloud.vault import Vault
 
 MAX_CACHED_BYTES = 4_000_000_000

@@ -8,7 +8,7 @@ from dgcloud.farms.settings import DeviceSet
 from dgcloud.printable import printable
 from dgcloud.report.terminal import new_table, say
 from dgcloud.runs.listing import ListedDevice, Listing
-from dgcloud.schema.plan import MIN_SDK
+from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.config.places import toml_key, toml_value
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dgcloud.farms.catalogue import maker_in, split_id
 from dgcloud.schema.base import Document
 from dgcloud.schema.devices import Device
-from dgcloud.schema.plan import MIN_SDK
+from dgcloud.schema.workloads import MIN_SDK
 
 _RELEASE_IN_NAME = re.compile(r" \(\d{1,2}(\.\d+)*\)$")
 

@@ -11,9 +11,9 @@ from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.checks.outputs import DEFAULT_TOP1_DROP
 from dgcloud.gate.checks.table import CheckSpec
 from dgcloud.gate.judge import Found, Judgement, judge_cell, with_acceptance
+from dgcloud.schema.base_rules import BaseRules
 from dgcloud.schema.metrics import METRICS, TAIL, Growth
 from dgcloud.schema.policy import GatePolicy, GateSettings
-from dgcloud.schema.results import BaseRules
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.schema.verdict import RuleChange, severity

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dgcloud.gate.series import interleaved_jobs
 from dgcloud.gate.statistics import JOB_BIAS, normal_quantile, t_quantile, to_log
 from dgcloud.schema.metrics import interval_metrics
-from dgcloud.schema.plan import EarlyEnd, Look
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Block
 from dgcloud.schema.summary import PairedJob
+from dgcloud.schema.timing import EarlyEnd, Look
 
 _LOOKS_AFTER_BLOCKS = (6, 10, 14)
 _RISK = 0.005

@@ -8,9 +8,10 @@ from dgcloud.gate.checks.findings import Evidence
 from dgcloud.gate.checks.outputs import compare_top1
 from dgcloud.gate.judge import judge_cell
 from dgcloud.gate.summary import summarise_cell
+from dgcloud.schema.comparison import OutputFault
 from dgcloud.schema.metrics import TOP_1
 from dgcloud.schema.policy import GatePolicy, GateSettings
-from dgcloud.schema.results import OutputFault, Result
+from dgcloud.schema.results import Result
 from dgcloud.schema.summary import CellSummary
 
 _JUDGED_AMONG_RIVALS = ("accuracy", "infinite", "collapse", "top1_drop")

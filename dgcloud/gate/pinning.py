@@ -5,10 +5,10 @@ from statistics import median_low
 
 from dgcloud.gate.series import PEAK_RESET
 from dgcloud.schema.cells import CellKey
+from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.metrics import BYTES_PER_MB, METRICS, MODEL_SIZE, PEAK_MEMORY, STATISTICS, TOP_1, row_metrics
 from dgcloud.schema.pin import PinnedCell, PinnedSet, rounded
 from dgcloud.schema.records import Accuracy, Backend
-from dgcloud.schema.results import ModelFacts
 from dgcloud.schema.summary import CellSummary, Series
 
 

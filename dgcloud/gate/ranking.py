@@ -9,11 +9,12 @@ from statistics import geometric_mean
 
 from dgcloud.gate.eligibility import flaws_of, output_fault
 from dgcloud.gate.statistics import to_log
+from dgcloud.schema.comparison import ComparedSide, SideName
 from dgcloud.schema.metrics import DECODE, FIRST_TOKEN, LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY, PREFILL
-from dgcloud.schema.plan import MIN_BLOCKS
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import ComparedSide, Latency, Result, SideName
+from dgcloud.schema.results import Latency, Result
 from dgcloud.schema.sweeps import sizes_text
+from dgcloud.schema.timing import MIN_BLOCKS
 from dgcloud.schema.verdict import Change
 
 LEAST_LEAD_PERCENT = 2.0

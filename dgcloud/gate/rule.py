@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 from dgcloud.gate.statistics import Estimate, to_log
-from dgcloud.schema.plan import MIN_BLOCKS
 from dgcloud.schema.policy import GateSettings
+from dgcloud.schema.timing import MIN_BLOCKS
 from dgcloud.schema.verdict import Change, Outcome
 
 JOBS_TO_BLOCK = 3

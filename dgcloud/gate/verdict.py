@@ -14,9 +14,10 @@ from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.judge import Judgement, judge_cell
 from dgcloud.gate.past import Past, RunContext
 from dgcloud.gate.summary import summarise
+from dgcloud.schema.base_rules import BaseRules, DroppedModel
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import BaseRules, DroppedModel, Results
+from dgcloud.schema.results import Results
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict, severity, worst
 

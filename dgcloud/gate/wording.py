@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from dgcloud.gate.rule import Reason, Schedule
 from dgcloud.logs.agreement import LARGEST_SNR_DB
-from dgcloud.schema.plan import Undecided
+from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.records import Accuracy
-from dgcloud.schema.results import Agreement, LeftOut
+from dgcloud.schema.results import LeftOut
 from dgcloud.schema.verdict import Change
 from dgcloud.schema.work import Difference
+from dgcloud.schema.workloads import Undecided
 
 _MOST_DIGITS = 9
 _MOST_CASES_NAMED = 20

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dgcloud.schema.plan import DType, Tensor
+from dgcloud.schema.stored_tensors import DType, Tensor
 
 
 @dataclass(frozen=True)

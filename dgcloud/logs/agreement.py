@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from dgcloud.schema.contrast import Agreement, OutputAgreement
 from dgcloud.schema.records import OutputError, OutputSums, Pairs
-from dgcloud.schema.results import Agreement, OutputAgreement
 
 LARGEST_SNR_DB = 300.0
 SCORES = " (scores)"

@@ -12,8 +12,9 @@ from dgcloud.gate.wording import some, undecided
 from dgcloud.report import operators, wording
 from dgcloud.report.parts import is_part, parts_of
 from dgcloud.schema.cells import CellKey
+from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.metrics import MEDIAN
-from dgcloud.schema.results import Agreement, OperatorChange, Result, Results
+from dgcloud.schema.results import OperatorChange, Result, Results
 from dgcloud.schema.verdict import CellVerdict, Change, Outcome, Verdict
 
 State = Outcome | Literal["measured", "unsupported"]

@@ -8,9 +8,9 @@ from typing import Self
 from dgcloud.errors import UsageError
 from dgcloud.gate import wording
 from dgcloud.schema.acceptance import Acceptance
+from dgcloud.schema.base_rules import BaseRules
 from dgcloud.schema.pin import Pin, PinnedCell
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import BaseRules
 from dgcloud.schema.verdict import RuleChange
 from dgcloud.store.acceptances import acceptances_folder, read_acceptances
 from dgcloud.store.pin import PIN_FILE, pin_paths, read_pin

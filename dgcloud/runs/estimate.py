@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.base import Document
-from dgcloud.schema.plan import Case, Pairing, Side
+from dgcloud.schema.plan import Case, Side
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.settings import Budget
+from dgcloud.schema.timing import Pairing
 
 # Assumed, not measured on phones. A model's `expected_ms` replaces the first two.
 PHONE_SLOWDOWN = 3.0

@@ -8,11 +8,13 @@ from dgcloud.farms.settings import DeviceSet, FarmName, FarmSettings
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.base import Document
+from dgcloud.schema.base_rules import BaseRules
+from dgcloud.schema.comparison import SideName
 from dgcloud.schema.devices import Device
 from dgcloud.schema.plan import Plan, UnsupportedCase
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import BaseRules, Selection, SideName
+from dgcloud.schema.results import Selection
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.stored import read_stored
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import ModelFile
 from dgcloud.schema.records import CellRecord, Operator
+from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.models.formats import format_of
 from dgcloud.suite.models.formats.port import OperatorNames
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from dgcloud.report.operators import why_none_came
 from dgcloud.runs.job_logs import JobLog
 from dgcloud.runs.journal import JobEntry, PlannedCase
+from dgcloud.schema.contrast import BaselineMatch
 from dgcloud.schema.metrics import MEDIAN, row_metrics
-from dgcloud.schema.results import Attempt, BaselineMatch, Conditions, Result
+from dgcloud.schema.results import Attempt, Conditions, Result
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from dgcloud.gate.eligibility import output_fault
 from dgcloud.gate.ranking import side_of
 from dgcloud.gate.summary import summarise_cell
 from dgcloud.runs.gating import load_run_or_file
+from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.metrics import MEDIAN
-from dgcloud.schema.results import ComparedSide, Result, Results
+from dgcloud.schema.results import Result, Results
 from dgcloud.schema.summary import differences
 from dgcloud.store.runs import Store
 from dgcloud.suite.matching import match

@@ -9,7 +9,7 @@ from dgcloud.progress import Progress
 from dgcloud.runs.journal import Target
 from dgcloud.runs.services import Farms
 from dgcloud.schema.devices import Device
-from dgcloud.schema.plan import MIN_SDK
+from dgcloud.schema.workloads import MIN_SDK
 
 
 def resolve_targets(

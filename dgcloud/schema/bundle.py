@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from dgcloud import atomic, hashing
-from dgcloud.schema.plan import Blob, Library, Plan
+from dgcloud.schema.plan import Library, Plan
 from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.schema.stored_tensors import Blob
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """How a cell is named: a model under a scenario on a device."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dgcloud.schema.base import Document
+
+Status = Literal["ok", "failed", "unsupported", "missing"]
 
 
 class CellKey(NamedTuple):

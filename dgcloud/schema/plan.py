@@ -10,166 +10,27 @@ from typing import Final, Literal
 
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.base import Document
-from dgcloud.schema.generation import Generation
 from dgcloud.schema.settings import RuntimeSettings
-from dgcloud.schema.stored_tensors import Blob as Blob
-from dgcloud.schema.stored_tensors import DType as DType
-from dgcloud.schema.stored_tensors import Tensor as Tensor
+from dgcloud.schema.stored_tensors import Blob
+from dgcloud.schema.timing import (
+    Pairing,
+    Timing,
+)
 from dgcloud.schema.work import Setting, TensorType, Work
+from dgcloud.schema.workloads import (
+    ModelFile,
+    Quantisation,
+    Step,
+    Workload,
+)
 
 QualcommPowerMode = Literal[
     "burst", "sustained_high_performance", "high_performance", "balanced", "low_balanced",
     "high_power_saver", "power_saver", "low_power_saver", "extreme_power_saver",
 ]  # fmt: skip
 
-Undecided = Literal["near_zero", "noisy", "shape_only"]
-"""Why a tolerance would pass a wrong output too."""
 
-TOP_1_SLACK = 0.01
-"""How far top-1 accuracy may be below `expected_top1`."""
 PLAN_FORMAT: Final = 2
-MIN_SDK = 26
-PAIRED_BLOCKS = 20
-MIN_BLOCKS = 6
-"""No verdict rests on fewer. On a phone that throttles, two raise false alarms and miss most slow-downs."""
-
-
-class Tolerance(Document):
-    """A value passes when |actual - expected| <= atol + rtol * |expected|. NaN never passes."""
-
-    atol: float
-    rtol: float
-    max_rms_error: float | None = None
-    """An output with values out of tolerance still passes if its RMS error, over all steps, is at most this."""
-    undecided: Undecided | None = None
-    """Why passing it proves little."""
-
-
-class Expected(Document):
-    """An output's right value, found by `tensor.name` where the runtime names outputs, else by `position`."""
-
-    tensor: Tensor
-    position: int
-    """Among the outputs, with nested tuples and lists flattened and dictionaries sorted by key."""
-    tolerance: Tolerance
-    fp16_tolerance: Tolerance
-    """Used instead when the scenario has `allow_fp16`."""
-    fp16_written: bool = False
-    """The user wrote `fp16_tolerance`, so it holds even where `Scenario.fp16_ignored`."""
-
-
-class Step(Document):
-    inputs: list[Tensor]
-    """In the model's own order. ONNX and TFLite signatures bind them by name, the others by position."""
-    expected: list[Expected] = []
-    label: int | None = None
-    """The right class, for the `top_k` evaluator."""
-
-
-class Quantisation(Document):
-    """An integer stands for (integer - zero_point) * scale."""
-
-    scale: float
-    zero_point: int
-
-
-class Evaluator(Document):
-    """A task metric over one output of every step; docs/measuring.md defines each."""
-
-    kind: Literal["top_k", "mel_cep_log_f0", "phone_error_rate"]
-    output: int = 0
-    """Its position."""
-    classes: int | None = None
-    """How many classes the output must score, where the user named them."""
-    threshold: float | None = None
-    """Above this, an output of one score means class 1. Without it, the scores show whether they are logits."""
-    quantisation: Quantisation | None = None
-    """What the output's integers stand for."""
-    expected_top1: float | None = None
-    output_mean: list[float] = []
-    output_std: list[float] = []
-    """With `output_mean`, undoes the normalisation of each frame before `mel_cep_log_f0` compares it."""
-
-
-class ModelFile(Document):
-    blob: Blob
-    file_name: str
-    """A fixed, safe name whose suffix tells the runtime the format, such as `model.ort`."""
-    companions: dict[str, Blob] = {}
-    """ONNX external data, by the relative path at which the model expects it."""
-    identity_sha256: str
-    """The model's hash; with companions, a hash over all the files."""
-    size_bytes: int
-    """Companions included."""
-
-    def files(self) -> dict[str, Blob]:
-        """By their paths in the model's folder."""
-        return {self.file_name: self.blob, **self.companions}
-
-
-class Walk(Document):
-    """The steps that are timed: all those of some sequences, in order, round and round."""
-
-    sequences: list[int] = [0]
-    """Their places in `Workload.sequences`."""
-    timed_as: str | None = None
-    """As in `Work`."""
-
-
-class Workload(Document):
-    """A model and the data to feed it."""
-
-    name: str
-    file: ModelFile
-    method: str | None = None
-    """A PyTorch or ExecuTorch method (default `forward`), or a TFLite signature (default: the main graph)."""
-    sequences: list[list[Step]]
-    """Accuracy runs every step once."""
-    walk: Walk = Walk()
-    other_inputs: list[list[Tensor]] = []
-    """Seeded variations of the first step, tried after the last one until the outputs are seen to change."""
-    arguments: dict[str, str] = {}
-    """The values of the small inputs that the user wrote, such as a number of steps, which may steer the work."""
-    dimensions: dict[str, int] = {}
-    """The size of each named, open dimension that is the same in every step, for a back end that takes no open ones."""
-    stateful: bool = False
-    """Load the model afresh before each sequence."""
-    carry: dict[str, str] = {}
-    """Output name -> the input that it replaces at the next step of a sequence."""
-    reference: Literal["golden", "host"] | None = None
-    """Where the expected values came from."""
-    accuracy_enforced: bool = False
-    """The user asked for the comparison, so failing it fails the run even without the gate."""
-    measures_noise: bool = False
-    """The model is quantised, so the pre-flight measures its rounding noise for the default tolerances."""
-    evaluator: Evaluator | None = None
-    mmap: bool = False
-    min_sdk: int = MIN_SDK
-    expected_ms: float | None = None
-    generation: Generation | None = None
-    """With it, the one step of `sequences` is a sample decode call, for proving the back end and for profiles."""
-
-    def steps(self) -> list[Step]:
-        return [step for sequence in self.sequences for step in sequence]
-
-    def timed_steps(self) -> list[Step]:
-        return [step for place in self.walk.sequences for step in self.sequences[place]]
-
-    @property
-    def size_bytes(self) -> int:
-        """Of the model and of its largest step's inputs."""
-        steps_bytes = (sum(tensor.blob.size_bytes for tensor in step.inputs) for step in self.steps())
-        return self.file.size_bytes + max(steps_bytes, default=0)
-
-    def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
-        blobs = [] if self.file in without else list(self.file.files().values())
-        for step in self.steps():
-            blobs += [tensor.blob for tensor in step.inputs]
-            blobs += [expected.tensor.blob for expected in step.expected]
-        encoder = self.generation and self.generation.encoder
-        for inputs in [*self.other_inputs, encoder.inputs if encoder else []]:
-            blobs += [tensor.blob for tensor in inputs]
-        return blobs
 
 
 class Scenario(Document):
@@ -200,89 +61,6 @@ class Scenario(Document):
             del settings["qualcomm_power_mode"]
         options = ", ".join(f"{key}={value}" for key, value in sorted(self.provider_options.items()))
         return settings | {"provider_options": options or None}
-
-
-HOST_HANG_SECS = 30.0
-PHONE_HANG_SECS = 150.0
-"""A phone may be far slower, and an accelerator may compile the model as it loads."""
-
-
-def default_hang_secs(size_bytes: int, *, on_phones: bool = False) -> float:
-    """Allows a second more for each MB of a model and its inputs."""
-    return (PHONE_HANG_SECS if on_phones else HOST_HANG_SECS) + size_bytes // 1_000_000
-
-
-class Timing(Document):
-    """Another inference starts while `num_runs` or `min_secs` is unmet and `max_secs` has not passed."""
-
-    num_runs: int = 50
-    min_secs: float = 1.0
-    max_secs: float = 150.0
-    whole_walks: bool = False
-    """The timed loop also finishes the walk that it is in, so that every step counts equally."""
-    warmup_runs: int = 1
-    warmup_min_secs: float = 0.5
-    run_delay_secs: float = 0.0
-    load_runs: int = 3
-    compile_runs: int = 0
-    """Loads timed without a compilation cache, saving to one, and reading from it."""
-    max_samples: int = 10_000
-    """Past this, every other walk's samples are dropped and the stride doubles; totals still count them all."""
-    cool_down_max_secs: float = 90.0
-    """The longest wait, before a case, for the thermal status to return to none."""
-    min_battery_percent: int = 25
-    charge_max_secs: float = 60.0
-    hang_secs: float = PHONE_HANG_SECS
-    """A load or an inference that takes longer ends the process, and fails its case."""
-
-
-class Look(Document):
-    blocks: int
-    t_quantile: float
-    """What the standard error of that many blocks is multiplied by."""
-
-
-class EarlyEnd(Document):
-    """When a first job's blocks have shown that the cell passes. Changes are logarithms of ratios."""
-
-    looks: list[Look]
-    max_change: float
-    max_upper_bound: float
-    bias_margin: float
-    """The part of the bound's margin that no number of blocks lessens."""
-
-
-class TailCheck(Document):
-    """When a pair takes a long run: if this percentile of the candidate's own loop is over `ratio` times its median."""
-
-    percentile: int = 95
-    ratio: float = 2.0
-    runs: int = 100
-    """Of each side."""
-
-
-class LeakCheck(Document):
-    """Memory is read around two stretches of whole walks. Each ends once it has `runs` inferences or `max_secs`."""
-
-    runs: int = 24
-    max_secs: float = 2.0
-    min_growth_bytes: int = 16_000
-    """A phone looks for a leak only if the candidate's own loop grew by more than this for each inference."""
-
-
-class Pairing(Document):
-    """Each block loads and warms both models afresh, then times four slots. A is the baseline."""
-
-    orders: list[Literal["ABBA", "BAAB"]]
-    """One a block."""
-    min_blocks: int = MIN_BLOCKS
-    """After this many, no further block starts once `max_secs` has passed."""
-    samples_per_slot: int = 3
-    """A side's two slots go on from step 0, so the nth inference of every block is the same step."""
-    warmup_runs: int = 3
-    early_end: EarlyEnd | None = None
-    tail_check: TailCheck | None = None
-    leak_check: LeakCheck = LeakCheck()
 
 
 class Library(Document):

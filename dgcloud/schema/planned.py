@@ -4,7 +4,8 @@ from pydantic import Field
 
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.base import Document
-from dgcloud.schema.results import Amounts, BaselineMatch, ModelFacts
+from dgcloud.schema.contrast import BaselineMatch, ModelFacts
+from dgcloud.schema.results import Amounts
 
 
 class CaseFacts(Document):

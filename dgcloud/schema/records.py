@@ -10,8 +10,8 @@ from pydantic import Field
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.generation import GenerationRecord, Pass
-from dgcloud.schema.plan import Undecided
 from dgcloud.schema.work import OutputType, Work
+from dgcloud.schema.workloads import Undecided
 
 FILE_CHANGE = "model file"
 """How the entry of `Pairs.changes` that concerns the file begins."""

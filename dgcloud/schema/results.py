@@ -9,25 +9,26 @@ from typing import Any, Literal, Self
 from pydantic import field_serializer, field_validator, model_validator
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.cells import Cell
+from dgcloud.schema.base_rules import BaseRules
+from dgcloud.schema.cells import Cell, Status
+from dgcloud.schema.comparison import ComparedSide
+from dgcloud.schema.contrast import (
+    Agreement,
+    BaselineMatch,
+    ModelFacts,
+)
 from dgcloud.schema.generation import GenerationResult
 from dgcloud.schema.metrics import FIRST_TOKEN, MEAN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, TOP_1, Metric
-from dgcloud.schema.pin import Pin
-from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.purpose import SUBMIT, RunPurpose, purpose_of
 from dgcloud.schema.purpose import Command as Command
 from dgcloud.schema.records import Accuracy, Backend, DeviceFacts, LibraryProof, Memory, Pairs, PhoneState, Surroundings
 from dgcloud.schema.sweeps import SweepPoint, point_of
-from dgcloud.schema.verdict import Change, Check, RuleChange, Verdict
-from dgcloud.schema.work import DeclaredOutput, Difference, Work
+from dgcloud.schema.verdict import Change, Verdict
+from dgcloud.schema.work import Difference, Work
 
 RESULTS_FORMAT = 1
 
-Status = Literal["ok", "failed", "unsupported", "missing"]
 OperatorChangeKind = Literal["grew", "appeared", "fell_back"]
-OutputFault = Literal["wrong", "collapsed", "infinite", "inaccurate", "differs"]
-WeightsChange = Literal["same", "untrained", "rearranged", "trained", "unread"]
-SharedInputs = Literal["same", "prepared", "other"]
 Flag = Literal[
     "throttled",
     "capped",
@@ -116,84 +117,6 @@ class Attempt(Document):
     """As `Result.metrics`."""
     farm_outcome: str | None = None
     """The farm's own word, which decides nothing."""
-
-
-class OutputAgreement(Document):
-    """How close one of the candidate's outputs is to the baseline's, over all samples."""
-
-    snr_db: float | None = None
-    """Held within 300 dB of zero, because JSON has no infinity: equal outputs read 300."""
-    cosine: float | None = None
-    top1: float | None = None
-    """The share of rows whose largest value is at the same place, from 0 to 1."""
-    max_abs_error: float | None = None
-    correlation: float | None = None
-    """Of how the values move from sample to sample, which leaves out all that the samples share."""
-    problem: str | None = None
-    """Why an output could not be compared."""
-
-
-class Agreement(OutputAgreement):
-    """How close the candidate's outputs are to the baseline's, over all samples. Each figure is the worst output's."""
-
-    samples: int | None = None
-    outputs: dict[str, OutputAgreement] = {}
-    """Each one's own figures, by the baseline's names."""
-
-
-class ModelFacts(Document):
-    """What was known of a model before it ran."""
-
-    argument: str
-    """What names it on a command line: its name in the configuration, or else its file."""
-    fingerprint: str | None = None
-    """Stands for its files, work and library, as an acceptance does."""
-    known_acceptance: str | None = None
-    """The id of the model's acceptance at the time, of whichever version."""
-    outputs: dict[str, DeclaredOutput] = {}
-    real_inputs: bool = False
-    """The user gave its data, and none of it is random."""
-    skippable_work: str | None = None
-    """An operator that lets the inputs' values decide how much of the model runs."""
-    labels_id: str | None = None
-    """Stands for its labelled samples."""
-
-
-class Contrast(Document):
-    """What the two sides' files and plans show, which says how far their figures and outputs may differ."""
-
-    weights: WeightsChange
-    """`untrained`: only the file differs. `rearranged`: likewise, but a kernel was shuffled or emptied."""
-    rounds_differently: bool = False
-    """A side is quantised, and the two do not compute in just the same way."""
-    in_half_precision: bool = False
-    """Likewise, for a side in fp16."""
-    inputs: SharedInputs = "same"
-    """Those on which outputs are compared. `prepared`: each side's own way. `other`: in size, or in an argument."""
-    does_less_work: bool = False
-    """The candidate's inputs may hide a slower model, and the baseline could not be timed on them."""
-
-
-class BaselineMatch(Document):
-    """The baseline model that was found for a cell."""
-
-    revision: str
-    state: Literal["paired", "unchanged", "new", "not_comparable", "reference"]
-    """`unchanged`: the two sides are identical, and were measured once. `reference`: the first side of `compare`."""
-    model: str | None = None
-    scenario: str | None = None
-    """With `model`, the baseline's names at the revision."""
-    reason: str | None = None
-    """Why it is `not_comparable`."""
-    chosen: bool = False
-    """No flag or key named it: it is the version that last passed, or that was accepted or pinned."""
-    library_not_in_git: bool = False
-    """Both sides therefore have today's, and only earlier runs can show that it has changed."""
-    library: str | None = None
-    work: Work | None = None
-    facts: ModelFacts | None = None
-    """With `library` and `work`, the baseline's own."""
-    contrast: Contrast | None = None
 
 
 class Amounts(Document):
@@ -363,87 +286,6 @@ class Selection(Document):
     @property
     def purpose(self) -> RunPurpose:
         return purpose_of(self.experiment)
-
-
-class SideName(Document):
-    """What a comparison calls a model under one library."""
-
-    model: str
-    library: str
-    sizes: dict[str, int] = {}
-
-
-class ComparedSide(Document):
-    """One side of a comparison, on one device."""
-
-    device: str | None = None
-    model: str
-    scenario: str | None = None
-    runtime: str | None = None
-    library: str | None = None
-    """A version, or the name of an AAR."""
-    sizes: dict[str, int] | None = None
-    """In a sweep, each size is a comparison of its own."""
-    run: str | None = None
-    """Where two stored runs are set side by side, the one that this is from."""
-    status: Status
-    reference: bool = False
-    """Changes and agreement are against this side."""
-    interleaved: bool = True
-    median_ms: float | None = None
-    change_percent: float | None = None
-    low_percent: float | None = None
-    high_percent: float | None = None
-    """With `low_percent`, the change's 95% interval."""
-    load_ms: float | None = None
-    peak_memory_mb: float | None = None
-    model_size_mb: float | None = None
-    metrics: dict[str, float] = {}
-    """Further figures, such as `decode_tokens_per_sec`."""
-    top1_accuracy: float | None = None
-    """On a data set with labels."""
-    scored_samples: int | None = None
-    agreement: Agreement | None = None
-    output_fault: OutputFault | None = None
-    """What is amiss with its outputs. Such a side is not ranked."""
-    over_budget: bool = False
-    """It breaks a budget in [gate], and is not ranked."""
-    fastest: bool = False
-    """It is clearly faster than every other side that is ranked."""
-    tied: bool = False
-    """It is one of several sides, none of which is clearly beaten, and which are within 10% of each other."""
-    too_noisy: bool = False
-    """It is one of several sides, none of which is clearly beaten, though they may differ by much."""
-    note: str | None = None
-    """Why a figure is lacking, or what else to know before trusting one."""
-
-    @property
-    def is_ranked(self) -> bool:
-        return not (self.output_fault or self.over_budget)
-
-
-class DroppedModel(Document):
-    """A model that a branch took out of the configuration or lets run nowhere, and also changed."""
-
-    name: str
-    facts: ModelFacts
-
-
-class BaseRules(Document):
-    """What judged the models at the revision of `--against`. A changed model is held to these too."""
-
-    revision: str
-    policy: GatePolicy
-    """By today's names of the models."""
-    pin: Pin | None = None
-    """Where it is not today's."""
-    changes: list[RuleChange] = []
-    """Those that are not in [gate]."""
-    checks: dict[str, list[Check]] = {}
-    """By model: how it stood against checks that the branch has changed or deleted."""
-    shortened: dict[str, list[str]] = {}
-    """By model: the keys of [timing] by which the branch takes fewer samples of it."""
-    dropped: list[DroppedModel] = []
 
 
 class Results(Document):

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Mapping
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.cells import Cell, CellKey
+from dgcloud.schema.cells import Cell, CellKey, Status
+from dgcloud.schema.contrast import Agreement, BaselineMatch, ModelFacts
 from dgcloud.schema.metrics import Metric
 from dgcloud.schema.records import Accuracy, Backend
-from dgcloud.schema.results import Agreement, BaselineMatch, Flag, ModelFacts, Status
+from dgcloud.schema.results import Flag
 from dgcloud.schema.work import Difference, OutputType, Work, work_changes
 
 # Fields of `Conditions`, and what a sentence calls them.

@@ -1,4 +1,4 @@
-"""Arrays to and from the bytes that a plan stores; `plan.Tensor` defines the layout."""
+"""Arrays to and from the bytes that a plan stores; `stored_tensors.Tensor` defines the layout."""
 
 import math
 import struct
@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 
 Array = NDArray[Any]
 

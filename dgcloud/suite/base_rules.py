@@ -12,11 +12,12 @@ from dgcloud.errors import UsageError
 from dgcloud.gate import wording
 from dgcloud.host.errors import ModelError
 from dgcloud.progress import Progress
+from dgcloud.schema.base_rules import BaseRules, DroppedModel
 from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.marks import CHECK, WORK, Mark, mark_of
 from dgcloud.schema.plan import UnsupportedCase
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import BaseRules, DroppedModel, ModelFacts
 from dgcloud.schema.verdict import Check, RuleChange
 from dgcloud.schema.work import Setting
 from dgcloud.suite import lost_coverage

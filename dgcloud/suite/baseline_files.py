@@ -7,7 +7,8 @@ from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Step, Tensor, Workload
+from dgcloud.schema.stored_tensors import Tensor
+from dgcloud.schema.workloads import Step, Workload
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.conversions import in_layout
 from dgcloud.suite.data.dimensions import fixed_sizes

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Scenario, Side, Step, Workload
+from dgcloud.schema.plan import Scenario, Side
 from dgcloud.schema.records import FILE_CHANGE
 from dgcloud.schema.work import work_changes
+from dgcloud.schema.workloads import Step, Workload
 from dgcloud.suite import input_sizes
 from dgcloud.suite.baseline_files import on_inputs_of
 from dgcloud.suite.config.tables import DatasetTable, InputTable, ModelTable, SequenceTable, Tolerances

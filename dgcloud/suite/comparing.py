@@ -9,9 +9,9 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import RUNTIMES
+from dgcloud.schema.comparison import SideName
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.purpose import COMPARE
-from dgcloud.schema.results import SideName
 from dgcloud.schema.settings import VERSION_PATTERN, RuntimeSettings
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.config.paths import locate

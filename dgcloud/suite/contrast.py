@@ -5,8 +5,8 @@ import math
 from dataclasses import dataclass
 
 from dgcloud.hashing import sha256_of
+from dgcloud.schema.contrast import Contrast, ModelFacts, WeightsChange
 from dgcloud.schema.plan import Scenario, Side
-from dgcloud.schema.results import Contrast, ModelFacts, WeightsChange
 from dgcloud.schema.work import DeclaredOutput
 from dgcloud.suite.baselines import PreparedBaseline
 from dgcloud.suite.data import tensor_files

@@ -7,8 +7,9 @@ import numpy as np
 
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import DType, Quantisation, Tensor
+from dgcloud.schema.stored_tensors import DType, Tensor
 from dgcloud.schema.tensors import Array, decode, encode, numpy_dtype
+from dgcloud.schema.workloads import Quantisation
 from dgcloud.suite.data import shapes
 from dgcloud.suite.data.values import is_float
 from dgcloud.suite.matching import in_order_of

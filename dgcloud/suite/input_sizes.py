@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dgcloud.schema.generation import Generation
-from dgcloud.schema.plan import Tensor
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.suite.config.tables import ModelTable
 
 Steps = Sequence[Sequence[Tensor]]

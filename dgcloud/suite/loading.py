@@ -11,9 +11,10 @@ from pydantic import ValidationError
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import Runtime
+from dgcloud.schema.comparison import SideName
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.purpose import SUBMIT, RunPurpose
-from dgcloud.schema.results import LeftOut, SideName
+from dgcloud.schema.results import LeftOut
 from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
 from dgcloud.suite import sweeps
 from dgcloud.suite.arrays import Arrays

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from dgcloud.errors import UsageError
-from dgcloud.schema.plan import MIN_SDK, Scenario
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.verdict import RuleChange
+from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.against import Against
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import obstacle

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from dgcloud.schema.plan import Tensor
+from dgcloud.schema.stored_tensors import Tensor
 
 Item = TypeVar("Item")
 

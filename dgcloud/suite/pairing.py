@@ -9,10 +9,12 @@ from typing import Literal
 from dgcloud.errors import UsageError
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.contrast import BaselineMatch, ModelFacts
 from dgcloud.schema.marks import WORK
-from dgcloud.schema.plan import MIN_BLOCKS, Baseline, Case, EarlyEnd, Pairing, Plan, Scenario, Side, TailCheck, Workload
+from dgcloud.schema.plan import Baseline, Case, Plan, Scenario, Side
 from dgcloud.schema.planned import CaseFacts
-from dgcloud.schema.results import BaselineMatch, ModelFacts
+from dgcloud.schema.timing import MIN_BLOCKS, EarlyEnd, Pairing, TailCheck
+from dgcloud.schema.workloads import Workload
 from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_changes
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.contrast import Contraster, model_facts

@@ -11,10 +11,11 @@ from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
+from dgcloud.schema.base_rules import BaseRules
 from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.plan import Case, Plan, Scenario, UnsupportedCase
 from dgcloud.schema.planned import CaseFacts
-from dgcloud.schema.results import BaseRules, ModelFacts
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.scratch import scratch_folder

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dgcloud.host.errors import ModelError
-from dgcloud.schema.plan import Step, Tensor, Walk, Workload
-from dgcloud.schema.results import SharedInputs
+from dgcloud.schema.contrast import SharedInputs
+from dgcloud.schema.stored_tensors import Tensor
+from dgcloud.schema.workloads import Step, Walk, Workload
 from dgcloud.suite import input_sizes
 from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, ModelTable
 from dgcloud.suite.conversions import Conversion

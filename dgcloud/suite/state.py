@@ -2,7 +2,7 @@
 
 from dgcloud.host.errors import ModelError
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Walk, Workload
+from dgcloud.schema.workloads import Walk, Workload
 from dgcloud.suite.models.inspection import Inspected, Inspector
 
 _TRIED_SAMPLES = 4

@@ -10,8 +10,9 @@ from dgcloud.host.engines.onnx_domains import DECODERS, ENCODER
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import HostRun, TensorSpec
 from dgcloud.runtimes import RUNTIMES
-from dgcloud.schema.plan import MIN_SDK, Evaluator, Step, Tensor, Workload
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.sweeps import sized_name
+from dgcloud.schema.workloads import MIN_SDK, Evaluator, Step, Workload
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.config.tables import SequenceTable

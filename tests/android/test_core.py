@@ -7,8 +7,11 @@ import pytest
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, ModelFile, Pairing, Scenario, Step, TailCheck, Tensor, Timing, Walk, Workload
+from dgcloud.schema.plan import Case, Scenario
 from dgcloud.schema.policy import GateSettings
+from dgcloud.schema.stored_tensors import Tensor
+from dgcloud.schema.timing import Pairing, TailCheck, Timing
+from dgcloud.schema.workloads import ModelFile, Step, Walk, Workload
 from tests.android import bench
 from tests.host.plans import hand_written_plan
 from tests.phone import dex

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 
 from dgcloud.apk.toolchain.jdk import Jdk
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, ModelFile, Plan, Scenario, Timing, Workload
+from dgcloud.schema.plan import Case, Plan, Scenario
+from dgcloud.schema.timing import Timing
+from dgcloud.schema.workloads import ModelFile, Workload
 
 
 def zip_file(path, files):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from dgcloud.schema.contrast import Agreement, BaselineMatch, Contrast, ModelFacts, OutputAgreement
 from dgcloud.schema.records import Accuracy
-from dgcloud.schema.results import Agreement, BaselineMatch, Contrast, ModelFacts, OutputAgreement
 from dgcloud.schema.work import DeclaredOutput, Difference, OutputType
 from tests.gate import runs
 

@@ -1,9 +1,10 @@
 import pytest
 
 from dgcloud.gate.verdict import judge
+from dgcloud.schema.contrast import BaselineMatch
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Accuracy, Backend, Memory, OutputError
-from dgcloud.schema.results import Amounts, BaselineMatch, Latency, Problem
+from dgcloud.schema.results import Amounts, Latency, Problem
 from dgcloud.schema.work import Work
 from tests import models
 from tests.gate.runs import MB, cell, check, jobs, nights, pairs, run, unmeasured, verdict_of

@@ -7,7 +7,8 @@ from typing import get_args
 
 import pytest
 
-from dgcloud.schema.results import Flag, Result, Status
+from dgcloud.schema.cells import Status
+from dgcloud.schema.results import Flag, Result
 from tests.fields import annotation_at, assert_lists_each_once, example, paths_in, under
 from tests.gate.runs import MB
 from tests.gate.situations import (

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.records import Accuracy
-from dgcloud.schema.results import Agreement
 from tests import models, needs
 from tests.e2e.every_runtime import QUICK
 from tests.gate import runs

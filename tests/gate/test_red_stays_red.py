@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from dgcloud.schema.contrast import BaselineMatch
 from dgcloud.schema.records import Accuracy, Backend
-from dgcloud.schema.results import BaselineMatch
 from dgcloud.schema.work import Work
 from tests.gate.runs import MB, STEADY_MS, cell, check, jobs, nights, run, save, unmeasured, verdict_of
 from tests.models import onnx_model

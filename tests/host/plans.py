@@ -7,20 +7,11 @@ from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.case_run import measure
 from dgcloud.host.measure.timing import Timer
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import (
-    Baseline,
-    Case,
-    Expected,
-    ModelFile,
-    Plan,
-    Scenario,
-    Step,
-    Tensor,
-    Timing,
-    Tolerance,
-    Workload,
-)
+from dgcloud.schema.plan import Baseline, Case, Plan, Scenario
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import encode
+from dgcloud.schema.timing import Timing
+from dgcloud.schema.workloads import Expected, ModelFile, Step, Tolerance, Workload
 
 QUICK = {"num_runs": 3, "min_secs": 0, "warmup_min_secs": 0, "load_runs": 1}
 X = np.linspace(-1, 1, 16, dtype=np.float32).reshape(1, 16)

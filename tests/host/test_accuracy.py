@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dgcloud.schema.plan import Evaluator
+from dgcloud.schema.workloads import Evaluator
 from tests.host.plans import X
 from tests.models import onnx_graph, onnx_identity
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from dgcloud.host.measure.comparison import Comparison
-from dgcloud.schema.plan import Tolerance
 from dgcloud.schema.tensors import numpy_dtype
+from dgcloud.schema.workloads import Tolerance
 
 
 def compare(actual, expected, atol=0.0, rtol=0.0):

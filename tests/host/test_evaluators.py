@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgcloud.host.measure.evaluators import Observation, edit_distance, evaluate
-from dgcloud.schema.plan import Evaluator
+from dgcloud.schema.workloads import Evaluator
 
 SCORES = np.array([6.0, 5, 4, 3, 2, 1])
 

@@ -3,7 +3,7 @@ import pytest
 
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.cells import to_result
-from dgcloud.schema.plan import Pairing
+from dgcloud.schema.timing import Pairing
 from tests import needs
 from tests.host.plans import X
 from tests.models import tflite_model, tflite_operator

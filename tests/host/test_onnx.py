@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import numpy_dtype
 from tests.host.plans import X
 from tests.models import onnx_graph, onnx_identity, onnx_model

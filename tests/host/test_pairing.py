@@ -6,8 +6,9 @@ import pytest
 
 from dgcloud.host.engines.onnx import OnnxRuntime
 from dgcloud.host.execution import execute
-from dgcloud.schema.plan import LeakCheck, Pairing, TailCheck, Walk
 from dgcloud.schema.records import Slots
+from dgcloud.schema.timing import LeakCheck, Pairing, TailCheck
+from dgcloud.schema.workloads import Walk
 from tests.host.plans import SteppingTimer, X
 from tests.models import onnx_graph, onnx_identity, onnx_model
 

@@ -3,7 +3,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import decode, encode, numpy_dtype
 
 

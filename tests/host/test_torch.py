@@ -12,8 +12,8 @@ from dgcloud.host.execution import execute
 from dgcloud.host.process.child import Child
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.plan import Pairing
 from dgcloud.schema.tensors import numpy_dtype
+from dgcloud.schema.timing import Pairing
 from tests import needs
 from tests.host.plans import X
 from tests.models import executorch_model

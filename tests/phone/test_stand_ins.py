@@ -4,7 +4,9 @@ import pytest
 
 from dgcloud.logs.device_log import CRASH_KINDS, read_device_log
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, ModelFile, Pairing, Scenario, Step, Timing, Workload
+from dgcloud.schema.plan import Case, Scenario
+from dgcloud.schema.timing import Pairing, Timing
+from dgcloud.schema.workloads import ModelFile, Step, Workload
 from tests.host.plans import hand_written_plan
 from tests.phone.assets import plain_apks
 from tests.phone.output import MAX_PAYLOAD_BYTES, Entry, PhoneOutput

@@ -6,9 +6,10 @@ from dgcloud.gate.ranking import ranked_sides
 from dgcloud.gate.verdict import judge
 from dgcloud.report import html
 from dgcloud.report.sweep_charts import Point, against_size
+from dgcloud.schema.comparison import SideName
 from dgcloud.schema.generation import GenerationResult, Pass
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.schema.results import Latency, Result, Results, SideName
+from dgcloud.schema.results import Latency, Result, Results
 from dgcloud.schema.work import Work
 
 

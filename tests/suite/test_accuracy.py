@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dgcloud.schema.plan import Tolerance
+from dgcloud.schema.workloads import Tolerance
 from dgcloud.suite import workloads
 from dgcloud.suite.data import tolerances
 from tests import models, needs

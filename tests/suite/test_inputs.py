@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import numpy_dtype
 from dgcloud.suite.data import values
 from tests import models, needs

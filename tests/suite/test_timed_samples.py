@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from dgcloud.schema.plan import Blob, Step, Tensor, Walk, Workload
+from dgcloud.schema.stored_tensors import Blob, Tensor
+from dgcloud.schema.workloads import Step, Walk, Workload
 from dgcloud.suite.data.walks import choose_walk
 from tests import models
 from tests.suite.samples import entry

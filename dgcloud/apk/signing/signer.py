@@ -19,7 +19,7 @@ from dgcloud.apk.toolchain.projects import APKSIG, JAVA_FOLDER
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
-from dgcloud.schema.plan import MIN_SDK
+from dgcloud.schema.workloads import MIN_SDK
 
 _SOURCE = JAVA_FOLDER / "Signer.java"
 _JAR = "signer.jar"

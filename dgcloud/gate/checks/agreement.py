@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from dgcloud.gate import wording
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.logs.agreement import SCORES
+from dgcloud.schema.contrast import Agreement, Contrast, OutputAgreement
 from dgcloud.schema.metrics import TOP_1
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.results import Agreement, Contrast, OutputAgreement
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.work import LABEL_TYPES
 

@@ -11,8 +11,8 @@ from dgcloud.gate.rule import JOBS_TO_BLOCK, SUSPICION_RISK, Decision, Schedule,
 from dgcloud.gate.statistics import JOB_BIAS, Estimate, to_log, to_percent
 from dgcloud.gate.summary import no_change
 from dgcloud.schema.metrics import Metric
-from dgcloud.schema.plan import PAIRED_BLOCKS
 from dgcloud.schema.summary import PairedJob
+from dgcloud.schema.timing import PAIRED_BLOCKS
 
 _MISS_RISK = 0.05
 """A detectable change is one that is missed no more often than this."""

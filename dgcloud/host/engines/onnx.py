@@ -22,8 +22,9 @@ from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.runtimes import BackendName
 from dgcloud.schema.generation import Generation
-from dgcloud.schema.plan import DType, Scenario
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Backend, Operator
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import Array, decode
 
 _CPU = "CPUExecutionProvider"

@@ -10,7 +10,7 @@ from pathlib import Path
 from dgcloud.host.engines.flatbuffer import Table, root
 from dgcloud.host.engines.port import positional_name
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 
 _PROGRAM_PLANS = 1
 _PLAN_NAME, _PLAN_VALUES, _PLAN_INPUTS, _PLAN_OUTPUTS, _PLAN_DELEGATES = 0, 2, 3, 4, 7

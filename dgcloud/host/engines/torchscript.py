@@ -14,8 +14,9 @@ from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output, 
 from dgcloud.host.engines.tally import Call, Tally
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import Signature, TensorSpec
-from dgcloud.schema.plan import DType, Scenario
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Operator
+from dgcloud.schema.stored_tensors import DType
 
 _SCALARS: dict[str, DType] = {"float": "float64", "number": "float64", "int": "int64", "bool": "bool", "str": "string"}
 _DEFAULT_THREADS = torch.get_num_threads()

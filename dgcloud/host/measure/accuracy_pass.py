@@ -7,9 +7,9 @@ from dgcloud.host.measure.evaluators import Evaluation, Observation, evaluate
 from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.runner import Answer, Runner
 from dgcloud.host.measure.variety import Variety
-from dgcloud.schema.plan import Expected, Tolerance, Undecided
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.work import OutputType
+from dgcloud.schema.workloads import Expected, Tolerance, Undecided
 
 
 def check_accuracy(runner: Runner) -> tuple[Accuracy, dict[str, OutputType]]:

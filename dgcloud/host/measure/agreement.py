@@ -8,10 +8,10 @@ from dgcloud.host.engines.port import Output
 from dgcloud.host.measure.centred_sums import CentredSums, values_to_follow
 from dgcloud.host.measure.comparison import Comparison, finite, is_text, readable
 from dgcloud.schema.naming import matched_names
-from dgcloud.schema.plan import Quantisation
 from dgcloud.schema.records import FractionSums, OutputError, OutputSums
 from dgcloud.schema.tensors import Array, plan_dtype
 from dgcloud.schema.work import LABEL_TYPES
+from dgcloud.schema.workloads import Quantisation
 
 
 class Agreements:

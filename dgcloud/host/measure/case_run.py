@@ -22,8 +22,8 @@ from dgcloud.host.measure.timing import StopRule, Timer
 from dgcloud.host.process.forks import in_forks
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.generation import MAX_PASSES, GenerationRecord, Pass
-from dgcloud.schema.plan import Timing
 from dgcloud.schema.records import CellRecord, Compilation, Memory, Operator, Window
+from dgcloud.schema.timing import Timing
 
 _PROFILED_RUNS = 10
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from dgcloud.host.engines.port import Output, positional_name
-from dgcloud.schema.plan import Tolerance, Undecided
 from dgcloud.schema.records import OutputError
 from dgcloud.schema.tensors import Array, plan_dtype, string_bytes
+from dgcloud.schema.workloads import Tolerance, Undecided
 
 _EXACT_IN_FLOAT64 = 2**53
 _SHOWN_CHARS = 60

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dgcloud.host.measure.comparison import finite, has_nan, is_text
-from dgcloud.schema.plan import TOP_1_SLACK, Evaluator, Quantisation
 from dgcloud.schema.tensors import Array
+from dgcloud.schema.workloads import TOP_1_SLACK, Evaluator, Quantisation
 
 _TOP_KS = range(1, 6)
 _ROUNDING = 1e-9

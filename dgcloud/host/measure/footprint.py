@@ -9,8 +9,8 @@ from contextlib import suppress
 from dgcloud.host.measure.memory import MemoryGauge
 from dgcloud.host.measure.runner import Loaded, Runner
 from dgcloud.host.measure.timing import StopRule
-from dgcloud.schema.plan import LeakCheck
 from dgcloud.schema.records import Memory
+from dgcloud.schema.timing import LeakCheck
 
 METHOD = "own process"
 

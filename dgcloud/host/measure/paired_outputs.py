@@ -11,9 +11,10 @@ from dgcloud.host.measure.generating import GeneratingRunner, compare_generation
 from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.variety import Variety
-from dgcloud.schema.plan import Baseline, Evaluator, Quantisation, Workload
+from dgcloud.schema.plan import Baseline
 from dgcloud.schema.records import Pairs
 from dgcloud.schema.tensors import Array
+from dgcloud.schema.workloads import Evaluator, Quantisation, Workload
 
 
 def compare_outputs(

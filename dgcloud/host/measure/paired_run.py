@@ -10,8 +10,8 @@ from dgcloud.host.measure.paired_outputs import compare_outputs
 from dgcloud.host.measure.runner import Loaded, Runner
 from dgcloud.host.measure.timing import NS_PER_MS, NS_PER_SEC, StopRule
 from dgcloud.schema.metrics import FIRST
-from dgcloud.schema.plan import Pairing, TailCheck
 from dgcloud.schema.records import Backend, Block, LongRun, Pairs, Slots
+from dgcloud.schema.timing import Pairing, TailCheck
 
 
 def measure_pairs(

@@ -17,9 +17,10 @@ from dgcloud.host.measure.variety import Variety
 from dgcloud.host.process import watchdog
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.generation import Pass
-from dgcloud.schema.plan import ModelFile, Step, Tensor, Workload
 from dgcloud.schema.records import Backend
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import Array, decode
+from dgcloud.schema.workloads import ModelFile, Step, Workload
 
 
 class Answer(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dgcloud.host.engines.port import Output
-from dgcloud.schema.plan import Tensor
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import Array, encode, plan_dtype
 
 

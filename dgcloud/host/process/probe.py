@@ -9,8 +9,9 @@ from dgcloud.host.process.child import Child
 from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Workload, default_hang_secs
 from dgcloud.schema.records import Accuracy
+from dgcloud.schema.timing import default_hang_secs
+from dgcloud.schema.workloads import Workload
 
 
 class Probe:

@@ -22,9 +22,11 @@ from dgcloud.host.process.probe_noise import measure_noise
 from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Scenario, Tensor, Workload
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.records import Accuracy
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import encode, numpy_dtype, plan_dtype
+from dgcloud.schema.workloads import Workload
 
 Answer = TypeVar("Answer", Signature, HostRun)
 

@@ -20,8 +20,9 @@ from dgcloud.host.measure.comparison import Comparison, array_at
 from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.timing import Timer
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import Tensor, Workload
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import Array, plan_dtype
+from dgcloud.schema.workloads import Workload
 
 Reference = Sequence[Sequence[Sequence[Tensor | None]]]
 """By sequence, step and position."""

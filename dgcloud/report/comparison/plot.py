@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report.charts import Label
-from dgcloud.schema.results import ComparedSide
+from dgcloud.schema.comparison import ComparedSide
 
 WIDTH = 720
 LEFT, RIGHT = 96.0, 700.0

@@ -12,8 +12,9 @@ from dgcloud.report.rows import Row
 from dgcloud.report.sections import Charts, Column, Section, Table, Title, Tone
 from dgcloud.report.sweep_charts import HEADING, Point, against_size
 from dgcloud.report.tables import about_device
+from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.metrics import FIRST_TOKEN, METRICS
-from dgcloud.schema.results import ComparedSide, Results
+from dgcloud.schema.results import Results
 from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change
 

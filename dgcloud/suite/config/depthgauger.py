@@ -9,7 +9,7 @@ from pydantic import Field
 from dgcloud.errors import UsageError
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.base import Document
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.suite.config.entry import Entry, RuntimeLimit
 from dgcloud.suite.config.places import Place
 from dgcloud.suite.config.tables import InputTable, ModelTable, Shape, plain_text

@@ -13,9 +13,12 @@ from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
 from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, TEXT_FILE, WORK
-from dgcloud.schema.plan import MIN_SDK, PAIRED_BLOCKS, DType, QualcommPowerMode, Timing, default_hang_secs
+from dgcloud.schema.plan import QualcommPowerMode
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
+from dgcloud.schema.stored_tensors import DType
+from dgcloud.schema.timing import PAIRED_BLOCKS, Timing, default_hang_secs
+from dgcloud.schema.workloads import MIN_SDK
 
 if TYPE_CHECKING:  # Commands that only read the configuration do without numpy.
     from dgcloud.schema.tensors import Array

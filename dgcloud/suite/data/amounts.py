@@ -9,8 +9,8 @@ from statistics import median, median_low
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.metrics import REAL_TIME_FACTOR, THROUGHPUT
-from dgcloud.schema.plan import Step, Workload
 from dgcloud.schema.results import Amounts
+from dgcloud.schema.workloads import Step, Workload
 from dgcloud.suite.config.places import toml_value
 from dgcloud.suite.data.axes import axes_of
 from dgcloud.suite.data.timed_sound import TimedSound, timed_sounds

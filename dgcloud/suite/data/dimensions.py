@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.plan import Step
+from dgcloud.schema.workloads import Step
 
 
 def fixed_sizes(specs: Sequence[TensorSpec], steps: Sequence[Step], carried: Iterable[str]) -> dict[str, int]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.plan import Evaluator, Quantisation, Step
+from dgcloud.schema.workloads import Evaluator, Quantisation, Step
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import EvaluatorTable
 from dgcloud.suite.data import binding, scores, tensor_files

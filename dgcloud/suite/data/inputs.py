@@ -10,7 +10,7 @@ import numpy as np
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import TensorSpec
 from dgcloud.runtimes import RUNTIMES
-from dgcloud.schema.plan import DType, Tensor
+from dgcloud.schema.stored_tensors import DType, Tensor
 from dgcloud.suite.config.places import Keys, toml_key, toml_value
 from dgcloud.suite.config.tables import DatasetTable, InputTable, SequenceTable
 from dgcloud.suite.data import binding, limits, media, shapes, tensor_files, values

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dgcloud.apk.beside import MAX_CONTENT_BYTES
 from dgcloud.errors import UsageError
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import numpy_dtype
 
 MAX_TENSOR_BYTES = 512 << 20

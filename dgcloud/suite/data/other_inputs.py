@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dgcloud.schema.plan import Tensor, Workload
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import Array, encode
+from dgcloud.schema.workloads import Workload
 from dgcloud.suite.data import values
 from dgcloud.suite.data.tensors import Tensors
 

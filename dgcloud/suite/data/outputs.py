@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.plan import Expected, Tensor
+from dgcloud.schema.stored_tensors import Tensor
+from dgcloud.schema.workloads import Expected
 from dgcloud.suite.config.places import Keys
 from dgcloud.suite.config.tables import OutputTable, SequenceTable
 from dgcloud.suite.data import binding, tolerances

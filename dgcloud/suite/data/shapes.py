@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import cast, get_args
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.suite.config.tables import MAX_RANK
 
 Pattern = Sequence[int | str | None]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import numpy_dtype
 from dgcloud.suite.data import shapes
 from dgcloud.suite.data.shapes import Pattern

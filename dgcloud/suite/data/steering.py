@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from dgcloud.host.signature import TensorSpec
-from dgcloud.schema.plan import Tensor
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.suite.config.places import toml_key
 from dgcloud.suite.data import shapes, values
 from dgcloud.suite.data.other_inputs import Bounds, is_argument

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from dgcloud.errors import UsageError
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import Array, numpy_dtype, plan_dtype
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import natural_order, shown

@@ -10,7 +10,7 @@ import numpy as np
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import DType, Tensor
+from dgcloud.schema.stored_tensors import DType, Tensor
 from dgcloud.schema.tensors import Array, decode, encode, numpy_dtype, plan_dtype
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import InputTable, TensorTable

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dgcloud.schema.plan import Step
+from dgcloud.schema.workloads import Step
 from dgcloud.suite.config.tables import InputTable
 from dgcloud.suite.data import binding, media, tensor_files
 from dgcloud.suite.models.inspection import Inspected

@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from dgcloud.schema.plan import DType, Tolerance
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import Array
+from dgcloud.schema.workloads import Tolerance
 from dgcloud.suite.config.tables import Tolerances
 from dgcloud.suite.data.values import is_float
 from dgcloud.suite.models.formats.port import Precision

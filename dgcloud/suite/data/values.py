@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dgcloud.errors import UsageError
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import Array, numpy_dtype
 from dgcloud.suite.config.tables import MAX_RANK
 

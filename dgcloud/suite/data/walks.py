@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from dgcloud.schema.plan import Step, Timing, Walk, Workload
+from dgcloud.schema.timing import Timing
+from dgcloud.schema.workloads import Step, Walk, Workload
 
 _MAX_SAMPLES = 12
 _MAX_STEPS = 64

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.schema.generation import NEW, CacheSlot, Generation, Graph, Port, Role
-from dgcloud.schema.plan import DType
+from dgcloud.schema.stored_tensors import DType
 from dgcloud.suite.data import shapes
 from dgcloud.suite.generation.onnx_settings import OnnxSettings
 from dgcloud.suite.generation.onnx_wiring import Wiring

@@ -9,9 +9,10 @@ from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import HostRun
 from dgcloud.schema.generation import CacheSlot, Encoder, Generation
-from dgcloud.schema.plan import MIN_SDK, Step, Tensor, Workload
 from dgcloud.schema.ports import port_values
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import Array, encode, numpy_dtype
+from dgcloud.schema.workloads import MIN_SDK, Step, Workload
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import GenerateTable, SequenceTable
 from dgcloud.suite.data import limits

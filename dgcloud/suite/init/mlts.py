@@ -9,7 +9,7 @@ from pydantic import Field
 
 from dgcloud.host.signature import Signature
 from dgcloud.schema.base import Document
-from dgcloud.schema.plan import MIN_SDK
+from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.config.paths import locate
 from dgcloud.suite.config.places import Place
 from dgcloud.suite.config.tables import Name, Shape

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
 from dgcloud.runtimes import RUNTIMES
-from dgcloud.schema.plan import Tensor
+from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.suite.data import shapes
 from dgcloud.suite.models.inspection import Inspected
 

@@ -13,7 +13,7 @@ from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import ModelFile
+from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import GenerateTable, InputTable
 from dgcloud.suite.data import binding, shapes

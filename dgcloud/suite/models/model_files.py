@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import ModelFile
+from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.config import confinement
 from dgcloud.suite.files import require_file
 from dgcloud.suite.models.formats.port import ModelFormat

@@ -20,8 +20,9 @@ from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import HostRun, Signature
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore
-from dgcloud.schema.plan import ModelFile, Workload, default_hang_secs
 from dgcloud.schema.records import Accuracy
+from dgcloud.schema.timing import default_hang_secs
+from dgcloud.schema.workloads import ModelFile, Workload
 from dgcloud.suite.loading import Model
 from dgcloud.version import VERSION
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from dgcloud.errors import UsageError
-from dgcloud.schema.plan import ModelFile
+from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.files import AGAIN, mapped, require_file
 from dgcloud.suite.models.formats import executorch, onnx, tflite, torchscript

@@ -13,8 +13,8 @@ from dgcloud.errors import UsageError
 from dgcloud.host.signature import Signature
 from dgcloud.runtimes import Format, Runtime, readers_of
 from dgcloud.schema.generation import Generation
-from dgcloud.schema.plan import Quantisation, Workload
 from dgcloud.schema.records import Operator
+from dgcloud.schema.workloads import Quantisation, Workload
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
 
 if TYPE_CHECKING:  # The readers need numpy, which reading a configuration must not import.

@@ -9,7 +9,7 @@ from dgcloud.host.engines import flatbuffer
 from dgcloud.host.signature import Signature
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.generation import Generation
-from dgcloud.schema.plan import Workload
+from dgcloud.schema.workloads import Workload
 from dgcloud.suite.files import is_flatbuffer, mapped
 from dgcloud.suite.generation.layouts import (
     DECODE_SIGNATURE,

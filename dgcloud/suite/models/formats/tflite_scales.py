@@ -4,7 +4,7 @@ import struct
 from contextlib import suppress
 
 from dgcloud.host.engines.flatbuffer import Table
-from dgcloud.schema.plan import Quantisation, Workload
+from dgcloud.schema.workloads import Quantisation, Workload
 from dgcloud.suite.models.formats import tflite_schema as schema
 from dgcloud.suite.models.formats.port import Scales
 

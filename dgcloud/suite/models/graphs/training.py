@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from dgcloud.schema.results import WeightsChange
+from dgcloud.schema.contrast import WeightsChange
 from dgcloud.suite.models.graphs import likeness, samples
 from dgcloud.suite.models.graphs.constants import Constant
 from dgcloud.suite.models.graphs.origins import Origins

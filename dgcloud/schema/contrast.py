@@ -1,0 +1,87 @@
+"""What is known of a model, and how it differs from its baseline in its files and in its outputs."""
+
+from typing import Literal
+
+from dgcloud.schema.base import Document
+from dgcloud.schema.work import DeclaredOutput, Work
+
+WeightsChange = Literal["same", "untrained", "rearranged", "trained", "unread"]
+SharedInputs = Literal["same", "prepared", "other"]
+
+
+class OutputAgreement(Document):
+    """How close one of the candidate's outputs is to the baseline's, over all samples."""
+
+    snr_db: float | None = None
+    """Held within 300 dB of zero, because JSON has no infinity: equal outputs read 300."""
+    cosine: float | None = None
+    top1: float | None = None
+    """The share of rows whose largest value is at the same place, from 0 to 1."""
+    max_abs_error: float | None = None
+    correlation: float | None = None
+    """Of how the values move from sample to sample, which leaves out all that the samples share."""
+    problem: str | None = None
+    """Why an output could not be compared."""
+
+
+class Agreement(OutputAgreement):
+    """How close the candidate's outputs are to the baseline's, over all samples. Each figure is the worst output's."""
+
+    samples: int | None = None
+    outputs: dict[str, OutputAgreement] = {}
+    """Each one's own figures, by the baseline's names."""
+
+
+class ModelFacts(Document):
+    """What was known of a model before it ran."""
+
+    argument: str
+    """What names it on a command line: its name in the configuration, or else its file."""
+    fingerprint: str | None = None
+    """Stands for its files, work and library, as an acceptance does."""
+    known_acceptance: str | None = None
+    """The id of the model's acceptance at the time, of whichever version."""
+    outputs: dict[str, DeclaredOutput] = {}
+    real_inputs: bool = False
+    """The user gave its data, and none of it is random."""
+    skippable_work: str | None = None
+    """An operator that lets the inputs' values decide how much of the model runs."""
+    labels_id: str | None = None
+    """Stands for its labelled samples."""
+
+
+class Contrast(Document):
+    """What the two sides' files and plans show, which says how far their figures and outputs may differ."""
+
+    weights: WeightsChange
+    """`untrained`: only the file differs. `rearranged`: likewise, but a kernel was shuffled or emptied."""
+    rounds_differently: bool = False
+    """A side is quantised, and the two do not compute in just the same way."""
+    in_half_precision: bool = False
+    """Likewise, for a side in fp16."""
+    inputs: SharedInputs = "same"
+    """Those on which outputs are compared. `prepared`: each side's own way. `other`: in size, or in an argument."""
+    does_less_work: bool = False
+    """The candidate's inputs may hide a slower model, and the baseline could not be timed on them."""
+
+
+class BaselineMatch(Document):
+    """The baseline model that was found for a cell."""
+
+    revision: str
+    state: Literal["paired", "unchanged", "new", "not_comparable", "reference"]
+    """`unchanged`: the two sides are identical, and were measured once. `reference`: the first side of `compare`."""
+    model: str | None = None
+    scenario: str | None = None
+    """With `model`, the baseline's names at the revision."""
+    reason: str | None = None
+    """Why it is `not_comparable`."""
+    chosen: bool = False
+    """No flag or key named it: it is the version that last passed, or that was accepted or pinned."""
+    library_not_in_git: bool = False
+    """Both sides therefore have today's, and only earlier runs can show that it has changed."""
+    library: str | None = None
+    work: Work | None = None
+    facts: ModelFacts | None = None
+    """With `library` and `work`, the baseline's own."""
+    contrast: Contrast | None = None
