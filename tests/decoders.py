@@ -167,11 +167,11 @@ def encoder_and_decoder(folder):
     return onnx_graph(folder / "decoder_model_merged.onnx", nodes, inputs, outputs, constants)
 
 
-def litert_decoder(path, *, seed=0, context=64, widths=(4,)):
-    """The signatures `decode` and `prefill_N`, over a cache of a fixed size."""
+def litert_decoder(path, *, seed=0, context=64, widths=(4,), recurrent=False):
+    """The signatures `decode` and `prefill_N`, over a cache of a fixed size. A recurrent one adds to what is there."""
     from ai_edge_litert import schema_py_generated as schema
 
-    codes = ["GATHER", "MUL", "RESHAPE", "SLICE", "DYNAMIC_UPDATE_SLICE", "EXP", "BATCH_MATMUL", "SIN"]
+    codes = ["GATHER", "MUL", "RESHAPE", "SLICE", "DYNAMIC_UPDATE_SLICE", "EXP", "BATCH_MATMUL", "SIN", "ADD"]
     buffers, graphs, signatures = [tflite_table("Buffer")], [], []
     given = weights(seed)
 
@@ -210,6 +210,10 @@ def litert_decoder(path, *, seed=0, context=64, widths=(4,)):
         first = apply("SLICE", [inputs["input_pos"], constant([0]), constant([1])], [1], "INT32")
         start = apply("MUL", [first, constant([0, 0, 1, 0])], [4], "INT32")
         outputs = {"kv_cache_k_0": apply("DYNAMIC_UPDATE_SLICE", [inputs["kv_cache_k_0"], update, start], cache_shape)}
+        if recurrent:
+            empty = constant(np.zeros(cache_shape, np.float32))
+            added = apply("DYNAMIC_UPDATE_SLICE", [empty, update, start], cache_shape)
+            outputs["kv_cache_k_0"] = apply("ADD", [inputs["kv_cache_k_0"], added], cache_shape)
         if key == "decode":
             seen = apply("EXP", [inputs["mask"]], [1, 1, 1, context])
             sums = apply("BATCH_MATMUL", [seen, outputs["kv_cache_k_0"]], [1, 1, 1, WIDTH])

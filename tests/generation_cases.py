@@ -20,6 +20,8 @@ REFERENCES = {
     "encoded": partial(summing_logits, encoded=2 * FEATURES.sum((0, 1))),
     "signatures": summing_logits,
     "signatures_deep": summing_logits,
+    "recurrent": summing_logits,
+    "recurrent_deep": summing_logits,
     "own_cache": summing_logits,
 }
 
@@ -51,9 +53,12 @@ def onnx_entries(folder):
 
 def litert_entries(folder):
     decoders.litert_decoder(folder / "decoder.tflite", widths=(4, 8))
+    decoders.litert_decoder(folder / "recurrent.tflite", widths=(2,), recurrent=True)
     return [
         entry("signatures", "decoder.tflite") | {"scenarios": ["cpu_1thread", "xnnpack_1thread"]},
         entry("signatures_deep", "decoder.tflite", chunk=4, depth=10),
+        entry("recurrent", "recurrent.tflite"),
+        entry("recurrent_deep", "recurrent.tflite", depth=10),
     ]
 
 
@@ -66,6 +71,7 @@ def assert_generated(cell, workload):
     assert [(name, each.dtype, each.infinite) for name, each in cell.work.outputs.items()] == [
         ("logits", "float32", None)
     ]
+    assert (cell.surroundings.cpu_ms_per_inference is None) == cell.model.startswith("recurrent")
     assert len(cell.generation.passes) == cell.calls.count > 1
     for times, token_ns in zip(cell.generation.passes, cell.calls.samples_ns, strict=True):
         assert (times.steps, len(times.stretches_ns)) == (NEW_TOKENS - 1, 16)

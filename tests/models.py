@@ -284,6 +284,6 @@ def executorch_with_weights(folder):
     shutil.unpack_archive(_exported(folder / "weights.zip", "executorch_with_weights"), folder)
 
 
-def executorch_decoder(path):
+def executorch_decoder(path, *, recurrent=False):
     """`forward(tokens, position)`, for up to 4 tokens, with a cache of 64 of its own. It is decoders.summing_logits."""
-    return _exported(path, "executorch_decoder")
+    return _exported(path, "executorch_decoder", recurrent=recurrent)

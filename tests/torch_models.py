@@ -129,13 +129,26 @@ class Decoder(torch.nn.Module):
         return torch.sin(seen @ self.cache.reshape(64, 16)) @ self.head
 
 
-def executorch_decoder(path):
+class RecurrentDecoder(Decoder):
+    """Keeps only the sum."""
+
+    def __init__(self):
+        super().__init__()
+        self.cache = torch.zeros(1, 16)
+
+    def forward(self, tokens, position):
+        positions = position + torch.arange(tokens.shape[1])
+        self.cache.add_((self.embeddings[tokens[0]] * self.places[positions]).sum(0))
+        return torch.sin(self.cache) @ self.head
+
+
+def executorch_decoder(path, recurrent):
     from executorch.exir import to_edge
     from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401  Registers the operators of `llama`.
 
     sample = torch.zeros(1, 3, dtype=torch.long), torch.zeros(1, dtype=torch.long)
     shapes = {1: torch.export.Dim("new", min=1, max=4)}, None
-    exported = torch.export.export(Decoder(), sample, dynamic_shapes=shapes)
+    exported = torch.export.export(RecurrentDecoder() if recurrent else Decoder(), sample, dynamic_shapes=shapes)
     metadata = {"get_max_seq_len": 4, "get_max_context_len": 64}
     Path(path).write_bytes(to_edge(exported, constant_methods=metadata).to_executorch().buffer)
 

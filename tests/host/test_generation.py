@@ -1,14 +1,17 @@
 """Generation on the host: each layout against numpy, what is refused, and the figures."""
 
 import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
 
-import onnxruntime
 import pytest
 import tomli_w
 
 from dgcloud import api
 from dgcloud.errors import UsageError
-from dgcloud.host.engines.onnx_decoder import onnx_decoder
+from dgcloud.host.engines.decoder import Decoder
 from dgcloud.host.execution import execute
 from dgcloud.host.measure.token_loop import TokenLoop
 from dgcloud.logs.generation import generation_metrics, generation_result
@@ -33,18 +36,28 @@ def test_onnx_decoders_choose_numpys_tokens(project):
     cases.assert_fed_the_baselines_tokens(cells[0].pairs)
 
 
-@pytest.mark.parametrize("depth", [0, 10])
-def test_a_second_generation_starts_from_the_same_state(project, depth):
-    path = cache_decoders.mixed_decoder(project / "mixed.onnx")
-    generation = bench.plan(project, [cases.entry("mixed", path.name, depth=depth)]).plan.workloads[0].generation
-    generator = TokenLoop(generation, onnx_decoder(onnxruntime.InferenceSession(path), generation), None, int)
-    first, second = ([logits.tolist() for logits in generator.each_logits()] for _ in range(2))
-    assert first == second
+@pytest.mark.parametrize(
+    ("module", "file", "make"),
+    [
+        ("onnxruntime", "net.onnx", cache_decoders.mixed_decoder),
+        ("ai_edge_litert", "net.tflite", partial(decoders.litert_decoder, widths=(2,), recurrent=True)),
+        ("executorch", "net.pte", partial(models.executorch_decoder, recurrent=True)),
+    ],
+)
+def test_every_generation_starts_from_the_same_recurrent_state(project, module, file, make):
+    needs.modules(module)
+    make(project / file)
+    entries = [cases.entry(f"at{depth}", file, depth=depth) | {"preflight": False} for depth in (0, 10)]
+    script = [sys.executable, "-m", "tests.host.generations", bench.plan(project, entries).folder]
+    done = subprocess.run(script, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, check=True)
+    shallow, deep = json.loads(done.stdout)
+    assert shallow == [shallow[0]] * 3
+    assert deep == [deep[0]] * 3 != shallow
 
 
 def test_prefill_and_decode_signatures_choose_numpys_tokens(project):
     needs.modules("ai_edge_litert")
-    assert len(measured(project, cases.litert_entries(project))) == 3
+    assert len(measured(project, cases.litert_entries(project))) == 5
 
 
 def test_an_executorch_decoder_with_llamas_kernels_chooses_numpys_tokens_within_its_context(project):
@@ -55,7 +68,7 @@ def test_an_executorch_decoder_with_llamas_kernels_chooses_numpys_tokens_within_
     assert (len(undescribed.prompt), len(undescribed.host_choices)) == (32, 16)
 
 
-class Clockwork:
+class Clockwork(Decoder):
     """A decoder whose calls take as many microseconds as the cache then holds tokens."""
 
     def __init__(self):
@@ -69,9 +82,6 @@ class Clockwork:
     def logits(self):
         return decoders.weights()["head"][:1]
 
-    def mark(self):
-        pass
-
     def rewind(self, depth):
         self.held = depth
 
@@ -81,7 +91,7 @@ def test_the_figures_follow_their_definitions(project):
     entry = {"file": "net.onnx", "generate": {"prompt_tokens": 6, "new_tokens": 33, "depth": 100, "chunk": 4}}
     generation = bench.plan(project, [entry]).plan.workloads[0].generation
     decoder = Clockwork()
-    generator = TokenLoop(generation, decoder, None, lambda: decoder.time_ns)
+    generator = TokenLoop(generation, decoder, None, None, lambda: decoder.time_ns)
     first, second = generator.generate(None), generator.generate(list(range(33)))
 
     assert first == second

@@ -8,6 +8,9 @@ from dgcloud.schema.tensors import Array
 
 
 class Decoder(ABC):
+    rewinds_exactly = False
+    """`rewind` is sure to undo everything. Otherwise the model may have a state that it does not write by position."""
+
     @abstractmethod
     def call(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
         """`inputs` are the graph's ports, in order."""
@@ -21,3 +24,7 @@ class Decoder(ABC):
 
     def rewind(self, depth: int) -> None:  # noqa: B027 - a cache that is written by position needs nothing.
         """Forgets every token after the mark, which came after the first `depth`."""
+
+    def clear(self) -> bool:
+        """Empties the cache, as before the first call. False if the model keeps it out of reach."""
+        return False

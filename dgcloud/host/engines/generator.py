@@ -12,6 +12,8 @@ class Generator(ABC):
 
     positions = 0
     """How many the latest call needed, where that is known."""
+    restarts = False
+    """It starts afresh for each generation, which takes CPU time outside the clock."""
 
     @abstractmethod
     def generate(self, forced: Sequence[int] | None) -> Pass:

@@ -40,6 +40,12 @@ class LiteRtDecoder(Decoder):
         assert self._last
         return self._view(self._last, str(self._generation.logits))
 
+    def clear(self) -> bool:
+        assert self._last
+        for slot in self._generation.cache:
+            self._view(self._last, slot.output).fill(0)
+        return True
+
     def _allocated(self, interpreter: Any, method: str | None) -> _Signature:
         runner = interpreter.get_signature_runner(method)
         signature = _Signature(

@@ -19,6 +19,8 @@ def onnx_decoder(session: Any, generation: Generation) -> Decoder:
 class _Copying(Decoder):
     """Each call's outputs are the next one's past."""
 
+    rewinds_exactly = True
+
     def __init__(self, session: Any, generation: Generation) -> None:
         self._session = session
         self._slots = [slot for slot in generation.cache if slot.update != "in_place"]

@@ -131,7 +131,8 @@ def _time_first_load(runner: Runner, timing: Timing, cell: CellRecord) -> list[P
         cell.timeline, cell.memory = timeline.windows(), gauge.growth()
     cell.first_ns, cell.calls = loaded.first_ns, samples.series()
     cell.surroundings = machine.surroundings()
-    cell.surroundings.cpu_ms_per_inference = cpu_ms / cell.calls.count
+    if not loaded.restarts:
+        cell.surroundings.cpu_ms_per_inference = cpu_ms / cell.calls.count
     cell.surroundings.cpu_frequencies_mhz = frequencies_mhz
     return loaded.passes[cell.warmup_count :]
 

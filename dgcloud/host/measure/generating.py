@@ -1,5 +1,6 @@
 """A runner that generates. One of its "inferences" is a whole generation, whose time is the mean for a token."""
 
+import gc
 from collections import abc
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -8,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from dgcloud.host.engines.decoder import Decoder
 from dgcloud.host.engines.port import Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.agreement import Agreements
@@ -73,20 +75,29 @@ class _GeneratingLoad(Loaded):
             self.passes.append(self.generator.generate(self._generating.forced))
         except Exception as error:
             raise self._generating.explained_at(error, self.generator.positions) from error
+        self.restarts = self.generator.restarts
         self.last_ns = sum(self.passes[-1].stretches_ns) // self.passes[-1].steps
         return self.last_ns
 
     def release(self) -> None:
         del self.generator
-        super().release()
+        if hasattr(self, "model"):  # A reload may have failed.
+            super().release()
 
     def _open(self, source: LoadRequest) -> Model:
         runner = self._generating
         model = super()._open(replace(source, cache_folder=None))
         generation, now_ns = runner.generation, runner.timer.now_ns
-        own_loop = model.generator(generation, now_ns)
-        self.generator = own_loop or TokenLoop(generation, model.decoder(generation), self._encoder(source), now_ns)
+        self.generator = model.generator(generation, now_ns) or TokenLoop(
+            generation, model.decoder(generation), partial(self._reload, source), self._encoder(source), now_ns
+        )
         return model
+
+    def _reload(self, source: LoadRequest) -> Decoder:
+        del self.model
+        gc.collect()
+        self.model = super()._open(replace(source, cache_folder=None))
+        return self.model.decoder(self._generating.generation)
 
     def _encoder(self, source: LoadRequest) -> Callable[[], dict[str, Array]] | None:
         generation = self._generating.generation

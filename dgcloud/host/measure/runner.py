@@ -156,6 +156,8 @@ class Loaded:
         self.last_ns = 0
         self.passes: list[Pass] = []
         """The times of each generation, for a model that generates."""
+        self.restarts = False
+        """The model is started afresh between inferences, so the process's CPU time is not theirs alone."""
         self.rewind()
         try:
             runner.engine.prepare(source.path)

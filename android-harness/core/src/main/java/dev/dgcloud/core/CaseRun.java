@@ -176,7 +176,8 @@ final class CaseRun {
       Long cpuBeforeMs = execution.device.cpuTimeMs();
       Long firstTimedNs = StopRule.timed(planned.timing).run(timed, pulse, recorder);
       conditions.noteFrequencies();
-      if (cpuBeforeMs != null) {
+      boolean restarts = session instanceof Generator && ((Generator) session).source.restarts;
+      if (cpuBeforeMs != null && !restarts) { // A restart's CPU time is not the generation's.
         double usedMs = execution.device.cpuTimeMs() - cpuBeforeMs;
         conditions.surroundings.cpuMsPerInference = usedMs / timed.count();
       }

@@ -19,6 +19,16 @@ public interface Decoder extends AutoCloseable {
    */
   default void rewind(int depth) throws Exception {}
 
+  /** Whether {@link #rewind} is sure to undo everything, even a state that is not written by position. */
+  default boolean rewindsExactly() {
+    return false;
+  }
+
+  /** Empties the cache, as before the first call. False if the model keeps it out of reach. */
+  default boolean clear() throws Exception {
+    return false;
+  }
+
   /** Frees the cache, and leaves the session open. */
   @Override
   default void close() {}

@@ -20,6 +20,9 @@ final class GeneratingLoader implements Loader {
   /** Known once a token has been chosen. */
   boolean hasSixteenBitLogits;
 
+  /** The decoder has been seen to keep state, so it is started afresh for each generation. */
+  boolean restarts;
+
   GeneratingLoader(Generation generation, Loader decoder, Pulse pulse) {
     this.generation = generation;
     this.decoder = decoder;
@@ -41,10 +44,10 @@ final class GeneratingLoader implements Loader {
     return open(true);
   }
 
-  /** In the first version, widening 16-bit logits added milliseconds to each token. */
+  /** In the first version, widening 16-bit logits added milliseconds to each token, and no decoder restarted. */
   @Override
   public int harnessVersion() {
-    return hasSixteenBitLogits ? 2 : 1;
+    return hasSixteenBitLogits || restarts ? 2 : 1;
   }
 
   @Override

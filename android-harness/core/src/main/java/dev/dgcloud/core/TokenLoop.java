@@ -18,7 +18,10 @@ final class TokenLoop extends Generator {
   private Session model;
   private Session encoder;
   private Decoder decoder;
+  private boolean paired;
   private int depth;
+  private int firstToken;
+  private Long firstDigest;
 
   TokenLoop(GeneratingLoader source, Generation generation) {
     super(source);
@@ -27,8 +30,8 @@ final class TokenLoop extends Generator {
 
   /** Close it even if this fails. */
   void open(boolean paired) throws Exception {
-    model = paired ? source.decoder.loadForPair() : source.decoder.load(null);
-    decoder = model.decoder(generation);
+    this.paired = paired;
+    loadDecoder();
     if (source.encoder != null) {
       encoder = paired ? source.encoder.loadForPair() : source.encoder.load(null);
     }
@@ -36,20 +39,12 @@ final class TokenLoop extends Generator {
 
   @Override
   Pass generate(int[] forced) throws Exception {
-    rewind();
-    Pass pass = new Pass();
-    Stopwatch watch = new Stopwatch();
-    encode();
-    long encodedNs = watch.nanos();
-    prefillPrompt();
-    pass.prefillNs = watch.nanos() - encodedNs;
-    int token = choose();
-    pass.firstTokenNs = watch.nanos();
-    pass.encodeNs = encoder == null ? null : Long.valueOf(encodedNs);
-
+    Pass pass = start();
+    int token = firstToken;
     pass.steps = generation.newTokens - 1;
     pass.stretchesNs = new long[Math.min(STRETCHES, pass.steps)];
-    long lastNs = pass.firstTokenNs;
+    Stopwatch watch = new Stopwatch();
+    long lastNs = 0;
     for (int step = 0; step < pass.steps; step++) {
       advance(forced == null ? token : forced[step]);
       token = choose();
@@ -60,11 +55,23 @@ final class TokenLoop extends Generator {
     return pass;
   }
 
-  /** Begins an untimed generation, up to the logits of its first token. */
-  void start() throws Exception {
+  /** Begins a generation, up to the logits of its first token, and returns its times so far. */
+  Pass start() throws Exception {
     rewind();
+    Pass pass = new Pass();
+    Stopwatch watch = new Stopwatch();
     encode();
+    long encodedNs = watch.nanos();
     prefillPrompt();
+    pass.prefillNs = watch.nanos() - encodedNs;
+    firstToken = choose();
+    pass.firstTokenNs = watch.nanos();
+    pass.encodeNs = encoder == null ? null : Long.valueOf(encodedNs);
+    if (hasKeptState()) {
+      source.restarts = true;
+      return start();
+    }
+    return pass;
   }
 
   void advance(int token) throws Exception {
@@ -95,26 +102,54 @@ final class TokenLoop extends Generator {
 
   @Override
   public void close() {
-    if (decoder != null) {
-      decoder.close();
-    }
+    closeDecoder();
     if (encoder != null) {
       encoder.close();
     }
+  }
+
+  private void loadDecoder() throws Exception {
+    model = paired ? source.decoder.loadForPair() : source.decoder.load(null);
+    decoder = model.decoder(generation);
+  }
+
+  private void closeDecoder() {
+    if (decoder != null) {
+      decoder.close();
+      decoder = null;
+    }
     if (model != null) {
       model.close();
+      model = null;
     }
   }
 
-  /** To the start of the prompt. Only the first generation has to fill the cache up to there. */
+  /** Whether the first token's logits differ from the first generation's. No file says which state recurs. */
+  private boolean hasKeptState() throws Exception {
+    if (source.restarts || decoder.rewindsExactly()) {
+      return false;
+    }
+    long digest = ValueDigest.of(lastLogits());
+    if (firstDigest == null) {
+      firstDigest = digest;
+    }
+    return digest != firstDigest;
+  }
+
+  /** Returns to the start of the prompt. A decoder that can rewind is fed its filler only once. */
   private void rewind() throws Exception {
-    if (depth == 0) {
-      prefill(generation.filler);
-      decoder.mark();
-    } else {
+    if (depth > 0 && !source.restarts) {
       depth = generation.filler.length;
       decoder.rewind(depth);
+      return;
     }
+    if (depth > 0 && !decoder.clear()) {
+      closeDecoder();
+      loadDecoder();
+    }
+    depth = 0;
+    prefill(generation.filler);
+    decoder.mark();
   }
 
   private void encode() throws Exception {

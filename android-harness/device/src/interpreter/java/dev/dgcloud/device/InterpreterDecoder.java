@@ -3,6 +3,7 @@ package dev.dgcloud.device;
 import dev.dgcloud.core.Decoder;
 import dev.dgcloud.core.Generation;
 import dev.dgcloud.core.Tensor;
+import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
@@ -14,6 +15,8 @@ import org.tensorflow.lite.Interpreter;
 
 /** A decoder in the Interpreter, which copies the cache once a call: from one signature's outputs to the next's inputs. */
 final class InterpreterDecoder implements Decoder {
+  private static final int ZEROS_BYTES = 8192;
+
   private final Interpreter interpreter;
   private final Generation generation;
   private String lastSignature;
@@ -49,6 +52,24 @@ final class InterpreterDecoder implements Decoder {
   public Tensor logits() {
     org.tensorflow.lite.Tensor logits = output(generation.logits);
     return Tensor.view(generation.logits, Graph.dtype(logits), Graph.shape(logits), memory(logits));
+  }
+
+  /** Zeroes the outputs from which the next call copies. The public API gives them only to be read. */
+  @Override
+  public boolean clear() throws Exception {
+    byte[] zeros = new byte[ZEROS_BYTES];
+    for (Generation.CacheSlot slot : generation.cache) {
+      org.tensorflow.lite.Tensor tensor = output(slot.output);
+      Method writable = Reflection.find(tensor.getClass(), "buffer");
+      if (writable == null) {
+        return false;
+      }
+      ByteBuffer bytes = (ByteBuffer) Reflection.call(writable, tensor);
+      while (bytes.hasRemaining()) {
+        bytes.put(zeros, 0, Math.min(zeros.length, bytes.remaining()));
+      }
+    }
+    return true;
   }
 
   private org.tensorflow.lite.Tensor output(String name) {

@@ -101,6 +101,11 @@ final class OnnxDecoder implements Decoder {
   }
 
   @Override
+  public boolean rewindsExactly() {
+    return true;
+  }
+
+  @Override
   public void close() {
     freeLogits();
     Set<OnnxTensor> held = new HashSet<>(past.values());
