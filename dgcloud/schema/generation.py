@@ -66,6 +66,8 @@ class Generation(Document):
     filler: list[int] = []
     """The tokens in the cache before the prompt."""
     prompt: list[int]
+    has_natural_text: bool = False
+    """Whatever tokens the user did not write are those of a text, and not seeded."""
     new_tokens: int
     prefill: Graph
     decode: Graph

@@ -44,7 +44,7 @@ class BaselineMaker:
         self._inspector, self._blobs = inspector, blobs
         self._quiet = replace(inspector, progress=Progress())  # A baseline's notices would repeat the candidate's.
         self._tensors = Tensors(blobs, Progress(), for_phones=inspector.for_phones)
-        self._last: tuple[Model, Mapping[str, Range], Prepared] | None = None
+        self._last: tuple[Model, object, Prepared] | None = None
 
     def with_ranges_of(self, baseline: Model, candidate: Inspected) -> Inspected:
         """Adds the ranges that only the baseline's quantisation states, since both get the same random values."""
@@ -53,6 +53,14 @@ class BaselineMaker:
                 ranges = self._inspector.input_ranges_of(baseline, baseline.table.entry_point)
                 theirs = _renamed(ranges, graph.inputs, _input_names(candidate))
                 return replace(candidate, input_ranges={**theirs, **candidate.input_ranges})
+        return candidate
+
+    def with_tokeniser_of(self, baseline: Model, candidate: Inspected) -> Inspected:
+        """Lends the baseline's tokeniser to a decoder that has none, as a quantised copy in a new folder may not."""
+        with suppress(UsageError):
+            if candidate.decoder and not candidate.tokeniser and self._quiet.tokeniser_of(baseline):
+                generating = baseline.with_keys(generate=baseline.table.generate or candidate.model.table.generate)
+                return candidate.with_tokeniser_of(self._quiet.inspect(generating, self._blobs))
         return candidate
 
     def make(self, counterpart: Counterpart, candidate: Prepared) -> PreparedBaseline:
@@ -91,13 +99,14 @@ class BaselineMaker:
 
     def _on_its_own_inputs(self, baseline: Model, candidate: Prepared) -> Prepared:
         ranges = candidate.inspected.input_ranges
+        borrowed = ranges, candidate.inspected.tokeniser
         # One reference serves many sides in a row.
-        if self._last is None or self._last[0] is not baseline or self._last[1] != ranges:
-            inspected = _without_checks(self._quiet.inspect(baseline, self._blobs))
+        if self._last is None or self._last[0] is not baseline or self._last[1] != borrowed:
+            inspected = _without_checks(self._quiet.inspect(baseline, self._blobs, candidate.inspected))
             theirs = _renamed(ranges, _input_names(candidate.inspected), _input_names(inspected))
             inspected = replace(inspected, input_ranges={**inspected.input_ranges, **theirs})
             maker = WorkloadMaker(inspected, self._quiet, self._tensors, is_scored=False)
-            self._last = baseline, ranges, maker.make()
+            self._last = baseline, borrowed, maker.make()
         return self._last[2]
 
     def _on_files_of(self, own: Prepared, candidate: Prepared) -> list[Step]:

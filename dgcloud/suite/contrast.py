@@ -43,8 +43,9 @@ def model_facts(prepared: Prepared, named: ModelFacts, inspector: Inspector) -> 
 
 def _has_real_inputs(prepared: Prepared) -> bool:
     """A carried state soon forgets how it began."""
-    table = prepared.model.table
-    has_data = any(given.has_data for _, given in table.all_inputs()) or bool(table.generate and table.generate.prompt)
+    table, generation = prepared.model.table, prepared.workload.generation
+    has_prompt = bool(table.generate and table.generate.prompt) or bool(generation and generation.has_natural_text)
+    has_data = has_prompt or any(given.has_data for _, given in table.all_inputs())
     return has_data and set(prepared.random_inputs) <= set(table.carry.values())
 
 

@@ -28,6 +28,7 @@ from dgcloud.suite.data import binding, tensor_files
 from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.earlier import model_at
 from dgcloud.suite.files import LFS_POINTER, require_ordinary_file
+from dgcloud.suite.generation.tokenisers import tokeniser_file
 from dgcloud.suite.loading import Model, SuiteRequest, model_of
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.commits import MAX_POINTER_BYTES
@@ -96,6 +97,8 @@ def _digest_of(model: Model, mark: Mark, identify: _Identify) -> str:
         settings |= {"runtime": model.runtime, "library": model.library.identity}
         if model.entry.tentative_signature:
             settings["tentative signature"] = model.entry.tentative_signature
+        if tokeniser := _prompts_tokeniser(model.table):
+            settings["tokeniser"] = _text_hash(tokeniser, shown(tokeniser))
     elif library := walker.of(model.library.settings):
         settings["library"] = library
     if mark is CHECK and (names := _labelled_names(model)):
@@ -155,6 +158,11 @@ def _in_plain_words(model: Model) -> ModelTable:
         entry_point = None
     keys = {"method": entry_point, "signature": None, "runtime": None, "seed": model.table.seed or None}
     return model.table.model_copy(update=keys)
+
+
+def _prompts_tokeniser(table: ModelTable) -> Path | None:
+    """Finds the file that decides how many tokens a prompt has. Only a prompt of text has one."""
+    return tokeniser_file(table.file) if table.generate and isinstance(table.generate.prompt, str) else None
 
 
 def _labelled_names(model: Model) -> list[str]:

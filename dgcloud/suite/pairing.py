@@ -41,11 +41,12 @@ class Pairer:
         self._process = SharedProcess(models)
         self._same_work: dict[str, bool] = {}
 
-    def with_ranges_of(self, counterpart: Counterpart | None, candidate: Inspected) -> Inspected:
-        """As `BaselineMaker.with_ranges_of`, where there is a baseline to run."""
+    def completed_by(self, counterpart: Counterpart | None, candidate: Inspected) -> Inspected:
+        """Adds the input ranges and the tokeniser that only the baseline has, where there is one to run."""
         if counterpart is None or counterpart.model is None or self._is_unchanged(counterpart, candidate.model):
             return candidate
-        return self._baselines.with_ranges_of(counterpart.model, candidate)
+        candidate = self._baselines.with_ranges_of(counterpart.model, candidate)
+        return self._baselines.with_tokeniser_of(counterpart.model, candidate)
 
     def prepare(self, counterpart: Counterpart, candidate: Prepared) -> tuple[Counterpart, PreparedBaseline | None]:
         """Makes the baseline's workloads, unless no case needs them. The counterpart comes back with new obstacles."""

@@ -211,7 +211,7 @@ class _PlanMaker:
             self._tensors.check_size(sum(sizes_bytes.values()), what)
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
-        model, inspected = inspected.model, self._pairer.with_ranges_of(counterpart, inspected)
+        model, inspected = inspected.model, self._pairer.completed_by(counterpart, inspected)
         with _naming(model):
             candidate = self._prepared(inspected, lender if self._inspector.suite.purpose.ranks_sides else None)
             amounts = amounts_of(inspected, candidate.workload, self._inspector)

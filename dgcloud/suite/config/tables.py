@@ -257,11 +257,15 @@ _NOT_FOR_GENERATION = {
 }
 
 
+_Text = Annotated[str, Field(min_length=1)]
+_TokenIds = Annotated[list[Count], Field(min_length=1, max_length=MAX_TOKENS)]
+
+
 class GenerateTable(Section):
     """A decoder is run as a language model: a prompt, and then one token after another."""
 
-    prompt: Annotated[list[Count] | None, WORK] = Field(None, min_length=1, max_length=MAX_TOKENS)
-    """Token ids, in place of `prompt_tokens` seeded ones."""
+    prompt: Annotated[_Text | _TokenIds | None, WORK] = None
+    """Text or token ids, in place of `prompt_tokens` tokens that dgcloud chooses."""
     prompt_tokens: Annotated[int, WORK] = Field(128, ge=1, le=MAX_TOKENS)
     new_tokens: Annotated[int, WORK] = Field(64, ge=2, le=MAX_TOKENS)
     depth: Annotated[int, WORK] = Field(0, ge=0, le=MAX_TOKENS)

@@ -14,6 +14,7 @@ from dgcloud.schema.workloads import Step, Workload
 from dgcloud.suite.config.places import toml_value
 from dgcloud.suite.data.axes import axes_of
 from dgcloud.suite.data.timed_sound import TimedSound, timed_sounds
+from dgcloud.suite.generation.lengths import lengths_of
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.sweeps import GENERATION_LENGTHS
 
@@ -120,7 +121,7 @@ def _factor(word: str, inspected: Inspected, timed: Sequence[Step], where: str) 
     if word in inspected.model.sizes:
         return inspected.model.sizes[word]
     if word in GENERATION_LENGTHS and (generate := inspected.model.table.generate):
-        return len(generate.prompt) if word == "prompt_tokens" and generate.prompt else getattr(generate, word)
+        return lengths_of(generate, inspected.tokeniser).prompt if word == "prompt_tokens" else getattr(generate, word)
     with suppress(ValueError):
         return float(word)
     sizes = {

@@ -1,13 +1,11 @@
 """The workload of a model that generates: its tokens, its layout, and what the host makes of them."""
 
-import hashlib
-from dataclasses import replace
-
 import numpy as np
 
 from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import HostRun
+from dgcloud.progress import Progress
 from dgcloud.schema.generation import CacheSlot, Encoder, Generation
 from dgcloud.schema.ports import port_values
 from dgcloud.schema.stored_tensors import Tensor
@@ -19,10 +17,8 @@ from dgcloud.suite.data import limits
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.generation.lengths import lengths_of
+from dgcloud.suite.generation.tokens import check_vocabulary, natural_tokens, seeded_tokens, written_prompt
 from dgcloud.suite.models.inspection import Inspected, Inspector, encoder_location
-
-# Low ids are special tokens, and a vocabulary that the model does not state has at least this many.
-_FIRST_SEEDED_ID, _LEAST_VOCABULARY, _MOST_SEEDED_IDS = 3, 32, 1000
 
 
 def generation_workload(
@@ -32,7 +28,8 @@ def generation_workload(
     model, table = inspected.model, inspected.model.table
     assert table.generate
     try:
-        generation = _with_tokens(_layout(inspected, table.generate), table.generate, str(table.seed))
+        generation = inspected.layout(lengths_of(table.generate, inspected.tokeniser))
+        _add_tokens(generation, inspected, table.generate, inspector.progress)
     except UsageError as error:
         raise UsageError(f"{shown(table.file)} cannot generate: {error.cause}", error.remedy) from error
     for slot in generation.cache:
@@ -61,31 +58,29 @@ def generation_workload(
     return workload, host_run, list(inputs.seeded)
 
 
-def _layout(inspected: Inspected, table: GenerateTable) -> Generation:
-    assert inspected.decoder
-    facts = inspected.decoder
-    if table.head_size:
-        facts = replace(facts, settings=replace(facts.settings, head_size=table.head_size))
-    return inspected.model.format.layout(facts, lengths_of(table))
+def _add_tokens(generation: Generation, inspected: Inspected, table: GenerateTable, progress: Progress) -> None:
+    vocabulary, seed = generation.vocabulary, inspected.model.table.seed
+    prompt = written_prompt(table, inspected.tokeniser)
+    check_vocabulary(prompt or [], vocabulary, "`prompt`")
+    if natural := _natural(inspected, table.depth + table.prompt_tokens, vocabulary, progress):
+        generation.filler, generation.prompt = natural[: table.depth], prompt or natural[table.depth :]
+        generation.has_natural_text = True
+    else:
+        generation.filler = seeded_tokens(f"{seed}/filler", table.depth, vocabulary)
+        generation.prompt = prompt or seeded_tokens(f"{seed}/prompt", table.prompt_tokens, vocabulary)
 
 
-def _with_tokens(generation: Generation, table: GenerateTable, seed: str) -> Generation:
-    vocabulary = generation.vocabulary
-    if table.prompt and vocabulary and max(table.prompt) >= vocabulary:
-        raise UsageError(
-            f"`prompt` has the id {max(table.prompt):,}, and the vocabulary only {vocabulary:,} tokens.",
-            "Use this model's own tokeniser.",
-        )
-    end = min(vocabulary or _LEAST_VOCABULARY, _MOST_SEEDED_IDS)
-    first = _FIRST_SEEDED_ID if end > 2 * _FIRST_SEEDED_ID else 0
-
-    def seeded(what: str, count: int) -> list[int]:
-        noise = np.frombuffer(hashlib.shake_128(f"{seed}/{what}".encode()).digest(4 * count), "<u4")
-        return [int(token) for token in first + noise % (end - first)]
-
-    generation.filler = seeded("filler", table.depth)
-    generation.prompt = table.prompt or seeded("prompt", table.prompt_tokens)
-    return generation
+def _natural(inspected: Inspected, count: int, vocabulary: int | None, progress: Progress) -> list[int] | None:
+    """A decoder that follows an encoder expects no text but the encoder's."""
+    if inspected.tokeniser is None or inspected.model.table.encoder:
+        return None
+    try:
+        ids = natural_tokens(inspected.tokeniser, count)
+        check_vocabulary(ids, vocabulary, "its tokeniser")
+    except UsageError as error:
+        progress.warning(f"{inspected.model.plain_name} gets no natural text: {error.cause}")
+        return None
+    return ids
 
 
 def _sample_call(generation: Generation, tensors: Tensors) -> list[Tensor]:

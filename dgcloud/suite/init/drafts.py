@@ -49,7 +49,7 @@ def drafts_for(
 
 
 def _generating(draft: Draft, file: Path, signature: Signature, reader: Reader) -> Iterator[Draft]:
-    draft.notes["generate"] = "or prompt = [token ids]; also depth"
+    draft.notes["generate"] = "or prompt = text or token ids; also depth"
     context = reader.context(file)
     if any(spec.name == "encoder_hidden_states" for spec in signature.inputs):
         encoder = _encoder_beside(file)

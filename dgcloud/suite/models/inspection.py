@@ -1,6 +1,7 @@
 """The first look at a model: its files are copied, and its runtime says what it takes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,12 +14,15 @@ from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.bundle import BlobStore
+from dgcloud.schema.generation import Generation
 from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.tables import GenerateTable, InputTable
 from dgcloud.suite.data import binding, shapes
-from dgcloud.suite.generation.layouts import DecoderFacts
+from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
 from dgcloud.suite.generation.lengths import lengths_of, shortened_defaults
+from dgcloud.suite.generation.tokenisers import Tokeniser
+from dgcloud.suite.generation.tokens import may_stand_for
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import java_limits, model_files, portability
 from dgcloud.suite.models.formats import detect
@@ -28,6 +32,8 @@ from dgcloud.suite.models.graphs.input_ranges import Range, input_ranges
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.models.signatures import with_chosen_signature
 from dgcloud.suite.sweeps import GENERATION_LENGTHS, with_lengths
+
+_SHORTEST = Lengths(depth=0, prompt=2, new=2, chunk=None)
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,26 @@ class Inspected:
     special_operators: frozenset[str] = frozenset()
     decoder: DecoderFacts | None = None
     """For a model that generates. `inputs` are then its encoder's."""
+    tokeniser: Tokeniser | None = None
     input_ranges: Mapping[str, Range] = field(default_factory=dict)
     """What its quantisation states for its float inputs. Outside that range, values round to zero or saturate."""
+
+    def layout(self, lengths: Lengths) -> Generation:
+        """Says how a decoder takes its tokens and its cache. Raises `UsageError` if it cannot at these lengths."""
+        facts, table = self.decoder, self.model.table.generate
+        assert facts and table
+        if table.head_size:
+            facts = replace(facts, settings=replace(facts.settings, head_size=table.head_size))
+        return self.model.format.layout(facts, lengths)
+
+    def with_tokeniser_of(self, other: "Inspected | None") -> "Inspected":
+        """Takes the tokeniser of another decoder of its vocabulary, so that both are fed the same tokens."""
+        if not (self.decoder and other and other.tokeniser and may_stand_for(other.tokeniser, self.tokeniser)):
+            return self
+        with suppress(UsageError):  # Making the workload will say what is wrong with a layout.
+            if self.layout(_SHORTEST).vocabulary == other.layout(_SHORTEST).vocabulary:
+                return replace(self, tokeniser=other.tokeniser)
+        return self
 
 
 def files_of(model: Model) -> Files:
@@ -113,6 +137,7 @@ class Inspector:
     for_phones: bool
     _files: dict[tuple[Path, Path | None], Files] = field(default_factory=dict)
     _precisions: dict[Path, Precision] = field(default_factory=dict)
+    _tokenisers: dict[Path, Tokeniser | None] = field(default_factory=dict)
 
     def files_of(self, model: Model) -> Files:
         """Entries and sizes that share a file have it read and copied once."""
@@ -126,7 +151,21 @@ class Inspector:
             self._precisions[model.table.file] = model.format.precision(model.table.file)
         return self._precisions[model.table.file]
 
-    def inspect(self, model: Model, blobs: BlobStore) -> Inspected:
+    def tokeniser_of(self, model: Model) -> Tokeniser | None:
+        """Finds a decoder's own tokeniser. One that is damaged stops only a prompt of text."""
+        path, generate = model.table.file, model.table.generate
+        if path not in self._tokenisers:
+            try:
+                self._tokenisers[path] = model.format.tokeniser(path)
+            except UsageError as error:
+                if generate and isinstance(generate.prompt, str):
+                    raise
+                self.progress.warning(f"{model.plain_name} gets no natural text: {error.cause}")
+                return None
+        return self._tokenisers[path]
+
+    def inspect(self, model: Model, blobs: BlobStore, beside: Inspected | None = None) -> Inspected:
+        """A decoder may borrow the tokeniser of the model that it runs `beside`."""
         table, own = model.table, self.files_of(model)
         if warning := model.format.warning(own.path, own.label):
             self.progress.warning(warning)
@@ -141,7 +180,7 @@ class Inspector:
         inspected = Inspected(model, file, method if has_entry_points else None, [], [])
         inspected = replace(inspected, special_operators=own.special_operators)
         if table.generate:
-            return self._generating(inspected, own, blobs)
+            return self._generating(inspected, own, blobs, beside)
         if not is_installed(model.runtime):
             return self._unchecked(
                 inspected, f"the {model.runtime} runtime is not installed", install_hint(model.runtime)
@@ -155,7 +194,8 @@ class Inspector:
             if self._must_generate(model, signature):
                 self.progress.notice(f"{model.plain_name} is a decoder, so it generates. `generate` sets the lengths.")
                 generate = with_lengths(GenerateTable(), model.sizes, model.entry)
-                return self._generating(replace(inspected, model=model.with_keys(generate=generate)), own, blobs)
+                inspected = replace(inspected, model=model.with_keys(generate=generate))
+                return self._generating(inspected, own, blobs, beside)
             inspected = replace(
                 inspected, inputs=signature.inputs, outputs=signature.outputs, cpu_failure=signature.cpu_failure
             )
@@ -203,7 +243,7 @@ class Inspector:
         is_open = any(shapes.closed(shapes.with_batch_of_one(spec.shape or [])) is None for spec in signature.inputs)
         return is_open and not (is_described or is_swept) and model.format.is_decoder(model.table.file, signature)
 
-    def _generating(self, inspected: Inspected, own: Files, blobs: BlobStore) -> Inspected:
+    def _generating(self, inspected: Inspected, own: Files, blobs: BlobStore, beside: Inspected | None) -> Inspected:
         model = inspected.model
         if not is_installed(model.runtime):
             raise UsageError(
@@ -215,20 +255,22 @@ class Inspector:
             if encoder := encoder_files(model):
                 signature = self.preflight.describe(model.runtime, encoder.path, encoder.store(blobs), None)
                 facts = replace(facts, encoder=signature)
+            inspected = replace(inspected, decoder=facts, tokeniser=self.tokeniser_of(model)).with_tokeniser_of(beside)
+            model = self._within_context(model, facts.context, inspected.tokeniser)
         except (ModelError, UsageError) as error:
             raise UsageError(f"{own.label} cannot generate: {error.cause}", error.remedy) from error
-        model = self._within_context(model, facts.context)
-        return replace(inspected, model=model, inputs=facts.encoder.inputs if facts.encoder else [], decoder=facts)
+        return replace(inspected, model=model, inputs=facts.encoder.inputs if facts.encoder else [])
 
-    def _within_context(self, model: Model, context: int | None) -> Model:
+    def _within_context(self, model: Model, context: int | None, tokeniser: Tokeniser | None) -> Model:
         table = model.table.generate
         assert table
-        shortened = shortened_defaults(table, context)
+        shortened = shortened_defaults(table, context, tokeniser)
         if not shortened:
             return model
+        needed = lengths_of(table, tokeniser).total
         lowered = " and ".join(f"`{key}` to {length}" for key, length in shortened.items())
         self.progress.notice(
-            f"{model.plain_name}: with the default lengths, a generation needs {lengths_of(table).total:,} positions, "
+            f"{model.plain_name}: with the default lengths, a generation needs {needed:,} positions, "
             f"and the model has {context:,}. So dgcloud lowers {lowered}."
         )
         return model.with_keys(generate=table.model_copy(update=shortened))

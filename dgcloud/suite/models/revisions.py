@@ -7,6 +7,7 @@ from pathlib import Path
 from dgcloud.errors import UsageError
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.data.tensor_files import expand
+from dgcloud.suite.generation.tokenisers import tokeniser_places
 from dgcloud.suite.models.commits import Commit, NotInGit, complaint, git, resolve, resolve_base
 from dgcloud.suite.models.formats import detect
 
@@ -171,6 +172,7 @@ def _beside(path: Path, model: Path, label: str) -> Iterator[Path]:
     """Yields the files and patterns beside `path` that may be read with it. `model` is it, or its copy."""
     file_format = detect(model, label)
     yield from map(path.with_name, (*file_format.settings_files, *file_format.candidate_files))
+    yield from tokeniser_places(path)
     for location in file_format.external_data(model, label):
         yield path.parent / location
 

@@ -16,6 +16,7 @@ from dgcloud.schema.generation import Generation
 from dgcloud.schema.records import Operator
 from dgcloud.schema.workloads import Quantisation, Workload
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
+from dgcloud.suite.generation.tokenisers import Tokeniser, tokeniser_beside
 
 if TYPE_CHECKING:  # The readers need numpy, which reading a configuration must not import.
     from dgcloud.suite.models.graphs.graph import Graph
@@ -138,6 +139,10 @@ class ModelFormat:
     def decoder_facts(self, path: Path, method: str | None, describe: Describe, graph: ReadGraph) -> DecoderFacts:
         """Reads what generation needs. Raises `UsageError` for a model that cannot generate."""
         raise UsageError(f"dgcloud knows no layout for a decoder in the {self.name} format.", "Remove `generate`.")
+
+    def tokeniser(self, path: Path) -> Tokeniser | None:
+        """Finds what turns text into a decoder's token ids. Raises `UsageError` if that is damaged."""
+        return tokeniser_beside(path)
 
     def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
         """Says how a decoder with these `facts` takes its tokens and its cache."""

@@ -1,0 +1,77 @@
+"""Prompts of text, and the natural text that is the default wherever there is a tokeniser."""
+
+import pytest
+
+from dgcloud.errors import UsageError
+from dgcloud.suite.fingerprint import fingerprint
+from dgcloud.suite.generation.natural_text import NATURAL_TEXT
+from dgcloud.suite.generation.tokenisers import tokeniser_beside
+from dgcloud.suite.generation.tokens import natural_tokens
+from dgcloud.suite.loading import SuiteRequest, load_suite
+from tests import decoders
+from tests.android import bench
+from tests.tokenisers import ids_of, write_tokeniser
+
+
+def plan_of(project, file="new/model.onnx", baseline=None, **generate):
+    decoders.optimum_decoder(project / file)
+    entry = {"file": file, "generate": {"new_tokens": 2, **generate}, "preflight": False}
+    if baseline:
+        decoders.optimum_decoder(project / baseline, seed=1)
+        entry["baseline"] = baseline
+    return bench.plan(project, [entry]).plan
+
+
+@pytest.fixture(autouse=True)
+def folders(project):
+    for name in ("new", "old", "new/onnx"):
+        (project / name).mkdir()
+
+
+@pytest.mark.parametrize("file", ["new/model.onnx", "new/onnx/model.onnx"])
+def test_text_is_tokenised_whole_with_its_start_and_no_end(project, file):
+    write_tokeniser(project / "new")
+    assert plan_of(project, file, prompt="Good morning").workloads[0].generation.prompt == ids_of("Good morning")
+
+
+def test_the_default_is_natural_text_of_the_length_that_was_asked_for(project):
+    write_tokeniser(project / "new")
+    generation = plan_of(project, prompt_tokens=20, depth=10).workloads[0].generation
+    assert (generation.filler, generation.prompt) == (ids_of(NATURAL_TEXT)[:10], ids_of(NATURAL_TEXT)[10:30])
+    assert len(natural_tokens(tokeniser_beside(project / "new/model.onnx"), 9000)) == 9000
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [("absent", "has no tokeniser"), ("damaged", "is no usable tokeniser"), ("foreign", "the vocabulary only 200")],
+)
+def test_a_tokeniser_that_cannot_serve_stops_only_a_prompt_of_text(project, fault, said):
+    seeded = plan_of(project).workloads[0].generation
+    if fault == "damaged":
+        (project / "new/tokenizer.json").write_text('{"model": 3}')
+    elif fault == "foreign":
+        write_tokeniser(project / "new", offset=1000)
+    assert plan_of(project).workloads[0].generation == seeded
+    with pytest.raises(UsageError, match=said):
+        plan_of(project, prompt="Hello")
+
+
+@pytest.mark.parametrize(
+    ("has_one", "generate"), [(["new"], {}), (["old"], {}), (["new"], {"prompt": "Hello"}), (["new", "old"], {})]
+)
+def test_a_pair_of_one_vocabulary_is_fed_the_same_text(project, has_one, generate):
+    for place, name in enumerate(has_one):
+        write_tokeniser(project / name, starts=place == 0)
+    plan = plan_of(project, baseline="old/model.onnx", **generate)
+    before, after = (side.shared_workload.generation for side in plan.sides(plan.cases[0]))
+    assert before.prompt == after.prompt == ids_of(generate.get("prompt", NATURAL_TEXT))[:128]
+
+
+@pytest.mark.parametrize(("prompt", "is_work"), [("Hello", True), ([5, 6], False)])
+def test_the_tokeniser_is_in_a_fingerprint_only_where_it_decides_the_work(project, prompt, is_work):
+    write_tokeniser(project / "new")
+    plan_of(project, prompt=prompt)
+    (model,) = load_suite(SuiteRequest(cwd=project)).models
+    before = fingerprint(model)
+    write_tokeniser(project / "new", starts=False)
+    assert (fingerprint(model) != before) == is_work
