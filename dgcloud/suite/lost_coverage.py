@@ -81,7 +81,7 @@ def lost_checks(earlier: Entry, entry: Entry, against: Against) -> Iterator[Rule
 
 
 def _lost_labels(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:
-    """Lists labelled samples that were dropped with none in their place, and names that give numbers another class."""
+    """Lists samples that were picked out of a labelled set, and names that give numbers another class."""
     if earlier.table.dataset is None or entry.table.dataset is None:
         return
     key = f"models.{entry.name}.dataset"
@@ -95,8 +95,9 @@ def _lost_labels(earlier: Entry, entry: Entry, against: Against) -> Iterator[Rul
         has_new_names = then.dataset.classes is None and after.classes(()).has_numeric_names
     except (UsageError, OSError):  # The revision had no score to lose, or planning reports it.
         return
-    if samples_after < samples_before:
-        yield RuleChange(key=f"{key}.samples", before=len(samples_before), after=len(samples_after))
+    kept = samples_before & samples_after
+    if 0 < len(kept) < len(samples_before):  # With none kept it is another set, as for a new task.
+        yield RuleChange(key=f"{key}.samples", before=len(samples_before), after=f"{len(kept)} of them")
     if has_new_names:
         yield RuleChange(key=f"{key}.classes", before=None, after="names that are numbers")
 

@@ -4,6 +4,7 @@ import copy
 import gc
 import shutil
 
+import numpy as np
 import pytest
 
 from dgcloud import api
@@ -256,7 +257,7 @@ def test_stating_the_order_of_labels_changes_no_case(branch):
     assert branch.fingerprints() == before
 
 
-@pytest.mark.parametrize("how", ["deleted", "steps", "renumbered"])
+@pytest.mark.parametrize("how", ["deleted", "swapped", "steps", "renumbered"])
 def test_dropping_or_renumbering_labelled_samples_is_listed(branch, how):
     for name, source in {"0/a.npy": "ones.npy", "1/b.npy": "twos.npy"}.items():
         (branch.folder / "val" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -267,8 +268,12 @@ def test_dropping_or_renumbering_labelled_samples_is_listed(branch, how):
         make(branch, "models.dataset.classes", Edit(None, list(map(str, reversed(range(16)))), given))
     else:
         make(branch, "models.dataset.steps", Edit(None, 1 if how == "steps" else None, given))
-    if how == "deleted":
+    if how in ("deleted", "swapped"):
         branch.git("rm", "val/1/b.npy")
+    if how == "swapped":
+        (branch.folder / "val/1").mkdir()
+        np.save(branch.folder / "val/1/c.npy", 3 * np.load(branch.folder / "ones.npy"))
+        branch.git("add", "val")
     branch.retrain(RETRAINED)
     assert_held_until_accepted(branch, 5)
 
