@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import os
 import platform
@@ -56,6 +57,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
+    # Each release of a model collects garbage, which would go through all that pytest and the runtimes hold.
+    gc.collect()
+    gc.freeze()
     if item.get_closest_marker("android"):
         if (sys.platform, platform.machine()) != ("linux", "x86_64"):
             needs.lacking("Linux on x86_64")

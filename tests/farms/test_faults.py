@@ -20,6 +20,7 @@ from dgcloud.cli import submitting
 from dgcloud.cli.main import main
 from dgcloud.errors import ExitCode
 from dgcloud.runs.run import Run
+from tests import forking
 from tests.farms.project import PlanOnce, Project
 from tests.models import onnx_model
 from tests.phone.scripted import ScriptedPhone
@@ -224,9 +225,7 @@ def submit_until_output_closes(project, closing_write, interrupt):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("interrupt", [False, True], ids=["alone", "with Ctrl-C"])
 def test_closing_stdout_and_stderr_at_any_step_changes_no_verdict_and_leaves_no_job(fresh, requests, interrupt):
-    import dgcloud.cli.commands.submit  # Once here, instead of in every child.
-    import dgcloud.report.terminal  # noqa: F401
-
+    forking.warm_up()
     for write in itertools.count():
         with fresh(case := f"write {write}") as project:
             code = submit_until_output_closes(project, write, interrupt)

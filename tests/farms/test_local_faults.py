@@ -18,7 +18,7 @@ from dgcloud.cli import submitting
 from dgcloud.cli.main import main
 from dgcloud.runs import services
 from dgcloud.runs.services import Services
-from tests import full_disk, models
+from tests import forking, full_disk, models
 from tests.phone.scripted import ScriptedPhone
 from tests.rehearsal.clouds import CLOUDS
 from tests.runs.fakes import quick_services
@@ -48,8 +48,7 @@ LIMIT_SECS = 60
 @pytest.fixture
 def history(project, git, tmp_path_factory, monkeypatch):
     """A model with two versions, and a cache and a temporary folder of its own."""
-    import dgcloud.api  # noqa: F401 - once here, instead of in every child.
-
+    forking.warm_up()
     monkeypatch.setenv("DGCLOUD_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
     monkeypatch.setattr(tempfile, "tempdir", None)

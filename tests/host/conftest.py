@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 
 from tests.host.plans import Plans
@@ -14,11 +12,3 @@ def plans(tmp_path):
 @pytest.fixture
 def model(tmp_path):
     return onnx_model(tmp_path / "small.onnx")
-
-
-@pytest.fixture(autouse=True)
-def quick_collections():
-    """As in a child process: each release of a model collects garbage, and pytest's heap is large."""
-    gc.freeze()
-    yield
-    gc.unfreeze()

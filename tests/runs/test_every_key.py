@@ -1,7 +1,6 @@
 """Every key of the configuration says here how a branch that changes it is judged. A new one fails until it does."""
 
 import copy
-import gc
 import shutil
 
 import numpy as np
@@ -56,9 +55,7 @@ def template(tmp_path_factory):
     git("config", "maintenance.auto", "false")
     git("gc", "--quiet")
     shutil.rmtree(folder / ".git/hooks")
-    gc.freeze()  # Each run of a model ends with a collection, which would go through all that pytest holds.
-    yield git
-    gc.unfreeze()
+    return git
 
 
 @pytest.fixture
