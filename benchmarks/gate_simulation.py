@@ -87,8 +87,8 @@ def report_history(farms, suites, seed):
                 f"{equal.mean_jobs:.1f}",
                 *(f"{tally.share('regression'):.0f}%, {tally.share('pass'):.0f}%" for tally in slower),
             )
-        if tallies["same", 0].share("regression") > MOST_FALSE_ALARM_PERCENT:
-            missed.append(f"{name}: false alarms at most {MOST_FALSE_ALARM_PERCENT}% for the same file")
+            if equal.share("regression") > MOST_FALSE_ALARM_PERCENT:
+                missed.append(f"{name}, {model_file} file: false alarms at most {MOST_FALSE_ALARM_PERCENT}%")
     return missed
 
 

@@ -21,8 +21,8 @@ _FALSE_ALARM_RISK = 0.05
 """For the whole run, so it is shared among the cells."""
 _EQUAL_PAIR_RISK = 0.0001
 """The same, that equal models are told apart. In a noisy cell, the tolerance alone does not keep that rare."""
-_UNLIKELY_ALARM_RISK = 0.0005
-"""The same, where a slow-down is unlikely. Nothing else keeps such alarms rare, because runs differ so widely."""
+_EQUAL_RUNS_RISK = 0.0005
+"""The same, between runs. Nothing else keeps false alarms rare there, because phones differ so widely."""
 
 Reason = Literal["within", "slower", "past_limit", "no_drift", "suspected", "noisy", "few_blocks"]
 
@@ -51,8 +51,8 @@ class Schedule:
     """A regression must also rule out no change at all, at this risk for the whole run."""
     checks_gains: bool = False
     """A clear gain in one job gets a second. A disturbed baseline looks like a gain, and may hide a slow-down."""
-    one_job_blocks: bool = False
-    """One job that is past the limit is a regression, because stored and imported runs cannot be confirmed."""
+    is_between_runs: bool = False
+    """The sides ran in different jobs, and so on different phones."""
     is_backstop: bool = False
     """A sharper comparison has been made, so this one blocks on signs of a slow-down but not on noise."""
     is_unchanged: bool = False
@@ -85,7 +85,7 @@ class Schedule:
             JOBS_TO_BLOCK,
             INTERVAL_RISK,
             INTERVAL_RISK,
-            one_job_blocks=steady,
+            is_between_runs=True,
             is_backstop=is_backstop,
             is_unchanged=is_unchanged,
             is_steady=steady,
@@ -111,9 +111,12 @@ class Schedule:
 
     def doubts(self, estimate: Estimate) -> bool:
         """Whether the device is a likelier cause than the model, of a slow-down that would otherwise be proved."""
-        if not (self.is_unchanged or self.is_backstop):
+        if not self.is_between_runs:
             return False
-        return not self.is_steady or estimate.low_percent(_UNLIKELY_ALARM_RISK / self.cells) <= self.tolerance_percent
+        least_percent = estimate.low_percent(_EQUAL_RUNS_RISK / self.cells)
+        if self.is_unchanged or self.is_backstop:
+            return not self.is_steady or least_percent <= self.tolerance_percent
+        return least_percent <= 0
 
     def rules_out_limit(self, estimate: Estimate) -> bool:
         risk = self.close_pass_risk if estimate.percent > self.tolerance_percent else self.pass_risk
@@ -141,13 +144,17 @@ def decide(estimate: Estimate, jobs: Jobs, schedule: Schedule) -> Decision:
         return Decision("inconclusive", "suspected", min(lacking_jobs, jobs_left))
     if is_proved and not lacking_jobs:
         return Decision("regression", "slower")
-    if is_proved and is_past_limit and schedule.one_job_blocks:
+    # Stored and imported runs cannot be confirmed, so one job may block.
+    if is_proved and is_past_limit and schedule.is_between_runs and schedule.is_steady:
         return Decision("regression", "past_limit", min(lacking_jobs, jobs_left))
 
     if schedule.rules_out_limit(estimate) and not (is_suspected and lacking_jobs):
         is_gain = schedule.checks_gains and estimate.high_percent(SUSPICION_RISK) < -schedule.tolerance_percent
         return Decision("pass", "within", 1 if is_gain and jobs.run == 1 else 0)
-    if schedule.is_backstop and not (is_proved or is_past_limit):
+    # Noise alone does not block a model that a sharper comparison has passed, or that has not changed.
+    is_looked_into = estimate.percent <= schedule.tolerance_percent or not jobs_left
+    may_be_noisy = schedule.is_backstop or (schedule.is_unchanged and is_looked_into)
+    if may_be_noisy and not (is_proved or is_past_limit):
         return Decision("pass", "no_drift")
 
     # Jobs that a regression will need anyway start together, which saves a wait in the farm's queue.

@@ -70,7 +70,7 @@ def test_a_shuffled_kernel_is_not_taken_for_rounding(correlation, expected):
         {"varies": None},
     ],
 )
-def test_a_difference_that_rounding_or_chance_may_explain_is_held_and_not_blamed(excuse):
+def test_a_difference_that_rounding_or_chance_may_explain_is_inconclusive(excuse):
     assert outcome(0, **excuse) == "inconclusive"
 
 

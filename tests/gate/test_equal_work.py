@@ -31,7 +31,7 @@ OTHER_WORK = [
 @pytest.mark.parametrize(("fields", "named"), OTHER_WORK)
 @pytest.mark.parametrize("median_ms", [2, 20, 200])
 @pytest.mark.parametrize("mode", ["stored", "named"])
-def test_other_work_is_named_and_neither_passed_nor_blamed(mode, median_ms, fields, named):
+def test_other_work_is_named_and_inconclusive(mode, median_ms, fields, named):
     verdict = verdict_of(cell(median_ms, **fields), **{mode: nights(work=work())}, max_median_ms=1000)
     assert (verdict.outcome, verdict.cells[0].change) == ("inconclusive", None)
     assert named in verdict.summary

@@ -7,16 +7,19 @@ from tests.gate.runs import STEADY_MS, cell, check, nights, run, verdict_of
 UPGRADED = {"runtime_version": "1.21.0"}
 
 
-def confirmed(*medians_ms):
+NOISY_MS = (20, 23, 18, 22, 21, 17, 19, 22.5, 18.5, 20)
+
+
+def confirmed(*medians_ms, **fields):
     attempts = [Attempt(job=f"j{index}", status="ok", median_ms=ms) for index, ms in enumerate(medians_ms)]
-    return cell(medians_ms[0], attempts=attempts)
+    return cell(medians_ms[0], attempts=attempts, **fields)
 
 
 @pytest.mark.parametrize("source", ["stored", "named"])
 @pytest.mark.parametrize(
     ("median_ms", "outcome"), [(20.2, "pass"), (10, "pass"), (22.4, "inconclusive"), (26, "regression")]
 )
-def test_one_run_is_blamed_only_past_the_limit(source, median_ms, outcome):
+def test_one_run_is_a_regression_only_past_the_limit(source, median_ms, outcome):
     assert verdict_of(cell(median_ms), **{source: nights()}).outcome == outcome
 
 
@@ -29,8 +32,29 @@ def test_under_five_runs_decide_nothing(runs, median_ms):
     assert verdict.cells[0].change.percent == pytest.approx(100 * (median_ms / 20 - 1), abs=3)
 
 
-def test_a_noisy_farm_is_not_blamed_for_a_run_like_its_others():
+def test_a_run_like_a_noisy_farms_others_is_no_regression():
     assert verdict_of(cell(26), stored=nights((20, 25, 18, 24, 21, 17))).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(("median_ms", "outcome"), [(24.5, "inconclusive"), (40, "regression")])
+def test_a_changed_model_must_stand_far_out_from_a_noisy_farm(median_ms, outcome):
+    candidate = confirmed(*[median_ms] * 3, conditions=UPGRADED)
+    assert verdict_of(candidate, stored=nights(NOISY_MS)).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("medians_ms", "conditions", "outcome"),
+    [
+        ([20], {}, "pass"),
+        ([22], {}, "inconclusive"),
+        ([22, 21.5, 22.5], {}, "pass"),
+        ([25, 24.5, 25.5], {}, "inconclusive"),
+        ([20], UPGRADED, "inconclusive"),
+        ([22, 21.5, 22.5], UPGRADED, "inconclusive"),
+    ],
+)
+def test_noise_alone_holds_only_a_model_that_has_changed(medians_ms, conditions, outcome):
+    assert verdict_of(confirmed(*medians_ms, conditions=conditions), stored=nights(NOISY_MS)).outcome == outcome
 
 
 def test_confirming_jobs_settle_a_suspicion_either_way():
@@ -51,7 +75,7 @@ def test_a_freak_run_in_the_baseline_hides_nothing():
     assert "298 ms was left out" in verdict.notes[0]
 
 
-def test_a_device_with_two_speeds_is_not_blamed_for_the_slower():
+def test_the_slower_of_a_devices_two_speeds_is_no_regression():
     assert verdict_of(cell(30), named=nights((20, 30.2, 20.1, 29.8, 19.9))).outcome == "inconclusive"
 
 

@@ -43,7 +43,7 @@ def test_a_pin_of_five_runs_needs_no_stored_history(cli, project):
         assert cli("gate").returncode == code
 
 
-def test_a_pin_of_one_run_blames_no_single_other_run(cli):
+def test_a_pin_of_one_run_makes_no_regression_of_a_single_other_run(cli):
     save(run(cell(20), night=0))
     assert "--last 5" in cli("baseline", "accept").stderr
     save(run(cell(26, pairs=jobs(0)), night=1))

@@ -31,9 +31,10 @@ def test_detect_percent_catches_what_it_names():
     assert five.share("regression") >= 98
 
 
-def test_harsh_nights_make_no_regression_of_the_same_file():
+def test_harsh_nights_make_no_regression_of_an_equal_model():
     tallies = simulate_history(generator(1, "harsh"), [noise.HARSH], suites=20)
-    assert tallies["same", 0].share("regression") == 0
+    assert tallies["same", 0].share("regression") == tallies["new", 0].share("regression") == 0
+    assert tallies["same", 0].share("pass") >= 80
     assert tallies["same", 40].share("pass") == tallies["new", 40].share("pass") == 0
 
 

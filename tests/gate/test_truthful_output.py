@@ -44,15 +44,15 @@ def test_every_name_given_must_match_a_cell(cli, flags, code, cells):
     assert cells is None or len(json.loads(done.stdout)["cells"]) == cells
 
 
-def test_a_blamed_cells_interval_always_clears_the_tolerance():
-    dice, blamed = random.Random(0), 0
+def test_a_regressions_interval_always_clears_the_tolerance():
+    dice, regressions = random.Random(0), 0
     for _ in range(300):
         earlier = nights([20 * dice.lognormvariate(0, 0.08) for _ in range(5)])
-        (judged,) = verdict_of(cell(dice.uniform(22, 28), conditions={"model_sha256": "d" * 64}), named=earlier).cells
+        (judged,) = verdict_of(cell(dice.uniform(22, 60), conditions={"model_sha256": "d" * 64}), named=earlier).cells
         if judged.outcome == "regression":
-            blamed += 1
+            regressions += 1
             assert judged.change.low_percent > 2
-    assert blamed > 30
+    assert regressions > 30
 
 
 def test_a_paired_cell_shows_the_medians_that_were_judged(cli):

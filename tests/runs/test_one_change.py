@@ -157,7 +157,7 @@ def assert_reports_agree(results, code, folder):
 @pytest.mark.parametrize("plant", PLANTS)
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("mode", MODES)
-def test_nothing_passes_uncompared_and_nothing_sound_is_blamed(bases, project, mode, change, plant):
+def test_nothing_passes_uncompared_and_nothing_sound_is_a_regression(bases, project, mode, change, plant):
     dice = random.Random(f"{mode} {change} {plant}")
     shutil.copytree(bases[mode].folder, project, dirs_exist_ok=True)
     team = Team(project, mode, seed=dice.random())
