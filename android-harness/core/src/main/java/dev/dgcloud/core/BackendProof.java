@@ -17,7 +17,7 @@ final class BackendProof {
   }
 
   static void require(Backend backend, Plan.Scenario scenario) throws Unsupported, Failure {
-    backend.requested = scenario.mayTakeNoNode && backend.observed.equals("cpu") ? "cpu" : scenario.backend;
+    backend.requested = scenario.backend;
     // An ExecuTorch file fixes its own back ends, so `cpu` takes whatever the model was exported for.
     if (backend.requested.equals("cpu") || backend.observed.equals(Backend.UNVERIFIED)) {
       return;
