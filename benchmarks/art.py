@@ -4,11 +4,11 @@ python benchmarks/art.py heap       large tensors, caches and models in pairs, w
 python benchmarks/art.py peak       a fast model's peak after 50 and after 25,000 inferences
 python benchmarks/art.py logits     the time to choose a token from 152,000 float16 and float32 logits
 python benchmarks/art.py loaders    a model of about 0.05 ms against itself, through two class loaders
+python benchmarks/art.py load       a 100 MB TFLite model's load, read into memory and mapped
 python benchmarks/art.py costs      what the timed loop and the checks add, outside the clock
 """
 
 import argparse
-import statistics
 import sys
 import tempfile
 import time
@@ -70,16 +70,27 @@ def loaders(folder):
     model = models.onnx_model(folder / "net.onnx", layers=22, width=64, rows=8)
     timing = bench.BRIEF_TIMING | {"num_runs": 20_000, "paired_blocks": 20}
     bundle = bench.compared_plan(folder, [model], ["onnx", "onnx"], timing)
-    differences = []
+    apks = bench.package(bundle)
+    largest_percent = 0
     for cases in ("0-1", "1"):  # A follow-up job has the candidate's case alone.
         changes = []
         for _ in range(5):
-            cell = bench.execute(bundle, PHONE, cases=cases).records.cells[1]
+            output = PHONE.instrument(apks.app.path, apks.test.path, {"cases": cases})
+            cell = bench.read_records(output.records_file, folder).cells[1]
             result = with_comparison(to_result(cell, None, None))
             changes.append(result.changes["median_ms"].percent)
-        differences.append(statistics.median(changes))
-        print(f"cases {cases}: {result.latency_ms.median:.3f} ms, {differences[-1]:+.2f}% of {np.round(changes, 1)}")
-    return max(map(abs, differences)) <= 2
+        largest_percent = max(largest_percent, *map(abs, changes))
+        print(f"cases {cases}: {result.latency_ms.median:.3f} ms, and in each process {np.round(changes, 1)}%")
+    return largest_percent <= 2
+
+
+def load(folder):
+    table = large.large_tflite(folder, "100MB", 100 * MB)
+    del table["baseline"]
+    tables = [table | {"name": name, "mmap": name == "mapped"} for name in ("read", "mapped")]
+    for cell in execute(folder, tables, timing=FEW_RUNS | {"load_runs": 9}):
+        print(f"{cell.model}: {np.median(cell.load_ns) / 1e6:.1f} ms of {np.round(np.divide(cell.load_ns, 1e6))}")
+    return True
 
 
 def costs(folder):
@@ -103,7 +114,7 @@ def execute(folder, tables, timing=bench.BRIEF_TIMING):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (heap, peak, logits, loaders, costs)}
+    measures = {measure.__name__: measure for measure in (heap, peak, logits, loaders, load, costs)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measure", choices=measures)
     measure = measures[parser.parse_args().measure]

@@ -80,9 +80,10 @@ def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: 
 
 
 def _block_secs(pairing: Pairing, sides: list[Side], inference_secs: float, load_secs: float) -> float:
-    calls = PAIRED_MODELS * pairing.warmup_runs + SLOTS_PER_BLOCK * pairing.samples_per_slot
-    delay_secs = max(side.run_delay_secs for side in sides)
-    return PAIRED_MODELS * load_secs + calls * (inference_secs + delay_secs)
+    call_secs = inference_secs + max(side.run_delay_secs for side in sides)
+    round_secs = SLOTS_PER_BLOCK * pairing.samples_per_slot * call_secs
+    rounds_secs = min(pairing.max_rounds * round_secs, pairing.rounds_secs)
+    return PAIRED_MODELS * (load_secs + pairing.warmup_runs * call_secs) + max(round_secs, rounds_secs)
 
 
 class Cost(Document):

@@ -85,6 +85,9 @@ class Pairing(Document):
     samples_per_slot: int = 3
     """A side's two slots go on from step 0, so the nth inference of every block is the same step."""
     warmup_runs: int = 3
+    max_rounds: int = 1
+    rounds_secs: float = 0.02
+    """A block goes round its slots, adding to each, until it has done `max_rounds` or they have taken this long."""
     early_end: EarlyEnd | None = None
     tail_check: TailCheck | None = None
     leak_check: LeakCheck = LeakCheck()

@@ -25,6 +25,9 @@ from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.sharing import SharedProcess, why_not_on_host
 from dgcloud.suite.workloads import Prepared
 
+_MAX_ROUNDS = 25
+"""With one round, a 0.05 ms model differed from itself by up to 7% in a job. More would only lengthen the records."""
+
 
 class Pairer:
     """Adds the baselines to one plan."""
@@ -199,6 +202,7 @@ class Pairer:
             pairing.samples_per_slot = max(pairing.samples_per_slot, math.ceil(steps / 2))
         else:
             pairing.tail_check = TailCheck()
+            pairing.max_rounds = _MAX_ROUNDS
         return pairing
 
     def _early_end(self, model: Model) -> EarlyEnd | None:

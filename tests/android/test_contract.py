@@ -355,19 +355,20 @@ def test_min_secs_outlasts_num_runs(cell):
     assert cell["lasting"].calls.count > 1
 
 
-def test_pairs_have_two_slots_of_three_for_each_model_in_each_block(cell):
+def test_pairs_have_two_slots_for_each_model_in_each_block_with_three_inferences_a_round(cell):
     pairs = cell["paired"].pairs
     assert len(pairs.blocks) == len(pairs.baseline_load_ns) == len(pairs.candidate_load_ns) == 8
     assert len(cell["heavy"].pairs.blocks) == 6  # It asks for 2.
-    assert {np.shape([block.baseline_ns, block.candidate_ns]) for block in pairs.blocks} == {(2, 2, 3)}
+    shapes = {np.shape([block.baseline_ns, block.candidate_ns]) for block in pairs.blocks}
+    assert shapes <= {(2, 2, 3 * rounds) for rounds in range(1, 26)}
+    assert shapes != {(2, 2, 3)}, "So fast a model has time for a second round."
     assert pairs.output_difference[0].max_abs_error > 0.01
 
 
 def test_pairs_tell_the_heavier_model_from_the_lighter(cell):
     pairs = cell["heavy"].pairs
-    assert np.min([block.candidate_ns for block in pairs.blocks]) > np.min(
-        [block.baseline_ns for block in pairs.blocks]
-    )
+    fastest_ns = min(np.min(block.baseline_ns) for block in pairs.blocks)
+    assert all(np.min(block.candidate_ns) > fastest_ns for block in pairs.blocks)
     assert pairs.candidate_memory.peak_bytes > pairs.baseline_memory.peak_bytes + 20e6
 
 

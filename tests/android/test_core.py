@@ -82,6 +82,10 @@ def printed(tmp_path_factory):
     timing = Timing(**brief | {"num_runs": 33, "whole_walks": True, "max_samples": 20})
     pairing = Pairing(orders=["ABBA", "BAAB"], samples_per_slot=4)
     cases.append(Case(index=len(cases), model="stepped", scenario=scenario, timing=timing, pairing=pairing))
+    for name, rounds_secs in {"three_rounds": 3600, "rounds_out_of_time": 0}.items():
+        rounds = Pairing(orders=["ABBA"], max_rounds=3, rounds_secs=rounds_secs)
+        cases.append(cases[0].model_copy(update={"index": len(cases), "timing": Timing(**brief), "pairing": rounds}))
+        cases[-1].scenario = Scenario(name=name, backend="gpu")
     plan = hand_written_plan("onnx", [workload, stepped], cases, baseline=model(b""))
     (two_libraries,) = [case for case in plan.cases if case.scenario.name == "paired_libraries"]
     two_libraries.library, two_libraries.baseline.library = 1, 2
@@ -169,6 +173,14 @@ def test_pairing_stops_at_max_secs_after_six_blocks_of_freshly_loaded_and_warmed
     blocks = cell["paired_out_of_time"].pairs.blocks
     assert [block.order for block in blocks] == ["ABBA", "BAAB"] * 3
     assert all(block.baseline_ns == block.candidate_ns == [[4, 5, 6], [7, 8, 9]] for block in blocks)
+
+
+def test_a_fast_models_block_goes_round_its_slots_until_its_rounds_or_its_time_are_spent(cell):
+    (block,) = cell["three_rounds"].pairs.blocks
+    assert block.baseline_ns == block.candidate_ns
+    assert block.baseline_ns == [[4, 5, 6, 10, 11, 12, 16, 17, 18], [7, 8, 9, 13, 14, 15, 19, 20, 21]]
+    (block,) = cell["rounds_out_of_time"].pairs.blocks
+    assert block.baseline_ns == block.candidate_ns == [[4, 5, 6], [7, 8, 9]]
 
 
 def test_an_unsupported_candidate_still_shows_the_baselines_back_end(cell):

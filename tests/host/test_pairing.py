@@ -48,6 +48,13 @@ def test_each_block_loads_warms_and_times_in_its_order(plans, model, tmp_path, m
     assert len(pairs.baseline_load_ns) == len(pairs.candidate_load_ns) == 2
 
 
+@pytest.mark.parametrize(("tick_ns", "rounds"), [(1000, 25), (10**9, 1)])
+def test_only_a_fast_models_block_goes_round_its_slots_again(plans, model, tick_ns, rounds):
+    pairing, timer = Pairing(orders=["ABBA"], max_rounds=25), SteppingTimer(tick_ns=tick_ns)
+    (block,) = plans.measure(plans.workload(model), baseline=model, pairing=pairing, timer=timer).pairs.blocks
+    assert np.shape([block.baseline_ns, block.candidate_ns]) == (2, 2, 3 * rounds)
+
+
 def test_a_slow_model_gets_six_blocks(plans, model):
     pairing, timer = Pairing(orders=["ABBA"] * 20), SteppingTimer(tick_ns=10**9)
     cell = plans.measure(plans.workload(model), baseline=model, pairing=pairing, timing={"max_secs": 1}, timer=timer)

@@ -89,13 +89,13 @@ class _Turns:
     def _fill(self, block: Block) -> tuple[Loaded, Loaded]:
         """Runs a block, and returns the baseline's load and the candidate's."""
         outer, inner = block.order[0], block.order[1]
-        slots = {"A": block.baseline_ns, "B": block.candidate_ns}
         with self._runners[inner].load(paired=True) as first, self._runners[outer].load(paired=True) as second:
             # The outer model warms last, so each has one slot after its own work and one after the other's.
             models = {inner: first, outer: second}
             self._warm(models)
-            for letter in block.order:
-                slots[letter].append(self._run(letter, models[letter], self._pairing.samples_per_slot))
+            slots = self._time_rounds(block.order, models)
+        for letter, slot in zip(block.order, slots, strict=True):
+            (block.baseline_ns if letter == "A" else block.candidate_ns).append(slot)
         before, after = models["A"], models["B"]
         block.baseline_passes = before.passes[self._pairing.warmup_runs :]
         block.candidate_passes = after.passes[self._pairing.warmup_runs :]
@@ -103,6 +103,17 @@ class _Turns:
             before_ms, after_ms = before.first_ns / NS_PER_MS, after.first_ns / NS_PER_MS
             block.metrics[FIRST.name] = Slots(baseline=[[before_ms]], candidate=[[after_ms]])
         return before, after
+
+    def _time_rounds(self, order: str, models: dict[str, Loaded]) -> list[list[int]]:
+        """Times a block's four slots. A fast model goes round them again, so a brief disturbance hits both sides."""
+        slots: list[list[int]] = [[] for _ in order]
+        deadline_ns = self._timer.now_ns() + self._pairing.rounds_secs * NS_PER_SEC
+        for _ in range(self._pairing.max_rounds):
+            for letter, slot in zip(order, slots, strict=True):
+                slot.extend(self._run(letter, models[letter], self._pairing.samples_per_slot))
+            if self._timer.now_ns() >= deadline_ns:
+                break
+        return slots
 
     def _warm(self, models: dict[str, Loaded]) -> None:
         for letter, model in models.items():

@@ -6,6 +6,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.stream.LongStream;
 
 /** Interleaves a baseline with the candidate, so that whatever the phone does to one, it does to both. */
 final class PairedRun {
@@ -104,12 +105,11 @@ final class PairedRun {
         LoadedSide outer = new LoadedSide(baselineOutside ? baseline : candidate)) {
       inner.warm();
       outer.warm();
-      outer.timeSlot(block);
-      inner.timeSlot(block);
-      inner.timeSlot(block);
-      outer.timeSlot(block);
+      timeRounds(outer, inner);
       LoadedSide before = baselineOutside ? outer : inner;
       LoadedSide after = baselineOutside ? inner : outer;
+      before.report(block.baselineNs, block.baselinePasses);
+      after.report(block.candidateNs, block.candidatePasses);
       pairs.baselineLoadNs.add(before.loadNs);
       pairs.candidateLoadNs.add(after.loadNs);
       if (run.workload.generation == null) {
@@ -120,6 +120,19 @@ final class PairedRun {
       }
     }
     return block;
+  }
+
+  /** A fast model gets more turns, not longer ones: what disturbs it for a millisecond then falls on both sides. */
+  private void timeRounds(LoadedSide outer, LoadedSide inner) throws Exception {
+    Stopwatch watch = new Stopwatch();
+    int rounds = 0;
+    do {
+      outer.timeSlot(0);
+      inner.timeSlot(0);
+      inner.timeSlot(1);
+      outer.timeSlot(1);
+      rounds++;
+    } while (rounds < pairing.maxRounds && watch.secs() < pairing.roundsSecs);
   }
 
   private static boolean hasTail(long[] samplesNs, Plan.TailCheck check) {
@@ -151,6 +164,7 @@ final class PairedRun {
     private final OpenSide open;
     private final Session session;
     private final Feed feed;
+    private final LongStream.Builder[] slots = {LongStream.builder(), LongStream.builder()};
 
     LoadedSide(OpenSide open) throws Exception {
       this.open = open;
@@ -168,10 +182,17 @@ final class PairedRun {
       feed.rewind();
     }
 
-    void timeSlot(Block block) throws Exception {
-      boolean isBaseline = open == baseline;
-      (isBaseline ? block.baselineNs : block.candidateNs).add(infer(pairing.samplesPerSlot));
-      (isBaseline ? block.baselinePasses : block.candidatePasses).addAll(Generator.takePasses(session));
+    void timeSlot(int slot) throws Exception {
+      for (long ns : infer(pairing.samplesPerSlot)) {
+        slots[slot].add(ns);
+      }
+    }
+
+    void report(List<long[]> slotsNs, List<Records.Pass> passes) {
+      for (LongStream.Builder slot : slots) {
+        slotsNs.add(slot.build().toArray());
+      }
+      passes.addAll(Generator.takePasses(session));
     }
 
     long[] infer(int runs) throws Exception {

@@ -151,7 +151,6 @@ public final class Plan {
     public boolean allowFp16;
     boolean fp16Ignored;
     public boolean requireFullDelegation;
-    boolean mayTakeNoNode;
     public Integer maxDelegatedPartitions;
     public String nnapiAcceleratorName;
     public String nnapiExecutionPreference;
@@ -196,6 +195,8 @@ public final class Plan {
     int minBlocks;
     int samplesPerSlot;
     int warmupRuns;
+    int maxRounds;
+    double roundsSecs;
     EarlyEnd earlyEnd;
     TailCheck tailCheck;
     LeakCheck leakCheck;
