@@ -38,6 +38,7 @@ def pinned_lines(runs: Sequence[CellSummary]) -> Iterator[PinnedCell]:
             figures[metric.name] = _rounded(latest.values_in(steady, metric))
     line.figures = {name: values for name, values in figures.items() if values} or None
     pinned_names = {STATISTICS[line.statistic].name, PEAK_MEMORY.name, *(line.figures or ())}
+    pinned_names |= {metric.name for metric in row_metrics()}
     methods = {name: series.method for name, series in latest.series.items() if name in pinned_names}
     line.methods = {name: method for name, method in methods.items() if method} or None
     line.peak_reset = PEAK_RESET in (methods.get(PEAK_MEMORY.name) or "") or None

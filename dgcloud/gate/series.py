@@ -23,6 +23,14 @@ SPIKE_RATIO = 1.5
 _BASELINE_TAIL_PERCENTILE = 99
 """Higher than the candidate's, so that a few more disturbances on its side do not look like a tail."""
 
+_INFERENCE_TIMES = {
+    *(metric for metric in metrics.METRICS if metric.is_latency),
+    *metrics.STATISTICS.values(),
+    *metrics.interval_metrics(),
+    metrics.FIRST,
+    metrics.TAIL,
+}
+
 _Level = tuple[float, float]
 """One block's logarithms of a figure: the baseline's, then the candidate's."""
 
@@ -87,11 +95,17 @@ def _methods(result: Result) -> dict[str, str | None]:
     of_the_loop = (*metrics.STATISTICS.values(), metrics.ALL_STEPS, metrics.TAIL, metrics.LEAK)
     methods = {metric.name: timed_as for metric in of_the_loop}
     if memory := result.memory:
-        ways = [PEAK_RESET if memory.peak_reset else None, memory.method, timed_as]
-        methods[metrics.PEAK_MEMORY.name] = ", ".join(filter(None, ways)) or None
+        reset = PEAK_RESET if memory.peak_reset else None
+        methods[metrics.PEAK_MEMORY.name] = _joined(reset, memory.method, timed_as)
+    for metric in _INFERENCE_TIMES:
+        methods[metric.name] = _joined(methods.get(metric.name), result.conditions.timing_method)
     if result.facts:
         methods[metrics.TOP_1.name] = result.facts.labels_id
     return methods
+
+
+def _joined(*ways: str | None) -> str | None:
+    return ", ".join(filter(None, ways)) or None
 
 
 def single_figures(job: Pairs, result: Result) -> dict[str, PairedJob]:
@@ -126,7 +140,9 @@ def _all_steps(jobs: Sequence[Pairs]) -> list[PairedJob]:
     The nth inference of every block is the same step. So a step that is slow in each block counts in full, and a
     disturbance in one block does not.
     """
-    tables = [table for job in jobs if (table := _step_tables(job.blocks))]
+    slots = [slot for job in jobs for block in job.blocks for slot in (*block.baseline_ns, *block.candidate_ns)]
+    slot_size = min(map(len, slots), default=0)  # A fast model's blocks differ in their number of rounds.
+    tables = [table for job in jobs if (table := _step_tables(job.blocks, slot_size))]
     if not tables or len({len(row) for table in tables for side in table for row in side}) > 1:
         return []
     usual_before = _usual_times([row for before, _ in tables for row in before])
@@ -137,10 +153,10 @@ def _all_steps(jobs: Sequence[Pairs]) -> list[PairedJob]:
     return [_job_of(list(zip(_mean_levels(before), _mean_levels(after), strict=True))) for before, after in tables]
 
 
-def _step_tables(blocks: Sequence[Block]) -> tuple[list[list[float]], list[list[float]]] | None:
+def _step_tables(blocks: Sequence[Block], slot_size: int) -> tuple[list[list[float]], list[list[float]]] | None:
     """Each side's milliseconds, with a row for each block."""
-    before = [[ns / NS_PER_MS for slot in block.baseline_ns for ns in slot] for block in blocks]
-    after = [[ns / NS_PER_MS for slot in block.candidate_ns for ns in slot] for block in blocks]
+    before = [[ns / NS_PER_MS for slot in block.baseline_ns for ns in slot[:slot_size]] for block in blocks]
+    after = [[ns / NS_PER_MS for slot in block.candidate_ns for ns in slot[:slot_size]] for block in blocks]
     if not blocks or blocks[0].candidate_passes or not all(row and min(row) > 0 for row in (*before, *after)):
         return None
     return before, after

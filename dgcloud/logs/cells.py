@@ -26,6 +26,7 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     )
     if cell.harness_version and conditions.harness_version == "1":
         conditions.harness_version = str(cell.harness_version)
+    conditions.timing_method = cell.timing_method
     conditions.runtime_version = cell.runtime_version or conditions.runtime_version
     if cell.library:
         conditions.runtime, conditions.runtime_version = cell.library.runtime, cell.library.version

@@ -235,7 +235,7 @@ class Slots(Document):
 
 
 class Block(Document):
-    """Each model's two slots, in the order run."""
+    """Each model's two slots, in the order run. A slot holds its inferences of every round."""
 
     order: Literal["ABBA", "BAAB"]
     baseline_ns: list[list[int]]
@@ -337,6 +337,8 @@ class CellRecord(Document):
     work: Work | None = None
     harness_version: int | None = None
     """Counts in place of the start record's, where it is higher: only this kind of case is measured differently."""
+    timing_method: str | None = None
+    """Set where an inference's clock covers other work than it did in an earlier release."""
     output_wait_ns: int | None = None
     """On an accelerator, how long after the clock stopped the outputs could be read."""
     require_full_delegation: bool = False

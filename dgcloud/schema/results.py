@@ -60,6 +60,8 @@ class Conditions(DeviceFacts, Surroundings):
     harness: str | None = None
     """`android`, `game-loop` or `host`, or the name of the tool whose output was read."""
     harness_version: str | None = None
+    timing_method: str | None = None
+    """Inference times are compared with earlier runs only if this is the same. Other figures are in any case."""
     runtime: str | None = None
     runtime_version: str | None = None
     library: str | None = None

@@ -45,7 +45,7 @@ def test_onnx_decoders_choose_numpys_tokens_and_a_phone_that_does_not_is_wrong(t
     assert "are among the host's 3 likeliest" in executed.measured("astray").accuracy.problem
 
 
-def test_the_largest_logit_is_chosen_in_each_type_and_only_halves_lose_their_history(tmp_path):
+def test_the_largest_logit_is_chosen_in_each_type_and_only_halves_are_timed_in_a_new_way(tmp_path):
     logits = -1 - np.random.default_rng(0).random((4, 10_000))
     logits[0, 9001] = -0.5  # All are negative, and each row's choice leads to the next row.
     logits[1, [4098, 7000]] = 3
@@ -58,7 +58,7 @@ def test_the_largest_logit_is_chosen_in_each_type_and_only_halves_lose_their_his
     tables = [large.wide_decoder(tmp_path, dtype, logits) | {"generate": generate} for dtype in types]
     cells = bench.execute(bench.plan(tmp_path, tables)).records.cells.values()
     assert [cell.generation.token_ids for cell in cells] == [[9001, 4098, 3, 4096]] * 3
-    assert [cell.harness_version for cell in cells] == [2, 1, 1]
+    assert [(cell.harness_version, bool(cell.timing_method)) for cell in cells] == [(1, True), (1, False), (1, False)]
 
 
 def test_a_decoders_blocks_end_just_where_the_hosts_would(tmp_path):

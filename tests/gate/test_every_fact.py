@@ -103,6 +103,7 @@ COMPARED = [
     ("samples_ms", [20.0, 20.0, 200.0] * 7, "0 5 5"),
     ("work.timed_steps", 5, "0 1 1", FIVE_STEPS),
     ("work.timed_as", "with its state", "0 5 5"),
+    ("conditions.timing_method", "16-bit logits as they are", "0 5 5"),
     ("load_ms", times(10), "1 1 1", gate(max_load_ms=50) | always({"load_samples_ms": []})),
     ("load_samples_ms", times(10), "0 5 5"),
     ("first_ms", times(10), "0 5 5"),

@@ -13,7 +13,7 @@ from dgcloud.schema.results import LeftOut
 from dgcloud.schema.work import Work
 from dgcloud.suite.loading import SuiteRequest
 from tests import decoders
-from tests.gate.runs import cell, run, verdict_of
+from tests.gate.runs import cell, check, run, save, verdict_of
 from tests.phone.scripted import ScriptedPhone
 from tests.runs.fakes import MemoryFarm, quick_services
 from tests.suite.samples import QUICK, entry
@@ -175,3 +175,22 @@ def test_a_generation_that_was_left_out_as_unchanged_is_noted_once():
     candidate = run(cell(model="other"), narrowed=True)
     candidate.selection.left_out = LeftOut(revision="main", cases=["net / cpu"])
     assert [note for note in verdict_of(candidate, stored=earlier).notes if "Not in this run" in note] == []
+
+
+NEWLY_TIMED = {"timing_method": "16-bit logits as they are"}
+
+
+def test_a_new_way_of_timing_leaves_the_other_figures_their_history():
+    earlier = [run(generated(peak_mb=50), night=number) for number in range(6)]
+    verdict = verdict_of(generated(30, 600, peak_mb=50, conditions=NEWLY_TIMED), stored=earlier)
+    assert (verdict.outcome, [row.change for row in verdict.cells]) == ("pass", [None, None])
+    verdict = verdict_of(generated(peak_mb=500, conditions=NEWLY_TIMED), stored=earlier)
+    assert (verdict.outcome, check(verdict, "memory_growth").outcome) == ("regression", "regression")
+
+
+def test_a_pin_keeps_how_each_row_was_timed(cli, project):
+    save(*(run(generated(conditions=NEWLY_TIMED), night=number) for number in range(5)))
+    assert cli("baseline", "accept", "--last", 5).returncode == 0
+    (project / ".dgcloud").rename(project / "elsewhere")
+    save(run(generated(first_ms=400, conditions=NEWLY_TIMED), night=10))
+    assert cli("gate").returncode == 1

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Block
 from dgcloud.schema.verdict import Verdict
-from tests.gate.runs import CONDITIONS, cell, jobs, nights, pairs, run, verdict_of
+from tests.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, verdict_of
 
 ITSELF = {"baseline_sha256": CONDITIONS["model_sha256"]}
 
@@ -31,6 +31,16 @@ ITSELF = {"baseline_sha256": CONDITIONS["model_sha256"]}
 def test_only_three_jobs_make_a_regression(percents, outcome, confirm):
     verdict = verdict_of(cell(pairs=jobs(*percents)))
     assert (verdict.outcome, verdict.cells[0].confirm) == (outcome, confirm)
+
+
+def test_a_slow_inference_in_every_turn_shows_though_blocks_differ_in_their_rounds():
+    measured = jobs(0, 0, 0)
+    for job in measured:
+        for place, block in enumerate(job.blocks):
+            rounds = 1 + place % 3
+            block.baseline_ns = [slot * rounds for slot in block.baseline_ns]
+            block.candidate_ns = [[first, second, 10 * third] * rounds for first, second, third in block.candidate_ns]
+    assert check(verdict_of(cell(pairs=measured)), "all_steps").outcome == "regression"
 
 
 def test_an_unconfirmed_suspicion_names_the_cell_and_what_would_settle_it():

@@ -111,6 +111,7 @@ final class CaseRun {
     cell.loadNs = loads.completed(timeInferences(candidate, cell));
     calls = cell.calls;
     cell.harnessVersion = loader.harnessVersion();
+    cell.timingMethod = loader.timingMethod();
     cell.library = candidate.proveLibrary();
     OutputTypes types = new OutputTypes();
     if (loader instanceof GeneratingLoader) {

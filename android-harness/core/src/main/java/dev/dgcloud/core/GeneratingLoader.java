@@ -44,10 +44,16 @@ final class GeneratingLoader implements Loader {
     return open(true);
   }
 
-  /** In the first version, widening 16-bit logits added milliseconds to each token, and no decoder restarted. */
+  /** In the first version, no decoder restarted. */
   @Override
   public int harnessVersion() {
-    return hasSixteenBitLogits || restarts ? 2 : 1;
+    return restarts ? 2 : 1;
+  }
+
+  /** Earlier harnesses widened 16-bit logits, which added milliseconds to each token. */
+  @Override
+  public String timingMethod() {
+    return hasSixteenBitLogits ? "16-bit logits as they are" : null;
   }
 
   @Override

@@ -22,9 +22,14 @@ public interface Loader {
     return load(null);
   }
 
-  /** Raised for a kind of case whose times have changed their meaning, so that only those lose their history. */
+  /** Raised for a kind of case that runs in another way than it did, so that only those lose their history. */
   default int harnessVersion() {
     return 1;
+  }
+
+  /** Names a change to what an inference's clock covers, so that only those times lose their history; or null. */
+  default String timingMethod() {
+    return null;
   }
 
   /** Restores any setting that belongs to the whole process, which the other side of a pair may have changed. */

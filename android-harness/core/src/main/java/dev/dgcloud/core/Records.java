@@ -281,6 +281,7 @@ public final class Records {
     LibraryProof library;
     Plan.Work work;
     Integer harnessVersion;
+    String timingMethod;
     Long outputWaitNs;
     boolean requireFullDelegation;
     final Map<String, Double> metrics = new LinkedHashMap<>();
