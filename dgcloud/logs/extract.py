@@ -172,7 +172,7 @@ def _why_empty(argument: _Argument) -> str:
         return f"There are no benchmark results, though {tests} passed."
     return (
         "There are no results of dgcloud, androidx.benchmark, benchmark_model, onnxruntime_perf_test, "
-        "ExecuTorch's benchmark app or DepthGauger."
+        "ExecuTorch's benchmark app, llama-bench, LiteRT-LM or DepthGauger."
     )
 
 

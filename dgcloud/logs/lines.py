@@ -22,7 +22,7 @@ _ENTRY_BYTES = 8 << 10  # An entry's 4,068 bytes, with room for a time stamp on 
 _FOREIGN_LINES = 100  # After this many in a row, a writer has finished what it was saying.
 _CONTINUATION = " " * 24  # Android Studio indents an entry's further lines to its message column.
 
-_STEMS = ('"benchmark', "median", "threads", "un failed")
+_STEMS = ('"benchmark', " benchmark ", "Benchmark", "median", "nference", "threads", "un failed")
 """Needles that share one of these take only one of the fast search's 64 places."""
 
 _COLOUR_CODE = re.compile(COLOUR_CODE.encode())

@@ -15,6 +15,8 @@ from dgcloud.logs.importers.androidx_console import ConsoleReader
 from dgcloud.logs.importers.androidx_logcat import LogcatReader
 from dgcloud.logs.importers.depthgauger import DepthGaugerReader
 from dgcloud.logs.importers.executorch_app import ExecuTorchAppReader
+from dgcloud.logs.importers.litert_lm import LiteRtLmReader
+from dgcloud.logs.importers.llama_bench import LlamaBenchReader
 from dgcloud.logs.importers.onnx_perf_test import PerfTestReader
 from dgcloud.logs.importers.tflite_firebase import FirebaseAppReader
 from dgcloud.logs.importers.tflite_log import TfliteLogReader
@@ -71,6 +73,8 @@ def readers(findings: Findings, assembler: RecordAssembler) -> list[Reader]:
         DepthGaugerReader(findings),
         PerfTestReader(findings),
         ExecuTorchAppReader(findings),
+        LlamaBenchReader(findings),
+        LiteRtLmReader(findings),
         RunnerReader(findings),
         CrashReader(findings),
     ]

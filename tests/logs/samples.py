@@ -156,7 +156,66 @@ def benchmark_data(*benchmarks):
     return json.dumps(document, indent=4) + "\n"
 
 
+LLAMA_FIELDS = {
+    "build_commit": "abc1234", "gpu_info": "", "backends": "CPU", "model_filename": "tiny-Q8_0.gguf",
+    "model_size": 5000, "n_batch": 2048, "n_threads": 4, "n_gpu_layers": 99, "flash_attn": False, "devices": "auto",
+    "n_prompt": 0, "n_gen": 10, "n_depth": 0, "avg_ns": 300_000_000, "avg_ts": 57.5,
+}  # fmt: skip
+LLAMA_SAMPLES = {"samples_ns": [100_000_000, 200_000_000, 600_000_000]}
+LLAMA_TABLE = """\
+| model          |     size | params | backend | ngl | fa |        test |           t/s |
+| -------------- | -------: | -----: | ------- | --: | -: | ----------: | ------------: |
+| qwen3 1B Q4_0  | 0.50 GiB | 0.75 B | OpenCL  |  99 |  0 |        pp64 | 160.00 ± 2.10 |
+| qwen3 1B Q4_0  | 0.50 GiB | 0.75 B | OpenCL  |  99 |  1 |        pp64 | 200.00 ± 1.00 |
+| qwen3 1B Q4_0  | 0.50 GiB | 0.75 B | OpenCL  |   0 |  0 | tg16 @ d128 |  25.00 ± 0.30 |
+
+build: abc1234 (7000)
+"""
+LITERT_LM = """\
+I0000 00:00:1.5 70 litert_lm_lib.cc:500] Choose backend: gpu
+max_tokens: 2048
+model_assets: model_path: /data/local/tmp/chat.litertlm
+VERBOSE: Replacing 900 out of 900 node(s) with delegate (LITERT_CL) node, yielding 1 partitions for subgraph 0 (decode).
+VERBOSE: Replacing 3 out of 3 node(s) with delegate (TfLiteXNNPackDelegate) node, yielding 1 partitions for subgraph 0.
+I0000 00:00:9.5 70 litert_lm_lib.cc:431] BenchmarkInfo:
+  Init Phases (2):
+    - Init Executor: 1400.00 ms
+    - Init Total: 1500.50 ms
+  Time to first token: 0.75 s
+  Prefill Turns (Total 1 turns):
+    Prefill Turn 1: Processed 100 tokens in 500ms duration.
+      Prefill Speed: 200.00 tokens/sec.
+  Decode Turns (Total 1 turns):
+    Decode Turn 1: Processed 250 tokens in 1m2.5s duration.
+      Decode Speed: 4.00 tokens/sec.
+"""
+LITERT_LM_SUMMARY = """\
+Benchmarking model: chat.litertlm (/models/chat.litertlm)
+Backend                    : cpu
+Number of tokens in prefill: 100
+Number of tokens in decode : 250
+----- Results -----
+Prefill speed:        200.00 tokens/s
+Decode speed:         4.00 tokens/s
+Init time:            1.5005 s
+Time to first token:  0.7500 s
+"""
+
+
+def llama_csv(*rows):
+    lines = [
+        ",".join(f'"{int(value) if isinstance(value, bool) else value}"' for value in row.values()) for row in rows
+    ]
+    return "\n".join([",".join(rows[0]), *lines, ""])
+
+
 EVERY_FORMAT = {
+    "llama-json": json.dumps([LLAMA_FIELDS | LLAMA_SAMPLES] * 2, indent=2) + "\n",
+    "llama-json-lines": json.dumps(LLAMA_FIELDS | LLAMA_SAMPLES) + "\n",
+    "llama-csv": llama_csv(LLAMA_FIELDS),
+    "llama-table": LLAMA_TABLE,
+    "litert-lm": LITERT_LM,
+    "litert-lm-summary": LITERT_LM_SUMMARY,
     "tflite": TFLITE + TFLITE_PROFILE,
     "tflite-1": TFLITE_1,
     "litert": LITERT_BLOCK,
