@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Runtime = Literal["onnx", "litert", "tflite", "pytorch", "pytorch-lite", "executorch"]
+Runtime = Literal["onnx", "litert", "tflite", "pytorch", "pytorch-lite", "executorch", "litert-lm"]
 BackendName = Literal["cpu", "xnnpack", "gpu", "nnapi", "hexagon", "npu", "qnn"]
-Format = Literal["onnx", "ort", "tflite", "torchscript", "torchscript-lite", "torchscript-flatbuffer", "executorch"]
+Format = Literal[
+    "onnx", "ort", "tflite", "torchscript", "torchscript-lite", "torchscript-flatbuffer", "executorch", "litertlm"
+]
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class RuntimeSpec:
     cannot_generate_on: tuple[BackendName, ...] = ()
     has_one_thread_pool: bool = False
     """All loaded models share it, so two sides with different numbers of threads cannot take turns."""
+    only_generates: bool = False
+    """Every model of its is a language model, whether or not it has `generate`."""
 
     def takes_names(self, entry_point: str | None) -> bool:
         """Whether the inputs of this method or signature are passed by name."""
@@ -132,6 +136,21 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
         import_first="torch",
         numbers_its_tensors=True,
         has_one_thread_pool=True,
+    ),
+    "litert-lm": RuntimeSpec(
+        formats=("litertlm",),
+        backends=("cpu", "gpu", "npu"),
+        package="litert-lm-api",
+        module="litert_lm",
+        engine="litert_lm:LiteRtLm",
+        flavour="litertLm",
+        maven_group="com.google.ai.edge.litertlm",
+        extra="litert-lm",
+        suggested_scenarios=("cpu_4threads", "gpu_fp16", "npu"),
+        backend_advice="; use a cpu scenario, gpu_default, gpu_fp16 or npu",
+        entry_point_key=None,
+        ignores_fp16_on=("cpu", "npu"),
+        only_generates=True,
     ),
 }
 

@@ -167,8 +167,11 @@ def encoder_and_decoder(folder):
     return onnx_graph(folder / "decoder_model_merged.onnx", nodes, inputs, outputs, constants)
 
 
-def litert_decoder(path, *, seed=0, context=64, widths=(4,), recurrent=False):
-    """The signatures `decode` and `prefill_N`, over a cache of a fixed size. A recurrent one adds to what is there."""
+def litert_decoder(path, *, seed=0, context=64, widths=(4,), recurrent=False, for_engine=False, idle_layers=0):
+    """The signatures `decode` and `prefill_N`, over a cache of a fixed size. A recurrent one adds to what is there.
+
+    LiteRT-LM's engine wants values beside the keys, and logits of rank 3.
+    """
     from ai_edge_litert import schema_py_generated as schema
 
     codes = ["GATHER", "MUL", "RESHAPE", "SLICE", "DYNAMIC_UPDATE_SLICE", "EXP", "BATCH_MATMUL", "SIN", "ADD"]
@@ -206,6 +209,8 @@ def litert_decoder(path, *, seed=0, context=64, widths=(4,), recurrent=False):
         embedded = apply("GATHER", [constant(given["embeddings"]), inputs["tokens"]], [1, count, WIDTH])
         placed = apply("GATHER", [constant(given["places"]), inputs["input_pos"]], [count, WIDTH])
         new = apply("MUL", [embedded, placed], [1, count, WIDTH])
+        for rows, columns in pairwise([WIDTH, *[2048] * (idle_layers + 1), WIDTH] if idle_layers else []):
+            new = apply("BATCH_MATMUL", [new, constant(np.eye(rows, columns, dtype=np.float32))], [1, count, columns])
         update = apply("RESHAPE", [new, constant([1, 1, count, WIDTH])], [1, 1, count, WIDTH])
         first = apply("SLICE", [inputs["input_pos"], constant([0]), constant([1])], [1], "INT32")
         start = apply("MUL", [first, constant([0, 0, 1, 0])], [4], "INT32")
@@ -214,11 +219,19 @@ def litert_decoder(path, *, seed=0, context=64, widths=(4,), recurrent=False):
             empty = constant(np.zeros(cache_shape, np.float32))
             added = apply("DYNAMIC_UPDATE_SLICE", [empty, update, start], cache_shape)
             outputs["kv_cache_k_0"] = apply("ADD", [inputs["kv_cache_k_0"], added], cache_shape)
+        if for_engine:
+            inputs["kv_cache_v_0"] = tensor("values", cache_shape)
+            outputs["kv_cache_v_0"] = apply(
+                "DYNAMIC_UPDATE_SLICE", [inputs["kv_cache_v_0"], update, start], cache_shape
+            )
         if key == "decode":
             seen = apply("EXP", [inputs["mask"]], [1, 1, 1, context])
             sums = apply("BATCH_MATMUL", [seen, outputs["kv_cache_k_0"]], [1, 1, 1, WIDTH])
             wave = apply("SIN", [sums], [1, 1, 1, WIDTH])
             outputs["logits"] = apply("BATCH_MATMUL", [wave, constant(given["head"])], [1, 1, 1, VOCABULARY])
+            if for_engine:
+                shape = [1, 1, VOCABULARY]
+                outputs["logits"] = apply("RESHAPE", [outputs["logits"], constant(shape)], shape)
         ends = {"inputs": inputs, "outputs": outputs}
         named = {
             end: [tflite_table("TensorMap", name=name, tensorIndex=at) for name, at in ends[end].items()]

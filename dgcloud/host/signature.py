@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from dgcloud.schema.generation import Continuation
 from dgcloud.schema.stored_tensors import DType, Tensor
 
 
@@ -47,3 +48,5 @@ class HostRun:
     """Of the first step's outputs, by name, even those whose values are no reference."""
     token_choices: list[list[int]] = field(default_factory=list)
     """As `Generation.host_choices`."""
+    continuations: list[Continuation] = field(default_factory=list)
+    """As `Text.host_continuations`."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from dgcloud.schema.contrast import Agreement, OutputAgreement
 from dgcloud.schema.records import OutputError, OutputSums, Pairs
+from dgcloud.schema.work import TEXT
 
 LARGEST_SNR_DB = 300.0
 SCORES = " (scores)"
@@ -22,6 +23,8 @@ def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
     samples = min(1 if job.compared_steps is None else job.compared_steps for job in jobs)
     if not outputs:
         cause = "none can be read" if samples else "the baseline cannot take the candidate's inputs"
+        if any(TEXT in (job.baseline_outputs or ()) for job in jobs):
+            cause = "the baseline gives no logits, and the texts are not the same"
         return Agreement(samples=0, problem=f"Outputs were not compared: {cause}.")
     outputs += filter(None, map(_scores_in, list(outputs)))
     by_name: dict[str, list[OutputError]] = defaultdict(list)

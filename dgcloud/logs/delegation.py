@@ -99,6 +99,8 @@ def verified(cell: CellRecord, delegate_log: DelegateLog | None) -> CellRecord:
     if cell.status != "ok":  # The GPU delegate logs that it took every node, and only then throws.
         return cell
     backend = cell.backend
+    if cell.generation and cell.generation.text is not None and backend.observed != "unverified":
+        return cell  # The harness has read these lines itself, and apart from a baseline's.
     is_paired = cell.pairs is not None
     baseline = cell.pairs.baseline_backend if cell.pairs else None
     if delegate_log and baseline and baseline.requested not in (None, backend.requested):

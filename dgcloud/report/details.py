@@ -157,6 +157,7 @@ def _facts(row: Row) -> list[tuple[str, str]]:
             if not each.field
         },
         "Chosen tokens": " ".join(map(str, result.generation.token_ids[:TOKENS_SHOWN])) if result.generation else "",
+        "Text": (result.generation and result.generation.text) or "",
         "Inputs": wording.tensors(work.inputs),
         "Outputs": wording.tensors(work.outputs),
         "Output": wording.accuracy(result),

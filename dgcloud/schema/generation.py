@@ -62,6 +62,20 @@ class Encoder(Document):
     inputs: list[Tensor]
 
 
+class Continuation(Document):
+    prompt: str
+    pieces: list[str]
+    """The text of each token that follows."""
+
+
+class Text(Document):
+    """A generation, for an engine that takes and gives only text."""
+
+    prompt: str
+    stop_tokens: list[int]
+    host_continuations: list[Continuation] = []
+
+
 class Generation(Document):
     filler: list[int] = []
     """The tokens in the cache before the prompt."""
@@ -79,6 +93,7 @@ class Generation(Document):
     encoder: Encoder | None = None
     host_choices: list[list[int]] = []
     """At each step of its own generation, the host's likeliest tokens, from the one that it chose."""
+    text: Text | None = None
 
     @property
     def full_depth(self) -> int:
@@ -87,7 +102,8 @@ class Generation(Document):
     def asks_the_same_as(self, other: "Generation") -> bool:
         """Whether the two can be fed one stream of tokens, and their logits compared."""
         same_tokens = (self.filler, self.prompt, self.new_tokens) == (other.filler, other.prompt, other.new_tokens)
-        return same_tokens and self.vocabulary == other.vocabulary and self._encoded() == other._encoded()
+        same_form = (self.text is None) == (other.text is None)
+        return same_tokens and same_form and self.vocabulary == other.vocabulary and self._encoded() == other._encoded()
 
     def _encoded(self) -> list[str]:
         return [tensor.blob.sha256 for tensor in self.encoder.inputs] if self.encoder else []
@@ -108,6 +124,8 @@ class Pass(Document):
 class GenerationRecord(Document):
     token_ids: list[int]
     """Those that the model chose by itself."""
+    text: str | None = None
+    """What it wrote, where the engine gives text in place of ids."""
     depth: int
     prompt_tokens: int
     passes: list[Pass]

@@ -199,7 +199,8 @@ class Result(Cell):
         """How long it takes to handle the amounts, which for a language model is a whole generation."""
         if self.generation is None:
             return inference_ms / 1000
-        decode_ms = inference_ms * (len(self.generation.token_ids) - 1)
+        passes = self.generation.passes
+        decode_ms = inference_ms * (passes[0].steps if passes else len(self.generation.token_ids) - 1)
         return (self.metrics.get(FIRST_TOKEN.name, 0) + decode_ms) / 1000
 
     @field_validator("metrics")

@@ -13,6 +13,8 @@ DifferenceKind = Literal["file", "input", "length", "data", "argument", "setting
 
 _LENGTHS = ("prompt_tokens", "new_tokens", "depth")
 ARGUMENT_PREFIX = "inputs."
+TEXT = "text"
+"""The one output of a language model whose engine gives no logits."""
 LABEL_TYPES = ("bool", "int32", "int64", "uint32", "uint64")
 """Integers of 8 or 16 bits are quantised scores; these hold classes, tokens or flags."""
 

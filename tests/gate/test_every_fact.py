@@ -289,7 +289,7 @@ SHOWN = [
     under("baseline", "revision reason"),
     under("baseline.work", "timed_steps timed_as outputs.dtype outputs.shape outputs.infinite"),
     under("baseline.facts", "fingerprint real_inputs skippable_work labels_id"),
-    under("generation", "token_ids depth speed_by_depth.depth speed_by_depth.tokens_per_sec passes.encode_ns"),
+    under("generation", "token_ids text depth speed_by_depth.depth speed_by_depth.tokens_per_sec passes.encode_ns"),
     under("pairs.blocks.baseline_passes pairs.blocks.candidate_passes", "encode_ns prefill_ns"),
     under("sweep", "model sizes"),
     under("per_inference", "audio_secs items"),

@@ -9,7 +9,7 @@ from tests.phone import elf
 from tests.phone.workshop import SOURCES, cached
 
 _SHIM = (SOURCES / "bionic.c").read_text()
-_SYSTEM_LIBRARIES = ("c", "m", "dl", "log", "android", "EGL", "GLESv2", "GLESv3")
+_SYSTEM_LIBRARIES = ("c", "m", "dl", "log", "android", "EGL", "GLESv2", "GLESv3", "z")
 
 
 def libraries(apk, hardware, namespace=None):
@@ -78,13 +78,15 @@ def _give_own_sonames(files, folder, namespace):
 def _build_shim(folder, needed, hardware):
     """What neither glibc nor bionic.c has returns zero: native assets, and without a GPU, EGL and OpenGL."""
     shim = _shim_source(hardware)
-    glibc = ctypes.CDLL("libm.so.6")
-    absent = sorted(name for name in needed if not hasattr(glibc, name) and not re.search(rf"\b{name}\b", shim))
+    zlib = ["-l:libz.so.1"] if "inflate" in needed else []
+    system = ctypes.CDLL("libm.so.6"), ctypes.CDLL("libz.so.1")
+    present = {name for name in needed for library in system if hasattr(library, name)}
+    absent = sorted(name for name in needed if name not in present and not re.search(rf"\b{name}\b", shim))
     if hardware.graphics_libraries:
         absent = [name for name in absent if not re.match("e?gl[A-Z]", name)]
     (folder / "shim.c").write_text(shim + "".join(f"long {name}() {{ return 0; }}\n" for name in absent))
     (folder / "versions").write_text("LIBC {}; LIBC_N {}; LIBC_O {};")
-    linked = ["-Wl,--version-script=versions", "-Wl,--no-as-needed", "-lm", *hardware.graphics_libraries]
+    linked = ["-Wl,--version-script=versions", "-Wl,--no-as-needed", "-lm", *zlib, *hardware.graphics_libraries]
     hardware.compile("-o", "shim.so", "shim.c", *linked, cwd=folder)
     for name in _SYSTEM_LIBRARIES:
         (folder / f"lib{name}.so").symlink_to("shim.so")

@@ -122,9 +122,15 @@ class ScriptedPhone:
 
     def outputs(self, side):
         """A side's outputs, as `Work.outputs` gives them."""
+        if side.workload.generation and side.workload.generation.text:
+            return {"text": OutputType(dtype="string", shape=[])}
         if side.workload.generation:
             return {"logits": OutputType(dtype="float32", shape=[200])}
         return {"y": OutputType(dtype="float32", shape=[1, 16])}
+
+    def text(self, side):
+        """What a side without logits writes."""
+        return "the same"
 
     def output_difference(self, baseline, candidate):
         """The two sides give equal values, for each output that the candidate still has."""
@@ -178,7 +184,11 @@ class ScriptedPhone:
                 compared_steps=0,
                 changes=case.baseline and case.baseline.changes,
             )
-            if sides[0].shared_workload:
+            if sides[0].shared_workload and "text" in pairs.baseline_outputs:
+                if self.text(sides[0]) == self.text(sides[1]):
+                    pairs.compared_steps = _steps(workload)
+                    pairs.output_difference = [records.OutputError(name="text", passed=True)]
+            elif sides[0].shared_workload:
                 pairs.compared_steps, pairs.output_difference = _steps(workload), self.output_difference(*sides)
             for block in [] if workload.generation else blocks:
                 first = records.Slots(baseline=[[first_ms("baseline")]], candidate=[[first_ms("candidate")]])

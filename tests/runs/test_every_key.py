@@ -19,6 +19,7 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.suite.models import inspection, preflight
+from tests import litertlm_bundles, needs
 from tests.decoders import WIDTH
 from tests.fields import assert_lists_each_once, paths_in
 from tests.probes import NearProbe
@@ -296,3 +297,22 @@ def test_class_folders_are_labels_like_any_other(branch, is_moved):
     assert_passes_and_lists(branch, "models.dataset.labels")
     branch.retrain(RETRAINED)
     assert_held_until_accepted(branch, 5)
+
+
+@pytest.mark.parametrize(
+    ("key", "before", "after"),
+    [
+        ("models.file", "chat.litertlm", "other.litertlm"),
+        ("models.generate.prompt", "t5 t17", "t5 t18"),
+        ("models.generate.new_tokens", 8, 9),
+        ("scenarios.num_threads", 1, 2),
+    ],
+)
+def test_a_bundles_other_work_takes_turns_with_the_old_and_needs_its_own_acceptance(branch, key, before, after):
+    needs.modules("litert_lm_builder")
+    litertlm_bundles.bundle(branch.folder / "chat.litertlm")
+    litertlm_bundles.bundle(branch.folder / "other.litertlm", seed=1)
+    branch.git.commit()
+    fingerprints = make(branch, key, Edit(before, after, {"models.file": "chat.litertlm", "models.preflight": False}))
+    assert states(branch.plan()) == {"paired"}
+    assert branch.fingerprints() != fingerprints

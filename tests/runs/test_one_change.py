@@ -20,6 +20,7 @@ from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.acceptance import Signature
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
+from tests import litertlm_bundles, needs
 from tests.clocks import FakeClock
 from tests.models import onnx_model
 from tests.phone.scripted import ScriptedPhone
@@ -177,3 +178,65 @@ def test_nothing_passes_uncompared_and_nothing_sound_is_a_regression(bases, proj
         assert code in right_codes(mode, change, plant), results.gate.summary
         assert api.gate(api.load(project=project), project=project) == results.gate
     assert_reports_agree(api.load(project=project), code, project)
+
+
+@dataclass(frozen=True)
+class BundleProject:
+    """A language model that gives only text."""
+
+    seed: int = 0
+    author: str = "tests"
+    library: str = "1.0.0"
+    token_ms: float = 20
+    text: str = "sound"
+    prompt: str = "t5 t17"
+
+    def write(self, folder, phone):
+        model = litertlm_bundles.bundle(folder / "chat.litertlm", seed=self.seed, author=self.author)
+        phone.models[hashlib.sha256(model.read_bytes()).hexdigest(), self.library] = self
+        (folder / "dgcloud.toml").write_text(
+            f'[[models]]\nfile = "chat.litertlm"\npreflight = false\ngenerate.prompt = "{self.prompt}"\n'
+            f'[runtimes.litert-lm]\nversion = "{self.library}"\n'
+            f'[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n'
+        )
+
+
+class WritingPhone(ScriptedPhone):
+    def __init__(self):
+        super().__init__()
+        self.models = {}
+
+    def time_ms(self, device, case, role, side):
+        return self.models[side.workload.file.identity_sha256, side.library].token_ms
+
+    def text(self, side):
+        return self.models[side.workload.file.identity_sha256, side.library].text
+
+
+@pytest.mark.parametrize(
+    ("mode", "change", "code", "said"),
+    [
+        ("paired", {"author": "another"}, 0, ""),
+        ("paired", {"library": "1.0.2"}, 0, ""),
+        ("paired", {"prompt": "t5 t18"}, 0, ""),
+        ("paired", {"library": "1.0.2", "token_ms": 60}, 1, ""),
+        ("paired", {"library": "1.0.2", "text": "garbled"}, 5, "no baseline wrote the same text"),
+        ("paired", {"author": "another", "text": "garbled"}, 5, "No weight was trained"),
+        ("paired", {"seed": 1, "text": "other"}, 5, "no baseline wrote the same text"),
+        ("history", {}, 0, ""),
+        ("history", {"seed": 1, "text": "other"}, 5, "no baseline wrote the same text"),
+    ],
+)
+def test_a_changed_bundle_passes_only_with_its_baselines_text(project, mode, change, code, said):
+    needs.modules("litert_lm", "litert_lm_builder", "ai_edge_litert")
+    team = Team(project, mode, seed=0)
+    team.phone = WritingPhone()
+    team.commit(BundleProject())
+    for _ in range(0 if mode == "paired" else 6):
+        team.night(gate=False)
+    team.git("switch", "-c", "change")
+    if change:
+        team.commit(BundleProject(**change))
+    results = team.night()
+    assert api.exit_code(results) == code, results.gate.summary
+    assert said in results.gate.model_dump_json()

@@ -11,7 +11,7 @@ from dgcloud.schema.contrast import Agreement, Contrast, OutputAgreement
 from dgcloud.schema.metrics import TOP_1
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
-from dgcloud.schema.work import LABEL_TYPES
+from dgcloud.schema.work import LABEL_TYPES, TEXT
 
 # docs/outputs.md gives the measurements behind these.
 LEAST_SNR_DB = 40
@@ -51,6 +51,9 @@ THRESHOLDS = (
 def agreement(evidence: Evidence) -> Iterator[Finding]:
     """Checks that a model which was not retrained gives the outputs that it gave. A user's threshold replaces this."""
     cell = evidence.cell
+    if cell.work and cell.work.generates and TEXT in cell.outputs:
+        yield from _judge_text(evidence)
+        return
     if cell.pair is None or cell.pair.agreement is None:
         return
     measured = cell.pair.agreement
@@ -90,6 +93,20 @@ def threshold(spec: Threshold, evidence: Evidence) -> Iterator[Finding]:
             f"is {wording.beside(value, bound)}, {wording.side(failed, is_maximum)} {spec.key} = {bound:g}."
         )
         yield Finding.of(message, failed=failed)
+
+
+def _judge_text(evidence: Evidence) -> Iterator[Finding]:
+    """Without logits, only an equal text shows that a changed model is sound, whatever became of its weights."""
+    cell, pair = evidence.cell, evidence.cell.pair
+    contrast = cell.match.contrast if cell.match else None
+    if pair and pair.agreement and pair.agreement.samples:
+        yield Finding("pass", f"It writes the baseline's text, for {wording.count(pair.agreement.samples, 'token')}.")
+    elif pair and contrast and _is_the_same_call(cell, contrast):
+        yield Finding("pass", "The same model was given another prompt, or other lengths.")
+    elif evidence.is_changed:
+        weights = " No weight was trained." if contrast and contrast.weights not in ("trained", "unread") else ""
+        message = "Its outputs were not compared: its engine gives no logits, and no baseline wrote the same text."
+        yield Finding("inconclusive", message + weights, remedy="Check its quality in another way.")
 
 
 def _has_threshold(settings: GateSettings) -> bool:

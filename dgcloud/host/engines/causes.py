@@ -103,6 +103,12 @@ _KNOWN = [
         "Give it the value that the model was exported with.",
     ),
     _Known(
+        r"backend constraint mismatch\. Model requires one of \[([^\]]*)\]",
+        "The bundle runs only on {0}, and this computer's LiteRT-LM only on the CPU.",
+        "Run it on a phone, under a scenario for that back end.",
+        host_only=True,
+    ),
+    _Known(
         r"failed locating file bytecode\.pkl",
         "This is a full TorchScript file, which the lite interpreter cannot load.",
         'Export it with `_save_for_lite_interpreter`, or set `runtime = "pytorch"`.',

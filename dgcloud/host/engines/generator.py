@@ -19,6 +19,9 @@ class Generator(ABC):
     def generate(self, forced: Sequence[int] | None) -> Pass:
         """Times one generation. Each token is chosen, but `forced` ones are fed in their place."""
 
-    @abstractmethod
     def each_logits(self, forced: Sequence[int] | None = None) -> Iterator[Array]:
-        """Runs one generation, untimed. `forced` may grow as it goes, so that two models can keep step."""
+        """Runs one generation, untimed. `forced` may grow as it goes, so that two models can keep step.
+
+        An engine without logits is a `TextGenerator`, and is never asked.
+        """
+        raise NotImplementedError

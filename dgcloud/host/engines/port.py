@@ -101,6 +101,8 @@ class Engine(ABC):
 
     title: ClassVar[str]
     version: ClassVar[str]
+    reads_suffix: ClassVar[bool] = False
+    """It tells a file's format by its name."""
     as_reference = False
     """Phones will be held to the outputs, so exactness comes before speed."""
 

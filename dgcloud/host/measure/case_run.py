@@ -18,11 +18,12 @@ from dgcloud.host.measure.memory import MemoryGauge
 from dgcloud.host.measure.paired_run import measure_pairs, observe_baseline
 from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.series import Samples, Timeline
+from dgcloud.host.measure.text_checks import TEXT_OUTPUTS, check_text
 from dgcloud.host.measure.timing import StopRule, Timer
 from dgcloud.host.process.forks import in_forks
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.generation import MAX_PASSES, GenerationRecord, Pass
-from dgcloud.schema.records import CellRecord, Compilation, Memory, Operator, Window
+from dgcloud.schema.records import Accuracy, CellRecord, Compilation, Memory, Operator, Window
 from dgcloud.schema.timing import Timing
 
 _PROFILED_RUNS = 10
@@ -74,9 +75,17 @@ def _measure_alone(assignment: Assignment, runner: Runner) -> CellRecord:
     passes = _time_first_load(runner, timing, cell)
     cell.load_ns += _time_loads(runner, StopRule(timing.load_runs - 1, timing.max_secs))
     if isinstance(runner, GeneratingRunner):
-        cell.accuracy, token_ids, outputs = check_generation(runner)
+        token_ids: list[int] = []
+        text = None
+        if runner.generation.text:
+            workload, outputs = runner.workload, TEXT_OUTPUTS
+            cell.accuracy = Accuracy(passed=True, reference=workload.reference, enforced=workload.accuracy_enforced)
+            with runner.text_generator() as generator:
+                text = check_text(generator, runner.generation, cell.accuracy)
+        else:
+            cell.accuracy, token_ids, outputs = check_generation(runner)
         lengths = {"depth": len(runner.generation.filler), "prompt_tokens": len(runner.generation.prompt)}
-        cell.generation = GenerationRecord(token_ids=token_ids, passes=passes[:MAX_PASSES], **lengths)
+        cell.generation = GenerationRecord(token_ids=token_ids, text=text, passes=passes[:MAX_PASSES], **lengths)
     else:
         cell.accuracy, outputs = check_accuracy(runner)
     cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})

@@ -2,8 +2,8 @@
 
 import gc
 from collections import abc
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from dgcloud.host.engines.decoder import Decoder
 from dgcloud.host.engines.port import Feed, LoadRequest, Model, Output
+from dgcloud.host.engines.text_generator import TextGenerator
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.agreement import Agreements
 from dgcloud.host.measure.comparison import has_nan
@@ -47,6 +48,21 @@ class GeneratingRunner(Runner):
                 except Exception as error:
                     raise self.explained_at(error, loaded.generator.positions) from error
                 yield logits
+
+    @contextmanager
+    def text_generator(self) -> Iterator[TextGenerator]:
+        """Loads a model whose generation has `text`."""
+        with self.load() as loaded:
+            assert isinstance(loaded, _GeneratingLoad) and isinstance(loaded.generator, TextGenerator)
+            try:
+                yield loaded.generator
+            except Exception as error:
+                raise self.explained(error) from error
+
+    def pieces(self) -> list[str]:
+        """The text of each token of one generation, on a fresh load."""
+        with self.text_generator() as generator:
+            return generator.whole_stream().pieces
 
     def explained_at(self, error: Exception, positions: int) -> ModelError:
         """A model that does not tell its context fails beyond it with some error of an index or a shape."""

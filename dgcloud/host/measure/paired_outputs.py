@@ -10,6 +10,7 @@ from dgcloud.host.measure.evaluators import Ranks, as_real
 from dgcloud.host.measure.generating import GeneratingRunner, compare_generations, first_logits_type
 from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.runner import Runner
+from dgcloud.host.measure.text_checks import compare_texts
 from dgcloud.host.measure.variety import Variety
 from dgcloud.schema.plan import Baseline
 from dgcloud.schema.records import Pairs
@@ -22,7 +23,9 @@ def compare_outputs(
 ) -> None:
     """Fills in all that `pairs` says of outputs. With no `shared` samples, the baseline is only observed."""
     if isinstance(baseline, GeneratingRunner) and isinstance(candidate, GeneratingRunner):
-        if shared:
+        if baseline.generation.text:
+            compare_texts(pairs, baseline.pieces(), candidate.pieces() if shared else None)
+        elif shared:
             compare_generations(pairs, baseline, candidate)
         else:
             pairs.baseline_outputs = first_logits_type(baseline)

@@ -132,7 +132,7 @@ class Runner:
 
     def _stage(self, file: ModelFile) -> Path:
         """A model with external data needs it alongside, under its own names; symbolic links are refused there."""
-        if not file.companions:
+        if not (file.companions or self.engine.reads_suffix):
             return self._blobs.path(file.blob)
         folder = Path(tempfile.mkdtemp(dir=self.scratch)).resolve()
         for name, blob in {**file.companions, file.file_name: file.blob}.items():

@@ -16,6 +16,7 @@ from dgcloud.host.measure.accuracy_pass import check_accuracy
 from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.generating import GeneratingRunner, likeliest
 from dgcloud.host.measure.runner import Runner
+from dgcloud.host.measure.text_checks import continuations_of
 from dgcloud.host.measure.timing import Timer
 from dgcloud.host.process import watchdog
 from dgcloud.host.process.probe_noise import measure_noise
@@ -114,6 +115,12 @@ def _try_workload(engine: Engine, workload: Workload, blobs: BlobStore, scratch:
 
 def _try_generation(runner: GeneratingRunner) -> HostRun:
     """Its time is that of a decode step."""
+    if text := runner.generation.text:
+        with runner.text_generator() as generator:
+            stream = generator.whole_stream()
+            continuations = continuations_of(generator, text.prompt, stream.pieces)
+        step_ms = (stream.end_ns - stream.arrivals_ns[0]) / (stream.new_tokens - 1) / 1e6
+        return HostRun([], inference_ms=step_ms, continuations=continuations)
     choices: list[list[int]] = []
     times_ns = []
     for logits in runner.each_logits():

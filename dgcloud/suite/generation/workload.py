@@ -30,6 +30,7 @@ def generation_workload(
     try:
         generation = inspected.layout(lengths_of(table.generate, inspected.tokeniser))
         _add_tokens(generation, inspected, table.generate, inspector.progress)
+        model.format.add_text(table.file, generation, table.generate.prompt)
     except UsageError as error:
         raise UsageError(f"{shown(table.file)} cannot generate: {error.cause}", error.remedy) from error
     for slot in generation.cache:
@@ -54,6 +55,8 @@ def generation_workload(
     host_run = _tried(workload, inspected, inspector, tensors)
     if host_run and table.reference != "none":
         generation.host_choices = host_run.token_choices
+        if generation.text:
+            generation.text.host_continuations = host_run.continuations
         workload.reference, workload.accuracy_enforced = "host", table.asks_for_host
     return workload, host_run, list(inputs.seeded)
 

@@ -37,6 +37,10 @@ def drafts_for(
     scenario = "xnnpack_1thread" if reader.defaults_to_xnnpack(file, signature) else "cpu_1thread"
     draft = Draft({"name": name, "file": file, "scenarios": [scenario]}, is_unfinished=signature is None)
     draft.notes["scenarios"] = "also " + ", ".join(runtime.suggested_scenarios)
+    if runtime.only_generates:  # It has no inputs to read, so it need not load here.
+        draft.notes["generate"] = "or prompt = text"
+        draft.keys["generate"] = _lengths(GenerateTable(), reader.context(file))
+        return iter([draft])
     if signature and not flags and file_format.is_decoder(file, signature):
         return _generating(draft, file, signature, reader)
     if (key := runtime.entry_point_key) and signature and len(signature.methods) > 1:

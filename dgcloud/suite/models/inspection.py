@@ -173,12 +173,15 @@ class Inspector:
         has_entry_points = RUNTIMES[model.runtime].entry_point_key is not None
         if not has_entry_points and method not in (None, "forward"):
             raise UsageError(
-                f"{model.entry.where('method')}: an ONNX model has no methods or signatures.", "Remove it."
+                f"{model.entry.where('method')}: {model.runtime} has no methods or signatures.", "Remove it."
             )
         self.check_portable(model, own)
         file = own.store(blobs)
         inspected = Inspected(model, file, method if has_entry_points else None, [], [])
         inspected = replace(inspected, special_operators=own.special_operators)
+        if RUNTIMES[model.runtime].only_generates and not table.generate:
+            generate = with_lengths(GenerateTable(), model.sizes, model.entry)
+            return self._generating(replace(inspected, model=model.with_keys(generate=generate)), own, blobs, beside)
         if table.generate:
             return self._generating(inspected, own, blobs, beside)
         if not is_installed(model.runtime):

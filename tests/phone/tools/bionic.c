@@ -11,6 +11,7 @@
 
 int *__errno(void) { return &errno; }
 size_t __strlen_chk(const char *text, size_t limit) { return strlen(text); }
+char *__strchr_chk(const char *text, int letter, size_t limit) { return strchr(text, letter); }
 ssize_t __write_chk(int fd, const void *data, size_t size, size_t limit) { return write(fd, data, size); }
 char *__gnu_strerror_r(int error, char *buffer, size_t size) { return strerror_r(error, buffer, size); }
 

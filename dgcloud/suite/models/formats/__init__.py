@@ -7,11 +7,12 @@ from dgcloud.errors import UsageError
 from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.files import AGAIN, mapped, require_file
-from dgcloud.suite.models.formats import executorch, onnx, tflite, torchscript
+from dgcloud.suite.models.formats import executorch, litertlm, onnx, tflite, torchscript
 from dgcloud.suite.models.formats.port import ModelFormat
 
 # ONNX comes last, because it alone has no magic number.
 FORMATS: tuple[ModelFormat, ...] = (
+    litertlm.LiteRtLm(),
     onnx.Ort(),
     tflite.Tflite(),
     executorch.ExecuTorch(),
@@ -31,7 +32,6 @@ _OTHER_FILES = (
     (rb"\x80[\x02-\x05]", "a Python pickle, as torch.save once wrote", _TRACE),
     (rb"\x89HDF", "a Keras HDF5 file", "Convert it with tf.lite.TFLiteConverter."),
     (rb"GGUF", "a GGUF file", _EXPORT),
-    (rb"LITERTLM", "a LiteRT-LM bundle", "Name one of the .tflite models inside."),
     (rb"\x93NUMPY", "a NumPy array", 'Give it as an input: inputs.NAME = { file = "..." } in dgcloud.toml.'),
     (rb'(?s).{4}\0{4}\{"', "a safetensors file, which holds only weights", _TRACE),
     (rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\[?\w|#)", "a text file", "If it is a configuration, pass it with --config."),

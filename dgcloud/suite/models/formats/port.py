@@ -147,3 +147,6 @@ class ModelFormat:
     def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
         """Says how a decoder with these `facts` takes its tokens and its cache."""
         raise NotImplementedError
+
+    def add_text(self, path: Path, generation: Generation, written: str | list[int] | None) -> None:
+        """Gives a generation its `text`, if the engine takes no ids. `written` is the user's `prompt`."""

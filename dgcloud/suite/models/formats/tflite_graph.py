@@ -53,18 +53,18 @@ def tflite_graphs(path: Path) -> dict[str | None, Graph]:
         return graphs
 
 
-def tflite_subgraphs(path: Path) -> list[Graph]:
-    """Returns each subgraph that is no part of another."""
+def tflite_subgraphs(path: Path, start: int = 0) -> list[Graph]:
+    """Returns each subgraph that is no part of another. The model begins at `start` in the file."""
     with mapped(path) as content:
-        model = root(content)
-        reader = _Reader(path, model)
+        model = root(content, start)
+        reader = _Reader(path, model, start)
         graphs = [reader.graph(index) for index in range(len(model.tables(schema.MODEL_SUBGRAPHS)))]
         return [graph for index, graph in enumerate(graphs) if index not in reader.bodies]
 
 
 class _Reader:
-    def __init__(self, path: Path, model: Table) -> None:
-        self._path = path
+    def __init__(self, path: Path, model: Table, start: int = 0) -> None:
+        self._path, self._start = path, start
         self._subgraphs, self._buffers = model.tables(schema.MODEL_SUBGRAPHS), model.tables(schema.MODEL_BUFFERS)
         self._operators = _operators(model)
         self._read: dict[int, Graph] = {}
@@ -124,7 +124,7 @@ class _Reader:
         buffer = self._buffers[tensor.number(schema.TENSOR_BUFFER, "I")]
         start = buffer.vector(schema.BUFFER_DATA, 1).start
         if buffer.number(schema.BUFFER_SIZE, "Q"):
-            start = buffer.number(schema.BUFFER_OFFSET, "Q")
+            start = self._start + buffer.number(schema.BUFFER_OFFSET, "Q")
         elif not buffer.vector(schema.BUFFER_DATA, 1):
             return None
         dtype, shape = _DTYPES.get(tensor.number(schema.TENSOR_TYPE, "b")), tensor.ints(schema.TENSOR_SHAPE)

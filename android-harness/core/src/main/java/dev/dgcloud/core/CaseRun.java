@@ -114,7 +114,9 @@ final class CaseRun {
     cell.timingMethod = loader.timingMethod();
     cell.library = candidate.proveLibrary();
     OutputTypes types = new OutputTypes();
-    if (loader instanceof GeneratingLoader) {
+    if (loader instanceof GeneratingLoader && workload.generation.text != null) {
+      cell.accuracy = TextChecks.check((GeneratingLoader) loader, workload, cell.generation, types);
+    } else if (loader instanceof GeneratingLoader) {
       cell.accuracy = GenerationChecks.check((GeneratingLoader) loader, workload, cell.generation.tokenIds, types);
     } else {
       cell.accuracy = checkOutputs(loader, types);

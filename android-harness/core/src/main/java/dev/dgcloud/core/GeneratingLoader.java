@@ -35,13 +35,23 @@ final class GeneratingLoader implements Loader {
   }
 
   @Override
-  public TokenLoop load(File cache) throws Exception {
-    return open(false);
+  public Generator load(File cache) throws Exception {
+    return generation.text == null ? open(false) : textLoop();
   }
 
   @Override
-  public TokenLoop loadForPair() throws Exception {
-    return open(true);
+  public Generator loadForPair() throws Exception {
+    return generation.text == null ? open(true) : textLoop();
+  }
+
+  /** Loads a model that gives logits. */
+  TokenLoop tokenLoop() throws Exception {
+    return open(false);
+  }
+
+  /** Loads a model whose generation has a text. */
+  TextLoop textLoop() throws Exception {
+    return new TextLoop(this, (TextModel) decoder.load(null));
   }
 
   /** In the first version, no decoder restarted. */

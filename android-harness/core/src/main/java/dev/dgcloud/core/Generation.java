@@ -13,6 +13,7 @@ public final class Generation {
   public String logits;
   Encoder encoder;
   int[][] hostChoices;
+  Text text;
 
   private Generation() {}
 
@@ -62,6 +63,17 @@ public final class Generation {
     public Tensor zeros() {
       return Tensor.zeros(input, dtype, shape);
     }
+  }
+
+  static final class Continuation {
+    String prompt;
+    List<String> pieces;
+  }
+
+  static final class Text {
+    String prompt;
+    int[] stopTokens;
+    List<Continuation> hostContinuations;
   }
 
   static final class Encoder {

@@ -25,7 +25,7 @@ final class GenerationChecks {
     accuracy.reference = workload.reference;
     accuracy.enforced = workload.accuracyEnforced;
     accuracy.varies = false;
-    try (TokenLoop generator = loader.load(null)) {
+    try (TokenLoop generator = loader.tokenLoop()) {
       generator.start();
       long firstDigest = ValueDigest.of(generator.lastLogits());
       for (int step = 0; step < tokenIds.length; step++) {
@@ -54,8 +54,8 @@ final class GenerationChecks {
     Agreements agreements = new Agreements(tokens.length);
     OutputTypes types = new OutputTypes();
     pairs.baselineVaries = false;
-    try (TokenLoop before = baseline.load(null);
-        TokenLoop after = candidate.load(null)) {
+    try (TokenLoop before = baseline.tokenLoop();
+        TokenLoop after = candidate.tokenLoop()) {
       before.start();
       after.start();
       long firstDigest = ValueDigest.of(before.lastLogits());

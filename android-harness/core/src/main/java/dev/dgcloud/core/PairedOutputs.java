@@ -19,7 +19,10 @@ final class PairedOutputs {
   /** Fills in all that the pairs say of outputs. */
   void compare() throws Exception {
     boolean generates = baseline.loader instanceof GeneratingLoader;
-    if (baseline.side.sharedWorkload == null) {
+    if (generates && baseline.side.workload.generation.text != null) {
+      Loader same = baseline.side.sharedWorkload == null ? null : candidate.loader;
+      TextChecks.compare((GeneratingLoader) baseline.loader, (GeneratingLoader) same, pairs);
+    } else if (baseline.side.sharedWorkload == null) {
       pairs.baselineOutputs = PairedRun.namingBaseline(generates ? this::observeLogits : this::observeAnswers).byName;
     } else if (generates) {
       GenerationChecks.compare((GeneratingLoader) baseline.loader, (GeneratingLoader) candidate.loader, pairs);
@@ -30,7 +33,7 @@ final class PairedOutputs {
 
   private OutputTypes observeLogits() throws Exception {
     OutputTypes types = new OutputTypes();
-    try (TokenLoop generator = ((GeneratingLoader) baseline.loader).load(null)) {
+    try (TokenLoop generator = ((GeneratingLoader) baseline.loader).tokenLoop()) {
       generator.start();
       types.add(GenerationChecks.named(generator.lastLogits()));
     }

@@ -188,6 +188,7 @@ public final class Records {
 
   static final class GenerationRecord {
     int[] tokenIds;
+    String text;
     int depth;
     int promptTokens;
     List<Pass> passes;
