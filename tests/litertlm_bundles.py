@@ -74,7 +74,7 @@ def entries(folder):
     bundle(folder / "retrained.litertlm", seed=1)
     bundle(folder / "stopping.litertlm", stop=STOP)
     template = 'prompt_templates { user { prefix: "t7 " suffix: " t8" } }'
-    bundle(folder / "started.litertlm", metadata=f"start_token {{ token_ids {{ ids: 2 }} }} {template}")
+    bundle(folder / "started.litertlm", metadata=f'start_token {{ token_str: "t2" }} {template}')
     return [
         entry("plain", "plain.litertlm") | {"baseline": "signed.litertlm"},
         entry("ids", "plain.litertlm", prompt=decoders.PROMPT) | {"baseline": "retrained.litertlm"},

@@ -108,3 +108,19 @@ def test_a_damaged_tokeniser_never_reaches_the_engine(project, name):
     bundles.bundle(project / "net.litertlm", tokeniser=project / name)
     with pytest.raises(UsageError, match=r"net\.litertlm cannot generate: its tokeniser is damaged"):
         bench.plan(project, [{"file": "net.litertlm"}])
+
+
+def test_an_abort_in_the_engine_fails_one_cell(project):
+    (project / "broken.json").write_text('{"model": 3}')
+    broken = bundles.bundle(project / "broken.litertlm", tokeniser=project / "broken.json").read_bytes()
+    entries = []
+    for seed, name in enumerate(("aborting", "sound")):
+        bundles.bundle(project / f"{name}.litertlm", seed=seed)
+        entries.append(bundles.entry(name, f"{name}.litertlm") | {"preflight": False})
+    planned = bench.plan(project, entries, timing=TIMING)
+    blob = planned.blobs.path(planned.plan.workloads[0].file.blob)
+    blob.unlink()
+    blob.write_bytes(broken)
+    aborted, sound = (record for record in execute(planned) if record.type == "cell")
+    assert (aborted.status, sound.status) == ("failed", "ok")
+    assert "SIGABRT" in aborted.error

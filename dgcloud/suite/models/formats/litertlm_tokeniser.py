@@ -22,7 +22,8 @@ class Vocabulary(Protocol):
 
     def decode(self, ids: list[int]) -> str: ...
 
-    def id_of(self, token: str) -> int | None: ...
+    def ids_of(self, token: str) -> list[int]:
+        """As `encode`, but a special token's text gives that token."""
 
 
 class HuggingFace:
@@ -32,8 +33,8 @@ class HuggingFace:
         from tokenizers import Tokenizer
 
         settings = json.loads(zlib.decompress(section[_SIZE_BYTES:])) | {"padding": None, "truncation": None}
-        self._parsed = Tokenizer.from_str(json.dumps(settings))
-        self._compiled = self._parsed.compile() if hasattr(self._parsed, "compile") else self._parsed
+        parsed = Tokenizer.from_str(json.dumps(settings))
+        self._compiled = parsed.compile() if hasattr(parsed, "compile") else parsed
 
     def encode(self, text: str) -> list[int]:
         return list(self._compiled.encode(text, add_special_tokens=False).ids)
@@ -41,9 +42,8 @@ class HuggingFace:
     def decode(self, ids: list[int]) -> str:
         return str(self._compiled.decode(ids, skip_special_tokens=False))
 
-    def id_of(self, token: str) -> int | None:
-        found: int | None = self._parsed.token_to_id(token)
-        return found
+    def ids_of(self, token: str) -> list[int]:
+        return self.encode(token)
 
 
 class SentencePiece:
@@ -58,9 +58,9 @@ class SentencePiece:
     def decode(self, ids: list[int]) -> str:
         return str(self._processor.decode(ids))
 
-    def id_of(self, token: str) -> int | None:
+    def ids_of(self, token: str) -> list[int]:
         found: int = self._processor.piece_to_id(token)
-        return None if self._processor.is_unknown(found) else found
+        return self.encode(token) if self._processor.is_unknown(found) else [found]
 
 
 class BundleTokeniser:
@@ -98,10 +98,7 @@ class BundleTokeniser:
                 return
 
     def _ids(self, token: Token) -> Sequence[int]:
-        if not isinstance(token, str):
-            return token
-        whole = self._vocabulary.id_of(token)
-        return self._vocabulary.encode(token) if whole is None else [whole]
+        return self._vocabulary.ids_of(token) if isinstance(token, str) else token
 
 
 @lru_cache(maxsize=2)
