@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Runtime = Literal["onnx", "litert", "tflite", "pytorch", "pytorch-lite", "executorch", "litert-lm"]
+Runtime = Literal["onnx", "litert", "tflite", "pytorch", "pytorch-lite", "executorch", "litert-lm", "llama.cpp"]
 BackendName = Literal["cpu", "xnnpack", "gpu", "nnapi", "hexagon", "npu", "qnn"]
 Format = Literal[
-    "onnx", "ort", "tflite", "torchscript", "torchscript-lite", "torchscript-flatbuffer", "executorch", "litertlm"
-]
+    "onnx", "ort", "tflite", "torchscript", "torchscript-lite", "torchscript-flatbuffer", "executorch", "litertlm",
+    "gguf",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class RuntimeSpec:
     """`module:Class`, under `host/engines/`."""
     flavour: str
     """The harness's Gradle flavour."""
-    maven_group: str
-    """That of its Android library."""
+    maven_group: str | None
+    """That of its Android library. None where there is none to fetch, so that the user names the builds."""
     extra: str | None = None
     """The extra of dgcloud's that brings `package`, unless it always comes."""
     suggested_scenarios: tuple[str, ...] = ("cpu_2threads", "cpu_4threads")
@@ -52,6 +53,13 @@ class RuntimeSpec:
     """All loaded models share it, so two sides with different numbers of threads cannot take turns."""
     only_generates: bool = False
     """Every model of its is a language model, whether or not it has `generate`."""
+    always_maps: bool = False
+    """dgcloud cannot keep it from mapping a model's file into memory."""
+
+    @property
+    def needs_builds(self) -> bool:
+        """Whether it runs only on the `archive` and the `host` that the configuration names."""
+        return self.maven_group is None
 
     def takes_names(self, entry_point: str | None) -> bool:
         """Whether the inputs of this method or signature are passed by name."""
@@ -151,6 +159,21 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
         entry_point_key=None,
         ignores_fp16_on=("cpu", "npu"),
         only_generates=True,
+    ),
+    "llama.cpp": RuntimeSpec(
+        formats=("gguf",),
+        backends=("cpu", "gpu", "npu"),
+        package="gguf",
+        module="gguf",
+        engine="llama:LlamaCpp",
+        flavour="llama",
+        maven_group=None,
+        suggested_scenarios=("cpu_2threads", "cpu_4threads", "gpu_default", "npu"),
+        backend_advice="; it reaches accelerators through the scenarios gpu_default and npu",
+        entry_point_key=None,
+        ignores_fp16_on=("cpu", "gpu", "npu"),
+        only_generates=True,
+        always_maps=True,
     ),
 }
 

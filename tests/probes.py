@@ -21,6 +21,9 @@ class NearProbe:
     def xnnpack_takes(self, runtime, path, inputs):
         return probe_child.xnnpack_takes(runtime, path, inputs)
 
+    def tokenise(self, runtime, build, files, text):
+        return probe_child.tokenise(runtime, build, files, text)
+
     def try_workload(self, runtime, workload, blobs):
         return probe_child.try_workload(runtime, workload, blobs, self.scratch)
 

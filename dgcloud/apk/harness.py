@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from dgcloud import atomic
+from dgcloud.apk.builds import for_phones
 from dgcloud.apk.toolchain import cache, sdk
 from dgcloud.apk.toolchain.gradle import MIRROR_ADVICE, GradleError
 from dgcloud.apk.toolchain.projects import ANDROID_ALL, HARNESS_FOLDERS, android_root, copy_sources, read_sources
@@ -24,7 +25,7 @@ from dgcloud.version import VERSION
 
 MAX_CACHED_BYTES = 2_000_000_000
 _APK = "unsigned.apk"
-_RUNTIME_GROUPS = tuple(f"{spec.maven_group}:" for spec in RUNTIMES.values())
+_RUNTIME_GROUPS = tuple(f"{spec.maven_group}:" for spec in RUNTIMES.values() if spec.maven_group)
 
 Module = Literal["app", "bench", "loop"]
 
@@ -37,6 +38,9 @@ class Library:
     """A runtime's Android library, as the settings choose it. Raises `UsageError` for a file that is not an AAR."""
 
     def __init__(self, runtime: Runtime, settings: RuntimeSettings) -> None:
+        if archive := settings.archive:
+            aar = for_phones.as_aar(archive)
+            settings = settings.model_copy(update={"aar": aar, "version": f"build-{for_phones.digest_in(aar)}"})
         self.runtime = runtime
         self.settings = settings
         self._hashes: dict[Path, str] = {}

@@ -5,9 +5,10 @@ import zipfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from dgcloud.apk.builds import for_phones
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import RuntimeSettings
 
@@ -50,7 +51,7 @@ def choose_abis(
     if lacking := [abi for abi in settings.abis if abi not in available]:
         raise UsageError(
             f"{_library(runtime, settings)} has no {', '.join(lacking)} build: it has {_listed(available)}.",
-            f"Change --abi or `abis` under [runtimes.{runtime}], or name another library with `aar` there.",
+            f"Change --abi or `abis` under {_table(runtime)}, or name another library there.",
         )
     if settings.abis:
         return sorted(set(settings.abis))
@@ -68,7 +69,18 @@ def require_a_fit(runtime: Runtime, settings: RuntimeSettings, devices: Sequence
         raise UsageError(
             f"{where}: the chosen ABIs ({_listed(settings.abis)}) fit none of its devices, "
             f"which need {_listed(set(filter(None, needed)))}.",
-            f"Add that to `abis` under [runtimes.{runtime}], or remove `abis` to pack what the devices need.",
+            f"Add that to `abis` under {_table(runtime)}, or remove `abis` to pack what the devices need.",
+        )
+
+
+def require_a_build(archive: Path, devices: Sequence[Device], where: str) -> None:
+    """Refuses a build of llama.cpp that fits none of the devices. One whose ABI is unknown is taken for a phone."""
+    abis = for_phones.abis_of(archive)
+    needed = {_process_abi(device) or PHONE_ABI for device in devices}
+    if needed and needed.isdisjoint(abis):
+        raise UsageError(
+            f"{where}: the build {archive.name} is for {_listed(abis)}, and its devices need {_listed(needed)}.",
+            for_phones.DOWNLOAD,
         )
 
 
@@ -84,7 +96,7 @@ def warn_of_missing_abis(
         cause = f"The chosen ABIs leave out {abi}" if settings.abis else f"{_library(runtime, settings)} has no {abi}"
         progress.warning(
             f"{cause}, the ABI of {', '.join(ids)}, where the benchmark will not load. "
-            f"The APK has {_listed(packed)}. See `aar` and `abis` under [runtimes.{runtime}]."
+            f"The APK has {_listed(packed)}. See `{_key(runtime)}` and `abis` under {_table(runtime)}."
         )
 
 
@@ -97,9 +109,10 @@ def warn_of_small_pages(
         libraries = [name for name in zipped.namelist() if abi_of(name) in packed]
         unaligned = {name.rsplit("/", 1)[1] for name in libraries if not _suits_large_pages(zipped, name)}
     if unaligned:
+        keys = "`archive`" if RUNTIMES[runtime].needs_builds else "`version` or `aar`"
         progress.warning(
             f"Not 16 KB aligned: {_listed(unaligned)}. A device with 16 KB pages, an option since Android 15, "
-            f"may refuse to load the library. Name a newer one with `version` or `aar` under [runtimes.{runtime}]."
+            f"may refuse to load the library. Name a newer one with {keys} under {_table(runtime)}."
         )
 
 
@@ -126,7 +139,15 @@ def _process_abi(device: Device) -> str | None:
 
 
 def _library(runtime: Runtime, settings: RuntimeSettings) -> str:
-    return str(settings.aar or f"The {runtime} library")
+    return str(settings.archive or settings.aar or f"The {runtime} library")
+
+
+def _key(runtime: Runtime) -> str:
+    return "archive" if RUNTIMES[runtime].needs_builds else "aar"
+
+
+def _table(runtime: Runtime) -> str:
+    return f'[runtimes."{runtime}"]' if "." in runtime else f"[runtimes.{runtime}]"
 
 
 def _listed(names: Collection[str]) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
+from dgcloud.apk.builds import for_host
 from dgcloud.apk.harness import Library
 from dgcloud.apk.signing.keys import find_key
 from dgcloud.apk.toolchain import sdk
@@ -23,7 +24,8 @@ from dgcloud.farms.registry import spec_of
 from dgcloud.host.engines import install_hint, is_installed
 from dgcloud.printable import without_passwords
 from dgcloud.progress import Progress
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
+from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config, load_config
 from dgcloud.suite.models.formats import FORMATS, detect
@@ -54,12 +56,14 @@ class Diagnosis:
         self._farms: set[str] = set()
         self._models: dict[Runtime, str] = {}
         """The first model here that needs each runtime."""
+        self._settings: Mapping[Runtime, RuntimeSettings] = {}
 
     def observations(self) -> Iterator[Observation]:
         yield Observation("dgcloud", "ok", f"{VERSION} on Python {platform.python_version()}, {platform.platform()}")
         yield _guarded("config", self._config)
         for runtime in get_args(Runtime):
-            yield _guarded(runtime, partial(_runtime, runtime, self._models.get(runtime)))
+            observe = self._builds if RUNTIMES[runtime].needs_builds else _runtime
+            yield _guarded(runtime, partial(observe, runtime, self._models.get(runtime)))
         jdk = _guarded("jdk", self._jdk)
         yield jdk
         if jdk.status == "ok":
@@ -84,9 +88,20 @@ class Diagnosis:
         if config.path is None:
             return Observation("config", "note", "no dgcloud.toml here", "`dgcloud init MODEL` writes one.")
         self._farms = {device_set.farm for device_set in config.devices.values()}
+        self._settings = config.runtimes
         for runtime, settings in config.runtimes.items():
             Library(runtime, settings)  # Checks the AARs.
         return Observation("config", "ok", f"{config.path}; device sets: {', '.join(config.devices) or 'none'}")
+
+    def _builds(self, runtime: Runtime, model: str | None) -> Observation:
+        settings = self._settings.get(runtime, RuntimeSettings())
+        if settings.host and settings.host.exists():
+            digest = for_host.install(settings.host, f"The `host` build {shown(settings.host)}")
+            return Observation(runtime, "ok", f"build-{digest} in {shown(settings.host)}")
+        if model and not settings.archive:
+            return Observation(runtime, "problem", f"no build is named, and {model} needs one", for_host.DOWNLOAD)
+        lack = "no build on this computer; its models cannot be measured or checked here"
+        return Observation(runtime, "note", lack, f'Name one with `host` under [runtimes."{runtime}"].')
 
     def _jdk(self) -> Observation:
         return Observation("jdk", "ok", f"{self._toolchain.jdk.version} in {self._toolchain.jdk.home}")

@@ -9,6 +9,7 @@ from statistics import geometric_mean
 
 from dgcloud.gate.eligibility import flaws_of, output_fault
 from dgcloud.gate.statistics import to_log
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.comparison import ComparedSide, SideName
 from dgcloud.schema.metrics import DECODE, FIRST_TOKEN, LOAD, MEDIAN, MODEL_SIZE, PEAK_MEMORY, PREFILL
 from dgcloud.schema.policy import GatePolicy
@@ -56,7 +57,8 @@ def ranked_sides(results: Sequence[Result], names: Mapping[str, SideName], polic
 def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
     """With the figures of its own solo measurement."""
     conditions = result.conditions
-    ran_as_chosen = name is not None and conditions.farm != "host"
+    chooses_hosts_build = conditions.runtime in RUNTIMES and RUNTIMES[conditions.runtime].needs_builds
+    ran_as_chosen = conditions.farm != "host" or chooses_hosts_build
     return ComparedSide(
         device=result.device,
         model=name.model if name else result.model,

@@ -97,7 +97,8 @@ def _new_child(runtime: Runtime, scratch: Path | None) -> Child:
 
 def _is_same(one: Side, other: Side) -> bool:
     same_work = one.workload.file == other.workload.file and one.workload.sequences == other.workload.sequences
-    return same_work and one.runtime == other.runtime and one.scenario == other.scenario
+    same_runtime = one.runtime == other.runtime and one.workload.host_build == other.workload.host_build
+    return same_work and same_runtime and one.scenario == other.scenario
 
 
 def _call(child: Child, function: str, assignment: Assignment, *arguments: object) -> Any:

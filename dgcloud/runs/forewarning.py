@@ -65,13 +65,16 @@ def lost_pinned_devices(journal: Journal, pin: Pin) -> Iterator[str]:
 
 
 def check_abis(journal: Journal, bundles: Sequence[Bundle], farms: Farms, progress: Progress) -> None:
-    """Refuses `abis` that no device of a set can load. `progress` hears of those that only some cannot."""
-    libraries = [(library.runtime, library.settings) for bundle in bundles for library in bundle.plan.libraries]
+    """Refuses `abis` or a build that no device of a set can load. `progress` hears of `abis` that some cannot."""
+    libraries = []
     for bundle in bundles:
+        libraries += [(library.runtime, bundle.settings_of(library)) for library in bundle.plan.libraries]
         if not bundle.plan.libraries:
             libraries.append((bundle.plan.runtime, journal.runtimes.get(bundle.plan.runtime, RuntimeSettings())))
     for target in journal.targets:
         for runtime, settings in libraries:
+            if settings.archive and farms[target.farm].traits.needs_apks:
+                native.require_a_build(settings.archive, target.devices, f"devices.{target.name}")
             if settings.abis and farms[target.farm].traits.needs_apks:
                 native.require_a_fit(runtime, settings, target.devices, f"devices.{target.name}")
                 native.warn_of_missing_abis(runtime, settings, settings.abis, target.devices, progress)

@@ -33,7 +33,7 @@ from dgcloud.scratch import scratch_folder
 from dgcloud.store.pin import read_pin
 from dgcloud.store.project import Project
 from dgcloud.store.runs import PLANS_FOLDER, Store
-from dgcloud.suite.comparing import as_comparison
+from dgcloud.suite.comparing import as_comparison, names_builds
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.planning import Planned
@@ -164,7 +164,7 @@ def _draw_up(
         )
     for_phones = any(farm.needs_apks for farm in traits)
     on_host = not all(farm.needs_apks for farm in traits)
-    if submission.libraries and on_host:
+    if on_host and not all(map(names_builds, submission.libraries or ())):
         raise UsageError(
             "--library chooses Android libraries, which this computer does not run.",
             "Give --devices only sets of phones, or adb.",

@@ -65,8 +65,9 @@ class Bundle:
     def settings_of(self, library: Library) -> RuntimeSettings:
         """With the whole paths of its files."""
         aar = library.settings.aar and self.folder / library.settings.aar
+        archive = library.settings.archive and self.folder / library.settings.archive
         helpers = [self.folder / path for path in library.settings.libraries]
-        return library.settings.model_copy(update={"aar": aar, "libraries": helpers})
+        return library.settings.model_copy(update={"aar": aar, "archive": archive, "libraries": helpers})
 
     @classmethod
     def save(cls, folder: Path, plan: Plan) -> Self:

@@ -136,7 +136,8 @@ class Side:
     def differs_only_on_phones(self, other: "Side") -> bool:
         """Whether the two have different Android libraries, for which the host has one and the same engine."""
         same_engine = RUNTIMES[self.runtime].engine == RUNTIMES[other.runtime].engine
-        return same_engine and (self.runtime, self.library) != (other.runtime, other.library)
+        same_build = self.workload.host_build == other.workload.host_build
+        return same_engine and same_build and (self.runtime, self.library) != (other.runtime, other.library)
 
     def work(self) -> Work:
         first_sequence = self.workload.sequences[0]

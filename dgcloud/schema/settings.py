@@ -20,6 +20,10 @@ class RuntimeSettings(Section):
     """A release of the runtime's Android library, in place of the default."""
     aar: Annotated[Path | None, WORK] = None
     """Your own build of that library."""
+    archive: Annotated[Path | None, WORK] = None
+    """For llama.cpp: an Android build, as an archive or a folder."""
+    host: Annotated[Path | None, WORK] = None
+    """For llama.cpp: the folder of a build for this computer."""
     libraries: Annotated[list[Path], WORK] = []
     """More AARs to pack, such as Hexagon's or an NPU vendor's."""
     abis: Annotated[list[Abi], MEASURING] = []

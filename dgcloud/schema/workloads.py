@@ -128,6 +128,8 @@ class Workload(Document):
     expected_ms: float | None = None
     generation: Generation | None = None
     """With it, the one step of `sequences` is a sample decode call, for proving the back end and for profiles."""
+    host_build: str | None = None
+    """The digest of the build that runs it on the host, for a runtime whose builds the user names."""
 
     def steps(self) -> list[Step]:
         return [step for sequence in self.sequences for step in sequence]

@@ -17,7 +17,7 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
 from dgcloud.suite.data.tensor_files import expand
-from dgcloud.suite.earlier import config_at, model_at
+from dgcloud.suite.earlier import config_at, library_file_at, model_at
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.matching import match
 from dgcloud.suite.models.commits import NotInGit
@@ -155,8 +155,8 @@ class Against:
 
     def _lacks_library(self, baseline: Model) -> bool:
         settings = self.config.runtimes.get(baseline.runtime)
-        files = [settings.aar, *settings.libraries] if settings else []
-        return any(self._revision.data(file) is None for file in files if file)
+        files = [settings.aar, settings.archive, *settings.libraries] if settings else []
+        return any(library_file_at(self._revision, file) is None for file in files if file)
 
     def _model_at(self, entry: Entry) -> Model:
         with self.naming_revision():

@@ -179,7 +179,13 @@ def _is_same_model(baseline: Prepared, candidate: Prepared, scenarios: Mapping[s
 
     def parts(side: Prepared) -> tuple[object, ...]:
         model, workload = side.model, side.workload
-        return workload.file.identity_sha256, workload.method, model.runtime, model.library.identity
+        return (
+            workload.file.identity_sha256,
+            workload.method,
+            model.runtime,
+            model.library.identity,
+            workload.host_build,
+        )
 
     pairs = [(scenarios.get(each.name, each), each) for each in candidate.model.scenarios]
     has_same_settings = all(scenario_digest(before) == scenario_digest(after) for before, after in pairs)

@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dgcloud.apk.builds.for_phones import is_for_android
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.runtimes import RUNTIMES
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.comparison import SideName
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.purpose import COMPARE
@@ -124,6 +125,12 @@ def _libraries(suite: Suite, flags: Sequence[str]) -> list[ChosenLibrary]:
     return _told_apart(libraries)
 
 
+def names_builds(flag: str) -> bool:
+    """Whether a --library flag is for a runtime whose build on this computer can be chosen too."""
+    runtime = spelled(flag.partition("=")[0].strip(), list(RUNTIMES))
+    return runtime is not None and RUNTIMES[runtime].needs_builds
+
+
 def _parsed(flag: str, suite: Suite) -> ChosenLibrary:
     word, has_choice, choice = (part.strip() for part in flag.partition("="))
     runtime = spelled(word, list(RUNTIMES))
@@ -135,6 +142,8 @@ def _parsed(flag: str, suite: Suite) -> ChosenLibrary:
     configured = suite.config.runtimes.get(runtime, RuntimeSettings())
     if not has_choice:
         return chosen_library(runtime, configured)
+    if RUNTIMES[runtime].needs_builds:
+        return _named_build(flag, locate(choice, suite.request.cwd.absolute()), runtime, configured)
     settings = configured.model_copy(update={"aar": None, "version": None})
     if Path(choice).suffix.lower() == ".aar" or not re.fullmatch(VERSION_PATTERN, choice):
         settings.aar = locate(choice, suite.request.cwd.absolute())
@@ -148,15 +157,23 @@ def _parsed(flag: str, suite: Suite) -> ChosenLibrary:
     return chosen_library(runtime, settings)
 
 
+def _named_build(flag: str, build: Path, runtime: Runtime, configured: RuntimeSettings) -> ChosenLibrary:
+    """Takes an archive, or a folder of Android's libraries, for `archive`, and any other folder for `host`."""
+    if not build.exists():
+        raise UsageError(f"--library {flag}: there is no such archive or folder.", f"Write {runtime}=PATH.")
+    key = "host" if build.is_dir() and not is_for_android(build) else "archive"
+    return replace(chosen_library(runtime, configured.model_copy(update={key: build})), named=build)
+
+
 def _told_apart(libraries: Sequence[ChosenLibrary]) -> list[ChosenLibrary]:
     """Two builds are often both called onnxruntime-release.aar."""
-    files = list(dict.fromkeys(library.settings.aar for library in libraries if library.settings.aar))
+    files = list(dict.fromkeys(library.file for library in libraries if library.file))
     file_names = Counter(file.name for file in files)
     paths = dict(zip(files, default_names(files), strict=True))
     told = []
     for library in libraries:
-        aar = library.settings.aar
-        told.append(replace(library, alias=paths[aar]) if aar and file_names[aar.name] > 1 else library)
+        file = library.file
+        told.append(replace(library, alias=paths[file]) if file and file_names[file.name] > 1 else library)
     return told
 
 

@@ -130,7 +130,8 @@ class Contraster:
 def _arithmetic(side: Side) -> tuple[object, ...]:
     """Equal for two sides that compute in just the same way."""
     settings = side.scenario.settings() | {"num_threads": None}
-    return side.workload.file.identity_sha256, side.workload.method, side.runtime, side.library, settings
+    library = side.runtime, side.library, side.workload.host_build
+    return side.workload.file.identity_sha256, side.workload.method, library, settings
 
 
 def _precision_under(scenario: Scenario) -> Precision:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic.fields import FieldInfo
 
+from dgcloud.errors import UsageError
 from dgcloud.schema.marks import MODEL_FILE, Mark, with_paths
 from dgcloud.schema.plan import Scenario
 from dgcloud.suite.config.places import ConfigText
@@ -58,15 +59,29 @@ def with_files_at(model: Model, revision: Revision, marks: Collection[Mark]) -> 
     """Leads the model's paths that have one of `marks`, and its library's, to the revision's files."""
     earlier = EarlierModel(model)
 
-    def at_revision(path: Path, field: FieldInfo) -> Path:
-        found = revision.model(path) if MODEL_FILE in field.metadata else revision.data(path)
+    def noted(path: Path, found: Path | None) -> Path:
         if found is None:
             earlier.not_in_git.append(path)
         elif found != path:
             earlier.copied.append(path)
         return found or path
 
+    def at_revision(path: Path, field: FieldInfo) -> Path:
+        return noted(path, revision.model(path) if MODEL_FILE in field.metadata else revision.data(path))
+
+    def library_at_revision(path: Path, field: FieldInfo) -> Path:
+        return noted(path, library_file_at(revision, path))
+
     table = with_paths(model.table, marks, at_revision)
-    library = chosen_library(model.runtime, with_paths(model.library.settings, marks, at_revision))
+    library = chosen_library(model.runtime, with_paths(model.library.settings, marks, library_at_revision))
     earlier.model = replace(model.with_table(table), library=library)
     return earlier
+
+
+def library_file_at(revision: Revision, path: Path) -> Path | None:
+    """Does as `Revision.data`, for what may have been built in a clone of the runtime, which has other branches."""
+    try:
+        revision.commit(path)
+    except UsageError:
+        return None
+    return revision.data(path)

@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,8 @@ def version_digest(entry: Entry, config: Config, revision: Revision | None = Non
     No flag is in it, because a flag applies to both sides of a comparison.
     """
     model = plain_model(entry, config, revision, [WORK])
+    if model.library.settings.archive:  # That is what ships. Each computer of a team has a `host` build of its own.
+        model = replace(model, library=replace(model.library, host_build=None))
     return _digest([_digest_of(model, WORK, _hashes), *sorted(map(scenario_digest, model.scenarios))])
 
 
@@ -95,6 +98,8 @@ def _digest_of(model: Model, mark: Mark, identify: _Identify) -> str:
     settings = walker.of(_in_plain_words(model))
     if mark is WORK:
         settings |= {"runtime": model.runtime, "library": model.library.identity}
+        if model.library.host_build:
+            settings["host build"] = model.library.host_build
         if model.entry.tentative_signature:
             settings["tentative signature"] = model.entry.tentative_signature
         if tokeniser := _prompts_tokeniser(model.table):

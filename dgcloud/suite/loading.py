@@ -10,7 +10,7 @@ from typing import get_args
 from pydantic import ValidationError
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.comparison import SideName
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.purpose import SUBMIT, RunPurpose
@@ -21,7 +21,7 @@ from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
 from dgcloud.suite.config.scenarios import Scenarios, scenarios_of
-from dgcloud.suite.config.tables import ModelTable, TimingTable
+from dgcloud.suite.config.tables import NOT_FOR_GENERATION, GenerateTable, ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
 from dgcloud.suite.models.formats import detect
@@ -206,7 +206,12 @@ def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: lis
     library = chosen_library(runtime, config.runtimes.get(runtime))
     if scenarios is None:
         scenarios = scenarios_of(config).listed(entry, runtime)
-    return Model(_completed(entry, config, request), file_format, runtime, scenarios, library, entry)
+    completed = _completed(entry, config, request)
+    if RUNTIMES[runtime].only_generates:
+        completed = _generating(completed)
+    if RUNTIMES[runtime].always_maps:
+        completed = _mapped(completed)
+    return Model(completed, file_format, runtime, scenarios, library, entry)
 
 
 def chosen_entries(config: Config, request: SuiteRequest) -> list[Entry]:
@@ -294,6 +299,22 @@ def _completed(entry: Entry, config: Config, request: SuiteRequest) -> Entry:
         "seed": config.tables.seed if table.seed is None else table.seed,
     }
     return replace(entry, table=request.arrays.applied_to(table).model_copy(update=changes))
+
+
+def _generating(entry: Entry) -> Entry:
+    """Completes the entry of a model that can only generate."""
+    table = entry.table
+    for key in sorted(NOT_FOR_GENERATION):
+        if getattr(table, key) != ModelTable.model_fields[key].default:
+            raise UsageError(f"{entry.where(key)}: {shown(table.file)} can only generate.", f"Remove `{key}`.")
+    return entry.with_keys(generate=table.generate or GenerateTable())
+
+
+def _mapped(entry: Entry) -> Entry:
+    table = entry.table
+    if "mmap" in table.model_fields_set and not table.mmap:
+        raise UsageError(f"{entry.where('mmap')}: its engine always maps {shown(table.file)}.", "Remove `mmap`.")
+    return entry.with_keys(mmap=True)
 
 
 def _flag_timing(flags: Mapping[str, float]) -> TimingTable:

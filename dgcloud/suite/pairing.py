@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from dgcloud.apk.builds.for_host import CAN_TAKE_TURNS
 from dgcloud.errors import UsageError
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import BlobStore
@@ -137,6 +138,8 @@ class Pairer:
             facts.host_obstacle = why_not_on_host(other, model)
             if not self._inspector.for_phones:
                 match.reason = facts.host_obstacle
+        if before.workload.host_build != after.workload.host_build:
+            match.reason = match.reason or self._why_not_both_host_builds(other, model)
         if match.reason:
             match.state = "not_comparable"
             return
@@ -144,6 +147,8 @@ class Pairer:
         changes = side_changes(before, after)
         if (before.runtime, before.library) != (after.runtime, after.library):
             changes.append(f"library {other.library} -> {model.library}")
+        if other.runtime == model.runtime and before.workload.host_build != after.workload.host_build:
+            changes.append(f"library on the host {before.workload.host_build} -> {after.workload.host_build}")
         # Some settings alter the fingerprint, and turn out to alter nothing for this model.
         if not (changes or self._always_pairs(counterpart)):
             self._note_match(match, "unchanged", other, scenario)
@@ -154,6 +159,15 @@ class Pairer:
         facts.paired = True
         case.baseline = self._written_out(baseline, before, changes)
         case.pairing = self._pairing(model, name, [baseline.sharing.timed, after.workload])
+
+    def _why_not_both_host_builds(self, baseline: Model, model: Model) -> str | None:
+        if baseline.runtime != model.runtime:
+            return None
+        if not self._inspector.for_phones:
+            return None if CAN_TAKE_TURNS else "Only on Linux can two builds for this computer take turns."
+        if self._suite.purpose.ranks_sides and baseline.library.identity == model.library.identity:
+            return "The sides differ in their builds for this computer, which phones do not run. Name Android builds."
+        return None
 
     def _always_pairs(self, counterpart: Counterpart) -> bool:
         return counterpart.is_file or self._suite.purpose.ranks_sides

@@ -44,7 +44,9 @@ class SharedProcess:
 
 
 def why_not_on_host(baseline: Model, candidate: Model) -> str:
+    spec = RUNTIMES[candidate.runtime]
+    here = "one `host` build" if spec.needs_builds else f"pip's {spec.package}"
     return (
         f"The sides' libraries are {baseline.library} and {candidate.library}, and this computer runs neither: "
-        f"it has only pip's {RUNTIMES[candidate.runtime].package}. Compare them on phones, with --devices."
+        f"it has only {here}. Compare them on phones, with --devices."
     )

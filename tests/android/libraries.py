@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 from dgcloud.schema.settings import RuntimeSettings
+from tests import llama_builds
 from tests.phone.libraries import runtime_settings
 from tests.phone.workshop import cached, run
 
@@ -13,6 +14,8 @@ _EXECUTORCH_API = sorted((Path(__file__).parent / "executorch_api").glob("*.java
 
 def android_settings(runtime, abi="x86_64"):
     """ExecuTorch's is an AAR of signatures, which builds but cannot run. The others execute."""
+    if runtime == "llama.cpp":
+        return RuntimeSettings(archive=llama_builds.archive())
     if runtime != "executorch":
         return runtime_settings(runtime, abi)
     return RuntimeSettings(aar=cached("executorch", _EXECUTORCH_API, _signatures_aar) / "executorch.aar")

@@ -10,6 +10,8 @@ from tests.phone.workshop import SOURCES, cached
 
 _SHIM = (SOURCES / "bionic.c").read_text()
 _SYSTEM_LIBRARIES = ("c", "m", "dl", "log", "android", "EGL", "GLESv2", "GLESv3", "z")
+GLIBC, GLIBC_AS_ANDROIDS = b"libc.so.6\0", b"libc.so\0" + b"6\0"
+"""dgcloud refuses a build of llama.cpp for Linux, so the tests' own ask for the C library by Android's name."""
 
 
 def libraries(apk, hardware, namespace=None):
@@ -49,7 +51,10 @@ def _shim_source(hardware):
 def _install(archive, members, folder, hardware, namespace):
     replaced = set(re.findall(r"^REPLACES\((\w+)\)", _shim_source(hardware), re.M))
     needed, defined = set(), set()
-    files = {Path(member.filename).name: bytearray(archive.read(member)) for member in members}
+    files = {
+        Path(member.filename).name: bytearray(archive.read(member).replace(GLIBC_AS_ANDROIDS, GLIBC))
+        for member in members
+    }
     for library in files.values():
         if b"GLIBC_" not in library:
             needs, defines = elf.unversion(library, replaced)

@@ -134,9 +134,9 @@ class Branch:
         """Those that `accept` would write."""
         return list(named_fingerprints(self.folder, [], None)[1].values())
 
-    def plan(self):
+    def plan(self, for_phones=True):
         suite = load_suite(SuiteRequest(cwd=self.folder, against="main"))
-        return make_plans(suite, self.folder / "plans", for_phones=True, progress=Progress())
+        return make_plans(suite, self.folder / "plans", for_phones=for_phones, progress=Progress())
 
     def submit(self, against="main"):
         self.clock.sleep(86_400)
@@ -155,7 +155,9 @@ def _put(config, path, value):
             config = config.setdefault(name, [{}])[0]
             continue
         config = config.setdefault(name, {})
-        if name in NAMES or name == "scenarios":
+        if path in ("runtimes.archive", "runtimes.host"):
+            config = config.setdefault("llama.cpp", {})
+        elif name in NAMES or name == "scenarios":
             config = config.setdefault(NAMES.get(name, "mine"), {})
     config[key] = value
 

@@ -252,4 +252,5 @@ IDLE_KEYS = {
 # Each of these has a test of its own below.
 UNSUPPORTED_KEYS = under("gate models.gate", "allow_unsupported")
 HISTORY_KEYS = under("gate models.gate", "history_limit_percent")
+BUILD_KEYS = ["runtimes.archive", "runtimes.host"]
 OTHER_KEYS = ["models.generate.head_size", "models.evaluator.threshold", "models.dataset.in_number_order"]

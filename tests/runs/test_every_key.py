@@ -19,7 +19,7 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.suite.models import inspection, preflight
-from tests import litertlm_bundles, needs
+from tests import gguf_models, litertlm_bundles, llama_builds, needs
 from tests.decoders import WIDTH
 from tests.fields import assert_lists_each_once, paths_in
 from tests.probes import NearProbe
@@ -27,6 +27,7 @@ from tests.repository import Repository
 from tests.runs.branches import SDK, Branch, Retrain, write_files
 from tests.runs.key_edits import (
     ALLOWED,
+    BUILD_KEYS,
     GOLDEN,
     HISTORY_KEYS,
     IDLE_KEYS,
@@ -106,13 +107,25 @@ def assert_held_until_accepted(branch, code):
 
 def test_every_key_is_listed_once():
     listed = [*WORK_KEYS, *RULE_KEYS, *NESTED_RULE_KEYS, *IDLE_KEYS, *UNSUPPORTED_KEYS, *HISTORY_KEYS, *OTHER_KEYS]
-    assert_lists_each_once(listed, paths_in(ConfigFile))
+    assert_lists_each_once([*listed, *BUILD_KEYS], paths_in(ConfigFile))
 
 
 @pytest.mark.parametrize("key", WORK_KEYS)
 def test_other_work_takes_turns_with_the_old_and_needs_its_own_acceptance(branch, key):
     before = make(branch, key, WORK_KEYS[key])
     assert states(branch.plan()) == {"paired"}
+    assert branch.fingerprints() != before
+
+
+@pytest.mark.parametrize("key", BUILD_KEYS)
+def test_another_build_of_llama_cpp_takes_turns_with_the_old_and_needs_its_own_acceptance(branch, key):
+    is_for_phones = key == "runtimes.archive"
+    build = llama_builds.archive if is_for_phones else llama_builds.host_build
+    gguf_models.llama(branch.folder / "net.gguf")
+    branch.git("add", "net.gguf")
+    edit = Edit(str(build(llama_builds.OLD)), str(build()), model("net.gguf", preflight=False))
+    before = make(branch, key, edit)
+    assert states(branch.plan(for_phones=is_for_phones)) == {"paired"}
     assert branch.fingerprints() != before
 
 

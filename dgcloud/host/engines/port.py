@@ -49,6 +49,8 @@ class LoadRequest:
     profile_folder: Path | None = None
     paired: bool = False
     """It takes turns with another model, so its threads must rest while it is idle."""
+    companions: Sequence[Path] = ()
+    """The model's other files, in the order of their names."""
 
 
 class Model(ABC):
@@ -72,6 +74,10 @@ class Model(ABC):
     def decoder(self, generation: Generation) -> Decoder:
         """By default, for a model that keeps its cache to itself."""
         return _SelfCaching(self)
+
+    def tokenise(self, text: str, *, marked: bool) -> list[int]:
+        """For a model that holds its tokeniser. `marked` adds the tokens that start and end a text."""
+        raise NotImplementedError
 
     def backend(self) -> Backend:
         return Backend(observed="cpu")
@@ -100,7 +106,7 @@ class Engine(ABC):
     """A runtime, set up for one scenario. Its one-off start-up belongs in `__init__`, outside any load."""
 
     title: ClassVar[str]
-    version: ClassVar[str]
+    version: str
     reads_suffix: ClassVar[bool] = False
     """It tells a file's format by its name."""
     as_reference = False
@@ -116,6 +122,10 @@ class Engine(ABC):
 
     def backends(self) -> list[BackendName]:
         return ["cpu"]
+
+    def use_build(self, digest: str) -> None:
+        """Opens the build that the user named, for a runtime that pip does not bring. It comes before any load."""
+        raise NotImplementedError
 
     def activate(self) -> None:  # noqa: B027 - most runtimes have no such setting.
         """Restores any setting that belongs to the whole process, which the other side of a pair may have changed."""

@@ -29,8 +29,8 @@ from dgcloud.schema.timing import Timing
 _PROFILED_RUNS = 10
 
 
-def runtime_version(runtime: Runtime) -> str:
-    return engine_class(runtime).version
+def runtime_version(runtime: Runtime) -> str | None:
+    return engine_class(runtime).version or None
 
 
 def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> CellRecord:  # noqa: B008 - frozen

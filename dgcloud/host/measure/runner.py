@@ -53,7 +53,10 @@ class Runner:
         self._blobs, self._is_baseline = blobs, baseline
         first_feeds = self.feeds(workload.sequences[0][0].inputs)
         path = self._stage(self.file)
-        self._source = LoadRequest(path, workload.method, workload.mmap, first_feeds, self.file.size_bytes)
+        source = LoadRequest(path, workload.method, workload.mmap, first_feeds, self.file.size_bytes)
+        self._source = replace(source, companions=[path.parent / name for name in sorted(self.file.companions)])
+        if workload.host_build:
+            engine.use_build(workload.host_build)
         self._walk: list[TimedStep] = []
 
     def walk(self) -> list[TimedStep]:

@@ -45,6 +45,12 @@ class Probe:
         takes: bool = self._ask(path.name, path.stat().st_size, "xnnpack_takes", runtime, path.absolute(), inputs)
         return takes
 
+    def tokenise(self, runtime: Runtime, build: str, files: Sequence[Path], text: str) -> tuple[list[int], list[int]]:
+        """Returns the ids without and with the marks of a text. `files` are the model's, its own first."""
+        size_bytes, paths = sum(file.stat().st_size for file in files), [file.absolute() for file in files]
+        ids: tuple[list[int], list[int]] = self._ask(files[0].name, size_bytes, "tokenise", runtime, build, paths, text)
+        return ids
+
     def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> HostRun:
         """Runs every step on one CPU thread, and adds the outputs to `blobs`."""
         host_run: HostRun = self._run("try_workload", runtime, workload, blobs)

@@ -51,6 +51,14 @@ def xnnpack_takes(runtime: Runtime, path: Path, inputs: Sequence[TensorSpec]) ->
     return model.backend().observed == "xnnpack"
 
 
+def tokenise(runtime: Runtime, build: str, files: Sequence[Path], text: str) -> tuple[list[int], list[int]]:
+    engine = _reference_engine(runtime, "cpu")
+    engine.use_build(build)
+    watchdog.beat()
+    model = engine.load(LoadRequest(files[0], mmap=True, companions=files[1:]))
+    return model.tokenise(text, marked=False), model.tokenise(text, marked=True)
+
+
 def try_workload(runtime: Runtime, workload: Workload, blobs: BlobStore, scratch: Path) -> HostRun:
     host_run = _on_cpu_or_xnnpack(runtime, lambda engine: _try_workload(engine, workload, blobs, scratch))
     if not workload.measures_noise:

@@ -8,7 +8,7 @@ from pathlib import Path
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.registry import all_specs, spec_of
 from dgcloud.farms.settings import DeviceSet, FarmSettings
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.sweeps import plain_name
@@ -139,6 +139,11 @@ def _entries(models: Sequence[ModelTable], place: Place) -> list[Entry]:
 
 def _check_across_tables(config: Config, place: Place) -> None:
     for runtime, settings in config.runtimes.items():
+        needs_builds = RUNTIMES[runtime].needs_builds
+        for key in ("aar", "version") if needs_builds else ("archive", "host"):
+            if getattr(settings, key):
+                others = "`archive` or `host`" if needs_builds else "`aar` or `version`"
+                raise UsageError(f"{place.at('runtimes', runtime, key)} is not for {runtime}.", f"Use {others}.")
         if settings.aar and settings.version:
             raise UsageError(f"{place.at('runtimes', runtime)} has both `aar` and `version`.", "Keep one.")
     for name, device_set in config.devices.items():

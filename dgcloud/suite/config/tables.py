@@ -245,7 +245,7 @@ class EvaluatorTable(Section):
     """For `mel_cep_log_f0`: float32 pairs of mean and standard deviation, which undo the output's normalisation."""
 
 
-_NOT_FOR_GENERATION = {
+NOT_FOR_GENERATION = {
     "signature",
     "outputs",
     "sequences",
@@ -338,7 +338,7 @@ class ModelTable(Tolerances):
             if getattr(self, first) and getattr(self, second):
                 raise ValueError(f"has both `{first}` and `{second}`; keep one")
         if self.generate:
-            for key in sorted(self.model_fields_set & _NOT_FOR_GENERATION):
+            for key in sorted(self.model_fields_set & NOT_FOR_GENERATION):
                 raise ValueError(f"has `{key}`, which does not go with `generate`; remove one")
         if self.reference == "none" and any(t.has_tolerances and not t.has_data for t in self.outputs.values()):
             raise ValueError('has tolerances for an output that `reference = "none"` leaves unchecked; remove one')

@@ -31,6 +31,8 @@ class DecoderFacts:
     encoder: Signature | None = None
     context: int | None = None
     """How many positions it has, where that is known."""
+    vocabulary: int | None = None
+    """For a format that states it outside `signatures`."""
     settings: OnnxSettings = field(default_factory=OnnxSettings)
     wiring: Wiring = field(default_factory=Wiring)
     """With `settings`, only for ONNX."""

@@ -53,6 +53,11 @@ def _encode(tokeniser: Any, file: Path, text: str) -> list[int]:
         marked: list[int] = tokeniser.encode(text).ids
     except Exception as error:
         raise _unusable(file, error) from error
+    return without_end(plain, marked)
+
+
+def without_end(plain: list[int], marked: list[int]) -> list[int]:
+    """Keeps the tokens that `marked` has before a text's `plain` ones, and drops those after."""
     for start in range(len(marked) - len(plain) + 1):
         if marked[start : start + len(plain)] == plain:
             return marked[: start + len(plain)]

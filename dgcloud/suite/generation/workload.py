@@ -51,6 +51,7 @@ def generation_workload(
         min_sdk=max(table.min_sdk, MIN_SDK),
         expected_ms=table.expected_ms,
         generation=generation,
+        host_build=inspected.host_build,
     )
     host_run = _tried(workload, inspected, inspector, tensors)
     if host_run and table.reference != "none":
@@ -111,7 +112,9 @@ def _stored(name: str, array: Array, tensors: Tensors) -> Tensor:
 def _tried(workload: Workload, inspected: Inspected, inspector: Inspector, tensors: Tensors) -> HostRun | None:
     """The host farm is about to run it anyway."""
     model, table = inspected.model, inspected.model.table
-    if not (table.asks_for_host or (inspector.for_phones and table.preflight)):
+    # Only a try shows whether a build that the user named is fit for use.
+    wants_a_try = table.preflight and (inspector.for_phones or inspected.host_build is not None)
+    if inspected.unchecked or not (table.asks_for_host or wants_a_try):
         return None
     try:
         return inspector.preflight.try_workload(model.runtime, workload, tensors.blobs)

@@ -37,6 +37,9 @@ def drafts_for(
     scenario = "xnnpack_1thread" if reader.defaults_to_xnnpack(file, signature) else "cpu_1thread"
     draft = Draft({"name": name, "file": file, "scenarios": [scenario]}, is_unfinished=signature is None)
     draft.notes["scenarios"] = "also " + ", ".join(runtime.suggested_scenarios)
+    if runtime.needs_builds:
+        draft.warnings.append(f'name its builds under [runtimes."{file_format.readers[0]}"], as the file shows')
+        draft.is_unfinished = draft.needs_builds = True
     if runtime.only_generates:  # It has no inputs to read, so it need not load here.
         draft.notes["generate"] = "or prompt = text"
         draft.keys["generate"] = _lengths(GenerateTable(), reader.context(file))

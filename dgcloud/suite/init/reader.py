@@ -31,6 +31,8 @@ class Reader:
         file_format = detect(file)
         model_files.companions(file, file_format, shown(file))
         runtime = file_format.readers[0]
+        if RUNTIMES[runtime].needs_builds:  # No configuration names them yet.
+            return Signature(inputs=[], outputs=[], methods=[], method=None, runtime_version="")
         if not is_installed(runtime):
             self.progress.warning(f"The inputs of {shown(file)} need {runtime} to be read. {install_hint(runtime)}")
             return None

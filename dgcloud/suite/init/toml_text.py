@@ -23,6 +23,11 @@ _MORE = """\
 # inputs.NAME = { file = "input.npy" }          # or range = [0, 1], values = [...], constant = 0
 # outputs.NAME = { file = "golden.npy", atol = 1e-4 }
 """
+_BUILDS = """\
+[runtimes."llama.cpp"]
+# archive = "llama-bNNNN-bin-android-arm64.tar.gz"  # for phones, from llama.cpp's releases
+# host = "/opt/llama.cpp/lib"                   # the folder of a build for this computer
+"""
 _SETTINGS = """\
 [timing]
 # num_runs = 50                                 # at least this many inferences,
@@ -52,6 +57,7 @@ class Draft:
     warnings: list[str] = field(default_factory=list)
     is_unfinished: bool = False
     """The user has been told what it lacks, so it is not worth trying."""
+    needs_builds: bool = False
 
 
 def config_text(drafts: Sequence[Draft], farm: str, folder: Path) -> str:
@@ -60,6 +66,7 @@ def config_text(drafts: Sequence[Draft], farm: str, folder: Path) -> str:
         "# What dgcloud measures, and on which phones. Paths are relative to this file.\n",
         *(models or [_NO_MODELS]),
         _MORE,
+        *([_BUILDS] if any(draft.needs_builds for draft in drafts) else []),
         f'[devices.pixel-set]\nfarm = "{farm}"\n{spec_of(farm).init_text}',
         _SETTINGS,
     ]

@@ -21,10 +21,12 @@ from dgcloud.suite.config.tables import GenerateTable, InputTable
 from dgcloud.suite.data import binding, shapes
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
 from dgcloud.suite.generation.lengths import lengths_of, shortened_defaults
+from dgcloud.suite.generation.natural_text import NATURAL_TEXT
 from dgcloud.suite.generation.tokenisers import Tokeniser
 from dgcloud.suite.generation.tokens import may_stand_for
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models import java_limits, model_files, portability
+from dgcloud.suite.models.builds import Builds, check_archive, lacking_host
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.formats.port import ModelFormat, Precision, if_readable
 from dgcloud.suite.models.graphs.graph import Graph
@@ -82,6 +84,8 @@ class Inspected:
     decoder: DecoderFacts | None = None
     """For a model that generates. `inputs` are then its encoder's."""
     tokeniser: Tokeniser | None = None
+    host_build: str | None = None
+    """As in `Workload`."""
     input_ranges: Mapping[str, Range] = field(default_factory=dict)
     """What its quantisation states for its float inputs. Outside that range, values round to zero or saturate."""
 
@@ -138,6 +142,7 @@ class Inspector:
     _files: dict[tuple[Path, Path | None], Files] = field(default_factory=dict)
     _precisions: dict[Path, Precision] = field(default_factory=dict)
     _tokenisers: dict[Path, Tokeniser | None] = field(default_factory=dict)
+    _builds: Builds = field(default_factory=Builds)
 
     def files_of(self, model: Model) -> Files:
         """Entries and sizes that share a file have it read and copied once."""
@@ -156,13 +161,27 @@ class Inspector:
         path, generate = model.table.file, model.table.generate
         if path not in self._tokenisers:
             try:
-                self._tokenisers[path] = model.format.tokeniser(path)
+                self._tokenisers[path] = self._engines_tokeniser(model) or model.format.tokeniser(path)
             except UsageError as error:
-                if generate and isinstance(generate.prompt, str):
+                if isinstance(error, ModelError) or (generate and isinstance(generate.prompt, str)):
                     raise
                 self.progress.warning(f"{model.plain_name} gets no natural text: {error.cause}")
                 return None
         return self._tokenisers[path]
+
+    def _engines_tokeniser(self, model: Model) -> Tokeniser | None:
+        files = self.files_of(model)
+        build = self._builds.on_host(model) if model.format.holds_tokeniser(files.path) else None
+        if build is None:
+            return None
+        tokeniser = partial(self.preflight.tokenise, model.runtime, build, [files.path, *files.companions.values()])
+        try:
+            tokeniser(NATURAL_TEXT)
+        except ModelError as error:
+            if self.excuses(model, error):
+                return None
+            raise
+        return tokeniser
 
     def inspect(self, model: Model, blobs: BlobStore, beside: Inspected | None = None) -> Inspected:
         """A decoder may borrow the tokeniser of the model that it runs `beside`."""
@@ -179,9 +198,8 @@ class Inspector:
         file = own.store(blobs)
         inspected = Inspected(model, file, method if has_entry_points else None, [], [])
         inspected = replace(inspected, special_operators=own.special_operators)
-        if RUNTIMES[model.runtime].only_generates and not table.generate:
-            generate = with_lengths(GenerateTable(), model.sizes, model.entry)
-            return self._generating(replace(inspected, model=model.with_keys(generate=generate)), own, blobs, beside)
+        if RUNTIMES[model.runtime].needs_builds:
+            inspected = self._with_builds(inspected, own.label)
         if table.generate:
             return self._generating(inspected, own, blobs, beside)
         if not is_installed(model.runtime):
@@ -213,6 +231,18 @@ class Inspector:
             java_limits.check_tensors(model, signature, own.label)
         return replace(inspected, input_ranges=self.input_ranges_of(model, inspected.method))
 
+    def _with_builds(self, inspected: Inspected, label: str) -> Inspected:
+        model = inspected.model
+        if self.for_phones:
+            check_archive(model, label)
+        if build := self._builds.on_host(model):
+            return replace(inspected, host_build=build)
+        lack = lacking_host(model, label)
+        if not self.for_phones or model.table.asks_for_host:
+            raise lack
+        self.progress.warning(f"{lack.cause} It goes to the phones untried, and their tokens are not checked.")
+        return replace(inspected, unchecked=lack.cause)
+
     def input_ranges_of(self, model: Model, method: str | None) -> dict[str, Range]:
         graph = self.files_of(model).graph(method)
         if graph is None:
@@ -221,7 +251,8 @@ class Inspector:
 
     def excuses(self, model: Model, error: ModelError) -> bool:
         """Whether the phones may run what this computer could not."""
-        own_build = bool(model.library.settings.aar or model.library.settings.libraries)
+        settings = model.library.settings
+        own_build = bool(settings.aar or settings.archive or settings.libraries)
         return self.for_phones and (
             error.host_only or not model.table.preflight or (error.unknown_operator and own_build)
         )

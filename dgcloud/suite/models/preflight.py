@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from dgcloud import atomic
 from dgcloud.cache import cache_folder
+from dgcloud.hashing import sha256_of
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import HostRun, Signature
@@ -23,6 +24,7 @@ from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.timing import default_hang_secs
 from dgcloud.schema.workloads import ModelFile, Workload
+from dgcloud.suite.generation.tokenisers import without_end
 from dgcloud.suite.loading import Model
 from dgcloud.version import VERSION
 
@@ -59,6 +61,14 @@ class Preflight(ExitStack):
             signature = self.probe().describe(runtime, path, method, file.size_bytes)
             self._keep(entry, Signature, signature)
         return signature
+
+    def tokenise(self, runtime: Runtime, build: str, files: Sequence[Path], text: str) -> list[int]:
+        """Asks the tokeniser that a model holds. `files` are the model's, its own first."""
+        entry = self._path(runtime, "tokens", build, sha256_of(files[0]), text)
+        if (ids := self._recall(entry, list[int])) is None:
+            ids = without_end(*self.probe().tokenise(runtime, build, files, text))
+            self._keep(entry, list[int], ids)
+        return ids
 
     def try_workload(self, runtime: Runtime, workload: Workload, blobs: BlobStore) -> HostRun:
         entry = self._path(runtime, "host_run", _cache_key(workload))
@@ -129,7 +139,7 @@ class Preflight(ExitStack):
 
 
 def _cache_key(workload: Workload) -> str:
-    asked = {"file", "method", "sequences", "stateful", "carry", "measures_noise", "generation"}
+    asked = {"file", "method", "sequences", "stateful", "carry", "measures_noise", "generation", "host_build"}
     return workload.model_dump_json(include=asked)
 
 

@@ -7,7 +7,7 @@ from dgcloud.errors import UsageError
 from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.files import AGAIN, mapped, require_file
-from dgcloud.suite.models.formats import executorch, litertlm, onnx, tflite, torchscript
+from dgcloud.suite.models.formats import executorch, gguf, litertlm, onnx, tflite, torchscript
 from dgcloud.suite.models.formats.port import ModelFormat
 
 # ONNX comes last, because it alone has no magic number.
@@ -16,6 +16,7 @@ FORMATS: tuple[ModelFormat, ...] = (
     onnx.Ort(),
     tflite.Tflite(),
     executorch.ExecuTorch(),
+    gguf.Gguf(),
     torchscript.Flatbuffer(),
     torchscript.Lite(),
     torchscript.Full(),
@@ -31,7 +32,6 @@ _OTHER_FILES = (
     (rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|(?s:.{257})ustar", "an archive", _UNPACK),
     (rb"\x80[\x02-\x05]", "a Python pickle, as torch.save once wrote", _TRACE),
     (rb"\x89HDF", "a Keras HDF5 file", "Convert it with tf.lite.TFLiteConverter."),
-    (rb"GGUF", "a GGUF file", _EXPORT),
     (rb"\x93NUMPY", "a NumPy array", 'Give it as an input: inputs.NAME = { file = "..." } in dgcloud.toml.'),
     (rb'(?s).{4}\0{4}\{"', "a safetensors file, which holds only weights", _TRACE),
     (rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\[?\w|#)", "a text file", "If it is a configuration, pass it with --config."),

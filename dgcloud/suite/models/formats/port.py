@@ -132,6 +132,14 @@ class ModelFormat:
             f"Use {' or '.join(self.readers)}, or leave the runtime out.",
         )
 
+    def architecture(self, path: Path) -> str | None:
+        """Returns the name by which a runtime must know the model, for a format that holds no graph."""
+        return None
+
+    def holds_tokeniser(self, path: Path) -> bool:
+        """Whether the model has one that its engine can run."""
+        return False
+
     def is_decoder(self, path: Path, signature: Signature) -> bool:
         """Whether it is plainly a language model with a cache."""
         return False

@@ -115,9 +115,9 @@ def in_file(path: Path, start: int, dtype: str, shape: Sequence[int]) -> Constan
 
     def read(places: Array) -> Array:
         if bits >= 8:
-            return _read_items(path, start, np.dtype(dtype), places).astype(np.float64)
+            return read_items(path, start, np.dtype(dtype), places).astype(np.float64)
         byte_places, slots = np.divmod(places, 8 // bits)
-        packed = _read_items(path, start, np.dtype(np.uint8), byte_places)
+        packed = read_items(path, start, np.dtype(np.uint8), byte_places)
         codes: Array = (packed >> (slots * bits)) & (2**bits - 1)
         return codes.astype(np.uint8).view(dtype).astype(np.float64)
 
@@ -140,7 +140,7 @@ def unpacked(packed: Constant, bits: int, shape: Sequence[int]) -> Constant:
     return Constant(tuple(shape), f"uint{bits}", read)
 
 
-def _read_items(path: Path, start: int, dtype: np.dtype[np.generic], places: Array) -> Array:
+def read_items(path: Path, start: int, dtype: np.dtype[np.generic], places: Array) -> Array:
     items = np.empty(places.shape, dtype)
     if not places.size:
         return items

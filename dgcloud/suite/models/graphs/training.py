@@ -6,6 +6,7 @@ import numpy as np
 
 from dgcloud.schema.contrast import WeightsChange
 from dgcloud.suite.models.graphs import likeness, samples
+from dgcloud.suite.models.graphs.by_name import compare_by_name, has_names
 from dgcloud.suite.models.graphs.constants import Constant
 from dgcloud.suite.models.graphs.origins import Origins
 from dgcloud.suite.models.graphs.weights import Weight, Weights
@@ -16,6 +17,8 @@ _INSPECTED_VALUES = 1 << 14
 
 
 def compare_weights(baseline: Weights, candidate: Weights) -> WeightsChange:
+    if has_names(baseline) and has_names(candidate):
+        return compare_by_name(baseline, candidate)
     origins = Origins([weight.constant for weight in baseline.tensors])
     folded_kernels = baseline.computed_kernels - candidate.computed_kernels
     rescaled_lengths: set[int] = set()

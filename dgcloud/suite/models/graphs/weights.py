@@ -22,6 +22,10 @@ _PACKED = ("MatMulNBits", "GatherBlockQuantized")
 class Weight:
     constant: Constant
     role: Role
+    name: str | None = None
+    """Given where the format fixes the name and the layout of every tensor."""
+    rounding: float = 0
+    """With `name`: the share of its size, in root mean square, that its type loses."""
 
 
 @dataclass

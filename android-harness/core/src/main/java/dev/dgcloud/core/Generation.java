@@ -17,6 +17,16 @@ public final class Generation {
 
   private Generation() {}
 
+  /** How many positions it needs. */
+  public int fullDepth() {
+    return filler.length + prompt.length + newTokens;
+  }
+
+  /** The most tokens in one call. */
+  public int chunk() {
+    return prefill.width;
+  }
+
   static final class Port {
     String name;
     String role;

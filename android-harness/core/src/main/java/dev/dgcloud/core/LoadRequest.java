@@ -1,8 +1,10 @@
 package dev.dgcloud.core;
 
 import java.io.File;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeSet;
 
 /** One model file under one scenario. */
 public final class LoadRequest {
@@ -10,6 +12,9 @@ public final class LoadRequest {
   public final File file;
 
   public final boolean hasCompanions;
+
+  /** The workload's other files, in the order of their names. */
+  public final List<File> companions = new ArrayList<>();
 
   /** Null for the runtime's default. */
   public final String method;
@@ -31,6 +36,9 @@ public final class LoadRequest {
       File scratch) {
     this.file = file;
     this.hasCompanions = hasCompanions;
+    for (String name : new TreeSet<>(workload.file.companions.keySet())) {
+      companions.add(new File(file.getParentFile(), name));
+    }
     this.method = workload.method;
     this.mmap = workload.mmap;
     this.scenario = scenario;
