@@ -101,6 +101,7 @@ def _methods(result: Result) -> dict[str, str | None]:
         methods[metric.name] = _joined(methods.get(metric.name), result.conditions.timing_method)
     if result.facts:
         methods[metrics.TOP_1.name] = result.facts.labels_id
+        methods |= result.facts.methods
     return methods
 
 
@@ -117,6 +118,7 @@ def single_figures(job: Pairs, result: Result) -> dict[str, PairedJob]:
         metrics.MODEL_SIZE.name: _both(job.baseline_size_bytes, result.model_size_bytes, BYTES_PER_MB),
         metrics.TOP_1.name: _both(job.baseline_top1, result.top_1, 1),
     }
+    jobs |= {name: _least([slots]) for name, slots in job.metrics.items()}
     loads = zip(job.baseline_load_ns, job.candidate_load_ns, strict=False)
     jobs[metrics.FASTEST_LOAD.name] = _least([_slots([[ours]], [[theirs]]) for ours, theirs in loads])
     if job.long_run and job.long_run.baseline_ns and job.long_run.candidate_ns:

@@ -108,6 +108,7 @@ def agreement(measured: Agreement) -> str:
         "SNR {} dB": None if measured.snr_db is None else f"{measured.snr_db:z.1f}",
         "cosine {}": None if measured.cosine is None else f"{measured.cosine:z.4f}",
         "top-1 agreement {}": None if measured.top1 is None else f"{measured.top1:.1%}",
+        "KL divergence {}": None if measured.kl_divergence is None else f"{measured.kl_divergence:.3g}",
         "largest error {}": None if measured.max_abs_error is None else f"{measured.max_abs_error:.3g}",
     }
     stated = [text.format(value) for text, value in figures.items() if value]

@@ -21,17 +21,18 @@ def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
         return None
     outputs = [output for job in jobs for output in job.output_difference]
     samples = min(1 if job.compared_steps is None else job.compared_steps for job in jobs)
+    divergence = max((job.kl_divergence for job in jobs if job.kl_divergence is not None), default=None)
     if not outputs:
         cause = "none can be read" if samples else "the baseline cannot take the candidate's inputs"
         if any(TEXT in (job.baseline_outputs or ()) for job in jobs):
             cause = "the baseline gives no logits, and the texts are not the same"
-        return Agreement(samples=0, problem=f"Outputs were not compared: {cause}.")
+        return Agreement(samples=0, kl_divergence=divergence, problem=f"Outputs were not compared: {cause}.")
     outputs += filter(None, map(_scores_in, list(outputs)))
     by_name: dict[str, list[OutputError]] = defaultdict(list)
     for output in outputs:
         by_name[output.name].append(output)
     each = {name: _worst_of(errors) for name, errors in by_name.items()}
-    return Agreement(**_worst_of(outputs).model_dump(), samples=samples, outputs=each)
+    return Agreement(**_worst_of(outputs).model_dump(), samples=samples, kl_divergence=divergence, outputs=each)
 
 
 def _scores_in(output: OutputError) -> OutputError | None:

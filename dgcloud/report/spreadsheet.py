@@ -34,6 +34,7 @@ _CELL = {
     **{f"agreement_{name}": f"agreement.{name}" for name in ("snr_db", "cosine", "top1", "max_abs_error")},
     **{f"accuracy_{name}": f"result.accuracy.{name}" for name in ("undecided", "varies")},
 }
+_LATER = {"accuracy_samples": "result.accuracy.samples", "agreement_kl_divergence": "agreement.kl_divergence"}
 _EVALUATED = (*(f"top_{k}" for k in range(1, 6)), "max_mel_cep_distortion", "max_log_f0_error", "max_phone_error_rate")
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms")
 
@@ -45,8 +46,8 @@ def render_cells(results: Results) -> str:
         fields = [_at(row, path) for path in _CELL.values()]
         evaluated = row.result.accuracy.metrics if row.result.accuracy else {}
         figures = [*map(evaluated.get, _EVALUATED), *map(row.result.figure, further)]
-        lines.append([results.run_id, *fields, *figures, _at(row, "result.accuracy.samples")])
-    return _csv(["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further), "accuracy_samples"], lines)
+        lines.append([results.run_id, *fields, *figures, *(_at(row, path) for path in _LATER.values())])
+    return _csv(["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further), *_LATER], lines)
 
 
 def render_profiles(results: Results) -> str:

@@ -28,6 +28,8 @@ class Agreement(OutputAgreement):
     """How close the candidate's outputs are to the baseline's, over all samples. Each figure is the worst output's."""
 
     samples: int | None = None
+    kl_divergence: float | None = None
+    """Of a language model's next tokens from the baseline's, in nats a token. 0 means the same probabilities."""
     outputs: dict[str, OutputAgreement] = {}
     """Each one's own figures, by the baseline's names."""
 
@@ -43,11 +45,13 @@ class ModelFacts(Document):
     """The id of the model's acceptance at the time, of whichever version."""
     outputs: dict[str, DeclaredOutput] = {}
     real_inputs: bool = False
-    """The user gave its data, and none of it is random."""
+    """Its data is the user's or natural text, and none of it is random."""
     skippable_work: str | None = None
     """An operator that lets the inputs' values decide how much of the model runs."""
     labels_id: str | None = None
     """Stands for its labelled samples."""
+    methods: dict[str, str] = {}
+    """By metric, what it was taken on, where that may vary. Figures that differ in this are not compared."""
 
 
 class Contrast(Document):

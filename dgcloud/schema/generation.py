@@ -82,6 +82,10 @@ class Generation(Document):
     prompt: list[int]
     has_natural_text: bool = False
     """Whatever tokens the user did not write are those of a text, and not seeded."""
+    passage: "Generation | None" = None
+    """Another generation of the same model, which is never timed. It is fed natural text, and scored on it."""
+    scored: list[int] = []
+    """In a passage, the tokens that follow the prompt."""
     new_tokens: int
     prefill: Graph
     decode: Graph
@@ -104,6 +108,11 @@ class Generation(Document):
         same_tokens = (self.filler, self.prompt, self.new_tokens) == (other.filler, other.prompt, other.new_tokens)
         same_form = (self.text is None) == (other.text is None)
         return same_tokens and same_form and self.vocabulary == other.vocabulary and self._encoded() == other._encoded()
+
+    def scored_with(self, other: "Generation") -> list[int]:
+        """Returns the tokens that this passage shares with another. None, unless the two have one tokeniser."""
+        shared = self.scored[: len(other.scored)]
+        return shared if self.prompt == other.prompt and shared == other.scored[: len(shared)] else []
 
     def _encoded(self) -> list[str]:
         return [tensor.blob.sha256 for tensor in self.encoder.inputs] if self.encoder else []

@@ -270,6 +270,10 @@ class Pairs(Document):
     """How many steps `output_difference` covers. Null means the first alone."""
     baseline_varies: bool | None = None
     """As `Accuracy.varies`."""
+    kl_divergence: float | None = None
+    """Of a language model's next tokens, in nats a token: on the passage, or else on the timed generation."""
+    metrics: dict[str, Slots] = {}
+    """Further figures that are taken once a job, by their names in `schema/metrics.py`."""
     baseline_top1: float | None = None
     """The baseline's accuracy on the candidate's labelled samples."""
     disputed_samples: int | None = None

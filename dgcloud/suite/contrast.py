@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dgcloud.hashing import sha256_of
 from dgcloud.schema.contrast import Contrast, ModelFacts, WeightsChange
+from dgcloud.schema.metrics import PERPLEXITY
 from dgcloud.schema.plan import Scenario, Side
 from dgcloud.schema.work import DeclaredOutput
 from dgcloud.suite.baselines import PreparedBaseline
@@ -24,7 +25,10 @@ _QUANTISING_BACKENDS = ("npu", "qnn", "hexagon", "nnapi")
 def model_facts(prepared: Prepared, named: ModelFacts, inspector: Inspector) -> ModelFacts:
     """Adds what the model's file and data show to `named`, which has its name and fingerprint."""
     facts = named.model_copy(update={"real_inputs": _has_real_inputs(prepared), "labels_id": _labels_id(prepared)})
-    if prepared.workload.generation:
+    if generation := prepared.workload.generation:
+        if passage := generation.passage:
+            digest = hashlib.sha256(repr(passage.prompt + passage.scored).encode()).hexdigest()[:8]
+            facts.methods = {PERPLEXITY.name: f"{len(passage.scored)} tokens ({digest})"}
         return facts
     chosen: set[str] = set()
     if graph := inspector.files_of(prepared.model).graph(prepared.inspected.method):

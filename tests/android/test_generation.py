@@ -6,7 +6,7 @@ import pytest
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.policy import GateSettings
-from tests import decoders, needs
+from tests import decoders, needs, quality_cases
 from tests import generation_cases as cases
 from tests.android import bench, large
 
@@ -59,6 +59,14 @@ def test_the_largest_logit_is_chosen_in_each_type_and_only_halves_are_timed_in_a
     cells = bench.execute(bench.plan(tmp_path, tables)).records.cells.values()
     assert [cell.generation.token_ids for cell in cells] == [[9001, 4098, 3, 4096]] * 3
     assert [(cell.harness_version, bool(cell.timing_method)) for cell in cells] == [(1, True), (1, False), (1, False)]
+
+
+def test_perplexity_and_divergence_are_numpys(tmp_path):
+    entries = [*quality_cases.entries(tmp_path), *quality_cases.extreme_entries(tmp_path)]
+    bundle = bench.plan(tmp_path, entries, timing=quality_cases.TIMING | {"paired_blocks": 6})
+    cells = list(bench.execute(bundle).records.cells.values())
+    quality_cases.assert_scored_as_numpy_does(cells[:3])
+    quality_cases.assert_extremes_stay_finite(cells[3:])
 
 
 def test_a_decoders_blocks_end_just_where_the_hosts_would(tmp_path):

@@ -84,6 +84,11 @@ def now(changes, **gate):
     return Situation(now=changes, gate=gate)
 
 
+def perplexities(baseline, candidate):
+    """A value for `pairs.metrics`."""
+    return {"perplexity": {"baseline": [[baseline]], "candidate": [[candidate]]}}
+
+
 def always(changes):
     return Situation(now=changes, earlier=changes)
 

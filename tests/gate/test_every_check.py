@@ -6,7 +6,18 @@ from dgcloud.gate import judge
 from dgcloud.gate.checks.table import CHECKS
 from tests.fields import assert_lists_each_once
 from tests.gate.runs import MB
-from tests.gate.situations import ACCEPTED, FAR_OUTPUTS, MS, RANDOM_INPUTS, SLOWER, UNTRAINED, always, now, times
+from tests.gate.situations import (
+    ACCEPTED,
+    FAR_OUTPUTS,
+    MS,
+    RANDOM_INPUTS,
+    SLOWER,
+    UNTRAINED,
+    always,
+    now,
+    perplexities,
+    times,
+)
 
 SUMS = "pairs.output_difference.sums"
 ONE_SLOW_STEP = [[20 * MS, 20 * MS, 200 * MS]] * 2
@@ -48,6 +59,8 @@ CASES = {
     "growth peak_memory_mb": ("paired", now({"pairs.candidate_memory.peak_bytes": 200 * MB}), "regression"),
     "growth leak_kb": ("paired", now({"pairs.candidate_memory.leak_bytes": 131_000}), "regression"),
     "growth model_size_mb": ("paired", now({"model_size_bytes": times(3)}), "regression"),
+    "growth perplexity": ("paired", now({"pairs.metrics": perplexities(20, 31)}), "regression"),
+    "budget perplexity": ("history", now({"metrics": {"perplexity": 100}}, max_perplexity=99), "regression"),
     "budget first_load_ms": ("paired", now({}, max_load_ms=29), "regression"),
     "budget median_ms": ("paired", now({}, max_median_ms=19), "regression"),
     "budget p90_ms": ("paired", now({}, max_p90_ms=20), "regression"),
@@ -68,6 +81,7 @@ CASES = {
     "top1_drop": ("paired", now({"accuracy.metrics": {"top_1": 0.5}}), "regression"),
     "agreement": ("paired", UNTRAINED | FAR_OUTPUTS, "regression"),
     "threshold max_output_difference": ("paired", FAR_OUTPUTS | now({}, max_output_difference=0.5), "regression"),
+    "threshold max_kl_divergence": ("paired", now({"pairs.kl_divergence": 0.2}, max_kl_divergence=0.1), "regression"),
     "threshold min_snr_db": ("paired", FAR_OUTPUTS | now({}, min_snr_db=10), "regression"),
     "threshold min_cosine": ("paired", FAR_OUTPUTS | now({f"{SUMS}.products": 0.5}, min_cosine=0.9), "regression"),
     "threshold min_top1_agreement": ("paired", now({f"{SUMS}.matching_rows": 4}, min_top1_agreement=0.9), "regression"),

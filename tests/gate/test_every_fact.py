@@ -27,6 +27,7 @@ from tests.gate.situations import (
     always,
     is_of_a_pair,
     now,
+    perplexities,
     times,
 )
 
@@ -57,6 +58,7 @@ SAME_MODEL_ON_NEW_OS = UNCHANGED | NEW_OS
 FIVE_STEPS = now({"samples_ms": [20.0, 20.0, 20.0, 39.0, 39.0] * 4}) | Situation(earlier={"work.timed_steps": 5})
 MORE_MEMORY = now({"memory.peak_bytes": times(2), "pairs.candidate_memory.peak_bytes": times(2)})
 RISING = [{"end_secs": end, "count": 4, "mean_ms": 20, "rss_bytes": (100 + end) * MB} for end in range(1, 6)]
+MORE_PERPLEXED = Situation({"metrics": {"perplexity": 40}}, {"metrics": {"perplexity": 20}})
 LESS_ACCURATE = now({"accuracy.metrics": {"top_1": 0.87}})
 RESIZED = now({"work.outputs.shape": [1, 50]})
 OPEN_THEN = Situation({"baseline.facts.outputs.open_axes": [1]}, {"facts.outputs.open_axes": [1]})
@@ -142,6 +144,7 @@ COMPARED = [
     ("facts.argument", "other", "0 1 1", SLOWER | ACCEPTED),
     ("facts.real_inputs", False, "5 5 5", now({"facts.skippable_work": "If"})),
     ("facts.skippable_work", "If", "5 5 5", RANDOM_INPUTS),
+    ("facts.methods", {"perplexity": "another passage"}, "5 0 0", MORE_PERPLEXED),
     ("facts.labels_id", "other samples", "0 5 5"),
     ("facts.outputs.open_axes", [1], "0 0 0", RESIZED | OPEN_THEN),
     ("facts.outputs.quantised", True, "0 0 0", INT8),
@@ -177,6 +180,9 @@ COMPARED = [
     ("pairs.baseline_backend.requested", "npu", "0", UNVERIFIED),
     ("pairs.baseline_backend.delegated_nodes", 0, "0", UNVERIFIED),
     ("pairs.baseline_varies", False, "0", COLLAPSED),
+    ("pairs.kl_divergence", 0.2, "1", now({"pairs.kl_divergence": 0}, max_kl_divergence=0.1)),
+    ("pairs.metrics.baseline", [[10]], "1", now({"pairs.metrics": perplexities(20, 20)})),
+    ("pairs.metrics.candidate", [[40]], "1", now({"pairs.metrics": perplexities(20, 20)})),
     ("pairs.baseline_top1", 0.99, "1"),
     ("pairs.disputed_samples", 40, "1", now({"accuracy.metrics": {"top_1": 0.88}})),
     ("pairs.baseline_outputs.dtype", "int64", "1"),
@@ -210,6 +216,7 @@ COMPARED = [
     ("agreement.outputs.max_abs_error", 1e-9, "5", output_agreement()),
     ("agreement.outputs.correlation", 0.1, "1", output_agreement(correlation=1) | ROUNDED),
     ("agreement.outputs.top1", 1, "0", output_agreement() | LABELS),
+    ("agreement.kl_divergence", 0.2, "1", agreement(kl_divergence=0) | gate(max_kl_divergence=0.1)),
     ("agreement.cosine", 0.5, "1", agreement() | gate(min_cosine=0.9)),
     ("agreement.top1", 0.5, "1", agreement() | gate(min_top1_agreement=0.9)),
     ("agreement.max_abs_error", 1, "1", agreement() | gate(max_output_difference=0.5)),
@@ -288,7 +295,7 @@ SHOWN = [
     ["agreement.outputs.cosine", "facts.outputs.chosen"],
     under("baseline", "revision reason"),
     under("baseline.work", "timed_steps timed_as outputs.dtype outputs.shape outputs.infinite"),
-    under("baseline.facts", "fingerprint real_inputs skippable_work labels_id"),
+    under("baseline.facts", "fingerprint real_inputs skippable_work labels_id methods"),
     under("generation", "token_ids text depth speed_by_depth.depth speed_by_depth.tokens_per_sec passes.encode_ns"),
     under("pairs.blocks.baseline_passes pairs.blocks.candidate_passes", "encode_ns prefill_ns"),
     under("sweep", "model sizes"),

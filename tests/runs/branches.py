@@ -14,6 +14,7 @@ from PIL import Image
 from dgcloud import api
 from dgcloud.progress import Progress
 from dgcloud.runs.submit import Submission, submit
+from dgcloud.schema.records import Slots
 from dgcloud.suite.identity import named_fingerprints
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
@@ -52,6 +53,7 @@ class Retrain:
     snr_db: float = np.inf
     agrees_on_classes: bool = True
     top_1: float = 0.9
+    perplexity: float = 20
     varies: bool = True
     runs_on_older_phones: bool = True
 
@@ -86,10 +88,13 @@ class Phone(ScriptedPhone):
         min_sdk = sides[-1].workload.min_sdk if retrain.runs_on_older_phones else SDK + 1
         if min_sdk > SDK + (device == NEWER_PHONE):
             return cell.model_copy(update={"status": "unsupported", "error": "not on this phone", "pairs": None})
-        cell.metrics = {"prefill_tokens_per_sec": 100, "decode_tokens_per_sec": 100}
+        cell.metrics = {"prefill_tokens_per_sec": 100, "decode_tokens_per_sec": 100, "perplexity": retrain.perplexity}
         cell.accuracy.metrics, cell.accuracy.samples = {"top_1": retrain.top_1}, 1000
         if cell.pairs:
             cell.pairs.baseline_top1 = Retrain().top_1
+            before = self._retrain_of(sides[0]).perplexity
+            cell.pairs.metrics = {"perplexity": Slots(baseline=[[before]], candidate=[[retrain.perplexity]])}
+            cell.pairs.kl_divergence = abs(math.log(retrain.perplexity / before))
             peak_bytes = cell.memory.peak_bytes + 1_000_000 * retrain.more_memory_mb
             cell.pairs.candidate_memory = cell.memory.model_copy(update={"peak_bytes": peak_bytes})
         return cell

@@ -8,7 +8,7 @@ from dgcloud.gate import wording
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.logs.agreement import SCORES
 from dgcloud.schema.contrast import Agreement, Contrast, OutputAgreement
-from dgcloud.schema.metrics import TOP_1
+from dgcloud.schema.metrics import PERPLEXITY, TOP_1
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.work import LABEL_TYPES, TEXT
@@ -45,6 +45,7 @@ THRESHOLDS = (
     Threshold("snr", "min_snr_db", "snr_db", "SNR in dB"),
     Threshold("cosine", "min_cosine", "cosine", "cosine"),
     Threshold("top1_agreement", "min_top1_agreement", "top1", "top-1 agreement"),
+    Threshold("kl_divergence", "max_kl_divergence", "kl_divergence", "KL divergence"),
 )
 
 
@@ -115,7 +116,8 @@ def _has_threshold(settings: GateSettings) -> bool:
 
 def _retrained(cell: CellSummary, contrast: Contrast) -> str:
     what = "Retrained" if contrast.weights == "trained" else "Its weights cannot be read, so it counts as retrained"
-    return f"{what}." if cell.series_of(TOP_1).pairs else f"{what}, accuracy not checked."
+    is_scored = cell.series_of(TOP_1).pairs or cell.series_of(PERPLEXITY).pairs
+    return f"{what}." if is_scored else f"{what}, accuracy not checked."
 
 
 def _is_the_same_call(cell: CellSummary, contrast: Contrast) -> bool:
@@ -239,7 +241,7 @@ class _Output:
         if self._has_samples:
             return "More varied samples may settle it, and a threshold such as min_snr_db in [gate] would."
         if self.cell.work and self.cell.work.generates:
-            return "A real `prompt` would settle it."
+            return "Its tokenizer.json beside it, or a real `prompt`, would settle it."
         return f"A `dataset` of {_FEWEST_SAMPLES} or more real samples would settle it."
 
     @property

@@ -36,7 +36,8 @@ def _of_metric(metric: Metric) -> Iterator[CheckSpec]:
         yield CheckSpec(rule.check, partial(compare, metric), "time", _TIME_KEYS)
     if isinstance(rule, Growth):
         keys = tuple(filter(None, (rule.percent_key, rule.floor_key)))
-        yield CheckSpec(rule.check, partial(figures.growth, metric, rule), "growth", keys)
+        topic: Topic = "outputs" if rule.judges_outputs else "growth"
+        yield CheckSpec(rule.check, partial(figures.growth, metric, rule), topic, keys)
     if metric.budget:
         name = metric.check or f"{metric.budget.split('_')[1]}_budget"
         yield CheckSpec(name, partial(figures.budget, metric), "budget", (metric.budget,), acceptable=False)

@@ -16,6 +16,7 @@ from dgcloud.host.measure.footprint import measure_footprint
 from dgcloud.host.measure.generating import GeneratingRunner, check_generation
 from dgcloud.host.measure.memory import MemoryGauge
 from dgcloud.host.measure.paired_run import measure_pairs, observe_baseline
+from dgcloud.host.measure.quality import score_passage
 from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.series import Samples, Timeline
 from dgcloud.host.measure.text_checks import TEXT_OUTPUTS, check_text
@@ -86,6 +87,7 @@ def _measure_alone(assignment: Assignment, runner: Runner) -> CellRecord:
             cell.accuracy, token_ids, outputs = check_generation(runner)
         lengths = {"depth": len(runner.generation.filler), "prompt_tokens": len(runner.generation.prompt)}
         cell.generation = GenerationRecord(token_ids=token_ids, text=text, passes=passes[:MAX_PASSES], **lengths)
+        score_passage(runner, cell)
     else:
         cell.accuracy, outputs = check_accuracy(runner)
     cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})

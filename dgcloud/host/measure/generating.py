@@ -1,5 +1,6 @@
 """A runner that generates. One of its "inferences" is a whole generation, whose time is the mean for a token."""
 
+import copy
 import gc
 from collections import abc
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from dgcloud.host.engines.text_generator import TextGenerator
 from dgcloud.host.errors import ModelError
 from dgcloud.host.measure.agreement import Agreements
 from dgcloud.host.measure.comparison import has_nan
+from dgcloud.host.measure.likelihood import divergence_nats
 from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.runner import Loaded, Runner
 from dgcloud.host.measure.token_loop import TokenLoop
@@ -35,6 +37,12 @@ class GeneratingRunner(Runner):
     def generation(self) -> Generation:
         assert self.workload.generation
         return self.workload.generation
+
+    def with_generation(self, generation: Generation) -> "GeneratingRunner":
+        """Returns the same model, for other tokens and lengths."""
+        runner = copy.copy(self)
+        runner.workload = self.workload.model_copy(update={"generation": generation})
+        return runner
 
     def each_logits(self, forced: Sequence[int] | None = None) -> abc.Generator[Array, None, None]:
         """One generation, on a fresh load."""
@@ -179,6 +187,8 @@ def compare_generations(pairs: Pairs, baseline: GeneratingRunner, candidate: Gen
         agreements.add({LOGITS: given}, {LOGITS: wanted})
         types.add([Output(LOGITS, wanted)])
         tokens.append(int(wanted.argmax()))
+        if (nats := divergence_nats(wanted, given)) is not None:
+            pairs.kl_divergence = (pairs.kl_divergence or 0) + nats / baseline.generation.new_tokens
         first = wanted if first is None else first
         pairs.baseline_varies = pairs.baseline_varies or values_of(wanted) != values_of(first)
     baseline.forced = candidate.forced = tokens

@@ -9,6 +9,7 @@ from dgcloud.host.measure.comparison import array_at, locate
 from dgcloud.host.measure.evaluators import Ranks, as_real
 from dgcloud.host.measure.generating import GeneratingRunner, compare_generations, first_logits_type
 from dgcloud.host.measure.output_types import OutputTypes
+from dgcloud.host.measure.quality import compare_on_passage
 from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.text_checks import compare_texts
 from dgcloud.host.measure.variety import Variety
@@ -29,6 +30,7 @@ def compare_outputs(
             compare_generations(pairs, baseline, candidate)
         else:
             pairs.baseline_outputs = first_logits_type(baseline)
+        compare_on_passage(pairs, baseline, candidate)
     elif shared:
         _compare_answers(pairs, baseline.with_workload(shared), candidate, planned)
     else:

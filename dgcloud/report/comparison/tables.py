@@ -216,6 +216,7 @@ def _columns(sides: Sequence[ComparedSide]) -> list[Column]:
         Column("peak MB", [figure(side.peak_memory_mb) for side in sides], "figure", rank=1),
         Column("size MB", [figure(side.model_size_mb) for side in sides], "figure", rank=4),
         Column("accuracy", [_accuracy(side) for side in sides], "figure"),
+        Column("KL", [_agreement(side, "kl_divergence", ".4f") for side in sides], "figure"),
         Column("SNR dB", [_snr(side) for side in sides], "figure"),
         Column("cosine", [_agreement(side, "cosine", "z.4f") for side in sides], "figure", rank=3),
         Column("same top-1", [_agreement(side, "top1", ".1%") for side in sides], "figure", rank=5),

@@ -17,6 +17,7 @@ from dgcloud.suite.data import limits
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.generation.lengths import lengths_of
+from dgcloud.suite.generation.passage import passage_for
 from dgcloud.suite.generation.tokens import check_vocabulary, natural_tokens, seeded_tokens, written_prompt
 from dgcloud.suite.models.inspection import Inspected, Inspector, encoder_location
 
@@ -33,6 +34,7 @@ def generation_workload(
         model.format.add_text(table.file, generation, table.generate.prompt)
     except UsageError as error:
         raise UsageError(f"{shown(table.file)} cannot generate: {error.cause}", error.remedy) from error
+    generation.passage = passage_for(generation, inspected)
     for slot in generation.cache:
         limits.check_tensor(slot.dtype, _at_depth(slot, generation.full_depth), model.entry.where("generate"))
 

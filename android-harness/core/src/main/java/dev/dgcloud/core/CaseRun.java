@@ -122,6 +122,9 @@ final class CaseRun {
       cell.accuracy = checkOutputs(loader, types);
     }
     planned.work.outputs = types.byName;
+    if (loader instanceof GeneratingLoader) {
+      Quality.scorePassage((GeneratingLoader) loader, cell);
+    }
     if (planned.timing.compileRuns > 0) {
       cell.compilation = loads.compilation(folder("compiled"));
     }

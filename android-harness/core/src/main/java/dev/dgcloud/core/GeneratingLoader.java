@@ -29,6 +29,11 @@ final class GeneratingLoader implements Loader {
     this.pulse = pulse;
   }
 
+  /** The same model, for other tokens and lengths. It has no encoder. */
+  GeneratingLoader withGeneration(Generation other) {
+    return new GeneratingLoader(other, decoder, pulse);
+  }
+
   @Override
   public Records.Backend observe() throws Exception {
     return decoder.observe();

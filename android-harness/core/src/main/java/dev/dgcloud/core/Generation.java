@@ -1,11 +1,14 @@
 package dev.dgcloud.core;
 
+import java.util.Arrays;
 import java.util.List;
 
 /** A plan's generation, field for field as dgcloud/schema/generation.py defines it. */
 public final class Generation {
   int[] filler;
   int[] prompt;
+  int[] scored;
+  Generation passage;
   int newTokens;
   Graph prefill;
   Graph decode;
@@ -25,6 +28,13 @@ public final class Generation {
   /** The most tokens in one call. */
   public int chunk() {
     return prefill.width;
+  }
+
+  /** How many tokens this passage shares with another. None, unless the two have one tokeniser. */
+  int scoredWith(Generation other) {
+    int count = Math.min(scored.length, other.scored.length);
+    boolean sameTokens = Arrays.equals(Arrays.copyOf(scored, count), Arrays.copyOf(other.scored, count));
+    return sameTokens && Arrays.equals(prompt, other.prompt) ? count : 0;
   }
 
   static final class Port {

@@ -54,21 +54,22 @@ final class GenerationChecks {
     Agreements agreements = new Agreements(tokens.length);
     OutputTypes types = new OutputTypes();
     pairs.baselineVaries = false;
-    try (TokenLoop before = baseline.tokenLoop();
-        TokenLoop after = candidate.tokenLoop()) {
-      before.start();
-      after.start();
-      long firstDigest = ValueDigest.of(before.lastLogits());
+    TokenChoice choice = new TokenChoice();
+    long firstDigest = 0;
+    try (LogitSteps before = LogitSteps.of(baseline, null);
+        LogitSteps after = LogitSteps.of(candidate, tokens)) {
       for (int step = 0; step < tokens.length; step++) {
-        if (step > 0) {
-          before.advance(tokens[step - 1]);
-          after.advance(tokens[step - 1]);
-        }
-        Tensor wanted = before.lastLogits();
-        agreements.add(named(after.lastLogits()), named(wanted));
+        Tensor wanted = before.next();
+        Tensor given = after.next();
+        agreements.add(named(given), named(wanted));
         types.add(named(wanted));
+        firstDigest = step == 0 ? ValueDigest.of(wanted) : firstDigest;
         pairs.baselineVaries = pairs.baselineVaries || ValueDigest.of(wanted) != firstDigest;
-        tokens[step] = before.choose();
+        tokens[step] = choice.of(wanted);
+        if (Likelihood.canCompare(wanted, given)) {
+          double share = new Likelihood(given).divergenceNats(new Likelihood(wanted)) / tokens.length;
+          pairs.klDivergence = step == 0 ? share : pairs.klDivergence + share;
+        }
       }
     }
     baseline.forced = tokens;

@@ -29,6 +29,9 @@ final class PairedOutputs {
     } else {
       compareAnswers();
     }
+    if (generates) {
+      Quality.compareOnPassage((GeneratingLoader) baseline.loader, (GeneratingLoader) candidate.loader, pairs);
+    }
   }
 
   private OutputTypes observeLogits() throws Exception {

@@ -225,6 +225,8 @@ public final class Records {
     List<OutputError> outputDifference = new ArrayList<>();
     int comparedSteps;
     Boolean baselineVaries;
+    Double klDivergence;
+    final Map<String, Slots> metrics = new LinkedHashMap<>();
     Double baselineTop1;
     Integer disputedSamples;
     Map<String, OutputType> baselineOutputs;

@@ -1,0 +1,53 @@
+"""Perplexity and KL divergence on the host: against numpy, and through the gate."""
+
+import numpy as np
+import pytest
+import tomli_w
+
+from dgcloud import api
+from dgcloud.host.execution import execute
+from tests import decoders
+from tests import quality_cases as cases
+from tests.android import bench, large
+from tests.tokenisers import write_tokeniser
+
+
+def measured(folder, entries):
+    bundle = bench.plan(folder, entries, timing=cases.TIMING | {"paired_blocks": 6})
+    return [record for record in execute(bundle) if record.type == "cell"]
+
+
+def test_perplexity_and_divergence_are_numpys(project):
+    cells = measured(project, [*cases.entries(project), *cases.extreme_entries(project)])
+    cases.assert_scored_as_numpy_does(cells[:3])
+    cases.assert_extremes_stay_finite(cells[3:])
+
+
+@pytest.mark.parametrize(("context", "new_tokens", "scored"), [(4096, 2, 176), (None, 60, 48), (40, 2, None)])
+def test_a_passage_takes_no_position_that_the_model_may_lack(project, context, new_tokens, scored):
+    large.wide_decoder(project, "float32", np.zeros((1, 200)))
+    write_tokeniser(project)
+    if context:
+        cases.with_context(project, context)
+    entry = {"file": "float32.onnx", "generate": {"prompt_tokens": 4, "new_tokens": new_tokens}, "preflight": False}
+    passage = bench.plan(project, [entry]).plan.workloads[0].generation.passage
+    assert (passage and len(passage.scored)) == scored
+
+
+def test_a_model_with_wrong_scales_is_blocked_by_default_and_wins_no_comparison(project, cli):
+    write_tokeniser(project)
+    cases.with_context(project, 56)
+    decoders.optimum_decoder(project / "sound.onnx")
+    decoders.optimum_decoder(project / "broken.onnx", seed=1, scale=2)
+    entry = {"file": "broken.onnx", "generate": {"prompt_tokens": 4, "new_tokens": 2}}
+    lenient = {"tolerance_percent": 1e4, "limit_percent": 1e9, "history_limit_percent": 1e9}
+    config = {"timing": cases.TIMING | {"paired_blocks": 6}, "models": [entry], "gate": lenient}
+    (project / "dgcloud.toml").write_text(tomli_w.dumps(config))
+
+    done = cli("submit", "--gate", "--baseline", "sound.onnx")
+    assert (done.returncode, "max_perplexity_growth_percent = 50" in done.stdout + done.stderr) == (1, True)
+    assert api.load(project=project).results[0].agreement.kl_divergence > 1
+    cli("compare", "sound.onnx", "broken.onnx")
+    sound, broken = api.load(project=project).comparison
+    assert (sound.is_ranked, broken.is_ranked) == (True, False)
+    assert broken.metrics["perplexity"] > 1.5 * sound.metrics["perplexity"]
