@@ -40,6 +40,7 @@ class Noise:
     """Of a cell's jobs, those in which one side alone is slower, by `STRAY_RANGE`."""
     blocks: int = 20
     """How many fit in a job."""
+    blocks_per_load: int = 1
     trace: np.ndarray | None = None
     """Real samples, which replace the drawn ones."""
 
@@ -83,6 +84,7 @@ FARMS = {
     "long correlation": [long_correlation(*cpu) for cpu in CPUS],
     "throttling": [THROTTLING],
     "throttling, 6 blocks": [replace(THROTTLING, blocks=6)],
+    "throttling, 2 loads": [replace(THROTTLING, blocks=6, blocks_per_load=3)],
 }
 """The kinds of phone under each name. Each has an equal share of the suites, and all the cells of those."""
 

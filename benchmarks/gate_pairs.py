@@ -140,7 +140,7 @@ def draw_jobs(rng, noise, percent):
         outer_first = np.stack([slots[:, :, [0, 3]], slots[:, :, [1, 2]]], axis=1)
         phone = np.where(rng.random((cells, 1, blocks, 1, 1)) < 0.5, outer_first, outer_first[:, ::-1])
         logs = np.log(LATENCY_MS) + phone + slow_downs[..., None, None, None]
-        logs += rng.normal(0, noise.load_sd, (cells, 2, blocks, 1, 1))
+        logs += rng.normal(0, noise.load_sd, (cells, 2, blocks, 1, 1))[:, :, np.arange(blocks) // noise.blocks_per_load]
         levels = np.sort(logs)[..., SAMPLES_PER_SLOT // 2].mean(axis=3)
 
         # A load is as slow as the phone is at the start of its block.

@@ -111,7 +111,8 @@ def main():
     farms = {name: farms[name] for name in arguments.only or farms}
     if arguments.history:
         # Strays and blocks belong to pairs.
-        farms = {name: phones for name, phones in farms.items() if name not in ("heavy-tailed", "throttling, 6 blocks")}
+        of_pairs = ("heavy-tailed", "throttling, 6 blocks", "throttling, 2 loads")
+        farms = {name: phones for name, phones in farms.items() if name not in of_pairs}
         missed = report_history(farms, arguments.suites or 2_000, arguments.seed)
     else:
         settings = GateSettings(detect_percent=arguments.detect)

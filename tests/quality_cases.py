@@ -46,7 +46,7 @@ def extreme_entries(folder):
     impossible = np.where(np.arange(WIDE_ROW.size) == ord("e"), -np.inf, WIDE_ROW)
     tables = {"float16": [WIDE_ROW], "float32": [impossible], "float64": spoilt}
     files = [large.wide_decoder(folder / "wide", dtype, np.array(rows))["file"] for dtype, rows in tables.items()]
-    shared = {"generate": {"prompt": [0], "new_tokens": 2}, "baseline": f"wide/{files[0]}"}
+    shared = {"generate": {"prompt": [0], "new_tokens": 2}, "baseline": f"wide/{files[0]}", "preflight": False}
     return [{"file": f"wide/{file}", **shared} for file in files]
 
 
@@ -68,7 +68,11 @@ def entries(folder):
         decoders.optimum_decoder(folder / name / "model.onnx", seed=int(name == "old"))
     write_tokeniser(folder / "new")
     write_tokeniser(folder / "longer")
-    shared = {"baseline": "old/model.onnx", "generate": {"prompt": PROMPT, "new_tokens": NEW_TOKENS}}
+    shared = {
+        "baseline": "old/model.onnx",
+        "generate": {"prompt": PROMPT, "new_tokens": NEW_TOKENS},
+        "preflight": False,
+    }
     return [{"name": name, "file": f"{name}/model.onnx", **shared} for name in ("new", "longer", "plain")]
 
 

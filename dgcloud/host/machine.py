@@ -24,6 +24,12 @@ def device_facts() -> DeviceFacts:
     )
 
 
+def ram_bytes() -> int:
+    import psutil
+
+    return psutil.virtual_memory().total
+
+
 def surroundings() -> Surroundings:
     """A laptop on its battery is often slower."""
     import psutil

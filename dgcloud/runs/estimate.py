@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.base import Document
+from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Case, Side
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.settings import Budget
@@ -19,6 +21,8 @@ CASE_OVERHEAD_SECS = 1.0
 LIMIT_FACTOR = 6.0
 PAIRED_MODELS = 2
 SLOTS_PER_BLOCK = 4
+LOADS_APART = 3
+"""The most in a block, where the two sides do not fit in memory together."""
 MEMORY_ROUNDS = 2
 SOLO_LOOPS = 2
 PAIRED_LOOPS = 3
@@ -27,22 +31,35 @@ EARLY_BLOCKS = 10
 """What an unchanged cell takes on average, under the harsh noise of docs/statistics.md."""
 
 
-def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float) -> PlannedCase:
+@dataclass(frozen=True)
+class _Pace:
+    inference_secs: float
+    load_secs: float
+    passage_secs: float
+    """To load a language model and score it."""
+    holds_both: bool
+
+
+def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float, ram_bytes: int | None) -> PlannedCase:
+    """`ram_bytes` is the memory of the smallest device, where that is known."""
     workload = sides[-1].workload
     known_ms = workload.expected_ms or (facts.host_ms and facts.host_ms * PHONE_SLOWDOWN)
     inference_secs = (known_ms or UNKNOWN_INFERENCE_MS) / 1000
+    passage_secs = 0.0
     if generation := workload.generation:  # Its known time is a decode step's.
         load_secs += inference_secs * len(generation.filler) / PREFILL_SPEED_UP
-        inference_secs *= generation.new_tokens + len(generation.prompt) / PREFILL_SPEED_UP
+        passage_secs = load_secs + inference_secs * _decode_steps(generation.passage) if generation.passage else 0
+        inference_secs *= _decode_steps(generation)
     pairing = case.pairing
-    estimate_secs = _case_secs(case, sides, inference_secs, load_secs, len(pairing.orders) if pairing else 0)
+    pace = _Pace(inference_secs, load_secs, passage_secs, holds_both=pairing is None or pairing.holds_both(ram_bytes))
+    estimate_secs = _case_secs(case, sides, pace, len(pairing.orders) if pairing else 0)
     early_secs = None
     if pairing and pairing.early_end:
-        early_secs = _case_secs(case, sides, inference_secs, load_secs, EARLY_BLOCKS)
+        early_secs = _case_secs(case, sides, pace, EARLY_BLOCKS)
     timing = case.timing
     longest_secs = SOLO_LOOPS * timing.max_secs + estimate_secs
     if pairing:  # The first blocks run however long they take.
-        first_blocks_secs = pairing.min_blocks * _block_secs(pairing, sides, inference_secs, load_secs)
+        first_blocks_secs = _blocks_secs(case, pairing, sides, pace, pairing.min_blocks)
         longest_secs += PAIRED_LOOPS * timing.max_secs + (LIMIT_FACTOR - 1) * first_blocks_secs
     working_secs = min(longest_secs, estimate_secs * LIMIT_FACTOR) if known_ms else longest_secs
     return PlannedCase(
@@ -56,8 +73,13 @@ def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float)
     )
 
 
-def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: float, blocks: int) -> float:
-    timing = case.timing
+def _decode_steps(generation: Generation) -> float:
+    """How many decode steps take as long as the whole generation."""
+    return generation.new_tokens + len(generation.prompt) / PREFILL_SPEED_UP
+
+
+def _case_secs(case: Case, sides: list[Side], pace: _Pace, blocks: int) -> float:
+    timing, inference_secs, load_secs = case.timing, pace.inference_secs, pace.load_secs
     workload = sides[-1].workload
 
     def loop_secs(runs: int, min_secs: float) -> float:
@@ -65,7 +87,7 @@ def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: 
         return min(wanted_secs, timing.max_secs + inference_secs)
 
     pass_loads = len(workload.sequences) if workload.stateful else 1
-    pass_secs = pass_loads * load_secs + len(workload.steps()) * inference_secs
+    pass_secs = pass_loads * load_secs + len(workload.steps()) * inference_secs + pace.passage_secs
     secs = CASE_OVERHEAD_SECS + (timing.load_runs + 3 * timing.compile_runs) * load_secs + pass_secs
     steps = len(workload.timed_steps())
     timed_runs = steps * math.ceil(timing.num_runs / steps) if timing.whole_walks else timing.num_runs
@@ -74,16 +96,24 @@ def _case_secs(case: Case, sides: list[Side], inference_secs: float, load_secs: 
         secs += PAIRED_MODELS * pass_secs  # Comparing the outputs.
         late_steps = max(0, steps - pairing.warmup_runs)
         secs += MEMORY_ROUNDS * PAIRED_MODELS * late_steps * inference_secs
-        block_secs = _block_secs(pairing, sides, inference_secs, load_secs)
-        secs += min(blocks * block_secs, max(pairing.min_blocks * block_secs, timing.max_secs + block_secs))
+        if workload.generation:  # Here even the warm-up of a round counts.
+            secs += MEMORY_ROUNDS * PAIRED_MODELS * (load_secs + inference_secs)
+        secs += _blocks_secs(case, pairing, sides, pace, blocks)
     return secs
 
 
-def _block_secs(pairing: Pairing, sides: list[Side], inference_secs: float, load_secs: float) -> float:
-    call_secs = inference_secs + max(side.run_delay_secs for side in sides)
+def _blocks_secs(case: Case, pairing: Pairing, sides: list[Side], pace: _Pace, blocks: int) -> float:
+    """Returns the time of up to so many blocks."""
+    call_secs = pace.inference_secs + max(side.run_delay_secs for side in sides)
     round_secs = SLOTS_PER_BLOCK * pairing.samples_per_slot * call_secs
-    rounds_secs = min(pairing.max_rounds * round_secs, pairing.rounds_secs)
-    return PAIRED_MODELS * (load_secs + pairing.warmup_runs * call_secs) + max(round_secs, rounds_secs)
+    slots_secs = max(round_secs, min(pairing.max_rounds * round_secs, pairing.rounds_secs))
+    loads = PAIRED_MODELS if pace.holds_both else LOADS_APART
+    loading_secs = loads * (pace.load_secs + pairing.warmup_runs * call_secs)
+    max_secs = case.timing.max_secs
+    if pairing.sparing and pace.holds_both and pairing.min_blocks * (loading_secs + slots_secs) > max_secs:
+        loading_secs /= pairing.sparing.blocks_per_load
+    block_secs = loading_secs + slots_secs
+    return min(blocks * block_secs, max(pairing.min_blocks * block_secs, max_secs + block_secs))
 
 
 class Cost(Document):

@@ -128,7 +128,8 @@ def _batches(planned: Sequence[PlannedCase], cases: Sequence[int], traits: Trait
             raise UsageError(
                 f"{case.model} / {case.scenario} needs about {secs / 60:.0f} minutes, "
                 f"and {farm} ends a job after {limit_secs / 60:.0f}.",
-                "Lower its timing.min_secs, num_runs or max_secs, or run it on adb, which has no limit.",
+                "Lower its timing.min_secs, num_runs or max_secs, or a language model's `new_tokens`. Set its "
+                "`expected_ms` if it is faster than that, or run it on adb, which has no limit.",
             )
         if not batches or filled_secs + secs > limit_secs * FILL:
             batches.append([])

@@ -19,6 +19,7 @@ from dgcloud.runs.follow_ups import possible_confirmations
 from dgcloud.runs.forewarning import check_abis, lost_pinned_devices, unfinished_twins
 from dgcloud.runs.journal import Journal, PlanEntry
 from dgcloud.runs.load_times import LoadTimes
+from dgcloud.runs.memory_fit import memory_warnings
 from dgcloud.runs.packaging import package
 from dgcloud.runs.run import Run
 from dgcloud.runs.schedule import Scheduler
@@ -189,6 +190,7 @@ def _draw_up(
     targets = resolve_targets(sets, farms, progress, must_reach=not dry)
     phone_ids = [device.id for target in targets if farms[target.farm].traits.needs_apks for device in target.devices]
     load_times = LoadTimes(store, phone_ids)
+    ram_bytes = min((each.ram_bytes for target in targets for each in target.devices if each.ram_bytes), default=None)
     journal = Journal(
         run_id=str(place.run_id),
         created_at=str(place.created_at),
@@ -212,7 +214,7 @@ def _draw_up(
         budget=config.budget,
         config_file=None if submission.loaded or request.loaded else config_name(config.path, store.root.parent),
         deadlines=config.deadlines,
-        plans={bundle.plan.runtime: _plan_entry(bundle, planned, load_times) for bundle in planned.bundles},
+        plans={bundle.plan.runtime: _plan_entry(bundle, planned, load_times, ram_bytes) for bundle in planned.bundles},
         unsupported=planned.unsupported,
         order=planned.order,
         sides=dict(suite.experiment.names) if suite.experiment else {},
@@ -227,6 +229,7 @@ def _draw_up(
     for warning in (
         *budget_gaps(journal, farms, scheduler),
         *(lost_pinned_devices(journal, pin) if pin else ()),
+        *memory_warnings(journal, planned.bundles),
         *unfinished_twins(journal, farms, store),
     ):
         progress.warning(warning)
@@ -246,13 +249,13 @@ def _require_comparable(planned: Planned, on_host: bool) -> None:
             raise UsageError(f"{' / '.join(key)} cannot take turns with {match.revision}.", reason)
 
 
-def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes) -> PlanEntry:
+def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes, ram_bytes: int | None) -> PlanEntry:
     plan = bundle.plan
     cases = []
     for case in plan.cases:
         sides = plan.sides(case)
         load_secs = max(load_times.secs(case, side) for side in sides)
-        cases.append(plan_case(case, sides, planned.facts[case.model, case.scenario.name], load_secs))
+        cases.append(plan_case(case, sides, planned.facts[case.model, case.scenario.name], load_secs, ram_bytes))
     return PlanEntry(plan_hash=bundle.plan_hash, format=plan.format, library=plan.library, cases=cases)
 
 

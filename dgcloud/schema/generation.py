@@ -1,9 +1,10 @@
 """Generation as a plan holds it. An export's layout is data here, so that the loops need not know it."""
 
+import math
 from typing import Literal
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.stored_tensors import DType, Tensor
+from dgcloud.schema.stored_tensors import DType, Tensor, value_bytes
 
 NEW, ALL = -1, -2
 """In a port's shape: the number of tokens in this call, and of all tokens so far, this call's included."""
@@ -55,6 +56,9 @@ class CacheSlot(Document):
     constant: bool = False
     """It attends to the encoder, and only the first call gives it."""
 
+    def shape_at(self, depth: int) -> list[int]:
+        return [depth if axis == self.token_axis else size for axis, size in enumerate(self.shape)]
+
 
 class Encoder(Document):
     file: str
@@ -102,6 +106,11 @@ class Generation(Document):
     @property
     def full_depth(self) -> int:
         return len(self.filler) + len(self.prompt) + self.new_tokens
+
+    @property
+    def cache_bytes(self) -> int:
+        """At full depth. It leaves out a cache that the model keeps to itself."""
+        return sum(math.prod(slot.shape_at(self.full_depth)) * value_bytes(slot.dtype) for slot in self.cache)
 
     def asks_the_same_as(self, other: "Generation") -> bool:
         """Whether the two can be fed one stream of tokens, and their logits compared."""

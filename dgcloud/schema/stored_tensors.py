@@ -10,6 +10,11 @@ DType = Literal[
 ]  # fmt: skip
 
 
+def value_bytes(dtype: DType) -> int:
+    """Returns the size of one number or bool."""
+    return int("".join(filter(str.isdigit, dtype)) or 8) // 8
+
+
 class Blob(Document):
     """Bytes stored beside the plan, as `blobs/<sha256>`."""
 

@@ -75,8 +75,19 @@ class LeakCheck(Document):
     """A phone looks for a leak only if the candidate's own loop grew by more than this for each inference."""
 
 
+class Sparing(Document):
+    """How a pair of language models is spared time and memory."""
+
+    blocks_per_load: int = 3
+    """So many share a load, if `min_blocks` like the first would take longer than `max_secs`."""
+    load_ratio: float = 1.5
+    """While the sides' fastest loads differ by more, further loads are timed, up to `min_blocks` of each."""
+    min_ram_bytes: int
+    """A device with less memory never holds both sides at once."""
+
+
 class Pairing(Document):
-    """Each block loads and warms both models afresh, then times four slots. A is the baseline."""
+    """A block loads and warms both models afresh, then times four slots. A is the baseline."""
 
     orders: list[Literal["ABBA", "BAAB"]]
     """One a block."""
@@ -91,3 +102,8 @@ class Pairing(Document):
     early_end: EarlyEnd | None = None
     tail_check: TailCheck | None = None
     leak_check: LeakCheck = LeakCheck()
+    sparing: Sparing | None = None
+
+    def holds_both(self, ram_bytes: int | None) -> bool:
+        """Whether a device has both sides loaded at once."""
+        return self.sparing is None or ram_bytes is None or ram_bytes >= self.sparing.min_ram_bytes

@@ -11,6 +11,8 @@ Undecided = Literal["near_zero", "noisy", "shape_only"]
 """Why a tolerance would pass a wrong output too."""
 TOP_1_SLACK = 0.01
 """How far top-1 accuracy may be below `expected_top1`."""
+USABLE_RAM_SHARE = 0.6
+"""How much of a device's memory one app can count on. Assumed, not measured on phones."""
 MIN_SDK = 26
 
 
@@ -130,6 +132,11 @@ class Workload(Document):
     """With it, the one step of `sequences` is a sample decode call, for proving the back end and for profiles."""
     host_build: str | None = None
     """The digest of the build that runs it on the host, for a runtime whose builds the user names."""
+
+    @property
+    def resident_bytes(self) -> int:
+        """The least memory that it needs: its weights, and a generation's full cache."""
+        return self.file.size_bytes + (self.generation.cache_bytes if self.generation else 0)
 
     def steps(self) -> list[Step]:
         return [step for sequence in self.sequences for step in sequence]

@@ -14,8 +14,8 @@ from dgcloud.schema.contrast import BaselineMatch, ModelFacts
 from dgcloud.schema.marks import WORK
 from dgcloud.schema.plan import Baseline, Case, Plan, Scenario, Side
 from dgcloud.schema.planned import CaseFacts
-from dgcloud.schema.timing import MIN_BLOCKS, EarlyEnd, Pairing, TailCheck
-from dgcloud.schema.workloads import Workload
+from dgcloud.schema.timing import MIN_BLOCKS, EarlyEnd, Pairing, Sparing, TailCheck
+from dgcloud.schema.workloads import USABLE_RAM_SHARE, Workload
 from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_changes
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.contrast import Contraster, model_facts
@@ -212,6 +212,8 @@ class Pairer:
         steps = max(len(workload.timed_steps()) for workload in workloads)
         if any(workload.generation for workload in workloads):  # One generation is many calls.
             pairing.samples_per_slot = pairing.warmup_runs = 1
+            both_bytes = sum(workload.resident_bytes for workload in workloads)
+            pairing.sparing = Sparing(min_ram_bytes=round(both_bytes / USABLE_RAM_SHARE))
         elif steps > 1:  # Its slow steps would look like a tail.
             pairing.samples_per_slot = max(pairing.samples_per_slot, math.ceil(steps / 2))
         else:

@@ -61,10 +61,18 @@ def test_the_largest_logit_is_chosen_in_each_type_and_only_halves_are_timed_in_a
     assert [(cell.harness_version, bool(cell.timing_method)) for cell in cells] == [(1, True), (1, False), (1, False)]
 
 
-def test_perplexity_and_divergence_are_numpys(tmp_path):
+def test_perplexity_and_divergence_are_numpys_whether_or_not_both_sides_fit_in_memory(tmp_path):
     entries = [*quality_cases.entries(tmp_path), *quality_cases.extreme_entries(tmp_path)]
-    bundle = bench.plan(tmp_path, entries, timing=quality_cases.TIMING | {"paired_blocks": 6})
-    cells = list(bench.execute(bundle).records.cells.values())
+    bundle = bench.plan(tmp_path, entries, timing=quality_cases.TIMING | {"max_secs": 1e-6})
+    together, *apart = (case.pairing.sparing for case in bundle.plan.cases[:4])
+    together.load_ratio = 1e9
+    for sparing in apart:
+        sparing.min_ram_bytes = 1 << 50
+    bundle.plan.cases[4].pairing.sparing.load_ratio = 0
+    cells = list(bench.execute(Bundle.save(bundle.folder, bundle.plan)).records.cells.values())
+    assert {(len(cell.pairs.blocks), len(cell.pairs.blocks[-1].baseline_passes)) for cell in cells} == {(6, 2)}
+    kept, alone, *_, doubted, _ = (len(cell.pairs.baseline_load_ns) for cell in cells)
+    assert (kept, doubted) == (2, 6) and alone > 6
     quality_cases.assert_scored_as_numpy_does(cells[:3])
     quality_cases.assert_extremes_stay_finite(cells[3:])
 

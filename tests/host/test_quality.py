@@ -5,7 +5,8 @@ import pytest
 import tomli_w
 
 from dgcloud import api
-from dgcloud.host.execution import execute
+from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.measure.case_run import measure
 from tests import decoders
 from tests import quality_cases as cases
 from tests.android import bench, large
@@ -13,11 +14,13 @@ from tests.tokenisers import write_tokeniser
 
 
 def measured(folder, entries):
-    bundle = bench.plan(folder, entries, timing=cases.TIMING | {"paired_blocks": 6})
-    return [record for record in execute(bundle) if record.type == "cell"]
+    bundle = bench.plan(folder, entries, timing=cases.TIMING | {"max_secs": 1e-6})
+    assignments = [Assignment(case, bundle.plan.sides(case), bundle.blobs) for case in bundle.plan.cases]
+    return [measure(assignment, bundle.folder) for assignment in assignments]
 
 
-def test_perplexity_and_divergence_are_numpys(project):
+def test_perplexity_and_divergence_are_numpys(project, monkeypatch):
+    monkeypatch.setattr("gc.collect", int)  # After each load, it would go through all that pytest holds.
     cells = measured(project, [*cases.entries(project), *cases.extreme_entries(project)])
     cases.assert_scored_as_numpy_does(cells[:3])
     cases.assert_extremes_stay_finite(cells[3:])
@@ -41,7 +44,7 @@ def test_a_model_with_wrong_scales_is_blocked_by_default_and_wins_no_comparison(
     decoders.optimum_decoder(project / "broken.onnx", seed=1, scale=2)
     entry = {"file": "broken.onnx", "generate": {"prompt_tokens": 4, "new_tokens": 2}}
     lenient = {"tolerance_percent": 1e4, "limit_percent": 1e9, "history_limit_percent": 1e9}
-    config = {"timing": cases.TIMING | {"paired_blocks": 6}, "models": [entry], "gate": lenient}
+    config = {"timing": cases.TIMING | {"max_secs": 0.001}, "models": [entry], "gate": lenient}
     (project / "dgcloud.toml").write_text(tomli_w.dumps(config))
 
     done = cli("submit", "--gate", "--baseline", "sound.onnx")

@@ -66,7 +66,10 @@ def footprint(assignment: Assignment, scratch: Path, side: int) -> Memory:
 
 def forked_footprints(assignment: Assignment, scratch: Path) -> list[Memory | None]:
     """Each side's, in copies of this process, which must not have loaded a model yet. None where that failed."""
-    return in_forks([partial(footprint, assignment, scratch, side) for side in range(len(assignment.sides))])
+    sides = [partial(footprint, assignment, scratch, side) for side in range(len(assignment.sides))]
+    if assignment.case.pairing and not assignment.case.pairing.holds_both(machine.ram_bytes()):
+        return [memory for side in sides for memory in in_forks([side])]
+    return in_forks(sides)
 
 
 def _measure_alone(assignment: Assignment, runner: Runner) -> CellRecord:

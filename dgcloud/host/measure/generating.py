@@ -19,6 +19,7 @@ from dgcloud.host.measure.comparison import has_nan
 from dgcloud.host.measure.likelihood import divergence_nats
 from dgcloud.host.measure.output_types import OutputTypes
 from dgcloud.host.measure.runner import Loaded, Runner
+from dgcloud.host.measure.spool import spooled
 from dgcloud.host.measure.token_loop import TokenLoop
 from dgcloud.host.measure.variety import values_of
 from dgcloud.schema.generation import HOST_CHOICES, LEAST_AGREEMENT, Generation
@@ -32,6 +33,8 @@ LOGITS = "logits"
 class GeneratingRunner(Runner):
     forced: Sequence[int] | None = None
     """The tokens that timed generations are fed, in place of their own."""
+    runs_alone = False
+    """It must be unloaded before its logits are used, because the other side of its pair does not fit beside it."""
 
     @property
     def generation(self) -> Generation:
@@ -46,6 +49,10 @@ class GeneratingRunner(Runner):
 
     def each_logits(self, forced: Sequence[int] | None = None) -> abc.Generator[Array, None, None]:
         """One generation, on a fresh load."""
+        steps = self._live_logits(forced)
+        return spooled(steps, self.scratch) if self.runs_alone else steps
+
+    def _live_logits(self, forced: Sequence[int] | None) -> abc.Generator[Array, None, None]:
         with self.load() as loaded:
             assert isinstance(loaded, _GeneratingLoad)
             steps = loaded.generator.each_logits(forced)

@@ -6,7 +6,7 @@ from dgcloud.errors import UsageError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.signature import HostRun
 from dgcloud.progress import Progress
-from dgcloud.schema.generation import CacheSlot, Encoder, Generation
+from dgcloud.schema.generation import Encoder, Generation
 from dgcloud.schema.ports import port_values
 from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import Array, encode, numpy_dtype
@@ -36,7 +36,7 @@ def generation_workload(
         raise UsageError(f"{shown(table.file)} cannot generate: {error.cause}", error.remedy) from error
     generation.passage = passage_for(generation, inspected)
     for slot in generation.cache:
-        limits.check_tensor(slot.dtype, _at_depth(slot, generation.full_depth), model.entry.where("generate"))
+        limits.check_tensor(slot.dtype, slot.shape_at(generation.full_depth), model.entry.where("generate"))
 
     # Without an encoder there is no input to give, so this refuses any that is written.
     inputs = Inputs(model, inspected.inputs, inspector.suite.shapes, tensors, {}, inspected.input_ranges)
@@ -97,13 +97,9 @@ def _sample_call(generation: Generation, tensors: Tensors) -> list[Tensor]:
     values = port_values(generation.decode, generation.prompt[-1:], depth, from_encoder)
     stored = [_stored(name, array, tensors) for name, array in values.items()]
     for slot in generation.cache:
-        shape = _at_depth(slot, 1 if slot.constant else depth)
+        shape = slot.shape_at(1 if slot.constant else depth)
         stored.append(_stored(slot.input, np.zeros(shape, numpy_dtype(slot.dtype)), tensors))
     return stored
-
-
-def _at_depth(slot: CacheSlot, depth: int) -> list[int]:
-    return [depth if axis == slot.token_axis else size for axis, size in enumerate(slot.shape)]
 
 
 def _stored(name: str, array: Array, tensors: Tensors) -> Tensor:

@@ -17,6 +17,9 @@ final class GeneratingLoader implements Loader {
   /** The tokens that timed generations are fed in place of their own, or null. */
   int[] forced;
 
+  /** Where its logits wait if the other side of its pair does not fit in memory beside it; else null. */
+  File spool;
+
   /** Known once a token has been chosen. */
   boolean hasSixteenBitLogits;
 
@@ -31,7 +34,9 @@ final class GeneratingLoader implements Loader {
 
   /** The same model, for other tokens and lengths. It has no encoder. */
   GeneratingLoader withGeneration(Generation other) {
-    return new GeneratingLoader(other, decoder, pulse);
+    GeneratingLoader loader = new GeneratingLoader(other, decoder, pulse);
+    loader.spool = spool;
+    return loader;
   }
 
   @Override

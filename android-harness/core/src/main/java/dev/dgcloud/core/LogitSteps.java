@@ -10,7 +10,9 @@ interface LogitSteps extends AutoCloseable {
 
   /** With null for {@code forced}, the model is fed its own choices. The tokens may be filled in as it goes. */
   static LogitSteps of(GeneratingLoader loader, int[] forced) throws Exception {
-    return new Live((TokenLoop) loader.load(null), forced);
+    loader.activate();
+    LogitSteps live = new Live(loader.tokenLoop(), forced);
+    return loader.spool == null ? live : SpooledLogits.of(live, loader.generation.newTokens, loader.spool);
   }
 
   /** Runs the model a step at a time. */

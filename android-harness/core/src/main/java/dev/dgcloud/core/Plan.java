@@ -200,6 +200,13 @@ public final class Plan {
     EarlyEnd earlyEnd;
     TailCheck tailCheck;
     LeakCheck leakCheck;
+    Sparing sparing;
+  }
+
+  static final class Sparing {
+    int blocksPerLoad;
+    double loadRatio;
+    long minRamBytes;
   }
 
   /** The harness fills in the outputs, and hands the rest back unread. */

@@ -1,0 +1,52 @@
+"""Names the models that a device's memory cannot hold, where its farm's catalogue states how much it has."""
+
+from collections.abc import Iterator, Sequence
+
+from dgcloud.errors import UsageError
+from dgcloud.gate import wording
+from dgcloud.runs.journal import Journal
+from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.devices import Device
+from dgcloud.schema.workloads import USABLE_RAM_SHARE, Workload
+
+_BYTES_PER_GB = 1e9
+
+
+def memory_warnings(journal: Journal, bundles: Sequence[Bundle]) -> Iterator[str]:
+    """Raises `UsageError` for a model that no device of a set can hold, so that its jobs would all be wasted."""
+    for bundle in bundles:
+        for label, workload in _workloads(bundle).items():
+            needs = f"{label} needs at least {workload.resident_bytes / _BYTES_PER_GB:.1f} GB of memory"
+            for target in journal.targets:
+                too_small = _with_less(target.devices, workload.resident_bytes)
+                if too_small and len(too_small) == len(target.devices) and not workload.mmap:
+                    raise UsageError(
+                        f"{needs}, more than any device of devices.{target.name} has: {wording.some(too_small)}.",
+                        "Choose larger devices, which `dgcloud devices --memory-gb` lists, or a smaller model. "
+                        "`mmap = true` runs it all the same, from storage.",
+                    )
+                if tight := _with_less(target.devices, workload.resident_bytes / USABLE_RAM_SHARE):
+                    yield (
+                        f"{needs}, and may not fit {wording.some(tight)}. An app can count on about "
+                        f"{USABLE_RAM_SHARE:.0%} of a device's memory."
+                    )
+
+
+def _workloads(bundle: Bundle) -> dict[str, Workload]:
+    """Lists each model by name, and each baseline that is larger than its model."""
+    found = {}
+    for case in bundle.plan.cases:
+        *baselines, candidate = (side.workload for side in bundle.plan.sides(case))
+        found[case.model] = candidate
+        for baseline in baselines:
+            if baseline.resident_bytes > candidate.resident_bytes:
+                found[f"The baseline of {case.model}"] = baseline
+    return found
+
+
+def _with_less(devices: Sequence[Device], size_bytes: float) -> list[str]:
+    return [
+        f"{device.id} ({device.ram_bytes / _BYTES_PER_GB:.1f} GB)"
+        for device in devices
+        if device.ram_bytes and device.ram_bytes < size_bytes
+    ]
