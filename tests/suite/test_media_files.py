@@ -11,7 +11,7 @@ import pillow_heif
 import pytest
 import soundfile
 import soxr
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.config.tables import InputTable
@@ -62,9 +62,21 @@ def image_file(pixels, image_format, **options):
     return content.getvalue()
 
 
-def sound_file(sound_format):
+def tiff_file(samples, **tags):
+    """An uncompressed TIFF of 2x1 pixels, with a strip for each item of `samples`."""
+    numbers = {"bits": 258, "photometric": 262, "channels": 277, "planar": 284, "sample_format": 339}
+    directory = TiffImagePlugin.ImageFileDirectory_v2()
+    directory.update({256: 2, 257: 1, 262: 1} | {numbers[name]: value for name, value in tags.items()})
+    directory[279] = tuple(map(len, samples))
+    directory[273] = tuple(len(samples[0]) * place for place in range(len(samples)))
     content = io.BytesIO()
-    soundfile.write(content, TONE, 16_000, format=sound_format)
+    directory.save(content)
+    return content.getvalue() + b"".join(samples)
+
+
+def sound_file(sound_format, samples=TONE):
+    content = io.BytesIO()
+    soundfile.write(content, samples, 16_000, format=sound_format)
     return content.getvalue()
 
 
@@ -96,6 +108,38 @@ def test_a_jpeg_needs_its_pixels_but_no_end_marker(photo, options, trailer):
         assert "cut off or damaged" in refused(photo, "a.jpg", whole[:-lost_bytes])
 
 
+def test_a_jpeg_that_lacks_scans_or_rows_is_cut_off(photo):
+    progressive = image_file(NOISE, "JPEG", progressive=True)
+    assert "cut off" in refused(photo, "a.jpg", progressive[: progressive.rindex(b"\xff\xda")])
+    assert "cut off" in refused(photo, "a.jpg", image_file(NOISE, "JPEG")[:-1000] + b"\xff\xd9")
+    assert np.all(photo("a.jpg", image_file(np.full_like(NOISE, 128), "JPEG")) == 128)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        tiff_file([b"\x40\x0f\xff"], bits=12),
+        tiff_file([b"\xff\xbf\0\0"], bits=16, photometric=0),
+        tiff_file([b"\xbf\0"], bits=8, photometric=0),
+    ],
+    ids=["12 bits", "16 bits, white is zero", "8 bits, white is zero"],
+)
+def test_a_grey_tiff_is_scaled_by_its_own_white(photo, content):
+    assert photo("a.tif", content)[0, :, 0].tolist() == [64, 255]
+
+
+def test_a_tiffs_thumbnail_is_passed_over(photo):
+    picture = Image.fromarray(PIXELS)
+    picture.encoderinfo = {"tiffinfo": {254: 0}}
+    content = image_file(NOISE[:8, :8], "TIFF", tiffinfo={254: 1}, save_all=True, append_images=[picture])
+    assert np.array_equal(photo("a.tif", content), PIXELS)
+
+
+def deep_jpeg_2000():
+    """Its header states 16 bits for each of three channels."""
+    return image_file(PIXELS, "JPEG2000").replace(b"\7\1\1" * 3, b"\x0f\1\1" * 3)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -105,8 +149,12 @@ def test_a_jpeg_needs_its_pixels_but_no_end_marker(photo, options, trailer):
         ("a.heic", image_file(NOISE, "HEIF")[:-900], "cut off or damaged"),
         ("a.jpg", sound_file("FLAC"), "in the FLAC format"),
         ("a.mov", phone_recording("mov", "aac"), "a video's frames"),
+        ("a.tif", tiff_file([b"\x80\x7f"], bits=8, sample_format=2), "signed"),
+        ("a.tif", tiff_file([bytes(4)] * 3, bits=(16,) * 3, channels=3, photometric=2, planar=2), "separate planes"),
+        ("a.tif", image_file(PIXELS, "TIFF", tiffinfo={254: 1, 330: (8,)}), "only its thumbnail"),
+        ("a.jp2", deep_jpeg_2000(), "more than 8 bits"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_what_is_no_photo_is_named(photo, name, content, message):
     assert message in refused(photo, name, content)
@@ -133,6 +181,74 @@ def test_a_recording_is_decoded_whatever_it_is_called(fed, sound_format, name):
 def test_a_compressed_recording_starts_on_time(fed, name, content):
     got = fed(name, content, shape=[7000], keys=", sample_rate = 16000")
     assert np.abs(got - TONE[:7000] / 32768).mean() < 0.03
+
+
+def test_a_long_mp3_is_the_same_as_when_decoded_in_one_piece(fed):
+    content = sound_file("MP3", np.sin(np.arange(300_000) / 9) / 2)
+    np.testing.assert_allclose(fed("a.mp3", content), soundfile.read(io.BytesIO(content))[0], atol=1e-4)
+
+
+def streamed_mp3(samples):
+    """Its bit rate varies, and it lacks the first frame, in which the encoder states the length."""
+    content = sound_file("MP3", samples)
+    return content[content.index(b"\xff\xf3", 4) :]
+
+
+def streamed_flac():
+    content = bytearray(sound_file("FLAC"))
+    content[22:26] = bytes(4)  # The count of samples.
+    return bytes(content)
+
+
+LOUD_THEN_SILENT = np.concatenate([np.random.default_rng(0).uniform(-0.5, 0.5, 8000), np.zeros(40_000)])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "count"),
+    [
+        ("a.mp3", streamed_mp3(LOUD_THEN_SILENT), 48_000),
+        ("a.mp3", streamed_mp3(LOUD_THEN_SILENT[::-1]), 48_000),
+        ("a.mp3", sound_file("MP3") * 2, 16_000),
+        ("a.ogg", sound_file("OGG") + sound_file("OGG"), 15_800),
+        ("a.flac", streamed_flac(), 8000),
+        ("a.wv", phone_recording("wv", "wavpack"), 8000),
+        ("a.mp2", phone_recording("mp2", "mp2"), 8000),
+    ],
+    ids=range(7),
+)
+def test_a_recording_that_does_not_state_its_length_is_read_to_its_end(fed, name, content, count):
+    assert count <= len(fed(name, content)) < count + 3000
+
+
+def test_without_the_extra_no_recording_is_read_in_part(fed, no_extra):
+    assert "`media` extra" in refused(fed, "a.mp3", streamed_mp3(LOUD_THEN_SILENT))
+    assert len(fed("a.mp3", sound_file("MP3") + b"TAG" + bytes(125))) == len(TONE)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_piped_w64_is_read_without_a_traceback(fed):
+    content = bytearray(sound_file("W64"))
+    struct.pack_into("<q", content, 16, -1)
+    struct.pack_into("<q", content, content.index(b"data") + 16, 2**63 - 1)
+    assert np.array_equal(fed("a.w64", content) * 32768, TONE)
+
+
+def test_a_tag_before_a_wav_does_not_cost_its_end(fed):
+    assert "Convert it" in refused(fed, "a.wav", b"ID3\3\0\0\0\0\0\x64" + bytes(100) + sound_file("WAV"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [*map(sound_file, ["MP3", "AIFF", "CAF", "AU", "W64", "RF64", "FLAC"]), phone_recording("webm", "libopus")],
+    ids=range(8),
+)
+def test_a_cut_off_recording_is_not_padded(fed, content):
+    assert "cut off" in refused(fed, "a.wav", content[: len(content) * 3 // 5])
+
+
+@pytest.mark.parametrize("image_format", ["TGA", "QOI", "PCX", "ICO"])
+def test_a_rarer_picture_is_not_taken_for_numbers(fed, image_format):
+    assert "Convert it" in refused(fed, f"a.{image_format}", image_file(PIXELS, image_format), "uint8", [1, 8, 8, 3])
 
 
 def test_without_the_extra_the_format_and_the_remedy_are_named(fed, photo, no_extra):

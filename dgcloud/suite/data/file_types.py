@@ -12,11 +12,13 @@ CAMERA_RAW_SUFFIXES = (".dng", ".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", "
 _PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".heic", ".heif", ".hif", ".avif", ".jp2", ".jxl", ".pgm", ".ppm", ".psd", ".exr", ".svg"),
+    *(".pbm", ".pnm", ".pam", ".pfm", ".j2k", ".jpf", ".jxr", ".apng", ".tga", ".qoi", ".pcx", ".ico", ".dcm"),
     *CAMERA_RAW_SUFFIXES,
 }
 _SOUND_SUFFIXES = {
     *(".wav", ".wave", ".w64", ".rf64", ".aif", ".aiff", ".aifc", ".au", ".caf", ".sph", ".flac"),
     *(".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".amr", ".awb", ".3gp", ".3gpp", ".3ga", ".wma"),
+    *(".m4b", ".m4r", ".mp2", ".ac3", ".eac3", ".wv", ".ape", ".spx", ".gsm", ".3g2", ".m4v", ".wmv"),
     *(".mp4", ".mov", ".webm", ".weba", ".mka", ".mkv", ".avi"),  # Recorders also write sound in these.
 }
 _OTHER_SUFFIXES = {

@@ -13,9 +13,10 @@ from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from dgcloud.errors import UsageError
-from dgcloud.suite.data import file_types
+from dgcloud.suite.data import file_types, tiff_files
 
 MAX_PIXELS = 120_000_000
 """A 108-megapixel camera's photo, which Pillow holds in 432 MB."""
@@ -27,6 +28,12 @@ _DNG_VERSION_TAG = 50706
 _JPEG_END = b"\xff\xd9"
 _AFTER_JPEG_SCANS = re.compile(rb"\xff[^\x00\xc4\xd0-\xd7\xda\xdd\xff]|\xff?\Z")
 """The first marker that neither lies in a scan nor starts the next, or else the end of the file."""
+_JPEG_SCAN = b"\xff\xda"
+_JPEG_COEFFICIENTS = 64
+_JPEG_FILL = 128
+"""What libjpeg gives each channel of the pixels that a file lacks."""
+_JPEG_2000_DEPTH = re.compile(rb"\xff\x4f\xff\x51.{38}(.)", re.DOTALL)
+"""The first channel's bits, less one."""
 
 Size = tuple[int, int]
 """Width and height, in Pillow's order."""
@@ -36,9 +43,13 @@ def read_photo(path: Path, mode: str, label: str) -> Image.Image:
     """Returns a file's main picture, upright and in `mode`."""
     try:
         with _opened(path) as image:
+            if isinstance(image, TiffImageFile):
+                _check_is_developed(image, path, label)
+                tiff_files.seek_picture(image, label)
+            elif image.format == "JPEG2000":
+                _check_jpeg_2000(image, path, label)
             check_pixels(image.size, label)
-            _check_is_picture(image, path, label)
-            return _converted(_upright(_loaded(image, path)), mode)
+            return _converted(_upright(_loaded(image, path)), mode, tiff_files.grey_range(image))
     except Image.DecompressionBombError as error:
         raise UsageError(f"{label} has over {MAX_PIXELS:,} pixels, which is the limit.", "Scale it down.") from error
     except UnidentifiedImageError as error:
@@ -81,16 +92,16 @@ def _opened(file: Path | IO[bytes]) -> Iterator[Image.Image]:
             yield image
 
 
-def _check_is_picture(image: Image.Image, path: Path, label: str) -> None:
-    """Refuses what Pillow would open, and then give other pixels for than a viewer shows."""
-    if image.format == "TIFF":
-        if path.suffix.lower() in file_types.CAMERA_RAW_SUFFIXES or _DNG_VERSION_TAG in image.getexif():
-            raise _camera_raw(label)  # Pillow sees only its thumbnail.
-        if image.mode in ("I", "F"):
-            raise UsageError(
-                f"{label} is a TIFF of signed, 32-bit or float values, which do not say what white is.",
-                "Save it with 8 or 16 unsigned bits a channel, or save the tensor with numpy.save.",
-            )
+def _check_is_developed(image: Image.Image, path: Path, label: str) -> None:
+    if path.suffix.lower() in file_types.CAMERA_RAW_SUFFIXES or _DNG_VERSION_TAG in image.getexif():
+        raise _camera_raw(label)  # Pillow sees only its thumbnail.
+
+
+def _check_jpeg_2000(image: Image.Image, path: Path, label: str) -> None:
+    """Pillow rounds deep colour to 8 bits, and the brightest values overflow to 0."""
+    depth = _JPEG_2000_DEPTH.search(path.read_bytes())
+    if depth and depth[1][0] >= 8 and not image.mode.startswith("I"):
+        raise UsageError(f"{label} is a colour JPEG 2000 of more than 8 bits, which dgcloud does not decode.", _CONVERT)
 
 
 def _camera_raw(label: str) -> UsageError:
@@ -118,25 +129,42 @@ def _loaded(image: Image.Image, path: Path) -> Image.Image:
     try:
         image.load()
     except OSError:
-        if whole := _with_end_marker(path.read_bytes(), first_scan):
+        if whole := _with_end_marker(image, path.read_bytes(), first_scan):
             return whole
         raise
+    last_pixel = np.ravel(image.getpixel((-1, -1)) or 0)
+    if all(last_pixel == _JPEG_FILL) and not _with_end_marker(image, path.read_bytes(), first_scan):
+        raise OSError("its last rows are missing")
     return image
 
 
-def _with_end_marker(content: bytes, first_scan: int) -> Image.Image | None:
+def _with_end_marker(opened: Image.Image, content: bytes, first_scan: int) -> Image.Image | None:
     """Decodes a JPEG that lacks only its end marker, as some phones' panoramas do. None if pixels are missing too.
 
     libjpeg makes up what is missing, so the picture is whole only if further bytes do not change it.
     """
     end = _AFTER_JPEG_SCANS.search(content, first_scan)
     assert end
+    scans = content[content.rfind(_JPEG_SCAN, 0, first_scan) : end.start()]
+    if opened.info.get("progressive") and not _has_every_scan(scans, len(opened.getbands())):
+        return None
     pictures = []
     for filler in (b"", bytes(range(1, 255))):
         with _opened(io.BytesIO(content[: end.start()] + filler + _JPEG_END)) as image:
             image.load()
             pictures.append(image)
     return pictures[0] if pictures[0].tobytes() == pictures[1].tobytes() else None
+
+
+def _has_every_scan(scans: bytes, channels: int) -> bool:
+    """Whether a progressive JPEG gives the last bit of each coefficient of each channel."""
+    finished = 0
+    for scan in scans.split(_JPEG_SCAN)[1:]:
+        header = scan[: int.from_bytes(scan[:2])]
+        first, last, bits = header[-3:]
+        if bits & 0x0F == 0:
+            finished += header[2] * (last - first + 1)
+    return finished >= channels * _JPEG_COEFFICIENTS
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -146,7 +174,8 @@ def _upright(image: Image.Image) -> Image.Image:
         return image
 
 
-def _converted(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+def _converted(image: Image.Image, mode: str, grey: tiff_files.GreyRange) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow would clip deep grey, not scale it.
+        values = (np.asarray(image) >> (grey.bits - 8)).astype(np.uint8)
+        image = Image.fromarray(255 - values if grey.white_is_zero else values)
     return image.convert(mode)

@@ -11,12 +11,15 @@ import soundfile
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
-from dgcloud.suite.data import file_types, wav_sizes
+from dgcloud.suite.data import file_types, sound_lengths, wav_sizes
 
 _BLOCK_FRAMES = 1 << 16
 _CONVERT = "Convert it to WAV, as with `ffmpeg -i FILE out.wav`."
-_FFMPEG_OPTIONS = {"format_whitelist": "aac,aiff,amr,asf,avi,caf,flac,matroska,mov,mp3,ogg,wav"}
+_FFMPEG_OPTIONS = {"format_whitelist": "aac,ac3,aiff,amr,ape,asf,avi,caf,eac3,flac,matroska,mov,mp3,ogg,wav,wv"}
 """No playlists, which would have FFmpeg open other files and addresses."""
+_STATE_THEIR_LENGTH = {"matroska", "mov"}
+"""For other formats, FFmpeg's duration may be an estimate."""
+_PADDING_SECS = 0.15
 
 
 class Recording(NamedTuple):
@@ -34,13 +37,17 @@ def open_recording(path: Path, label: str) -> Iterator[Recording]:
                 f"{label} is cut off: it has {file.data.size_bytes:,} of {file.data.stated_bytes:,} bytes of sound.",
                 "Copy it again. If that is all there is, `ffmpeg -i FILE out.wav` corrects its header.",
             )
+        if sound_lengths.is_cut_off_caf(path):
+            raise _damaged(label)
         try:
-            sound = closing.enter_context(soundfile.SoundFile(file))
+            sound = closing.enter_context(_Stream(file))
+            is_readable = not sound_lengths.stops_early(sound, path)
         except soundfile.SoundFileError:
-            recording = _with_ffmpeg(path, label, closing)
+            is_readable = False
+        if is_readable:
+            yield Recording(sound.samplerate, _libsndfile_blocks(sound, path, label))
         else:
-            recording = Recording(sound.samplerate, _libsndfile_blocks(sound, label))
-        yield recording
+            yield _with_ffmpeg(path, label, closing)
 
 
 def is_sound(path: Path) -> bool:
@@ -48,6 +55,12 @@ def is_sound(path: Path) -> bool:
         with _SoundFile(path) as file, soundfile.SoundFile(file) as sound:
             return bool(sound.format != "MP3")  # Its decoder finds frames in anything.
     except soundfile.SoundFileError:
+        return False
+
+
+class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Keeps soundfile from seeking after each read, which garbles an MP3 and fails in a FLAC of unstated length."""
         return False
 
 
@@ -60,6 +73,13 @@ class _SoundFile(io.FileIO):
         self.data = wav_sizes.data_chunk(self, path.stat().st_size)
         self.seek(0)
 
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        """libsndfile seeks by any size that a header states, and an error in its callback prints a traceback."""
+        try:
+            return super().seek(offset, whence)
+        except OSError:
+            return self.tell()
+
     def readinto(self, buffer: Any) -> int:
         place = self.tell()
         count = super().readinto(buffer) or 0
@@ -71,12 +91,16 @@ class _SoundFile(io.FileIO):
         return count
 
 
-def _libsndfile_blocks(sound: Any, label: str) -> Iterator[Array]:
+def _libsndfile_blocks(sound: Any, path: Path, label: str) -> Iterator[Array]:
+    count = 0
     try:
         while len(block := sound.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
+            count += len(block)
             yield block
     except soundfile.SoundFileError as error:
         raise _damaged(label) from error
+    if sound_lengths.is_cut_off(sound, path, count):
+        raise _damaged(label)
 
 
 def _with_ffmpeg(path: Path, label: str, closing: ExitStack) -> Recording:
@@ -84,9 +108,9 @@ def _with_ffmpeg(path: Path, label: str, closing: ExitStack) -> Recording:
     try:
         import av
     except ImportError:
-        what = f"is {found.name}" if found else "is damaged, or is in a format"
+        what = f"is {found.name}, and" if found else "is damaged, or"
         raise UsageError(
-            f"{label} {what}, which libsndfile does not decode.", f"{file_types.INSTALL_MEDIA}. Or: {_CONVERT}"
+            f"{label} {what} libsndfile does not decode all of it.", f"{file_types.INSTALL_MEDIA}. Or: {_CONVERT}"
         ) from None
     try:
         container = closing.enter_context(av.open(closing.enter_context(path.open("rb")), "r", options=_FFMPEG_OPTIONS))
@@ -106,10 +130,25 @@ def _ffmpeg_frames(container: Any, label: str) -> Iterator[Any]:
     as_floats = av.AudioResampler(format="fltp")
     try:
         for stream in container.streams.audio[:1]:
+            end_secs = 0.0
             for frame in container.decode(stream):
+                end_secs = max(end_secs, frame.time or 0) + frame.samples / frame.sample_rate
                 yield from as_floats.resample(frame)
+            if end_secs + _PADDING_SECS < _stated_secs(container, stream):
+                raise _damaged(label)
     except (av.FFmpegError, ValueError) as error:
         raise _damaged(label) from error
+
+
+def _stated_secs(container: Any, stream: Any) -> float:
+    """Returns 0 where the file does not say how long its sound is."""
+    import av
+
+    if _STATE_THEIR_LENGTH.isdisjoint(container.format.name.split(",")):
+        return 0
+    if stream.duration:
+        return float(stream.duration * stream.time_base)
+    return float(container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
 
 
 def no_sound(label: str) -> UsageError:

@@ -8,7 +8,7 @@ _CHUNK = struct.Struct("<4sI")
 _FIRST_CHUNK = 12
 _MAX_CHUNKS = 1000
 _PEEK_BYTES = 4096
-_UNKNOWN_SIZE = 0x7FFF0000
+UNKNOWN_SIZE = 0x7FFF0000
 """A program that writes to a pipe cannot know the size, and states one of at least this."""
 
 
@@ -42,7 +42,7 @@ def _measured(file: IO[bytes], start: int, stated_bytes: int, file_bytes: int, r
     if stated_bytes > rest_bytes:
         # Both sizes must miss more than the header, which some writers count as sound.
         is_short = min(stated_bytes - rest_bytes, riff_bytes + _CHUNK.size - file_bytes) > start
-        return DataChunk(start, stated_bytes, rest_bytes, is_cut_off=is_short and stated_bytes < _UNKNOWN_SIZE)
+        return DataChunk(start, stated_bytes, rest_bytes, is_cut_off=is_short and stated_bytes < UNKNOWN_SIZE)
     after = _bytes_at(file, start + stated_bytes, _PEEK_BYTES)
     is_padding = stated_bytes > 0 and (len(after) < _CHUNK.size or not any(after))
     if is_padding or _is_metadata(after, rest_bytes - stated_bytes):

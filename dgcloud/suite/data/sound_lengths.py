@@ -1,0 +1,89 @@
+"""Tells where a decoder would give only part of a recording, and report no error."""
+
+import io
+import os
+import re
+import struct
+from pathlib import Path
+from typing import IO, Any
+
+import soundfile
+
+from dgcloud.suite.data import wav_sizes
+
+_ID3 = b"ID3"
+_ID3_HEADER_BYTES = 10
+_ID3_V1_BYTES = 128
+_MP3_FRAME_SAMPLES = 1152
+_MP3_SPARE_FRAMES = 8
+"""A seek stops four frames short, and the encoder pads the end."""
+_MP3_HEAD_BYTES = 64
+_OGG_PAGE = re.compile(rb"OggS\0.{9}(?P<stream>.{4})", re.DOTALL)
+_OGG_PAGE_BYTES = 1 << 16
+_CAF_CHUNK = struct.Struct(">4sq")
+_CAF_HEADER_BYTES = 8
+_CORRECTED_SIZE = re.compile(r": (\d+) \(should be (\d+)\)")
+_HEADER_BYTES = 128
+"""Writers disagree on how much of the header a size counts."""
+
+
+def stops_early(sound: Any, path: Path) -> bool:
+    """Whether the file holds more sound than libsndfile would read."""
+    with path.open("rb") as file:
+        if sound.format == "MP3":
+            return _leaves_mp3_frames(path)
+        if sound.format == "OGG":
+            return _is_chained(file)
+        return sound.format != "FLAC" and file.read(len(_ID3)) == _ID3  # It would lose as many bytes as the tag has.
+
+
+def is_cut_off(sound: Any, path: Path, count: int) -> bool:
+    """Whether the file states more than the `count` samples that it held. `wav_sizes` judges a plain WAV."""
+    if sound.format == "MP3":
+        return count < sound.frames and _states_mp3_length(path)
+    if sound.format in ("AIFF", "AU", "RF64", "W64"):
+        sizes = _CORRECTED_SIZE.findall(sound.extra_info)
+        return any(int(held) + _HEADER_BYTES < int(stated) < wav_sizes.UNKNOWN_SIZE for stated, held in sizes)
+    return False
+
+
+def is_cut_off_caf(path: Path) -> bool:
+    """libsndfile refuses such a file, but FFmpeg would read what there is. A size of -1 means "to the end"."""
+    size_bytes = path.stat().st_size
+    with path.open("rb") as file:
+        if not file.read(_CAF_HEADER_BYTES).startswith(b"caff"):
+            return False
+        while len(head := file.read(_CAF_CHUNK.size)) == _CAF_CHUNK.size:
+            name, stated_bytes = _CAF_CHUNK.unpack(head)
+            is_short = stated_bytes > size_bytes - file.tell()
+            if name == b"data" or is_short or stated_bytes <= 0:
+                return bool(is_short)
+            file.seek(stated_bytes, os.SEEK_CUR)
+    return False
+
+
+def _leaves_mp3_frames(path: Path) -> bool:
+    """libsndfile stops at the length that the first frame states, or else that its bit rate suggests."""
+    size_bytes = path.stat().st_size
+    with io.FileIO(path) as file, soundfile.SoundFile(file) as sound:
+        try:
+            sound.seek(-1, os.SEEK_END)  # Reading there would print the decoder's complaints.
+        except soundfile.SoundFileError:  # The file ends sooner.
+            return False
+        spare_bytes = file.tell() * _MP3_SPARE_FRAMES * _MP3_FRAME_SAMPLES // sound.frames
+        return bool(size_bytes - file.tell() > spare_bytes + _ID3_V1_BYTES)
+
+
+def _states_mp3_length(path: Path) -> bool:
+    with path.open("rb") as file:
+        tag = file.read(_ID3_HEADER_BYTES)
+        tag_bytes = sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+        file.seek(_ID3_HEADER_BYTES + tag_bytes if tag.startswith(_ID3) else 0)
+        return re.search(b"Xing|Info", file.read(_MP3_HEAD_BYTES)) is not None
+
+
+def _is_chained(file: IO[bytes]) -> bool:
+    """A recorder that is paused, or a radio stream, starts a new Ogg stream in the same file."""
+    first = _OGG_PAGE.findall(file.read(_OGG_PAGE_BYTES))
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES))
+    return first[:1] != _OGG_PAGE.findall(file.read())[-1:]
