@@ -1,5 +1,6 @@
 """Text as people save it: from Notepad, a PowerShell redirect, a terminal or a CI job's page."""
 
+import codecs
 import re
 from pathlib import Path
 
@@ -16,6 +17,9 @@ CI_STAMP = (
 
 _UNMARKED_ENCODINGS = ["utf-8", "windows-1252"]
 _MARKED_ENCODINGS = ["utf-16le", "utf-16be", "utf-32le", "utf-32be"]
+_ONE_BYTE_LINE_END = re.compile(rb"\n(?<=[\t\r -~]{12}\n)(?!\0)")
+_ONE_BYTE_WORD = re.compile(rb"[a-z]{4}")
+_LINE_BYTES = 80
 
 
 def read_text(path: Path) -> str:
@@ -34,21 +38,35 @@ def unreadable(path: Path | str, error: OSError) -> UsageError:
 def decode(data: bytes, source: Path | str) -> str:
     """Returns the text of a small file that a person saved. Raises `UsageError` where its encoding would be a guess."""
     if data.isascii():  # Spares nearly every command the import, which takes 60 ms.
-        text, is_certain = data.decode(), True
+        text, encoding, is_certain = data.decode(), None, True
     else:
         from bs4 import UnicodeDammit
 
         found = UnicodeDammit(data, user_encodings=_UNMARKED_ENCODINGS)
-        text = found.unicode_markup or ""
-        is_known = found.original_encoding in _UNMARKED_ENCODINGS + _MARKED_ENCODINGS
+        text, encoding = found.unicode_markup or "", found.original_encoding
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            check_nothing_appended(data, source)
+        is_known = encoding in _UNMARKED_ENCODINGS + _MARKED_ENCODINGS
         is_certain = is_known and not found.contains_replacement_characters
     if "\0" in text:
         cause = "It holds zero bytes, as a binary file does, or UTF-16 without a byte order mark."
+    elif encoding == "windows-1252" and not data.decode("utf-8-sig", errors="ignore").isascii():
+        cause = "It mixes UTF-8 with another encoding."
     elif text and not is_certain:
         cause = "It is not UTF-8, UTF-16, UTF-32 or Windows-1252."
     else:
         return text
     raise UsageError(f"Cannot read {source} as text. {cause}", "Save it as plain text in UTF-8.")
+
+
+def check_nothing_appended(utf_16: bytes, source: Path | str) -> None:
+    """Refuses UTF-16 that holds a line of ASCII. That would decode without an error, as Chinese, and be lost."""
+    for end in _ONE_BYTE_LINE_END.finditer(utf_16):
+        if _ONE_BYTE_WORD.search(utf_16, max(0, end.start() - _LINE_BYTES), end.start()):
+            raise UsageError(
+                f"{source} begins as UTF-16 and goes on in another encoding.",
+                "Save both parts as UTF-8. PowerShell's > writes UTF-16, to which other programs append UTF-8.",
+            )
 
 
 def tidy(text: str) -> str:

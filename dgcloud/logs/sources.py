@@ -1,5 +1,6 @@
 """Files, folders, standard input and archives, as streams of UTF-8."""
 
+import bz2
 import codecs
 import gzip
 import io
@@ -21,7 +22,7 @@ from typing import IO, Any
 
 from dgcloud.errors import UsageError
 from dgcloud.logs import limits
-from dgcloud.text import unreadable
+from dgcloud.text import check_nothing_appended, unreadable
 
 CHUNK_BYTES = 256 << 10  # Small enough to stay in the processor's cache while it is searched.
 STDIN = "-"
@@ -154,6 +155,10 @@ class _Unpacker:
             content: Any = _Metered(head, stream, count)
             if head.startswith(b"\x1f\x8b"):
                 yield from self._open(gzip.GzipFile(fileobj=content, mode="rb"), name, depth + 1)
+            elif head.startswith(b"\xfd7zXZ\0"):
+                yield from self._open(lzma.LZMAFile(content), name, depth + 1)  # noqa: SIM115
+            elif head.startswith(b"BZh") and head[4:10] == b"1AY&SY":
+                yield from self._open(bz2.BZ2File(content), name, depth + 1)
             elif head.startswith((b"PK\3\4", b"PK\5\6")):
                 self._listing.folders.append(name)
                 is_on_disk = depth == 0 and stream.seekable()
@@ -244,4 +249,6 @@ def _as_utf8(stream: IO[bytes], encoding: str, name: str) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
     with _reading(name):
         while chunk := stream.read(CHUNK_BYTES):
+            if encoding.startswith("utf-16"):
+                check_nothing_appended(chunk, name)
             yield chunk if encoding == "utf-8" else decoder.decode(chunk).encode()

@@ -146,3 +146,46 @@ def test_logs_from_public_reports(case, cells):
     document = extract([needs.shared("corpus") / "reports" / case / "run.log"])
     assert [(each.model, each.scenario) for each in document.results] == cells
     assert document.complete and bool(document.warnings) == ("failed" in case)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Segmentation fault (core dumped)",
+        "terminate called after throwing an instance of 'Ort::Exception'",
+        "QNN is not supported in this build",
+        "/system/bin/sh: ./onnxruntime_perf_test: can't execute: Permission denied",
+        'CANNOT LINK EXECUTABLE "./onnxruntime_perf_test": library "libonnxruntime.so" not found',
+    ],
+)
+def test_a_perf_test_that_died_fails_and_lends_its_name_to_no_other_run(extracted, ending):
+    document = extracted(f"$ ./onnxruntime_perf_test -e qnn bad.onnx\n{ending}\n$ ./on_cpu.sh\n{SUMMARY}")
+    named = {(each.model, each.scenario, each.status) for each in document.results}
+    assert named == {("bad.onnx", "qnn", "failed"), ("unnamed", None, "ok")} and not document.complete
+
+
+def test_a_command_that_is_only_echoed_or_crashes_after_its_summary_has_not_failed(extracted):
+    log = "Run ./onnxruntime_perf_test m.onnx\n" + run("m.onnx", "libcdsprpc.so: not found") + "Aborted\n"
+    assert [each.status for each in extracted(log).results] == ["ok"]
+
+
+def test_commands_that_are_all_echoed_first_name_no_run(extracted):
+    """As a CI job prints its script."""
+    log = "./onnxruntime_perf_test -e cpu m.onnx\n" + run("-e qnn m.onnx") + SUMMARY
+    assert [(each.scenario, each.backend) for each in extracted(log).results] == [(None, None)] * 2
+
+
+def test_a_variable_is_no_providers_name(extracted):
+    assert extracted(run("-e $PROVIDER m.onnx")).results[0].scenario is None
+
+
+def test_runs_on_other_cores_are_other_cells(extracted):
+    log = "".join(run("m.onnx").replace("$ ", f"$ {before}", 1) for before in ("", "taskset f0 ", "taskset -a 0f "))
+    assert [each.variant for each in extracted(log).results] == ["taskset default", "taskset f0", "taskset 0f"]
+
+
+def test_a_gpu_that_fell_back_to_opengl_is_another_cell(extracted):
+    on_gpu = "Replacing 9 out of 9 node(s) with delegate (TfLiteGpuDelegateV2)\nINFO: Initialized {}-based API."
+    log = LITERT.replace("Created TensorFlow Lite XNNPACK delegate for CPU.", on_gpu)
+    results = extracted(log.format("OpenCL", "", 7) + log.format("OpenGL", "", 9)).results
+    assert [each.variant for each in results] == ["gpu_api OpenCL", "gpu_api OpenGL"]

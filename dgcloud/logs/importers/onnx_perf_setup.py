@@ -14,6 +14,7 @@ from dgcloud.schema.work import Setting
 NEEDLES = ("onnxruntime", "_op_num_threads", "nodes supported by", "[Plugin EP]")
 COMMAND = re.compile(r"onnxruntime_perf_test(?:\.exe)?[\"']? (.*)")
 
+_TASKSET = re.compile(r"\btaskset (?:-a )?((?:-a?c |--cpu-list )?[\w,:-]+)")
 _SHELL_OPERATOR = re.compile(r"\d?>|[|&;<]")
 # Releases that use getopt also take `-x2`. Every long flag has an underscore.
 _FLAG = re.compile(r"--?(?P<name>[a-z]+_\w+|[A-Za-z])=?(?P<value>.*)", re.DOTALL)
@@ -51,11 +52,18 @@ class Setup:
     placed_on: list[str] = field(default_factory=list)
     """The providers that the log shows to have nodes."""
     gave_up: bool = False
+    cores: str | None = None
+    """As `taskset` was given them."""
+    follows_another: bool = False
+    """The command before this one has no summary."""
 
     @classmethod
-    def of_command(cls, arguments: str) -> "Setup | None":
+    def of_command(cls, text: str) -> "Setup | None":
         """Returns None for a line that only mentions the tool, such as the `adb push` of it."""
-        flags, operands = _parse(arguments)
+        command = COMMAND.search(text)
+        if not command:
+            return None
+        flags, operands = _parse(command[1])
         model = next(filter(_MODEL.fullmatch, operands), UNNAMED)
         providers = (flags.pop("plugin_eps", "") or flags.get("e") or "cpu").split(";")
         flags.pop("e", None)
@@ -64,7 +72,9 @@ class Setup:
         requested = _provider_name(providers[0])
         if model == UNNAMED and requested == "cpu":
             return None
-        return cls(model, requested, flags)
+        taskset = _TASKSET.search(text, 0, command.start())
+        is_variable = requested.startswith(("$", "%"))
+        return cls(model, None if is_variable else requested, flags, cores=taskset[1].lower() if taskset else None)
 
     def read(self, message: str) -> None:
         if threads := _THREADS.match(message):
@@ -137,6 +147,7 @@ class Setup:
             del settings["num_threads"]  # Not the default, even if the line that says so was filtered out.
         settings |= {name: " ".join(values) or None for name, values in named.items()}
         settings["other_flags"] = " ".join(sorted(others)) or None
+        settings["taskset"] = self.cores
         if self.ran_on() != self.requested:
             del settings["provider_options"]
         return settings | self.threads

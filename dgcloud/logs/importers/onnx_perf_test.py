@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, Unit, to_ms
-from dgcloud.logs.findings import Findings, ImportedResult, shorten
+from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult, shorten
 from dgcloud.logs.importers.onnx_perf_setup import COMMAND, NEEDLES, Setup
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory
@@ -30,6 +30,13 @@ _LABELS = {
 _FIRST_FIGURES = ("load", "first", "total")
 _FIGURE = re.compile(rf"(?P<label>[A-Z][\w ]{{5,40}}?)(?::| is) ?(?P<figure>{NUMBER}) ?(?P<unit>ms|s|sec|bytes)?$")
 _FAILURE = re.compile(r"Run failed: ?(.+)")
+_DEATH = re.compile(
+    r"(?:.*: line \d+: +\d+ )?(?:Segmentation fault|Aborted|Killed|Illegal instruction|Bus error|Trap)\b(?! [a-z]+ )"
+    r"|terminate called|libc\+\+abi: terminating|CANNOT LINK EXECUTABLE|\w+ is not supported in this build"
+    r"|.*onnxruntime_perf_test: .*(?:not found|Permission denied|No such file|not executable|error while loading)"
+)
+"""What a shell, the linker or the C++ library says of a program that did not start or reach its end."""
+_LINES_TO_DEATH = 2000
 _CONTINUATIONS = (" \\", " ^", " `")
 """How a POSIX shell, cmd and PowerShell carry a command on to the next line."""
 
@@ -40,6 +47,8 @@ class PerfTestReader:
         self._read_to = 0
         self._setups: dict[int | str | None, Setup] = {}
         """Of each writer's next run."""
+        self._in_doubt: dict[int | str | None, Result] = {}
+        """Each writer's last result, if it followed several commands and took the last for its own."""
         self._failures: list[tuple[Result, int, bool]] = []
 
     def needles(self) -> Needles:
@@ -62,7 +71,9 @@ class PerfTestReader:
         if not figures.keys() & {"load", "count"} and first[0] != "mean":
             return
         self._findings.claim(line)
-        result = _result_of(self._take_setup(line))
+        setup = self._take_setup(line)
+        result = _result_of(setup)
+        self._check_attribution(line, setup, result)
         if figures.get("mean", 0) > 0:
             _fill(result, figures)
         elif figures.get("count") == 0:
@@ -70,6 +81,14 @@ class PerfTestReader:
         else:
             result.error = "The log ends before the average time."
         self._add(result, line.number, "cut_off")
+
+    def _check_attribution(self, line: Line, setup: Setup, result: Result) -> None:
+        """Unnames the last result if this one has no command: a CI job prints all its commands before any runs."""
+        earlier = self._in_doubt.pop(line.entry.writer, None)
+        if earlier and setup.flags is None:
+            earlier.model, earlier.scenario, earlier.backend, earlier.work = UNNAMED, None, None, None
+        if setup.follows_another:
+            self._in_doubt[line.entry.writer] = result
 
     def _figures_from(self, line: Line) -> dict[str, float]:
         figures: dict[str, float] = {}
@@ -95,12 +114,23 @@ class PerfTestReader:
 
     def _preamble(self, line: Line) -> None:
         writer = line.entry.writer
-        if COMMAND.search(line.message):
-            command = COMMAND.search(_with_continuations(line))
-            if command and (setup := Setup.of_command(command[1])):
-                self._setups[writer] = setup
-        else:
+        if line.number <= self._read_to or _DEATH.match(line.message):  # A shell repeats the command that died.
+            return
+        if not COMMAND.search(line.message):
             self._setups.setdefault(writer, Setup()).read(line.message)
+        elif setup := Setup.of_command(_with_continuations(line)):
+            self._begin(line, setup)
+
+    def _begin(self, line: Line, setup: Setup) -> None:
+        unanswered = self._take_setup(line)
+        if death := _death_after(line):
+            self._read_to = death.number
+            result = _result_of(setup)
+            result.error = shorten(death.message)
+            self._failures.append((result, death.number, True))
+        else:
+            setup.follows_another = unanswered.flags is not None and unanswered != setup
+            self._setups[line.entry.writer] = setup
 
     def _take_setup(self, line: Line) -> Setup:
         return self._setups.pop(line.entry.writer, None) or Setup()
@@ -113,6 +143,16 @@ class PerfTestReader:
             warning = f"{result.backend.requested} was asked for, but the model ran on {place}: see {result.label}."
             self._findings.warnings.append(warning)
         self._findings.add(ImportedResult(result, "log", line))
+
+
+def _death_after(command: Line) -> Line | None:
+    """Returns the line that shows the command to have ended without a word of its own."""
+    for line in islice(command.later(), _LINES_TO_DEATH):
+        if _DEATH.match(line.message):
+            return line
+        if _figure(line.message) or _FAILURE.match(line.message) or COMMAND.search(line.message):
+            break
+    return None
 
 
 def _with_continuations(line: Line) -> str:

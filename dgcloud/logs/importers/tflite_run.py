@@ -132,6 +132,8 @@ class Run:
             parameters["signature to run"] = signature
         delegates = None if backend and fell_back(backend) else self._accelerators()
         settings = tflite_work.settings_of(parameters, delegates, has_start=has_start, has_end=has_end)
+        if backend and backend.observed == "gpu" and backend.detail:  # It falls back from OpenCL to OpenGL unasked.
+            settings["gpu_api"] = backend.detail
         return Work(inputs=tflite_work.inputs_of(parameters), settings=settings)
 
     def _first_warm_up_ms(self) -> float | None:
