@@ -58,6 +58,9 @@ def test_the_shapes_that_a_refusal_suggests_keep_the_batch(project, refusal):
         ([["T", "N", 80]], [[128, 1, 80]]),
         ([[1, "N", 3]], [[1, 128, 3]]),
         ([["batch", "num_channels", "h", "w"], ["batch", "h"]], [[1, 3, 224, 224], [1, 224]]),
+        ([["h", "w", 3]], [[128, 128, 3]]),
+        ([["num_samples"]], [[128]]),
+        ([["num_samples", 4], ["num_samples"]], [[1, 4], [1]]),
         ([["at most 3", "at most 3", "at most 96"]], [[1, 3, 96]]),
     ],
 )
@@ -101,3 +104,27 @@ def test_a_decoder_gets_lengths_that_it_can_take_or_the_reason_why_it_has_none(p
     assert [(len(each.prompt), each.new_tokens) for each in generations] == [(32, 16), (24, 12)]
     cache_decoders.stacked_decoder(project / "broken.onnx", present="kept")
     assert "gives no 'present_0'" in init("broken.onnx")
+
+
+def test_channels_are_tried_where_no_weight_shows_them(project, init, plan):
+    nodes = [("Transpose", ["x"], ["planes"], {"perm": [0, 3, 1, 2]}), ("Conv", ["planes", "kernel"], ["y"])]
+    ends = {"x": ("float32", [None] * 4)}, {"y": ("float32", [None] * 4)}
+    models.onnx_graph(project / "m.onnx", nodes, *ends, {"kernel": np.ones((2, 3, 1, 1), np.float32)})
+    assert "does not run" not in init("m.onnx") and input_shapes(plan()) == [[1, 224, 224, 3]]
+
+
+def test_a_first_dimension_is_tried_as_a_length_if_it_does_not_run_as_a_batch(project, init, plan):
+    ends = {"x": ("float32", ["n"])}, {"y": ("float32", [None] * 2)}
+    models.onnx_graph(project / "m.onnx", [("Reshape", ["x", "shape"], ["y"])], *ends, {"shape": np.array([-1, 256])})
+    assert init("m.onnx") == "m: open sizes are guessed, so set your own: 'x' [256]."
+    assert input_shapes(plan()) == [[256]]
+
+
+@pytest.mark.parametrize(("name", "is_set"), [("speech_lengths", True), ("length", True), ("max_length", False)])
+def test_an_inputs_length_is_that_of_its_shape(project, init, plan, name, is_set):
+    inputs = {"speech": ("float32", ["batch", "frames", 8]), name: ("int64", ["batch"])}
+    nodes = [("Identity", ["speech"], ["y"]), ("Identity", [name], ["count"])]
+    models.onnx_graph(project / "m.onnx", nodes, inputs, {"y": inputs["speech"], "count": inputs[name]})
+    init("m.onnx")
+    made = plan()
+    assert (made.array(made.step.inputs[1]).tolist() == [128]) == is_set

@@ -12,8 +12,9 @@ from dgcloud.suite.config.tables import MAX_RANK
 Pattern = Sequence[int | str | None]
 """A name or None is an open dimension."""
 
-_NOT_BATCH = re.compile("seq|len|time|frame|token|height|width", re.IGNORECASE)
+_NOT_BATCH = re.compile("seq|len|time|frame|token|height|width|^[hw]$", re.IGNORECASE)
 _TIME = re.compile("^[TL]$|seq|len|time|frame", re.IGNORECASE)
+_SOUND = re.compile("sample|audio|wav", re.IGNORECASE)
 _SHORT_BATCH_NAMES = ("N", "B")
 
 
@@ -103,13 +104,18 @@ def with_batch_of_one(pattern: Pattern) -> Pattern:
 
 def with_batches_of_one(patterns: Sequence[Pattern]) -> list[Pattern]:
     """Closes the batch of a model's inputs. A name that is the batch in one of them is the batch in all."""
+
+    def batched(pattern: Pattern) -> Pattern:
+        is_recording = len(pattern) == 1 and bool(_SOUND.search(str(pattern[0])))
+        return pattern if is_recording and "batch" not in str(pattern[0]).lower() else with_batch_of_one(pattern)
+
     batches = {
         name: 1
         for pattern in patterns
-        for name, size in zip(pattern, with_batch_of_one(pattern), strict=True)
+        for name, size in zip(pattern, batched(pattern), strict=True)
         if isinstance(name, str) and size == 1 and not largest(name)  # Two dimensions may share a bound by chance.
     }
-    return [with_sizes(with_batch_of_one(pattern), batches) for pattern in patterns]
+    return [with_sizes(batched(pattern), batches) for pattern in patterns]
 
 
 def examples(patterns: Sequence[Pattern], usual: int | None = None) -> list[list[int]]:

@@ -13,7 +13,7 @@ from dgcloud.suite.data.inputs import sample_table, usual_constant
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.generation.encoders import usual_encoder_name
 from dgcloud.suite.generation.lengths import shortened_defaults
-from dgcloud.suite.init.guessing import guesses
+from dgcloud.suite.init.guessing import guesses, stated_length
 from dgcloud.suite.init.reader import Reader
 from dgcloud.suite.init.toml_text import Draft
 from dgcloud.suite.models.formats import detect
@@ -94,12 +94,12 @@ def _with_inputs(
         draft.warnings.append(f"fill in the commented lines for its inputs {', '.join(to_fill_in)}")
         draft.is_unfinished = True
     batched = shapes.with_batches_of_one([spec.shape or [] for spec in tensors])
-    open_names = [spec.name for spec, pattern in zip(tensors, batched, strict=True) if shapes.closed(pattern) is None]
-    for guess in guesses(tensors, reader.graph(file) if open_names else None):
+    settled = {spec.name: shapes.closed(pattern) for spec, pattern in zip(tensors, batched, strict=True)}
+    for guess in guesses(tensors, reader.graph(file) if None in settled.values() else None):
         attempt = copy.deepcopy(draft)
         for spec in tensors:
-            _add_tensor(attempt, spec, guess[spec.name], declared[spec.name])
-        if open_names:
+            _add_tensor(attempt, spec, guess[spec.name], declared[spec.name], stated_length(spec, tensors, guess))
+        if open_names := [name for name in guess if guess[name] != settled[name]]:
             guessed = ", ".join(f"'{name}' {guess[name]}" for name in open_names)
             attempt.warnings.insert(0, f"open sizes are guessed, so set your own: {guessed}")
         yield attempt
@@ -130,13 +130,17 @@ def _leave_to_user(draft: Draft, spec: TensorSpec, example_file: str | None) -> 
     return True
 
 
-def _add_tensor(draft: Draft, spec: TensorSpec, shape: list[int], declared: shapes.Pattern | None) -> None:
+def _add_tensor(
+    draft: Draft, spec: TensorSpec, shape: list[int], declared: shapes.Pattern | None, length: int | None
+) -> None:
     dtype = spec.dtype or "float32"
-    constant = usual_constant(spec.name, dtype)
+    constant = length or usual_constant(spec.name, dtype)
     draft.keys.setdefault("inputs", {})[spec.name] = {"dtype": dtype, "shape": shape, "constant": constant}
     remarks = []
     if declared and shapes.closed(declared) is None:
         remarks.append(f"the model takes {shapes.written(declared)}")
+    if length:
+        remarks.append("the other input's length: change them together")
     if constant is None and dtype != "string":
         low, high = values.default_range(dtype)
         remarks.append(f"random, from {low} to {high}")

@@ -1,6 +1,7 @@
 """Guesses the sizes that a model leaves open, the likeliest first."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from dgcloud.host.signature import TensorSpec
@@ -16,6 +17,7 @@ _OTHER_SIZES = (256, 64, 384, 512, 32, 16, 16_000, 1)
 _MAX_VALUES = 1 << 24
 _MAX_TABLES = 2
 _MAX_POSITIONS = 4096  # A longer table is a vocabulary.
+_LENGTH_NAME = re.compile(r"(?:(?P<of>.+)_)?len(?:gth)?s?")
 _KEEPS_SHAPE = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"})
 
 
@@ -29,11 +31,46 @@ def guesses(specs: Sequence[TensorSpec], graph: Graph | None) -> Iterator[Shapes
     sizes = [*_table_sizes(graph), *_OTHER_SIZES] if graph else _OTHER_SIZES
     # ExecuTorch bounds every dimension of a dynamic input, so the first may be no batch.
     at_bounds = [[shapes.largest(size) or size for size in pattern] for pattern in all_patterns]
+    candidates = [
+        first,
+        shapes.examples(at_bounds),
+        *(shapes.examples([_with_colours(pattern, axis) for pattern in all_patterns]) for axis in (1, 3)),
+        *(shapes.examples(all_patterns, size) for size in sizes),
+        *(shapes.examples([_without_batch(pattern, size) for pattern in all_patterns], size) for size in sizes),
+    ]
     tried = []
-    for guess in (first, shapes.examples(at_bounds), *(shapes.examples(all_patterns, size) for size in sizes)):
+    for guess in candidates:
         if guess not in tried and (guess is first or all(math.prod(shape) <= _MAX_VALUES for shape in guess)):
             tried.append(guess)
             yield dict(zip(patterns, guess, strict=True))
+
+
+def _with_colours(pattern: Pattern, axis: int) -> Pattern:
+    """Gives three channels to a picture that is open in all but its batch."""
+    is_open = len(pattern) == 4 and all(shapes.largest(size) is None for size in pattern[1:])
+    return [*pattern[:axis], 3, *pattern[axis + 1 :]] if is_open else pattern
+
+
+def _without_batch(pattern: Pattern, size: int) -> Pattern:
+    """Takes the only dimension of an input for a length, unless it is named a batch."""
+    is_open = len(pattern) == 1 and shapes.largest(pattern[0]) is None
+    return [size] if is_open and "batch" not in str(pattern[0]).lower() else pattern
+
+
+def stated_length(spec: TensorSpec, specs: Sequence[TensorSpec], guess: Shapes) -> int | None:
+    """Returns the value for an input that states another's length, as `speech_lengths` does for `speech`."""
+    named = _LENGTH_NAME.fullmatch(spec.name)
+    if not named or spec.dtype not in ("int32", "int64"):
+        return None
+    patterns = shapes.with_batches_of_one([each.shape or [] for each in specs])
+    lengths = {
+        length
+        for each, pattern in zip(specs, patterns, strict=True)
+        if each is not spec and named["of"] in (None, each.name)
+        for size, length in zip(pattern, guess[each.name], strict=True)
+        if not isinstance(size, int)
+    }
+    return lengths.pop() if len(lengths) == 1 else None
 
 
 def _with_sizes_of_weights(patterns: dict[str, Pattern], graph: Graph) -> dict[str, Pattern]:
