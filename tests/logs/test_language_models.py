@@ -28,11 +28,11 @@ def test_real_output_of_llama_bench_gives_a_cell_for_each_test():
     documents = {form: extract([folder / f"llama-bench.{form}"]) for form in ("json", "jsonl", "csv", "md")}
     for document in documents.values():
         assert document.complete
-        assert {(each.scenario, each.conditions.runtime_version) for each in document.results} == {
-            ("cpu_1thread", "3c585b3")
-        }
+        assert {each.conditions.runtime_version for each in document.results} == {"3c585b3"}
     with_depth, with_both = ["pp32", "tg8", "pp32 @ d32", "tg8 @ d32"], ["pp32", "tg8", "pp32+tg8"]
-    names = [[each.metric for each in document.results] for document in documents.values()]
+    names = [
+        [each.scenario.removeprefix("cpu_1thread:") for each in document.results] for document in documents.values()
+    ]
     assert names == [with_depth, with_both, with_both, with_depth]
     for result, test in zip(
         documents["json"].results, json.loads((folder / "llama-bench.json").read_text()), strict=True
@@ -49,7 +49,7 @@ def test_a_rate_comes_from_times_and_a_test_of_both_kinds_has_none(extracted):
     decode, prefill, both = extracted(json_lines({}, {"n_prompt": 40, "n_gen": 0}, {"n_prompt": 40})).results
     assert (decode.samples_ms, decode.metrics) == ([10, 20, 60], {"decode_tokens_per_sec": 50})
     assert (prefill.latency_ms.median, prefill.metrics) == (200, {"prefill_tokens_per_sec": 200})
-    assert (both.metric, both.latency_ms.median, both.metrics) == ("pp40+tg10", 200, {})
+    assert (both.scenario, both.latency_ms.median, both.metrics) == ("cpu_4threads:pp40+tg10", 200, {})
     (mean,) = extracted(llama_csv(LLAMA_FIELDS)).results
     assert mean.latency_ms.model_dump(exclude_none=True) == {"mean": 30}
 
@@ -60,7 +60,7 @@ def test_different_work_gets_different_cells(extracted):
     assert len({result.label for result in extracted(json_lines(*changes)).results}) == len(changes)
     first, second, third = extracted(LLAMA_TABLE).results
     assert (first.variant, second.variant) == ("options ngl 99, fa 0", "options ngl 99, fa 1")
-    assert (first.latency_ms.mean, third.latency_ms.mean, third.metric) == (400, 40, "tg16 @ d128")
+    assert (first.latency_ms.mean, third.latency_ms.mean, third.scenario) == (400, 40, "cpu:tg16 @ d128")
     assert [each.backend.observed for each in (first, third)] == ["unverified", "cpu"]
 
 
@@ -79,7 +79,11 @@ def test_different_work_gets_different_cells(extracted):
 def test_the_back_end_is_the_one_that_ran(extracted, fields, scenario, observed, is_warned):
     document = extracted(json_lines(fields))
     (result,) = document.results
-    assert (result.scenario, result.backend.observed, bool(document.warnings)) == (scenario, observed, is_warned)
+    assert (result.scenario, result.backend.observed, bool(document.warnings)) == (
+        f"{scenario}:tg10",
+        observed,
+        is_warned,
+    )
 
 
 def test_json_is_read_however_a_program_wrote_it_again(extracted):

@@ -69,8 +69,7 @@ def result_of(test: Test, settings: Mapping[str, Setting]) -> Result:
     ran_on = backend.requested if backend.observed == "unverified" else backend.observed
     result = Result(
         model=test.model_filename or UNNAMED,
-        scenario=scenario_name(ran_on or "accelerator", threads=test.n_threads, fp16=None),
-        metric=test.name,
+        scenario=f"{scenario_name(ran_on or 'accelerator', threads=test.n_threads, fp16=None)}:{test.name}",
         status="ok",
         backend=backend,
         model_size_bytes=test.model_size,
