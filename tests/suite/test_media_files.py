@@ -112,6 +112,7 @@ def test_a_jpeg_that_lacks_scans_or_rows_is_cut_off(photo):
     progressive = image_file(NOISE, "JPEG", progressive=True)
     assert "cut off" in refused(photo, "a.jpg", progressive[: progressive.rindex(b"\xff\xda")])
     assert "cut off" in refused(photo, "a.jpg", image_file(NOISE, "JPEG")[:-1000] + b"\xff\xd9")
+    assert "cut off" in refused(photo, "a.jpg", image_file(NOISE, "JPEG")[:-1000] + b"\xff\xff\xd9")
     assert np.all(photo("a.jpg", image_file(np.full_like(NOISE, 128), "JPEG")) == 128)
 
 

@@ -148,9 +148,10 @@ def _with_end_marker(opened: Image.Image, content: bytes, first_scan: int) -> Im
     scans = content[content.rfind(_JPEG_SCAN, 0, first_scan) : end.start()]
     if opened.info.get("progressive") and not _has_every_scan(scans, len(opened.getbands())):
         return None
+    held = content[: end.start()].rstrip(b"\xff")  # Or it would make a marker of the filler.
     pictures = []
     for filler in (b"", bytes(range(1, 255))):
-        with _opened(io.BytesIO(content[: end.start()] + filler + _JPEG_END)) as image:
+        with _opened(io.BytesIO(held + filler + _JPEG_END)) as image:
             image.load()
             pictures.append(image)
     return pictures[0] if pictures[0].tobytes() == pictures[1].tobytes() else None
