@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from dgcloud.gate import wording
 from dgcloud.gate.baselines import Baselines
-from dgcloud.gate.checks.agreement import LEAST_SNR_DB, THRESHOLDS
+from dgcloud.gate.checks.agreement import LEAST_SNR_DB
 from dgcloud.gate.checks.execution import is_measured
 from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.checks.outputs import DEFAULT_TOP1_DROP
 from dgcloud.gate.checks.table import CheckSpec
 from dgcloud.gate.judge import Found, Judgement, judge_cell, with_acceptance
 from dgcloud.schema.base_rules import BaseRules
+from dgcloud.schema.contrast import AGREEMENT_FIGURES
 from dgcloud.schema.metrics import METRICS, TAIL, Growth
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.summary import CellSummary
@@ -80,7 +81,7 @@ def _loosened(before: GateSettings, after: GateSettings, table: str) -> Iterator
 
 def _is_looser(key: str, old: float | None, new: float | None) -> bool:
     if old is None:  # A first threshold on the outputs replaces the default check of them.
-        is_threshold = any(key == threshold.key for threshold in THRESHOLDS)
+        is_threshold = any(key == figure.key for figure in AGREEMENT_FIGURES)
         return is_threshold and not (key == "min_snr_db" and new is not None and new >= LEAST_SNR_DB)
     if new is None:
         return True

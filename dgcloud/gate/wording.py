@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dgcloud.gate.rule import Reason, Schedule
 from dgcloud.logs.agreement import LARGEST_SNR_DB
-from dgcloud.schema.contrast import Agreement
+from dgcloud.schema.contrast import AGREEMENT_FIGURES, Agreement
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.verdict import Change
@@ -104,14 +104,8 @@ def undecided(checked: Accuracy | None) -> str | None:
 
 def agreement(measured: Agreement) -> str:
     """Such as `Outputs against the baseline's, over 8 samples: SNR 31.2 dB, cosine 0.9996, ...`."""
-    figures = {
-        "SNR {} dB": None if measured.snr_db is None else f"{measured.snr_db:z.1f}",
-        "cosine {}": None if measured.cosine is None else f"{measured.cosine:z.4f}",
-        "top-1 agreement {}": None if measured.top1 is None else f"{measured.top1:.1%}",
-        "KL divergence {}": None if measured.kl_divergence is None else f"{measured.kl_divergence:.3g}",
-        "largest error {}": None if measured.max_abs_error is None else f"{measured.max_abs_error:.3g}",
-    }
-    stated = [text.format(value) for text, value in figures.items() if value]
+    values = {each: getattr(measured, each.name) for each in AGREEMENT_FIGURES}
+    stated = [each.phrase.format(format(value, each.form)) for each, value in values.items() if value is not None]
     over = f"over {count(measured.samples or 1, 'sample')}"
     if measured.problem:
         return f"{measured.problem} The others, {over}: {', '.join(stated)}." if stated else measured.problem

@@ -7,6 +7,7 @@ from functools import reduce
 
 from dgcloud.printable import printable
 from dgcloud.report.rows import rows_of
+from dgcloud.schema.contrast import AGREEMENT_FIGURES
 from dgcloud.schema.metrics import METRICS
 from dgcloud.schema.results import Results
 
@@ -34,7 +35,12 @@ _CELL = {
     **{f"agreement_{name}": f"agreement.{name}" for name in ("snr_db", "cosine", "top1", "max_abs_error")},
     **{f"accuracy_{name}": f"result.accuracy.{name}" for name in ("undecided", "varies")},
 }
-_LATER = {"accuracy_samples": "result.accuracy.samples", "agreement_kl_divergence": "agreement.kl_divergence"}
+_LATER = {"accuracy_samples": "result.accuracy.samples"} | {
+    f"agreement_{each.name}": f"agreement.{each.name}"
+    for each in AGREEMENT_FIGURES
+    if f"agreement_{each.name}" not in _CELL
+}
+"""Columns that follow the metrics', so that those before them keep their places."""
 _EVALUATED = (*(f"top_{k}" for k in range(1, 6)), "max_mel_cep_distortion", "max_log_f0_error", "max_phone_error_rate")
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms")
 

@@ -1,5 +1,6 @@
 """What is known of a model, and how it differs from its baseline in its files and in its outputs."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from dgcloud.schema.base import Document
@@ -32,6 +33,37 @@ class Agreement(OutputAgreement):
     """Of a language model's next tokens from the baseline's, in nats a token. 0 means the same probabilities."""
     outputs: dict[str, OutputAgreement] = {}
     """Each one's own figures, by the baseline's names."""
+
+
+@dataclass(frozen=True)
+class AgreementFigure:
+    """A field of `Agreement`. Its check, its place in a verdict's message and its columns follow from this."""
+
+    name: str
+    title: str
+    check: str
+    key: str
+    """The key of `[gate]` that bounds it."""
+    form: str
+    """Its format as a number."""
+    phrase: str
+    column: str | None = None
+    column_rank: int = 0
+
+
+AGREEMENT_FIGURES = (
+    AgreementFigure("snr_db", "SNR in dB", "snr", "min_snr_db", "z.1f", "SNR {} dB"),
+    AgreementFigure("cosine", "cosine", "cosine", "min_cosine", "z.4f", "cosine {}", "cosine", 3),
+    AgreementFigure(
+        "top1", "top-1 agreement", "top1_agreement", "min_top1_agreement", ".1%", "top-1 agreement {}", "same top-1", 5
+    ),
+    AgreementFigure(
+        "max_abs_error", "largest difference", "output_difference", "max_output_difference", ".3g", "largest error {}"
+    ),
+    AgreementFigure(
+        "kl_divergence", "KL divergence", "kl_divergence", "max_kl_divergence", ".4f", "KL divergence {}", "KL"
+    ),
+)
 
 
 class ModelFacts(Document):

@@ -28,7 +28,7 @@ def identity(check):
     if not hasattr(check.run, "func"):
         return check.run.__name__
     made_for = check.run.args[0]
-    return f"{check.run.func.__name__} {getattr(made_for, 'name', None) or made_for.key}"
+    return f"{check.run.func.__name__} {getattr(made_for, 'key', None) or made_for.name}"
 
 
 def slower_in(metric):

@@ -14,6 +14,7 @@ from dgcloud.schema.work import Work
 from dgcloud.suite.loading import SuiteRequest
 from tests import decoders
 from tests.gate.runs import cell, check, run, save, verdict_of
+from tests.gate.situations import SLOWER, UNCHANGED, now
 from tests.phone.scripted import ScriptedPhone
 from tests.runs.fakes import MemoryFarm, quick_services
 from tests.suite.samples import QUICK, entry
@@ -194,3 +195,9 @@ def test_a_pin_keeps_how_each_row_was_timed(cli, project):
     (project / ".dgcloud").rename(project / "elsewhere")
     save(run(generated(first_ms=400, conditions=NEWLY_TIMED), night=10))
     assert cli("gate").returncode == 1
+
+
+def test_runs_from_before_a_model_was_scored_still_hold_its_times():
+    scored = now({"metrics": {"perplexity": 20}, "facts.methods": {"perplexity": "176 tokens"}})
+    assert (scored | UNCHANGED).codes(["history", "pinned"]) == scored.codes(["history", "pinned"]) == "0 0"
+    assert (scored | SLOWER).codes(["history", "pinned"]) == "1 1"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dgcloud.gate import wording
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.logs.agreement import SCORES
-from dgcloud.schema.contrast import Agreement, Contrast, OutputAgreement
+from dgcloud.schema.contrast import AGREEMENT_FIGURES, Agreement, AgreementFigure, Contrast, OutputAgreement
 from dgcloud.schema.metrics import PERPLEXITY, TOP_1
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
@@ -28,25 +28,6 @@ _LEAST_HALF_SNR_DB = 20
 _LEAST_EQUAL_LABELS = 0.99
 _LEAST_ROUNDED_LABELS = 0.25
 _OUTCOMES = ("pass", "inconclusive", "regression")
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """A key of [gate] that bounds a figure of `Agreement`."""
-
-    check: str
-    key: str
-    figure: str
-    title: str
-
-
-THRESHOLDS = (
-    Threshold("output_difference", "max_output_difference", "max_abs_error", "largest difference"),
-    Threshold("snr", "min_snr_db", "snr_db", "SNR in dB"),
-    Threshold("cosine", "min_cosine", "cosine", "cosine"),
-    Threshold("top1_agreement", "min_top1_agreement", "top1", "top-1 agreement"),
-    Threshold("kl_divergence", "max_kl_divergence", "kl_divergence", "KL divergence"),
-)
 
 
 def agreement(evidence: Evidence) -> Iterator[Finding]:
@@ -72,7 +53,7 @@ def agreement(evidence: Evidence) -> Iterator[Finding]:
         yield finding
 
 
-def threshold(spec: Threshold, evidence: Evidence) -> Iterator[Finding]:
+def threshold(spec: AgreementFigure, evidence: Evidence) -> Iterator[Finding]:
     cell, bound = evidence.cell, getattr(evidence.settings, spec.key)
     if bound is None:
         return
@@ -80,7 +61,7 @@ def threshold(spec: Threshold, evidence: Evidence) -> Iterator[Finding]:
     measured = cell.pair.agreement if cell.pair else None
     if measured is None:
         return
-    value = getattr(measured, spec.figure)
+    value = getattr(measured, spec.name)
     if measured.problem and measured.samples:
         yield Finding("regression", measured.problem)
     elif value is None:
@@ -111,7 +92,7 @@ def _judge_text(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _has_threshold(settings: GateSettings) -> bool:
-    return any(getattr(settings, spec.key) is not None for spec in THRESHOLDS)
+    return any(getattr(settings, spec.key) is not None for spec in AGREEMENT_FIGURES)
 
 
 def _retrained(cell: CellSummary, contrast: Contrast) -> str:

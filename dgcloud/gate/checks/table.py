@@ -7,6 +7,7 @@ from typing import Literal
 
 from dgcloud.gate.checks import agreement, execution, figures, interface, latency, outputs, paired
 from dgcloud.gate.checks.findings import Evidence, Finding
+from dgcloud.schema.contrast import AGREEMENT_FIGURES, AgreementFigure
 from dgcloud.schema.metrics import METRICS, Growth, Interval, Metric
 from dgcloud.schema.policy import GateSettings
 
@@ -43,7 +44,7 @@ def _of_metric(metric: Metric) -> Iterator[CheckSpec]:
         yield CheckSpec(name, partial(figures.budget, metric), "budget", (metric.budget,), acceptable=False)
 
 
-def _of_threshold(threshold: agreement.Threshold) -> CheckSpec:
+def _of_threshold(threshold: AgreementFigure) -> CheckSpec:
     return CheckSpec(threshold.check, partial(agreement.threshold, threshold), "outputs", (threshold.key,))
 
 
@@ -67,7 +68,7 @@ def all_checks() -> list[CheckSpec]:
         CheckSpec("skipped_work", interface.skipped_work, "execution"),
         CheckSpec("top1_drop", outputs.top1_drop, "outputs", ("max_top1_drop",)),
         CheckSpec("agreement", agreement.agreement, "outputs"),
-        *map(_of_threshold, agreement.THRESHOLDS),
+        *map(_of_threshold, AGREEMENT_FIGURES),
         CheckSpec("changes", paired.other_changes, "execution"),
     ]
 

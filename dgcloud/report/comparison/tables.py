@@ -13,6 +13,7 @@ from dgcloud.report.sections import Charts, Column, Section, Table, Title, Tone
 from dgcloud.report.sweep_charts import HEADING, Point, against_size
 from dgcloud.report.tables import about_device
 from dgcloud.schema.comparison import ComparedSide
+from dgcloud.schema.contrast import AGREEMENT_FIGURES, AgreementFigure
 from dgcloud.schema.metrics import FIRST_TOKEN, METRICS
 from dgcloud.schema.results import Results
 from dgcloud.schema.sweeps import sizes_text
@@ -165,9 +166,9 @@ def _snr(side: ComparedSide) -> str:
     return f"{agreement.snr_db:z.1f}"
 
 
-def _agreement(side: ComparedSide, field: str, form: str) -> str:
-    value = getattr(side.agreement, field) if side.agreement and not side.agreement.problem else None
-    return "" if value is None else format(value, form)
+def _agreement(side: ComparedSide, shown: AgreementFigure) -> str:
+    value = getattr(side.agreement, shown.name) if side.agreement and not side.agreement.problem else None
+    return "" if value is None else format(value, shown.form)
 
 
 def _tone(side: ComparedSide) -> Tone:
@@ -216,9 +217,9 @@ def _columns(sides: Sequence[ComparedSide]) -> list[Column]:
         Column("peak MB", [figure(side.peak_memory_mb) for side in sides], "figure", rank=1),
         Column("size MB", [figure(side.model_size_mb) for side in sides], "figure", rank=4),
         Column("accuracy", [_accuracy(side) for side in sides], "figure"),
-        Column("KL", [_agreement(side, "kl_divergence", ".4f") for side in sides], "figure"),
         Column("SNR dB", [_snr(side) for side in sides], "figure"),
-        Column("cosine", [_agreement(side, "cosine", "z.4f") for side in sides], "figure", rank=3),
-        Column("same top-1", [_agreement(side, "top1", ".1%") for side in sides], "figure", rank=5),
     ]
+    for each in AGREEMENT_FIGURES:
+        if each.column:
+            columns.append(Column(each.column, [_agreement(side, each) for side in sides], "figure", each.column_rank))
     return [column for column in columns if any(column.texts)]
