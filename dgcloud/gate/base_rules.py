@@ -1,6 +1,6 @@
 """Holds a branch's changes to the rules of its base too, and lists the rules that the branch loosens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from dgcloud.gate import wording
@@ -75,7 +75,7 @@ def _is_inherited(change: RuleChange, listed: Sequence[RuleChange]) -> bool:
 def _loosened(before: GateSettings, after: GateSettings, table: str) -> Iterator[RuleChange]:
     for key in GateSettings.model_fields:
         old, new = getattr(before, key), getattr(after, key)
-        if old != new and _is_looser(key, _in_effect(before, key), _in_effect(after, key)):
+        if old != new and _is_looser(key, _in_effect(before, key, min), _in_effect(after, key, max)):
             yield RuleChange(key=f"{table}.{key}", before=old, after=new)
 
 
@@ -88,11 +88,11 @@ def _is_looser(key: str, old: float | None, new: float | None) -> bool:
     return new < old if key.startswith("min_") else new > old
 
 
-def _in_effect(settings: GateSettings, key: str) -> float | None:
-    """A key's value or, where it is not set, the figure that stands in its place."""
+def _in_effect(settings: GateSettings, key: str, choose: Callable[[float, float], float]) -> float | None:
+    """A key's value or, where it is not set, the figure that stands in its place. `choose` picks one of two."""
     defaults = {"detect_percent": settings.limit_percent, "max_top1_drop": DEFAULT_TOP1_DROP}
     for metric in METRICS:
-        if isinstance(metric.compared, Growth) and metric.compared.percent_key:
-            defaults[metric.compared.percent_key] = metric.compared.percent
+        if isinstance(rule := metric.compared, Growth) and rule.percent_key:
+            defaults[rule.percent_key] = choose(rule.percent, rule.trained_percent or rule.percent)
     value: float | None = getattr(settings, key)
     return defaults.get(key) if value is None else value

@@ -95,10 +95,17 @@ class Contrast(Document):
     """A side is quantised, and the two do not compute in just the same way."""
     in_half_precision: bool = False
     """Likewise, for a side in fp16."""
+    is_coarse: bool = False
+    """The candidate has kernels of under 8 bits a weight."""
     inputs: SharedInputs = "same"
     """Those on which outputs are compared. `prepared`: each side's own way. `other`: in size, or in an argument."""
     does_less_work: bool = False
     """The candidate's inputs may hide a slower model, and the baseline could not be timed on them."""
+
+    @property
+    def is_more_than_rounding(self) -> bool:
+        """Whether the weights have moved, and are too fine for their rounding to explain much of any loss."""
+        return self.weights in ("trained", "rearranged") and not self.is_coarse
 
 
 class BaselineMatch(Document):

@@ -33,6 +33,8 @@ class Growth:
     """One reading may be a disturbance, so it takes several jobs to block, and a changed model."""
     follows_latency: bool = False
     """It may grow as much as the median does, which has a check of its own."""
+    trained_percent: float | None = None
+    """Takes the place of `percent` against a baseline model, where rounding cannot explain a change of the weights."""
     judges_outputs: bool = False
     """Growth means worse answers, so it also keeps a side from winning a comparison."""
 
@@ -197,6 +199,7 @@ DEEPEST_TOKEN = Metric(
 ALL_STEPS = Metric("all_steps_ms", "mean over all steps", "ms", compared=Interval("all_steps", is_secondary=True))
 TAIL = Metric("tail_ms", "tail latency", "ms", compared=Growth("tail", 100, 0.2, is_noisy=True, follows_latency=True))
 LEAK = Metric("leak_kb", "growth of memory", "kB an inference", compared=Growth("leak", 100, 32, is_noisy=True))
+# SmolLM2-135M loses 14% to a sound Q4_0 and 1% to Q8_0, but only 18% to a Q8_0 with 1 byte in 500 random.
 PERPLEXITY = Metric(
     "perplexity",
     "perplexity",
@@ -204,7 +207,9 @@ PERPLEXITY = Metric(
     column="perplexity",
     column_rank=3,
     budget="max_perplexity",
-    compared=Growth("perplexity_growth", 50, 0, percent_key="max_perplexity_growth_percent", judges_outputs=True),
+    compared=Growth(
+        "perplexity_growth", 50, 0, percent_key="max_perplexity_growth_percent", trained_percent=10, judges_outputs=True
+    ),
 )
 TOP_1 = Metric("top_1", "top-1 accuracy", "of the samples", better="higher")
 

@@ -47,8 +47,8 @@ class GateSettings(_Budgets):
     """The least share of samples for which both models choose the same class."""
     max_kl_divergence: float | None = Field(None, ge=0)
     """The most that a language model's next tokens may diverge from the baseline's, in nats a token."""
-    max_perplexity_growth_percent: float = Field(50, ge=0)
-    """How much a language model's perplexity on natural text may exceed the baseline's."""
+    max_perplexity_growth_percent: float | None = Field(None, ge=0)
+    """By default a language model's perplexity may grow by 50% if rounding may be the cause, and else by 10%."""
     max_top1_drop: float | None = Field(None, ge=0, le=1)
     """How far accuracy on labelled samples may fall below the baseline's. By default 0.01, or what chance explains."""
     allow_collapse: bool = False

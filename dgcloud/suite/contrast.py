@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from dataclasses import dataclass
 
 from dgcloud.hashing import sha256_of
@@ -20,6 +21,7 @@ from dgcloud.suite.models.inspection import Inspector, encoder_files
 from dgcloud.suite.workloads import Prepared
 
 _QUANTISING_BACKENDS = ("npu", "qnn", "hexagon", "nnapi")
+_COARSE_TYPE = re.compile(r"(u?int|float)[1-7](?!\d)")
 
 
 def model_facts(prepared: Prepared, named: ModelFacts, inspector: Inspector) -> ModelFacts:
@@ -85,6 +87,7 @@ class _Files:
     weights: WeightsChange
     precisions: frozenset[Precision]
     """The arithmetic of each, and any narrow type in which only one of them stores its weights."""
+    is_coarse: bool = False
 
 
 class Contraster:
@@ -106,6 +109,7 @@ class Contraster:
             weights=files.weights,
             rounds_differently="quantised" in precisions,
             in_half_precision="float16" in precisions,
+            is_coarse=files.is_coarse,
             inputs=baseline.sharing.inputs,
             does_less_work=baseline.sharing.does_less_work,
         )
@@ -118,7 +122,7 @@ class Contraster:
         if before is None or after is None:
             return _Files("unread", precisions)
         change = if_readable(lambda: compare_weights(before, after))
-        return _Files(change or "unread", precisions | (_stored_in(before) ^ _stored_in(after)))
+        return _Files(change or "unread", precisions | (_stored_in(before) ^ _stored_in(after)), _is_coarse(after))
 
     def _weights(self, side: Prepared) -> Weights | None:
         """Includes those of its encoder."""
@@ -142,6 +146,10 @@ def _precision_under(scenario: Scenario) -> Precision:
     if scenario.backend in _QUANTISING_BACKENDS:
         return "quantised"
     return "float16" if scenario.allow_fp16 and not scenario.fp16_ignored else "float32"
+
+
+def _is_coarse(weights: Weights) -> bool:
+    return any(_COARSE_TYPE.match(weight.constant.dtype) for weight in weights.tensors if weight.role == "kernel")
 
 
 def _stored_in(weights: Weights) -> set[Precision]:

@@ -232,6 +232,7 @@ COMPARED = [
     ("baseline.contrast.in_half_precision", True, "5", output_agreement(snr_db=30)),
     ("baseline.contrast.inputs", "other", "5", UNTRAINED | FAR_OUTPUTS),
     ("baseline.facts.outputs.chosen", True, "5", UNTRAINED | FAR_OUTPUTS),
+    ("baseline.contrast.is_coarse", True, "0", now({"pairs.metrics": perplexities(20, 24)})),
     ("baseline.contrast.does_less_work", True, "5"),
     ("baseline.facts.known_acceptance", ACCEPTANCE.id, "1", SLOWER | ACCEPTED),
     ("baseline.facts.argument", "other", "1", SLOWER | ACCEPTED | now({"facts.argument": "renamed"})),

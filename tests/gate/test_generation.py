@@ -14,7 +14,7 @@ from dgcloud.schema.work import Work
 from dgcloud.suite.loading import SuiteRequest
 from tests import decoders
 from tests.gate.runs import cell, check, run, save, verdict_of
-from tests.gate.situations import SLOWER, UNCHANGED, now
+from tests.gate.situations import SLOWER, UNCHANGED, now, perplexities
 from tests.phone.scripted import ScriptedPhone
 from tests.runs.fakes import MemoryFarm, quick_services
 from tests.suite.samples import QUICK, entry
@@ -201,3 +201,19 @@ def test_runs_from_before_a_model_was_scored_still_hold_its_times():
     scored = now({"metrics": {"perplexity": 20}, "facts.methods": {"perplexity": "176 tokens"}})
     assert (scored | UNCHANGED).codes(["history", "pinned"]) == scored.codes(["history", "pinned"]) == "0 0"
     assert (scored | SLOWER).codes(["history", "pinned"]) == "1 1"
+
+
+@pytest.mark.parametrize(
+    ("weights", "is_coarse", "allowed_percent"),
+    [
+        ("trained", False, 10),
+        ("rearranged", False, 10),
+        ("trained", True, 50),
+        ("untrained", False, 50),
+        ("unread", False, 50),
+    ],
+)
+def test_perplexity_may_grow_further_where_rounding_may_be_the_cause(weights, is_coarse, allowed_percent):
+    contrast = now({"baseline.contrast.weights": weights, "baseline.contrast.is_coarse": is_coarse})
+    grown = [now({"pairs.metrics": perplexities(100, 100 + allowed_percent + more)}) for more in (-1, 1)]
+    assert [(contrast | each).codes(["paired"]) for each in grown] == ["0", "1"]

@@ -48,7 +48,7 @@ def test_a_model_with_wrong_scales_is_blocked_by_default_and_wins_no_comparison(
     (project / "dgcloud.toml").write_text(tomli_w.dumps(config))
 
     done = cli("submit", "--gate", "--baseline", "sound.onnx")
-    assert (done.returncode, "max_perplexity_growth_percent = 50" in done.stdout + done.stderr) == (1, True)
+    assert (done.returncode, "max_perplexity_growth_percent = 10" in done.stdout + done.stderr) == (1, True)
     assert api.load(project=project).results[0].agreement.kl_divergence > 1
     cli("compare", "sound.onnx", "broken.onnx")
     sound, broken = api.load(project=project).comparison

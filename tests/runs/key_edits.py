@@ -156,9 +156,9 @@ def gate_edits(table):
         "min_snr_db": Edit(30, -10, bad=far),
         "min_cosine": Edit(0.99, None, bad=far),
         "min_top1_agreement": Edit(0.9, 0, bad=Retrain(agrees_on_classes=False)),
-        "max_kl_divergence": Edit(0.1, 1, bad=Retrain(perplexity=25)),
-        "max_perplexity": Edit(21, 100, bad=Retrain(perplexity=25)),
-        "max_perplexity_growth_percent": Edit(None, 200, bad=Retrain(perplexity=40)),
+        "max_kl_divergence": Edit(0.01, 1, bad=Retrain(perplexity=21)),
+        "max_perplexity": Edit(20.5, 100, bad=Retrain(perplexity=21)),
+        "max_perplexity_growth_percent": Edit(None, 40, bad=Retrain(perplexity=25)),
         "max_top1_drop": Edit(None, 0.5, bad=Retrain(top_1=0.5)),
         "allow_collapse": Edit(None, True, bad=Retrain(varies=False)),
     }

@@ -47,7 +47,7 @@ def growth(metric: Metric, rule: Growth, evidence: Evidence) -> Iterator[Finding
             message = f"The model changed, but there is no {metric.title} to compare with that in {baseline.title}."
             finding = Finding("inconclusive", message, baseline=baseline)
         elif baseline.kind == "paired":
-            finding = _against_model(metric, rule, evidence, baseline)
+            finding = _against_model(metric, _for_weights_of(evidence.cell, rule), evidence, baseline)
         else:
             finding = _against_runs(metric, rule, evidence, baseline, is_unchanged=is_unchanged)
         if finding:
@@ -64,6 +64,13 @@ def has_shrunk(
     if not befores or value is None or value >= median(befores):
         return False
     return median(befores) - value > _allowance(befores, value, rule, settings)
+
+
+def _for_weights_of(cell: CellSummary, rule: Growth) -> Growth:
+    contrast = cell.match.contrast if cell.match else None
+    if rule.trained_percent is not None and contrast and contrast.is_more_than_rounding:
+        return replace(rule, percent=rule.trained_percent)
+    return rule
 
 
 def _lacks_a_side(metric: Metric, evidence: Evidence, baseline: Baseline) -> bool:
