@@ -18,14 +18,16 @@ from dgcloud.progress import Progress
 from dgcloud.runs.pinning import accept_runs, latest_runs
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.acceptance import Signature
+from dgcloud.schema.records import Slots
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
-from tests import litertlm_bundles, needs
+from tests import decoders, litertlm_bundles, needs
 from tests.clocks import FakeClock
 from tests.models import onnx_model
 from tests.phone.scripted import ScriptedPhone
 from tests.repository import Repository
 from tests.runs.fakes import MemoryFarm, quick_services
+from tests.tokenisers import write_tokeniser
 
 MODES = ("paired", "history", "pinned")
 CHANGES = ("file", "path", "name", "shape", "type", "setting", "library", "device", "order", "repeats")
@@ -240,3 +242,63 @@ def test_a_changed_bundle_passes_only_with_its_baselines_text(project, mode, cha
     results = team.night()
     assert api.exit_code(results) == code, results.gate.summary
     assert said in results.gate.model_dump_json()
+
+
+@dataclass(frozen=True)
+class DecoderProject:
+    """A language model that gives logits."""
+
+    seed: int = 0
+    perplexity: float = 20
+    has_tokeniser: bool = True
+    budget: str = ""
+
+    def write(self, folder, phone):
+        model = decoders.optimum_decoder(folder / "chat.onnx", seed=self.seed)
+        phone.models[hashlib.sha256(model.read_bytes()).hexdigest()] = self
+        if self.has_tokeniser:
+            write_tokeniser(folder)
+        (folder / "dgcloud.toml").write_text(
+            '[[models]]\nfile = "chat.onnx"\npreflight = false\ngenerate = {}\n'
+            f'[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n[gate]\n{self.budget}\n'
+        )
+
+
+class ScoringPhone(ScriptedPhone):
+    def __init__(self):
+        super().__init__()
+        self.models = {}
+
+    def _cell(self, sides, case, device, dice):
+        cell = super()._cell(sides, case, device, dice)
+        scores = [self.models[side.workload.file.identity_sha256].perplexity for side in sides]
+        if sides[-1].workload.generation.passage:
+            cell.metrics["perplexity"] = scores[-1]
+        if cell.pairs and all(side.workload.generation.passage for side in sides):
+            cell.pairs.metrics["perplexity"] = Slots(baseline=[scores[:1]], candidate=[scores[1:]])
+            cell.pairs.kl_divergence = abs(math.log(scores[1] / scores[0]))
+        return cell
+
+
+@pytest.mark.parametrize(
+    ("mode", "base", "change", "code"),
+    [
+        ("paired", {}, {"seed": 1, "perplexity": 21}, 0),
+        ("paired", {}, {"seed": 1, "perplexity": 24}, 1),
+        ("paired", {}, {"seed": 1, "perplexity": 21, "budget": "max_kl_divergence = 0.01"}, 1),
+        ("paired", {}, {"seed": 1, "perplexity": 21, "budget": "max_perplexity = 20.5"}, 1),
+        ("paired", {"has_tokeniser": False}, {"seed": 1, "perplexity": 24}, 1),
+        ("history", {"has_tokeniser": False}, {}, 0),
+    ],
+)
+def test_a_changed_decoder_must_predict_text_about_as_well(project, mode, base, change, code):
+    team = Team(project, mode, seed=0)
+    team.phone = ScoringPhone()
+    team.commit(DecoderProject(**base))
+    for _ in range(0 if mode == "paired" else 6):
+        team.night(gate=False)
+    team.git("switch", "-c", "change")
+    team.commit(DecoderProject(**change))
+    results = team.night()
+    assert api.exit_code(results) == code, results.gate.summary
+    assert "perplexity" in results.results[0].metrics
