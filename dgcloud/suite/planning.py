@@ -1,6 +1,7 @@
 """A suite becomes plans, one for each runtime or experiment. The same suite gives the same bytes."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from dgcloud.host.errors import ModelError
 from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.base_rules import BaseRules
-from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.bundle import BlobStore, Bundle
 from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.plan import Case, Plan, Scenario, UnsupportedCase
 from dgcloud.schema.planned import CaseFacts
@@ -183,7 +184,20 @@ def _inspect(
         for model in models:
             with _naming(model):
                 inspected[model.name] = inspector.inspect(model, Bundle.blobs_in(folder / runtime))
+        if inspector.suite.purpose.ranks_sides:
+            _equalise_lengths(models, inspected, inspector, Bundle.blobs_in(folder / runtime))
     return inspected
+
+
+def _equalise_lengths(
+    models: Sequence[Model], inspected: dict[str, Inspected], inspector: Inspector, blobs: BlobStore
+) -> None:
+    """Opens decoders again beside the one with the shortest context, so that their default lengths are all alike."""
+    shortest = min((inspected[model.name] for model in models), key=lambda each: each.positions or math.inf)
+    for model in models:
+        if inspected[model.name].decoder and inspected[model.name].positions != shortest.positions:
+            with _naming(model):
+                inspected[model.name] = inspector.inspect(model, blobs, shortest)
 
 
 class _PlanMaker:

@@ -7,7 +7,7 @@ import tomli_w
 from dgcloud import api
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.case_run import measure
-from tests import decoders
+from tests import decoders, gguf_models, litertlm_bundles, llama_builds, needs
 from tests import quality_cases as cases
 from tests.android import bench, large
 from tests.tokenisers import write_tokeniser
@@ -54,3 +54,24 @@ def test_a_model_with_wrong_scales_is_blocked_by_default_and_wins_no_comparison(
     sound, broken = api.load(project=project).comparison
     assert (sound.is_ranked, broken.is_ranked) == (True, False)
     assert broken.metrics["perplexity"] > 1.5 * sound.metrics["perplexity"]
+
+
+def test_one_comparison_sets_three_formats_side_by_side_on_equal_token_counts(project):
+    needs.modules("litert_lm", "litert_lm_builder", "ai_edge_litert")
+    cases.with_context(project / "onnx", 64)
+    write_tokeniser(project / "onnx")
+    files = [
+        gguf_models.llama(project / "first.gguf", tokeniser=True),
+        decoders.optimum_decoder(project / "onnx/second.onnx"),
+        litertlm_bundles.bundle(project / "third.litertlm"),
+    ]
+    runtimes = {"llama.cpp": {"host": str(llama_builds.host_build())}}
+    timing = cases.TIMING | {"max_secs": 0.001}
+    (project / "dgcloud.toml").write_text(tomli_w.dumps({"timing": timing, "runtimes": runtimes}))
+    results = api.compare(*files, project=project).results
+
+    assert [result.error for result in results] == [None] * 3
+    assert {(result.generation.prompt_tokens, result.generation.passes[0].steps) for result in results} == {(32, 15)}
+    assert [len(result.pairs[0].blocks) for result in results[1:]] == [6, 6]
+    assert not [each for result in results for each in result.differences if each.kind == "length"]
+    assert ["perplexity" in result.metrics for result in results] == [True, True, False]

@@ -84,6 +84,8 @@ class Inspected:
     decoder: DecoderFacts | None = None
     """For a model that generates. `inputs` are then its encoder's."""
     tokeniser: Tokeniser | None = None
+    positions: int | None = None
+    """How many its default lengths had to fit: its own context, or the shortest in a comparison."""
     host_build: str | None = None
     """As in `Workload`."""
     input_ranges: Mapping[str, Range] = field(default_factory=dict)
@@ -290,22 +292,26 @@ class Inspector:
                 signature = self.preflight.describe(model.runtime, encoder.path, encoder.store(blobs), None)
                 facts = replace(facts, encoder=signature)
             inspected = replace(inspected, decoder=facts, tokeniser=self.tokeniser_of(model)).with_tokeniser_of(beside)
-            model = self._within_context(model, facts.context, inspected.tokeniser)
+            rivals_positions = beside.positions if beside and self.suite.purpose.ranks_sides else None
+            inspected = replace(inspected, positions=min(filter(None, (facts.context, rivals_positions)), default=None))
+            model = self._within_context(inspected)
         except (ModelError, UsageError) as error:
             raise UsageError(f"{own.label} cannot generate: {error.cause}", error.remedy) from error
         return replace(inspected, model=model, inputs=facts.encoder.inputs if facts.encoder else [])
 
-    def _within_context(self, model: Model, context: int | None, tokeniser: Tokeniser | None) -> Model:
+    def _within_context(self, inspected: Inspected) -> Model:
+        model, context, tokeniser = inspected.model, inspected.positions, inspected.tokeniser
         table = model.table.generate
-        assert table
+        assert table and inspected.decoder
         shortened = shortened_defaults(table, context, tokeniser)
         if not shortened:
             return model
         needed = lengths_of(table, tokeniser).total
+        whose = "the model" if context == inspected.decoder.context else "another side"
         lowered = " and ".join(f"`{key}` to {length}" for key, length in shortened.items())
         self.progress.notice(
             f"{model.plain_name}: with the default lengths, a generation needs {needed:,} positions, "
-            f"and the model has {context:,}. So dgcloud lowers {lowered}."
+            f"and {whose} has {context:,}. So dgcloud lowers {lowered}."
         )
         return model.with_keys(generate=table.model_copy(update=shortened))
 
