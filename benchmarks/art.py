@@ -4,14 +4,14 @@ python benchmarks/art.py heap       large tensors, caches and models in pairs, w
 python benchmarks/art.py peak       a fast model's peak after 50 and after 25,000 inferences
 python benchmarks/art.py logits     the time to choose a token from 152,000 float16 and float32 logits
 python benchmarks/art.py loaders    a model of about 0.05 ms against itself, through two class loaders
-python benchmarks/art.py load       a 100 MB TFLite model's load, read into memory and mapped
+python benchmarks/art.py load       the load of a 100 MB TFLite model without mmap
 python benchmarks/art.py costs      what the timed loop and the checks add, outside the clock
 """
 
 import argparse
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -85,28 +85,36 @@ def loaders(folder):
 
 
 def load(folder):
+    """In CPU time, so that other work on this computer does not count."""
     table = large.large_tflite(folder, "100MB", 100 * MB)
     del table["baseline"]
-    tables = [table | {"name": name, "mmap": name == "mapped"} for name in ("read", "mapped")]
-    for cell in execute(folder, tables, timing=FEW_RUNS | {"load_runs": 9}):
-        print(f"{cell.model}: {np.median(cell.load_ns) / 1e6:.1f} ms of {np.round(np.divide(cell.load_ns, 1e6))}")
+    bundles = (bench.plan(folder, [table], timing=FEW_RUNS | {"load_runs": runs}) for runs in (1, 1, 21))
+    _, one_secs, many_secs = (cpu_secs(bench.package(bundle)) for bundle in bundles)  # The first warms the caches.
+    print(f"a load, and its release: {(many_secs - one_secs) / 20 * 1000:.0f} ms")
     return True
 
 
 def costs(folder):
+    """In CPU time, so that other work on this computer does not count."""
     models.onnx_model(folder / "net.onnx")
     (cell,) = execute(folder, [{"file": "net.onnx", "timing": {"num_runs": 300_000}}])
-    outside_ns = cell.timeline[-1].end_ms * 1e6 - cell.calls.sum_ns
-    print(f"the timed loop: {outside_ns / cell.calls.count / 1000:.2f} us an inference, which includes freeing outputs")
+    outside_share = 1 - cell.calls.sum_ns / (cell.timeline[-1].end_ms * 1e6)
+    outside_us = outside_share * cell.surroundings.cpu_ms_per_inference * 1000
+    print(f"the timed loop: {outside_us:.2f} us an inference, which includes freeing outputs")
     secs = []
     for size_mb in (4, 204):
         table = large.large_output(folder, "output", size_mb * MB)
         apks = bench.package(large.with_one_block(bench.plan(folder, [table], timing=FEW_RUNS)))
-        started = time.monotonic()
-        PHONE.instrument(apks.app.path, apks.test.path, {})
-        secs.append(time.monotonic() - started)
+        secs.append(cpu_secs(apks))
     print(f"a pair: {(secs[1] - secs[0]) / (50 * MB) * 1e9:.0f} ns for each output value, with all its inferences")
     return True
+
+
+def cpu_secs(apks):
+    before = os.times()
+    PHONE.instrument(apks.app.path, apks.test.path, {})
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def execute(folder, tables, timing=bench.BRIEF_TIMING):
