@@ -2,7 +2,9 @@
 
 import shutil
 import subprocess
+import sys
 import tarfile
+from pathlib import Path
 
 from tests import needs
 from tests.phone import native
@@ -23,8 +25,9 @@ def host_build(number=NEW):
     return cached("llama", [number, _EMPTY_BACKENDS, _EMPTY, _LIBRARIES, _TOOLS], lambda out: _install(number, out))
 
 
-def tool(name, *arguments, number=NEW):
-    return run(host_build(number) / "bin" / name, *map(str, arguments))
+def run_tool(program, *arguments):
+    """conda-forge's tools need a newer C++ library than the system may have, and the tests' Python has one."""
+    return run(program, *map(str, arguments), env={"LD_LIBRARY_PATH": str(Path(sys.prefix, "lib"))})
 
 
 def android_libraries(number=NEW):
@@ -77,4 +80,16 @@ def with_moved_parameters(folder):
     (folder / "moved.c").write_text("int llama_n_ubatch(void *context) { return 7; }\n")
     linked = ["-Wl,-soname,libllama.so", "-Wl,--no-as-needed", real]
     run("gcc", "-shared", "-fPIC", "-o", folder / "libllama.so", folder / "moved.c", *linked)
+    return folder
+
+
+def with_cpu_variant(folder):
+    """A build for this computer with a CPU back end that is found at run time, as the makers' own have seven."""
+    shutil.copytree(host_build() / "lib", folder, symlinks=True)
+    (folder / "variant.c").write_text(
+        "void *ggml_backend_cpu_reg(void);\n"
+        "void *ggml_backend_init(void) { return ggml_backend_cpu_reg(); }\n"
+        "int ggml_backend_score(void) { return 1; }\n"
+    )
+    run("gcc", "-shared", "-fPIC", "-o", "libggml-cpu-armv8.2_1.so", "variant.c", "libggml-cpu.so", cwd=folder)
     return folder

@@ -5,9 +5,6 @@ from tests.decoders import greedy
 from tests.gguf_models import PROMPT
 
 NEW_TOKENS = 12
-SMOL_PROMPT = "The capital of France is"
-SMOL_TOKENS = [7042, 30, 7042, 314, 260, 3995, 2240, 281, 4649, 284, 260, 3575, 282, 260, 3432, 6151]
-"""What PyTorch chooses."""
 
 
 def builds(number=llama_builds.NEW):

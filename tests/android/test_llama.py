@@ -9,7 +9,7 @@ from dgcloud.progress import Progress
 from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
-from tests import gguf_models, llama_builds
+from tests import gguf_models, llama_builds, smol
 from tests import llama_cases as cases
 from tests.android import bench
 from tests.android.test_libraries import assert_two_native_files
@@ -61,3 +61,11 @@ def test_an_abort_ends_the_process_in_its_own_case(tmp_path):
     records = bench.read_records(output.logcat(), tmp_path, whole=False)
     assert (records.begun, records.ended) == ([0, 1], False)
     assert [cell.status for cell in records.cells.values()] == ["ok"]
+
+
+@pytest.mark.long
+def test_smol_chooses_pytorchs_tokens_on_the_host_and_in_the_apk(tmp_path):
+    entry = cases.entry("smol", smol.smol_gguf(), prompt=smol.PROMPT, new_tokens=len(smol.TOKENS))
+    bundle = bench.plan(tmp_path, [entry], timing=TIMING | {"num_runs": 1}, runtimes=cases.builds())
+    assert [choices[0] for choices in bundle.plan.workloads[0].generation.host_choices] == smol.TOKENS
+    assert bench.execute(bundle).measured("smol").generation.token_ids == smol.TOKENS

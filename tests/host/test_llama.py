@@ -80,6 +80,13 @@ for llama in list(map(library, sys.argv[1:])):
     assert done.stdout.splitlines() == [str(folder_of(digest) / name) for digest in digests for name in names]
 
 
+def test_the_cpu_variant_that_a_build_chose_is_reported(project, cli):
+    entry = cases.entry("net", gguf_models.llama(project / "net.gguf")) | {"preflight": False}
+    configure(project, [entry], llama_builds.with_cpu_variant(project / "build"))
+    (result,) = json.loads(cli("submit", "--json").stdout)["results"]
+    assert (result["backend"]["observed"], result["backend"]["detail"]) == ("cpu", "armv8.2_1")
+
+
 def test_compare_interleaves_two_builds(project, cli):
     configure(project, [cases.entry("net", gguf_models.llama(project / "net.gguf"))])
     for number in (llama_builds.OLD, llama_builds.NEW):

@@ -14,6 +14,8 @@ from xml.etree import ElementTree
 import pytest
 
 from dgcloud import api
+from dgcloud.apk import native
+from dgcloud.apk.builds.files import digest_of
 from dgcloud.progress import Progress
 from dgcloud.runs.pinning import accept_runs, latest_runs
 from dgcloud.runs.submit import Submission, submit
@@ -21,7 +23,7 @@ from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.records import Slots
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
-from tests import decoders, litertlm_bundles, needs
+from tests import decoders, gguf_models, litertlm_bundles, llama_builds, needs
 from tests.clocks import FakeClock
 from tests.models import onnx_model
 from tests.phone.scripted import ScriptedPhone
@@ -203,7 +205,7 @@ class BundleProject:
         )
 
 
-class WritingPhone(ScriptedPhone):
+class GeneratingPhone(ScriptedPhone):
     def __init__(self):
         super().__init__()
         self.models = {}
@@ -211,6 +213,8 @@ class WritingPhone(ScriptedPhone):
     def time_ms(self, device, case, role, side):
         return self.models[side.workload.file.identity_sha256, side.library].token_ms
 
+
+class WritingPhone(GeneratingPhone):
     def text(self, side):
         return self.models[side.workload.file.identity_sha256, side.library].text
 
@@ -302,3 +306,41 @@ def test_a_changed_decoder_must_predict_text_about_as_well(project, mode, base, 
     results = team.night()
     assert api.exit_code(results) == code, results.gate.summary
     assert "perplexity" in results.results[0].metrics
+
+
+@dataclass(frozen=True)
+class GgufProject:
+    seed: int = 0
+    build: int = llama_builds.NEW
+    token_ms: float = 20
+
+    def write(self, folder, phone):
+        model = gguf_models.llama(folder / "chat.gguf", gguf_models.llama_weights(self.seed))
+        archive = shutil.copy(llama_builds.archive(self.build), folder / "llama.tar.gz")
+        phone.models[hashlib.sha256(model.read_bytes()).hexdigest(), f"build-{digest_of(archive)}"] = self
+        (folder / "dgcloud.toml").write_text(
+            '[[models]]\nfile = "chat.gguf"\n[runtimes."llama.cpp"]\narchive = "llama.tar.gz"\n'
+            '[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n'
+        )
+
+
+@pytest.mark.parametrize(
+    ("mode", "change", "code"),
+    [
+        ("paired", {"build": llama_builds.OLD}, 0),
+        ("paired", {"build": llama_builds.OLD, "token_ms": 60}, 1),
+        ("paired", {"seed": 1}, 0),
+        ("history", {"build": llama_builds.OLD, "token_ms": 60}, 1),
+    ],
+)
+def test_another_build_of_llama_cpp_passes_only_if_it_is_as_fast(project, monkeypatch, mode, change, code):
+    monkeypatch.setattr(native, "PHONE_ABI", "x86_64")
+    team = Team(project, mode, seed=0)
+    team.phone = GeneratingPhone()
+    team.commit(GgufProject())
+    for _ in range(0 if mode == "paired" else 6):
+        team.night(gate=False)
+    team.git("switch", "-c", "change")
+    team.commit(GgufProject(**change))
+    results = team.night()
+    assert api.exit_code(results) == code, results.gate.summary

@@ -11,6 +11,7 @@ from dgcloud.progress import Progress
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
+from tests.gguf_models import llama
 from tests.models import onnx_model
 from tests.repository import Repository
 
@@ -30,6 +31,7 @@ EVERY_KEY = [
     MODEL + 'evaluator = { kind = "mel_cep_log_f0", mean_std = "PATH" }',
     MODEL + 'generate.encoder = "PATH"',
     '[runtimes.onnx]\naar = "PATH"',
+    '[runtimes."llama.cpp"]\narchive = "PATH"',
     '[runtimes.onnx]\nlibraries = ["PATH"]',
 ]
 
@@ -195,3 +197,20 @@ def test_a_link_into_proc_is_refused_even_without_the_variable(checkout, monkeyp
     (checkout / link).symlink_to("/proc/version")
     with pytest.raises(UsageError, match="a device or a file of the system"):
         plan(checkout)
+
+
+@pytest.mark.parametrize("written", ["build", ".", "..", "../checkout/build", "../checkout-private/inward", "outward"])
+def test_a_pull_request_cannot_supply_the_code_that_this_computer_runs(checkout, outside, written):
+    (outside / "inward").symlink_to(checkout / "data")
+    (checkout / "outward").symlink_to(outside)
+    with refused():
+        read(checkout, f'[runtimes."llama.cpp"]\nhost = "{written}"')
+    assert read(checkout, f'[runtimes."llama.cpp"]\nhost = "{outside}"').runtimes["llama.cpp"].host == outside
+
+
+def test_a_link_among_a_builds_libraries_may_not_lead_outside(checkout, outside):
+    llama(checkout / "net.gguf")
+    (checkout / "build").mkdir()
+    (checkout / "build/libllama.so").symlink_to(outside / "words.txt")
+    with refused():
+        plan(checkout, '[[models]]\nfile = "net.gguf"\n[runtimes."llama.cpp"]\narchive = "build"')

@@ -119,7 +119,7 @@ class _Context(Decoder):
         llama.messages.clear()
         context = self._context = llama.llama_init_from_model(weights.handle, parameters)
         if not context:
-            raise ModelError(f"llama.cpp cannot make a context of {positions:,} positions: {llama.first_error()}")
+            raise ModelError(f"llama.cpp cannot make a context of {positions:,} positions: {llama.first_error()}.")
         pools: list[int] = []
         weakref.finalize(self, _free, weights, context, pools)
         threads = weights.threads or llama.llama_n_threads(context)
@@ -144,7 +144,7 @@ class _Context(Decoder):
         llama.messages.clear()
         status = llama.llama_decode(self._context, llama.llama_batch_get_one(self._tokens_address, tokens.size))
         if status:
-            raise ModelError(f"llama_decode returned {status}: {llama.first_error()}")
+            raise ModelError(f"llama_decode returned {status}: {llama.first_error()}.")
         llama.llama_synchronize(self._context)  # An accelerator is still at work when the call returns.
 
     def logits(self) -> Array:
@@ -177,4 +177,4 @@ def _load_error(complaint: str) -> ModelError:
             "Name a newer build.",
             unknown_operator=True,
         )
-    return ModelError(f"llama.cpp cannot load it: {complaint}", "Convert it again, or name a newer build.")
+    return ModelError(f"llama.cpp cannot load it: {complaint}.", "Convert it again, or name a newer build.")

@@ -123,7 +123,7 @@ class LlamaLibrary:
     def first_error(self) -> str:
         """The later ones only say that the caller failed too."""
         errors = (text for level, text in self.messages if level == _ERROR_LEVEL)
-        return next(errors, b"it gave no reason").decode(errors="replace").strip()
+        return next(errors, b"it gave no reason").decode(errors="replace").strip().rstrip(".")
 
     def device(self, backend: str) -> Device | None:
         """Returns the first of that back end."""

@@ -19,6 +19,20 @@ def check_named(path: Path, label: str) -> None:
         _confine(path, folder, label)
 
 
+def check_executed(build: Path, label: str) -> None:
+    """For a folder of code that this computer will run. The rule is reversed: a pull request must not supply it."""
+    _refuse_system_file(build, label)
+    folder = _confining_folder()
+    if folder is None:
+        return
+    spellings = (_as_written(build), _real(build))
+    if any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in spellings):
+        raise UsageError(
+            f"{label} is code that would run on this computer, so {VARIABLE} forbids it in or around {folder}.",
+            "Install the build elsewhere, such as in the runner's temporary folder.",
+        )
+
+
 def check_reached(path: Path, named: Path, label: str) -> None:
     """For a file that `named` brings with it: a member of a folder or a pattern, or a model's external data.
 

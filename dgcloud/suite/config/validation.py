@@ -87,8 +87,10 @@ class _Reader:
 
     def _path(self, written: str, keys: Keys) -> Path:
         path = existing_spelling(written, self.place.source.path.parent)
+        is_executed = (keys[0], keys[-1]) == ("runtimes", "host")
+        check = confinement.check_executed if is_executed else confinement.check_named
         try:
-            confinement.check_named(path, written)
+            check(path, written)
         except UsageError as error:
             if len(self.mistakes) <= _MAX_MISTAKES:
                 self.mistakes.append(UsageError(f"{self.place.at(*keys)}: {error.cause}", error.remedy))

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from dgcloud.apk.builds import files, for_host, for_phones
+from dgcloud.apk.builds import for_host, for_phones
 from dgcloud.errors import UsageError
-from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.loading import Model
 
@@ -21,7 +20,6 @@ class Builds:
         if host is None or not host.exists():
             return None
         if host not in self._installed:
-            _confine(host)
             label = f"The `host` build {shown(host)}"
             if for_phones.is_for_android(host):
                 raise UsageError(f"{label} is for Android.", for_host.DOWNLOAD)
@@ -40,7 +38,6 @@ def check_archive(model: Model, label: str) -> None:
     archive = model.library.settings.archive
     if archive is None:
         raise UsageError(f"{label} needs an Android build of {model.runtime}, and none is named.", for_phones.DOWNLOAD)
-    _confine(archive)
     for_phones.as_aar(archive, f"The `archive` {shown(archive)}")
     architecture = model.format.architecture(model.table.file)
     if architecture and model.table.preflight and not for_phones.knows_architecture(archive, architecture):
@@ -48,9 +45,3 @@ def check_archive(model: Model, label: str) -> None:
             f"{label} is of the architecture '{architecture}', which {shown(archive)} does not know.",
             "Name a newer build.",
         )
-
-
-def _confine(build: Path) -> None:
-    for folder in files.library_folders(build):
-        for file in files.libraries_in(folder).values():
-            confinement.check_reached(file, build, shown(file))

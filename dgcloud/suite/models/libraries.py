@@ -13,6 +13,7 @@ from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Library, Plan
 from dgcloud.schema.settings import RuntimeSettings
+from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
 
 DEFAULT = "default"
@@ -103,6 +104,9 @@ def chosen_library(runtime: Runtime, settings: RuntimeSettings | None) -> Chosen
 def _build_digest(build: Path) -> str:
     """Not every command needs every build. One that does reports the lack."""
     try:
+        for folder in files.library_folders(build):
+            for file in files.libraries_in(folder).values():
+                confinement.check_reached(file, build, shown(file))
         return files.digest_of(build) or build.name
     except OSError as error:
         raise UsageError(f"{shown(build)} cannot be read: {error.strerror}.", "Check its permissions.") from error
