@@ -1,15 +1,17 @@
 """Prefill and decode rates of a .litertlm on the host, against LiteRT-LM's own benchmark, on one thread.
 
-    python benchmarks/bundle_rates.py [FILE.litertlm] [--rounds 21]
+    python benchmarks/bundle_rates.py [FILE.litertlm] [--rounds 40]
 
 Without a file it makes one, with 34 million weights in fp32. The two take turns in one process, and each figure is
 the median of the rounds' ratios. Exits 1 if dgcloud is over 3% off.
 """
 
 import argparse
+import math
 import statistics
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -26,6 +28,8 @@ from tests.android import bench
 
 PROMPT_TOKENS, NEW_TOKENS = 128, 64
 LIMIT_PERCENT = 3
+ROUNDS_PER_LOAD = 2
+"""Where a load's weights happen to lie in memory moves its speed, so both are loaded again and again."""
 
 
 def dgclouds_rates(loaded):
@@ -52,19 +56,27 @@ def take_turns(file, folder, rounds):
         str(file), backend, prefill_tokens=PROMPT_TOKENS, decode_tokens=NEW_TOKENS, cache_dir=":nocache"
     )
     pairs = []
-    with runner.load() as loaded, own:
-        for turn in range(rounds + 1):
-            if turn % 2:
-                pairs.append((dgclouds_rates(loaded), own_rates(own)))
-            else:
-                pairs.append((own_rates(own), dgclouds_rates(loaded))[::-1])
-    return pairs[1:]
+    for load in range(math.ceil(rounds / ROUNDS_PER_LOAD)):
+        with ExitStack() as loads:
+            loads.enter_context(own)
+            if load % 2:
+                own_rates(own)  # Its first run loads it.
+            loaded = loads.enter_context(runner.load())
+            dgclouds_rates(loaded)
+            if not load % 2:
+                own_rates(own)
+            for turn in range(ROUNDS_PER_LOAD):
+                if turn % 2:
+                    pairs.append((dgclouds_rates(loaded), own_rates(own)))
+                else:
+                    pairs.append((own_rates(own), dgclouds_rates(loaded))[::-1])
+    return pairs
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", nargs="?", type=Path)
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=40)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
