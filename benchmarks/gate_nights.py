@@ -74,7 +74,7 @@ class Night:
                 cell = summary_of(device, case, self.jobs[device][:count], model_file, percent)
                 baselines = self.context.baselines(cell, self.context.history_of(cell))
                 judgement = judge_cell(cell, baselines, POLICY.suite)
-                if not judgement.wants_jobs or judgement.is_blocked_for_good or count == JOBS_TO_BLOCK:
+                if not judgement.wants_jobs or judgement.goes_without_jobs or count == JOBS_TO_BLOCK:
                     break
                 count = min(JOBS_TO_BLOCK, count + max(finding.more_jobs for _, finding in judgement.findings))
             cells.append(cell)

@@ -225,7 +225,7 @@ class Cell:
         self.add([next(source).ended_by(early_end)])
         while True:
             judgement = judge_cell(self.summary, baselines, settings)
-            if not judgement.wants_jobs or judgement.is_blocked_for_good:
+            if not judgement.wants_jobs or judgement.goes_without_jobs:
                 return judgement
             self.add(islice(source, max(finding.more_jobs for _, finding in judgement.findings)))
 

@@ -175,7 +175,7 @@ def gate(
 def accept(
     *models: StrPath, reason: str, by: str | None = None, config: StrPath | None = None, project: StrPath = "."
 ) -> Accepted:
-    """Signs off these models, or else all of the configuration's. `Accepted.files` are the files to commit."""
+    """Signs off these models, or else the branch's changed ones, or else all. Commit `Accepted.files`."""
     named, now_secs = [Path(model) for model in models], Clock().now_secs()
     return accept_models(
         Path(project).absolute(), named, _path("config", config), reason=reason, by=by, now_secs=now_secs

@@ -19,6 +19,7 @@ class Judgement:
     findings: list[Found]
     acceptance: Acceptance | None = None
     """The one that is newer than a baseline, and so applied."""
+    has_free_jobs: bool = False
 
     @property
     def outcome(self) -> Outcome:
@@ -38,8 +39,10 @@ class Judgement:
         return any(finding.more_jobs for _, finding in self.findings)
 
     @property
-    def is_blocked_for_good(self) -> bool:
-        """Whether no further job could change the cell's outcome, so that none is worth paying for."""
+    def goes_without_jobs(self) -> bool:
+        """Whether no further job could change the cell's outcome. A free one may still settle a slow-down."""
+        if self.has_free_jobs and any(finding.more_jobs and finding.is_suspected for _, finding in self.findings):
+            return False
         settled = [finding for _, finding in self.findings if not finding.more_jobs]
         return any(finding.outcome in ("regression", "incomplete") for finding in settled)
 

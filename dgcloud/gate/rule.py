@@ -21,7 +21,7 @@ _FALSE_ALARM_RISK = 0.05
 """For the whole run, so it is shared among the cells."""
 _EQUAL_PAIR_RISK = 0.0001
 """The same, that equal models are told apart. In a noisy cell, the tolerance alone does not keep that rare."""
-_EQUAL_RUNS_RISK = 0.0005
+_BETWEEN_RUNS_RISK = 0.0005
 """The same, between runs. Nothing else keeps false alarms rare there, because phones differ so widely."""
 
 Reason = Literal["within", "slower", "past_limit", "no_drift", "suspected", "noisy", "few_blocks"]
@@ -113,10 +113,7 @@ class Schedule:
         """Whether the device is a likelier cause than the model, of a slow-down that would otherwise be proved."""
         if not self.is_between_runs:
             return False
-        least_percent = estimate.low_percent(_EQUAL_RUNS_RISK / self.cells)
-        if self.is_unchanged or self.is_backstop:
-            return not self.is_steady or least_percent <= self.tolerance_percent
-        return least_percent <= 0
+        return not self.is_steady or estimate.low_percent(_BETWEEN_RUNS_RISK / self.cells) <= self.tolerance_percent
 
     def rules_out_limit(self, estimate: Estimate) -> bool:
         risk = self.close_pass_risk if estimate.percent > self.tolerance_percent else self.pass_risk

@@ -45,6 +45,7 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     further_rows: list[CellVerdict] = []
     noted: dict[str, list[str]] = defaultdict(list)
     for cell, baselines, judgement in judged:
+        judgement = replace(judgement, has_free_jobs=cell.setup.get("farm") == "host")
         own, *others = _rows(cell, judgement, baselines)
         cells.append(own)
         further_rows += others
@@ -164,7 +165,7 @@ def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list
             verdict.accepted = judgement.acceptance.reason or ""
         if cell.pair:
             verdict.job_bias_percent = 100 * baselines.job_bias
-        if not judgement.is_blocked_for_good:
+        if not judgement.goes_without_jobs:
             verdict.more_jobs = max((finding.more_jobs for finding in findings), default=0)
             verdict.confirm = verdict.more_jobs > 0
         rows.append(verdict)
@@ -173,14 +174,14 @@ def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list
 
 def _message(finding: Finding, judgement: Judgement) -> str:
     """A cell that is blocked anyway gets no further job, so none is promised."""
-    if finding.more_jobs and judgement.is_blocked_for_good:
+    if finding.more_jobs and judgement.goes_without_jobs:
         return finding.message
     return f"{finding.message} {finding.remedy}".rstrip()
 
 
 def _notes(judgement: Judgement) -> list[str]:
     notes = [note for _, finding in judgement.findings for note in finding.notes]
-    if judgement.wants_jobs and judgement.is_blocked_for_good:
+    if judgement.wants_jobs and judgement.goes_without_jobs:
         notes.append("No confirming job is run until the cell's other checks pass")
     return list(dict.fromkeys(notes))
 

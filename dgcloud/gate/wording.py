@@ -20,7 +20,7 @@ _REASONS: dict[Reason, str] = {
     "past_limit": "beyond the {tolerance:g}% tolerance and measured past the {limit:g}% limit",
     "no_drift": "no drift that stands out from the noise",
     "suspected": "a suspected slow-down",
-    "noisy": "too noisy to rule out the {limit:g}% limit",
+    "noisy": "too noisy to rule out the {limit:g}% limit firmly",
     "few_blocks": "which rests on too few blocks",
 }
 _UNDECIDED: dict[Undecided, str] = {

@@ -10,11 +10,14 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.acceptance import Acceptance, Accepted, Signature
+from dgcloud.scratch import scratch_folder
 from dgcloud.store.acceptances import write_acceptance
+from dgcloud.store.ancestry import branch_point
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.identity import named_fingerprints
+from dgcloud.suite.models.revisions import Revision
 
 MAX_TEXT_CHARS = 10_000
 
@@ -22,10 +25,13 @@ MAX_TEXT_CHARS = 10_000
 def accept_models(
     folder: Path, models: Sequence[Path], config: Path | None, *, reason: str, by: str | None, now_secs: float
 ) -> Accepted:
-    """With no `models`, accepts all those of the configuration."""
+    """With no `models`, accepts those that the branch changed. More would undo what other branches make of them."""
     if not isinstance(reason, str) or not reason.strip():
         raise UsageError("An acceptance needs a reason.", 'Say why the change is meant: --reason "...".')
-    config_path, fingerprints = named_fingerprints(folder, models, config)
+    start = None if models else branch_point(folder)
+    with scratch_folder() as scratch:
+        since = Revision(start, scratch) if start else None
+        config_path, fingerprints = named_fingerprints(folder, models, config, since)
     project = Project.of(Store.at(folder), config_path)
     signed = signature(folder, reason, by, now_secs).model_dump()
     acceptances = [Acceptance(**signed, model=name, fingerprint=digest) for name, digest in fingerprints.items()]

@@ -237,6 +237,7 @@ class Bisector:
             shared = {then: names[digest] for then, digest in run.journal.versions.items() if digest in names}
             if set(shared.values()) - good:
                 self._services.progress.step(f"Taking up run {run.journal.run_id}")
+                control.revive(self._store, run.journal.run_id, self._services)
                 self._absorb(control.resume(self._store, run.journal.run_id, self._services), shared)
 
     def _merge_hint(self, first_bad: str | None) -> Iterator[str]:

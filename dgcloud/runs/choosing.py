@@ -1,30 +1,28 @@
 """Chooses the revision that holds each model's baseline, where no flag names it or an acceptance replaces it."""
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from dgcloud.errors import DgcloudError, UsageError
+from dgcloud.errors import UsageError
 from dgcloud.gate.cell_history import CellHistory
 from dgcloud.gate.past import Past
 from dgcloud.hashing import sha256_of
 from dgcloud.runs.base import Base
 from dgcloud.runs.gating import committed_past
+from dgcloud.runs.kept_models import kept_file
 from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.summary import CellSummary, differences
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.scratch import scratch_folder
 from dgcloud.store.acceptances import acceptances_folder
-from dgcloud.store.ancestry import branch_name, has_uncommitted, head_commit
+from dgcloud.store.ancestry import branch_name, has_uncommitted, head_commit, merge_base
 from dgcloud.store.checkpoint import HASH_DIGITS, Stamp, with_stored_runs
 from dgcloud.store.history import Summaries
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store, is_run_id, new_run_id, timestamp
-from dgcloud.suite.config.reading import Config
-from dgcloud.suite.earlier import config_at
-from dgcloud.suite.identity import argument_for, known_fingerprint
+from dgcloud.suite.identity import argument_for, fingerprint_at, known_fingerprint
 from dgcloud.suite.loading import Model, Origin, Suite
 from dgcloud.suite.models.commits import commits_touching, has_commit
 from dgcloud.suite.models.revisions import Revision
@@ -99,8 +97,6 @@ class _Chooser:
         self.base = Base.at(self._base, project, suite.config.gate_policy()) if self._base else None
 
     def origin_of(self, model: Model) -> Origin | None:
-        if self._run.git_commit is None:
-            return None
         argument = argument_for(model.written, self._suite.config, self._suite.request.cwd)
         acceptance = self.past.acceptances.get(argument)
         if self._base:
@@ -112,7 +108,7 @@ class _Chooser:
             since = version.commit if version else None
             if (version or not has_history) and (accepted := self._accepted(model, acceptance, since)):
                 return accepted
-        return self._origin(version) if version else None
+        return self._origin(model, version) if version else None
 
     def _in_place_of_base(self, model: Model, acceptance: Acceptance | None) -> Origin | None:
         base = self._base
@@ -123,19 +119,30 @@ class _Chooser:
         if not (is_newer or pinned):
             return None
         if self._fingerprint_at(base, model) == self._fingerprint(model):
-            return self._origin(pinned) if pinned else None
+            return self._origin(model, pinned) if pinned else None
         return self._accepted(model, acceptance, base.commit(self._project.config)) if acceptance and is_newer else None
 
     def _accepted(self, model: Model, acceptance: Acceptance, after: str | None) -> Origin | None:
         """Finds the accepted version among the commits since `after`. One that is today's needs no finding."""
         if acceptance.fingerprint == self._fingerprint(model):
             return None
+        if copy := kept_file(model, self._suite.config, acceptance.fingerprint):
+            return Origin("", "the accepted version", known_acceptance=acceptance.id, is_accepted=True, copy=copy)
+        if self._run.git_commit is None:
+            return None
         paths = [acceptances_folder(self._project), self._project.config, model.table.file]
         for commit in commits_touching(self._project.folder, paths, after, _SEARCHED_COMMITS):
-            if self._fingerprint_at(Revision(commit, self._scratch / commit), model) == acceptance.fingerprint:
-                title = f"the accepted version ({commit[:_SHORT_HASH]})"
-                return Origin(commit, title, known_acceptance=acceptance.id, is_accepted=True)
+            if not self._holds(commit, model, acceptance):
+                continue
+            fork = merge_base(self._project.folder, after, commit) if after else None
+            if fork and fork != after and self._holds(fork, model, acceptance):
+                return None  # Its branch left the model alone, so `after` has the newer version.
+            title = f"the accepted version ({commit[:_SHORT_HASH]})"
+            return Origin(commit, title, known_acceptance=acceptance.id, is_accepted=True)
         return None
+
+    def _holds(self, commit: str, model: Model, acceptance: Acceptance) -> bool:
+        return self._fingerprint_at(Revision(commit, self._scratch / commit), model) == acceptance.fingerprint
 
     def _last_passed(self, model: Model) -> _Version | None:
         """The version that last passed, where the model differs from it."""
@@ -175,11 +182,14 @@ class _Chooser:
                 return version
         return None
 
-    def _origin(self, version: _Version) -> Origin | None:
-        if version.commit is None or not has_commit(self._project.folder, version.commit):
+    def _origin(self, model: Model, version: _Version) -> Origin | None:
+        if copy := kept_file(model, self._suite.config, version.cell.fingerprint):
+            return Origin("", version.title, known_acceptance=version.cell.known_acceptance, copy=copy)
+        commit = version.commit
+        if commit is None or self._run.git_commit is None or not has_commit(self._project.folder, commit):
             return None
-        title = f"{version.title} ({version.commit[:_SHORT_HASH]})"
-        return Origin(version.commit, title, known_acceptance=version.cell.known_acceptance)
+        title = f"{version.title} ({commit[:_SHORT_HASH]})"
+        return Origin(commit, title, known_acceptance=version.cell.known_acceptance)
 
     def _differs(self, model: Model, cell: CellSummary) -> bool:
         if cell.fingerprint:
@@ -194,11 +204,7 @@ class _Chooser:
         return self._fingerprints[model.plain_name]
 
     def _fingerprint_at(self, revision: Revision, model: Model) -> str | None:
-        with contextlib.suppress(DgcloudError):
-            config = config_at(revision, self._suite.request) or Config.empty()
-            entry = next((entry for entry in config.entries if entry.name == model.plain_name), model.written)
-            return known_fingerprint(entry, config, revision)
-        return None
+        return fingerprint_at(revision, model.written, self._suite.request)
 
     @cached_property
     def _with_history(self) -> Past:

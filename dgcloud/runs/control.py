@@ -44,6 +44,21 @@ def resume(store: Store, run_id: str | None, services: Services) -> Results:
             return finish(run, driver, services.progress)
 
 
+def revive(store: Store, run_id: str, services: Services) -> None:
+    """Lets a cancelled run start jobs again, once those that it stopped have ended."""
+    run = Run.open(store, run_id)
+    if not run.cancelled or run.journal.finished:
+        return
+    with run.held(), closing(Farms(services, run.journal.farms)) as farms:
+        for job in run.journal.jobs:
+            job.was_cancelled |= job.state not in ("ended", "done")
+        driver = Driver(run, farms, services)
+        driver.follow()
+        run.save()
+        if not driver.stalled:
+            run.unmark_cancelled()
+
+
 def _stored_or_rebuilt(run: Run, driver: Driver, progress: Progress) -> Results:
     run_id = run.folder.name
     try:

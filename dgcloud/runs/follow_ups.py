@@ -118,7 +118,7 @@ def _jobs_allowed(journal: Journal, result: Result, planned: int, wanted: int) -
 
 def _confirming_jobs(journal: Journal, target: int, runtime: Runtime, case: int, device: Device) -> int:
     """Without their follow-ups, which only finish them."""
-    jobs = [job for job in journal.jobs if job.purpose == "confirm" and not job.follow_up_depth]
+    jobs = [job for job in journal.jobs if job.purpose == "confirm" and not (job.follow_up_depth or job.was_cancelled)]
     jobs = [job for job in jobs if (job.target, job.runtime) == (target, runtime) and case in job.cases]
     return sum(any(known.id == device.id for known in job.devices) for job in jobs)
 

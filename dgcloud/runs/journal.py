@@ -95,6 +95,8 @@ class JobEntry(Document):
     executions: list[ExecutionEntry] = []
     logs_wanting: bool = False
     """Some logs were absent or unfinished, so `resume` asks for them again."""
+    was_cancelled: bool = False
+    """The run has gone on since, so it does not count as a job that failed."""
     follow_up_depth: int = 0
     """How many follow-ups lead to this job."""
     followed_up: list[str] = []

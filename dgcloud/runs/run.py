@@ -86,6 +86,9 @@ class Run:
     def mark_cancelled(self) -> None:
         (self.folder / _CANCELLED_FILE).touch()
 
+    def unmark_cancelled(self) -> None:
+        (self.folder / _CANCELLED_FILE).unlink(missing_ok=True)
+
     def mark_stopped(self, job: JobEntry) -> None:
         """The farm has taken the job's cancellation."""
         self._stopped_marker(job).touch()

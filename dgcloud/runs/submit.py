@@ -18,6 +18,7 @@ from dgcloud.runs.estimate import plan_case
 from dgcloud.runs.follow_ups import possible_confirmations
 from dgcloud.runs.forewarning import check_abis, lost_pinned_devices, unfinished_twins
 from dgcloud.runs.journal import Journal, PlanEntry
+from dgcloud.runs.kept_models import keep_models
 from dgcloud.runs.load_times import LoadTimes
 from dgcloud.runs.memory_fit import memory_warnings
 from dgcloud.runs.packaging import package
@@ -233,6 +234,8 @@ def _draw_up(
         *unfinished_twins(journal, farms, store),
     ):
         progress.warning(warning)
+    if not dry:
+        keep_models(suite, gated=gated)
     return journal, scheduler
 
 

@@ -73,9 +73,13 @@ class ModelFacts(Document):
     """What names it on a command line: its name in the configuration, or else its file."""
     fingerprint: str | None = None
     """Stands for its files, work and library, as an acceptance does."""
+    work_digest: str | None = None
+    """As `fingerprint`, whichever scenarios it has."""
     known_acceptance: str | None = None
     """The id of the model's acceptance at the time, of whichever version."""
     outputs: dict[str, DeclaredOutput] = {}
+    positions: dict[str, int] = {}
+    """Those of its inputs and outputs, such as `output 'boxes'`, where an app reaches them by position."""
     real_inputs: bool = False
     """Its data is the user's or natural text, and none of it is random."""
     skippable_work: str | None = None

@@ -151,7 +151,10 @@ class CellSummary(Cell):
 
     def is_changed_since(self, before: "CellSummary") -> bool:
         """Whether its file, library, work or data is known to differ."""
-        if self.fingerprint and before.fingerprint and self.fingerprint != before.fingerprint:
+        ours, theirs = self.fingerprint, before.fingerprint
+        if self.facts and before.facts and self.facts.work_digest and before.facts.work_digest:
+            ours, theirs = self.facts.work_digest, before.facts.work_digest  # Other scenarios are other cells.
+        if ours and theirs and ours != theirs:
             return True
         return not self.has_version_of(before) or bool(self.work_changes_since(before))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 _TIMEOUT_SECS = 60
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
+_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 _HASH = re.compile(r"[0-9a-f]{40,64}")
 
 
@@ -21,6 +22,19 @@ def has_uncommitted(folder: Path, files: Sequence[Path]) -> bool:
     inside = [str(file) for file in files if file.is_relative_to(folder)]
     options = ["--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "--untracked-files=no"]
     return bool(inside and _ask(folder, *options, "--", *inside))
+
+
+def is_tracked(file: Path) -> bool:
+    return bool(_ask(file.parent, "--literal-pathspecs", "ls-files", "--", file.name))
+
+
+def merge_base(folder: Path, first: str, second: str) -> str | None:
+    return (_ask(folder, "merge-base", "--end-of-options", first, second) or "").strip() or None
+
+
+def branch_point(folder: Path) -> str | None:
+    """The commit at which HEAD left the default branch."""
+    return next(filter(None, (merge_base(folder, branch, "HEAD") for branch in _DEFAULT_BRANCHES)), None)
 
 
 def branch_name(folder: Path, environ: Mapping[str, str]) -> str | None:

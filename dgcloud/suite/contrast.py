@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from dgcloud.hashing import sha256_of
+from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.contrast import Contrast, ModelFacts, WeightsChange
 from dgcloud.schema.metrics import PERPLEXITY
 from dgcloud.schema.plan import Scenario, Side
@@ -36,6 +37,9 @@ def model_facts(prepared: Prepared, named: ModelFacts, inspector: Inspector) -> 
     if graph := inspector.files_of(prepared.model).graph(prepared.inspected.method):
         chosen = if_readable(lambda: chosen_outputs(graph)) or set()
         facts.skippable_work = if_readable(lambda: skippable_work(graph, _random_data(prepared)))
+    if RUNTIMES[prepared.model.runtime].entry_point_key == "signature" and prepared.inspected.method is None:
+        for kind, specs in (("input", prepared.inspected.inputs), ("output", prepared.inspected.outputs)):
+            facts.positions = facts.positions | {f"{kind} {spec.name!r}": place for place, spec in enumerate(specs)}
     facts.outputs = {
         spec.name: DeclaredOutput(
             open_axes=[axis for axis, size in enumerate(spec.shape or ()) if not isinstance(size, int)],

@@ -46,11 +46,14 @@ class Counterparts:
     def _chosen(self, origin: Origin, model: Model) -> Counterpart | None:
         """Nobody asked for this baseline, so one that cannot be had is no error."""
         try:
-            counterpart = self._open(origin).counterpart(model)
+            if origin.copy:
+                counterpart = file_counterpart(model.with_keys(baseline=origin.copy))
+            else:
+                counterpart = self._open(origin).counterpart(model)
         except DgcloudError as error:
             self._progress.notice(f"{model.plain_name} is not paired with {origin.title}. {error.cause}")
             return None
-        if counterpart.model is None:
+        if counterpart is None or counterpart.model is None:
             return None
         return replace(counterpart, origin=origin.title, chosen=origin)
 

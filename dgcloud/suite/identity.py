@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.errors import DgcloudError, UsageError, did_you_mean
 from dgcloud.suite.config.reading import Config, Entry, load_config
-from dgcloud.suite.fingerprint import version_digest
+from dgcloud.suite.earlier import config_at
+from dgcloud.suite.fingerprint import version_digest, work_digest
 from dgcloud.suite.loading import SuiteRequest, chosen_entries
 from dgcloud.suite.models.revisions import Revision
 
@@ -28,12 +29,37 @@ def known_fingerprint(entry: Entry, config: Config, revision: Revision | None = 
     return None
 
 
-def named_fingerprints(cwd: Path, models: Sequence[Path], config: Path | None) -> tuple[Path | None, dict[str, str]]:
-    """The configuration's path, and the fingerprint of each model that is named, or else of all that it lists."""
+def known_work_digest(entry: Entry, config: Config) -> str | None:
+    """Does as `known_fingerprint`, but leaves out which scenarios it has."""
+    with contextlib.suppress(UsageError):
+        return work_digest(entry, config)
+    return None
+
+
+def fingerprint_at(revision: Revision, entry: Entry, request: SuiteRequest) -> str | None:
+    """That of the revision's model of this name."""
+    with contextlib.suppress(DgcloudError):
+        config = config_at(revision, request) or Config.empty()
+        earlier = next((each for each in config.entries if each.name == entry.name), entry)
+        return known_fingerprint(earlier, config, revision)
+    return None
+
+
+def named_fingerprints(
+    cwd: Path, models: Sequence[Path], config: Path | None, since: Revision | None
+) -> tuple[Path | None, dict[str, str]]:
+    """The configuration's path, and the fingerprint of each model that is named.
+
+    With none named, they are those that have changed `since`, or else all that the configuration lists.
+    """
     loaded = load_config(config, cwd)
     names = [entry.name for entry in loaded.entries]
     for model in map(str, models):
         if model not in names and not os.path.lexists(cwd / model):
             raise UsageError(f"There is no model or file '{model}'.", did_you_mean(model, names, "Check the path."))
-    entries = chosen_entries(loaded, SuiteRequest(cwd=cwd, models=models))
+    request = SuiteRequest(cwd=cwd, models=models, config=config)
+    entries = chosen_entries(loaded, request)
+    if since and not models:
+        changed = [each for each in entries if fingerprint_at(since, each, request) != version_digest(each, loaded)]
+        entries = changed or entries
     return loaded.path, {argument_for(entry, loaded, cwd): version_digest(entry, loaded) for entry in entries}

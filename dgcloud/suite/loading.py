@@ -101,13 +101,15 @@ class Model:
 
 @dataclass(frozen=True)
 class Origin:
-    """A git revision that holds a baseline."""
+    """A git revision that holds a baseline, or the copy of one that git lacks."""
 
     ref: str
     title: str
     known_acceptance: str | None = None
     """As in `ModelFacts`, for the version that it holds."""
     is_accepted: bool = False
+    copy: Path | None = None
+    """Takes the place of `ref`."""
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def lost_checks(earlier: Entry, entry: Entry, against: Against) -> Iterator[Rule
 
 
 def _lost_labels(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:
-    """Lists samples that were picked out of a labelled set, and names that give numbers another class."""
+    """Lists samples that were picked out of a labelled set or relabelled, and names that give numbers another class."""
     if earlier.table.dataset is None or entry.table.dataset is None:
         return
     key = f"models.{entry.name}.dataset"
@@ -98,8 +98,18 @@ def _lost_labels(earlier: Entry, entry: Entry, against: Against) -> Iterator[Rul
     kept = samples_before & samples_after
     if 0 < len(kept) < len(samples_before):  # With none kept it is another set, as for a new task.
         yield RuleChange(key=f"{key}.samples", before=len(samples_before), after=f"{len(kept)} of them")
+    if samples_after != samples_before and _are_relabelled(before, after):  # Otherwise, the key itself is listed.
+        yield RuleChange(key=f"{key}.labels", before="written", after="written, changed")
     if has_new_names:
         yield RuleChange(key=f"{key}.classes", before=None, after="names that are numbers")
+
+
+def _are_relabelled(before: Labels, after: Labels) -> bool:
+    try:
+        then, now = before.written_by_content(), after.written_by_content()
+    except (UsageError, OSError):
+        return False
+    return any(then[sample] != now[sample] for sample in then.keys() & now.keys())
 
 
 def _has_other_class_folders(earlier: Entry, entry: Entry, against: Against) -> bool:

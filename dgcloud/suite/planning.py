@@ -30,7 +30,7 @@ from dgcloud.suite.data import binding
 from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.identity import argument_for, known_fingerprint
+from dgcloud.suite.identity import argument_for, known_fingerprint, known_work_digest
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
@@ -270,6 +270,7 @@ class _PlanMaker:
             self._names[model.plain_name] = ModelFacts(
                 argument=argument,
                 fingerprint=known_fingerprint(model.written, suite.config),
+                work_digest=known_work_digest(model.written, suite.config),
                 known_acceptance=suite.acceptances.get(argument),
             )
         return self._names[model.plain_name]

@@ -116,6 +116,12 @@ def test_no_confirming_job_is_asked_for_a_cell_that_has_already_failed():
     assert any(note.startswith(WAITS) for note in verdict.notes)
 
 
+@pytest.mark.parametrize(("slower_percent", "confirms"), [(15, True), (-15, False)])
+def test_on_this_computer_a_failed_cells_slow_down_is_confirmed_for_free(slower_percent, confirms):
+    failed = cell(pairs=jobs(slower_percent), accuracy=Accuracy(passed=False), conditions={"farm": "host"})
+    assert verdict_of(failed).cells[0].confirm == confirms
+
+
 @pytest.mark.parametrize(("slower_percent", "accurate"), [(15, True), (0, False)])
 def test_only_a_cell_that_goes_without_its_confirming_jobs_is_said_to(slower_percent, accurate):
     verdict = verdict_of(cell(pairs=jobs(slower_percent), accuracy=Accuracy(passed=accurate)))

@@ -80,6 +80,7 @@ CASES = {
     "skipped_work": ("paired", RANDOM_INPUTS | now({"facts.skippable_work": "If"}), "inconclusive"),
     "top1_drop": ("paired", now({"accuracy.metrics": {"top_1": 0.5}}), "regression"),
     "agreement": ("paired", UNTRAINED | FAR_OUTPUTS, "regression"),
+    "unseen_outputs": ("history", always({"accuracy.metrics": {}}), "inconclusive"),
     "threshold max_output_difference": ("paired", FAR_OUTPUTS | now({}, max_output_difference=0.5), "regression"),
     "threshold max_kl_divergence": ("paired", now({"pairs.kl_divergence": 0.2}, max_kl_divergence=0.1), "regression"),
     "threshold min_snr_db": ("paired", FAR_OUTPUTS | now({}, min_snr_db=10), "regression"),

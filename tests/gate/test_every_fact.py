@@ -62,6 +62,7 @@ MORE_PERPLEXED = Situation({"metrics": {"perplexity": 40}}, {"metrics": {"perple
 LESS_ACCURATE = now({"accuracy.metrics": {"top_1": 0.87}})
 RESIZED = now({"work.outputs.shape": [1, 50]})
 OPEN_THEN = Situation({"baseline.facts.outputs.open_axes": [1]}, {"facts.outputs.open_axes": [1]})
+FIRST_THEN = Situation({"baseline.facts.positions": {"output 'y'": 0}}, {"facts.positions": {"output 'y'": 0}})
 OPEN_NOW = now({"facts.outputs.open_axes": [1]})
 INT8 = now({"work.outputs.dtype": "int8"})
 WAS_INT8 = now({"pairs.baseline_outputs.dtype": "int8"})
@@ -141,6 +142,8 @@ COMPARED = [
     ("conditions.library", "1.0.0", "0 5 5", SAME_MODEL_ON_NEW_OS),
     ("conditions.runtime_version", "2.0.0", "0 5 5", SAME_MODEL_ON_NEW_OS),
     ("facts.fingerprint", "newer", "1 1 1", SLOWER | ACCEPTED),
+    ("facts.work_digest", "other", "0 5 0", SAME_MODEL_ON_NEW_OS | Situation(earlier={"facts.work_digest": "old"})),
+    ("facts.positions", {"output 'y'": 1}, "1 1 0", FIRST_THEN),
     ("facts.argument", "other", "0 1 1", SLOWER | ACCEPTED),
     ("facts.real_inputs", False, "5 5 5", now({"facts.skippable_work": "If"})),
     ("facts.skippable_work", "If", "5 5 5", RANDOM_INPUTS),
@@ -233,6 +236,7 @@ COMPARED = [
     ("baseline.contrast.inputs", "other", "5", UNTRAINED | FAR_OUTPUTS),
     ("baseline.facts.outputs.chosen", True, "5", UNTRAINED | FAR_OUTPUTS),
     ("baseline.contrast.is_coarse", True, "0", now({"pairs.metrics": perplexities(20, 24)})),
+    ("baseline.facts.positions", {"output 'y'": 1}, "1", now({"facts.positions": {"output 'y'": 0}})),
     ("baseline.contrast.does_less_work", True, "5"),
     ("baseline.facts.known_acceptance", ACCEPTANCE.id, "1", SLOWER | ACCEPTED),
     ("baseline.facts.argument", "other", "1", SLOWER | ACCEPTED | now({"facts.argument": "renamed"})),
@@ -296,7 +300,7 @@ SHOWN = [
     ["agreement.outputs.cosine", "facts.outputs.chosen"],
     under("baseline", "revision reason"),
     under("baseline.work", "timed_steps timed_as outputs.dtype outputs.shape outputs.infinite"),
-    under("baseline.facts", "fingerprint real_inputs skippable_work labels_id methods"),
+    under("baseline.facts", "fingerprint work_digest real_inputs skippable_work labels_id methods"),
     under("generation", "token_ids text depth speed_by_depth.depth speed_by_depth.tokens_per_sec passes.encode_ns"),
     under("pairs.blocks.baseline_passes pairs.blocks.candidate_passes", "encode_ns prefill_ns"),
     under("sweep", "model sizes"),

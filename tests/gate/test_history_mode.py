@@ -189,15 +189,13 @@ def test_earlier_runs_of_an_upgrade_do():
     assert not verdict_of(cell(22.4, conditions=UPGRADED), stored=stored).cells[0].confirm
 
 
-@pytest.mark.parametrize(
-    ("median_ms", "same_file", "new_file"), [(23, "inconclusive", "regression"), (30, "regression", "regression")]
-)
-def test_the_same_file_takes_stronger_evidence_to_be_a_regression(median_ms, same_file, new_file):
+@pytest.mark.parametrize(("median_ms", "outcome"), [(23, "inconclusive"), (30, "regression")])
+def test_any_file_takes_strong_evidence_to_be_a_regression(median_ms, outcome):
     stored = nights((20, 21, 19, 20.8, 19.2, 20))
     candidate = confirmed(median_ms, median_ms, median_ms)
-    assert verdict_of(candidate, stored=stored).outcome == same_file
+    assert verdict_of(candidate, stored=stored).outcome == outcome
     candidate.conditions.model_sha256 = "d" * 64
-    assert verdict_of(candidate, stored=stored).outcome == new_file
+    assert verdict_of(candidate, stored=stored).outcome == outcome
 
 
 def test_the_same_file_on_a_throttled_phone_is_no_regression():

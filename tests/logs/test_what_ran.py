@@ -47,6 +47,7 @@ def run(arguments, *lines):
         (run("-e qnn m.onnx", QNN.format("E", "QNN SetupBackend failed: no device")), "cpu", "cpu"),
         (QNN.format("E", "Unable to load the back end") + "\n" + SUMMARY, "cpu", "cpu"),
         (run("-e qnn m.onnx", QNN.format("W", "Slice is not supported")), "qnn", "unverified"),
+        (run("-e cuda m.onnx", "[W:onnxruntime:] Failed to create CUDAExecutionProvider."), "cpu", "cpu"),
         (run("-e nnapi m.onnx", "[W:onnxruntime:] All ops will fallback to CPU EP, because"), "cpu", "cpu"),
         (
             run("-e qnn m.onnx", QNN.format("I", "nodes in the graph: 9, number of nodes supported by QNN: 0")),

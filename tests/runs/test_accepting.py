@@ -108,16 +108,30 @@ def test_an_acceptance_covers_one_model_and_one_version_of_it(team):
     assert team.gate("main") == 1 and team.cell().outcome == "regression"
 
 
-def test_two_branches_that_accept_different_models_merge(team):
+@pytest.mark.parametrize("is_named", [True, False])
+def test_two_branches_that_accept_different_models_merge(team, is_named):
     for name in ("net", "other"):
         team.branch(name)
         team.retrain(8, name=name)
-        api.accept(name, reason="Meant")
+        api.accept(*[name] * is_named, reason="Meant")
         team.git.commit()
     team.git("tag", "v1", "main")
     team.merge("net")
     team.merge("other")
     assert team.gate("v1") == 0
+
+
+def test_accepting_a_model_on_a_branch_that_left_it_alone_does_not_undo_mains_gain(team):
+    team.branch()
+    api.accept("net", reason="Meant")
+    team.git.commit()
+    team.git("switch", "main")
+    team.retrain(1)
+    team.git.commit()
+    team.git("tag", "v2")
+    team.merge()
+    team.retrain(4)
+    assert team.gate("v2") == 1
 
 
 def test_pinning_a_run_accepts_its_models(team):

@@ -202,6 +202,24 @@ def test_a_killed_search_is_taken_up_whatever_else_has_changed(history, change, 
     assert (bisection.first_bad, len(bisection.runs), len(history.bench.farm.jobs) - other_jobs) == (slow, 1, 3)
 
 
+def test_a_search_that_ctrl_c_stopped_while_it_confirmed_keeps_its_first_job(history, monkeypatch):
+    history.commit()
+    slow, farm = history.retrain(15), history.bench.farm
+    poll = farm.poll
+
+    def poll_until_confirming(job, ticket):
+        if len(farm.jobs) > 1 and not farm.cancelled:
+            raise KeyboardInterrupt
+        return poll(job, ticket)
+
+    monkeypatch.setattr(farm, "poll", poll_until_confirming)
+    with pytest.raises(KeyboardInterrupt):
+        history.bisect()
+    bisection = history.bisect()
+    assert (bisection.first_bad, len(farm.jobs) - len(farm.cancelled)) == (slow, 3)
+    assert not any("no further job" in note for note in bisection.notes)
+
+
 def test_an_amended_commit_keeps_its_finding(history):
     interrupted(history)
     history.git("commit", "--amend", "--no-edit", "-m", "Reworded")

@@ -6,6 +6,7 @@ import pytest
 
 from dgcloud import api
 from dgcloud.errors import UsageError
+from dgcloud.runs import kept_models
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.suite.loading import SuiteRequest
 from tests.runs.team import DAY_SECS
@@ -121,16 +122,21 @@ def test_runs_dated_ahead_are_still_history_and_a_budget_waives_nothing(team):
     assert team.gate() == 1
 
 
+def make_shallow(team, tmp_path_factory):
+    team.git.commit()
+    shallow = tmp_path_factory.mktemp("shallow")
+    team.git("clone", "--depth=1", team.folder.as_uri(), shallow)
+    shutil.rmtree(team.folder / ".git")
+    shutil.move(shallow / ".git", team.folder)
+
+
 def test_a_shallow_clone_leaves_out_another_branchs_faster_run(team, tmp_path_factory):
     team.nights()
     team.branch()
     team.retrain(1)
     team.nights(1)
     team.git("switch", "main")
-    shallow = tmp_path_factory.mktemp("shallow")
-    team.git("clone", "--depth=1", team.folder.as_uri(), shallow)
-    shutil.rmtree(team.folder / ".git")
-    shutil.move(shallow / ".git", team.folder)
+    make_shallow(team, tmp_path_factory)
     assert team.gate() == 0
 
 
@@ -140,6 +146,52 @@ def test_a_gate_after_a_refused_submission_does_not_pass_the_run_before(team, cl
     (team.folder / "net.onnx").write_bytes(b"corrupt")
     assert cli("submit", "--devices", "host").returncode == 2
     assert cli("gate").returncode != 0
+
+
+def ignore_models(team):
+    (team.folder / ".gitignore").write_text("*.onnx\n")
+    team.git("rm", "--cached", "net.onnx", "other.onnx")
+
+
+def test_a_model_that_git_ignores_takes_turns_with_a_copy_of_the_version_that_last_passed(team):
+    ignore_models(team)
+    team.nights()
+    team.retrain()
+    assert team.gate() == 0, team.last.gate.summary
+    assert states(team) == {"net": "paired", "other": None}
+    for _ in range(4):  # More versions than are kept.
+        team.retrain(5)
+        assert team.gate() == 1 and team.cell().change.percent == pytest.approx(25, abs=2)
+
+
+@pytest.mark.parametrize("lost", ["its copy", "its commit"])
+def test_a_changed_file_whose_outputs_nothing_can_check_is_inconclusive(team, lost, tmp_path_factory, monkeypatch):
+    if lost == "its copy":
+        ignore_models(team)
+    team.nights()
+    team.retrain()
+    if lost == "its copy":
+        monkeypatch.setattr(kept_models, "cache_folder", lambda: tmp_path_factory.mktemp("cache"))
+    else:
+        make_shallow(team, tmp_path_factory)
+    assert team.gate() == 5 and "--baseline FILE" in team.last.gate.summary
+    team.accept()
+    assert team.gate() == 0
+
+
+def test_a_new_scenario_is_no_change_to_the_others(team):
+    team.configure(keys='scenarios = ["cpu_1thread"]')
+    api.accept(reason="First version")
+    assert team.gate() == 0
+    team.configure(keys='scenarios = ["cpu_1thread", "cpu_2threads"]')
+    assert [team.gate(), team.gate()] == [0, 0]
+
+
+def test_a_retrain_that_passed_against_a_pin_of_one_run_stays_passed(team):
+    team.nights(1)
+    team.pin()
+    team.retrain()
+    assert [team.gate(), team.gate()] == [0, 0]
 
 
 def test_a_library_that_git_does_not_hold_is_judged_by_earlier_runs(team):

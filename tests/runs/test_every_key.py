@@ -289,6 +289,20 @@ def test_dropping_or_renumbering_labelled_samples_is_listed(branch, how):
     assert_held_until_accepted(branch, 5)
 
 
+@pytest.mark.parametrize(("labels", "code"), [("0\n1\n0\n", 0), ("1\n0\n0\n", 5)])
+def test_a_new_sample_does_not_hide_new_labels_for_the_others(branch, labels, code):
+    rows = np.concatenate([scale * np.load(branch.folder / "ones.npy") for scale in (1, 2, 3)])
+    np.save(branch.folder / "two.npy", rows[:2])
+    np.save(branch.folder / "three.npy", rows)
+    (branch.folder / "two.txt").write_text("0\n1\n")
+    (branch.folder / "three.txt").write_text(labels)
+    branch.git("add", "two.npy", "two.txt", "three.npy", "three.txt")
+    branch.configure({"models.dataset.inputs.file": "two.npy", "models.dataset.labels": "two.txt"})
+    branch.start({"models.dataset.inputs.file": "three.npy", "models.dataset.labels": "three.txt"})
+    branch.retrain(RETRAINED)
+    assert api.exit_code(branch.submit()) == code
+
+
 def test_another_threshold_is_listed(branch):
     given = model("one_score.onnx") | {"models.dataset.inputs.file": "ones.npy", "models.evaluator.kind": "top_k"}
     (branch.folder / "number.txt").write_text("1\n")

@@ -132,6 +132,13 @@ def test_a_kernel_that_was_computed_from_constants_may_be_folded(tmp_path):
     assert not trained(computed, product(tmp_path / "b.onnx", [], {"w": factors["left"] @ factors["right"]}))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_saturating_a_few_weights_is_not_training(dtype, tmp_path):
+    kernel = np.random.default_rng(0).normal(size=(16, 16)).astype(dtype).astype(np.float32)
+    before = product(tmp_path / "a.onnx", [], {"w": kernel})
+    assert not trained(before, product(tmp_path / "b.onnx", [], {"w": kernel.clip(-2, 2)}))
+
+
 def test_another_mean_colour_is_not_training(tmp_path):
     def centring(path, *mean):
         ends = ("float32", [1, 3])

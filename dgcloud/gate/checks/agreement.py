@@ -53,6 +53,19 @@ def agreement(evidence: Evidence) -> Iterator[Finding]:
         yield finding
 
 
+def unseen_outputs(evidence: Evidence) -> Iterator[Finding]:
+    """Holds a changed file that had no baseline model, unless golden outputs or a score vouch for it."""
+    cell = evidence.cell
+    if cell.facts is None or cell.has_baseline_model or not evidence.has_another_model_file:
+        return
+    runs = [run for baseline in evidence.baselines.compared for run in baseline.comparable]
+    is_scored = any(cell.figure(score) is not None and cell.values_in(runs, score) for score in (TOP_1, PERPLEXITY))
+    if not (is_scored or (cell.accuracy and cell.accuracy.reference == "golden")):
+        message = "Its file has changed and the earlier one was not to be had, so their outputs were not compared."
+        remedy = "`dgcloud submit --gate --baseline FILE` would settle it, as would a clone with the whole history."
+        yield Finding("inconclusive", message, remedy=remedy)
+
+
 def threshold(spec: AgreementFigure, evidence: Evidence) -> Iterator[Finding]:
     cell, bound = evidence.cell, getattr(evidence.settings, spec.key)
     if bound is None:

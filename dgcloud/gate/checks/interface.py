@@ -10,7 +10,7 @@ from dgcloud.schema.work import DeclaredOutput, OutputType
 
 
 def interface(evidence: Evidence) -> Iterator[Finding]:
-    """Checks that no output is lost, retyped or resized. One may be renamed, or added."""
+    """Checks that no output is lost, moved, retyped or resized. One may be renamed, or added."""
     cell = evidence.cell
     if not cell.outputs:
         return
@@ -18,7 +18,7 @@ def interface(evidence: Evidence) -> Iterator[Finding]:
         before = baseline.comparable[-1] if baseline.comparable else None
         if before is None or not before.outputs:
             continue
-        if breaks := list(_breaks(before, cell)):
+        if breaks := [*_breaks(before, cell), *_moves(before, cell)]:
             message = f"Its outputs are not those of {baseline.title}: {'; '.join(breaks)}."
             yield Finding("regression", message, baseline=baseline)
             return
@@ -76,6 +76,13 @@ def _breaks(before: CellSummary, after: CellSummary) -> Iterator[str]:
             yield f"'{name}' was {old.dtype}, and is {new.dtype}"
         if has_equal_inputs and _is_resized(old, new, set(was.open_axes) & set(now.open_axes)):
             yield f"'{name}' was {old.shape}, and is {new.shape}"
+
+
+def _moves(before: CellSummary, after: CellSummary) -> Iterator[str]:
+    if before.facts and after.facts:
+        for name, was in before.facts.positions.items():
+            if (now := after.facts.positions.get(name, was)) != was:
+                yield f"the {name} was at position {was}, and is at {now}"
 
 
 def _declared(cell: CellSummary, name: str) -> DeclaredOutput:

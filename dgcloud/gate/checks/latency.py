@@ -95,7 +95,7 @@ def _against_pin(evidence: Evidence, metric: Metric, pin: Baseline, *, is_decide
     if evidence.is_unchanged_from(pin):
         return _passed(finding, f"It is the model of {pin.title}{_why_thin(evidence, pin, finding)}.")
     has_budget_instead = evidence.settings.has_latency_budget and not cell.is_changed_since(pin.runs[-1])
-    if finding.change and (is_decided or has_budget_instead):
+    if finding.change and (is_decided or has_budget_instead or evidence.is_known_unchanged):
         limit = f"{evidence.settings.history_limit_percent:g}%"
         return _passed(finding, f"{finding.change.percent:+z.1f}% against {pin.title}, under the {limit} limit.")
     if is_decided and _is_only_measured_otherwise(evidence, pin):

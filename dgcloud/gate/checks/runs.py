@@ -116,7 +116,7 @@ def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str
         commit = evidence.baselines.pinned_commit
         pairing = f"`dgcloud submit --gate --against {commit[:10]}`" if commit else "Pinning this run"
         return f"{pairing} would settle it." if not runs else f"{missing} would settle it."
-    pairing = "a baseline model (--against REF)"
+    pairing = "a baseline model (--against REF or --baseline FILE)"
     if evidence.baselines.replaced:
         return f"It took the place of {wording.some(evidence.baselines.replaced)}. Only {pairing} can compare them."
     if evidence.is_changed and not runs:

@@ -68,6 +68,7 @@ def all_checks() -> list[CheckSpec]:
         CheckSpec("skipped_work", interface.skipped_work, "execution"),
         CheckSpec("top1_drop", outputs.top1_drop, "outputs", ("max_top1_drop",)),
         CheckSpec("agreement", agreement.agreement, "outputs"),
+        CheckSpec("agreement", agreement.unseen_outputs, "outputs"),
         *map(_of_threshold, AGREEMENT_FIGURES),
         CheckSpec("changes", paired.other_changes, "execution"),
     ]

@@ -34,7 +34,10 @@ _PLUGIN = re.compile(r"\[Plugin EP\] EP Device \[.*Name: (\w+).* has been added"
 _NODES = re.compile(r"nodes in the graph: (\d{1,9}),? number of nodes supported by (\w+): (\d{1,9})")
 _PLACED = re.compile(r"placed on \[(\w+)\]")
 # A provider that logs an error while it chooses its nodes takes none.
-_GAVE_UP = re.compile(r"\[[EF]:onnxruntime.* GetCapability\]|SetupBackend failed|All ops will fall ?back to CPU")
+_GAVE_UP = re.compile(
+    r"\[[EF]:onnxruntime.* GetCapability\]|SetupBackend failed|All ops will fall ?back to CPU"
+    r"|Failed to create \w+ExecutionProvider"
+)
 _PROVIDERS_FILE = re.compile(r"\b([a-z]+)_execution_provider\.cc")
 _NO_TENSORRT = "No graph will run on TensorRT"
 _NO_FALL_BACK = "session.disable_cpu_ep_fallback|1"

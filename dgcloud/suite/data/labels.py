@@ -75,11 +75,23 @@ class Labels:
         return folders
 
     def sample_hashes(self) -> set[str]:
-        """Stands for each sample that is run, whether it has a file of its own or is a row of an array."""
+        """Stands for each sample that is run."""
+        return set(self._all_hashes()[: self._dataset.steps])
+
+    def written_by_content(self) -> dict[str, set[int]]:
+        """Maps each sample's hash to the classes that are written for it."""
+        written: dict[str, set[int]] = {}
+        if self._are_written and (hashes := self._all_hashes()):
+            for sample, number in zip(hashes, self.read(self.classes(()), len(hashes)), strict=False):
+                written.setdefault(sample, set()).add(number)
+        return written
+
+    def _all_hashes(self) -> list[str]:
+        """A sample has a file of its own, or is a row of an array."""
         if self.files != [self._path] or self.files[0].suffix.lower() != ".npy":
-            return set(map(sha256_of, self.files[: self._dataset.steps]))
-        rows = np.atleast_1d(tensor_files.read_array(self.files[0], None, self._where))[: self._dataset.steps]
-        return {hashlib.sha256(row.tobytes()).hexdigest() for row in rows}
+            return list(map(sha256_of, self.files))
+        rows = np.atleast_1d(tensor_files.read_array(self.files[0], None, self._where))
+        return [hashlib.sha256(row.tobytes()).hexdigest() for row in rows]
 
     def classes(self, output_sizes: Collection[int]) -> Classes:
         given = self._dataset.classes

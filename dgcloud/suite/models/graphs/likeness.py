@@ -4,6 +4,8 @@ A conversion scales channels and rounds. Neither reverses the order of two weigh
 Zeros are passed over, because a conversion may have lost those values.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from dgcloud.schema.tensors import Array
@@ -41,7 +43,9 @@ def correlation(old: Sample, new: Sample) -> float:
 def is_derived(old: Sample, new: Sample) -> bool:
     """The two have the same shape, with no axis of length 1."""
     if not (old.is_quantised or new.is_quantised):
-        return _is_rescaled(old, new) or (_order_is_telling(old, new) and _keeps_order(old, new) is True)
+        if _is_saturated(old, new) or _is_rescaled(old, new):
+            return True
+        return _order_is_telling(old, new) and _keeps_order(old, new) is True
     keeps_order = _keeps_order(old, new)
     if keeps_order is False and _have_like_steps(old, new) and new.values.ndim > 1:
         return False  # Training may move weights by less than a step.
@@ -69,6 +73,12 @@ def _channels(values: Array, axis: int | None) -> Array:
     if axis is None:
         return values.reshape(1, -1)
     return np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
+
+
+def _is_saturated(old: Sample, new: Sample) -> bool:
+    """Whether only the values outside some range have changed, each to an end of it."""
+    clipped = replace(old, values=old.values.clip(new.values.min(), new.values.max()))
+    return not differs(clipped, new).any()
 
 
 def _is_rescaled(old: Sample, new: Sample) -> bool:
