@@ -58,7 +58,7 @@ def run(arguments, *lines):
         (run("-e qnn m.onnx", PLACED.format("Node(s)", "CPU"), PLACED.format("Node(s)", "QNN")), "qnn", "qnn"),
         (run("-e tensorrt m.onnx", PLACED.format("All nodes", "CUDA")), "cuda", "cuda"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_perf_test_is_filed_under_the_provider_that_ran(extracted, log, scenario, observed):
     document = extracted(log + run("m.onnx"))
