@@ -68,7 +68,7 @@ CORRUPTIONS = {
 
 def judged(folder, build, baseline, file):
     """Returns the result, and the checks of outputs that did not pass."""
-    model = {"file": str(file), "baseline": str(baseline), "generate": {"prompt_tokens": 32, "new_tokens": 8}}
+    model = {"file": str(file), "baseline": str(baseline), "generate": {"prompt_tokens": 4, "new_tokens": 8}}
     config = {
         "runtimes": {"llama.cpp": {"host": str(build)}},
         "timing": {"num_runs": 1, "load_runs": 1, "max_secs": 0.001},
@@ -85,11 +85,13 @@ def main():
     parser.add_argument("build", type=Path)
     parser.add_argument("baseline", type=Path)
     parser.add_argument("quantised", type=Path, nargs="+")
+    parser.add_argument("--only", action="append", choices=CORRUPTIONS, metavar="CORRUPTION", help="a row's name")
     arguments = parser.parse_args()
     print("| Model | Weights | Perplexity | Growth | KL | Checks that block |\n|---|---|---|---|---|---|")
     mistakes = 0
     for source in arguments.quantised:
-        for name, corrupt in CORRUPTIONS.items():
+        for name in arguments.only or CORRUPTIONS:
+            corrupt = CORRUPTIONS[name]
             with tempfile.TemporaryDirectory() as scratch:
                 file = Path(shutil.copy(source, scratch))
                 if corrupt:
