@@ -217,3 +217,9 @@ def test_perplexity_may_grow_further_where_rounding_may_be_the_cause(weights, is
     contrast = now({"baseline.contrast.weights": weights, "baseline.contrast.is_coarse": is_coarse})
     grown = [now({"pairs.metrics": perplexities(100, 100 + allowed_percent + more)}) for more in (-1, 1)]
     assert [(contrast | each).codes(["paired"]) for each in grown] == ["0", "1"]
+
+
+@pytest.mark.parametrize(("weights", "codes"), [("untrained", ["0", "0"]), ("rearranged", ["0", "5"])])
+def test_a_damaged_kernel_passes_only_if_the_probabilities_stay(weights, codes):
+    situations = [now({"baseline.contrast.weights": weights, "pairs.kl_divergence": nats}) for nats in (0.004, 0.11)]
+    assert [each.codes(["paired"]) for each in situations] == codes
