@@ -75,6 +75,7 @@ def ours_ns(runner):
 def theirs_ns(options, chunk):
     def timed_ns(*lengths):
         settings = ["-m", options.model, "-t", options.threads, "-ub", chunk, "-r", 1, "-o", "json"]
+        settings += ["-fa", 1]  # The library's default on the CPU, but not llama-bench's.
         output = llama_builds.run_tool(options.build / "bin/llama-bench", *settings, *lengths)
         return json.loads(output)[0]["samples_ns"][0]
 

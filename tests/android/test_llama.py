@@ -4,6 +4,7 @@ import pytest
 import tomli_w
 
 from dgcloud.apk.builds import files
+from dgcloud.host.execution import execute
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.progress import Progress
 from dgcloud.suite.comparing import as_comparison
@@ -33,6 +34,15 @@ def test_models_choose_numpys_tokens_and_a_recurrent_one_the_hosts(tmp_path):
     assert executed.records.start.runtime_version == f"build-{files.digest_of(llama_builds.archive())}"
     agreements = [cell.accuracy.metrics["top1_agreement"] for cell in cells if cell.status == "ok"]
     assert agreements == [(cases.NEW_TOKENS - 1) / cases.NEW_TOKENS] * 4
+
+
+@pytest.mark.long
+def test_the_apk_and_the_host_find_the_same_perplexity(tmp_path):
+    entry = cases.entry("net", gguf_models.llama(tmp_path / "net.gguf", tokeniser=True), prompt="a cat")
+    bundle = bench.plan(tmp_path, [entry], runtimes=cases.builds())
+    (on_host,) = [record for record in execute(bundle) if record.type == "cell"]
+    in_apk = bench.execute(bundle).measured("net")
+    assert in_apk.metrics["perplexity"] == pytest.approx(on_host.metrics["perplexity"], rel=1e-4)
 
 
 def test_two_builds_take_turns_and_both_are_mapped(tmp_path):
