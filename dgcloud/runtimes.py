@@ -1,5 +1,6 @@
 """All that dgcloud knows of each runtime, apart from its engine on the host and its adapter in the harness."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -181,3 +182,8 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
 def readers_of(file_format: Format) -> list[Runtime]:
     """The runtimes that read a format, the default first."""
     return [runtime for runtime, spec in RUNTIMES.items() if file_format in spec.formats]
+
+
+def release_numbers(version: str) -> list[int]:
+    """Returns the numbers by which releases are ordered."""
+    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]

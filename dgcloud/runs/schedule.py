@@ -118,6 +118,8 @@ def _batches(planned: Sequence[PlannedCase], cases: Sequence[int], traits: Trait
         return planned[index].loop if traits.game_loop else index
 
     limit_secs = traits.max_job_secs or math.inf
+    wait_secs = _wait_secs([planned[index] for index in cases])
+    room_secs = limit_secs - JOB_OVERHEAD_SECS - wait_secs
     batches: list[list[int]] = []
     filled_secs = 0.0
     for _, grouped in groupby(sorted(cases, key=unit_of), unit_of):
@@ -131,7 +133,14 @@ def _batches(planned: Sequence[PlannedCase], cases: Sequence[int], traits: Trait
                 "Lower its timing.min_secs, num_runs or max_secs, or a language model's `new_tokens`. Set its "
                 "`expected_ms` if it is faster than that, or run it on adb, which has no limit.",
             )
-        if not batches or filled_secs + secs > limit_secs * FILL:
+        if secs > room_secs:
+            case = planned[unit[0]]
+            raise UsageError(
+                f"{case.model} / {case.scenario} would not fit after {wait_secs / 60:.3g} minutes of waiting, "
+                f"as {farm} ends a job after {limit_secs / 60:.0f}.",
+                "Lower timing.cool_down_max_secs and charge_max_secs.",
+            )
+        if not batches or filled_secs + secs > (limit_secs - wait_secs) * FILL:
             batches.append([])
             filled_secs = 0.0
         batches[-1] += unit

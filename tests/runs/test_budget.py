@@ -2,6 +2,7 @@
 
 import pytest
 
+from dgcloud.errors import UsageError
 from dgcloud.runs.pruning import prune
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.schema.exit_codes import exit_code
@@ -128,3 +129,12 @@ def test_a_job_has_one_allowance_for_cooling_inside_its_estimate_and_its_time_ou
         jobs += bench.dry_run().jobs
     without, usual = jobs
     assert (usual.estimate_secs - without.estimate_secs, usual.timeout_secs - without.timeout_secs) == (90, 90)
+
+
+def test_a_long_allowance_for_cooling_leaves_less_of_the_farm_s_limit_to_the_cases(bench):
+    bench.configure(models=10, tables="[timing]\nmin_secs = 140\ncool_down_max_secs = 1800")
+    assert all(job.estimate_secs < job.timeout_secs for job in bench.dry_run().jobs)
+
+    bench.configure(tables="[timing]\ncool_down_max_secs = 2700")
+    with pytest.raises(UsageError, match="45 minutes of waiting"):
+        bench.dry_run()

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from tests import models, needs
+from tests import decoders, models, needs
 
 
 def stamped(path, ir_version=8, opset=17):
@@ -53,3 +53,29 @@ def test_tflite_goes_by_the_release_that_the_converter_states(project, plan, ref
     path.write_bytes(builder.Output())
     assert "needs tflite 2.17.0 or later" in refusal(path.name, runtime="tflite")
     assert plan(path.name, runtime="litert").bundle.plan.cases
+
+
+def test_turning_off_the_try_on_this_computer_lifts_no_limit_of_the_phones(project, refusal):
+    entry = f'[[models]]\nfile = "{stamped(project / "m.onnx", opset=22)}"\npreflight = false\n'
+    assert "needs onnx 1.21.0 or later" in refusal(toml=entry + library("1.20.0"))
+
+
+@pytest.mark.parametrize("folder", ["new", "release"])
+def test_each_side_s_encoder_is_held_to_the_same_limits(project, refusal, folder):
+    for each in ("new", "release"):
+        decoders.encoder_and_decoder(project / each)
+    encoder = onnx.load(project / folder / "encoder_model.onnx")
+    encoder.ir_version = 14
+    onnx.save(encoder, project / folder / "encoder_model.onnx")
+    entry = (
+        '[[models]]\nfile = "new/decoder_model_merged.onnx"\nbaseline = "release/decoder_model_merged.onnx"\n'
+        'generate = { encoder = "new/encoder_model.onnx", prompt = [1], new_tokens = 2 }\n'
+    )
+    assert f"{folder}/encoder_model.onnx needs onnx 1.32.0 or later" in refusal(toml=entry + library("1.29.0"))
+
+
+def test_no_job_asks_for_webgpu_of_a_release_without_it(project, plan):
+    name = stamped(project / "m.onnx")
+    planned = plan(name, toml=library("1.21.0"), scenarios=["gpu_default"]).planned
+    assert not planned.bundles and "1.22.0" in planned.unsupported[0].reason
+    assert plan(name, toml=library("1.22.0"), scenarios=["gpu_default"]).bundle.plan.cases

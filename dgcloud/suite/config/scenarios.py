@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.runtimes import RUNTIMES, Runtime, readers_of
+from dgcloud.runtimes import RUNTIMES, Runtime, readers_of, release_numbers
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.places import Place
@@ -13,6 +13,7 @@ from dgcloud.suite.config.validation import spelled
 
 MAX_LOOPS = 64
 _TAKE_PROVIDER_OPTIONS = ("xnnpack", "gpu", "qnn")
+_FIRST_WITH_WEBGPU = "1.22.0"  # The Java API of earlier releases of ONNX Runtime has no `addWebGPU`.
 
 # A scenario's place here is its game loop. The first ten have the numbers of TFLite's Firebase app.
 BUILT_IN = {
@@ -92,6 +93,10 @@ def obstacle(runtime: Runtime, scenario: Scenario, settings: RuntimeSettings | N
         return lack + spec.backend_advice
     if backend == "hexagon" and not (settings and (settings.libraries or settings.aar)):
         return "Hexagon's libraries are not packed; add their AAR to `libraries` in [runtimes.tflite]"
+    version = settings.version if settings else None
+    is_webgpu = runtime == "onnx" and backend == "gpu"
+    if is_webgpu and version and release_numbers(version) < release_numbers(_FIRST_WITH_WEBGPU):
+        return f"onnx {version} has no WebGPU; set version to {_FIRST_WITH_WEBGPU} or later in [runtimes.onnx]"
     if scenario.provider_options and not spec.takes_provider_options:
         return f"provider_options are for onnx, not {runtime}; remove them from the scenario"
     if scenario.provider_options and backend not in _TAKE_PROVIDER_OPTIONS:

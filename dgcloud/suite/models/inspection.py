@@ -260,15 +260,21 @@ class Inspector:
         )
 
     def check_portable(self, model: Model, files: Files) -> None:
+        """Refuses a model whose file or encoder the phones could not load."""
+        self._check_portable_file(model, files)
+        if encoder := encoder_files(model):
+            self._check_portable_file(model, encoder)
+
+    def _check_portable_file(self, model: Model, files: Files) -> None:
         settings = model.library.settings
         is_checked = self.for_phones and model.table.preflight
         operators = files.special_operators
         portability.check_x86_operators(files.label, operators, settings, self.progress, refuse_arm=is_checked)
         if is_checked:
             portability.check_extensions(files.label, operators, settings)
+        if self.for_phones:
             oldest = files.format.oldest_library(files.path, model.runtime)
             portability.check_release(files.label, oldest, model.library, self.progress)
-        if self.for_phones:
             files.format.check_for_phones(files.companions.keys(), files.label)
             java_limits.check_file(model, files.size_bytes, files.label)
 

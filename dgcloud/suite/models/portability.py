@@ -1,6 +1,5 @@
 """What may run on this computer, and yet not on phones."""
 
-import re
 import zipfile
 from collections.abc import Set
 from pathlib import Path
@@ -9,6 +8,7 @@ from dgcloud.errors import UsageError
 from dgcloud.host.engines import installed_version
 from dgcloud.host.engines.onnx_domains import EXTENSIONS, NCHWC
 from dgcloud.progress import Progress
+from dgcloud.runtimes import release_numbers
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.models.formats.port import OldestLibrary
 from dgcloud.suite.models.libraries import ChosenLibrary
@@ -52,11 +52,12 @@ def check_release(label: str, oldest: OldestLibrary | None, library: ChosenLibra
     runtime, version = library.runtime, library.label
     if oldest is None:
         here = installed_version(runtime)
-        if here and (runtime == "tflite" or _numbers(here) > _numbers(version)):  # LiteRT succeeded TFLite.
+        # LiteRT succeeded TFLite.
+        if here and (runtime == "tflite" or release_numbers(here) > release_numbers(version)):
             progress.notice(
                 f"This computer's runtime is newer than the phones' {runtime} {version}, and may load more."
             )
-    elif _numbers(version) < _numbers(oldest.version):
+    elif release_numbers(version) < release_numbers(oldest.version):
         remedy = f'Export it for the older release, or set version = "{oldest.version}" under [runtimes.{runtime}].'
         if runtime == "tflite":  # Its last Android library is the default.
             remedy = 'Convert it for the older release, or set runtime = "litert".'
@@ -64,10 +65,6 @@ def check_release(label: str, oldest: OldestLibrary | None, library: ChosenLibra
             f"{label} needs {runtime} {oldest.version} or later for its {oldest.cause}, and the phones get {version}.",
             remedy,
         )
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,9}", version)[:3]]
 
 
 def _may_hold_extensions(aar: Path) -> bool:
