@@ -86,7 +86,7 @@ def make_plans(
     `preflight` is one that the caller has started early. It is closed here.
     """
     planned = Planned(bundles=[])
-    models = _runnable(suite, planned)
+    models = _runnable(suite, planned, for_phones=for_phones)
     if len(planned.order) > MAX_CASES:
         raise UsageError(
             f"{len(planned.order):,} cases are over the limit of {MAX_CASES:,} for one run.",
@@ -137,7 +137,7 @@ def _naming(model: Model) -> Iterator[None]:
         raise UnfitModel(model.name, error) from error
 
 
-def _runnable(suite: Suite, planned: Planned) -> list[Model]:
+def _runnable(suite: Suite, planned: Planned, *, for_phones: bool) -> list[Model]:
     """Each model with only the scenarios that a device could run. `planned` takes note of the rest."""
     models = []
     for model in suite.models:
@@ -145,6 +145,8 @@ def _runnable(suite: Suite, planned: Planned) -> list[Model]:
         for scenario in model.scenarios:
             planned.order.append((model.name, scenario.name))
             reason = obstacle(model.runtime, scenario, model.library.settings) or _cannot_generate(model, scenario)
+            if for_phones and not suite.purpose.chooses_sides:  # Its sides are chosen already.
+                reason = reason or _lacking_on_phones(model, scenario)
             if reason:
                 planned.note_unsupported(model, scenario, reason)
             else:
@@ -152,6 +154,15 @@ def _runnable(suite: Suite, planned: Planned) -> list[Model]:
         if scenarios:
             models.append(replace(model, scenarios=scenarios))
     return models
+
+
+def _lacking_on_phones(model: Model, scenario: Scenario) -> str | None:
+    if scenario.backend == "qnn" and not model.library.settings.aar:
+        return (
+            "The default library has no QNN; in [runtimes.onnx], set `aar` to Microsoft's onnxruntime-android-qnn, "
+            "and add Qualcomm's qnn-runtime to `libraries`"
+        )
+    return None
 
 
 def _cannot_generate(model: Model, scenario: Scenario) -> str | None:

@@ -34,7 +34,7 @@ def executed(tmp_path_factory):
         {"file": "large.onnx"},
         {"file": "cut.onnx", "preflight": False, "inputs": {"x": {"shape": [1, 16], "dtype": "float32"}}},
         *bench.golden_tables(folder, net, "y", session.run(None, {"x": x})[0]),
-        net | {"scenarios": ["cpu_2threads", "xnnpack_1thread", "gpu_default", "nnapi", "qnn"]},
+        net | {"scenarios": ["cpu_2threads", "xnnpack_1thread", "gpu_default", "nnapi"]},
         net | {"name": "studied", "profile": True, "timing": {"compile_runs": 2, "load_runs": 4}},
         net | {"name": "future", "min_sdk": 99},
         net | {"name": "long", "timing": {"num_runs": 5000}},
@@ -70,7 +70,6 @@ def test_a_type_that_java_cannot_pass_is_unsupported_by_name(executed):
         ("xnnpack_1thread", "--use_xnnpack"),
         ("gpu_default", "--use_webgpu"),
         ("nnapi", "--use_nnapi"),
-        ("qnn", "Microsoft's onnxruntime-android-qnn"),
     ],
 )
 def test_a_provider_that_the_build_lacks_has_no_time(executed, scenario, advice):

@@ -101,7 +101,7 @@ WORK_KEYS = {
     "scenarios.nnapi_accelerator_name": Edit(None, "google-edgetpu", backend("nnapi")),
     "scenarios.nnapi_execution_preference": Edit(None, "low_power", backend("nnapi")),
     "scenarios.disable_nnapi_cpu": Edit(None, False, backend("nnapi")),
-    "scenarios.qualcomm_power_mode": Edit(None, "burst", backend("qnn")),
+    "scenarios.qualcomm_power_mode": Edit(None, "burst", backend("qnn") | {"runtimes.aar": "one.aar"}),
     "scenarios.provider_options": Edit(None, {"intra_op_num_threads": 2}, backend("xnnpack")),
     "runtimes.version": Edit(None, "1.0.0"),
     "runtimes.aar": Edit("one.aar", "two.aar"),

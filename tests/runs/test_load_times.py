@@ -44,7 +44,7 @@ def test_a_quick_load_says_nothing_of_another_device_or_scenario(bench):
     assumed_secs = estimate_secs(bench)
     store_run(bench, [100])
     assert estimate_secs(bench, devices=2) == assumed_secs
-    assert estimate_secs(bench, "qnn") == assumed_secs
+    assert estimate_secs(bench, "gpu_default") == assumed_secs
 
 
 def test_a_model_that_has_grown_is_taken_to_load_longer(bench):

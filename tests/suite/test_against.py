@@ -172,9 +172,10 @@ def test_a_model_that_moves_to_another_runtime_is_paired(against, project, for_p
     assert made.bundle.plan.cases[0].baseline.shared_workload is not None
 
 
-def test_two_libraries_never_share_the_npu(against):
-    keys = 'scenarios = ["cpu_1thread", "qnn"]'
-    made = against(with_version("1.20.0", keys), with_version("1.21.0", keys), for_phones=True)
+def test_two_libraries_never_share_the_npu(against, project):
+    own = entry(keys='scenarios = ["cpu_1thread", "qnn"]') + '[runtimes.onnx]\naar = "ort.aar"'
+    (project / "ort.aar").write_bytes(b"one build")
+    made = against(own, own, change=lambda: (project / "ort.aar").write_bytes(b"another"), for_phones=True)
     assert states(made) == {"a/cpu_1thread": ("paired", "a"), "a/qnn": ("not_comparable", None)}
     assert "would both use the NPU" in reason(made)
 

@@ -34,7 +34,7 @@ def test_a_quantised_model_rounds_as_its_baseline_does_only_if_it_is_the_same(pr
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
-    [("num_threads = 2", (False, False)), ('backend = "qnn"', (True, False)), ("allow_fp16 = true", (False, True))],
+    [("num_threads = 2", (False, False)), ('backend = "nnapi"', (True, False)), ("allow_fp16 = true", (False, True))],
 )
 def test_a_scenario_may_change_the_arithmetic(project, plan, git, settings, expected):
     models.onnx_model(project / "m.onnx")

@@ -79,3 +79,12 @@ def test_no_job_asks_for_webgpu_of_a_release_without_it(project, plan):
     planned = plan(name, toml=library("1.21.0"), scenarios=["gpu_default"]).planned
     assert not planned.bundles and "1.22.0" in planned.unsupported[0].reason
     assert plan(name, toml=library("1.22.0"), scenarios=["gpu_default"]).bundle.plan.cases
+
+
+def test_no_job_asks_for_qnn_of_the_library_without_it(project, plan):
+    name = stamped(project / "m.onnx")
+    planned = plan(name, scenarios=["qnn"]).planned
+    assert not planned.bundles and "onnxruntime-android-qnn" in planned.unsupported[0].reason
+    assert plan(name, scenarios=["qnn"], for_phones=False).bundle.plan.cases
+    (project / "qnn.aar").touch()
+    assert plan(name, scenarios=["qnn"], toml='[runtimes.onnx]\naar = "qnn.aar"').bundle.plan.cases
