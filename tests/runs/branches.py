@@ -137,7 +137,7 @@ class Branch:
 
     def fingerprints(self):
         """Those that `accept` would write."""
-        return list(named_fingerprints(self.folder, [], None)[1].values())
+        return list(named_fingerprints(self.folder, [], None, since=None)[1].values())
 
     def plan(self, for_phones=True):
         suite = load_suite(SuiteRequest(cwd=self.folder, against="main"))
