@@ -38,6 +38,10 @@ _ROUTINE_REASON = re.compile(
 _DIED = re.compile(r"Process (\S+) \(pid (\d{1,9})\) has died")
 _INSTRUMENTED = re.compile(r"Force stopping (\S+) .*: start instr")
 _NOT_RESPONDING = re.compile(r"ANR in ([\w.:]+)")
+SHELL_REPORT = (
+    r"(?:.*: line \d+: +\d+ )?(?:Segmentation fault|Aborted|Killed|Illegal instruction|Bus error|Trap)\b(?! [a-z]+ )"
+)
+"""How a shell starts its line about a command that a signal ended."""
 _SHELL_SIGNAL = re.compile(r"(?:^|\d )(?:Segmentation fault|Illegal instruction|Aborted)(?:$| +\(core|  )")
 
 

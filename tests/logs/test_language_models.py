@@ -1,5 +1,7 @@
 """llama-bench's four formats, and LiteRT-LM's two."""
 
+import csv
+import io
 import json
 from statistics import median
 
@@ -132,3 +134,35 @@ def test_litert_lm_is_filed_under_the_back_end_that_ran(extracted):
 def test_a_run_of_litert_lm_that_recorded_no_turn_has_failed(extracted):
     document = extracted(LITERT_LM.partition("  Prefill Turns")[0] + "    No prefill turns recorded.\n")
     assert ([result.status for result in document.results], document.complete) == (["failed"] * 2, False)
+
+
+@pytest.mark.parametrize("name", ["llama-table", "llama-csv", "llama-json-lines"])
+@pytest.mark.parametrize(
+    "ending",
+    ["main: error: failed to load model 'b.gguf'", "ggml.c:9: GGML_ASSERT(n) failed\nAborted (core dumped)", "Killed"],
+)
+def test_llama_bench_that_dies_between_tests_is_incomplete(extracted, name, ending):
+    rows = EVERY_FORMAT[name].partition("\nbuild: ")[0]
+    document = extracted(f"{rows}{ending}\n")
+    assert len(document.results) == len(extracted(rows).results)
+    assert not document.complete
+    assert any(ending.splitlines()[-1] in problem.message for problem in document.problems)
+
+
+def test_a_death_after_a_whole_table_is_another_programs(extracted):
+    assert extracted(LLAMA_TABLE + "Killed\n").complete
+
+
+def test_a_table_is_read_from_a_quotation(extracted):
+    quoted = "".join(f"> {line}\n" for line in LLAMA_TABLE.splitlines())
+    results = extracted(quoted).results
+    assert [each.latency_ms for each in results] == [each.latency_ms for each in extracted(LLAMA_TABLE).results]
+    assert results[0].conditions.runtime_version == "abc1234"
+
+
+def test_csv_is_read_after_a_program_has_dropped_its_quotes(extracted):
+    header, *rows = csv.reader(llama_csv(LLAMA_FIELDS).splitlines())
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
+    (result,) = extracted(text.getvalue()).results
+    assert result.latency_ms.mean == 30

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain, islice
 
 from dgcloud.logs import json_text
+from dgcloud.logs.crashes import SHELL_REPORT
 from dgcloud.logs.findings import Findings, ImportedResult
 from dgcloud.logs.importers.llama_bench_tests import HARNESS, Test, result_of, result_of_fields
 from dgcloud.logs.lines import Line, Needles
@@ -20,6 +21,10 @@ _OTHER_LINES = 50
 """What the tool writes to stderr may lie between its rows."""
 _TEST = re.compile(r"(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: @ d(\d{1,9}))?")
 _BUILD = re.compile(r"build: (\w{1,40}) \(")
+_TABLE_ROW = re.compile(r"\|")
+_CSV_ROW = re.compile(r'"|\w{1,40},')
+_MORE_OUTPUT = re.compile(r'[|"{\]]|\w{1,40},|build: ')
+_DEATH = re.compile(rf"\w+: error: failed to |{SHELL_REPORT}")
 _TABLE_FIELDS = {"backend": "backends", "ngl": "n_gpu_layers", "dev": "devices", "threads": "n_threads"}
 _NO_OPTIONS = ("model", "params", "size", "backend", "threads", "test", "t/s")
 
@@ -68,30 +73,35 @@ class LlamaBenchReader:
         names = header.message.split(",")
         if "avg_ts" not in names:
             return
-        for row in _rows(header, '"', ends=lambda message: ",n_threads," in message):
+        for row in _rows(header, _CSV_ROW, ends=lambda message: ",n_threads," in message):
             values = next(csv.reader([row.message]))
-            if len(values) == len(names) and row.message.endswith('"'):
+            is_cut = row.message.startswith('"') and not row.message.endswith('"')
+            if len(values) == len(names) and not is_cut:
                 self._add(partial(result_of_fields, dict(zip(names, values, strict=True))), "csv", row)
             else:
                 self._report_cut(row.number)
 
     def _table(self, header: Line) -> None:
-        names = _cells(header.message)
+        names = _cells(_unquoted(header))
         if names[:1] != ["model"] or names[-2:] != ["test", "t/s"]:
             return
         first = len(self._findings.results)
         last = header
-        for row in _rows(header, "|", ends=lambda message: message.endswith(" t/s |") or bool(_BUILD.match(message))):
-            values, last = _cells(row.message), row
+        for row in _rows(
+            header, _TABLE_ROW, ends=lambda message: message.endswith(" t/s |") or bool(_BUILD.match(message))
+        ):
+            values, last = _cells(_unquoted(row)), row
             if len(values) != len(names) or not row.message.endswith("|"):
                 self._report_cut(row.number)
             elif values[0].strip("-:"):
                 self._add(partial(_result_of_row, dict(zip(names, values, strict=True))), "console", row)
+            else:
+                self._report_death_after(row)
         for after in islice(last.later(), _OTHER_LINES):
-            if build := _BUILD.match(after.message):
+            if build := _BUILD.match(_unquoted(after)):
                 for imported in self._findings.results[first:]:
                     imported.result.conditions.runtime_version = build[1]
-            if build or after.message.startswith("|"):
+            if build or _unquoted(after).startswith("|"):
                 break
 
     def _add(self, read: Callable[[], Result], channel: str, line: Line) -> None:
@@ -106,6 +116,18 @@ class LlamaBenchReader:
             self._findings.warnings.append(f"{HARNESS} found no device, so the model ran on the CPU: {result.label}.")
         self._findings.claim(line)
         self._findings.add(ImportedResult(result, channel, line.number))
+        self._report_death_after(line)
+
+    def _report_death_after(self, row: Line) -> None:
+        """Reports an error or a signal in place of the next row. The tool stops there, and skips its other tests."""
+        following = (each for each in row.later() if each.number > self._read_to)
+        for line in islice(following, _OTHER_LINES):
+            message = _unquoted(line)
+            if _MORE_OUTPUT.match(message):
+                return
+            if _DEATH.match(message):
+                self._findings.report("benchmark_failed", f"{HARNESS} stopped early: {message}", line.number)
+                return
 
     def _report_cut(self, line: int) -> None:
         self._findings.report("cut_off", f"The output of {HARNESS} is cut off or garbled.", line)
@@ -124,16 +146,21 @@ def _from_opening(line: Line) -> re.Match[str] | None:
     return _OPENING.search(text)
 
 
-def _rows(header: Line, start: str, ends: Callable[[str], bool]) -> Iterator[Line]:
+def _rows(header: Line, start: re.Pattern[str], ends: Callable[[str], bool]) -> Iterator[Line]:
     others = 0
     for line in header.later():
-        if ends(line.message) or others > _OTHER_LINES:
+        if ends(_unquoted(line)) or others > _OTHER_LINES:
             return
-        if line.message.startswith(start):
+        if start.match(_unquoted(line)):
             others = 0
             yield line
         else:
             others += 1
+
+
+def _unquoted(line: Line) -> str:
+    """Returns the message without the marks of a quotation in Markdown or in a mail."""
+    return line.message.lstrip("> ")
 
 
 def _cells(row: str) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from itertools import chain, islice
 
 from dgcloud.logs.causes import kind_of
+from dgcloud.logs.crashes import SHELL_REPORT
 from dgcloud.logs.figures import NUMBER, Unit, to_ms
 from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult, shorten
 from dgcloud.logs.importers.onnx_perf_setup import COMMAND, NEEDLES, Setup
@@ -31,7 +32,7 @@ _FIRST_FIGURES = ("load", "first", "total")
 _FIGURE = re.compile(rf"(?P<label>[A-Z][\w ]{{5,40}}?)(?::| is) ?(?P<figure>{NUMBER}) ?(?P<unit>ms|s|sec|bytes)?$")
 _FAILURE = re.compile(r"Run failed: ?(.+)")
 _DEATH = re.compile(
-    r"(?:.*: line \d+: +\d+ )?(?:Segmentation fault|Aborted|Killed|Illegal instruction|Bus error|Trap)\b(?! [a-z]+ )"
+    rf"{SHELL_REPORT}"
     r"|terminate called|libc\+\+abi: terminating|CANNOT LINK EXECUTABLE|\w+ is not supported in this build"
     r"|.*onnxruntime_perf_test: .*(?:not found|Permission denied|No such file|not executable|error while loading)"
 )
