@@ -31,6 +31,7 @@ def pinned_lines(runs: Sequence[CellSummary]) -> Iterator[PinnedCell]:
     if latest.facts:
         line.fingerprint, line.known_acceptance = latest.fingerprint, latest.known_acceptance
         line.declared_outputs = latest.facts.outputs or None
+        line.stated_settings = latest.facts.stated_settings or None
 
     figures = {TOP_1.name: _rounded(latest.values_in([latest], TOP_1))}
     for metric in METRICS:
@@ -83,6 +84,7 @@ def _runs_of(line: PinnedCell, rows: Sequence[PinnedCell]) -> list[CellSummary]:
             fingerprint=line.fingerprint,
             known_acceptance=line.known_acceptance,
             outputs=line.declared_outputs or {},
+            stated_settings=line.stated_settings or {},
         ),
     )
     runs = []

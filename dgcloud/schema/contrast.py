@@ -80,6 +80,8 @@ class ModelFacts(Document):
     outputs: dict[str, DeclaredOutput] = {}
     positions: dict[str, int] = {}
     """Those of its inputs and outputs, such as `output 'boxes'`, where an app reaches them by position."""
+    stated_settings: dict[str, str] = {}
+    """What a language model's file states beside its weights, such as its tokeniser. Long values are hashed."""
     real_inputs: bool = False
     """Its data is the user's or natural text, and none of it is random."""
     skippable_work: str | None = None

@@ -36,6 +36,7 @@ class PinnedCell(Cell):
     """As `Series.method`, by metric."""
     outputs: dict[str, OutputType] | None = None
     declared_outputs: dict[str, DeclaredOutput] | None = None
+    stated_settings: dict[str, str] | None = None
     scored_samples: int | None = None
     fingerprint: str | None = None
     known_acceptance: str | None = None

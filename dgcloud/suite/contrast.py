@@ -29,6 +29,7 @@ def model_facts(prepared: Prepared, named: ModelFacts, inspector: Inspector) -> 
     """Adds what the model's file and data show to `named`, which has its name and fingerprint."""
     facts = named.model_copy(update={"real_inputs": _has_real_inputs(prepared), "labels_id": _labels_id(prepared)})
     if generation := prepared.workload.generation:
+        facts.stated_settings = prepared.model.format.stated_settings(prepared.model.table.file)
         if passage := generation.passage:
             digest = hashlib.sha256(repr(passage.prompt + passage.scored).encode()).hexdigest()[:8]
             facts.methods = {PERPLEXITY.name: f"{len(passage.scored)} tokens ({digest})"}

@@ -44,6 +44,11 @@ CASES = {
     "accuracy": ("paired", now({"accuracy.passed": False}), "regression"),
     "undecided": ("history", now({"accuracy.undecided": "noisy"}), "inconclusive"),
     "interface": ("paired", now({"work.outputs.dtype": "int64"}), "regression"),
+    "stated_settings": (
+        "paired",
+        now({"facts.stated_settings": {"eos": "9"}, "baseline.facts.stated_settings": {"eos": "2"}}),
+        "inconclusive",
+    ),
     "infinite": ("paired", now({"work.outputs.infinite": "some"}), "regression"),
     "collapse": ("paired", now({"accuracy.varies": False}), "regression"),
     "fall_back": ("paired", now({"backend.observed": "cpu"}), "regression"),

@@ -63,6 +63,7 @@ LESS_ACCURATE = now({"accuracy.metrics": {"top_1": 0.87}})
 RESIZED = now({"work.outputs.shape": [1, 50]})
 OPEN_THEN = Situation({"baseline.facts.outputs.open_axes": [1]}, {"facts.outputs.open_axes": [1]})
 FIRST_THEN = Situation({"baseline.facts.positions": {"output 'y'": 0}}, {"facts.positions": {"output 'y'": 0}})
+STATED_THEN = Situation({"baseline.facts.stated_settings": {"eos": "2"}}, {"facts.stated_settings": {"eos": "2"}})
 OPEN_NOW = now({"facts.outputs.open_axes": [1]})
 INT8 = now({"work.outputs.dtype": "int8"})
 WAS_INT8 = now({"pairs.baseline_outputs.dtype": "int8"})
@@ -144,6 +145,7 @@ COMPARED = [
     ("facts.fingerprint", "newer", "1 1 1", SLOWER | ACCEPTED),
     ("facts.work_digest", "other", "0 5 0", SAME_MODEL_ON_NEW_OS | Situation(earlier={"facts.work_digest": "old"})),
     ("facts.positions", {"output 'y'": 1}, "1 1 0", FIRST_THEN),
+    ("facts.stated_settings", {"eos": "9"}, "5 5 5", STATED_THEN),
     ("facts.argument", "other", "0 1 1", SLOWER | ACCEPTED),
     ("facts.real_inputs", False, "5 5 5", now({"facts.skippable_work": "If"})),
     ("facts.skippable_work", "If", "5 5 5", RANDOM_INPUTS),
@@ -237,6 +239,7 @@ COMPARED = [
     ("baseline.facts.outputs.chosen", True, "5", UNTRAINED | FAR_OUTPUTS),
     ("baseline.contrast.is_coarse", True, "0", now({"pairs.metrics": perplexities(20, 24)})),
     ("baseline.facts.positions", {"output 'y'": 1}, "1", now({"facts.positions": {"output 'y'": 0}})),
+    ("baseline.facts.stated_settings", {"eos": "9"}, "5", now({"facts.stated_settings": {"eos": "2"}})),
     ("baseline.contrast.does_less_work", True, "5"),
     ("baseline.facts.known_acceptance", ACCEPTANCE.id, "1", SLOWER | ACCEPTED),
     ("baseline.facts.argument", "other", "1", SLOWER | ACCEPTED | now({"facts.argument": "renamed"})),

@@ -124,3 +124,15 @@ def test_an_abort_in_the_engine_fails_one_cell(project):
     aborted, sound = (record for record in execute(planned) if record.type == "cell")
     assert (aborted.status, sound.status) == ("failed", "ok")
     assert "SIGABRT" in aborted.error
+
+
+def test_a_bundles_settings_are_its_tokens_and_templates_and_not_its_author(tmp_path):
+    def changed(**options):
+        path = bundles.bundle(tmp_path / f"{next(iter(options))}.litertlm", **options)
+        return [key for key, value in detect(path).stated_settings(path).items() if plain.get(key) != value]
+
+    path = bundles.bundle(tmp_path / "plain.litertlm")
+    plain = detect(path).stated_settings(path)
+    assert changed(author="another") == []
+    assert changed(stop=198) == ["stop_tokens"]
+    assert changed(metadata='jinja_prompt_template: "{{"') == ["jinja_prompt_template"]

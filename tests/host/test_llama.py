@@ -149,10 +149,10 @@ def test_the_default_gate_passes_a_quantisation_and_not_a_corrupted_one(project,
     gguf_models.llama(project / "base.gguf", tokeniser=True)
     gguf_models.llama(project / "sound.gguf", kind="Q8_0", tokeniser=True)
     gguf_models.llama(project / "corrupted.gguf", kind="Q4_0", tokeniser=True, edit=gguf_models.CORRUPTIONS["empty"])
+    gguf_models.llama(project / "endless.gguf", tokeniser=True, keys={"tokenizer.ggml.eos_token_id": 100})
     generate = {"prompt_tokens": 16, "new_tokens": 8}
-    entries = [
-        {"file": f"{name}.gguf", "baseline": "base.gguf", "generate": generate} for name in ("sound", "corrupted")
-    ]
+    names = ("sound", "corrupted", "endless")
+    entries = [{"file": f"{name}.gguf", "baseline": "base.gguf", "generate": generate} for name in names]
     configure(project, entries)
     assert cli("submit").returncode == 0
     verdict = json.loads(cli("gate", "--json").stdout)
@@ -162,6 +162,8 @@ def test_the_default_gate_passes_a_quantisation_and_not_a_corrupted_one(project,
         for check in cell["checks"]
         if check["name"] == "agreement"
     }
+    held = [cell["model"] for cell in verdict["cells"] for check in cell["checks"] if check["name"] == "settings"]
+    assert held == ["endless"]
     assert outcomes["sound"] == "pass"
     assert outcomes["corrupted"] in ("regression", "inconclusive")
     assert verdict["outcome"] != "pass"

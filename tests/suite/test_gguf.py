@@ -3,6 +3,7 @@
 import shutil
 import struct
 import zipfile
+from types import SimpleNamespace
 
 import gguf
 import numpy as np
@@ -20,6 +21,7 @@ from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.graphs.training import compare_weights
+from dgcloud.suite.models.portability import check_release
 from dgcloud.suite.planning import make_plans
 from tests import gguf_models, llama_builds
 from tests.gguf_models import llama, llama_weights
@@ -201,3 +203,48 @@ def test_a_merged_adapter_is_training_although_it_leaves_the_norms(tmp_path):
 def test_a_corrupted_quantisation_is_never_taken_for_training(tmp_path, fault, baseline):
     corrupted = {"kind": "Q4_0", "edit": gguf_models.CORRUPTIONS[fault]}
     assert change(tmp_path, {"kind": baseline}, corrupted) == "rearranged"
+
+
+def stated(path, **options):
+    path = llama(path, tokeniser=True, **options)
+    return detect(path).stated_settings(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kind": "Q4_0", "keys": {"general.file_type": 2}},
+        {"split_max_tensors": 8},
+        {"keys": {"llama.rope.freq_base": 10_000, "llama.attention.key_length": 32}},
+        {"keys": {"tokenizer.ggml.eos_token_id": 2, "tokenizer.ggml.padding_token_id": 0}},
+    ],
+)
+def test_a_sound_conversion_states_the_same_settings(tmp_path, options):
+    assert stated(tmp_path / "after.gguf", **options) == stated(tmp_path / "before.gguf")
+
+
+@pytest.mark.parametrize("key", ["llama.rope.freq_base", "tokenizer.ggml.eos_token_id", "tokenizer.chat_template"])
+def test_an_edited_key_is_another_setting(tmp_path, key):
+    assert stated(tmp_path / "after.gguf", keys={key: 100}) == stated(tmp_path / "before.gguf") | {key: "100"}
+
+
+def test_two_swapped_tokens_are_another_setting(tmp_path, monkeypatch):
+    before = stated(tmp_path / "before.gguf")
+    monkeypatch.setattr(gguf_models, "TOKENS", [*gguf_models.TOKENS[:-2], *gguf_models.TOKENS[:-3:-1]])
+    after = stated(tmp_path / "after.gguf")
+    assert [key for key in before if before[key] != after[key]] == ["tokenizer.ggml.tokens"]
+
+
+def test_a_missing_archive_is_not_called_an_older_release():
+    notices = []
+    progress = Progress()
+    progress.notice = notices.append
+    library = SimpleNamespace(runtime="llama.cpp", label="without an archive", settings=SimpleNamespace(aar=None))
+    check_release("net.gguf", None, library, progress)
+    assert notices == []
+
+
+def test_a_written_prompt_that_is_too_long_is_to_be_shortened(tmp_path):
+    llama(tmp_path / "net.gguf")
+    configure(tmp_path, {"host": str(llama_builds.host_build())}, generate={"prompt": [5] * 600})
+    assert "Shorten `prompt`" in refusal(planned, tmp_path, False)

@@ -57,6 +57,7 @@ def all_checks() -> list[CheckSpec]:
         CheckSpec("accuracy", outputs.accuracy, "outputs", acceptable=False, needs_figures=False),
         CheckSpec("accuracy", outputs.undecided, "outputs"),
         CheckSpec("interface", interface.interface, "outputs"),
+        CheckSpec("settings", interface.stated_settings, "outputs"),
         CheckSpec("infinite", interface.infinite, "outputs"),
         CheckSpec("collapse", outputs.collapse, "outputs", ("allow_collapse",)),
         CheckSpec("backend", execution.fall_back, "execution", acceptable=False),

@@ -189,7 +189,7 @@ def check_context(needed: int, context: int | None) -> None:
     if context is not None and needed > context:
         raise UsageError(
             f"this generation needs {needed:,} positions, and the model has {context:,}.",
-            "Lower `prompt_tokens`, `new_tokens` or `depth`.",
+            "Shorten `prompt`, or lower `prompt_tokens`, `new_tokens` or `depth`.",
         )
 
 

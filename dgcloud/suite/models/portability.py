@@ -8,7 +8,7 @@ from dgcloud.errors import UsageError
 from dgcloud.host.engines import installed_version
 from dgcloud.host.engines.onnx_domains import EXTENSIONS, NCHWC
 from dgcloud.progress import Progress
-from dgcloud.runtimes import release_numbers
+from dgcloud.runtimes import RUNTIMES, release_numbers
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.models.formats.port import OldestLibrary
 from dgcloud.suite.models.libraries import ChosenLibrary
@@ -46,8 +46,8 @@ def check_extensions(label: str, operators: Set[str], settings: RuntimeSettings)
 
 
 def check_release(label: str, oldest: OldestLibrary | None, library: ChosenLibrary, progress: Progress) -> None:
-    """Refuses a model that is too new for the phones' library. The version of a user's own AAR is unknown."""
-    if library.settings.aar:
+    """Refuses a model that is too new for the phones' library. The version of a user's own build is unknown."""
+    if library.settings.aar or RUNTIMES[library.runtime].needs_builds:
         return
     runtime, version = library.runtime, library.label
     if oldest is None:

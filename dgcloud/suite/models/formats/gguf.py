@@ -61,6 +61,9 @@ class Gguf(ModelFormat):
     def architecture(self, path: Path) -> str | None:
         return _header(path).architecture
 
+    def stated_settings(self, path: Path) -> dict[str, str]:
+        return _header(path).settings
+
     def holds_tokeniser(self, path: Path) -> bool:
         return _header(path).has_tokeniser
 

@@ -9,10 +9,13 @@ import gguf
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.files import cut_off
+from dgcloud.suite.models.formats.gguf_settings import settings_among
+from dgcloud.suite.models.formats.port import hashed_setting
 
 _UNQUANTISED = ("F64", "F32", "F16", "I64", "I32", "I16", "I8")
 _ARRAY_START = struct.Struct("<IQ")
 _LENGTH = struct.Struct("<Q")
+_LONGEST_SHOWN = 24
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Header:
     tensors: list[StoredTensor]
     has_unknown_types: bool
     """Some tensors are of a type that is newer than the package, and are not among `tensors`."""
+    settings: dict[str, str]
 
     @property
     def is_quantised(self) -> bool:
@@ -48,7 +52,7 @@ class _Reader(gguf.GGUFReader):  # type: ignore[misc]
     has_unknown_types = False
 
     def _get_field_parts(self, orig_offs: int, raw_type: int) -> Any:
-        """Steps over an array, and gives only its length. The package takes seconds to list a vocabulary."""
+        """Steps over an array, and gives its bytes and its length. The package takes seconds to list a vocabulary."""
         if raw_type != gguf.GGUFValueType.ARRAY:
             return super()._get_field_parts(orig_offs, raw_type)
         content = self.data.data
@@ -59,7 +63,8 @@ class _Reader(gguf.GGUFReader):  # type: ignore[misc]
                 end += _LENGTH.size + _LENGTH.unpack_from(content, end)[0]
         else:
             end += count * self.gguf_scalar_to_np[item_type](0).itemsize
-        return end - orig_offs, [self._get(orig_offs + 4, "uint64")], [0], [gguf.GGUFValueType.UINT64]
+        parts = [self._get(orig_offs + 4, "uint64"), self.data[orig_offs + _ARRAY_START.size : end]]
+        return end - orig_offs, parts, [0], [gguf.GGUFValueType.ARRAY]
 
     def _build_tensors(self, start_offs: int, fields: list[gguf.ReaderField]) -> None:
         known = [field for field in fields if int(field.parts[-2][0]) in gguf.GGML_QUANT_SIZES]
@@ -68,8 +73,24 @@ class _Reader(gguf.GGUFReader):  # type: ignore[misc]
 
     def value(self, key: str, kind: type) -> Any:
         field = self.get_field(key)
-        value = field.contents() if field else None
+        if field is None:
+            return None
+        is_array = field.types[0] == gguf.GGUFValueType.ARRAY
+        value = int(field.parts[-2][0]) if is_array else field.contents()
         return value if isinstance(value, kind) else None
+
+
+def _as_text(field: gguf.ReaderField) -> str:
+    """Equal numbers give equal text, whatever their types."""
+    content = field.parts[-1]
+    kind = field.types[0]
+    if kind == gguf.GGUFValueType.STRING and content.size <= _LONGEST_SHOWN:
+        return repr(content.tobytes().decode(errors="replace"))
+    if kind in (gguf.GGUFValueType.STRING, gguf.GGUFValueType.ARRAY):
+        return hashed_setting(content.data)
+    if kind == gguf.GGUFValueType.BOOL:
+        return "true" if content[0] else "false"
+    return f"{content[0]:.7g}"
 
 
 def read_header(path: Path, label: str) -> Header:
@@ -93,6 +114,7 @@ def read_header(path: Path, label: str) -> Header:
             other_purpose=_other_purpose(reader, architecture),
             tensors=tensors,
             has_unknown_types=reader.has_unknown_types,
+            settings=settings_among({key: _as_text(field) for key, field in reader.fields.items()}, architecture),
         )
     except (ValueError, LookupError, OverflowError, struct.error) as error:
         raise cut_off(label) from error

@@ -14,7 +14,15 @@ from dgcloud.suite.files import cut_off, mapped
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths, check_context
 from dgcloud.suite.models.formats import tflite_schema
 from dgcloud.suite.models.formats.litertlm_tokeniser import BundleTokeniser, HuggingFace, SentencePiece, Token
-from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, ReadGraph, if_readable
+from dgcloud.suite.models.formats.port import (
+    Companions,
+    Describe,
+    ModelFormat,
+    Precision,
+    ReadGraph,
+    hashed_setting,
+    if_readable,
+)
 from dgcloud.suite.models.formats.protobuf import Message
 
 if TYPE_CHECKING:
@@ -28,6 +36,16 @@ _TFLITE, _SENTENCEPIECE, _METADATA, _HUGGING_FACE = 3, 4, 5, 6
 # Field numbers in llm_metadata.proto and token.proto.
 _START_TOKEN, _STOP_TOKENS, _MAX_TOKENS = 1, 2, 5
 _TOKEN_IDS, _TOKEN_TEXT, _IDS = 1, 2, 1
+_SETTINGS = {
+    "start_token": _START_TOKEN,
+    "stop_tokens": _STOP_TOKENS,
+    "prompt_templates": 3,
+    "sampler_params": 4,
+    "llm_model_type": 6,
+    "jinja_prompt_template": 7,
+    "channels": 8,
+    "suppress_tokens": 9,
+}
 
 
 class LiteRtLm(ModelFormat):
@@ -56,6 +74,17 @@ class LiteRtLm(ModelFormat):
         with mapped(path) as content:
             starts = [span.start for span in _sections(content, _TFLITE)]
         return if_readable(lambda: sum((weights_in(tflite_subgraphs(path, start)) for start in starts), Weights()))
+
+    def stated_settings(self, path: Path) -> dict[str, str]:
+        with mapped(path) as content:
+            metadata = _metadata(content)
+            places = {name: metadata.spans(field) for name, field in _SETTINGS.items()}
+            places["tokenizer"] = _sections(content, _SENTENCEPIECE) + _sections(content, _HUGGING_FACE)
+            settings = {"max_num_tokens": str(metadata.integer(_MAX_TOKENS))}
+            for name, spans in places.items():
+                if spans:
+                    settings[name] = hashed_setting(b"".join(content[span.start : span.stop] for span in spans))
+        return settings
 
     def is_decoder(self, path: Path, signature: Signature) -> bool:
         return True

@@ -1,5 +1,6 @@
 """What dgcloud knows of a model format without its runtime. Each format overrides what applies to it."""
 
+import hashlib
 import logging
 import pickle
 import struct
@@ -47,6 +48,11 @@ def if_readable(read: Callable[[], Answer]) -> Answer | None:
     except _UNREADABLE:
         _log.debug("A model's graph or weights cannot be read.", exc_info=True)
         return None
+
+
+def hashed_setting(content: bytes | memoryview) -> str:
+    """Returns a short stand-in for a setting that is too long to store or to show."""
+    return f"#{hashlib.sha256(content).hexdigest()[:12]}"
 
 
 class OldestLibrary(NamedTuple):
@@ -135,6 +141,10 @@ class ModelFormat:
     def architecture(self, path: Path) -> str | None:
         """Returns the name by which a runtime must know the model, for a format that holds no graph."""
         return None
+
+    def stated_settings(self, path: Path) -> dict[str, str]:
+        """Returns what the file states beside its weights, and that decides what a language model writes."""
+        return {}
 
     def holds_tokeniser(self, path: Path) -> bool:
         """Whether the model has one that its engine can run."""
