@@ -103,6 +103,8 @@ class Contrast(Document):
     """Likewise, for a side in fp16."""
     is_coarse: bool = False
     """The candidate has kernels of under 8 bits a weight."""
+    is_copied: bool = False
+    """The files differ, but the weights have equal types, and equal values wherever they were read."""
     inputs: SharedInputs = "same"
     """Those on which outputs are compared. `prepared`: each side's own way. `other`: in size, or in an argument."""
     does_less_work: bool = False

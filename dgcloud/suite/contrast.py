@@ -14,6 +14,7 @@ from dgcloud.schema.work import DeclaredOutput
 from dgcloud.suite.baselines import PreparedBaseline
 from dgcloud.suite.data import tensor_files
 from dgcloud.suite.models.formats.port import Precision, if_readable
+from dgcloud.suite.models.graphs.by_name import is_copied
 from dgcloud.suite.models.graphs.choices import chosen_outputs
 from dgcloud.suite.models.graphs.skippable import skippable_work
 from dgcloud.suite.models.graphs.training import compare_weights
@@ -93,6 +94,7 @@ class _Files:
     precisions: frozenset[Precision]
     """The arithmetic of each, and any narrow type in which only one of them stores its weights."""
     is_coarse: bool = False
+    is_copied: bool = False
 
 
 class Contraster:
@@ -115,6 +117,7 @@ class Contraster:
             rounds_differently="quantised" in precisions,
             in_half_precision="float16" in precisions,
             is_coarse=files.is_coarse,
+            is_copied=files.is_copied,
             inputs=baseline.sharing.inputs,
             does_less_work=baseline.sharing.does_less_work,
         )
@@ -127,7 +130,9 @@ class Contraster:
         if before is None or after is None:
             return _Files("unread", precisions)
         change = if_readable(lambda: compare_weights(before, after))
-        return _Files(change or "unread", precisions | (_stored_in(before) ^ _stored_in(after)), _is_coarse(after))
+        precisions |= _stored_in(before) ^ _stored_in(after)
+        copied = change == "untrained" and is_copied(before, after)
+        return _Files(change or "unread", precisions, _is_coarse(after), copied)
 
     def _weights(self, side: Prepared) -> Weights | None:
         """Includes those of its encoder."""

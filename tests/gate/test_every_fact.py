@@ -240,6 +240,7 @@ COMPARED = [
     ("baseline.contrast.is_coarse", True, "0", now({"pairs.metrics": perplexities(20, 24)})),
     ("baseline.facts.positions", {"output 'y'": 1}, "1", now({"facts.positions": {"output 'y'": 0}})),
     ("baseline.facts.stated_settings", {"eos": "9"}, "5", now({"facts.stated_settings": {"eos": "2"}})),
+    ("baseline.contrast.is_copied", True, "5", UNTRAINED | now({"pairs.kl_divergence": 0.1})),
     ("baseline.contrast.does_less_work", True, "5"),
     ("baseline.facts.known_acceptance", ACCEPTANCE.id, "1", SLOWER | ACCEPTED),
     ("baseline.facts.argument", "other", "1", SLOWER | ACCEPTED | now({"facts.argument": "renamed"})),

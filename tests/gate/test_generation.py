@@ -223,3 +223,11 @@ def test_perplexity_may_grow_further_where_rounding_may_be_the_cause(weights, is
 def test_a_damaged_kernel_passes_only_if_the_probabilities_stay(weights, codes):
     situations = [now({"baseline.contrast.weights": weights, "pairs.kl_divergence": nats}) for nats in (0.004, 0.11)]
     assert [each.codes(["paired"]) for each in situations] == codes
+
+
+@pytest.mark.parametrize("contrast", [{"weights": "same"}, {"weights": "untrained", "is_copied": True}])
+def test_weights_that_were_not_rounded_again_pass_only_if_the_probabilities_stay(contrast):
+    changed = {f"baseline.contrast.{key}": value for key, value in contrast.items()}
+    changed["differences"] = [{"kind": "library", "text": "another build"}]
+    situations = [now(changed | {"pairs.kl_divergence": nats}) for nats in (0.004, 0.11)]
+    assert [each.codes(["paired"]) for each in situations] == ["0", "5"]

@@ -20,6 +20,7 @@ from dgcloud.suite.fingerprint import version_digest
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats import detect
+from dgcloud.suite.models.graphs.by_name import is_copied
 from dgcloud.suite.models.graphs.training import compare_weights
 from dgcloud.suite.models.portability import check_release
 from dgcloud.suite.planning import make_plans
@@ -248,3 +249,10 @@ def test_a_written_prompt_that_is_too_long_is_to_be_shortened(tmp_path):
     llama(tmp_path / "net.gguf")
     configure(tmp_path, {"host": str(llama_builds.host_build())}, generate={"prompt": [5] * 600})
     assert "Shorten `prompt`" in refusal(planned, tmp_path, False)
+
+
+@pytest.mark.parametrize(("kind", "share", "wanted"), [("Q4_0", 0, True), ("Q4_1", 0, False), ("Q4_0", 0.001, False)])
+def test_weights_are_copied_only_if_their_types_and_values_are_equal(tmp_path, kind, share, wanted):
+    before = llama(tmp_path / "a.gguf", kind="Q4_0")
+    after = llama(tmp_path / "b.gguf", moved(share, norms=False), kind, keys={"general.file_type": 2})
+    assert is_copied(*(detect(path).weights(path, {}) for path in (before, after))) == wanted

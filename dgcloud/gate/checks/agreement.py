@@ -21,7 +21,7 @@ _LEAST_SCORES_SNR_DB = 20
 """In a sigmoid's tail, fp16 alone moves a score by a few percent."""
 _LEAST_CORRELATION = 0.5
 _LEAST_REARRANGED_CORRELATION = 0.99
-_MOST_REARRANGED_DIVERGENCE = 0.02
+_MOST_UNEXPLAINED_DIVERGENCE = 0.02
 """SmolLM2-135M diverges by 0.004 in Q8_0, and by 0.11 with one matrix zeroed."""
 _FEWEST_SAMPLES = 4
 _FEWEST_VALUES = 50
@@ -135,8 +135,9 @@ def _judge_untrained(cell: CellSummary, measured: Agreement, contrast: Contrast)
     findings = [output.judge() for output in outputs]
     finding = max(findings, key=lambda each: (_OUTCOMES.index(each.outcome), bool(each.message)))
     if finding.outcome == "pass":
-        if contrast.weights == "rearranged" and (measured.kl_divergence or 0) > _MOST_REARRANGED_DIVERGENCE:
-            message = "A kernel was shuffled or emptied, and the next tokens' probabilities have moved."
+        doubt = _why_rounding_is_no_excuse(contrast)
+        if doubt and (measured.kl_divergence or 0) > _MOST_UNEXPLAINED_DIVERGENCE:
+            message = f"{doubt}, and the next tokens' probabilities have moved."
             return Finding("inconclusive", message, remedy="max_kl_divergence in its `gate` would settle it.")
         return finding
     if cell.accuracy and cell.varies is None and measured.max_abs_error:
@@ -146,6 +147,14 @@ def _judge_untrained(cell: CellSummary, measured: Agreement, contrast: Contrast)
         message = "No weight was trained, but the inputs changed too, and that may explain the difference."
         return Finding("inconclusive", message, remedy="Changing one at a time would settle it.")
     return finding
+
+
+def _why_rounding_is_no_excuse(contrast: Contrast) -> str | None:
+    if contrast.weights == "rearranged":
+        return "A kernel was shuffled or emptied"
+    if contrast.weights == "same" or contrast.is_copied:
+        return "The weights were not quantised again"
+    return None
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,20 @@ def compare_by_name(baseline: Weights, candidate: Weights) -> WeightsChange:
     return "trained" if "tuned" in kinds else "untrained"
 
 
+def is_copied(baseline: Weights, candidate: Weights) -> bool:
+    """Whether each tensor has its namesake's type, and its very values wherever they are read."""
+    if not has_names(baseline) or len(baseline.tensors) != len(candidate.tensors):
+        return False
+    olds = {weight.name: weight for weight in baseline.tensors}
+    for new in candidate.tensors:
+        old = olds.get(new.name)
+        if old is None or (old.constant.shape, old.rounding) != (new.constant.shape, new.rounding):
+            return False
+        if not np.array_equal(_stretches(old), _stretches(new)):
+            return False
+    return True
+
+
 def _change(old: Weight, new: Weight) -> _Change | None:
     """None for a tensor that holds one value throughout on both sides, and so shows nothing."""
     before, after = _stretches(old), _stretches(new)
