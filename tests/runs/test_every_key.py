@@ -257,7 +257,7 @@ def test_a_head_size_that_is_not_the_models_is_refused(branch):
 
 def test_a_key_is_judged_as_its_mark_says():
     marks = {".".join(keys): mark for keys, mark in marks_in(ConfigFile).items()}
-    assert {key for key in marks if marks[key] is WORK} - {*WORK_KEYS} == {"models.generate.head_size"}
+    assert {key for key in marks if marks[key] is WORK} - {*WORK_KEYS, *BUILD_KEYS} == {"models.generate.head_size"}
     assert {key for key in IDLE_KEYS if marks.get(key) in (CHECK, JUDGING)} == {"models.baseline"}
     assert {key for key in WORK_KEYS if marks[key] is not WORK} == {"runtimes.abis"}
 

@@ -45,6 +45,14 @@ def test_a_scenario_may_change_the_arithmetic(project, plan, git, settings, expe
     assert (found.rounds_differently, found.in_half_precision) == expected
 
 
+@pytest.mark.parametrize(("keys", "positions"), [("", {"serve_b:0": 0, "serve_a:0": 1}), ('signature = "serve"', {})])
+def test_without_a_signature_a_tflite_models_inputs_are_reached_by_position(project, plan, keys, positions):
+    models.tflite_difference(project / "m.tflite")
+    facts = plan(toml=f'[[models]]\nfile = "m.tflite"\n{keys}', for_phones=False).facts.model_facts
+    inputs = {name.split("'")[1]: place for name, place in facts.positions.items() if name.startswith("input")}
+    assert inputs == positions
+
+
 def detector(path):
     nodes = [
         ("MatMul", ["x", "w"], ["scores"]),

@@ -1,5 +1,7 @@
 """How samples, labels, classes and outputs are joined."""
 
+import csv
+
 import numpy as np
 import pytest
 
@@ -299,8 +301,8 @@ def test_every_report_shows_a_scores_count(project, samples, cli):
     assert "top-1 75.0% of 4" in cli("submit").stdout
     for report_format in ("markdown", "html"):
         assert "top-1 75.0% of 4" in cli("report", "--format", report_format).stdout
-    heading, row = cli("report", "--format", "csv").stdout.split("\n")[:2]
-    assert (heading.split(",")[-1].strip(), row.split(",")[-1].strip()) == ("accuracy_samples", "4")
+    (row,) = csv.DictReader(cli("report", "--format", "csv").stdout.splitlines())
+    assert row["accuracy_samples"] == "4"
     assert "75.0% of 4" in cli("compare", "--scenario", "cpu_1thread", "--scenario", "cpu_2threads").stdout
 
 

@@ -139,6 +139,13 @@ def test_saturating_a_few_weights_is_not_training(dtype, tmp_path):
     assert not trained(before, product(tmp_path / "b.onnx", [], {"w": kernel.clip(-2, 2)}))
 
 
+def test_nor_is_saturating_a_kernel_whose_largest_weights_dwarf_the_rest(tmp_path):
+    kernel = np.random.default_rng(0).normal(size=(16, 16)).astype(np.float32)
+    np.fill_diagonal(kernel, 100)
+    before = product(tmp_path / "a.onnx", [], {"w": kernel})
+    assert not trained(before, product(tmp_path / "b.onnx", [], {"w": kernel.clip(-0.2, 0.2)}))
+
+
 def test_another_mean_colour_is_not_training(tmp_path):
     def centring(path, *mean):
         ends = ("float32", [1, 3])

@@ -43,7 +43,7 @@ def correlation(old: Sample, new: Sample) -> float:
 def is_derived(old: Sample, new: Sample) -> bool:
     """The two have the same shape, with no axis of length 1."""
     if not (old.is_quantised or new.is_quantised):
-        if _is_saturated(old, new) or _is_rescaled(old, new):
+        if is_saturated(old, new) or _is_rescaled(old, new):
             return True
         return _order_is_telling(old, new) and _keeps_order(old, new) is True
     keeps_order = _keeps_order(old, new)
@@ -75,7 +75,7 @@ def _channels(values: Array, axis: int | None) -> Array:
     return np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
 
 
-def _is_saturated(old: Sample, new: Sample) -> bool:
+def is_saturated(old: Sample, new: Sample) -> bool:
     """Whether only the values outside some range have changed, each to an end of it."""
     clipped = replace(old, values=old.values.clip(new.values.min(), new.values.max()))
     return not differs(clipped, new).any()

@@ -68,8 +68,9 @@ class Origins:
         nearest: _Pair | None = None
         for pair in _pairs(equally_large, new):
             probe = samples.middle(pair.shape, _PROBED_VALUES)
-            correlation = likeness.correlation(pair.old.at(probe), pair.new.at(probe))
-            if correlation < _LEAST_CORRELATION:
+            before, after = pair.old.at(probe), pair.new.at(probe)
+            correlation = likeness.correlation(before, after)
+            if correlation < _LEAST_CORRELATION and not likeness.is_saturated(before, after):
                 continue
             if origin := _origin_in(pair):
                 self._next = self._baseline.index(pair.old.constant) + 1
