@@ -68,18 +68,16 @@ def version_digest(entry: Entry, config: Config, revision: Revision | None = Non
 
     No flag is in it, because a flag applies to both sides of a comparison.
     """
-    model = _as_shipped(plain_model(entry, config, revision, [WORK]))
-    return _digest([_digest_of(model, WORK, _hashes), *sorted(map(scenario_digest, model.scenarios))])
+    return version_and_work_digests(entry, config, revision)[0]
 
 
-def work_digest(entry: Entry, config: Config) -> str:
-    """Stands for the part of `version_digest` that all of an entry's scenarios share."""
-    return _digest_of(_as_shipped(plain_model(entry, config, None, [WORK])), WORK, _hashes)
-
-
-def _as_shipped(model: Model) -> Model:
-    """Each computer of a team has a `host` build of its own, which is no part of a model that names an archive."""
-    return replace(model, library=replace(model.library, host_build=None)) if model.library.settings.archive else model
+def version_and_work_digests(entry: Entry, config: Config, revision: Revision | None = None) -> tuple[str, str]:
+    """Gives `version_digest`, and the part of it that all of the entry's scenarios share."""
+    model = plain_model(entry, config, revision, [WORK])
+    if model.library.settings.archive:  # That is what ships. Each computer of a team has a `host` build of its own.
+        model = replace(model, library=replace(model.library, host_build=None))
+    work = _digest_of(model, WORK, _hashes)
+    return _digest([work, *sorted(map(scenario_digest, model.scenarios))]), work
 
 
 def fingerprint(model: Model) -> Fingerprint:

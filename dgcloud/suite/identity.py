@@ -8,7 +8,7 @@ from pathlib import Path
 from dgcloud.errors import DgcloudError, UsageError, did_you_mean
 from dgcloud.suite.config.reading import Config, Entry, load_config
 from dgcloud.suite.earlier import config_at
-from dgcloud.suite.fingerprint import version_digest, work_digest
+from dgcloud.suite.fingerprint import version_and_work_digests, version_digest
 from dgcloud.suite.loading import SuiteRequest, chosen_entries
 from dgcloud.suite.models.revisions import Revision
 
@@ -29,11 +29,11 @@ def known_fingerprint(entry: Entry, config: Config, revision: Revision | None = 
     return None
 
 
-def known_work_digest(entry: Entry, config: Config) -> str | None:
-    """Does as `known_fingerprint`, but leaves out which scenarios it has."""
+def known_digests(entry: Entry, config: Config) -> tuple[str, str] | tuple[None, None]:
+    """Gives `known_fingerprint`, and the part of it that all of the entry's scenarios share."""
     with contextlib.suppress(UsageError):
-        return work_digest(entry, config)
-    return None
+        return version_and_work_digests(entry, config)
+    return None, None
 
 
 def fingerprint_at(revision: Revision, entry: Entry, request: SuiteRequest) -> str | None:

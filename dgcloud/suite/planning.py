@@ -30,7 +30,7 @@ from dgcloud.suite.data import binding
 from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.identity import argument_for, known_fingerprint, known_work_digest
+from dgcloud.suite.identity import argument_for, known_digests
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
@@ -278,10 +278,11 @@ class _PlanMaker:
             return ModelFacts(argument=model.plain_name)
         if model.plain_name not in self._names:  # The sizes of a sweep are one model.
             argument = argument_for(model.written, suite.config, suite.request.cwd)
+            fingerprint, work_digest = known_digests(model.written, suite.config)
             self._names[model.plain_name] = ModelFacts(
                 argument=argument,
-                fingerprint=known_fingerprint(model.written, suite.config),
-                work_digest=known_work_digest(model.written, suite.config),
+                fingerprint=fingerprint,
+                work_digest=work_digest,
                 known_acceptance=suite.acceptances.get(argument),
             )
         return self._names[model.plain_name]
