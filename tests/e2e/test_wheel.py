@@ -205,7 +205,7 @@ def test_every_import_is_declared():
         offered |= packages_of(distribution)
     # An extra need not be installed here, so its package is taken to have its name.
     extras = [texts for extra, texts in PROJECT["optional-dependencies"].items() if extra != "dev"]
-    optional = {name.replace("-", "_") for texts in extras for name in names_of(texts)}
+    optional = {name.removesuffix("-api").replace("-", "_") for texts in extras for name in names_of(texts)}
 
     undeclared = set()
     for path in (needs.ROOT / "dgcloud").rglob("*.py"):
@@ -214,6 +214,8 @@ def test_every_import_is_declared():
             allowed = offered | optional
         if path.is_relative_to(needs.ROOT / "dgcloud/suite/data"):
             allowed = offered | {name.replace("-", "_") for name in names_of(PROJECT["optional-dependencies"]["media"])}
+        if path.name.startswith("litertlm"):
+            allowed = offered | names_of(PROJECT["optional-dependencies"]["litert-lm"])
         for farm, spec in all_specs().items():
             if spec.extra and path.is_relative_to(needs.ROOT / FARMS[farm].replace(".", "/")):
                 allowed = offered | names_of(PROJECT["optional-dependencies"][spec.extra.name])
