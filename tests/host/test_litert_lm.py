@@ -79,6 +79,7 @@ def test_the_weights_inside_are_read(project):
     ("keys", "said"),
     [
         ({"generate": {"depth": 4}}, "Remove `depth`"),
+        ({"generate": {"prompt_tokens": 1}}, "at least 2 tokens"),
         ({"generate": {"chunk": 8}}, "Remove `chunk`"),
         ({"generate": {"prompt_tokens": 250, "new_tokens": 8}}, "needs 258 positions, and the model has 256"),
         ({"generate": {"prompt": [5, 17]}}, "It starts every text with the id 2"),

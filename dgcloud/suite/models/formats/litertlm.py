@@ -111,6 +111,8 @@ class LiteRtLm(ModelFormat):
             )
         if lengths.chunk:
             raise UsageError("LiteRT-LM chooses its own prefill signatures.", "Remove `chunk`.")
+        if lengths.prompt < 2:
+            raise UsageError("LiteRT-LM prefills all but a prompt's last token.", "Give it at least 2 tokens.")
         check_context(lengths.total, facts.context)
         return Generation(
             prompt=[],
