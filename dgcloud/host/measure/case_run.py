@@ -135,8 +135,8 @@ def _time_first_load(runner: Runner, timing: Timing, cell: CellRecord) -> list[P
         gauge.read_bytes()
 
         loaded.rewind()
-        start_ns, cpu_start_secs = timer.now_ns(), time.process_time()
-        for _ in timed.turns(timer):
+        cpu_start_secs, start_ns = time.process_time(), timer.now_ns()
+        for _ in timed.turns(timer, start_ns):
             duration_ns = loaded.time_next()
             timeline.add(duration_ns, timer.now_ns() - start_ns)
             samples.add(duration_ns)

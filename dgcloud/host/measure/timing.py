@@ -23,10 +23,11 @@ class StopRule:
     multiple_of: int = 1
     """Short of `max_secs`, it ends only at a multiple of this count."""
 
-    def turns(self, timer: Timer) -> Iterator[int]:
-        """Yields the count so far, for as long as another run should start."""
+    def turns(self, timer: Timer, since_ns: int | None = None) -> Iterator[int]:
+        """Yields the count so far, for as long as another run should start. Time counts from `since_ns`, or now."""
         min_ns, max_ns = round(self.min_secs * NS_PER_SEC), round(self.max_secs * NS_PER_SEC)
-        start_ns, count, elapsed_ns = timer.now_ns(), 0, 0
+        start_ns = timer.now_ns() if since_ns is None else since_ns
+        count = elapsed_ns = 0
         while (count < self.runs or elapsed_ns < min_ns or count % self.multiple_of) and elapsed_ns <= max_ns:
             yield count
             count += 1
