@@ -22,16 +22,14 @@ def libraries(apk, hardware, namespace=None):
     with zipfile.ZipFile(apk) as archive:
         members = [member for member in archive.infolist() if member.filename.startswith(f"lib/{hardware.abi}/")]
         contents = sorted((member.filename, member.file_size, member.CRC) for member in members)
-        key = [contents, hardware.abi, hardware.graphics_libraries, _SHIM, Path(__file__), Path(elf.__file__)]
+        key = [contents, *_shim_key(hardware), Path(elf.__file__)]
         return cached("libraries", [*key, namespace], lambda out: _install(archive, members, out, hardware, namespace))
 
 
 def link_system_libraries(folder, installed, hardware):
     """One set of stand-ins for Android's own libraries, which serves all the folders that were `installed`."""
     needed = sorted({name for each in installed for name in (each / "needed").read_text().split()})
-    shared = cached(
-        "shim", [needed, hardware.abi, _SHIM, Path(__file__)], lambda out: _build_shim(out, needed, hardware)
-    )
+    shared = cached("shim", [needed, *_shim_key(hardware)], lambda out: _build_shim(out, needed, hardware))
     for name in _SYSTEM_LIBRARIES:
         (folder / f"lib{name}.so").symlink_to(shared / "shim.so")
 
@@ -42,6 +40,11 @@ def preload(hardware):
         "process", [source, hardware.abi], lambda out: hardware.compile("-o", "process.so", source, cwd=out)
     )
     return folder / "process.so"
+
+
+def _shim_key(hardware):
+    """All that `_build_shim` reads. A shim that was built for no GPU would hide a GPU."""
+    return [hardware.abi, hardware.graphics_libraries, _SHIM, Path(__file__)]
 
 
 def _shim_source(hardware):
