@@ -8,9 +8,10 @@ import numpy as np
 
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.policy import GateSettings
+from dgcloud.suite.config.data_tables import InputTable, OutputTable
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import BUILT_IN
-from dgcloud.suite.config.tables import InputTable, ModelTable, OutputTable, TimingTable
+from dgcloud.suite.config.tables import ModelTable, TimingTable
 from dgcloud.suite.loading import Model, Suite, SuiteRequest, load_suite
 
 MODELS_FOLDER = Path(__file__).parent / "models"

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dgcloud.errors import UsageError
-from dgcloud.suite.config.tables import DatasetTable, InputTable, ModelTable, OutputTable, TensorTable, Tolerances
+from dgcloud.suite.config.data_tables import DatasetTable, InputTable, OutputTable, TensorTable, Tolerances
+from dgcloud.suite.config.tables import ModelTable
 
 if TYPE_CHECKING:  # A suite is read without numpy, whose import would delay the pre-flight's child.
     from numpy.typing import ArrayLike

@@ -22,8 +22,9 @@ from dgcloud.schema.verdict import Check, RuleChange
 from dgcloud.schema.work import Setting
 from dgcloud.suite import lost_coverage
 from dgcloud.suite.against import Against
+from dgcloud.suite.config.data_tables import Tolerances
 from dgcloud.suite.config.reading import Entry
-from dgcloud.suite.config.tables import ModelTable, Tolerances
+from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.identity import argument_for, known_fingerprint

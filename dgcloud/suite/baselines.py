@@ -13,7 +13,8 @@ from dgcloud.schema.work import work_changes
 from dgcloud.schema.workloads import Step, Workload
 from dgcloud.suite import input_sizes
 from dgcloud.suite.baseline_files import on_inputs_of
-from dgcloud.suite.config.tables import DatasetTable, InputTable, ModelTable, SequenceTable, Tolerances
+from dgcloud.suite.config.data_tables import DatasetTable, InputTable, SequenceTable, Tolerances
+from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.conversions import Conversion
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from dgcloud.suite.config.tables import EvaluatorTable, InputTable, SequenceTable
+from dgcloud.suite.config.data_tables import EvaluatorTable, InputTable, SequenceTable
 from dgcloud.suite.data import binding
 from dgcloud.suite.matching import counterpart_places
 from dgcloud.suite.models.inspection import Inspected

@@ -21,10 +21,11 @@ from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.base import Document
 from dgcloud.schema.marks import CHECK, MODEL_FILE, NO_IDLE_DEFAULT, TEXT_FILE, WORK, Mark, mark_of
 from dgcloud.schema.plan import Scenario
+from dgcloud.suite.config.data_tables import TensorTable
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys
 from dgcloud.suite.config.reading import Config, Entry
-from dgcloud.suite.config.tables import ModelTable, ScenarioTable, TensorTable, plain_text
+from dgcloud.suite.config.tables import ModelTable, ScenarioTable, plain_text
 from dgcloud.suite.data import binding, tensor_files
 from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.earlier import model_at

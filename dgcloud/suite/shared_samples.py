@@ -10,7 +10,8 @@ from dgcloud.schema.contrast import SharedInputs
 from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.workloads import Step, Walk, Workload
 from dgcloud.suite import input_sizes
-from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, ModelTable
+from dgcloud.suite.config.data_tables import PHOTO_KEYS, SOUND_KEYS
+from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.conversions import Conversion
 from dgcloud.suite.data import shapes
 from dgcloud.suite.data.other_inputs import is_argument

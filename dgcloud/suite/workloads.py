@@ -13,9 +13,9 @@ from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.schema.workloads import MIN_SDK, Evaluator, Step, Workload
+from dgcloud.suite.config.data_tables import SequenceTable
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
-from dgcloud.suite.config.tables import SequenceTable
 from dgcloud.suite.data import binding, evaluation, limits, media, scores, shapes, steering
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs

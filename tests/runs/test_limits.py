@@ -10,8 +10,9 @@ import pytest
 from dgcloud.errors import UsageError
 from dgcloud.logs import limits
 from dgcloud.runs import control
+from dgcloud.suite.config.data_tables import DatasetTable
 from dgcloud.suite.config.reading import load_config
-from dgcloud.suite.config.tables import DatasetTable, ModelTable
+from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.data.labels import Labels
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files, and any byte in a file's name")

@@ -14,7 +14,7 @@ import soxr
 from PIL import Image, TiffImagePlugin
 
 from dgcloud.errors import UsageError
-from dgcloud.suite.config.tables import InputTable
+from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.data import file_types, photo_files
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.sounds import Sounds

@@ -10,9 +10,10 @@ from dgcloud.errors import UsageError
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.base import Document
 from dgcloud.schema.stored_tensors import DType
+from dgcloud.suite.config.data_tables import InputTable, Shape
 from dgcloud.suite.config.entry import Entry, RuntimeLimit
 from dgcloud.suite.config.places import Place
-from dgcloud.suite.config.tables import InputTable, ModelTable, Shape, plain_text
+from dgcloud.suite.config.tables import ModelTable, plain_text
 from dgcloud.suite.config.validation import validated
 
 _RUNTIMES: dict[str, tuple[Runtime, ...]] = {

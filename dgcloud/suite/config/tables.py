@@ -1,36 +1,35 @@
-"""The tables of dgcloud.toml. docs/dgcloud.schema.json is generated from `ConfigFile`.
+"""The tables of dgcloud.toml for models and the whole file. docs/dgcloud.schema.json is generated from `ConfigFile`.
 
 Each field has one of the marks of `schema/marks.py`, which decides whether it is part of a model's fingerprint.
 """
 
 import unicodedata
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
-from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, TEXT_FILE, WORK
+from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, WORK
 from dgcloud.schema.plan import QualcommPowerMode
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
-from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.timing import PAIRED_BLOCKS, Timing, default_hang_secs
 from dgcloud.schema.workloads import MIN_SDK
+from dgcloud.suite.config.data_tables import (
+    DatasetTable,
+    EvaluatorTable,
+    InputTable,
+    OutputTable,
+    Positive,
+    SequenceTable,
+    Tolerances,
+)
 
-if TYPE_CHECKING:  # Commands that only read the configuration do without numpy.
-    from dgcloud.schema.tensors import Array
-
-MAX_RANK = 16
 MAX_TOKENS = 131_072
 DEFAULT_GENERATIONS = 5
-SOUND_KEYS = frozenset({"sample_rate", "scale", "zero_point"})
-PHOTO_KEYS = frozenset(
-    {"mean", "std", "pixel_max", "fit", "crop_fraction", "interpolation", "antialias", "layout", "channel_order"}
-    | {"scale", "zero_point"}
-)
 _EXPECTED_TIMES_TO_HANG = 10
 _WEEK_SECS = 7 * 24 * 3600
 _DEFAULT = Timing()
@@ -49,13 +48,10 @@ def _plain_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_plain_name)]
-Shape = Annotated[list[Annotated[int, Field(ge=0)]], Field(max_length=MAX_RANK)]
 Seconds = Annotated[float, Field(ge=0, le=_WEEK_SECS)]
 MinimumSeconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 """Needs no limit of its own, because a loop ends within a week."""
 Count = Annotated[int, Field(ge=0, lt=2**31)]
-Finite = Annotated[float, Field(allow_inf_nan=False)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Amount = Positive | Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -94,155 +90,6 @@ class TimingTable(Section):
         if generates and "num_runs" not in self.model_fields_set:
             keys["num_runs"] = DEFAULT_GENERATIONS
         return Timing(**keys, run_delay_secs=self.run_delay, whole_walks="num_runs" not in self.model_fields_set)
-
-
-class TensorTable(Section):
-    file: Annotated[Path | None, WORK] = None
-    """.npy, ONNX .pb or raw bytes; for an input, also a photo or a recording.
-
-    In a sequence or data set, also a folder or a pattern such as `data/*.npy`.
-    """
-    values: Annotated[list[Any] | None, WORK] = None
-    """Nested, or flat and arranged by the shape."""
-    shape: Annotated[Shape | None, WORK] = None
-    dtype: Annotated[DType | None, WORK] = None
-    """Needed only where the model does not state it, as in TorchScript."""
-    position: Annotated[int | None, WORK] = Field(None, ge=0, lt=10_000)
-    """Binds by place, from 0, and makes the name a mere label."""
-    _array: "Array | None" = PrivateAttr(None)
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        given = [key for key in ("file", "values", "range", "constant") if getattr(self, key, None) is not None]
-        if len(given) > 1:
-            raise ValueError(f"has both `{given[0]}` and `{given[1]}`; keep one")
-        return self
-
-    @property
-    def has_data(self) -> bool:
-        return self.file is not None or self.values is not None or self._array is not None
-
-    @property
-    def array(self) -> "Array | None":
-        """What a script passed in place of a file."""
-        return self._array
-
-    def hold(self, array: "Array") -> None:
-        self._array = array
-
-
-class InputTable(TensorTable):
-    """Without `file`, `values` or `constant`, the input is seeded random."""
-
-    range: Annotated[tuple[int | float, int | float] | None, WORK] = None
-    """The lowest and highest random value."""
-    constant: Annotated[bool | int | float | str | None, WORK] = None
-    """One value for every element, or a scalar argument's value."""
-    scalar: Annotated[bool | None, WORK] = None
-    """Pass a plain value instead of a tensor. The default is what the method declares."""
-    mean: Annotated[Finite | Annotated[list[Finite], Field(min_length=1, max_length=4)] | None, WORK] = None
-    """Subtracted from a photo's pixels: one number, or one for each channel in the model's order."""
-    std: Annotated[Positive | Annotated[list[Positive], Field(min_length=1, max_length=4)] | None, WORK] = None
-    """What a photo's pixels are then divided by."""
-    pixel_max: Annotated[Positive, WORK, NO_IDLE_DEFAULT] = 1
-    """The value of white, before `mean` and `std` apply."""
-    fit: Annotated[Literal["crop", "stretch", "pad"], WORK] = "crop"
-    """What becomes of a photo whose proportions are not the input's."""
-    crop_fraction: Annotated[float, WORK] = Field(1, ge=0.1, le=1)
-    """How much of a photo's width and height the central crop keeps, such as ImageNet's 0.875."""
-    interpolation: Annotated[Literal["nearest", "bilinear", "bicubic"], WORK] = "bilinear"
-    antialias: Annotated[bool, WORK] = True
-    """Average when shrinking, as Pillow does. OpenCV, TensorFlow and Android's bitmaps do not."""
-    layout: Annotated[Literal["nchw", "nhwc"] | None, WORK] = None
-    """Needed only where the shape does not show which axis holds a photo's channels."""
-    channel_order: Annotated[Literal["rgb", "bgr"], WORK] = "rgb"
-    sample_rate: Annotated[int | None, WORK] = Field(None, ge=1, le=768_000)
-    """The model's, in hertz. A recording at another rate is resampled."""
-    scale: Annotated[Positive | None, WORK] = None
-    """With `zero_point`, how photos and sound are quantised. The default is what the model states."""
-    zero_point: Annotated[int | None, WORK] = Field(None, ge=-(2**31), lt=2**31)
-
-    @model_validator(mode="after")
-    def _usable_preprocessing(self) -> Self:
-        given = self.model_fields_set
-        if self.file is None and (keys := sorted(given & (PHOTO_KEYS | SOUND_KEYS))):
-            raise ValueError(f"has `{keys[0]}`, which needs a photo or a recording; add `file`, or remove it")
-        if self.zero_point is not None and self.scale is None:
-            raise ValueError("has `zero_point` alone; add `scale`")
-        if self.fit == "pad" and self.crop_fraction < 1:
-            raise ValueError('has `crop_fraction` with `fit = "pad"`, which crops nothing; keep one')
-        for key, value in (("mean", self.mean), ("std", self.std)):
-            largest = max(value) if isinstance(value, list) else value or 0
-            if largest > 1 and "pixel_max" not in given:
-                raise ValueError(
-                    f"has a `{key}` of {largest:g}, but pixels run from 0 to 1; "
-                    "add `pixel_max = 255` if it is meant for pixels from 0 to 255, or else `pixel_max = 1`"
-                )
-        return self
-
-    @model_validator(mode="after")
-    def _ordered_range(self) -> Self:
-        if self.range and self.range[0] > self.range[1]:
-            raise ValueError("has a `range` that runs backwards; write [low, high]")
-        return self
-
-
-class Tolerances(Section):
-    atol: Annotated[float | None, CHECK] = Field(None, ge=0)
-    """A value passes when |actual - expected| <= atol + rtol * |expected|."""
-    rtol: Annotated[float | None, CHECK] = Field(None, ge=0)
-    fp16_atol: Annotated[float | None, CHECK] = Field(None, ge=0)
-    """With `fp16_rtol`, replaces `atol` and `rtol` in scenarios that have `allow_fp16`."""
-    fp16_rtol: Annotated[float | None, CHECK] = Field(None, ge=0)
-
-    @property
-    def has_tolerances(self) -> bool:
-        return any(getattr(self, key) is not None for key in Tolerances.model_fields)
-
-
-class OutputTable(Tolerances, TensorTable):
-    """`file` or `values` is the golden output. Without either, the reference is the host's CPU."""
-
-
-class SequenceTable(Section):
-    """Files that hold one tensor for each step. What it leaves out comes from the model's own tables."""
-
-    inputs: Annotated[dict[str, InputTable], WORK] = {}
-    outputs: Annotated[dict[str, OutputTable], CHECK] = {}
-    steps: Annotated[int | None, WORK] = Field(None, ge=1)
-    """How many steps to run. The default is as many as the files hold."""
-
-
-class DatasetTable(SequenceTable):
-    """Independent samples, one a step."""
-
-    labels: Annotated[Path | None, CHECK, TEXT_FILE] = None
-    """Each sample's right class: a table, a text file of one a line, or .npy. A folder for each class needs none."""
-    classes: Annotated[Path | Annotated[list[str], Field(min_length=2)] | None, CHECK, TEXT_FILE] = None
-    """All the class names, in the order of the model's output: a list, or a file of one a line."""
-    in_number_order: Annotated[bool, MEASURING] = False
-    """Labels that name no files follow the numbers in the files' names, so 2.jpg comes before 10.jpg."""
-    _label_array: "Array | None" = PrivateAttr(None)
-
-    @property
-    def label_array(self) -> "Array | None":
-        """What a script passed in place of `labels`."""
-        return self._label_array
-
-    def hold_labels(self, array: "Array") -> None:
-        self._label_array = array
-
-
-class EvaluatorTable(Section):
-    kind: Literal["top_k", "mel_cep_log_f0", "phone_error_rate"]
-    output: str | Annotated[StrictInt, Field(ge=0, lt=10_000)] | None = None
-    """The name or position of the output to score. The default is the one that fits the classes, or else the first."""
-    threshold: Finite | None = None
-    """For `top_k` on one score, above which the class is 1. The default is 0.5 for probabilities, and 0 for logits."""
-    expected_top1: float | None = Field(None, ge=0, le=1)
-    """`top_k` fails when top-1 accuracy is more than 0.01 below this."""
-    mean_std: Path | None = None
-    """For `mel_cep_log_f0`: float32 pairs of mean and standard deviation, which undo the output's normalisation."""
 
 
 NOT_FOR_GENERATION = {

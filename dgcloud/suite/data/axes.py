@@ -7,7 +7,7 @@ from dataclasses import replace
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.sweeps import DIMENSION_PATTERN
-from dgcloud.suite.config.tables import InputTable
+from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.data import binding, media, shapes, tensor_files
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.loading import Model

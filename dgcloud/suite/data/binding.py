@@ -7,7 +7,7 @@ from typing import TypeVar
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
 from dgcloud.runtimes import RUNTIMES, Runtime
-from dgcloud.suite.config.tables import TensorTable
+from dgcloud.suite.config.data_tables import TensorTable
 from dgcloud.suite.data import shapes
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.data.slot import Slot

@@ -7,8 +7,8 @@ import numpy as np
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.workloads import Evaluator, Quantisation, Step
+from dgcloud.suite.config.data_tables import EvaluatorTable
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import EvaluatorTable
 from dgcloud.suite.data import binding, scores, tensor_files
 from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.loading import Model

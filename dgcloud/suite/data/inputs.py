@@ -11,8 +11,8 @@ from dgcloud.errors import UsageError
 from dgcloud.host.signature import TensorSpec
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.stored_tensors import DType, Tensor
+from dgcloud.suite.config.data_tables import DatasetTable, InputTable, SequenceTable
 from dgcloud.suite.config.places import Keys, toml_key, toml_value
-from dgcloud.suite.config.tables import DatasetTable, InputTable, SequenceTable
 from dgcloud.suite.data import binding, limits, media, shapes, tensor_files, values
 from dgcloud.suite.data.axes import SweptAxes
 from dgcloud.suite.data.other_inputs import Bounds, is_argument

@@ -10,8 +10,9 @@ import numpy as np
 from dgcloud.errors import UsageError
 from dgcloud.hashing import sha256_of
 from dgcloud.schema.tensors import Array
+from dgcloud.suite.config.data_tables import DatasetTable
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import DatasetTable, ModelTable
+from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.data import class_folders, file_types, limits, tensor_files
 from dgcloud.suite.data.classes import Classes, names_in, whole_number
 from dgcloud.suite.data.joining import Join, Samples, in_order

@@ -12,8 +12,8 @@ from dgcloud.hashing import sha256_of
 from dgcloud.host.engines.onnx_domains import DECODERS
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.tensors import Array
+from dgcloud.suite.config.data_tables import PHOTO_KEYS, SOUND_KEYS, InputTable
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import PHOTO_KEYS, SOUND_KEYS, InputTable
 from dgcloud.suite.data import file_types, limits, shapes, tensor_files
 from dgcloud.suite.data.file_types import Kind
 from dgcloud.suite.data.slot import Slot

@@ -7,8 +7,8 @@ from dgcloud.errors import UsageError
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.workloads import Expected
+from dgcloud.suite.config.data_tables import OutputTable, SequenceTable
 from dgcloud.suite.config.places import Keys
-from dgcloud.suite.config.tables import OutputTable, SequenceTable
 from dgcloud.suite.data import binding, tolerances
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.loading import Model

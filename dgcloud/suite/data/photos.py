@@ -9,7 +9,7 @@ from PIL import Image
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
-from dgcloud.suite.config.tables import InputTable
+from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.data import limits, shapes, units, values
 from dgcloud.suite.data.photo_files import Size, check_pixels, read_photo
 from dgcloud.suite.data.slot import Slot

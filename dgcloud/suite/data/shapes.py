@@ -7,7 +7,7 @@ from typing import cast, get_args
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.schema.stored_tensors import DType
-from dgcloud.suite.config.tables import MAX_RANK
+from dgcloud.suite.config.data_tables import MAX_RANK
 
 Pattern = Sequence[int | str | None]
 """A name or None is an open dimension."""

@@ -10,7 +10,7 @@ import soxr
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
-from dgcloud.suite.config.tables import InputTable
+from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.data import limits, shapes, units
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.sound_files import Recording, no_sound, open_recording

@@ -12,8 +12,8 @@ from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.stored_tensors import DType, Tensor
 from dgcloud.schema.tensors import Array, decode, encode, numpy_dtype, plan_dtype
+from dgcloud.suite.config.data_tables import InputTable, TensorTable
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import InputTable, TensorTable
 from dgcloud.suite.data import limits, media, shapes, tensor_files, values
 from dgcloud.suite.data.shapes import Pattern
 from dgcloud.suite.data.slot import Slot

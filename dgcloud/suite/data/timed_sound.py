@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dgcloud.schema.workloads import Step
-from dgcloud.suite.config.tables import InputTable
+from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.data import binding, media, tensor_files
 from dgcloud.suite.models.inspection import Inspected
 

@@ -10,7 +10,7 @@ import numpy as np
 from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import Array
 from dgcloud.schema.workloads import Tolerance
-from dgcloud.suite.config.tables import Tolerances
+from dgcloud.suite.config.data_tables import Tolerances
 from dgcloud.suite.data.values import is_float
 from dgcloud.suite.models.formats.port import Precision
 

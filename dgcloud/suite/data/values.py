@@ -10,7 +10,7 @@ import numpy as np
 from dgcloud.errors import UsageError
 from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import Array, numpy_dtype
-from dgcloud.suite.config.tables import MAX_RANK
+from dgcloud.suite.config.data_tables import MAX_RANK
 
 SENTENCE = "The same short sentence stands in for every string."
 

@@ -11,8 +11,9 @@ from dgcloud.schema.ports import port_values
 from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.tensors import Array, encode, numpy_dtype
 from dgcloud.schema.workloads import MIN_SDK, Step, Workload
+from dgcloud.suite.config.data_tables import SequenceTable
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import GenerateTable, SequenceTable
+from dgcloud.suite.config.tables import GenerateTable
 from dgcloud.suite.data import limits
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.tensors import Tensors

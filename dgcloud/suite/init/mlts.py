@@ -10,9 +10,10 @@ from pydantic import Field
 from dgcloud.host.signature import Signature
 from dgcloud.schema.base import Document
 from dgcloud.schema.workloads import MIN_SDK
+from dgcloud.suite.config.data_tables import Shape
 from dgcloud.suite.config.paths import locate
 from dgcloud.suite.config.places import Place
-from dgcloud.suite.config.tables import Name, Shape
+from dgcloud.suite.config.tables import Name
 from dgcloud.suite.config.validation import validated
 from dgcloud.suite.data import shapes
 from dgcloud.suite.init.toml_text import Draft

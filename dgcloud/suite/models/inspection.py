@@ -16,8 +16,9 @@ from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.generation import Generation
 from dgcloud.schema.workloads import ModelFile
+from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import GenerateTable, InputTable
+from dgcloud.suite.config.tables import GenerateTable
 from dgcloud.suite.data import binding, shapes
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
 from dgcloud.suite.generation.lengths import lengths_of, shortened_defaults
