@@ -12,6 +12,7 @@ import platformdirs
 import pytest
 
 from tests import needs
+from tests.rehearsal.buckets import bucket, gcs, s3, s3_server  # noqa: F401 - fixtures
 from tests.repository import Repository
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -42,6 +43,7 @@ os.environ.update(
     DGCLOUD_APPCENTER_ENDPOINT="http://127.0.0.1:1",
     DGCLOUD_AWS_ENDPOINT="http://127.0.0.1:1",
     AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    STORAGE_EMULATOR_HOST="http://127.0.0.1:1",
     DGCLOUD_BROWSERSTACK_ENDPOINT="http://127.0.0.1:1",
     DGCLOUD_GOOGLE_ENDPOINT="http://127.0.0.1:1",
 )
