@@ -46,6 +46,9 @@ outputs:
   exit-code:
     description: The exit code of `dgcloud submit`.
     value: ${{ steps.submit.outputs.exit-code }}
+  failure:
+    description: Whether the run failed in a way that is `new` to this job or `known` to it, or else `none`.
+    value: ${{ steps.submit.outputs.failure }}
   reports:
     description: The folder with report.html, report.md, junit.xml, results.csv and results.json.
     value: ${{ runner.temp }}/dgcloud-reports

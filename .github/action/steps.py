@@ -77,6 +77,7 @@ def measure() -> int:
     if not measured:
         code = code or ExitCode.INCOMPLETE
     set_output("exit-code", str(int(code)))
+    set_output("failure", novelty(code, reports / RESULTS_FILE))
     if code in (ExitCode.INTERRUPTED, ExitCode.TERMINATED) or not measured:
         add_to_summary(f"## dgcloud measured nothing (exit code {int(code)}); the step's log says why\n")
         return code
@@ -85,6 +86,16 @@ def measure() -> int:
     if code == ExitCode.INCONCLUSIVE and report_code:
         return report_code  # `allow-inconclusive` would hide it.
     return code or report_code
+
+
+def novelty(code: int, results: Path) -> str:
+    """Gives `none`, `new` or `known`. Whatever ended without a verdict is new."""
+    if code == ExitCode.OK:
+        return "none"
+    with contextlib.suppress(ValueError, OSError, KeyError, TypeError):
+        if json.loads(results.read_bytes())["gate"]["failure"] == "known":
+            return "known"
+    return "new"
 
 
 def cancel() -> int:

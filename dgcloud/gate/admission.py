@@ -12,6 +12,7 @@ from dgcloud.gate.baselines import MIN_RUNS, Baselines
 from dgcloud.gate.cell_history import CellHistory, PastRun, State
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.checks.table import CheckSpec
+from dgcloud.gate.following import follow_absent_cells, follow_cell
 from dgcloud.gate.judge import Judgement, judge_cell
 from dgcloud.gate.past import Past, RunContext
 from dgcloud.schema.cells import CellKey
@@ -53,13 +54,17 @@ def add_runs(
             for cell, history in entries:
                 restart = restarts and (restarts.get(cell.key) or restarts.get(cell.label))
                 entry = _Entry(history, PastRun.of(cell, run))
+                settings = policy.for_model(cell.model)
                 if is_pinned:
+                    judgement = judge_cell(cell, context.baselines(cell, history), settings)
+                    follow_cell(context, cell, settings, own=judgement, strict=judgement)
                     entry.run.has_passed = True
                     entry.is_new_level = history.is_changed(cell)
                 elif restart and restart.supersedes(run.run_id, run.created_at):
                     entry.run.state = "wrong" if cell.wrong else "superseded"
+                    ledger.failures.of(cell).last_measured = run.mark
                 else:
-                    _judge(entry, context, policy.for_model(cell.model), are_named=are_named)
+                    _judge(entry, context, settings, are_named=are_named)
                 judged.append(entry)
             _hold_out_together(judged)
             for entry in judged:
@@ -69,6 +74,7 @@ def add_runs(
                 if not are_named:
                     entry.history.follow_improvement(policy.for_model(entry.run.cell.model))
                     entry.history.forget_oldest()
+        follow_absent_cells(context)
         ledger.add_roster(run)
         for cell in run.cells:
             ledger.biases.add(cell)
@@ -91,6 +97,8 @@ def _judge(entry: _Entry, context: RunContext, settings: GateSettings, *, are_na
     is_self_paired = cell.pair is not None and cell.pair.is_self
     baselines = context.baselines(cell, history, with_history=is_self_paired or not met_the_latest)
     judgement = judge_cell(cell, baselines, settings)
+    own = judgement if judgement.outcome == "pass" else judge_cell(cell, context.baselines(cell, history), settings)
+    follow_cell(context, cell, settings, own=own, strict=judgement)
     entry.is_accepted = baselines.acceptance is not None
     entry.is_changed = history.is_changed(cell) or bool(baselines.replaced)
     against = [(check, finding) for check, finding in judgement.findings if finding.outcome != "pass"]

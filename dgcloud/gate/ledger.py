@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from dgcloud.gate.cell_history import CellHistory
+from dgcloud.gate.failures import Failures
 from dgcloud.gate.job_bias import BiasRecord
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import CellKey
@@ -28,6 +29,7 @@ class Ledger(Document):
     rosters: list[Roster] = []
     """The latest last."""
     biases: BiasRecord = BiasRecord()
+    failures: Failures = Failures()
 
     @cached_property
     def histories(self) -> dict[CellKey, CellHistory]:

@@ -51,7 +51,7 @@ def summarise(results: Results, name: str) -> RunSummary:
     if selection := results.selection:
         run.device_set, run.config = selection.device_set, selection.config
         run.narrowed, run.uncommitted = selection.narrowed, selection.uncommitted
-        run.branch, run.follows = selection.branch, selection.follows
+        run.branch, run.follows, run.workflow = selection.branch, selection.follows, selection.workflow
     return run
 
 

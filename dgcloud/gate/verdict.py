@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,14 +12,16 @@ from dgcloud.gate.baselines import Baselines
 from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.judge import Judgement, judge_cell
+from dgcloud.gate.novelty import Age, age_of_absence, ages_of
 from dgcloud.gate.past import Past, RunContext
 from dgcloud.gate.summary import summarise
+from dgcloud.gate.symptoms import CheckKey
 from dgcloud.schema.base_rules import BaseRules, DroppedModel
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results
 from dgcloud.schema.summary import CellSummary
-from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict, severity, worst
+from dgcloud.schema.verdict import CellVerdict, Check, Outcome, Verdict, newest, severity, worst
 
 _STATES = {"regression": "failed", "incomplete": "incomplete", "inconclusive": "inconclusive"}
 
@@ -31,6 +33,7 @@ class _Judged(NamedTuple):
     cell: CellSummary
     baselines: Baselines
     judgement: Judgement
+    ages: dict[CheckKey, Age]
 
 
 def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Verdict:
@@ -44,16 +47,17 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     cells: list[CellVerdict] = []
     further_rows: list[CellVerdict] = []
     noted: dict[str, list[str]] = defaultdict(list)
-    for cell, baselines, judgement in judged:
+    for cell, baselines, judgement, ages in judged:
         judgement = replace(judgement, has_free_jobs=cell.setup.get("farm") == "host")
-        own, *others = _rows(cell, judgement, baselines)
+        own, *others = _rows(cell, judgement, baselines, ages)
         cells.append(own)
         further_rows += others
         for note in _notes(judgement):
             noted[note].append(cell.label)
     cells += further_rows
     for lacking, message in coverage.lacking:
-        cells.append(_cell_verdict(lacking, [Check(name="measured", outcome="incomplete", message=message)]))
+        check = Check(name="measured", outcome="incomplete", message=message, **age_of_absence(context, lacking))
+        cells.append(_cell_verdict(lacking, [check]))
     to_accept = _models_to_accept(judged)
     for dropped in rules.dropped if rules else ():
         cells.append(_dropped_verdict(dropped, past))
@@ -68,6 +72,9 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     if left_out and not cells:
         summary = wording.nothing_changed(left_out)
     is_whole = results.complete and (measured or left_out)
+    failure = newest(cell.failure for cell in cells)
+    if not is_whole and not any(check.outcome == "incomplete" for cell in cells for check in cell.checks):
+        failure = "new"  # What spoilt the run is no cell's, so no earlier run can be seen to have had it.
     if not is_whole and severity(outcome) < severity("incomplete"):
         outcome, summary = "incomplete", _why_incomplete(results, measured)
     notes = [f"{note}: {wording.some(labels)}." for note, labels in noted.items()]
@@ -76,6 +83,7 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     notes += [*coverage.notes, *_sensitivity(cells), *past.notes]
     return Verdict(
         outcome=outcome,
+        failure=failure,
         summary=summary,
         cells=cells,
         notes=notes,
@@ -95,7 +103,7 @@ def _judge_cells(context: RunContext, policy: GatePolicy, rules: BaseRules | Non
         judgement = judge_cell(cell, baselines, settings)
         if rules:
             judgement = with_base_rules(judgement, cell, base_context.baselines(cell, history), rules)
-        judged.append(_Judged(cell, baselines, judgement))
+        judged.append(_Judged(cell, baselines, judgement, ages_of(context, cell, judgement, settings)))
     return judged
 
 
@@ -124,6 +132,7 @@ def _accept_command(models: Sequence[str], judged: Sequence[_Judged], results: R
 def _dropped_verdict(dropped: DroppedModel, past: Past) -> CellVerdict:
     check = Check(
         name="base_rules",
+        failure="new",
         outcome="inconclusive",
         message="This branch changes the model, but takes it out of the configuration or lets it run nowhere.",
     )
@@ -133,12 +142,15 @@ def _dropped_verdict(dropped: DroppedModel, past: Past) -> CellVerdict:
             dropped.facts.known_acceptance
         ):
             verdict.outcome = check.outcome = "pass"
+            verdict.failure = check.failure = None
             check.accepted = True
             verdict.accepted = acceptance.reason or ""
     return verdict
 
 
-def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list[CellVerdict]:
+def _rows(
+    cell: CellSummary, judgement: Judgement, baselines: Baselines, ages: Mapping[CheckKey, Age]
+) -> list[CellVerdict]:
     """The cell's own row, and then one for each metric that has a row."""
     rows = []
     for row in dict.fromkeys([None, *(finding.row for _, finding in judgement.findings)]):
@@ -150,6 +162,7 @@ def _rows(cell: CellSummary, judgement: Judgement, baselines: Baselines) -> list
                 outcome=finding.outcome,
                 message=_message(finding, judgement),
                 accepted=finding.is_waived,
+                **(Age() if finding.outcome == "pass" else ages[CheckKey(check.name, row)]),
             )
             for check, finding in found
             if finding.message
@@ -187,7 +200,8 @@ def _notes(judgement: Judgement) -> list[str]:
 
 
 def _cell_verdict(cell: Cell, checks: list[Check]) -> CellVerdict:
-    return CellVerdict(**cell.names(), outcome=worst(check.outcome for check in checks), checks=checks)
+    outcome, failure = worst(check.outcome for check in checks), newest(check.failure for check in checks)
+    return CellVerdict(**cell.names(), outcome=outcome, failure=failure, checks=checks)
 
 
 def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from dgcloud.printable import printable
-from dgcloud.report import wording
+from dgcloud.report import novelty, wording
 from dgcloud.report.columns import columns_for
 from dgcloud.report.rows import Row, State, by_device, conclusion, rows_of
 from dgcloud.schema.results import LeftOut, Results
@@ -71,7 +71,8 @@ def _add_cell(suite: ElementTree.Element, row: Row) -> None:
         problem = ElementTree.SubElement(case, tag, message=_text(row.reasons[0] if row.reasons else row.word))
         if tag != "skipped":
             problem.set("type", row.state)
-            problem.text = _text("\n".join(row.reasons + operators))
+            ages = [novelty.of_check(check) for check in row.verdict.checks if check.failure] if row.verdict else []
+            problem.text = _text("\n".join(row.reasons + operators + ages))
     lines = [f"{column.title}: {column.texts[0]}" for column in columns_for([row])]
     warnings = [] if tag else row.reasons
     ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + warnings + operators + row.cautions))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from dgcloud.report import details, tables, wording
+from dgcloud.report import details, novelty, tables, wording
 from dgcloud.report.comparison import tables as comparison
 from dgcloud.report.rows import Row, reasons_of, remarks, rows_of, rows_of_verdict
 from dgcloud.report.sections import Command, Findings, Footer, Notes, Report, Section, TextSection, Title
@@ -42,7 +42,7 @@ def report_of(results: Results, medium: Medium, *, stored: bool = False, trends:
 def report_of_verdict(verdict: Verdict, judged: Sequence[Result]) -> Report:
     """Lays out a verdict without its run's figures, for a terminal."""
     rows = rows_of_verdict(verdict, judged)
-    title = Title(verdict.outcome, wording.HEADLINES[verdict.outcome], wording.in_brief(verdict.summary))
+    title = Title(verdict.outcome, wording.HEADLINES[verdict.outcome], wording.in_brief(verdict))
     findings = Findings(reasons_of(rows), verdict.notes)
     return Report(title, _beside_verdict(findings, verdict), tables.for_each_device(rows), Footer())
 
@@ -51,6 +51,7 @@ def _beside_verdict(findings: Findings, verdict: Verdict | None) -> list[TextSec
     """Lists what goes beside the title, in every report and format. `verdict` is None where no gate was asked for."""
     sections: list[TextSection] = [findings]
     if verdict:
+        sections.append(Notes(novelty.HEADING, novelty.lines(verdict)))
         sections.append(Notes(wording.LOOSENED, list(map(wording.rule_change, verdict.rule_changes))))
         sections.append(Command(wording.TO_ACCEPT, verdict.accept_command or ""))
     return list(filter(None, sections))

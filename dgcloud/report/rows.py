@@ -9,7 +9,7 @@ from dgcloud.gate import wording as gate_wording
 from dgcloud.gate.checks.execution import UNLIKE_USERS
 from dgcloud.gate.eligibility import output_fault
 from dgcloud.gate.wording import some, undecided
-from dgcloud.report import operators, wording
+from dgcloud.report import novelty, operators, wording
 from dgcloud.report.parts import is_part, parts_of
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.contrast import Agreement
@@ -258,8 +258,9 @@ def remarks(results: Results) -> list[str]:
 
 
 def verdict_lines(verdict: Verdict) -> list[str]:
-    """The loosened rules, and the command that accepts a change."""
-    lines = [f"{wording.LOOSENED}: {wording.rule_change(change)}" for change in verdict.rule_changes]
+    """Which failures are known, the loosened rules, and the command that accepts a change."""
+    lines = novelty.lines(verdict)
+    lines += [f"{wording.LOOSENED}: {wording.rule_change(change)}" for change in verdict.rule_changes]
     if verdict.accept_command:
         lines += [f"{wording.TO_ACCEPT}:", verdict.accept_command]
     return lines

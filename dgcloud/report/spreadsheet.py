@@ -40,6 +40,7 @@ _LATER = {"accuracy_samples": "result.accuracy.samples"} | {
     for each in AGREEMENT_FIGURES
     if f"agreement_{each.name}" not in _CELL
 }
+_LATER["failure"] = "verdict.failure"
 """Columns that follow the metrics', so that those before them keep their places."""
 _EVALUATED = (*(f"top_{k}" for k in range(1, 6)), "max_mel_cep_distortion", "max_log_f0_error", "max_phone_error_rate")
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms")

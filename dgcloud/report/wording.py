@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dgcloud.errors import ExitCode
 from dgcloud.gate.wording import count, figure, nothing_changed, some
 from dgcloud.logs.figures import percentile
+from dgcloud.report import novelty
 from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.metrics import BYTES_PER_MB
 from dgcloud.schema.results import Conditions, Result, Results
 from dgcloud.schema.trends import Trend, TrendPoint
-from dgcloud.schema.verdict import Change, Outcome, RuleChange
+from dgcloud.schema.verdict import Change, Outcome, RuleChange, Verdict
 from dgcloud.schema.work import Setting, TensorType, shown_setting
 
 HEADLINES: dict[Outcome, str] = {
@@ -187,11 +188,11 @@ def headline(results: Results) -> tuple[Outcome, str]:
     return outcome, {"pass": "Complete", "regression": "Wrong output"}.get(outcome, "Incomplete")
 
 
-def in_brief(summary: str) -> str:
+def in_brief(verdict: Verdict) -> str:
     """A verdict's summary goes on to quote the first finding, which a report has already shown."""
-    counted = re.match(r"\d+ of \d+ cells? \w+\.", summary)
-    return counted[0] if counted else summary
+    counted = re.match(r"\d+ of \d+ cells? \w+\.", verdict.summary)
+    return f"{counted[0] if counted else verdict.summary} {novelty.sentence(verdict)}".rstrip()
 
 
 def summary(results: Results) -> str:
-    return in_brief(results.gate.summary) if results.gate else tally(results)
+    return in_brief(results.gate) if results.gate else tally(results)

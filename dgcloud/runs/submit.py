@@ -28,6 +28,7 @@ from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.status import DryRun, RunStatus, job_summary
 from dgcloud.runs.targets import resolve_targets
 from dgcloud.runs.unchanged import without_unchanged
+from dgcloud.runs.workflow import workflow_id
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results, Selection
@@ -222,6 +223,7 @@ def _draw_up(
         versions=dict(submission.versions),
         targets=targets,
     )
+    journal.selection.workflow = workflow_id(journal.selection, config.gate_policy(), services.environ, gated=gated)
     scheduler = Scheduler(journal, farms)
     for index, target in enumerate(journal.targets):
         for runtime, plan in journal.plans.items():

@@ -285,6 +285,8 @@ class Selection(Document):
     """The last stored run, where its id is later than this one's because some clock was wrong."""
     experiment: Command | None = None
     """The command that chose the sides."""
+    workflow: str | None = None
+    """Equal for the runs of one CI job on one branch, with the same devices and rules."""
 
     @property
     def purpose(self) -> RunPurpose:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell, CellKey, Status
@@ -9,6 +10,7 @@ from dgcloud.schema.contrast import Agreement, BaselineMatch, ModelFacts
 from dgcloud.schema.metrics import Metric
 from dgcloud.schema.records import Accuracy, Backend
 from dgcloud.schema.results import Flag
+from dgcloud.schema.verdict import RunMark
 from dgcloud.schema.work import Difference, OutputType, Work, work_changes
 
 # Fields of `Conditions`, and what a sentence calls them.
@@ -210,7 +212,12 @@ class RunSummary(Document):
     uncommitted: bool = False
     branch: str | None = None
     follows: str | None = None
+    workflow: str | None = None
     cells: list[CellSummary]
+
+    @cached_property
+    def mark(self) -> RunMark:
+        return RunMark(run_id=self.name, created_at=self.created_at, git_commit=self.git_commit)
 
     @property
     def keys(self) -> set[CellKey]:

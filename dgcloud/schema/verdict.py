@@ -10,6 +10,9 @@ from dgcloud.schema.work import Setting
 Outcome = Literal["pass", "inconclusive", "incomplete", "regression"]
 """From best to worst. A broken budget or a wrong output is a `regression` too."""
 
+Novelty = Literal["new", "known"]
+"""A failure is known if the same workflow has met it since the cell last passed, and it is not clearly worse."""
+
 _SEVERITIES = {outcome: place for place, outcome in enumerate(get_args(Outcome))}
 
 
@@ -19,6 +22,19 @@ def severity(outcome: Outcome) -> int:
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return max(outcomes, key=severity, default="pass")
+
+
+def newest(novelties: Iterable[Novelty | None]) -> Novelty | None:
+    stated = set(novelties)
+    return "new" if "new" in stated else "known" if "known" in stated else None
+
+
+class RunMark(Document):
+    """Names a stored run."""
+
+    run_id: str
+    created_at: str | None = None
+    git_commit: str | None = None
 
 
 class Change(Document):
@@ -42,10 +58,18 @@ class Check(Document):
     message: str
     accepted: bool = False
     """It passes only because the model was accepted."""
+    failure: Novelty | None = None
+    """Null for a pass."""
+    since: RunMark | None = None
+    """The earlier run from which it has not passed."""
+    is_worse: bool = False
+    """It is new because it is clearly worse than it was."""
 
 
 class CellVerdict(Cell):
     outcome: Outcome
+    failure: Novelty | None = None
+    """`new` if any of its checks is."""
     change: Change | None = None
     checks: list[Check] = []
     confirm: bool = False
@@ -75,6 +99,8 @@ class RuleChange(Document):
 class Verdict(Document):
     format: int = 1
     outcome: Outcome
+    failure: Novelty | None = None
+    """`known` if all that blocks is. Null for a pass."""
     summary: str
     cells: list[CellVerdict]
     notes: list[str] = []

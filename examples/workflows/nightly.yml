@@ -10,6 +10,7 @@ concurrency: nightly-benchmark
 permissions:
   contents: read
   id-token: write # For workload identity: no Google key is stored.
+  issues: write # For the alert.
 
 jobs:
   benchmark:
@@ -24,6 +25,15 @@ jobs:
         with:
           workload_identity_provider: ${{ vars.GCP_WORKLOAD_IDENTITY_PROVIDER }}
           service_account: ${{ vars.GCP_SERVICE_ACCOUNT }}
-      - uses: your-org/dgcloud@main # Where you keep dgcloud.
+      - id: gate
+        uses: your-org/dgcloud@main # Where you keep dgcloud.
         with:
           devices: pixel-set
+      # Every night that does not pass fails the job, but only a new failure alerts. So does a night with no answer.
+      - name: Alert
+        if: always() && steps.gate.outputs.failure != 'none' && steps.gate.outputs.failure != 'known'
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+          RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}
+        run: gh issue create --title "The nightly benchmark has a new failure" --body "The report is at $RUN_URL"

@@ -147,12 +147,13 @@ def test_it_measures_every_set_and_reports_on_its_own_run_only(runner):
     assert (runner.outputs["exit-code"], runner.outputs["run-id"]) == ("5", results["run_id"])
     assert (results["selection"]["device_set"], results["results"][0]["scenario"]) == ("host+second", "cpu_2threads")
     assert "Gate inconclusive" in runner.summary
+    assert runner.outputs["failure"] == "new"
     assert (runner.temp / "dgcloud-reports/report.html").exists()
     assert "\n\\::error::x" in runner.log
     assert runner.obeyed_commands() == ["::warning title=dgcloud::The gate is inconclusive."]
 
     assert runner.run("submit", arguments="absent model.onnx") == 2
-    assert runner.outputs == {"exit-code": "2"}
+    assert runner.outputs == {"exit-code": "2", "failure": "new"}
     assert "absent model.onnx does not exist" in runner.log
     assert "measured nothing" in runner.summary
 
@@ -187,6 +188,20 @@ def test_a_line_is_one_argument_or_flags_with_their_values(script, line, argumen
     assert script["arguments_in"](line) == arguments
 
 
+@pytest.mark.parametrize(
+    ("printed", "failure"),
+    [('{"gate": {"failure": "known"}}', "known"), ('{"gate": null}', "new"), ('{"error": {}}', "new"), ("", "new")],
+)
+def test_only_a_verdict_makes_a_failure_known(script, tmp_path, printed, failure):
+    (tmp_path / "results.json").write_text(printed)
+    assert script["novelty"](1, tmp_path / "results.json") == failure
+
+
+def test_no_example_lets_an_inconclusive_run_pass():
+    for workflow in (needs.ROOT / "examples/workflows").glob("*.yml"):
+        assert not re.search("allow-inconclusive|continue-on-error", workflow.read_text(encoding="utf-8"))
+
+
 def test_with_nothing_changed_it_passes_and_writes_its_reports(runner):
     git = Repository(runner.workspace)
     git.commit()
@@ -194,6 +209,7 @@ def test_with_nothing_changed_it_passes_and_writes_its_reports(runner):
     git.commit()
     assert runner.run("submit", arguments="model.onnx", against="main", changed_only="true") == 0
     assert "Nothing has changed since main" in runner.summary
+    assert runner.outputs["failure"] == "none"
     assert (runner.temp / "dgcloud-reports/junit.xml").exists()
 
 

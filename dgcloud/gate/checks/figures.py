@@ -63,7 +63,7 @@ def has_shrunk(
     befores, value = cell.values_in(runs, metric), cell.figure(metric)
     if not befores or value is None or value >= median(befores):
         return False
-    return median(befores) - value > _allowance(befores, value, rule, settings)
+    return median(befores) - value > allowance(befores, value, rule, settings)
 
 
 def _for_weights_of(cell: CellSummary, rule: Growth) -> Growth:
@@ -146,7 +146,7 @@ def _judged(
 ) -> Finding:
     before = max(median(befores), 0)
     expected = before * max(1, slow_down) if rule.follows_latency else before
-    has_grown = after > expected and after - expected > _allowance(befores, expected, rule, evidence.settings)
+    has_grown = after > expected and after - expected > allowance(befores, expected, rule, evidence.settings)
     message = f"{metric.title.capitalize()} {_moved(metric, before, after)} in {baseline.title}"
     percent = _percent(rule, evidence.settings)
     if has_grown and rule.percent_key:
@@ -169,7 +169,7 @@ def _percent(rule: Growth, settings: GateSettings) -> float:
     return rule.percent if written is None else written
 
 
-def _allowance(befores: Sequence[float], base: float, rule: Growth, settings: GateSettings) -> float:
+def allowance(befores: Sequence[float], base: float, rule: Growth, settings: GateSettings) -> float:
     floor: float = getattr(settings, rule.floor_key) if rule.floor_key else rule.floor
     if rule.percent_key and not rule.floor_key and getattr(settings, rule.percent_key) is not None:
         floor = 0  # The user's own share holds for the smallest model too.

@@ -8,7 +8,7 @@ from typing import Literal
 from dgcloud.gate.checks import agreement, execution, figures, interface, latency, outputs, paired
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.schema.contrast import AGREEMENT_FIGURES, AgreementFigure
-from dgcloud.schema.metrics import METRICS, Growth, Interval, Metric
+from dgcloud.schema.metrics import METRICS, TOP_1, Growth, Interval, Metric
 from dgcloud.schema.policy import GateSettings
 
 Topic = Literal["execution", "time", "growth", "budget", "outputs"]
@@ -25,6 +25,8 @@ class CheckSpec:
     """An acceptance of the model passes it."""
     needs_figures: bool = True
     """It applies only to a cell that was measured."""
+    metric: Metric | None = None
+    """The figure that it is about."""
 
 
 _TIME_KEYS = ("tolerance_percent", "limit_percent", "history_limit_percent")
@@ -34,14 +36,15 @@ def _of_metric(metric: Metric) -> Iterator[CheckSpec]:
     rule = metric.compared
     if isinstance(rule, Interval):
         compare = latency.compare_secondary if rule.is_secondary else latency.compare_time
-        yield CheckSpec(rule.check, partial(compare, metric), "time", _TIME_KEYS)
+        yield CheckSpec(rule.check, partial(compare, metric), "time", _TIME_KEYS, metric=metric)
     if isinstance(rule, Growth):
         keys = tuple(filter(None, (rule.percent_key, rule.floor_key)))
         topic: Topic = "outputs" if rule.judges_outputs else "growth"
-        yield CheckSpec(rule.check, partial(figures.growth, metric, rule), topic, keys)
+        yield CheckSpec(rule.check, partial(figures.growth, metric, rule), topic, keys, metric=metric)
     if metric.budget:
         name = metric.check or f"{metric.budget.split('_')[1]}_budget"
-        yield CheckSpec(name, partial(figures.budget, metric), "budget", (metric.budget,), acceptable=False)
+        budget = partial(figures.budget, metric)
+        yield CheckSpec(name, budget, "budget", (metric.budget,), acceptable=False, metric=metric)
 
 
 def _of_threshold(threshold: AgreementFigure) -> CheckSpec:
@@ -67,7 +70,7 @@ def all_checks() -> list[CheckSpec]:
         CheckSpec("latency", latency.finer_limit, "time", ("detect_percent",)),
         CheckSpec("equal_work", paired.equal_work, "execution"),
         CheckSpec("skipped_work", interface.skipped_work, "execution"),
-        CheckSpec("top1_drop", outputs.top1_drop, "outputs", ("max_top1_drop",)),
+        CheckSpec("top1_drop", outputs.top1_drop, "outputs", ("max_top1_drop",), metric=TOP_1),
         CheckSpec("agreement", agreement.agreement, "outputs"),
         CheckSpec("agreement", agreement.unseen_outputs, "outputs"),
         *map(_of_threshold, AGREEMENT_FIGURES),

@@ -1,0 +1,40 @@
+"""Says whether a verdict's failures are new or known, and since when."""
+
+from collections import defaultdict
+
+from dgcloud.gate.wording import some
+from dgcloud.schema.verdict import Check, RunMark, Verdict
+
+HEADING = "New or known"
+_SENTENCES = {"new": "The failure is new.", "known": "The failure is known.", None: ""}
+
+
+def sentence(verdict: Verdict) -> str:
+    if verdict.failure == "new" and any(check.failure == "known" for cell in verdict.cells for check in cell.checks):
+        return "Some of the failures are new."
+    return _SENTENCES[verdict.failure]
+
+
+def lines(verdict: Verdict) -> list[str]:
+    """Lists the failed checks, the new ones first. Empty where none has failed before, which `sentence` says."""
+    failed = [(cell, check) for cell in verdict.cells for check in cell.checks if check.failure]
+    if not any(check.since for _, check in failed):
+        return []
+    labels: dict[str, dict[str, None]] = defaultdict(dict)
+    for cell, check in sorted(failed, key=lambda pair: pair[1].failure == "known"):
+        labels[of_check(check)][cell.label] = None
+    return [f"{said}: {some(list(cells))}" for said, cells in labels.items()]
+
+
+def of_check(check: Check) -> str:
+    """Such as `Known, memory_growth since run ID at commit 1a2b3c4d`."""
+    if check.since is None:
+        return f"New, {check.name}"
+    if check.failure == "known":
+        return f"Known, {check.name} since {_run(check.since)}"
+    why = "as it is clearly worse" if check.is_worse else "to this workflow and its rules"
+    return f"New {why}, {check.name} since {_run(check.since)}"
+
+
+def _run(mark: RunMark) -> str:
+    return f"run {mark.run_id}" + (f" at commit {mark.git_commit[:8]}" if mark.git_commit else "")

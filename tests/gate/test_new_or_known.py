@@ -1,0 +1,133 @@
+"""A failure is new once, and again only when it is another one or clearly worse."""
+
+import pytest
+
+from dgcloud.report import junit, markdown, spreadsheet, terminal
+from dgcloud.runs.gating import gate_run
+from dgcloud.runs.workflow import workflow_id
+from dgcloud.schema.policy import GatePolicy, GateSettings
+from dgcloud.schema.results import Problem, Selection
+from dgcloud.schema.verdict import Verdict
+from dgcloud.store.project import Project
+from dgcloud.store.runs import Store
+from tests.gate.runs import cell, check, jobs, nights, run, save, unmeasured, verdict_of
+
+CHANGED = {"model_sha256": "d" * 64}
+LOST = unmeasured("missing")
+
+
+def good(**fields):
+    return cell(**{"peak_mb": 100} | fields)
+
+
+def slower(percent, **fields):
+    """Takes turns with the version of the good nights."""
+    pairs = jobs(percent, percent, percent, baseline_sha256="c" * 64, peaks_mb=(100, fields.get("peak_mb", 100)))
+    return cell(20 + percent / 5, conditions=CHANGED, pairs=pairs, **{"peak_mb": 100} | fields)
+
+
+def failures(*every_night, **settings):
+    """What each night's verdict says, after six good ones."""
+    stored, said = nights(peak_mb=100), []
+    for night, cells in enumerate(every_night, 10):
+        tonight = run(*(cells if isinstance(cells, list) else [cells]), night=night)
+        verdict = verdict_of(tonight, stored=stored, **settings)
+        assert (verdict.outcome == "pass") == (verdict.failure is None)
+        stored.append(tonight)
+        said.append(verdict.failure or "pass")
+    return " ".join(said)
+
+
+@pytest.mark.parametrize(
+    ("every_night", "said"),
+    [
+        ([slower(20), slower(22), slower(19), good(), slower(20)], "new known known pass new"),
+        ([slower(20), slower(45), slower(45), slower(20), slower(45)], "new new known known known"),
+        ([slower(20), slower(28), slower(40)], "new known new"),
+        ([slower(20), slower(20, peak_mb=150), slower(20, peak_mb=155), slower(20)], "new new known known"),
+        ([good(peak_mb=150), good(peak_mb=160), good(peak_mb=200)], "new known new"),
+        ([slower(20), LOST, LOST, slower(20)], "new new known known"),
+        ([slower(20), [slower(20), unmeasured("failed", model="other")]], "new new"),
+    ],
+    ids=["mended", "worse", "creeping", "another check", "memory", "lost nights", "another cell"],
+)
+def test_each_failure_is_new_once(every_night, said):
+    assert failures(*every_night) == said
+
+
+def test_a_failure_stays_known_for_longer_than_the_history_keeps_runs():
+    assert failures(*[slower(20)] * 18) == "new" + " known" * 17
+
+
+def test_a_doubt_that_becomes_a_regression_is_new_again():
+    doubt = cell(24, peak_mb=100, conditions=CHANGED, pairs=jobs(20, baseline_sha256="c" * 64, peaks_mb=(100, 100)))
+    assert verdict_of(doubt, stored=nights(peak_mb=100)).outcome == "inconclusive"
+    assert failures(doubt, doubt, slower(20), doubt, slower(20)) == "new known new known known"
+
+
+def test_a_broken_budget_is_new_again_when_it_is_far_worse():
+    sizes = [good(load_ms=load_ms) for load_ms in (110, 120, 140)]
+    assert failures(*sizes, max_load_ms=100) == "new known new"
+
+
+def test_a_device_that_is_gone_is_new_once():
+    both = [good(), good(device="other")]
+    assert failures(*[both] * 6, good(), good()).endswith("pass new known")
+
+
+def test_a_fault_of_the_whole_run_is_new_beside_a_known_failure():
+    stored = [*nights(peak_mb=100), run(slower(20), night=10)]
+    crashed = run(slower(20), complete=False, problems=[Problem(kind="native_crash", message="SIGSEGV")])
+    assert verdict_of(crashed, stored=stored).failure == "new"
+
+
+def test_another_workflows_run_silences_no_alert():
+    def of(workflow, night):
+        return run(slower(20), night=night, selection=Selection(device_set="pixel-set", workflow=workflow))
+
+    stored = [*nights(peak_mb=100), of("laptop", 10)]
+    first = verdict_of(of("nightly", 11), stored=stored)
+    assert (first.failure, check(first, "latency").since.run_id) == ("new", stored[-1].run_id)
+    assert verdict_of(of("nightly", 13), stored=[*stored, of("nightly", 11), of("laptop", 12)]).failure == "known"
+
+
+def test_a_workflow_is_one_job_on_one_branch_under_the_same_rules():
+    def of(branch="main", job="nightly", gated=True, run_id="1", **settings):
+        environ = {"GITHUB_WORKFLOW": job, "GITHUB_RUN_ID": run_id}
+        policy = GatePolicy(suite=GateSettings(**settings))
+        return workflow_id(Selection(device_set="set", branch=branch), policy, environ, gated=gated)
+
+    assert of() == of(run_id="2")
+    assert len({of(), of(branch="other"), of(job="release"), of(gated=False), of(max_median_ms=3)}) == 5
+
+
+def test_each_change_against_its_own_parent_is_new():
+    second = cell(29, peak_mb=100, conditions={"model_sha256": "e" * 64})
+    second.pairs = jobs(20, 20, 20, baseline_sha256="d" * 64, peaks_mb=(100, 100))
+    assert failures(slower(20), second) == "new new"
+
+
+def test_stored_verdicts_are_not_read_and_the_checkpoint_changes_nothing(project):
+    earlier = [*nights(peak_mb=100), *(run(slower(20), night=night) for night in range(10, 22))]
+    for results in earlier:
+        results.gate = Verdict(outcome="pass", summary="", cells=[])
+    first_bad = save(*earlier)[6]
+    for _ in ("cold", "warm"):
+        verdict = gate_run(run(slower(20)), GatePolicy(), Project.of(Store.at(), None))
+        assert (verdict.outcome, verdict.failure) == ("regression", "known")
+        assert check(verdict, "latency").since.run_id == first_bad
+
+
+def test_every_report_says_which():
+    first = run(slower(20), night=10, git_commit="1a2b3c4d" * 5)
+    tonight = run(slower(20, peak_mb=150))
+    tonight.gate = verdict_of(tonight, stored=[*nights(peak_mb=100), first])
+    for text in (
+        terminal.render(tonight, stored=False),
+        junit.render(tonight),
+        markdown.render(tonight).replace("\\", ""),
+    ):
+        assert f"Known, latency since run {first.run_id} at commit 1a2b3c4d" in text
+        assert "New, memory_growth" in text
+    assert "Some of the failures are new." in terminal.render(tonight, stored=False)
+    assert spreadsheet.render_cells(tonight).split()[-1].endswith(",new")
