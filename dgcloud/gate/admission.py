@@ -13,8 +13,9 @@ from dgcloud.gate.cell_history import CellHistory, PastRun, State
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.checks.table import CheckSpec
 from dgcloud.gate.following import follow_absent_cells, follow_cell
-from dgcloud.gate.judge import Judgement, judge_cell
+from dgcloud.gate.judge import Judgement
 from dgcloud.gate.past import Past, RunContext
+from dgcloud.gate.tiers import judge_on_sets, settings_of
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.pin import PinnedSet
 from dgcloud.schema.policy import GatePolicy, GateSettings
@@ -54,17 +55,17 @@ def add_runs(
             for cell, history in entries:
                 restart = restarts and (restarts.get(cell.key) or restarts.get(cell.label))
                 entry = _Entry(history, PastRun.of(cell, run))
-                settings = policy.for_model(cell.model)
+                all_settings = settings_of(cell, policy)
                 if is_pinned:
-                    judgement = judge_cell(cell, context.baselines(cell, history), settings)
-                    follow_cell(context, cell, settings, own=judgement, strict=judgement)
+                    judgement = judge_on_sets(cell, context.baselines(cell, history), all_settings)
+                    follow_cell(context, cell, all_settings[0], own=judgement, strict=judgement)
                     entry.run.has_passed = True
                     entry.is_new_level = history.is_changed(cell)
                 elif restart and restart.supersedes(run.run_id, run.created_at):
                     entry.run.state = "wrong" if cell.wrong else "superseded"
                     ledger.failures.of(cell).last_measured = run.mark
                 else:
-                    _judge(entry, context, settings, are_named=are_named)
+                    _judge(entry, context, all_settings, are_named=are_named)
                 judged.append(entry)
             _hold_out_together(judged)
             for entry in judged:
@@ -72,7 +73,7 @@ def add_runs(
                     entry.run, is_new_level=entry.is_new_level, is_accepted=entry.is_accepted
                 )
                 if not are_named:
-                    entry.history.follow_improvement(policy.for_model(entry.run.cell.model))
+                    entry.history.follow_improvement(settings_of(entry.run.cell, policy)[0])
                     entry.history.forget_oldest()
         follow_absent_cells(context)
         ledger.add_roster(run)
@@ -89,20 +90,21 @@ def _rounds(context: RunContext) -> Iterable[list[tuple[CellSummary, CellHistory
         yield [(cell, history) for cell, history in entries if not history.has_copy_of(cell)]
 
 
-def _judge(entry: _Entry, context: RunContext, settings: GateSettings, *, are_named: bool) -> None:
+def _judge(entry: _Entry, context: RunContext, all_settings: Sequence[GateSettings], *, are_named: bool) -> None:
     cell, history = entry.run.cell, entry.history
     latest = history.latest(cell)
     # A run may have passed against anything. What counts here is how it stands to the version that last passed.
     met_the_latest = latest is None or (cell.pair is not None and cell.pair.baseline.is_same_model_as(latest))
     is_self_paired = cell.pair is not None and cell.pair.is_self
     baselines = context.baselines(cell, history, with_history=is_self_paired or not met_the_latest)
-    judgement = judge_cell(cell, baselines, settings)
-    own = judgement if judgement.outcome == "pass" else judge_cell(cell, context.baselines(cell, history), settings)
-    follow_cell(context, cell, settings, own=own, strict=judgement)
+    own = judgement = judge_on_sets(cell, baselines, all_settings)
+    if judgement.outcome != "pass":
+        own = judge_on_sets(cell, context.baselines(cell, history), all_settings)
+    follow_cell(context, cell, all_settings[0], own=own, strict=judgement)
     entry.is_accepted = baselines.acceptance is not None
     entry.is_changed = history.is_changed(cell) or bool(baselines.replaced)
     against = [(check, finding) for check, finding in judgement.findings if finding.outcome != "pass"]
-    against = [(check, finding) for check, finding in against if _tells(check, baselines, settings)]
+    against = [(check, finding) for check, finding in against if _tells(check, baselines, all_settings)]
 
     entry.run.state = _state(cell, against, is_changed=entry.is_changed and not are_named)
     if entry.run.state == "admitted" and cell.status == "ok" and not against:
@@ -131,12 +133,13 @@ def _is_new_level(entry: _Entry, judgement: Judgement) -> bool:
     return judgement.was_waived or (entry.is_changed and entry.run.cell.pair is not None)
 
 
-def _tells(check: CheckSpec, baselines: Baselines, settings: GateSettings) -> bool:
+def _tells(check: CheckSpec, baselines: Baselines, all_settings: Sequence[GateSettings]) -> bool:
     """Whether a failed check tells this run from the sound ones. A budget that no run has met does not."""
     if check.topic != "budget":
         return True
     for run in baselines.stored.comparable:
-        if all(each.outcome == "pass" for each in check.run(Evidence(run, Baselines(), settings))):
+        findings = [each for settings in all_settings for each in check.run(Evidence(run, Baselines(), settings))]
+        if all(each.outcome == "pass" for each in findings):
             return True
     return False
 

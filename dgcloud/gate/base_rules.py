@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from dgcloud.gate import wording
 from dgcloud.gate.baselines import Baselines
@@ -10,7 +11,8 @@ from dgcloud.gate.checks.execution import is_measured
 from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.checks.outputs import DEFAULT_TOP1_DROP
 from dgcloud.gate.checks.table import CheckSpec
-from dgcloud.gate.judge import Found, Judgement, judge_cell, with_acceptance
+from dgcloud.gate.judge import Found, Judgement, with_acceptance
+from dgcloud.gate.tiers import identity, judge_on_sets, settings_of, worst_by_identity
 from dgcloud.schema.base_rules import BaseRules
 from dgcloud.schema.contrast import AGREEMENT_FIGURES
 from dgcloud.schema.metrics import METRICS, TAIL, Growth
@@ -20,6 +22,8 @@ from dgcloud.schema.sweeps import plain_name
 from dgcloud.schema.verdict import RuleChange, severity
 
 _BASE_CHECKS = CheckSpec("base_rules", lambda evidence: (), "outputs")
+_ANY_MODEL = ""
+"""No model has this name, so it stands for those with no `gate` of their own."""
 
 
 def with_base_rules(own: Judgement, cell: CellSummary, baselines: Baselines, rules: BaseRules) -> Judgement:
@@ -27,32 +31,46 @@ def with_base_rules(own: Judgement, cell: CellSummary, baselines: Baselines, rul
     # A case that is in no plan has no facts, and so no acceptance. `rules` hold its model in another way.
     if cell.is_unchanged_since_base or cell.facts is None:
         return own
-    worst_own: dict[object, int] = {}
-    for check, finding in own.findings:
-        key = _identity(check, finding)
-        worst_own[key] = max(worst_own.get(key, 0), severity(finding.outcome))
-
+    worst_own = worst_by_identity(own.findings)
     added: list[Found] = []
-    theirs = judge_cell(cell, replace(baselines, acceptance=None), rules.policy.for_model(cell.model))
+    theirs = judge_on_sets(cell, replace(baselines, acceptance=None), settings_of(cell, rules.policy))
     for check, finding in theirs.findings:
-        if severity(finding.outcome) > worst_own.get(_identity(check, finding), 0):
+        if severity(finding.outcome) > worst_own.get(identity(check, finding), 0):
             message = f"By the rules of {rules.revision}, which this branch loosens: {finding.message}"
             added.append((replace(check, acceptable=True), replace(finding, message=message)))
     for planned in rules.checks.get(plain_name(cell.model), ()):
         added.append((_BASE_CHECKS, Finding(planned.outcome, planned.message, planned.name)))
     added += [(_BASE_CHECKS, finding) for finding in _too_few_samples(cell, rules)]
     accepted = with_acceptance(added, cell, baselines)
-    waived = {_identity(check, finding) for check, finding in own.findings if finding.is_waived}
-    news = [found for found in accepted.findings if not (found[1].is_waived and _identity(*found) in waived)]
+    waived = {identity(check, finding) for check, finding in own.findings if finding.is_waived}
+    news = [found for found in accepted.findings if not (found[1].is_waived and identity(*found) in waived)]
     return Judgement([*news, *own.findings], own.acceptance or accepted.acceptance)
 
 
 def rule_changes(rules: BaseRules, policy: GatePolicy) -> list[RuleChange]:
     changes = list(_loosened(rules.policy.suite, policy.suite, "gate"))
-    for model in sorted({*rules.policy.models, *policy.models}):
+    models = sorted({*rules.policy.models, *policy.models})
+    for model in models:
         own = _loosened(rules.policy.for_model(model), policy.for_model(model), f"models.{model}.gate")
         changes += [change for change in own if not _is_inherited(change, changes)]
-    return [*changes, *rules.changes]
+    on_sets: list[RuleChange] = []
+    for change in _loosened_on_sets(rules.policy, policy, models):
+        if change not in on_sets and not _is_inherited(change, changes):
+            on_sets.append(change)
+    return [*changes, *on_sets, *rules.changes]
+
+
+def _loosened_on_sets(before: GatePolicy, after: GatePolicy, models: Sequence[str]) -> Iterator[RuleChange]:
+    """Follows each device, so that neither a set's new name nor a device's move to another set hides a change."""
+    listed_today = {device for each in after.sets.values() for device in each.devices}
+    for name, device_set in (before.sets | after.sets).items():
+        devices: list[str | None] = [*device_set.devices] or [None]
+        if name not in after.sets:
+            devices = [device for device in devices if device not in listed_today]
+        for device, model in product(devices, [_ANY_MODEL, *models]):
+            earlier = before.on_sets(model, before.sets_of(device, [name]))
+            for settings in earlier:
+                yield from _loosened(settings, after.on_set(model, name), f"devices.{name}.gate")
 
 
 def _too_few_samples(cell: CellSummary, rules: BaseRules) -> Iterator[Finding]:
@@ -64,12 +82,14 @@ def _too_few_samples(cell: CellSummary, rules: BaseRules) -> Iterator[Finding]:
         yield Finding("inconclusive", message, remedy=f"The timing of {rules.revision} would settle it.")
 
 
-def _identity(check: CheckSpec, finding: Finding) -> object:
-    return finding.name or check.name, finding.row, finding.baseline.kind if finding.baseline else None
-
-
 def _is_inherited(change: RuleChange, listed: Sequence[RuleChange]) -> bool:
-    return change.model_copy(update={"key": f"gate.{change.key.rpartition('.')[2]}"}) in listed
+    """Whether it only repeats a change of [gate] or, on a set, of a model's own `gate`."""
+    sources = ("gate.", "models.") if change.key.startswith("devices.") else ("gate.",)
+    return any(other.key.startswith(sources) and _move(other) == _move(change) for other in listed)
+
+
+def _move(change: RuleChange) -> object:
+    return change.key.rpartition(".")[2], change.before, change.after
 
 
 def _loosened(before: GateSettings, after: GateSettings, table: str) -> Iterator[RuleChange]:

@@ -49,6 +49,11 @@ class Coverage:
                     if expectation.recent and cell.key.case not in self._unchanged:
                         unasked.add(cell.key.case)
                     continue
+                is_off_its_set = cell.model in self._run.limited and (cell.device in devices or self._run.narrowed)
+                if is_off_its_set and not expectation.binding:
+                    if expectation.recent:
+                        unasked.add(cell.label)
+                    continue
                 what = "This cell" if cell.device in devices else f"The device {cell.device or '(unnamed)'}"
                 message = f"{what} is in {expectation.title}, but missing from this run. {expectation.remedy}"
                 lacking.setdefault(cell.label, (cell, message))

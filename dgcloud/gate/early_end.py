@@ -16,11 +16,12 @@ _RISK = 0.005
 """Less than the gate's own, because every look is another chance to pass by luck."""
 
 
-def plan_early_end(settings: GateSettings) -> EarlyEnd:
+def plan_early_end(*all_settings: GateSettings) -> EarlyEnd:
+    """One plan serves every device set, so it ends only what would pass on all of them."""
     return EarlyEnd(
         looks=[Look(blocks=blocks, t_quantile=t_quantile(1 - _RISK, blocks - 1)) for blocks in _LOOKS_AFTER_BLOCKS],
-        max_change=to_log(settings.tolerance_percent),
-        max_upper_bound=to_log(settings.detect_percent or settings.limit_percent),
+        max_change=to_log(min(settings.tolerance_percent for settings in all_settings)),
+        max_upper_bound=to_log(min(settings.detect_percent or settings.limit_percent for settings in all_settings)),
         bias_margin=normal_quantile(1 - _RISK) * JOB_BIAS,
     )
 

@@ -8,6 +8,7 @@ from dgcloud.gate.checks.findings import Evidence
 from dgcloud.gate.checks.outputs import compare_top1
 from dgcloud.gate.judge import judge_cell
 from dgcloud.gate.summary import summarise_cell
+from dgcloud.gate.tiers import settings_of
 from dgcloud.schema.comparison import OutputFault
 from dgcloud.schema.metrics import TOP_1
 from dgcloud.schema.policy import GatePolicy, GateSettings
@@ -34,7 +35,8 @@ def flaws_of(results: Sequence[Result], policy: GatePolicy) -> list[Flaw | None]
         if fault := output_fault(result, results):
             flaws.append(Flaw(fault))
         else:
-            flaws.append(next(_failed_floors(cell, cells, policy.for_model(cell.model)), None))
+            failed = (flaw for settings in settings_of(cell, policy) for flaw in _failed_floors(cell, cells, settings))
+            flaws.append(next(failed, None))
     return flaws
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar, get_args
 from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.wording import some
 from dgcloud.schema.bisection import VERSION_MARK, Finding, State, TriedVersion
-from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.schema.verdict import CellVerdict, Verdict
@@ -33,8 +33,12 @@ def confirm_only_the_earliest(verdict: Verdict, policy: GatePolicy) -> None:
         elif any(cell.outcome == "regression" for cell in cells):
             suspects = _CONFIRMED_SUSPECTS
         else:
-            tolerance_percent = policy.for_model(model).tolerance_percent
+            tolerance_percent = min(each.tolerance_percent for each in _settings(cells, policy))
             suspects += any(cell.confirm and _lowest_percent(cell) > tolerance_percent for cell in cells)
+
+
+def _settings(cells: Sequence[CellVerdict], policy: GatePolicy) -> list[GateSettings]:
+    return [each for cell in cells for each in policy.on_sets(cell.model, policy.sets_of(cell.device, ()))]
 
 
 def _model_of(version_name: str) -> str:

@@ -52,6 +52,9 @@ def summarise(results: Results, name: str) -> RunSummary:
         run.device_set, run.config = selection.device_set, selection.config
         run.narrowed, run.uncommitted = selection.narrowed, selection.uncommitted
         run.branch, run.follows, run.workflow = selection.branch, selection.follows, selection.workflow
+        run.limited = list(selection.limits)
+        for cell in cells:  # An earlier release recorded only the run's sets.
+            cell.device_sets = cell.device_sets or selection.device_set.split("+")
     return run
 
 
@@ -76,6 +79,7 @@ def summarise_cell(result: Result) -> CellSummary:
         match=result.baseline.model_copy(update={"work": None}) if result.baseline else None,
         pair=_pair(result) if result.pairs else None,
         imported=result.source is not None,
+        device_sets=result.device_sets,
     )
 
 

@@ -11,11 +11,12 @@ from dgcloud.gate.base_rules import rule_changes, with_base_rules
 from dgcloud.gate.baselines import Baselines
 from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.coverage import Coverage
-from dgcloud.gate.judge import Judgement, judge_cell
+from dgcloud.gate.judge import Judgement
 from dgcloud.gate.novelty import Age, age_of_absence, ages_of
 from dgcloud.gate.past import Past, RunContext
 from dgcloud.gate.summary import summarise
 from dgcloud.gate.symptoms import CheckKey
+from dgcloud.gate.tiers import judge_on_sets, settings_of
 from dgcloud.schema.base_rules import BaseRules, DroppedModel
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.policy import GatePolicy
@@ -98,12 +99,12 @@ def _judge_cells(context: RunContext, policy: GatePolicy, rules: BaseRules | Non
         base_context = RunContext(context.run, replace(context.past, pinned=rules.pin.acceptances))
     judged = []
     for cell in context.run.cells:
-        history, settings = context.history_of(cell), policy.for_model(cell.model)
+        history, all_settings = context.history_of(cell), settings_of(cell, policy)
         baselines = context.baselines(cell, history)
-        judgement = judge_cell(cell, baselines, settings)
+        judgement = judge_on_sets(cell, baselines, all_settings)
         if rules:
             judgement = with_base_rules(judgement, cell, base_context.baselines(cell, history), rules)
-        judged.append(_Judged(cell, baselines, judgement, ages_of(context, cell, judgement, settings)))
+        judged.append(_Judged(cell, baselines, judgement, ages_of(context, cell, judgement, all_settings[0])))
     return judged
 
 

@@ -30,6 +30,7 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.commits import commits_between
 from dgcloud.suite.planning import UnfitModel
+from dgcloud.suite.tiers import on_sets
 from dgcloud.suite.versions import Lineage, ModelVersion, Version
 
 MAX_COMMITS = 20_000
@@ -58,7 +59,7 @@ class Bisector:
                 f"The {len(self._commits) - 1:,} commits after {good} are over the limit of {MAX_COMMITS:,}.",
                 "Give a later good revision.",
             )
-        suite = load_suite(submission.suite)
+        suite = on_sets(load_suite(submission.suite), submission.set_names, services.progress)
         self._config = suite.config
         self._conditions = conditions_of(suite, submission.set_names)
         with closing(Farms(services, suite.config.farms)) as farms:

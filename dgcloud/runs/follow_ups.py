@@ -96,10 +96,11 @@ def possible_confirmations(
         return []
     jobs = []
     for runtime, plan in journal.plans.items():
-        counts = {at: most_rounds if case.paired else CONFIRMING_JOBS for at, case in enumerate(plan.cases)}
-        for cases in _round_of(counts):
-            for index, target in enumerate(journal.targets):
-                jobs += scheduler.jobs_for(index, runtime, cases, target.devices, "confirm")
+        for index, target in enumerate(journal.targets):
+            for own_cases, devices in journal.devices_by_cases(target, runtime).items():
+                counts = {at: most_rounds if plan.cases[at].paired else CONFIRMING_JOBS for at in own_cases}
+                for cases in _round_of(counts):
+                    jobs += scheduler.jobs_for(index, runtime, cases, devices, "confirm")
     return jobs
 
 

@@ -9,7 +9,9 @@ from dgcloud.progress import Progress
 from dgcloud.runs.journal import Journal
 from dgcloud.runs.run import Run
 from dgcloud.runs.services import Farms
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.cells import Cell
 from dgcloud.schema.pin import Pin
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.schema.summary import covers
@@ -56,6 +58,7 @@ def lost_pinned_devices(journal: Journal, pin: Pin) -> Iterator[str]:
     for acceptance in pin.acceptances:
         asked = [cell for cell in acceptance.cells if (cell.model, cell.scenario) in cases]
         lost = sorted({cell.device for cell in asked if cell.device} - devices)
+        lost += [cell.label for cell in asked if cell.device in devices and not _is_planned(cell, journal)]
         share_a_cell = any(cell.device in devices for cell in asked)
         if lost and covers(selection.device_set, acceptance.device_set, share_a_cell=share_a_cell):
             yield (
@@ -64,15 +67,24 @@ def lost_pinned_devices(journal: Journal, pin: Pin) -> Iterator[str]:
             )
 
 
+def _is_planned(cell: Cell, journal: Journal) -> bool:
+    places = [(target, device) for target in journal.targets for device in target.devices if device.id == cell.device]
+    return any(journal.sets_of(cell.model, target, device) for target, device in places)
+
+
+def _libraries(journal: Journal, bundles: Sequence[Bundle]) -> Iterator[tuple[Runtime, RuntimeSettings]]:
+    for bundle in bundles:
+        for library in bundle.plan.libraries:
+            yield library.runtime, bundle.settings_of(library)
+        if not bundle.plan.libraries:
+            yield bundle.plan.runtime, journal.runtimes.get(bundle.plan.runtime, RuntimeSettings())
+
+
 def check_abis(journal: Journal, bundles: Sequence[Bundle], farms: Farms, progress: Progress) -> None:
     """Refuses `abis` or a build that no device of a set can load. `progress` hears of `abis` that some cannot."""
-    libraries = []
-    for bundle in bundles:
-        libraries += [(library.runtime, bundle.settings_of(library)) for library in bundle.plan.libraries]
-        if not bundle.plan.libraries:
-            libraries.append((bundle.plan.runtime, journal.runtimes.get(bundle.plan.runtime, RuntimeSettings())))
     for target in journal.targets:
-        for runtime, settings in libraries:
+        own_bundles = [bundle for bundle in bundles if journal.devices_by_cases(target, bundle.plan.runtime)]
+        for runtime, settings in _libraries(journal, own_bundles):
             if settings.archive and farms[target.farm].traits.needs_apks:
                 native.require_a_build(settings.archive, target.devices, f"devices.{target.name}")
             if settings.abis and farms[target.farm].traits.needs_apks:

@@ -1,5 +1,6 @@
 """journal.json: all that a later process needs to finish or cancel a run. Written before each step that costs money."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -58,10 +59,17 @@ class Target(Document):
     device_set: DeviceSet
     devices: list[Device]
     apks: dict[Runtime, ApkSet] = {}
+    other_sets: dict[str, list[str]] = {}
+    """By device: the run's later sets that have it too."""
 
     @property
     def farm(self) -> FarmName:
         return self.device_set.farm
+
+    @property
+    def members(self) -> Sequence[Device | None]:
+        """Its devices, or one None where only the farm knows them."""
+        return self.devices or (None,)
 
 
 class ExecutionEntry(Document):
@@ -151,6 +159,21 @@ class Journal(Document):
 
     def farm_of(self, job: JobEntry) -> FarmName:
         return self.targets[job.target].farm
+
+    def sets_of(self, model: str, target: Target, device: Device | None) -> list[str]:
+        """Lists the sets for which a model is measured on a device. With none, it does not run there."""
+        names = [target.name, *(target.other_sets.get(device.id, ()) if device else ())]
+        return [name for name in names if name in self.selection.limits.get(model, names)]
+
+    def devices_by_cases(self, target: Target, runtime: Runtime) -> dict[tuple[int, ...], list[Device]]:
+        """Groups a target's devices by the cases that they run. The list is empty where only the farm knows them."""
+        groups: dict[tuple[int, ...], list[Device]] = {}
+        planned = self.plans[runtime].cases
+        for device in target.members:
+            cases = tuple(at for at, case in enumerate(planned) if self.sets_of(case.model, target, device))
+            if cases:
+                groups.setdefault(cases, []).extend([device] if device else [])
+        return groups
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

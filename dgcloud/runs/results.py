@@ -83,6 +83,8 @@ class _Assembly:
         }
         for runtime, plan in self._journal.plans.items():
             for number, case in enumerate(plan.cases):
+                if not self._journal.sets_of(case.model, target, device):
+                    continue
                 known = Conditions(
                     farm=target.farm,
                     runtime=case.runtime or runtime,
@@ -99,7 +101,11 @@ class _Assembly:
                 self._whole &= is_whole(tries)
         for job, logs in jobs:
             self._disclose(job, logs, device)
-        return [by_name[name] for name in self._journal.order]
+        results = []
+        for model, scenario in self._journal.order:
+            if sets := self._journal.sets_of(model, target, device):
+                results.append(by_name[model, scenario].model_copy(update={"device_sets": sets}))
+        return results
 
     def _tries(
         self, job: JobEntry, logs: Sequence[JobLog], case: int, missing: Result, device: Device

@@ -36,6 +36,7 @@ from dgcloud.scratch import scratch_folder
 from dgcloud.store.pin import read_pin
 from dgcloud.store.project import Project
 from dgcloud.store.runs import PLANS_FOLDER, Store
+from dgcloud.suite import tiers
 from dgcloud.suite.comparing import as_comparison, names_builds
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
 from dgcloud.suite.models.preflight import Preflight
@@ -62,10 +63,13 @@ class Submission:
         return self.devices or ("host",)
 
     def load(self, progress: Progress) -> Suite:
-        suite = self.loaded or load_suite(self.suite)
+        suite = self.loaded or tiers.on_sets(load_suite(self.suite), self.set_names, progress)
         if self.changed_only:
             return without_unchanged(suite, self.set_names, progress)
-        return suite if self.libraries is None else as_comparison(suite, self.libraries)
+        if self.libraries is not None:
+            suite = as_comparison(suite, self.libraries)
+            tiers.require_reference_everywhere(suite, self.set_names)
+        return suite
 
 
 def submit(submission: Submission, services: Services) -> Results | RunStatus:
@@ -118,7 +122,7 @@ def dry_run(submission: Submission, services: Services) -> DryRun:
     with closing(Farms(services, suite.config.farms)) as farms, scratch_folder() as draft:
         journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, None, dry=True)
     return DryRun(
-        cells=len(journal.order) * sum(len(target.devices) or 1 for target in journal.targets),
+        cells=_cell_count(journal),
         jobs=[job_summary(journal, job) for job in journal.jobs],
         unsupported=journal.unsupported,
         cost=scheduler.cost(),
@@ -135,10 +139,14 @@ def over_budget(excess: str) -> UsageError:
     )
 
 
+def _cell_count(journal: Journal) -> int:
+    places = [(target, device) for target in journal.targets for device in target.members]
+    return sum(bool(journal.sets_of(model, target, device)) for target, device in places for model, _ in journal.order)
+
+
 def _device_sets(suite: Suite, submission: Submission) -> dict[str, DeviceSet]:
-    """None where every case was left out, so that no farm is opened and no sign-in is needed."""
-    sets = {name: suite.config.device_set(name) for name in submission.set_names}
-    return sets if suite.models else {}
+    """Leaves out a set that has no case, so that its farm is not opened and no sign-in is needed."""
+    return {name: suite.config.device_set(name) for name in tiers.sets_in_use(suite, submission.set_names)}
 
 
 def _draw_up(
@@ -151,6 +159,7 @@ def _draw_up(
     preflight: Preflight | None,
     dry: bool,
 ) -> tuple[Journal, Scheduler]:
+    suite = replace(suite, device_sets=submission.set_names)
     config = suite.config
     request = submission.suite
     progress = services.progress
@@ -174,7 +183,7 @@ def _draw_up(
         )
     capacities = [farms.capacity(each.farm) for each in sets.values() if farms[each.farm].traits.needs_apks]
     place = place_in_history(suite, store, services.clock.now_secs(), services.environ)
-    suite, base = with_origins(replace(suite, device_sets=submission.set_names), project, place, gated=gated)
+    suite, base = with_origins(suite, project, place, gated=gated)
     planned = services.planner(
         suite,
         draft / PLANS_FOLDER,
@@ -203,6 +212,7 @@ def _draw_up(
             config=project.config_name if config.path and project.config_name.isprintable() else None,
             narrowed=request.narrows or suite.left_out is not None,
             left_out=suite.left_out,
+            limits=tiers.limits_of(suite, submission.set_names),
             experiment=suite.purpose.command,
             uncommitted=place.uncommitted,
             branch=place.branch,
@@ -226,8 +236,9 @@ def _draw_up(
     journal.selection.workflow = workflow_id(journal.selection, config.gate_policy(), services.environ, gated=gated)
     scheduler = Scheduler(journal, farms)
     for index, target in enumerate(journal.targets):
-        for runtime, plan in journal.plans.items():
-            scheduler.add(scheduler.jobs_for(index, runtime, range(len(plan.cases)), target.devices, "measure"))
+        for runtime in journal.plans:
+            for cases, devices in journal.devices_by_cases(target, runtime).items():
+                scheduler.add(scheduler.jobs_for(index, runtime, cases, devices, "measure"))
     check_abis(journal, planned.bundles, farms, progress if dry else Progress())  # Else the packager warns.
     for warning in (
         *budget_gaps(journal, farms, scheduler),
@@ -243,8 +254,7 @@ def _draw_up(
 
 def _bounds(suite: Suite) -> list[str]:
     """The keys of [gate] that put a bound on any of its models."""
-    policy = suite.config.gate_policy()
-    return sorted({key for model in suite.models for key in bounds_set(policy.for_model(model.name))})
+    return sorted({key for model in suite.models for gate in suite.gates_of(model) for key in bounds_set(gate)})
 
 
 def _require_comparable(planned: Planned, on_host: bool) -> None:

@@ -17,15 +17,20 @@ def resolve_targets(
 ) -> list[Target]:
     """A device that two sets share is measured once. A dry run passes `must_reach=False`."""
     targets: list[Target] = []
-    seen: set[tuple[str, str]] = set()
+    owners: dict[tuple[str, str], Target] = {}
     for name, device_set in sets.items():
         devices = _resolve(name, device_set, farms[device_set.farm], progress, must_reach)
         for device in devices:
             _check(name, device, progress)
-        fresh = [device for device in devices if (device_set.farm, device.id) not in seen]
-        seen.update((device_set.farm, device.id) for device in fresh)
-        if fresh or not devices:
-            targets.append(Target(name=name, device_set=device_set, devices=fresh))
+        target = Target(name=name, device_set=device_set, devices=[])
+        for device in devices:
+            owner = owners.setdefault((device_set.farm, device.id), target)
+            if owner is target:
+                target.devices.append(device)
+            else:
+                owner.other_sets.setdefault(device.id, []).append(name)
+        if target.devices or not devices:
+            targets.append(target)
     return targets
 
 

@@ -66,7 +66,8 @@ def _suite_change(earlier: Suite, suite: Suite, device_sets: Sequence[str], revi
         if not is_compared_apart and getattr(before.tables, table) != getattr(after.tables, table):
             return f"[{table}] is not as at {revision.ref}"
     for name in device_sets:
-        if before.device_set(name) != after.device_set(name):
+        earlier_set, device_set = before.device_set(name), after.device_set(name)
+        if earlier_set != device_set or earlier_set.set_gate() != device_set.set_gate():
             return f"[devices.{name}] is not as at {revision.ref}"
     for pin in pin_paths(_project(suite)):
         if not revision.holds_text(pin):
@@ -124,7 +125,10 @@ class _Comparison:
         if not all(are_alike(earlier.model, model, mark) for mark in (WORK, CHECK)):
             what = shown(earlier.copied[0]) if earlier.copied else "its settings or its library"
             return f"{what} changed since {self.ref}"
-        if not all(are_alike(before, model, mark) for mark in (JUDGING, MEASURING)):
+        if before.table.devices != model.table.devices:
+            return f"its device sets changed since {self.ref}"
+        has_same_keys = before.table.gate.model_fields_set == model.table.gate.model_fields_set
+        if not (has_same_keys and all(are_alike(before, model, mark) for mark in (JUDGING, MEASURING))):
             return f"its settings changed since {self.ref}"
         return None
 

@@ -1,5 +1,6 @@
-"""What the gate enforces: the `[gate]` table of dgcloud.toml, which a model's own `gate` overrides key by key."""
+"""What the gate enforces: the `[gate]` table of dgcloud.toml, which a model or a device set overrides key by key."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, create_model, model_validator
@@ -89,10 +90,62 @@ class GateSettings(_Budgets):
         return self
 
 
+class SetGate(Document):
+    """What a device set states in its own `gate`."""
+
+    devices: list[str] = []
+    """Empty where only the farm knows them."""
+    keys: dict[str, bool | float | None] = {}
+
+
 class GatePolicy(Document):
     suite: GateSettings = GateSettings()
     models: dict[str, GateSettings] = {}
     """Complete settings, for the models that override any."""
+    own_keys: dict[str, list[str]] = {}
+    """For each of `models`, the keys that it states itself."""
+    sets: dict[str, SetGate] = {}
+    """Every device set, if any of them has a `gate`."""
 
     def for_model(self, name: str) -> GateSettings:
-        return self.models.get(name) or self.models.get(plain_name(name), self.suite)
+        """Gives the model's settings on a set that has none of its own."""
+        return self.models.get(self._listed_name(name), self.suite)
+
+    def on_set(self, model: str, set_name: str) -> GateSettings:
+        """Applies a set's keys. Where the model states one of them too, the stricter value holds."""
+        settings = self.for_model(model)
+        keys = dict(self.sets[set_name].keys) if set_name in self.sets else {}
+        for key in keys.keys() & self.own_keys.get(self._listed_name(model), ()):
+            stated = [value for value in (keys[key], getattr(settings, key)) if value is not None]
+            stricter = max if key.startswith("min_") else min
+            keys[key] = stricter(stated, default=None)
+        return settings.model_copy(update=keys) if keys else settings
+
+    def on_sets(self, model: str, set_names: Sequence[str]) -> list[GateSettings]:
+        """Lists the distinct settings that the model has on these sets. There is always one."""
+        distinct: list[GateSettings] = []
+        for name in set_names:
+            settings = self.on_set(model, name)
+            if not any(vars(settings) == vars(other) for other in distinct):
+                distinct.append(settings)
+        return distinct or [self.for_model(model)]
+
+    def sets_of(self, device: str | None, ran_for: Sequence[str]) -> list[str]:
+        """Names the sets that judge a device which was measured for the sets `ran_for`, perhaps under other rules.
+
+        In place of a set that is unknown here or lacks the device, every set that lists the device judges it.
+        """
+        known = [name for name in ran_for if name in self.sets]
+        holding = [name for name in known if not self.sets[name].devices or device in self.sets[name].devices]
+        if holding and len(holding) == len(ran_for):
+            return holding
+        listing = [name for name, each in self.sets.items() if device in each.devices]
+        return list(dict.fromkeys([*holding, *listing])) or known
+
+    def take_model(self, name: str, other: "GatePolicy", name_there: str) -> None:
+        """Gives a model the settings that it has in another policy."""
+        self.models[name] = other.for_model(name_there)
+        self.own_keys[name] = other.own_keys.get(other._listed_name(name_there), [])
+
+    def _listed_name(self, name: str) -> str:
+        return name if name in self.models else plain_name(name)

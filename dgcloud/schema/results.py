@@ -176,6 +176,8 @@ class Result(Cell):
     per_inference: Amounts | None = None
     caveats: list[str] = []
     """What to know before trusting its figures. They fail nothing."""
+    device_sets: list[str] = []
+    """The sets of its run that have both its device and its model. It is held to the `gate` of each."""
 
     @model_validator(mode="after")
     def _read_sizes(self) -> Self:
@@ -277,6 +279,8 @@ class Selection(Document):
     narrowed: bool = False
     """Model arguments, `--filter`, `--scenario`, `--sweep` or `--changed-only` chose a part of the suite."""
     left_out: LeftOut | None = None
+    limits: dict[str, list[str]] = {}
+    """The sets of each model that ran on only some of them."""
     uncommitted: bool = False
     """A model's file differed from the one that `git_commit` holds."""
     branch: str | None = None

@@ -89,6 +89,7 @@ class CellSummary(Cell):
     measurement_id: str | None = None
     """Equal for two copies of one measurement."""
     imported: bool = False
+    device_sets: list[str] = []
 
     def series_of(self, metric: Metric) -> Series:
         return self.series.get(metric.name, _NO_SERIES)
@@ -209,6 +210,8 @@ class RunSummary(Document):
     config: str | None = None
     narrowed: bool = False
     """Only a part of the suite was asked for."""
+    limited: list[str] = []
+    """The models that ran on only some of its device sets."""
     uncommitted: bool = False
     branch: str | None = None
     follows: str | None = None

@@ -42,7 +42,8 @@ def known_suite(config: Config, runtime: Runtime, folder: Path, *, on_phones: bo
     entries += [Entry(name, _memory_table(runtime, folder, size_mib)) for name, size_mib in PEAKS_MIB.items()]
     if on_phones:
         entries.append(Entry(LOADERS_MODEL, _loaders_table(runtime, folder)))
-    tables = config.tables.model_copy(update={"timing": _TIMING, "gate": GateSettings()})
+    devices = {name: each.model_copy(update={"gate": GateSettings()}) for name, each in config.devices.items()}
+    tables = config.tables.model_copy(update={"timing": _TIMING, "gate": GateSettings(), "devices": devices})
     suite = load_suite(SuiteRequest(cwd=folder, loaded=replace(config, tables=tables, entries=entries)))
     return replace(suite, models=[_under_its_loader(model) for model in suite.models])
 

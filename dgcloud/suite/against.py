@@ -18,6 +18,7 @@ from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
 from dgcloud.suite.data.tensor_files import expand
 from dgcloud.suite.earlier import config_at, library_file_at, model_at
+from dgcloud.suite.identity import known_fingerprint
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.matching import match
 from dgcloud.suite.models.commits import NotInGit
@@ -62,6 +63,10 @@ class Against:
     def model_with_checks(self, entry: Entry) -> Model:
         """One of the revision's entries, with its golden outputs and labels too."""
         return model_at(entry, self.config, self._suite.request, [], self._revision, (WORK, CHECK)).model
+
+    def fingerprint_of(self, entry: Entry) -> str | None:
+        """That of one of the revision's entries."""
+        return known_fingerprint(entry, self.config, self._revision)
 
     def has_changed(self, path: Path, today: Path | None = None) -> bool:
         """Whether the revision's file, folder or pattern differs from what `today` holds, by default the same path."""

@@ -17,7 +17,7 @@ from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.marks import CHECK, WORK, Mark, mark_of
 from dgcloud.schema.plan import UnsupportedCase
-from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.verdict import Check, RuleChange
 from dgcloud.schema.work import Setting
 from dgcloud.suite import lost_coverage
@@ -55,6 +55,7 @@ def base_rules(
     for model in {model.plain_name: model for model in suite.models}.values():
         maker.add(model, counterparts.rules_for(model) or base)
     maker.add_removed_models()
+    maker.add_models_of_other_sets()
     return maker.rules
 
 
@@ -71,18 +72,20 @@ class _RulesMaker:
         self._suite, self._base, self._changed, self._unsupported = suite, base, changed, unsupported
         self._inspector, self._blobs = inspector, blobs
         self._lost_devices = list(lost_coverage.lost_devices(suite, base))
-        self.rules = BaseRules(revision=base.ref, policy=GatePolicy(suite=base.config.tables.gate))
+        policy = base.config.gate_policy()
+        self.rules = BaseRules(revision=base.ref, policy=GatePolicy(suite=policy.suite, sets=policy.sets))
         self._list(self._lost_devices)
         for entry in suite.config.entries:
             if earlier := base.earlier_entry(entry):
-                self.rules.policy.models[entry.name] = base.config.gate_policy().for_model(earlier.name)
+                self.rules.policy.take_model(entry.name, policy, earlier.name)
+                self._list(self._lost_sets(earlier, entry, base))
 
     def add(self, model: Model, against: Against) -> None:
         name, earlier = model.plain_name, against.earlier_entry(model.written)
         lost: list[RuleChange] = []
         checks: list[RuleChange] = []
         if earlier:
-            self.rules.policy.models[name] = against.config.gate_policy().for_model(earlier.name)
+            self.rules.policy.take_model(name, against.config.gate_policy(), earlier.name)
             checks = list(_loosened_checks(earlier, model.written, against, self._suite))
             self._list(checks)
             lost = self._add_losses(earlier, model, against)
@@ -109,11 +112,27 @@ class _RulesMaker:
             if file.is_file() and file not in used and self._base.has_changed(file):
                 self._drop(Entry(entry.name, ModelTable(file=file)))
 
+    def add_models_of_other_sets(self) -> None:
+        """Holds each changed model that the branch has taken off all of this run's sets."""
+        suite, base = self._suite, self._base
+        for entry in suite.config.entries:
+            earlier = base.earlier_entry(entry)
+            if earlier is None or not suite.device_sets or suite.config.sets_with(entry, suite.device_sets):
+                continue
+            if not self._lost_sets(earlier, entry, base):
+                continue
+            if known_fingerprint(entry, suite.config) != base.fingerprint_of(earlier):
+                self._drop(entry)
+
+    def _lost_sets(self, earlier: Entry, entry: Entry, against: Against) -> list[RuleChange]:
+        return list(lost_coverage.lost_sets(earlier, against.config, entry, self._suite.config))
+
     def _add_losses(self, earlier: Entry, model: Model, against: Against) -> list[RuleChange]:
         """Lists what the model has lost. Returns the losses that leave a change of it unchecked."""
         entry = model.written
         lost = [
             *self._lost_devices,
+            *self._lost_sets(earlier, entry, against),
             *lost_coverage.lost_cases(earlier, entry, against),
             *lost_coverage.weakened_scenarios(model, against),
             *lost_coverage.lost_checks(earlier, entry, against),
@@ -124,15 +143,24 @@ class _RulesMaker:
         if shortened:
             self.rules.shortened[model.plain_name] = [change.key for change in shortened]
         # Otherwise, a phone that is too old blocks anyway.
-        if self.rules.policy.for_model(model.plain_name).allow_unsupported:
+        if any(settings.allow_unsupported for settings in self._earlier_gates(model)):
             lost += versions
         return lost
 
     def _newly_allowed(self, model: Model) -> list[str]:
         """Names `allow_unsupported`, where only the branch excuses a case of the model that is in no plan."""
-        was_allowed = self.rules.policy.for_model(model.plain_name).allow_unsupported
-        is_allowed = self._suite.config.gate_policy().for_model(model.plain_name).allow_unsupported
+        was_allowed = all(settings.allow_unsupported for settings in self._earlier_gates(model))
+        is_allowed = all(settings.allow_unsupported for settings in self._suite.gates_of(model))
         return ["allow_unsupported"] if is_allowed and not was_allowed and self._unsupported_of(model) else []
+
+    def _earlier_gates(self, model: Model) -> list[GateSettings]:
+        """Lists the base's settings for the model on the devices of this run."""
+        config, policy = self._suite.config, self.rules.policy
+        names = []
+        for name in config.sets_with(model.entry, self._suite.device_sets):
+            for device in config.device_set(name).devices or (None,):
+                names += policy.sets_of(device, [name]) or [name]
+        return policy.on_sets(model.plain_name, names)
 
     def _runs_nowhere(self, model: Model) -> bool:
         return len(self._unsupported_of(model)) == len(model.scenarios)

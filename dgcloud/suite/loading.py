@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +14,7 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.comparison import SideName
 from dgcloud.schema.plan import Scenario
+from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.purpose import SUBMIT, RunPurpose
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
@@ -172,6 +174,14 @@ class Suite:
     @property
     def purpose(self) -> RunPurpose:
         return self.experiment.purpose if self.experiment else SUBMIT
+
+    def gates_of(self, model: Model) -> list[GateSettings]:
+        """Lists the settings that judge the model on the run's device sets."""
+        return self._policy.on_sets(model.name, self.config.sets_with(model.entry, self.device_sets))
+
+    @cached_property
+    def _policy(self) -> GatePolicy:
+        return self.config.gate_policy()
 
     def with_experiment(self, experiment: Experiment, models: list[Model]) -> "Suite":
         """The configuration lists the sides too, so that each keeps its own `gate` under its new name."""

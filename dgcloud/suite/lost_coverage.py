@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from dgcloud.errors import UsageError
+from dgcloud.gate import wording
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.verdict import RuleChange
 from dgcloud.schema.workloads import MIN_SDK
@@ -32,6 +33,32 @@ def lost_devices(suite: Suite, base: Against) -> Iterator[RuleChange]:
             yield RuleChange(key=f"{key}.selection", before=earlier.selection, after=today.selection)
         if not set(earlier.devices) <= set(today.devices):
             yield _listing(f"{key}.devices", earlier.devices, today.devices)
+
+
+def lost_sets(earlier: Entry, then: Config, entry: Entry, today: Config) -> Iterator[RuleChange]:
+    """Lists a model that was taken off a device set, or off a device that has moved to a set without it."""
+    if entry.table.devices is None:
+        return
+    before, after = then.sets_with(earlier, list(then.all_sets)), today.sets_with(entry, list(today.all_sets))
+    has_left_a_set = any(name in today.all_sets and name not in after for name in before)
+    if has_left_a_set or not _devices_in(before, then) <= _devices_in(after, today):
+        yield RuleChange(key=f"models.{entry.name}.devices", before=_sets(earlier, then), after=_sets(entry, today))
+
+
+def _devices_in(set_names: Sequence[str], config: Config) -> set[tuple[str, str | None]]:
+    sets = map(config.device_set, set_names)
+    return {(each.farm, device) for each in sets for device in each.devices or (each.selection,)}
+
+
+def _sets(entry: Entry, config: Config) -> str:
+    """Names a model's sets with their devices, which may be all that has changed."""
+    if entry.table.devices is None:
+        return "every set"
+    described = []
+    for name in config.set_names(entry.table.devices):
+        devices = config.device_set(name).devices
+        described.append(f"{name} ({wording.some(devices)})" if devices else name)
+    return ", ".join(described)
 
 
 def lost_cases(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:
@@ -72,11 +99,12 @@ def lost_checks(earlier: Entry, entry: Entry, against: Against) -> Iterator[Rule
     if _has_other_class_folders(earlier, entry, against):
         yield RuleChange(key=f"{key}.dataset.labels", before="folders", after="folders, changed")
     yield from _lost_labels(earlier, entry, against)
-    settings = against.config.gate_policy().for_model(earlier.name)
+    gates = against.config.gate_policy().on_sets(earlier.name, list(against.config.all_sets))
     for amount, budget in _AMOUNTS.items():
         old, new = getattr(before, amount), getattr(after, amount)
         is_smaller = isinstance(old, float) and isinstance(new, float) and new < old
-        if old is not None and old != new and not is_smaller and getattr(settings, budget) is not None:
+        has_budget = any(getattr(gate, budget) is not None for gate in gates)
+        if old is not None and old != new and not is_smaller and has_budget:
             yield RuleChange(key=f"{key}.{amount}", before=old, after=new)
 
 

@@ -39,7 +39,6 @@ class Pairer:
         self._plan, self._inspector, self._libraries = plan, inspector, libraries
         self._suite = inspector.suite
         self._references = self._suite.experiment.reference if self._suite.experiment else ()
-        self._policy = self._suite.config.gate_policy()
         self._baselines = BaselineMaker(inspector, blobs)
         self._contraster = Contraster(inspector)
         self._process = SharedProcess(models)
@@ -226,7 +225,7 @@ class Pairer:
         suite = self._suite
         if suite.purpose.ranks_sides or suite.request.aa or "paired_blocks" in model.table.timing.model_fields_set:
             return None
-        return plan_early_end(self._policy.for_model(model.name))
+        return plan_early_end(*suite.gates_of(model))
 
     def _note_shared_encoder(self, baseline: Model, model: Model) -> None:
         encoder = model.table.encoder

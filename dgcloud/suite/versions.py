@@ -159,7 +159,7 @@ class Lineage:
             timing = today.table.timing.model_copy(update={"run_delay": table.timing.run_delay})
             judging = {key: getattr(today.table, key) for key in keys_marked(ModelTable, JUDGING)} | {"baseline": None}
             name = sized_name(f"{today.plain_name}{VERSION_MARK}{revision.ref[:SHORT_HASH]}", today.sizes)
-            model = then.model.named(name).with_keys(**judging, timing=timing)
+            model = then.model.named(name).with_keys(**judging, timing=timing, devices=today.table.devices)
             own: dict[str, Scenario] = {}
             baselines: dict[str, Scenario] = {}
             for todays_name, scenario in then.scenarios.items():

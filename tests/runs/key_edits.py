@@ -203,6 +203,7 @@ RULE_KEYS = {
     "models.audio_secs": Edit(1, 100, {"gate.max_real_time_factor": 1}, code=5),
     "models.items": Edit(1, 100, {"gate.min_items_per_sec": 1}, code=5),
     "models.scenarios": Edit(["mine", "cpu_2threads"], ["mine"], code=5),
+    "models.devices": Edit(None, ["set"], code=5),
     "models.sweep": Edit({"rows": [1, 2]}, {"rows": [1]}, code=5),
     "scenarios.require_full_delegation": Edit(True, None, backend("nnapi"), code=5),
     "devices.devices": Edit(["p1", "p2"], ["p1"], code=5),
@@ -212,6 +213,7 @@ RULE_KEYS = {
 # These repeat a table of RULE_KEYS. To save time they go only as far as the plan, from which they are judged alike.
 NESTED_RULE_KEYS = {
     **gate_edits("models.gate"),
+    **gate_edits("devices.gate"),
     **loop_edits("models.timing"),
     **output_edits("models.sequences.outputs"),
     **output_edits("models.dataset.outputs"),
@@ -253,7 +255,7 @@ IDLE_KEYS = {
     **dict.fromkeys(under("farms.browserstack farms.aws", "project"), Edit(None, "other")),
 }
 # Each of these has a test of its own below.
-UNSUPPORTED_KEYS = under("gate models.gate", "allow_unsupported")
-HISTORY_KEYS = under("gate models.gate", "history_limit_percent")
+UNSUPPORTED_KEYS = under("gate models.gate devices.gate", "allow_unsupported")
+HISTORY_KEYS = under("gate models.gate devices.gate", "history_limit_percent")
 BUILD_KEYS = ["runtimes.archive", "runtimes.host"]
 OTHER_KEYS = ["models.generate.head_size", "models.evaluator.threshold", "models.dataset.in_number_order"]

@@ -153,7 +153,7 @@ def test_a_rule_loosened_in_a_nested_table_is_listed_and_the_old_one_is_planned(
         assert rules.shortened == {"net": [f"models.net.timing.{name}"]}
     else:
         before = getattr(GateSettings(), name) if edit.before is None else edit.before
-        assert getattr(rules.policy.for_model("net"), name) == before
+        assert getattr(rules.policy.on_set("net", "set"), name) == before
 
 
 @pytest.mark.parametrize("key", IDLE_KEYS)

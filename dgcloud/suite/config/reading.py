@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.registry import all_specs, spec_of
-from dgcloud.farms.settings import DeviceSet, FarmSettings
+from dgcloud.farms.settings import FarmSettings
 from dgcloud.runtimes import RUNTIMES, Runtime
-from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.suite.config import depthgauger
+from dgcloud.suite.config.device_sets import DeviceSetTable, built_in_sets
 from dgcloud.suite.config.entry import Entry as Entry
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
@@ -53,13 +56,29 @@ class Config:
         return self.tables.deadlines
 
     @property
-    def devices(self) -> dict[str, DeviceSet]:
+    def devices(self) -> dict[str, DeviceSetTable]:
         return self.tables.devices
 
-    def device_set(self, name: str) -> DeviceSet:
-        sets = {"host": DeviceSet(farm="host"), "adb": DeviceSet(farm="adb")} | self.devices
+    @property
+    def all_sets(self) -> dict[str, DeviceSetTable]:
+        return built_in_sets() | self.devices
+
+    def device_set(self, name: str) -> DeviceSetTable:
+        return self.all_sets[self._set_name(name)]
+
+    def set_names(self, names: Sequence[str]) -> list[str]:
+        """Spells the sets as the configuration does, and lists each once."""
+        return list(dict.fromkeys(map(self._set_name, names)))
+
+    def sets_with(self, entry: Entry, names: Sequence[str]) -> list[str]:
+        """Lists those of the sets on which the model runs."""
+        own = self.set_names(entry.table.devices or names)
+        return [name for name in self.set_names(names) if name in own]
+
+    def _set_name(self, name: str) -> str:
+        sets = self.all_sets
         if known := spelled(name, sets):
-            return sets[known]
+            return known
         if self.path is None:
             raise UsageError(
                 f"There is no device set '{name}', and no {FILE_NAME} to define one.",
@@ -72,10 +91,14 @@ class Config:
 
     def gate_policy(self) -> GatePolicy:
         own = {entry.name: entry.table.gate for entry in self.entries if entry.table.gate.model_fields_set}
+        own_keys = {name: sorted(gate.model_fields_set) for name, gate in own.items()}
         for entry in self.entries:
             if plain_name(entry.name) in own:  # It may only look like a size of that model.
                 own.setdefault(entry.name, self.tables.gate)
-        return GatePolicy(suite=self.tables.gate, models=own)
+        policy = GatePolicy(suite=self.tables.gate, models=own, own_keys=own_keys)
+        if any(device_set.gate.model_fields_set for device_set in self.devices.values()):
+            policy.sets = {name: device_set.set_gate() for name, device_set in self.all_sets.items()}
+        return policy
 
 
 def load_config(path: Path | None, cwd: Path) -> Config:
@@ -99,6 +122,7 @@ def from_toml(place: Place) -> Config:
     tables = validated(ConfigFile, place.source.parse(), place)
     config = Config(tables, _entries(tables.models, place), place)
     _check_across_tables(config, place)
+    _check_sets_of_models(config)
     return config
 
 
@@ -153,3 +177,21 @@ def _check_across_tables(config: Config, place: Place) -> None:
                 f"{place.at('devices', name, 'selection')} is only for {' and '.join(titles)}.",
                 f"List the ids in `devices`; `dgcloud devices --farm {device_set.farm}` shows them.",
             )
+
+
+def _check_sets_of_models(config: Config) -> None:
+    """Refuses a set that does not exist, and one whose `gate` contradicts a model's."""
+    policy, sets = config.gate_policy(), config.all_sets
+    for entry in config.entries:
+        for name in entry.table.devices or ():
+            if not spelled(name, sets):
+                raise UsageError(
+                    f"{entry.where('devices')}: there is no device set '{name}'.", did_you_mean(name, sets)
+                )
+        for name in config.sets_with(entry, list(policy.sets)) if entry.name in policy.own_keys else ():
+            try:
+                GateSettings.model_validate(dict(policy.on_set(entry.name, name)))
+            except ValidationError as error:
+                problem = error.errors()[0]["msg"].removeprefix("Value error, ").partition("; ")[0]
+                cause = f"{entry.where('gate')} does not fit the `gate` of devices.{name}: {problem}."
+                raise UsageError(cause, "Change one of the two.") from None

@@ -1,5 +1,6 @@
 """The named scenarios, and which runtime has the means for which."""
 
+import re
 from collections.abc import Mapping
 
 from dgcloud.errors import UsageError, did_you_mean
@@ -8,10 +9,11 @@ from dgcloud.schema.plan import Scenario
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.suite.config.places import Place
 from dgcloud.suite.config.reading import Config, Entry
-from dgcloud.suite.config.tables import ScenarioTable
+from dgcloud.suite.config.tables import MAX_THREADS, ScenarioTable
 from dgcloud.suite.config.validation import spelled
 
 MAX_LOOPS = 64
+_WITH_THREADS = re.compile(r"(cpu|xnnpack)[-_\s]?(\d{1,9})[-_\s]?threads?", re.IGNORECASE | re.ASCII)
 _TAKE_PROVIDER_OPTIONS = ("xnnpack", "gpu", "qnn")
 _FIRST_WITH_WEBGPU = "1.22.0"  # The Java API of earlier releases of ONNX Runtime has no `addWebGPU`.
 
@@ -33,7 +35,7 @@ BUILT_IN = {
 
 
 class Scenarios:
-    """The built-in ones, then the user's own."""
+    """The built-in ones, then the user's own. Any other name may state a back end and a number of threads."""
 
     def __init__(self, own: Mapping[str, ScenarioTable], place: Place | None) -> None:
         for name in own:
@@ -49,7 +51,7 @@ class Scenarios:
     def pick(self, names: list[str], where: object) -> list[Scenario]:
         picked: list[str] = []
         for name in names:
-            known = spelled(name, [*self._tables, "all"])
+            known = spelled(name, [*self._tables, "all"]) or _name_with_threads(name, where)
             if known is None:
                 raise UsageError(f"{where}: there is no scenario '{name}'.", did_you_mean(name, [*self._tables, "all"]))
             picked += self._tables if known == "all" else [known]
@@ -64,18 +66,37 @@ class Scenarios:
         return [self._scenario("cpu_1thread")]
 
     def named(self, name: str) -> Scenario | None:
-        return self._scenario(name) if name in self._tables else None
+        match = _WITH_THREADS.fullmatch(name)
+        states_threads = match is not None and 1 <= int(match[2]) <= MAX_THREADS
+        return self._scenario(name) if name in self._tables or states_threads else None
 
     def loop(self, scenario: Scenario) -> int:
-        """A scenario that only an earlier revision has joins the first loop."""
+        """A scenario that has no table today joins the first loop."""
         return list(self._tables).index(scenario.name) + 1 if scenario.name in self._tables else 1
 
     def _scenario(self, name: str) -> Scenario:
-        table = self._tables[name]
+        table = self._tables.get(name) or _table_with_threads(name)
         options = {
             key: str(int(value) if isinstance(value, bool) else value) for key, value in table.provider_options.items()
         }
         return Scenario(name=name, **table.model_dump(exclude={"provider_options"}), provider_options=options)
+
+
+def _name_with_threads(name: str, where: object) -> str | None:
+    """Spells a name such as `xnnpack_6threads` in one way, so that its cells have one history."""
+    match = _WITH_THREADS.fullmatch(name)
+    if match is None:
+        return None
+    threads = int(match[2])
+    if not 1 <= threads <= MAX_THREADS:
+        raise UsageError(f"{where}: '{name}' asks for {threads} threads.", f"Give from 1 to {MAX_THREADS}.")
+    return f"{match[1].lower()}_{threads}{'thread' if threads == 1 else 'threads'}"
+
+
+def _table_with_threads(name: str) -> ScenarioTable:
+    match = _WITH_THREADS.fullmatch(name)
+    assert match
+    return ScenarioTable.model_validate({"backend": match[1].lower(), "num_threads": int(match[2])})
 
 
 def scenarios_of(config: Config) -> Scenarios:

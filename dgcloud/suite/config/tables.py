@@ -4,12 +4,13 @@ Each field has one of the marks of `schema/marks.py`, which decides whether it i
 """
 
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictInt, model_validator
 
-from dgcloud.farms.settings import DeviceSet, FarmSettings
+from dgcloud.farms.settings import FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
 from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, WORK
@@ -27,12 +28,15 @@ from dgcloud.suite.config.data_tables import (
     SequenceTable,
     Tolerances,
 )
+from dgcloud.suite.config.device_sets import DeviceSetTable
 
 MAX_TOKENS = 131_072
+MAX_THREADS = 256
 DEFAULT_GENERATIONS = 5
 _EXPECTED_TIMES_TO_HANG = 10
 _WEEK_SECS = 7 * 24 * 3600
 _DEFAULT = Timing()
+_HAVE_OWN_GATES = ("models", "devices")
 
 
 def plain_text(text: str) -> str:
@@ -145,6 +149,8 @@ class ModelTable(Tolerances):
     """The TFLite signature to call; the main graph by default."""
     scenarios: Annotated[list[str] | None, LISTING] = Field(None, min_length=1)
     """The default is what an app gets on one thread: `xnnpack_1thread` for a TFLite file, and else `cpu_1thread`."""
+    devices: Annotated[list[str] | None, LISTING] = Field(None, min_length=1)
+    """The device sets that it is limited to. By default it runs on every set."""
     inputs: Annotated[dict[str, InputTable], WORK] = {}
     outputs: Annotated[dict[str, OutputTable], CHECK] = {}
     reference: Annotated[Literal["auto", "host", "none"], CHECK] = "auto"
@@ -234,7 +240,7 @@ class ModelTable(Tolerances):
 
 class ScenarioTable(Section):
     backend: Annotated[BackendName, WORK] = "cpu"
-    num_threads: Annotated[int | None, WORK] = Field(None, ge=1, le=256)
+    num_threads: Annotated[int | None, WORK] = Field(None, ge=1, le=MAX_THREADS)
     """The default is the runtime's own choice."""
     allow_fp16: Annotated[bool, WORK] = False
     require_full_delegation: Annotated[bool, CHECK] = False
@@ -271,22 +277,42 @@ class ConfigFile(Section):
     timing: Annotated[TimingTable, WORK] = TimingTable()
     scenarios: Annotated[dict[Name, ScenarioTable], WORK] = {}
     runtimes: Annotated[dict[Runtime, RuntimeSettings], WORK] = {}
-    devices: Annotated[dict[str, DeviceSet], MEASURING] = {}
+    devices: Annotated[dict[str, DeviceSetTable], MEASURING] = {}
     farms: Annotated[FarmSettings, MEASURING] = FarmSettings()
     budget: Annotated[Budget, MEASURING] = Budget()
     deadlines: Annotated[Deadlines, MEASURING] = Deadlines()
     gate: Annotated[GateSettings, JUDGING] = GateSettings()
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _complete_model_gates(cls, data: Any) -> Any:
-        """A gate's keys constrain each other, so a model's are checked together with the suite's."""
-        suite, models = data.get("gate", {}), data.get("models")
-        if not isinstance(suite, dict) or not isinstance(models, list):
-            return data
+    def _complete_own_gates(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        """A gate's keys constrain each other, so each own `gate` is checked together with the suite's.
 
-        def completed(model: Any) -> Any:
-            own = model.get("gate") if isinstance(model, dict) else None
-            return model | {"gate": suite | own} if isinstance(own, dict) else model
+        Its `model_fields_set` still holds only the keys that it states.
+        """
+        suite = data.get("gate", {}) if isinstance(data, dict) else None
+        if not isinstance(suite, dict):
+            return validate(data)
+        completed = {key: _with_suite_gate(data[key], suite) for key in _HAVE_OWN_GATES if key in data}
+        config = validate(data | completed)
+        for key in completed:
+            for table, written in zip(_members(getattr(config, key)), _members(data[key]), strict=True):
+                if isinstance(written, dict) and isinstance(written.get("gate"), dict):
+                    table.gate = table.gate.model_construct(set(written["gate"]), **dict(table.gate))
+        return config
 
-        return data | {"models": list(map(completed, models))}
+
+def _members(tables: Any) -> list[Any]:
+    return list(tables.values() if isinstance(tables, dict) else tables)
+
+
+def _with_suite_gate(tables: Any, suite: dict[str, Any]) -> Any:
+    """Completes the `gate` of each table in a list or a mapping. Anything else is left for pydantic to report."""
+
+    def completed(table: Any) -> Any:
+        own = table.get("gate") if isinstance(table, dict) else None
+        return table | {"gate": suite | own} if isinstance(own, dict) else table
+
+    if isinstance(tables, dict):
+        return {name: completed(table) for name, table in tables.items()}
+    return list(map(completed, tables)) if isinstance(tables, list) else tables

@@ -24,7 +24,6 @@ _USUAL_RATES_HZ = {8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000,
 
 def amounts_of(inspected: Inspected, workload: Workload, inspector: Inspector) -> Amounts | None:
     model, progress = inspected.model, inspector.progress
-    gate = model.table.gate if model.table.gate.model_fields_set else inspector.suite.config.tables.gate
     first_sequence, timed = workload.sequences[0], workload.timed_steps()
     if model.table.audio_secs is not None:
         _check_audio(inspected, workload, progress)
@@ -43,7 +42,7 @@ def amounts_of(inspected: Inspected, workload: Workload, inspector: Inspector) -
                     f"{model.plain_name}: `{key}` is {written:g} at every size. If it grows with the sweep, "
                     f'write a formula, such as {key} = "{next(iter(model.sizes))} / 2".'
                 )
-        elif metric in gate.budgets():
+        elif any(metric in gate.budgets() for gate in inspector.suite.gates_of(model)):
             progress.warning(f"{model.plain_name} has no `{key}`, so it cannot meet {metric.budget}.")
     return Amounts(**amounts) if amounts else None
 

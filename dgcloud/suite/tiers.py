@@ -1,0 +1,66 @@
+"""Models that are limited to some device sets: which run, and where."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dgcloud.errors import UsageError
+from dgcloud.gate import wording
+from dgcloud.progress import Progress
+from dgcloud.suite.loading import Model, Suite
+
+
+def sets_of(model: Model, suite: Suite, set_names: Sequence[str]) -> list[str]:
+    """Lists those of the sets on which the model runs, as the configuration spells them."""
+    return suite.config.sets_with(model.entry, set_names)
+
+
+def on_sets(suite: Suite, set_names: Sequence[str], progress: Progress) -> Suite:
+    """Leaves out the models that are for none of the sets. Refuses a run that would skip what was asked for by name."""
+    kept = [model for model in suite.models if sets_of(model, suite, set_names)]
+    absent = [model for model in suite.models if not sets_of(model, suite, set_names)]
+    if absent and (suite.request.models or not kept):
+        raise _limited(absent[0], set_names)
+    if absent:
+        names = wording.some(list(dict.fromkeys(model.plain_name for model in absent)))
+        progress.notice(f"Left out, as limited to other device sets: {names}.")
+    suite = replace(suite, models=kept)
+    in_use = sets_in_use(suite, set_names)
+    idle = [name for name in suite.config.set_names(set_names) if name not in in_use]
+    if idle and not suite.request.narrows:
+        raise _limited(kept[0], idle[:1])
+    return suite
+
+
+def sets_in_use(suite: Suite, set_names: Sequence[str]) -> list[str]:
+    """Lists those of the sets on which some model runs."""
+    in_use = {name for model in suite.models for name in sets_of(model, suite, set_names)}
+    return [name for name in suite.config.set_names(set_names) if name in in_use]
+
+
+def limits_of(suite: Suite, set_names: Sequence[str]) -> dict[str, list[str]]:
+    """Gives the sets of each model that does not run on all of them."""
+    limits = {model.name: sets_of(model, suite, set_names) for model in suite.models}
+    set_count = len(suite.config.set_names(set_names))
+    return {name: sets for name, sets in limits.items() if len(sets) < set_count}
+
+
+def require_reference_everywhere(suite: Suite, set_names: Sequence[str]) -> None:
+    """Refuses a comparison whose first side, with which all the others take turns, is kept off one of its sets."""
+    references = {name for name, _ in suite.experiment.reference} if suite.experiment else set()
+    in_use = sets_in_use(suite, set_names)
+    for model in suite.models:
+        lacking = [name for name in in_use if name not in sets_of(model, suite, set_names)]
+        if lacking and model.name in references:
+            raise UsageError(
+                f"Every side takes turns with {model.plain_name}, whose `devices` leave out {wording.some(lacking)}.",
+                "Name first a model that runs on all of the sets, or compare on each set apart.",
+            )
+
+
+def _limited(model: Model, set_names: Sequence[str]) -> UsageError:
+    own = model.table.devices or []
+    return UsageError(
+        f"{model.entry.where('devices')} limits {model.plain_name} to {', '.join(own)}, "
+        f"so it does not run on {', '.join(set_names)}.",
+        f'Give --devices {own[0]}, or add "{set_names[0]}" to its `devices`.',
+    )
