@@ -137,8 +137,9 @@ def test_another_phones_runs_are_never_a_baseline():
 def test_unsteady_runs_are_in_no_baseline_and_are_no_regression(flag, cause):
     hot = nights([40] * 6, first=10, flags=[flag])
     assert verdict_of(cell(30), stored=nights() + hot).outcome == "regression"
-    assert f"6 runs left out: {cause}" in verdict_of(cell(30), stored=hot).summary
-    assert verdict_of(cell(30, flags=[flag]), stored=nights()).outcome == "inconclusive"
+    assert f"5 runs left out: {cause}" in verdict_of(cell(30), stored=hot[:5]).summary
+    changed = cell(30, flags=[flag], conditions={"model_sha256": "d" * 64})
+    assert verdict_of(changed, stored=nights()).outcome == "inconclusive"
 
 
 def test_only_the_same_statistic_is_compared():
@@ -198,9 +199,11 @@ def test_any_file_takes_strong_evidence_to_be_a_regression(median_ms, outcome):
     assert verdict_of(candidate, stored=stored).outcome == outcome
 
 
-def test_the_same_file_on_a_throttled_phone_is_no_regression():
-    candidate = confirmed(30, 30, 30)
-    candidate.flags = ["throttled"]
-    verdict = verdict_of(candidate, stored=nights())
-    assert verdict.outcome == "inconclusive"
-    assert "but the device was throttled" in verdict.summary
+@pytest.mark.parametrize("earlier_flags", [[], ["throttled"]])
+def test_a_throttled_phone_holds_no_unchanged_model_and_costs_no_job_but_budgets_apply(earlier_flags):
+    hot, stored = cell(30, flags=["throttled"]), nights(flags=earlier_flags)
+    verdict = verdict_of(hot, stored=stored)
+    assert (verdict.outcome, verdict.cells[0].more_jobs) == ("pass", 0)
+    assert verdict_of(hot, stored=stored, max_median_ms=25).outcome == "regression"
+    assert verdict_of(hot, stored=nights([20], flags=earlier_flags)).outcome == "inconclusive"
+    assert "the device was throttled" in check(verdict, "history").message

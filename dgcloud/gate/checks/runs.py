@@ -21,9 +21,12 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
         is_backstop=is_backstop,
         is_unchanged=evidence.is_unchanged_from(baseline),
     )
+    name = "pinned_baseline" if baseline.kind == "pinned" else "history"
+    if schedule.is_unchanged and not cell.steady and len(baseline.comparable) >= MIN_RUNS:
+        message = f"It is the model of {baseline.title}. Its time is not compared, because {cell.unsteadiness}."
+        return Finding("pass", message, name, baseline=baseline)
     gauge = gauge_for(metric, cell, baseline.comparable)
     comparison = compare_runs(gauge, cell, baseline, evidence.baselines, schedule)
-    name = "pinned_baseline" if baseline.kind == "pinned" else "history"
     finding = Finding("inconclusive", "", name, baseline=baseline, is_thin=True)
     if comparison is None:
         finding.message = _shortage(cell, baseline, gauge, runs=0)
