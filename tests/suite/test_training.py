@@ -218,6 +218,16 @@ def test_a_faulty_quantisation_is_not_trained(fault, baseline):
     assert not is_trained(stored(network(), baseline), after)
 
 
+@pytest.mark.parametrize("storage", ["float32", "float16"])
+@pytest.mark.parametrize("axis", [None, 1])
+def test_a_kernel_that_overflowed_int8_on_its_way_back_to_floats_is_not_trained(storage, axis):
+    def overflowed(kernel):
+        steps = np.abs(kernel).max(axis=axis, keepdims=True) / 200
+        return (np.round(kernel / steps).astype(np.int32).astype(np.int8) * steps).astype(np.float32)
+
+    assert not is_trained(stored(network(), storage), stored(edited("q", overflowed)(network()), storage))
+
+
 def test_of_a_large_tensor_only_a_sample_is_read():
     counts = []
     large = in_memory(noise((4096, 1024), 0))

@@ -19,6 +19,10 @@ _FIT_ERRORS = 3
 """A fitted scale is itself a little off, and some quantisers do not round to the nearest step."""
 _SAME_STEPS = 1.2
 _WRAPPED_SHARE = 0.75
+_WRAPPED_FLOAT_SHARE = 0.25
+"""A channel's few floats need not reach the ends of the integers that they were."""
+FEWEST_WRAPPED_FLOATS = 256
+"""Training leaves small reversals among so many."""
 
 
 def differs(old: Sample, new: Sample) -> Array:
@@ -127,10 +131,6 @@ def _channels_keep_order(old: Sample, new: Sample, channels: Array) -> bool | No
     kept = new.values != 0
     keys = np.stack([old.steps[kept], new.steps[kept], channels[kept]])
     before, after = old.values[kept], new.values[kept]
-    # Integers that overflow, or that are read as unsigned, fall by nearly their whole range.
-    longest_falls = np.full(after.shape, np.inf)
-    if new.is_quantised:
-        longest_falls = _WRAPPED_SHARE * np.ptp(after / keys[1]) * keys[1]
     reversed_groups = []
     for direction in (1, -1):
         order = np.lexsort([direction * after, before, *keys])
@@ -138,13 +138,24 @@ def _channels_keep_order(old: Sample, new: Sample, channels: Array) -> bool | No
         if after.size < _FEWEST_IN_ORDER * (starts_group.sum() + 1):
             return None
         falls = -np.diff(direction * after[order])
-        is_reversed = (falls > 0) & (falls < longest_falls[order][1:])
+        is_reversed = (falls > 0) & (falls < _wrapping_falls(after[order], keys[1, order], starts_group)[1:])
         if old.is_fine:  # Values that were equal stay so.
             is_reversed |= (np.diff(before[order]) == 0) & (falls != 0)
         reversed_groups.append(np.cumsum(starts_group)[is_reversed & ~starts_group])
         if not reversed_groups[-1].size:
             return True
     return not np.intersect1d(*reversed_groups).size
+
+
+def _wrapping_falls(values: Array, steps: Array, starts_group: Array | np.bool_) -> Array:
+    """Gives the least fall to each value that is no reversal: integers overflowed, or were read as unsigned."""
+    if steps.any():
+        return np.asarray(_WRAPPED_SHARE * np.ptp(values / steps) * steps)
+    if values.size < FEWEST_WRAPPED_FLOATS:
+        return np.full(values.shape, np.inf)
+    starts = np.flatnonzero(np.append(True, starts_group))
+    spans = np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)
+    return np.repeat(_WRAPPED_FLOAT_SHARE * spans, np.diff(starts, append=values.size))
 
 
 def is_generated(block: Array) -> bool:

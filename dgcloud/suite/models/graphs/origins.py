@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -21,6 +21,7 @@ _LARGEST_WINDOW = 7
 _PROBED_VALUES = 512
 _LEAST_CORRELATION = 0.45
 _NEAR_CORRELATION = 0.9
+_LIKE_SIZES_CORRELATION = 0.7
 _MATCHED_ROWS, _SHORTEST_ROW = 24, 3
 _MOST_SEARCHED_ROWS, _MOST_SEARCHED_VALUES = 1 << 18, 1 << 24
 _CHUNK_VALUES = 1 << 19
@@ -70,7 +71,7 @@ class Origins:
             probe = samples.middle(pair.shape, _PROBED_VALUES)
             before, after = pair.old.at(probe), pair.new.at(probe)
             correlation = likeness.correlation(before, after)
-            if correlation < _LEAST_CORRELATION and not likeness.is_saturated(before, after):
+            if correlation < _LEAST_CORRELATION and not _may_be_out_of_range(before, after):
                 continue
             if origin := _origin_in(pair):
                 self._next = self._baseline.index(pair.old.constant) + 1
@@ -82,6 +83,14 @@ class Origins:
         if _has_rows_of(new, equally_large, nearest) or _is_rearranged(new, equally_large, exactly=bool(nearest)):
             return "shuffled"
         return "derived" if olds != equally_large and _has_rows_of(new, olds, nearest) else None
+
+
+def _may_be_out_of_range(old: Sample, new: Sample) -> bool:
+    """Values that saturate or overflow spoil a correlation. Those that overflow change sign, and stay large."""
+    if likeness.is_saturated(old, new):
+        return True
+    sizes = [replace(each, values=np.abs(each.values)) for each in (old, new)]
+    return new.values.size >= likeness.FEWEST_WRAPPED_FLOATS and likeness.correlation(*sizes) > _LIKE_SIZES_CORRELATION
 
 
 def _views(constant: Constant) -> list[_View]:
