@@ -131,6 +131,8 @@ class BaselineMatch(Document):
     """No flag or key named it: it is the version that last passed, or that was accepted or pinned."""
     library_not_in_git: bool = False
     """Both sides therefore have today's, and only earlier runs can show that it has changed."""
+    labels_not_in_git: bool = False
+    """So nothing but an earlier run shows whether the samples have been relabelled."""
     library: str | None = None
     work: Work | None = None
     facts: ModelFacts | None = None

@@ -155,6 +155,7 @@ class Against:
             return self._blocked(model, error.cause)
         counterpart = Counterpart(self.ref, baseline, naming_origin=self.naming_revision, may_not_fit=may_not_fit)
         counterpart = replace(counterpart, library_not_in_git=self._lacks_library(baseline))
+        counterpart = replace(counterpart, labels_not_in_git=self._lacks_labels(entry))
         self._match_scenarios(counterpart, baseline, model, is_new=is_new)
         return counterpart
 
@@ -162,6 +163,13 @@ class Against:
         settings = self.config.runtimes.get(baseline.runtime)
         files = [settings.aar, settings.archive, *settings.libraries] if settings else []
         return any(library_file_at(self._revision, file) is None for file in files if file)
+
+    def _lacks_labels(self, earlier: Entry) -> bool:
+        """Samples count too, because their names, folders or order say which label is whose."""
+        dataset = earlier.table.dataset
+        files = [dataset.labels, *(given.file for given in dataset.inputs.values())] if dataset else []
+        with self.naming_revision():
+            return any(self._revision.data(file) is None for file in files if file)
 
     def _model_at(self, entry: Entry) -> Model:
         with self.naming_revision():

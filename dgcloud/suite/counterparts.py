@@ -55,6 +55,8 @@ class Counterparts:
             return None
         if counterpart is None or counterpart.model is None:
             return None
+        if origin.copy:
+            counterpart = replace(counterpart, labels_not_in_git=True)
         return replace(counterpart, origin=origin.title, chosen=origin)
 
     def _open(self, origin: Origin) -> Against:

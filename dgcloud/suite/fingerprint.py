@@ -109,7 +109,7 @@ def _digest_of(model: Model, mark: Mark, identify: _Identify) -> str:
             settings["host build"] = model.library.host_build
         if model.entry.tentative_signature:
             settings["tentative signature"] = model.entry.tentative_signature
-        if tokeniser := _prompts_tokeniser(model.table):
+        if tokeniser := _tokeniser(model.table):
             settings["tokeniser"] = _text_hash(tokeniser, shown(tokeniser))
     elif library := walker.of(model.library.settings):
         settings["library"] = library
@@ -172,9 +172,10 @@ def _in_plain_words(model: Model) -> ModelTable:
     return model.table.model_copy(update=keys)
 
 
-def _prompts_tokeniser(table: ModelTable) -> Path | None:
-    """Finds the file that decides how many tokens a prompt has. Only a prompt of text has one."""
-    return tokeniser_file(table.file) if table.generate and isinstance(table.generate.prompt, str) else None
+def _tokeniser(table: ModelTable) -> Path | None:
+    """Finds that of a model which may generate. A decoder with no inputs does so unasked."""
+    may_generate = table.generate is not None or not table.all_inputs()
+    return tokeniser_file(table.file) if may_generate else None
 
 
 def _labelled_names(model: Model) -> list[str]:

@@ -136,6 +136,7 @@ class Counterpart:
     is_untracked: bool = False
     """The revision lists the model, but git does not hold its file."""
     library_not_in_git: bool = False
+    labels_not_in_git: bool = False
 
 
 @dataclass(frozen=True)

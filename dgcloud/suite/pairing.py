@@ -81,6 +81,7 @@ class Pairer:
         """Fills in the baseline and the pairing of `case`, and what `facts` says of them."""
         match = BaselineMatch(revision=counterpart.origin, state="new", chosen=counterpart.chosen is not None)
         match.library_not_in_git = counterpart.library_not_in_git
+        match.labels_not_in_git = counterpart.labels_not_in_git
         match.facts = self._baseline_facts(counterpart, facts, baseline)
         self._pair(case, facts, match, candidate, counterpart, baseline)
         # Earlier runs judge a case that needs no pair, or can have none, unless --against took their place.
@@ -144,6 +145,8 @@ class Pairer:
             return
 
         changes = side_changes(before, after)
+        if not changes and _stated_settings(match.facts) != _stated_settings(facts.model_facts):
+            changes.append("tokeniser")
         if (before.runtime, before.library) != (after.runtime, after.library):
             changes.append(f"library {other.library} -> {model.library}")
         if other.runtime == model.runtime and before.workload.host_build != after.workload.host_build:
@@ -231,6 +234,10 @@ class Pairer:
         encoder = model.table.encoder
         if encoder and encoder == baseline.table.encoder and model.table.file != baseline.table.file:
             self._inspector.progress.notice(f"{model.plain_name} and its baseline both run {shown(encoder)}.")
+
+
+def _stated_settings(facts: ModelFacts | None) -> dict[str, str]:
+    return facts.stated_settings if facts else {}
 
 
 def _orders(blocks: int, key: str) -> list[Literal["ABBA", "BAAB"]]:

@@ -49,6 +49,7 @@ CASES = {
         now({"facts.stated_settings": {"eos": "9"}, "baseline.facts.stated_settings": {"eos": "2"}}),
         "inconclusive",
     ),
+    "relabelling": ("paired", now({"baseline.labels_not_in_git": True, "pairs.baseline_top1": 0.5}), "inconclusive"),
     "infinite": ("paired", now({"work.outputs.infinite": "some"}), "regression"),
     "collapse": ("paired", now({"accuracy.varies": False}), "regression"),
     "fall_back": ("paired", now({"backend.observed": "cpu"}), "regression"),

@@ -231,6 +231,7 @@ COMPARED = [
     ("baseline.scenario", "gpu", "0", RENAMED | now({"baseline.model": "net"})),
     ("baseline.library", "1.0.0", "1", WITH_A_PIN | SLOWER_ALONE),
     ("baseline.library_not_in_git", True, "1", WITH_HISTORY | SLOWER_ALONE | OTHER_AAR),
+    ("baseline.labels_not_in_git", True, "5", now({"pairs.baseline_top1": 0.5})),
     ("baseline.chosen", True, "1", WITH_HISTORY | SLOWER | now({"pairs": lambda jobs: jobs[:1]})),
     ("baseline.contrast.weights", "untrained", "1", FAR_OUTPUTS),
     ("baseline.contrast.rounds_differently", True, "0", UNTRAINED | FAR_OUTPUTS),

@@ -225,6 +225,15 @@ def test_a_damaged_kernel_passes_only_if_the_probabilities_stay(weights, codes):
     assert [each.codes(["paired"]) for each in situations] == codes
 
 
+@pytest.mark.parametrize("weights", ["trained", "unread"])
+def test_new_weights_that_no_perplexity_vouches_for_pass_only_if_the_probabilities_stay(weights):
+    unscored = {"baseline.contrast.weights": weights, "accuracy.metrics": {}, "pairs.baseline_top1": None}
+    situations = [now(unscored | {"pairs.kl_divergence": nats}) for nats in (0.004, 0.11)]
+    assert [each.codes(["paired"]) for each in situations] == ["0", "5"]
+    assert (situations[1] | now({"pairs.metrics": perplexities(20, 21)})).codes(["paired"]) == "0"
+    assert (situations[1] | now({"metrics": {"encoder_ms": 30}})).codes(["paired"]) == "0"
+
+
 @pytest.mark.parametrize("contrast", [{"weights": "same"}, {"weights": "untrained", "is_copied": True}])
 def test_weights_that_were_not_rounded_again_pass_only_if_the_probabilities_stay(contrast):
     changed = {f"baseline.contrast.{key}": value for key, value in contrast.items()}

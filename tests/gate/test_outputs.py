@@ -111,11 +111,13 @@ def test_an_argument_that_a_branch_changes_is_in_the_outputs_that_are_compared(c
     assert json.loads(done.stdout)["results"][0]["agreement"]["snr_db"] == pytest.approx(6.02, abs=0.01)
 
 
-def classifier(path, order=(0, 1, 2), layout=(1, 3, 8, 8)):
-    """Names a photo's strongest colour."""
+def classifier(path, order=(0, 1, 2), layout=(1, 3, 8, 8), seed=None):
+    """Names a photo's strongest colour. A `seed` retrains it."""
     axes = [2, 3] if layout[1] == 3 else [1, 2]
     nodes = [("ReduceMean", ["x"], ["means"], {"axes": axes, "keepdims": 0}), ("MatMul", ["means", "w"], ["y"])]
     weights = {"w": np.eye(3, dtype=np.float32)[list(order)]}
+    if seed:
+        weights["w"] += np.random.default_rng(seed).normal(0, 0.05, (3, 3)).astype(np.float32)
     models.onnx_graph(path, nodes, {"x": ("float32", list(layout))}, {"y": ("float32", [1, 3])}, weights)
 
 
@@ -153,6 +155,18 @@ def test_a_branch_that_loses_accuracy_is_blocked(cli, project, git, configure, o
     assert done.returncode == code, done.stdout
     assert ("cannot tell that from chance" in done.stdout) == (count == 3 and not gate)
     assert f"against the baseline's 100.0%, over {count} labelled samples" in done.stdout
+
+
+@pytest.mark.parametrize(("is_relabelled", "code"), [(False, 0), (True, 5)])
+def test_labels_that_git_ignores_cannot_be_shuffled_with_the_classes(cli, project, git, configure, is_relabelled, code):
+    (project / ".gitignore").write_text("labels.txt\n")
+    classifier(project / "new.onnx")
+    configure(photo_keys(project, 12))
+    git.commit()
+    classifier(project / "new.onnx", (1, 2, 0) if is_relabelled else (0, 1, 2), seed=1)
+    (project / "labels.txt").write_text("".join(f"{(number + is_relabelled) % 3}\n" for number in range(12)))
+    done = cli("submit", "--gate", "--against", "HEAD", "--json")
+    assert (done.returncode, "git does not hold the labels" in done.stdout) == (code, is_relabelled), done.stdout
 
 
 def test_two_layouts_are_compared_on_the_same_photos_and_labels(cli, project, configure):

@@ -1,16 +1,22 @@
 """Prompts of text, and the natural text that is the default wherever there is a tokeniser."""
 
+import json
+
 import pytest
 
 from dgcloud.errors import UsageError
-from dgcloud.suite.fingerprint import fingerprint
+from dgcloud.runs.submit import Submission, submit
 from dgcloud.suite.generation.natural_text import NATURAL_TEXT
 from dgcloud.suite.generation.tokenisers import tokeniser_beside
 from dgcloud.suite.generation.tokens import natural_tokens
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import SuiteRequest
 from tests import decoders
 from tests.android import bench
+from tests.phone.scripted import ScriptedPhone
+from tests.runs.fakes import MemoryFarm, quick_services
 from tests.tokenisers import ids_of, write_tokeniser
+
+HAS_A_PHONE = '[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n'
 
 
 def plan_of(project, file="new/model.onnx", baseline=None, **generate):
@@ -67,11 +73,21 @@ def test_a_pair_of_one_vocabulary_is_fed_the_same_text(project, has_one, generat
     assert before.prompt == after.prompt == ids_of(generate.get("prompt", NATURAL_TEXT))[:128]
 
 
-@pytest.mark.parametrize(("prompt", "is_work"), [("Hello", True), ([5, 6], False)])
-def test_the_tokeniser_is_in_a_fingerprint_only_where_it_decides_the_work(project, prompt, is_work):
+@pytest.mark.parametrize("generate", ["generate = {}", "generate.prompt = [5, 6]", ""])
+@pytest.mark.parametrize("edit", ["saved again", "another end", "damaged"])
+def test_a_change_to_the_tokeniser_alone_is_held(project, git, generate, edit):
+    decoders.optimum_decoder(project / "new/model.onnx")
     write_tokeniser(project / "new")
-    plan_of(project, prompt=prompt)
-    (model,) = load_suite(SuiteRequest(cwd=project)).models
-    before = fingerprint(model)
-    write_tokeniser(project / "new", starts=False)
-    assert (fingerprint(model) != before) == is_work
+    (project / "dgcloud.toml").write_text(f'[[models]]\nfile = "new/model.onnx"\n{generate}\n{HAS_A_PHONE}')
+    git.commit()
+    file = project / "new/tokenizer.json"
+    settings = json.loads(file.read_text())
+    if edit == "another end":
+        settings["model"]["vocab"]["<end>"] = settings["model"]["vocab"].pop("</s>")
+    file.write_text("{" if edit == "damaged" else json.dumps(settings, indent=2, sort_keys=True))
+    git.commit()
+    farm = MemoryFarm(ScriptedPhone())
+    services = quick_services(project / "apks", open_farm=lambda name, context: farm)
+    results = submit(Submission(SuiteRequest(cwd=project, against="HEAD^"), ["set"], gate=True), services)
+    held = [check.name for check in results.gate.cells[0].checks if check.outcome != "pass"]
+    assert held == ([] if edit == "saved again" else ["settings"])

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dgcloud.gate import wording
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.logs.agreement import SCORES
 from dgcloud.schema.contrast import AGREEMENT_FIGURES, Agreement, AgreementFigure, Contrast, OutputAgreement
-from dgcloud.schema.metrics import PERPLEXITY, TOP_1
+from dgcloud.schema.metrics import ENCODER, PERPLEXITY, TOP_1
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.work import LABEL_TYPES, TEXT
@@ -46,7 +46,8 @@ def agreement(evidence: Evidence) -> Iterator[Finding]:
     if contrast is None or cell.pair.is_self or _has_threshold(evidence.settings):
         yield Finding("pass", stated)
     elif contrast.weights in ("trained", "unread"):
-        yield Finding("pass", f"{stated} {_retrained(cell, contrast)}")
+        finding = _judge_retrained(cell, measured, contrast)
+        yield replace(finding, message=f"{stated} {finding.message}")
     elif _is_the_same_call(cell, contrast):
         yield Finding("pass", stated)
     else:
@@ -110,10 +111,15 @@ def _has_threshold(settings: GateSettings) -> bool:
     return any(getattr(settings, spec.key) is not None for spec in AGREEMENT_FIGURES)
 
 
-def _retrained(cell: CellSummary, contrast: Contrast) -> str:
+def _judge_retrained(cell: CellSummary, measured: Agreement, contrast: Contrast) -> Finding:
+    """Corrupt weights look trained too. A language model needs no labels to tell the two apart, only its tokeniser."""
     what = "Retrained" if contrast.weights == "trained" else "Its weights cannot be read, so it counts as retrained"
-    is_scored = cell.series_of(TOP_1).pairs or cell.series_of(PERPLEXITY).pairs
-    return f"{what}." if is_scored else f"{what}, accuracy not checked."
+    if cell.series_of(TOP_1).pairs or cell.series_of(PERPLEXITY).pairs:
+        return Finding("pass", f"{what}.")
+    if (measured.kl_divergence or 0) > _MOST_UNEXPLAINED_DIVERGENCE and cell.figure(ENCODER) is None:
+        message = f"{what}, and the next tokens' probabilities have moved. No perplexity shows that it is sound."
+        return Finding("inconclusive", message, remedy="Its tokenizer.json beside it would settle it.")
+    return Finding("pass", f"{what}, accuracy not checked.")
 
 
 def _is_the_same_call(cell: CellSummary, contrast: Contrast) -> bool:

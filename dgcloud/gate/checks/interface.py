@@ -25,7 +25,7 @@ def interface(evidence: Evidence) -> Iterator[Finding]:
 
 
 def stated_settings(evidence: Evidence) -> Iterator[Finding]:
-    """Holds a language model whose file states other settings, such as another tokeniser, end of text or RoPE base.
+    """Holds a language model that states other settings, such as another tokeniser, end of text or RoPE base.
 
     Equal logits cannot vouch for them: both sides are fed the same few ids, with no template and no end of text.
     """
@@ -33,10 +33,10 @@ def stated_settings(evidence: Evidence) -> Iterator[Finding]:
     for baseline in evidence.baselines.compared:
         before = baseline.comparable[-1].facts if baseline.comparable else None
         was = before.stated_settings if before else {}
-        if was and now and was != now:
+        if was != now and not was.keys().isdisjoint(now):  # Two formats have no key in common.
             changed = sorted(key for key in was | now if was.get(key) != now.get(key))
             changes = [f"{key} {was.get(key, 'unset')} -> {now.get(key, 'unset')}" for key in changed]
-            message = f"Its file's settings are not those of {baseline.title}: {wording.some(changes)}."
+            message = f"Its settings are not those of {baseline.title}: {wording.some(changes)}."
             remedy = "The measured tokens cannot show all that this does, so check it in a chat."
             yield Finding("inconclusive", message, baseline=baseline, remedy=remedy)
             return

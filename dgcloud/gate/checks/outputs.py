@@ -64,6 +64,21 @@ def top1_drop(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("inconclusive", message, remedy="A baseline model that can take them would settle it.")
 
 
+def relabelling(evidence: Evidence) -> Iterator[Finding]:
+    """Holds a leap in accuracy on labels of unknown history. Shuffling classes and labels alike looks just so."""
+    cell, series = evidence.cell, evidence.cell.series_of(TOP_1)
+    if cell.match is None or not cell.match.labels_not_in_git or not series.pairs:
+        return
+    before, after = series.pairs[0].baseline, series.pairs[0].candidate
+    were_used_before = bool(cell.values_in(evidence.baselines.stored.runs, TOP_1))
+    if after - before > _DOUBTFUL_TOP1_DROP + _ROUNDING and not were_used_before:
+        message = (
+            f"The baseline scores {before:.1%} against this model's {after:.1%}, and git does not hold the labels "
+            "and samples, so they may have been changed to fit it."
+        )
+        yield Finding("inconclusive", message, remedy="A stored run of the baseline on these labels would settle it.")
+
+
 def collapse(evidence: Evidence) -> Iterator[Finding]:
     """Checks that the outputs depend on the inputs, in a new model and wherever a baseline's did."""
     cell, baselines = evidence.cell, list(evidence.baselines.compared)

@@ -71,6 +71,7 @@ def all_checks() -> list[CheckSpec]:
         CheckSpec("equal_work", paired.equal_work, "execution"),
         CheckSpec("skipped_work", interface.skipped_work, "execution"),
         CheckSpec("top1_drop", outputs.top1_drop, "outputs", ("max_top1_drop",), metric=TOP_1),
+        CheckSpec("relabelling", outputs.relabelling, "outputs"),
         CheckSpec("agreement", agreement.agreement, "outputs"),
         CheckSpec("agreement", agreement.unseen_outputs, "outputs"),
         *map(_of_threshold, AGREEMENT_FIGURES),

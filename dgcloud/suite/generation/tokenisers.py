@@ -1,5 +1,6 @@
 """Turns text into a model's token ids. A format may have its own tokeniser; the default lies beside the model."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +11,10 @@ from dgcloud.errors import UsageError
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.files import require_ordinary_file
+from dgcloud.suite.generation.natural_text import NATURAL_TEXT
 
 TOKENISER_FILE = "tokenizer.json"
+_AWKWARD_TEXT = "  ÉTÉ e\u0301té, ﬁn\t1234567.89\r\n\n    f(x_y)'s 東京 Привет 🙂"
 
 Tokeniser = Callable[[str], list[int]]
 """Gives a text's ids, after any token that starts a text, and with none that ends one. It may raise `UsageError`."""
@@ -34,8 +37,10 @@ def tokeniser_file(model: Path) -> Path | None:
 def tokeniser_beside(model: Path) -> Tokeniser | None:
     """Raises `UsageError` for a file that cannot be read."""
     file = tokeniser_file(model)
-    if file is None:
-        return None
+    return _read(file) if file else None
+
+
+def _read(file: Path) -> Tokeniser:
     from tokenizers import Tokenizer
 
     try:
@@ -45,6 +50,21 @@ def tokeniser_beside(model: Path) -> Tokeniser | None:
         return partial(_encode, tokeniser.compile() if hasattr(tokeniser, "compile") else tokeniser, file)
     except Exception as error:  # Before its version 1, the library raises no narrower kind.
         raise _unusable(file, error) from error
+
+
+def tokeniser_settings(model: Path) -> dict[str, str]:
+    """Stands for what the tokeniser beside a model does. Its text would differ with the library that saved it."""
+    file = tokeniser_file(model)
+    if file is None:
+        return {}
+    try:
+        ids = _read(file)(NATURAL_TEXT + _AWKWARD_TEXT)
+    except UsageError:
+        return {TOKENISER_FILE: "unusable"}
+    settings = json.loads(file.read_bytes())
+    added = {token["content"]: token["id"] for token in settings.get("added_tokens") or []}
+    stated = [settings["model"]["vocab"], added, ids]
+    return {TOKENISER_FILE: hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()[:8]}
 
 
 def _encode(tokeniser: Any, file: Path, text: str) -> list[int]:

@@ -17,7 +17,7 @@ from dgcloud.schema.generation import Generation
 from dgcloud.schema.records import Operator
 from dgcloud.schema.workloads import Quantisation, Workload
 from dgcloud.suite.generation.layouts import DecoderFacts, Lengths
-from dgcloud.suite.generation.tokenisers import Tokeniser, tokeniser_beside
+from dgcloud.suite.generation.tokenisers import Tokeniser, tokeniser_beside, tokeniser_settings
 
 if TYPE_CHECKING:  # The readers need numpy, which reading a configuration must not import.
     from dgcloud.suite.models.graphs.graph import Graph
@@ -143,8 +143,8 @@ class ModelFormat:
         return None
 
     def stated_settings(self, path: Path) -> dict[str, str]:
-        """Returns what the file states beside its weights, and that decides what a language model writes."""
-        return {}
+        """Returns what the model states beside its weights, and that decides what a language model writes."""
+        return tokeniser_settings(path)
 
     def holds_tokeniser(self, path: Path) -> bool:
         """Whether the model has one that its engine can run."""
