@@ -91,6 +91,7 @@ runs:
       env:
         PYTHON: ${{ steps.install.outputs.python }}
         LD_LIBRARY_PATH: ${{ steps.install.outputs.library-path }}
+        DGCLOUD_CACHE: ${{ runner.temp }}/dgcloud-cache
         DEVICES: ${{ inputs.devices }}
         GATE: ${{ inputs.gate }}
         AGAINST: ${{ inputs.against }}

@@ -11,7 +11,7 @@ A failure that leaves no results raises a `DgcloudError`, whose `exit_code` is t
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import ParamSpec, TypedDict, TypeVar, Unpack
 
@@ -176,7 +176,7 @@ def accept(
     *models: StrPath, reason: str, by: str | None = None, config: StrPath | None = None, project: StrPath = "."
 ) -> Accepted:
     """Signs off these models, or else the branch's changed ones, or else all. Commit `Accepted.files`."""
-    named, now_secs = [Path(model) for model in models], Clock().now_secs()
+    named, now_secs = [fspath(model) for model in models], Clock().now_secs()
     return accept_models(
         Path(project).absolute(), named, _path("config", config), reason=reason, by=by, now_secs=now_secs
     )
@@ -199,14 +199,14 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
         raise TypeError(f"There is no option '{key}'. {did_you_mean(key, SubmitOptions.__annotations__)}")
     request = SuiteRequest(
         cwd=Path(options.get("project", ".")).absolute(),
-        models=[Path(model) for model in models],
+        models=[fspath(model) for model in models],
         config=_path("config", options.get("config")),
         scenarios=_names(options.get("scenarios", ())),
         filter=options.get("filter"),
         shapes=[f"{name}={','.join(map(str, shape))}" for name, shape in options.get("shapes", {}).items()],
         sweeps=[f"{name}={','.join(map(str, sizes))}" for name, sizes in options.get("sweep", {}).items()],
         against=options.get("against"),
-        baseline=_path("baseline", options.get("baseline")),
+        baseline=_text("baseline", options.get("baseline")),
         aa=options.get("aa", False),
         profile=options.get("profile", False),
         runtime=options.get("runtime"),
@@ -246,13 +246,18 @@ def _services(progress: Progress | None) -> Services:
 
 
 def _path(option: str, given: object) -> Path | None:
+    text = _text(option, given)
+    return None if text is None else Path(text)
+
+
+def _text(option: str, given: object) -> str | None:
     if given is None:
         return None
     if not isinstance(given, str | PathLike):
         raise UsageError(
             f"`{option}` must be the path of a file, not a {type(given).__name__}.", "Save it, and pass its path."
         )
-    return Path(given)
+    return str(fspath(given))
 
 
 def _names(given: Sequence[str]) -> Sequence[str]:

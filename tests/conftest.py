@@ -19,7 +19,7 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 for name in list(os.environ):
-    if name.startswith(("APPCENTER_", "AWS_", "BROWSERSTACK_", "CLOUDSDK_", "GOOGLE_", "GITHUB_")) or (
+    if name.startswith(("APPCENTER_", "AWS_", "BROWSERSTACK_", "CLOUDSDK_", "GOOGLE_", "GITHUB_", "CI_")) or (
         name.startswith("DGCLOUD_") and not name.startswith(("DGCLOUD_TEST_", "DGCLOUD_MAVEN_"))
     ):
         del os.environ[name]

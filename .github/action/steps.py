@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import importlib
 import io
 import json
 import os
@@ -13,7 +14,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from dgcloud.apk.signing.signer import signer_folder
 from dgcloud.apk.toolchain.jdk import NEWEST_KNOWN_MAJOR, find_jdk
@@ -24,8 +25,12 @@ from dgcloud.runtimes import RUNTIMES
 from dgcloud.store.runs import LOGS_FOLDER, RESULTS_FILE, Store
 from dgcloud.version import VERSION
 
+if TYPE_CHECKING:
+    from dgcloud.suite.loading import SuiteRequest
+
 ACTION_FOLDER = Path(__file__).resolve().parents[2]
 REPORTS = ("report.html", "report.md", "junit.xml", "results.csv")
+BUCKET_EXTRAS = {"s3": "s3", "gs": "gcs"}
 # With one of these, `submit` exits 0 and has measured nothing.
 IDLE_FLAGS = ("--dry-run", "--detach", "--help")
 # Events for which a workflow may check out a pull request's files.
@@ -155,16 +160,29 @@ def suite_needs() -> tuple[list[str], list[str]]:
         flags = command.make_context("submit", submit_arguments(), resilient_parsing=True).params
         request = SuiteRequest(
             cwd=Path.cwd(),
-            models=[Path(model) for model in flags.get("models") or ()],
+            models=flags.get("models") or (),
             config=Path(flags["config"]) if flags.get("config") else None,
             filter=flags.get("filter"),
             runtime=flags.get("runtime"),
         )
+        install_bucket_extras(request, flags.get("baseline"))
         suite = load_suite(request)
         farms = [suite.config.device_set(name).farm for name in flags["devices"]]
         return sorted(suite.runtimes), farms
     except DgcloudError:
         return [], []
+
+
+def install_bucket_extras(request: "SuiteRequest", baseline: str | None) -> None:
+    """They come first, because a model must be fetched to tell its runtime."""
+    from dgcloud.suite.config.reading import load_config
+
+    remotes = load_config(request.config, request.cwd).remotes.values()
+    schemes = {source.address.scheme for each in remotes for source in (each.source, *each.companions.values())}
+    schemes |= {str(argument).partition("://")[0] for argument in (*request.models, baseline)}
+    if extras := {extra for scheme, extra in BUCKET_EXTRAS.items() if scheme in schemes}:
+        pip_install(extras, check=True)
+        importlib.invalidate_caches()
 
 
 def install_extras(runtimes: list[str]) -> None:

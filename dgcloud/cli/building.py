@@ -42,7 +42,7 @@ def build_apks(
 ) -> list[Build]:
     _check(out, abis)
     capacity = Capacity(wanted_bytes=wanted_bytes(environ))
-    suite = load_suite(request)
+    suite = load_suite(request.showing(progress))
     with Packager(progress, environ) as packager, scratch_folder() as folder:
         packager.anticipate(model.table.file for model in suite.models)
         planned = make_plans(suite, folder, for_phones=True, progress=progress, capacities=[capacity])

@@ -20,8 +20,10 @@ ConfigFile = Annotated[
     ),
 ]
 Models = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="MODEL", help="Model files, or names from the configuration. [default: all of its models]"),
+    list[str] | None,
+    typer.Argument(
+        metavar="MODEL", help="Model files, addresses, or names from the configuration. [default: all of its models]"
+    ),
 ]
 Scenarios = Annotated[
     list[str] | None,

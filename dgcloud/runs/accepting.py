@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dgcloud.errors import UsageError
+from dgcloud.progress import Progress
 from dgcloud.schema.acceptance import Acceptance, Accepted, Signature
 from dgcloud.scratch import scratch_folder
 from dgcloud.store.acceptances import write_acceptance
@@ -23,7 +24,14 @@ MAX_TEXT_CHARS = 10_000
 
 
 def accept_models(
-    folder: Path, models: Sequence[Path], config: Path | None, *, reason: str, by: str | None, now_secs: float
+    folder: Path,
+    models: Sequence[Path | str],
+    config: Path | None,
+    *,
+    reason: str,
+    by: str | None,
+    now_secs: float,
+    progress: Progress | None = None,
 ) -> Accepted:
     """With no `models`, accepts those that the branch changed. More would undo what other branches make of them."""
     if not isinstance(reason, str) or not reason.strip():
@@ -31,7 +39,7 @@ def accept_models(
     start = None if models else branch_point(folder)
     with scratch_folder() as scratch:
         since = Revision(start, scratch) if start else None
-        config_path, fingerprints = named_fingerprints(folder, models, config, since)
+        config_path, fingerprints = named_fingerprints(folder, models, config, since, progress)
     project = Project.of(Store.at(folder), config_path)
     signed = signature(folder, reason, by, now_secs).model_dump()
     acceptances = [Acceptance(**signed, model=name, fingerprint=digest) for name, digest in fingerprints.items()]

@@ -59,7 +59,8 @@ class Bisector:
                 f"The {len(self._commits) - 1:,} commits after {good} are over the limit of {MAX_COMMITS:,}.",
                 "Give a later good revision.",
             )
-        suite = on_sets(load_suite(submission.suite), submission.set_names, services.progress)
+        request = submission.suite.showing(services.progress)
+        suite = on_sets(load_suite(request), submission.set_names, services.progress)
         self._config = suite.config
         self._conditions = conditions_of(suite, submission.set_names)
         with closing(Farms(services, suite.config.farms)) as farms:

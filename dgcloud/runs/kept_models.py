@@ -12,7 +12,8 @@ from pathlib import Path
 
 from dgcloud.cache import cache_folder
 from dgcloud.errors import UsageError
-from dgcloud.store.ancestry import is_tracked
+from dgcloud.store.ancestry import has_uncommitted, is_tracked
+from dgcloud.suite.addresses.address import is_fetched
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.generation.tokenisers import tokeniser_file
@@ -39,7 +40,7 @@ def kept_file(model: Model, config: Config, fingerprint: str | None) -> Path | N
     file = model.written.table.file
     if not (fingerprint and fingerprint.isalnum()):
         return None
-    copy = _versions_folder(file) / fingerprint / file.name
+    copy = _versions_folder(model, config) / fingerprint / file.name
     if not copy.is_file() or known_fingerprint(model.written.with_keys(file=copy), config) != fingerprint:
         return None
     with suppress(OSError):
@@ -48,10 +49,9 @@ def kept_file(model: Model, config: Config, fingerprint: str | None) -> Path | N
 
 
 def _keep(model: Model, config: Config) -> None:
-    file = model.written.table.file
-    if is_tracked(file) or not (fingerprint := known_fingerprint(model.written, config)):
+    if _is_in_git(model, config) or not (fingerprint := known_fingerprint(model.written, config)):
         return
-    folder = _versions_folder(file) / fingerprint
+    folder = _versions_folder(model, config) / fingerprint
     with suppress(OSError, UsageError):
         if folder.is_dir():
             os.utime(folder)
@@ -60,8 +60,19 @@ def _keep(model: Model, config: Config) -> None:
         _forget_old(folder.parent)
 
 
-def _versions_folder(file: Path) -> Path:
-    return cache_folder() / "models" / hashlib.sha256(os.fsencode(file.absolute())).hexdigest()[:16]
+def _is_in_git(model: Model, config: Config) -> bool:
+    """An address is as good as the file, once the configuration that names it is committed."""
+    file = model.written.table.file
+    if not is_fetched(file):
+        return is_tracked(file)
+    path = config.path if model.written.place else None
+    return path is not None and is_tracked(path) and not has_uncommitted(path.parent, [path])
+
+
+def _versions_folder(model: Model, config: Config) -> Path:
+    file = model.written.table.file
+    key = f"{config.path} {model.plain_name}" if is_fetched(file) else file.absolute()  # Each hash has its own path.
+    return cache_folder() / "models" / hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
 
 
 def _copy(model: Model, folder: Path) -> None:

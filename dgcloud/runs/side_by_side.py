@@ -14,12 +14,13 @@ from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.summary import differences
 from dgcloud.store.runs import Store
+from dgcloud.suite.addresses.address import is_address
 from dgcloud.suite.matching import match
 
 _RESULT_SUFFIXES = (".json", ".txt", ".log", ".csv")
 
 
-def names_runs(arguments: Sequence[Path], project: Path) -> bool:
+def names_runs(arguments: Sequence[Path | str], project: Path) -> bool:
     """Whether the arguments of `compare` are runs, and not models."""
     runs = [str(argument) for argument in arguments if _is_run(argument, project)]
     if runs and (len(runs), len(arguments)) != (2, 2):
@@ -48,7 +49,9 @@ def side_by_side(store: Store, first_name: str, second_name: str) -> Results:
     return Results(run_id=None, complete=complete, results=[*first.results, *second.results], comparison=sides)
 
 
-def _is_run(argument: Path, project: Path) -> bool:
+def _is_run(argument: Path | str, project: Path) -> bool:
+    if is_address(argument):
+        return False
     path = project / argument
     if path.exists():
         return path.is_dir() or path.suffix.lower() in _RESULT_SUFFIXES

@@ -63,7 +63,7 @@ class Submission:
         return self.devices or ("host",)
 
     def load(self, progress: Progress) -> Suite:
-        suite = self.loaded or tiers.on_sets(load_suite(self.suite), self.set_names, progress)
+        suite = self.loaded or tiers.on_sets(load_suite(self.suite.showing(progress)), self.set_names, progress)
         if self.changed_only:
             return without_unchanged(suite, self.set_names, progress)
         if self.libraries is not None:

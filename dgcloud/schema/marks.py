@@ -104,6 +104,18 @@ def with_paths(
     return copy
 
 
+def paths_in(table: BaseModel, marks: Collection[Mark]) -> list[Path]:
+    """Lists the paths under one of `marks`, in nested tables too."""
+    paths = []
+
+    def noted(path: Path, field: FieldInfo) -> Path:
+        paths.append(path)
+        return path
+
+    with_paths(table, marks, noted)
+    return paths
+
+
 def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation

@@ -13,6 +13,7 @@ from dgcloud.schema.marks import CHECK, WORK
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite import sweeps
+from dgcloud.suite.addresses.address import is_fetched
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
@@ -46,6 +47,8 @@ class Against:
     def _content(self, entry: Entry) -> object:
         """Stands for an entry's file, where a name has gone: a renamed model is known by its content."""
         file = entry.table.file
+        if remote := entry.remotes.get(file):  # It need not be fetched to be known.
+            return (remote.source.sha256, remote.member) if remote.member else remote.source.sha256
         if id(entry) in self._earlier_ids:
             with self.naming_revision():
                 file = self._revision.model(file) or file
@@ -70,8 +73,11 @@ class Against:
 
     def has_changed(self, path: Path, today: Path | None = None) -> bool:
         """Whether the revision's file, folder or pattern differs from what `today` holds, by default the same path."""
-        then = self._revision.data(path) or path
         today = today or path
+        if is_fetched(path) and path == today:
+            return False
+        with self.naming_revision():
+            then = self._revision.data(path) or path
         return then != today and _contents(then) != _contents(today)
 
     def removed_scenarios(self, earlier: Entry, entry: Entry) -> list[Scenario]:
@@ -125,6 +131,11 @@ class Against:
             )
             return self._blocked(model, f"{reason} Keep a model's `name` when its file moves. {BY_HAND}")
         is_new = entry is None
+        if is_new and place is None and is_fetched(model.table.file):
+            raise NotInGit(
+                f"--against: only the command line names {shown(model.table.file)}, so no revision holds it.",
+                "Put its address in dgcloud.toml, or name its baseline with --baseline ADDRESS.",
+            )
         if is_new and place is not None and self._listed_models:
             return self._new(model, f"{self.ref} does not list it")
         entry = entry or replace(model.entry, name=model.plain_name)
@@ -255,7 +266,8 @@ def _name(item: Entry | Scenario) -> str:
 
 
 def _path(entry: Entry) -> str:
-    return os.path.normpath(entry.table.file)
+    file = entry.table.file
+    return shown(file) if is_fetched(file) else os.path.normpath(file)
 
 
 def _whole_table(entry: Entry) -> object:

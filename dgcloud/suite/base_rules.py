@@ -21,8 +21,10 @@ from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.verdict import Check, RuleChange
 from dgcloud.schema.work import Setting
 from dgcloud.suite import lost_coverage
+from dgcloud.suite.addresses.address import is_fetched
 from dgcloud.suite.against import Against
 from dgcloud.suite.config.data_tables import Tolerances
+from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.counterparts import Counterparts
@@ -190,7 +192,8 @@ def _loosened_checks(earlier: Entry, entry: Entry, against: Against, suite: Suit
             continue  # They need other labels, on which both sides are scored.
         change = RuleChange(key=".".join(["models", entry.name, *keys]), before=_shown(old, suite), after=None)
         if new is not None:
-            change.after = f"{_shown(new, suite)}, changed" if old == new else _shown(new, suite)
+            is_named_alike = old == new or (isinstance(new, Path) and change.before == _shown(new, suite))
+            change.after = f"{_shown(new, suite)}, changed" if is_named_alike else _shown(new, suite)
         yield change
 
 
@@ -282,6 +285,8 @@ def _tried(earlier: Entry, model: Model, against: Against, inspector: Inspector,
 
 
 def _shown(value: Any, suite: Suite) -> Setting:
+    if isinstance(value, Path) and is_fetched(value):
+        return shown(value)
     if isinstance(value, Path):
         cwd = suite.request.cwd.absolute()
         return (value.relative_to(cwd) if value.is_relative_to(cwd) else Path(value.name)).as_posix()

@@ -38,7 +38,9 @@ def config_at(revision: Revision, request: SuiteRequest) -> Config | None:
     def beside() -> Config:
         return config_at(revision, replace(request, config=None)) or Config.empty()
 
-    return config_from(replace(ConfigText.read(copy), path=path), beside)
+    config = config_from(replace(ConfigText.read(copy), path=path), beside)
+    revision.add_remotes(config.remotes, request.fetcher)
+    return config
 
 
 def model_at(

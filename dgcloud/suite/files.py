@@ -9,9 +9,11 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.host.engines import flatbuffer
+from dgcloud.suite.addresses.address import is_fetched
 
 LFS_POINTER = b"version https://git-lfs"
 AGAIN = "Download, copy or export it again."
+_FETCHED = "List it in `companions`, which `dgcloud hash ADDRESS` prints. In an archive, check `path`."
 
 
 def require_ordinary_file(path: Path, label: str) -> None:
@@ -19,7 +21,8 @@ def require_ordinary_file(path: Path, label: str) -> None:
     try:
         if not path.exists():
             siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-            raise UsageError(f"{label} does not exist.", did_you_mean(path.name, siblings, "Check the path."))
+            remedy = _FETCHED if is_fetched(path) else did_you_mean(path.name, siblings, "Check the path.")
+            raise UsageError(f"{label} does not exist.", remedy)
         if path.is_dir():
             saved_model = (path / "saved_model.pb").exists()
             remedy = "Convert the SavedModel with tf.lite.TFLiteConverter." if saved_model else "Name a file in it."

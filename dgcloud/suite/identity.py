@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgcloud.errors import DgcloudError, UsageError, did_you_mean
+from dgcloud.progress import Progress
+from dgcloud.schema.marks import WORK
+from dgcloud.suite.addresses.address import is_address, is_fetched
+from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config, Entry, load_config
 from dgcloud.suite.earlier import config_at
 from dgcloud.suite.fingerprint import version_and_work_digests, version_digest
-from dgcloud.suite.loading import SuiteRequest, chosen_entries
+from dgcloud.suite.loading import SuiteRequest, chosen_entries, fetch_files
 from dgcloud.suite.models.revisions import Revision
 
 
@@ -17,6 +21,8 @@ def argument_for(entry: Entry, config: Config, cwd: Path) -> str:
     """Its name in the configuration, or else its file."""
     if any(listed.name == entry.name and listed.table.file == entry.table.file for listed in config.entries):
         return entry.name
+    if is_fetched(entry.table.file):
+        return shown(entry.table.file)
     if entry.table.file.anchor != cwd.absolute().anchor:
         return str(entry.table.file)
     return Path(os.path.relpath(entry.table.file, cwd.absolute())).as_posix()
@@ -46,7 +52,11 @@ def fingerprint_at(revision: Revision, entry: Entry, request: SuiteRequest) -> s
 
 
 def named_fingerprints(
-    cwd: Path, models: Sequence[Path], config: Path | None, since: Revision | None
+    cwd: Path,
+    models: Sequence[Path | str],
+    config: Path | None,
+    since: Revision | None,
+    progress: Progress | None = None,
 ) -> tuple[Path | None, dict[str, str]]:
     """The configuration's path, and the fingerprint of each model that is named.
 
@@ -55,10 +65,11 @@ def named_fingerprints(
     loaded = load_config(config, cwd)
     names = [entry.name for entry in loaded.entries]
     for model in map(str, models):
-        if model not in names and not os.path.lexists(cwd / model):
+        if model not in names and not is_address(model) and not os.path.lexists(cwd / model):
             raise UsageError(f"There is no model or file '{model}'.", did_you_mean(model, names, "Check the path."))
-    request = SuiteRequest(cwd=cwd, models=models, config=config)
+    request = SuiteRequest(cwd=cwd, models=models, config=config).showing(progress or Progress())
     entries = chosen_entries(loaded, request)
+    fetch_files(entries, [WORK], request.fetcher)
     if since and not models:
         changed = [each for each in entries if fingerprint_at(since, each, request) != version_digest(each, loaded)]
         entries = changed or entries

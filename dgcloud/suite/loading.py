@@ -1,7 +1,7 @@
 """Joins the configuration with the command line: which models run, with which runtime, under which scenarios."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,14 +11,19 @@ from typing import get_args
 from pydantic import ValidationError
 
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.comparison import SideName
+from dgcloud.schema.marks import CHECK, JUDGING, WORK, Mark, paths_in
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.purpose import SUBMIT, RunPurpose
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
 from dgcloud.suite import sweeps
+from dgcloud.suite.addresses.address import is_address
+from dgcloud.suite.addresses.fetching import Fetcher
+from dgcloud.suite.addresses.remote import Remote, remote_of
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
@@ -37,14 +42,15 @@ _Chosen = list[tuple[Entry, list[sweeps.Sizes]]]
 @dataclass(frozen=True)
 class SuiteRequest:
     cwd: Path
-    models: Sequence[Path] = ()
+    models: Sequence[Path | str] = ()
+    """Files, names or addresses. An address is text, because a path would lose its double slashes."""
     config: Path | None = None
     scenarios: Sequence[str] = ()
     filter: str | None = None
     shapes: Sequence[str] = ()
     against: str | None = None
     """A git revision that holds the baselines."""
-    baseline: Path | None = None
+    baseline: Path | str | None = None
     aa: bool = False
     """Every model is its own baseline."""
     profile: bool = False
@@ -55,6 +61,11 @@ class SuiteRequest:
     """A configuration that was made in memory, in place of a file."""
     arrays: Arrays = field(default_factory=Arrays)
     sweeps: Sequence[str] = ()
+    fetcher: Fetcher = field(default_factory=Fetcher, compare=False)
+
+    def showing(self, progress: Progress) -> "SuiteRequest":
+        """Has its downloads show their progress."""
+        return replace(self, fetcher=Fetcher(progress))
 
     @property
     def narrows(self) -> bool:
@@ -204,12 +215,24 @@ def load_suite(request: SuiteRequest) -> Suite:
     _check_baseline_flags(request, entries)
     forced = _forced_runtime(request.runtime)
     flag_scenarios = scenarios.pick([name for flag in request.scenarios for name in flag.split(",")], "--scenario")
+    has_other_baseline = request.against is not None or request.baseline or request.aa
+    fetch_files(entries, (WORK, CHECK) if has_other_baseline else (WORK, CHECK, JUDGING), request.fetcher)
+    if is_address(request.baseline):
+        request.fetcher.fetch(remote_of(str(request.baseline)))
     models: list[Model] = []
     for entry, points in chosen:
         models += map(model_of(entry, config, request, flag_scenarios or None).at, points)
     if forced and all(model.runtime != forced for model in models):
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
     return Suite(config, models, scenarios, shapes, request)
+
+
+def fetch_files(entries: Sequence[Entry], marks: Collection[Mark], fetcher: Fetcher) -> None:
+    """Fetches what the entries name by address, in the keys that have one of `marks`."""
+    for entry in entries:
+        for path in paths_in(entry.table, marks):
+            if path in entry.remotes:
+                fetcher.fetch(entry.remotes[path])
 
 
 def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: list[Scenario] | None) -> Model:
@@ -236,14 +259,32 @@ def chosen_entries(config: Config, request: SuiteRequest) -> list[Entry]:
             f"No model is named, and {lack}.",
             "Name one, as in `dgcloud submit model.onnx`, or write a configuration with `dgcloud init model.onnx`.",
         )
-    files = {locate(str(model), request.cwd.absolute()): str(model) for model in request.models}
+    files = {_located(model, request): str(model) for model in request.models}
     chosen: dict[str, Entry] = {}
     for (file, written), name in zip(files.items(), default_names(list(files)), strict=True):
-        for entry in _entries_for(file, written, config) or [_unlisted(file, name, config, alone=len(files) == 1)]:
+        unlisted = _unlisted(file, name, config, alone=len(files) == 1)
+        if is_address(written):
+            remote = remote_of(written)
+            entries = _entries_at(remote, config) or [replace(unlisted, remotes={file: remote})]
+            other_name = f"{file.stem}-{remote.source.identity[:8]}"
+        else:
+            entries = _entries_for(file, written, config) or [unlisted]
+            other_name = f"{file.parent.name}/{file.name}"
+        for entry in entries:
             if chosen.setdefault(entry.name, entry) is not entry:
-                name = f"{file.parent.name}/{file.name}"
-                chosen[name] = replace(entry, name=name)
+                chosen[other_name] = replace(entry, name=other_name)
     return list(chosen.values())
+
+
+def _located(argument: Path | str, request: SuiteRequest) -> Path:
+    written = str(argument)
+    return remote_of(written).path if is_address(written) else locate(written, request.cwd.absolute())
+
+
+def _entries_at(remote: Remote, config: Config) -> list[Entry]:
+    """Finds those of the same address and hash. Their companions serve where the command line names none."""
+    listed = [(entry, entry.remotes.get(entry.table.file)) for entry in config.entries]
+    return [entry for entry, own in listed if own and remote.path in (own.path, replace(own, companions={}).path)]
 
 
 def _entries_for(file: Path, written: str, config: Config) -> list[Entry]:
@@ -303,7 +344,7 @@ def _completed(entry: Entry, config: Config, request: SuiteRequest) -> Entry:
     table = entry.table
     baseline = table.baseline if request.against is None else None
     if request.baseline:
-        baseline = locate(str(request.baseline), request.cwd.absolute())
+        baseline = _located(request.baseline, request)
     timing = table.timing.model_dump(exclude_unset=True) | _flag_timing(request.timing).model_dump(exclude_unset=True)
     changes = {
         "baseline": table.file if request.aa else baseline,

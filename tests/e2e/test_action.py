@@ -1,5 +1,6 @@
 """The GitHub Action's own `run` steps, with the variables that action.yml gives them. GitHub itself is not here."""
 
+import hashlib
 import json
 import os
 import re
@@ -317,6 +318,16 @@ def test_a_farms_extra_is_installed_only_for_a_set_that_is_used(runner, prepare)
     (runner.workspace / "dgcloud.toml").write_text('[[models]]\nfile = "model.onnx"\n[devices.lab]\nfarm = "aws"')
     assert prepare()["installed"] == []
     assert prepare(devices="host lab", extras="none")["installed"] == [".[aws]"]
+
+
+def test_a_model_in_a_bucket_gets_its_extra_and_then_its_runtimes(runner, prepare, gcs):
+    pytest.importorskip("ai_edge_litert")
+    content = tflite_model(runner.workspace / "model.tflite").read_bytes()
+    gcs.put("model.tflite", content)
+    address = f"{gcs.url}/model.tflite#sha256={hashlib.sha256(content).hexdigest()}"
+    (runner.workspace / "dgcloud.toml").write_text(f'[[models]]\nfile = "{address}"')
+    assert prepare()["installed"] == [".[gcs]", ".[litert]"]
+    assert STEPS["prepare"]["env"]["DGCLOUD_CACHE"] == STEPS["submit"]["env"]["DGCLOUD_CACHE"]
 
 
 def test_every_runtime_has_the_extra_that_installs_it():

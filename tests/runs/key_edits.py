@@ -258,4 +258,9 @@ IDLE_KEYS = {
 UNSUPPORTED_KEYS = under("gate models.gate devices.gate", "allow_unsupported")
 HISTORY_KEYS = under("gate models.gate devices.gate", "history_limit_percent")
 BUILD_KEYS = ["runtimes.archive", "runtimes.host"]
+HASH_KEYS = ["models.sha256", "models.companions"]
+HASH_KEYS += [
+    f"models.{part}{side}.sha256" for part in ("", "dataset.", "sequences.") for side in ("inputs", "outputs")
+]
+"""They choose the content of a `file`, and tests/addresses has their cases."""
 OTHER_KEYS = ["models.generate.head_size", "models.evaluator.threshold", "models.dataset.in_number_order"]

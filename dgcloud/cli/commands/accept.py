@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from dgcloud.cli import options, output
+from dgcloud.cli.progress import showing_progress
 from dgcloud.printable import printable
 
 app = options.new_app()
@@ -30,7 +31,10 @@ def accept(
     from dgcloud.clock import Clock
     from dgcloud.runs.accepting import accept_models
 
-    accepted = accept_models(Path.cwd(), models or (), config, reason=reason, by=by, now_secs=Clock().now_secs())
+    with showing_progress() as progress:
+        accepted = accept_models(
+            Path.cwd(), models or (), config, reason=reason, by=by, now_secs=Clock().now_secs(), progress=progress
+        )
     if as_json:
         output.print_json(accepted)
         return

@@ -26,8 +26,10 @@ def submit(
         bool, typer.Option("--gate", help="Fail on a regression. A suspected slow-down starts more jobs to confirm it.")
     ] = False,
     baseline: Annotated[
-        Path | None,
-        typer.Option(metavar="MODEL", help="Compare with this model file, timed in turns on the same device."),
+        str | None,
+        typer.Option(
+            metavar="MODEL", help="Compare with this model file or address, timed in turns on the same device."
+        ),
     ] = None,
     against: Annotated[
         str | None,

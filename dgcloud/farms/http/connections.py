@@ -20,7 +20,8 @@ _TIMEOUT = httpx.Timeout(120, connect=15)
 class Connections:
     """Holds no credentials, cookies or default headers, which httpx would send to every host."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_use_proxy: bool = True) -> None:
+        self._may_use_proxy = may_use_proxy
         # A client for each request under way: one shared pool takes time in the square of its connections.
         self._idle: list[httpx.Client] = []
         self._slots = threading.BoundedSemaphore(MAX_PARALLEL_REQUESTS)
@@ -33,7 +34,7 @@ class Connections:
         with self._slots:
             self.check_open()
             with self._lock:
-                client = self._idle.pop() if self._idle else _open_client()
+                client = self._idle.pop() if self._idle else _open_client(self._may_use_proxy)
             try:
                 with closing(client.send(request, stream=True)) as response:
                     yield response
@@ -55,7 +56,7 @@ class Connections:
                 self._idle.pop().close()
 
 
-def _open_client() -> httpx.Client:
+def _open_client(may_use_proxy: bool) -> httpx.Client:
     try:
         trust = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     except OSError as error:
@@ -64,7 +65,8 @@ def _open_client() -> httpx.Client:
             "SSL_CERT_FILE must name a PEM file, and SSL_CERT_DIR a folder of them.",
         ) from error
     try:
-        return httpx.Client(verify=trust, timeout=_TIMEOUT, limits=httpx.Limits(max_keepalive_connections=2))
+        limits = httpx.Limits(max_keepalive_connections=2)
+        return httpx.Client(verify=trust, timeout=_TIMEOUT, limits=limits, trust_env=may_use_proxy)
     except (ValueError, ImportError, httpx.InvalidURL):
         # The cause is dropped, because it repeats the proxy's URL and so its password.
         raise InfrastructureError(

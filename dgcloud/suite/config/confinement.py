@@ -3,8 +3,10 @@
 import os
 from pathlib import Path
 
+from dgcloud.ci import is_pull_request
 from dgcloud.errors import UsageError
 from dgcloud.farms.registry import credential_files
+from dgcloud.suite.addresses.address import is_fetched
 
 VARIABLE = "DGCLOUD_CONFINE_TO"
 
@@ -12,9 +14,16 @@ _SYSTEM_FOLDERS = ("/dev", "/proc", "/sys")
 _SHARED_MEMORY = "/dev/shm"  # Ordinary files, and a common TMPDIR.
 
 
+def is_untrusted() -> bool:
+    """Whether the configuration may be a pull request's."""
+    return bool(os.environ.get(VARIABLE)) or is_pull_request(os.environ)
+
+
 def check_named(path: Path, label: str) -> None:
     """For a path in a configuration, whether or not it exists. `label` is how the message names it."""
     _refuse_system_file(path, label)
+    if is_fetched(_as_written(path)):  # It would be taken for a file that no revision can change.
+        raise UsageError(f"{label} lies among the fetched files in dgcloud's cache.", "Name it by its address.")
     if folder := _confining_folder():
         _confine(path, folder, label)
 

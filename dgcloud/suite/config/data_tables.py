@@ -32,6 +32,8 @@ class TensorTable(Section):
 
     In a sequence or data set, also a folder or a pattern such as `data/*.npy`.
     """
+    sha256: Annotated[str | None, MEASURING] = None
+    """For a `file` that is an address. An archive there stands for the folder that it holds."""
     values: Annotated[list[Any] | None, WORK] = None
     """Nested, or flat and arranged by the shape."""
     shape: Annotated[Shape | None, WORK] = None

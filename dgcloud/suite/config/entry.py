@@ -1,8 +1,11 @@
 """One model of a configuration, whichever kind of file that was read from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from dgcloud.runtimes import Runtime
+from dgcloud.suite.addresses.remote import Remote
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Place
 from dgcloud.suite.config.tables import ModelTable
@@ -30,6 +33,8 @@ class Entry:
     runtime_limit: RuntimeLimit | None = None
     tentative_signature: str | None = None
     """A signature to call only if the model has it. Otherwise, or if this is empty, the main graph runs."""
+    remotes: Mapping[Path, Remote] = field(default_factory=dict, compare=False, repr=False)
+    """Has each of the table's paths that stands for an address."""
 
     def with_keys(self, **keys: object) -> "Entry":
         return replace(self, table=self.table.model_copy(update=keys))

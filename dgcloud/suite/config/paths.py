@@ -5,11 +5,15 @@ import re
 import unicodedata
 from pathlib import Path
 
+from dgcloud.errors import UsageError
+from dgcloud.suite.addresses.address import Address, is_address, is_fetched, shown_address
 from dgcloud.suite.config import confinement
 
 
 def locate(written: str, folder: Path) -> Path:
     """For a path that the user gave on the command line."""
+    if is_address(written):
+        raise UsageError(f"{Address.parse(written)} is an address, but a file is needed here.", "Download it first.")
     path = existing_spelling(written, folder)
     confinement.check_argument(path, written)
     return path
@@ -26,7 +30,9 @@ def existing_spelling(written: str, folder: Path) -> Path:
 
 
 def shown(path: Path) -> str:
-    """Short where the file is under the working folder."""
+    """Short where the file is under the working folder. A fetched file has its address."""
+    if is_fetched(path):
+        return shown_address(path)
     try:
         return str(path.relative_to(Path.cwd()))
     except ValueError:

@@ -1,7 +1,7 @@
 """Reads dgcloud.toml, or a DepthGauger config. No model is opened here."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
 from dgcloud.schema.sweeps import plain_name
+from dgcloud.suite.addresses.address import is_fetched, place_of
+from dgcloud.suite.addresses.remote import Remote
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.device_sets import DeviceSetTable, built_in_sets
 from dgcloud.suite.config.entry import Entry as Entry
@@ -38,6 +40,11 @@ class Config:
     @property
     def path(self) -> Path | None:
         return self.place.source.path if self.place else None
+
+    @property
+    def remotes(self) -> Mapping[Path, Remote]:
+        """The paths that stand for addresses. The entries share them."""
+        return self.entries[0].remotes if self.entries else {}
 
     @property
     def farms(self) -> FarmSettings:
@@ -119,8 +126,9 @@ def config_from(text: ConfigText, beside: Callable[[], Config]) -> Config:
 
 
 def from_toml(place: Place) -> Config:
-    tables = validated(ConfigFile, place.source.parse(), place)
-    config = Config(tables, _entries(tables.models, place), place)
+    remotes: dict[Path, Remote] = {}
+    tables = validated(ConfigFile, place.source.parse(), place, remotes)
+    config = Config(tables, _entries(tables.models, place, remotes), place)
     _check_across_tables(config, place)
     _check_sets_of_models(config)
     return config
@@ -128,6 +136,7 @@ def from_toml(place: Place) -> Config:
 
 def default_names(files: Sequence[Path]) -> list[str]:
     """Each file's stem or, where two share one, as much more of the path as tells them apart."""
+    files = [Path("/", place_of(file)) if is_fetched(file) else file for file in files]  # A name outlives a hash.
     names = [file.stem for file in files]
     for depth in range(1, max((len(file.parts) for file in files), default=0) + 1):
         counts = Counter(names)
@@ -149,12 +158,12 @@ def _from_depthgauger(place: Place, beside: Callable[[], Config]) -> Config:
     return Config(rest.tables, [entry], rest.place or place)
 
 
-def _entries(models: Sequence[ModelTable], place: Place) -> list[Entry]:
+def _entries(models: Sequence[ModelTable], place: Place, remotes: dict[Path, Remote]) -> list[Entry]:
     files = list(dict.fromkeys(model.file for model in models if model.name is None))
     defaults = dict(zip(files, default_names(files), strict=True))
     entries: dict[str, Entry] = {}
     for index, model in enumerate(models):
-        entry = Entry(model.name or defaults[model.file], model, place.at("models", index))
+        entry = Entry(model.name or defaults[model.file], model, place.at("models", index), remotes=remotes)
         if entry.name in entries:
             raise UsageError(f"{entry.where('name')}: a second model is called '{entry.name}'.", "Give each a `name`.")
         entries[entry.name] = entry

@@ -137,6 +137,11 @@ class GenerateTable(Section):
 
 class ModelTable(Tolerances):
     file: Annotated[Path, WORK, MODEL_FILE]
+    """A path, or an address: hf://, s3://, gs:// or https://."""
+    sha256: Annotated[str | None, MEASURING] = None
+    """For a `file` that is an address. `dgcloud hash` prints it."""
+    companions: Annotated[dict[str, str], MEASURING] = {}
+    """The sha256 of each file that is fetched with it, by its path from the model's folder."""
     name: Annotated[Name | None, LISTING] = None
     """What results are filed under. The default is the file's name without its suffix."""
     baseline: Annotated[Path | None, JUDGING, MODEL_FILE] = None

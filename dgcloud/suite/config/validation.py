@@ -10,6 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.suite.addresses.address import is_address
+from dgcloud.suite.addresses.remote import COMPANIONS_KEY, HASH_KEY, Remote, remote_of
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import existing_spelling
 from dgcloud.suite.config.places import BACKSLASH_ADVICE, Keys, Place
@@ -20,6 +22,7 @@ Word = TypeVar("Word", bound=str)
 _MAX_MISTAKES = 8
 # A language model's keys speak of tokens too.
 _SECRET = re.compile("token(?!s|i[sz]er)|password|secret|access_?key|api_?key|username", re.IGNORECASE)
+_HASH_ADVICE = "Remove it. Any other key takes its hash in the address: ADDRESS#sha256=HASH."
 _KINDS = {
     "model_type": "a table",
     "dict_type": "a table",
@@ -30,9 +33,12 @@ _KINDS = {
 }
 
 
-def validated(kind: type[Table], data: Any, place: Place) -> Table:
-    """Paths become absolute, and are confined. Raises one `UsageError` with every mistake that was found."""
-    reader = _Reader(place)
+def validated(kind: type[Table], data: Any, place: Place, remotes: dict[Path, Remote] | None = None) -> Table:
+    """Paths become absolute, and are confined. Raises one `UsageError` with every mistake that was found.
+
+    An address and its hashes become a path in the cache, which is entered in `remotes`.
+    """
+    reader = _Reader(place, remotes)
     tidied = reader.tidy(data, kind, ())
     if reader.mistakes:
         raise _combined(reader.mistakes)
@@ -58,8 +64,8 @@ def _folded(word: str) -> str:
 class _Reader:
     """Walks data beside its declared types. What has the wrong type is left for pydantic to report."""
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
+    def __init__(self, place: Place, remotes: dict[Path, Remote] | None) -> None:
+        self.place, self._remotes = place, remotes
         self.mistakes: list[UsageError] = []
 
     def tidy(self, value: Any, kind: Any, keys: Keys) -> Any:
@@ -80,6 +86,8 @@ class _Reader:
                 return choice
             self._refuse(keys, f"cannot be '{value}'.", did_you_mean(value, arguments))
         if isinstance(value, str) and Path in (kind, *arguments) and origin is not list:
+            if is_address(value):
+                return self._address(value, keys, {})
             if value.strip() and not re.search(r"[\x00-\x1f]", value):
                 return self._path(value, keys)
             self._refuse(keys, f"is not a path: {value!r}.", BACKSLASH_ADVICE if value.strip() else "Name a file.")
@@ -92,21 +100,53 @@ class _Reader:
         try:
             check(path, written)
         except UsageError as error:
-            if len(self.mistakes) <= _MAX_MISTAKES:
-                self.mistakes.append(UsageError(f"{self.place.at(*keys)}: {error.cause}", error.remedy))
+            self._note(keys, error)
         return path
+
+    def _address(self, written: str, keys: Keys, hashes: dict[str, Any]) -> Path | None:
+        if self._remotes is None or keys[0] != "models":
+            self._refuse(keys, "cannot be an address.", "Download the file, and name that.")
+            return None
+        is_tensor = len(keys) > 3 and keys[-1] == "file"
+        try:
+            remote = remote_of(written, str(self.place.at(*keys)), may_be_folder=is_tensor, **hashes)
+        except UsageError as error:
+            self._note(keys, error)
+            return None
+        self._remotes.setdefault(remote.path, remote)
+        return remote.path
+
+    def _file(self, value: Any, kind: Any, keys: Keys, hashes: dict[str, Any]) -> Any:
+        """Reads a `file` together with the hashes beside it."""
+        if isinstance(value, str) and is_address(value):
+            return self._address(value, keys, hashes)
+        for key in hashes:
+            self._refuse((*keys[:-1], key), "is only for a `file` that is an address.", _HASH_ADVICE)
+        return self.tidy(value, kind, keys)
 
     def _table(self, table: dict[str, Any], kind: type[BaseModel], keys: Keys) -> dict[str, Any]:
         fields = _fields(kind)
+        # They stay out of the table, so that a file has one fingerprint wherever it is kept.
+        hash_keys = fields.keys() & {HASH_KEY, COMPANIONS_KEY}
+        hashes = {known: value for key, value in table.items() if (known := spelled(key, hash_keys))}
+        if hashes and not any(spelled(key, ["file"]) for key in table):
+            self._file(None, Any, (*keys, "file"), hashes)
         tidied = {}
         for key, value in table.items():
-            if known := spelled(key, fields):
-                if known in tidied:
-                    self._refuse((*keys, key), f"repeats `{known}`.", "Keep one.")
+            known = spelled(key, fields)
+            if known in tidied:
+                self._refuse((*keys, key), f"repeats `{known}`.", "Keep one.")
+            if known == "file":
+                tidied[known] = self._file(value, fields[known], (*keys, key), hashes)
+            elif known and known not in hashes:
                 tidied[known] = self.tidy(value, fields[known], (*keys, key))
-            elif kind.model_config.get("extra") == "forbid":
+            elif not known and kind.model_config.get("extra") == "forbid":
                 self._refuse((*keys, key), "is not a known key.", _advice_for_key(key, value, fields))
         return tidied
+
+    def _note(self, keys: Keys, error: UsageError) -> None:
+        if len(self.mistakes) <= _MAX_MISTAKES:
+            self.mistakes.append(UsageError(f"{self.place.at(*keys)}: {error.cause}", error.remedy))
 
     def _refuse(self, keys: Keys, problem: str, remedy: str) -> None:
         if len(self.mistakes) <= _MAX_MISTAKES:
@@ -129,6 +169,8 @@ def _without_none(kind: Any) -> Any:
 def _advice_for_key(key: str, value: Any, fields: dict[str, Any]) -> str:
     if isinstance(value, str) and _SECRET.search(key):
         return "Secrets never go in this file: use `dgcloud auth login`, `dgcloud keystore` or the environment."
+    if HASH_KEY in key.lower() and (HASH_KEY not in fields or len(key) > len(HASH_KEY) + 2):
+        return _HASH_ADVICE
     for name, annotation in fields.items():
         kind = _without_none(annotation)
         if _is_table(kind) and key in _fields(kind):
@@ -171,7 +213,7 @@ def _explained(details: ErrorDetails, place: Place) -> UsageError:
     elif isinstance(given, list):
         written = "this list"
     else:
-        written = repr(given)[:80]
+        written = "an address" if is_address(given) else repr(given)[:80]
     return UsageError(f"{place} cannot be {written}.", f"{wanted}.")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.host.engines.marks import marks_in
+from dgcloud.suite.addresses.address import is_fetched
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import same_file, shown
 from dgcloud.suite.config.tables import GenerateTable, ModelTable
@@ -32,15 +33,18 @@ def generating_like(known: ModelTable, decoder: Path) -> GenerateTable | None:
 def _encoder_of(decoder: Path, known_decoder: Path, known_encoder: Path) -> Path:
     """Finds the file that is to `decoder` what `known_encoder` is to `known_decoder`."""
     relative = os.path.relpath(known_encoder, known_decoder.parent)
+    if is_fetched(known_decoder) or is_fetched(known_encoder):  # The cache's layout says nothing of another decoder.
+        relative = known_encoder.name
     namesake = Path(os.path.normpath(decoder.parent / relative))
     if known_encoder.name == usual_encoder_name(known_decoder.name):
         usual = namesake.with_name(usual_encoder_name(decoder.name))
         if usual.name not in (decoder.name, namesake.name) and usual.is_file():
             return usual
     if not namesake.is_file():
+        remedy = f"Put its encoder there. If it shares {shown(known_encoder)}, a copy or a link says so."
         raise UsageError(
             f"{shown(decoder)} has no encoder of its own: {shown(namesake)} does not exist.",
-            f"Put its encoder there. If it shares {shown(known_encoder)}, a copy or a link says so.",
+            f"End its address with &{known_encoder.name}=HASH." if is_fetched(decoder) else remedy,
         )
     if not same_file(namesake.parent, known_encoder.parent):
         return namesake

@@ -1,10 +1,14 @@
 """Finds files as they were at a git revision, without touching the working tree."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
-from dgcloud.errors import UsageError
+from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.suite.addresses.address import is_fetched
+from dgcloud.suite.addresses.fetching import Fetcher
+from dgcloud.suite.addresses.remote import Remote
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.data.tensor_files import expand
 from dgcloud.suite.generation.tokenisers import tokeniser_places
@@ -23,14 +27,27 @@ class Revision:
         self._by_root: dict[Path, Commit] = {}
         self._models: dict[Path, Path | None] = {}
         self._data: dict[Path, Path | None] = {}
+        self._remotes: dict[Path, Callable[[], Path]] = {}
         self.asked: list[Path] = []
         """Every path that was sought, whether or not the revision has it."""
+
+    def add_remotes(self, remotes: Mapping[Path, Remote], fetcher: Fetcher) -> None:
+        """The revision has a fetched file only if its own configuration names that address with that hash."""
+        self._remotes |= {path: partial(fetcher.fetch, remote, is_earlier=True) for path, remote in remotes.items()}
+
+    def _fetched(self, path: Path) -> Path | None:
+        try:
+            return self._remotes[path]() if path in self._remotes else None
+        except InfrastructureError as error:
+            raise InfrastructureError(f"At {self.ref}: {error.cause}", error.remedy) from error
 
     def model(self, path: Path) -> Path | None:
         """Returns the revision's model with its companions beside it: `path` itself if none has changed, else a copy.
 
         None if the revision has no such file.
         """
+        if is_fetched(path):
+            return self._fetched(path)
         if self._commit_for(path) is None:
             reason = complaint(git(_existing_folder(path), "rev-parse", "--show-toplevel"))
             raise NotInGit(
@@ -43,9 +60,14 @@ class Revision:
 
     def data(self, path: Path) -> Path | None:
         """Does as `model` for a file, a folder of files, or a pattern with `*`."""
+        if is_fetched(path):
+            return self._fetched(path)
         if path not in self._data:
-            self._data[path] = path if self._holds(path) else self._copy_data(path)
+            self._data[path] = self._data_in_git(path)
         return self._data[path]
+
+    def _data_in_git(self, path: Path) -> Path | None:
+        return path if self._holds(path) else self._copy_data(path)
 
     def file(self, path: Path) -> Path | None:
         """Copies one file. None if the revision has no such file."""
@@ -68,6 +90,8 @@ class Revision:
 
     def holds_model(self, path: Path) -> bool:
         """Whether the working tree has the model and its companions just as the revision does. Nothing is copied."""
+        if is_fetched(path):
+            return path in self._remotes
         if path in self._models:
             return self._models[path] == path
         if not (path.is_file() and self._holds(path)):
@@ -127,6 +151,8 @@ class Revision:
         return [each for each in commit.deleted() if each.suffix == path.suffix] if commit else []
 
     def ignores(self, path: Path) -> bool:
+        if is_fetched(path):
+            return False
         return path.exists() and git(path.parent, "check-ignore", "--quiet", "--", f"./{path.name}").returncode == 0
 
     def without_scratch(self, message: str) -> str:
@@ -136,6 +162,8 @@ class Revision:
         return message
 
     def _commit_for(self, path: Path) -> Commit | None:
+        if is_fetched(path):  # The cache may lie in a repository.
+            return None
         folder = _existing_folder(path)
         if folder not in self._by_folder:
             self._by_folder[folder] = self._open(folder)

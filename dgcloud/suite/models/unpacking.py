@@ -27,15 +27,14 @@ class UnpackedRevision(Revision):
     def folders(self) -> set[Path]:
         return {commit.copies.parent for commit, _ in self._copied}
 
-    def data(self, path: Path) -> Path | None:
-        if path not in self._data:
-            self.asked.append(path)
-            self._data[path] = None
-            if commit := self._commit_for(path):
-                name = commit.name_of(path)
-                copies = self._shared / commit.content_id(name) / commit.copies.name
-                self._data[path] = self._copy(commit.copying_to(copies), name)
-        return self._data[path]
+    def _data_in_git(self, path: Path) -> Path | None:
+        self.asked.append(path)
+        commit = self._commit_for(path)
+        if commit is None:
+            return None
+        name = commit.name_of(path)
+        copies = self._shared / commit.content_id(name) / commit.copies.name
+        return self._copy(commit.copying_to(copies), name)
 
     def copy_again(self) -> None:
         """Puts back each copy that has been removed."""
