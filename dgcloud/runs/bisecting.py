@@ -69,7 +69,8 @@ class Bisector:
         limits_bytes = [each.max_apk_bytes * _MODELS_SHARE for each in traits if each.max_apk_bytes]
         self._round_bytes = min([MAX_ROUND_BYTES, *limits_bytes])
         services.progress.step(f"Reading the {len(self._commits) - 1} commits after {good}")
-        self._lineage = Lineage(suite, self._commits, scratch, services.progress)
+        for_phones = any(each.needs_apks for each in traits)
+        self._lineage = Lineage(suite, self._commits, scratch, services.progress, for_phones=for_phones)
         self._findings: dict[str, Finding] = {}
         self._tries: Counter[str] = Counter()
         self._never_supported: set[tuple[str | None, str | None]] = set()

@@ -67,7 +67,8 @@ class Submission:
         if self.changed_only:
             return without_unchanged(suite, self.set_names, progress)
         if self.libraries is not None:
-            suite = as_comparison(suite, self.libraries)
+            for_phones = any(suite.config.device_set(name).farm != "host" for name in self.set_names)
+            suite = as_comparison(suite, self.libraries, for_phones=for_phones)
             tiers.require_reference_everywhere(suite, self.set_names)
         return suite
 

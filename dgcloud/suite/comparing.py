@@ -17,17 +17,17 @@ from dgcloud.schema.settings import VERSION_PATTERN, RuntimeSettings
 from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.config.paths import locate
 from dgcloud.suite.config.reading import default_names
-from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.generation.encoders import generating_like
 from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
 from dgcloud.suite.models.libraries import DEFAULT, ChosenLibrary, chosen_library
+from dgcloud.suite.runnable import why_unrunnable
 from dgcloud.suite.sweeps import Sizes, renamed_sizes
 
 MAX_SIDES = 64
 
 
-def as_comparison(suite: Suite, library_flags: Sequence[str]) -> Suite:
+def as_comparison(suite: Suite, library_flags: Sequence[str], *, for_phones: bool = True) -> Suite:
     """Each size of a sweep is a comparison of its own, with its own reference."""
     libraries = _libraries(suite, library_flags)
     models: list[Model] = []
@@ -36,7 +36,7 @@ def as_comparison(suite: Suite, library_flags: Sequence[str]) -> Suite:
     references: list[tuple[str, str]] = []
     for sizes, contestants in _by_size([_generating_like(model, suite.models) for model in suite.models]):
         sides = _under_libraries(contestants, libraries, sizes, names)
-        reference, first_scenario = _reference(sides)
+        reference, first_scenario = _reference(sides, for_phones)
         origin = f"{reference.name} / {first_scenario.name}"
         for model in sides:
             scenarios = {scenario.name: first_scenario for scenario in model.scenarios}
@@ -100,9 +100,9 @@ def _under_libraries(
     return sides
 
 
-def _reference(models: Sequence[Model]) -> tuple[Model, Scenario]:
+def _reference(models: Sequence[Model], for_phones: bool) -> tuple[Model, Scenario]:
     sides = [(model, scenario) for model in models for scenario in model.scenarios]
-    obstacles = [obstacle(model.runtime, scenario, model.library.settings) for model, scenario in sides]
+    obstacles = [why_unrunnable(model, scenario, for_phones=for_phones) for model, scenario in sides]
     runnable = [side for side, reason in zip(sides, obstacles, strict=True) if not reason]
     _check_count(len(runnable), obstacles)
     return runnable[0]

@@ -23,7 +23,6 @@ from dgcloud.scratch import scratch_folder
 from dgcloud.suite.base_rules import base_rules
 from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.contrast import model_facts
 from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data import binding
@@ -35,7 +34,9 @@ from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.models.preflight import Preflight
+from dgcloud.suite.models.provider_options import check_provider_options
 from dgcloud.suite.pairing import Pairer
+from dgcloud.suite.runnable import runnable_part, why_unrunnable
 from dgcloud.suite.workloads import Prepared, WorkloadMaker
 
 MAX_CASES = 10_000
@@ -98,7 +99,11 @@ def make_plans(
     with preflight, scratch_folder() as scratch:
         preflight.warm_up()
         finder = Counterparts(suite, scratch, progress)
-        counterparts = finder.of_all(models)
+        counterparts = {
+            name: runnable_part(counterpart, for_phones=for_phones)
+            for name, counterpart in finder.of_all(models).items()
+            if counterpart
+        }
         inspector = Inspector(suite, preflight, progress, for_phones)
         groups: dict[Runtime, list[Model]] = {}
         for model in models:
@@ -144,31 +149,16 @@ def _runnable(suite: Suite, planned: Planned, *, for_phones: bool) -> list[Model
         scenarios = []
         for scenario in model.scenarios:
             planned.order.append((model.name, scenario.name))
-            reason = obstacle(model.runtime, scenario, model.library.settings) or _cannot_generate(model, scenario)
-            if for_phones and not suite.purpose.chooses_sides:  # Its sides are chosen already.
-                reason = reason or _lacking_on_phones(model, scenario)
-            if reason:
+            if reason := why_unrunnable(model, scenario, for_phones=for_phones):
                 planned.note_unsupported(model, scenario, reason)
-            else:
-                scenarios.append(scenario)
+                continue
+            if suite.config.place and not suite.purpose.searches:  # An earlier commit cannot be mended.
+                where = suite.config.place.at("scenarios", scenario.name, "provider_options")
+                check_provider_options(scenario, model.library, where)
+            scenarios.append(scenario)
         if scenarios:
             models.append(replace(model, scenarios=scenarios))
     return models
-
-
-def _lacking_on_phones(model: Model, scenario: Scenario) -> str | None:
-    if scenario.backend == "qnn" and not model.library.settings.aar:
-        return (
-            "The default library has no QNN; in [runtimes.onnx], set `aar` to Microsoft's onnxruntime-android-qnn, "
-            "and add Qualcomm's qnn-runtime to `libraries`"
-        )
-    return None
-
-
-def _cannot_generate(model: Model, scenario: Scenario) -> str | None:
-    if model.table.generate and scenario.backend in RUNTIMES[model.runtime].cannot_generate_on:
-        return f"dgcloud cannot carry a cache on {model.runtime}'s {scenario.backend} back end; use cpu or xnnpack"
-    return None
 
 
 def _inspect(

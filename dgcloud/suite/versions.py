@@ -20,6 +20,7 @@ from dgcloud.suite.models.commits import LoggedCommit
 from dgcloud.suite.models.inspection import files_of
 from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.models.unpacking import UnpackedRevision, keep_only, without_scratch
+from dgcloud.suite.runnable import runnable_part, unrunnable_baselines
 
 SHORT_HASH = 10
 
@@ -54,8 +55,10 @@ class Version:
 class Lineage:
     """Today's suite says which models to follow, and sets [gate] and [timing], as it does for `--against`."""
 
-    def __init__(self, suite: Suite, commits: Sequence[LoggedCommit], scratch: Path, progress: Progress) -> None:
-        self._suite, self._scratch = suite, scratch
+    def __init__(
+        self, suite: Suite, commits: Sequence[LoggedCommit], scratch: Path, progress: Progress, *, for_phones: bool
+    ) -> None:
+        self._suite, self._scratch, self._for_phones = suite, scratch, for_phones
         self._watched: list[Path] = []
         self._known: dict[object, ModelVersion] = {}
         self._sizes_bytes: dict[Path, int] = {}
@@ -108,7 +111,7 @@ class Lineage:
         try:
             against = Against(self._suite, revision, Progress(), with_checks=True)
             for model in self._suite.models:
-                counterpart = against.counterpart(model)
+                counterpart = self._runnable(against.counterpart(model))
                 if lack := _lack(model, counterpart):
                     version.problems.append(lack)
                     continue
@@ -134,7 +137,7 @@ class Lineage:
                 continue
             try:
                 against = Against(self._suite, revision, Progress(), with_checks=True)
-                counterpart = against.counterpart(model)
+                counterpart = self._runnable(against.counterpart(model))
                 if lack := _lack(model, counterpart):
                     version.problems.append(lack)
                 elif (each := self._model_version(model, counterpart, revision)) not in self.good.models:
@@ -145,6 +148,11 @@ class Lineage:
         keep_only([self._good_revision, revision], self._scratch)  # The next commit shares most of its files.
         self._watch(revision)
         return version
+
+    def _runnable(self, counterpart: Counterpart) -> Counterpart:
+        """Turns each scenario that cannot run into an obstacle."""
+        obstacles = counterpart.obstacles | unrunnable_baselines(counterpart, for_phones=self._for_phones)
+        return replace(runnable_part(counterpart, for_phones=self._for_phones), obstacles=obstacles)
 
     def _watch(self, revision: Revision) -> None:
         self._watched = list(dict.fromkeys([*self._watched, *revision.asked]))

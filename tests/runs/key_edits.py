@@ -98,7 +98,9 @@ WORK_KEYS = {
     "scenarios.num_threads": Edit(1, 4),
     "scenarios.allow_fp16": Edit(None, True, backend("nnapi")),
     "scenarios.max_delegated_partitions": Edit(None, 1, backend("gpu") | model("net.tflite")),
-    "scenarios.nnapi_accelerator_name": Edit(None, "google-edgetpu", backend("nnapi")),
+    "scenarios.nnapi_accelerator_name": Edit(
+        None, "google-edgetpu", backend("nnapi") | model("net.tflite", runtime="tflite")
+    ),
     "scenarios.nnapi_execution_preference": Edit(None, "low_power", backend("nnapi")),
     "scenarios.disable_nnapi_cpu": Edit(None, False, backend("nnapi")),
     "scenarios.qualcomm_power_mode": Edit(None, "burst", backend("qnn") | {"runtimes.aar": "one.aar"}),

@@ -50,8 +50,8 @@ class History(ScriptedPhone):
         self.commits.append(self.git.commit())
         return self.commits[-1]
 
-    def bisect(self, good=None, bad="main"):
-        submission = Submission(SuiteRequest(cwd=self.bench.folder), ["set"])
+    def bisect(self, good=None, bad="main", **flags):
+        submission = Submission(SuiteRequest(cwd=self.bench.folder, **flags), ["set"])
         with bisector(good or self.commits[0], bad, submission, self.bench.services) as bisection:
             return bisection.find()
 
@@ -337,3 +337,15 @@ def test_a_model_that_is_newer_than_the_good_revision_is_named_in_the_result(his
     assert "a model that the good revision has" in bisection.summary
     (note,) = bisection.notes
     assert "late" in note and "later good revision" in note
+
+
+def test_no_job_is_paid_for_a_scenario_that_no_phone_can_run(history):
+    slow = history.retrain(13)
+    with pytest.raises(UsageError, match="has no QNN"):
+        history.bisect(scenarios=["qnn"])
+    assert not history.bench.farm.jobs
+
+    bisection = history.bisect(scenarios=["qnn,cpu_1thread"])
+    assert bisection.first_bad == slow
+    plans = [Run.open(history.bench.store, run_id).journal.plans["onnx"] for run_id in bisection.runs]
+    assert {case.scenario for plan in plans for case in plan.cases} == {"cpu_1thread"}

@@ -16,6 +16,7 @@ from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.registry import open_farm
 from dgcloud.report import terminal
 from dgcloud.runs.pinning import accept_runs
+from dgcloud.runs.run import Run
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.acceptance import Signature
 from dgcloud.suite.loading import SuiteRequest
@@ -148,7 +149,8 @@ def test_a_detached_comparison_is_finished_by_resume(bench):
         (["model.onnx"], {"libraries": ["onxx=1.0"]}, "Did you mean 'onnx'"),
         (["model.onnx"], {"libraries": ["onnx=lost.aar"]}, "neither a version nor a file"),
         (["model.onnx"], {"libraries": ["onnx=1.0", "tflite=2.0"]}, "tflite reads none of the models"),
-        (["model.onnx"], {"libraries": ["onnx=1.0", "onnx=2.0"], "scenarios": ["qnn"]}, "would both use the NPU"),
+        (["model.onnx"], {"libraries": ["onnx=1.0", "onnx=2.0"], "scenarios": ["qnn"]}, "has no QNN"),
+        (["model.onnx"], {"scenarios": ["cpu_1thread,qnn"]}, "has no QNN"),
         (["model.onnx"], {"libraries": [f"onnx={n}" for n in range(65)]}, "over the limit of 64"),
     ],
 )
@@ -249,3 +251,18 @@ def test_a_narrow_terminal_loses_the_lesser_figures_first(project):
     terminal.draw_results(console, results, stored=False)
     titles = console.file.getvalue().splitlines()[1]
     assert "SNR dB" in titles and "top-1" not in titles
+
+
+def test_a_side_that_no_phone_can_run_is_in_no_job_and_is_never_the_reference(bench):
+    results = compare(bench, "model.onnx", scenarios=["qnn,cpu_1thread,cpu_2threads"])
+    plan = Run.open(bench.store, results.run_id).journal.plans["onnx"]
+    assert [case.scenario for case in plan.cases] == ["cpu_1thread", "cpu_2threads"]
+    assert {result.scenario for result in results.results if result.status == "unsupported"} == {"qnn"}
+    assert {result.baseline.revision for result in results.results if result.pairs} == {"m0 / cpu_1thread"}
+
+
+def test_two_builds_with_qnn_cannot_take_turns(bench):
+    for name in ("one", "two"):
+        (bench.folder / f"{name}.aar").write_text(name)
+    with pytest.raises(UsageError, match="would both use the NPU"):
+        compare(bench, "model.onnx", libraries=["onnx=one.aar", "onnx=two.aar"], scenarios=["qnn"])

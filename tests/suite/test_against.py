@@ -257,3 +257,11 @@ def test_a_changed_library_that_no_model_would_test_is_refused(against, project)
         against(before, after)
     against(after, after)
     against(before, after.replace("\n[runtimes", '\nruntime = "litert"\n[runtimes'))
+
+
+def test_a_baseline_that_no_phone_can_run_takes_no_turns(against):
+    before, after = (
+        entry(keys='scenarios = ["app"]') + f'[scenarios.app]\nbackend = "{backend}"' for backend in ("qnn", "cpu")
+    )
+    (case,) = against(before, after, for_phones=True).bundle.plan.cases
+    assert case.baseline is None

@@ -50,14 +50,7 @@ def check_release(label: str, oldest: OldestLibrary | None, library: ChosenLibra
     if library.settings.aar or RUNTIMES[library.runtime].needs_builds:
         return
     runtime, version = library.runtime, library.label
-    if oldest is None:
-        here = installed_version(runtime)
-        # LiteRT succeeded TFLite.
-        if here and (runtime == "tflite" or release_numbers(here) > release_numbers(version)):
-            progress.notice(
-                f"This computer's runtime is newer than the phones' {runtime} {version}, and may load more."
-            )
-    elif release_numbers(version) < release_numbers(oldest.version):
+    if oldest and release_numbers(version) < release_numbers(oldest.version):
         remedy = f'Export it for the older release, or set version = "{oldest.version}" under [runtimes.{runtime}].'
         if runtime == "tflite":  # Its last Android library is the default.
             remedy = 'Convert it for the older release, or set runtime = "litert".'
@@ -65,6 +58,13 @@ def check_release(label: str, oldest: OldestLibrary | None, library: ChosenLibra
             f"{label} needs {runtime} {oldest.version} or later for its {oldest.cause}, and the phones get {version}.",
             remedy,
         )
+    if oldest is None or release_numbers(version) < release_numbers(oldest.known_from):
+        here = installed_version(runtime)
+        # LiteRT succeeded TFLite.
+        if here and (runtime == "tflite" or release_numbers(here) > release_numbers(version)):
+            progress.notice(
+                f"This computer's runtime is newer than the phones' {runtime} {version}, and may load more."
+            )
 
 
 def _may_hold_extensions(aar: Path) -> bool:

@@ -19,6 +19,7 @@ from dgcloud.suite.generation.onnx_layout import onnx_context, onnx_layout, posi
 from dgcloud.suite.generation.onnx_settings import GENAI_CONFIG, TRANSFORMERS_CONFIG, settings_beside
 from dgcloud.suite.generation.onnx_wiring import Wiring, wiring_of
 from dgcloud.suite.models.formats.onnx_names import OnnxNames
+from dgcloud.suite.models.formats.onnx_releases import oldest_for_onnx, oldest_for_ort
 from dgcloud.suite.models.formats.port import (
     Companions,
     Describe,
@@ -29,26 +30,13 @@ from dgcloud.suite.models.formats.port import (
     ReadGraph,
     if_readable,
 )
-from dgcloud.suite.models.formats.protobuf import Message, varint
+from dgcloud.suite.models.formats.protobuf import varint
 
 if TYPE_CHECKING:
     from dgcloud.suite.models.graphs.graph import Graph
     from dgcloud.suite.models.graphs.weights import Weights
 
 _IR_VERSION, _GRAPH, _OPSET = 1, 7, 8
-_DOMAIN, _VERSION = 1, 2
-_NEWEST_BY_RELEASE = {
-    "0": (9, 19, 3),
-    "1.17.0": (9, 20, 4),
-    "1.18.0": (10, 21, 5),
-    "1.21.0": (10, 22, 5),
-    "1.23.0": (11, 23, 5),
-    "1.24.1": (13, 25, 5),
-    "1.25.0": (13, 26, 5),
-    "1.32.0": (14, 28, 5),
-}
-"""The newest IR version, opset and ai.onnx.ml opset that ONNX Runtime loads, found with each release since 1.15."""
-_FIRST_UNTRIED_RELEASE = "1.33.0"
 _MAX_FIELDS = 100_000
 # Bytes as protobuf writes them: the key `location`, and a Cast's attribute `to` set to float16.
 _LOCATION = b"\x0a\x08location\x12"
@@ -105,6 +93,10 @@ class Ort(_OnnxRuntimeFormat):
 
         return if_readable(lambda: ort_graph(path))
 
+    def oldest_library(self, path: Path, runtime: Runtime) -> OldestLibrary | None:
+        with mapped(path) as content:
+            return if_readable(lambda: oldest_for_ort(content))
+
 
 class Onnx(_OnnxRuntimeFormat):
     name = "onnx"
@@ -123,7 +115,7 @@ class Onnx(_OnnxRuntimeFormat):
 
     def oldest_library(self, path: Path, runtime: Runtime) -> OldestLibrary | None:
         with mapped(path) as content:
-            return if_readable(lambda: _oldest_library(Message(content, range(len(content)))))
+            return if_readable(lambda: oldest_for_onnx(content))
 
     def operator_names(self, path: Path) -> OperatorNames:
         return OnnxNames.read(path)
@@ -151,19 +143,6 @@ def _is_onnx(content: mmap, label: str) -> bool:
     if fields >= {_IR_VERSION, _GRAPH} or (_IR_VERSION in fields and offset > len(content)):
         raise cut_off(label)
     return False
-
-
-def _oldest_library(model: Message) -> OldestLibrary:
-    opsets = {entry.text(_DOMAIN) or "ai.onnx": entry.integer(_VERSION) for entry in model.messages(_OPSET)}
-    stated = model.integer(_IR_VERSION), opsets.get("ai.onnx", 0), opsets.get("ai.onnx.ml", 0)
-    exceeded: list[str] = []
-    for version, limits in _NEWEST_BY_RELEASE.items():
-        named = zip(("IR version", "opset", "ai.onnx.ml opset"), stated, limits, strict=True)
-        too_new = [f"{name} {number}" for name, number, limit in named if number > limit]
-        if not too_new:
-            return OldestLibrary(version, " and ".join(exceeded))
-        exceeded = too_new
-    return OldestLibrary(_FIRST_UNTRIED_RELEASE, " and ".join(exceeded))
 
 
 def _external_data(path: Path, label: str) -> dict[str, int]:

@@ -59,6 +59,8 @@ class OldestLibrary(NamedTuple):
     version: str
     cause: str
     """What the file has that needs it, such as "opset 27"."""
+    known_from: str = "0"
+    """The limits of earlier releases are unknown."""
 
 
 class OperatorNames(Protocol):

@@ -32,6 +32,7 @@ from dgcloud.suite.models.formats.port import (
     if_readable,
 )
 from dgcloud.suite.models.formats.tflite_names import TfliteNames
+from dgcloud.suite.models.formats.tflite_releases import oldest_release
 from dgcloud.suite.models.formats.tflite_scales import scales_in
 
 if TYPE_CHECKING:
@@ -70,11 +71,10 @@ class Tflite(ModelFormat):
         return if_readable(lambda: weights_in(tflite_subgraphs(path)))
 
     def oldest_library(self, path: Path, runtime: Runtime) -> OldestLibrary | None:
-        if runtime != "tflite":  # The file counts in TensorFlow's releases, and LiteRT has numbers of its own.
-            return None
         with mapped(path) as content:
-            version = if_readable(lambda: tflite_schema.min_runtime_version(flatbuffer.root(content)))
-        return OldestLibrary(version, "operator versions") if version else None
+            model = flatbuffer.root(content)
+            stated = if_readable(lambda: tflite_schema.min_runtime_version(model))
+            return if_readable(lambda: oldest_release(runtime, tflite_schema.operator_versions(model), stated))
 
     def operator_names(self, path: Path) -> OperatorNames:
         return TfliteNames.read(path)

@@ -7,7 +7,7 @@ from dgcloud.host.engines.flatbuffer import Table
 # Field numbers in TFLite's schema.fbs.
 MODEL_OPERATOR_CODES, MODEL_SUBGRAPHS, MODEL_BUFFERS, MODEL_METADATA, MODEL_SIGNATURES = 1, 2, 4, 6, 7
 METADATA_NAME, METADATA_BUFFER = 0, 1
-CODE_OLD_BUILTIN, CODE_CUSTOM, CODE_BUILTIN = 0, 1, 3
+CODE_OLD_BUILTIN, CODE_CUSTOM, CODE_VERSION, CODE_BUILTIN = 0, 1, 2, 3
 SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS = 0, 1, 2, 3
 OPERATOR_CODE, OPERATOR_INPUTS, OPERATOR_OUTPUTS = 0, 1, 2
 OPERATOR_OPTIONS, OPERATOR_CUSTOM, OPERATOR_LARGE_CUSTOM, OPERATOR_OPTIONS_2 = 4, 5, 10, 12
@@ -42,6 +42,12 @@ def walk(model: Table) -> None:
 def builtin_codes(model: Table) -> list[int]:
     codes = model.tables(MODEL_OPERATOR_CODES)
     return [max(code.number(CODE_OLD_BUILTIN, "b"), code.number(CODE_BUILTIN, "i")) for code in codes]
+
+
+def operator_versions(model: Table) -> list[tuple[int, int]]:
+    """Returns each built-in code with its version. A runtime needs them all, even those that no node uses."""
+    versions = [code.number(CODE_VERSION, "i") or 1 for code in model.tables(MODEL_OPERATOR_CODES)]
+    return list(zip(builtin_codes(model), versions, strict=True))
 
 
 def is_quantised(model: Table) -> bool:
