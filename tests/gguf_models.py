@@ -17,12 +17,13 @@ def llama_weights(seed=0):
 
 
 def llama(path, weights=None, kind="F16", *, architecture="llama", edit=None, keys=None, tokeniser=False, **options):
-    """`kind` is the matrices' type. `edit(name, stored)` may change what is stored of each. `keys` are integers."""
+    """`kind` is the matrices' type. `edit(name, stored)` may change what is stored of each. `keys` hold integers."""
     writer = _writer(path, architecture, tokeniser, **options)
     writer.add_feed_forward_length(HIDDEN)
     writer.add_head_count(HEADS)
     for key, value in (keys or {}).items():
-        writer.add_uint32(key, value)
+        add = writer.add_array if isinstance(value, list) else writer.add_uint32
+        add(key, value)
     for name, values in (weights or llama_weights()).items():
         own_kind = gguf.GGMLQuantizationType[kind if values.ndim > 1 else "F32"]
         stored = gguf.quantize(values, own_kind).copy()

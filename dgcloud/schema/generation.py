@@ -13,8 +13,14 @@ LEAST_AGREEMENT = 0.5
 """A phone is wrong if under this share of its choices are among the host's `HOST_CHOICES` likeliest."""
 STRETCHES = 16
 MAX_PASSES = 200
+_LLAMA_CONTEXT_MULTIPLE = 256
 
 Role = Literal["tokens", "positions", "causal_mask", "has_past", "ones", "encoded", "encoder_input"]
+
+
+def llama_positions(full_depth: int, chunk: int) -> int:
+    """Returns the size of the context that llama.cpp is asked for, rounded up as it would do itself."""
+    return math.ceil(max(full_depth, chunk) / _LLAMA_CONTEXT_MULTIPLE) * _LLAMA_CONTEXT_MULTIPLE
 
 
 class Port(Document):
@@ -95,6 +101,8 @@ class Generation(Document):
     decode: Graph
     cache: list[CacheSlot]
     """Empty for a model that keeps its own."""
+    own_cache_bytes: int = 0
+    """The size of that one, where it is known."""
     logits: str | None = None
     """The output's name. The default is the first."""
     vocabulary: int | None = None
@@ -109,8 +117,9 @@ class Generation(Document):
 
     @property
     def cache_bytes(self) -> int:
-        """At full depth. It leaves out a cache that the model keeps to itself."""
-        return sum(math.prod(slot.shape_at(self.full_depth)) * value_bytes(slot.dtype) for slot in self.cache)
+        """At full depth."""
+        slots_bytes = (math.prod(slot.shape_at(self.full_depth)) * value_bytes(slot.dtype) for slot in self.cache)
+        return self.own_cache_bytes + sum(slots_bytes)
 
     def asks_the_same_as(self, other: "Generation") -> bool:
         """Whether the two can be fed one stream of tokens, and their logits compared."""

@@ -256,3 +256,31 @@ def test_weights_are_copied_only_if_their_types_and_values_are_equal(tmp_path, k
     before = llama(tmp_path / "a.gguf", kind="Q4_0")
     after = llama(tmp_path / "b.gguf", moved(share, norms=False), kind, keys={"general.file_type": 2})
     assert is_copied(*(detect(path).weights(path, {}) for path in (before, after))) == wanted
+
+
+@pytest.mark.parametrize(
+    ("keys", "values_a_token"),
+    [
+        ({}, 2 * (64 + 64)),
+        ({"attention.head_count_kv": 1}, 2 * (32 + 32)),
+        ({"attention.head_count_kv": [0, 2]}, 64 + 64),
+        ({"attention.key_length": 48, "attention.value_length": 16}, 2 * (96 + 32)),
+        ({"attention.key_length_swa": 8, "attention.value_length_swa": 8}, 2 * (16 + 16)),
+        ({"attention.head_count_kv": 1, "attention.key_length": 40, "attention.kv_lora_rank": 32}, 2 * 40),
+        ({"attention.shared_kv_layers": 1}, 64 + 64),
+        ({"full_attention_interval": 2}, 64 + 64),
+    ],
+)
+def test_the_memory_that_a_model_needs_includes_llama_cpps_cache(tmp_path, keys, values_a_token):
+    """It has two layers, each with two heads of 32. The cache has room for a multiple of 256 tokens, in float16."""
+    path = llama(tmp_path / "net.gguf", keys={f"llama.{key}": value for key, value in keys.items()})
+    generate = {"prompt": [1], "new_tokens": 2, "depth": 300}
+    configure(tmp_path, {"archive": str(llama_builds.archive())}, generate=generate, preflight=False)
+    (workload,) = planned(tmp_path).workloads
+    assert workload.resident_bytes == path.stat().st_size + 512 * values_a_token * 2
+
+
+def test_a_recurrent_model_has_no_cache_that_grows(tmp_path):
+    path = gguf_models.mamba(tmp_path / "net.gguf")
+    configure(tmp_path, {"archive": str(llama_builds.archive())}, preflight=False)
+    assert planned(tmp_path).workloads[0].resident_bytes == path.stat().st_size

@@ -16,16 +16,15 @@ from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.signature import Signature
 from dgcloud.runtimes import BackendName
-from dgcloud.schema.generation import Generation, Graph
+from dgcloud.schema.generation import Generation, Graph, llama_positions
 from dgcloud.schema.records import Backend
 from dgcloud.schema.tensors import Array
 
 _ALL_LAYERS = 999
 _DEFAULT_LAYERS = (-1, 0, _ALL_LAYERS)
 _SPLIT_BY_LAYER = 1
-_CONTEXT_MULTIPLE = 256
-"""llama.cpp would round the context up to this, and some builds a batch up to `_LEAST_BATCH`."""
 _LEAST_BATCH = 64
+"""Some builds would round a batch up to this."""
 _WEIGHT_BUFFER = re.compile(r"(\S+) model buffer size = +(?!0\.00 )\d")
 _MAIN_MEMORY = re.compile(r"CPU.*|AMX|.*_Host")
 _OFFLOADED = re.compile(r"offloaded (\d+)/(\d+) layers")
@@ -112,7 +111,7 @@ class _Context(Decoder):
     def __init__(self, weights: _Weights, generation: Generation) -> None:
         llama = self._llama = weights.llama
         chunk = generation.prefill.width
-        positions = -(-max(generation.full_depth, chunk) // _CONTEXT_MULTIPLE) * _CONTEXT_MULTIPLE
+        positions = llama_positions(generation.full_depth, chunk)
         wanted = [positions, max(chunk, _LEAST_BATCH), chunk]
         parameters = llama.llama_context_default_params()
         parameters.words[: len(wanted)] = wanted

@@ -33,6 +33,8 @@ class DecoderFacts:
     """How many positions it has, where that is known."""
     vocabulary: int | None = None
     """For a format that states it outside `signatures`."""
+    cache_bytes_per_token: int = 0
+    """For a model that keeps its own cache, where its file tells."""
     settings: OnnxSettings = field(default_factory=OnnxSettings)
     wiring: Wiring = field(default_factory=Wiring)
     """With `settings`, only for ONNX."""

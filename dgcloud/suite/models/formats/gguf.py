@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from dgcloud.errors import UsageError
 from dgcloud.hashing import once
-from dgcloud.schema.generation import NEW, Generation, Graph, Port
+from dgcloud.schema.generation import NEW, Generation, Graph, Port, llama_positions
 from dgcloud.suite.generation.layouts import DEFAULT_CHUNK, DecoderFacts, Lengths, check_context
 from dgcloud.suite.models.formats.port import Companions, Describe, ModelFormat, Precision, ReadGraph, if_readable
 
@@ -69,16 +69,20 @@ class Gguf(ModelFormat):
 
     def decoder_facts(self, path: Path, method: str | None, describe: Describe, graph: ReadGraph) -> DecoderFacts:
         header = _header(path)
-        return DecoderFacts({}, context=header.context, vocabulary=header.vocabulary)
+        return DecoderFacts(
+            {}, context=header.context, vocabulary=header.vocabulary, cache_bytes_per_token=header.cache_bytes_per_token
+        )
 
     def layout(self, facts: DecoderFacts, lengths: Lengths) -> Generation:
         check_context(lengths.total - 1, facts.context)  # The last token is chosen, and never fed.
+        chunk = lengths.chunk or DEFAULT_CHUNK
         return Generation(
             prompt=[],
             new_tokens=lengths.new,
-            prefill=Graph(ports=[_TOKENS], width=lengths.chunk or DEFAULT_CHUNK),
+            prefill=Graph(ports=[_TOKENS], width=chunk),
             decode=Graph(ports=[_TOKENS], width=1),
             cache=[],
+            own_cache_bytes=llama_positions(lengths.total, chunk) * facts.cache_bytes_per_token,
             vocabulary=facts.vocabulary,
         )
 

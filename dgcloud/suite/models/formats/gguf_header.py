@@ -9,6 +9,7 @@ import gguf
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.files import cut_off
+from dgcloud.suite.models.formats.gguf_cache import cache_bytes_per_token
 from dgcloud.suite.models.formats.gguf_settings import settings_among
 from dgcloud.suite.models.formats.port import hashed_setting
 
@@ -32,6 +33,7 @@ class Header:
     architecture: str | None
     context: int | None
     vocabulary: int | None
+    cache_bytes_per_token: int
     has_tokeniser: bool
     part: int
     """Its place among the `parts` of a split model, from 0."""
@@ -79,6 +81,17 @@ class _Reader(gguf.GGUFReader):  # type: ignore[misc]
         value = int(field.parts[-2][0]) if is_array else field.contents()
         return value if isinstance(value, kind) else None
 
+    def sizes(self, key: str) -> list[int]:
+        """Reads an integer or an array of 32-bit ones. Anything else counts as absent."""
+        field = self.get_field(key)
+        number = self.value(key, int)
+        if field is None or number is None or number < 0:
+            return []
+        if field.types[0] != gguf.GGUFValueType.ARRAY:
+            return [number]
+        content = field.parts[-1]
+        return list(content.view("<u4").tolist()) if content.size == 4 * number else []
+
 
 def _as_text(field: gguf.ReaderField) -> str:
     """Equal numbers give equal text, whatever their types."""
@@ -108,6 +121,7 @@ def read_header(path: Path, label: str) -> Header:
             architecture=architecture,
             context=reader.value(f"{architecture}.context_length", int) or None,
             vocabulary=tokens or reader.value(f"{architecture}.vocab_size", int),
+            cache_bytes_per_token=cache_bytes_per_token(lambda key: reader.sizes(f"{architecture}.{key}")),
             has_tokeniser=bool(tokens),
             part=reader.value("split.no", int) or 0,
             parts=reader.value("split.count", int) or 1,
