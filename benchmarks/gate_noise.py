@@ -87,6 +87,13 @@ FARMS = {
     "throttling, 2 loads": [replace(THROTTLING, blocks=6, blocks_per_load=3)],
 }
 """The kinds of phone under each name. Each has an equal share of the suites, and all the cells of those."""
+SHARED_LOADS = {
+    "harsh, 1 load": [replace(HARSH, blocks=6, blocks_per_load=6)],
+    "harsh, 2 loads": [replace(HARSH, blocks=6, blocks_per_load=3)],
+    "harsh, 3 loads": [replace(HARSH, blocks=6, blocks_per_load=2)],
+    "harsh, 6 loads": [replace(HARSH, blocks=6)],
+}
+"""A slow pair's six blocks, on so many loads of each side. These rows are run only by name."""
 
 
 def read_traces(folder):

@@ -20,7 +20,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.gate_nights import PLANTED_PERCENTS, simulate_history
-from benchmarks.gate_noise import CELLS, FARMS, read_traces
+from benchmarks.gate_noise import CELLS, FARMS, SHARED_LOADS, read_traces
 from benchmarks.gate_pairs import simulate
 from dgcloud.schema.policy import GateSettings
 
@@ -97,7 +97,8 @@ def main():
     parser.add_argument("--suites", type=int, help="for each row: 10,000, or 2,000 with --history")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--traces", type=Path, metavar="FOLDER", help="also replay the series in its .jsonl files")
-    parser.add_argument("--only", action="append", choices=[*FARMS, "traces"], metavar="NOISE", help="a row's name")
+    rows = [*FARMS, *SHARED_LOADS, "traces"]
+    parser.add_argument("--only", action="append", choices=rows, metavar="NOISE", help="a row's name")
     parser.add_argument("--detect", type=float, metavar="PERCENT", help="set detect_percent")
     parser.add_argument("--aa", action="store_true", help="store one A/A run of the suite first")
     parser.add_argument("--history", action="store_true", help="compare with stored runs, not in pairs")
@@ -108,7 +109,7 @@ def main():
         farms["traces"] = read_traces(arguments.traces)
     if (arguments.traces or "traces" in (arguments.only or ())) and not farms.get("traces"):
         parser.error("--traces must name a folder with .jsonl files")
-    farms = {name: farms[name] for name in arguments.only or farms}
+    farms = {name: (farms | SHARED_LOADS)[name] for name in arguments.only or farms}
     if arguments.history:
         # Strays and blocks belong to pairs.
         of_pairs = ("heavy-tailed", "throttling, 6 blocks", "throttling, 2 loads")

@@ -79,7 +79,10 @@ class Sparing(Document):
     """How a pair of language models is spared time and memory."""
 
     blocks_per_load: int = 3
-    """So many share a load, if `min_blocks` like the first would take longer than `max_secs`."""
+    """So many share a load, if `min_blocks` like the first would take longer than `max_secs`.
+
+    With one load for all six, 1% of suites on a harsh farm raise a false alarm, ten times the gate's limit.
+    """
     load_ratio: float = 1.5
     """While the sides' fastest loads differ by more, further loads are timed, up to `min_blocks` of each."""
     min_ram_bytes: int

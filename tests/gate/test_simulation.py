@@ -1,13 +1,16 @@
 """The simulated noise is what it claims to be, and a few suites of it meet the gate's targets."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from benchmarks import gate_noise as noise
 from benchmarks.gate_nights import simulate_history
 from benchmarks.gate_pairs import simulate
-from benchmarks.gate_simulation import generator, missed_targets
+from benchmarks.gate_simulation import MOST_FALSE_ALARM_PERCENT, generator, missed_targets
 from dgcloud.schema.policy import GateSettings
+from dgcloud.schema.timing import MIN_BLOCKS, Sparing
 from tests import needs
 
 
@@ -24,6 +27,15 @@ def test_a_few_paired_suites_meet_the_targets(name):
 
 def test_so_do_real_phones():
     assert missed(noise.read_traces(needs.shared("corpus/traces")), "traces") == []
+
+
+@pytest.mark.long
+def test_a_slow_pair_needs_its_second_load_to_keep_false_alarms_rare():
+    def false_alarms(blocks_per_load):
+        phones = [replace(noise.HARSH, blocks=MIN_BLOCKS, blocks_per_load=blocks_per_load)]
+        return simulate(generator(1, "loads"), phones, GateSettings(), 0, noise.CELLS, suites=1000).share("regression")
+
+    assert false_alarms(Sparing(min_ram_bytes=0).blocks_per_load) <= MOST_FALSE_ALARM_PERCENT < false_alarms(MIN_BLOCKS)
 
 
 def test_detect_percent_catches_what_it_names():
