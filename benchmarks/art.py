@@ -36,8 +36,7 @@ def heap(folder):
         large.large_output(folder, "output-100MB", 100 * MB),
         large.large_output(folder, "output-174MB", 174 * MB),
         large.long_sequence(folder, "500-photos", steps=500),
-        # The size of Phi-3 mini's at depth 1,024. Fewer and wider tokens fill it with far less arithmetic.
-        large.deep_cache(folder, "cache-805MB", 786_432 * 1024, depth=29) | {"preflight": False},
+        large.phi3_cache(folder, "phi3-cache"),
     ]
     bundle = large.with_one_block(bench.plan(folder, tables, timing=FEW_RUNS))
     cells = list(bench.execute(bundle, PHONE).records.cells.values())

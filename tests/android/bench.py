@@ -60,11 +60,11 @@ def blocks_needed(blocks, early_end):
     return next((count for count in range(1, len(blocks) + 1) if has_passed(blocks[:count], early_end)), 20)
 
 
-def package(bundle, *, game_loop=False, abi="x86_64"):
+def package(bundle, *, abi="x86_64", **options):
     needs.programs("java", "javac", "gradle", "gcc")
     settings = android_settings(bundle.plan.runtime, abi)
     with Packager(Progress(), os.environ) as packager:
-        (apks,) = packager.package([Order(bundle, settings, devices=[], game_loop=game_loop)])
+        (apks,) = packager.package([Order(bundle, settings, devices=[], **options)])
     return apks
 
 

@@ -70,6 +70,36 @@ def deep_cache(folder, name, size_bytes, depth):
     return _paired(f"{name}/model") | {"name": name, "generate": generate}
 
 
+def phi3_cache(folder, name):
+    """A decoder with the cache of Phi-3 mini, which one call fills to a depth of 1,024. Its logits read all of it."""
+    layers, heads, head_size, vocabulary, depth = 32, 32, 96, 16, 1024
+    parts = [f"{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
+    nodes = [
+        ("Gather", ["embeddings", "input_ids"], ["embedded"]),
+        ("Transpose", ["embedded"], ["new"], {"perm": [0, 2, 1, 3]}),
+    ]
+    inputs, outputs = {"input_ids": ("int64", [1, "new"])}, {"logits": ("float32", [1, 1, vocabulary])}
+    for part in parts:
+        nodes.append(("Concat", [f"past_key_values.{part}", "new"], [f"present.{part}"], {"axis": 2}))
+        nodes.append(("ReduceSum", [f"present.{part}", "token_axis"], [f"sum.{part}"]))
+        inputs[f"past_key_values.{part}"] = ("float32", [1, heads, "past", head_size])
+        outputs[f"present.{part}"] = ("float32", [1, heads, "all", head_size])
+    nodes += [
+        ("Mean", [f"sum.{part}" for part in parts], ["mean"]),
+        ("Reshape", ["mean", "row"], ["state"]),
+        ("MatMul", ["state", "head"], ["logits"]),
+    ]
+    dice = np.random.default_rng(0)
+    constants = {
+        "embeddings": dice.standard_normal((vocabulary, heads, head_size), np.float32),
+        "head": dice.standard_normal((heads * head_size, vocabulary), np.float32),
+        "token_axis": np.int64([2]),
+        "row": np.int64([1, 1, -1]),
+    }
+    onnx_graph(folder / f"{name}.onnx", nodes, inputs, outputs, constants)
+    return _paired(name) | {"generate": {"prompt": [1], "new_tokens": 2, "depth": depth, "chunk": depth}}
+
+
 def wide_decoder(folder, dtype, logits):
     """Looks up a row of `logits` by the last token, modulo the number of rows."""
     nodes = [

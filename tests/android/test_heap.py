@@ -13,9 +13,9 @@ SIZE_BYTES = 36 << 20
 TIMING = bench.BRIEF_TIMING | {"num_runs": 1, "warmup_runs": 0}
 
 
-def execute(folder, tables):
+def execute(folder, tables, heap_mb=HEAP_MB):
     checks.needs_art()
-    return bench.execute(large.with_one_block(bench.plan(folder, tables, timing=TIMING)), ArtPhone(heap_mb=HEAP_MB))
+    return bench.execute(large.with_one_block(bench.plan(folder, tables, timing=TIMING)), ArtPhone(heap_mb=heap_mb))
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +48,12 @@ def test_a_tflite_model_larger_than_the_heap_pairs_without_mmap(tmp_path):
     assert large.problem_of(cell) is None
     for memory in (cell.memory, cell.pairs.baseline_memory, cell.pairs.candidate_memory):
         assert SIZE_BYTES * 0.9 < memory.peak_bytes < SIZE_BYTES * 1.5
+
+
+@pytest.mark.long
+def test_the_cache_of_phi_3_at_depth_1024_pairs_with_a_heap_of_256_mb(tmp_path):
+    executed = execute(tmp_path, [large.phi3_cache(tmp_path, "phi3")], heap_mb=256)
+    cell = executed.cell("phi3")
+    assert large.problem_of(cell) is None
+    assert (cell.generation.depth, cell.accuracy.reference) == (1024, "host")
+    assert cell.memory.peak_bytes > executed.bundle.plan.workloads[0].generation.cache_bytes > 805e6

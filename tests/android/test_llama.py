@@ -1,8 +1,11 @@
 """GGUF models through the real APK, on builds of llama.cpp for Linux that pass for Android's."""
 
+import zipfile
+
 import pytest
 import tomli_w
 
+from dgcloud.apk.beside import Capacity
 from dgcloud.apk.builds import files
 from dgcloud.host.execution import execute
 from dgcloud.logs.agreement import agreement_of
@@ -34,6 +37,18 @@ def test_models_choose_numpys_tokens_and_a_recurrent_one_the_hosts(tmp_path):
     assert executed.records.start.runtime_version == f"build-{files.digest_of(llama_builds.archive())}"
     agreements = [cell.accuracy.metrics["top1_agreement"] for cell in cells if cell.status == "ok"]
     assert agreements == [(cases.NEW_TOKENS - 1) / cases.NEW_TOKENS] * 4
+
+
+def test_a_whole_and_a_split_model_run_from_beside_the_apk(tmp_path):
+    bundle = bench.plan(tmp_path, cases.entries(tmp_path), runtimes=cases.builds())
+    apks = bench.package(bundle, capacity=Capacity(wanted_bytes=0))
+    assert len(apks.beside) == 4
+    with zipfile.ZipFile(apks.test.path) as archive:
+        assert not [name for name in archive.namelist() for file in apks.beside if file.sha256 in name]
+
+    pushed = {file.phone_path: file.path for file in apks.beside}
+    output = art_or_robolectric().instrument(apks.app.path, apks.test.path, {}, pushed=pushed)
+    cases.assert_generated(list(bench.read_records(output.records_file, tmp_path).cells.values()), bundle.plan)
 
 
 @pytest.mark.long
