@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dgcloud.gate.baselines import Baseline, Baselines
 from dgcloud.gate.checks.findings import Evidence
 from dgcloud.gate.checks.outputs import compare_top1
+from dgcloud.gate.checks.table import CheckSpec
 from dgcloud.gate.judge import judge_cell
 from dgcloud.gate.summary import summarise_cell
 from dgcloud.gate.tiers import settings_of
@@ -54,15 +55,26 @@ def output_fault(result: Result, rivals: Sequence[Result] = ()) -> OutputFault |
     return "collapsed" if result.accuracy.varies is False and others_vary else None
 
 
+def against_reference(cell: CellSummary) -> Baselines:
+    paired = [Baseline("paired", [cell.pair.baseline], [cell.pair.baseline])] if cell.pair else []
+    return Baselines(compared=paired)
+
+
+def is_a_fault_in_a_rival(check: CheckSpec) -> bool:
+    """Whether a side that does not pass the check may not ship. It may well be larger or slower than the reference."""
+    if check.name in (*_NO_FAULT_IN_A_RIVAL, "settings", "equal_work"):
+        return False
+    return check.topic in ("outputs", "budget", "execution")
+
+
 def _infinite(result: Result) -> set[str]:
     outputs = result.work.outputs.values() if result.work else ()
     return {output.infinite for output in outputs if output.infinite}
 
 
 def _failed_floors(cell: CellSummary, rivals: Sequence[CellSummary], settings: GateSettings) -> Iterator[Flaw]:
-    paired = [Baseline("paired", [cell.pair.baseline], [cell.pair.baseline])] if cell.pair else []
-    baselines = Baselines(compared=paired)
-    for baseline in [*paired, *_most_accurate(cell, rivals)]:
+    baselines = against_reference(cell)
+    for baseline in [*baselines.compared, *_most_accurate(cell, rivals)]:
         finding = compare_top1(Evidence(cell, baselines, settings), baseline)
         if finding and finding.outcome != "pass":
             yield Flaw("inaccurate", finding.message)

@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations, compress
 from statistics import geometric_mean
 
+from dgcloud.gate.contenders import Contender
 from dgcloud.gate.eligibility import flaws_of, output_fault
+from dgcloud.gate.recommending import recommend
 from dgcloud.gate.statistics import to_log
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.comparison import ComparedSide, SideName
@@ -18,33 +19,9 @@ from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.timing import MIN_BLOCKS
 from dgcloud.schema.verdict import Change
 
-LEAST_LEAD_PERCENT = 2.0
-"""A side that leads by less is not called the fastest, however narrow the interval."""
-_WIDEST_TIE_PERCENT = 10.0
-"""Sides that may differ by more are not said to tie."""
 _NOTED_DRIFT_PERCENT = 20.0
-
-
-@dataclass(frozen=True)
-class _Runner:
-    side: ComparedSide
-    level: float = 0
-    """The logarithm of its time over the reference's."""
-    margin: float = 0
-    """Half the width of the 95% interval around `level`."""
-    own_ms: float | None = None
-    """Its time by the clock, while it took turns with the reference."""
-
-    def beats(self, other: "_Runner") -> bool:
-        """Two sides never meet, and a phone that warms between them may slow the reference alone."""
-        if self.own_ms and other.own_ms and self.own_ms >= other.own_ms:
-            return False
-        lead = other.level - self.level
-        return lead > max(math.hypot(self.margin, other.margin), to_log(LEAST_LEAD_PERCENT))
-
-    def ties_with(self, other: "_Runner") -> bool:
-        widest_gap = abs(other.level - self.level) + math.hypot(self.margin, other.margin)
-        return widest_gap <= to_log(_WIDEST_TIE_PERCENT)
+_SETTINGS = {"backend": str, "num_threads": int, "allow_fp16": bool}
+"""Those that an app must choose. Another tool's results may hold anything under these names."""
 
 
 def ranked_sides(results: Sequence[Result], names: Mapping[str, SideName], policy: GatePolicy) -> list[ComparedSide]:
@@ -59,8 +36,14 @@ def side_of(result: Result, name: SideName | None = None) -> ComparedSide:
     conditions = result.conditions
     chooses_hosts_build = conditions.runtime in RUNTIMES and RUNTIMES[conditions.runtime].needs_builds
     ran_as_chosen = conditions.farm != "host" or chooses_hosts_build
+    settings = result.work.settings if result.work else {}
     return ComparedSide(
+        **{key: settings[key] for key, kind in _SETTINGS.items() if isinstance(settings.get(key), kind)},
         device=result.device,
+        device_name=result.known_device_name,
+        chip=conditions.soc,
+        ram_bytes=conditions.ram_bytes,
+        cell_model=result.model,
         model=name.model if name else result.model,
         scenario=result.scenario,
         runtime=conditions.runtime,
@@ -85,32 +68,37 @@ def input_changes(result: Result) -> list[str]:
 
 def _contest(results: Sequence[Result], names: Mapping[str, SideName], policy: GatePolicy) -> list[ComparedSide]:
     """The sides on one device, at one size."""
+    results = _with_shared_amounts(results)
     changes = [result.changes.get(MEDIAN.name) for result in results]
     levels_ms = [change.baseline_ms for change in changes if change and change.baseline_ms]
     reference_ms = geometric_mean(levels_ms) if levels_ms else None
-    sides, runners = [], []
+    sides, contenders = [], []
     for result, change, flaw in zip(results, changes, flaws_of(results, policy), strict=True):
         side = side_of(result, names.get(result.model))
         sides.append(side)
         side.sizes = _sizes(result, names) or None
         if flaw:
             side.output_fault, side.over_budget, side.note = flaw.output_fault, not flaw.output_fault, flaw.note
-        side.reference = result.baseline is not None and result.baseline.state == "reference"
-        if side.reference and reference_ms:
+        side.reference = _is_reference(result)
+        if side.reference and result.status == "ok" and not reference_ms:  # No other side ran.
+            contenders.append(Contender(side))
+        elif side.reference and reference_ms:
             side.median_ms = reference_ms
             side.change_percent = side.low_percent = side.high_percent = 0
-            runners.append(_Runner(side))
+            contenders.append(Contender(side))
         elif change and reference_ms:
             side.median_ms = reference_ms * (1 + change.percent / 100)
             side.change_percent = change.percent
             side.low_percent, side.high_percent = change.low_percent, change.high_percent
             side.agreement = result.agreement
-            runners.append(_Runner(side, to_log(change.percent), _margin(change, result), change.candidate_ms))
+            contenders.append(Contender(side, to_log(change.percent), _margin(change, result), change.candidate_ms))
     _scale_metrics(results, sides)
     _add_rates(results, sides)
-    sound = [runner for runner in runners if runner.side.is_ranked]
+    sound = [contender for contender in contenders if contender.side.is_ranked]
     _mark_leaders(sound, whole=all(map(_is_accounted_for, results)))
     _note_drift(sides, levels_ms)
+    _share_device_facts(sides)
+    recommend(results, sides, contenders, policy)
     return sides
 
 
@@ -137,19 +125,38 @@ def _scale_metrics(results: Sequence[Result], sides: Sequence[ComparedSide]) -> 
             side.metrics[FIRST_TOKEN.name] = interleaved_ms
 
 
-def _add_rates(results: Sequence[Result], sides: Sequence[ComparedSide]) -> None:
+def _with_shared_amounts(results: Sequence[Result]) -> list[Result]:
     """Sides with the same inputs handle as much audio and as many items, so only one of them need state it."""
-    on_same_inputs = [
-        side.reference or (bool(result.pairs) and not input_changes(result))
-        for result, side in zip(results, sides, strict=True)
-    ]
+    on_same_inputs = [_is_reference(result) or (bool(result.pairs) and not input_changes(result)) for result in results]
     stated = [result.per_inference for result in compress(results, on_same_inputs) if result.per_inference]
-    for result, side, shares in zip(results, sides, on_same_inputs, strict=True):
-        amounts = result.per_inference or (stated[0] if stated and shares else None)
-        if amounts:
+    rated = []
+    for result, shares in zip(results, on_same_inputs, strict=True):
+        if stated and shares and not result.per_inference:
+            result = result.model_copy()
+            result.add_rates(stated[0])
+        rated.append(result)
+    return rated
+
+
+def _add_rates(results: Sequence[Result], sides: Sequence[ComparedSide]) -> None:
+    """Works each rate out again, from the time that the table shows."""
+    for result, side in zip(results, sides, strict=True):
+        if result.per_inference:
             rated = result.model_copy(update={"latency_ms": Latency(median=side.median_ms), "metrics": side.metrics})
-            rated.add_rates(amounts)
+            rated.add_rates(result.per_inference)
             side.metrics = rated.metrics
+
+
+def _is_reference(result: Result) -> bool:
+    return result.baseline is not None and result.baseline.state == "reference"
+
+
+def _share_device_facts(sides: Sequence[ComparedSide]) -> None:
+    """A side that never ran has none of its own."""
+    for fact in ("device_name", "chip", "ram_bytes"):
+        known = next(filter(None, (getattr(side, fact) for side in sides)), None)
+        for side in sides:
+            setattr(side, fact, known)
 
 
 def _margin(change: Change, result: Result) -> float:
@@ -158,18 +165,18 @@ def _margin(change: Change, result: Result) -> float:
     return to_log(change.high_percent) - to_log(change.percent)
 
 
-def _mark_leaders(runners: Sequence[_Runner], *, whole: bool) -> None:
-    if not whole or len(runners) < 2:
+def _mark_leaders(contenders: Sequence[Contender], *, whole: bool) -> None:
+    if not whole or len(contenders) < 2:
         return
-    unbeaten = [runner for runner in runners if not any(other.beats(runner) for other in runners)]
+    unbeaten = [contender for contender in contenders if not any(other.beats(contender) for other in contenders)]
     if len(unbeaten) == 1:
         leader = unbeaten[0]
-        unbeaten = [runner for runner in runners if not leader.beats(runner)]
+        unbeaten = [contender for contender in contenders if not leader.beats(contender)]
     is_tie = all(one.ties_with(other) for one, other in combinations(unbeaten, 2))
-    for runner in unbeaten:
-        runner.side.fastest = len(unbeaten) == 1
-        runner.side.tied = len(unbeaten) > 1 and is_tie
-        runner.side.too_noisy = not is_tie
+    for contender in unbeaten:
+        contender.side.fastest = len(unbeaten) == 1
+        contender.side.tied = len(unbeaten) > 1 and is_tie
+        contender.side.too_noisy = not is_tie
 
 
 def _note_drift(sides: Sequence[ComparedSide], levels_ms: Sequence[float]) -> None:

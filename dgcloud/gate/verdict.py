@@ -12,6 +12,7 @@ from dgcloud.gate.baselines import Baselines
 from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.judge import Judgement
+from dgcloud.gate.lost_sides import without_needless_jobs
 from dgcloud.gate.novelty import Age, age_of_absence, ages_of
 from dgcloud.gate.past import Past, RunContext
 from dgcloud.gate.summary import summarise
@@ -19,6 +20,7 @@ from dgcloud.gate.symptoms import CheckKey
 from dgcloud.gate.tiers import judge_on_sets, settings_of
 from dgcloud.schema.base_rules import BaseRules, DroppedModel
 from dgcloud.schema.cells import Cell
+from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results
 from dgcloud.schema.summary import CellSummary
@@ -42,7 +44,7 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     past = past or Past()
     run = summarise(results, results.run_id or "")
     context, rules = RunContext(run, past), results.base_rules
-    judged = _judge_cells(context, policy, rules)
+    judged = _judge_cells(context, policy, rules, results.comparison if results.purpose.ranks_sides else None)
     coverage = Coverage(context, results.left_out.cases if results.left_out else ())
 
     cells: list[CellVerdict] = []
@@ -93,7 +95,9 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     )
 
 
-def _judge_cells(context: RunContext, policy: GatePolicy, rules: BaseRules | None) -> list[_Judged]:
+def _judge_cells(
+    context: RunContext, policy: GatePolicy, rules: BaseRules | None, sides: Sequence[ComparedSide] | None
+) -> list[_Judged]:
     base_context = context
     if rules and rules.pin:
         base_context = RunContext(context.run, replace(context.past, pinned=rules.pin.acceptances))
@@ -102,6 +106,8 @@ def _judge_cells(context: RunContext, policy: GatePolicy, rules: BaseRules | Non
         history, all_settings = context.history_of(cell), settings_of(cell, policy)
         baselines = context.baselines(cell, history)
         judgement = judge_on_sets(cell, baselines, all_settings)
+        if sides:
+            judgement = without_needless_jobs(judgement, cell, sides, all_settings)
         if rules:
             judgement = with_base_rules(judgement, cell, base_context.baselines(cell, history), rules)
         judged.append(_Judged(cell, baselines, judgement, ages_of(context, cell, judgement, all_settings[0])))
@@ -163,6 +169,7 @@ def _rows(
                 outcome=finding.outcome,
                 message=_message(finding, judgement),
                 accepted=finding.is_waived,
+                budget=finding.budget,
                 **(Age() if finding.outcome == "pass" else ages[CheckKey(check.name, row)]),
             )
             for check, finding in found

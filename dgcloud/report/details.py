@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dgcloud.gate.wording import figure
-from dgcloud.report import charts, tables, wording
+from dgcloud.report import budgets, charts, tables, wording
 from dgcloud.report.parts import is_part, whole_key
 from dgcloud.report.rows import Row, worst_first
 from dgcloud.report.sections import CellDetails, Charts, Details, Grid, Section
@@ -42,12 +42,13 @@ def sections(results: Results, rows: Sequence[Row], trends: Sequence[Trend]) -> 
         trend = by_cell.get((result.key, result.variant))
         cell = cells[id(row)] = _details(row, f"cell-{number}", trend, is_open=id(row) in opened)
         rest_of_name = " / ".join(filter(None, (result.scenario, result.metric, result.variant)))
-        device = result.device or "Unknown device"
+        device = row.device_title or "Unknown device"
         devices.append(device)
         grid.setdefault((result.model, rest_of_name), {}).setdefault(device, []).append(cell)
     heading = "Cells, worst first" if results.gate or not results.complete else "Cells"
     return [
         Grid("Median latency by model and device", list(dict.fromkeys(devices)), grid),
+        budgets.table(rows),
         Charts(HEADING, against_size(_swept_points(rows))),
         Details(heading, [cells[id(row)] for row in worst]),
     ]
@@ -63,7 +64,7 @@ def _details(row: Row, anchor: str, trend: Trend | None, *, is_open: bool) -> Ce
         operator_tables.append(tables.slowest_operators("Slowest operators", result, OPERATORS_SHOWN))
     return CellDetails(
         anchor=anchor,
-        label=result.label,
+        label=row.label,
         tone=row.state,
         word=row.word,
         time=_time(row),
@@ -94,7 +95,7 @@ def _swept_points(rows: Sequence[Row]) -> list[Point]:
     for row in rows:
         result = row.result
         if result.sweep and not is_part(result):
-            title = " on ".join(filter(None, (result.sweep.model, result.device)))
+            title = " on ".join(filter(None, (result.sweep.model, row.device_title)))
             first_token_ms = first_tokens_ms.get(result.key, result.figure(FIRST_TOKEN))
             points.append(Point(title, result.scenario or "", result.sweep.sizes, _median_ms(row), first_token_ms))
     return points

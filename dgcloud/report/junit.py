@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from dgcloud.printable import printable
-from dgcloud.report import novelty, wording
+from dgcloud.report import budgets, novelty, wording
 from dgcloud.report.columns import columns_for
 from dgcloud.report.rows import Row, State, by_device, conclusion, rows_of
 from dgcloud.schema.results import LeftOut, Results
@@ -74,6 +74,7 @@ def _add_cell(suite: ElementTree.Element, row: Row) -> None:
             ages = [novelty.of_check(check) for check in row.verdict.checks if check.failure] if row.verdict else []
             problem.text = _text("\n".join(row.reasons + operators + ages))
     lines = [f"{column.title}: {column.texts[0]}" for column in columns_for([row])]
+    lines += [f"budget met: {budgets.in_words(use)}" for use in row.budgets_met]
     warnings = [] if tag else row.reasons
     ElementTree.SubElement(case, "system-out").text = _text("\n".join(lines + warnings + operators + row.cautions))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from dgcloud.report import details, novelty, tables, wording
+from dgcloud.report import budgets, details, novelty, tables, wording
 from dgcloud.report.comparison import tables as comparison
 from dgcloud.report.rows import Row, reasons_of, remarks, rows_of, rows_of_verdict
 from dgcloud.report.sections import Command, Findings, Footer, Notes, Report, Section, TextSection, Title
@@ -18,9 +18,11 @@ def report_of(results: Results, medium: Medium, *, stored: bool = False, trends:
     """Lays out a run or a comparison. Only the body depends on the medium."""
     rows = rows_of(results)
     caveats = [wording.host_caveat(results)]
+    answer = None
     if results.comparison:
         title = comparison.title(results)
         body = comparison.sections(results, rows, with_charts=medium == "html")
+        answer = comparison.what_to_ship(results)
         findings = Findings([], remarks(results))  # Each side's own are under its table.
         if not comparison.is_interleaved(results):
             findings = Findings([], [])
@@ -36,7 +38,8 @@ def report_of(results: Results, medium: Medium, *, stored: bool = False, trends:
         created_at=results.created_at,
         commit=results.git_commit[:10] if results.git_commit else None,
     )
-    return Report(title, _beside_verdict(findings, results.gate), list(filter(None, body)), footer)
+    beside_verdict = [*filter(None, [answer]), *_beside_verdict(findings, results.gate)]
+    return Report(title, beside_verdict, list(filter(None, body)), footer)
 
 
 def report_of_verdict(verdict: Verdict, judged: Sequence[Result]) -> Report:
@@ -44,7 +47,8 @@ def report_of_verdict(verdict: Verdict, judged: Sequence[Result]) -> Report:
     rows = rows_of_verdict(verdict, judged)
     title = Title(verdict.outcome, wording.HEADLINES[verdict.outcome], wording.in_brief(verdict))
     findings = Findings(reasons_of(rows), verdict.notes)
-    return Report(title, _beside_verdict(findings, verdict), tables.for_each_device(rows), Footer())
+    body = [*tables.for_each_device(rows), budgets.table(rows)]
+    return Report(title, _beside_verdict(findings, verdict), list(filter(None, body)), Footer())
 
 
 def _beside_verdict(findings: Findings, verdict: Verdict | None) -> list[TextSection]:
@@ -61,8 +65,8 @@ def _cells(results: Results, rows: Sequence[Row], medium: Medium, trends: Sequen
     if medium == "html":
         return details.sections(results, rows, trends)
     if medium == "markdown":
-        return [tables.for_all_devices(rows)]
+        return [tables.for_all_devices(rows), budgets.table(rows)]
     sections: list[Section] = [*tables.for_each_device(rows)]
     for row in rows:
         sections += tables.extras(row.result)
-    return sections
+    return [*sections, budgets.table(rows)]

@@ -1,8 +1,8 @@
 """Each cell with its verdict beside it: what every report lays out."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dgcloud.gate import wording as gate_wording
@@ -15,7 +15,7 @@ from dgcloud.schema.cells import CellKey
 from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.results import OperatorChange, Result, Results
-from dgcloud.schema.verdict import CellVerdict, Change, Outcome, Verdict
+from dgcloud.schema.verdict import BudgetUse, CellVerdict, Change, Outcome, Verdict
 
 State = Outcome | Literal["measured", "unsupported"]
 _OF_LATENCY = ("latency", "history", "pinned_baseline", "measured")
@@ -26,6 +26,17 @@ _WORST_FIRST: list[State] = ["regression", "incomplete", "inconclusive", "unsupp
 class Row:
     result: Result
     verdict: CellVerdict | None
+    device_title: str = ""
+    """The device's name and id."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.case} on {self.device_title}" if self.device_title else self.case
+
+    @property
+    def budgets_met(self) -> list[BudgetUse]:
+        checks = self.verdict.checks if self.verdict else []
+        return [check.budget for check in checks if check.budget and check.outcome == "pass"]
 
     @property
     def state(self) -> State:
@@ -178,7 +189,7 @@ class Reason:
 def rows_of(results: Results) -> list[Row]:
     """A generation's parts are shown where they have a verdict or a change."""
     parts = [part for result in results.results for part in parts_of(result)]
-    rows = _paired_up([*results.results, *parts], results.gate)
+    rows = _paired_up([*results.results, *parts], results.gate, _device_titles(results.results))
     return [row for row in rows if not is_part(row.result) or row.verdict or row.result.pairs]
 
 
@@ -186,10 +197,16 @@ def rows_of_verdict(verdict: Verdict, judged: Sequence[Result] = ()) -> list[Row
     """Of the results that were `judged`, only the operators that changed are shown."""
     changes = {result.key: result.operator_changes for result in judged}
     bare = [Result(**cell.names(), status="ok", operator_changes=changes.get(cell.key, [])) for cell in verdict.cells]
-    return _paired_up(bare, verdict)
+    return _paired_up(bare, verdict, _device_titles(judged))
 
 
-def _paired_up(results: Sequence[Result], verdict: Verdict | None) -> list[Row]:
+def _device_titles(results: Sequence[Result]) -> dict[str | None, str]:
+    """A cell that never ran may not know its device's name, so each takes that of any other."""
+    named = [result for result in results if result.known_device_name]
+    return {result.device: wording.device_title(result.device, result.known_device_name) for result in named}
+
+
+def _paired_up(results: Sequence[Result], verdict: Verdict | None, titles: Mapping[str | None, str]) -> list[Row]:
     judged: dict[CellKey, list[CellVerdict]] = defaultdict(list)
     for cell in verdict.cells if verdict else ():
         judged[cell.key].append(cell)
@@ -201,7 +218,7 @@ def _paired_up(results: Sequence[Result], verdict: Verdict | None) -> list[Row]:
     for waiting in judged.values():
         for cell in waiting:
             rows.append(Row(Result(**cell.names(), status="missing" if cell.outcome == "incomplete" else "ok"), cell))
-    return rows
+    return [replace(row, device_title=titles.get(row.result.device, row.result.device or "")) for row in rows]
 
 
 def worst_first(rows: Sequence[Row]) -> list[Row]:
@@ -237,8 +254,8 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
 
 def _where(rows: Sequence[Row]) -> str:
     cases = list(dict.fromkeys(row.case for row in rows))
-    devices = list(dict.fromkeys(row.result.device for row in rows if row.result.device))
-    labels = list(dict.fromkeys(row.result.label for row in rows))  # An imported cell may have several runs.
+    devices = list(dict.fromkeys(row.device_title for row in rows if row.device_title))
+    labels = list(dict.fromkeys(row.label for row in rows))  # An imported cell may have several runs.
     if len(cases) * max(1, len(devices)) != len(labels):
         return some(labels)
     return some(cases) + (f" on {some(devices)}" if devices else "")

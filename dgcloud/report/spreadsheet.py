@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from dgcloud.printable import printable
-from dgcloud.report.rows import rows_of
+from dgcloud.report.rows import Row, rows_of
+from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.contrast import AGREEMENT_FIGURES
 from dgcloud.schema.metrics import METRICS
 from dgcloud.schema.results import Results
@@ -42,19 +43,36 @@ _LATER = {"accuracy_samples": "result.accuracy.samples"} | {
 }
 _LATER["failure"] = "verdict.failure"
 """Columns that follow the metrics', so that those before them keep their places."""
+_FOR_AN_APP = {
+    "device_name": "result.known_device_name",
+    "chip": "result.conditions.soc",
+    "ram_bytes": "result.conditions.ram_bytes",
+}
+_SETTINGS = ("backend", "num_threads", "allow_fp16")
+_OF_A_SIDE = {name: name for name in ("library", "eligible", "recommended", "why_not")} | {"turns_ms": "median_ms"}
 _EVALUATED = (*(f"top_{k}" for k in range(1, 6)), "max_mel_cep_distortion", "max_log_f0_error", "max_phone_error_rate")
 _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "median_ms", "min_ms")
 
 
 def render_cells(results: Results) -> str:
     further = [metric for metric in METRICS if metric.column and not metric.field]
+    sides = {side.key: side for side in results.comparison or () if side.interleaved}
     lines = []
     for row in rows_of(results):
         fields = [_at(row, path) for path in _CELL.values()]
         evaluated = row.result.accuracy.metrics if row.result.accuracy else {}
         figures = [*map(evaluated.get, _EVALUATED), *map(row.result.figure, further)]
-        lines.append([results.run_id, *fields, *figures, *(_at(row, path) for path in _LATER.values())])
-    return _csv(["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further), *_LATER], lines)
+        later = [_at(row, path) for path in _LATER.values()]
+        lines.append([results.run_id, *fields, *figures, *later, *_for_an_app(row, sides.get(row.result.key))])
+    header = ["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further), *_LATER]
+    return _csv([*header, *_FOR_AN_APP, *_SETTINGS, *_OF_A_SIDE], lines)
+
+
+def _for_an_app(row: Row, side: ComparedSide | None) -> list[object]:
+    """Gives what an app needs to choose a model and its settings by the phone."""
+    settings = row.result.work.settings if row.result.work else {}
+    facts = [_at(side, name) or _at(row, path) for name, path in _FOR_AN_APP.items()]
+    return [*facts, *map(settings.get, _SETTINGS), *(_at(side, path) for path in _OF_A_SIDE.values())]
 
 
 def render_profiles(results: Results) -> str:

@@ -18,14 +18,14 @@ def for_each_device(rows: Sequence[Row]) -> list[Table]:
     for device, own in by_device(rows).items():
         runtimes = dict.fromkeys(wording.runtime(row.result.conditions) for row in own if row.result.status == "ok")
         about = ", ".join(part for part in (about_device(own), *runtimes) if part and part != device)
-        tables.append(Table(device or "", columns_for(own), [row.state for row in own], about))
+        tables.append(Table(own[0].device_title, columns_for(own), [row.state for row in own], about))
     return tables
 
 
 def for_all_devices(rows: Sequence[Row]) -> Table:
     rows = worst_first(rows)
     columns = columns_for(rows)
-    devices = [row.result.device or "" for row in rows]
+    devices = [row.device_title for row in rows]
     if any(devices):
         columns.insert(1, Column("device", devices))
     return Table("", columns, [row.state for row in rows])
@@ -33,7 +33,7 @@ def for_all_devices(rows: Sequence[Row]) -> Table:
 
 def about_device(rows: Sequence[Row]) -> str:
     """Describes the device of these cells, from the first that says anything of it."""
-    descriptions = (wording.device(row.result.conditions) for row in rows)
+    descriptions = (wording.device(row.result.conditions, beside=row.device_title) for row in rows)
     return next(filter(None, descriptions), "")
 
 

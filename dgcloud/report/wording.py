@@ -157,10 +157,19 @@ def backend(result: Result) -> str:
     return " ".join(filter(None, (stated.observed, stated.detail, stated.precision, nodes)))
 
 
-def device(conditions: Conditions) -> str:
+def device_title(device_id: str | None, name: str | None) -> str:
+    """Such as `Pixel 8 (shiba:34)`. An id that already holds the name stands alone."""
+    if not (device_id and name) or name.casefold() in device_id.casefold():
+        return device_id or ""
+    return f"{name} ({device_id})"
+
+
+def device(conditions: Conditions, beside: str = "") -> str:
+    """Describes a device, without its model where the title `beside` has named that."""
+    model = None if conditions.model and beside.startswith(f"{conditions.model} (") else conditions.model
     system = conditions.os_version and (f"Android {conditions.os_version}" if conditions.sdk else conditions.os_version)
     farm = conditions.farm != "host" and conditions.farm and f"on {conditions.farm}"
-    return ", ".join(dict.fromkeys(part for part in (conditions.model, conditions.soc, system, farm) if part))
+    return ", ".join(dict.fromkeys(part for part in (model, conditions.soc, system, farm) if part))
 
 
 def runtime(conditions: Conditions) -> str:

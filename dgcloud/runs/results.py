@@ -7,6 +7,7 @@ from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Target
 from dgcloud.runs.result_of import Try, is_whole, result_of, unmeasured
 from dgcloud.runs.run import Run
+from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.devices import Device
 from dgcloud.schema.exit_codes import INFRASTRUCTURE
 from dgcloud.schema.results import Conditions, Problem, Result, Results
@@ -19,9 +20,18 @@ def assemble(run: Run, reader: JobLogReader, stalled: Mapping[int, str]) -> Resu
     results = upgrade(_Assembly(run.journal, reader, stalled).results(), run.folder / PLANS_FOLDER)
     if run.journal.selection.purpose.ranks_sides:
         results.comparison = ranked_sides(results.results, run.journal.sides, run.journal.floors)
+        _describe_sides(results.comparison, run.journal)
     if run.journal.gate:
         results.gate = pending_verdict(results)
     return results
+
+
+def _describe_sides(sides: Sequence[ComparedSide], journal: Journal) -> None:
+    """Takes from the catalogue what a phone did not say of itself."""
+    devices = {device.id: device for target in journal.targets for device in target.devices}
+    for side in sides:
+        if device := devices.get(side.device or ""):
+            side.chip, side.ram_bytes = side.chip or device.chip, side.ram_bytes or device.ram_bytes
 
 
 class _Assembly:
@@ -105,6 +115,9 @@ class _Assembly:
         for model, scenario in self._journal.order:
             if sets := self._journal.sets_of(model, target, device):
                 results.append(by_name[model, scenario].model_copy(update={"device_sets": sets}))
+        for result in results:  # A log that fits no device is filed under an alias.
+            if result.device == device.id and device.name != device.id and target.farm != "host":
+                result.device_name = device.name
         return results
 
     def _tries(

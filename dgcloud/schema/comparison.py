@@ -3,10 +3,11 @@
 from typing import Literal
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.cells import Status
+from dgcloud.schema.cells import CellKey, Status
 from dgcloud.schema.contrast import (
     Agreement,
 )
+from dgcloud.schema.verdict import BudgetUse
 
 OutputFault = Literal["wrong", "collapsed", "infinite", "inaccurate", "differs"]
 
@@ -23,8 +24,19 @@ class ComparedSide(Document):
     """One side of a comparison, on one device."""
 
     device: str | None = None
+    device_name: str | None = None
+    """What people call it, such as `Pixel 8`."""
+    chip: str | None = None
+    ram_bytes: int | None = None
     model: str
+    cell_model: str | None = None
+    """The `model` of its entry in `results`, which also tells libraries and sizes apart."""
     scenario: str | None = None
+    backend: str | None = None
+    """The one that the scenario asks for."""
+    num_threads: int | None = None
+    """Null for the runtime's own choice."""
+    allow_fp16: bool | None = None
     runtime: str | None = None
     library: str | None = None
     """A version, or the name of an AAR."""
@@ -62,6 +74,24 @@ class ComparedSide(Document):
     """It is one of several sides, none of which is clearly beaten, though they may differ by much."""
     note: str | None = None
     """Why a figure is lacking, or what else to know before trusting one."""
+    recommended: bool = False
+    """It is the fastest of the `eligible` sides on its device."""
+    eligible: bool = False
+    """It was seen to meet every floor and budget."""
+    why_not: str | None = None
+    """Why it is not recommended."""
+    as_fast: bool = False
+    """It is eligible, and the recommended side does not clearly beat it."""
+    lost: bool = False
+    """It is not ranked, or an eligible side is far faster. No confirming job is paid for it."""
+    accuracy_checked: bool | None = None
+    """For an eligible side other than the reference. False if it has other weights, and no labels or floor."""
+    budgets: list[BudgetUse] = []
+    """By its figures when it was measured alone."""
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(self.cell_model or self.model, self.scenario, self.device)
 
     @property
     def is_ranked(self) -> bool:

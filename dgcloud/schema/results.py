@@ -176,6 +176,8 @@ class Result(Cell):
     per_inference: Amounts | None = None
     caveats: list[str] = []
     """What to know before trusting its figures. They fail nothing."""
+    device_name: str | None = None
+    """What the farm's catalogue calls the device, such as `Pixel 8`."""
     device_sets: list[str] = []
     """The sets of its run that have both its device and its model. It is held to the `gate` of each."""
 
@@ -230,6 +232,11 @@ class Result(Cell):
         if value is None or not math.isfinite(value):
             return None
         return float(value / metric.field_per_unit)
+
+    @property
+    def known_device_name(self) -> str | None:
+        """What people call the device: the catalogue's name, or else a phone's own."""
+        return self.device_name or (self.conditions.model if self.conditions.sdk else None)
 
     @property
     def first_load_ms(self) -> float | None:

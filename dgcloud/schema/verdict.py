@@ -51,6 +51,17 @@ class Change(Document):
     """The two sides are identical, so nothing was interleaved and the change is zero."""
 
 
+class BudgetUse(Document):
+    """A figure beside its budget."""
+
+    key: str
+    """Such as `max_median_ms`."""
+    bound: float
+    value: float
+    margin_percent: float
+    """What is left, as a share of the bound. Negative where the budget is broken."""
+
+
 class Check(Document):
     name: str
     """Such as `latency`, `memory_growth`, `accuracy`, `backend` or `measured`."""
@@ -58,6 +69,7 @@ class Check(Document):
     message: str
     accepted: bool = False
     """It passes only because the model was accepted."""
+    budget: BudgetUse | None = None
     failure: Novelty | None = None
     """Null for a pass."""
     since: RunMark | None = None

@@ -279,6 +279,7 @@ OPERATOR = "name op_type provider count total_ns median_ns min_ns"
 PLACE = "position subgraph node input output"
 SHOWN = [
     ["variant", "error", "expected_ms", "no_profile_reason", "source", "caveats"],
+    ["device_name"],
     ["device_sets"],  # They only choose the settings, as tests/runs/test_tiers.py shows.
     under("latency_ms", "count max stddev"),
     under("accuracy", "max_abs_error mse reference enforced problem"),

@@ -181,5 +181,5 @@ def test_a_doubt_in_a_failed_cell_is_not_called_a_failure():
     cell = samples.measured("net", "cpu", "phone", slower=1.3)
     cell.pairs[0].baseline_size_bytes = 1_000_000
     text = " ".join(drawn(samples.judged([cell]), 200).split())
-    assert "FAIL: net / cpu on phone: Model size" in text
-    assert "inconclusive: net / cpu on phone: +" in text
+    assert "FAIL: net / cpu on Pixel 8 (phone): Model size" in text
+    assert "inconclusive: net / cpu on Pixel 8 (phone): +" in text

@@ -1,12 +1,15 @@
 import pytest
 
 from dgcloud.report import html
+from dgcloud.schema.comparison import ComparedSide
+from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.results import Result
 from dgcloud.schema.trends import Trend, TrendPoint
 from tests.report import samples
 from tests.report.browser import chromium
 
 PHONE, DESKTOP = {"width": 375, "height": 700}, {"width": 1280, "height": 800}
+LANGUAGE_MODEL = {"time_to_first_token_ms": 321, "prefill_tokens_per_sec": 400, "decode_tokens_per_sec": 25}
 
 # WCAG's contrast ratio for the worst text on the page, against the nearest opaque background.
 WORST_CONTRAST = """() => {
@@ -85,3 +88,48 @@ def test_names_stay_text(show):
     assert page.locator("img, script").count() == 0
     assert name in page.inner_text(".findings")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+OUT_OF_SIGHT = """() => [...document.querySelectorAll("td, svg text")].filter(e => {
+  const box = e.getBoundingClientRect();
+  return box.width > 0 && (box.right > innerWidth || box.left < 0 || box.height < 9);
+}).map(e => e.textContent)"""
+
+
+@pytest.mark.parametrize("metrics", [{}, LANGUAGE_MODEL], ids=["a classifier", "a language model"])
+def test_a_comparison_shows_all_its_figures_at_every_width(show, metrics):
+    figures = {"load_ms": 1234.5, "peak_memory_mb": 345.6, "model_size_mb": 91.7, "metrics": metrics}
+    agreement = Agreement(samples=500, snr_db=21.5, cosine=0.9987, top1=0.974)
+    sides = [
+        ComparedSide(
+            **figures,
+            device="shiba:34",
+            device_name="Pixel 8",
+            chip="Tensor G3",
+            ram_bytes=8 * 10**9,
+            model=f"face_detection_full_range_sparse_{place}",
+            scenario="xnnpack_4threads",
+            runtime="litert",
+            library="2.4.1",
+            status="ok",
+            median_ms=10.0 * 3**place,
+            change_percent=200.0 * place,
+            low_percent=190.0 * place,
+            high_percent=210.0 * place,
+            top1_accuracy=0.712,
+            scored_samples=1000,
+            agreement=agreement,
+            fastest=place == 0,
+            recommended=place == 0,
+        )
+        for place in range(3)
+    ]
+    results = samples.grid(3, 1, 1).model_copy(update={"comparison": sides, "gate": None})
+    for result in results.results:
+        result.device = "shiba:34"
+    page = show(results)
+    for width in (390, 660, 940, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(OUT_OF_SIGHT) == [], width
+        assert page.locator("td:visible", has_text="0.9987").count() == 3
+        assert page.locator(".plot svg:visible").count() == 1

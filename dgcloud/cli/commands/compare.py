@@ -40,7 +40,7 @@ def compare(
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Compare speed, memory and outputs, and name the fastest.
+    """Compare speed, memory and outputs, and say what to ship on each device.
 
     Each combination of model, library and scenario is a side. On each device, every side is timed in turns with the
     first. Given two stored runs, it measures nothing and shows them side by side.

@@ -43,7 +43,7 @@ def agreement(evidence: Evidence) -> Iterator[Finding]:
     measured = cell.pair.agreement
     stated = wording.agreement(measured)
     contrast = cell.match.contrast if cell.match else None
-    if contrast is None or cell.pair.is_self or _has_threshold(evidence.settings):
+    if contrast is None or cell.pair.is_self or has_threshold(evidence.settings):
         yield Finding("pass", stated)
     elif contrast.weights in ("trained", "unread"):
         finding = _judge_retrained(cell, measured, contrast)
@@ -107,7 +107,7 @@ def _judge_text(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("inconclusive", message + weights, remedy="Check its quality in another way.")
 
 
-def _has_threshold(settings: GateSettings) -> bool:
+def has_threshold(settings: GateSettings) -> bool:
     return any(getattr(settings, spec.key) is not None for spec in AGREEMENT_FIGURES)
 
 

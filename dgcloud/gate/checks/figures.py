@@ -12,6 +12,7 @@ from dgcloud.gate.statistics import robust_sd
 from dgcloud.schema.metrics import MEDIAN, MODEL_SIZE, Growth, Metric
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
+from dgcloud.schema.verdict import BudgetUse
 
 _SCATTER_SDS = 4
 
@@ -31,6 +32,9 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     )
     finding = Finding.of(message, failed=is_broken)
     finding.row = metric.row
+    spare = bound - value if metric.better == "lower" else value - bound
+    margin_percent = 100 * spare / (abs(bound) or metric.span or 1)
+    finding.budget = BudgetUse(key=str(metric.budget), bound=bound, value=value, margin_percent=margin_percent)
     yield finding
 
 

@@ -8,7 +8,7 @@ from typing import Self
 from dgcloud.gate.baselines import Baseline, Baselines
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
-from dgcloud.schema.verdict import Change, Outcome
+from dgcloud.schema.verdict import BudgetUse, Change, Outcome
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Finding:
     remedy: str = ""
     """What would settle it."""
     change: Change | None = None
+    budget: BudgetUse | None = None
     more_jobs: int = 0
     is_suspected: bool = False
     """It is inconclusive, and more than noise or too few runs may be the cause."""

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report.charts import Label
 from dgcloud.schema.comparison import ComparedSide
 
-WIDTH = 720
-LEFT, RIGHT = 96.0, 700.0
+WIDTH, NARROW_WIDTH = 720, 360
+LEFT, _RIGHT_MARGIN = 96.0, 20.0
 _LANE_HEIGHT = 44.0
 _SCALE_HEIGHT = 190.0
 _LABEL_WIDTH, _LABEL_HEIGHT = 16, 13
-_MOST_TICKS = 7
+_MOST_TICKS, _MOST_NARROW_TICKS = 7, 5
 _LEAST_MS = 1e-6
 """A logarithmic axis has no zero."""
 
@@ -40,21 +40,33 @@ class Plot:
     axes: str
     labels: list[Label]
     points: list[Point]
+    narrow: "Plot | None" = None
+    """The same for a phone's screen, where this one's text would be too small."""
 
 
 def plot(sides: Sequence[ComparedSide], names: Sequence[str], tones: Sequence[str], conclusion: str) -> Plot | None:
+    wide, narrow = (_plot(sides, names, tones, conclusion, width) for width in (WIDTH, NARROW_WIDTH))
+    return replace(wide, narrow=narrow) if wide else None
+
+
+def _plot(
+    sides: Sequence[ComparedSide], names: Sequence[str], tones: Sequence[str], conclusion: str, width: int
+) -> Plot | None:
+    right = width - _RIGHT_MARGIN
     timed = [(place, side, side.median_ms) for place, side in enumerate(sides) if side.median_ms]
     if len(timed) < 2 or not sides[0].interleaved:
         return None
     spans_ms = [_span_ms(side, median_ms) for _, side, median_ms in timed]
-    x, time_ticks = _time_axis(min(low for low, _ in spans_ms), max(high for _, high in spans_ms))
+    x, time_ticks = _time_axis(min(low for low, _ in spans_ms), max(high for _, high in spans_ms), right)
+    if width < WIDTH and len(time_ticks) > _MOST_NARROW_TICKS:
+        time_ticks = time_ticks[:: math.ceil(len(time_ticks) / _MOST_NARROW_TICKS)]
     y, rows, bottom = _agreement_axis([_snr_db(side) for _, side, _ in timed])
 
     places = [(x(median_ms), y(_snr_db(side))) for _, side, median_ms in timed]
     taken = list(places)
     points = []
     for (place, side, _), at, (low_ms, high_ms) in zip(timed, places, spans_ms, strict=True):
-        label_x, label_y = _free_spot(at, taken, bottom)
+        label_x, label_y = _free_spot(at, taken, width, bottom)
         taken.append((label_x, label_y))
         name = ": ".join(filter(None, (names[place], side.output_fault)))
         style = f"{tones[place]} reference" if side.reference else tones[place]
@@ -62,9 +74,9 @@ def plot(sides: Sequence[ComparedSide], names: Sequence[str], tones: Sequence[st
 
     labels = [Label(x(tick), bottom + 16, f"{tick:g}") for tick in time_ticks]
     labels += [Label(LEFT - 8, level + 4, text, "end") for level, text in rows]
-    labels.append(Label((LEFT + RIGHT) / 2, bottom + 34, "median time, ms"))
-    grid = [f"M{x(tick)} 0V{bottom}" for tick in time_ticks] + [f"M{LEFT} {level}H{RIGHT}" for level, _ in rows]
-    return Plot(conclusion, WIDTH, bottom + 42, "".join(grid), f"M{LEFT} 0V{bottom}H{RIGHT}", labels, points)
+    labels.append(Label((LEFT + right) / 2, bottom + 34, "median time, ms"))
+    grid = [f"M{x(tick)} 0V{bottom}" for tick in time_ticks] + [f"M{LEFT} {level}H{right}" for level, _ in rows]
+    return Plot(conclusion, width, bottom + 42, "".join(grid), f"M{LEFT} 0V{bottom}H{right}", labels, points)
 
 
 def _snr_db(side: ComparedSide) -> float | None:
@@ -82,13 +94,13 @@ def _span_ms(side: ComparedSide, median_ms: float) -> tuple[float, float]:
     return low_ms, reference_ms * (1 + side.high_percent / 100)
 
 
-def _time_axis(low_ms: float, high_ms: float) -> tuple[Callable[[float], float], list[float]]:
+def _time_axis(low_ms: float, high_ms: float, right: float) -> tuple[Callable[[float], float], list[float]]:
     """Logarithmic, so that equal ratios are equal distances."""
     padding = max(0.08 * math.log(high_ms / low_ms), 0.05)
     low, high = math.log(low_ms) - padding, math.log(high_ms) + padding
 
     def x(time_ms: float) -> float:
-        return round(LEFT + (math.log(time_ms) - low) / (high - low) * (RIGHT - LEFT), 1)
+        return round(LEFT + (math.log(time_ms) - low) / (high - low) * (right - LEFT), 1)
 
     if high - low < math.log(8):
         return x, _round_numbers(math.exp(low), math.exp(high))
@@ -130,7 +142,9 @@ def _round_numbers(low: float, high: float) -> list[float]:
     return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
-def _free_spot(at: tuple[float, float], taken: Sequence[tuple[float, float]], bottom: float) -> tuple[float, float]:
+def _free_spot(
+    at: tuple[float, float], taken: Sequence[tuple[float, float]], width: int, bottom: float
+) -> tuple[float, float]:
     """For a point's number: the nearest place that covers no point and no other number."""
     steps = [(across, down) for across in range(-6, 7) for down in range(-3, 4) if down]
     steps.sort(key=lambda step: (abs(step[0]) + 1.2 * abs(step[1]), step[1] > 0))
@@ -138,7 +152,7 @@ def _free_spot(at: tuple[float, float], taken: Sequence[tuple[float, float]], bo
         (round(at[0] + across * (_LABEL_WIDTH + 1), 1), at[1] + down * (_LABEL_HEIGHT + 1)) for across, down in steps
     ]
     for x, y in spots:
-        inside = LEFT + _LABEL_WIDTH / 2 < x < WIDTH - _LABEL_WIDTH / 2 and _LABEL_HEIGHT / 2 < y < bottom - 6
+        inside = LEFT + _LABEL_WIDTH / 2 < x < width - _LABEL_WIDTH / 2 and _LABEL_HEIGHT / 2 < y < bottom - 6
         if inside and all(abs(x - other[0]) >= _LABEL_WIDTH or abs(y - other[1]) >= _LABEL_HEIGHT for other in taken):
             return x, y
     return spots[0]

@@ -7,6 +7,8 @@ from dgcloud.gate.ranking import input_changes
 from dgcloud.gate.wording import figure, some
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report import wording
+from dgcloud.report.comparison import shipping
+from dgcloud.report.comparison.names import heading_of, library_of, names_of
 from dgcloud.report.comparison.plot import plot
 from dgcloud.report.rows import Row
 from dgcloud.report.sections import Charts, Column, Section, Table, Title, Tone
@@ -35,11 +37,13 @@ def title(results: Results) -> Title:
     return Title(tone, headline, wording.summary(results))
 
 
+def what_to_ship(results: Results) -> Table | None:
+    return shipping.table(list(_groups(results).values()))
+
+
 def sections(results: Results, rows: Sequence[Row], *, with_charts: bool) -> Sequence[Section]:
     """Gives a table for each device, and in a sweep for each size."""
-    groups: dict[tuple[str | None, str], list[ComparedSide]] = defaultdict(list)
-    for side in results.comparison or ():
-        groups[side.device, sizes_text(side.sizes or {})].append(side)
+    groups = _groups(results)
     body: list[Section] = []
     if with_charts:
         body.append(Charts(HEADING, against_size(_swept_points(list(groups.values())))))
@@ -47,9 +51,9 @@ def sections(results: Results, rows: Sequence[Row], *, with_charts: bool) -> Seq
         own = [row for row in rows if row.result.device == device]
         if sizes:
             own = [row for row in own if row.result.sweep and row.result.sweep.sizes == sides[0].sizes]
-        table = _table(", ".join(filter(None, (device, sizes))) or "Unknown device", sides, own)
+        table = _table(heading_of(sides[0]), sides, own)
         body.append(table)
-        if with_charts and (drawn := plot(sides, _names(sides), table.tones, table.conclusion)):
+        if with_charts and (drawn := plot(sides, names_of(sides), table.tones, table.conclusion)):
             body.append(drawn)
     return body
 
@@ -58,26 +62,35 @@ def is_interleaved(results: Results) -> bool:
     return all(side.interleaved for side in results.comparison or ())
 
 
+def _groups(results: Results) -> dict[tuple[str | None, str], list[ComparedSide]]:
+    groups: dict[tuple[str | None, str], list[ComparedSide]] = defaultdict(list)
+    for side in results.comparison or ():
+        groups[side.device, sizes_text(side.sizes or {})].append(side)
+    return groups
+
+
 def _swept_points(groups: Sequence[Sequence[ComparedSide]]) -> list[Point]:
-    names = _names(groups[0])  # In a sweep, every group has the same sides.
     points = []
     for sides in groups:
         if not sides[0].sizes:
             continue
-        for side, name in zip(sides, names, strict=True):
+        for side, name in zip(sides, names_of(sides), strict=True):
             first_token_ms = side.metrics.get(FIRST_TOKEN.name)
-            points.append(Point(side.device or "", name, side.sizes or {}, side.median_ms, first_token_ms))
+            device = wording.device_title(side.device, side.device_name)
+            points.append(Point(device, name, side.sizes or {}, side.median_ms, first_token_ms))
     return points
 
 
 def _table(heading: str, sides: Sequence[ComparedSide], rows: Sequence[Row]) -> Table:
-    names = _names(sides)
+    names = names_of(sides)
+    told_above = shipping.explained(sides)
     shared: dict[str, list[str]] = defaultdict(list)
     for place, (side, name) in enumerate(zip(sides, names, strict=True)):
         # An interleaved side has the result at the same place.
         own = _cell_notes(rows[place]) if side.interleaved else ()
-        for note in dict.fromkeys(filter(None, (side.note, *own))):
-            shared[note].append(name)
+        for note in dict.fromkeys(filter(None, (side.note, _obstacle(side), *own))):
+            if not (place in told_above and note == side.why_not):
+                shared[note].append(name)
     notes = [note if len(who) == len(sides) > 1 else f"{some(who)}: {note}" for note, who in shared.items()]
     if sides[0].interleaved:  # A generation's parts follow the sides' own rows.
         notes += [f"{row.case}: {reason}" for row in rows[len(sides) :] for reason in row.reasons]
@@ -87,14 +100,9 @@ def _table(heading: str, sides: Sequence[ComparedSide], rows: Sequence[Row]) -> 
     )
 
 
-def _names(sides: Sequence[ComparedSide]) -> list[str]:
-    """Names each side by what sets it apart from the others."""
-    parts = [[side.model, side.scenario or "", _library(side), side.run or ""] for side in sides]
-    telling = [place for place, values in enumerate(zip(*parts, strict=True)) if len(set(values)) > 1] or [0]
-    names = [" / ".join(filter(None, (own[place] for place in telling))) for own in parts]
-    if len(set(names)) == len(names):
-        return names
-    return [f"{name} (side {number})" for number, name in enumerate(names, 1)]
+def _obstacle(side: ComparedSide) -> str | None:
+    """Why a side may not ship, where its row would not show that."""
+    return side.why_not if side.status == "ok" and side.is_ranked and not side.eligible else None
 
 
 def _conclusion(sides: Sequence[ComparedSide], names: Sequence[str]) -> str:
@@ -138,10 +146,6 @@ def _cell_notes(row: Row) -> Iterator[str]:
         yield "Its outputs were compared on one sample. A `dataset` of real ones would say more."
 
 
-def _library(side: ComparedSide) -> str:
-    return " ".join(filter(None, (side.runtime, side.library)))
-
-
 def _change(side: ComparedSide) -> str:
     if side.reference and side.status == "ok":
         return "reference"
@@ -174,7 +178,10 @@ def _agreement(side: ComparedSide, shown: AgreementFigure) -> str:
 def _tone(side: ComparedSide) -> Tone:
     if not side.is_ranked:
         return "regression"
-    return "pass" if side.fastest or side.tied else "measured"
+    if _obstacle(side):
+        return "inconclusive"
+    is_best = side.recommended or (side.why_not is None and (side.fastest or side.tied))  # An earlier release's.
+    return "pass" if is_best else "measured"
 
 
 def _result(side: ComparedSide) -> str:
@@ -182,11 +189,9 @@ def _result(side: ComparedSide) -> str:
         return side.status
     if not side.is_ranked:
         return _flaw(side).upper()
-    if side.too_noisy:
-        return "too noisy"
-    if side.tied:
-        return "tie"
-    return "fastest" if side.fastest else ""
+    words = {"too noisy": side.too_noisy, "tie": side.tied, "fastest": side.fastest}
+    words |= {"ship": side.recommended, "unproven": _obstacle(side) is not None}
+    return ", ".join(word for word, applies in words.items() if applies)
 
 
 def _flaw(side: ComparedSide) -> str:
@@ -203,7 +208,7 @@ def _columns(sides: Sequence[ComparedSide]) -> list[Column]:
     columns = [
         _name_column("model", [side.model for side in sides], rank_if_shared=6),
         _name_column("scenario", [side.scenario or "" for side in sides], rank_if_shared=7),
-        _name_column("library", [_library(side) for side in sides], rank_if_shared=8),
+        _name_column("library", [library_of(side) for side in sides], rank_if_shared=8),
         Column("run", [side.run or "" for side in sides]),
         Column("result", [_result(side) for side in sides], "phrase"),
         Column("median ms", [figure(side.median_ms) for side in sides], "figure"),
