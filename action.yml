@@ -21,7 +21,7 @@ inputs:
     description: Host runtimes to install beside those that the models need, such as `litert,torch`; or `none`.
     default: ""
   history:
-    description: Whether to keep runs in the Actions cache - `save`, `read` or `none`.
+    description: Whether to keep runs in the Actions cache, and in the shared history if one is set - `save`, `read` or `none`.
     default: save
   history-name:
     description: Sets apart the histories of jobs that have the same devices and matrix values.

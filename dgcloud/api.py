@@ -21,7 +21,7 @@ from dgcloud import disk
 from dgcloud.clock import Clock
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
 from dgcloud.progress import Progress
-from dgcloud.runs import control, gating, reporting, side_by_side
+from dgcloud.runs import control, gating, reporting, sharing, side_by_side
 from dgcloud.runs import submit as submitting
 from dgcloud.runs.accepting import accept_models
 from dgcloud.runs.bisecting import bisector
@@ -153,7 +153,7 @@ def cancel(run: str | None = None, *, project: StrPath = ".") -> RunStatus:
 @_public
 def load(run: str | None = None, *, project: StrPath = ".") -> Results:
     """A stored run, by default the latest."""
-    return Store.at(Path(project)).load(run)
+    return sharing.load_run(Store.at(Path(project)), run)
 
 
 @_public

@@ -12,7 +12,7 @@ import platformdirs
 import pytest
 
 from tests import needs
-from tests.rehearsal.buckets import bucket, gcs, s3, s3_server  # noqa: F401 - fixtures
+from tests.rehearsal.buckets import any_store, bucket, gcs, s3, s3_server, shared_folder  # noqa: F401 - fixtures
 from tests.repository import Repository
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -14,14 +14,19 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
+from dgcloud import atomic
 from dgcloud.apk.signing.signer import signer_folder
 from dgcloud.apk.toolchain.jdk import NEWEST_KNOWN_MAJOR, find_jdk
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS
 from dgcloud.errors import DgcloudError, ExitCode, UsageError
 from dgcloud.farms.registry import spec_of
+from dgcloud.progress import Progress
+from dgcloud.runs import shared_store, sharing
 from dgcloud.runtimes import RUNTIMES
+from dgcloud.schema.settings import SharedStore
+from dgcloud.store.project import Project
 from dgcloud.store.runs import LOGS_FOLDER, RESULTS_FILE, Store
 from dgcloud.version import VERSION
 
@@ -33,8 +38,6 @@ REPORTS = ("report.html", "report.md", "junit.xml", "results.csv")
 BUCKET_EXTRAS = {"s3": "s3", "gs": "gcs"}
 # With one of these, `submit` exits 0 and has measured nothing.
 IDLE_FLAGS = ("--dry-run", "--detach", "--help")
-# Events for which a workflow may check out a pull request's files.
-PULL_REQUEST_EVENTS = ("pull_request", "merge_group", "issue_comment", "workflow_run")
 
 
 def prepare() -> int:
@@ -44,6 +47,9 @@ def prepare() -> int:
     farm_extras = {extra.name for farm in farms if (extra := spec_of(farm).extra)}
     if farm_extras:
         pip_install(farm_extras, check=True)
+    shared = history_store()
+    if shared and (extra_name := BUCKET_EXTRAS.get(shared.address.partition("://")[0])):
+        pip_install({extra_name}, check=True)
 
     set_output("has-jdk", json.dumps(has_jdk()))
     set_output("harness-prefix", f"dgcloud-harness-{os.environ['RUNNER_OS']}-{harness_hash()}-")
@@ -64,7 +70,7 @@ def measure() -> int:
     if own_jdk := os.environ["OWN_JDK"]:
         os.environ["JAVA_HOME"] = own_jdk  # For this step alone.
     store = Store.at()
-    earlier_runs_file().write_text(json.dumps(store.run_ids()), encoding="utf-8")
+    earlier_runs_file().write_text(json.dumps(store.own_run_ids()), encoding="utf-8")
     reports = Path(os.environ["RUNNER_TEMP"], "dgcloud-reports")
     shutil.rmtree(reports, ignore_errors=True)
     reports.mkdir()
@@ -74,6 +80,7 @@ def measure() -> int:
         print(f"error: {error}")
         code: int = error.exit_code
     else:
+        share_cached_runs(store)
         with (reports / RESULTS_FILE).open("wb") as printed:
             code = dgcloud("submit", "--json", *arguments, stdout=printed)
 
@@ -148,16 +155,42 @@ def arguments_in(line: str) -> list[str]:
         raise UsageError(f"`arguments` has an open quote in: {line}", "Close it.") from error
 
 
-def suite_needs() -> tuple[list[str], list[str]]:
-    """The runtimes and the farms. Empty for bad input, which `measure` then reports."""
+def submit_flags() -> dict[str, Any]:
     import typer
 
     from dgcloud.cli.commands.submit import app
+
+    return typer.main.get_command(app).make_context("submit", submit_arguments(), resilient_parsing=True).params
+
+
+def history_store() -> SharedStore | None:
+    """None for bad input too, which `submit` then reports."""
+    from dgcloud.suite.config.reading import config_path
+
+    try:
+        flags = submit_flags()
+        project = Project.of(Store.at(), config_path(flags.get("config"), Path.cwd()))
+        return shared_store.shared_store(project, os.environ, Progress(), flags.get("against"))
+    except DgcloudError:
+        return None
+
+
+def share_cached_runs(store: Store) -> None:
+    """Sends the runs from before there was a shared history. Only once, so that a run deleted there stays deleted."""
+    done, shared = store.shared_folder / "cached-runs-sent", history_store()
+    if done.exists() or shared is None or shared.access != "write":
+        return
+    config = submit_flags().get("config")
+    if not store.own_run_ids() or dgcloud("share", *([f"--config={config}"] if config else [])) == ExitCode.OK:
+        atomic.write(done, "")
+
+
+def suite_needs() -> tuple[list[str], list[str]]:
+    """The runtimes and the farms. Empty for bad input, which `measure` then reports."""
     from dgcloud.suite.loading import SuiteRequest, load_suite
 
     try:
-        command = typer.main.get_command(app)
-        flags = command.make_context("submit", submit_arguments(), resilient_parsing=True).params
+        flags = submit_flags()
         request = SuiteRequest(
             cwd=Path.cwd(),
             models=flags.get("models") or (),
@@ -270,7 +303,7 @@ def own_runs(store: Store) -> list[str]:
     if not earlier_runs_file().exists():
         return []
     earlier = set(json.loads(earlier_runs_file().read_bytes()))
-    return [run_id for run_id in store.run_ids() if run_id not in earlier]
+    return [run_id for run_id in store.own_run_ids() if run_id not in earlier]
 
 
 def set_output(name: str, value: str) -> None:
@@ -298,10 +331,16 @@ def workflow_commands_stopped() -> Iterator[None]:
 def main(step: str) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    if os.environ.get("GITHUB_EVENT_NAME", "").startswith(PULL_REQUEST_EVENTS):
+    if os.environ.get("GITHUB_EVENT_NAME", "").startswith(shared_store.PULL_REQUEST_EVENTS):
         os.environ["DGCLOUD_CONFINE_TO"] = os.environ.get("DGCLOUD_CONFINE_TO") or os.environ["GITHUB_WORKSPACE"]
+    if os.environ.get("HISTORY") == "none":
+        os.environ[shared_store.VARIABLE] = "none"
+    if os.environ.get("HISTORY") == "read":
+        os.environ[shared_store.READ_ONLY_VARIABLE] = "1"
     with workflow_commands_stopped():
         code = {"prepare": prepare, "measure": measure, "cancel": cancel}[step]()
+    if step == "measure" and any(sharing.is_unsent(Store.at(), run_id) for run_id in own_runs(Store.at())):
+        print("::warning title=dgcloud::The run was not sent to the shared history. The next run will try again.")
     if code == ExitCode.INCONCLUSIVE and os.environ["ALLOW_INCONCLUSIVE"] == "true":
         print("::warning title=dgcloud::The gate is inconclusive.")
         return ExitCode.OK

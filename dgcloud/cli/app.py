@@ -11,7 +11,7 @@ from dgcloud.version import VERSION
 
 COMMANDS = (
     "init", "submit", "compare", "bisect", "status", "resume", "cancel", "build", "extract", "gate", "accept",
-    "baseline", "report", "history", "prune", "devices", "hash", "auth", "keystore", "doctor",
+    "baseline", "report", "history", "share", "prune", "devices", "hash", "auth", "keystore", "doctor",
 )  # fmt: skip
 
 

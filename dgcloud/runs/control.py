@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dgcloud import signals
 from dgcloud.errors import DgcloudError, IncompleteError, InfrastructureError, Terminated, UsageError
 from dgcloud.progress import Progress
+from dgcloud.runs import sharing
 from dgcloud.runs.budget import take_up_raised_budget
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.follow_ups import plan_confirmations
@@ -16,8 +17,10 @@ from dgcloud.runs.journal import JobEntry
 from dgcloud.runs.results import assemble
 from dgcloud.runs.run import Run
 from dgcloud.runs.services import Farms, Services
+from dgcloud.runs.shared_store import as_allowed_now
 from dgcloud.runs.status import JobSummary, RunStatus, job_summary
 from dgcloud.schema.results import Results
+from dgcloud.schema.settings import SharedStore
 from dgcloud.schema.stored import NewerFormat
 from dgcloud.store.runs import RESULTS_FILE, Store
 
@@ -28,6 +31,12 @@ MAX_KEPT_SAMPLES = 12_000_000
 def resume(store: Store, run_id: str | None, services: Services) -> Results:
     """A finished run goes on if logs never arrived or its budget was raised. Else: its results, rebuilt if lost."""
     run = Run.open(store, run_id)
+    results = _resume(run, services)
+    send_runs(run, services)
+    return results
+
+
+def _resume(run: Run, services: Services) -> Results:
     with run.held(), closing(Farms(services, run.journal.farms)) as farms:
         journal = run.journal
         # Results are made from the logs, so making them again after `prune` would lose cells.
@@ -39,9 +48,9 @@ def resume(store: Store, run_id: str | None, services: Services) -> Results:
         driver = Driver(run, farms, services)
         take_up_raised_budget(run, driver, services.progress)
         if journal.finished:
-            return _stored_or_rebuilt(run, driver, services.progress)
+            return _stored_or_rebuilt(run, driver, services)
         with guarding_jobs(run, farms, services):
-            return finish(run, driver, services.progress)
+            return finish(run, driver, services)
 
 
 def revive(store: Store, run_id: str, services: Services) -> None:
@@ -59,7 +68,7 @@ def revive(store: Store, run_id: str, services: Services) -> None:
             run.unmark_cancelled()
 
 
-def _stored_or_rebuilt(run: Run, driver: Driver, progress: Progress) -> Results:
+def _stored_or_rebuilt(run: Run, driver: Driver, services: Services) -> Results:
     run_id = run.folder.name
     try:
         return run.store.load(run_id)
@@ -73,8 +82,8 @@ def _stored_or_rebuilt(run: Run, driver: Driver, progress: Progress) -> Results:
         raise IncompleteError(
             f"{loss} The run's logs are gone too, so it cannot be rebuilt.", "Restore it from a copy, or submit again."
         )
-    progress.notice(f"{loss} Rebuilding the run's results from its logs.")
-    return _follow_and_judge(run, driver)  # Every job is done, so no farm is asked.
+    services.progress.notice(f"{loss} Rebuilding the run's results from its logs.")
+    return _follow_and_judge(run, driver, services)  # Every job is done, so no farm is asked.
 
 
 def status(store: Store, run_id: str | None, services: Services) -> RunStatus:
@@ -128,28 +137,39 @@ def cancel(store: Store, run_id: str | None, services: Services) -> RunStatus:
     return RunStatus(run_id=journal.run_id, state="cancelled", jobs=jobs, cancel_requested=True)
 
 
-def finish(run: Run, driver: Driver, progress: Progress) -> Results:
+def finish(run: Run, driver: Driver, services: Services) -> Results:
     journal = run.journal
-    results = _follow_and_judge(run, driver)
+    results = _follow_and_judge(run, driver, services)
     while not (driver.stalled or run.cancelled) and plan_confirmations(journal, results, driver.scheduler):
         run.save()  # Before any is started, so that a later process follows these jobs and plans no others.
-        results = _follow_and_judge(run, driver)
+        results = _follow_and_judge(run, driver, services)
+    sharing.mark(run.store, journal.run_id, _shared_store(run, services) or journal.shared)
     journal.finished = not driver.stalled
     run.save()
     if journal.finished and (run.cancelled or not journal.held_back):
         run.drop_blobs()
-    _warn_of_jobs(run, journal.jobs, progress)
+    _warn_of_jobs(run, journal.jobs, services.progress)
     return results
 
 
-def _follow_and_judge(run: Run, driver: Driver) -> Results:
+def send_runs(run: Run, services: Services) -> None:
+    """Shares it, with any that were kept. Call it outside `guarding_jobs`, where Ctrl-C would cancel the run."""
+    sharing.send_kept(run.store, _shared_store(run, services), services.progress)
+
+
+def _shared_store(run: Run, services: Services) -> SharedStore | None:
+    return as_allowed_now(run.journal.shared, run.store.root.parent, services.environ)
+
+
+def _follow_and_judge(run: Run, driver: Driver, services: Services) -> Results:
     driver.follow()
     results = _thinned(assemble(run, driver.reader, driver.stalled))
     run.store.save(results)  # Before the verdict, so that nothing in the gate can lose them.
     if run.journal.gate:
         from dgcloud.runs.gating import gate_run, project_of
 
-        results.gate = gate_run(results, run.journal.gate, project_of(results, run.store))
+        reading = sharing.fetch(run.store, _shared_store(run, services), services.progress)
+        results.gate = gate_run(results, run.journal.gate, project_of(results, run.store), reading=reading)
         run.store.save(results)
     return results
 

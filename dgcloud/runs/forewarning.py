@@ -21,7 +21,7 @@ from dgcloud.store.runs import PLANS_FOLDER, Store
 def unfinished_twins(journal: Journal, farms: Farms, store: Store) -> Iterator[str]:
     """Only warns, because a script may submit the same work twice on purpose."""
     paid = {work for work in _work(journal) if farms[work[0]].traits.paid}
-    for run_id in store.run_ids() if paid else ():
+    for run_id in store.own_run_ids() if paid else ():
         # A run keeps its copies of the models until it ends, which spares reading every journal.
         plans = store.folder(run_id) / PLANS_FOLDER
         if not any(Bundle.blobs_in(plans / runtime).folder.is_dir() for runtime in journal.plans):

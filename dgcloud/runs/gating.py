@@ -12,8 +12,11 @@ from dgcloud.gate.admission import add_runs
 from dgcloud.gate.past import Past
 from dgcloud.gate.search import confirm_only_the_earliest
 from dgcloud.gate.summary import summarise
+from dgcloud.gate.unread import without_history
 from dgcloud.gate.verdict import judge
+from dgcloud.progress import Progress
 from dgcloud.runs.journal import read_journal
+from dgcloud.runs.sharing import UP_TO_DATE, Reading, catch_up, load_run
 from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
@@ -31,16 +34,29 @@ from dgcloud.suite.config.reading import config_path, load_config
 
 
 def gate_by_config(
-    results: Results, store: Store, config: Path | None, *, baselines: Sequence[str] = (), scope: Scope = EVERYTHING
+    results: Results,
+    store: Store,
+    config: Path | None,
+    *,
+    baselines: Sequence[str] = (),
+    scope: Scope = EVERYTHING,
+    progress: Progress | None = None,
 ) -> Verdict:
     """Judges `results` by today's rules: those of `config`, or else of the configuration that the run was made with."""
     project = project_of(results, store, config)
     policy = load_config(project.config if config or project.config.exists() else None, project.folder).gate_policy()
-    return gate_run(results, policy, project, baselines=baselines, scope=scope)
+    reading = UP_TO_DATE if results.purpose.chooses_sides else catch_up(project, progress or Progress(), results.run_id)
+    return gate_run(results, policy, project, baselines=baselines, scope=scope, reading=reading)
 
 
 def gate_run(
-    results: Results, policy: GatePolicy, project: Project, *, baselines: Sequence[str] = (), scope: Scope = EVERYTHING
+    results: Results,
+    policy: GatePolicy,
+    project: Project,
+    *,
+    baselines: Sequence[str] = (),
+    scope: Scope = EVERYTHING,
+    reading: Reading = UP_TO_DATE,
 ) -> Verdict:
     """Judges `results` by its own pairs, the pinned baseline, and either `baselines` or the stored runs before it."""
     if scope.narrows and results.results:
@@ -67,7 +83,13 @@ def gate_run(
     if results.run_id or not baselines:
         candidate = Stamp.of(summarise(results, ""), results.run_id)
         past = with_stored_runs(past, candidate, Summaries(store), policy)
-    return judge(in_scope, policy, past)
+    verdict = judge(in_scope, policy, replace(past, notes=[*past.notes, *reading.notes]))
+    if reading.failure and not baselines:
+        command = f"dgcloud gate {past.run_name}" if past.run_name else "dgcloud gate"
+        return without_history(
+            verdict, in_scope.results, reading.failure.cause, f"Once it can, `{command}` judges again."
+        )
+    return verdict
 
 
 def committed_past(project: Project) -> Past:
@@ -101,17 +123,17 @@ def _with_stored_work(pin: Pin, store: Store) -> Pin:
     return pin
 
 
-def load_run_or_file(store: Store, run_or_file: str | None) -> Results:
+def load_run_or_file(store: Store, run_or_file: str | None, config: Path | None = None) -> Results:
     """A run's id or the start of one, a run's folder, a results.json, or anything that `extract` reads."""
     if run_or_file is None:
-        return store.load(None)
+        return load_run(store, None, config)
     if not run_or_file:
         raise UsageError("An empty name was given for a run or file.", "Check the variable that was to hold it.")
     path = Path(run_or_file)
     if run_or_file != "-" and not os.path.lexists(path):
         if path.suffix or len(path.parts) > 1:
             raise UsageError(f"There is no file or folder {run_or_file}.", "Give a run's id, or a path to results.")
-        return store.load(run_or_file)
+        return load_run(store, run_or_file, config)
     if (path / RESULTS_FILE).is_file():
         return read_results(path / RESULTS_FILE, str(path / RESULTS_FILE))
     if (path / JOURNAL_FILE).is_file():

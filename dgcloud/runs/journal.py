@@ -16,7 +16,7 @@ from dgcloud.schema.plan import Plan, UnsupportedCase
 from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Selection
-from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
+from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings, SharedStore
 from dgcloud.schema.stored import read_stored
 
 JOURNAL_FORMAT = 1
@@ -131,6 +131,7 @@ class Journal(Document):
     floors: GatePolicy = GatePolicy()
     """What a side of a comparison must meet to win it, with or without a verdict."""
     base_rules: BaseRules | None = None
+    shared: SharedStore | None = None
     detached: bool = False
     farms: FarmSettings
     runtimes: dict[Runtime, RuntimeSettings]

@@ -53,7 +53,9 @@ def _accept_models(project: Project, runs: Sequence[RunSummary], signature: Sign
 
 def latest_runs(store: Store, wanted: int) -> list[str]:
     """The latest run, and those before it of the same model files and runtimes on the same device set."""
-    latest = summarise(store.load(None), store.find(None))
+    # Where none was made in this folder, as on a laptop that pins the nightly runs.
+    name = None if store.own_run_ids() else max(store.shared_run_ids(), default=None)
+    latest = summarise(store.load(name), store.find(name))
     run_ids = [run_id for run_id in store.run_ids() if run_id < latest.name]
     earlier = Summaries(store).newest_first(run_ids[-(wanted + SEARCHED_RUNS) :], latest.git_commit)
     chosen = [latest]

@@ -33,13 +33,13 @@ class Pruning(Document):
 def prune(store: Store, *, older_than_days: float, keep: int, now_secs: float, dry_run: bool) -> Pruning:
     """Spares the `keep` latest runs, whatever their age. Another `prune` may be removing the same files."""
     pruning = Pruning(dry_run=dry_run)
-    run_ids = store.run_ids()
+    run_ids = store.own_run_ids()
     for run_id in run_ids[: max(len(run_ids) - keep, 0)]:
         with suppress(FileNotFoundError):
             if now_secs - _began_secs(store.folder(run_id)) >= older_than_days * _SECS_PER_DAY:
                 _prune_run(store, run_id, pruning)
     if not dry_run:
-        known = set(run_ids)
+        known = set(store.run_ids())
         for summary in summaries_folder(store).glob("*.json"):
             if summary.stem not in known:
                 summary.unlink(missing_ok=True)

@@ -29,7 +29,7 @@ def conditions_of(suite: Suite, set_names: Sequence[str]) -> str:
 
 def open_rounds(store: Store) -> Iterator[Run]:
     """Yields the rounds whose search never reached its end, oldest first."""
-    for run_id in store.run_ids():
+    for run_id in store.own_run_ids():
         if not (store.folder(run_id) / _CLOSED_FILE).exists() and (run := _round(store, run_id)):
             yield run
 

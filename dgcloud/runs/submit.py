@@ -12,7 +12,7 @@ from dgcloud.gate.checks.table import bounds_set
 from dgcloud.progress import Progress
 from dgcloud.runs.budget import budget_gaps, config_name
 from dgcloud.runs.choosing import chosen_baselines, place_in_history, with_origins
-from dgcloud.runs.control import finish, guarding_jobs
+from dgcloud.runs.control import finish, guarding_jobs, send_runs
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case
 from dgcloud.runs.follow_ups import possible_confirmations
@@ -25,6 +25,8 @@ from dgcloud.runs.packaging import package
 from dgcloud.runs.run import Run
 from dgcloud.runs.schedule import Scheduler
 from dgcloud.runs.services import Farms, Services
+from dgcloud.runs.shared_store import shared_store
+from dgcloud.runs.sharing import fetch
 from dgcloud.runs.status import DryRun, RunStatus, job_summary
 from dgcloud.runs.targets import resolve_targets
 from dgcloud.runs.unchanged import without_unchanged
@@ -32,6 +34,7 @@ from dgcloud.runs.workflow import workflow_id
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results, Selection
+from dgcloud.schema.settings import SharedStore
 from dgcloud.scratch import scratch_folder
 from dgcloud.store.pin import read_pin
 from dgcloud.store.project import Project
@@ -106,14 +109,16 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
         driver.start_jobs()
         _check_started(run, driver, submission.detach)
         if submission.detach and not suite.models:
-            finish(run, driver, services.progress)
+            finish(run, driver, services)
             return RunStatus(run_id=journal.run_id, state="finished", jobs=[])
         if submission.detach:
             run.journal.detached = True
             run.save()
             jobs = [job_summary(run.journal, job) for job in run.journal.jobs]
             return RunStatus(run_id=journal.run_id, state="in_progress", jobs=jobs)
-        return finish(run, driver, services.progress)
+        results = finish(run, driver, services)
+    send_runs(run, services)
+    return results
 
 
 def dry_run(submission: Submission, services: Services) -> DryRun:
@@ -183,6 +188,7 @@ def _draw_up(
             "Give --devices only sets of phones, or adb.",
         )
     capacities = [farms.capacity(each.farm) for each in sets.values() if farms[each.farm].traits.needs_apks]
+    shared = _fetch_history(suite, project, services, dry)
     place = place_in_history(suite, store, services.clock.now_secs(), services.environ)
     suite, base = with_origins(suite, project, place, gated=gated)
     planned = services.planner(
@@ -222,6 +228,7 @@ def _draw_up(
         gate=config.gate_policy() if gated else None,
         floors=config.gate_policy() if suite.purpose.ranks_sides else GatePolicy(),
         base_rules=planned.base_rules,
+        shared=shared,
         farms=config.farms,
         runtimes=config.runtimes | planned.settings,
         budget=config.budget,
@@ -251,6 +258,20 @@ def _draw_up(
     if not dry:
         keep_models(suite, gated=gated)
     return journal, scheduler
+
+
+def _fetch_history(suite: Suite, project: Project, services: Services, dry: bool) -> SharedStore | None:
+    """A refusal stops the run while it is still free. An outage does not, because the run can be sent later."""
+    if suite.experiment or suite.request.loaded:
+        return None
+    shared = shared_store(project, services.environ, services.progress, suite.request.against)
+    reading = fetch(project.store, shared, services.progress, will_send=not dry)
+    if not dry:  # That works without credentials.
+        reading.raise_refusal()
+    reading.tell(services.progress)
+    if shared and shared.access == "pull_request":
+        services.progress.notice("This run counts as a pull request's, so it is not added to the shared history.")
+    return shared
 
 
 def _bounds(suite: Suite) -> list[str]:

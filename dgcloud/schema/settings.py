@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from dgcloud.schema.base import Section
+from dgcloud.schema.base import Document, Section
 from dgcloud.schema.marks import MEASURING, WORK
 
 Abi = Literal["arm64-v8a", "armeabi-v7a", "x86_64", "x86"]
@@ -48,3 +48,16 @@ class Deadlines(Section):
     """How long to wait for logs after a job has ended."""
     outage_secs: float = Field(120, ge=0)
     """How long the farm may fail to answer before dgcloud stops and leaves the run for `resume`."""
+
+
+class HistorySettings(Section):
+    store: str | None = Field(None, min_length=1)
+    """Where a team shares its runs: s3://BUCKET/PATH, gs://BUCKET/PATH or a folder. DGCLOUD_HISTORY overrides it."""
+
+
+class SharedStore(Document):
+    """The store that a command uses."""
+
+    address: str
+    """A bucket's, or a folder's absolute path."""
+    access: Literal["write", "read", "pull_request"]

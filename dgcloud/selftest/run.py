@@ -51,7 +51,7 @@ def store_of(project: Path, run: str | None) -> Store:
         unfinished = _unfinished(project)
         if unfinished is None:
             return users
-        return own if not users.run_ids() or users.find(None) < unfinished else users
+        return own if not users.own_run_ids() or users.find(None) < unfinished else users
     is_users, is_own = (any(run_id.startswith(run) for run_id in store.run_ids()) for store in (users, own))
     return own if is_own and not is_users else users
 

@@ -37,6 +37,15 @@ def branch_point(folder: Path) -> str | None:
     return next(filter(None, (merge_base(folder, branch, "HEAD") for branch in _DEFAULT_BRANCHES)), None)
 
 
+def default_branch(folder: Path) -> str | None:
+    return next((name for name in _DEFAULT_BRANCHES if _ask(folder, "rev-parse", "--verify", "--quiet", name)), None)
+
+
+def is_on_default_branch(folder: Path) -> bool:
+    """Whether the default branch has HEAD."""
+    return branch_point(folder) == head_commit(folder)
+
+
 def branch_name(folder: Path, environ: Mapping[str, str]) -> str | None:
     """CI checks out no branch, but names it."""
     answer = _ask(folder, "symbolic-ref", "--quiet", "--short", "HEAD")

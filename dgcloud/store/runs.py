@@ -1,4 +1,7 @@
-"""Runs as plain folders: `.dgcloud/runs/<run id>/`, with a journal, raw logs and results.json."""
+"""Runs as plain folders: `.dgcloud/runs/<run id>/`, with a journal, raw logs and results.json.
+
+Those fetched from a shared history are in `.dgcloud/shared/runs/`, and have only their results.
+"""
 
 import contextlib
 import hashlib
@@ -8,6 +11,7 @@ import platform
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from dgcloud import atomic
@@ -50,15 +54,27 @@ class Store:
     def runs_folder(self) -> Path:
         return self.root / "runs"
 
+    @cached_property
+    def shared_folder(self) -> Path:
+        return self.root / "shared"
+
+    @cached_property
+    def shared_runs_folder(self) -> Path:
+        return self.shared_folder / "runs"
+
     def folder(self, run_id: str) -> Path:
-        return self.runs_folder / run_id
+        own, shared = self.runs_folder / run_id, self.shared_runs_folder / run_id
+        return shared if not own.exists() and shared.exists() else own
 
     def run_ids(self) -> list[str]:
-        """Oldest first."""
-        if not self.runs_folder.is_dir():
-            return []
-        with os.scandir(self.runs_folder) as entries:
-            return sorted(entry.name for entry in entries if entry.is_dir() and not entry.name.startswith("."))
+        """Oldest first, with the shared ones."""
+        return sorted({*self.own_run_ids(), *self.shared_run_ids()})
+
+    def own_run_ids(self) -> list[str]:
+        return _folder_names(self.runs_folder)
+
+    def shared_run_ids(self) -> list[str]:
+        return _folder_names(self.shared_runs_folder)
 
     def has(self, run_id: str | None) -> bool:
         return run_id in self.run_ids()
@@ -69,7 +85,13 @@ class Store:
         if not known:
             raise UsageError(f"There are no runs in {self.runs_folder}.", "Start one with `dgcloud submit`.")
         if run is None or run == "latest":
-            return self._last_started(known)
+            # Never a shared run: after a submission that failed, its verdict would be taken for this folder's.
+            if own := self.own_run_ids():
+                return self._last_started(own)
+            raise UsageError(
+                "No run was made in this folder.",
+                f"Start one with `dgcloud submit`, or name a shared run. The newest is {known[-1]}.",
+            )
         matches = [run] if run in known else [run_id for run_id in known if run_id.startswith(run)]
         if len(matches) > 1:
             raise UsageError(f"{len(matches)} runs begin with '{run}'.", "Give more of the id.")
@@ -120,6 +142,13 @@ class Store:
         if not path.exists():
             raise IncompleteError(f"Run {run_id} has no results yet.", f"Finish it with `dgcloud resume {run_id}`.")
         return read_results(path, str(path))
+
+
+def _folder_names(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        return []
+    with os.scandir(folder) as entries:
+        return sorted(entry.name for entry in entries if entry.is_dir() and not entry.name.startswith("."))
 
 
 def read_results(path: Path, source: str) -> Results:

@@ -27,3 +27,5 @@ jobs:
       - uses: your-org/dgcloud@main # Where you keep dgcloud.
         with:
           devices: pixel-set # `dgcloud init --farm aws` writes it.
+        env:
+          DGCLOUD_HISTORY: ${{ vars.DGCLOUD_HISTORY }} # Such as s3://team/benchmarks. It outlasts the Actions cache.

@@ -29,6 +29,8 @@ jobs:
         uses: your-org/dgcloud@main # Where you keep dgcloud.
         with:
           devices: pixel-set
+        env:
+          DGCLOUD_HISTORY: ${{ vars.DGCLOUD_HISTORY }} # Such as gs://team/benchmarks. It outlasts the Actions cache.
       # Every night that does not pass fails the job, but only a new failure alerts. So does a night with no answer.
       - name: Alert
         if: always() && steps.gate.outputs.failure != 'none' && steps.gate.outputs.failure != 'known'

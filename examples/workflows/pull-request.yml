@@ -31,5 +31,7 @@ jobs:
         with:
           devices: pixel-set
           against: HEAD^
-          history: none
+          history: read
           comment: true
+        env:
+          DGCLOUD_HISTORY: ${{ vars.DGCLOUD_HISTORY }} # The nightly's shared history, if it has one.

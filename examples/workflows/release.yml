@@ -32,7 +32,9 @@ jobs:
           devices: pixel-set
           against: ${{ steps.last.outputs.tag }}
           history: read
-        env: # Optional: without them, a throwaway key signs the APKs.
+        env:
+          DGCLOUD_HISTORY: ${{ vars.DGCLOUD_HISTORY }} # The nightly's shared history, if it has one.
+          # Optional: without these, a throwaway key signs the APKs.
           DGCLOUD_KEYSTORE_BASE64: ${{ secrets.DGCLOUD_KEYSTORE_BASE64 }}
           DGCLOUD_KEYSTORE_PASSWORD: ${{ secrets.DGCLOUD_KEYSTORE_PASSWORD }}
 

@@ -15,7 +15,9 @@ import pytest
 import yaml
 
 from dgcloud import api
+from dgcloud.cli.main import run as run_command
 from dgcloud.runtimes import RUNTIMES
+from dgcloud.store.runs import Store
 from tests import needs
 from tests.apk.files import java_home
 from tests.models import onnx_model, tflite_model
@@ -196,6 +198,44 @@ def test_a_line_is_one_argument_or_flags_with_their_values(script, line, argumen
 def test_only_a_verdict_makes_a_failure_known(script, tmp_path, printed, failure):
     (tmp_path / "results.json").write_text(printed)
     assert script["novelty"](1, tmp_path / "results.json") == failure
+
+
+def test_it_moves_its_cache_to_a_shared_history_and_a_pull_request_only_reads_that(runner, script, monkeypatch):
+    def shared_ids():
+        return [path.name.split("_")[1] for path in sorted(runner.temp.glob("team/runs/*.json"))]
+
+    def measure(**inputs):
+        """Without the reports, each of which takes a process."""
+        with monkeypatch.context() as patch:
+            patch.chdir(runner.workspace)
+            patch.setattr(
+                os,
+                "environ",
+                os.environ | runner.environ("submit", arguments=f"model.onnx\n{QUICK}", gate="false", **inputs),
+            )
+            patch.setitem(script["main"].__globals__, "dgcloud", in_this_process)
+            assert script["main"]("measure") == 0
+        return runner.outputs["run-id"]
+
+    def in_this_process(*arguments, stdout=None):
+        return 0 if arguments[0] in ("report", "history") else run_command(list(arguments))
+
+    cached = measure()
+    runner.variables["DGCLOUD_HISTORY"] = str(runner.temp / "team")
+    first = measure()
+    assert shared_ids() == [cached, first]
+    shutil.rmtree(runner.workspace / ".dgcloud")
+    measure(history="read")
+    assert Store.at(runner.workspace).shared_run_ids() == [cached, first]
+    runner.event = "pull_request"
+    assert measure() not in (cached, first)
+    assert shared_ids() == [cached, first]
+
+
+@pytest.mark.parametrize(("store", "extra"), [("s3://team/runs", ".[s3]"), ("gs://team", ".[gcs]")])
+def test_it_installs_the_extra_of_the_shared_history(runner, prepare, store, extra):
+    (runner.workspace / "dgcloud.toml").write_text(f'[history]\nstore = "{store}"\n[[models]]\nfile = "model.onnx"')
+    assert prepare()["installed"] == [extra]
 
 
 def test_no_example_lets_an_inconclusive_run_pass():

@@ -188,6 +188,24 @@ class CloudStorage:
         return {"bucket": self.name, "name": key, "size": str(len(self.objects[key])), "generation": "1"}
 
 
+class Folder:
+    """A folder, with the same ways behind dgcloud's back."""
+
+    def __init__(self, path):
+        self.path, self.url = path, str(path)
+
+    def put(self, key, content):
+        (self.path / key).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / key).write_bytes(content)
+
+    def delete(self, key):
+        (self.path / key).unlink()
+
+    def contents(self):
+        files = filter(Path.is_file, sorted(self.path.rglob("*")))
+        return {path.relative_to(self.path).as_posix(): path.read_bytes() for path in files}
+
+
 def _error(status, message):
     return Response(status, {"error": {"code": status, "message": message}})
 
@@ -216,4 +234,14 @@ def gcs(monkeypatch):
 
 @pytest.fixture(params=["s3", "gcs"])
 def bucket(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def shared_folder(tmp_path_factory):
+    return Folder(tmp_path_factory.mktemp("drive") / "team")
+
+
+@pytest.fixture(params=["shared_folder", "s3", "gcs"])
+def any_store(request):
     return request.getfixturevalue(request.param)

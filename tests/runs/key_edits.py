@@ -266,3 +266,4 @@ HASH_KEYS += [
 ]
 """They choose the content of a `file`, and tests/addresses has their cases."""
 OTHER_KEYS = ["models.generate.head_size", "models.evaluator.threshold", "models.dataset.in_number_order"]
+OTHER_KEYS += ["history.store"]  # In test_sharing.py.

@@ -51,6 +51,8 @@ def accept(
     from dgcloud.clock import Clock
     from dgcloud.runs.accepting import signature
     from dgcloud.runs.pinning import accept_runs, latest_runs
+    from dgcloud.runs.sharing import catch_up
+    from dgcloud.store.project import Project
     from dgcloud.store.runs import Store
     from dgcloud.suite.config.paths import shown
 
@@ -59,6 +61,8 @@ def accept(
     store = Store.at()
     signed = signature(store.root.parent, reason, by, Clock().now_secs())
     with showing_progress() as progress:
+        if not runs:
+            catch_up(Project.of(store, None), progress).tell(progress)
         pin, written = accept_runs(store, runs or latest_runs(store, last or 1), signed, progress)
     _show(pin, as_json)
     if not as_json:

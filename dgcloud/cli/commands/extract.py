@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dgcloud.cli import options, output
+from dgcloud.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from dgcloud.schema.results import Results
@@ -46,12 +47,14 @@ def extract(
 
 def _save(results: "Results") -> "Results":
     from dgcloud.clock import Clock
-    from dgcloud.store.importing import save_import
+    from dgcloud.runs.sharing import save_and_send
+    from dgcloud.store.project import Project
     from dgcloud.store.runs import Store
 
     if not results.results:
         typer.echo("Nothing was saved, because there are no results.", err=True)
         return results
-    results, is_new = save_import(Store.at(), results, Clock().now_secs())
+    with showing_progress() as progress:
+        results, is_new = save_and_send(Project.of(Store.at(), None), results, Clock().now_secs(), progress)
     typer.echo(f"Saved as run {results.run_id}." if is_new else f"Run {results.run_id} is already stored.", err=True)
     return results

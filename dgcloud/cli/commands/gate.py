@@ -4,6 +4,7 @@ import typer
 from typer.core import TyperCommand
 
 from dgcloud.cli import options, output
+from dgcloud.cli.progress import showing_progress
 from dgcloud.errors import UsageError
 
 app = options.new_app()
@@ -62,11 +63,12 @@ def gate(
 
     store = Store.at()
     chosen = Scope(filter, scenarios or (), devices or ())
-    if run is None and baselines and not store.run_ids():
+    if run is None and baselines and not store.own_run_ids():
         raise UsageError(
             "There is nothing to judge: every name after --baseline is a baseline, and no run is stored.",
             "Name the candidate first: `dgcloud gate CANDIDATE --baseline BASELINE...`.",
         )
-    results = load_run_or_file(store, run)
-    verdict = gate_by_config(results, store, config, baselines=baselines or (), scope=chosen)
+    results = load_run_or_file(store, run, config)
+    with showing_progress() as progress:
+        verdict = gate_by_config(results, store, config, baselines=baselines or (), scope=chosen, progress=progress)
     output.end_with_verdict(verdict, results, as_json)

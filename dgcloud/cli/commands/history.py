@@ -28,11 +28,15 @@ def history(
       dgcloud history --filter 'classifier.*' --device shiba:34 --last 90
       dgcloud history --all --json
     """
+    from dgcloud.runs.sharing import catch_up
     from dgcloud.store.history import Scope, trends
+    from dgcloud.store.project import Project
     from dgcloud.store.runs import Store
 
     store = Store.at()
     chosen = Scope(filter, scenarios or (), devices or ())
+    with showing_progress() as progress:
+        catch_up(Project.of(store, None), progress).tell(progress)
     last_run_id = store.find(until) if until else None
     recent = trends(store, last=None if every else last, until=last_run_id, scope=chosen)
     with showing_progress() as progress:

@@ -16,7 +16,7 @@ from dgcloud.schema.base import Section
 from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, WORK
 from dgcloud.schema.plan import QualcommPowerMode
 from dgcloud.schema.policy import GateSettings
-from dgcloud.schema.settings import Budget, Deadlines, RuntimeSettings
+from dgcloud.schema.settings import Budget, Deadlines, HistorySettings, RuntimeSettings
 from dgcloud.schema.timing import PAIRED_BLOCKS, Timing, default_hang_secs
 from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.config.data_tables import (
@@ -286,6 +286,7 @@ class ConfigFile(Section):
     farms: Annotated[FarmSettings, MEASURING] = FarmSettings()
     budget: Annotated[Budget, MEASURING] = Budget()
     deadlines: Annotated[Deadlines, MEASURING] = Deadlines()
+    history: Annotated[HistorySettings, MEASURING] = HistorySettings()
     gate: Annotated[GateSettings, JUDGING] = GateSettings()
 
     @model_validator(mode="wrap")
