@@ -72,6 +72,8 @@ class SubmitOptions(TypedDict, total=False):
     timing: Mapping[str, float]
     """Keys of the `[timing]` table."""
     profile: bool
+    sustain: float
+    fps: float
     gate: bool
     baseline: StrPath
     against: str
@@ -209,6 +211,8 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
         baseline=_text("baseline", options.get("baseline")),
         aa=options.get("aa", False),
         profile=options.get("profile", False),
+        sustain_secs=options.get("sustain"),
+        fps=options.get("fps"),
         runtime=options.get("runtime"),
         timing=options.get("timing", {}),
         arrays=Arrays(

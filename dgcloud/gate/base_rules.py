@@ -77,7 +77,7 @@ def _too_few_samples(cell: CellSummary, rules: BaseRules) -> Iterator[Finding]:
     """Holds a change whose branch cut the timed loop so short that no tail or leak could show."""
     keys = rules.shortened.get(plain_name(cell.model))
     generates = cell.work is not None and cell.work.generates
-    if keys and is_measured(cell) and cell.figure(TAIL) is None and not generates:
+    if keys and is_measured(cell) and cell.figure(TAIL) is None and not (generates or cell.is_feature):
         message = f"The model changed, and with a lower {wording.some(keys)} it has too few samples to show a tail."
         yield Finding("inconclusive", message, remedy=f"The timing of {rules.revision} would settle it.")
 

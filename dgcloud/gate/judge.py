@@ -52,6 +52,8 @@ def judge_cell(cell: CellSummary, baselines: Baselines, settings: GateSettings) 
     has_figures = is_measured(cell)
     findings = []
     for check in CHECKS:
+        if cell.is_feature and check.topic == "outputs":
+            continue  # Its models' own cells answer for those.
         if has_figures or not check.needs_figures:
             for finding in check.run(evidence):
                 findings.append((check, finding))

@@ -1,6 +1,6 @@
 """The one statistical rule: what an estimated change comes to, and how many more jobs it needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 from dgcloud.gate.statistics import Estimate, to_log
@@ -90,6 +90,10 @@ class Schedule:
             is_unchanged=is_unchanged,
             is_steady=steady,
         )
+
+    def for_runs_apart(self) -> Self:
+        """For a feature. Its jobs are long, and its models have taken turns with their baselines in their own cells."""
+        return replace(self, max_jobs=JOBS_TO_BLOCK, is_backstop=True, checks_gains=False)
 
     @property
     def block_risk(self) -> float:

@@ -87,7 +87,9 @@ def _is_possible(name: str, value: float, result: Result) -> bool:
     if value > 0 or result.metric is not None:
         return True
     metric = metric_named(name)
-    return name not in (metrics.MEAN.name, metrics.MINIMUM.name) and not (metric and metric.is_latency)
+    return name not in (metrics.MEAN.name, metrics.MINIMUM.name) and not (
+        metric and metric.is_latency and not metric.span
+    )
 
 
 def _methods(result: Result) -> dict[str, str | None]:

@@ -60,6 +60,10 @@ def figure(value: float | None, digits: int = 3) -> str:
     return f"{value:,.{min(_MOST_DIGITS, max(0, decimals))}f}"
 
 
+def amount(number: str, unit: str) -> str:
+    return f"{number}%" if unit == "%" else f"{number} {unit}"
+
+
 def beside(value: float, bound: float) -> str:
     """With enough digits that a figure past its bound never reads as equal to it."""
     digits = 3

@@ -11,11 +11,12 @@ from typing import Any
 from dgcloud.errors import InfrastructureError
 from dgcloud.host import machine
 from dgcloud.host.errors import ModelError
+from dgcloud.host.features import FeatureRunner
 from dgcloud.host.measure.assignment import Assignment
-from dgcloud.host.process.child import Child
+from dgcloud.host.process.child import Child, first_to_import
 from dgcloud.host.process.watchdog import Hang
 from dgcloud.logs.framing import frame
-from dgcloud.runtimes import RUNTIMES, Runtime
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
 from dgcloud.schema.plan import Side
 from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Memory, Record, StartRecord
@@ -44,7 +45,12 @@ def execute(
             cases=[CaseName(index=case.index, model=case.model, scenario=case.scenario.name) for case in chosen],
         )
         hangs: list[tuple[Side, Hang]] = []
+        features = FeatureRunner(plan, blobs, scratch, confirming=confirming)
         for case in chosen:
+            if case.frames:
+                child.close()
+                yield from features.records(case)
+                continue
             yield BeginRecord(case=case.index)
             sides = plan.sides(case)
             if sides[0].differs_only_on_phones(sides[-1]):
@@ -57,7 +63,7 @@ def execute(
                 continue
             if plan.libraries or not child.alive:
                 child.close()
-                child = _new_child(_first_to_import(sides), scratch)
+                child = _new_child(first_to_import([side.runtime for side in reversed(sides)]), scratch)
             try:
                 yield _run_case(child, assignment, scratch)
             except Hang as hang:
@@ -108,11 +114,6 @@ def _call(child: Child, function: str, assignment: Assignment, *arguments: objec
     return child.call(
         function, assignment, child.folder, *arguments, hang_secs=timing.hang_secs + pause_secs, name=name
     )
-
-
-def _first_to_import(sides: Sequence[Side]) -> Runtime:
-    runtimes = [side.runtime for side in reversed(sides)]
-    return next((runtime for runtime in runtimes if RUNTIMES[runtime].import_first), runtimes[0])
 
 
 def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> CellRecord:

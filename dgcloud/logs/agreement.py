@@ -19,6 +19,8 @@ def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
     """The worst output of the worst job, figure by figure. None without a baseline, or if the candidate never ran."""
     if not any(job.blocks or job.output_difference for job in jobs):
         return None
+    if any(block.order == "apart" for job in jobs for block in job.blocks):
+        return None  # A feature's outputs are compared in its models' own cells.
     outputs = [output for job in jobs for output in job.output_difference]
     samples = min(1 if job.compared_steps is None else job.compared_steps for job in jobs)
     divergence = max((job.kl_divergence for job in jobs if job.kl_divergence is not None), default=None)

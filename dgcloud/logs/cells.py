@@ -5,10 +5,11 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from dgcloud.logs.features import add_feature
 from dgcloud.logs.figures import NS_PER_MS, drift_flags, latency_of, median, overlay
 from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.logs.solo_metrics import solo_metrics
-from dgcloud.schema.records import CellRecord, Compilation, Operator, PhoneState, Series, StartRecord
+from dgcloud.schema.records import CellRecord, Compilation, FeatureRecord, Operator, PhoneState, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
 from dgcloud.schema.work import Work
 
@@ -44,6 +45,10 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
         work=cell.work,
         library=cell.library,
     )
+    if cell.feature:
+        add_feature(result, cell.feature)
+        result.flags = _feature_flags(cell, cell.feature, conditions)
+        return result
     if cell.status == "unsupported" and cell.pairs and not cell.pairs.blocks:
         # With blocks, it was the runtime's log that showed a fall-back, and that does not say of which side.
         result.pairs = [cell.pairs]
@@ -154,6 +159,14 @@ def _flags(cell: CellRecord, conditions: Conditions) -> list[Flag]:
         "peak_not_reset": cell.memory is not None and cell.memory.peak_reset is False,
     }
     return [flag for flag, is_raised in raised.items() if is_raised]
+
+
+def _feature_flags(cell: CellRecord, feature: FeatureRecord, conditions: Conditions) -> list[Flag]:
+    """In a sustained run, throttling is the result. Only a start that was throttled already spoils it."""
+    flags: list[Flag] = [flag for flag in _flags(cell, conditions) if flag not in ("throttled", "capped")]
+    if feature.candidate.started_warm or feature.baseline.started_warm:
+        flags.append("warm_start")
+    return flags
 
 
 def _ceiling_fell(conditions: Conditions) -> bool:

@@ -9,7 +9,7 @@ from dgcloud.logs.delegation import DelegateLog
 from dgcloud.logs.findings import Findings
 from dgcloud.logs.framing import MARKER, Envelope, ExecutionId, Part, UnreadableRecord, parts_in, unpack
 from dgcloud.logs.lines import Line, Needles
-from dgcloud.schema.records import BeginRecord, CellRecord, Record, StartRecord
+from dgcloud.schema.records import BeginRecord, CellRecord, Record, StartRecord, WindowRecord
 
 _COPIES_KEPT = 4  # How many differing copies of one part are kept.
 _COMBINATIONS_TRIED = 256
@@ -24,6 +24,8 @@ class HarnessRun:
     execution: str
     start: StartRecord | None = None
     cells: dict[int, CellRecord] = field(default_factory=dict)
+    cut_short: dict[int, CellRecord] = field(default_factory=dict)
+    """The features that began and have no cell record, each with its curve so far."""
     begun: list[int] = field(default_factory=list)
     ended: bool = False
     damaged: list[str] = field(default_factory=list)
@@ -102,6 +104,13 @@ class RecordAssembler:
                 run.start = record
             elif isinstance(record, BeginRecord):
                 run.begun.append(record.case)
+                if record.cell:
+                    run.cut_short[record.case] = _with_windows(record.cell, records)
+            elif isinstance(record, WindowRecord):
+                continue
+            elif isinstance(record, CellRecord) and record.feature:
+                run.cells[record.case] = _with_windows(record, records)
+                run.cut_short.pop(record.case, None)
             elif isinstance(record, CellRecord):
                 delegate_log = self._delegate_logs.get((execution, sequence - 1))
                 if delegate_log:  # TFLite names its GPU API only once in a process.
@@ -111,6 +120,15 @@ class RecordAssembler:
                 run.ended = True
         run.damaged = _lost_records(execution, records, broken)
         return run
+
+
+def _with_windows(cell: CellRecord, records: dict[int, Record]) -> CellRecord:
+    cell = cell.model_copy(deep=True)
+    for _, record in sorted(records.items()):
+        if cell.feature and isinstance(record, WindowRecord) and record.case == cell.case:
+            version = cell.feature.baseline if record.is_baseline else cell.feature.candidate
+            version.windows.append(record.window)
+    return cell
 
 
 def _lost_records(execution: ExecutionId, records: dict[int, Record], broken: dict[int, str]) -> list[str]:

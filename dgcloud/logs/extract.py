@@ -209,8 +209,13 @@ def _cells(execution: HarnessRun, death: Problem | None) -> list[Result]:
         result = Result(
             model=case.model, scenario=case.scenario, device=device, status="missing", conditions=conditions_of(start)
         )
+        if case.index in execution.cut_short:
+            result = to_result(execution.cut_short[case.index], start, device)
+            result.status = "missing"
         if death and execution.begun[-1:] == [case.index]:
             result.status, result.error = "failed", death.message
+        elif result.feature and not execution.ended:
+            result.error = "The log ends during its run."
         elif case.index in execution.begun or execution.ended:
             result.error = "Its record is damaged, or not in the log."
         else:

@@ -89,12 +89,15 @@ def timeline(result: Result) -> Chart | None:
     chart.shapes.insert(0, ("hot", "".join(f"M{left} {TOP}H{right}V{BOTTOM}H{left}z" for left, right in hot)))
     chart.shapes.append(("line", "M" + "L".join(f"{x(point.end_secs)} {y(point.mean_ms)}" for point in points)))
     chart.labels += [Label(LEFT, 135, "0 s", "start"), Label(RIGHT, 135, f"{figure(points[-1].end_secs)} s", "end")]
-    known = [point.thermal_status for point in points if point.thermal_status is not None]
-    if hot:
-        chart.caption = f"Hatched while throttled; the worst thermal status was {THERMAL_NAMES[min(max(known), 6)]}."
-    else:
-        chart.caption = "Thermal status: none throughout." if known else "The thermal status is not known."
+    chart.caption = heat_caption([point.thermal_status for point in points])
     return chart
+
+
+def heat_caption(thermal_statuses: Sequence[int | None]) -> str:
+    known = [status for status in thermal_statuses if status is not None]
+    if any(known):
+        return f"Hatched while throttled; the worst thermal status was {THERMAL_NAMES[min(max(known), 6)]}."
+    return "Thermal status: none throughout." if known else "The thermal status is not known."
 
 
 def speed_by_depth(result: Result) -> Chart | None:

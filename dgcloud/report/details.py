@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dgcloud.gate.wording import figure
 from dgcloud.report import budgets, charts, tables, wording
+from dgcloud.report.curve_charts import curve_charts
 from dgcloud.report.parts import is_part, whole_key
 from dgcloud.report.rows import Row, worst_first
 from dgcloud.report.sections import CellDetails, Charts, Details, Grid, Section
@@ -25,6 +26,7 @@ GENERATION_TITLES = {
 }
 """A sample is one generation's mean time for a token."""
 PART_TITLES = {"Inferences": "Generations", "CPU time": "CPU time a generation"}
+FEATURE_TITLES = {"Median": "Median frame", "Inferences": "Frames", "First inference": "First frame"}
 OPEN_CELLS = 4
 TOKENS_SHOWN = 32
 OPERATORS_SHOWN = 12
@@ -56,8 +58,13 @@ def sections(results: Results, rows: Sequence[Row], trends: Sequence[Trend]) -> 
 
 def _details(row: Row, anchor: str, trend: Trend | None, *, is_open: bool) -> CellDetails:
     result = row.result
-    drawn = (charts.distribution(result), charts.timeline(result), charts.speed_by_depth(result), charts.trend(trend))
+    drawn = [charts.distribution(result), charts.timeline(result), charts.speed_by_depth(result)]
     operator_tables = []
+    if result.feature:
+        uses = [check.budget for check in row.verdict.checks if check.budget] if row.verdict else []
+        drawn = [*curve_charts(result.feature, {use.key: use.bound for use in uses})]
+        operator_tables.append(tables.members(result.feature))
+    drawn.append(charts.trend(trend))
     if row.operator_changes:
         operator_tables.append(tables.changed_operators(row.operator_changes))
     if result.profile:
@@ -173,4 +180,7 @@ def _facts(row: Row) -> list[tuple[str, str]]:
         "Device": wording.device(conditions),
     }
     titles = GENERATION_TITLES if result.generation else PART_TITLES if is_part(result) else {}
+    if result.feature:
+        titles = FEATURE_TITLES
+        del facts["Inputs"]
     return [(titles.get(name, name), value) for name, value in facts.items() if value]

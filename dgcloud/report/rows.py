@@ -132,7 +132,7 @@ class Row:
     def _slower_but_unprofiled(self) -> bool:
         """A cell that fails for its memory or its outputs has no need of confirming jobs."""
         pairs, change = self.result.pairs, self.estimate
-        if self.state != "regression" or len(pairs) != 1 or pairs[0].candidate_profile:
+        if self.state != "regression" or len(pairs) != 1 or pairs[0].candidate_profile or self.result.feature:
             return False
         is_slower = change is not None and (change.low_percent or 0) > 0
         return is_slower and not operators.why_no_profiler(self.result)

@@ -7,6 +7,7 @@ from dgcloud.report import operators, wording
 from dgcloud.report.columns import columns_for
 from dgcloud.report.rows import Row, by_device, worst_first
 from dgcloud.report.sections import Column, Notes, Table
+from dgcloud.schema.curves import FeatureResult
 from dgcloud.schema.results import OperatorChange, Result
 
 OPERATORS_IN_A_TERMINAL = 5
@@ -51,6 +52,19 @@ def extras(result: Result) -> list[Notes | Table]:
     if result.profile:
         sections.append(slowest_operators(f"Slowest operators of {result.label}", result, OPERATORS_IN_A_TERMINAL))
     return sections
+
+
+def members(feature: FeatureResult) -> Table:
+    """Lists a feature's models, with the time that each took."""
+    each = feature.members
+    times = [figure(member.mean_ms) + " a token" * bool(member.generates and member.mean_ms) for member in each]
+    columns = [
+        Column("model", [member.model for member in each]),
+        Column("scenario", [member.scenario for member in each]),
+        Column("back end", [member.backend.observed if member.backend else "" for member in each]),
+        Column("mean ms", times, "figure"),
+    ]
+    return Table("In each frame", [column for column in columns if any(column.texts)])
 
 
 def slowest_operators(heading: str, result: Result, most: int) -> Table:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from dgcloud.errors import ExitCode
-from dgcloud.gate.wording import count, figure, nothing_changed, some
+from dgcloud.gate.wording import amount, count, figure, nothing_changed, some
 from dgcloud.logs.figures import percentile
 from dgcloud.report import novelty
 from dgcloud.schema.exit_codes import exit_code
@@ -39,6 +39,7 @@ FLAGS = {
     "background": "the app was not in front",
     "unfinished": "the outputs were ready only well after the clock stopped, so its times are too low",
     "peak_not_reset": "the phone did not let its peak memory be reset, so a brief peak may have been missed",
+    "warm_start": "the device had not cooled when the run began",
     "sampled": "percentiles come from a sample of the inferences",
 }
 
@@ -53,7 +54,7 @@ def megabytes(size_bytes: int | None) -> str:
 
 
 def with_unit(value: float | None, unit: str) -> str:
-    return figure(value) and f"{figure(value)} {unit}"
+    return figure(value) and amount(figure(value), unit)
 
 
 def spread(result: Result) -> str:

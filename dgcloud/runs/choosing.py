@@ -75,7 +75,7 @@ def chosen_baselines(planned: Planned) -> list[str]:
     """Says which models got a baseline that no flag named."""
     notices = []
     for facts in planned.facts.values():
-        if facts.baseline and facts.baseline.chosen and facts.paired:
+        if facts.baseline and facts.baseline.chosen and facts.paired and not facts.member_ms:
             notices.append(f"{plain_name(facts.model)} has changed, so it takes turns with {facts.baseline.revision}.")
     return list(dict.fromkeys(notices))
 
@@ -162,7 +162,7 @@ class _Chooser:
         """The version that last passed, where the model differs from it."""
         histories = list(self._histories_of({model.plain_name}))
         if not histories:  # It may have been renamed.
-            names = {entry.name for entry in self._suite.config.entries}
+            names = set(self._suite.config.names)
             gone = {plain_name(history.key.model) for history in self._with_history.stored.cells} - names
             histories = list(self._histories_of(gone)) if model.written.place else []
         versions = []
@@ -234,7 +234,7 @@ class _Chooser:
         return [version for version in self._pinned_versions if plain_name(version.cell.model) == model.plain_name]
 
     def _pinned_under_other_names(self) -> Sequence[_Version]:
-        names = {entry.name for entry in self._suite.config.entries} | {each.plain_name for each in self._suite.models}
+        names = {*self._suite.config.names, *(each.plain_name for each in self._suite.models)}
         return [version for version in self._pinned_versions if plain_name(version.cell.model) not in names]
 
     @cached_property

@@ -1,11 +1,12 @@
 """How long a case should take on a phone, and what jobs should cost."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.base import Document
+from dgcloud.schema.frames import NS_PER_SEC
 from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Case, Side
 from dgcloud.schema.planned import CaseFacts
@@ -70,6 +71,36 @@ def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float,
         early_estimate_secs=early_secs,
         limit_secs=working_secs,
         wait_secs=max(timing.cool_down_max_secs, timing.charge_max_secs),
+    )
+
+
+def plan_feature(
+    case: Case, sides: Sequence[Side], facts: CaseFacts, load_secs: float, earlier: Sequence[PlannedCase]
+) -> PlannedCase:
+    """`sides` are the candidate's stages, `load_secs` is for all of them, and `earlier` are the cases before it."""
+    frames, timing = case.frames, case.timing
+    assert frames
+    frame_secs = 0.0
+    for side, host_ms in zip(sides, facts.member_ms, strict=True):
+        generation = side.workload.generation
+        known_ms = side.workload.expected_ms or (host_ms and host_ms * PHONE_SLOWDOWN)
+        frame_secs += (known_ms or UNKNOWN_INFERENCE_MS) / 1000 * (_decode_steps(generation) if generation else 1)
+    warm_up_secs = min(max(timing.warmup_min_secs, max(1, timing.warmup_runs) * frame_secs), timing.max_secs)
+    extra_secs = CASE_OVERHEAD_SECS + 2 * load_secs + warm_up_secs + frame_secs  # One load proves the back end.
+    run_secs = frames.pace.length_ns / NS_PER_SEC + extra_secs
+
+    estimate_secs = min(frames.rest_secs, sum(each.estimate_secs for each in earlier)) + run_secs
+    if frames.baseline:
+        estimate_secs += min(frames.rest_secs, run_secs) + timing.cool_down_max_secs + run_secs
+    longest_secs = frames.rest_secs + timing.cool_down_max_secs + run_secs + (LIMIT_FACTOR - 1) * extra_secs
+    return PlannedCase(
+        **dict(facts),
+        loop=case.loop,
+        hang_secs=timing.hang_secs,
+        estimate_secs=estimate_secs,
+        limit_secs=longest_secs * (2 if frames.baseline else 1),
+        wait_secs=max(timing.cool_down_max_secs, timing.charge_max_secs),
+        is_feature=True,
     )
 
 

@@ -98,7 +98,8 @@ def possible_confirmations(
     for runtime, plan in journal.plans.items():
         for index, target in enumerate(journal.targets):
             for own_cases, devices in journal.devices_by_cases(target, runtime).items():
-                counts = {at: most_rounds if plan.cases[at].paired else CONFIRMING_JOBS for at in own_cases}
+                in_turns = [at for at in own_cases if plan.cases[at].paired and not plan.cases[at].is_feature]
+                counts = dict.fromkeys(own_cases, CONFIRMING_JOBS) | dict.fromkeys(in_turns, most_rounds)
                 for cases in _round_of(counts):
                     jobs += scheduler.jobs_for(index, runtime, cases, devices, "confirm")
     return jobs

@@ -31,6 +31,8 @@ class JobLog:
     execution: ExecutionEntry
     attempts: list[dict[int, Result]] = field(default_factory=list)
     """By case, for each time that the harness started."""
+    cut_short: dict[int, Result] = field(default_factory=dict)
+    """By case, the features that the log ends in, each with its curve so far."""
     problems: list[Problem] = field(default_factory=list)
     crashed: bool = False
     flaw: str | None = None
@@ -72,6 +74,8 @@ class JobLogReader:
             crash = execution.detail or _FARM_SAYS["crashed"]
         job_log = JobLog(execution, crashed=crash is not None)
         job_log.attempts = [self._results(job, harness_run, device, crash) for harness_run in ours]
+        for run in ours:
+            job_log.cut_short |= {case: to_result(cell, run.start, device) for case, cell in run.cut_short.items()}
         job_log.flaw = _flaw(log, ours, execution, crash, job.cases)
         if job_log.flaw:
             job_log.problems = [problem.model_copy(update={"device": device}) for problem in log.problems]
@@ -96,7 +100,9 @@ class JobLogReader:
         if not crash or run.ended or not run.begun:
             return results
         last = run.begun[-1]
-        if last in job.cases and last not in results:
+        if last in job.cases and last in run.cut_short:
+            results[last] = to_result(run.cut_short[last], run.start, device).model_copy(update={"error": crash})
+        elif last in job.cases and last not in results:
             case = planned[last]
             conditions = Conditions(runtime=job.runtime, model_sha256=case.model_sha256)
             results[last] = Result(

@@ -36,6 +36,7 @@ class PlannedCase(CaseFacts):
     hang_secs: float = 0
     wait_secs: float = 0
     """How long its job may wait in all, for the phone to charge and to cool."""
+    is_feature: bool = False
 
 
 class PlanEntry(Document):

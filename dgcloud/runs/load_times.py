@@ -32,8 +32,8 @@ class LoadTimes:
     def secs(self, case: Case, side: Side) -> float:
         """On the slowest device, because a job has one estimate and one time-out for all its devices."""
         known_secs = [self._stored_secs(case, side, device_id) for device_id in self._device_ids]
-        assumed_secs = _assumed_secs(side)
-        return max((secs or assumed_secs for secs in known_secs), default=assumed_secs)
+        unknown_secs = assumed_secs(side)
+        return max((secs or unknown_secs for secs in known_secs), default=unknown_secs)
 
     def _stored_secs(self, case: Case, side: Side, device_id: str) -> float | None:
         cell = self._latest.get(CellKey(case.model, case.scenario.name, device_id))
@@ -46,7 +46,7 @@ class LoadTimes:
         return (cell.figure(LOAD) or 0) / 1000 * growth
 
 
-def _assumed_secs(side: Side) -> float:
+def assumed_secs(side: Side) -> float:
     secs = LOAD_OVERHEAD_SECS + side.workload.file.size_bytes / LOAD_BYTES_PER_SEC
     if side.scenario.backend not in _CPU_BACKENDS:
         secs += COMPILE_SECS

@@ -37,6 +37,8 @@ def _workloads(bundle: Bundle) -> dict[tuple[str, str], Workload]:
     """Lists by model and label each model, and each baseline that is larger than its model."""
     found = {}
     for case in bundle.plan.cases:
+        if case.frames:
+            continue  # Each of its models has a case of its own.
         *baselines, candidate = (side.workload for side in bundle.plan.sides(case))
         found[case.model, case.model] = candidate
         for baseline in baselines:

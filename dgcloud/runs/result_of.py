@@ -65,7 +65,8 @@ def _chosen(tries: Sequence[Try]) -> Try:
     """The last that got as far as the case, apart from confirming jobs."""
     first_round = [each for each in tries if not each.confirming]
     reached = [each for each in first_round if each.result.status != "missing"]
-    return (reached or first_round)[-1]
+    begun = [each for each in first_round if each.result.feature]
+    return (reached or begun or first_round)[-1]
 
 
 def _baseline(case: PlannedCase, measured: Result) -> BaselineMatch | None:

@@ -127,9 +127,9 @@ class _Assembly:
             if log.has(case):
                 yield from (Try(job, attempt[case], log) for attempt in log.attempts if case in attempt)
             else:
-                changes = {"error": self._errors.get(job.number) or log.flaw}
+                changes = {"status": "missing", "error": self._errors.get(job.number) or log.flaw}
                 changes["device"] = log.execution.alias or device.id
-                yield Try(job, missing.model_copy(update=changes), log)
+                yield Try(job, log.cut_short.get(case, missing).model_copy(update=changes), log)
         if not logs:
             rejection = job.rejected.get(device.id)
             reason = f"the farm rejected this device: {rejection}" if rejection else self._errors.get(job.number)

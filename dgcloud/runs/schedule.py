@@ -125,6 +125,8 @@ def _batches(planned: Sequence[PlannedCase], cases: Sequence[int], traits: Trait
     for _, grouped in groupby(sorted(cases, key=unit_of), unit_of):
         unit = list(grouped)
         secs = sum(planned[index].estimate_secs for index in unit)
+        if secs > room_secs and (feature := next((planned[at] for at in unit if planned[at].is_feature), None)):
+            raise _outlasting(feature, secs + wait_secs + JOB_OVERHEAD_SECS, farm, limit_secs)
         if secs + JOB_OVERHEAD_SECS > limit_secs:
             case = planned[unit[0]]
             raise UsageError(
@@ -146,3 +148,12 @@ def _batches(planned: Sequence[PlannedCase], cases: Sequence[int], traits: Trait
         batches[-1] += unit
         filled_secs += secs
     return batches
+
+
+def _outlasting(feature: PlannedCase, secs: float, farm: str, limit_secs: float) -> UsageError:
+    runs = "both its versions and the rests before them" if feature.paired else "the rest before it"
+    return UsageError(
+        f"{feature.model} / {feature.scenario} needs about {math.ceil(secs / 60)} minutes with {runs}, "
+        f"and {farm} ends a job after {limit_secs / 60:.0f}.",
+        "Lower its `secs` or `rest_secs`, or --sustain; or run it on adb, which has no limit.",
+    )

@@ -14,12 +14,12 @@ from dgcloud.runs.budget import budget_gaps, config_name
 from dgcloud.runs.choosing import chosen_baselines, place_in_history, with_origins
 from dgcloud.runs.control import finish, guarding_jobs, send_runs
 from dgcloud.runs.driver import Driver
-from dgcloud.runs.estimate import plan_case
+from dgcloud.runs.estimate import plan_case, plan_feature
 from dgcloud.runs.follow_ups import possible_confirmations
 from dgcloud.runs.forewarning import check_abis, lost_pinned_devices, unfinished_twins
-from dgcloud.runs.journal import Journal, PlanEntry
+from dgcloud.runs.journal import Journal, PlanEntry, PlannedCase
 from dgcloud.runs.kept_models import keep_models
-from dgcloud.runs.load_times import LoadTimes
+from dgcloud.runs.load_times import LoadTimes, assumed_secs
 from dgcloud.runs.memory_fit import memory_warnings
 from dgcloud.runs.packaging import package
 from dgcloud.runs.run import Run
@@ -41,6 +41,7 @@ from dgcloud.store.project import Project
 from dgcloud.store.runs import PLANS_FOLDER, Store
 from dgcloud.suite import tiers
 from dgcloud.suite.comparing import as_comparison, names_builds
+from dgcloud.suite.features.budgets import check_budgets
 from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.planning import Planned
@@ -180,6 +181,8 @@ def _draw_up(
         progress.notice(
             f"Without --gate, these are not checked: {', '.join(bounds)}. `dgcloud gate` can judge the run afterwards."
         )
+    if gated:
+        check_budgets(suite, progress)
     for_phones = any(farm.needs_apks for farm in traits)
     on_host = not all(farm.needs_apks for farm in traits)
     if on_host and not all(map(names_builds, submission.libraries or ())):
@@ -275,8 +278,10 @@ def _fetch_history(suite: Suite, project: Project, services: Services, dry: bool
 
 
 def _bounds(suite: Suite) -> list[str]:
-    """The keys of [gate] that put a bound on any of its models."""
-    return sorted({key for model in suite.models for gate in suite.gates_of(model) for key in bounds_set(gate)})
+    """The keys of [gate] that put a bound on any of its models or features."""
+    gates = [gate for model in suite.models for gate in suite.gates_of(model)]
+    gates += [gate for feature in suite.features for gate in suite.gates_of_feature(feature)]
+    return sorted({key for gate in gates for key in bounds_set(gate)})
 
 
 def _require_comparable(planned: Planned, on_host: bool) -> None:
@@ -288,11 +293,16 @@ def _require_comparable(planned: Planned, on_host: bool) -> None:
 
 def _plan_entry(bundle: Bundle, planned: Planned, load_times: LoadTimes, ram_bytes: int | None) -> PlanEntry:
     plan = bundle.plan
-    cases = []
+    cases: list[PlannedCase] = []
     for case in plan.cases:
+        facts = planned.facts[case.model, case.scenario.name]
+        if case.frames:
+            sides = plan.stage_sides(case.frames.stages)
+            cases.append(plan_feature(case, sides, facts, sum(map(assumed_secs, sides)), cases))
+            continue
         sides = plan.sides(case)
         load_secs = max(load_times.secs(case, side) for side in sides)
-        cases.append(plan_case(case, sides, planned.facts[case.model, case.scenario.name], load_secs, ram_bytes))
+        cases.append(plan_case(case, sides, facts, load_secs, ram_bytes))
     return PlanEntry(plan_hash=bundle.plan_hash, format=plan.format, library=plan.library, cases=cases)
 
 

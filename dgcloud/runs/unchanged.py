@@ -5,6 +5,7 @@ No model is run to find out. So any difference in a fingerprint counts, even one
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from dgcloud.errors import DgcloudError, UsageError
 from dgcloud.progress import Progress
@@ -12,6 +13,7 @@ from dgcloud.schema.cells import CellKey
 from dgcloud.schema.marks import CHECK, JUDGING, MEASURING, WORK, mark_of
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.summary import covers
+from dgcloud.schema.sweeps import plain_name
 from dgcloud.scratch import scratch_folder
 from dgcloud.store.pin import pin_paths, read_pin
 from dgcloud.store.project import Project
@@ -20,6 +22,7 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.suite.earlier import config_at, with_files_at
+from dgcloud.suite.features.choosing import Feature
 from dgcloud.suite.fingerprint import are_alike, scenario_digest
 from dgcloud.suite.loading import Model, Suite, load_suite
 from dgcloud.suite.models.commits import NotInGit
@@ -55,7 +58,14 @@ def _suite_at(revision: Revision, suite: Suite) -> Suite:
     if not suite.request.models:  # The others' files may be gone.
         files = {model.table.file for model in suite.models}
         config = replace(config, entries=[entry for entry in config.entries if entry.table.file in files])
-    return load_suite(replace(suite.request, loaded=config, filter=None))
+    # Its features may need models that were left out. `_suite_change` compares their tables.
+    chosen = replace(config, tables=config.tables.model_copy(update={"features": []}))
+    features = {table.name: table.models for table in suite.config.tables.features}
+    names: list[Path | str] = []
+    for argument in suite.request.models:
+        names += map(plain_name, features[str(argument)]) if str(argument) in features else [argument]
+    request = replace(suite.request, loaded=chosen, filter=None, models=names)
+    return replace(load_suite(request), config=config)
 
 
 def _suite_change(earlier: Suite, suite: Suite, device_sets: Sequence[str], revision: Revision) -> str | None:
@@ -83,6 +93,7 @@ def _lost_case(suite: Suite, device_sets: Sequence[str]) -> str | None:
     if suite.request.narrows:
         return None
     cases = {(model.name, scenario.name) for model in suite.models for scenario in model.scenarios}
+    cases |= {(feature.name, feature.scenario) for feature in suite.features}
     for acceptance in read_pin(_project(suite)).acceptances:
         if covers("+".join(device_sets), acceptance.device_set, share_a_cell=False):
             for pinned in acceptance.cells:
@@ -94,6 +105,7 @@ def _lost_case(suite: Suite, device_sets: Sequence[str]) -> str | None:
 class _Comparison:
     def __init__(self, earlier: Suite, revision: Revision) -> None:
         self._earlier = {model.name: model for model in earlier.models}
+        self._has_scenario_flags = bool(earlier.request.scenarios)
         self._revision = revision
         self._changes: dict[str, str | None] = {}
         self.ref = revision.ref
@@ -116,6 +128,15 @@ class _Comparison:
         before = {scenario.name: scenario_digest(scenario) for scenario in self._earlier[model.name].scenarios}
         return [scenario.name for scenario in model.scenarios if before.get(scenario.name) != scenario_digest(scenario)]
 
+    def is_reordered(self, feature: Feature) -> bool:
+        """Whether another scenario has come first in a model's list, which is the one that the feature runs."""
+        if feature.written is None or self._has_scenario_flags:
+            return False
+        for name, scenario in feature.members:
+            if name not in feature.written.scenarios and self._earlier[name].scenarios[0].name != scenario:
+                return True
+        return False
+
     def _change(self, before: Model, model: Model) -> str | None:
         if not self._revision.holds_model(model.table.file):  # Asked first, so that no model is copied to find out.
             return f"{shown(model.table.file)} or a file beside it changed since {self.ref}"
@@ -133,24 +154,34 @@ class _Comparison:
         return None
 
 
-def _narrowed(suite: Suite, comparison: _Comparison, progress: Progress) -> Suite:
-    kept: list[Model] = []
-    left_out: list[str] = []
+def _changed_cases(suite: Suite, comparison: _Comparison, progress: Progress) -> set[tuple[str, str]]:
+    cases = set()
     notices: list[str] = []
     for model in suite.models:
         if change := comparison.model_change(model):
             notices.append(f"Measuring {model.name}: {change}.")
-            kept.append(model)
+            cases |= {(model.name, scenario.name) for scenario in model.scenarios}
             continue
-        changed = comparison.changed_scenarios(model)
-        for scenario in model.scenarios:
-            case = CellKey(model.name, scenario.name, None).case
-            if scenario.name in changed:
-                notices.append(f"Measuring {case}: its scenario changed since {comparison.ref}.")
-            else:
-                left_out.append(case)
-        if changed:
-            kept.append(replace(model, scenarios=[each for each in model.scenarios if each.name in changed]))
+        for scenario in comparison.changed_scenarios(model):
+            case = CellKey(model.name, scenario, None).case
+            notices.append(f"Measuring {case}: its scenario changed since {comparison.ref}.")
+            cases.add((model.name, scenario))
     for notice in notices:
         progress.notice(notice)
-    return replace(suite, models=kept, left_out=LeftOut(revision=comparison.ref, cases=left_out) if left_out else None)
+    return cases
+
+
+def _narrowed(suite: Suite, comparison: _Comparison, progress: Progress) -> Suite:
+    """Keeps the changed cases, and each feature that has one, with its other models."""
+    cases = _changed_cases(suite, comparison, progress)
+    features = [each for each in suite.features if not cases.isdisjoint(each.members) or comparison.is_reordered(each)]
+    cases |= {member for feature in features for member in feature.members}
+    kept: list[Model] = []
+    absent = []
+    for model in suite.models:
+        absent += [(model.name, each.name) for each in model.scenarios if (model.name, each.name) not in cases]
+        if scenarios := [each for each in model.scenarios if (model.name, each.name) in cases]:
+            kept.append(replace(model, scenarios=scenarios))
+    absent += [(feature.name, feature.scenario) for feature in suite.features if feature not in features]
+    left_out = LeftOut(revision=comparison.ref, cases=[CellKey(*names, None).case for names in absent])
+    return replace(suite, models=kept, features=features, left_out=left_out if absent else None)

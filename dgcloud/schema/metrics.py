@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from dgcloud.schema.work import WorkKind
+
 BYTES_PER_KB, BYTES_PER_MB = 1_000, 1_000_000
 FRAME_MS = 1000 / 60
 
 Statistic = Literal["median", "mean", "min"]
+
+MODELS: tuple[WorkKind, ...] = ("model",)
+FEATURES: tuple[WorkKind, ...] = ("paced", "flat_out")
+ALL_CELLS = MODELS + FEATURES
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,8 @@ class Metric:
     """How the gate compares it with a baseline."""
     row: str | None = None
     """The `metric` of a row of its own, in a verdict, a pin and a history. The default is the cell's row."""
+    kinds: tuple[WorkKind, ...] = MODELS
+    """The cells that its budget applies to."""
 
     def is_worse(self, value: float, than: float) -> bool:
         return value > than if self.better == "lower" else value < than
@@ -73,7 +81,7 @@ class Metric:
 
 LOAD = Metric("load_ms", "load time", "ms", column="load ms", column_rank=4, field="load_ms")
 # Later loads find the file in the cache and the runtime warm, which a user's does not.
-FIRST_LOAD = Metric("first_load_ms", "first load", "ms", budget="max_load_ms", field="first_load_ms")
+FIRST_LOAD = Metric("first_load_ms", "first load", "ms", budget="max_load_ms", field="first_load_ms", kinds=ALL_CELLS)
 FIRST = Metric(
     "first_ms",
     "first inference",
@@ -100,6 +108,7 @@ MEDIAN = Metric(
     budget="max_median_ms",
     is_latency=True,
     field="latency_ms.median",
+    kinds=ALL_CELLS,
     compared=Interval(),
 )
 MEAN = Metric("mean_ms", "mean latency", "ms", is_latency=True, field="latency_ms.mean")
@@ -115,6 +124,7 @@ P90 = Metric(
     budget="max_p90_ms",
     is_latency=True,
     field="latency_ms.p90",
+    kinds=ALL_CELLS,
 )
 PEAK_MEMORY = Metric(
     "peak_memory_mb",
@@ -124,6 +134,7 @@ PEAK_MEMORY = Metric(
     column_rank=7,
     budget="max_memory_mb",
     field="memory.peak_bytes",
+    kinds=ALL_CELLS,
     field_per_unit=BYTES_PER_MB,
     compared=Growth("memory_growth", 10, 5, percent_key="max_memory_growth_percent", floor_key="memory_noise_mb"),
 )
@@ -135,6 +146,7 @@ MODEL_SIZE = Metric(
     column_rank=8,
     budget="max_size_mb",
     field="model_size_bytes",
+    kinds=ALL_CELLS,
     field_per_unit=BYTES_PER_MB,
     compared=Growth("size_growth", 10, 0.05, percent_key="max_size_growth_percent"),
 )
@@ -189,6 +201,7 @@ DECODE = Metric(
     column="decode tok/s",
     column_rank=0,
     budget="min_decode_tokens_per_sec",
+    kinds=ALL_CELLS,
     is_latency=True,
 )
 ENCODER = Metric("encoder_ms", "encoder time", "ms", column="encoder ms")
@@ -213,6 +226,68 @@ PERPLEXITY = Metric(
 )
 TOP_1 = Metric("top_1", "top-1 accuracy", "of the samples", better="higher")
 
+P99 = Metric(
+    "p99_ms",
+    "p99 frame time",
+    "ms",
+    column="p99 ms",
+    column_rank=2,
+    budget="max_p99_ms",
+    is_latency=True,
+    compared=Growth("p99_growth", 100, 5, is_noisy=True, follows_latency=True),
+    kinds=FEATURES,
+)
+ACHIEVED_FPS = Metric(
+    "achieved_fps",
+    "achieved rate",
+    "fps",
+    better="higher",
+    column="fps",
+    column_rank=1,
+    budget="min_achieved_fps",
+    is_latency=True,
+    check="rate_budget",
+    kinds=FEATURES,
+)
+MISSED_FRAMES = Metric(
+    "missed_frames_percent",
+    "share of missed frames",
+    "%",
+    column="missed %",
+    column_rank=1,
+    budget="max_missed_frames_percent",
+    is_latency=True,
+    span=100,
+    check="missed_frames_budget",
+    compared=Growth("missed_frames", 100, 2, is_noisy=True),
+    kinds=("paced",),
+)
+SLOWDOWN = Metric(
+    "sustained_slowdown_percent",
+    "sustained slow-down",
+    "%",
+    column="slowed %",
+    column_rank=1,
+    budget="max_sustained_slowdown_percent",
+    span=100,
+    check="slowdown_budget",
+    compared=Growth("sustained_slowdown", 50, 15, is_noisy=True),
+    kinds=FEATURES,
+)
+STEADY_TIME = Metric(
+    "steady_secs", "time before a 10% loss", "s", better="higher", budget="min_steady_secs", kinds=FEATURES
+)
+MEMORY_TREND = Metric(
+    "memory_trend_mb_per_min",
+    "memory trend",
+    "MB a minute",
+    budget="max_memory_trend_mb_per_min",
+    span=10,
+    check="memory_trend_budget",
+    compared=Growth("memory_trend", 100, 10, is_noisy=True),
+    kinds=FEATURES,
+)
+
 METRICS: list[Metric] = [
     LOAD,
     FIRST_LOAD,
@@ -221,7 +296,12 @@ METRICS: list[Metric] = [
     MEDIAN,
     ALL_STEPS,
     P90,
+    P99,
     TAIL,
+    ACHIEVED_FPS,
+    MISSED_FRAMES,
+    SLOWDOWN,
+    STEADY_TIME,
     REAL_TIME_FACTOR,
     THROUGHPUT,
     FIRST_TOKEN,
@@ -232,6 +312,7 @@ METRICS: list[Metric] = [
     PERPLEXITY,
     PEAK_MEMORY,
     LEAK,
+    MEMORY_TREND,
     MODEL_SIZE,
     Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),
 ]

@@ -10,6 +10,7 @@ from typing import Final, Literal
 
 from dgcloud.runtimes import RUNTIMES, BackendName, Runtime
 from dgcloud.schema.base import Document
+from dgcloud.schema.frames import FeatureFacts, Pace
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.schema.stored_tensors import Blob
 from dgcloud.schema.timing import (
@@ -93,6 +94,31 @@ class Baseline(Document):
     """As `Case.library`."""
 
 
+class Stage(Document):
+    """One model of a feature."""
+
+    workload: Workload
+    """With only the steps that are timed."""
+    scenario: Scenario
+    library: int = 0
+    """As `Case.library`."""
+
+
+class Frames(Document):
+    """A feature: each frame runs every stage once, in order."""
+
+    stages: list[Stage]
+    baseline: list[Stage] = []
+    """The earlier version of each stage. The two versions run apart."""
+    pace: Pace
+    rest_secs: float
+    """Before each version, the device idles for as long as it has worked, but no longer than this."""
+    identity_sha256: str
+    size_bytes: int
+    """With `identity_sha256`, of all the stages' files."""
+    facts: FeatureFacts
+
+
 class Case(Document):
     index: int
     """Its place in `Plan.cases`."""
@@ -110,6 +136,8 @@ class Case(Document):
     """The candidate's, for the harness to report. Only a plan of format 1 may lack it."""
     library: int = 0
     """Its place in `Plan.libraries`, where the plan lists any."""
+    frames: Frames | None = None
+    """With it, `model` names a feature, and of `scenario` only the name counts."""
 
 
 class UnsupportedCase(Document):
@@ -187,7 +215,9 @@ class Plan(Document):
         return self.baselines.index(workload)
 
     def sides(self, case: Case) -> list[Side]:
-        """The baseline, if the case has one, and then the candidate."""
+        """The baseline, if the case has one, and then the candidate. For a feature, each of their stages."""
+        if case.frames:
+            return self.stage_sides([*case.frames.baseline, *case.frames.stages])
         workload = self.workload(case)
         candidate = Side(*self._library(case.library), workload, case.scenario, case.timing.run_delay_secs, workload)
         if own := case.baseline:
@@ -196,6 +226,13 @@ class Plan(Document):
             return [Side(*self._library(own.library), timed, own.scenario, own.run_delay_secs, shared), candidate]
         return [candidate]
 
+    def stage_sides(self, stages: Sequence[Stage]) -> list[Side]:
+        return [Side(*self._library(stage.library), stage.workload, stage.scenario) for stage in stages]
+
+    def _all_workloads(self) -> list[Workload]:
+        staged = [side.workload for case in self.cases if case.frames for side in self.sides(case)]
+        return self.workloads + self.baselines + staged
+
     def _library(self, place: int) -> tuple[Runtime, str | None]:
         if not self.libraries:
             return self.runtime, self.library
@@ -203,12 +240,12 @@ class Plan(Document):
 
     def models(self) -> list[ModelFile]:
         """Each distinct model, in a fixed order."""
-        workloads = self.workloads + self.baselines
+        workloads = self._all_workloads()
         return list({workload.file.identity_sha256: workload.file for workload in workloads}.values())
 
     def blobs(self, without: Sequence[ModelFile] = ()) -> list[Blob]:
         """Each distinct blob, in a fixed order, but for those that only the models in `without` need."""
-        workloads = self.workloads + self.baselines
+        workloads = self._all_workloads()
         by_hash = {blob.sha256: blob for workload in workloads for blob in workload.blobs(without)}
         return [by_hash[sha256] for sha256 in sorted(by_hash)]
 

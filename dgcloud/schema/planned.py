@@ -25,3 +25,5 @@ class CaseFacts(Document):
     caveats: list[str] = []
     host_ms: float | None = Field(None, exclude=True)
     """The pre-flight's time for one inference, of the slower side. It serves the estimates, and is not stored."""
+    member_ms: list[float | None] = Field([], exclude=True)
+    """For a feature, each model's `host_ms`."""

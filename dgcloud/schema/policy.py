@@ -8,6 +8,7 @@ from pydantic import Field, create_model, model_validator
 from dgcloud.schema.base import Document, Section
 from dgcloud.schema.metrics import METRICS, Metric
 from dgcloud.schema.sweeps import plain_name
+from dgcloud.schema.work import WorkKind
 
 
 def _budget(metric: Metric) -> tuple[object, object]:
@@ -60,9 +61,8 @@ class GateSettings(_Budgets):
         bounds = {metric: getattr(self, metric.budget) for metric in METRICS if metric.budget}
         return {metric: bound for metric, bound in bounds.items() if bound is not None}
 
-    @property
-    def has_latency_budget(self) -> bool:
-        return any(metric.is_latency for metric in self.budgets())
+    def has_latency_budget(self, kind: WorkKind) -> bool:
+        return any(metric.is_latency and kind in metric.kinds for metric in self.budgets())
 
     @model_validator(mode="after")
     def _tolerance_is_within_limits(self) -> Self:

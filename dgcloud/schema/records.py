@@ -1,14 +1,15 @@
 """What the harness and the host report, raw. docs/records.md gives the framing that carries these through logcat.
 
-An execution writes `start`, then `begin` and `cell` for each case, then `end`. JSON has no NaN or
-infinity: a figure that is not finite is null.
+An execution writes `start`, then `begin` and `cell` for each case, then `end`. A feature's `window` records come
+between its `begin` and its `cell`. JSON has no NaN or infinity: a figure that is not finite is null.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveInt, model_validator
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.frames import FeatureFacts
 from dgcloud.schema.generation import GenerationRecord, Pass
 from dgcloud.schema.work import OutputType, Work
 from dgcloud.schema.workloads import Undecided
@@ -113,6 +114,48 @@ class Surroundings(Document):
     """The processor time of all the process's threads during the timed loop."""
     cpu_frequencies_mhz: list[int] | None = None
     """Each core's clock as the timed loop ended."""
+
+
+class FrameWindow(PhoneState):
+    """A stretch of a feature's run. There are at most 120."""
+
+    end_ms: float = Field(ge=0)
+    missed: int = Field(ge=0)
+    counts: list[PositiveInt] = Field(min_length=1)
+    sums_ns: list[int]
+    """With `counts`, the frames in each bucket of nearly equal times, and their total time."""
+    members_ns: list[int]
+    """The total time of each member's inferences."""
+
+    @model_validator(mode="after")
+    def _buckets_are_whole(self) -> Self:
+        if len(self.counts) != len(self.sums_ns):
+            raise ValueError("counts and sums_ns differ in length")
+        return self
+
+
+class SustainedRun(Document):
+    """One version of a feature."""
+
+    load_ns: int = 0
+    first_ns: int = 0
+    backends: list[Backend] = []
+    memory: Memory | None = None
+    started_warm: bool = False
+    """The device was still hot or capped when the wait for it ran out."""
+    window_count: int = 0
+    windows: list[FrameWindow] = []
+    """The reader fills these in, from the window records."""
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.windows) == self.window_count
+
+
+class FeatureRecord(Document):
+    facts: FeatureFacts
+    candidate: SustainedRun = Field(default_factory=SustainedRun)
+    baseline: SustainedRun = Field(default_factory=SustainedRun)
 
 
 class FractionSums(Document):
@@ -237,7 +280,8 @@ class Slots(Document):
 class Block(Document):
     """Each model's two slots, in the order run. A slot holds its inferences of every round."""
 
-    order: Literal["ABBA", "BAAB"]
+    order: Literal["ABBA", "BAAB", "apart"]
+    """A feature's versions run `apart`. Its block is one stretch of both runs, with each one's typical frame time."""
     baseline_ns: list[list[int]]
     candidate_ns: list[list[int]]
     baseline_passes: list[Pass] = []
@@ -302,13 +346,6 @@ class StartRecord(Document):
     """The cases that this execution will run."""
 
 
-class BeginRecord(Document):
-    """Names the case that a crash belongs to."""
-
-    type: Literal["begin"] = "begin"
-    case: int
-
-
 class CellRecord(Document):
     type: Literal["cell"] = "cell"
     case: int
@@ -335,6 +372,7 @@ class CellRecord(Document):
     pairs: Pairs | None = None
     """Of an `unsupported` candidate, only the back end on which its baseline still runs."""
     generation: GenerationRecord | None = None
+    feature: FeatureRecord | None = None
     library: LibraryProof | None = None
     runtime_version: str | None = None
     """Counts in place of the start record's, because the cases of a comparison have different runtimes."""
@@ -350,8 +388,26 @@ class CellRecord(Document):
     """Further figures, by their names in `schema/metrics.py`."""
 
 
+class BeginRecord(Document):
+    """Names the case that a crash belongs to."""
+
+    type: Literal["begin"] = "begin"
+    case: int
+    cell: CellRecord | None = None
+    """For a feature, its cell as it stands if the run is cut short."""
+
+
+class WindowRecord(Document):
+    """Written as the window closes, so that a run which is cut short keeps its curve."""
+
+    type: Literal["window"] = "window"
+    case: int
+    is_baseline: bool = False
+    window: FrameWindow
+
+
 class EndRecord(Document):
     type: Literal["end"] = "end"
 
 
-Record = Annotated[StartRecord | BeginRecord | CellRecord | EndRecord, Field(discriminator="type")]
+Record = Annotated[StartRecord | BeginRecord | WindowRecord | CellRecord | EndRecord, Field(discriminator="type")]

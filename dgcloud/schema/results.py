@@ -17,6 +17,7 @@ from dgcloud.schema.contrast import (
     BaselineMatch,
     ModelFacts,
 )
+from dgcloud.schema.curves import FeatureResult
 from dgcloud.schema.generation import GenerationResult
 from dgcloud.schema.metrics import FIRST_TOKEN, MEAN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, TOP_1, Metric
 from dgcloud.schema.purpose import SUBMIT, RunPurpose, purpose_of
@@ -40,6 +41,7 @@ Flag = Literal[
     "sampled",
     "unfinished",
     "peak_not_reset",
+    "warm_start",
 ]
 
 
@@ -167,6 +169,8 @@ class Result(Cell):
     library: LibraryProof | None = None
     generation: GenerationResult | None = None
     """With it, an "inference" of the other fields is one decoded token, averaged over a generation."""
+    feature: FeatureResult | None = None
+    """With it, `model` names a feature, and an "inference" of the other fields is one frame."""
     operator_changes: list[OperatorChange] = []
     """Against the baseline, the largest growth first."""
     metrics: dict[str, float] = {}

@@ -11,7 +11,7 @@ from dgcloud.schema.metrics import Metric
 from dgcloud.schema.records import Accuracy, Backend
 from dgcloud.schema.results import Flag
 from dgcloud.schema.verdict import RunMark
-from dgcloud.schema.work import Difference, OutputType, Work, work_changes
+from dgcloud.schema.work import Difference, OutputType, Work, WorkKind, work_changes
 
 # Fields of `Conditions`, and what a sentence calls them.
 SETUP = {
@@ -34,6 +34,7 @@ UNSTEADY_FLAGS = {
     "background": "the app was not in front",
     "drift": "latency drifted",
     "unfinished": "the clock stopped early",
+    "warm_start": "the device started warm",
 }
 
 
@@ -104,6 +105,14 @@ class CellSummary(Cell):
         method = self.series_of(metric).method
         every_series = [run.series.get(metric.name) for run in runs]
         return [series.values[0] for series in every_series if series and series.values and series.method == method]
+
+    @property
+    def kind(self) -> WorkKind:
+        return self.work.kind if self.work else "model"
+
+    @property
+    def is_feature(self) -> bool:
+        return self.kind != "model"
 
     @property
     def steady(self) -> bool:
@@ -232,7 +241,7 @@ class RunSummary(Document):
 
     @property
     def model_hashes(self) -> set[str]:
-        return {cell.model_sha256 for cell in self.cells if cell.model_sha256}
+        return {cell.model_sha256 for cell in self.cells if cell.model_sha256 and not cell.is_feature}
 
     def by_key(self) -> dict[CellKey, list[CellSummary]]:
         """Groups the cells by name. Imported results may have several of one name."""

@@ -11,6 +11,11 @@ Setting = bool | int | float | str | None
 DifferenceKind = Literal["file", "input", "length", "data", "argument", "setting", "library", "name"]
 """`input` is a shape or a type, `length` a generation's, and `argument` a small input that may steer the work."""
 
+WorkKind = Literal["model", "paced", "flat_out"]
+"""One model by itself, or a feature with or without a rate."""
+
+SUSTAINED_SECS, FPS = "secs", "fps"
+"""The settings that only a feature has."""
 _LENGTHS = ("prompt_tokens", "new_tokens", "depth")
 ARGUMENT_PREFIX = "inputs."
 TEXT = "text"
@@ -78,6 +83,12 @@ class Work(Document):
     @property
     def generates(self) -> bool:
         return "new_tokens" in self.settings
+
+    @property
+    def kind(self) -> WorkKind:
+        if SUSTAINED_SECS not in self.settings:
+            return "model"
+        return "paced" if self.settings.get(FPS) else "flat_out"
 
 
 def work_changes(before: Work | None, after: Work | None) -> list[str]:

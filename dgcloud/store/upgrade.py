@@ -35,7 +35,7 @@ def planned_works(plans_folder: Path) -> _Works:
         with contextlib.suppress(OSError, ValueError):
             plan = Bundle.open(path.parent).plan
             for case in plan.cases:
-                works[case.model, case.scenario.name] = plan.sides(case)[-1].work()
+                works[case.model, case.scenario.name] = case.work or plan.sides(case)[-1].work()
     return works
 
 

@@ -29,6 +29,7 @@ from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.features.matching import earlier_table
 from dgcloud.suite.identity import argument_for, known_fingerprint
 from dgcloud.suite.loading import Model, Suite
 from dgcloud.suite.models.inspection import Inspector
@@ -81,6 +82,10 @@ class _RulesMaker:
             if earlier := base.earlier_entry(entry):
                 self.rules.policy.take_model(entry.name, policy, earlier.name)
                 self._list(self._lost_sets(earlier, entry, base))
+        for table in suite.config.tables.features:
+            if former := earlier_table(table, base):
+                self.rules.policy.take_model(table.name, policy, former.name)
+        self._list(list(lost_coverage.lost_features(suite, base)))
 
     def add(self, model: Model, against: Against) -> None:
         name, earlier = model.plain_name, against.earlier_entry(model.written)
@@ -135,6 +140,7 @@ class _RulesMaker:
         lost = [
             *self._lost_devices,
             *self._lost_sets(earlier, entry, against),
+            *lost_coverage.lost_features(self._suite, against, earlier.name),
             *lost_coverage.lost_cases(earlier, entry, against),
             *lost_coverage.weakened_scenarios(model, against),
             *lost_coverage.lost_checks(earlier, entry, against),

@@ -25,10 +25,11 @@ from dgcloud.suite.config.data_tables import TensorTable
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys
 from dgcloud.suite.config.reading import Config, Entry
-from dgcloud.suite.config.tables import ModelTable, ScenarioTable, plain_text
+from dgcloud.suite.config.tables import FeatureTable, ModelTable, ScenarioTable, plain_text
 from dgcloud.suite.data import binding, tensor_files
 from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.earlier import model_at
+from dgcloud.suite.features.choosing import scenario_in
 from dgcloud.suite.files import LFS_POINTER, require_ordinary_file
 from dgcloud.suite.generation.tokenisers import tokeniser_file
 from dgcloud.suite.loading import Model, SuiteRequest, model_of
@@ -79,6 +80,17 @@ def version_and_work_digests(entry: Entry, config: Config, revision: Revision | 
         model = replace(model, library=replace(model.library, host_build=None))
     work = _digest_of(model, WORK, _hashes)
     return _digest([work, *sorted(map(scenario_digest, model.scenarios))]), work
+
+
+def feature_digest(table: FeatureTable, config: Config, revision: Revision | None = None) -> str:
+    """Does as `version_digest`, for a feature: its length and rate, and each model's work under its scenario."""
+    members = []
+    for name in table.models:
+        entry = config.entry_named(name)
+        scenario = scenario_in(table, name, plain_model(entry, config, revision, [WORK]).scenarios)
+        _, work = version_and_work_digests(entry, config, revision)
+        members.append([work, name.removeprefix(entry.name), scenario_digest(scenario)])
+    return _digest([float(table.secs), float(table.fps or 0), members])
 
 
 def fingerprint(model: Model) -> Fingerprint:

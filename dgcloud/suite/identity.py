@@ -11,8 +11,9 @@ from dgcloud.schema.marks import WORK
 from dgcloud.suite.addresses.address import is_address, is_fetched
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config, Entry, load_config
+from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.earlier import config_at
-from dgcloud.suite.fingerprint import version_and_work_digests, version_digest
+from dgcloud.suite.fingerprint import feature_digest, version_and_work_digests, version_digest
 from dgcloud.suite.loading import SuiteRequest, chosen_entries, fetch_files
 from dgcloud.suite.models.revisions import Revision
 
@@ -42,6 +43,21 @@ def known_digests(entry: Entry, config: Config) -> tuple[str, str] | tuple[None,
     return None, None
 
 
+def known_feature_fingerprint(table: FeatureTable, config: Config) -> str | None:
+    with contextlib.suppress(UsageError):
+        return feature_digest(table, config)
+    return None
+
+
+def _feature_fingerprint_at(revision: Revision, name: str, request: SuiteRequest) -> str | None:
+    with contextlib.suppress(DgcloudError):
+        config = config_at(revision, request) or Config.empty()
+        for table in config.tables.features:
+            if table.name == name:
+                return feature_digest(table, config, revision)
+    return None
+
+
 def fingerprint_at(revision: Revision, entry: Entry, request: SuiteRequest) -> str | None:
     """That of the revision's model of this name."""
     with contextlib.suppress(DgcloudError):
@@ -58,19 +74,26 @@ def named_fingerprints(
     since: Revision | None,
     progress: Progress | None = None,
 ) -> tuple[Path | None, dict[str, str]]:
-    """The configuration's path, and the fingerprint of each model that is named.
+    """The configuration's path, and the fingerprint of each model or feature that is named.
 
     With none named, they are those that have changed `since`, or else all that the configuration lists.
     """
     loaded = load_config(config, cwd)
-    names = [entry.name for entry in loaded.entries]
+    names = loaded.names
     for model in map(str, models):
         if model not in names and not is_address(model) and not os.path.lexists(cwd / model):
             raise UsageError(f"There is no model or file '{model}'.", did_you_mean(model, names, "Check the path."))
     request = SuiteRequest(cwd=cwd, models=models, config=config).showing(progress or Progress())
     entries = chosen_entries(loaded, request)
-    fetch_files(entries, [WORK], request.fetcher)
+    tables = [table for table in loaded.tables.features if not models or table.name in map(str, models)]
+    members = [loaded.entry_named(name) for table in tables for name in table.models]
+    fetch_files([*entries, *members], [WORK], request.fetcher)
+    features = {table.name: feature_digest(table, loaded) for table in tables}
     if since and not models:
         changed = [each for each in entries if fingerprint_at(since, each, request) != version_digest(each, loaded)]
-        entries = changed or entries
-    return loaded.path, {argument_for(entry, loaded, cwd): version_digest(entry, loaded) for entry in entries}
+        earlier = {name: _feature_fingerprint_at(since, name, request) for name in features}
+        changed_features = {name: digest for name, digest in features.items() if digest != earlier[name]}
+        if changed or changed_features:
+            entries, features = changed, changed_features
+    digests = {argument_for(entry, loaded, cwd): version_digest(entry, loaded) for entry in entries}
+    return loaded.path, digests | features

@@ -28,9 +28,10 @@ from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
 from dgcloud.suite.config.scenarios import Scenarios, scenarios_of
-from dgcloud.suite.config.tables import NOT_FOR_GENERATION, GenerateTable, ModelTable, TimingTable
+from dgcloud.suite.config.tables import NOT_FOR_GENERATION, FeatureTable, GenerateTable, ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
+from dgcloud.suite.features.choosing import Feature, features_of, selected_tables
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.formats.port import ModelFormat
 from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
@@ -61,6 +62,9 @@ class SuiteRequest:
     """A configuration that was made in memory, in place of a file."""
     arrays: Arrays = field(default_factory=Arrays)
     sweeps: Sequence[str] = ()
+    sustain_secs: float | None = None
+    fps: float | None = None
+    """With `sustain_secs`, runs each selected model as a feature of its own."""
     fetcher: Fetcher = field(default_factory=Fetcher, compare=False)
 
     def showing(self, progress: Progress) -> "SuiteRequest":
@@ -70,7 +74,7 @@ class SuiteRequest:
     @property
     def narrows(self) -> bool:
         """Whether its cases may be other than the configuration's."""
-        return bool(self.models or self.filter or self.scenarios or self.sweeps)
+        return bool(self.models or self.filter or self.scenarios or self.sweeps or self.sustain_secs)
 
 
 @dataclass(frozen=True)
@@ -178,6 +182,7 @@ class Suite:
     acceptances: Mapping[str, str] = field(default_factory=dict)
     base_acceptances: Mapping[str, str] = field(default_factory=dict)
     """With `acceptances`, their ids by model: at the revision of `--against`, and today."""
+    features: Sequence[Feature] = ()
 
     @property
     def runtimes(self) -> list[Runtime]:
@@ -191,6 +196,17 @@ class Suite:
         """Lists the settings that judge the model on the run's device sets."""
         return self._policy.on_sets(model.name, self.config.sets_with(model.entry, self.device_sets))
 
+    def sets_of_feature(self, feature: Feature, set_names: Sequence[str]) -> list[str]:
+        """Lists those of the sets on which all its models run."""
+        entries = {model.name: model.entry for model in self.models}
+        sets = self.config.set_names(set_names)
+        for name, _ in feature.members:
+            sets = self.config.sets_with(entries[name], sets) if name in entries else []
+        return sets
+
+    def gates_of_feature(self, feature: Feature) -> list[GateSettings]:
+        return self._policy.on_sets(feature.name, self.sets_of_feature(feature, self.device_sets))
+
     @cached_property
     def _policy(self) -> GatePolicy:
         return self.config.gate_policy()
@@ -198,7 +214,7 @@ class Suite:
     def with_experiment(self, experiment: Experiment, models: list[Model]) -> "Suite":
         """The configuration lists the sides too, so that each keeps its own `gate` under its new name."""
         config = replace(self.config, entries=[model.entry for model in models])
-        return replace(self, config=config, models=models, experiment=experiment)
+        return replace(self, config=config, models=models, experiment=experiment, features=())
 
 
 def load_suite(request: SuiteRequest) -> Suite:
@@ -206,11 +222,18 @@ def load_suite(request: SuiteRequest) -> Suite:
     scenarios = scenarios_of(config)
     shapes = [parse_shape_flag(flag) for flag in request.shapes]
     flag_sweep = sweeps.parse_sweep_flags(request.sweeps)
-    chosen = [
-        (entry, sweeps.points_of(sweeps.sweep_of(entry, flag_sweep))) for entry in chosen_entries(config, request)
-    ]
+
+    def with_sizes(entries: Sequence[Entry]) -> _Chosen:
+        return [(entry, sweeps.points_of(sweeps.sweep_of(entry, flag_sweep))) for entry in entries]
+
+    chosen = with_sizes(chosen_entries(config, request))
     _check_names(chosen)
-    chosen = _filtered(chosen, request.filter)
+    _check_filter(request.filter)
+    tables = selected_tables(config, request)
+    if request.filter is not None:
+        chosen = _filtered(chosen, request.filter, may_be_none=bool(tables))
+    named = {sized_name(entry.name, sizes) for entry, points in chosen for sizes in points}
+    chosen += _lacking_members(tables, named, config, with_sizes)
     entries = [entry for entry, _ in chosen]
     _check_baseline_flags(request, entries)
     forced = _forced_runtime(request.runtime)
@@ -224,7 +247,19 @@ def load_suite(request: SuiteRequest) -> Suite:
         models += map(model_of(entry, config, request, flag_scenarios or None).at, points)
     if forced and all(model.runtime != forced for model in models):
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
-    return Suite(config, models, scenarios, shapes, request)
+    features = features_of(tables, [model for model in models if model.name in named], models, request)
+    return Suite(config, models, scenarios, shapes, request, features=features)
+
+
+def _lacking_members(
+    tables: Sequence[FeatureTable], named: set[str], config: Config, with_sizes: Callable[[list[Entry]], _Chosen]
+) -> _Chosen:
+    """Selects the features' models that were not selected for their own sake."""
+    lacking: _Chosen = []
+    for name in dict.fromkeys(name for table in tables for name in table.models if name not in named):
+        ((entry, points),) = with_sizes([config.entry_named(name)])
+        lacking.append((entry, [sizes for sizes in points if sized_name(entry.name, sizes) == name] or points))
+    return lacking
 
 
 def fetch_files(entries: Sequence[Entry], marks: Collection[Mark], fetcher: Fetcher) -> None:
@@ -259,7 +294,8 @@ def chosen_entries(config: Config, request: SuiteRequest) -> list[Entry]:
             f"No model is named, and {lack}.",
             "Name one, as in `dgcloud submit model.onnx`, or write a configuration with `dgcloud init model.onnx`.",
         )
-    files = {_located(model, request): str(model) for model in request.models}
+    features = {table.name for table in config.tables.features}
+    files = {_located(model, request): str(model) for model in request.models if str(model) not in features}
     chosen: dict[str, Entry] = {}
     for (file, written), name in zip(files.items(), default_names(list(files)), strict=True):
         unlisted = _unlisted(file, name, config, alone=len(files) == 1)
@@ -309,19 +345,21 @@ def _check_names(chosen: _Chosen) -> None:
                 raise UsageError(f"{where}: '{name}' is also a size of '{entry.name}'.", "Give it another `name`.")
 
 
-def _filtered(chosen: _Chosen, pattern: str | None) -> _Chosen:
-    if pattern is None:
-        return chosen
-    kept: _Chosen = []
+def _check_filter(pattern: str | None) -> None:
     try:
-        for entry, points in chosen:
-            if matching := [sizes for sizes in points if passes_filter(sized_name(entry.name, sizes), pattern)]:
-                kept.append((entry, matching))
+        re.compile(pattern or "")
     except re.error as error:
         raise UsageError(
             f"--filter '{pattern}' is not a regular expression: {error}.", "Write .* for any text."
         ) from error
-    if not kept:
+
+
+def _filtered(chosen: _Chosen, pattern: str, *, may_be_none: bool) -> _Chosen:
+    kept: _Chosen = []
+    for entry, points in chosen:
+        if matching := [sizes for sizes in points if passes_filter(sized_name(entry.name, sizes), pattern)]:
+            kept.append((entry, matching))
+    if not (kept or may_be_none):
         raise UsageError(
             f"--filter '{pattern}' matches no model's whole name.",
             f"{did_you_mean(pattern, [entry.name for entry, _ in chosen])} Write .* for any text.",

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dgcloud.errors import UsageError
 from dgcloud.gate import wording
 from dgcloud.schema.plan import Scenario
+from dgcloud.schema.sweeps import plain_name
 from dgcloud.schema.verdict import RuleChange
 from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.against import Against
@@ -13,6 +14,7 @@ from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.data.labels import Labels
+from dgcloud.suite.features.matching import earlier_table
 from dgcloud.suite.loading import Model, Suite
 
 _AMOUNTS = {"audio_secs": "max_real_time_factor", "items": "min_items_per_sec"}
@@ -59,6 +61,14 @@ def _sets(entry: Entry, config: Config) -> str:
         devices = config.device_set(name).devices
         described.append(f"{name} ({wording.some(devices)})" if devices else name)
     return ", ".join(described)
+
+
+def lost_features(suite: Suite, base: Against, of_model: str | None = None) -> Iterator[RuleChange]:
+    """Lists the revision's features that are gone: all of them, or those that ran one of its models."""
+    kept = [earlier_table(table, base) for table in suite.config.tables.features]
+    for table in base.config.tables.features:
+        if table not in kept and of_model in (None, *map(plain_name, table.models)):
+            yield _listing(f"features.{table.name}", table.models, [])
 
 
 def lost_cases(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:

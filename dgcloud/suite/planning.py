@@ -20,6 +20,7 @@ from dgcloud.schema.planned import CaseFacts
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.scratch import scratch_folder
+from dgcloud.suite.against import Against
 from dgcloud.suite.base_rules import base_rules
 from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
@@ -29,6 +30,7 @@ from dgcloud.suite.data import binding
 from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
 from dgcloud.suite.data.tensors import Tensors
+from dgcloud.suite.features.planning import Member, OpenPlan, add_feature
 from dgcloud.suite.identity import argument_for, known_digests
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Inspected, Inspector
@@ -111,18 +113,38 @@ def make_plans(
         inspected = _inspect(groups, counterparts, inspector, folder, capacities)
         if models and len(models) == len(suite.models):
             _check_shape_flags(suite, inspected.values(), progress)
+        makers = []
         for runtime, group in groups.items():
             maker = _PlanMaker(group, inspector, folder / runtime, planned)
             maker.check_size([inspected[model.name] for model in group])
             lender = next((inspected[model.name] for model in group if model.table.all_inputs()), None)
             for model in group:
                 maker.add(inspected[model.name], counterparts.get(model.name), lender)
-            planned.bundles.append(maker.finish())
+            makers.append(maker)
+        _add_features(suite, [maker.open_plan for maker in makers], finder.base, planned)
+        planned.bundles += [maker.finish() for maker in makers]
         blobs = Bundle.blobs_in(scratch)
         planned.base_rules = base_rules(suite, finder, planned.changed_models, planned.unsupported, inspector, blobs)
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
     return planned
+
+
+def _add_features(suite: Suite, plans: Sequence[OpenPlan], base: Against | None, planned: Planned) -> None:
+    """They come last, so that their heat spoils no other case."""
+    cases = {}
+    for each in plans:
+        for case in each.plan.cases:
+            cases[case.model, case.scenario.name] = Member(each, case, planned.facts[case.model, case.scenario.name])
+    unsupported = {(case.model, case.scenario): case for case in planned.unsupported}
+    for feature in suite.features:
+        planned.order.append((feature.name, feature.scenario))
+        if lacking := next((unsupported[key] for key in feature.members if key in unsupported), None):
+            names = {"model": feature.name, "scenario": feature.scenario}
+            reason = f"{lacking.model} cannot run under {lacking.scenario}: {lacking.reason}"
+            planned.unsupported.append(UnsupportedCase(**names, runtime=lacking.runtime, reason=reason))
+        else:
+            planned.facts[feature.name, feature.scenario] = add_feature(feature, cases, suite, base)
 
 
 def _check_shape_flags(suite: Suite, inspected: Iterable[Inspected], progress: Progress) -> None:
@@ -215,6 +237,10 @@ class _PlanMaker:
         self._plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
         self._libraries = PlanLibraries(self._plan, first, folder, for_phones=inspector.for_phones)
         self._pairer = Pairer(self._plan, models, inspector, self._tensors.blobs, self._libraries)
+
+    @property
+    def open_plan(self) -> OpenPlan:
+        return OpenPlan(self._plan, self._libraries, self._tensors.blobs)
 
     def check_size(self, models: Sequence[Inspected]) -> None:
         """Refuses inputs that are too large together, from their shapes and before any is made."""

@@ -7,7 +7,7 @@ from dgcloud.schema.plan import Scenario
 from dgcloud.suite.loading import Model
 from dgcloud.suite.models.libraries import ChosenLibrary
 
-_DSP_BACKENDS = ("qnn", "npu", "hexagon")
+DSP_BACKENDS = ("qnn", "npu", "hexagon")
 
 
 class SharedProcess:
@@ -31,7 +31,7 @@ class SharedProcess:
         return self._claim_dsp(candidate, after) or self._claim_dsp(baseline, before)
 
     def _claim_dsp(self, model: Model, scenario: Scenario) -> str | None:
-        if scenario.backend not in _DSP_BACKENDS:
+        if scenario.backend not in DSP_BACKENDS:
             return None
         self._dsp_library = self._dsp_library or model.library
         if model.library == self._dsp_library:

@@ -23,12 +23,22 @@ def on_sets(suite: Suite, set_names: Sequence[str], progress: Progress) -> Suite
     if absent:
         names = wording.some(list(dict.fromkeys(model.plain_name for model in absent)))
         progress.notice(f"Left out, as limited to other device sets: {names}.")
-    suite = replace(suite, models=kept)
+    suite = _with_features_on(replace(suite, models=kept), set_names, progress)
     in_use = sets_in_use(suite, set_names)
     idle = [name for name in suite.config.set_names(set_names) if name not in in_use]
     if idle and not suite.request.narrows:
         raise _limited(kept[0], idle[:1])
     return suite
+
+
+def _with_features_on(suite: Suite, set_names: Sequence[str], progress: Progress) -> Suite:
+    kept = [feature for feature in suite.features if suite.sets_of_feature(feature, set_names)]
+    absent = list(dict.fromkeys(each.name for each in suite.features if each.written and each not in kept))
+    if absent and suite.request.models:
+        raise UsageError(f"None of these sets runs all the models of {absent[0]}.", "Check each model's `devices`.")
+    if absent:
+        progress.notice(f"Left out, as none of these sets runs all their models: {wording.some(absent)}.")
+    return replace(suite, features=kept)
 
 
 def sets_in_use(suite: Suite, set_names: Sequence[str]) -> list[str]:
@@ -40,6 +50,7 @@ def sets_in_use(suite: Suite, set_names: Sequence[str]) -> list[str]:
 def limits_of(suite: Suite, set_names: Sequence[str]) -> dict[str, list[str]]:
     """Gives the sets of each model that does not run on all of them."""
     limits = {model.name: sets_of(model, suite, set_names) for model in suite.models}
+    limits |= {feature.name: suite.sets_of_feature(feature, set_names) for feature in suite.features}
     set_count = len(suite.config.set_names(set_names))
     return {name: sets for name, sets in limits.items() if len(sets) < set_count}
 

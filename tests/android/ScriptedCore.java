@@ -26,6 +26,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   private long nativeHeapBytes;
   private long cpuTimeMs;
   private boolean hasReturned;
+  private long scriptedNs;
 
   public static void main(String[] args) throws Exception {
     ScriptedCore core = new ScriptedCore();
@@ -57,6 +58,9 @@ public class ScriptedCore implements Adapter, Device, Outlet {
         nativeHeapBytes += script.equals("reuses_pages") ? 500_000_000 : 0;
         if (script.equals("stepped")) {
           return new Stepped();
+        }
+        if (script.startsWith("frames")) {
+          return new Framed(isCandidate);
         }
         if (script.equals("paired_tail")) {
           return new Tailed(isCandidate);
@@ -130,6 +134,31 @@ public class ScriptedCore implements Adapter, Device, Outlet {
     }
   }
 
+  /** Moves the clock that paces frames. Its first inference, the warm-up, takes no time. */
+  private class Framed extends Counter {
+    private final boolean isCandidate;
+
+    Framed(boolean isCandidate) {
+      this.isCandidate = isCandidate;
+      scriptedNs = 0;
+    }
+
+    @Override
+    public long infer() {
+      long count = super.infer();
+      long tookNs = isCandidate ? 20_000_000 : 10_000_000;
+      if (script.equals("frames_in_steps")) {
+        tookNs = 20_000_000 + 10_000_000 * (scriptedNs / 200_000_000_000L);
+      } else if (script.equals("frames_stall") && count == 101) {
+        tookNs = 1_010_000_000;
+      } else if (script.equals("frames_for_an_hour")) {
+        tookNs = 400_000 + count * 7919 % 400_000;
+      }
+      scriptedNs += count == 1 ? 0 : tookNs;
+      return tookNs;
+    }
+  }
+
   private class Leaky extends Counter {
     @Override
     public long infer() {
@@ -190,6 +219,16 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   }
 
   @Override
+  public long nowNs() {
+    return scriptedNs;
+  }
+
+  @Override
+  public void sleepNs(long ns) {
+    scriptedNs += ns;
+  }
+
+  @Override
   public Integer thermalStatus() {
     return script.equals("stays_hot") || (script.equals("cools") && thermalReadings++ < 2) ? 3 : 0;
   }
@@ -227,7 +266,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   /** The second cluster is capped from the start. */
   @Override
   public List<Double> clockCeilings() {
-    return List.of(script.equals("capped") ? 0.42 : 1.0, 0.8);
+    return List.of(script.endsWith("capped") ? 0.42 : 1.0, 0.8);
   }
 
   @Override

@@ -7,7 +7,8 @@ import pytest
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.bundle import Bundle
-from dgcloud.schema.plan import Case, Scenario
+from dgcloud.schema.frames import FeatureFacts, MemberName, Pace
+from dgcloud.schema.plan import Case, Frames, Scenario, Stage
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.timing import Pairing, TailCheck, Timing
@@ -15,6 +16,7 @@ from dgcloud.schema.workloads import ModelFile, Step, Walk, Workload
 from tests.android import bench
 from tests.host.plans import hand_written_plan
 from tests.phone import dex
+from tests.phone.sustained import scripted_windows
 from tests.phone.workshop import run
 
 pytestmark = pytest.mark.android
@@ -49,6 +51,13 @@ SCRIPTS = {
     "paired_out_of_time": {"run_delay_secs": 0.01, "max_secs": 0.05},
     "half_a_minute": {"min_secs": 30.5, "run_delay_secs": 0.01, "hang_secs": 10},
     **{f"scattered_{percent}_{sd}": {} for percent in (0, 1, 3) for sd in range(9)},
+}
+FEATURES = {
+    "frames_in_steps": (600, 30),
+    "frames_stall": (60, 30),
+    "frames_for_an_hour": (3600, None),
+    "frames_apart": (6, 30),
+    "frames_capped": (6, 30),
 }
 EARLY_END = plan_early_end(GateSettings())
 PAIRING = Pairing(orders=["ABBA", "BAAB"] * 10, early_end=EARLY_END, tail_check=TailCheck())
@@ -86,6 +95,16 @@ def printed(tmp_path_factory):
         rounds = Pairing(orders=["ABBA"], max_rounds=3, rounds_secs=rounds_secs)
         cases.append(cases[0].model_copy(update={"index": len(cases), "timing": Timing(**brief), "pairing": rounds}))
         cases[-1].scenario = Scenario(name=name, backend="gpu")
+    for name, (secs, fps) in FEATURES.items():
+        stage = Stage(workload=workload, scenario=Scenario(name=name))
+        facts = FeatureFacts(secs=secs, fps=fps, members=[MemberName(model="m", scenario=name)])
+        frames = Frames(
+            stages=[stage], pace=Pace.of(secs, fps), rest_secs=0, identity_sha256="", size_bytes=0, facts=facts
+        )
+        if name == "frames_apart":
+            frames.baseline = [stage.model_copy(update={"workload": workload.model_copy(update={"file": model(b"")})})]
+        timing = Timing(**brief, cool_down_max_secs=0.1)
+        cases.append(Case(index=len(cases), model="f", scenario=stage.scenario, timing=timing, frames=frames))
     plan = hand_written_plan("onnx", [workload, stepped], cases, baseline=model(b""))
     (two_libraries,) = [case for case in plan.cases if case.scenario.name == "paired_libraries"]
     two_libraries.library, two_libraries.baseline.library = 1, 2
@@ -243,3 +262,36 @@ def test_outputs_that_are_ready_only_after_the_clock_stops_are_flagged(cell):
 
 def test_cpu_time_is_that_of_the_timed_loop(cell):
     assert cell["cools"].surroundings.cpu_ms_per_inference == 30 / 3
+
+
+def test_frames_that_slow_in_steps_give_the_windows_that_the_host_does(cell):
+    fields = {"end_ms", "missed", "counts", "sums_ns", "members_ns"}
+    expected = scripted_windows([20], Pace.of(600, 30), lambda secs: 1 + secs // 200 / 2)
+    windows = cell["frames_in_steps"].feature.candidate.windows
+    assert [each.model_dump(include=fields) for each in windows] == [
+        each.model_dump(include=fields) for each in expected
+    ]
+    result = to_result(cell["frames_in_steps"], None, None)
+    assert (result.metrics["sustained_slowdown_percent"], result.flags) == (pytest.approx(100, abs=0.1), [])
+
+
+def test_a_stall_of_thirty_periods_misses_the_frames_between(cell):
+    curve = to_result(cell["frames_stall"], None, None).feature.curve
+    assert (sum(point.missed for point in curve), sum(point.frames for point in curve)) == (29, 1771)
+
+
+def test_an_hour_of_frames_fits_a_heap_that_their_times_would_not(cell):
+    result = to_result(cell["frames_for_an_hour"], None, None)
+    assert 8 * result.latency_ms.count > HEAP_MB << 20
+    assert len(result.feature.curve) == 120
+    assert result.latency_ms.median == pytest.approx(0.6, rel=0.01)
+    assert result.metrics["p99_ms"] == pytest.approx(0.796, rel=0.01)
+
+
+def test_a_features_versions_have_a_curve_each(cell):
+    feature = to_result(cell["frames_apart"], None, None).feature
+    assert [{point.median_ms for point in curve} for curve in (feature.baseline_curve, feature.curve)] == [{10}, {20}]
+
+
+def test_a_feature_that_starts_under_a_fallen_ceiling_is_flagged(cell):
+    assert to_result(cell["frames_capped"], None, None).flags == ["warm_start"]

@@ -39,6 +39,14 @@ def over_budget(metric, **budget):
     return "paired", now({"metrics": {metric: 100}}, **budget), "regression"
 
 
+def grown(metric):
+    return "paired", now({"metrics": {metric: 300}, "pairs.metrics": {metric: slots(1, 300)}}), "regression"
+
+
+def slots(baseline, candidate):
+    return {"baseline": [[baseline]], "candidate": [[candidate]]}
+
+
 CASES = {
     "measured": ("history", now({"latency_ms": None}), "incomplete"),
     "accuracy": ("paired", now({"accuracy.passed": False}), "regression"),
@@ -81,6 +89,17 @@ CASES = {
         always({"metrics": {"time_to_first_token_ms": 100}}) | now({}, max_time_to_first_token_ms=99),
         "regression",
     ),
+    "budget p99_ms": over_budget("p99_ms", max_p99_ms=99),
+    "budget achieved_fps": over_budget("achieved_fps", min_achieved_fps=101),
+    "budget missed_frames_percent": over_budget("missed_frames_percent", max_missed_frames_percent=0),
+    "budget sustained_slowdown_percent": over_budget("sustained_slowdown_percent", max_sustained_slowdown_percent=99),
+    "budget steady_secs": over_budget("steady_secs", min_steady_secs=101),
+    "budget memory_trend_mb_per_min": over_budget("memory_trend_mb_per_min", max_memory_trend_mb_per_min=99),
+    "growth p99_ms": grown("p99_ms"),
+    "growth missed_frames_percent": grown("missed_frames_percent"),
+    "growth sustained_slowdown_percent": grown("sustained_slowdown_percent"),
+    "growth memory_trend_mb_per_min": grown("memory_trend_mb_per_min"),
+    "cool_start": ("paired", now({"flags": ["warm_start"]}, max_sustained_slowdown_percent=25), "inconclusive"),
     "finer_limit": ("history", now({}, detect_percent=5), "inconclusive"),
     "equal_work": ("paired", now({"baseline.contrast.does_less_work": True}), "inconclusive"),
     "skipped_work": ("paired", RANDOM_INPUTS | now({"facts.skippable_work": "If"}), "inconclusive"),
@@ -117,7 +136,7 @@ def test_a_check_has_a_case_that_only_it_blocks(check, monkeypatch):
 @pytest.mark.parametrize("check", [check for check in CHECKS if identity(check) in CASES], ids=identity)
 def test_an_acceptance_excuses_only_a_comparison(check):
     mode, situation, outcome = CASES[identity(check)]
-    is_absolute = identity(check).split()[0] in ("measured", "accuracy", "fall_back", "timing", "budget")
+    is_absolute = identity(check).split()[0] in ("measured", "accuracy", "fall_back", "timing", "cool_start", "budget")
     assert (situation.verdict(mode).accept_command is None) == is_absolute
     assert (situation | ACCEPTED).verdict(mode).outcome == (outcome if is_absolute else "pass")
 

@@ -100,6 +100,7 @@ COMPARED = [
     ("flags", ["drift"], "1 5 5", SLOWER | attempts({})),
     ("flags", ["capped"], "1 5 5", SLOWER | attempts({})),
     ("flags", ["background"], "1 5 5", SLOWER | attempts({})),
+    ("flags", ["warm_start"], "1 5 5", SLOWER | attempts({})),
     ("latency_ms.median", times(3), "0 1 1"),
     ("latency_ms.mean", times(3), "0 1 1", ONLY_A_MEAN | attempts({})),
     ("latency_ms.min", times(3), "0 1 1", ONLY_A_MINIMUM | attempts({})),
@@ -311,6 +312,11 @@ SHOWN = [
     under("generation", "token_ids text depth speed_by_depth.depth speed_by_depth.tokens_per_sec passes.encode_ns"),
     under("pairs.blocks.baseline_passes pairs.blocks.candidate_passes", "encode_ns prefill_ns"),
     under("sweep", "model sizes"),
+    # A feature's figures are in `metrics`.
+    under("feature", "secs fps members.model members.scenario members.generates members.mean_ms"),
+    under("feature.members.backend", "requested observed delegated_nodes total_nodes detail precision"),
+    under("feature.curve feature.baseline_curve", "end_secs frames missed median_ms p99_ms thermal_status rss_bytes"),
+    under("feature.curve feature.baseline_curve", "clock_ceilings cpuset swap_bytes foreground"),
     under("per_inference", "audio_secs items"),
 ]
 SHOWN_FLAGS = ["emulator", "debuggable", "low_battery", "sampled", "peak_not_reset"]

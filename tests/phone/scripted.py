@@ -15,6 +15,7 @@ from dgcloud.schema.work import OutputType
 from tests.phone import deaths
 from tests.phone.assets import chosen_cases, plain_arguments, read_plan
 from tests.phone.output import DEFAULT_DEVICE, RECORD_TAG, Entry, PhoneOutput, result, status
+from tests.phone.sustained import feature_records
 
 _TEST = {"class": TEST_CLASS, "current": 1, "id": "AndroidJUnitRunner", "numtests": 1, "test": "benchmark"}
 _MIB = 1 << 20
@@ -37,6 +38,12 @@ class ScriptedPhone:
     """The spread of the samples, as a fraction of the latency."""
     seed: int = 0
     os_build: str = "google/shiba/shiba:14/AP2A.240805.005/12025142:user/release-keys"
+
+    slowness_after: Callable[[float, list], float] = lambda secs, sides: 1
+    """In a feature, the factor on every time: from the seconds since its first frame, and its stages."""
+    starts_warm: bool = False
+    last_window: int | None = None
+    """A feature's log ends after so many windows, with or without `crash_in_case`."""
 
     crash_in_case: int | None = None
     crash_always: bool = False
@@ -89,6 +96,13 @@ class ScriptedPhone:
 
         written = [_start(harness, plan, cases, device, self.os_build)]
         for case in cases:
+            if case.frames:
+                own = feature_records(self, plan, case, device)
+                if self.last_window is not None:
+                    written += own[: 1 + self.last_window]
+                    break
+                written += own
+                continue
             written.append(records.BeginRecord(case=case.index))
             if crashes and case.index == self.crash_in_case:
                 break

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from dgcloud.schema.metrics import METRICS
+from dgcloud.schema.policy import GateSettings
 from tests.fields import under
 from tests.runs.branches import DEFAULTS, NEWER_PHONE, ONES, SDK, Retrain
 
@@ -259,6 +261,13 @@ IDLE_KEYS = {
 # Each of these has a test of its own below.
 UNSUPPORTED_KEYS = under("gate models.gate devices.gate", "allow_unsupported")
 HISTORY_KEYS = under("gate models.gate devices.gate", "history_limit_percent")
+# tests/runs/test_features.py has these.
+FEATURE_BUDGETS = [metric.budget for metric in METRICS if "model" not in metric.kinds]
+FEATURE_KEYS = [
+    *under("features", "name models secs fps scenarios rest_secs"),
+    *under("features.gate", " ".join(GateSettings.model_fields)),
+    *under("gate models.gate devices.gate", " ".join(FEATURE_BUDGETS)),
+]
 BUILD_KEYS = ["runtimes.archive", "runtimes.host"]
 HASH_KEYS = ["models.sha256", "models.companions"]
 HASH_KEYS += [

@@ -28,6 +28,7 @@ from tests.runs.branches import SDK, Branch, Retrain, write_files
 from tests.runs.key_edits import (
     ALLOWED,
     BUILD_KEYS,
+    FEATURE_KEYS,
     GOLDEN,
     HASH_KEYS,
     HISTORY_KEYS,
@@ -108,7 +109,7 @@ def assert_held_until_accepted(branch, code):
 
 def test_every_key_is_listed_once():
     listed = [*WORK_KEYS, *RULE_KEYS, *NESTED_RULE_KEYS, *IDLE_KEYS, *UNSUPPORTED_KEYS, *HISTORY_KEYS, *OTHER_KEYS]
-    assert_lists_each_once([*listed, *BUILD_KEYS, *HASH_KEYS], paths_in(ConfigFile))
+    assert_lists_each_once([*listed, *BUILD_KEYS, *HASH_KEYS, *FEATURE_KEYS], paths_in(ConfigFile))
 
 
 @pytest.mark.parametrize("key", WORK_KEYS)

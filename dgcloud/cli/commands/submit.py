@@ -22,6 +22,12 @@ def submit(
     min_secs: options.MinSecs = None,
     max_secs: options.MaxSecs = None,
     profile: options.Profile = False,
+    sustain: Annotated[
+        float | None, typer.Option(metavar="SECS", help="Also run each model for this long, as a feature of its own.")
+    ] = None,
+    fps: Annotated[
+        float | None, typer.Option(metavar="N", help="With --sustain, the frames due each second. Default: flat out.")
+    ] = None,
     gate: Annotated[
         bool, typer.Option("--gate", help="Fail on a regression. A suspected slow-down starts more jobs to confirm it.")
     ] = False,
@@ -57,6 +63,7 @@ def submit(
       dgcloud submit model.onnx
       dgcloud submit model.onnx --scenario all --shape pixels=1,3,224,224
       dgcloud submit embedder.onnx --sweep sequence_length=16,128,256
+      dgcloud submit model.tflite --sustain 600 --fps 30 --devices adb
       dgcloud submit --devices pixel-set --dry-run
       dgcloud submit --devices pixel-set --gate --against origin/main
       dgcloud submit --devices pixel-set --gate --against origin/main --changed-only
@@ -80,6 +87,8 @@ def submit(
         baseline=baseline,
         aa=aa,
         profile=profile,
+        sustain_secs=sustain,
+        fps=fps,
         runtime=runtime,
         timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )

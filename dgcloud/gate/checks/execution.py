@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dgcloud.gate.baselines import Baseline
 from dgcloud.gate.checks.findings import Evidence, Finding
-from dgcloud.schema.metrics import STATISTICS
+from dgcloud.schema.metrics import SLOWDOWN, STATISTICS, STEADY_TIME
 from dgcloud.schema.summary import CellSummary
 
 UNLIKE_USERS = {
@@ -82,6 +82,16 @@ def timing(evidence: Evidence) -> Iterator[Finding]:
         if flag in flags:
             yield Finding.note(note)
     yield from map(Finding.note, evidence.cell.caveats)
+
+
+def cool_start(evidence: Evidence) -> Iterator[Finding]:
+    """Holds a feature whose loss of speed is bounded, if the device had lost some before the run began."""
+    keys = [metric.budget for metric in evidence.settings.budgets() if metric in (SLOWDOWN, STEADY_TIME)]
+    if keys and "warm_start" in evidence.cell.flags:
+        message = f"The device had not cooled when the run began, so {keys[0]} was not put to the test."
+        yield Finding(
+            "inconclusive", message, remedy="A larger `rest_secs` or timing.cool_down_max_secs may settle it."
+        )
 
 
 def _loss(cell: CellSummary, baseline: Baseline) -> str | None:

@@ -22,14 +22,15 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     if bound is None:
         return
     value = evidence.cell.figure(metric)
+    if value is None and evidence.cell.kind not in metric.kinds:
+        return
     if value is None:
         yield Finding("incomplete", f"{metric.budget} is set, but the results state no {metric.title}.")
         return
     is_broken = metric.is_worse(value, than=bound)
     side = wording.side(is_broken, is_maximum=metric.better == "lower")
-    message = (
-        f"The {metric.title} of {wording.beside(value, bound)} {metric.unit} is {side} {metric.budget} = {bound:g}."
-    )
+    measured = wording.amount(wording.beside(value, bound), metric.unit)
+    message = f"The {metric.title} of {measured} is {side} {metric.budget} = {bound:g}."
     finding = Finding.of(message, failed=is_broken)
     finding.row = metric.row
     spare = bound - value if metric.better == "lower" else value - bound
@@ -155,6 +156,8 @@ def _judged(
     percent = _percent(rule, evidence.settings)
     if has_grown and rule.percent_key:
         message += f", over {rule.percent_key} = {percent:g}"
+    elif has_grown and metric.span:  # A share of nothing would say little.
+        message += f", and may grow by {percent:g}% or by {rule.floor:g}{' points' * (metric.unit == '%')}"
     elif has_grown:
         message += f", and may grow by {percent:g}%"
     return Finding("regression" if has_grown else "pass", f"{message}.", baseline=baseline)
@@ -182,5 +185,6 @@ def allowance(befores: Sequence[float], base: float, rule: Growth, settings: Gat
 
 
 def _moved(metric: Metric, before: float, after: float) -> str:
-    share = f" ({100 * (after / before - 1):+z.1f}%)" if before > 0 else ""
-    return f"is {wording.figure(after)} {metric.unit}{share} against {wording.figure(before)} {metric.unit}"
+    share = f" ({100 * (after / before - 1):+z.1f}%)" if before > 0 and not metric.span else ""
+    now, then = (wording.amount(wording.figure(value), metric.unit) for value in (after, before))
+    return f"is {now}{share} against {then}"

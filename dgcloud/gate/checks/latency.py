@@ -78,7 +78,7 @@ def _against_history(evidence: Evidence, metric: Metric, history: Baseline) -> I
         return
     elif baselines.has_passed and not is_changed:
         yield _passed(finding, f"It is as it was when it last passed{_why_thin(evidence, history, finding)}.")
-    elif evidence.settings.has_latency_budget and not is_changed:
+    elif evidence.settings.has_latency_budget(cell.kind) and not is_changed:
         note = f"Only budgets were checked, with no baseline and under {MIN_RUNS} comparable earlier runs"
         yield Finding("pass", "", is_thin=True, notes=[note + _setup_changes(evidence, history)])
     else:
@@ -94,7 +94,8 @@ def _against_pin(evidence: Evidence, metric: Metric, pin: Baseline, *, is_decide
         return finding
     if evidence.is_unchanged_from(pin):
         return _passed(finding, f"It is the model of {pin.title}{_why_thin(evidence, pin, finding)}.")
-    has_budget_instead = evidence.settings.has_latency_budget and not cell.is_changed_since(pin.runs[-1])
+    has_budget = evidence.settings.has_latency_budget(cell.kind)
+    has_budget_instead = has_budget and not cell.is_changed_since(pin.runs[-1])
     if finding.change and (is_decided or has_budget_instead or evidence.is_known_unchanged):
         limit = f"{evidence.settings.history_limit_percent:g}%"
         return _passed(finding, f"{finding.change.percent:+z.1f}% against {pin.title}, under the {limit} limit.")

@@ -56,6 +56,8 @@ def _compare(evidence: Evidence, jobs: Sequence[PairedJob]) -> Finding:
         return Finding("incomplete", "No block of the interleaved comparison was measured.")
     cell, job_bias = evidence.cell, evidence.baselines.job_bias
     schedule = Schedule.paired(evidence.settings, evidence.baselines.cells)
+    if cell.is_feature:
+        schedule = schedule.for_runs_apart()
     pooled = estimate_change(jobs, schedule.limit_percent, job_bias)
     decision = decide(pooled.estimate, pooled.jobs, schedule)
     finding = Finding(
@@ -94,6 +96,8 @@ def _remedy(decision: Decision, jobs: Sequence[PairedJob], schedule: Schedule) -
         if decision.reason == "suspected" and len(jobs) < JOBS_TO_BLOCK:
             more = wording.count(JOBS_TO_BLOCK - len(jobs), "more job")
         return f"{more} would settle it, which `dgcloud submit --gate` runs where [budget] allows."
+    if schedule.is_backstop:
+        return "A quieter device would settle it, or a longer `secs` or `rest_secs`."
     blocks = max(job.blocks for job in jobs)
     if blocks < PAIRED_BLOCKS:
         return f"Its jobs took at most {blocks} blocks. A larger max_secs or paired_blocks would settle it."

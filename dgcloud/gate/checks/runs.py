@@ -126,7 +126,7 @@ def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str
         return f"The model has changed, so more runs would not settle it, but {pairing} would."
     if not cell.steady:
         return f"In this run too, {cell.unsteadiness}. Only steady runs count; {pairing} needs none."
-    if evidence.is_changed or evidence.settings.has_latency_budget:
+    if evidence.is_changed or evidence.settings.has_latency_budget(cell.kind):
         return f"{missing} would settle it, as would {pairing}."
     return f"{missing} would settle it, as would {pairing} or max_median_ms in [gate]."
 

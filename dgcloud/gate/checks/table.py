@@ -66,6 +66,7 @@ def all_checks() -> list[CheckSpec]:
         CheckSpec("backend", execution.fall_back, "execution", acceptable=False),
         CheckSpec("backend", execution.lost_backend, "execution", needs_figures=False),
         CheckSpec("timing", execution.timing, "execution", acceptable=False),
+        CheckSpec("cool_start", execution.cool_start, "execution", acceptable=False),
         *sorted((check for metric in METRICS for check in _of_metric(metric)), key=lambda check: check.topic != "time"),
         CheckSpec("latency", latency.finer_limit, "time", ("detect_percent",)),
         CheckSpec("equal_work", paired.equal_work, "execution"),

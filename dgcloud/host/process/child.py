@@ -15,7 +15,7 @@ from dgcloud.host.errors import ModelError
 from dgcloud.host.process import python
 from dgcloud.host.process.serve import GREETING
 from dgcloud.host.process.watchdog import START_UP_SECS, Hang, Watchdog
-from dgcloud.runtimes import Runtime
+from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.scratch import scratch_folder
 
 _log = logging.getLogger(__name__)
@@ -27,6 +27,11 @@ _ENVIRONMENT = {
     # numpy only compares outputs here, and its idle threads would spin beside the model's.
     "OPENBLAS_NUM_THREADS": "1",
 }
+
+
+def first_to_import(runtimes: Sequence[Runtime]) -> Runtime:
+    """Chooses the runtime to start a child with, where it will run several."""
+    return next((runtime for runtime in runtimes if RUNTIMES[runtime].import_first), runtimes[0])
 
 
 class Child:

@@ -19,6 +19,7 @@ from dgcloud.suite.addresses.remote import Remote
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.device_sets import DeviceSetTable, built_in_sets
 from dgcloud.suite.config.entry import Entry as Entry
+from dgcloud.suite.config.features import check_features
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.tables import ConfigFile, ModelTable, plain_text
@@ -96,8 +97,19 @@ class Config:
             remedy += f" Or add a [devices.{name}] table with a `farm` and its `devices`."
         raise UsageError(f"{shown(self.path)} has no device set '{name}'.", remedy)
 
+    @property
+    def names(self) -> list[str]:
+        """Those of its models and its features."""
+        return [*(entry.name for entry in self.entries), *(table.name for table in self.tables.features)]
+
+    def entry_named(self, name: str) -> Entry:
+        """Finds a model that is known to be listed, by its name or that of one of its sizes."""
+        entries = {entry.name: entry for entry in self.entries}
+        return entries.get(name) or entries[plain_name(name)]
+
     def gate_policy(self) -> GatePolicy:
         own = {entry.name: entry.table.gate for entry in self.entries if entry.table.gate.model_fields_set}
+        own |= {table.name: table.gate for table in self.tables.features if table.gate.model_fields_set}
         own_keys = {name: sorted(gate.model_fields_set) for name, gate in own.items()}
         for entry in self.entries:
             if plain_name(entry.name) in own:  # It may only look like a size of that model.
@@ -131,6 +143,7 @@ def from_toml(place: Place) -> Config:
     config = Config(tables, _entries(tables.models, place, remotes), place)
     _check_across_tables(config, place)
     _check_sets_of_models(config)
+    check_features(tables.features, [entry.name for entry in config.entries], place)
     return config
 
 
@@ -155,7 +168,7 @@ def _from_depthgauger(place: Place, beside: Callable[[], Config]) -> Config:
         )
     entry = depthgauger.convert(data, place)
     rest = beside()
-    return Config(rest.tables, [entry], rest.place or place)
+    return Config(rest.tables.model_copy(update={"features": []}), [entry], rest.place or place)
 
 
 def _entries(models: Sequence[ModelTable], place: Place, remotes: dict[Path, Remote]) -> list[Entry]:

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, StrictInt, model_validator
 from dgcloud.farms.settings import FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
+from dgcloud.schema.frames import REST_SECS
 from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, WORK
 from dgcloud.schema.plan import QualcommPowerMode
 from dgcloud.schema.policy import GateSettings
@@ -36,7 +37,7 @@ DEFAULT_GENERATIONS = 5
 _EXPECTED_TIMES_TO_HANG = 10
 _WEEK_SECS = 7 * 24 * 3600
 _DEFAULT = Timing()
-_HAVE_OWN_GATES = ("models", "devices")
+_HAVE_OWN_GATES = ("models", "features", "devices")
 
 
 def plain_text(text: str) -> str:
@@ -243,6 +244,23 @@ class ModelTable(Tolerances):
         return [self.dataset] if self.dataset else self.sequences
 
 
+class FeatureTable(Section):
+    """Models that are loaded together, and run once a frame for a set time."""
+
+    name: Name
+    models: list[str] = Field(min_length=1, max_length=32)
+    """Names from `[[models]]`. One frame runs each once, in order."""
+    secs: float = Field(ge=0.1, le=_WEEK_SECS)
+    fps: float | None = Field(None, ge=0.01, le=1000)
+    """How many frames are due each second. Without it, they run flat out."""
+    scenarios: dict[str, str] = {}
+    """Model = one of the scenarios that it lists. The default is its first."""
+    rest_secs: Seconds = REST_SECS
+    """Before a run, the device idles for as long as it has worked, but no longer than this."""
+    gate: GateSettings = GateSettings()
+    """Overrides `[gate]` key by key."""
+
+
 class ScenarioTable(Section):
     backend: Annotated[BackendName, WORK] = "cpu"
     num_threads: Annotated[int | None, WORK] = Field(None, ge=1, le=MAX_THREADS)
@@ -279,6 +297,7 @@ class ConfigFile(Section):
     seed: Annotated[int, WORK] = 0
     """For random inputs, and for the order of paired blocks."""
     models: Annotated[list[ModelTable], WORK] = []
+    features: Annotated[list[FeatureTable], LISTING] = []
     timing: Annotated[TimingTable, WORK] = TimingTable()
     scenarios: Annotated[dict[Name, ScenarioTable], WORK] = {}
     runtimes: Annotated[dict[Runtime, RuntimeSettings], WORK] = {}

@@ -78,6 +78,9 @@ class PlanLibraries:
             self._plan.libraries += map(self._listed, self._chosen[len(self._plan.libraries) :])
         return self._chosen.index(library)
 
+    def at(self, place: int) -> ChosenLibrary:
+        return self._chosen[place]
+
     def _listed(self, library: ChosenLibrary) -> Library:
         if self._for_phones:
             return library.copied_into(self._folder)

@@ -15,7 +15,11 @@ final class CaseRun {
 
   final Execution execution;
   final Plan.Case planned;
+
+  /** Null for a feature. */
   final Plan.Workload workload;
+
+  final RecordWriter records;
   final Pulse pulse;
   final Conditions conditions;
   final Selection selection;
@@ -30,11 +34,12 @@ final class CaseRun {
   /** Set once the timed loop has ended. */
   private Records.Series calls;
 
-  CaseRun(Execution execution, Plan.Case planned, Selection selection) {
+  CaseRun(Execution execution, Plan.Case planned, Selection selection, RecordWriter records) {
+    this.records = records;
     this.selection = selection;
     this.execution = execution;
     this.planned = planned;
-    this.workload = execution.bundle.plan.workload(planned);
+    this.workload = planned.frames == null ? execution.bundle.plan.workload(planned) : null;
     this.pulse = execution.pulse;
     this.conditions = new Conditions(execution.device, pulse, execution.jobConditions);
     this.walkInputs = new WalkInputs(execution.bundle);
@@ -43,7 +48,7 @@ final class CaseRun {
   Cell cell() {
     Cell cell;
     try {
-      cell = measure();
+      cell = planned.frames == null ? measure() : new FeatureRun(this).measure();
       cell.status = "ok";
     } catch (Throwable error) { // An OutOfMemoryError or an UnsatisfiedLinkError ends this case alone, too.
       cell = failedCell(error);
@@ -69,9 +74,17 @@ final class CaseRun {
     cell.caseIndex = planned.index;
     cell.model = planned.model;
     cell.scenario = planned.scenario.name;
-    cell.modelSha256 = workload.file.identitySha256;
-    cell.modelSizeBytes = workload.file.sizeBytes;
-    cell.expectedMs = workload.expectedMs;
+    if (planned.frames == null) {
+      cell.modelSha256 = workload.file.identitySha256;
+      cell.modelSizeBytes = workload.file.sizeBytes;
+      cell.expectedMs = workload.expectedMs;
+    } else {
+      cell.modelSha256 = planned.frames.identitySha256;
+      cell.modelSizeBytes = planned.frames.sizeBytes;
+      if (cell.feature == null) {
+        cell.feature = new Records.FeatureRecord(planned.frames.facts);
+      }
+    }
     cell.work = planned.work;
     cell.requireFullDelegation = planned.scenario.requireFullDelegation;
     cell.backend = backend;

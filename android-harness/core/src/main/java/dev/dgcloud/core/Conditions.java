@@ -1,7 +1,7 @@
 package dev.dgcloud.core;
 
+import dev.dgcloud.core.Records.PhoneState;
 import dev.dgcloud.core.Records.Surroundings;
-import dev.dgcloud.core.Records.Window;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -21,6 +21,9 @@ final class Conditions {
 
   /** The headroom at which Android's thermal guide takes a phone to be at status 1, 2 and 3. */
   private static final List<Float> USUAL_HEADROOM_STEPS = Arrays.asList(0.85f, 0.95f, 1f);
+
+  /** A smaller fall of a clock could not slow a model by more than the gate's tolerance. */
+  private static final double CEILING_FALL = 0.02;
 
   final Surroundings surroundings = new Surroundings();
   private final Device device;
@@ -49,9 +52,34 @@ final class Conditions {
     surroundings.charging = device.charging();
   }
 
-  /** Reads the phone's state into a new window, and keeps the worst of it for the whole case. */
-  Window sample() {
-    Window now = new Window();
+  /**
+   * Idles for as long as the job has worked, because many phones show no sign of their heat. Then it waits for any
+   * sign to pass, out of an allowance of its own. Returns whether none is left.
+   */
+  boolean awaitCoolStart(Plan.Timing timing, double restSecs) throws InterruptedException {
+    pulse.sleep(Math.min(restSecs, job.worked.secs()));
+    waitWhile(this::isThrottled, job.waitedSecs + timing.coolDownMaxSecs);
+    await(timing);
+    job.worked = new Stopwatch();
+    return !isThrottled();
+  }
+
+  private boolean isThrottled() {
+    List<Double> ceilings = device.clockCeilings();
+    for (int cluster = 0; ceilings != null && job.highestCeilings != null && cluster < ceilings.size(); cluster++) {
+      if (ceilings.get(cluster) < (1 - CEILING_FALL) * job.highestCeilings.get(cluster)) {
+        return true;
+      }
+    }
+    return isHot();
+  }
+
+  PhoneState sample() {
+    return sample(new PhoneState());
+  }
+
+  /** Reads the phone's state into {@code now}, and keeps the worst of it for the whole case. */
+  <T extends PhoneState> T sample(T now) {
     now.thermalStatus = thermalStatus();
     now.clockCeilings = device.clockCeilings();
     now.cpuset = device.cpuset();

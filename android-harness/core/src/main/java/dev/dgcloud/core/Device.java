@@ -1,10 +1,21 @@
 package dev.dgcloud.core;
 
 import java.util.List;
+import java.util.concurrent.locks.LockSupport;
 
 /** The phone, as the core sees it. A reading that it cannot give is null. */
 public interface Device {
   Records.DeviceFacts facts();
+
+  /** The clock that paces a feature's frames. */
+  default long nowNs() {
+    return System.nanoTime();
+  }
+
+  /** It may return early. Thread.sleep would round to whole milliseconds. */
+  default void sleepNs(long ns) {
+    LockSupport.parkNanos(ns);
+  }
 
   /** Android's scale: 0 is none, 6 is shutdown. */
   default Integer thermalStatus() {

@@ -45,11 +45,14 @@ public final class Execution {
         Folders.emptied(models);
         unpacked = planned.model;
       }
+      CaseRun caseRun = new CaseRun(this, planned, selection, records);
       Records.Begin begin = new Records.Begin();
       begin.caseIndex = planned.index;
+      if (planned.frames != null) {
+        begin.cell = caseRun.failedCell(new Failure("It was cut short", null));
+      }
       records.write(begin);
       pulse.doing(planned.model + " " + planned.scenario.name);
-      CaseRun caseRun = new CaseRun(this, planned, selection);
       Watchdog watchdog = new Watchdog(caseRun, records);
       watchdog.start();
       Records.Cell cell;

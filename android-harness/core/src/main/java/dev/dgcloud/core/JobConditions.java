@@ -12,4 +12,7 @@ final class JobConditions {
 
   /** Each cluster's highest ceiling so far. Some farms' phones start capped, so only a fall from it is throttling. */
   List<Double> highestCeilings;
+
+  /** The time since the job began, or since its last rest before a feature. */
+  Stopwatch worked = new Stopwatch();
 }

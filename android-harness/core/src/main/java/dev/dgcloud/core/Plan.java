@@ -234,6 +234,33 @@ public final class Plan {
     long zeroPoint;
   }
 
+  static final class Stage {
+    Workload workload;
+    Scenario scenario;
+    int library;
+
+    Side side() {
+      return new Side(library, workload, null, scenario, 0);
+    }
+  }
+
+  static final class Pace {
+    long lengthNs;
+    long windowNs;
+    long periodNs;
+    long frames;
+  }
+
+  static final class Frames {
+    List<Stage> stages;
+    List<Stage> baseline;
+    Pace pace;
+    double restSecs;
+    String identitySha256;
+    long sizeBytes;
+    JsonObject facts;
+  }
+
   static final class Case {
     int index;
     int library;
@@ -245,5 +272,6 @@ public final class Plan {
     int loop;
     Baseline baseline;
     Work work;
+    Frames frames;
   }
 }

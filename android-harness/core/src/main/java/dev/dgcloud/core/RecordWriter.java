@@ -22,7 +22,7 @@ final class RecordWriter {
     this.origin = planHash + " " + run + " " + String.format("%08x", new SecureRandom().nextInt());
   }
 
-  void write(Object record) throws IOException {
+  synchronized void write(Object record) throws IOException {
     String payload = encode(record);
     String header = origin + " " + sequence++;
     CRC32 crc = new CRC32();

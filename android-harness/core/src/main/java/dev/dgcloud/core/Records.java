@@ -1,5 +1,6 @@
 package dev.dgcloud.core;
 
+import com.google.gson.JsonObject;
 import com.google.gson.annotations.SerializedName;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -83,16 +84,46 @@ public final class Records {
     long[] samplesNs;
   }
 
-  static final class Window {
-    double endMs;
-    long count;
-    double meanNs;
+  static class PhoneState {
     Integer thermalStatus;
     Long rssBytes;
     List<Double> clockCeilings;
     String cpuset;
     Long swapBytes;
     Boolean foreground;
+  }
+
+  static final class Window extends PhoneState {
+    double endMs;
+    long count;
+    double meanNs;
+  }
+
+  static final class FrameWindow extends PhoneState {
+    double endMs;
+    long missed;
+    final List<Long> counts = new ArrayList<>();
+    final List<Long> sumsNs = new ArrayList<>();
+    long[] membersNs;
+  }
+
+  static final class SustainedRun {
+    long loadNs;
+    long firstNs;
+    final List<Backend> backends = new ArrayList<>();
+    Memory memory;
+    boolean startedWarm;
+    int windowCount;
+  }
+
+  static final class FeatureRecord {
+    final JsonObject facts;
+    final SustainedRun candidate = new SustainedRun();
+    final SustainedRun baseline = new SustainedRun();
+
+    FeatureRecord(JsonObject facts) {
+      this.facts = facts;
+    }
   }
 
   static final class Memory {
@@ -252,6 +283,18 @@ public final class Records {
 
     @SerializedName("case")
     int caseIndex;
+
+    Cell cell;
+  }
+
+  static final class WindowRecord {
+    final String type = "window";
+
+    @SerializedName("case")
+    int caseIndex;
+
+    boolean isBaseline;
+    FrameWindow window;
   }
 
   static final class Cell {
@@ -281,6 +324,7 @@ public final class Records {
     List<Operator> profile = new ArrayList<>();
     Pairs pairs;
     GenerationRecord generation;
+    FeatureRecord feature;
     LibraryProof library;
     Plan.Work work;
     Integer harnessVersion;

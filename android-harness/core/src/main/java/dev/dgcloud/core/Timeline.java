@@ -47,7 +47,7 @@ final class Timeline {
   }
 
   private void closeWindow() {
-    Window window = conditions.sample();
+    Window window = conditions.sample(new Window());
     window.endMs = latestNs / 1e6;
     window.count = count;
     window.meanNs = (double) sumNs / count;

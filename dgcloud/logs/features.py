@@ -1,0 +1,71 @@
+"""Completes a feature's result from its record and its windows."""
+
+from dgcloud.logs.curves import curve_of, frame_times, stretch_levels_ms, sustained_metrics
+from dgcloud.logs.figures import NS_PER_MS
+from dgcloud.schema.curves import FeatureResult, MemberResult
+from dgcloud.schema.frames import FeatureFacts
+from dgcloud.schema.metrics import DECODE, METRICS
+from dgcloud.schema.records import Block, FeatureRecord, Pairs, Slots, SustainedRun
+from dgcloud.schema.results import Result
+
+
+def add_feature(result: Result, record: FeatureRecord) -> None:
+    """Adds the curves. Only a run that is whole also gets figures, so a part of one can pass no budget."""
+    facts, run, baseline = record.facts, record.candidate, record.baseline
+    result.backend = None  # Each member has its own.
+    result.feature = FeatureResult(
+        secs=facts.secs,
+        fps=facts.fps,
+        members=_members(facts, run),
+        curve=curve_of(run.windows),
+        baseline_curve=curve_of(baseline.windows),
+    )
+    if result.status == "ok" and not (run.windows and run.is_whole and baseline.is_whole):
+        result.status, result.error = "failed", "A part of its curve is damaged, or not in the log."
+    if result.status != "ok":
+        return
+    result.latency_ms = frame_times(run.windows)
+    result.load_ms = run.load_ns / NS_PER_MS
+    result.first_ms = run.first_ns / NS_PER_MS
+    result.memory = run.memory
+    result.metrics = sustained_metrics(run.windows, facts)
+    token_times_ms = [member.mean_ms for member in result.feature.members if member.generates]
+    if len(token_times_ms) == 1 and token_times_ms[0]:
+        result.metrics[DECODE.name] = 1000 / token_times_ms[0]
+    if baseline.windows:
+        result.pairs = [_pairs(record, result.metrics)]
+
+
+def _members(facts: FeatureFacts, run: SustainedRun) -> list[MemberResult]:
+    members = [MemberResult(**dict(name)) for name in facts.members]
+    frames = sum(sum(window.counts) for window in run.windows)
+    for member, backend in zip(members, run.backends, strict=False):
+        member.backend = backend
+    for member, sums_ns in zip(members, zip(*(each.members_ns for each in run.windows), strict=False), strict=False):
+        member.mean_ms = sum(sums_ns) / frames / NS_PER_MS
+    return members
+
+
+def _pairs(record: FeatureRecord, figures: dict[str, float]) -> Pairs:
+    """Holds each stretch of the candidate's run against the same stretch of the baseline's."""
+    facts, run, baseline = record.facts, record.candidate, record.baseline
+    before_ms, after_ms = stretch_levels_ms(curve_of(baseline.windows)), stretch_levels_ms(curve_of(run.windows))
+    if len(before_ms) != len(after_ms):  # One had so few frames that only the whole runs compare.
+        before_ms, after_ms = [sum(before_ms) / len(before_ms)], [sum(after_ms) / len(after_ms)]
+    blocks = []
+    for before, after in zip(before_ms, after_ms, strict=True):
+        before_ns, after_ns = round(before * NS_PER_MS), round(after * NS_PER_MS)
+        blocks.append(Block(order="apart", baseline_ns=[[before_ns]], candidate_ns=[[after_ns]]))
+    pairs = Pairs(
+        blocks=blocks,
+        baseline_sha256=facts.baseline_sha256 or "",
+        baseline_size_bytes=facts.baseline_size_bytes or 0,
+        baseline_memory=baseline.memory,
+        candidate_memory=run.memory,
+        changes=facts.changes,
+    )
+    baseline_figures = sustained_metrics(baseline.windows, facts)
+    for name in (metric.name for metric in METRICS):
+        if name in figures and name in baseline_figures:
+            pairs.metrics[name] = Slots(baseline=[[baseline_figures[name]]], candidate=[[figures[name]]])
+    return pairs

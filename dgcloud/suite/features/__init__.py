@@ -1,0 +1,1 @@
+"""Features: models that run together, once a frame, for a set time."""

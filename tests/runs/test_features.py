@@ -1,0 +1,263 @@
+"""Features, from the configuration to the verdict, on a scripted phone."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from dgcloud import api
+from dgcloud.errors import UsageError
+from dgcloud.runs.submit import Submission, dry_run, submit
+from dgcloud.suite.loading import SuiteRequest, load_suite
+
+PLAIN_BUDGET = "[gate]\nmax_median_ms = 100\n"
+
+
+def feature(name="both", models=("net", "other"), **keys):
+    keys = {"secs": 60, "fps": 30} | keys
+    lines = [f"{key} = {value}" for key, value in keys.items() if value is not None]
+    return "\n".join(["[[features]]", f'name = "{name}"', f"models = {json.dumps(models)}", *lines, ""])
+
+
+def in_steps(secs, sides):
+    """The two models take 8 ms together, then 12 ms, and then 50 ms."""
+    return 1 if secs < 120 else 1.5 if secs < 400 else 6.25
+
+
+def result_of(results, name="both"):
+    return next(result for result in results.results if result.model == name and result.feature)
+
+
+def failed_checks(team, name="both"):
+    return [check.name for check in team.cell(name).checks if check.outcome != "pass"]
+
+
+def run(team, *, gate=True, changed_only=False, **request):
+    submission = Submission(SuiteRequest(cwd=team.folder, **request), ["set"], gate=gate, changed_only=changed_only)
+    return submit(submission, team.services())
+
+
+def branch_from(team, tables):
+    team.configure(tables=tables)
+    team.git.commit()
+    team.branch()
+
+
+def test_a_phone_that_throttles_in_steps_with_a_nominal_status_gives_the_scripts_figures_and_fails(team):
+    budgets = "{ max_missed_frames_percent = 1, max_sustained_slowdown_percent = 25, min_steady_secs = 300 }"
+    team.configure(tables=feature(secs=600, gate=budgets) + PLAIN_BUDGET)
+    team.phone.slowness_after = in_steps
+    assert team.gate() == 1
+
+    result = result_of(team.last)
+    frames = 400 * 30 + 200 * 20
+    assert result.latency_ms.count == pytest.approx(frames, abs=1)
+    assert (result.latency_ms.median, result.metrics["p99_ms"], result.metrics["steady_secs"]) == (
+        12,
+        50,
+        pytest.approx(120),
+    )
+    assert result.metrics["achieved_fps"] == pytest.approx(frames / 600, abs=0.01)
+    assert result.metrics["missed_frames_percent"] == pytest.approx(100 * 2000 / 18000, abs=0.01)
+    assert result.metrics["sustained_slowdown_percent"] == pytest.approx(525, abs=0.1)
+    assert result.metrics["memory_trend_mb_per_min"] == 0
+    assert [member.mean_ms for member in result.feature.members] == [pytest.approx(result.latency_ms.mean / 2)] * 2
+    assert {point.thermal_status for point in result.feature.curve} == {0}
+    assert not result.flags
+    assert failed_checks(team) == ["missed_frames_budget", "slowdown_budget", "steady_budget"]
+    assert team.cell("net").outcome == "pass"
+    page = team.said("html")
+    assert all(
+        text in page
+        for text in ("Frame time", "Clock ceiling", "30 fps", "+25% budget", "of 18,000 frames were missed")
+    )
+
+
+def test_a_feature_that_holds_meets_the_tightest_budgets(team):
+    budgets = "max_missed_frames_percent = 0\nmin_achieved_fps = 30\nmin_steady_secs = 60\nmax_p99_ms = 8\n"
+    team.configure(tables=feature() + PLAIN_BUDGET + budgets)
+    assert team.gate() == 0
+
+
+def test_a_features_budget_does_not_vouch_for_its_models(team):
+    team.configure(tables=feature() + "[gate]\nmax_missed_frames_percent = 1\n")
+    assert team.gate() == 5
+    assert (team.cell("both").outcome, team.cell("net").outcome) == ("pass", "inconclusive")
+
+
+def test_throttled_runs_are_a_baseline_for_a_phone_that_comes_to_throttle_more(team):
+    team.configure(tables=feature())
+    team.phone.slowness_after = lambda secs, sides: 1 if secs < 20 else 1.5
+    team.nights(5)
+    assert team.gate() == 0
+    team.phone.slowness_after = lambda secs, sides: 1 if secs < 20 else 3
+    assert team.gate() == 1
+    assert failed_checks(team) == ["history"]
+
+
+def test_a_warm_start_cannot_pass_a_budget_on_the_loss_of_speed(team):
+    team.configure(tables=feature(gate="{ max_sustained_slowdown_percent = 25 }") + PLAIN_BUDGET)
+    team.phone.starts_warm = True
+    assert team.gate() == 5
+    assert failed_checks(team) == ["cool_start"]
+
+
+@pytest.mark.parametrize(("crash", "status"), [(None, "missing"), (2, "failed")])
+def test_a_run_that_is_cut_short_keeps_its_curve_and_does_not_pass(team, crash, status):
+    team.configure(tables=feature(gate="{ max_missed_frames_percent = 1 }") + PLAIN_BUDGET)
+    team.phone.last_window, team.phone.crash_in_case = 25, crash
+    assert team.gate() == 4
+    (log,) = (team.folder / ".dgcloud/runs" / team.last.run_id / "logs").rglob("*.log")
+    for result in result_of(team.last), result_of(api.extract(log)):
+        assert (result.status, len(result.feature.curve), result.metrics.get("achieved_fps")) == (status, 25, None)
+    assert "Frame time" in team.said("html")
+
+
+def test_a_curve_that_lost_a_window_gives_no_figures(team):
+    team.configure(tables=feature() + PLAIN_BUDGET)
+    team.submit()
+    (log,) = (team.folder / ".dgcloud/runs" / team.last.run_id / "logs").rglob("*.log")
+    lines = log.read_text().splitlines()
+    (team.folder / "holed.log").write_text("\n".join(lines[:30] + lines[31:]))
+    result = result_of(api.extract(team.folder / "holed.log"))
+    assert (result.status, result.latency_ms, len(result.feature.curve)) == ("failed", None, 59)
+
+
+def test_against_a_revision_a_model_that_only_runs_hotter_is_caught_and_can_be_accepted(team):
+    branch_from(team, feature())
+    known = set(team.phone.costs_ms)
+    team.retrain()
+
+    def hotter(secs, sides):
+        return 2 if secs > 40 and sides[0].workload.file.identity_sha256 not in known else 1
+
+    team.phone.slowness_after = hotter
+    assert team.gate("main") == 1
+    result = result_of(team.last)
+    assert (result.feature.baseline_curve[-1].median_ms, result.feature.curve[-1].median_ms) == (8, 16)
+    assert (team.cell("net").outcome, len(result.pairs)) == ("pass", 3)
+    assert "sustained_slowdown" in failed_checks(team)
+    assert team.last.gate.accept_command == 'dgcloud accept both --reason "..."'
+    team.accept()
+    assert team.gate("main") == 0
+
+
+def test_an_equal_retraining_passes_in_one_job_and_an_unchanged_feature_runs_once(team):
+    branch_from(team, feature() + feature("alone", ["other"]))
+    team.retrain()
+    assert (team.gate("main"), team.phone.executions) == (0, 1)
+    assert [result_of(team.last, name).baseline.state for name in ("both", "alone")] == ["paired", "unchanged"]
+    assert not result_of(team.last, "alone").feature.baseline_curve
+
+    narrowed = run(team, against="main", changed_only=True)
+    assert [result.model for result in narrowed.results] == ["net", "other", "both"]
+    assert narrowed.left_out.cases == ["alone / cpu_1thread"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"secs": 6}, {"fps": 10}, {"models": ["net"]}, {"scenarios": '{ net = "cpu_2threads" }'}], ids=str
+)
+def test_a_branch_that_asks_for_other_work_is_held_until_accepted(team, change):
+    keys = 'scenarios = ["cpu_1thread", "cpu_2threads"]'
+    team.configure(keys=keys, tables=feature())
+    team.git.commit()
+    team.branch()
+    team.configure(keys=keys, tables=feature(**change))
+    assert team.gate("main") == 5
+    accepted = api.accept(reason="Meant", by="Test", project=team.folder)
+    assert "both" in [acceptance.model for acceptance in accepted.acceptances]
+    assert team.gate("main") == 0
+
+
+def test_a_branch_cannot_loosen_or_drop_a_feature_to_pass_a_changed_model(team):
+    branch_from(team, feature(gate="{ max_p99_ms = 8.02 }"))
+    team.retrain(4.04)
+    team.configure(tables=feature("renamed", gate="{ max_p99_ms = 9 }"))
+    assert team.gate("main") == 1
+    team.configure()
+    assert team.gate("main") == 5
+    assert [change.key for change in team.last.gate.rule_changes] == ["features.both"]
+
+
+def test_sustain_makes_a_feature_of_each_model_under_the_models_own_gate(team):
+    team.configure(keys="gate = { max_missed_frames_percent = 1 }", tables=feature() + PLAIN_BUDGET)
+    results = run(team, sustain_secs=12, fps=500)
+    sustained = "cpu_1thread 12s 500fps"
+    assert [(cell.model, cell.scenario, cell.outcome) for cell in results.gate.cells] == [
+        ("net", "cpu_1thread", "pass"),
+        ("other", "cpu_1thread", "pass"),
+        ("net", sustained, "regression"),
+        ("other", sustained, "pass"),
+    ]
+    assert result_of(results, "net").metrics["missed_frames_percent"] == pytest.approx(50, abs=0.1)
+
+
+def test_a_feature_runs_only_on_the_sets_that_all_its_models_do(team):
+    sets = '[devices.high]\nfarm = "firebase"\ndevices = ["p2"]\ngate = { max_p99_ms = 7 }\n'
+    team.configure(keys='devices = ["high"]', tables=sets + feature() + PLAIN_BUDGET)
+    results = submit(Submission(SuiteRequest(cwd=team.folder), ["set", "high"], gate=True), team.services())
+    cells = [(cell.device, cell.outcome) for cell in results.gate.cells if cell.model == "both"]
+    assert cells == [("p2", "regression")]
+    assert [result.model for result in run(team).results] == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("request_keys", "models", "features"),
+    [
+        ({"models": ["net"]}, ["net"], []),
+        ({"models": ["both"]}, ["net", "other"], ["cpu_1thread"]),
+        ({"filter": "bo.*"}, ["net", "other"], ["cpu_1thread"]),
+        ({"scenarios": ["cpu_2threads,cpu_4threads"]}, ["net", "other"], ["cpu_2threads", "cpu_4threads"]),
+        ({"models": ["both"], "sustain_secs": 5}, ["net", "other"], ["cpu_1thread 5s 30fps"]),
+    ],
+    ids=str,
+)
+def test_flags_select_a_feature_with_its_models(team, request_keys, models, features):
+    team.configure(tables=feature())
+    suite = load_suite(SuiteRequest(cwd=team.folder, **request_keys))
+    assert ([model.name for model in suite.models], [each.scenario for each in suite.features]) == (models, features)
+
+
+def test_a_model_that_no_device_can_run_makes_its_feature_unsupported(team):
+    team.configure(keys='scenarios = ["dsp_hexagon"]', tables=feature())
+    (result,) = [result for result in run(team).results if result.model == "both"]
+    assert result.status == "unsupported" and "net cannot run under dsp_hexagon" in result.error
+
+
+REFUSALS = [
+    (feature(models=["net", "othre"]), {}, r"features\[0\].models.*no model 'othre'.*'other'"),
+    (feature("net"), {}, "already called 'net'"),
+    (feature(scenarios='{ net = "gpu_fp16" }'), {}, "which the model does not list"),
+    (feature(scenarios='{ third = "gpu_fp16" }'), {}, "not among its `models`"),
+    (feature(secs=0), {}, r"features\[0\].secs"),
+    (feature(fps=None, gate="{ max_missed_frames_percent = 1 }"), {}, "runs flat out"),
+    (feature(gate="{ max_perplexity = 9 }"), {}, "a feature has no perplexity"),
+    (feature(gate="{ min_steady_secs = 61 }"), {}, "cannot meet min_steady_secs"),
+    (feature(gate="{ min_achieved_fps = 31 }"), {}, "cannot meet min_achieved_fps"),
+    (feature(secs=59, gate="{ max_memory_trend_mb_per_min = 1 }"), {}, "max_memory_trend_mb_per_min needs 60"),
+    (feature(secs=2700), {}, r"both / cpu_1thread needs about 4\d minutes.*ends a job after 45"),
+    (feature(secs=1200), {"aa": True}, "both its versions"),
+    (feature(secs=600) + "[budget]\nmax_device_minutes = 10", {}, "over budget.max_device_minutes"),
+    ("", {"fps": 30}, "--fps is the rate of --sustain"),
+    ("", {"sustain_secs": 0}, "--sustain cannot be 0"),
+    ("", {"sustain_secs": 5, "fps": float("nan")}, "--fps cannot be nan"),
+]
+
+
+@pytest.mark.parametrize(("tables", "request_keys", "message"), REFUSALS, ids=[row[2] for row in REFUSALS])
+def test_what_cannot_work_is_refused_before_anything_is_built(team, tables, request_keys, message):
+    team.configure(tables=tables)
+    services = team.services()
+    with pytest.raises(UsageError, match=f"(?s){message}"):
+        submit(Submission(SuiteRequest(cwd=team.folder, **request_keys), ["set"], gate=True), services)
+    assert not services.packager.orders
+
+
+def test_a_dry_run_counts_a_features_minutes_and_at_most_two_confirming_jobs(team):
+    team.configure(tables=feature(secs=600))
+    submission = Submission(SuiteRequest(cwd=team.folder), ["set"], gate=True)
+    alone = dry_run(submission, team.services())
+    paired = dry_run(replace(submission, suite=replace(submission.suite, aa=True)), team.services())
+    assert 10 < alone.cost.device_minutes <= 14
+    assert 25 < paired.cost.device_minutes <= 32
+    assert paired.confirmation.device_minutes < 4 * paired.cost.device_minutes
