@@ -35,6 +35,9 @@ inputs:
   github-token:
     description: The token that writes the comment.
     default: ${{ github.token }}
+  dashboard:
+    description: Whether to write the dashboard of the history, whatever the verdict.
+    default: "false"
   artifact:
     description: The name of the artifact that takes the reports and logs. In a matrix, the default gains the leg's number.
     default: dgcloud-report
@@ -52,6 +55,9 @@ outputs:
   reports:
     description: The folder with report.html, report.md, junit.xml, results.csv and results.json.
     value: ${{ runner.temp }}/dgcloud-reports
+  dashboard:
+    description: The folder with the dashboard's index.html, if it was written.
+    value: ${{ steps.submit.outputs.dashboard }}
 
 runs:
   using: composite
@@ -99,6 +105,7 @@ runs:
         ARGUMENTS: ${{ inputs.arguments }}
         HISTORY: ${{ inputs.history }}
         HISTORY_NAME: ${{ inputs.history-name }}
+        DASHBOARD: ${{ inputs.dashboard }}
         EXTRAS: ${{ inputs.extras }}
         ARTIFACT: ${{ inputs.artifact }}
         MATRIX: ${{ toJSON(matrix) }}
@@ -154,6 +161,7 @@ runs:
         CHANGED_ONLY: ${{ inputs.changed-only }}
         ARGUMENTS: ${{ inputs.arguments }}
         HISTORY: ${{ inputs.history }}
+        DASHBOARD: ${{ inputs.dashboard }}
         ALLOW_INCONCLUSIVE: ${{ inputs.allow-inconclusive }}
       run: exec "$PYTHON" "$GITHUB_ACTION_PATH/.github/action/steps.py" measure
 

@@ -89,12 +89,15 @@ def measure() -> int:
     if not measured:
         code = code or ExitCode.INCOMPLETE
     set_output("exit-code", str(int(code)))
-    set_output("failure", novelty(code, reports / RESULTS_FILE))
     if code in (ExitCode.INTERRUPTED, ExitCode.TERMINATED) or not measured:
+        set_output("failure", "new")
         add_to_summary(f"## dgcloud measured nothing (exit code {int(code)}); the step's log says why\n")
         return code
     set_output("run-id", measured[-1])
     report_code = write_reports(store, measured[-1], reports)
+    if os.environ["DASHBOARD"] == "true":
+        report_code = max(report_code, write_dashboard())
+    set_output("failure", "new" if report_code else novelty(code, reports / RESULTS_FILE))
     if code == ExitCode.INCONCLUSIVE and report_code:
         return report_code  # `allow-inconclusive` would hide it.
     return code or report_code
@@ -119,6 +122,8 @@ def cancel() -> int:
 def submit_arguments() -> list[str]:
     if os.environ["HISTORY"] not in ("save", "read", "none"):
         raise UsageError(f"`history` cannot be '{os.environ['HISTORY']}'.", "Choose from: save, read, none.")
+    if os.environ["DASHBOARD"] not in ("true", "false"):
+        raise UsageError(f"`dashboard` cannot be '{os.environ['DASHBOARD']}'.", "Choose from: true, false.")
     device_sets = os.environ["DEVICES"].split()
     if not device_sets:
         raise UsageError("`devices` is empty.", "Name a device set of dgcloud.toml, or host.")
@@ -272,6 +277,14 @@ def write_reports(store: Store, run_id: str, reports: Path) -> int:
         shutil.copytree(logs, reports / LOGS_FOLDER)
     codes.append(dgcloud("prune"))
     return max(codes)
+
+
+def write_dashboard() -> int:
+    folder = Path(os.environ["RUNNER_TEMP"], "dgcloud-dashboard")
+    code = dgcloud("history", "--out", str(folder))
+    if code == ExitCode.OK:
+        set_output("dashboard", str(folder))
+    return code
 
 
 def dgcloud(*arguments: str, stdout: IO[bytes] | None = None) -> int:

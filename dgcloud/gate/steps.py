@@ -1,4 +1,4 @@
-"""Latency from run to run, and the runs at which it stepped to a new level."""
+"""A metric from run to run, and the runs at which it stepped to a new level."""
 
 import math
 from collections import defaultdict, deque
@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from dgcloud.gate.statistics import JOB_BIAS, to_log, to_percent
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.metrics import MEDIAN, row_metrics
-from dgcloud.schema.summary import CellSummary, RunSummary, differences
+from dgcloud.schema.metrics import MEDIAN, Metric, row_metrics
+from dgcloud.schema.summary import CellSummary, RunSummary, Series, differences
 from dgcloud.schema.trends import Trend, TrendPoint
 from dgcloud.schema.work import work_changes
 
@@ -27,30 +27,32 @@ _MEDIAN_MOVE_SDS = 0.954
 class _Reading(NamedTuple):
     run: RunSummary
     cell: CellSummary
-    median_ms: float
+    series: Series
 
 
-def to_trends(runs: Sequence[RunSummary]) -> list[Trend]:
-    """A trend for each cell that has a median in any of `runs`, which are oldest first."""
+def to_trends(runs: Sequence[RunSummary], asked: Metric = MEDIAN) -> list[Trend]:
+    """A trend for each cell that has the metric in any of `runs`, which are oldest first."""
     by_row: dict[tuple[CellKey, str | None], list[_Reading]] = defaultdict(list)
-    metrics = [MEDIAN, *row_metrics()]
+    metrics = [MEDIAN, *row_metrics()] if asked is MEDIAN else [asked]
     for run in runs:
         for cell, metric in product(run.measured, metrics):
-            median_ms = cell.figure(metric) or 0
-            if median_ms <= 0:
+            series = cell.stated_series(metric)
+            if not series.values or (asked is MEDIAN and series.values[0] <= 0):
                 continue
-            readings = by_row[cell.key._replace(metric=metric.row or cell.metric), cell.variant]
+            row = None if metric is asked else metric.row
+            readings = by_row[cell.key._replace(metric=row or cell.metric), cell.variant]
             if not any(cell.is_copy_of(other.cell) for other in readings[-_LEVEL_RUNS:]):
-                readings.append(_Reading(run, cell, median_ms))
+                readings.append(_Reading(run, cell, series))
     trends = [
-        Trend(**key._asdict(), variant=variant, points=_points(readings)) for (key, variant), readings in by_row.items()
+        Trend(**key._asdict(), variant=variant, points=_points(readings, asked))
+        for (key, variant), readings in by_row.items()
     ]
     return sorted(trends, key=lambda trend: (trend.model, trend.scenario or "", trend.metric or "", trend.device or ""))
 
 
-def find_steps(values_ms: Sequence[float]) -> dict[int, float]:
+def find_steps(values: Sequence[float]) -> dict[int, float]:
     """The index at which each new level begins, with its size in percent. A spike or a slope is not a step."""
-    logs = [math.log(value) for value in values_ms]
+    logs = [math.log(value) for value in values]
     if len(logs) < 4:
         return {}
     noise = max(JOB_BIAS, median(abs(after - before) for before, after in pairwise(logs)) / _MEDIAN_MOVE_SDS)
@@ -77,9 +79,9 @@ def find_steps(values_ms: Sequence[float]) -> dict[int, float]:
     }
 
 
-def find_unconfirmed_step(values_ms: Sequence[float]) -> tuple[int, float] | None:
+def find_unconfirmed_step(values: Sequence[float]) -> tuple[int, float] | None:
     """Where the last values, too few or too unsteady for `find_steps`, all left the level before them by far."""
-    logs = [math.log(value) for value in values_ms]
+    logs = [math.log(value) for value in values]
     for index in range(max(1, len(logs) - _LEVEL_RUNS), len(logs)):
         old = median(logs[max(0, index - _LEVEL_RUNS) : index])
         moves = [value - old for value in logs[index:]]
@@ -89,25 +91,31 @@ def find_unconfirmed_step(values_ms: Sequence[float]) -> tuple[int, float] | Non
     return None
 
 
-def _points(readings: Sequence[_Reading]) -> list[TrendPoint]:
+def changes_between(previous: CellSummary, cell: CellSummary) -> list[str]:
+    """Names what differs between two runs of a cell: its model, its conditions and its work."""
+    return [*differences(_conditions(previous), _conditions(cell)), *work_changes(previous.work, cell.work)]
+
+
+def _points(readings: Sequence[_Reading], metric: Metric) -> list[TrendPoint]:
     cells = [reading.cell for reading in readings]
     points = [
         TrendPoint(
             run_id=run.name,
             created_at=run.created_at,
-            median_ms=median_ms,
+            value=series.values[0],
+            median_ms=series.values[0] if metric is MEDIAN else None,
             git_commit=run.git_commit,
             steady=cell.steady,
         )
-        for run, cell, median_ms in readings
+        for run, cell, series in readings
     ]
     series = _by_work(cells)
     for each in series:
         other_work = series[0].changes_since(each.kinds)
         for before, place in pairwise([max(0, each.places[0] - 1), *each.places]):
-            previous, cell = cells[before], cells[place]
-            points[place].changed = differences(_conditions(previous), _conditions(cell))
-            points[place].changed += work_changes(previous.work, cell.work)
+            points[place].changed = changes_between(cells[before], cells[place])
+            if readings[before].series.method != readings[place].series.method:
+                points[place].changed.append("measured in another way")
             points[place].other_work = other_work
         _mark_steps([points[place] for place in each.places])
     return points
@@ -147,12 +155,14 @@ def _by_work(cells: Sequence[CellSummary]) -> list[_EqualWork]:
 
 
 def _mark_steps(points: Sequence[TrendPoint]) -> None:
+    if any(point.value <= 0 for point in points):  # A step is a ratio.
+        return
     places = [place for place, point in enumerate(points) if point.steady]
     start = 0
-    for index, percent in find_steps([points[place].median_ms for place in places]).items():
+    for index, percent in find_steps([points[place].value for place in places]).items():
         start = places[index]
         _mark(points[start], points[places[index - 1]], percent, confirmed=index < len(places) - 1)
-    if step := find_unconfirmed_step([point.median_ms for point in points[start:]]):
+    if step := find_unconfirmed_step([point.value for point in points[start:]]):
         index, percent = step
         _mark(points[start + index], points[start + index - 1], percent, confirmed=False)
 

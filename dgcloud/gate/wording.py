@@ -42,6 +42,17 @@ def some(names: Sequence[str], most: int = 3) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
+def where(cells: Sequence[tuple[str, str | None]]) -> str:
+    """Names cells, each a case and a device. The two are listed apart if every case is on every device."""
+    cases = list(dict.fromkeys(case for case, _ in cells))
+    devices = list(dict.fromkeys(device for _, device in cells if device))
+    # An imported cell may have several runs.
+    labels = [f"{case} on {device}" if device else case for case, device in dict.fromkeys(cells)]
+    if len(cases) * max(1, len(devices)) != len(labels):
+        return some(labels)
+    return some(cases) + (f" on {some(devices)}" if devices else "")
+
+
 def left_out(unchanged: LeftOut) -> str:
     return f"Left out as unchanged since {unchanged.revision}: {some(unchanged.cases, _MOST_CASES_NAMED)}."
 

@@ -117,8 +117,8 @@ def trend(history: Trend | None) -> Chart | None:
     if len(points) < 2:
         return None
     x = Scale(0, len(points) - 1, LEFT + 4, RIGHT - 4)
-    chart, y = _line_chart(f"Median over {len(points)} runs", [point.median_ms for point in points])
-    places = [f"{x(index)} {y(point.median_ms)}" for index, point in enumerate(points)]
+    chart, y = _line_chart(f"Median over {len(points)} runs", [point.value for point in points])
+    places = [f"{x(index)} {y(point.value)}" for index, point in enumerate(points)]
     steps = [(x(index), point) for index, point in enumerate(points) if point.step_percent is not None]
     chart.shapes += [("line", "M" + "L".join(places)), ("dots", "".join(f"M{place}h0" for place in places))]
     chart.shapes += [("median", f"M{at} {TOP}V{BOTTOM}") for at, _ in steps]

@@ -1,6 +1,7 @@
 """Writes a report as one HTML file that needs no network and no script."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import jinja2
 
@@ -48,7 +49,12 @@ def _letters_on_two_lines(text: str) -> int:
 
 
 def write(report: Report) -> str:
-    environment = jinja2.Environment(
+    return environment().get_template("report.html").render(report=report)
+
+
+@cache
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
         loader=jinja2.PackageLoader("dgcloud.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -56,7 +62,7 @@ def write(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(signs=SIGNS, findings_shown=FINDINGS_SHOWN, table_widths_rem=TABLE_WIDTHS_REM)
-    environment.filters["width_class"] = _width_class
-    environment.filters["kind"] = lambda section: type(section).__name__
-    return environment.get_template("report.html").render(report=report)
+    made.globals.update(signs=SIGNS, findings_shown=FINDINGS_SHOWN, table_widths_rem=TABLE_WIDTHS_REM)
+    made.filters["width_class"] = _width_class
+    made.filters["kind"] = lambda section: type(section).__name__
+    return made

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from dgcloud.gate.wording import some
+from dgcloud.gate.wording import where
 from dgcloud.schema.verdict import Check, RunMark, Verdict
 
 HEADING = "New or known"
@@ -20,10 +20,10 @@ def lines(verdict: Verdict) -> list[str]:
     failed = [(cell, check) for cell in verdict.cells for check in cell.checks if check.failure]
     if not any(check.since for _, check in failed):
         return []
-    labels: dict[str, dict[str, None]] = defaultdict(dict)
+    grouped: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
     for cell, check in sorted(failed, key=lambda pair: pair[1].failure == "known"):
-        labels[of_check(check)][cell.label] = None
-    return [f"{said}: {some(list(cells))}" for said, cells in labels.items()]
+        grouped[of_check(check)].append((cell.case, cell.device))
+    return [f"{said}: {where(cells)}" for said, cells in grouped.items()]
 
 
 def of_check(check: Check) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 from dgcloud.gate import wording as gate_wording
 from dgcloud.gate.checks.execution import UNLIKE_USERS
 from dgcloud.gate.eligibility import output_fault
-from dgcloud.gate.wording import some, undecided
+from dgcloud.gate.wording import undecided, where
 from dgcloud.report import novelty, operators, wording
 from dgcloud.report.parts import is_part, parts_of
 from dgcloud.schema.cells import CellKey
@@ -249,16 +249,10 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
     for row in rows:
         for caution in row.cautions_beyond_notes:
             shared["measured", "note", caution].append(row)
-    return [Reason(state, word, _where(cells), reason) for (state, word, reason), cells in shared.items()]
-
-
-def _where(rows: Sequence[Row]) -> str:
-    cases = list(dict.fromkeys(row.case for row in rows))
-    devices = list(dict.fromkeys(row.device_title for row in rows if row.device_title))
-    labels = list(dict.fromkeys(row.label for row in rows))  # An imported cell may have several runs.
-    if len(cases) * max(1, len(devices)) != len(labels):
-        return some(labels)
-    return some(cases) + (f" on {some(devices)}" if devices else "")
+    return [
+        Reason(state, word, where([(row.case, row.device_title) for row in cells]), reason)
+        for (state, word, reason), cells in shared.items()
+    ]
 
 
 def remarks(results: Results) -> list[str]:

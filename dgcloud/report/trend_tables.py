@@ -12,6 +12,7 @@ from dgcloud.gate import wording
 from dgcloud.gate.wording import figure
 from dgcloud.printable import printable
 from dgcloud.report.wording import megabytes, other_work, step
+from dgcloud.schema.metrics import MEDIAN, Metric
 from dgcloud.schema.pin import Pin, PinnedSet
 from dgcloud.schema.trends import History, TrendPoint
 
@@ -25,17 +26,17 @@ _OTHER_COLUMNS = 48
 _FEWEST_POINTS = 10
 
 
-def draw_history(console: Console, history: History) -> None:
+def draw_history(console: Console, history: History, metric: Metric = MEDIAN) -> None:
+    title = metric.title.removesuffix(" latency")
     blocks = _ASCII_BLOCKS if console.options.ascii_only else _BLOCKS
     most_points = max(console.width - _OTHER_COLUMNS, _FEWEST_POINTS)
     by_device = sorted(history.trends, key=lambda trend: trend.device or "")
     for device, trends in groupby(by_device, key=lambda trend: trend.device or ""):
-        table = _table(printable(device), "median by run", "latest ms", "change", words=(0, 1))
+        table = _table(printable(device), f"{title} by run", f"latest {metric.unit}", "change", words=(0, 1))
         for trend in trends:
             points = trend.comparable[-most_points:]
-            first_ms, latest_ms = points[0].median_ms, points[-1].median_ms
-            change = f"{100 * (latest_ms / first_ms - 1):+z.1f}%" if len(points) > 1 else "-"
-            table.add_row(printable(trend.case), sparkline(points, blocks), figure(latest_ms), change)
+            line = sparkline(points, blocks, metric)
+            table.add_row(printable(trend.case), line, figure(points[-1].value), _change(points, metric))
         table.columns[1].no_wrap = True
         console.print(table, "")
 
@@ -59,15 +60,24 @@ def draw_history(console: Console, history: History) -> None:
     console.print(footer, style="dim", soft_wrap=True)
 
 
-def sparkline(points: Sequence[TrendPoint], blocks: str = _BLOCKS) -> Text:
-    values = [point.median_ms for point in points if point.steady] or [1.0]
+def _change(points: Sequence[TrendPoint], metric: Metric) -> str:
+    first, latest = points[0].value, points[-1].value
+    if len(points) < 2:
+        return "-"
+    if first <= 0 or metric.span:  # It has no ratio.
+        return f"{latest - first:+z.3g} {metric.unit}"
+    return f"{100 * (latest / first - 1):+z.1f}%"
+
+
+def sparkline(points: Sequence[TrendPoint], blocks: str = _BLOCKS, metric: Metric = MEDIAN) -> Text:
+    values = [point.value for point in points if point.steady] or [1.0]
     low = min(values)
-    span = max(max(values) - low, low * _SMALLEST_SPAN)
+    span = max(max(values) - low, abs(low) * _SMALLEST_SPAN) or 1
     line = Text()
     for point in points:
         if point.step_percent:
-            line.append(_STEP_MARK, "bold red" if point.step_percent > 0 else "bold green")
-        height = round((point.median_ms - low) / span * (len(blocks) - 1))
+            line.append(_STEP_MARK, "bold red" if metric.is_worse(point.step_percent, than=0) else "bold green")
+        height = round((point.value - low) / span * (len(blocks) - 1))
         line.append(blocks[height] if point.steady else _UNSTEADY_MARK)
     return line
 

@@ -44,9 +44,14 @@ def gate_by_config(
 ) -> Verdict:
     """Judges `results` by today's rules: those of `config`, or else of the configuration that the run was made with."""
     project = project_of(results, store, config)
-    policy = load_config(project.config if config or project.config.exists() else None, project.folder).gate_policy()
+    policy = policy_of(project, is_named=bool(config))
     reading = UP_TO_DATE if results.purpose.chooses_sides else catch_up(project, progress or Progress(), results.run_id)
     return gate_run(results, policy, project, baselines=baselines, scope=scope, reading=reading)
+
+
+def policy_of(project: Project, *, is_named: bool = False) -> GatePolicy:
+    """Only a configuration that the user named must exist."""
+    return load_config(project.config if is_named or project.config.exists() else None, project.folder).gate_policy()
 
 
 def gate_run(

@@ -316,6 +316,8 @@ METRICS: list[Metric] = [
     MODEL_SIZE,
     Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),
 ]
+RECORDED: list[Metric] = [*METRICS, MEAN, MINIMUM, TOP_1]
+"""Those that a history can show."""
 
 
 def metric_named(name: str | None) -> Metric | None:

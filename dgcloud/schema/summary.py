@@ -7,7 +7,7 @@ from functools import cached_property
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell, CellKey, Status
 from dgcloud.schema.contrast import Agreement, BaselineMatch, ModelFacts
-from dgcloud.schema.metrics import Metric
+from dgcloud.schema.metrics import MEDIAN, Metric
 from dgcloud.schema.records import Accuracy, Backend
 from dgcloud.schema.results import Flag
 from dgcloud.schema.verdict import RunMark
@@ -94,6 +94,10 @@ class CellSummary(Cell):
 
     def series_of(self, metric: Metric) -> Series:
         return self.series.get(metric.name, _NO_SERIES)
+
+    def stated_series(self, metric: Metric) -> Series:
+        """As `series_of`, but it knows that another tool's metric is a cell of its own, stored as a latency."""
+        return self.series_of(MEDIAN if self.metric == metric.name else metric)
 
     def figure(self, metric: Metric) -> float | None:
         """The first job's value."""

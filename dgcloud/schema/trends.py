@@ -1,13 +1,17 @@
-"""Latency from run to run: what `history --json` prints."""
+"""A metric from run to run: what `history --json` prints."""
 
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
+from dgcloud.schema.metrics import MEDIAN
 
 
 class TrendPoint(Document):
     run_id: str
     created_at: str | None = None
-    median_ms: float
+    value: float
+    """Of the history's metric, in its unit."""
+    median_ms: float | None = None
+    """The same figure, where that metric is the median latency."""
     step_percent: float | None = None
     """Set on the run where a step began: the new level relative to the old."""
     step_confirmed: bool | None = None
@@ -15,7 +19,7 @@ class TrendPoint(Document):
     changed: list[str] = []
     """What differs from the point before, of equal work if there is one, such as `runtime version 1.20.0 -> 1.21.0`."""
     other_work: list[str] = []
-    """How the latest point's work differs from this one's. The two medians are then not to be compared."""
+    """How the latest point's work differs from this one's. The two values are then not to be compared."""
     git_commit: str | None = None
     previous_commit: str | None = None
     """On a step, the last commit measured at the old level. The cause is after it, and no later than `git_commit`."""
@@ -35,8 +39,27 @@ class Trend(Cell):
 
 class History(Document):
     format: int = 1
+    metric: str = MEDIAN.name
+    unit: str = MEDIAN.unit
     trends: list[Trend]
     skipped: list[str] = []
     """Why each unreadable run was left out."""
     runs_shown: int = 0
     runs_stored: int = 0
+
+
+class Commit(Document):
+    hash: str
+    author: str
+    subject: str
+
+
+class Dashboard(Document):
+    """What `history --out --json` prints."""
+
+    format: int = 1
+    index: str
+    """The path of the page to open."""
+    runs_shown: int
+    red_cells: list[str]
+    skipped: list[str] = []

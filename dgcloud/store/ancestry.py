@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgcloud.schema.trends import Commit
+
 _TIMEOUT_SECS = 60
+_MOST_COMMITS = 50
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 _HASH = re.compile(r"[0-9a-f]{40,64}")
@@ -30,6 +33,16 @@ def is_tracked(file: Path) -> bool:
 
 def merge_base(folder: Path, first: str, second: str) -> str | None:
     return (_ask(folder, "merge-base", "--end-of-options", first, second) or "").strip() or None
+
+
+def commits_between(folder: Path, before: str, last: str) -> list[Commit]:
+    """The latest of the commits that `last` has and `before` lacks, newest first. None if git lacks either."""
+    if not (_HASH.fullmatch(before) and _HASH.fullmatch(last)):
+        return []
+    options = ["-z", "--no-show-signature", "--format=%H%n%an%n%s", f"--max-count={_MOST_COMMITS}"]
+    entries = (_ask(folder, "log", *options, f"{before}..{last}", "--") or "").split("\0")
+    fields = [entry.split("\n", 2) for entry in entries if entry]
+    return [Commit(hash=hash_, author=author, subject=subject) for hash_, author, subject in fields]
 
 
 def branch_point(folder: Path) -> str | None:

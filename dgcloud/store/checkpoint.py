@@ -121,6 +121,12 @@ def with_stored_runs(past: Past, candidate: Stamp, summaries: Summaries, policy:
     return replace(past, stored=saved.ledger, notes=[*notes, *dict.fromkeys(summaries.skipped)])
 
 
+def run_ids_before(candidate: Stamp, summaries: Summaries) -> list[str]:
+    """Those that `with_stored_runs` adds, in order."""
+    known = _stamps(summaries, _Checkpoint.read(summaries_folder(summaries.store) / _LATEST_FILE).known)
+    return [str(stamp.run_id) for stamp in _of_ancestors(candidate, _before(candidate, known), summaries)]
+
+
 def _times_ns(stamps: Sequence[Stamp], store: Store) -> list[int]:
     times_ns = []
     for stamp in stamps:

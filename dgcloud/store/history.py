@@ -16,7 +16,7 @@ from dgcloud.gate.steps import to_trends
 from dgcloud.gate.summary import summarise
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell
-from dgcloud.schema.metrics import MEDIAN
+from dgcloud.schema.metrics import MEDIAN, RECORDED, Metric
 from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.sweeps import passes_filter
 from dgcloud.schema.trends import History
@@ -155,7 +155,17 @@ def summaries_folder(store: Store) -> Path:
     return store.root / "summaries"
 
 
-def trends(store: Store, *, last: int | None = 30, until: str | None = None, scope: Scope = EVERYTHING) -> History:
+def recorded_metric(name: str) -> Metric:
+    by_name = {metric.name: metric for metric in RECORDED}
+    if name not in by_name:
+        choices = f"Choose from: {', '.join(by_name)}."
+        raise UsageError(f"There is no metric '{name}'.", did_you_mean(name, by_name, choices))
+    return by_name[name]
+
+
+def trends(
+    store: Store, *, last: int | None = 30, until: str | None = None, scope: Scope = EVERYTHING, metric: Metric = MEDIAN
+) -> History:
     """The `last` runs that have a cell in `scope`, or all of them, up to and including the run `until`."""
     stored = store.run_ids()
     run_ids = [run_id for run_id in stored if until is None or run_id <= until]
@@ -173,8 +183,10 @@ def trends(store: Store, *, last: int | None = 30, until: str | None = None, sco
         if len(runs) == last:
             break
     return History(
-        trends=to_trends(oldest_first(runs[::-1])),
-        skipped=[*summaries.skipped, *_undrawn(runs)],
+        metric=metric.name,
+        unit=metric.unit,
+        trends=to_trends(oldest_first(runs[::-1]), metric),
+        skipped=[*summaries.skipped, *(_undrawn(runs) if metric is MEDIAN else ())],
         runs_shown=len(runs),
         runs_stored=len(stored),
     )

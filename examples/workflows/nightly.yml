@@ -29,8 +29,14 @@ jobs:
         uses: your-org/dgcloud@main # Where you keep dgcloud.
         with:
           devices: pixel-set
+          dashboard: true
         env:
           DGCLOUD_HISTORY: ${{ vars.DGCLOUD_HISTORY }} # Such as gs://team/benchmarks. It outlasts the Actions cache.
+      - if: ${{ !cancelled() && steps.gate.outputs.dashboard }}
+        uses: actions/upload-artifact@v6
+        with:
+          name: dashboard
+          path: ${{ steps.gate.outputs.dashboard }}
       # Every night that does not pass fails the job, but only a new failure alerts. So does a night with no answer.
       - name: Alert
         if: always() && steps.gate.outputs.failure != 'none' && steps.gate.outputs.failure != 'known'

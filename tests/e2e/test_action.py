@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
@@ -145,12 +146,14 @@ def test_it_measures_every_set_and_reports_on_its_own_run_only(runner):
     config = '[[models]]\nname = "::error::x ##[error]y"\nfile = "model.onnx"\n[devices.second]\nfarm = "host"'
     (runner.workspace / "dgcloud.toml").write_text(config)
     arguments = f"--scenario cpu_2threads\n\n{QUICK}\n"
-    assert runner.run("submit", devices="host\nsecond\n", arguments=arguments, allow_inconclusive="true") == 0
+    inputs = {"arguments": arguments, "allow_inconclusive": "true", "dashboard": "true"}
+    assert runner.run("submit", devices="host\nsecond\n", **inputs) == 0
     results = json.loads((runner.temp / "dgcloud-reports/results.json").read_text(encoding="utf-8"))
     assert (runner.outputs["exit-code"], runner.outputs["run-id"]) == ("5", results["run_id"])
     assert (results["selection"]["device_set"], results["results"][0]["scenario"]) == ("host+second", "cpu_2threads")
     assert "Gate inconclusive" in runner.summary
     assert runner.outputs["failure"] == "new"
+    assert results["run_id"] in Path(runner.outputs["dashboard"], "index.html").read_text(encoding="utf-8")
     assert (runner.temp / "dgcloud-reports/report.html").exists()
     assert "\n\\::error::x" in runner.log
     assert runner.obeyed_commands() == ["::warning title=dgcloud::The gate is inconclusive."]
@@ -169,6 +172,7 @@ def test_it_measures_every_set_and_reports_on_its_own_run_only(runner):
         {"arguments": "--help"},
         {"arguments": "model.onnx", "devices": ""},
         {"arguments": "model.onnx", "history": "saev"},
+        {"arguments": "model.onnx", "dashboard": "site"},
     ],
     ids=str,
 )

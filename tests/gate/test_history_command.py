@@ -1,3 +1,4 @@
+import io
 import json
 import math
 import os
@@ -5,8 +6,13 @@ import random
 import shutil
 
 import pytest
+from rich.console import Console
 
-from dgcloud.gate.steps import find_steps
+from dgcloud.gate.steps import find_steps, to_trends
+from dgcloud.report.trend_tables import draw_history
+from dgcloud.schema.metrics import MEDIAN, RECORDED
+from dgcloud.schema.summary import CellSummary, RunSummary, Series
+from dgcloud.schema.trends import History
 from dgcloud.store import history
 from dgcloud.store.runs import Store
 from tests.gate.runs import STEADY_MS, cell, nights, run, save
@@ -54,6 +60,35 @@ def test_noise_seldom_looks_like_a_step_and_seldom_hides_one():
     assert sum(bool(find_steps(values)) for values in series) <= 6
     stepped = (values[:17] + [1.3 * value for value in values[17:]] for values in series)
     assert sum(list(find_steps(values)) == [17] for values in stepped) >= 185
+
+
+def test_history_shows_another_metric_with_its_steps(cli):
+    save(*nights(peak_mb=100), *nights([20] * 3, first=10, peak_mb=150))
+    printed = json.loads(cli("history", "--metric", "peak_memory_mb", "--json").stdout)
+    points = printed["trends"][0]["points"]
+    assert (printed["metric"], printed["unit"]) == ("peak_memory_mb", "MB")
+    assert [point["value"] for point in points] == [100] * 6 + [150] * 3
+    assert points[6]["step_percent"] == pytest.approx(50)
+    drawn = cli("history", "--metric", "peak_memory_mb").stdout
+    assert "latest MB" in drawn and "+50.0%" in drawn
+
+
+@pytest.mark.parametrize("metric", RECORDED, ids=lambda metric: metric.name)
+def test_every_metric_of_the_table_is_drawn_even_from_zero(metric):
+    values = [1, 2, 3] if metric is MEDIAN else [0, 0, 3]
+    cells = [CellSummary(model="net", series={metric.name: Series(values=[value])}) for value in values]
+    (trend,) = to_trends([RunSummary(name=str(place), cells=[each]) for place, each in enumerate(cells)], metric)
+    assert [point.value for point in trend.points] == values
+    console = Console(file=io.StringIO(), width=120)
+    draw_history(console, History(trends=[trend]), metric)
+    assert f"latest {metric.unit}" in console.file.getvalue()
+
+
+def test_an_unknown_or_absent_metric_is_explained(cli):
+    save(*nights())
+    refused = cli("history", "--metric", "peak_memory")
+    assert refused.returncode == 2 and "Did you mean 'peak_memory_mb'?" in refused.stderr
+    assert "No recent run states a perplexity" in cli("history", "--metric", "perplexity").stdout
 
 
 def test_history_marks_the_run_where_a_step_began_and_what_changed(cli):

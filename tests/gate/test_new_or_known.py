@@ -1,5 +1,7 @@
 """A failure is new once, and again only when it is another one or clearly worse."""
 
+import csv
+
 import pytest
 
 from dgcloud.report import junit, markdown, spreadsheet, terminal
@@ -130,4 +132,4 @@ def test_every_report_says_which():
         assert f"Known, latency since run {first.run_id} at commit 1a2b3c4d" in text
         assert "New, memory_growth" in text
     assert "Some of the failures are new." in terminal.render(tonight, stored=False)
-    assert spreadsheet.render_cells(tonight).split()[-1].endswith(",new")
+    assert next(csv.DictReader(spreadsheet.render_cells(tonight).splitlines()))["failure"] == "new"

@@ -51,7 +51,7 @@ def show(browser, tmp_path):
 
 
 def test_one_cell_shows_its_verdict_first_and_every_chart(show):
-    points = [TrendPoint(run_id=f"r{n}", median_ms=9 + (n > 5), step_percent=11 if n == 6 else None) for n in range(9)]
+    points = [TrendPoint(run_id=f"r{n}", value=9 + (n > 5), step_percent=11 if n == 6 else None) for n in range(9)]
     page = show(
         samples.grid(1, 1, 1), [Trend(model="classifier", scenario="cpu_1thread", device="phone1:34", points=points)]
     )

@@ -1,0 +1,1 @@
+"""The static pages of `history --out`: what is red now, and every metric over time."""
