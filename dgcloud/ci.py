@@ -4,11 +4,35 @@ from collections.abc import Mapping
 
 # Events for which a workflow may check out a pull request's files.
 _GITHUB_EVENTS = ("pull_request", "merge_group", "issue_comment", "workflow_run")
-# A pipeline that a merge request's pipeline triggers has these too, though its source is another.
-_GITLAB_VARIABLES = ("CI_MERGE_REQUEST_IID", "CI_EXTERNAL_PULL_REQUEST_IID")
+# For these, GITHUB_SHA is of the repository's own branch, whatever was checked out.
+_GITHUB_BASE_EVENTS = ("pull_request_target", "issue_comment", "workflow_run")
+_PULL_REQUEST_VARIABLES = (
+    "CI_MERGE_REQUEST_IID",  # A pipeline that a merge request's pipeline triggers has it too.
+    "CI_EXTERNAL_PULL_REQUEST_IID",
+    "BITBUCKET_PR_ID",
+    "BITRISE_PULL_REQUEST",
+    "BUILDKITE_PULL_REQUEST",
+    "CHANGE_ID",  # Jenkins.
+    "CIRCLE_PULL_REQUEST",
+    "SYSTEM_PULLREQUEST_PULLREQUESTID",  # Azure.
+)
+
+
+def is_set(environ: Mapping[str, str], name: str) -> bool:
+    return environ.get(name, "").strip().lower() not in ("", "0", "false")
 
 
 def is_pull_request(environ: Mapping[str, str]) -> bool:
-    """Whether the checkout may be a GitHub pull request's or a GitLab merge request's."""
+    """Whether the checkout may be a pull request's, or a merge request's."""
     is_githubs = environ.get("GITHUB_EVENT_NAME", "").startswith(_GITHUB_EVENTS)
-    return is_githubs or any(environ.get(variable) for variable in _GITLAB_VARIABLES)
+    return is_githubs or any(is_set(environ, name) for name in _PULL_REQUEST_VARIABLES)
+
+
+def base_revisions(environ: Mapping[str, str], against: str | None, default_branch: str | None) -> list[str]:
+    """Lists the revisions that a pull request cannot have edited, the closest first. git may lack any of them."""
+    if environ.get("GITHUB_EVENT_NAME") in _GITHUB_BASE_EVENTS:  # Such a job may have cloned the fork as `origin`.
+        names = [environ.get("GITHUB_SHA"), against]
+    else:
+        target = environ.get("GITHUB_BASE_REF")
+        names = [target and f"origin/{target}", against, environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"), default_branch]
+    return list(filter(None, names))

@@ -20,6 +20,7 @@ from dgcloud import atomic
 from dgcloud.apk.signing.signer import signer_folder
 from dgcloud.apk.toolchain.jdk import NEWEST_KNOWN_MAJOR, find_jdk
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS
+from dgcloud.ci import is_pull_request
 from dgcloud.errors import DgcloudError, ExitCode, UsageError
 from dgcloud.farms.registry import spec_of
 from dgcloud.progress import Progress
@@ -344,7 +345,7 @@ def workflow_commands_stopped() -> Iterator[None]:
 def main(step: str) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    if os.environ.get("GITHUB_EVENT_NAME", "").startswith(shared_store.PULL_REQUEST_EVENTS):
+    if is_pull_request(os.environ):
         os.environ["DGCLOUD_CONFINE_TO"] = os.environ.get("DGCLOUD_CONFINE_TO") or os.environ["GITHUB_WORKSPACE"]
     if os.environ.get("HISTORY") == "none":
         os.environ[shared_store.VARIABLE] = "none"

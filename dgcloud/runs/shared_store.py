@@ -1,9 +1,10 @@
 """Decides which shared store a command uses, and whether it may write there."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+from dgcloud import ci
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.settings import HistorySettings, SharedStore
@@ -14,25 +15,11 @@ from dgcloud.store.project import DEFAULT_CONFIG, Project
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.validation import validated
-from dgcloud.suite.models.revisions import Revision
 
 VARIABLE = "DGCLOUD_HISTORY"
 READ_ONLY_VARIABLE = "DGCLOUD_HISTORY_READ_ONLY"
-# GitHub's events for which a workflow may check out a pull request's files.
-PULL_REQUEST_EVENTS = ("pull_request", "merge_group", "issue_comment", "workflow_run")
 
 _NO_STORE = "none"
-_PULL_REQUEST_VARIABLES = (
-    confinement.VARIABLE,
-    "CI_MERGE_REQUEST_IID",  # GitLab.
-    "CI_EXTERNAL_PULL_REQUEST_IID",
-    "BITBUCKET_PR_ID",
-    "BITRISE_PULL_REQUEST",
-    "BUILDKITE_PULL_REQUEST",
-    "CHANGE_ID",  # Jenkins.
-    "CIRCLE_PULL_REQUEST",
-    "SYSTEM_PULLREQUEST_PULLREQUESTID",  # Azure.
-)
 
 
 def shared_store(
@@ -44,17 +31,18 @@ def shared_store(
         return None
     config = project.config if project.config.suffix.lower() != ".json" else project.folder / DEFAULT_CONFIG
     address = _address(given, project.folder, VARIABLE) if given else _configured(config, config.parent)
-    is_pull_request = _is_pull_request(environ)
-    # So it is in a CI system that is not known here.
+    is_pull_request = confinement.is_untrusted(environ)
+    # This also finds one on a CI service whose variables are not known here.
     is_pull_request |= against is not None and not is_on_default_branch(project.folder)
     if is_pull_request and not given:
-        address = _of_base(config, address, list(_bases(project.folder, environ, against)), progress)
+        bases = ci.base_revisions(environ, against, default_branch(project.folder))
+        address = _of_base(config, address, bases, progress)
     if address is None:
         return None
     if is_pull_request:
         _refuse_committed(project, address)
         return SharedStore(address=address, access="pull_request")
-    return SharedStore(address=address, access="read" if _is_set(environ, READ_ONLY_VARIABLE) else "write")
+    return SharedStore(address=address, access="read" if ci.is_set(environ, READ_ONLY_VARIABLE) else "write")
 
 
 def as_allowed_now(shared: SharedStore | None, folder: Path, environ: Mapping[str, str]) -> SharedStore | None:
@@ -63,19 +51,9 @@ def as_allowed_now(shared: SharedStore | None, folder: Path, environ: Mapping[st
     if shared is None or given == _NO_STORE:
         return None
     address = _address(given, folder, VARIABLE) if given else shared.address
-    if shared.access == "write" and (_is_pull_request(environ) or _is_set(environ, READ_ONLY_VARIABLE)):
+    if shared.access == "write" and (confinement.is_untrusted(environ) or ci.is_set(environ, READ_ONLY_VARIABLE)):
         return SharedStore(address=address, access="read")
     return SharedStore(address=address, access=shared.access)
-
-
-def _is_set(environ: Mapping[str, str], name: str) -> bool:
-    return environ.get(name, "").strip().lower() not in ("", "0", "false")
-
-
-def _is_pull_request(environ: Mapping[str, str]) -> bool:
-    if environ.get("GITHUB_EVENT_NAME", "").startswith(PULL_REQUEST_EVENTS):
-        return True
-    return any(_is_set(environ, name) for name in _PULL_REQUEST_VARIABLES)
 
 
 def _address(written: str, folder: Path, source: object) -> str:
@@ -102,14 +80,9 @@ def _configured(file: Path | None, folder: Path) -> str | None:
     return _address(written, folder, place.at("store")) if written not in (None, _NO_STORE) else None
 
 
-def _bases(folder: Path, environ: Mapping[str, str], against: str | None) -> Iterator[str]:
-    """The revisions whose configuration a pull request cannot have edited, the closest first."""
-    target = environ.get("GITHUB_BASE_REF")
-    names = [target and f"origin/{target}", environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"), against]
-    yield from filter(None, [*names, default_branch(folder)])
-
-
 def _of_base(config: Path, own_address: str | None, bases: list[str], progress: Progress) -> str | None:
+    from dgcloud.suite.models.revisions import Revision  # It imports numpy, which `history` does without.
+
     for base in bases:
         with scratch_folder() as scratch:
             try:

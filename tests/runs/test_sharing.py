@@ -1,5 +1,6 @@
 """Runners that keep nothing, pull requests and outages, with a shared history."""
 
+import http.client
 import json
 import shutil
 from dataclasses import replace
@@ -16,6 +17,10 @@ from dgcloud.store.shared.log import SharedRun, digest_of
 from dgcloud.suite.loading import SuiteRequest
 from tests.rehearsal.buckets import CLOSED_PORT
 from tests.runs.team import DAY_SECS
+
+
+def long(*values):
+    return [pytest.param(value, marks=pytest.mark.long) for value in values]
 
 
 def use(team, shared):
@@ -48,6 +53,7 @@ def plant(shared, number, results):
     shared.put(f"runs/{SharedRun(number, results.run_id, digest_of(content)).name}", content)
 
 
+@pytest.mark.parametrize("any_store", ["s3", *long("gcs", "shared_folder")], indirect=True)
 def test_runners_that_keep_nothing_share_one_history(team, any_store, cli):
     start_history(team, any_store)
     assert team.gate() == 0
@@ -123,6 +129,7 @@ def test_a_bad_store_costs_nothing(bench, store, words):
     assert bench.farm.jobs == {}
 
 
+@pytest.mark.parametrize("bucket", ["gcs", *long("s3")], indirect=True)
 def test_an_outage_keeps_the_run_and_holds_the_gate(team, bucket, monkeypatch, cli):
     start_history(team, bucket)
     assert team.gate() == 0  # The cache alone would now pass the next run.
@@ -237,6 +244,19 @@ def test_a_pull_request_without_its_base_needs_the_variable(team, shared_folder,
         team.submit()
 
 
+def test_a_forks_own_main_is_no_base(team, shared_folder, gcs, monkeypatch):
+    use(team, shared_folder)
+    team.nights(1)
+    forget(team)
+    monkeypatch.setenv("GITHUB_SHA", team.git.commit())
+    use(team, gcs)
+    team.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "pull_request_target")
+    monkeypatch.setenv("GITHUB_BASE_REF", "main")
+    team.submit()
+    assert (Store.at(team.folder).shared_run_ids(), gcs.requests) == (ids_in(shared_folder), [])
+
+
 def test_a_detached_pull_request_stays_one(team, shared_folder):
     use(team, shared_folder)
     services = team.services()
@@ -246,16 +266,24 @@ def test_a_detached_pull_request_stays_one(team, shared_folder):
     assert shared_folder.contents() == {}
 
 
-@pytest.mark.parametrize("count", [10, 200, pytest.param(1000, marks=pytest.mark.long)])
-def test_a_warm_gate_makes_the_same_requests_for_any_number_of_runs(team, gcs, cli, count):
-    gcs.page_size = 150
+@pytest.mark.parametrize("bucket", ["gcs", *long("s3")], indirect=True)
+@pytest.mark.parametrize("count", [160, *long(10, 1100)])
+def test_a_warm_gate_makes_the_same_requests_for_any_number_of_runs(team, bucket, cli, monkeypatch, count):
+    bucket.page_size = 150  # S3's stays 1,000.
     first = team.submit(gate=False)
     for number in range(1, count + 1):
-        plant(gcs, number, first.model_copy(update={"run_id": f"20200101-000000-{number:09x}", "results": []}))
-    use(team, gcs)
+        plant(bucket, number, first.model_copy(update={"run_id": f"20200101-000000-{number:09x}", "results": []}))
+    use(team, bucket)
     assert json.loads(cli("history", "--json").stdout)["runs_stored"] == count + 1
-    gcs.requests.clear()
+
+    methods, begin = [], http.client.HTTPConnection.putrequest
+
+    def counted(connection, method, *arguments, **options):
+        methods.append(method)
+        begin(connection, method, *arguments, **options)
+
+    monkeypatch.setattr(http.client.HTTPConnection, "putrequest", counted)
     team.submit()
-    assert len(gcs.requests) == 6
+    assert len(methods) == 6
     cli("gate")
-    assert len(gcs.requests) == 7
+    assert methods[6:] == ["GET"]

@@ -1,6 +1,7 @@
 """Which files may be read. What a configuration names is packed and uploaded, and a pull request can edit it."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from dgcloud.ci import is_pull_request
@@ -14,9 +15,9 @@ _SYSTEM_FOLDERS = ("/dev", "/proc", "/sys")
 _SHARED_MEMORY = "/dev/shm"  # Ordinary files, and a common TMPDIR.
 
 
-def is_untrusted() -> bool:
+def is_untrusted(environ: Mapping[str, str] = os.environ) -> bool:
     """Whether the configuration may be a pull request's."""
-    return bool(os.environ.get(VARIABLE)) or is_pull_request(os.environ)
+    return bool(environ.get(VARIABLE)) or is_pull_request(environ)
 
 
 def check_named(path: Path, label: str) -> None:
