@@ -17,6 +17,7 @@ from dgcloud.errors import UsageError
 from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.data import file_types, photo_files
 from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.data.sound_files import open_recording
 from dgcloud.suite.data.sounds import Sounds
 from tests import models
 from tests.suite.samples import entry
@@ -195,6 +196,12 @@ def streamed_mp3(samples):
     return content[content.index(b"\xff\xf3", 4) :]
 
 
+def mp3_in_wav(content):
+    layout = struct.pack("<HHIIHHH", 0x55, 1, 16_000, 4000, 1, 0, 12) + struct.pack("<HIHHH", 1, 2, 144, 1, 0)
+    chunks = b"fmt " + struct.pack("<I", len(layout)) + layout + b"data" + struct.pack("<I", len(content)) + content
+    return b"RIFF" + struct.pack("<I", len(chunks) + 4) + b"WAVE" + chunks
+
+
 def streamed_flac():
     content = bytearray(sound_file("FLAC"))
     content[22:26] = bytes(4)  # The count of samples.
@@ -210,20 +217,62 @@ LOUD_THEN_SILENT = np.concatenate([np.random.default_rng(0).uniform(-0.5, 0.5, 8
         ("a.mp3", streamed_mp3(LOUD_THEN_SILENT), 48_000),
         ("a.mp3", streamed_mp3(LOUD_THEN_SILENT[::-1]), 48_000),
         ("a.mp3", sound_file("MP3") * 2, 16_000),
+        ("a.wav", mp3_in_wav(streamed_mp3(LOUD_THEN_SILENT)), 48_000),
         ("a.ogg", sound_file("OGG") + sound_file("OGG"), 15_800),
         ("a.flac", streamed_flac(), 8000),
         ("a.wv", phone_recording("wv", "wavpack"), 8000),
         ("a.mp2", phone_recording("mp2", "mp2"), 8000),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_recording_that_does_not_state_its_length_is_read_to_its_end(fed, name, content, count):
     assert count <= len(fed(name, content)) < count + 3000
 
 
-def test_without_the_extra_no_recording_is_read_in_part(fed, no_extra):
-    assert "`media` extra" in refused(fed, "a.mp3", streamed_mp3(LOUD_THEN_SILENT))
-    assert len(fed("a.mp3", sound_file("MP3") + b"TAG" + bytes(125))) == len(TONE)
+ID3_V1 = b"TAG" + bytes(124) + b"\xff"
+ID3_V2 = b"ID3\3\0\0\0\0\0\x64" + bytes(100)
+
+
+def count_by_ffmpeg(content):
+    with av.open(io.BytesIO(content)) as container:
+        return sum(frame.samples for frame in container.decode(audio=0))
+
+
+@pytest.mark.parametrize("silent_count", [0, 1000, 3000, 40_000])
+@pytest.mark.parametrize("tags", [(b"", b""), (ID3_V2, ID3_V1)], ids=["bare", "tagged"])
+def test_an_mp3_with_no_length_header_loses_no_sample(fed, no_extra, capfd, silent_count, tags):
+    content = streamed_mp3(LOUD_THEN_SILENT[: 8000 + silent_count])
+    assert len(fed("a.mp3", content.join(tags))) == count_by_ffmpeg(content)
+    assert capfd.readouterr().err == ""
+
+
+def test_an_mp3_stream_may_stop_at_any_byte(tmp_path, no_extra):
+    content = streamed_mp3(LOUD_THEN_SILENT[:12_000])
+    last_frame, path = content.rindex(b"\xff\xf3"), tmp_path / "a.mp3"
+    whole_count = count_by_ffmpeg(content)
+    for end in range(last_frame, len(content)):
+        path.write_bytes(content[:end])
+        with open_recording(path, "a.mp3") as recording:
+            assert sum(map(len, recording.blocks)) in (whole_count - 576, whole_count)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        sound_file("MP3") * 2,
+        sound_file("MP3") + streamed_mp3(TONE[:100]),
+        ID3_V2 * 2 + sound_file("MP3") + ID3_V1 + sound_file("MP3", TONE[:100]),
+        mp3_in_wav(streamed_mp3(LOUD_THEN_SILENT)),
+    ],
+    ids=["joined", "joined to a short one", "joined with tags", "in a WAV file"],
+)
+def test_without_the_extra_no_recording_is_read_in_part(fed, no_extra, content):
+    assert "`media` extra" in refused(fed, "a.mp3", content)
+
+
+@pytest.mark.parametrize("tag", [ID3_V1, b"APETAGEX" + bytes(range(128)) * 2], ids=["ID3", "APE"])
+def test_a_tag_after_an_mp3_is_no_sound(fed, no_extra, tag):
+    assert len(fed("a.mp3", sound_file("MP3") + tag)) == len(TONE)
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
@@ -235,7 +284,7 @@ def test_a_piped_w64_is_read_without_a_traceback(fed):
 
 
 def test_a_tag_before_a_wav_does_not_cost_its_end(fed):
-    assert "Convert it" in refused(fed, "a.wav", b"ID3\3\0\0\0\0\0\x64" + bytes(100) + sound_file("WAV"))
+    assert "Convert it" in refused(fed, "a.wav", ID3_V2 + sound_file("WAV"))
 
 
 @pytest.mark.parametrize(

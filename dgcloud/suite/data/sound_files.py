@@ -11,7 +11,7 @@ import soundfile
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
-from dgcloud.suite.data import file_types, sound_lengths, wav_sizes
+from dgcloud.suite.data import file_types, mp3_lengths, sound_lengths, wav_sizes
 
 _BLOCK_FRAMES = 1 << 16
 _CONVERT = "Convert it to WAV, as with `ffmpeg -i FILE out.wav`."
@@ -41,6 +41,8 @@ def open_recording(path: Path, label: str) -> Iterator[Recording]:
             raise _damaged(label)
         try:
             sound = closing.enter_context(_Stream(file))
+            if sound.format == "MP3" and not mp3_lengths.states_length(path):
+                sound = closing.enter_context(_Stream(closing.enter_context(mp3_lengths.OpenEndedFile(path))))
             is_readable = not sound_lengths.stops_early(sound, path)
         except soundfile.SoundFileError:
             is_readable = False

@@ -1,23 +1,13 @@
 """Tells where a decoder would give only part of a recording, and report no error."""
 
-import io
 import os
 import re
 import struct
 from pathlib import Path
 from typing import IO, Any
 
-import soundfile
+from dgcloud.suite.data import mp3_lengths, wav_sizes
 
-from dgcloud.suite.data import wav_sizes
-
-_ID3 = b"ID3"
-_ID3_HEADER_BYTES = 10
-_ID3_V1_BYTES = 128
-_MP3_FRAME_SAMPLES = 1152
-_MP3_SPARE_FRAMES = 8
-"""A seek stops four frames short, and the encoder pads the end."""
-_MP3_HEAD_BYTES = 64
 _OGG_PAGE = re.compile(rb"OggS\0.{9}(?P<stream>.{4})", re.DOTALL)
 _OGG_PAGE_BYTES = 1 << 16
 _CAF_CHUNK = struct.Struct(">4sq")
@@ -31,16 +21,19 @@ def stops_early(sound: Any, path: Path) -> bool:
     """Whether the file holds more sound than libsndfile would read."""
     with path.open("rb") as file:
         if sound.format == "MP3":
-            return _leaves_mp3_frames(path)
+            return mp3_lengths.outlasts_stated_length(path)
+        if sound.subtype.startswith("MPEG"):  # In a WAV file, where its length is only estimated.
+            return True
         if sound.format == "OGG":
             return _is_chained(file)
-        return sound.format != "FLAC" and file.read(len(_ID3)) == _ID3  # It would lose as many bytes as the tag has.
+        is_tagged = file.read(len(mp3_lengths.ID3)) == mp3_lengths.ID3
+        return sound.format != "FLAC" and is_tagged  # It would lose as many bytes as the tag has.
 
 
 def is_cut_off(sound: Any, path: Path, count: int) -> bool:
     """Whether the file states more than the `count` samples that it held. `wav_sizes` judges a plain WAV."""
     if sound.format == "MP3":
-        return count < sound.frames and _states_mp3_length(path)
+        return count < sound.frames and mp3_lengths.states_length(path)
     if sound.format in ("AIFF", "AU", "RF64", "W64"):
         sizes = _CORRECTED_SIZE.findall(sound.extra_info)
         return any(int(held) + _HEADER_BYTES < int(stated) < wav_sizes.UNKNOWN_SIZE for stated, held in sizes)
@@ -60,26 +53,6 @@ def is_cut_off_caf(path: Path) -> bool:
                 return bool(is_short)
             file.seek(stated_bytes, os.SEEK_CUR)
     return False
-
-
-def _leaves_mp3_frames(path: Path) -> bool:
-    """libsndfile stops at the length that the first frame states, or else that its bit rate suggests."""
-    size_bytes = path.stat().st_size
-    with io.FileIO(path) as file, soundfile.SoundFile(file) as sound:
-        try:
-            sound.seek(-1, os.SEEK_END)  # Reading there would print the decoder's complaints.
-        except soundfile.SoundFileError:  # The file ends sooner.
-            return False
-        spare_bytes = file.tell() * _MP3_SPARE_FRAMES * _MP3_FRAME_SAMPLES // sound.frames
-        return bool(size_bytes - file.tell() > spare_bytes + _ID3_V1_BYTES)
-
-
-def _states_mp3_length(path: Path) -> bool:
-    with path.open("rb") as file:
-        tag = file.read(_ID3_HEADER_BYTES)
-        tag_bytes = sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
-        file.seek(_ID3_HEADER_BYTES + tag_bytes if tag.startswith(_ID3) else 0)
-        return re.search(b"Xing|Info", file.read(_MP3_HEAD_BYTES)) is not None
 
 
 def _is_chained(file: IO[bytes]) -> bool:
