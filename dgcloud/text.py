@@ -21,6 +21,15 @@ _ONE_BYTE_LINE_END = re.compile(rb"\n(?<=[\t\r -~]{12}\n)(?!\0)")
 _ONE_BYTE_WORD = re.compile(rb"[a-z]{4}")
 _LINE_BYTES = 80
 
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]+")
+_MARKS = "[\xa0\xad«»‘’“”„–—…€¿¡°®™]*"  # noqa: RUF001
+_LETTERS = "[^ƒ]|[À-ÖØ-öø-ÿ]{2}|(?i:[áäåæéíðóöøúýþ]+)|‚[ÄÖÜ]"  # noqa: RUF001
+_WESTERN_RUN = re.compile(f"(?![ÂÃ][^À-ÿ]|â€){_MARKS}(?:{_LETTERS})?{_MARKS}")
+"""What Western text has between its ASCII: punctuation around one character, two letters, or a few Nordic ones.
+
+Other scripts give longer runs, or symbols among letters. `ƒ` begins Shift-JIS's katakana, and `Â`, `Ã` and `â€` UTF-8.
+"""
+
 
 def read_text(path: Path) -> str:
     """The file's text, with `\\n` line ends."""
@@ -50,13 +59,19 @@ def decode(data: bytes, source: Path | str) -> str:
         is_certain = is_known and not found.contains_replacement_characters
     if "\0" in text:
         cause = "It holds zero bytes, as a binary file does, or UTF-16 without a byte order mark."
-    elif encoding == "windows-1252" and not data.decode("utf-8-sig", errors="ignore").isascii():
-        cause = "It mixes UTF-8 with another encoding."
-    elif text and not is_certain:
-        cause = "It is not UTF-8, UTF-16, UTF-32 or Windows-1252."
+    elif (text and not is_certain) or (encoding == "windows-1252" and not _is_western(text)):
+        cause = (
+            "It is not UTF-8, UTF-16 or UTF-32, nor Western European text in Windows-1252. "
+            "It may be Shift-JIS, GBK or Windows-1251, or a file that mixes UTF-8 with another encoding."
+        )
     else:
         return text
     raise UsageError(f"Cannot read {source} as text. {cause}", "Save it as plain text in UTF-8.")
+
+
+def _is_western(text: str) -> bool:
+    """Nearly any bytes decode as Windows-1252, so only the result can tell whether they were."""
+    return all(map(_WESTERN_RUN.fullmatch, _BEYOND_ASCII.findall(text)))
 
 
 def check_nothing_appended(utf_16: bytes, source: Path | str) -> None:

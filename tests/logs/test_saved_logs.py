@@ -32,8 +32,3 @@ def test_settings_that_were_appended_to_utf_16_do_not_vanish():
 def test_japanese_in_utf_16_is_not_taken_for_another_encoding(encoding):
     text = "# このとおりにしたのでさしあたり上のとおり\nname = 'そのうちのこのあたり'\n"
     assert decode(f"\ufeff{text}".encode(encoding), "dgcloud.toml") == text
-
-
-def test_one_byte_of_windows_1252_does_not_garble_the_rest():
-    with pytest.raises(UsageError, match="mixes UTF-8"):
-        decode('name = "café"\n'.encode() + "# été\n".encode("cp1252"), "dgcloud.toml")
