@@ -45,7 +45,7 @@ _ENDING_BYTES = 2048
 
 @dataclass(frozen=True)
 class Ending:
-    outcome: Literal["passed", "failed", "crashed", "timed_out", "cancelled"]
+    outcome: Literal["passed", "failed", "crashed", "timed_out", "cancelled", "moved"]
     """`failed` means that the function raised, or that the disk is full."""
     detail: str | None = None
 
@@ -53,6 +53,9 @@ class Ending:
     def error(self) -> str | None:
         """Why this computer could not carry the job out."""
         return self.detail if self.outcome == "failed" else None
+
+
+_MOVED = Ending("moved", "The job's folder was moved.")
 
 
 class Worker:
@@ -149,15 +152,20 @@ class Worker:
         self._claimed.touch()
         order = json.loads(self._order.read_bytes())
         turn = FileLock(order["turn"]) if order["turn"] else None
-        while turn and not self._cancel.exists() and not _try_to_take(turn):
-            time.sleep(_WATCH_SECS)
-        with self._ending.open("r+b", buffering=0) as room:
-            ending = Ending("cancelled") if self._cancel.exists() else self._supervise(order)
+        with self._ending.open("r+b", buffering=0) as room:  # An open file follows its folder to any new place.
+            while turn and not self._interruption() and not _try_to_take(turn):
+                time.sleep(_WATCH_SECS)
+            ending = self._interruption() or self._supervise(order)
             with suppress(OSError):  # Whoever finds no ending looks at the disk.
                 room.write(_as_json(ending))
                 sys.stdout.flush()
-        if ending.outcome in ("cancelled", "timed_out"):
+        if ending.outcome in ("cancelled", "timed_out", "moved"):
             _die_with_children()
+
+    def _interruption(self) -> Ending | None:
+        if not self._claimed.exists():
+            return _MOVED
+        return Ending("cancelled") if self._cancel.exists() else None
 
     def _supervise(self, order: Mapping[str, Any]) -> Ending:
         def call_target() -> None:
@@ -167,12 +175,14 @@ class Worker:
         deadline = time.monotonic() + order["timeout_secs"]
         work = in_background(call_target)
         while not work.done():
-            if self._cancel.exists():
-                return Ending("cancelled")
+            if interruption := self._interruption():
+                return interruption
             if time.monotonic() > deadline:
                 return Ending("timed_out", f"The job was stopped at its limit of {order['timeout_secs']:g} s.")
             wait([work], _WATCH_SECS)
         error = work.exception()
+        if not self._claimed.exists():  # Whatever it wrote since then is in the wrong place.
+            return _MOVED
         return Ending("failed", self._explain(error)) if error else Ending("passed")
 
     def _explain(self, error: BaseException) -> str:

@@ -13,9 +13,8 @@ from dgcloud.errors import ExitCode, InfrastructureError, UsageError
 from dgcloud.gate import search
 from dgcloud.gate.wording import count
 from dgcloud.progress import Progress
-from dgcloud.runs import control
 from dgcloud.runs.estimate import Cost
-from dgcloud.runs.rounds import close_rounds, conditions_of, open_rounds
+from dgcloud.runs.rounds import close_rounds, conditions_of, open_rounds, take_up
 from dgcloud.runs.run import Run
 from dgcloud.runs.schedule import Scheduler
 from dgcloud.runs.services import Farms, Services
@@ -91,7 +90,7 @@ class Bisector:
             with self._skipping_unfit():
                 results = submit(self._round(chosen), self._services)
                 assert isinstance(results, Results)
-                self._absorb(results)
+                self._absorb(results, just_failed=exit_code(results) == ExitCode.INFRASTRUCTURE)
         if not self._is_over_budget:  # With a larger one, the same command carries on.
             close_rounds(self._store, self._runs)
         timeline = [self._tried(version) for version in self._lineage.timeline] if self._lineage.versions else []
@@ -198,13 +197,12 @@ class Bisector:
             raise UsageError(f"The good revision cannot run: {cause}", error.remedy) from error
         self._findings[error.model] = Finding(state="skipped", reason=cause)
 
-    def _absorb(self, results: Results, adopted: Mapping[str, str] | None = None) -> None:
+    def _absorb(self, results: Results, adopted: Mapping[str, str] | None = None, *, just_failed: bool) -> None:
         """For a round of an earlier search, `adopted` gives today's name of each version that is still of interest."""
         assert results.run_id
         journal = Run.open(self._store, results.run_id).journal
-        just_failed = exit_code(results) == ExitCode.INFRASTRUCTURE and not adopted
         if just_failed or not journal.finished:
-            causes = (problem.message for problem in results.problems if problem.kind == INFRASTRUCTURE)
+            causes = (problem.message for problem in reversed(results.problems) if problem.kind == INFRASTRUCTURE)
             raise InfrastructureError(
                 f"Run {results.run_id} did not finish: {next(causes, 'the farm did not answer.')}",
                 "The same `dgcloud bisect` command carries on from there, and pays for no job twice.",
@@ -239,9 +237,8 @@ class Bisector:
         for run in open_rounds(self._store):
             shared = {then: names[digest] for then, digest in run.journal.versions.items() if digest in names}
             if set(shared.values()) - good:
-                self._services.progress.step(f"Taking up run {run.journal.run_id}")
-                control.revive(self._store, run.journal.run_id, self._services)
-                self._absorb(control.resume(self._store, run.journal.run_id, self._services), shared)
+                results, just_failed = take_up(self._store, run.journal.run_id, self._services)
+                self._absorb(results, shared, just_failed=just_failed)
 
     def _merge_hint(self, first_bad: str | None) -> Iterator[str]:
         for commit in self._commits:

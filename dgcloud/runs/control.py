@@ -11,11 +11,12 @@ from dgcloud.progress import Progress
 from dgcloud.runs import sharing
 from dgcloud.runs.budget import take_up_raised_budget
 from dgcloud.runs.driver import Driver
-from dgcloud.runs.follow_ups import plan_confirmations
+from dgcloud.runs.follow_ups import plan_confirmations, plan_repeats
 from dgcloud.runs.job_logs import JobLogReader
 from dgcloud.runs.journal import JobEntry
 from dgcloud.runs.results import assemble
 from dgcloud.runs.run import Run
+from dgcloud.runs.schedule import Scheduler
 from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.shared_store import as_allowed_now
 from dgcloud.runs.status import JobSummary, RunStatus, job_summary
@@ -66,6 +67,21 @@ def revive(store: Store, run_id: str, services: Services) -> None:
         run.save()
         if not driver.stalled:
             run.unmark_cancelled()
+
+
+def repeat_lost_jobs(store: Store, run_id: str, services: Services) -> bool:
+    """Opens a finished round of `bisect` again, for `resume` to redo only its lost jobs. False if there are none."""
+    run = Run.open(store, run_id)
+    if not run.journal.finished or run.cancelled or not (run.has_blobs() and run.has_all_logs()):
+        return False
+    with run.held(), closing(Farms(services, run.journal.farms)) as farms:
+        has_repeats = plan_repeats(run.journal, JobLogReader(run), Scheduler(run.journal, farms))
+        if has_repeats:
+            run.journal.finished = False
+            run.save()
+        elif not run.journal.held_back:
+            run.drop_blobs()
+    return has_repeats
 
 
 def _stored_or_rebuilt(run: Run, driver: Driver, services: Services) -> Results:
@@ -146,7 +162,8 @@ def finish(run: Run, driver: Driver, services: Services) -> Results:
     sharing.mark(run.store, journal.run_id, _shared_store(run, services) or journal.shared)
     journal.finished = not driver.stalled
     run.save()
-    if journal.finished and (run.cancelled or not journal.held_back):
+    may_go_on = journal.held_back or (journal.versions and any(job.lost_devices for job in journal.jobs))
+    if journal.finished and (run.cancelled or not may_go_on):
         run.drop_blobs()
     _warn_of_jobs(run, journal.jobs, services.progress)
     return results
@@ -164,13 +181,13 @@ def _shared_store(run: Run, services: Services) -> SharedStore | None:
 def _follow_and_judge(run: Run, driver: Driver, services: Services) -> Results:
     driver.follow()
     results = _thinned(assemble(run, driver.reader, driver.stalled))
-    run.store.save(results)  # Before the verdict, so that nothing in the gate can lose them.
+    run.save_results(results)  # Before the verdict, so that nothing in the gate can lose them.
     if run.journal.gate:
         from dgcloud.runs.gating import gate_run, project_of
 
         reading = sharing.fetch(run.store, _shared_store(run, services), services.progress)
         results.gate = gate_run(results, run.journal.gate, project_of(results, run.store), reading=reading)
-        run.store.save(results)
+        run.save_results(results)
     return results
 
 
@@ -233,11 +250,11 @@ def guarding_jobs(run: Run, farms: Farms, services: Services) -> Iterator[None]:
     except (KeyboardInterrupt, Terminated):
         if run.journal.detached:
             services.progress.notice(f"Run {run_id} is detached and goes on. `dgcloud cancel {run_id}` stops it.")
-        elif run.folder.exists():  # Else it was discarded before anything was sent.
+        elif not run.is_discarded:
             _cancel_after_signal(run, farms, services.progress)
         raise
     except Exception:
-        if run.folder.exists():
+        if not run.is_discarded:
             _warn_of_jobs(run, run.journal.jobs, services.progress)
         raise
 
@@ -258,7 +275,7 @@ def _cancel_after_signal(run: Run, farms: Farms, progress: Progress) -> None:
                 progress.notice(f"Run {run_id} is cancelled. `dgcloud resume {run_id}` collects what had finished.")
     with contextlib.suppress(DgcloudError, OSError):
         if any(job.executions for job in run.journal.jobs):
-            run.store.save(_thinned(assemble(run, JobLogReader(run), {})))
+            run.save_results(_thinned(assemble(run, JobLogReader(run), {})))
 
 
 def _warn_of_jobs(run: Run, jobs: Sequence[JobEntry], progress: Progress) -> None:

@@ -89,6 +89,7 @@ class Driver:
 
     def _watch(self) -> None:
         """Polls the jobs that are due and collects those that have ended. Then sleeps, unless another can start."""
+        self._run.check_in_place()
         for job in self._open_jobs("queued", "running"):
             if self._clock.now_secs() >= self._due_secs.get(job.number, 0):
                 self._poll(job)

@@ -44,11 +44,29 @@ def plan_follow_ups(
             job.followed_up += [device.id for device in devices]
 
 
+def plan_repeats(journal: Journal, reader: JobLogReader, scheduler: Scheduler) -> bool:
+    """Plans again what failed or cancelled jobs left unmeasured, and nothing else. False if it added no job."""
+    job_count = len(journal.jobs)
+    for job in journal.jobs[:job_count]:
+        wanted: dict[tuple[int, ...], list[Device]] = defaultdict(list)
+        for device in job.lost_devices:
+            wanted[_unmeasured(job, reader.of(job, device.id))].append(device)
+        for cases, devices in wanted.items():
+            jobs = scheduler.jobs_for(job.target, job.runtime, cases, devices, "follow_up") if cases else []
+            if not jobs or scheduler.add_within_budget(jobs, f"a repeat of job {job.name}"):
+                job.followed_up += [device.id for device in devices]
+    return len(journal.jobs) > job_count
+
+
+def _unmeasured(job: JobEntry, logs: Sequence[JobLog]) -> tuple[int, ...]:
+    return tuple(case for case in job.cases if not any(log.has(case) for log in logs))
+
+
 def _left_over(job: JobEntry, logs: Sequence[JobLog], game_loop: bool) -> tuple[int, ...]:
     if not logs or logs[-1].execution.alias:
         return ()
     last = logs[-1]
-    cases = tuple(case for case in job.cases if not any(log.has(case) for log in logs))
+    cases = _unmeasured(job, logs)
     if last.execution.outcome == "infrastructure":
         return cases
     # A crash before the first case would only recur, and a game loop cannot skip the case that crashed.

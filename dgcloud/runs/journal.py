@@ -120,6 +120,13 @@ class JobEntry(Document):
         """It may be costing money."""
         return self.state in ("starting", "queued", "running")
 
+    @property
+    def lost_devices(self) -> list[Device]:
+        """Where it failed or was cancelled, and no other job has taken over. The gate plans confirmations itself."""
+        if self.purpose == "confirm" or not (self.error or self.was_cancelled):
+            return []
+        return [device for device in self.devices if device.id not in (*self.followed_up, *self.rejected)]
+
 
 class Journal(Document):
     format: int = JOURNAL_FORMAT

@@ -7,7 +7,10 @@ from contextlib import suppress
 import numpy as np
 
 from dgcloud.errors import DgcloudError
+from dgcloud.runs import control
 from dgcloud.runs.run import Run
+from dgcloud.runs.services import Services
+from dgcloud.schema.results import Results
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import Suite
 
@@ -32,6 +35,17 @@ def open_rounds(store: Store) -> Iterator[Run]:
     for run_id in store.own_run_ids():
         if not (store.folder(run_id) / _CLOSED_FILE).exists() and (run := _round(store, run_id)):
             yield run
+
+
+def take_up(store: Store, run_id: str, services: Services) -> tuple[Results, bool]:
+    """Finishes a round, and repeats each of its lost jobs once. Returns its results, and whether a repeat was lost."""
+    services.progress.step(f"Taking up run {run_id}")
+    control.revive(store, run_id, services)
+    results = control.resume(store, run_id, services)
+    if not control.repeat_lost_jobs(store, run_id, services):
+        return results, False
+    results = control.resume(store, run_id, services)
+    return results, any(job.lost_devices for job in Run.open(store, run_id).journal.jobs)
 
 
 def close_rounds(store: Store, run_ids: Sequence[str]) -> None:

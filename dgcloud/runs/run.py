@@ -10,14 +10,16 @@ from typing import Self
 import filelock
 
 from dgcloud import atomic
-from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.port import Job, Ticket
 from dgcloud.runs.journal import JobEntry, Journal, read_journal
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import Bundle
+from dgcloud.schema.results import Results
 from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, RESULTS_FILE, Store
 
 _CANCELLED_FILE = "cancelled"
+_LOCK_FILE = ".lock"
 
 
 class Run:
@@ -27,6 +29,7 @@ class Run:
         self.store = store
         self.journal = journal
         self.folder = store.folder(journal.run_id)
+        self.is_discarded = False
         self._held = False
         self._may_be_a_copy = False
         self._saving = threading.RLock()
@@ -57,7 +60,7 @@ class Run:
     @contextmanager
     def held(self) -> Iterator[Self]:
         """Keeps a second process from starting the same job. The system frees the lock if this one is killed."""
-        lock = filelock.FileLock(self.folder / ".lock")
+        lock = filelock.FileLock(self.folder / _LOCK_FILE)
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
@@ -76,7 +79,23 @@ class Run:
     def save(self) -> None:
         with self._saving:
             if self._held:
+                self.check_in_place()
                 atomic.write(self.folder / JOURNAL_FILE, self.journal.model_dump_json(indent=1))
+                self.check_in_place()  # It may have moved just before the write.
+
+    def save_results(self, results: Results) -> None:
+        self.check_in_place()
+        self.store.save(results)
+
+    def check_in_place(self) -> None:
+        """Stops a process whose run has moved away. It would pay for jobs of which the real journal knows nothing."""
+        # Any write makes the folder again, but not its lock.
+        if self._held and not (self.folder / _LOCK_FILE).exists():
+            command = "the same `dgcloud bisect`" if self.journal.versions else f"`dgcloud resume {self.folder.name}`"
+            raise DgcloudError(
+                f"{self.folder} was moved or removed during the run.",
+                f"In the project's new folder, {command} carries on without a second job.",
+            )
 
     @property
     def cancelled(self) -> bool:
@@ -116,7 +135,11 @@ class Run:
         for folder in self.copies():
             shutil.rmtree(folder, ignore_errors=True)
 
+    def has_blobs(self) -> bool:
+        return all(Bundle.blobs_in(self.bundle_folder(runtime)).folder.is_dir() for runtime in self.journal.plans)
+
     def discard(self) -> None:
+        self.is_discarded = True
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def for_farm(self, entry: JobEntry) -> tuple[Job, Ticket]:

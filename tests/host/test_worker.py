@@ -104,3 +104,18 @@ def test_a_process_that_cannot_start_is_an_error_not_a_job_queued_for_ever(tmp_p
 def test_cancelling_a_job_that_never_began_leaves_nothing(tmp_path):
     Worker(tmp_path / "job").cancel()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_job_whose_folder_is_moved_ends_and_says_so_there(start, tmp_path):
+    turn = tmp_path / "turn"
+    start("wait_with_child", name="old/running", turn=turn, path=tmp_path / "child")
+    (child,) = pids_in(tmp_path / "child")
+    start("note", name="old/queued", turn=turn, path=tmp_path / "never")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    try:
+        assert [wait_for(Worker(moved / name).ending).outcome for name in ("queued", "running")] == ["moved"] * 2
+        wait_for(lambda: is_gone(child))
+    finally:
+        if not is_gone(child):
+            psutil.Process(child).kill()
+    assert not (tmp_path / "old").exists() and not (tmp_path / "never").exists()

@@ -50,8 +50,8 @@ class History(ScriptedPhone):
         self.commits.append(self.git.commit())
         return self.commits[-1]
 
-    def bisect(self, good=None, bad="main", **flags):
-        submission = Submission(SuiteRequest(cwd=self.bench.folder, **flags), ["set"])
+    def bisect(self, good=None, bad="main", sets=("set",), **flags):
+        submission = Submission(SuiteRequest(cwd=self.bench.folder, **flags), sets)
         with bisector(good or self.commits[0], bad, submission, self.bench.services) as bisection:
             return bisection.find()
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from dgcloud.farms import catalogue
-from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Started, Ticket, Traits
+from dgcloud.farms.port import Execution, FarmContext, Job, JobState, Outcome, Started, Ticket, Traits
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.farms.worker import Worker
 from dgcloud.schema.apks import RECORDS_FILE
@@ -60,7 +60,8 @@ class HostFarm:
         if ending is None:
             return [Execution(DEVICE_ID, files, "unknown", pending=True)]
         shutil.rmtree(_scratch(job), ignore_errors=True)
-        return [Execution(DEVICE_ID, files, ending.outcome, ending.detail, error=ending.error)]
+        outcome: Outcome = "infrastructure" if ending.outcome == "moved" else ending.outcome
+        return [Execution(DEVICE_ID, files, outcome, ending.detail, error=ending.error)]
 
     def cancel(self, job: Job, ticket: Ticket) -> None:
         _worker(job).cancel()
