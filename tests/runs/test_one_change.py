@@ -67,11 +67,15 @@ class Project:
         )
 
 
-class Phone(ScriptedPhone):
-    def __init__(self, seed):
-        super().__init__(seed=seed)
+class ProjectPhone(ScriptedPhone):
+    """Each project that is written notes itself in `models`, so that the phone can act as that project says."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
         self.models = {}
 
+
+class Phone(ProjectPhone):
     def time_ms(self, device, case, role, side):
         (tensor,) = side.workload.sequences[0][0].inputs
         slowness = (2 if side.library == SLOW_LIBRARY else 1) * (2 if tensor.dtype == "float64" else 1)
@@ -84,7 +88,7 @@ class Phone(ScriptedPhone):
 
 class Team:
     def __init__(self, folder, mode, seed):
-        self.folder, self.mode, self.phone = folder, mode, Phone(seed)
+        self.folder, self.mode, self.phone = folder, mode, Phone(seed=seed)
         self.git, self.clock = Repository(folder), FakeClock()
 
     def commit(self, project):
@@ -205,11 +209,7 @@ class BundleProject:
         )
 
 
-class GeneratingPhone(ScriptedPhone):
-    def __init__(self):
-        super().__init__()
-        self.models = {}
-
+class GeneratingPhone(ProjectPhone):
     def time_ms(self, device, case, role, side):
         return self.models[side.workload.file.identity_sha256, side.library].token_ms
 
@@ -268,11 +268,7 @@ class DecoderProject:
         )
 
 
-class ScoringPhone(ScriptedPhone):
-    def __init__(self):
-        super().__init__()
-        self.models = {}
-
+class ScoringPhone(ProjectPhone):
     def _cell(self, sides, case, device, dice):
         cell = super()._cell(sides, case, device, dice)
         scores = [self.models[side.workload.file.identity_sha256].perplexity for side in sides]
