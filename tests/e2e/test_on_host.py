@@ -117,6 +117,11 @@ def test_a_silent_wait_has_a_heartbeat(capsys):
     assert "s] shiba:34: queued; tokay:35: running" in said
 
 
+def test_planning_imports_no_reader_of_native_libraries():
+    script = "import sys, dgcloud.runs.submit, dgcloud.suite.planning; sys.exit('elftools' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys; from dgcloud.cli.main import run; run(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

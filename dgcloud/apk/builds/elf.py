@@ -4,10 +4,6 @@ import io
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
-from elftools.elf.elffile import ELFFile
-
 MAGIC = b"\x7fELF"
 
 _ABIS = {"EM_AARCH64": "arm64-v8a", "EM_X86_64": "x86_64", "EM_ARM": "armeabi-v7a", "EM_386": "x86"}
@@ -18,6 +14,11 @@ class SharedLibrary:
     """Raises `ValueError` for content that is none, or is cut off."""
 
     def __init__(self, content: bytes) -> None:
+        # Imported here because that takes 24 ms, and few runs have such a library.
+        from elftools.common.exceptions import ELFError
+        from elftools.construct import ConstructError
+        from elftools.elf.elffile import ELFFile
+
         self.content = content
         try:
             file = ELFFile(io.BytesIO(content))
