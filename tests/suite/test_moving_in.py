@@ -75,6 +75,7 @@ def test_init_without_the_runtime_leaves_lines_to_fill_in(project, cli, no_runti
     models.tflite_model(project / "m.tflite")
     done = cli("init", "m.tflite")
     assert done.returncode == 0 and "pip install ai-edge-litert" in done.stderr
+    assert "'NAME'" not in done.stderr
     assert "# inputs.NAME = { dtype" in (project / "dgcloud.toml").read_text()
 
 

@@ -23,6 +23,9 @@ _ENCODED_PROMPT_TOKENS = 4
 _SHORT_CONTEXTS = (128, 64, 32, 16)
 """Tried for a decoder that does not tell its own."""
 
+_PLACEHOLDER = TensorSpec("NAME", None, None)
+"""For the user to fill in, where the model could not be opened. A warning has already said why."""
+
 
 def input_specs(signature: Signature | None, flags: Sequence[ShapeFlag]) -> list[TensorSpec]:
     """For a model that cannot be read here, --shape is all that is known of its inputs."""
@@ -51,7 +54,7 @@ def drafts_for(
         draft.notes[key] = f"one of {', '.join(signature.methods)}; each has its own inputs"
     specs = input_specs(signature, flags)
     if signature is None and not specs:
-        specs = [TensorSpec("NAME", None, None)]  # A placeholder, for the user to fill in.
+        specs = [_PLACEHOLDER]
     return _with_inputs(draft, file, specs, flags, reader)
 
 
@@ -90,7 +93,8 @@ def _with_inputs(
     # An argument that was fixed at export needs no line, and takes no other value.
     wanted = [spec for spec in _with_flags(specs, flags) if spec.exported_value is None]
     tensors = [spec for spec in wanted if not _leave_to_user(draft, spec, media.example_file(operators, spec))]
-    if to_fill_in := [f"'{spec.name}'" for spec in wanted if spec not in tensors and not spec.optional]:
+    needed = [spec for spec in wanted if spec not in tensors and not spec.optional]
+    if to_fill_in := [f"'{spec.name}'" for spec in needed if spec != _PLACEHOLDER]:
         draft.warnings.append(f"fill in the commented lines for its inputs {', '.join(to_fill_in)}")
         draft.is_unfinished = True
     batched = shapes.with_batches_of_one([spec.shape or [] for spec in tensors])
