@@ -234,6 +234,8 @@ def _with_own_baselines(submission: submitting.Submission, function: str) -> sub
         raise TypeError(
             f"{function} chooses its own baselines, so it takes no `against`, `baseline`, `aa` or `changed_only`."
         )
+    if request.sustain_secs is not None or request.fps is not None:
+        raise TypeError(f"{function} times models in turns, so it takes no `sustain` or `fps`.")
     return submission
 
 

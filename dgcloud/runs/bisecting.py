@@ -59,7 +59,7 @@ class Bisector:
                 "Give a later good revision.",
             )
         request = submission.suite.showing(services.progress)
-        suite = on_sets(load_suite(request), submission.set_names, services.progress)
+        suite = on_sets(load_suite(replace(request, with_features=False)), submission.set_names, services.progress)
         self._config = suite.config
         self._conditions = conditions_of(suite, submission.set_names)
         with closing(Farms(services, suite.config.farms)) as farms:

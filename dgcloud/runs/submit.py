@@ -67,7 +67,8 @@ class Submission:
         return self.devices or ("host",)
 
     def load(self, progress: Progress) -> Suite:
-        suite = self.loaded or tiers.on_sets(load_suite(self.suite.showing(progress)), self.set_names, progress)
+        request = replace(self.suite, with_features=self.libraries is None).showing(progress)
+        suite = self.loaded or tiers.on_sets(load_suite(request), self.set_names, progress)
         if self.changed_only:
             return without_unchanged(suite, self.set_names, progress)
         if self.libraries is not None:

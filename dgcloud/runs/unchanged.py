@@ -58,14 +58,12 @@ def _suite_at(revision: Revision, suite: Suite) -> Suite:
     if not suite.request.models:  # The others' files may be gone.
         files = {model.table.file for model in suite.models}
         config = replace(config, entries=[entry for entry in config.entries if entry.table.file in files])
-    # Its features may need models that were left out. `_suite_change` compares their tables.
-    chosen = replace(config, tables=config.tables.model_copy(update={"features": []}))
     features = {table.name: table.models for table in suite.config.tables.features}
     names: list[Path | str] = []
     for argument in suite.request.models:
         names += map(plain_name, features[str(argument)]) if str(argument) in features else [argument]
-    request = replace(suite.request, loaded=chosen, filter=None, models=names)
-    return replace(load_suite(request), config=config)
+    # Its features may need models that were left out. `_suite_change` compares their tables.
+    return load_suite(replace(suite.request, loaded=config, filter=None, models=names, with_features=False))
 
 
 def _suite_change(earlier: Suite, suite: Suite, device_sets: Sequence[str], revision: Revision) -> str | None:

@@ -44,7 +44,8 @@ def known_suite(config: Config, runtime: Runtime, folder: Path, *, on_phones: bo
         entries.append(Entry(LOADERS_MODEL, _loaders_table(runtime, folder)))
     devices = {name: each.model_copy(update={"gate": GateSettings()}) for name, each in config.devices.items()}
     tables = config.tables.model_copy(update={"timing": _TIMING, "gate": GateSettings(), "devices": devices})
-    suite = load_suite(SuiteRequest(cwd=folder, loaded=replace(config, tables=tables, entries=entries)))
+    known = replace(config, tables=tables, entries=entries)
+    suite = load_suite(SuiteRequest(cwd=folder, loaded=known, with_features=False))
     return replace(suite, models=[_under_its_loader(model) for model in suite.models])
 
 

@@ -65,6 +65,8 @@ class SuiteRequest:
     sustain_secs: float | None = None
     fps: float | None = None
     """With `sustain_secs`, runs each selected model as a feature of its own."""
+    with_features: bool = True
+    """False for a command that measures only models."""
     fetcher: Fetcher = field(default_factory=Fetcher, compare=False)
 
     def showing(self, progress: Progress) -> "SuiteRequest":
@@ -294,7 +296,7 @@ def chosen_entries(config: Config, request: SuiteRequest) -> list[Entry]:
             f"No model is named, and {lack}.",
             "Name one, as in `dgcloud submit model.onnx`, or write a configuration with `dgcloud init model.onnx`.",
         )
-    features = {table.name for table in config.tables.features}
+    features = {table.name for table in config.tables.features if request.with_features}
     files = {_located(model, request): str(model) for model in request.models if str(model) not in features}
     chosen: dict[str, Entry] = {}
     for (file, written), name in zip(files.items(), default_names(list(files)), strict=True):

@@ -7,7 +7,10 @@ import pytest
 
 from dgcloud import api
 from dgcloud.errors import UsageError
+from dgcloud.progress import Progress
 from dgcloud.runs.submit import Submission, dry_run, submit
+from dgcloud.selftest.suite import known_suite
+from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.loading import SuiteRequest, load_suite
 
 PLAIN_BUDGET = "[gate]\nmax_median_ms = 100\n"
@@ -208,6 +211,7 @@ def test_a_feature_runs_only_on_the_sets_that_all_its_models_do(team):
         ({"models": ["both"]}, ["net", "other"], ["cpu_1thread"]),
         ({"filter": "bo.*"}, ["net", "other"], ["cpu_1thread"]),
         ({"scenarios": ["cpu_2threads,cpu_4threads"]}, ["net", "other"], ["cpu_2threads", "cpu_4threads"]),
+        ({"sweeps": ["rows=2"]}, ["net {rows=2}", "other {rows=2}"], []),
         ({"models": ["both"], "sustain_secs": 5}, ["net", "other"], ["cpu_1thread 5s 30fps"]),
     ],
     ids=str,
@@ -216,6 +220,23 @@ def test_flags_select_a_feature_with_its_models(team, request_keys, models, feat
     team.configure(tables=feature())
     suite = load_suite(SuiteRequest(cwd=team.folder, **request_keys))
     assert ([model.name for model in suite.models], [each.scenario for each in suite.features]) == (models, features)
+
+
+def test_commands_that_measure_only_models_take_no_notice_of_features(team):
+    team.configure(tables=feature("nets"))
+    request = SuiteRequest(cwd=team.folder, filter="net.*", scenarios=["cpu_1thread,cpu_2threads"])
+    compared = Submission(request, libraries=()).load(Progress())
+    assert ({model.written.name for model in compared.models}, compared.features) == ({"net"}, ())
+    assert not known_suite(load_config(None, team.folder), "litert", team.folder / "known", on_phones=False).features
+
+
+def test_a_pin_holds_a_feature(team):
+    team.configure(tables=feature())
+    team.nights(1)
+    team.pin()
+    assert team.gate() == 0
+    team.configure()
+    assert team.gate() == 4
 
 
 def test_a_model_that_no_device_can_run_makes_its_feature_unsupported(team):

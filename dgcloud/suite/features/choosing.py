@@ -39,11 +39,13 @@ class Feature:
 def selected_tables(config: Config, request: "SuiteRequest") -> list[FeatureTable]:
     """Lists the configuration's features that the arguments and `--filter` select."""
     tables = config.tables.features
+    if not request.with_features:
+        return []
     if request.models:
         names = set(map(str, request.models))
         tables = [table for table in tables if table.name in names]
-    elif request.sustain_secs is not None and request.filter is None:
-        return []
+    elif request.sweeps or (request.sustain_secs is not None and request.filter is None):
+        return []  # These flags are about single models.
     return [table for table in tables if request.filter is None or passes_filter(table.name, request.filter)]
 
 
