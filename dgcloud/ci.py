@@ -34,5 +34,6 @@ def base_revisions(environ: Mapping[str, str], against: str | None, default_bran
         names = [environ.get("GITHUB_SHA"), against]
     else:
         target = environ.get("GITHUB_BASE_REF")
-        names = [target and f"origin/{target}", against, environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"), default_branch]
+        gitlabs = map(environ.get, ("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "CI_MERGE_REQUEST_DIFF_BASE_SHA"))
+        names = [target and f"origin/{target}", against, *gitlabs, default_branch]
     return list(filter(None, names))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from dgcloud.cache import cache_folder
 from dgcloud.ci import is_pull_request
 from dgcloud.errors import UsageError
 from dgcloud.farms.registry import credential_files
@@ -83,6 +84,8 @@ def _confine(path: Path, folder: Path, label: str) -> None:
 
 
 def _is_credential(path: Path) -> bool:
+    if path.is_relative_to(_real(cache_folder() / "keys")):  # GitLab caches nothing outside the checkout.
+        return True
     for variable in (*credential_files(), "DGCLOUD_KEYSTORE"):
         credential = os.environ.get(variable, "")
         if os.path.exists(credential) and os.path.exists(path) and path.samefile(credential):  # noqa: PTH110

@@ -249,7 +249,7 @@ def resolve(root: Path, ref: str, asker: str = "--against") -> str:
         raise NotInGit(
             f"{asker}: git has no revision '{ref}'.",
             "Check the name, and fetch it. In GitHub Actions, give actions/checkout `fetch-depth: 0`, "
-            "and write origin/BRANCH.",
+            "and write origin/BRANCH. In GitLab, set GIT_DEPTH to 0, and run `git fetch origin BRANCH` first.",
         )
     return done.stdout.decode().strip()
 
@@ -271,7 +271,8 @@ def resolve_base(root: Path, ref: str) -> str:
         return commit
     raise NotInGit(
         f"--against: this clone is too shallow to show where HEAD left {ref}.",
-        "Run `git fetch --unshallow`. In GitHub Actions, give actions/checkout `fetch-depth: 0`.",
+        "Run `git fetch --unshallow`. In GitHub Actions, give actions/checkout `fetch-depth: 0`. "
+        "In GitLab, set GIT_DEPTH to 0.",
     )
 
 
