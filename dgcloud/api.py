@@ -21,34 +21,41 @@ from dgcloud import disk
 from dgcloud.clock import Clock
 from dgcloud.errors import DgcloudError, ExitCode, IncompleteError, InfrastructureError, UsageError, did_you_mean
 from dgcloud.progress import Progress
-from dgcloud.runs import control, gating, reporting, sharing, side_by_side
+from dgcloud.runs import control, gating, overview, reporting, sharing, side_by_side, tabulating
 from dgcloud.runs import submit as submitting
 from dgcloud.runs.accepting import accept_models
 from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.reporting import ReportFormat
 from dgcloud.runs.services import Services
-from dgcloud.runs.status import RunStatus
+from dgcloud.runs.status import DryRun, RunStatus
+from dgcloud.runs.tabulating import Rows, Tabular
 from dgcloud.schema import exit_codes
 from dgcloud.schema.acceptance import Accepted
+from dgcloud.schema.base import Document
 from dgcloud.schema.bisection import Bisection
 from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.results import Result, Results
+from dgcloud.schema.trends import History
 from dgcloud.schema.verdict import Verdict
 from dgcloud.selftest.run import store_of
+from dgcloud.store.history import Scope, recorded_metric, trends
 from dgcloud.store.importing import import_results
 from dgcloud.store.runs import Store
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.loading import SuiteRequest
 
 __all__ = [
-    "Accepted", "Bisection", "ComparedSide", "DgcloudError", "ExitCode", "IncompleteError", "InfrastructureError",
-    "Progress", "Result", "Results", "RunStatus", "UsageError", "Verdict", "accept", "bisect", "cancel", "compare",
-    "exit_code", "extract", "gate", "load", "report", "resume", "start", "status", "submit",
+    "Accepted", "Bisection", "ComparedSide", "DgcloudError", "DryRun", "ExitCode", "History", "IncompleteError",
+    "InfrastructureError", "Progress", "Result", "Results", "Rows", "RunStatus", "UsageError", "Verdict", "accept",
+    "bisect", "cancel", "compare", "dry_run", "exit_code", "extract", "gate", "history", "load", "report", "resume",
+    "rows", "runs", "start", "status", "submit",
 ]  # fmt: skip
 
 StrPath = str | PathLike[str]
 _Parameters = ParamSpec("_Parameters")
 _Answer = TypeVar("_Answer")
+
+tabulating.show_in_notebooks()
 
 
 class SubmitOptions(TypedDict, total=False):
@@ -119,6 +126,12 @@ def start(*models: StrPath, **options: Unpack[SubmitOptions]) -> RunStatus:
 
 
 @_public
+def dry_run(*models: StrPath, **options: Unpack[SubmitOptions]) -> DryRun:
+    """As `submit --dry-run`: checks all that is free, and stores nothing. Over the budget, it sets `over_budget`."""
+    return submitting.dry_run(_submission(models, options, detach=False), _services(options.get("progress")))
+
+
+@_public
 def compare(*models: StrPath, libraries: Sequence[str] = (), **options: Unpack[SubmitOptions]) -> Results:
     """Of models, or of two runs. `libraries` are such as "onnx=1.29.0". `Results.comparison` holds the table."""
     submission = _with_own_baselines(_submission(models, options, detach=False), "compare")
@@ -156,6 +169,38 @@ def cancel(run: str | None = None, *, project: StrPath = ".") -> RunStatus:
 def load(run: str | None = None, *, project: StrPath = ".") -> Results:
     """A stored run, by default the latest."""
     return sharing.load_run(Store.at(Path(project)), run)
+
+
+@_public
+def runs(*, last: int | None = None, project: StrPath = ".", progress: Progress | None = None) -> Rows:
+    """A row for each stored or shared run, oldest first. `load` reads one by its `run_id`."""
+    _require_count(last)
+    store = overview.up_to_date(Store.at(Path(project)), progress or Progress())
+    return tabulating.rows_of(overview.listed_runs(store, last))
+
+
+@_public
+def history(
+    *,
+    metric: str = "median_ms",
+    last: int | None = 30,
+    until: str | None = None,
+    filter: str | None = None,
+    scenarios: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    project: StrPath = ".",
+    progress: Progress | None = None,
+) -> History:
+    """A metric of each cell over the `last` runs, or with None over all of them."""
+    _require_count(last)
+    scope, chosen = Scope(filter, _names(scenarios), _names(devices)), recorded_metric(metric)
+    store = overview.up_to_date(Store.at(Path(project)), progress or Progress())
+    return trends(store, last=last, until=store.find(until) if until else None, scope=scope, metric=chosen)
+
+
+def rows(found: Tabular | Sequence[Document]) -> Rows:
+    """Flat rows for `pandas.DataFrame`: one for each cell, point of a history, job or version."""
+    return tabulating.rows_of(found)
 
 
 @_public
@@ -245,6 +290,11 @@ def _require_results(given: object) -> None:
             f"Results are needed here, not a {type(given).__name__}.",
             "Get them from `api.submit`, `api.load(RUN)` or `api.extract(FILE)`.",
         )
+
+
+def _require_count(last: object) -> None:
+    if last is not None and (not isinstance(last, int) or last < 1):
+        raise UsageError(f"`last` cannot be {last!r}.", "Give a number of runs from 1 up, or None for all.")
 
 
 def _services(progress: Progress | None) -> Services:

@@ -55,6 +55,16 @@ _OPERATOR = ("name", "op_type", "provider", "count", "mean_ms", "percent", "medi
 
 
 def render_cells(results: Results) -> str:
+    return _csv(*_cell_table(results))
+
+
+def cell_rows(results: Results) -> list[dict[str, object]]:
+    """Gives the same figures, with nothing escaped."""
+    header, lines = _cell_table(results)
+    return [dict(zip(header, line, strict=True)) for line in lines]
+
+
+def _cell_table(results: Results) -> tuple[list[str], list[list[object]]]:
     further = [metric for metric in METRICS if metric.column and not metric.field]
     sides = {side.key: side for side in results.comparison or () if side.interleaved}
     lines = []
@@ -65,7 +75,7 @@ def render_cells(results: Results) -> str:
         later = [_at(row, path) for path in _LATER.values()]
         lines.append([results.run_id, *fields, *figures, *later, *_for_an_app(row, sides.get(row.result.key))])
     header = ["run_id", *_CELL, *_EVALUATED, *(metric.name for metric in further), *_LATER]
-    return _csv([*header, *_FOR_AN_APP, *_SETTINGS, *_OF_A_SIDE], lines)
+    return [*header, *_FOR_AN_APP, *_SETTINGS, *_OF_A_SIDE], lines
 
 
 def _for_an_app(row: Row, side: ComparedSide | None) -> list[object]:
