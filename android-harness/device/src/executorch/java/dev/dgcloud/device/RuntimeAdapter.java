@@ -1,7 +1,6 @@
 package dev.dgcloud.device;
 
 import android.content.Context;
-import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
@@ -13,12 +12,9 @@ import org.pytorch.executorch.Module;
 import org.pytorch.executorch.Tensor;
 
 /** ExecuTorch. */
-final class RuntimeAdapter implements Adapter {
-  RuntimeAdapter(Context apk) {}
-
-  @Override
-  public String version() {
-    return BuildConfig.RUNTIME_VERSION;
+final class RuntimeAdapter extends PackedAdapter {
+  RuntimeAdapter(Context apk) {
+    super(apk);
   }
 
   @Override

@@ -4,7 +4,6 @@ import android.content.Context;
 import com.google.ai.edge.litert.BuiltinNpuAcceleratorProvider;
 import com.google.ai.edge.litert.Environment;
 import com.google.ai.edge.litert.LiteRtException;
-import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Unsupported;
@@ -13,20 +12,12 @@ import java.util.HashMap;
 import java.util.Map;
 
 /** LiteRT. Its Interpreter has no delegates, and its accelerators are reached through CompiledModel. */
-final class RuntimeAdapter implements Adapter {
-  private final Context apk;
-
+final class RuntimeAdapter extends PackedAdapter {
   /** One for each accelerator, as an app would keep. Making it is the runtime's start-up, and part of no load. */
   private final Map<String, Environment> environments = new HashMap<>();
 
   RuntimeAdapter(Context apk) {
-    this.apk = apk;
-  }
-
-  /** The library itself answers with the version of the TensorFlow that it was built from. */
-  @Override
-  public String version() {
-    return BuildConfig.RUNTIME_VERSION;
+    super(apk);
   }
 
   @Override

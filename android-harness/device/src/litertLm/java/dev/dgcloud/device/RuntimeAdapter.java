@@ -1,7 +1,6 @@
 package dev.dgcloud.device;
 
 import android.content.Context;
-import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
@@ -10,19 +9,12 @@ import dev.dgcloud.core.Unsupported;
 import java.io.File;
 
 /** LiteRT-LM. */
-final class RuntimeAdapter implements Adapter {
+final class RuntimeAdapter extends PackedAdapter {
   /** By default it writes its packed weights beside the model, and every later load would read them. */
   private static final String NO_CACHE = ":nocache";
 
-  private final Context apk;
-
   RuntimeAdapter(Context apk) {
-    this.apk = apk;
-  }
-
-  @Override
-  public String version() {
-    return BuildConfig.RUNTIME_VERSION;
+    super(apk);
   }
 
   @Override

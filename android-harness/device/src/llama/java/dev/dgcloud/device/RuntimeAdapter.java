@@ -2,7 +2,6 @@ package dev.dgcloud.device;
 
 import android.content.Context;
 import com.sun.jna.Pointer;
-import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
@@ -11,16 +10,9 @@ import dev.dgcloud.core.Unsupported;
 import java.io.File;
 
 /** llama.cpp. */
-final class RuntimeAdapter implements Adapter {
-  private final Context apk;
-
+final class RuntimeAdapter extends PackedAdapter {
   RuntimeAdapter(Context apk) {
-    this.apk = apk;
-  }
-
-  @Override
-  public String version() {
-    return BuildConfig.RUNTIME_VERSION;
+    super(apk);
   }
 
   @Override

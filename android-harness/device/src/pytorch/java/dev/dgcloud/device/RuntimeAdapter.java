@@ -7,7 +7,7 @@ import org.pytorch.PyTorchAndroid;
 /** PyTorch Mobile with the full TorchScript interpreter. */
 final class RuntimeAdapter extends TorchScriptAdapter {
   RuntimeAdapter(Context apk) {
-    super("pytorch_jni");
+    super(apk, "pytorch_jni");
   }
 
   @Override

@@ -7,7 +7,7 @@ import org.pytorch.Module;
 /** PyTorch Mobile with the lite interpreter. */
 final class RuntimeAdapter extends TorchScriptAdapter {
   RuntimeAdapter(Context apk) {
-    super("pytorch_jni_lite");
+    super(apk, "pytorch_jni_lite");
   }
 
   @Override

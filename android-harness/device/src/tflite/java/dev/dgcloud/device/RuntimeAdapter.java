@@ -1,7 +1,6 @@
 package dev.dgcloud.device;
 
 import android.content.Context;
-import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Plan.Scenario;
@@ -17,19 +16,12 @@ import org.tensorflow.lite.gpu.GpuDelegateFactory;
 import org.tensorflow.lite.nnapi.NnApiDelegate;
 
 /** TensorFlow Lite, with its delegates. */
-final class RuntimeAdapter implements Adapter {
+final class RuntimeAdapter extends PackedAdapter {
   /** A cache folder holds one model, so its name need not tell models apart. */
   private static final String CACHE_TOKEN = "model";
 
-  private final Context apk;
-
   RuntimeAdapter(Context apk) {
-    this.apk = apk;
-  }
-
-  @Override
-  public String version() {
-    return BuildConfig.RUNTIME_VERSION;
+    super(apk);
   }
 
   @Override

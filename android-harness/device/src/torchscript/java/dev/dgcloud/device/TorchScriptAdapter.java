@@ -1,8 +1,8 @@
 package dev.dgcloud.device;
 
+import android.content.Context;
 import com.facebook.soloader.nativeloader.NativeLoader;
 import com.facebook.soloader.nativeloader.SystemDelegate;
-import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Records.Backend;
@@ -13,24 +13,20 @@ import org.pytorch.Module;
 import org.pytorch.Tensor;
 
 /** PyTorch Mobile. The full and the lite build differ in their library's name and in how they load. */
-abstract class TorchScriptAdapter implements Adapter {
+abstract class TorchScriptAdapter extends PackedAdapter {
   private static final String FULL_LIBRARY = "pytorch_jni";
 
   private final String library;
   private int currentThreads;
 
-  TorchScriptAdapter(String library) {
+  TorchScriptAdapter(Context apk, String library) {
+    super(apk);
     this.library = library;
   }
 
   abstract Module loadModule(String path);
 
   abstract void setThreads(int count) throws Exception;
-
-  @Override
-  public String version() {
-    return BuildConfig.RUNTIME_VERSION;
-  }
 
   @Override
   public Loader open(LoadRequest request) throws Exception {
