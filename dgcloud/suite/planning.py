@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,7 @@ from dgcloud.suite.features.planning import Member, OpenPlan, add_feature
 from dgcloud.suite.identity import argument_for, known_digests
 from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.models.inspection import Inspected, Inspector
+from dgcloud.suite.models.java_limits import why_not_passable
 from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.models.provider_options import check_provider_options
@@ -115,6 +117,11 @@ def make_plans(
             _check_shape_flags(suite, inspected.values(), progress)
         makers = []
         for runtime, group in groups.items():
+            if for_phones:
+                group = _passable(group, inspected, suite, planned)
+            if not group:
+                shutil.rmtree(folder / runtime, ignore_errors=True)
+                continue
             maker = _PlanMaker(group, inspector, folder / runtime, planned)
             maker.check_size([inspected[model.name] for model in group])
             lender = next((inspected[model.name] for model in group if model.table.all_inputs()), None)
@@ -181,6 +188,27 @@ def _runnable(suite: Suite, planned: Planned, *, for_phones: bool) -> list[Model
         if scenarios:
             models.append(replace(model, scenarios=scenarios))
     return models
+
+
+def _passable(models: Sequence[Model], inspected: dict[str, Inspected], suite: Suite, planned: Planned) -> list[Model]:
+    """Leaves out of these models, and of `inspected`, each scenario under which Java cannot pass the inputs."""
+    kept = []
+    for model in models:
+        opened = inspected[model.name]
+        scenarios = []
+        for scenario in opened.model.scenarios:
+            reason = why_not_passable(model, scenario, opened.inputs)
+            if reason is None:
+                scenarios.append(scenario)
+            elif suite.purpose.chooses_sides:  # It may be the side that all the others take turns with.
+                error = UsageError(f"{model.name} / {scenario.name}: {reason}.", "Export it with another input type.")
+                raise UnfitModel(model.name, error)
+            else:
+                planned.note_unsupported(model, scenario, reason)
+        if scenarios:
+            inspected[model.name] = replace(opened, model=replace(opened.model, scenarios=scenarios))
+            kept.append(model)
+    return kept
 
 
 def _inspect(

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from dgcloud.suite import planning
 from tests import models
 from tests.android import bench, checks
 from tests.models import endless_onnx, onnx_model
@@ -45,7 +46,10 @@ def executed(tmp_path_factory):
         {"file": "casts.onnx", "inputs": {"x": {"values": [40_000, -1]}}},
         *({"file": models.onnx_identity(folder / f"{name}.onnx", name, [2, 3]).name} for name in [*TAKEN, "uint16"]),
     ]
-    return bench.execute(bench.plan(folder, tables), run="job7")
+    with pytest.MonkeyPatch.context() as patch:  # So that uint16 reaches the harness, as with a user's own library.
+        patch.setattr(planning, "why_not_passable", lambda *arguments: None)
+        bundle = bench.plan(folder, tables)
+    return bench.execute(bundle, run="job7")
 
 
 def test_golden_outputs(executed):

@@ -266,3 +266,10 @@ def test_two_builds_with_qnn_cannot_take_turns(bench):
         (bench.folder / f"{name}.aar").write_text(name)
     with pytest.raises(UsageError, match="would both use the NPU"):
         compare(bench, "model.onnx", libraries=["onnx=one.aar", "onnx=two.aar"], scenarios=["qnn"])
+
+
+def test_a_side_whose_input_java_cannot_pass_is_refused(bench):
+    models.onnx_identity(bench.folder / "wide.onnx", "uint16", [2])
+    with pytest.raises(UsageError, match="'x' is uint16"):
+        compare(bench, "wide.onnx", scenarios=["cpu_1thread,cpu_2threads"])
+    assert not bench.farm.jobs

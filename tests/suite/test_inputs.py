@@ -34,7 +34,8 @@ def test_the_widest_ranges_do_not_overflow():
 @pytest.mark.parametrize("dtype", get_args(DType))
 def test_every_type_reaches_the_model(project, plan, dtype):
     models.onnx_identity(project / "m.onnx", dtype)
-    made = plan("m.onnx")
+    (project / "own.aar").touch()  # The default library does not take them all.
+    made = plan("m.onnx", toml='[runtimes.onnx]\naar = "own.aar"')
     assert made.input().dtype == numpy_dtype(dtype)
     assert made.step.expected[0].tensor.blob == made.step.inputs[0].blob
 

@@ -32,3 +32,12 @@ def test_only_literts_accelerators_need_their_tensors_to_fit_the_heap(tmp_path, 
         bench.plan(tmp_path, [table | {"scenarios": ["cpu_1thread", "gpu_default"]}])
     assert bench.plan(tmp_path, [table]).plan.cases
     assert bench.plan(tmp_path, [table | {"runtime": "tflite", "scenarios": ["gpu_default"]}]).plan.cases
+
+
+def test_no_job_is_planned_for_an_input_that_java_cannot_pass(project, plan):
+    models.onnx_identity(project / "wide.onnx", "uint16", [2])
+    models.onnx_identity(project / "plain.onnx", "int16", [2])
+    alone = plan("wide.onnx").planned
+    assert not alone.bundles and "'x' is uint16" in alone.unsupported[0].reason
+    assert [case.model for case in plan("wide.onnx", "plain.onnx").bundle.plan.cases] == ["plain"]
+    assert plan("wide.onnx", for_phones=False).bundle.plan.cases

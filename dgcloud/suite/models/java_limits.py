@@ -5,12 +5,21 @@ from collections.abc import Sequence
 
 from dgcloud.errors import UsageError
 from dgcloud.host.signature import Signature, TensorSpec
+from dgcloud.schema.plan import Scenario
 from dgcloud.schema.tensors import numpy_dtype
 from dgcloud.suite.data.limits import mebibytes
 from dgcloud.suite.loading import Model
 
 MAX_BUFFER_BYTES = 2**31 - 1
 LARGEST_HEAP_BYTES = 512 << 20
+_INTERPRETER_TYPES = {"float32", "int8", "int16", "int32", "int64", "uint8", "bool", "string"}
+_INPUT_TYPES = {
+    "onnx": _INTERPRETER_TYPES | {"float16", "bfloat16", "float64"},
+    "tflite": _INTERPRETER_TYPES,
+    "litert": _INTERPRETER_TYPES,
+    "executorch": {"float16", "float32", "float64", "int8", "int32", "int64", "uint8"},
+}
+"""What the default library's Java API takes, for each runtime whose models state their types."""
 
 
 def check_file(model: Model, size_bytes: int, label: str) -> None:
@@ -42,6 +51,20 @@ def check_tensors(model: Model, signature: Signature, label: str) -> None:
             f"and no phone's holds over {mebibytes(LARGEST_HEAP_BYTES)}.",
             'Export the model with smaller shapes, or set runtime = "tflite" on it.',
         )
+
+
+def why_not_passable(model: Model, scenario: Scenario, inputs: Sequence[TensorSpec]) -> str | None:
+    """Names an input whose type the default library does not take from Java. Another library may take more."""
+    settings = model.library.settings
+    if model.runtime not in _INPUT_TYPES or settings.aar or settings.version:
+        return None
+    taken = _INPUT_TYPES[model.runtime]
+    if scenario.name in _array_scenarios(model):
+        taken = taken - {"int16", "string"}
+    for spec in inputs:
+        if spec.dtype and spec.dtype not in taken and not (spec.scalar or spec.optional):
+            return f"The input '{spec.name}' is {spec.dtype}, which {model.runtime} does not take from Java"
+    return None
 
 
 def _array_scenarios(model: Model) -> list[str]:
