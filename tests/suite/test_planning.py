@@ -103,7 +103,7 @@ def test_what_a_runtime_lacks_is_unsupported_and_names_the_setting(plan, runtime
 
 
 def test_scenario_mistakes(refusal):
-    assert "Did you mean 'xnnpack_4threads'?" in refusal("m.onnx", scenarios=["xnnpack_4thread"])
+    assert "Did you mean 'xnnpack_4threads'?" in refusal("m.onnx", scenarios=["xnpack_4threads"])
     assert "built-in" in refusal("m.onnx", toml="[scenarios.nnapi]")
     assert "limit of 52" in refusal("m.onnx", toml="\n".join(f"[scenarios.s{number}]" for number in range(53)))
 
