@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,19 @@ class DeviceRow:
     device: str
     state: str
     url: str | None = None
+    case: str = ""
+    """The one that is known to be running."""
+    outlook: str = field(default="", compare=False)
+    """The share done and the time left. They change all the time, so a change of them is no news."""
+
+    @property
+    def text(self) -> str:
+        return ", ".join(filter(None, (f"{self.state} {self.case}".rstrip(), self.outlook)))
+
+
+def outlook_text(share: float, left_secs: float) -> str:
+    left = f"{max(1, left_secs):.0f} s" if left_secs < 90 else f"{left_secs / 60:.0f} min"
+    return f"{min(share, 0.99):.0%} done, about {left} left"
 
 
 class Progress:
@@ -18,6 +31,9 @@ class Progress:
 
     def step(self, text: str) -> None:
         """A piece of work has begun."""
+
+    def status(self, text: str) -> None:
+        """The latest step has come further. This may be called every second."""
 
     def notice(self, text: str) -> None:
         """A choice was made on the user's behalf."""

@@ -14,6 +14,7 @@ from typing import Literal
 from dgcloud import atomic
 from dgcloud.apk.builds import for_phones
 from dgcloud.apk.toolchain import cache, sdk
+from dgcloud.apk.toolchain.build_progress import build_outlook
 from dgcloud.apk.toolchain.gradle import MIRROR_ADVICE, GradleError
 from dgcloud.apk.toolchain.projects import ANDROID_ALL, HARNESS_FOLDERS, android_root, copy_sources, read_sources
 from dgcloud.apk.toolchain.tools import Toolchain
@@ -142,8 +143,13 @@ class Harnesses:
         project = self._work / "sources" / HARNESS_FOLDERS[0]
         flavours = {module: "" if module == "app" else library.flavour for module in folders}
         tasks = [_assemble_task(module, flavour) for module, flavour in flavours.items()]
+
+        def watch(output: str, elapsed_secs: float) -> None:
+            outlook = build_outlook(output, folders, elapsed_secs)
+            self._toolchain.progress.status(f"Building the {library.runtime} harness: {outlook}")
+
         try:
-            self._toolchain.gradle(project, *library.properties(self._work / "libraries"), *tasks)
+            self._toolchain.gradle(project, *library.properties(self._work / "libraries"), *tasks, watch=watch)
         except GradleError as error:
             raise library.explain(error) from None
         for module, folder in folders.items():

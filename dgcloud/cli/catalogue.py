@@ -4,10 +4,9 @@ from rich.console import Console
 
 from dgcloud.farms.counterparts import Counterpart
 from dgcloud.farms.criteria import sold_gb
-from dgcloud.farms.settings import DeviceSet
 from dgcloud.printable import printable
 from dgcloud.report.terminal import new_table, say
-from dgcloud.runs.listing import ListedDevice, Listing
+from dgcloud.runs.listing import ListedDevice, Listing, ProposedSet
 from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.config.places import toml_key, toml_value
 
@@ -29,12 +28,18 @@ def draw_listing(console: Console, listing: Listing) -> None:
     if not listing.counterparts:
         _draw_sets(console, listing)
     elif listing.proposed:
+        if listing.needs:
+            say(console, "\nWherever you submit, as in CI, the new farm needs:")
+        for need in listing.needs:
+            say(console, f"- {need}")
         say(console, "\nPut what follows in your configuration, in place of the table of the same name.")
         say(console, "If a baseline is pinned, run on the new set and pin that run with `dgcloud baseline accept`.")
     for name, device_set in listing.proposed.items():
         console.print()
         for line in _toml_lines(name, device_set):
             say(console, line)
+    if listing.farm_table:
+        say(console, f"\n{listing.farm_table.rstrip()}")
 
 
 def _draw_sets(console: Console, listing: Listing) -> None:
@@ -52,9 +57,11 @@ def _sentence(counterpart: Counterpart) -> str:
     return f"{counterpart.device} has no match: {counterpart.reason}." + (f" Nearest: {others}." if others else "")
 
 
-def _toml_lines(name: str, device_set: DeviceSet) -> list[str]:
+def _toml_lines(name: str, device_set: ProposedSet) -> list[str]:
     members = [f"  {toml_value(device_id)}," for device_id in device_set.devices]
-    return [f"[devices.{toml_key(name)}]", f"farm = {toml_value(device_set.farm)}", "devices = [", *members, "]"]
+    gate = [f"gate.{key} = {toml_value(value)}" for key, value in device_set.gate.items()]
+    head = [f"[devices.{toml_key(name)}]", f"farm = {toml_value(device_set.farm)}"]
+    return [*head, "devices = [", *members, "]", *gate]
 
 
 def _notes(device: ListedDevice) -> str:

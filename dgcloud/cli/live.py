@@ -70,5 +70,5 @@ class LiveProgress(PlainProgress):
         table = Table("job", "device", "state", "", box=None, show_header=bool(self._rows))
         for row in self._rows:
             link = Text("console", style=f"link {printable(row.url)}") if row.url else Text()
-            table.add_row(Text(row.job), Text(printable(row.device)), Text(printable(row.state)), link)
+            table.add_row(Text(row.job), Text(printable(row.device)), Text(printable(row.text)), link)
         return Group(self._spinner, self._bars, table)

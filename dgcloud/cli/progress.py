@@ -37,6 +37,9 @@ class PlainProgress(Progress):
         self._activity = text
         self.say(text)
 
+    def status(self, text: str) -> None:
+        self._activity = text
+
     def notice(self, text: str) -> None:
         self._say_once(f"note: {text}")
 
@@ -57,7 +60,7 @@ class PlainProgress(Progress):
             for row in rows:
                 self._say_url(row)
                 if row not in self._rows:
-                    self.say(f"{row.job} {row.device}: {row.state}")
+                    self.say(f"{row.job} {row.device}: {row.text}")
             self._rows = rows
 
     def _say_url(self, row: DeviceRow) -> None:
@@ -74,7 +77,7 @@ class PlainProgress(Progress):
         """A thread of its own, because CI ends a silent job whatever it is waiting for."""
         while not self._closed.wait(self._heartbeat_secs / 4):
             if time.monotonic() - self._spoke_secs >= self._heartbeat_secs:
-                states = "; ".join(f"{row.device}: {row.state}" for row in self._rows)
+                states = "; ".join(f"{row.device}: {row.text}" for row in self._rows)
                 self.say(f"[{time.monotonic() - self._began_secs:.0f} s] {states or self._activity}")
 
 

@@ -111,6 +111,8 @@ class JobState:
     url: str | None = None
     rejected: Mapping[str, str] = field(default_factory=dict)
     """Device id -> why it cannot run the job until the user acts. It gets no follow-up."""
+    live_logs: Mapping[str, Path] = field(default_factory=dict)
+    """Device id -> the file to which its records are being written, on a farm that has one before the end."""
 
 
 Outcome = Literal["passed", "failed", "crashed", "timed_out", "infrastructure", "skipped", "cancelled", "unknown"]

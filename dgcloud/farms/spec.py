@@ -85,3 +85,9 @@ class FarmSpec:
     init_text: str = ""
     """What `dgcloud init` writes after the device set's `farm = "NAME"`."""
     sign_in_step: NextStep | None = None
+
+    @property
+    def settings_text(self) -> str:
+        """The `[farms.NAME]` table in `init_text`, if it has one."""
+        _, heading, rest = self.init_text.partition("[farms.")
+        return heading + rest

@@ -17,7 +17,7 @@ Medium = Literal["terminal", "markdown", "html"]
 def report_of(results: Results, medium: Medium, *, stored: bool = False, trends: Sequence[Trend] = ()) -> Report:
     """Lays out a run or a comparison. Only the body depends on the medium."""
     rows = rows_of(results)
-    caveats = [wording.host_caveat(results)]
+    caveats = [wording.host_caveat(results), wording.usage(results)]
     answer = None
     if results.comparison:
         title = comparison.title(results)

@@ -49,6 +49,16 @@ def host_caveat(results: Results) -> str:
     return "Figures for host are this computer's, not a phone's." if on_host else ""
 
 
+def usage(results: Results) -> str:
+    """Empty for a run that used no paid farm."""
+    used = results.usage
+    if used is None or not used.device_minutes:
+        return ""
+    price = "" if used.usd is None else f", ${used.usd:.2f} at list prices"
+    doubt = f" No log timed {used.estimated_minutes} of them, which are estimated." if used.estimated_minutes else ""
+    return f"Used {count(used.device_minutes, 'paid device minute')} in {count(used.jobs, 'job')}{price}.{doubt}"
+
+
 def megabytes(size_bytes: int | None) -> str:
     return "" if size_bytes is None else f"{size_bytes / BYTES_PER_MB:,.1f}"
 

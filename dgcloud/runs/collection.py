@@ -8,6 +8,7 @@ from dgcloud.farms.port import Execution, Farm
 from dgcloud.runs.job_logs import JobLogReader
 from dgcloud.runs.journal import ExecutionEntry, JobEntry
 from dgcloud.runs.run import Run
+from dgcloud.runs.usage import logged_secs
 from dgcloud.schema.devices import Device
 from dgcloud.schema.records import DeviceFacts
 
@@ -45,8 +46,11 @@ def collect(run: Run, job: JobEntry, farm: Farm, reader: JobLogReader, clock: Cl
 def _entries(run: Run, job: JobEntry, executions: Sequence[Execution], reader: JobLogReader) -> list[ExecutionEntry]:
     def entry(execution: Execution, device_id: str, alias: str | None = None) -> ExecutionEntry:
         files = [path.relative_to(run.folder).as_posix() for path in execution.files]
+        runs = reader.log(execution.files).executions
+        plan_hash = run.journal.plans[job.runtime].plan_hash
+        secs = logged_secs(execution.files, plan_hash, has_ended=bool(runs) and runs[-1].ended)
         return ExecutionEntry(
-            device_id=device_id, files=files, outcome=execution.outcome, detail=execution.detail, alias=alias
+            device_id=device_id, files=files, outcome=execution.outcome, detail=execution.detail, alias=alias, secs=secs
         )
 
     def facts(execution: Execution) -> DeviceFacts | None:

@@ -1,11 +1,9 @@
 """Takes each job of a run from planned to done: start, poll, collect, follow up."""
 
-from collections.abc import Mapping
-
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.farms.port import JobState, Refused, session_limit
-from dgcloud.progress import DeviceRow
 from dgcloud.runs.collection import collect
+from dgcloud.runs.device_rows import DeviceRows
 from dgcloud.runs.follow_ups import plan_follow_ups
 from dgcloud.runs.job_logs import JobLogReader
 from dgcloud.runs.journal import JobEntry, JobPhase
@@ -35,7 +33,7 @@ class Driver:
         self._due_secs: dict[int, float] = {}
         self._interval_secs: dict[int, float] = {}
         self._silent_since_secs: dict[int, float] = {}
-        self._device_states: dict[int, Mapping[str, str]] = {}
+        self._rows = DeviceRows(run.journal)
         self._held_back: set[int] = set()
 
     @property
@@ -93,7 +91,7 @@ class Driver:
         for job in self._open_jobs("queued", "running"):
             if self._clock.now_secs() >= self._due_secs.get(job.number, 0):
                 self._poll(job)
-        self._show()
+        self._progress.devices(self._rows.at(self._clock.now_secs()))
         for job in self._open_jobs("ended"):
             self._collect(job)
         waiting = self._open_jobs("queued", "running")
@@ -199,7 +197,7 @@ class Driver:
         self._due_secs[job.number] = self._clock.now_secs() + interval_secs
 
     def _take(self, job: JobEntry, state: JobState) -> None:
-        self._device_states[job.number] = state.devices
+        self._rows.take(job, state, self._clock.now_secs())
         job.url = state.url or job.url
         job.rejected.update(state.rejected)
         if state.error:
@@ -240,18 +238,3 @@ class Driver:
             return
         self.plan_follow_ups(job)
         self._move(job, "done")  # One write, so that a follow-up is planned exactly once.
-
-    def _show(self) -> None:
-        self._progress.devices(
-            [row for job in self._journal.jobs for row in device_rows(job, self._device_states.get(job.number, {}))]
-        )
-
-
-def device_rows(job: JobEntry, states: Mapping[str, str]) -> list[DeviceRow]:
-    def state_of(device_id: str) -> str:
-        if device_id in job.rejected:
-            return "rejected"
-        return states.get(device_id) or ("ended" if job.state == "done" else job.state)
-
-    ids = [device.id for device in job.devices] or ["(not yet named)"]
-    return [DeviceRow(job.name, device_id, state_of(device_id), job.url) for device_id in ids]

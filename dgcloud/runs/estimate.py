@@ -165,13 +165,15 @@ class Cost(Document):
 
 
 def cost_of(paid_jobs: Iterable[JobEntry]) -> Cost:
-    minutes = 0
-    usd = 0.0
-    priced = []
+    billed = []
     for job in paid_jobs:
-        each = math.ceil(job.estimate_secs / 60)
         for price in [device.usd_per_hour for device in job.devices] or [None]:
-            minutes += each
-            usd += each * (price or 0) / 60
-            priced.append(price is not None)
-    return Cost(device_minutes=minutes, usd=round(usd, 4) if any(priced) or not priced else None)
+            billed.append((math.ceil(job.estimate_secs / 60), price))
+    return priced(billed)
+
+
+def priced(billed: Sequence[tuple[int, float | None]]) -> Cost:
+    """Adds up minutes, each with its device's price by the hour."""
+    usd = round(sum(minutes * (price or 0) / 60 for minutes, price in billed), 4)
+    has_a_price = not billed or any(price is not None for _, price in billed)
+    return Cost(device_minutes=sum(minutes for minutes, _ in billed), usd=usd if has_a_price else None)

@@ -81,6 +81,8 @@ class ExecutionEntry(Document):
     detail: str | None = None
     alias: str | None = None
     """Set where neither the farm nor the log says which device this was: results are filed under it instead."""
+    secs: float | None = None
+    """How long the harness ran, where a log's own times show that."""
 
 
 class JobEntry(Document):
@@ -93,6 +95,10 @@ class JobEntry(Document):
     purpose: Purpose
     estimate_secs: float
     timeout_secs: int
+    paid: bool | None = None
+    """None in an earlier release's journal."""
+    setup_secs: float = 0
+    """As `Traits.setup_secs`."""
     state: JobPhase = "planned"
     state_since_secs: float = 0
     ticket: dict[str, str] = {}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from dgcloud.errors import DgcloudError, UsageError, did_you_mean
 from dgcloud.farms.counterparts import Counterpart, counterpart, from_id, is_usable
 from dgcloud.farms.criteria import Criteria
-from dgcloud.farms.registry import FARMS
+from dgcloud.farms.registry import FARMS, spec_of
 from dgcloud.farms.settings import DeviceSet, FarmName
 from dgcloud.progress import Progress
 from dgcloud.runs.services import Farms, Services
@@ -25,15 +25,24 @@ class ListedDevice(Device):
     sets: list[str] = []
 
 
+class ProposedSet(DeviceSet):
+    gate: dict[str, bool | float | None] = {}
+    """The keys of the set that it replaces."""
+
+
 class Listing(Document):
     format: int = 1
     devices: list[ListedDevice]
     sets: dict[str, DeviceSet]
-    proposed: dict[str, DeviceSet] = {}
+    proposed: dict[str, ProposedSet] = {}
     """Sets of the usable devices that were chosen, to paste into the configuration."""
     unstated: dict[str, int] = {}
     """By a fact that was asked for: how many devices were left out because nothing states it."""
     counterparts: list[Counterpart] = []
+    farm_table: str | None = None
+    """With --like: the new farm's `[farms.NAME]`, as TOML to complete, unless the configuration has one."""
+    needs: list[str] = []
+    """With --like: what else the new farm needs wherever a run is submitted."""
 
 
 def list_devices(
@@ -78,10 +87,26 @@ def list_counterparts(config: Config, store: Store, services: Services, farm: st
             counterparts = [counterpart(device, catalogue) for device in members]
             listing.counterparts += [each for each in counterparts if each not in listing.counterparts]
             if matches := list(dict.fromkeys(each.match for each in counterparts if each.match)):
-                listing.proposed[name] = DeviceSet(farm=farm, devices=matches)
+                listing.proposed[name] = ProposedSet(farm=farm, devices=matches, gate=device_set.set_gate().keys)
+    if listing.proposed:
+        is_configured = farm in config.farms.model_dump(exclude_unset=True)
+        listing.farm_table = None if is_configured else spec_of(farm).settings_text or None
+        listing.needs = _needs(farm)
     matched = {each.match for each in listing.counterparts}
     listing.devices = [device for device in catalogue if device.id in matched]
     return listing
+
+
+def _needs(farm: FarmName) -> list[str]:
+    spec = spec_of(farm)
+    needs = []
+    if spec.extra:
+        needs.append(f"dgcloud's extra `{spec.extra.name}`, or `{spec.extra.command}`.")
+    if spec.secrets:
+        needs.append(f"{' and '.join(spec.secrets)} in the environment, or `dgcloud auth login {farm}`.")
+    if sign_in := spec.external_sign_in:
+        needs.append(f"{sign_in.description}. {sign_in.advice}")
+    return needs
 
 
 def _members(set_name: str, device_set: DeviceSet, farms: Farms, store: Store, progress: Progress) -> list[Device]:
@@ -112,10 +137,10 @@ def _described(catalogues: Mapping[FarmName, Sequence[Device]], config: Config, 
     return devices
 
 
-def _sets_of(devices: Sequence[ListedDevice]) -> dict[str, DeviceSet]:
-    sets: dict[str, DeviceSet] = {}
+def _sets_of(devices: Sequence[ListedDevice]) -> dict[str, ProposedSet]:
+    sets: dict[str, ProposedSet] = {}
     for device in filter(is_usable, devices):
-        sets.setdefault(f"{device.farm}-set", DeviceSet(farm=device.farm)).devices.append(device.id)
+        sets.setdefault(f"{device.farm}-set", ProposedSet(farm=device.farm)).devices.append(device.id)
     return sets
 
 

@@ -7,6 +7,7 @@ from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Target
 from dgcloud.runs.result_of import Try, is_whole, result_of, unmeasured
 from dgcloud.runs.run import Run
+from dgcloud.runs.usage import usage_of
 from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.devices import Device
 from dgcloud.schema.exit_codes import INFRASTRUCTURE
@@ -70,6 +71,7 @@ class _Assembly:
             git_commit=journal.git_commit,
             selection=journal.selection,
             base_rules=journal.base_rules,
+            usage=usage_of(journal),
             problems=self._problems,
             warnings=list(dict.fromkeys(self._warnings)),
         )

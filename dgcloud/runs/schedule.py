@@ -48,6 +48,8 @@ class Scheduler:
                 cases=batch,
                 devices=group,
                 purpose=purpose,
+                paid=traits.paid,
+                setup_secs=traits.setup_secs,
                 estimate_secs=_estimate_secs(_executed(planned, batch, traits), traits, purpose),
                 timeout_secs=_timeout_secs(_executed(planned, batch, traits), traits),
             )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from dgcloud.runs.driver import device_rows
+from dgcloud.runs.device_rows import device_rows
 from dgcloud.runs.estimate import Cost
 from dgcloud.runs.journal import JobEntry, Journal, Purpose
 from dgcloud.schema.base import Document

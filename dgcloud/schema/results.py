@@ -308,6 +308,19 @@ class Selection(Document):
         return purpose_of(self.experiment)
 
 
+class Usage(Document):
+    """What a run took, by its logs and the farms' list prices. It is no bill."""
+
+    jobs: int
+    """All that were started, on any farm."""
+    device_minutes: int
+    """On paid farms, rounded up for each device of each job."""
+    usd: float | None
+    """Null where no device has a price by the minute. Free allowances are not subtracted."""
+    estimated_minutes: int = 0
+    """Those of `device_minutes` for which no log gave a time, so that the job's estimate stands in."""
+
+
 class Results(Document):
     format: int = RESULTS_FORMAT
     run_id: str | None
@@ -321,6 +334,7 @@ class Results(Document):
     selection: Selection | None = None
     problems: list[Problem] = []
     warnings: list[str] = []
+    usage: Usage | None = None
     base_rules: BaseRules | None = None
     gate: Verdict | None = None
     comparison: list[ComparedSide] | None = None

@@ -30,7 +30,7 @@ class RecordingToolchain:
     def sdk(self):
         pass
 
-    def gradle(self, project, *arguments):
+    def gradle(self, project, *arguments, watch=None):
         self.builds.append(arguments)
         if self.failure:
             raise GradleError(self.failure, project / "gradle.log", Jdk(project, "17"))

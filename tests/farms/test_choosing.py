@@ -248,6 +248,18 @@ def test_a_retired_version_is_identified_by_the_models_others(open_farm, cli, pr
     assert "another Android version there. Nearest: Google Pixel 8:14." in like(cli, project, "firebase", "shiba:35")
 
 
+def test_a_move_prints_all_that_the_new_farm_needs_and_keeps_the_sets_gate(open_farm, cli, project):
+    open_farm("aws")
+    gate = "gate = { max_median_ms = 60, allow_collapse = true }"
+    (project / "dgcloud.toml").write_text(f'[devices.old]\nfarm = "aws"\ndevices = ["Google Pixel 8:14"]\n{gate}')
+    done = cli("devices", "--like", "old", "--farm", "aws")
+    assert "extra `aws`" in done.stdout and "AWS's profiles" in done.stdout
+    (project / "dgcloud.toml").write_text(done.stdout[done.stdout.index("[devices.") :])
+    assert pasted(done)["old"]["gate"] == {"max_median_ms": 60, "allow_collapse": True}
+    assert "[farms.aws]" in done.stdout
+    assert listing(cli, "--like", "old", "--farm", "aws")["farm_table"] is None
+
+
 def test_a_move_says_to_replace_the_table_and_renew_the_pin(open_farm, cli):
     open_farm("firebase")
     open_farm("aws")

@@ -5,9 +5,10 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
+import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -21,6 +22,7 @@ from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
 from dgcloud.printable import without_passwords
 from dgcloud.progress import Progress
+from dgcloud.scratch import scratch_folder
 
 MIRROR_VARIABLE = "DGCLOUD_MAVEN_MIRROR"
 MIRROR_ADVICE = f"Check the network, or set {MIRROR_VARIABLE} to a mirror of Maven Central and Google's repository."
@@ -44,6 +46,11 @@ _UNFETCHED = re.compile(
     rf"Could not (?:find|resolve|download) (?:plugin artifact '|[\w.+-]+ \(|any matches for )?{_COORDINATE}",
     re.IGNORECASE,
 )
+
+_WATCH_SECS = 1.0
+
+Watch = Callable[[str, float], None]
+"""Takes the output so far, and the seconds that it took."""
 
 logger = logging.getLogger(__name__)
 
@@ -158,21 +165,44 @@ def gradle_on_path(jdk: Jdk, environ: Mapping[str, str]) -> InstalledGradle | No
     return InstalledGradle(Path(launcher).absolute(), version[1].decode())
 
 
-def run_gradle(launcher: Path, jdk: Jdk, project: Path, arguments: Sequence[str], environ: Mapping[str, str]) -> str:
+def run_gradle(
+    launcher: Path,
+    jdk: Jdk,
+    project: Path,
+    arguments: Sequence[str],
+    environ: Mapping[str, str],
+    watch: Watch | None = None,
+) -> str:
     command = [str(launcher), *_OPTIONS, *_jvm_options(jdk), *arguments]
     logger.debug("in %s: %s", project, " ".join(command))
     # A file and not a pipe, which the daemon could inherit and hold open.
-    with tempfile.TemporaryFile() as capture:
-        done = subprocess.run(
+    with scratch_folder() as scratch, (scratch / "output").open("wb") as capture:
+        process = subprocess.Popen(
             command, cwd=project, env=jdk.environment(environ), stdin=subprocess.DEVNULL, stdout=capture, stderr=capture
         )
-        capture.seek(0)
-        output = without_passwords(capture.read().decode(errors="replace").replace("\r\n", "\n"))
-    if done.returncode:
+        output = _output_at_end(process, scratch / "output", watch)
+    if process.returncode:
         log_path = project / "build" / "gradle.log"
         atomic.write(log_path, output, durable=False)
         raise GradleError(output, log_path, jdk)
     return output
+
+
+def _output_at_end(process: "subprocess.Popen[bytes]", capture: Path, watch: Watch | None) -> str:
+    def output() -> str:
+        return without_passwords(capture.read_bytes().decode(errors="replace").replace("\r\n", "\n"))
+
+    began_secs = time.monotonic()
+    try:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_WATCH_SECS)
+                return output()
+            if watch:
+                watch(output(), time.monotonic() - began_secs)
+    finally:
+        process.kill()
+        process.wait()
 
 
 def _jvm_options(jdk: Jdk) -> list[str]:

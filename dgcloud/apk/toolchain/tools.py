@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dgcloud.apk.toolchain import cache, sdk
-from dgcloud.apk.toolchain.gradle import MIRROR_VARIABLE, Distribution, gradle_on_path, run_gradle
+from dgcloud.apk.toolchain.gradle import MIRROR_VARIABLE, Distribution, Watch, gradle_on_path, run_gradle
 from dgcloud.apk.toolchain.jdk import Jdk, find_jdk
 from dgcloud.apk.toolchain.projects import ANDROID_ALL, JAVA_FOLDER, Artifact, copy_sources, read_sources
 from dgcloud.cache import cache_folder
@@ -31,11 +31,11 @@ class Toolchain:
         logger.debug("JDK %s in %s", jdk.version, jdk.home)
         return jdk
 
-    def gradle(self, project: Path, *arguments: str) -> str:
+    def gradle(self, project: Path, *arguments: str, watch: Watch | None = None) -> str:
         """Runs Gradle on an Android project and returns its output. Raises `GradleError`."""
         home = str(self.sdk())
         environ = {**self.environ, "ANDROID_HOME": home, "ANDROID_SDK_ROOT": home}
-        return run_gradle(self._launcher, self.jdk, project, arguments, environ)
+        return run_gradle(self._launcher, self.jdk, project, arguments, environ, watch)
 
     def sdk(self) -> Path:
         return self.users_sdk() or cache.made_once(self.assembled_sdk(), self._assemble_sdk, self.progress)

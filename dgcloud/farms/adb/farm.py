@@ -120,7 +120,8 @@ class AdbFarm:
         for device in job.devices:
             if refusal := self._session(job, device).refusal:
                 rejected[device.id] = refusal
-        return JobState(phase, statuses, rejected=rejected)
+        live_logs = {device.id: self._session(job, device).logcat for device in job.devices}
+        return JobState(phase, statuses, rejected=rejected, live_logs=live_logs)
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
         return _for_each(job, lambda device: self._collect(job, device))

@@ -46,7 +46,7 @@ class Session:
 
     @property
     def logs(self) -> list[Path]:
-        paths = (self._logcat, self._instrumentation, self.folder / RECORDS_FILE)
+        paths = (self.logcat, self._instrumentation, self.folder / RECORDS_FILE)
         return [path for path in paths if path.exists()]
 
     @property
@@ -154,13 +154,13 @@ class Session:
         cleared = self.adb.shell("logcat", "-c").ok
         if not cleared:
             words += ["-T", "1"]  # Start from the last line instead.
-        with _stopped_afterwards(self.adb.stream(words, self._logcat)) as logcat:
+        with _stopped_afterwards(self.adb.stream(words, self.logcat)) as logcat:
             yield
             # Once this line has come through, so has everything before it, a tombstone included.
             marker = f"finished-{os.urandom(4).hex()}"
             self.adb.shell("log", "-t", "dgcloud-adb", marker)
             deadline = time.monotonic() + _DRAIN_SECS
-            while marker.encode() not in _tail(self._logcat) and logcat.poll() is None and time.monotonic() < deadline:
+            while marker.encode() not in _tail(self.logcat) and logcat.poll() is None and time.monotonic() < deadline:
                 time.sleep(0.02)
 
     def _force_stop(self) -> bool:
@@ -171,7 +171,7 @@ class Session:
             atomic.write(self._stage, stage, durable=False)
 
     @property
-    def _logcat(self) -> Path:
+    def logcat(self) -> Path:
         return self.folder / "logcat.txt"
 
     @property

@@ -51,7 +51,7 @@ class HostFarm:
 
     def poll(self, job: Job, ticket: Ticket) -> JobState:
         phase = _worker(job).phase()
-        return JobState(phase, devices={DEVICE_ID: phase})
+        return JobState(phase, devices={DEVICE_ID: phase}, live_logs={DEVICE_ID: _records_path(job)})
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
         records = _records_path(job)
