@@ -137,7 +137,8 @@ def test_another_phones_runs_are_never_a_baseline():
 def test_unsteady_runs_are_in_no_baseline_and_are_no_regression(flag, cause):
     hot = nights([40] * 6, first=10, flags=[flag])
     assert verdict_of(cell(30), stored=nights() + hot).outcome == "regression"
-    assert f"5 runs left out: {cause}" in verdict_of(cell(30), stored=hot[:5]).summary
+    assert f"4 runs left out: {cause}" in verdict_of(cell(30), stored=hot[:4]).summary
+    assert verdict_of(cell(30), stored=nights([20]) + hot).outcome == "pass"
     changed = cell(30, flags=[flag], conditions={"model_sha256": "d" * 64})
     assert verdict_of(changed, stored=nights()).outcome == "inconclusive"
 

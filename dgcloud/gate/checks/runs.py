@@ -22,8 +22,8 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
         is_unchanged=evidence.is_unchanged_from(baseline),
     )
     name = "pinned_baseline" if baseline.kind == "pinned" else "history"
-    if schedule.is_unchanged and not cell.steady and len(baseline.comparable) >= MIN_RUNS:
-        message = f"It is the model of {baseline.title}. Its time is not compared, because {cell.unsteadiness}."
+    if schedule.is_unchanged and (cause := _why_times_tell_nothing(cell, baseline)):
+        message = f"It is the model of {baseline.title}. Its time is not compared, because {cause}."
         return Finding("pass", message, name, baseline=baseline)
     gauge = gauge_for(metric, cell, baseline.comparable)
     comparison = compare_runs(gauge, cell, baseline, evidence.baselines, schedule)
@@ -60,6 +60,15 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
     if decision.outcome == "inconclusive":
         finding.remedy = _remedy(comparison)
     return finding
+
+
+def _why_times_tell_nothing(cell: CellSummary, baseline: Baseline) -> str | None:
+    """Names what is wrong with the phone, where there are runs enough. Only the phone can slow an unchanged model."""
+    if len(baseline.comparable) < MIN_RUNS:
+        return None
+    if not cell.steady:
+        return cell.unsteadiness
+    return "too few of them were steady" if sum(run.steady for run in baseline.comparable) < MIN_RUNS else None
 
 
 def _measured(comparison: RunComparison) -> str:
