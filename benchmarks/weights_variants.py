@@ -36,10 +36,12 @@ SETS = {
         "ocr-direction": lambda folder: models.paddle(folder, "ch_ppocr_mobile_v2.0_cls_infer", 48, 192),
         "palm": lambda folder: models.mediapipe(folder, "palm_detection_lite", 192, 192, later="palm_detection_full"),
         "iris": lambda folder: models.mediapipe(folder, "iris_landmark", 64, 64),
+        "ocr-detection": lambda folder: models.paddle(folder, "ch_PP-OCRv4_det_infer", 160, 160),
     },
     "held-out": {
         "e5": models.e5,
-        "ocr-detection": lambda folder: models.paddle(folder, "ch_PP-OCRv4_det_infer", 160, 160),
+        "recrop": lambda folder: models.mediapipe(folder, "hand_recrop", 256, 256),
+        "ocr-recognition": lambda folder: models.paddle(folder, "ch_PP-OCRv4_rec_infer", 48, 160),
         "facemesh": lambda folder: models.mediapipe(folder, "face_landmark", 192, 192),
         "pose": lambda folder: models.mediapipe(folder, "pose_landmark_full", 256, 256),
     },
