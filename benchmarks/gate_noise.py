@@ -84,10 +84,10 @@ FARMS = {
     "long correlation": [long_correlation(*cpu) for cpu in CPUS],
     "throttling": [THROTTLING],
     "throttling, 6 blocks": [replace(THROTTLING, blocks=6)],
-    "throttling, 2 loads": [replace(THROTTLING, blocks=6, blocks_per_load=3)],
 }
 """The kinds of phone under each name. Each has an equal share of the suites, and all the cells of those."""
 SHARED_LOADS = {
+    "throttling, 3 loads": [replace(THROTTLING, blocks=6, blocks_per_load=2)],
     "harsh, 1 load": [replace(HARSH, blocks=6, blocks_per_load=6)],
     "harsh, 2 loads": [replace(HARSH, blocks=6, blocks_per_load=3)],
     "harsh, 3 loads": [replace(HARSH, blocks=6, blocks_per_load=2)],

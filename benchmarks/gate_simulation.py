@@ -112,7 +112,7 @@ def main():
     farms = {name: (farms | SHARED_LOADS)[name] for name in arguments.only or farms}
     if arguments.history:
         # Strays and blocks belong to pairs.
-        of_pairs = ("heavy-tailed", "throttling, 6 blocks", "throttling, 2 loads")
+        of_pairs = ("heavy-tailed", "throttling, 6 blocks")
         farms = {name: phones for name, phones in farms.items() if name not in of_pairs}
         missed = report_history(farms, arguments.suites or 2_000, arguments.seed)
     else:

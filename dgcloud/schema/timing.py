@@ -78,10 +78,10 @@ class LeakCheck(Document):
 class Sparing(Document):
     """How a pair of language models is spared time and memory."""
 
-    blocks_per_load: int = 3
+    blocks_per_load: int = 2
     """So many share a load, if `min_blocks` like the first would take longer than `max_secs`.
 
-    With one load for all six, 1% of suites on a harsh farm raise a false alarm, ten times the gate's limit.
+    On a harsh farm, one load for all six gives 1% false alarms, and two loads miss 2.6% of slow-downs of 10%.
     """
     load_ratio: float = 1.5
     """While the sides' fastest loads differ by more, further loads are timed, up to `min_blocks` of each."""

@@ -72,7 +72,7 @@ def test_perplexity_and_divergence_are_numpys_whether_or_not_both_sides_fit_in_m
     cells = list(bench.execute(Bundle.save(bundle.folder, bundle.plan)).records.cells.values())
     assert {(len(cell.pairs.blocks), len(cell.pairs.blocks[-1].baseline_passes)) for cell in cells} == {(6, 2)}
     kept, alone, *_, doubted, _ = (len(cell.pairs.baseline_load_ns) for cell in cells)
-    assert (kept, doubted) == (2, 6) and alone > 6
+    assert (kept, doubted) == (3, 6) and alone > 6
     quality_cases.assert_scored_as_numpy_does(cells[:3])
     quality_cases.assert_extremes_stay_finite(cells[3:])
 

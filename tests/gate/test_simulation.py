@@ -30,7 +30,7 @@ def test_so_do_real_phones():
 
 
 @pytest.mark.long
-def test_a_slow_pair_needs_its_second_load_to_keep_false_alarms_rare():
+def test_a_slow_pair_needs_to_reload_to_keep_false_alarms_rare():
     def false_alarms(blocks_per_load):
         phones = [replace(noise.HARSH, blocks=MIN_BLOCKS, blocks_per_load=blocks_per_load)]
         return simulate(generator(1, "loads"), phones, GateSettings(), 0, noise.CELLS, suites=1000).share("regression")

@@ -56,11 +56,11 @@ def plan(project, max_secs):
     return bench.plan(project, cases.entries(project), timing=cases.TIMING | {"max_secs": max_secs})
 
 
-def test_a_slow_pair_takes_six_blocks_on_two_loads_in_either_order(project, watched):
+def test_a_slow_pair_takes_six_blocks_on_three_loads_in_either_order(project, watched):
     pairs = watched.measure(plan(project, max_secs=150)).pairs
-    assert watched.events.endswith("BAba" + "abba" + "baab" + "abba" + "ABab" + "baab" + "abba" + "baab")
+    assert watched.events.endswith("BAba" + "abbabaab" + "ABab" + "abbabaab" + "BAba" + "abbabaab")
     assert [(len(block.baseline_passes), len(block.candidate_passes)) for block in pairs.blocks] == [(2, 2)] * 6
-    assert (len(pairs.baseline_load_ns), watched.held) == (2, 0)
+    assert (len(pairs.baseline_load_ns), watched.held) == (3, 0)
 
 
 def test_a_pair_with_time_to_spare_is_loaded_for_each_block(project, watched):
@@ -68,7 +68,7 @@ def test_a_pair_with_time_to_spare_is_loaded_for_each_block(project, watched):
     assert len(pairs.blocks) == len(pairs.baseline_load_ns) == 7
 
 
-def test_two_slow_loads_are_not_left_to_decide(project, watched):
+def test_a_few_slow_loads_are_not_left_to_decide(project, watched):
     watched.load_secs = {"A": 1, "B": 3}.get
     pairs = watched.measure(plan(project, max_secs=150)).pairs
     assert (pairs.baseline_load_ns, pairs.candidate_load_ns) == ([10**9] * 6, [3 * 10**9] * 6)

@@ -46,5 +46,5 @@ def test_the_minutes_count_each_generation_of_a_slow_pair(planned):
         for memory, keys in [(9, ""), (9, 'baseline = "old.onnx"'), (3, 'baseline = "old.onnx"')]
     )
     outputs, slots, memory = 2, 6 * 4, 2 * 2
-    assert (together - alone) / generation_secs == pytest.approx(outputs + slots + memory + 2 * 2, abs=0.5)
+    assert (together - alone) / generation_secs == pytest.approx(outputs + slots + memory + 3 * 2, abs=0.5)
     assert (apart - alone) / generation_secs == pytest.approx(outputs + slots + memory + 6 * 3, abs=0.5)
