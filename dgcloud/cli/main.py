@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import re
 import signal
 import sys
 from types import FrameType
@@ -83,10 +84,22 @@ def _unstorable_argument(error: Exception, arguments: list[str]) -> UsageError |
 def _fail(error: DgcloudError, code: ExitCode, arguments: list[str]) -> int:
     from dgcloud.printable import printable
 
+    error = _without_signatures(error, arguments)
     with contextlib.suppress(OSError):
         print(f"error: {printable(str(error))}", file=sys.stderr)
     _print_document(error, code, arguments)
     return code
+
+
+def _without_signatures(error: DgcloudError, arguments: list[str]) -> DgcloudError:
+    """A command that takes no address would repeat a signed one as the name of a missing file."""
+    cause, remedy = error.cause, error.remedy
+    for argument in arguments:
+        query = argument.partition("://")[2].partition("?")[2].partition("#")[0]
+        if query:
+            spelling = re.compile(r"\?" + "/+".join(map(re.escape, re.split("/+", query))))  # A path merges slashes.
+            cause, remedy = spelling.sub("?***", cause), remedy and spelling.sub("?***", remedy)
+    return DgcloudError(cause, remedy)
 
 
 def _print_document(error: DgcloudError, code: ExitCode, arguments: list[str]) -> None:

@@ -76,8 +76,8 @@ def test_a_file_has_one_fingerprint_wherever_it_is_kept(site, configure, project
 
 def test_a_new_address_with_the_old_hash_does_not_pass_as_the_old_model(site, configure, cli):
     old, new = site.put_model("v1.onnx"), site.put_model("v2.onnx", seed=1)
-    site.replies["get"] = lambda request: site.replies[f"v{request.query['id']}.onnx"]
-    for first, second in (("v1.onnx", "v2.onnx"), ("get?id=1", "get?id=2")):
+    site.replies["get"] = lambda request: site.replies[f"v{request.query['token']}.onnx"]
+    for first, second in (("v1.onnx", "v2.onnx"), ("get?token=1", "get?token=2")):
         configure(f'file = "{site.url}/{first}"\nsha256 = "{old}"')
         assert cli("accept", "-m", "Warm").returncode == 0
         configure(f'file = "{site.url}/{second}"\nsha256 = "{old}"')
@@ -163,12 +163,14 @@ def test_a_signed_address_reaches_the_server_whole_and_is_kept_nowhere(site, cli
     done = cli("submit", model, "--baseline", baseline, "--gate", "--verbose", *QUICK)
     assert done.returncode in (0, 1, 5) and "old.onnx" in done.stdout + done.stderr, done.stderr
     assert [request.target.partition("?")[2] for request in site.requests] == [f"sig={SIGNATURE}"] * 2
-    others = [cli("accept", model, "-m", "Meant"), cli("init", model), cli("submit", "--config", model)]
-    assert [each.returncode for each in others] == [0, 2, 2]
+    others = [cli("accept", model, "-m", "Meant"), cli("init", model, "--force"), cli("submit", "--config", model)]
+    others += [cli(command, model, "--json") for command in ("extract", "gate", "report")]
+    assert [each.returncode for each in others] == [0, 2, 2, 2, 2, 2]
     files = [path for top in (project, cache) for path in top.rglob("*") if path.is_file()]
     texts = [*(each.stdout + each.stderr for each in (done, *others)), *map(str, files)]
     texts += [path.read_bytes().decode("latin-1") for path in files]
-    assert not [text for text in texts if "c2lnbmF0dXJl" in text or folder in text]
+    assert not [text for text in texts if "c2lnbmF0dXJl" in text]
+    assert not [text for text in (texts[0], *texts[len(others) + 1 :]) if folder in text]
 
 
 @pytest.mark.parametrize(
@@ -243,6 +245,19 @@ def test_hash_prints_all_that_a_model_needs(site, configure, cli, project, kind)
     assert not site.requests
 
 
+def test_init_writes_the_address_with_its_hashes(site, cli, project):
+    sha256 = site.put_model("net.onnx", external="weights")
+    weights = site.put("weights", (site.folder / "weights").read_bytes())
+    decoders.encoder_and_decoder(site.folder / "speech")
+    put_folder(site, site.folder / "speech", "speech")
+    decoder, encoder = names_in(site.folder / "speech")
+    done = cli("init", f"{site.url}/net.onnx", f"{site.url}/speech/{decoder}")
+    assert done.returncode == 0 and "does not run" not in done.stderr, done.stderr
+    net, speech = tomllib.loads((project / "dgcloud.toml").read_text())["models"]
+    assert (net["file"], net["sha256"], net["companions"]) == (f"{site.url}/net.onnx", sha256, {"weights": weights})
+    assert speech["generate"]["encoder"] == site.address(f"speech/{encoder}")
+
+
 def test_a_companion_that_is_not_listed_says_how_to_list_it(site, project):
     site.put_model("net.onnx", external="weights")
     with pytest.raises(UsageError, match=r"net\.onnx: its external data file weights does not exist.\n.*`companions`"):
@@ -285,7 +300,9 @@ def test_an_archive_gives_only_its_own_ordinary_files(site, project, cache, memb
     assert not list(cache.rglob("out.npy"))
 
 
-def test_a_bucket_gives_a_model_or_says_what_is_wrong(bucket, configure, cli, project, cache):
+@pytest.mark.parametrize("kind", ["gcs", pytest.param("s3", marks=pytest.mark.long)])
+def test_a_bucket_gives_a_model_or_says_what_is_wrong(kind, request, configure, cli, project):
+    bucket = request.getfixturevalue(kind)
     content = onnx_model(project / "made.onnx").read_bytes()
     bucket.put("models/a net.onnx", content)
     address, sha256 = f"{bucket.url}/models/a net.onnx", hashlib.sha256(content).hexdigest()

@@ -8,12 +8,14 @@ import pytest
 
 from dgcloud.errors import DgcloudError, UsageError
 from dgcloud.progress import Progress
+from dgcloud.suite.addresses import guard
+from dgcloud.suite.addresses.address import Address
 from dgcloud.suite.addresses.downloading import Downloader
 from dgcloud.suite.addresses.fetching import Fetcher
 from dgcloud.suite.addresses.web import Web
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from tests.models import onnx_model
-from tests.rehearsal.server import Response
+from tests.rehearsal.server import Response, Server, make_certificate
 
 TOKEN = "hf_SecretOfTheTeam"
 PUBLIC, OTHER_PUBLIC = "93.184.216.34", "2606:2800:220:1::1"
@@ -75,6 +77,24 @@ def test_the_number_that_was_checked_is_the_one_that_is_reached(network):
     (request,) = network.sent
     assert (request.url, request.headers["host"]) == (f"https://{PUBLIC}:8443/net.onnx", "public.test:8443")
     assert request.extensions["sni_hostname"] == "public.test"
+
+
+def test_a_server_that_is_reached_by_number_must_prove_its_name(tmp_path, monkeypatch):
+    """Loopback passes for public here, and its certificate is for 127.0.0.1 alone."""
+    certificate = make_certificate(tmp_path / "server.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    monkeypatch.setattr("urllib.request.getproxies", dict)
+    monkeypatch.setattr(guard, "_is_public", lambda number: True)
+    server = Server("files", lambda request: Response(body=b"content"), certificate)
+    downloader = Downloader(Progress(), web=Web({}, float, lambda host: ["127.0.0.1"]))
+
+    def download(host):
+        return downloader.download(Address.parse(f"https://{host}:{server.server_port}/a"), None, public_only=True)
+
+    assert download("127.0.0.1") == hashlib.sha256(b"content").hexdigest()
+    with pytest.raises(DgcloudError, match=r"not valid for 'public\.test'"):
+        download("public.test")
+    server.stop()
 
 
 def test_behind_a_proxy_a_name_must_still_be_known_to_be_public(network, monkeypatch):

@@ -65,6 +65,32 @@ def test_a_night_pairs_with_the_version_that_last_passed_on_a_runner_that_keeps_
     assert not (cache / "models").exists()
 
 
+def test_a_night_whose_last_version_is_gone_does_not_pass_a_change(team, cache):
+    team.nights(2)
+    shutil.rmtree(cache)
+    del team.site.replies["v1/net.onnx"]
+    team.publish("v2/net.onnx")
+    assert team.gate() == 5
+
+
+def test_new_labels_at_an_address_cannot_excuse_a_retrain(team):
+    np.save(buffer := io.BytesIO(), np.ones((2, 1, 16), np.float32))
+    team.site.put("x.npy", buffer.getvalue())
+
+    def keys(version, labels):
+        team.site.put(f"{version}/labels.txt", labels)
+        samples, labels = team.site.address("x.npy"), team.site.address(f"{version}/labels.txt")
+        return f'dataset = {{ inputs.x.file = "{samples}", labels = "{labels}" }}'
+
+    team.name("v1/net.onnx", keys("v1", b"0\n1\n"))
+    team.git.commit()
+    team.branch()
+    team.publish("v2/net.onnx", keys=keys("v2", b"2\n2\n"))
+    assert team.gate("main") != 0
+    (change,) = team.last.gate.rule_changes
+    assert (change.before, change.after) == tuple(f"{team.site.url}/{each}/labels.txt" for each in ("v1", "v2"))
+
+
 def test_an_uncommitted_hash_is_not_put_down_to_head_and_is_kept_for_pairing(team):
     def run():
         team.clock.sleep(1000)

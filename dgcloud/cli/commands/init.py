@@ -14,7 +14,9 @@ app = options.new_app()
 
 @app.command(short_help="Write a commented dgcloud.toml.")
 def init(
-    models: Annotated[list[Path] | None, typer.Argument(metavar="MODEL", help="The model files to measure.")] = None,
+    models: Annotated[
+        list[str] | None, typer.Argument(metavar="MODEL", help="Model files, or their addresses.")
+    ] = None,
     farm: Annotated[
         str, typer.Option(metavar="NAME", help=f"The farm for the device set: one of {', '.join(FARMS)}.")
     ] = "firebase",
@@ -31,6 +33,7 @@ def init(
     Examples:
       dgcloud init model.onnx
       dgcloud init encoder.onnx --shape input_ids=1,64 --farm browserstack
+      dgcloud init hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx
       dgcloud init --from depthgauger.json
     """
     from dgcloud.suite.init.first_config import write_config

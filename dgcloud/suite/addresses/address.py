@@ -18,13 +18,15 @@ _FORMS = "hf://OWNER/REPO/PATH, s3://BUCKET/PATH, gs://BUCKET/PATH or https://HO
 _HUB_KINDS = ("datasets", "spaces")
 _MAX_NAME_BYTES = 200
 # pathlib leaves one slash of the two.
-_START = re.compile(r"[a-z][a-z0-9+]+://|(hf|s3|gs|https?):/", re.IGNORECASE)
+_START = re.compile(r"\s*([a-z][a-z0-9+]+://|(hf|s3|gs|https?):/)", re.IGNORECASE)
 _PARTS = re.compile(r"(?P<scheme>\w+)://?(?P<host>[^/?]*)/?(?P<path>[^?]*)\??(?P<query>.*)")
 _HOST = re.compile(r"(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?")
 _UNFIT_FOR_NAMES = re.compile(r'[<>:"|?*\\/%\x00-\x1f]')
 _MAY_BE_A_TOKEN = re.compile(r"(?=.*[0-9A-Z]).{16,}")
-# What changes each time that S3, Cloud Storage, CloudFront, Azure or GitHub signs the same object.
-_SIGNING = re.compile(r"(x-amz-.*|x-goog-.*|signature|expires|policy|token|jwt|sig|s[et]|sk[et])=", re.IGNORECASE)
+# What changes each time that S3, Cloud Storage, CloudFront or Azure signs the same object.
+_SIGNING = re.compile(r"(x-amz-.*|x-goog-.*|signature|expires|policy|sig|s[et]|sk[et])=", re.IGNORECASE)
+# These are secrets too, but may be all that says which file is meant.
+_TOKEN = re.compile(r"[\w-]*(token|jwt|key|secret|password)=", re.IGNORECASE)
 
 
 def is_address(written: object) -> bool:
@@ -83,6 +85,15 @@ class Address:
     @property
     def name(self) -> str:
         return self.place.name
+
+    @property
+    def whole(self) -> str:
+        """With any secret, so it is never shown."""
+        return f"{self.scheme}://{self.host}/{self.path}{'?' if self.query else ''}{self.query}"
+
+    @property
+    def is_signed(self) -> bool:
+        return any(_SIGNING.match(pair) or _TOKEN.match(pair) for pair in self.query.split("&"))
 
     @property
     def unsigned(self) -> str:

@@ -14,7 +14,7 @@ from dgcloud.progress import Progress
 from dgcloud.scratch import scratch_folder
 from dgcloud.suite.addresses import port
 from dgcloud.suite.addresses.address import BUCKET_SCHEMES, Address
-from dgcloud.suite.addresses.folders import content_file
+from dgcloud.suite.addresses.folders import content_file, contents_folder
 from dgcloud.suite.addresses.port import Absent, Download
 from dgcloud.suite.addresses.web import Web
 
@@ -32,7 +32,7 @@ class Downloader:
         return retries.retry(attempt, self.clock, retries.BRIEF)
 
     def _attempt(self, address: Address, wanted: str | None, public_only: bool) -> str:
-        contents = content_file("0").parent
+        contents = contents_folder()
         contents.mkdir(parents=True, exist_ok=True)
         digest = hashlib.sha256()
         with scratch_folder(contents, "partial-") as scratch, self._open(address, public_only) as download:
@@ -61,7 +61,7 @@ class Downloader:
                 yield download
             return
         # The runner chose the service's host, and the address only a bucket there.
-        place = buckets.Address.parse(f"{address.scheme}://{address.host}/{address.path}")
+        place = buckets.Address.parse(address.whole)
         bucket = buckets.open_bucket(place)
         try:
             yield Download(bucket.size_bytes(place.key), partial(bucket.download, place.key))

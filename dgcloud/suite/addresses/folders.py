@@ -19,12 +19,16 @@ _CONTENTS, _SEEN = "contents", "seen"
 _ARCHIVE, _LISTING = "archive", "listing.json"
 
 
+def contents_folder() -> Path:
+    return fetched_folder() / _CONTENTS
+
+
 def content_file(sha256: str) -> Path:
-    return fetched_folder() / _CONTENTS / sha256
+    return contents_folder() / sha256
 
 
 def has_content(source: Source) -> bool:
-    return _holds(content_file(source.sha256), source.sha256)
+    return is_in_place(content_file(source.sha256), source)
 
 
 def was_seen(source: Source) -> bool:
@@ -44,12 +48,12 @@ def files_of(remote: Remote) -> dict[Path, Source]:
 
 
 def is_in_place(file: Path, source: Source) -> bool:
-    return _holds(file, source.sha256)
+    return file.is_file() and sha256_of(file) == source.sha256
 
 
 def put_in_place(file: Path, source: Source) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with scratch_folder(content_file(source.sha256).parent, "partial-") as scratch:
+    with scratch_folder(contents_folder(), "partial-") as scratch:
         try:
             (scratch / "file").hardlink_to(content_file(source.sha256))
         except OSError:  # The file system has no links.
@@ -86,10 +90,6 @@ def forget_unused() -> None:
 
 def _is_old(path: Path) -> bool:
     return time.time() - path.stat().st_mtime > _KEPT_SECS
-
-
-def _holds(file: Path, sha256: str) -> bool:
-    return file.is_file() and sha256_of(file) == sha256
 
 
 def _listing(folder: Path) -> str:

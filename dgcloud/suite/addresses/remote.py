@@ -98,8 +98,7 @@ def _source(address: Address, sha256: object) -> Source:
 
 def hash_command(address: Address) -> str:
     """Quotes the command that gives an address's hash. A signed address is left for the user to fill in."""
-    is_whole = address.unsigned == f"{address}?" and not address.query
-    return f"`dgcloud hash {shlex.quote(str(address)) if is_whole else 'ADDRESS'}`"
+    return f"`dgcloud hash {shlex.quote(str(address)) if str(address) == address.whole else 'ADDRESS'}`"
 
 
 def _companion(model: Address, name: str, value: object) -> Source:

@@ -60,7 +60,7 @@ class Web:
         redact = Redactor()
         redact.add(token)
         with _translating(redact):
-            url = hub.route(_hub_url(address)) if hub else _web_url(address)
+            url = hub.route(_hub_url(address)) if hub else httpx.URL(address.whole)
             for _ in range(_MAX_REDIRECTS + 1):
                 redact.add(url.path)
                 redact.add_form(url.query.decode())
@@ -146,11 +146,6 @@ class Web:
         if not re.fullmatch("[!-~]*", token):
             raise InfrastructureError("The token holds a space or a character outside ASCII.", _HUB.sign_in_advice)
         return token
-
-
-def _web_url(address: Address) -> httpx.URL:
-    query = f"?{address.query}" if address.query else ""
-    return httpx.URL(f"{address.scheme}://{address.host}/{address.path}{query}")
 
 
 def _hub_url(address: Address) -> httpx.URL:

@@ -10,6 +10,8 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.farms.registry import FARMS
 from dgcloud.progress import Progress
 from dgcloud.scratch import scratch_folder
+from dgcloud.suite.addresses.address import is_address
+from dgcloud.suite.addresses.fetching import Fetcher
 from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.paths import locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
@@ -18,6 +20,7 @@ from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data import binding, shapes
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.init import mlts
+from dgcloud.suite.init.addresses import FetchedModel
 from dgcloud.suite.init.drafts import drafts_for, input_specs
 from dgcloud.suite.init.reader import Reader
 from dgcloud.suite.init.toml_text import Draft, config_text
@@ -35,7 +38,7 @@ class WrittenConfig:
 
 def write_config(
     cwd: Path,
-    models: Sequence[Path],
+    models: Sequence[Path | str],
     *,
     farm: str,
     source: Path | None,
@@ -53,7 +56,9 @@ def write_config(
     flags = [shapes.parse_shape_flag(flag) for flag in shape_flags]
     if source and flags:
         raise UsageError("--from takes the shapes from its file.", "Leave out --shape.")
-    files = list(dict.fromkeys(locate(str(model), cwd) for model in models))
+    fetcher = Fetcher(progress)
+    fetched = {model: FetchedModel.at(str(model), fetcher) for model in models if is_address(model) and not source}
+    files = list(dict.fromkeys(fetched[each].file if each in fetched else locate(str(each), cwd) for each in models))
     with Preflight([]) as preflight, scratch_folder() as scratch:
         reader = Reader(preflight.probe(), progress)
         choices: list[Iterable[Draft]]
@@ -61,6 +66,9 @@ def write_config(
             choices = [[draft] for draft in _converted(locate(str(source), cwd), files, reader)]
         else:
             choices = _from_models(files, flags, reader)
+            for model in {each.file: each for each in fetched.values()}.values():
+                place = files.index(model.file)
+                choices[place] = model.named_in(choices[place])
         drafts = list(map(DraftRunner(path, preflight, scratch, progress).first_that_runs, choices))
     text = config_text(drafts, known_farm, cwd)
     config = from_toml(Place(ConfigText(path, text)))

@@ -97,7 +97,7 @@ def _with_note(line: str, note: str) -> str:
 def _assignments(table: dict[str, Any], spread: bool = True) -> Iterator[tuple[str, str]]:
     """Pairs of an unquoted key and its line. A table of tables is spread over several lines, as dotted keys."""
     for key, value in table.items():
-        if spread and key in ("inputs", "outputs", "dataset"):
+        if spread and key in ("companions", "inputs", "outputs", "dataset"):
             for name, line in _assignments(value, spread=key == "dataset"):
                 yield f"{key}.{name}", f"{key}.{line}"
         elif value is not None:
