@@ -62,13 +62,12 @@ def rule_changes(rules: BaseRules, policy: GatePolicy) -> list[RuleChange]:
 
 def _loosened_on_sets(before: GatePolicy, after: GatePolicy, models: Sequence[str]) -> Iterator[RuleChange]:
     """Follows each device, so that neither a set's new name nor a device's move to another set hides a change."""
-    listed_today = {device for each in after.sets.values() for device in each.devices}
     for name, device_set in (before.sets | after.sets).items():
         devices: list[str | None] = [*device_set.devices] or [None]
-        if name not in after.sets:
-            devices = [device for device in devices if device not in listed_today]
+        if name not in after.sets:  # A device that another set has taken over is followed there.
+            devices = [device for device in devices if not after.sets_of(device, [name], device_set.farm)]
         for device, model in product(devices, [_ANY_MODEL, *models]):
-            earlier = before.on_sets(model, before.sets_of(device, [name]))
+            earlier = before.on_sets(model, before.sets_of(device, [name], device_set.farm))
             for settings in earlier:
                 yield from _loosened(settings, after.on_set(model, name), f"devices.{name}.gate")
 

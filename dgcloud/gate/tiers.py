@@ -13,7 +13,7 @@ from dgcloud.schema.verdict import severity
 
 def settings_of(cell: CellSummary, policy: GatePolicy) -> list[GateSettings]:
     """Lists all that the cell must meet. There is more than one only for a device that is in several sets."""
-    return policy.on_sets(cell.model, policy.sets_of(cell.device, cell.device_sets))
+    return policy.on_sets(cell.model, policy.sets_of(cell.device, cell.device_sets, cell.setup.get("farm")))
 
 
 def judge_on_sets(cell: CellSummary, baselines: Baselines, all_settings: Sequence[GateSettings]) -> Judgement:

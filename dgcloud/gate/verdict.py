@@ -141,7 +141,7 @@ def _dropped_verdict(dropped: DroppedModel, past: Past) -> CellVerdict:
         name="base_rules",
         failure="new",
         outcome="inconclusive",
-        message="This branch changes the model, but takes it out of the configuration or lets it run nowhere.",
+        message="This branch changes the model, but drops it or lets it run on none of these devices.",
     )
     verdict = _cell_verdict(Cell(model=dropped.name), [check])
     for acceptance in past.acceptances.values():

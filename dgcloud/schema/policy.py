@@ -93,6 +93,7 @@ class GateSettings(_Budgets):
 class SetGate(Document):
     """What a device set states in its own `gate`."""
 
+    farm: str | None = None
     devices: list[str] = []
     """Empty where only the farm knows them."""
     keys: dict[str, bool | float | None] = {}
@@ -130,17 +131,20 @@ class GatePolicy(Document):
                 distinct.append(settings)
         return distinct or [self.for_model(model)]
 
-    def sets_of(self, device: str | None, ran_for: Sequence[str]) -> list[str]:
+    def sets_of(self, device: str | None, ran_for: Sequence[str], farm: str | None = None) -> list[str]:
         """Names the sets that judge a device which was measured for the sets `ran_for`, perhaps under other rules.
 
         In place of a set that is unknown here or lacks the device, every set that lists the device judges it.
+        Failing that, a set with a `gate` on the same farm may hold it without listing it.
         """
         known = [name for name in ran_for if name in self.sets]
         holding = [name for name in known if not self.sets[name].devices or device in self.sets[name].devices]
         if holding and len(holding) == len(ran_for):
             return holding
-        listing = [name for name, each in self.sets.items() if device in each.devices]
-        return list(dict.fromkeys([*holding, *listing])) or known
+        on_farm = {name: each for name, each in self.sets.items() if farm in (None, each.farm)}
+        listing = [name for name, each in on_farm.items() if device in each.devices]
+        unlisting = [name for name, each in on_farm.items() if farm and each.keys and not each.devices]
+        return list(dict.fromkeys([*holding, *listing])) or known or unlisting
 
     def take_model(self, name: str, other: "GatePolicy", name_there: str) -> None:
         """Gives a model the settings that it has in another policy."""

@@ -166,8 +166,9 @@ class _RulesMaker:
         config, policy = self._suite.config, self.rules.policy
         names = []
         for name in config.sets_with(model.entry, self._suite.device_sets):
-            for device in config.device_set(name).devices or (None,):
-                names += policy.sets_of(device, [name]) or [name]
+            device_set = config.device_set(name)
+            for device in device_set.devices or (None,):
+                names += policy.sets_of(device, [name], device_set.farm) or [name]
         return policy.on_sets(model.plain_name, names)
 
     def _runs_nowhere(self, model: Model) -> bool:

@@ -110,7 +110,7 @@ def test_without_budget_to_confirm_the_gate_is_inconclusive(bench):
 
 
 def test_results_are_stored_even_if_the_gate_breaks(bench, monkeypatch):
-    monkeypatch.setattr("dgcloud.runs.gating.gate_run", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("dgcloud.runs.gating.gate_run", lambda *arguments, **options: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         bench.submit(gate=True)
     assert bench.store.load(None).complete

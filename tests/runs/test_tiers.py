@@ -1,6 +1,7 @@
 """Device sets with a gate of their own, and models that run on only some sets."""
 
 import hashlib
+import re
 
 import pytest
 import tomli_w
@@ -19,8 +20,8 @@ from tests.clocks import FakeClock
 from tests.models import onnx_model
 from tests.probes import NearProbe
 from tests.repository import Repository
-from tests.runs.branches import Phone, Retrain
-from tests.runs.fakes import MemoryFarm, quick_services
+from tests.runs.branches import AnyFarm, Phone, Retrain
+from tests.runs.fakes import quick_services
 
 BOTH = ("high", "low")
 
@@ -64,7 +65,7 @@ class Tiers:
 
     def submit(self, devices=BOTH, *, run=submit, changed_only=False, libraries=None, **request):
         self.clock.sleep(86_400)
-        self.farm = MemoryFarm(self.phone, phases=["ended"])
+        self.farm = AnyFarm(self.phone, phases=["ended"])
         services = quick_services(self.folder / "apks", open_farm=lambda name, context: self.farm, clock=self.clock)
         options = {"gate": libraries is None, "changed_only": changed_only, "libraries": libraries}
         return run(Submission(SuiteRequest(cwd=self.folder, **request), devices, **options), services)
@@ -209,6 +210,21 @@ def test_a_loosened_set_is_listed_passes_alone_and_lets_nothing_through(tiers, h
     assert tiers.gate(results).outcome == "pass"
 
 
+def test_a_set_that_lists_no_devices_is_followed_by_its_farm(tiers):
+    def selection(most_ms):
+        return {"farm": "appcenter", "selection": "team/phones", "gate": {"max_median_ms": most_ms}}
+
+    gate = {"tolerance_percent": 9}
+    tiers.configure(gate, low=selection(4.1))
+    tiers.branch()
+    tiers.retrain(slowness=1.05)
+    for most_ms, listed in ((4.1, []), (20, [("devices.cheap.gate.max_median_ms", 4.1, 20)])):
+        tiers.configure(gate, low=None, cheap=selection(most_ms))
+        results = tiers.submit(["cheap"], against="main")
+        assert over_budget(results.gate) == {("large", "p1")}
+        assert changes(results) == listed
+
+
 def test_a_new_name_alone_loosens_nothing(tiers):
     tiers.configure(large={"devices": ["low"]})
     tiers.branch()
@@ -262,6 +278,14 @@ def test_a_pinned_cell_cannot_leave_its_set_unseen(tiers):
     tiers.configure(large={"devices": ["high"]})
     verdict = tiers.submit().gate
     assert verdict.outcome == "incomplete" and "large / cpu_1thread on p2" in verdict.summary
+
+
+def test_a_comparison_runs_each_side_on_its_own_sets_and_names_the_model_everywhere(tiers):
+    tiers.configure(small={"scenarios": ["cpu_1thread", "cpu_3threads"]}, large={"devices": ["high"]})
+    results = tiers.submit(libraries=[])
+    assert [side.device for side in results.comparison] == ["p1", "p1", "p1", "p2", "p2"]
+    assert [side.device for side in results.comparison if side.recommended] == ["p1", "p2"]
+    assert re.search(r"Phone 2 \(p2\) +small / cpu_", api.report(results, "text", project=tiers.folder))
 
 
 def test_a_scenarios_name_may_carry_any_number_of_threads(project):

@@ -7,10 +7,12 @@ from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.sweeps import sizes_text
 
 
-def names_of(sides: Sequence[ComparedSide]) -> list[str]:
+def names_of(sides: Sequence[ComparedSide], *, with_model: bool = False) -> list[str]:
     """Names each side by what sets it apart from the others."""
     parts = [[side.model, side.scenario or "", library_of(side), side.run or ""] for side in sides]
-    telling = [place for place, values in enumerate(zip(*parts, strict=True)) if len(set(values)) > 1] or [0]
+    telling = [place for place, values in enumerate(zip(*parts, strict=True)) if len(set(values)) > 1]
+    if with_model or not telling:
+        telling = sorted({0, *telling})
     names = [" / ".join(filter(None, (own[place] for place in telling))) for own in parts]
     if len(set(names)) == len(names):
         return names

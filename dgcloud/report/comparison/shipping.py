@@ -20,6 +20,8 @@ def table(groups: Sequence[_Group]) -> Table | None:
     """None for two stored runs, and for a comparison by a release that recommended nothing."""
     if not any(side.recommended or side.why_not for sides in groups for side in sides):
         return None
+    has_several_models = len({side.model for sides in groups for side in sides}) > 1  # One device may have fewer.
+    names = [names_of(sides, with_model=has_several_models) for sides in groups]
     chosen = [next((side for side in sides if side.recommended), None) for sides in groups]
 
     def of_chosen(text_of: Callable[[ComparedSide], str]) -> list[str]:
@@ -29,7 +31,7 @@ def table(groups: Sequence[_Group]) -> Table | None:
         Column("device", [heading_of(sides[0]) for sides in groups]),
         Column("chip", [sides[0].chip or "" for sides in groups], rank=5),
         Column("RAM GB", [_ram(sides[0]) for sides in groups], "figure", rank=6),
-        Column("ship", list(map(_chosen_name, groups))),
+        Column("ship", list(map(_chosen_name, groups, names))),
         Column("back end", of_chosen(lambda side: side.backend or ""), "phrase", rank=4),
         Column("threads", of_chosen(lambda side: str(side.num_threads or "")), "figure", rank=3),
         Column("median ms", of_chosen(lambda side: figure(side.median_ms)), "figure"),
@@ -37,31 +39,30 @@ def table(groups: Sequence[_Group]) -> Table | None:
         Column("tightest budget", of_chosen(lambda side: budgets.tightest(side.budgets)), rank=1),
     ]
     tones: list[Tone] = ["pass" if side else "inconclusive" for side in chosen]
-    return Table(HEADING, [column for column in columns if any(column.texts)], tones, notes=_notes(groups))
+    return Table(HEADING, [column for column in columns if any(column.texts)], tones, notes=_notes(groups, names))
 
 
 def _ram(side: ComparedSide) -> str:
     return f"{side.ram_bytes / _BYTES_PER_GB:.1f}" if side.ram_bytes else ""
 
 
-def _chosen_name(sides: _Group) -> str:
-    return next((name for side, name in zip(sides, names_of(sides), strict=True) if side.recommended), "none")
+def _chosen_name(sides: _Group, names: Sequence[str]) -> str:
+    return next((name for side, name in zip(sides, names, strict=True) if side.recommended), "none")
 
 
-def _notes(groups: Sequence[_Group]) -> list[str]:
+def _notes(groups: Sequence[_Group], names: Sequence[Sequence[str]]) -> list[str]:
     """Devices that share a note share a line."""
     headings: dict[str, list[str]] = {}
-    for sides in groups:
-        for note in _notes_on(sides):
+    for sides, own_names in zip(groups, names, strict=True):
+        for note in _notes_on(sides, own_names):
             headings.setdefault(note, []).append(heading_of(sides[0]))
     if len(groups) == 1:
         return list(headings)
     return [f"On {some(where)}: {note}" for note, where in headings.items()]
 
 
-def _notes_on(sides: _Group) -> Iterator[str]:
+def _notes_on(sides: _Group, names: Sequence[str]) -> Iterator[str]:
     """Says why no side is recommended, or else what might make another the better choice."""
-    names = names_of(sides)
     best = next((place for place, side in enumerate(sides) if side.recommended), None)
     for place in explained(sides):
         yield f"{names[place]} is {'not recommended' if best is None else 'passed over'}. {sides[place].why_not}"

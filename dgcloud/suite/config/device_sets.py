@@ -9,7 +9,8 @@ class DeviceSetTable(DeviceSet):
     """Overrides `[gate]` on this set, key by key. Where a model's own `gate` has the same key, the stricter holds."""
 
     def set_gate(self) -> SetGate:
-        return SetGate(devices=self.devices, keys=self.gate.model_dump(include=self.gate.model_fields_set))
+        keys = self.gate.model_dump(include=self.gate.model_fields_set)
+        return SetGate(farm=self.farm, devices=self.devices, keys=keys)
 
 
 def built_in_sets() -> dict[str, DeviceSetTable]:
