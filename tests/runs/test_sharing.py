@@ -158,7 +158,8 @@ def test_a_drive_that_is_gone_is_an_outage(team, shared_folder, cli):
     assert cli("history").returncode == 0
     away = shared_folder.path.rename(shared_folder.path.with_name("away"))
     assert team.gate() == 4
-    assert not shared_folder.path.exists()
+    assert cli("history", "--out", "site").returncode == 3
+    assert not shared_folder.path.exists() and not (team.folder / "site").exists()
     away.rename(shared_folder.path)
     assert team.gate() == 0
     assert len(ids_in(shared_folder)) == MIN_RUNS + 2

@@ -1,7 +1,7 @@
 """The failures as a person counts them: one for a check of a case that began in one run, on however many devices."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -12,10 +12,7 @@ from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.sweeps import plain_name
-from dgcloud.schema.trends import Commit
-from dgcloud.schema.verdict import RunMark, severity
-
-CommitsBetween = Callable[[str, str], Sequence[Commit]]
+from dgcloud.schema.verdict import severity
 
 
 @dataclass(frozen=True)
@@ -35,23 +32,19 @@ class Incident:
     """Each with its devices."""
     changes: Sequence[str]
     """What differed in its first run."""
-    commits: Sequence[Commit]
-    """Those since the run before, as far as the checkout has them."""
     acceptance: Acceptance | None
     is_accepted_version: bool
     chart: str | None
     """The address of its chart, within the page."""
 
 
-def incidents_of(
-    failures: Iterable[CellFailure], timeline: Timeline, commits_between: CommitsBetween, most: int | None = None
-) -> list[Incident]:
+def incidents_of(failures: Iterable[CellFailure], timeline: Timeline, most: int | None = None) -> list[Incident]:
     """The open ones by gravity, and otherwise the latest first."""
     groups: dict[object, list[CellFailure]] = defaultdict(list)
     for each in sorted(failures, key=_rank, reverse=True):
         failure = each.failure
         groups[each.cell.case, failure.key, failure.first.run_id, failure.end and failure.end.run_id].append(each)
-    return [_incident(group, timeline, commits_between) for group in list(groups.values())[:most]]
+    return [_incident(group, timeline) for group in list(groups.values())[:most]]
 
 
 def _rank(each: CellFailure) -> tuple[str, int, str]:
@@ -59,7 +52,7 @@ def _rank(each: CellFailure) -> tuple[str, int, str]:
     return failure.end.run_id if failure.end else "", severity(failure.outcome), failure.first.run_id
 
 
-def _incident(group: Sequence[CellFailure], timeline: Timeline, commits_between: CommitsBetween) -> Incident:
+def _incident(group: Sequence[CellFailure], timeline: Timeline) -> Incident:
     cell, failure = group[0].cell, group[0].failure
     devices_by_message = defaultdict(list)
     for each in group:
@@ -73,17 +66,10 @@ def _incident(group: Sequence[CellFailure], timeline: Timeline, commits_between:
         label=where([(each.cell.case, each.cell.device) for each in group]),
         messages=[(message, some(names)) for message, names in devices_by_message.items()],
         changes=list(dict.fromkeys(track.changes[first_run] for track in tracks if first_run in track.changes)),
-        commits=_commits(failure.before, failure.first, commits_between),
         acceptance=acceptance,
         is_accepted_version=bool(acceptance and facts and acceptance.fingerprint == facts.fingerprint),
         chart=_chart(tracks[0], failure) if tracks else None,
     )
-
-
-def _commits(before: RunMark | None, first: RunMark, commits_between: CommitsBetween) -> Sequence[Commit]:
-    if before is None or before.git_commit is None or first.git_commit is None:
-        return []
-    return commits_between(before.git_commit, first.git_commit)
 
 
 def _chart(track: Track, failure: Failure) -> str | None:

@@ -1,7 +1,7 @@
 """The dashboard's files, other than the runs' reports."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources, util
 from pathlib import Path
@@ -11,11 +11,12 @@ from dgcloud.errors import UsageError
 from dgcloud.gate.wording import count
 from dgcloud.report import html
 from dgcloud.report.dashboard.chart_data import metric_script, shared_data
-from dgcloud.report.dashboard.incidents import CellFailure, CommitsBetween, Incident, incidents_of
+from dgcloud.report.dashboard.incidents import CellFailure, Incident, incidents_of
 from dgcloud.report.dashboard.timeline import Timeline
 from dgcloud.report.sections import Title
 from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.metrics import RECORDED, Metric
+from dgcloud.schema.trends import Commit
 from dgcloud.schema.verdict import worst
 
 INDEX_FILE = "index.html"
@@ -41,7 +42,9 @@ def report_file(run_id: str) -> str:
     return f"{REPORTS_FOLDER}/{run_id}.html"
 
 
-def files_of(record: Record, first_metric: Metric, commits_between: CommitsBetween) -> dict[str, bytes]:
+def files_of(
+    record: Record, first_metric: Metric, commits_between: Callable[[str, str], Sequence[Commit]]
+) -> dict[str, bytes]:
     """By path, with the index last."""
     files: dict[str, bytes] = {}
 
@@ -60,15 +63,16 @@ def files_of(record: Record, first_metric: Metric, commits_between: CommitsBetwe
         if (text := metric_script(metric, timeline))
     ]
     own_script = resources.files("dgcloud.report").joinpath("templates/dashboard.js").read_bytes()
-    red = incidents_of((each for each in record.failures if not each.failure.end), timeline, commits_between)
+    red = incidents_of((each for each in record.failures if not each.failure.end), timeline)
     ended = (each for each in record.failures if each.failure.end)
     page = html.environment().get_template("dashboard.html")
     index = page.render(
         title=_title(red, record),
         record=record,
         red=red,
-        ended=incidents_of(ended, timeline, commits_between, _ENDED_SHOWN),
+        ended=incidents_of(ended, timeline, _ENDED_SHOWN),
         acceptances=sorted(record.acceptances, key=lambda each: each.accepted_at, reverse=True),
+        commits_between=commits_between,
         data=data,
         scripts=[script("plotly", plotly_script().read_bytes()), script("dashboard", own_script)],
         report_address=lambda run_id: quote(report_file(run_id), errors="replace"),

@@ -70,6 +70,8 @@ class Timeline:
     places: dict[str, int] = field(default_factory=dict)
     """By the run's id."""
     tracks: dict[tuple[CellKey, str | None], Track] = field(default_factory=dict)
+    arrivals: dict[str, tuple[RunMark | None, RunMark]] = field(default_factory=dict)
+    """By a model's fingerprint: the run of its cell before the first that had it, and that first run."""
 
     def add(self, run: RunSummary) -> None:
         place = self.places[run.name] = len(self.runs)
@@ -78,7 +80,10 @@ class Timeline:
             name = cell.key, cell.variant
             if name not in self.tracks:
                 self.tracks[name] = Track(cell)
-            self.tracks[name].add(cell, place)
+            track = self.tracks[name]
+            if cell.fingerprint and cell.fingerprint not in self.arrivals:
+                self.arrivals[cell.fingerprint] = self.runs[track.last_run] if track.last_run >= 0 else None, run.mark
+            track.add(cell, place)
 
     def track_of(self, cell: Cell) -> Track | None:
         return self.tracks.get((cell.key, cell.variant))
