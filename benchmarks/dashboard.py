@@ -3,7 +3,7 @@
     python -m benchmarks.dashboard [--runs 1000] [--repeats 5] [--keep FOLDER]
 
 Opening is from the start of navigation, in a fresh browser context, until a screenful of charts is drawn. Exits 1
-if the median is over 2 s.
+if the median is over 2 s. A long history opens on its last 90 days, so a link to all of it is timed too.
 """
 
 import argparse
@@ -21,12 +21,18 @@ from tests.report.browser import chromium
 
 SAMPLES = 300
 TARGET_SECS = 2
-DRAWN = """() => {
-  document.querySelector("#over-time")?.scrollIntoView();
-  const seen = [...document.querySelectorAll("#charts figure")]
-    .filter(card => card.getBoundingClientRect().top < innerHeight);
-  return seen.length && seen.every(card => "drawn" in card.dataset) && performance.now();
-}"""
+# It waits for changes, because polling would add to the time that it measures.
+DRAWN = """() => new Promise(done => {
+  const charts = document.getElementById("charts");
+  const check = () => {
+    document.getElementById("over-time").scrollIntoView();
+    const seen = [...charts.children].filter(card => card.getBoundingClientRect().top < innerHeight);
+    if (seen.length && seen.every(card => "drawn" in card.dataset)) done(performance.now());
+  };
+  new MutationObserver(check).observe(charts, { childList: true });
+  new MutationObserver(check).observe(charts, { subtree: true, attributeFilter: ["data-drawn"] });
+  check();
+})"""
 
 
 def write(store):
@@ -40,17 +46,22 @@ def write(store):
     return f"{used_secs:.1f} s of processor time, {time.monotonic() - began:.1f} s in all"
 
 
-def opening_secs(browser, index):
+def opening_secs(browser, address):
     """Gives the seconds by the clock, and the processor time of the page's main thread."""
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable", {"timeDomain": "threadTicks"})
-    page.goto(index.as_uri(), wait_until="commit")
-    while not (drawn_ms := page.evaluate(DRAWN)):
-        time.sleep(0.02)
+    page.goto(address, wait_until="domcontentloaded")
+    drawn_ms = page.evaluate(DRAWN)
     used = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
     page.close()
     return drawn_ms / 1000, used["TaskDuration"]
+
+
+def report_opening(title, browser, address, repeats):
+    secs, used_secs = map(median, zip(*(opening_secs(browser, address) for _ in range(repeats)), strict=True))
+    print(f"{title}: {secs:.2f} s, with {used_secs:.2f} s of processor time in the page's main thread", flush=True)
+    return secs
 
 
 def main():
@@ -70,12 +81,11 @@ def main():
         print(f"Writing it again, after one more run: {write(store)}", flush=True)
         site = store.root.parent / "site"
         print(f"Size: {sum(path.stat().st_size for path in site.rglob('*')) / 1e6:.0f} MB", flush=True)
+        index = (site / "index.html").as_uri()
         with chromium() as browser:
-            openings = [opening_secs(browser, site / "index.html") for _ in range(arguments.repeats)]
-    times_secs, used_secs = zip(*openings, strict=True)
-    print(f"The page's main thread, while opening: {median(used_secs):.2f} s of processor time")
-    print(f"Opening it: {median(times_secs):.2f} s, from {min(times_secs):.2f} to {max(times_secs):.2f} s")
-    return 0 if median(times_secs) <= TARGET_SECS else 1
+            secs = report_opening("Opening it", browser, index, arguments.repeats)
+            report_opening("Opening it on every run", browser, f"{index}#days=all", arguments.repeats)
+    return 0 if secs <= TARGET_SECS else 1
 
 
 if __name__ == "__main__":

@@ -76,4 +76,4 @@ def _chart(track: Track, failure: Failure) -> str | None:
     metric = failure.metric if failure.metric in track.lines else MEDIAN.name
     if metric not in track.lines:
         return None
-    return "#" + urlencode({"metric": metric, "model": track.latest.model}, errors="replace")
+    return "#" + urlencode({"metric": metric, "model": track.latest.model, "days": "all"}, errors="replace")

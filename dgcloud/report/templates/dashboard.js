@@ -10,15 +10,16 @@ const DAY_MS = 86_400_000;
 const COLOURS = 8;
 const DASHES = [["solid", "solid"], ["dash", "dashed"], ["dot", "dotted"]]; // In Plotly's words, and in CSS's.
 const MOST_DOTS = 60; // On one line. More would hide it.
+const MOST_RUNS_AT_FIRST = 200; // With more, a recent step is too narrow to see, so the charts open on 90 days.
 const MOST_MARKS = 300; // Of one kind, in one chart.
 // A finger must still scroll the page, so it cannot zoom.
 const IS_TOUCHED = matchMedia("(pointer: coarse)").matches;
-const PERIODS = [["", "All runs"], ["365", "Last year"], ["90", "Last 90 days"], ["30", "Last 30 days"]];
+const PERIODS = [["all", "All runs"], ["365", "Last year"], ["90", "Last 90 days"], ["30", "Last 30 days"]];
 
 const distinct = values => [...new Set(values)];
-const byName = (a, b) => a.localeCompare(b, "en", { numeric: true });
+const byName = new Intl.Collator("en", { numeric: true }).compare;
 const colour = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const figure = value => value.toLocaleString("en", { maximumSignificantDigits: Math.abs(value) < 1000 ? 3 : 5 });
+const figure = value => (Math.abs(value) < 1000 ? Number(value.toPrecision(3)) : Math.round(value));
 
 const devices = distinct(data.cells.map(cell => cell.device)).sort(byName);
 const timesMs = [];
@@ -118,7 +119,7 @@ async function draw(card, lines, metric) {
   const traces = [...lines.map(lineTrace), ...markTraces(lines, metric)];
   const axis = { gridcolor: colour("panel"), linecolor: colour("rule"), zeroline: false };
   const layout = {
-    margin: { l: 46, r: 18, t: 8, b: 36 }, // Fixed, because fitting them draws each chart twice.
+    margin: { l: 46, r: 18, t: 8, b: 42 }, // Fixed, because fitting them draws each chart twice.
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: "system-ui, sans-serif", color: colour("quiet") },
@@ -167,13 +168,14 @@ function cardOf(name, lines, metric) {
 
 function chosenLines(metric) {
   const { model, device, days } = Object.fromEntries(new FormData(form));
-  const fromMs = days ? timesMs.at(-1) - days * DAY_MS : -Infinity;
+  const fromMs = days === "all" ? -Infinity : timesMs.at(-1) - days * DAY_MS;
   return data.cells.flatMap((cell, place) => {
     const line = metricLines.get(metric.name)[place];
     if (!line || (model && cell.model !== model) || (device && cell.device !== device)) return [];
-    const points = line.runs
-      .map((run, index) => ({ cell, run, value: line.values[index], isBreak: line.breaks.includes(run) }))
-      .filter(point => timesMs[point.run] >= fromMs);
+    const points = [];
+    line.runs.forEach((run, index) => {
+      if (timesMs[run] >= fromMs) points.push({ cell, run, value: line.values[index], isBreak: line.breaks.includes(run) });
+    });
     return points.length ? [{ cell, points }] : [];
   });
 }
@@ -205,8 +207,9 @@ async function show() {
 // The choices are kept in the address, so that a chart can be linked to.
 function followAddress() {
   const asked = new URLSearchParams(location.hash.slice(1));
+  const defaults = { metric: data.firstMetric, days: data.runs.length > MOST_RUNS_AT_FIRST ? "90" : "all" };
   for (const select of form.elements) {
-    select.value = asked.get(select.name) ?? (select.name === "metric" ? data.firstMetric : "");
+    select.value = asked.get(select.name) ?? defaults[select.name] ?? "";
     select.selectedIndex = Math.max(0, select.selectedIndex);
   }
   return show();
