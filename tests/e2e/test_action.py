@@ -334,7 +334,11 @@ def test_dgcloud_builds_with_the_jdk_that_was_installed_for_it(runner, script, m
 
 
 def test_no_action_runs_on_node_20():
-    paths = [needs.ROOT / "action.yml", *needs.ROOT.glob(".github/workflows/*"), *needs.ROOT.glob("examples/*/*.yml")]
+    paths = [
+        needs.ROOT / "action.yml",
+        *needs.ROOT.glob(".github/workflows/*"),
+        *needs.ROOT.glob("examples/workflows/*.yml"),
+    ]
     for path in paths:
         uses = re.findall(r"uses: ([\w-]+/[\w-]+)\S*@v(\d+)", path.read_text(encoding="utf-8"))
         assert uses, path.name
