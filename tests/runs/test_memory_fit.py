@@ -33,6 +33,11 @@ def test_a_model_whose_weights_and_cache_fit_no_device_is_refused(planned):
         planned(0.5, 1.05)
 
 
+def test_a_feature_needs_the_memory_of_all_its_models(planned):
+    with pytest.raises(UsageError, match="twice needs at least"):
+        planned(2, keys='[[features]]\nname = "twice"\nmodels = ["net", "net"]\nsecs = 1')
+
+
 def test_only_the_devices_that_may_be_too_small_are_named(planned):
     _, heard = planned(0.5, 1.5, 3, None)
     (warning,) = (line for line in heard.lines if "may not fit" in line)

@@ -152,7 +152,8 @@ def _judged(
     before = max(median(befores), 0)
     expected = before * max(1, slow_down) if rule.follows_latency else before
     has_grown = after > expected and after - expected > allowance(befores, expected, rule, evidence.settings)
-    message = f"{metric.title.capitalize()} {_moved(metric, before, after)} in {baseline.title}"
+    stated_before = median(befores) if metric.span else before
+    message = f"{metric.title.capitalize()} {_moved(metric, stated_before, after)} in {baseline.title}"
     percent = _percent(rule, evidence.settings)
     if has_grown and rule.percent_key:
         message += f", over {rule.percent_key} = {percent:g}"
