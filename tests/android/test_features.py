@@ -1,9 +1,5 @@
 """Features through the real APK."""
 
-import os
-import shutil
-from pathlib import Path
-
 import pytest
 
 from dgcloud.logs.cells import to_result
@@ -42,18 +38,18 @@ def test_both_versions_of_a_feature_run_apart_and_account_for_every_frame(tmp_pa
     assert result.work == bundle.plan.cases[2].work
 
 
-@pytest.mark.skipif("MEDIAPIPE_MODELS" not in os.environ, reason="MEDIAPIPE_MODELS names no folder")
 def test_mediapipes_palm_and_hand_models_run_as_one_feature(tmp_path):
     needs.modules("ai_edge_litert")
+    from tests.quantised import wheel_file
+
     for file in MEDIAPIPE.values():
-        shutil.copy(Path(os.environ["MEDIAPIPE_MODELS"], file), tmp_path)
+        (tmp_path / file).write_bytes(wheel_file("mediapipe==0.10.14", file))
     models = [{"name": name, "file": file} for name, file in MEDIAPIPE.items()]
-    feature = {"name": "hand-tracking", "models": ["palm", "hand"], "secs": 6, "fps": 10, "rest_secs": 0}
+    feature = {"name": "hand-tracking", "models": ["palm", "hand"], "secs": 2, "fps": 10, "rest_secs": 0}
     executed = bench.execute(bench.plan(tmp_path, models, features=[feature]))
     result = result_of(executed, "hand-tracking")
 
-    print(result.figures(), result.feature.members)
     assert all(executed.measured(name).accuracy.passed for name in MEDIAPIPE)
-    assert frames_due(result.feature.curve) == 60
+    assert frames_due(result.feature.curve) == 20
     assert [member.backend.observed for member in result.feature.members] == ["xnnpack", "xnnpack"]
     assert 0 < sum(member.mean_ms for member in result.feature.members) <= result.latency_ms.mean
