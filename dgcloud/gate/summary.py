@@ -62,12 +62,14 @@ def summarise_cell(result: Result) -> CellSummary:
     setup = _stated(result, SETUP)
     if result.backend and result.backend.observed == "gpu" and result.backend.detail:
         setup["gpu_backend"] = result.backend.detail
+    members = result.feature.members if result.feature else []
     return CellSummary(
         **result.names(),
         status=result.status,
         error=result.error,
         series=series_of(result),
         flags=result.flags,
+        sustains_generation=any(each.generates and each.model == result.model for each in members),
         caveats=result.caveats,
         backend=result.backend,
         accuracy=_without_outputs(result.accuracy) if result.accuracy else None,

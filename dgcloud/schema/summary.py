@@ -90,6 +90,8 @@ class CellSummary(Cell):
     measurement_id: str | None = None
     """Equal for two copies of one measurement."""
     imported: bool = False
+    sustains_generation: bool = False
+    """It is a language model under `--sustain`: it has that model's gate, but its times are of whole generations."""
     device_sets: list[str] = []
 
     def series_of(self, metric: Metric) -> Series:

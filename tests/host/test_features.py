@@ -94,3 +94,13 @@ def test_a_language_model_is_sustained_a_generation_a_frame(project):
     (member,) = result.feature.members
     assert member.generates and 3 * member.mean_ms < result.latency_ms.mean
     assert result.metrics["decode_tokens_per_sec"] == pytest.approx(1000 / member.mean_ms)
+
+
+@pytest.mark.parametrize(("sustain", "checked"), [(0.2, [True, False]), (None, [True, True])])
+def test_a_budget_for_one_token_is_not_held_against_a_sustained_generation(project, sustain, checked):
+    optimum_decoder(project / "lm.onnx")
+    model = '[[models]]\nfile = "lm.onnx"\ngenerate = { prompt_tokens = 4, new_tokens = 4 }\n'
+    feature = '[[features]]\nname = "chat"\nmodels = ["lm"]\nsecs = 0.2\nrest_secs = 0\n'
+    (project / "dgcloud.toml").write_text(f"{model}{feature}{QUICK}[gate]\nmax_median_ms = 1e6\n")
+    cells = [cell for cell in api.submit(sustain=sustain, gate=True, project=project).gate.cells if not cell.metric]
+    assert [any(check.name == "median_budget" for check in cell.checks) for cell in cells] == checked

@@ -9,7 +9,7 @@ from dgcloud.gate.baselines import Baseline
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.statistics import robust_sd
-from dgcloud.schema.metrics import MEDIAN, MODEL_SIZE, Growth, Metric
+from dgcloud.schema.metrics import MEDIAN, MODEL_SIZE, P90, Growth, Metric
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.verdict import BudgetUse
@@ -19,7 +19,7 @@ _SCATTER_SDS = 4
 
 def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     bound = getattr(evidence.settings, str(metric.budget))
-    if bound is None:
+    if bound is None or (evidence.cell.sustains_generation and metric in (MEDIAN, P90)):
         return
     value = evidence.cell.figure(metric)
     if value is None and evidence.cell.kind not in metric.kinds:
