@@ -1,6 +1,7 @@
 """Features on this computer: the frame loop on a scripted clock, and then real models."""
 
 import json
+import sys
 
 import pytest
 
@@ -83,6 +84,15 @@ def test_models_of_two_runtimes_run_as_one_feature_and_so_does_their_baseline(cl
     assert frames_due(feature["curve"]) == frames_due(feature["baseline_curve"]) == 12
     assert [member["backend"]["observed"] for member in feature["members"]] == ["cpu", "xnnpack"]
     assert 0 < sum(member["mean_ms"] for member in feature["members"]) < result["latency_ms"]["mean"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells a library's pages from the rest")
+def test_a_sustained_model_needs_the_memory_that_it_needs_by_itself(project):
+    needs.modules("ai_edge_litert")
+    tflite_model(project / "net.tflite")
+    (project / "dgcloud.toml").write_text('[[models]]\nfile = "net.tflite"\n' + QUICK)
+    alone, sustained = api.submit(sustain=0.1, project=project).results
+    assert sustained.memory.peak_bytes == pytest.approx(alone.memory.peak_bytes, abs=2e6)
 
 
 def test_a_language_model_is_sustained_a_generation_a_frame(project):

@@ -28,7 +28,7 @@ def sustain(
     # pydantic builds a model's validator on first use, which would count as memory, and delay a frame.
     FrameWindow(end_ms=0, missed=0, counts=[1], sums_ns=[1], members_ns=[]).model_dump_json()
     gc.collect()
-    gauge = MemoryGauge()
+    gauge = MemoryGauge(counts_code=False)  # As for a model by itself.
     with ExitStack() as stack:
         loads = [stack.enter_context(runner.load()) for runner in runners]
         gauge.note_loaded()
