@@ -51,7 +51,8 @@ def rule_changes(rules: BaseRules, policy: GatePolicy) -> list[RuleChange]:
     changes = list(_loosened(rules.policy.suite, policy.suite, "gate"))
     models = sorted({*rules.policy.models, *policy.models})
     for model in models:
-        own = _loosened(rules.policy.for_model(model), policy.for_model(model), f"models.{model}.gate")
+        table = "features" if model in rules.features else "models"
+        own = _loosened(rules.policy.for_model(model), policy.for_model(model), f"{table}.{model}.gate")
         changes += [change for change in own if not _is_inherited(change, changes)]
     on_sets: list[RuleChange] = []
     for change in _loosened_on_sets(rules.policy, policy, models):
@@ -82,8 +83,8 @@ def _too_few_samples(cell: CellSummary, rules: BaseRules) -> Iterator[Finding]:
 
 
 def _is_inherited(change: RuleChange, listed: Sequence[RuleChange]) -> bool:
-    """Whether it only repeats a change of [gate] or, on a set, of a model's own `gate`."""
-    sources = ("gate.", "models.") if change.key.startswith("devices.") else ("gate.",)
+    """Whether it only repeats a change of [gate] or, on a set, of a model's or a feature's own `gate`."""
+    sources = ("gate.", "models.", "features.") if change.key.startswith("devices.") else ("gate.",)
     return any(other.key.startswith(sources) and _move(other) == _move(change) for other in listed)
 
 
@@ -110,6 +111,7 @@ def _is_looser(key: str, old: float | None, new: float | None) -> bool:
 def _in_effect(settings: GateSettings, key: str, choose: Callable[[float, float], float]) -> float | None:
     """A key's value or, where it is not set, the figure that stands in its place. `choose` picks one of two."""
     defaults = {"detect_percent": settings.limit_percent, "max_top1_drop": DEFAULT_TOP1_DROP}
+    defaults |= {str(metric.budget): bound for metric, bound in settings.default_budgets().items()}
     for metric in METRICS:
         if isinstance(rule := metric.compared, Growth) and rule.percent_key:
             defaults[rule.percent_key] = choose(rule.percent, rule.trained_percent or rule.percent)

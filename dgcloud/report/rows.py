@@ -36,7 +36,8 @@ class Row:
     @property
     def budgets_met(self) -> list[BudgetUse]:
         checks = self.verdict.checks if self.verdict else []
-        return [check.budget for check in checks if check.budget and check.outcome == "pass"]
+        # An acceptance passes a budget of the base that was broken.
+        return [check.budget for check in checks if check.budget and check.budget.margin_percent >= 0]
 
     @property
     def state(self) -> State:

@@ -22,6 +22,8 @@ class BaseRules(Document):
     revision: str
     policy: GatePolicy
     """By today's names of the models."""
+    features: list[str] = []
+    """Those of today's names that are of features."""
     pin: Pin | None = None
     """Where it is not today's."""
     changes: list[RuleChange] = []

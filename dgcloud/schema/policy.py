@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, create_model, model_validator
 
 from dgcloud.schema.base import Document, Section
-from dgcloud.schema.metrics import METRICS, Metric
+from dgcloud.schema.metrics import ACHIEVED_FPS, METRICS, MISSED_FRAMES, Metric
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.schema.work import WorkKind
+
+DEFAULT_MISSED_FRAMES_PERCENT = 10
+"""Far more than a few stalls cost, so that only a feature which plainly does not hold its rate is over it."""
 
 
 def _budget(metric: Metric) -> tuple[object, object]:
@@ -60,6 +63,12 @@ class GateSettings(_Budgets):
     def budgets(self) -> dict[Metric, float]:
         bounds = {metric: getattr(self, metric.budget) for metric in METRICS if metric.budget}
         return {metric: bound for metric, bound in bounds.items() if bound is not None}
+
+    def default_budgets(self) -> dict[Metric, float]:
+        """Gives those that hold a feature to its `fps`, where no budget says how far it may fall short."""
+        if self.budgets().keys() & {MISSED_FRAMES, ACHIEVED_FPS}:
+            return {}
+        return {MISSED_FRAMES: DEFAULT_MISSED_FRAMES_PERCENT}
 
     def has_latency_budget(self, kind: WorkKind) -> bool:
         return any(metric.is_latency and kind in metric.kinds for metric in self.budgets())

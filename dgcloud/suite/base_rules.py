@@ -83,6 +83,7 @@ class _RulesMaker:
                 self.rules.policy.take_model(entry.name, policy, earlier.name)
                 self._list(self._lost_sets(earlier, entry, base))
         for table in suite.config.tables.features:
+            self.rules.features.append(table.name)
             if former := earlier_table(table, base):
                 self.rules.policy.take_model(table.name, policy, former.name)
         self._list(list(lost_coverage.lost_features(suite, base)))

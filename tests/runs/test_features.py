@@ -2,15 +2,18 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from dgcloud import api
 from dgcloud.errors import UsageError
+from dgcloud.gate.checks.table import CHECKS
 from dgcloud.progress import Progress
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.selftest.suite import known_suite
 from dgcloud.suite.config.reading import load_config
+from dgcloud.suite.features.budgets import check_budgets
 from dgcloud.suite.loading import SuiteRequest, load_suite
 
 PLAIN_BUDGET = "[gate]\nmax_median_ms = 100\n"
@@ -80,6 +83,63 @@ def test_a_feature_that_holds_meets_the_tightest_budgets(team):
     budgets = "max_missed_frames_percent = 0\nmin_achieved_fps = 30\nmin_steady_secs = 60\nmax_p99_ms = 8\n"
     team.configure(tables=feature() + PLAIN_BUDGET + budgets)
     assert team.gate() == 0
+
+
+@pytest.mark.parametrize(
+    ("fps", "budgets", "failed"),
+    [
+        (130, "", []),
+        (250, "", ["missed_frames_budget"]),
+        (250, "max_missed_frames_percent = 60", []),
+        (250, "min_achieved_fps = 100", []),
+    ],
+)
+def test_a_feature_is_held_to_its_rate_unless_a_budget_says_how_far_it_may_fall_short(team, fps, budgets, failed):
+    team.configure(tables=feature(secs=6, fps=fps) + PLAIN_BUDGET + budgets)
+    api.accept(reason="First version", by="Test", project=team.folder)
+    assert (team.gate(), failed_checks(team)) == (1 if failed else 0, failed)
+
+
+def test_a_first_budget_that_allows_more_missed_frames_is_listed_under_the_features_own_key(team):
+    branch_from(team, feature(secs=6))
+    team.configure(tables=feature(secs=6, gate="{ max_missed_frames_percent = 60 }"))
+    assert team.gate("main") == 0
+    assert [change.key for change in team.last.gate.rule_changes] == ["features.both.gate.max_missed_frames_percent"]
+
+
+def test_a_broken_budget_of_the_base_that_was_accepted_is_not_listed_as_met(team):
+    branch_from(team, feature(secs=6, gate="{ max_p99_ms = 8.02 }"))
+    team.retrain(4.04)
+    team.configure(tables=feature(secs=6, gate="{ max_p99_ms = 9 }"))
+    assert team.gate("main") == 1
+    team.accept()
+    assert team.gate("main") == 0
+    rows = [line for line in team.said("markdown").splitlines() if line.startswith("|") and "p99" in line]
+    assert any("| 9 |" in row for row in rows) and not any("| 8.02 |" in row for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("keys", "tables", "sustain_secs", "is_idle"),
+    [
+        ("gate = { max_p99_ms = 1 }", feature(), None, True),
+        ("gate = { max_p99_ms = 1 }", feature(gate="{ max_p99_ms = 9 }"), None, True),
+        ("gate = { max_p99_ms = 1 }", feature(), 5, False),
+        ("", feature() + "[gate]\nmax_p99_ms = 1\n", None, False),
+        ("", feature(fps=None) + "[gate]\nmax_missed_frames_percent = 1\n", None, True),
+    ],
+)
+def test_a_budget_that_reaches_no_feature_is_named(team, keys, tables, sustain_secs, is_idle):
+    team.configure(keys=keys, tables=tables)
+    progress = Mock(Progress)
+    check_budgets(load_suite(SuiteRequest(cwd=team.folder, sustain_secs=sustain_secs)), progress)
+    assert progress.warning.called == is_idle
+
+
+@pytest.mark.parametrize("key", [key for check in CHECKS if check.topic == "outputs" for key in check.keys])
+def test_a_feature_refuses_each_key_about_outputs_as_it_would_check_nothing(team, key):
+    team.configure(tables=feature(gate=f"{{ {key} = {'true' if key.startswith('allow') else 1} }}"))
+    with pytest.raises(UsageError, match=rf"(?s)features\[0\].gate.{key}.*outputs"):
+        load_config(None, team.folder)
 
 
 def test_a_features_budget_does_not_vouch_for_its_models(team):
@@ -183,14 +243,14 @@ def test_a_branch_cannot_loosen_or_drop_a_feature_to_pass_a_changed_model(team):
 
 
 def test_sustain_makes_a_feature_of_each_model_under_the_models_own_gate(team):
-    team.configure(keys="gate = { max_missed_frames_percent = 1 }", tables=feature() + PLAIN_BUDGET)
+    team.configure(keys="gate = { max_missed_frames_percent = 60 }", tables=feature() + PLAIN_BUDGET)
     results = run(team, sustain_secs=12, fps=500)
     sustained = "cpu_1thread 12s 500fps"
     assert [(cell.model, cell.scenario, cell.outcome) for cell in results.gate.cells] == [
         ("net", "cpu_1thread", "pass"),
         ("other", "cpu_1thread", "pass"),
-        ("net", sustained, "regression"),
-        ("other", sustained, "pass"),
+        ("net", sustained, "pass"),
+        ("other", sustained, "regression"),
     ]
     assert result_of(results, "net").metrics["missed_frames_percent"] == pytest.approx(50, abs=0.1)
 
@@ -256,6 +316,9 @@ REFUSALS = [
     (feature(gate="{ min_steady_secs = 61 }"), {}, "cannot meet min_steady_secs"),
     (feature(gate="{ min_achieved_fps = 31 }"), {}, "cannot meet min_achieved_fps"),
     (feature(secs=59, gate="{ max_memory_trend_mb_per_min = 1 }"), {}, "max_memory_trend_mb_per_min needs 60"),
+    (feature(fps=0.05, gate="{ max_sustained_slowdown_percent = 5 }"), {}, "slowdown_percent needs 6"),
+    (feature(secs=5, fps=1, gate="{ min_steady_secs = 5 }"), {}, "min_steady_secs needs 6"),
+    (feature(fps=0.05, gate="{ max_memory_trend_mb_per_min = 1 }"), {}, "per_min needs 6"),
     (feature(secs=2700), {}, r"both / cpu_1thread needs about 4\d minutes.*ends a job after 45"),
     (feature(secs=1200), {"aa": True}, "both its versions"),
     (feature(secs=600) + "[budget]\nmax_device_minutes = 10", {}, "over budget.max_device_minutes"),

@@ -19,6 +19,9 @@ _SCATTER_SDS = 4
 
 def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     bound = getattr(evidence.settings, str(metric.budget))
+    is_default = bound is None and evidence.cell.kind == "paced"
+    if is_default:
+        bound = evidence.settings.default_budgets().get(metric)
     if bound is None or (evidence.cell.sustains_generation and metric in (MEDIAN, P90)):
         return
     value = evidence.cell.figure(metric)
@@ -30,7 +33,8 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     is_broken = metric.is_worse(value, than=bound)
     side = wording.side(is_broken, is_maximum=metric.better == "lower")
     measured = wording.amount(wording.beside(value, bound), metric.unit)
-    message = f"The {metric.title} of {measured} is {side} {metric.budget} = {bound:g}."
+    message = f"The {metric.title} of {measured} is {side} {metric.budget} = {bound:g}"
+    message += ", the default for a feature with an `fps`." if is_default else "."
     finding = Finding.of(message, failed=is_broken)
     finding.row = metric.row
     spare = bound - value if metric.better == "lower" else value - bound

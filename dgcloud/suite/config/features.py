@@ -3,10 +3,18 @@
 from collections.abc import Sequence
 
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.schema.contrast import AGREEMENT_FIGURES
 from dgcloud.schema.metrics import FEATURES, METRICS
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.suite.config.places import Place
 from dgcloud.suite.config.tables import FeatureTable
+
+_OUTPUT_KEYS = (
+    *(figure.key for figure in AGREEMENT_FIGURES),
+    "max_perplexity_growth_percent",
+    "max_top1_drop",
+    "allow_collapse",
+)
 
 
 def check_features(tables: Sequence[FeatureTable], model_names: Sequence[str], place: Place) -> None:
@@ -25,6 +33,14 @@ def check_features(tables: Sequence[FeatureTable], model_names: Sequence[str], p
                 cause = f"{at.at('scenarios')}: '{name}' is not among its `models`."
                 raise UsageError(cause, did_you_mean(name, table.models))
         _check_budgets(table, at)
+        _check_output_keys(table, at)
+
+
+def _check_output_keys(table: FeatureTable, at: Place) -> None:
+    for key in _OUTPUT_KEYS:
+        if key in table.gate.model_fields_set:
+            cause = f"{at.at('gate', key)}: outputs are checked where each model runs by itself, not in a feature."
+            raise UsageError(cause, "Set it in the `gate` of the model.")
 
 
 def _check_budgets(table: FeatureTable, at: Place) -> None:
