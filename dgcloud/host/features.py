@@ -1,5 +1,6 @@
 """Executes a feature's case on this computer, and gives its windows as they close."""
 
+import sys
 import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -86,15 +87,14 @@ class FeatureRunner:
     ) -> Generator[Record, None, SustainedRun]:
         assert case.frames
         pace = case.frames.pace
+        held = self._footprint(case, sides)
         time.sleep(min(case.frames.rest_secs, time.monotonic() - self._rested_at_secs))
         self._rested_at_secs = time.monotonic()
-        child = Child(
-            first_to_import([side.runtime for side in sides]), "dgcloud.host.measure.sustaining", self._scratch
-        )
+        child = self._new_child(sides)
         with ThreadPoolExecutor() as pool, child:  # Closing the child ends the call.
             path = child.folder / "windows"
             path.touch()
-            arguments = (sides, pace, case.timing, self._blobs, child.folder, path)
+            arguments = (sides, pace, case.timing, self._blobs, child.folder, path, held)
             hang_secs = case.timing.hang_secs + pace.period_ns / NS_PER_SEC
             call = pool.submit(child.call, "sustain", *arguments, hang_secs=hang_secs, name="A model")
             with path.open("rb") as file:
@@ -105,6 +105,18 @@ class FeatureRunner:
                         yield WindowRecord(case=case.index, is_baseline=is_baseline, window=window)
             run: SustainedRun = call.result()
         return run
+
+    def _footprint(self, case: Case, sides: Sequence[Side]) -> object:
+        """Takes the memory in a process of its own on Linux, where the timed one's peak varies by a fifth."""
+        if sys.platform != "linux":
+            return None
+        with self._new_child(sides) as child:
+            arguments = (sides, case.timing, self._blobs, child.folder)
+            return child.call("footprint", *arguments, hang_secs=case.timing.hang_secs, name="A model")
+
+    def _new_child(self, sides: Sequence[Side]) -> Child:
+        runtime = first_to_import([side.runtime for side in sides])
+        return Child(runtime, "dgcloud.host.measure.sustaining", self._scratch)
 
 
 def _new_windows(file: IO[bytes]) -> Iterator[FrameWindow]:

@@ -1,16 +1,20 @@
 """Features on this computer: the frame loop on a scripted clock, and then real models."""
 
+import itertools
 import json
 import sys
 
+import numpy as np
 import pytest
 
 from dgcloud import api
+from dgcloud.host.measure.footprint import JointFootprint
 from dgcloud.logs.curves import frame_times, sustained_metrics
 from dgcloud.schema.frames import MAX_WINDOWS, FeatureFacts, Pace
+from dgcloud.schema.records import Memory
 from tests import needs
 from tests.decoders import optimum_decoder
-from tests.models import onnx_model, tflite_model
+from tests.models import onnx_graph, onnx_model, tflite_model
 from tests.phone.sustained import scripted_windows
 
 QUICK = "[timing]\nnum_runs = 3\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1\npaired_blocks = 6\n"
@@ -93,6 +97,23 @@ def test_a_sustained_model_needs_the_memory_that_it_needs_by_itself(project):
     (project / "dgcloud.toml").write_text('[[models]]\nfile = "net.tflite"\n' + QUICK)
     alone, sustained = api.submit(sustain=0.1, project=project).results
     assert sustained.memory.peak_bytes == pytest.approx(alone.memory.peak_bytes, abs=2e6)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only glibc keeps freed blocks by chance")
+def test_blocks_that_were_freed_while_loading_do_not_count_in_a_features_peak(project):
+    widths = [1536, 1280, 1024, 1280, 768, 1024, 512, 768, 1536]
+    weights = {f"w{at}": np.full(shape, 1e-3, np.float32) for at, shape in enumerate(itertools.pairwise(widths))}
+    nodes = [("MatMul", [f"x{at}", name], [f"x{at + 1}"]) for at, name in enumerate(weights)]
+    tensor = ("float32", [1, 1536])
+    onnx_graph(project / "wide.onnx", nodes, {"x0": tensor}, {f"x{len(nodes)}": tensor}, weights)
+    (project / "dgcloud.toml").write_text('[[models]]\nfile = "wide.onnx"\n' + QUICK)
+    alone, sustained = api.submit(sustain=0.1, project=project).results
+    assert sustained.memory.peak_bytes == pytest.approx(alone.memory.peak_bytes, abs=2e6)
+
+
+@pytest.mark.parametrize(("growth_bytes", "peak_bytes"), [(0, 100), (30, 100), (500, 560)])
+def test_what_a_long_run_gains_counts_once_it_outgrows_the_peak_of_loading(growth_bytes, peak_bytes):
+    assert JointFootprint(Memory(peak_bytes=100), warm_bytes=60).after_growth(growth_bytes).peak_bytes == peak_bytes
 
 
 def test_a_language_model_is_sustained_a_generation_a_frame(project):

@@ -4,7 +4,9 @@ import ctypes
 import gc
 import math
 import sys
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
 
 from dgcloud.host.measure.memory import MemoryGauge
 from dgcloud.host.measure.runner import Loaded, Runner
@@ -20,20 +22,46 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _THRESHOLD_BYTES = 128 << 10
 
 
+class JointFootprint(NamedTuple):
+    """That of several models which are loaded together."""
+
+    memory: Memory
+    warm_bytes: int
+    """What they still hold after their first inferences."""
+
+    def after_growth(self, growth_bytes: int) -> Memory:
+        """Adds what a longer run came to hold, which may or may not outgrow the peak of loading."""
+        peak_bytes = max(self.memory.peak_bytes or 0, self.warm_bytes + growth_bytes)
+        return self.memory.model_copy(update={"peak_bytes": peak_bytes, "method": METHOD})
+
+
+def measure_joint_footprint(runners: Sequence[Runner], max_secs: float) -> JointFootprint:
+    with _warmed_up(runners, max_secs) as (gauge, _):
+        return JointFootprint(gauge.growth(), gauge.present_growth_bytes())
+
+
 def measure_footprint(runner: Runner, max_secs: float, leak_check: LeakCheck | None) -> Memory:
-    runs = 1 if runner.workload.generation else max(_WARM_UP_RUNS, len(runner.walk()))
-    _steady_the_allocator()
-    _settle()
-    gauge = MemoryGauge(counts_code=False)
-    with runner.load() as loaded:
-        gauge.note_loaded()
-        for _ in StopRule(runs, max_secs).turns(runner.timer):
-            loaded.time_next()
+    with _warmed_up([runner], max_secs) as (gauge, (loaded,)):
         memory = gauge.growth()
         memory.method = METHOD
         if leak_check:  # The smaller of two, because a single jump is no leak.
             memory.leak_bytes = max(0, min(_growth_bytes(runner, loaded, gauge, leak_check) for _ in range(2)))
     return memory
+
+
+@contextmanager
+def _warmed_up(runners: Sequence[Runner], max_secs: float) -> Iterator[tuple[MemoryGauge, list[Loaded]]]:
+    runs = [1 if runner.workload.generation else max(_WARM_UP_RUNS, len(runner.walk())) for runner in runners]
+    _steady_the_allocator()
+    _settle()
+    gauge = MemoryGauge(counts_code=False)
+    with ExitStack() as stack:
+        loads = [stack.enter_context(runner.load()) for runner in runners]
+        gauge.note_loaded()
+        for runner, loaded, count in zip(runners, loads, runs, strict=True):
+            for _ in StopRule(count, max_secs).turns(runner.timer):
+                loaded.time_next()
+        yield gauge, loads
 
 
 def _growth_bytes(runner: Runner, loaded: Loaded, gauge: MemoryGauge, check: LeakCheck) -> float:

@@ -38,6 +38,9 @@ class MemoryGauge:
     def note_loaded(self) -> None:
         self._loaded_bytes = self.read_bytes() - self._code_growth_bytes()
 
+    def present_growth_bytes(self) -> int:
+        return self.read_bytes() - self._code_growth_bytes() - self._before_bytes
+
     def growth(self) -> Memory:
         self.read_bytes()
         mark_bytes = self._high_water_bytes()
