@@ -16,10 +16,15 @@ _PULL_REQUEST_VARIABLES = (
     "CIRCLE_PULL_REQUEST",
     "SYSTEM_PULLREQUEST_PULLREQUESTID",  # Azure.
 )
+JOB_VARIABLES = ("CI", "GITHUB_ACTIONS", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
 
 
 def is_set(environ: Mapping[str, str], name: str) -> bool:
     return environ.get(name, "").strip().lower() not in ("", "0", "false")
+
+
+def is_ci(environ: Mapping[str, str]) -> bool:
+    return any(is_set(environ, name) for name in JOB_VARIABLES)
 
 
 def is_pull_request(environ: Mapping[str, str]) -> bool:

@@ -52,6 +52,7 @@ def summarise(results: Results, name: str) -> RunSummary:
         run.device_set, run.config = selection.device_set, selection.config
         run.narrowed, run.uncommitted = selection.narrowed, selection.uncommitted
         run.branch, run.follows, run.workflow = selection.branch, selection.follows, selection.workflow
+        run.checkout = selection.checkout
         run.limited = list(selection.limits)
         for cell in cells:  # An earlier release recorded only the run's sets.
             cell.device_sets = cell.device_sets or selection.device_set.split("+")

@@ -23,6 +23,7 @@ from dgcloud.store.checkpoint import HASH_DIGITS, Stamp, with_stored_runs
 from dgcloud.store.history import Summaries
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store, is_run_id, new_run_id, timestamp
+from dgcloud.suite.config.reading import Config
 from dgcloud.suite.earlier import config_at
 from dgcloud.suite.identity import argument_for, fingerprint_at, known_fingerprint
 from dgcloud.suite.loading import Model, Origin, Suite
@@ -54,20 +55,22 @@ def place_in_history(suite: Suite, store: Store, now_secs: float, environ: Mappi
         git_commit=commit,
         branch=branch_name(cwd, environ) if commit else None,
         follows=next((last for last in filter(is_run_id, reversed(store.run_ids())) if last > run_id), None),
-        uncommitted=commit is not None and (has_uncommitted(cwd, sorted(files)) or _has_uncommitted_address(suite)),
+        uncommitted=commit is not None and (has_uncommitted(cwd, sorted(files)) or _names_uncommitted_file(suite)),
         models=frozenset(sha256_of(file)[:HASH_DIGITS] for file in files) if commit else frozenset(),
     )
 
 
-def _has_uncommitted_address(suite: Suite) -> bool:
-    """Whether the configuration gives a model an address or a hash that it does not have at HEAD."""
+def _names_uncommitted_file(suite: Suite) -> bool:
+    """Whether the configuration gives a model a file, an address or a hash that it does not have at HEAD."""
     config = suite.config
-    files = {model.table.file for model in suite.models} & config.remotes.keys()
-    if not (files and config.path and has_uncommitted(suite.request.cwd, [config.path])):
+    if not (config.path and has_uncommitted(suite.request.cwd, [config.path])):
         return False
+    files = {model.plain_name: model.table.file for model in suite.models}
     with scratch_folder() as scratch, suppress(UsageError):
-        committed = config_at(Revision("HEAD", scratch), suite.request)
-        return committed is None or not files <= committed.remotes.keys()
+        committed = config_at(Revision("HEAD", scratch), suite.request) or Config.empty()
+        if any(files.get(entry.name, entry.table.file) != entry.table.file for entry in committed.entries):
+            return True
+        return not config.remotes.keys() & files.values() <= committed.remotes.keys()
     return True
 
 

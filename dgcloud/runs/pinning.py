@@ -15,6 +15,7 @@ from dgcloud.schema.results import Results
 from dgcloud.schema.summary import RunSummary, differences
 from dgcloud.schema.verdict import Check
 from dgcloud.store.acceptances import write_acceptance
+from dgcloud.store.ancestry import head_commit
 from dgcloud.store.history import SEARCHED_RUNS, Summaries, oldest_first
 from dgcloud.store.pin import pin_path, pin_runs, read_pin
 from dgcloud.store.project import Project
@@ -54,7 +55,7 @@ def _accept_models(project: Project, runs: Sequence[RunSummary], signature: Sign
 def latest_runs(store: Store, wanted: int) -> list[str]:
     """The latest run, and those before it of the same model files and runtimes on the same device set."""
     # Where none was made in this folder, as on a laptop that pins the nightly runs.
-    name = None if store.own_run_ids() else max(store.shared_run_ids(), default=None)
+    name = None if store.own_run_ids() else _latest_shared(store)
     latest = summarise(store.load(name), store.find(name))
     run_ids = [run_id for run_id in store.run_ids() if run_id < latest.name]
     earlier = Summaries(store).newest_first(run_ids[-(wanted + SEARCHED_RUNS) :], latest.git_commit)
@@ -69,6 +70,12 @@ def latest_runs(store: Store, wanted: int) -> list[str]:
             "Submit more runs, accept fewer, or name the runs to accept.",
         )
     return [str(store.folder(run.name)) for run in reversed(chosen)]
+
+
+def _latest_shared(store: Store) -> str | None:
+    """The latest that measured this project, as committed, at HEAD or before."""
+    runs = Summaries(store).newest_first(store.shared_run_ids(), head_commit(store.root.parent))
+    return next((run.name for run in runs if run.cells and not run.uncommitted), None)
 
 
 def _repeats(run: RunSummary, latest: RunSummary) -> bool:

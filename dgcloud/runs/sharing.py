@@ -229,6 +229,8 @@ def _obstacle(store: Store, run_id: str) -> str | None:
         return "it was cancelled"
     if results.purpose.chooses_sides:
         return f"it was made by `{results.purpose.command}`"
+    if results.selection and results.selection.departure:
+        return results.selection.departure
     if results.run_id != run_id or not is_run_id(run_id):
         return "its folder is not named by its id"
     return None

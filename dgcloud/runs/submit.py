@@ -13,6 +13,7 @@ from dgcloud.progress import Progress
 from dgcloud.runs.budget import budget_gaps, config_name
 from dgcloud.runs.choosing import chosen_baselines, place_in_history, with_origins
 from dgcloud.runs.control import finish, guarding_jobs, send_runs
+from dgcloud.runs.departures import departure
 from dgcloud.runs.driver import Driver
 from dgcloud.runs.estimate import plan_case, plan_feature
 from dgcloud.runs.follow_ups import possible_confirmations
@@ -36,6 +37,7 @@ from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results, Selection
 from dgcloud.schema.settings import SharedStore
 from dgcloud.scratch import scratch_folder
+from dgcloud.store.ancestry import checkout_of
 from dgcloud.store.pin import read_pin
 from dgcloud.store.project import Project
 from dgcloud.store.runs import PLANS_FOLDER, Store
@@ -192,7 +194,8 @@ def _draw_up(
             "Give --devices only sets of phones, or adb.",
         )
     capacities = [farms.capacity(each.farm) for each in sets.values() if farms[each.farm].traits.needs_apks]
-    shared = _fetch_history(suite, project, services, dry)
+    departs = departure(suite, services.environ)
+    shared = _fetch_history(suite, project, services, departs, dry)
     place = place_in_history(suite, store, services.clock.now_secs(), services.environ)
     suite, base = with_origins(suite, project, place, gated=gated)
     planned = services.planner(
@@ -228,6 +231,8 @@ def _draw_up(
             uncommitted=place.uncommitted,
             branch=place.branch,
             follows=place.follows,
+            checkout=checkout_of(request.cwd),
+            departure=departs,
         ),
         gate=config.gate_policy() if gated else None,
         floors=config.gate_policy() if suite.purpose.ranks_sides else GatePolicy(),
@@ -264,11 +269,18 @@ def _draw_up(
     return journal, scheduler
 
 
-def _fetch_history(suite: Suite, project: Project, services: Services, dry: bool) -> SharedStore | None:
+def _fetch_history(
+    suite: Suite, project: Project, services: Services, departs: str | None, dry: bool
+) -> SharedStore | None:
     """A refusal stops the run while it is still free. An outage does not, because the run can be sent later."""
     if suite.experiment or suite.request.loaded:
         return None
     shared = shared_store(project, services.environ, services.progress, suite.request.against)
+    if shared and shared.access == "write" and departs:
+        shared.access = "read"
+        services.progress.notice(
+            f"This run is not added to the shared history, because {departs}. In a job of the team's, set CI=true."
+        )
     reading = fetch(project.store, shared, services.progress, will_send=not dry)
     if not dry:  # That works without credentials.
         reading.raise_refusal()

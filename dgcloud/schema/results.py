@@ -280,6 +280,15 @@ class LeftOut(Document):
     """Each as `MODEL / SCENARIO`."""
 
 
+class Checkout(Document):
+    """Tells apart the projects that share a history."""
+
+    repository: str | None = None
+    """The last word of the address of git's `origin`."""
+    folder: str = ""
+    """The working folder, from the repository's top, with a slash after each name."""
+
+
 class Selection(Document):
     """Lets the gate tell a run that was narrowed on purpose from one that lost a cell."""
 
@@ -302,6 +311,9 @@ class Selection(Document):
     """The command that chose the sides."""
     workflow: str | None = None
     """Equal for the runs of one CI job on one branch, with the same devices and rules."""
+    checkout: Checkout | None = None
+    departure: str | None = None
+    """How a run outside CI differed from the committed suite. Such a run is never shared."""
 
     @property
     def purpose(self) -> RunPurpose:

@@ -9,7 +9,7 @@ from dgcloud.schema.cells import Cell, CellKey, Status
 from dgcloud.schema.contrast import Agreement, BaselineMatch, ModelFacts
 from dgcloud.schema.metrics import MEDIAN, Metric
 from dgcloud.schema.records import Accuracy, Backend
-from dgcloud.schema.results import Flag
+from dgcloud.schema.results import Checkout, Flag
 from dgcloud.schema.verdict import RunMark
 from dgcloud.schema.work import Difference, OutputType, Work, WorkKind, work_changes
 
@@ -231,6 +231,7 @@ class RunSummary(Document):
     branch: str | None = None
     follows: str | None = None
     workflow: str | None = None
+    checkout: Checkout | None = None
     cells: list[CellSummary]
 
     @cached_property

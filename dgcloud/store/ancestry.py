@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgcloud.schema.results import Checkout
 from dgcloud.schema.trends import Commit
 
 _TIMEOUT_SECS = 60
 _MOST_COMMITS = 50
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+_STATUS = ("--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "--untracked-files=no")
 _HASH = re.compile(r"[0-9a-f]{40,64}")
 
 
@@ -23,8 +25,31 @@ def head_commit(folder: Path) -> str | None:
 def has_uncommitted(folder: Path, files: Sequence[Path]) -> bool:
     """Whether git tracks any of the files, and has another version of it."""
     inside = [str(file) for file in files if file.is_relative_to(folder)]
-    options = ["--no-optional-locks", "--literal-pathspecs", "status", "--porcelain", "--untracked-files=no"]
-    return bool(inside and _ask(folder, *options, "--", *inside))
+    return bool(inside and _ask(folder, *_STATUS, "--", *inside))
+
+
+def is_clean(folder: Path) -> bool:
+    """Whether every file that the repository tracks is as HEAD has it."""
+    return not _ask(folder, *_STATUS)
+
+
+def checkout_of(folder: Path) -> Checkout | None:
+    prefix = _ask(folder, "rev-parse", "--show-prefix")
+    if prefix is None:
+        return None
+    # Only the last word: the rest differs between SSH and HTTPS, and may hold a token.
+    address = (_ask(folder, "config", "--get", "remote.origin.url") or "").strip().lower()
+    name = re.search(r"[/:]([\w.-]+?)(\.git)?/*$", address.partition("?")[0])
+    return Checkout(repository=name[1] if name else None, folder=prefix.removesuffix("\n"))
+
+
+def objects_among(folder: Path, names: Set[str]) -> set[str]:
+    """Those of the names, such as COMMIT:PATH, that git has an object for."""
+    asked = [name for name in names if name.isprintable()]
+    if not asked:
+        return set()
+    answer = _ask(folder, "cat-file", "--batch-check=%(objecttype)", given="".join(f"{name}\n" for name in asked))
+    return {name for name, line in zip(asked, (answer or "").splitlines(), strict=False) if line.isalpha()}
 
 
 def is_tracked(file: Path) -> bool:
@@ -85,13 +110,8 @@ def place_commits(folder: Path, tip: str | None, commits: Iterable[str | None]) 
     if not doubtful or (_ask(folder, "rev-parse", "--is-shallow-repository") or "").strip() == "false":
         return Places(foreign=doubtful)
     # A shallow clone lacks most ancestors, so only a commit that is seen to fork from the tip's line is ruled out.
-    forked = {commit for commit in _present(folder, doubtful) if _ask(folder, "merge-base", tip, commit)}
+    forked = {commit for commit in objects_among(folder, doubtful) if _ask(folder, "merge-base", tip, commit)}
     return Places(foreign=forked, unknown=doubtful - forked)
-
-
-def _present(folder: Path, commits: set[str]) -> list[str]:
-    answer = _ask(folder, "cat-file", "--batch-check", given="".join(f"{commit}\n" for commit in commits)) or ""
-    return [line.split()[0] for line in answer.splitlines() if " commit " in line]
 
 
 def _ask(folder: Path, *arguments: str, given: str = "") -> str | None:

@@ -16,9 +16,11 @@ from dgcloud.gate.ledger import Ledger
 from dgcloud.gate.past import Past
 from dgcloud.schema.base import Document
 from dgcloud.schema.policy import GatePolicy
+from dgcloud.schema.results import Checkout
 from dgcloud.schema.summary import RunSummary
 from dgcloud.store.ancestry import head_commit, place_commits
 from dgcloud.store.history import CACHE_KEY, Summaries, summaries_folder
+from dgcloud.store.neighbours import of_project
 from dgcloud.store.runs import RESULTS_FILE, Store
 
 _LAG_RUNS = 5
@@ -39,12 +41,15 @@ class Stamp(Document):
     branch: str | None = None
     follows: str | None = None
     uncommitted: bool = False
+    config: str | None = None
+    checkout: Checkout | None = None
     models: frozenset[str] = frozenset()
     """The starts of their hashes."""
 
     @classmethod
     def of(cls, run: RunSummary, run_id: str | None, size_bytes: int = 0) -> "Stamp":
-        stated = {name: getattr(run, name) for name in ("created_at", "git_commit", "branch", "follows", "uncommitted")}
+        names = ("created_at", "git_commit", "branch", "follows", "uncommitted", "config", "checkout")
+        stated = {name: getattr(run, name) for name in names}
         models = frozenset(sha256[:HASH_DIGITS] for sha256 in run.model_hashes)
         return cls(run_id=run_id, size_bytes=size_bytes, models=models, **stated)
 
@@ -117,7 +122,8 @@ def with_stored_runs(past: Past, candidate: Stamp, summaries: Summaries, policy:
     notes = list(past.notes)
     if len(wanted) < len(earlier):
         left_out = wording.count(len(earlier) - len(wanted), "stored run")
-        notes.append(f"Left out of the history: {left_out} from commits that are not this one's ancestors.")
+        whence = "commits that are not this one's ancestors, or from other projects"
+        notes.append(f"Left out of the history: {left_out} from {whence}.")
     return replace(past, stored=saved.ledger, notes=[*notes, *dict.fromkeys(summaries.skipped)])
 
 
@@ -171,7 +177,7 @@ def _of_ancestors(candidate: Stamp, stamps: list[Stamp], summaries: Summaries) -
     places = place_commits(project, tip, (stamp.git_commit for stamp in stamps))
     kept = []
     seen_models: set[str] = set()
-    for stamp in stamps:
+    for stamp in of_project(project, stamps, places.unknown):
         if stamp.git_commit in places.foreign:
             continue
         if stamp.git_commit in places.unknown and _is_side_branch(stamp, candidate, seen_models):

@@ -21,6 +21,7 @@ from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.sweeps import passes_filter
 from dgcloud.schema.trends import History
 from dgcloud.store.ancestry import head_commit, place_commits
+from dgcloud.store.neighbours import of_project
 from dgcloud.store.runs import RESULTS_FILE, Store, read_results
 from dgcloud.version import VERSION
 
@@ -125,12 +126,13 @@ class Summaries:
                 self.skipped.append(f"Skipped run {run_id}: {error.cause} {error.remedy}")
 
     def newest_first(self, run_ids: Sequence[str], tip: str | None) -> Iterator[RunSummary]:
-        """Without the runs of commits that are no ancestors of `tip`."""
+        """Without other projects' runs, or those of commits that are no ancestors of `tip`."""
         batch_runs = 10  # Few enough to stop soon, and enough that git is seldom asked.
         for end in range(len(run_ids), 0, -batch_runs):
             runs = list(self.read(reversed(run_ids[max(0, end - batch_runs) : end])))
-            foreign = place_commits(self.store.root.parent, tip, (run.git_commit for run in runs)).foreign
-            yield from (run for run in runs if run.git_commit not in foreign)
+            folder = self.store.root.parent
+            places = place_commits(folder, tip, (run.git_commit for run in runs))
+            yield from of_project(folder, [run for run in runs if run.git_commit not in places.foreign], places.unknown)
 
     def _read(self, run_id: str) -> RunSummary:
         path = self.store.folder(run_id) / RESULTS_FILE
