@@ -35,8 +35,8 @@ from dgcloud.schema.tensors import decode
 from dgcloud.suite.data.tolerances import tolerances
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
-from tests.phone import debian
-from tests.phone.workshop import cached, run
+from tests.support.phone import debian
+from tests.support.phone.workshop import cached, run
 
 MAX_BLOCKED, MAX_UNDECIDED, MAX_MISSED = 1, 3, 21
 ZEROED_DEPTHS = (0.25, 0.5, 0.75)

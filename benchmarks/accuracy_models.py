@@ -20,9 +20,9 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 from PIL import Image
 
-from tests import models, quantised
-from tests.models import tflite_table
-from tests.quantised import Operator, TfliteFile, Type, wheel_file
+from tests.support import models, quantised
+from tests.support.models import tflite_table
+from tests.support.quantised import Operator, TfliteFile, Type, wheel_file
 
 PHOTOS = ("astronaut.png", "coffee.png", "chelsea.png", "page.png", "text.png", "rocket.jpg")
 

@@ -21,9 +21,9 @@ import numpy as np
 import tests.conftest  # noqa: F401 - It chooses the test cache.
 from dgcloud.gate.summary import with_comparison
 from dgcloud.logs.cells import to_result
-from tests import models
-from tests.android import bench, large
-from tests.phone.art.phone import ArtPhone
+from tests.support import models
+from tests.support.android import bench, large
+from tests.support.phone.art.phone import ArtPhone
 
 MB = 1_000_000
 VOCABULARY = 152_000

@@ -23,8 +23,8 @@ from dgcloud.host.measure.generating import GeneratingRunner
 from dgcloud.host.measure.timing import Timer
 from dgcloud.logs.generation import generation_metrics
 from dgcloud.schema.generation import GenerationRecord
-from tests import litertlm_bundles
-from tests.android import bench
+from tests.support.android import bench
+from tests.support.language import litertlm_bundles
 
 PROMPT_TOKENS, NEW_TOKENS = 128, 64
 LIMIT_PERCENT = 3

@@ -17,7 +17,7 @@ from statistics import median
 
 from benchmarks.history import ROOT, fill
 from dgcloud.store.runs import Store
-from tests.report.browser import chromium
+from tests.support.report.browser import chromium
 
 SAMPLES = 300
 TARGET_SECS = 2

@@ -40,7 +40,7 @@ DECOY_SHARE = 0.002
 
 # In a child, so that this process stays small: a child's peak memory starts from its parent's.
 RECORDS = f"""
-from tests.logs.recordings import cell, flat, framed
+from tests.support.logs.recordings import cell, flat, framed
 print(*flat(framed(*(cell(case, samples=500) for case in range({CELLS})))), sep="\\n")
 """
 

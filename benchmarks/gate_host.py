@@ -56,7 +56,7 @@ def write_model(path, rows, layers, name):
 
 
 def write_decoder(path, deep_layers, name):
-    from tests.decoders import optimum_decoder
+    from tests.support.language.decoders import optimum_decoder
 
     model = onnx.load(optimum_decoder(path, layers=DEPTH.layers, deep_layers=deep_layers, deep_from=DEEP_FROM))
     model.graph.name = name
@@ -76,9 +76,9 @@ def busy_core():
 @contextmanager
 def rehearsal_farm(folder):
     """Yields the flags that lead to it."""
-    from tests.phone.libraries import runtime_tables
-    from tests.phone.robolectric import RealPhone
-    from tests.rehearsal.firebase import FirebaseRehearsal
+    from tests.support.phone.libraries import runtime_tables
+    from tests.support.phone.robolectric import RealPhone
+    from tests.support.rehearsal.firebase import FirebaseRehearsal
 
     with FirebaseRehearsal(RealPhone()) as farm:
         Path(folder, "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}")

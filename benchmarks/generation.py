@@ -27,7 +27,7 @@ import onnxruntime_genai as genai
 from dgcloud.host.engines import engine_class
 from dgcloud.host.measure.generating import GeneratingRunner
 from dgcloud.host.measure.timing import Timer
-from tests.android import bench
+from tests.support.android import bench
 
 DEPTHS = (16, 1024)
 PROMPT_TOKENS, STEPS = 4, 16

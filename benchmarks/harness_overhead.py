@@ -15,10 +15,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.android import bench
-from tests.models import onnx_model
-from tests.phone import dex, jars
-from tests.phone.workshop import run
+from tests.support.android import bench
+from tests.support.models import onnx_model
+from tests.support.phone import dex, jars
+from tests.support.phone.workshop import run
 
 LIMIT_PERCENT = 2
 WARMUP_RUNS = 10

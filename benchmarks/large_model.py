@@ -19,9 +19,9 @@ from onnx import TensorProto, helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.phone.libraries import runtime_tables
-from tests.phone.robolectric import RealPhone
-from tests.rehearsal.clouds import CLOUDS
+from tests.support.phone.libraries import runtime_tables
+from tests.support.phone.robolectric import RealPhone
+from tests.support.rehearsal.clouds import CLOUDS
 
 ROW_FLOATS = 250
 ROWS_A_CHUNK = 10_000  # 10 MB.

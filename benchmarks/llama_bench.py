@@ -27,8 +27,8 @@ from dgcloud.host.measure.timing import Timer
 from dgcloud.progress import Progress
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
-from tests import llama_builds
-from tests.phone.workshop import run
+from tests.support.language import llama_builds
+from tests.support.phone.workshop import run
 
 LIMIT_PERCENT = 3
 CPU_CLOCK = """

@@ -31,7 +31,7 @@ from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.runs.operator_names import OperatorNamer, rename
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.timing import Pairing
-from tests.host.plans import Plans
+from tests.support.host.plans import Plans
 
 ROWS, DEPTH = 128, 256
 NARROW, TRIAL_WIDTH = 4, 128

@@ -21,8 +21,8 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from dgcloud.host.engines import is_installed
-from tests.host.plans import Plans
-from tests.models import onnx_model, tflite_model
+from tests.support.host.plans import Plans
+from tests.support.models import onnx_model, tflite_model
 
 LIMIT_PERCENT = 2
 WARMUP_RUNS = 10

@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from dgcloud import api
 from dgcloud.host.engines import is_installed
-from tests.models import onnx_model, tflite_model
+from tests.support.models import onnx_model, tflite_model
 
 LIMIT_PERCENT = 10
 SIZE = {"rows": 256, "width": 256, "layers": 12}

@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from dgcloud.schema.work import Work
 from dgcloud.store.history import Summaries
 from dgcloud.store.runs import Store
-from tests.gate.runs import cell, pairs, run
+from tests.support.gate.runs import cell, pairs, run
 
 SIZES = (400, 4000)
 DEVICES = 20

@@ -13,8 +13,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from dgcloud.host.execution import execute
-from tests.host.plans import Plans
-from tests.models import onnx_model
+from tests.support.host.plans import Plans
+from tests.support.models import onnx_model
 
 LIMIT_BYTES = 1_000_000
 DAY_SECS = 86_400

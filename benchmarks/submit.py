@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import submit_rows as rows
 from benchmarks.submit_clients import Dgcloud
-from tests.needs import ROOT
+from tests.support.needs import ROOT
 
 ROWS = {
     "start-up": (rows.start_up, "appcenter_cli"),

@@ -16,8 +16,8 @@ from dgcloud.apk.harness import Library
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.progress import Progress
-from tests.phone.libraries import runtime_settings, runtime_tables
-from tests.rehearsal.google import PROJECT
+from tests.support.phone.libraries import runtime_settings, runtime_tables
+from tests.support.rehearsal.google import PROJECT
 
 
 @dataclass(frozen=True)

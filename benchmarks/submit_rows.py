@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from benchmarks.submit_clients import AppCenterCli, Dgcloud, Gcloud, Gradle
-from tests.models import onnx_model
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.clouds import CLOUDS
+from tests.support.models import onnx_model
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.clouds import CLOUDS
 
 MAX_RSS_MIB = 100
 MAX_POLL_SECS = 15

@@ -25,10 +25,10 @@ from onnx import numpy_helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.needs import ROOT
-from tests.phone.libraries import runtime_tables
-from tests.phone.robolectric import RealPhone
-from tests.rehearsal.firebase import FirebaseRehearsal
+from tests.support.needs import ROOT
+from tests.support.phone.libraries import runtime_tables
+from tests.support.phone.robolectric import RealPhone
+from tests.support.rehearsal.firebase import FirebaseRehearsal
 
 RELEASE = "561b654"
 MODELS = 8

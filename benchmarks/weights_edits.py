@@ -13,8 +13,8 @@ import onnxruntime
 from onnx import numpy_helper
 from onnxruntime import quantization
 
-from tests import quantised
-from tests.quantised import Operator, TfliteFile, Type
+from tests.support import quantised
+from tests.support.quantised import Operator, TfliteFile, Type
 
 
 class Inapplicable(Exception):

@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn import functional
 
 from benchmarks import accuracy_models
-from tests import quantised
+from tests.support import quantised
 
 SENTENCES = [
     "The ferry leaves at six, so we should eat early.",

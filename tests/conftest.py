@@ -11,9 +11,9 @@ import hypothesis
 import platformdirs
 import pytest
 
-from tests import needs
-from tests.rehearsal.buckets import any_store, bucket, gcs, s3, s3_server, shared_folder  # noqa: F401 - fixtures
-from tests.repository import Repository
+from tests.support import needs
+from tests.support.rehearsal.buckets import any_store, bucket, gcs, s3, s3_server, shared_folder  # noqa: F401 - fixtures
+from tests.support.repository import Repository
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")

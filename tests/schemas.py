@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic.json_schema import GenerateJsonSchema
 
 from dgcloud.schema.base import Document, Section
-from tests.needs import ROOT
+from tests.support.needs import ROOT
 
 
 class ForToml(GenerateJsonSchema):

@@ -76,7 +76,7 @@ jobs:
         run: |
           . .ci/setup
           dirname "$(command -v dgcloud)" >> "$GITHUB_PATH"
-          python -m tests.e2e.every_runtime "$RUNNER_TEMP/suite"
+          python -m tests.support.e2e.every_runtime "$RUNNER_TEMP/suite"
           dgcloud build --config "$RUNNER_TEMP/suite/dgcloud.toml" --out "$RUNNER_TEMP/apks"
       - name: Let the emulator use KVM
         run: sudo chmod 666 /dev/kvm

@@ -1,4 +1,4 @@
-"""The self-test's models, and what is known of them. `python -m tests.selftest.make_models` writes their files."""
+"""The self-test's models, and what is known of them. tests/support/selftest/make_models.py writes their files."""
 
 import shutil
 from dataclasses import replace

@@ -5,10 +5,10 @@ import pytest
 from dgcloud.apk.harness import Library
 from dgcloud.apk.toolchain.cache import recipe_name
 from dgcloud.apk.toolchain.gradle import GradleError
-from tests import needs
-from tests.android import lint
-from tests.android.libraries import android_settings
-from tests.phone.workshop import cached
+from tests.support import needs
+from tests.support.android import lint
+from tests.support.android.libraries import android_settings
+from tests.support.phone.workshop import cached
 
 pytestmark = pytest.mark.android
 

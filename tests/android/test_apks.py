@@ -11,9 +11,9 @@ import pytest
 
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Plan
-from tests.android import bench, checks
-from tests.phone.art import verifier
-from tests.phone.libraries import USERS_VENDOR_LIBRARY
+from tests.support.android import bench, checks
+from tests.support.phone.art import verifier
+from tests.support.phone.libraries import USERS_VENDOR_LIBRARY
 
 pytestmark = pytest.mark.android
 

@@ -6,12 +6,8 @@ import pytest
 from dgcloud.host.execution import execute
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.schema.records import CellRecord
-from tests.android import bench
-from tests.android.contract_models import (
-    LARGE,
-    UNEVEN,
-    all_tables,
-)
+from tests.support.android import bench
+from tests.support.android.contract_models import LARGE, UNEVEN, all_tables
 
 pytestmark = pytest.mark.android
 

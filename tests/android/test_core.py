@@ -1,7 +1,5 @@
 """The Java core, taken from a built APK, with a scripted runtime and phone: what no real one does on demand."""
 
-from pathlib import Path
-
 import pytest
 
 from dgcloud.gate.early_end import plan_early_end
@@ -13,11 +11,12 @@ from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.timing import Pairing, TailCheck, Timing
 from dgcloud.schema.workloads import ModelFile, Step, Walk, Workload
-from tests.android import bench
-from tests.host.plans import hand_written_plan
-from tests.phone import dex
-from tests.phone.sustained import scripted_windows
-from tests.phone.workshop import run
+from tests.support import needs
+from tests.support.android import bench
+from tests.support.host.plans import hand_written_plan
+from tests.support.phone import dex
+from tests.support.phone.sustained import scripted_windows
+from tests.support.phone.workshop import run
 
 pytestmark = pytest.mark.android
 
@@ -109,7 +108,7 @@ def printed(tmp_path_factory):
     (two_libraries,) = [case for case in plan.cases if case.scenario.name == "paired_libraries"]
     two_libraries.library, two_libraries.baseline.library = 1, 2
     classes = dex.classes(bench.package(Bundle.save(folder, plan)).test.path)
-    run("javac", "-proc:none", "-cp", classes, "-d", folder, Path(__file__).with_name("ScriptedCore.java"))
+    run("javac", "-proc:none", "-cp", classes, "-d", folder, needs.SUPPORT / "android/ScriptedCore.java")
     return run("java", f"-Xmx{HEAP_MB}m", "-XX:+UseSerialGC", "-cp", f"{classes}:{folder}", "ScriptedCore", folder)
 
 

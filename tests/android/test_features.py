@@ -3,9 +3,9 @@
 import pytest
 
 from dgcloud.logs.cells import to_result
-from tests import needs
-from tests.android import bench
-from tests.models import onnx_model
+from tests.support import needs
+from tests.support.android import bench
+from tests.support.models import onnx_model
 
 pytestmark = pytest.mark.android
 
@@ -40,7 +40,7 @@ def test_both_versions_of_a_feature_run_apart_and_account_for_every_frame(tmp_pa
 
 def test_mediapipes_palm_and_hand_models_run_as_one_feature(tmp_path):
     needs.modules("ai_edge_litert")
-    from tests.quantised import wheel_file
+    from tests.support.quantised import wheel_file
 
     for file in MEDIAPIPE.values():
         (tmp_path / file).write_bytes(wheel_file("mediapipe==0.10.14", file))

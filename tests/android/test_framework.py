@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests import models
-from tests.android import bench
-from tests.phone.robolectric import RealPhone
+from tests.support import models
+from tests.support.android import bench
+from tests.support.phone.robolectric import RealPhone
 
 pytestmark = pytest.mark.android
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests import models
-from tests.android import bench
-from tests.phone.choice import art_or_robolectric
-from tests.phone.robolectric import RealPhone
+from tests.support import models
+from tests.support.android import bench
+from tests.support.phone.choice import art_or_robolectric
+from tests.support.phone.robolectric import RealPhone
 
 pytestmark = pytest.mark.android
 

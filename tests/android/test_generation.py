@@ -6,9 +6,10 @@ import pytest
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.policy import GateSettings
-from tests import decoders, needs, quality_cases
-from tests import generation_cases as cases
-from tests.android import bench, large
+from tests.support import needs
+from tests.support.android import bench, large
+from tests.support.language import decoders, quality_cases
+from tests.support.language import generation_cases as cases
 
 pytestmark = pytest.mark.android
 

@@ -8,9 +8,9 @@ from dgcloud.gate.verdict import judge
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results
-from tests import models, needs
-from tests.android import bench
-from tests.phone.choice import art_or_robolectric
+from tests.support import models, needs
+from tests.support.android import bench
+from tests.support.phone.choice import art_or_robolectric
 
 pytestmark = [
     pytest.mark.android,

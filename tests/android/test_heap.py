@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests import needs
-from tests.android import bench, checks, large
-from tests.phone.art.phone import ArtPhone
+from tests.support import needs
+from tests.support.android import bench, checks, large
+from tests.support.phone.art.phone import ArtPhone
 
 pytestmark = pytest.mark.android
 

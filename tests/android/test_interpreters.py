@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tests import models, needs
-from tests.android import bench, checks
-from tests.phone.choice import art_or_robolectric
+from tests.support import models, needs
+from tests.support.android import bench, checks
+from tests.support.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
 
@@ -19,7 +19,7 @@ ACCELERATORS = {"litert": ["gpu_default", "gpu_fp16", "npu"], "tflite": ["gpu_de
 def suite(folder, runtime):
     from ai_edge_litert.interpreter import Interpreter
 
-    from tests.android import tflite_graphs
+    from tests.support.android import tflite_graphs
 
     x = np.linspace(-1, 1, 16, dtype=np.float32).reshape(1, 16)
     path = models.tflite_model(folder / "net.tflite", layers=3, signature="serve")

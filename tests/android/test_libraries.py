@@ -9,10 +9,10 @@ import pytest
 from dgcloud.gate.summary import with_comparison
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.cells import to_result
-from tests import models, needs
-from tests.android import bench, checks
-from tests.phone.choice import has_art
-from tests.phone.libraries import onnx_aar
+from tests.support import models, needs
+from tests.support.android import bench, checks
+from tests.support.phone.choice import has_art
+from tests.support.phone.libraries import onnx_aar
 
 pytestmark = pytest.mark.android
 

@@ -3,9 +3,9 @@
 import pytest
 
 from dgcloud.schema.bundle import Bundle
-from tests import litertlm_bundles as bundles
-from tests import needs
-from tests.android import bench
+from tests.support import needs
+from tests.support.android import bench
+from tests.support.language import litertlm_bundles as bundles
 
 pytestmark = pytest.mark.android
 

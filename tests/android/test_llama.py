@@ -13,11 +13,11 @@ from dgcloud.progress import Progress
 from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
-from tests import gguf_models, llama_builds, smol
-from tests import llama_cases as cases
-from tests.android import bench
 from tests.android.test_libraries import assert_two_native_files
-from tests.phone.choice import art_or_robolectric
+from tests.support.android import bench
+from tests.support.language import gguf_models, llama_builds, smol
+from tests.support.language import llama_cases as cases
+from tests.support.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
 

@@ -5,10 +5,10 @@ import onnxruntime
 import pytest
 
 from dgcloud.suite import planning
-from tests import models
-from tests.android import bench, checks
-from tests.models import endless_onnx, onnx_model
-from tests.phone.choice import art_or_robolectric
+from tests.support import models
+from tests.support.android import bench, checks
+from tests.support.models import endless_onnx, onnx_model
+from tests.support.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
 

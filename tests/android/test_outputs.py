@@ -6,8 +6,8 @@ import pytest
 from dgcloud.host.execution import execute
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.schema.records import CellRecord
-from tests import models, needs
-from tests.android import bench
+from tests.support import models, needs
+from tests.support.android import bench
 
 PAIRED = {"timing": {"paired_blocks": 2}}
 

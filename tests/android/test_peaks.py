@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dgcloud.logs.cells import to_result
-from tests import models
-from tests.android import bench, checks
-from tests.phone.choice import art_or_robolectric
+from tests.support import models
+from tests.support.android import bench, checks
+from tests.support.phone.choice import art_or_robolectric
 
 pytestmark = pytest.mark.android
 MIB = 1 << 20

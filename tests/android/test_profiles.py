@@ -12,9 +12,9 @@ from dgcloud.runs.operator_names import OperatorNamer
 from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
-from tests import needs, operator_models
-from tests.android import bench
-from tests.operator_models import EVEN, INSERTED
+from tests.support import needs, operator_models
+from tests.support.android import bench
+from tests.support.operator_models import EVEN, INSERTED
 
 pytestmark = pytest.mark.android
 
@@ -33,7 +33,7 @@ def onnx_tables(folder):
 
 
 def interpreter_tables(folder):
-    from tests.android import tflite_graphs
+    from tests.support.android import tflite_graphs
 
     operator_models.tflite_chain(folder / "old.tflite", EVEN)
     operator_models.tflite_chain(folder / "new.tflite", INSERTED)
@@ -121,7 +121,7 @@ def test_what_xnnpack_leaves_is_shown_on_the_cpu(result_of, runtime):
 def test_two_libraries_in_one_process_each_profile_their_own_side(tmp_path):
     """Each class loader has a copy of JNA. The two libraries' XNNPACKs have different names for an addition."""
     needs.modules("ai_edge_litert")
-    from tests.android import tflite_graphs
+    from tests.support.android import tflite_graphs
 
     table = {"file": tflite_graphs.partly_delegable(tmp_path / "net.tflite").name, "scenarios": ["xnnpack_1thread"]}
     table["inputs"] = {"indices": {"range": [0, 3]}}

@@ -1,18 +1,17 @@
 """PyTorch Mobile, full and lite, with its Android libraries."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests import needs
-from tests.android import bench, checks
-from tests.phone.workshop import cached, run
+from tests.support import needs
+from tests.support.android import bench, checks
+from tests.support.phone.workshop import cached, run
 
 pytestmark = pytest.mark.android
 
-MAKER = Path(__file__).with_name("torchscript_maker.py")
+MAKER = needs.SUPPORT / "android/torchscript_maker.py"
 WIDE_BYTES = 4 << 22
 
 

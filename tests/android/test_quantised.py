@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dgcloud.schema.bundle import Bundle
-from tests import models, needs
-from tests.android import bench
-from tests.phone.robolectric import RealPhone
+from tests.support import models, needs
+from tests.support.android import bench
+from tests.support.phone.robolectric import RealPhone
 
 pytestmark = pytest.mark.android
 ONCE = {"num_runs": 1, "warmup_runs": 0}
@@ -23,7 +23,7 @@ def pictures(count):
 def test_on_arm64_a_sound_int8_detector_passes_and_one_with_a_zeroed_layer_fails(tmp_path):
     """The detector is MediaPipe's BlazeFace, from its wheel."""
     needs.modules("ai_edge_litert")
-    from tests import quantised
+    from tests.support import quantised
 
     sound = quantised.static_int8(quantised.mediapipe_model("face_detection_short_range"), pictures(6))
     (tmp_path / "sound.tflite").write_bytes(sound)

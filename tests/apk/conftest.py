@@ -5,7 +5,7 @@ import keyring
 import pytest
 
 from dgcloud.progress import Progress
-from tests.apk.keyrings import WindowsSized
+from tests.support.apk.keyrings import WindowsSized
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dgcloud.vault import farm_secret
-from tests.apk import keyrings
+from tests.support.apk import keyrings
 
 
 def logins(cli):

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from tests import needs
-from tests.models import onnx_model, tflite_model
-from tests.phone.libraries import runtime_tables
+from tests.support import needs
+from tests.support.models import onnx_model, tflite_model
+from tests.support.phone.libraries import runtime_tables
 
 
 def tool(*command):

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from dgcloud.cli.diagnosis import Diagnosis
-from tests import models, needs
-from tests.apk import keyrings
+from tests.support import models, needs
+from tests.support.apk import keyrings
 
 
 def diagnose(cli):

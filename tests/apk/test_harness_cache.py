@@ -13,7 +13,7 @@ from dgcloud.apk.toolchain.jdk import Jdk
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.schema.settings import RuntimeSettings
-from tests.apk.files import zip_file
+from tests.support.apk.files import zip_file
 
 UNFETCHED = """* What went wrong:
 Execution failed for task ':device:compileOnnxReleaseJavaWithJavac'.

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from dgcloud.apk.signing.keystore import Keystore, SigningKey
 from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.errors import UsageError
-from tests import needs
-from tests.apk import keyrings
-from tests.apk.secret_service import lock, secret_service
+from tests.support import needs
+from tests.support.apk import keyrings
+from tests.support.apk.secret_service import lock, secret_service
 
 PASSWORD, KEY_PASSWORD = "store\\pass =word", "k\u00e9y-password"
 
@@ -204,7 +204,7 @@ def test_without_a_keyring_nothing_is_stored_anywhere(cli, empty_cache):
 def test_a_hanging_keyring_ends_the_process_with_advice_and_no_other_key(cli_process, empty_cache):
     environ = {
         "PYTHONPATH": str(needs.ROOT),
-        "PYTHON_KEYRING_BACKEND": "tests.apk.keyrings.Hanging",
+        "PYTHON_KEYRING_BACKEND": "tests.support.apk.keyrings.Hanging",
         "DGCLOUD_KEYRING_TIMEOUT_SECS": "0.5",
     }
     done = cli_process("keystore", "show", env=environ, timeout=60)

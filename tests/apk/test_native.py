@@ -6,7 +6,7 @@ from dgcloud.apk import native
 from dgcloud.errors import UsageError
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import RuntimeSettings
-from tests.apk.files import elf, zip_file
+from tests.support.apk.files import elf, zip_file
 
 ALL = {"arm64-v8a", "armeabi-v7a", "x86_64", "x86"}
 PIXEL = Device(id="shiba:35", name="Pixel 8", sdk=35, abis=["arm64-v8a", "armeabi-v7a"])

@@ -23,9 +23,9 @@ from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.devices import Device
 from dgcloud.schema.settings import RuntimeSettings
-from tests import needs
-from tests.apk import keyrings
-from tests.apk.files import bundle_of, zip_file
+from tests.support import needs
+from tests.support.apk import keyrings
+from tests.support.apk.files import bundle_of, zip_file
 
 PIXEL = Device(id="shiba:35", name="Pixel 8", sdk=35, abis=["arm64-v8a"])
 android = pytest.mark.android

@@ -10,8 +10,8 @@ from dgcloud.apk.toolchain.projects import Artifact
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
-from tests import needs
-from tests.apk.files import java_home, serving, zip_file
+from tests.support import needs
+from tests.support.apk.files import java_home, serving, zip_file
 
 LAUNCHERS = {"gradle-9.3.1/bin/gradle": "script", "gradle-9.3.1/bin/gradle.bat": "script"}
 GRADLE_HOME = cache_folder() / "gradle-home-with-odd-settings"  # Kept, because Gradle is slow to fill a new one.

@@ -7,7 +7,7 @@ from keyring.backends import chainer, fail, null
 from dgcloud.apk.signing.keys import find_key
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.vault import KeyringError, NoKeyringError, Vault, farm_secret
-from tests.apk import keyrings
+from tests.support.apk import keyrings
 
 TOKEN = "APPCENTER_ACCESS_TOKEN"
 IMPATIENT = {"DGCLOUD_KEYRING_TIMEOUT_SECS": "0.2"}

@@ -19,10 +19,10 @@ from dgcloud import api
 from dgcloud.cli.main import run as run_command
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.store.runs import Store
-from tests import needs
-from tests.apk.files import java_home
-from tests.models import onnx_model, tflite_model
-from tests.repository import Repository
+from tests.support import needs
+from tests.support.apk.files import java_home
+from tests.support.models import onnx_model, tflite_model
+from tests.support.repository import Repository
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="bash may be WSL's")
 

@@ -9,11 +9,11 @@ import time
 
 import pytest
 
-from tests import needs
 from tests.e2e.test_action import ACTION, QUICK, STEPS, Runner
-from tests.models import onnx_model
-from tests.rehearsal import github as stand_in
-from tests.rehearsal.server import Response, Server
+from tests.support import needs
+from tests.support.models import onnx_model
+from tests.support.rehearsal import github as stand_in
+from tests.support.rehearsal.server import Response, Server
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="bash may be WSL's")
 

@@ -14,7 +14,7 @@ import yaml
 from dgcloud.cli.app import COMMANDS, app
 from dgcloud.errors import ExitCode
 from dgcloud.suite.config.reading import load_config
-from tests.needs import ROOT
+from tests.support.needs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

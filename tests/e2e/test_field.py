@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from PIL import Image
 
-from tests import needs
+from tests.support import needs
 
 QUICK = ("--num-runs", "2", "--min-secs", "0", "--json")
 

@@ -12,10 +12,10 @@ from urllib.parse import parse_qs
 import pytest
 import yaml
 
-from tests import needs
-from tests.models import onnx_model
-from tests.rehearsal.server import Response, Server
-from tests.repository import Repository
+from tests.support import needs
+from tests.support.models import onnx_model
+from tests.support.rehearsal.server import Response, Server
+from tests.support.repository import Repository
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="bash may be WSL's")
 

@@ -14,9 +14,9 @@ from dgcloud.store.runs import Store
 from dgcloud.store.shared.cache import SharedCache
 from dgcloud.store.shared.log import SharedLog
 from dgcloud.suite.loading import SuiteRequest
-from tests import forking
-from tests.models import onnx_model
-from tests.runs.fakes import MemoryFarm, quick_services
+from tests.support import forking
+from tests.support.models import onnx_model
+from tests.support.runs.fakes import MemoryFarm, quick_services
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks")
 

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from dgcloud import api
-from tests import needs
+from tests.support import needs
 
 EXAMPLE = needs.ROOT / "examples/classifier.onnx"
 QUICK = ("--num-runs", "10", "--min-secs", "0")

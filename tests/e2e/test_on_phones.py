@@ -5,14 +5,14 @@ import zipfile
 
 import pytest
 
-from tests import needs
-from tests.apk.secret_service import secret_service
-from tests.e2e.every_runtime import QUICK, write_suite
-from tests.models import onnx_model
-from tests.phone.choice import art_or_robolectric
-from tests.phone.libraries import runtime_tables
-from tests.phone.replay import ReplayPhone
-from tests.rehearsal.appcenter import AppCenterRehearsal
+from tests.support import needs
+from tests.support.apk.secret_service import secret_service
+from tests.support.e2e.every_runtime import QUICK, write_suite
+from tests.support.models import onnx_model
+from tests.support.phone.choice import art_or_robolectric
+from tests.support.phone.libraries import runtime_tables
+from tests.support.phone.replay import ReplayPhone
+from tests.support.rehearsal.appcenter import AppCenterRehearsal
 
 pytestmark = pytest.mark.android
 NO_SDK = {"ANDROID_HOME": "", "ANDROID_SDK_ROOT": ""}

@@ -7,20 +7,19 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from dgcloud.farms.worker import Worker
-from tests import needs
-from tests.apk.secret_service import secret_service
-from tests.e2e.every_runtime import QUICK
 from tests.e2e.test_stored import kept
-from tests.models import onnx_graph, onnx_model
-from tests.phone.choice import art_or_robolectric
-from tests.phone.libraries import runtime_tables
-from tests.rehearsal.appcenter import AppCenterRehearsal
+from tests.support import needs
+from tests.support.apk.secret_service import secret_service
+from tests.support.e2e.every_runtime import QUICK
+from tests.support.models import onnx_graph, onnx_model
+from tests.support.phone.choice import art_or_robolectric
+from tests.support.phone.libraries import runtime_tables
+from tests.support.rehearsal.appcenter import AppCenterRehearsal
 
 RELEASES = ("561b654", "d048c99")
 # Wide enough for a busy test machine, and far below the slow-downs that are planted.
@@ -73,7 +72,7 @@ def leaves(schema, definitions, path=""):
 
 def test_its_flags_and_python_names_all_remain(release, project):
     assert release.env["PYTHONPATH"] in printed("-c", "import dgcloud; print(dgcloud.__file__)", env=release.env)
-    script = shutil.copy(Path(__file__).with_name("interface.py"), project)
+    script = shutil.copy(needs.SUPPORT / "e2e/interface.py", project)
     then, now = (set(printed(script, env=env).splitlines()) for env in (release.env, {}))
     assert {
         "dgcloud submit --against required=False",

@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import pytest
 
-from tests import needs
-from tests.models import onnx_graph
-from tests.phone.libraries import runtime_tables
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.firebase import FirebaseRehearsal
+from tests.support import needs
+from tests.support.models import onnx_graph
+from tests.support.phone.libraries import runtime_tables
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.firebase import FirebaseRehearsal
 
 pytestmark = pytest.mark.android
 

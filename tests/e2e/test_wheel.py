@@ -17,13 +17,13 @@ from packaging.utils import canonicalize_name
 
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, read_sources
 from dgcloud.farms.registry import FARMS, all_specs
-from tests import needs
-from tests.apk.secret_service import secret_service
-from tests.models import onnx_model
-from tests.phone.libraries import runtime_tables
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal import google_logins, google_redirect
-from tests.rehearsal.clouds import CLOUDS
+from tests.support import needs
+from tests.support.apk.secret_service import secret_service
+from tests.support.models import onnx_model
+from tests.support.phone.libraries import runtime_tables
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal import google_logins, google_redirect
+from tests.support.rehearsal.clouds import CLOUDS
 
 PROJECT = tomllib.loads((needs.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 GOOGLE_FILES = {

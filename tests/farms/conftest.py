@@ -2,8 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.farms.bench import Bench, EchoPhone
-from tests.rehearsal.clouds import CLOUDS, PHONE_FARMS
+from tests.support.farms.bench import Bench, EchoPhone
+from tests.support.rehearsal.clouds import CLOUDS, PHONE_FARMS
 
 
 @pytest.fixture

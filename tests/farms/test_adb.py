@@ -13,13 +13,13 @@ from dgcloud.farms.adb.session import Session
 from dgcloud.farms.adb.settings import AdbSettings
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.apks import APP_PACKAGE, RECORDS_FILE, TEST_PACKAGE, ApkSet
-from tests.farms.bench import Bench, EchoPhone, apk, text_of
-from tests.farms.project import Project
-from tests.models import onnx_model
-from tests.phone.assets import PLAN_ASSET
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.adbd import AdbRehearsal, wait_until
-from tests.rehearsal.adbd_android import RECORDS_PATH
+from tests.support.farms.bench import Bench, EchoPhone, apk, text_of
+from tests.support.farms.project import Project
+from tests.support.models import onnx_model
+from tests.support.phone.assets import PLAN_ASSET
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.adbd import AdbRehearsal, wait_until
+from tests.support.rehearsal.adbd_android import RECORDS_PATH
 
 EVERY_PHONE = DeviceSet(farm="adb")
 PLAY_STORE = "com.android.vending"

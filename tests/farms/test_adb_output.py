@@ -4,9 +4,9 @@ import pytest
 
 from dgcloud.farms.adb.attached import parse_listing
 from dgcloud.farms.instrumentation import read_ending
-from tests import needs
-from tests.phone.deaths import PROCESS_CRASHED
-from tests.phone.output import result, status
+from tests.support import needs
+from tests.support.phone.deaths import PROCESS_CRASHED
+from tests.support.phone.output import result, status
 
 LISTING = """\
 * daemon not running; starting now at tcp:5037

@@ -8,13 +8,13 @@ from dgcloud.farms.http.replies import Json
 from dgcloud.farms.port import FarmContext, Refused
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.progress import Progress
-from tests.clocks import FakeClock
-from tests.farms.bench import text_of
-from tests.farms.project import Project
-from tests.models import onnx_model
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.appcenter import AppCenterRehearsal
-from tests.rehearsal.server import Response
+from tests.support.clocks import FakeClock
+from tests.support.farms.bench import text_of
+from tests.support.farms.project import Project
+from tests.support.models import onnx_model
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.appcenter import AppCenterRehearsal
+from tests.support.rehearsal.server import Response
 
 LOOK_UPS = {"app", "device_sets", "device_configurations", "device_selection", "summary"}
 

@@ -15,15 +15,15 @@ from dgcloud.farms.aws import host_script, results
 from dgcloud.farms.port import Refused
 from dgcloud.runs.run import case_ranges
 from dgcloud.schema.apks import APP_PACKAGE, TEST_PACKAGE
-from tests.farms.bench import EchoPhone, text_of
-from tests.farms.project import Project
-from tests.models import onnx_model
-from tests.needs import ROOT
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal import aws_host, aws_protocol
-from tests.rehearsal.adbd import AdbRehearsal
-from tests.rehearsal.aws import ARN, PROJECT, AwsRehearsal, error
-from tests.rehearsal.server import Response
+from tests.support.farms.bench import EchoPhone, text_of
+from tests.support.farms.project import Project
+from tests.support.models import onnx_model
+from tests.support.needs import ROOT
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal import aws_host, aws_protocol
+from tests.support.rehearsal.adbd import AdbRehearsal
+from tests.support.rehearsal.aws import ARN, PROJECT, AwsRehearsal, error
+from tests.support.rehearsal.server import Response
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.suite.config.confinement import check_named
-from tests.models import onnx_model
-from tests.rehearsal.aws import ROLE
+from tests.support.models import onnx_model
+from tests.support.rehearsal.aws import ROLE
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.port import Refused
-from tests.farms.bench import text_of
-from tests.phone.assets import plain_arguments
-from tests.rehearsal.browserstack import QUEUE_FULL
-from tests.rehearsal.server import Response
+from tests.support.farms.bench import text_of
+from tests.support.phone.assets import plain_arguments
+from tests.support.rehearsal.browserstack import QUEUE_FULL
+from tests.support.rehearsal.server import Response
 
 
 @pytest.fixture

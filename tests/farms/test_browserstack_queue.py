@@ -3,10 +3,10 @@
 import pytest
 
 from dgcloud.errors import Terminated
-from tests.farms.project import Project
-from tests.models import onnx_model
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.browserstack import BrowserStackRehearsal
+from tests.support.farms.project import Project
+from tests.support.models import onnx_model
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.browserstack import BrowserStackRehearsal
 
 SESSION_SECS = 20 * 60
 

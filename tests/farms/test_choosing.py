@@ -12,10 +12,10 @@ from dgcloud.farms.criteria import sold_gb
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.schema.devices import Device
 from dgcloud.store.runs import Store
-from tests.farms.project import Project
-from tests.models import onnx_model
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.server import Response
+from tests.support.farms.project import Project
+from tests.support.models import onnx_model
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.server import Response
 
 FARMS = ("appcenter", "firebase", "device-run", "browserstack", "aws")
 

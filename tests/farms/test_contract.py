@@ -8,16 +8,16 @@ import pytest
 
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.port import Refused
-from tests import needs
-from tests.farms.project import Project, with_real_apks
-from tests.models import onnx_model
-from tests.phone.choice import art_or_robolectric
-from tests.phone.replay import ReplayPhone
-from tests.phone.robolectric import RealPhone
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.adbd import wait_until
-from tests.rehearsal.clouds import CLOUDS, PHONE_FARMS
-from tests.rehearsal.server import Response
+from tests.support import needs
+from tests.support.farms.project import Project, with_real_apks
+from tests.support.models import onnx_model
+from tests.support.phone.choice import art_or_robolectric
+from tests.support.phone.replay import ReplayPhone
+from tests.support.phone.robolectric import RealPhone
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.adbd import wait_until
+from tests.support.rehearsal.clouds import CLOUDS, PHONE_FARMS
+from tests.support.rehearsal.server import Response
 
 
 @pytest.fixture(params=PHONE_FARMS)

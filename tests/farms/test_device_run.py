@@ -5,9 +5,9 @@ from dgcloud.farms.google.device_run.catalogue import devices_in
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.port import Refused
 from dgcloud.schema.apks import RECORDS_FOLDER
-from tests.farms.bench import text_of
-from tests.rehearsal.google import error
-from tests.rehearsal.server import Response
+from tests.support.farms.bench import text_of
+from tests.support.rehearsal.google import error
+from tests.support.rehearsal.server import Response
 
 
 @pytest.fixture

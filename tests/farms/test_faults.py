@@ -20,12 +20,12 @@ from dgcloud.cli import submitting
 from dgcloud.cli.main import main
 from dgcloud.errors import ExitCode
 from dgcloud.runs.run import Run
-from tests import forking
-from tests.farms.project import PlanOnce, Project
-from tests.models import onnx_model
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.clouds import CLOUDS
-from tests.rehearsal.server import Response
+from tests.support import forking
+from tests.support.farms.project import PlanOnce, Project
+from tests.support.models import onnx_model
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.clouds import CLOUDS
+from tests.support.rehearsal.server import Response
 
 pytestmark = pytest.mark.parametrize("cloud", CLOUDS)
 

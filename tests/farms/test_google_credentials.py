@@ -6,10 +6,10 @@ from google.auth import jwt
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.google.credentials import GoogleCredentials
 from dgcloud.farms.port import Refused
-from tests.rehearsal.google import CI_TOKEN, PROJECT
-from tests.rehearsal.google_logins import service_account, user_login, workload_identity
-from tests.rehearsal.google_redirect import request_to
-from tests.rehearsal.server import Response
+from tests.support.rehearsal.google import CI_TOKEN, PROJECT
+from tests.support.rehearsal.google_logins import service_account, user_login, workload_identity
+from tests.support.rehearsal.google_redirect import request_to
+from tests.support.rehearsal.server import Response
 
 
 @pytest.fixture

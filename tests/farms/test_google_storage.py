@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
-from tests.rehearsal.server import Response
+from tests.support.rehearsal.server import Response
 
 
 @pytest.fixture

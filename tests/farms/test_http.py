@@ -21,8 +21,8 @@ from dgcloud.farms.http.transfers import Log, download
 from dgcloud.farms.port import FarmContext
 from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress
-from tests.clocks import FakeClock
-from tests.rehearsal.server import Response, Server, make_certificate
+from tests.support.clocks import FakeClock
+from tests.support.rehearsal.server import Response, Server, make_certificate
 
 API = "https://api.farm.example"
 TOKEN = "a-very-secret-token"

@@ -14,18 +14,18 @@ from dgcloud.apk.packager import Order, Packager
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import BESIDE_FOLDER, ApkSet, BesideFile
-from tests import needs
-from tests.android import bench as android
-from tests.android.libraries import android_settings
-from tests.farms.bench import Bench, EchoPhone, apk
-from tests.farms.project import Project, with_real_apks
-from tests.models import onnx_model
-from tests.phone.assets import PLAN_ASSET
-from tests.phone.choice import art_or_robolectric
-from tests.phone.libraries import runtime_tables
-from tests.phone.replay import ReplayPhone
-from tests.rehearsal.adbd import AdbRehearsal, wait_until
-from tests.rehearsal.server import Response
+from tests.support import needs
+from tests.support.android import bench as android
+from tests.support.android.libraries import android_settings
+from tests.support.farms.bench import Bench, EchoPhone, apk
+from tests.support.farms.project import Project, with_real_apks
+from tests.support.models import onnx_model
+from tests.support.phone.assets import PLAN_ASSET
+from tests.support.phone.choice import art_or_robolectric
+from tests.support.phone.libraries import runtime_tables
+from tests.support.phone.replay import ReplayPhone
+from tests.support.rehearsal.adbd import AdbRehearsal, wait_until
+from tests.support.rehearsal.server import Response
 
 WEIGHTS = "it's $(my) weights; é.bin"
 

@@ -18,10 +18,10 @@ from dgcloud.cli import submitting
 from dgcloud.cli.main import main
 from dgcloud.runs import services
 from dgcloud.runs.services import Services
-from tests import forking, full_disk, models
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.clouds import CLOUDS
-from tests.runs.fakes import quick_services
+from tests.support import forking, full_disk, models
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.clouds import CLOUDS
+from tests.support.runs.fakes import quick_services
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs fork and prlimit"),

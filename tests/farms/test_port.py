@@ -14,11 +14,11 @@ from dgcloud.farms.registry import open_farm
 from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
-from tests.clocks import FakeClock
-from tests.farms.bench import Notes, apk, text_of
-from tests.phone.assets import plain_arguments
-from tests.rehearsal.clouds import CLOUDS
-from tests.rehearsal.server import Response
+from tests.support.clocks import FakeClock
+from tests.support.farms.bench import Notes, apk, text_of
+from tests.support.phone.assets import plain_arguments
+from tests.support.rehearsal.clouds import CLOUDS
+from tests.support.rehearsal.server import Response
 
 
 @pytest.fixture(params=CLOUDS)

@@ -12,18 +12,21 @@ from dgcloud.apk.toolchain.jdk import Jdk
 from dgcloud.farms.google.settings import GoogleSettings
 from dgcloud.farms.registry import FARMS, all_specs
 from dgcloud.farms.settings import FarmSettings
-from tests.needs import ROOT
+from tests.support.needs import ROOT
 
 
 def python(*arguments, **options):
-    environ = os.environ | {"PYTHONPATH": str(ROOT), "PYTHON_KEYRING_BACKEND": "tests.apk.keyrings.InWorkingFolder"}
+    environ = os.environ | {
+        "PYTHONPATH": str(ROOT),
+        "PYTHON_KEYRING_BACKEND": "tests.support.apk.keyrings.InWorkingFolder",
+    }
     done = subprocess.run([sys.executable, *arguments], env=environ, capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
 
 def with_toy(*arguments, **options):
-    return python("-m", "tests.farms.toy", *arguments, **options)
+    return python("-m", "tests.support.farms.toy", *arguments, **options)
 
 
 def test_a_new_farm_works_from_init_to_devices(project):
@@ -63,7 +66,7 @@ def test_help_names_a_new_farm(command):
 
 
 def test_java_sees_no_farms_secrets(monkeypatch):
-    monkeypatch.setitem(FARMS, "toy-box", "tests.farms.toy")
+    monkeypatch.setitem(FARMS, "toy-box", "tests.support.farms.toy")
     names = ["PATH", "TOY_TOKEN", "APPCENTER_ACCESS_TOKEN", "BROWSERSTACK_KEY", "CLOUDSDK_AUTH_ACCESS_TOKEN"]
     names += ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
     assert set(Jdk(Path("jdk"), "21").environment(dict.fromkeys(names, "x"))) == {"PATH", "JAVA_HOME"}

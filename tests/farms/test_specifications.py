@@ -6,9 +6,9 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
-from tests import needs
-from tests.rehearsal import specifications
-from tests.rehearsal.server import Response
+from tests.support import needs
+from tests.support.rehearsal import specifications
+from tests.support.rehearsal.server import Response
 
 
 def start_with_unknown_field(bench):

@@ -5,7 +5,7 @@ import pytest
 from dgcloud.schema.contrast import Agreement, BaselineMatch, Contrast, ModelFacts, OutputAgreement
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.work import DeclaredOutput, Difference, OutputType
-from tests.gate import runs
+from tests.support.gate import runs
 
 QUANTISED, HALF = {"rounds_differently": True}, {"in_half_precision": True}
 

@@ -9,7 +9,7 @@ from dgcloud.schema.policy import GatePolicy
 from dgcloud.store import checkpoint
 from dgcloud.store.project import Project
 from dgcloud.store.runs import RESULTS_FILE, Store
-from tests.gate.runs import cell, nights, run, save
+from tests.support.gate.runs import cell, nights, run, save
 
 
 @pytest.fixture

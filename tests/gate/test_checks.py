@@ -6,9 +6,9 @@ from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Accuracy, Backend, Memory, OutputError
 from dgcloud.schema.results import Amounts, Latency, Problem
 from dgcloud.schema.work import Work
-from tests import models
-from tests.gate.runs import MB, cell, check, jobs, nights, pairs, run, unmeasured, verdict_of
-from tests.suite.samples import QUICK
+from tests.support import models
+from tests.support.gate.runs import MB, cell, check, jobs, nights, pairs, run, unmeasured, verdict_of
+from tests.support.suite.samples import QUICK
 
 GPU = Backend(requested="gpu", observed="gpu", delegated_nodes=120, total_nodes=120)
 BUDGETS = {"max_median_ms": 20, "max_p90_ms": 24, "max_load_ms": 100, "max_memory_mb": 50, "max_size_mb": 3}

@@ -4,7 +4,7 @@ import pytest
 
 from dgcloud.schema.records import Slots
 from dgcloud.schema.results import Attempt
-from tests.gate.runs import STEADY_MS, cell, check, pairs, run, verdict_of
+from tests.support.gate.runs import STEADY_MS, cell, check, pairs, run, verdict_of
 
 NEW = {"model_sha256": "d" * 64}
 

@@ -12,8 +12,8 @@ from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.generation import Pass
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Block
-from tests.android import bench
-from tests.models import onnx_model
+from tests.support.android import bench
+from tests.support.models import onnx_model
 
 
 def blocks_taken(changes, **settings):

@@ -7,9 +7,9 @@ import pytest
 
 from dgcloud import api
 from dgcloud.schema.work import OutputType, TensorType, Work
-from tests import needs
-from tests.gate.runs import cell, jobs, nights, run, save, verdict_of
-from tests.logs.samples import TFLITE
+from tests.support import needs
+from tests.support.gate.runs import cell, jobs, nights, run, save, verdict_of
+from tests.support.logs.samples import TFLITE
 
 
 def work(rows=64, dtype="float32", name="x", out=10, **settings):

@@ -4,9 +4,9 @@ import pytest
 
 from dgcloud.gate import judge
 from dgcloud.gate.checks.table import CHECKS
-from tests.fields import assert_lists_each_once
-from tests.gate.runs import MB
-from tests.gate.situations import (
+from tests.support.fields import assert_lists_each_once
+from tests.support.gate.runs import MB
+from tests.support.gate.situations import (
     ACCEPTED,
     FAR_OUTPUTS,
     MS,

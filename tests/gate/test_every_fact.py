@@ -9,9 +9,9 @@ import pytest
 
 from dgcloud.schema.cells import Status
 from dgcloud.schema.results import Flag, Result
-from tests.fields import annotation_at, assert_lists_each_once, example, paths_in, under
-from tests.gate.runs import MB
-from tests.gate.situations import (
+from tests.support.fields import annotation_at, assert_lists_each_once, example, paths_in, under
+from tests.support.gate.runs import MB
+from tests.support.gate.situations import (
     ACCEPTANCE,
     ACCEPTED,
     FAR_OUTPUTS,

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests import needs
-from tests.gate.runs import STEADY_MS, cell, jobs, nights, run, save
+from tests.support import needs
+from tests.support.gate.runs import STEADY_MS, cell, jobs, nights, run, save
 
 
 def files(folder, runs):

@@ -12,12 +12,12 @@ from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.work import Work
 from dgcloud.suite.loading import SuiteRequest
-from tests import decoders
-from tests.gate.runs import cell, check, run, save, verdict_of
-from tests.gate.situations import SLOWER, UNCHANGED, now, perplexities
-from tests.phone.scripted import ScriptedPhone
-from tests.runs.fakes import MemoryFarm, quick_services
-from tests.suite.samples import QUICK, entry
+from tests.support.gate.runs import cell, check, run, save, verdict_of
+from tests.support.gate.situations import SLOWER, UNCHANGED, now, perplexities
+from tests.support.language import decoders
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.runs.fakes import MemoryFarm, quick_services
+from tests.support.suite.samples import QUICK, entry
 
 STEPS = 32
 

@@ -15,7 +15,7 @@ from dgcloud.schema.summary import CellSummary, RunSummary, Series
 from dgcloud.schema.trends import History
 from dgcloud.store import history
 from dgcloud.store.runs import Store
-from tests.gate.runs import STEADY_MS, cell, nights, run, save
+from tests.support.gate.runs import STEADY_MS, cell, nights, run, save
 
 
 def results_file(run_id):

@@ -2,7 +2,7 @@ import pytest
 
 from dgcloud.schema.records import Backend
 from dgcloud.schema.results import Attempt, Latency
-from tests.gate.runs import STEADY_MS, cell, check, nights, run, verdict_of
+from tests.support.gate.runs import STEADY_MS, cell, check, nights, run, verdict_of
 
 UPGRADED = {"runtime_version": "1.21.0"}
 

@@ -3,7 +3,7 @@ import pytest
 from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.pin import Pin
 from dgcloud.store.pin import accept
-from tests.gate.runs import cell, jobs, run, summaries, verdict_of
+from tests.support.gate.runs import cell, jobs, run, summaries, verdict_of
 
 PHONES = ("shiba:34", "tokay:35")
 

@@ -12,7 +12,7 @@ from dgcloud.schema.results import Problem, Selection
 from dgcloud.schema.verdict import Verdict
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
-from tests.gate.runs import cell, check, jobs, nights, run, save, unmeasured, verdict_of
+from tests.support.gate.runs import cell, check, jobs, nights, run, save, unmeasured, verdict_of
 
 CHANGED = {"model_sha256": "d" * 64}
 LOST = unmeasured("missing")

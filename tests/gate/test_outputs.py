@@ -11,10 +11,10 @@ from PIL import Image
 
 from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.records import Accuracy
-from tests import models, needs
-from tests.e2e.every_runtime import QUICK
-from tests.gate import runs
 from tests.suite.test_input_ranges import takes_pixels
+from tests.support import models, needs
+from tests.support.e2e.every_runtime import QUICK
+from tests.support.gate import runs
 
 # Latency is not what is being judged here.
 LOOSE = """paired_blocks = 6

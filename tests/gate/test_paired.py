@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Block
 from dgcloud.schema.verdict import Verdict
-from tests.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, verdict_of
+from tests.support.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, verdict_of
 
 ITSELF = {"baseline_sha256": CONDITIONS["model_sha256"]}
 

@@ -7,8 +7,8 @@ from dgcloud.runs.pinning import accept_runs
 from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.records import Accuracy
 from dgcloud.store.runs import Store
-from tests.gate.runs import STEADY_MS, cell, jobs, nights, run, save, unmeasured
-from tests.runs.fakes import Heard
+from tests.support.gate.runs import STEADY_MS, cell, jobs, nights, run, save, unmeasured
+from tests.support.runs.fakes import Heard
 
 PIN = "dgcloud-baseline.json"
 

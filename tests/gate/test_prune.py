@@ -8,7 +8,7 @@ import pytest
 from dgcloud.runs.journal import Journal
 from dgcloud.runs.pruning import prune
 from dgcloud.store.runs import Store, new_run_id
-from tests.gate.runs import cell, nights, run, save
+from tests.support.gate.runs import cell, nights, run, save
 
 
 def with_logs(run_id):

@@ -8,9 +8,9 @@ import pytest
 from dgcloud.schema.contrast import BaselineMatch
 from dgcloud.schema.records import Accuracy, Backend
 from dgcloud.schema.work import Work
-from tests.gate.runs import MB, STEADY_MS, cell, check, jobs, nights, run, save, unmeasured, verdict_of
-from tests.models import onnx_model
 from tests.runs.conftest import Bench
+from tests.support.gate.runs import MB, STEADY_MS, cell, check, jobs, nights, run, save, unmeasured, verdict_of
+from tests.support.models import onnx_model
 
 NEW = {"model_sha256": "d" * 64}
 SOUND = {

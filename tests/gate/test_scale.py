@@ -7,7 +7,7 @@ import pytest
 
 from dgcloud.report import html
 from dgcloud.schema.work import Work
-from tests.gate.runs import cell, run, verdict_of
+from tests.support.gate.runs import cell, run, verdict_of
 
 
 def suite(size, night, prefix="net"):

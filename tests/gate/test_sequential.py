@@ -15,7 +15,7 @@ from dgcloud.schema.records import Backend
 from dgcloud.schema.results import Attempt
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
-from tests.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, save, summaries, verdict_of
+from tests.support.gate.runs import CONDITIONS, cell, check, jobs, nights, pairs, run, save, summaries, verdict_of
 
 POLICY = GatePolicy(suite=GateSettings(detect_percent=5))
 

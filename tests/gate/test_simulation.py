@@ -11,7 +11,7 @@ from benchmarks.gate_pairs import simulate
 from benchmarks.gate_simulation import MOST_FALSE_ALARM_PERCENT, generator, missed_targets
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.timing import MIN_BLOCKS, Sparing
-from tests import needs
+from tests.support import needs
 
 
 def missed(phones, name, **settings):

@@ -17,8 +17,8 @@ from dgcloud.store.acceptances import write_acceptance
 from dgcloud.store.history import summaries_folder
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
-from tests.gate.runs import run, summaries
-from tests.gate.situations import result, times
+from tests.support.gate.runs import run, summaries
+from tests.support.gate.situations import result, times
 
 STRICT = GatePolicy()
 LOOSE = GatePolicy(

@@ -15,9 +15,9 @@ from dgcloud import api
 from dgcloud.gate.steps import find_steps
 from dgcloud.schema.results import Latency
 from dgcloud.store.runs import Store, new_run_id
-from tests.gate.runs import STEADY_MS, cell, jobs, nights, pairs, run, save, verdict_of
-from tests.logs.samples import TFLITE
 from tests.runs.conftest import Bench
+from tests.support.gate.runs import STEADY_MS, cell, jobs, nights, pairs, run, save, verdict_of
+from tests.support.logs.samples import TFLITE
 
 
 def suite(ms, night):

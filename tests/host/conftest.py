@@ -1,7 +1,7 @@
 import pytest
 
-from tests.host.plans import Plans
-from tests.models import onnx_model
+from tests.support.host.plans import Plans
+from tests.support.models import onnx_model
 
 
 @pytest.fixture

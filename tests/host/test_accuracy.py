@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from dgcloud.schema.workloads import Evaluator
-from tests.host.plans import X
-from tests.models import onnx_graph, onnx_identity
+from tests.support.host.plans import X
+from tests.support.models import onnx_graph, onnx_identity
 
 VECTOR = ("float32", [1, 16])
 

@@ -8,7 +8,7 @@ import pytest
 import tomli_w
 from onnx import numpy_helper
 
-from tests import needs
+from tests.support import needs
 
 TIMING = {"num_runs": 2, "min_secs": 0, "warmup_min_secs": 0, "load_runs": 1}
 PLAIN = {"return_type": "integer", "boolean": True, "integer": 7, "double": 0.5}

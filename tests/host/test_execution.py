@@ -7,8 +7,8 @@ from dgcloud.host.errors import ModelError
 from dgcloud.host.execution import execute, parse_cases
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.process.python import death
-from tests.host.plans import X
-from tests.models import onnx_graph, onnx_model
+from tests.support.host.plans import X
+from tests.support.models import onnx_graph, onnx_model
 
 # Python runs this at start-up in every child. Only a broken native library would otherwise do these things.
 UNRULY_RUNTIME = """

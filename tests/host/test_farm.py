@@ -8,8 +8,8 @@ from dgcloud.farms.port import FarmContext, Job
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.logs.device_log import read_device_log
 from dgcloud.progress import Progress
-from tests.host.waiting import is_gone, wait_for
-from tests.models import onnx_model
+from tests.support.host.waiting import is_gone, wait_for
+from tests.support.models import onnx_model
 
 ENDLESS = {"min_secs": 100}
 

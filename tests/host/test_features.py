@@ -12,10 +12,10 @@ from dgcloud.host.measure.footprint import JointFootprint
 from dgcloud.logs.curves import frame_times, sustained_metrics
 from dgcloud.schema.frames import MAX_WINDOWS, FeatureFacts, Pace
 from dgcloud.schema.records import Memory
-from tests import needs
-from tests.decoders import optimum_decoder
-from tests.models import onnx_graph, onnx_model, tflite_model
-from tests.phone.sustained import scripted_windows
+from tests.support import needs
+from tests.support.language.decoders import optimum_decoder
+from tests.support.models import onnx_graph, onnx_model, tflite_model
+from tests.support.phone.sustained import scripted_windows
 
 QUICK = "[timing]\nnum_runs = 3\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1\npaired_blocks = 6\n"
 FEATURE = '[[features]]\nname = "both"\nmodels = ["first", "second"]\nsecs = 0.3\nfps = 40\nrest_secs = 0\n'

@@ -16,9 +16,10 @@ from dgcloud.host.execution import execute
 from dgcloud.host.measure.token_loop import TokenLoop
 from dgcloud.logs.generation import generation_metrics, generation_result
 from dgcloud.schema.generation import GenerationRecord
-from tests import cache_decoders, decoders, models, needs
-from tests import generation_cases as cases
-from tests.android import bench
+from tests.support import models, needs
+from tests.support.android import bench
+from tests.support.language import cache_decoders, decoders
+from tests.support.language import generation_cases as cases
 
 TIMING = bench.BRIEF_TIMING | {"num_runs": 3, "paired_blocks": 2}
 
@@ -48,7 +49,7 @@ def test_every_generation_starts_from_the_same_recurrent_state(project, module, 
     needs.modules(module)
     make(project / file)
     entries = [cases.entry(f"at{depth}", file, depth=depth) | {"preflight": False} for depth in (0, 10)]
-    script = [sys.executable, "-m", "tests.host.generations", bench.plan(project, entries).folder]
+    script = [sys.executable, "-m", "tests.support.host.generations", bench.plan(project, entries).folder]
     done = subprocess.run(script, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, check=True)
     shallow, deep = json.loads(done.stdout)
     assert shallow == [shallow[0]] * 3

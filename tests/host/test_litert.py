@@ -4,9 +4,9 @@ import pytest
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.logs.cells import to_result
 from dgcloud.schema.timing import Pairing
-from tests import needs
-from tests.host.plans import X
-from tests.models import tflite_model, tflite_operator
+from tests.support import needs
+from tests.support.host.plans import X
+from tests.support.models import tflite_model, tflite_operator
 
 
 @pytest.fixture(autouse=True)

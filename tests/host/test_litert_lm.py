@@ -12,9 +12,10 @@ from dgcloud.host.execution import execute
 from dgcloud.suite.generation.natural_text import NATURAL_TEXT
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.graphs.training import compare_weights
-from tests import decoders, needs
-from tests import litertlm_bundles as bundles
-from tests.android import bench
+from tests.support import needs
+from tests.support.android import bench
+from tests.support.language import decoders
+from tests.support.language import litertlm_bundles as bundles
 
 TIMING = bench.BRIEF_TIMING | {"num_runs": 3, "paired_blocks": 2}
 

@@ -12,10 +12,10 @@ import tomli_w
 from dgcloud.apk.builds import files, for_host
 from dgcloud.host.engines.llama_interface import folder_of
 from dgcloud.host.execution import execute
-from tests import gguf_models, llama_builds
-from tests import llama_cases as cases
-from tests.android import bench
-from tests.gguf_models import TOKENS
+from tests.support.android import bench
+from tests.support.language import gguf_models, llama_builds
+from tests.support.language import llama_cases as cases
+from tests.support.language.gguf_models import TOKENS
 
 TIMING = bench.BRIEF_TIMING | {"num_runs": 3, "paired_blocks": 6}
 ROOT = Path(__file__).parents[2]
@@ -45,7 +45,7 @@ def test_every_generation_starts_from_the_same_recurrent_state(project):
     model = gguf_models.mamba(project / "mamba.gguf")
     entries = [cases.entry(f"at{depth}", model, depth=depth) | {"preflight": False} for depth in (0, 10)]
     folder = bench.plan(project, entries, runtimes=cases.builds()).folder
-    script = [sys.executable, "-m", "tests.host.generations", folder]
+    script = [sys.executable, "-m", "tests.support.host.generations", folder]
     shallow, deep = json.loads(subprocess.run(script, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
     assert shallow == [shallow[0]] * 3
     assert deep == [deep[0]] * 3 != shallow

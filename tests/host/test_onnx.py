@@ -7,8 +7,8 @@ import pytest
 
 from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import numpy_dtype
-from tests.host.plans import X
-from tests.models import onnx_graph, onnx_identity, onnx_model
+from tests.support.host.plans import X
+from tests.support.models import onnx_graph, onnx_identity, onnx_model
 
 
 @pytest.mark.parametrize("dtype", get_args(DType))

@@ -9,8 +9,8 @@ from dgcloud.host.execution import execute
 from dgcloud.schema.records import Slots
 from dgcloud.schema.timing import LeakCheck, Pairing, TailCheck
 from dgcloud.schema.workloads import Walk
-from tests.host.plans import SteppingTimer, X
-from tests.models import onnx_graph, onnx_identity, onnx_model
+from tests.support.host.plans import SteppingTimer, X
+from tests.support.models import onnx_graph, onnx_identity, onnx_model
 
 VECTOR = ("float32", [1, 16])
 

@@ -5,8 +5,8 @@ import pytest
 from dgcloud.host.errors import ModelError
 from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import TensorSpec
-from tests.host.plans import X
-from tests.models import onnx_graph, onnx_identity, onnx_model
+from tests.support.host.plans import X
+from tests.support.models import onnx_graph, onnx_identity, onnx_model
 
 VECTOR = ("float32", [1, 16])
 

@@ -7,9 +7,9 @@ from dgcloud.host.engines import tally
 from dgcloud.runs.operator_names import OperatorNamer
 from dgcloud.schema.records import Operator, Place
 from dgcloud.suite.models.formats.tflite_names import XNNPACK_KINDS, TfliteNames
-from tests import needs, operator_models
-from tests.models import onnx_graph
-from tests.operator_models import CHANNELS, EVEN, SIZE
+from tests.support import needs, operator_models
+from tests.support.models import onnx_graph
+from tests.support.operator_models import CHANNELS, EVEN, SIZE
 
 ROW = ("float32", [1, 8])
 X = {"x": np.ones((1, 8), np.float32)}
@@ -32,7 +32,7 @@ def profile_of(plans):
 @pytest.fixture
 def graphs():
     needs.modules("ai_edge_litert")
-    from tests.android import tflite_graphs
+    from tests.support.android import tflite_graphs
 
     return tflite_graphs
 

@@ -7,10 +7,11 @@ import tomli_w
 from dgcloud import api
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.case_run import measure
-from tests import decoders, gguf_models, litertlm_bundles, llama_builds, needs
-from tests import quality_cases as cases
-from tests.android import bench, large
-from tests.tokenisers import write_tokeniser
+from tests.support import needs
+from tests.support.android import bench, large
+from tests.support.language import decoders, gguf_models, litertlm_bundles, llama_builds
+from tests.support.language import quality_cases as cases
+from tests.support.language.tokenisers import write_tokeniser
 
 
 def measured(folder, entries):

@@ -7,8 +7,8 @@ from dgcloud.host.measure import generating
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.case_run import measure
 from dgcloud.host.measure.timing import Timer
-from tests import quality_cases as cases
-from tests.android import bench
+from tests.support.android import bench
+from tests.support.language import quality_cases as cases
 
 
 class Watched:

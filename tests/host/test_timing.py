@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dgcloud.host.measure.series import MAX_WINDOWS, Samples, Timeline
 from dgcloud.host.measure.timing import StopRule
-from tests.host.plans import SteppingTimer
+from tests.support.host.plans import SteppingTimer
 
 
 def run(rule, inference_secs):

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +13,9 @@ from dgcloud.host.process.probe import Probe
 from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.tensors import numpy_dtype
 from dgcloud.schema.timing import Pairing
-from tests import needs
-from tests.host.plans import X
-from tests.models import executorch_model
+from tests.support import needs
+from tests.support.host.plans import X
+from tests.support.models import executorch_model
 
 BOTH = pytest.mark.parametrize(("runtime", "name"), [("pytorch", "full.pt"), ("pytorch-lite", "lite.ptl")])
 
@@ -25,9 +24,7 @@ BOTH = pytest.mark.parametrize(("runtime", "name"), [("pytorch", "full.pt"), ("p
 def folder(tmp_path_factory):
     needs.modules("torch")
     folder = tmp_path_factory.mktemp("torch")
-    subprocess.run(
-        [sys.executable, "-P", "-W", "ignore", Path(__file__).with_name("torch_methods.py"), folder], check=True
-    )
+    subprocess.run([sys.executable, "-P", "-W", "ignore", needs.SUPPORT / "host/torch_methods.py", folder], check=True)
     return folder
 
 

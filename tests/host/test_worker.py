@@ -7,8 +7,8 @@ import pytest
 
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.worker import Ending, Worker
-from tests.host.waiting import is_gone, pids_in, wait_for
-from tests.needs import ROOT
+from tests.support.host.waiting import is_gone, pids_in, wait_for
+from tests.support.needs import ROOT
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def start(tmp_path, monkeypatch):
     def start(chore, *, name="job", timeout_secs=120, turn=None, **paths):
         workers.append(worker := Worker(tmp_path / name))
         arguments = {key: str(path) for key, path in paths.items()}
-        worker.start(f"tests.host.chores:{chore}", arguments, timeout_secs=timeout_secs, turn=turn)
+        worker.start(f"tests.support.host.chores:{chore}", arguments, timeout_secs=timeout_secs, turn=turn)
         return worker
 
     yield start
@@ -44,7 +44,7 @@ from dgcloud.farms.worker import Worker
 spawn = Worker._spawn
 Worker._spawn = lambda *arguments: (spawn(*arguments), os.kill(os.getpid(), 9))
 arguments = {{"path": {str(notes)!r}, "until": {str(go)!r}}}
-Worker(pathlib.Path({str(tmp_path / "job")!r})).start("tests.host.chores:note", arguments, timeout_secs=120)
+Worker(pathlib.Path({str(tmp_path / "job")!r})).start("tests.support.host.chores:note", arguments, timeout_secs=120)
 """
     assert abs(subprocess.run([sys.executable, "-c", caller]).returncode) == 9
     worker = start("note", path=notes, until=go)
@@ -97,7 +97,7 @@ def test_a_process_that_cannot_start_is_an_error_not_a_job_queued_for_ever(tmp_p
     (tmp_path / "filelock.py").write_text("raise ImportError('broken')")
     worker = Worker(tmp_path / "job")
     with pytest.raises(InfrastructureError, match="did not start"):
-        worker.start("tests.host.chores:refuse", {}, timeout_secs=1, environ={"PYTHONPATH": str(tmp_path)})
+        worker.start("tests.support.host.chores:refuse", {}, timeout_secs=1, environ={"PYTHONPATH": str(tmp_path)})
     assert "broken" in worker.log_path.read_text()
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from dgcloud.logs.device_log import read_device_log
 from dgcloud.schema.records import Backend, Pairs
-from tests.logs.recordings import cell, framed
+from tests.support.logs.recordings import cell, framed
 
 XNNPACK = "Replacing 100 out of 100 node(s) with delegate (TfLiteXNNPackDelegate) node, yielding 1 partitions"
 

@@ -1,9 +1,9 @@
 import pytest
 
 from dgcloud.logs.device_log import CRASH_KINDS, read_device_log
-from tests.logs import samples
-from tests.logs.logcats import BENCHMARK_PID, NOISE, WITH_PIDS, Message, logcat
-from tests.logs.recordings import cell, flat, framed
+from tests.support.logs import samples
+from tests.support.logs.logcats import BENCHMARK_PID, NOISE, WITH_PIDS, Message, logcat
+from tests.support.logs.recordings import cell, flat, framed
 
 FRAMES = "\tat com.acme.Engine.load(Engine.java:12)\n\tat com.acme.Engine.run(Engine.java:30)"
 MISSING_LIBRARY = 'java.lang.UnsatisfiedLinkError: dlopen failed: library "libengine.so" not found'

@@ -9,7 +9,7 @@ from dgcloud.logs.cells import to_result
 from dgcloud.logs.figures import drift_flags
 from dgcloud.schema.records import Surroundings
 from dgcloud.schema.work import Work
-from tests.logs.recordings import cell, series, start
+from tests.support.logs.recordings import cell, series, start
 
 
 @given(st.lists(st.integers(1, 10**11), min_size=2))

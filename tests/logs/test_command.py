@@ -5,8 +5,8 @@ import pytest
 
 from dgcloud.schema.records import Accuracy
 from dgcloud.store.runs import Store
-from tests.logs import samples
-from tests.logs.recordings import cell, flat, framed
+from tests.support.logs import samples
+from tests.support.logs.recordings import cell, flat, framed
 
 WRONG = Accuracy(passed=False, enforced=True, reference="golden")
 

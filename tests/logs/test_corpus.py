@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dgcloud.logs.extract import extract
-from tests import needs
+from tests.support import needs
 
 PER_MS = {"ns": 1e6, "us": 1e3, "ms": 1}
 

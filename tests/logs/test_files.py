@@ -19,9 +19,9 @@ from dgcloud.logs.findings import Findings
 from dgcloud.logs.lines import stem_of
 from dgcloud.logs.reading import readers
 from dgcloud.text import read_text
-from tests.logs import fuzz, samples
-from tests.logs.logcats import NOISE, logcat, with_noise
-from tests.logs.recordings import cell, flat, framed
+from tests.support.logs import fuzz, samples
+from tests.support.logs.logcats import NOISE, logcat, with_noise
+from tests.support.logs.recordings import cell, flat, framed
 
 
 def each_line(template):

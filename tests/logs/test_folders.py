@@ -10,10 +10,10 @@ import pytest
 
 from dgcloud.errors import UsageError
 from dgcloud.logs.extract import extract
-from tests.logs import samples
-from tests.logs.logcats import NOISE, Message, logcat
-from tests.logs.recordings import cell, flat, framed
 from tests.logs.test_files import zipped
+from tests.support.logs import samples
+from tests.support.logs.logcats import NOISE, Message, logcat
+from tests.support.logs.recordings import cell, flat, framed
 
 GOOD = logcat("threadtime", [Message(samples.TFLITE)])
 NOTHING = logcat("threadtime", NOISE)

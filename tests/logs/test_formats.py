@@ -4,9 +4,9 @@ import re
 import pytest
 
 from dgcloud.errors import UsageError
-from tests.logs import samples
-from tests.logs.logcats import NOISE, WITH_PIDS, Message, logcat, with_noise
-from tests.logs.samples import TFLITE, benchmark, benchmark_data, instrumented
+from tests.support.logs import samples
+from tests.support.logs.logcats import NOISE, WITH_PIDS, Message, logcat, with_noise
+from tests.support.logs.samples import TFLITE, benchmark, benchmark_data, instrumented
 
 
 def figures(result):

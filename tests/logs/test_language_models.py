@@ -9,8 +9,8 @@ import pytest
 
 from dgcloud.logs.extract import extract
 from dgcloud.schema.work import work_changes
-from tests import needs
-from tests.logs.samples import (
+from tests.support import needs
+from tests.support.logs.samples import (
     EVERY_FORMAT,
     LITERT_LM,
     LITERT_LM_SUMMARY,

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.logs import samples
-from tests.logs.logcats import NOISE, WITH_PIDS, Message, logcat
+from tests.support.logs import samples
+from tests.support.logs.logcats import NOISE, WITH_PIDS, Message, logcat
 
 PERF_TEST = """\
 Setting intra_op_num_threads to 2

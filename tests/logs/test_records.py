@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from dgcloud.logs import limits
 from dgcloud.logs.device_log import read_device_log
 from dgcloud.schema.records import Backend, Pairs
-from tests.logs.logcats import FORMATS, NOISE, Message, logcat
-from tests.logs.recordings import cell, flat, framed
+from tests.support.logs.logcats import FORMATS, NOISE, Message, logcat
+from tests.support.logs.recordings import cell, flat, framed
 
 CELLS = [cell(0, samples=2000), cell(1)]
 LINES = flat(framed(*CELLS))

@@ -6,8 +6,8 @@ import pytest
 
 from dgcloud.logs.extract import extract
 from dgcloud.schema.work import work_changes
-from tests import needs
 from tests.logs.test_other_runtimes import PERF_TEST
+from tests.support import needs
 
 SUMMARY = PERF_TEST.partition("\n")[2]
 QNN = "[{}:onnxruntime:, qnn_execution_provider.cc:1 GetCapability] {}"

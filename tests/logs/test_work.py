@@ -6,10 +6,10 @@ import pytest
 
 from dgcloud.logs.extract import extract
 from dgcloud.schema.work import work_changes
-from tests import needs
-from tests.logs import samples
-from tests.logs.logcats import FORMATS, Message, logcat
-from tests.logs.samples import benchmark, benchmark_data, instrumented
+from tests.support import needs
+from tests.support.logs import samples
+from tests.support.logs.logcats import FORMATS, Message, logcat
+from tests.support.logs.samples import benchmark, benchmark_data, instrumented
 
 TIMINGS = samples.TFLITE[samples.TFLITE.index("INFO: The input model") :].replace("INFO: ", "")
 HEADER = "Log parameter values verbosely: [0]\nGraph: [net.tflite]\n"

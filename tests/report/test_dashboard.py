@@ -12,9 +12,9 @@ from dgcloud.schema.results import Selection
 from dgcloud.store.acceptances import write_acceptance
 from dgcloud.store.project import Project
 from dgcloud.store.runs import RESULTS_FILE, Store
-from tests.gate.runs import STEADY_MS, cell, nights, run, save, unmeasured
-from tests.report.browser import chromium
-from tests.repository import Repository
+from tests.support.gate.runs import STEADY_MS, cell, nights, run, save, unmeasured
+from tests.support.report.browser import chromium
+from tests.support.repository import Repository
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='//x.invalid'>%{y}</a> \"&amp; {{7*7}} ${x} #&=" + "w" * 60
 

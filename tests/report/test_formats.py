@@ -15,8 +15,8 @@ from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import Latency, Result, Results
 from dgcloud.store.runs import Store
 from dgcloud.store.upgrade import upgrade
-from tests.needs import ROOT
-from tests.report import samples
+from tests.support.needs import ROOT
+from tests.support.report import samples
 
 HOSTILE = [
     "<img src=x onerror=alert(1)>",

@@ -5,8 +5,8 @@ from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.results import Result
 from dgcloud.schema.trends import Trend, TrendPoint
-from tests.report import samples
-from tests.report.browser import chromium
+from tests.support.report import samples
+from tests.support.report.browser import chromium
 
 PHONE, DESKTOP = {"width": 375, "height": 700}, {"width": 1280, "height": 800}
 LANGUAGE_MODEL = {"time_to_first_token_ms": 321, "prefill_tokens_per_sec": 400, "decode_tokens_per_sec": 25}

@@ -11,8 +11,8 @@ from dgcloud.errors import IncompleteError
 from dgcloud.runs.reporting import render
 from dgcloud.schema.results import OperatorChange
 from dgcloud.store.runs import Store
-from tests import needs, operator_models
-from tests.report import samples
+from tests.support import needs, operator_models
+from tests.support.report import samples
 
 CHANGES = [
     OperatorChange(name="neck/conv", type="Conv", baseline_ms=1.2, candidate_ms=4.85),

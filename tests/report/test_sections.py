@@ -11,9 +11,9 @@ from dgcloud.report import html, markdown, terminal
 from dgcloud.report.layout import report_of
 from dgcloud.report.sections import Command, Notes
 from dgcloud.schema.results import Result, Results
-from tests.report import samples
-from tests.report.browser import chromium
 from tests.report.test_formats import HOSTILE, drawn
+from tests.support.report import samples
+from tests.support.report.browser import chromium
 
 COMMAND = "dgcloud accept 'a  ``` <b>&amp;\t*c* [red] @d \\' --reason \"" + "Why it is meant. " * 12 + '"'
 ONE_CELL = samples.grid(1, 1, 1)

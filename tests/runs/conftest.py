@@ -6,9 +6,9 @@ from dgcloud.runs import control
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
-from tests.models import onnx_model
-from tests.runs.fakes import MemoryFarm, quick_services
-from tests.runs.team import Team
+from tests.support.models import onnx_model
+from tests.support.runs.fakes import MemoryFarm, quick_services
+from tests.support.runs.team import Team
 
 
 class Bench:

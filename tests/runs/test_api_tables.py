@@ -11,9 +11,9 @@ import pytest
 
 from dgcloud import api
 from dgcloud.store.runs import Store
-from tests.gate.runs import cell, nights, run, save, verdict_of
-from tests.models import onnx_model
-from tests.runs.team import Team
+from tests.support.gate.runs import cell, nights, run, save, verdict_of
+from tests.support.models import onnx_model
+from tests.support.runs.team import Team
 
 HOSTILE = '<img src=x onerror=alert(1)> $x$ "=1+1" &amp;'
 

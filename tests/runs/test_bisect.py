@@ -16,8 +16,8 @@ from dgcloud.runs.submit import Submission
 from dgcloud.suite import versions
 from dgcloud.suite.fingerprint import fingerprint
 from dgcloud.suite.loading import SuiteRequest
-from tests import models
-from tests.phone.scripted import ScriptedPhone
+from tests.support import models
+from tests.support.phone.scripted import ScriptedPhone
 
 SET = '[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n'
 

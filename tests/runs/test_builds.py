@@ -10,8 +10,8 @@ from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.devices import Device
 from dgcloud.suite.loading import SuiteRequest
-from tests import gguf_models, llama_builds
-from tests.phone.scripted import ScriptedPhone
+from tests.support.language import gguf_models, llama_builds
+from tests.support.phone.scripted import ScriptedPhone
 
 CONFIG = """
 [[models]]

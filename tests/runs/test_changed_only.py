@@ -14,9 +14,9 @@ from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.schema.acceptance import Signature
 from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.loading import SuiteRequest
-from tests import needs
-from tests.models import onnx_model
-from tests.runs.fakes import Heard
+from tests.support import needs
+from tests.support.models import onnx_model
+from tests.support.runs.fakes import Heard
 
 CONFIG = """
 [[models]]

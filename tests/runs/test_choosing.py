@@ -9,7 +9,7 @@ from dgcloud.errors import UsageError
 from dgcloud.runs import kept_models
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.suite.loading import SuiteRequest
-from tests.runs.team import DAY_SECS
+from tests.support.runs.team import DAY_SECS
 
 
 def states(team):

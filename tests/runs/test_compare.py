@@ -20,10 +20,10 @@ from dgcloud.runs.run import Run
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.acceptance import Signature
 from dgcloud.suite.loading import SuiteRequest
-from tests import models, needs
-from tests.phone.scripted import ScriptedPhone
-from tests.runs.comparing import LibraryPhone, compare
-from tests.runs.fakes import Heard
+from tests.support import models, needs
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.runs.comparing import LibraryPhone, compare
+from tests.support.runs.fakes import Heard
 
 BRIEF = "[timing]\nnum_runs = 5\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1\npaired_blocks = 8\n"
 

@@ -11,8 +11,8 @@ from dgcloud.gate.ranking import ranked_sides
 from dgcloud.report.comparison.plot import plot
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.work import OutputType
-from tests.phone.scripted import ScriptedPhone, output_error
-from tests.runs.comparing import LibraryPhone, compare
+from tests.support.phone.scripted import ScriptedPhone, output_error
+from tests.support.runs.comparing import LibraryPhone, compare
 
 
 def test_sides_within_the_noise_are_a_tie(bench):

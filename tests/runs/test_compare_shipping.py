@@ -8,10 +8,10 @@ from dgcloud import api
 from dgcloud.gate.ranking import ranked_sides
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.suite.models import preflight
-from tests.phone.scripted import ScriptedPhone, output_error
-from tests.probes import NearProbe
-from tests.runs.comparing import compare
-from tests.runs.fakes import phones
+from tests.support.phone.scripted import ScriptedPhone, output_error
+from tests.support.probes import NearProbe
+from tests.support.runs.comparing import compare
+from tests.support.runs.fakes import phones
 
 
 @pytest.fixture(autouse=True)

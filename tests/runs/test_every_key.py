@@ -19,13 +19,14 @@ from dgcloud.store.runs import Store
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.suite.models import inspection, preflight
-from tests import gguf_models, litertlm_bundles, llama_builds, needs
-from tests.decoders import WIDTH
-from tests.fields import assert_lists_each_once, paths_in
-from tests.probes import NearProbe
-from tests.repository import Repository
-from tests.runs.branches import SDK, Branch, Retrain, write_files
-from tests.runs.key_edits import (
+from tests.support import needs
+from tests.support.fields import assert_lists_each_once, paths_in
+from tests.support.language import gguf_models, litertlm_bundles, llama_builds
+from tests.support.language.decoders import WIDTH
+from tests.support.probes import NearProbe
+from tests.support.repository import Repository
+from tests.support.runs.branches import SDK, Branch, Retrain, write_files
+from tests.support.runs.key_edits import (
     ALLOWED,
     BUILD_KEYS,
     FEATURE_KEYS,

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from dgcloud import api
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.suite.loading import SuiteRequest
-from tests.runs.team import DAY_SECS, Phone
+from tests.support.runs.team import DAY_SECS, Phone
 
 MB = 1_000_000
 

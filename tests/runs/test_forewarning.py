@@ -9,8 +9,8 @@ from dgcloud.progress import Progress
 from dgcloud.runs.pinning import accept_runs
 from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.exit_codes import exit_code
-from tests.runs.fakes import phones
 from tests.runs.test_money import assert_nothing_spent
+from tests.support.runs.fakes import phones
 
 PAIRED = 'baseline = "old.onnx"'
 

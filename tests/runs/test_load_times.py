@@ -3,7 +3,7 @@
 import pytest
 
 from dgcloud.errors import UsageError
-from tests.models import onnx_model
+from tests.support.models import onnx_model
 
 PAIRED = 'baseline = "old.onnx"\nscenarios = ["{}"]\ntiming.cool_down_max_secs = 0\ntiming.charge_max_secs = 0'
 

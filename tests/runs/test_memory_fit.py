@@ -5,8 +5,8 @@ import pytest
 from dgcloud.errors import UsageError
 from dgcloud.runs.submit import Submission, dry_run
 from dgcloud.suite.loading import SuiteRequest
-from tests import decoders
-from tests.runs.fakes import MemoryFarm, phones, quick_services
+from tests.support.language import decoders
+from tests.support.runs.fakes import MemoryFarm, phones, quick_services
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.schema.exit_codes import exit_code
-from tests.runs.fakes import phones
+from tests.support.runs.fakes import phones
 
 
 def assert_nothing_spent(bench):

@@ -23,13 +23,14 @@ from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.records import Slots
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import SuiteRequest
-from tests import decoders, gguf_models, litertlm_bundles, llama_builds, needs
-from tests.clocks import FakeClock
-from tests.models import onnx_model
-from tests.phone.scripted import ScriptedPhone
-from tests.repository import Repository
-from tests.runs.fakes import MemoryFarm, quick_services
-from tests.tokenisers import write_tokeniser
+from tests.support import needs
+from tests.support.clocks import FakeClock
+from tests.support.language import decoders, gguf_models, litertlm_bundles, llama_builds
+from tests.support.language.tokenisers import write_tokeniser
+from tests.support.models import onnx_model
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.repository import Repository
+from tests.support.runs.fakes import MemoryFarm, quick_services
 
 MODES = ("paired", "history", "pinned")
 CHANGES = ("file", "path", "name", "shape", "type", "setting", "library", "device", "order", "repeats")

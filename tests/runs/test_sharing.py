@@ -15,8 +15,8 @@ from dgcloud.runs.submit import Submission, submit
 from dgcloud.store.runs import Store
 from dgcloud.store.shared.log import SharedRun, digest_of
 from dgcloud.suite.loading import SuiteRequest
-from tests.rehearsal.buckets import CLOSED_PORT
-from tests.runs.team import DAY_SECS
+from tests.support.rehearsal.buckets import CLOSED_PORT
+from tests.support.runs.team import DAY_SECS
 
 
 def long(*values):

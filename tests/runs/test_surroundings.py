@@ -13,8 +13,8 @@ from dgcloud.printable import without_ci_commands
 from dgcloud.scratch import scratch_folder
 from dgcloud.suite import planning
 from dgcloud.suite.config.tables import ModelTable, TimingTable
-from tests.logs import samples
-from tests.models import onnx_model
+from tests.support.logs import samples
+from tests.support.models import onnx_model
 
 COMMANDS = ["::error::x", " ::add-mask::x", "a ##[error]x", "a ##vso[task.complete]", "##teamcity[buildProblem]"]
 OBEYED = re.compile(r"^\s*::|##(vso|teamcity)?\[", re.MULTILINE)

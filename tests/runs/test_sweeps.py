@@ -13,8 +13,8 @@ from dgcloud.errors import UsageError
 from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.suite.loading import SuiteRequest
-from tests import models
-from tests.phone.scripted import ScriptedPhone
+from tests.support import models
+from tests.support.phone.scripted import ScriptedPhone
 
 SET = '[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n'
 

@@ -16,12 +16,12 @@ from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.scenarios import scenarios_of
 from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.models import preflight
-from tests.clocks import FakeClock
-from tests.models import onnx_model
-from tests.probes import NearProbe
-from tests.repository import Repository
-from tests.runs.branches import AnyFarm, Phone, Retrain
-from tests.runs.fakes import quick_services
+from tests.support.clocks import FakeClock
+from tests.support.models import onnx_model
+from tests.support.probes import NearProbe
+from tests.support.repository import Repository
+from tests.support.runs.branches import AnyFarm, Phone, Retrain
+from tests.support.runs.fakes import quick_services
 
 BOTH = ("high", "low")
 

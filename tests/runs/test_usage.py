@@ -12,7 +12,7 @@ from dgcloud.logs.duration import harness_secs
 from dgcloud.logs.framing import frame
 from dgcloud.schema.records import BeginRecord
 from dgcloud.suite.models import preflight
-from tests.probes import NearProbe
+from tests.support.probes import NearProbe
 
 
 @pytest.fixture(autouse=True)

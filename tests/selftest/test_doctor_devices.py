@@ -9,12 +9,12 @@ from dgcloud import api
 from dgcloud.runs import services
 from dgcloud.schema.records import Memory
 from dgcloud.selftest.suite import LOADERS_MODEL, MODELS_FOLDER
-from tests import needs
-from tests.phone.choice import art_or_robolectric
-from tests.phone.libraries import runtime_tables
-from tests.phone.scripted import ScriptedPhone
-from tests.rehearsal.firebase import FirebaseRehearsal
-from tests.runs.fakes import MemoryFarm, quick_services
+from tests.support import needs
+from tests.support.phone.choice import art_or_robolectric
+from tests.support.phone.libraries import runtime_tables
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.rehearsal.firebase import FirebaseRehearsal
+from tests.support.runs.fakes import MemoryFarm, quick_services
 
 MIB = 1 << 20
 GPU, LARGE, SMALL, LOADERS = 2, 5, 6, 7
@@ -27,7 +27,7 @@ def statuses(done):
 
 def test_the_models_that_ship_are_what_their_script_makes(tmp_path):
     needs.modules("ai_edge_litert")
-    from tests.selftest.make_models import make_models
+    from tests.support.selftest.make_models import make_models
 
     make_models(tmp_path)
     made, shipped = ({file.name: file.read_bytes() for file in each.iterdir()} for each in (tmp_path, MODELS_FOLDER))

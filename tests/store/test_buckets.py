@@ -7,7 +7,7 @@ import pytest
 
 from dgcloud.buckets import Address, NoSuchObject, Unreachable, open_bucket
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
-from tests.rehearsal.buckets import CLOSED_PORT
+from tests.support.rehearsal.buckets import CLOSED_PORT
 
 OPERATIONS = {
     "keys": lambda opened: opened.keys("a/"),

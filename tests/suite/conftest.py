@@ -10,7 +10,7 @@ from dgcloud.schema.tensors import decode
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import preflight
 from dgcloud.suite.planning import make_plans
-from tests.probes import NearProbe
+from tests.support.probes import NearProbe
 
 
 @pytest.fixture(autouse=True)

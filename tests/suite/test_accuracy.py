@@ -4,8 +4,8 @@ import pytest
 from dgcloud.schema.workloads import Tolerance
 from dgcloud.suite import workloads
 from dgcloud.suite.data import tolerances
-from tests import models, needs
-from tests.suite.samples import QUICK, accuracy, entry
+from tests.support import models, needs
+from tests.support.suite.samples import QUICK, accuracy, entry
 
 
 def test_phones_are_compared_with_the_host_unasked_and_unenforced(project, plan):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests import models
-from tests.suite.samples import QUICK, entry
+from tests.support import models
+from tests.support.suite.samples import QUICK, entry
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dgcloud.errors import UsageError
-from tests import models, needs
+from tests.support import models, needs
 
 
 def entry(file="a.onnx", keys="", rows=2):

@@ -3,8 +3,8 @@ import pytest
 
 from dgcloud import api
 from dgcloud.suite.arrays import Arrays
-from tests import models
-from tests.suite.samples import entry
+from tests.support import models
+from tests.support.suite.samples import entry
 
 QUICK = {"min_secs": 0, "warmup_min_secs": 0, "num_runs": 3}
 

@@ -8,10 +8,10 @@ import pytest
 from dgcloud.host.execution import execute
 from dgcloud.schema.records import CellRecord
 from dgcloud.suite.init.first_config import write_config
-from tests import models, needs
-from tests.android import tflite_graphs
 from tests.suite.conftest import Said
-from tests.suite.samples import QUICK, entry
+from tests.support import models, needs
+from tests.support.android import tflite_graphs
+from tests.support.suite.samples import QUICK, entry
 
 
 def cells(made):
@@ -101,8 +101,8 @@ def test_a_baseline_that_also_takes_the_candidates_sizes_stays_open(project, git
 def upsampler(path, *, open_batch=False, operator="Convolution2DTransposeBias"):
     """MediaPipe's transposed convolution, which XNNPACK has and the interpreter's own kernels lack."""
     needs.modules("ai_edge_litert")
-    from tests.models import tflite_table
-    from tests.quantised import Operator, TfliteFile
+    from tests.support.models import tflite_table
+    from tests.support.quantised import Operator, TfliteFile
 
     file = TfliteFile(models.tflite_convolutions(path, layers=1, size=4).read_bytes())
     file.model.operatorCodes = [

@@ -15,7 +15,7 @@ from dgcloud.errors import UsageError
 from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.reading import default_names, from_toml, load_config
 from dgcloud.suite.config.tables import ConfigFile
-from tests.needs import ROOT
+from tests.support.needs import ROOT
 
 SAMPLE = """\
 [[models]]

@@ -11,9 +11,9 @@ from dgcloud.progress import Progress
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.planning import make_plans
-from tests.gguf_models import llama
-from tests.models import onnx_model
-from tests.repository import Repository
+from tests.support.language.gguf_models import llama
+from tests.support.models import onnx_model
+from tests.support.repository import Repository
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
 

@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 
 from dgcloud.schema.work import DeclaredOutput
-from tests import decoders, models
-from tests.suite.samples import entry
 from tests.suite.test_noise import cascade
+from tests.support import models
+from tests.support.language import decoders
+from tests.support.suite.samples import entry
 
 
 def contrast(plan, keys=""):

@@ -5,8 +5,8 @@ import json
 import onnx
 import pytest
 
-from tests import cache_decoders, decoders
-from tests.decoders import WIDTH
+from tests.support.language import cache_decoders, decoders
+from tests.support.language.decoders import WIDTH
 
 
 def generating(keys="", file="m.onnx"):

@@ -9,7 +9,8 @@ from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.suite.comparing import as_comparison
 from dgcloud.suite.loading import SuiteRequest, load_suite
-from tests import decoders, models, needs
+from tests.support import models, needs
+from tests.support.language import decoders
 
 DECODER, ENCODER = "decoder_model_merged.onnx", "encoder_model.onnx"
 TOML = f'[[models]]\nfile = "new/{DECODER}"\ngenerate = {{ encoder = "new/{ENCODER}", prompt = [1], new_tokens = 2 }}'

@@ -20,7 +20,7 @@ from dgcloud.suite.earlier import config_at
 from dgcloud.suite.fingerprint import fingerprint, plain_model
 from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.models.revisions import Revision
-from tests import models
+from tests.support import models
 
 TOML = """
 [[models]]

@@ -6,8 +6,8 @@ import pytest
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.models.formats import detect
-from tests import models, needs
-from tests.suite.samples import FULL, LITE, zipped
+from tests.support import models, needs
+from tests.support.suite.samples import FULL, LITE, zipped
 
 
 @pytest.mark.parametrize(

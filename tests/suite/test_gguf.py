@@ -24,8 +24,8 @@ from dgcloud.suite.models.graphs.by_name import is_copied
 from dgcloud.suite.models.graphs.training import compare_weights
 from dgcloud.suite.models.portability import check_release
 from dgcloud.suite.planning import make_plans
-from tests import gguf_models, llama_builds
-from tests.gguf_models import llama, llama_weights
+from tests.support.language import gguf_models, llama_builds
+from tests.support.language.gguf_models import llama, llama_weights
 
 
 def refusal(call, *arguments):

@@ -5,8 +5,9 @@ import pytest
 
 from dgcloud.suite.data import shapes
 from dgcloud.suite.init.first_config import write_config
-from tests import cache_decoders, models
 from tests.suite.conftest import Said
+from tests.support import models
+from tests.support.language import cache_decoders
 
 
 @pytest.fixture

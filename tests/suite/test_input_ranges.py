@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests import models, quantised
+from tests.support import models, quantised
 
 ENDS = {"x": ("float32", [1, 3, 999])}, {"y": ("float32", [1, 3, 999])}
 

@@ -7,8 +7,8 @@ import pytest
 from dgcloud.schema.stored_tensors import DType
 from dgcloud.schema.tensors import numpy_dtype
 from dgcloud.suite.data import values
-from tests import models, needs
-from tests.suite.samples import encoder, entry
+from tests.support import models, needs
+from tests.support.suite.samples import encoder, entry
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.models import java_limits
-from tests import models, needs
-from tests.android import bench, large
+from tests.support import models, needs
+from tests.support.android import bench, large
 
 
 def test_an_output_over_2_gib_is_refused_by_its_stated_shape(tmp_path):

@@ -13,8 +13,8 @@ from PIL import Image
 from dgcloud.errors import UsageError
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.data.labels import Labels
-from tests import models
-from tests.suite.samples import QUICK, accuracy
+from tests.support import models
+from tests.support.suite.samples import QUICK, accuracy
 
 COLOURS = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
 CLASS_NAMES = [["red", "green", "blue"], ["Tabby cat", "tench, Tinca", "café"], ["2", "3", "1"], ["007", "010", "002"]]

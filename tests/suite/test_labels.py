@@ -8,8 +8,8 @@ import pytest
 from dgcloud.host.execution import execute
 from dgcloud.suite.fingerprint import fingerprint
 from dgcloud.suite.loading import SuiteRequest, load_suite
-from tests import models, needs
-from tests.suite.samples import QUICK, accuracy, entry
+from tests.support import models, needs
+from tests.support.suite.samples import QUICK, accuracy, entry
 
 ONE_HOT = np.eye(3, dtype="f4")
 TABLE = entry('dataset = { inputs.x.file = "data", labels = "labels.txt", classes = "classes.txt" }')

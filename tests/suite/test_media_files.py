@@ -19,8 +19,8 @@ from dgcloud.suite.data import file_types, photo_files
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.sound_files import open_recording
 from dgcloud.suite.data.sounds import Sounds
-from tests import models
-from tests.suite.samples import entry
+from tests.support import models
+from tests.support.suite.samples import entry
 
 TONE = (np.sin(np.arange(8000) / 9) * 16384).round().astype("<i2")
 PIXELS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8).repeat(32, 0).repeat(48, 1)

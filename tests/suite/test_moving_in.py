@@ -11,8 +11,8 @@ from PIL import Image
 
 from dgcloud.farms.settings import FarmName
 from dgcloud.suite.config.reading import load_config
-from tests import models
-from tests.suite.samples import FULL, encoder
+from tests.support import models
+from tests.support.suite.samples import FULL, encoder
 
 
 def parameter(name, kind, shape, values):

@@ -9,9 +9,9 @@ import pytest
 from dgcloud.host.measure.comparison import Comparison
 from dgcloud.schema.results import Results
 from dgcloud.suite.data.tolerances import tolerances
-from tests import models, needs
-from tests.gate import runs
-from tests.suite.samples import QUICK, accuracy, entry
+from tests.support import models, needs
+from tests.support.gate import runs
+from tests.support.suite.samples import QUICK, accuracy, entry
 
 WIDTH = 64
 ROWS = ("float32", [32, WIDTH])
@@ -127,7 +127,7 @@ def test_a_float_model_is_not_measured(project, plan):
 
 def test_integer_outputs_are_measured_from_their_zero_point(project, plan):
     needs.modules("ai_edge_litert")
-    from tests import quantised
+    from tests.support import quantised
 
     original = models.tflite_model(project / "float.tflite", rows=8).read_bytes()
     content = quantised.static_int8(original, [np.linspace(-0.5, 0.5, 128, dtype=np.float32).reshape(8, 16)])

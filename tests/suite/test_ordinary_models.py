@@ -14,9 +14,9 @@ from dgcloud.host.engines.causes import explain
 from dgcloud.host.engines.onnx_domains import NCHWC, special_operators
 from dgcloud.host.errors import ModelError
 from dgcloud.suite.models import preflight
-from tests import models, needs
-from tests.probes import NearProbe
-from tests.suite.samples import entry
+from tests.support import models, needs
+from tests.support.probes import NearProbe
+from tests.support.suite.samples import entry
 
 QUICK = "timing = { num_runs = 2, min_secs = 0, warmup_min_secs = 0, load_runs = 1 }"
 

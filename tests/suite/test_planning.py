@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dgcloud.suite.models import preflight
-from tests import models, needs
+from tests.support import models, needs
 
 TWO = '[[models]]\nfile = "m.onnx"\nname = "small"\n[[models]]\nfile = "m.tflite"\nname = "lite"\n'
 

@@ -10,11 +10,11 @@ from dgcloud.suite.generation.natural_text import NATURAL_TEXT
 from dgcloud.suite.generation.tokenisers import tokeniser_beside
 from dgcloud.suite.generation.tokens import natural_tokens
 from dgcloud.suite.loading import SuiteRequest
-from tests import decoders
-from tests.android import bench
-from tests.phone.scripted import ScriptedPhone
-from tests.runs.fakes import MemoryFarm, quick_services
-from tests.tokenisers import ids_of, write_tokeniser
+from tests.support.android import bench
+from tests.support.language import decoders
+from tests.support.language.tokenisers import ids_of, write_tokeniser
+from tests.support.phone.scripted import ScriptedPhone
+from tests.support.runs.fakes import MemoryFarm, quick_services
 
 HAS_A_PHONE = '[devices.set]\nfarm = "firebase"\ndevices = ["p1"]\n'
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from tests import models
+from tests.support import models
 
 
 def scenario(backend, option, library=""):

@@ -4,7 +4,8 @@ import onnx
 import pytest
 
 from dgcloud.suite.models.formats.tflite_releases import OPERATORS
-from tests import decoders, models, needs
+from tests.support import models, needs
+from tests.support.language import decoders
 
 
 def stamped(path, ir_version=8, opset=17):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests import decoders, models
 from tests.suite.test_input_ranges import takes_pixels
+from tests.support import models
+from tests.support.language import decoders
 
 
 class Pair:

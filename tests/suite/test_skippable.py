@@ -5,8 +5,8 @@ from onnx import helper
 
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.graphs.skippable import skippable_work
-from tests import models, needs
-from tests.models import tflite_table
+from tests.support import models, needs
+from tests.support.models import tflite_table
 
 
 def found_in(path, data="x"):

@@ -3,8 +3,8 @@ import wave
 import numpy as np
 import pytest
 
-from tests import models
-from tests.suite.samples import entry
+from tests.support import models
+from tests.support.suite.samples import entry
 
 
 def wav(path, samples, rate_hz=16_000):

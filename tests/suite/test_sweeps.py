@@ -12,9 +12,9 @@ from dgcloud.suite.loading import SuiteRequest, load_suite
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats.onnx import Onnx
 from dgcloud.suite.models.revisions import Revision
-from tests import models, needs
-from tests.probes import NearProbe
-from tests.suite.samples import entry
+from tests.support import models, needs
+from tests.support.probes import NearProbe
+from tests.support.suite.samples import entry
 
 MODEL = '[[models]]\nfile = "m.onnx"\n'
 

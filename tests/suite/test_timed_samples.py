@@ -8,9 +8,9 @@ import pytest
 from dgcloud.schema.stored_tensors import Blob, Tensor
 from dgcloud.schema.workloads import Step, Walk, Workload
 from dgcloud.suite.data.walks import choose_walk
-from tests import models
-from tests.suite.samples import entry
 from tests.suite.test_sounds import wav
+from tests.support import models
+from tests.support.suite.samples import entry
 
 CLIPS = "[[models.sequences]]\ninputs.x.file = 'clips'"
 

@@ -13,9 +13,9 @@ from onnxruntime import quantization
 
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.model_files import companions
-from tests import models, needs, quantised
-from tests.models import tflite_table
 from tests.suite.test_training import is_trained
+from tests.support import models, needs, quantised
+from tests.support.models import tflite_table
 
 KERNEL = np.random.default_rng(0).standard_normal((64, 48)).astype(np.float32)
 ENDS = {"x": ("float32", [64, 64])}, {"y": ("float32", [64, 48])}

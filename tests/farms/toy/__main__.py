@@ -1,7 +1,0 @@
-"""dgcloud with one more line in its registry: python -m tests.farms.toy COMMAND"""
-
-from dgcloud.cli.main import main
-from dgcloud.farms.registry import FARMS
-
-FARMS["toy-box"] = "tests.farms.toy"
-main()
