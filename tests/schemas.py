@@ -1,4 +1,4 @@
-"""Writes the published JSON Schemas again: python -m tests.schemas [FOLDER]"""
+"""Writes the published JSON Schemas and docs/reference.md again: python -m tests.schemas [FOLDER]"""
 
 import json
 import sys
@@ -43,5 +43,10 @@ def generate():
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "docs"
-    for name, schema in generate().items():
+    schemas = generate()
+    for name, schema in schemas.items():
         (folder / name).write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
+
+    from tests.reference import reference_page  # Not before `generate`: it defines models.
+
+    (folder / "reference.md").write_text(reference_page(schemas["dgcloud.schema.json"]), encoding="utf-8")

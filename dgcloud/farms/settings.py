@@ -44,6 +44,7 @@ else:
 
 class DeviceSet(Section):
     farm: FarmName
+    """Where the devices are."""
     devices: list[str] = []
     """Ids, as `dgcloud devices` lists them. For adb, serial numbers; none means every attached phone."""
     selection: str | None = None

@@ -74,14 +74,32 @@ class Metric:
     """The `metric` of a row of its own, in a verdict, a pin and a history. The default is the cell's row."""
     kinds: tuple[WorkKind, ...] = MODELS
     """The cells that its budget applies to."""
+    description: str = ""
+    """What docs/reference.md says of it, where the title is not enough."""
 
     def is_worse(self, value: float, than: float) -> bool:
         return value > than if self.better == "lower" else value < than
 
 
-LOAD = Metric("load_ms", "load time", "ms", column="load ms", column_rank=4, field="load_ms")
+LOAD = Metric(
+    "load_ms",
+    "load time",
+    "ms",
+    column="load ms",
+    column_rank=4,
+    field="load_ms",
+    description="The median of the timed loads.",
+)
 # Later loads find the file in the cache and the runtime warm, which a user's does not.
-FIRST_LOAD = Metric("first_load_ms", "first load", "ms", budget="max_load_ms", field="first_load_ms", kinds=ALL_CELLS)
+FIRST_LOAD = Metric(
+    "first_load_ms",
+    "first load",
+    "ms",
+    budget="max_load_ms",
+    field="first_load_ms",
+    kinds=ALL_CELLS,
+    description="The one that a user waits for.",
+)
 FIRST = Metric(
     "first_ms",
     "first inference",
@@ -110,6 +128,7 @@ MEDIAN = Metric(
     field="latency_ms.median",
     kinds=ALL_CELLS,
     compared=Interval(),
+    description="For a language model it is one token's time, and for a feature one frame's.",
 )
 MEAN = Metric("mean_ms", "mean latency", "ms", is_latency=True, field="latency_ms.mean")
 MINIMUM = Metric("min_ms", "minimum latency", "ms", is_latency=True, field="latency_ms.min")
@@ -137,6 +156,7 @@ PEAK_MEMORY = Metric(
     kinds=ALL_CELLS,
     field_per_unit=BYTES_PER_MB,
     compared=Growth("memory_growth", 10, 5, percent_key="max_memory_growth_percent", floor_key="memory_noise_mb"),
+    description="The most that the model added to the process.",
 )
 MODEL_SIZE = Metric(
     "model_size_mb",
@@ -159,6 +179,7 @@ REAL_TIME_FACTOR = Metric(
     budget="max_real_time_factor",
     is_latency=True,
     check="real_time_budget",
+    description="The median latency divided by `audio_secs`. Below 1 is faster than real time.",
 )
 THROUGHPUT = Metric(
     "items_per_sec",
@@ -169,6 +190,7 @@ THROUGHPUT = Metric(
     column_rank=1,
     budget="min_items_per_sec",
     is_latency=True,
+    description="`items` divided by the mean latency plus any `run_delay`.",
 )
 
 FIRST_TOKEN = Metric(
@@ -207,10 +229,27 @@ DECODE = Metric(
 ENCODER = Metric("encoder_ms", "encoder time", "ms", column="encoder ms")
 # A slow-down that shows only at depth would vanish in the mean time for a token.
 DEEPEST_TOKEN = Metric(
-    "deepest_token_ms", "time for the deepest tokens", "ms", compared=Interval(), row="deepest tokens"
+    "deepest_token_ms",
+    "time for the deepest tokens",
+    "ms",
+    compared=Interval(),
+    row="deepest tokens",
+    description="The mean over the last quarter of the new tokens.",
 )
-ALL_STEPS = Metric("all_steps_ms", "mean over all steps", "ms", compared=Interval("all_steps", is_secondary=True))
-TAIL = Metric("tail_ms", "tail latency", "ms", compared=Growth("tail", 100, 0.2, is_noisy=True, follows_latency=True))
+ALL_STEPS = Metric(
+    "all_steps_ms",
+    "mean over all steps",
+    "ms",
+    compared=Interval("all_steps", is_secondary=True),
+    description="It shows one slow step of twenty, which a median does not.",
+)
+TAIL = Metric(
+    "tail_ms",
+    "tail latency",
+    "ms",
+    compared=Growth("tail", 100, 0.2, is_noisy=True, follows_latency=True),
+    description="The 95th percentile.",
+)
 LEAK = Metric("leak_kb", "growth of memory", "kB an inference", compared=Growth("leak", 100, 32, is_noisy=True))
 # SmolLM2-135M loses 14% to a sound Q4_0 and 1% to Q8_0, but only 18% to a Q8_0 with 1 byte in 500 random.
 PERPLEXITY = Metric(
@@ -261,6 +300,7 @@ MISSED_FRAMES = Metric(
     check="missed_frames_budget",
     compared=Growth("missed_frames", 100, 2, is_noisy=True),
     kinds=("paced",),
+    description="The budget is 10 unless you set it or `min_achieved_fps`.",
 )
 SLOWDOWN = Metric(
     "sustained_slowdown_percent",
@@ -273,6 +313,7 @@ SLOWDOWN = Metric(
     check="slowdown_budget",
     compared=Growth("sustained_slowdown", 50, 15, is_noisy=True),
     kinds=FEATURES,
+    description="Frame time in the last third of a run against its opening.",
 )
 STEADY_TIME = Metric(
     "steady_secs", "time before a 10% loss", "s", better="higher", budget="min_steady_secs", kinds=FEATURES
@@ -314,7 +355,7 @@ METRICS: list[Metric] = [
     LEAK,
     MEMORY_TREND,
     MODEL_SIZE,
-    Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS),
+    Metric("frameOverrunMs", "frame overrun", "ms", span=FRAME_MS, description="Imported from androidx.benchmark."),
 ]
 RECORDED: list[Metric] = [*METRICS, MEAN, MINIMUM, TOP_1]
 """Those that a history can show."""

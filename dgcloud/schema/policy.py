@@ -15,9 +15,10 @@ DEFAULT_MISSED_FRAMES_PERCENT = 10
 
 
 def _budget(metric: Metric) -> tuple[object, object]:
-    bound = "most" if metric.better == "lower" else "least"
+    bound = "highest" if metric.better == "lower" else "lowest"
     lowest = None if metric.span else 0
-    return float | None, Field(None, gt=lowest, description=f"The {bound} {metric.title} allowed, in {metric.unit}.")
+    description = f"A budget: the {bound} {metric.title} that passes, in {metric.unit}. {metric.description}"
+    return float | None, Field(None, gt=lowest, description=description.strip())
 
 
 if TYPE_CHECKING:
@@ -30,18 +31,19 @@ else:
 
 class GateSettings(_Budgets):
     tolerance_percent: float = Field(2, ge=0)
-    """A slow-down that is never a regression."""
+    """A slow-down up to this is never a regression."""
     limit_percent: float = Field(10, gt=0)
-    """A slow-down that never passes."""
+    """Against a baseline model, a slow-down this large must be ruled out to pass."""
     detect_percent: float | None = Field(None, gt=0)
-    """The slow-down to rule out against a baseline model. The default is `limit_percent`; less takes more jobs."""
+    """A smaller slow-down to catch, by paying for more jobs. The default is `limit_percent`."""
     history_limit_percent: float = Field(20, gt=0)
-    """The limit where the comparison is with other runs, which are noisier than an interleaved baseline."""
+    """The limit against earlier runs and the pin, which are noisier."""
     max_memory_growth_percent: float = Field(10, ge=0)
+    """How much peak memory may grow over the baseline's."""
     memory_noise_mb: float = Field(5, ge=0)
-    """Growth up to this is the allocator's doing, however large a share of a small model it is."""
+    """Growth of peak memory up to this is ignored, as the allocator's noise."""
     max_size_growth_percent: float | None = Field(None, ge=0)
-    """By default a model may grow by 10%, or by 50 kB if that is more."""
+    """How much the model's files may grow. The default is 10%, or 50 kB if that is more."""
     max_output_difference: float | None = Field(None, ge=0)
     """The largest absolute difference allowed between the candidate's outputs and the baseline's."""
     min_snr_db: float | None = None
@@ -49,16 +51,20 @@ class GateSettings(_Budgets):
     min_cosine: float | None = Field(None, ge=-1, le=1)
     """The least cosine between the candidate's outputs and the baseline's."""
     min_top1_agreement: float | None = Field(None, ge=0, le=1)
-    """The least share of samples for which both models choose the same class."""
+    """The least share of samples, from 0 to 1, for which both models choose the same class."""
     max_kl_divergence: float | None = Field(None, ge=0)
     """The most that a language model's next tokens may diverge from the baseline's, in nats a token."""
     max_perplexity_growth_percent: float | None = Field(None, ge=0)
-    """By default a language model's perplexity may grow by 50% if rounding may be the cause, and else by 10%."""
+    """How much a language model's perplexity may grow.
+
+    The default is 50% if rounding may be the cause, and else 10%.
+    """
     max_top1_drop: float | None = Field(None, ge=0, le=1)
-    """How far accuracy on labelled samples may fall below the baseline's. By default 0.01, or what chance explains."""
+    """How far accuracy on labelled samples may fall, from 0 to 1. The default is 0.01, or what chance explains."""
     allow_collapse: bool = False
     """Pass a model whose outputs no longer depend on its inputs."""
     allow_unsupported: bool = False
+    """Pass cells that a device or runtime cannot run."""
 
     def budgets(self) -> dict[Metric, float]:
         bounds = {metric: getattr(self, metric.budget) for metric in METRICS if metric.budget}

@@ -19,7 +19,7 @@ class RuntimeSettings(Section):
     version: Annotated[str | None, WORK] = Field(None, pattern=VERSION_PATTERN)
     """A release of the runtime's Android library, in place of the default."""
     aar: Annotated[Path | None, WORK] = None
-    """Your own build of that library."""
+    """Your own build of that library. Give this or `version`."""
     archive: Annotated[Path | None, WORK] = None
     """For llama.cpp: an Android build, as an archive or a folder."""
     host: Annotated[Path | None, WORK] = None
@@ -34,7 +34,9 @@ class Budget(Section):
     """What one run may spend, follow-up and confirming jobs included."""
 
     max_device_minutes: float | None = Field(None, ge=0)
+    """The most paid device minutes, by the estimate."""
     max_cost_usd: float | None = Field(None, ge=0)
+    """The most dollars, by the estimate. Only Google and AWS have a price by the minute."""
     max_follow_ups: int = Field(2, ge=0, le=20)
     """Further jobs for one device, after a crash or an infrastructure error."""
 
@@ -43,7 +45,7 @@ class Deadlines(Section):
     queue_secs: float = Field(1800, gt=0)
     """How long a job may wait for a device."""
     run_secs: float | None = Field(None, gt=0)
-    """How long a job may run. The default is worked out from the plan."""
+    """How long a job may run. The default is its time-out plus `queue_secs`."""
     logs_secs: float = Field(60, ge=0)
     """How long to wait for logs after a job has ended."""
     outage_secs: float = Field(120, ge=0)

@@ -78,9 +78,9 @@ def test_configuration_samples_load_and_follow_the_published_schema(page, projec
         jsonschema.validate(tomllib.loads(sample), schema)
 
 
-def test_the_published_schemas_are_current(tmp_path):
+def test_the_published_schemas_and_the_reference_are_current(tmp_path):
     subprocess.run([sys.executable, "-m", "tests.schemas", tmp_path], cwd=ROOT, check=True)
-    for name in ("dgcloud.schema.json", "results.schema.json"):
+    for name in ("dgcloud.schema.json", "results.schema.json", "reference.md"):
         assert text(ROOT / "docs" / name) == text(tmp_path / name), "run `python -m tests.schemas`"
 
 

@@ -216,9 +216,8 @@ def test_the_published_schema_is_usable():
         jsonschema.validate({"timing": {"num_run": 1}}, published)
 
 
-def test_the_manual_names_every_key():
-    manual = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    elsewhere = ("GateSettings", "AdbSettings", "AppCenter", "Aws", "Browser", "Firebase", "Google", "FarmSettings")
-    tables = [table for name, table in published_schema()["$defs"].items() if not name.startswith(elsewhere)]
+def test_the_reference_names_every_key():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    tables = published_schema()["$defs"].values()
     keys = {*ConfigFile.model_fields, *(key for table in tables for key in table["properties"])}
-    assert not {key for key in keys if not re.search(rf"`(\[*|\w+\.){key}\b", manual)}
+    assert not {key for key in keys if not re.search(rf"[`\[.]{key}[`\].]", reference)}

@@ -27,6 +27,8 @@ class CheckSpec:
     """It applies only to a cell that was measured."""
     metric: Metric | None = None
     """The figure that it is about."""
+    description: str = ""
+    """When a cell does not pass, for docs/reference.md. The checks of metrics and thresholds need none."""
 
 
 _TIME_KEYS = ("tolerance_percent", "limit_percent", "history_limit_percent")
@@ -55,28 +57,138 @@ def all_checks() -> list[CheckSpec]:
     """Of two findings with one outcome, a verdict gives the earlier check's first."""
     return [
         CheckSpec(
-            "measured", execution.measured, "execution", ("allow_unsupported",), acceptable=False, needs_figures=False
+            "measured",
+            execution.measured,
+            "execution",
+            ("allow_unsupported",),
+            acceptable=False,
+            needs_figures=False,
+            description="It is missing, failed or unsupported.",
         ),
-        CheckSpec("accuracy", outputs.accuracy, "outputs", acceptable=False, needs_figures=False),
-        CheckSpec("accuracy", outputs.undecided, "outputs"),
-        CheckSpec("interface", interface.interface, "outputs"),
-        CheckSpec("settings", interface.stated_settings, "outputs"),
-        CheckSpec("infinite", interface.infinite, "outputs"),
-        CheckSpec("collapse", outputs.collapse, "outputs", ("allow_collapse",)),
-        CheckSpec("backend", execution.fall_back, "execution", acceptable=False),
-        CheckSpec("backend", execution.lost_backend, "execution", needs_figures=False),
-        CheckSpec("timing", execution.timing, "execution", acceptable=False),
-        CheckSpec("cool_start", execution.cool_start, "execution", acceptable=False),
+        CheckSpec(
+            "accuracy",
+            outputs.accuracy,
+            "outputs",
+            acceptable=False,
+            needs_figures=False,
+            description="An output holds NaN, differs from its golden value or the host's, or fails its evaluator.",
+        ),
+        CheckSpec(
+            "accuracy",
+            outputs.undecided,
+            "outputs",
+            description="The model changed, and its tolerances would pass a wrong output too.",
+        ),
+        CheckSpec(
+            "interface",
+            interface.interface,
+            "outputs",
+            description="An output is lost, retyped or resized; one may be renamed or added. A TFLite model with no "
+            "`signature` must also keep each name's position.",
+        ),
+        CheckSpec(
+            "settings",
+            interface.stated_settings,
+            "outputs",
+            description="A language model states other settings, such as its tokeniser or its end of text.",
+        ),
+        CheckSpec(
+            "infinite",
+            interface.infinite,
+            "outputs",
+            description="An output is infinite where the baseline's is finite or, with no baseline, throughout.",
+        ),
+        CheckSpec(
+            "collapse",
+            outputs.collapse,
+            "outputs",
+            ("allow_collapse",),
+            description="Its outputs are the same for different inputs.",
+        ),
+        CheckSpec(
+            "backend",
+            execution.fall_back,
+            "execution",
+            acceptable=False,
+            description="The runtime fell back to the CPU.",
+        ),
+        CheckSpec(
+            "backend",
+            execution.lost_backend,
+            "execution",
+            needs_figures=False,
+            description="It lost a back end that the baseline ran on, or changed and no longer gives proof of it. "
+            "`allow_unsupported` does not excuse a loss.",
+        ),
+        CheckSpec(
+            "timing",
+            execution.timing,
+            "execution",
+            acceptable=False,
+            description="An accelerator's outputs were ready only after the clock stopped.",
+        ),
+        CheckSpec(
+            "cool_start",
+            execution.cool_start,
+            "execution",
+            acceptable=False,
+            description="A feature started warm, and has a budget on its loss of speed.",
+        ),
         *sorted((check for metric in METRICS for check in _of_metric(metric)), key=lambda check: check.topic != "time"),
-        CheckSpec("latency", latency.finer_limit, "time", ("detect_percent",)),
-        CheckSpec("equal_work", paired.equal_work, "execution"),
-        CheckSpec("skipped_work", interface.skipped_work, "execution"),
-        CheckSpec("top1_drop", outputs.top1_drop, "outputs", ("max_top1_drop",), metric=TOP_1),
-        CheckSpec("relabelling", outputs.relabelling, "outputs"),
-        CheckSpec("agreement", agreement.agreement, "outputs"),
-        CheckSpec("agreement", agreement.unseen_outputs, "outputs"),
+        CheckSpec(
+            "latency",
+            latency.finer_limit,
+            "time",
+            ("detect_percent",),
+            description="A slow-down of `detect_percent` is not ruled out.",
+        ),
+        CheckSpec(
+            "equal_work",
+            paired.equal_work,
+            "execution",
+            description="The model changed, and its inputs shrank to a size that the baseline cannot take.",
+        ),
+        CheckSpec(
+            "skipped_work",
+            interface.skipped_work,
+            "execution",
+            description="A changed model's random inputs leave an output empty or may skip a branch, as with non-"
+            "maximum suppression.",
+        ),
+        CheckSpec(
+            "top1_drop",
+            outputs.top1_drop,
+            "outputs",
+            ("max_top1_drop",),
+            metric=TOP_1,
+            description="Its accuracy on labelled samples has fallen.",
+        ),
+        CheckSpec(
+            "relabelling",
+            outputs.relabelling,
+            "outputs",
+            description="Its accuracy is over 10 points above the baseline model's, on labels or samples that neither"
+            " git nor an earlier run has. Shuffled classes and labels look like that.",
+        ),
+        CheckSpec(
+            "agreement",
+            agreement.agreement,
+            "outputs",
+            description="No weight was trained, and yet its outputs differ from the baseline model's.",
+        ),
+        CheckSpec(
+            "agreement",
+            agreement.unseen_outputs,
+            "outputs",
+            description="Its file changed, and no baseline model, golden output or labels vouch for its outputs.",
+        ),
         *map(_of_threshold, AGREEMENT_FIGURES),
-        CheckSpec("changes", paired.other_changes, "execution"),
+        CheckSpec(
+            "changes",
+            paired.other_changes,
+            "execution",
+            description="Never. It names what else sets the two sides apart.",
+        ),
     ]
 
 

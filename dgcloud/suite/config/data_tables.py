@@ -28,19 +28,20 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 class TensorTable(Section):
     file: Annotated[Path | None, WORK] = None
-    """.npy, ONNX .pb or raw bytes; for an input, also a photo or a recording.
+    """`.npy`, an ONNX `.pb` tensor or raw little-endian bytes; for an input, also a photo or a recording.
 
     In a sequence or data set, also a folder or a pattern such as `data/*.npy`.
     """
     sha256: Annotated[str | None, MEASURING] = None
     """For a `file` that is an address. An archive there stands for the folder that it holds."""
     values: Annotated[list[Any] | None, WORK] = None
-    """Nested, or flat and arranged by the shape."""
+    """Nested lists, or one flat list."""
     shape: Annotated[Shape | None, WORK] = None
+    """Needed for an open dimension, and for TorchScript, which stores no shapes."""
     dtype: Annotated[DType | None, WORK] = None
-    """Needed only where the model does not state it, as in TorchScript."""
+    """The default is the model's type, else the data's, else `float32`."""
     position: Annotated[int | None, WORK] = Field(None, ge=0, lt=10_000)
-    """Binds by place, from 0, and makes the name a mere label."""
+    """Match the tensor by this position, from 0. Its key is then only a label."""
     _array: "Array | None" = PrivateAttr(None)
 
     @model_validator(mode="after")
@@ -64,12 +65,15 @@ class TensorTable(Section):
 
 
 class InputTable(TensorTable):
-    """Without `file`, `values` or `constant`, the input is seeded random."""
+    """Without `file`, `values` or `constant`, the input gets random values."""
 
     range: Annotated[tuple[int | float, int | float] | None, WORK] = None
     """The lowest and highest random value."""
     constant: Annotated[bool | int | float | str | None, WORK] = None
-    """One value for every element, or a scalar argument's value."""
+    """One value for every element, or a scalar argument's value.
+
+    ExecuTorch's scalars default to their values at export.
+    """
     scalar: Annotated[bool | None, WORK] = None
     """Pass a plain value instead of a tensor. The default is what the method declares."""
     mean: Annotated[Finite | Annotated[list[Finite], Field(min_length=1, max_length=4)] | None, WORK] = None
@@ -77,22 +81,25 @@ class InputTable(TensorTable):
     std: Annotated[Positive | Annotated[list[Positive], Field(min_length=1, max_length=4)] | None, WORK] = None
     """What a photo's pixels are then divided by."""
     pixel_max: Annotated[Positive, WORK, NO_IDLE_DEFAULT] = 1
-    """The value of white, before `mean` and `std` apply."""
+    """The value of white, before `mean` and `std` apply. Set 255 for a `mean` such as 127.5."""
     fit: Annotated[Literal["crop", "stretch", "pad"], WORK] = "crop"
-    """What becomes of a photo whose proportions are not the input's."""
+    """What to do with a photo of another aspect ratio. Padding is black."""
     crop_fraction: Annotated[float, WORK] = Field(1, ge=0.1, le=1)
-    """How much of a photo's width and height the central crop keeps, such as ImageNet's 0.875."""
+    """How much of a photo's centre to keep. Resizing to 256 and cropping to 224 is 0.875."""
     interpolation: Annotated[Literal["nearest", "bilinear", "bicubic"], WORK] = "bilinear"
+    """How a photo is resized."""
     antialias: Annotated[bool, WORK] = True
     """Average when shrinking, as Pillow does. OpenCV, TensorFlow and Android's bitmaps do not."""
     layout: Annotated[Literal["nchw", "nhwc"] | None, WORK] = None
     """Needed only where the shape does not show which axis holds a photo's channels."""
     channel_order: Annotated[Literal["rgb", "bgr"], WORK] = "rgb"
+    """The order of colours that the model expects."""
     sample_rate: Annotated[int | None, WORK] = Field(None, ge=1, le=768_000)
-    """The model's, in hertz. A recording at another rate is resampled."""
+    """The rate that the model expects, in hertz. By default a recording keeps its own."""
     scale: Annotated[Positive | None, WORK] = None
-    """With `zero_point`, how photos and sound are quantised. The default is what the model states."""
+    """The quantisation of an integer input, for photos and sound. The default is a TFLite model's own."""
     zero_point: Annotated[int | None, WORK] = Field(None, ge=-(2**31), lt=2**31)
+    """Goes with `scale`."""
 
     @model_validator(mode="after")
     def _usable_preprocessing(self) -> Self:
@@ -121,11 +128,13 @@ class InputTable(TensorTable):
 
 class Tolerances(Section):
     atol: Annotated[float | None, CHECK] = Field(None, ge=0)
-    """A value passes when |actual - expected| <= atol + rtol * |expected|."""
+    """The absolute tolerance for outputs. If you set only one of `atol` and `rtol`, the other is 0."""
     rtol: Annotated[float | None, CHECK] = Field(None, ge=0)
+    """The tolerance as a share of the expected value."""
     fp16_atol: Annotated[float | None, CHECK] = Field(None, ge=0)
-    """With `fp16_rtol`, replaces `atol` and `rtol` in scenarios that have `allow_fp16`."""
+    """Replaces `atol` in scenarios that have `allow_fp16`."""
     fp16_rtol: Annotated[float | None, CHECK] = Field(None, ge=0)
+    """Replaces `rtol` there."""
 
     @property
     def has_tolerances(self) -> bool:
@@ -133,23 +142,25 @@ class Tolerances(Section):
 
 
 class OutputTable(Tolerances, TensorTable):
-    """`file` or `values` is the golden output. Without either, the reference is the host's CPU."""
+    """`file` or `values` is the golden output. Without either, the reference is this computer's output."""
 
 
 class SequenceTable(Section):
-    """Files that hold one tensor for each step. What it leaves out comes from the model's own tables."""
+    """An input that a sequence leaves out comes from the model's own `inputs`."""
 
     inputs: Annotated[dict[str, InputTable], WORK] = {}
+    """Its inputs, with one tensor for each step."""
     outputs: Annotated[dict[str, OutputTable], CHECK] = {}
+    """Its expected outputs, with one tensor for each step."""
     steps: Annotated[int | None, WORK] = Field(None, ge=1)
     """How many steps to run. The default is as many as the files hold."""
 
 
 class DatasetTable(SequenceTable):
-    """Independent samples, one a step."""
+    """Each step of a data set is one sample."""
 
     labels: Annotated[Path | None, CHECK, TEXT_FILE] = None
-    """Each sample's right class: a table, a text file of one a line, or .npy. A folder for each class needs none."""
+    """Each sample's class, by name or counted from 0: a table, a text file of one a line, or `.npy`."""
     classes: Annotated[Path | Annotated[list[str], Field(min_length=2)] | None, CHECK, TEXT_FILE] = None
     """All the class names, in the order of the model's output: a list, or a file of one a line."""
     in_number_order: Annotated[bool, MEASURING] = False
@@ -167,6 +178,7 @@ class DatasetTable(SequenceTable):
 
 class EvaluatorTable(Section):
     kind: Literal["top_k", "mel_cep_log_f0", "phone_error_rate"]
+    """The score to compute. If it fails, so does the run."""
     output: str | Annotated[StrictInt, Field(ge=0, lt=10_000)] | None = None
     """The name or position of the output to score. The default is the one that fits the classes, or else the first."""
     threshold: Finite | None = None

@@ -1,5 +1,6 @@
-"""The tables of dgcloud.toml for models and the whole file. docs/dgcloud.schema.json is generated from `ConfigFile`.
+"""The tables of dgcloud.toml for models and the whole file.
 
+A field's docstring is what users read, in docs/reference.md and docs/dgcloud.schema.json.
 Each field has one of the marks of `schema/marks.py`, which decides whether it is part of a model's fingerprint.
 """
 
@@ -64,27 +65,40 @@ class TimingTable(Section):
     """Another inference starts while `num_runs` or `min_secs` is unmet and `max_secs` has not passed."""
 
     num_runs: Annotated[int, MEASURING, NO_IDLE_DEFAULT] = Field(_DEFAULT.num_runs, ge=1, lt=2**31)
+    """The fewest inferences to time. A language model's default is 5 generations."""
     min_secs: Annotated[MinimumSeconds, MEASURING] = _DEFAULT.min_secs
+    """The least time to spend on them."""
     max_secs: Annotated[Seconds, MEASURING] = Field(_DEFAULT.max_secs, gt=0)
+    """Stop after this long, even if a minimum is unmet. A longer `min_secs` raises the default."""
     hang_secs: Annotated[Seconds | None, MEASURING] = Field(None, gt=0)
-    """A load or an inference that takes longer has hung. The default grows with the model's size."""
+    """A load or an inference that takes longer has hung.
+
+    The default is 30 s, or 150 s in a run with phones, plus 1 s for each MB of the model and its inputs. It is at least
+    ten times `expected_ms`, and at least a `max_secs` that you set.
+    """
     warmup_runs: Annotated[Count, MEASURING] = _DEFAULT.warmup_runs
+    """The fewest inferences before timing starts."""
     warmup_min_secs: Annotated[MinimumSeconds, MEASURING] = _DEFAULT.warmup_min_secs
+    """The least time to spend on warming up."""
     run_delay: Annotated[Seconds, WORK] = _DEFAULT.run_delay_secs
     """A pause after each inference, in seconds."""
     load_runs: Annotated[int, MEASURING] = Field(_DEFAULT.load_runs, ge=1, le=1000)
-    """How many times loading is timed."""
+    """How many loads to time."""
     compile_runs: Annotated[int, MEASURING] = Field(_DEFAULT.compile_runs, ge=0, le=100)
-    """How many loads to time without a compilation cache, saving to one, and reading from it."""
+    """How many loads to time in each of three ways: with no compilation cache, writing one, and reading it."""
     max_samples: Annotated[int, MEASURING] = Field(_DEFAULT.max_samples, ge=2, le=100_000)
-    """The most samples kept. Totals still count every inference."""
+    """The most timings to keep. Totals still count every inference."""
     cool_down_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.cool_down_max_secs
-    """The longest that a job waits for a hot phone, over all its cases."""
+    """The longest that a job waits for a hot phone or its battery, over all its cases."""
     min_battery_percent: Annotated[int, MEASURING] = Field(_DEFAULT.min_battery_percent, ge=0, le=100)
+    """The battery level to wait for."""
     charge_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.charge_max_secs
     """The longest wait for `min_battery_percent`."""
     paired_blocks: Annotated[int, MEASURING, NO_IDLE_DEFAULT] = Field(PAIRED_BLOCKS, ge=2, le=1000)
-    """How many blocks compare a model with its baseline; at least 6 run. Unless it is set, a clear pass ends sooner."""
+    """How many blocks of turns a model and its baseline take; at least 6 run.
+
+    Unless you set it, a clear pass ends sooner.
+    """
 
     def for_plan(self, *, generates: bool = False) -> Timing:
         keys = self.model_dump(exclude={"run_delay", "paired_blocks", "hang_secs"})
@@ -114,12 +128,14 @@ _TokenIds = Annotated[list[Count], Field(min_length=1, max_length=MAX_TOKENS)]
 
 
 class GenerateTable(Section):
-    """A decoder is run as a language model: a prompt, and then one token after another."""
+    """Runs a decoder as a language model: a prompt, and then one token after another."""
 
     prompt: Annotated[_Text | _TokenIds | None, WORK] = None
-    """Text or token ids, in place of `prompt_tokens` tokens that dgcloud chooses."""
+    """Your own text or token ids, in place of `prompt_tokens`."""
     prompt_tokens: Annotated[int, WORK] = Field(128, ge=1, le=MAX_TOKENS)
+    """The length of a prompt that dgcloud chooses. The default shrinks to fit a short context."""
     new_tokens: Annotated[int, WORK] = Field(64, ge=2, le=MAX_TOKENS)
+    """How many tokens to generate. The default shrinks likewise."""
     depth: Annotated[int, WORK] = Field(0, ge=0, le=MAX_TOKENS)
     """How many tokens are in the cache before the prompt. Putting them there is not timed."""
     chunk: Annotated[int | None, WORK] = Field(None, ge=1, le=MAX_TOKENS)
@@ -138,58 +154,74 @@ class GenerateTable(Section):
 
 class ModelTable(Tolerances):
     file: Annotated[Path, WORK, MODEL_FILE]
-    """A path, or an address: hf://, s3://, gs:// or https://."""
+    """The model's path, or an address: hf://, s3://, gs:// or https://."""
     sha256: Annotated[str | None, MEASURING] = None
     """For a `file` that is an address. `dgcloud hash` prints it."""
     companions: Annotated[dict[str, str], MEASURING] = {}
     """The sha256 of each file that is fetched with it, by its path from the model's folder."""
     name: Annotated[Name | None, LISTING] = None
-    """What results are filed under. The default is the file's name without its suffix."""
+    """The name in results. The default is the file's name without its suffix."""
     baseline: Annotated[Path | None, JUDGING, MODEL_FILE] = None
-    """An earlier version, measured interleaved with `file` on the same phone."""
+    """An earlier version of the model, which takes turns with it on the same phone."""
     runtime: Annotated[Runtime | None, WORK] = None
-    """The default follows from the file's content."""
+    """What runs it. The default follows from the file's content."""
     method: Annotated[str | None, WORK] = Field(None, min_length=1)
     """The PyTorch or ExecuTorch method to call; `forward` by default."""
     signature: Annotated[str | None, WORK] = Field(None, min_length=1)
-    """The TFLite signature to call; the main graph by default."""
+    """The TFLite signature to call; the main graph by default.
+
+    If there is only one, using its input names selects it.
+    """
     scenarios: Annotated[list[str] | None, LISTING] = Field(None, min_length=1)
-    """The default is what an app gets on one thread: `xnnpack_1thread` for a TFLite file, and else `cpu_1thread`."""
+    """Names of scenarios, or `all`. The default is `xnnpack_1thread` for a TFLite file, and else `cpu_1thread`."""
     devices: Annotated[list[str] | None, LISTING] = Field(None, min_length=1)
     """The device sets that it is limited to. By default it runs on every set."""
     inputs: Annotated[dict[str, InputTable], WORK] = {}
+    """Its inputs, by name or by position from 0."""
     outputs: Annotated[dict[str, OutputTable], CHECK] = {}
+    """Its expected outputs, by name or by position from 0."""
     reference: Annotated[Literal["auto", "host", "none"], CHECK] = "auto"
-    """For outputs without golden values. `host` enforces the host's CPU outputs; `none` compares nothing."""
+    """When an output with no golden value is held to this computer's.
+
+    With `auto`, under the gate or if you set a tolerance; with `host`, always; with `none`, never.
+    """
     sequences: Annotated[list[SequenceTable], WORK] = []
+    """Steps that run in order, for a streaming or recurrent model."""
     dataset: Annotated[DatasetTable | None, WORK] = None
+    """Independent samples, for real inputs and a task's accuracy."""
     generate: Annotated[GenerateTable | None, WORK] = None
+    """Run it as a language model."""
     stateful: Annotated[bool, WORK] = False
-    """The model keeps state between steps, so it is loaded afresh for each sequence."""
+    """The model keeps state inside, so it is loaded afresh for each sequence or sample."""
     carry: Annotated[dict[str, str], WORK] = {}
-    """Output name = the input that it replaces at the next step of a sequence."""
+    """`{ OUTPUT = "INPUT" }` feeds that output to that input at the next step of a sequence."""
     evaluator: Annotated[EvaluatorTable | None, CHECK] = None
+    """How to score the task. The default, with labels, is `top_k`."""
     preflight: Annotated[bool, MEASURING] = True
-    """Try the model on this computer before it goes to phones. Turn it off for operators that only they have."""
+    """Try the model on this computer before it goes to phones."""
     seed: Annotated[int | None, WORK] = None
+    """Overrides the file's `seed`."""
     mmap: Annotated[bool, WORK] = False
     """Map the file into memory instead of reading it."""
     profile: Annotated[bool, MEASURING] = False
-    """Profile operators, in a pass of its own."""
+    """Also time each operator."""
     expected_ms: Annotated[float | None, MEASURING] = Field(None, gt=0)
-    """Roughly how long one inference takes on a phone."""
+    """Roughly how long an inference takes on a phone, for estimates of cost and time-outs."""
     min_sdk: Annotated[int, CHECK] = Field(MIN_SDK, ge=0, le=1000)
-    """On an older Android, the model is `unsupported`."""
+    """The lowest Android API level. On older phones the model is `unsupported`."""
     timing: Annotated[TimingTable, WORK] = TimingTable()
     """Overrides `[timing]` key by key."""
     gate: Annotated[GateSettings, JUDGING, NO_IDLE_DEFAULT] = GateSettings()
     """Overrides `[gate]` key by key."""
     sweep: Annotated[dict[str, list[StrictInt]], LISTING] = {}
-    """One case for each size of an open dimension, named as the model does or as "INPUT:AXIS". Names multiply."""
+    """Sizes to measure, for each open dimension, as in `{ sequence_length = [16, 128] }`."""
     audio_secs: Annotated[Amount | None, JUDGING] = None
-    """The seconds of audio in one inference, for a real-time factor: a number, or such as "samples / 16000"."""
+    """The seconds of audio in one inference, for a real-time factor.
+
+    Give a number, or a formula such as "samples / 16000".
+    """
     items: Annotated[Amount | None, JUDGING] = None
-    """The items in one inference, for a throughput: a number, or such as "batch_size"."""
+    """The items in one inference, for a throughput. Give a number, or a formula such as "batch_size"."""
 
     @model_validator(mode="after")
     def _no_conflicts(self) -> Self:
@@ -248,13 +280,15 @@ class FeatureTable(Section):
     """Models that are loaded together, and run once a frame for a set time."""
 
     name: Name
+    """The name in results."""
     models: list[str] = Field(min_length=1, max_length=32)
     """Names from `[[models]]`. One frame runs each once, in order."""
     secs: float = Field(ge=0.1, le=_WEEK_SECS)
+    """How long it runs."""
     fps: float | None = Field(None, ge=0.01, le=1000)
     """How many frames are due each second. Without it, they run flat out."""
     scenarios: dict[str, str] = {}
-    """Model = one of the scenarios that it lists. The default is its first."""
+    """One of each model's own scenarios, as in `{ palm = "gpu_fp16" }`. The default is its first."""
     rest_secs: Seconds = REST_SECS
     """Before a run, the device idles for as long as it has worked, but no longer than this."""
     gate: GateSettings = GateSettings()
@@ -263,21 +297,30 @@ class FeatureTable(Section):
 
 class ScenarioTable(Section):
     backend: Annotated[BackendName, WORK] = "cpu"
+    """What computes the model."""
     num_threads: Annotated[int | None, WORK] = Field(None, ge=1, le=MAX_THREADS)
-    """The default is the runtime's own choice."""
+    """CPU threads. The default is the runtime's own choice."""
     allow_fp16: Annotated[bool, WORK] = False
+    """Let the back end compute in half precision."""
     require_full_delegation: Annotated[bool, CHECK] = False
-    """Any node left to the CPU fails the cell."""
+    """Fail the cell if any node is left to the CPU."""
     max_delegated_partitions: Annotated[Count | None, WORK] = None
+    """For `tflite`: the most partitions that NNAPI may take."""
     nnapi_accelerator_name: Annotated[str | None, WORK] = None
+    """For `tflite`: the NNAPI device to use."""
     nnapi_execution_preference: Annotated[
         Literal["low_power", "fast_single_answer", "sustained_speed"] | None, WORK
     ] = None
+    """For `tflite`: what NNAPI should favour."""
     disable_nnapi_cpu: Annotated[bool, WORK] = True
+    """Keep NNAPI from using its own CPU implementation."""
     qualcomm_power_mode: Annotated[QualcommPowerMode | None, WORK] = None
     """For `npu` and `qnn` on a Qualcomm chip. The default is the driver's; LiteRT's own benchmark uses `burst`."""
     provider_options: Annotated[dict[str, bool | int | float | str], WORK] = {}
-    """Passed to ONNX Runtime's XNNPACK or QNN provider."""
+    """Options for ONNX Runtime's XNNPACK, WebGPU or QNN provider.
+
+    With another back end, or an option of the session, the cell is `unsupported`.
+    """
 
     @model_validator(mode="after")
     def _options_fit_backend(self) -> Self:
@@ -295,18 +338,29 @@ class ConfigFile(Section):
     """dgcloud.toml. Paths are relative to the file."""
 
     seed: Annotated[int, WORK] = 0
-    """For random inputs, and for the order of paired blocks."""
+    """The seed for random inputs, and for the order in which a model and its baseline take turns."""
     models: Annotated[list[ModelTable], WORK] = []
+    """One entry for each model."""
     features: Annotated[list[FeatureTable], LISTING] = []
+    """Models that run together at a frame rate."""
     timing: Annotated[TimingTable, WORK] = TimingTable()
+    """How long to measure."""
     scenarios: Annotated[dict[Name, ScenarioTable], WORK] = {}
+    """Your own runtime settings, by name."""
     runtimes: Annotated[dict[Runtime, RuntimeSettings], WORK] = {}
+    """Which build of a runtime goes in the APK."""
     devices: Annotated[dict[str, DeviceSetTable], MEASURING] = {}
+    """Device sets, by name."""
     farms: Annotated[FarmSettings, MEASURING] = FarmSettings()
+    """Each farm's own settings."""
     budget: Annotated[Budget, MEASURING] = Budget()
+    """What one run may spend."""
     deadlines: Annotated[Deadlines, MEASURING] = Deadlines()
+    """How long to wait for a farm."""
     history: Annotated[HistorySettings, MEASURING] = HistorySettings()
+    """Where a team shares its runs."""
     gate: Annotated[GateSettings, JUDGING] = GateSettings()
+    """What blocks a release."""
 
     @model_validator(mode="wrap")
     @classmethod
