@@ -15,13 +15,34 @@ Array = NDArray[Any]
 _LENGTH = struct.Struct("<I")
 
 
-def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+def numpy_dtype(dtype: str) -> np.dtype[Any]:
     """Strings are held as objects, because numpy's fixed-width types drop trailing NULs."""
-    if dtype == "bfloat16":
-        import ml_dtypes
+    if dtype == "string":
+        return np.dtype(object)
+    try:
+        return np.dtype(dtype)
+    except TypeError:
+        _narrow_types()
+        return np.dtype(dtype)
 
-        return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
-    return np.dtype(object if dtype == "string" else dtype)
+
+def float_limits(dtype: str) -> "np.finfo[Any]":
+    described = numpy_dtype(dtype)
+    limits: np.finfo[Any] = (np if np.issubdtype(described, np.floating) else _narrow_types()).finfo(described)
+    return limits
+
+
+def integer_limits(dtype: str) -> "np.iinfo[Any]":
+    described = numpy_dtype(dtype)
+    limits: np.iinfo[Any] = (np if np.issubdtype(described, np.integer) else _narrow_types()).iinfo(described)
+    return limits
+
+
+def _narrow_types() -> Any:
+    """Teaches numpy bfloat16, int4 and the like. That can take half a second, and few models have them."""
+    import ml_dtypes
+
+    return ml_dtypes
 
 
 def plan_dtype(dtype: np.dtype[Any]) -> DType | None:

@@ -117,8 +117,9 @@ def test_a_silent_wait_has_a_heartbeat(capsys):
     assert "s] shiba:34: queued; tokay:35: running" in said
 
 
-def test_planning_imports_no_reader_of_native_libraries():
-    script = "import sys, dgcloud.runs.submit, dgcloud.suite.planning; sys.exit('elftools' in sys.modules)"
+@pytest.mark.parametrize("module", ["elftools", "ml_dtypes"])
+def test_planning_imports_nothing_slow_that_few_models_need(module):
+    script = f"import sys, dgcloud.runs.submit, dgcloud.suite.planning; sys.exit('{module}' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

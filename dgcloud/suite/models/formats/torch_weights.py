@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from dgcloud.host.engines.flatbuffer import root
+from dgcloud.schema.tensors import numpy_dtype
 from dgcloud.suite.files import mapped
 from dgcloud.suite.models.graphs.constants import Constant, in_file, in_memory
 
@@ -61,7 +62,7 @@ def flatbuffer_tensors(path: Path) -> Iterator[Constant]:
             tensor = value.table(_VALUE_CONTENT)
             if dtype := SCALAR_TYPES.get(tensor.number(_TENSOR_TYPE, "b")):
                 data = storages[tensor.number(_TENSOR_STORAGE, "I")].vector(_STORAGE_DATA, 1)
-                storage = in_file(path, data.start, dtype, [len(data) // np.dtype(dtype).itemsize])
+                storage = in_file(path, data.start, dtype, [len(data) // numpy_dtype(dtype).itemsize])
                 shape, strides = tensor.ints(_TENSOR_SHAPE), tensor.ints(_TENSOR_STRIDES)
                 yield storage.view(shape, strides, tensor.number(_TENSOR_START, "i"))
 
@@ -100,7 +101,7 @@ class _TensorLister(pickle.Unpickler):
             return None
         entry = self._archive.getinfo(f"{self._folder}/{key}")
         if entry.compress_type != zipfile.ZIP_STORED:
-            return in_memory(np.frombuffer(self._archive.read(entry), dtype))
+            return in_memory(np.frombuffer(self._archive.read(entry), numpy_dtype(dtype)))
         path = Path(str(self._archive.filename))
         with mapped(path) as content:
             header_bytes = _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(content, entry.header_offset))

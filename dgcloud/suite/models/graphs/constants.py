@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  Teaches numpy the names of the narrow types.
 import numpy as np
 
-from dgcloud.schema.tensors import Array
+from dgcloud.schema.tensors import Array, numpy_dtype
 
 Shape = tuple[int, ...]
 Read = Callable[[Array], Array]
@@ -108,18 +107,18 @@ def in_memory(array: Array) -> Constant:
 
 def in_file(path: Path, start: int, dtype: str, shape: Sequence[int]) -> Constant:
     """Describes little-endian values from byte `start` on. Those of under a byte are packed, the low bits first."""
-    bits = _PACKED_BITS.get(dtype) or 8 * np.dtype(dtype).itemsize
+    bits = _PACKED_BITS.get(dtype) or 8 * numpy_dtype(dtype).itemsize
     size_bytes = -(-math.prod(shape) * bits // 8)
     if min(shape, default=0) < 0 or start + size_bytes > path.stat().st_size:
         raise ValueError("a tensor lies past the end of its file")
 
     def read(places: Array) -> Array:
         if bits >= 8:
-            return read_items(path, start, np.dtype(dtype), places).astype(np.float64)
+            return read_items(path, start, numpy_dtype(dtype), places).astype(np.float64)
         byte_places, slots = np.divmod(places, 8 // bits)
         packed = read_items(path, start, np.dtype(np.uint8), byte_places)
         codes: Array = (packed >> (slots * bits)) & (2**bits - 1)
-        return codes.astype(np.uint8).view(dtype).astype(np.float64)
+        return codes.astype(np.uint8).view(numpy_dtype(dtype)).astype(np.float64)
 
     return Constant(tuple(shape), dtype, read)
 

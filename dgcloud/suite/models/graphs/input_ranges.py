@@ -2,10 +2,9 @@
 
 import math
 
-import ml_dtypes
 import numpy as np
 
-from dgcloud.schema.tensors import Array
+from dgcloud.schema.tensors import Array, integer_limits
 from dgcloud.suite.models.graphs.graph import MOVES_VALUES, Graph, Node
 
 Range = tuple[float, float]
@@ -35,7 +34,7 @@ def _quantised_range(node: Node, graph: Graph) -> Range | None:
     scale, zero_point = (graph.constants.get(name) for name in [*node.inputs, ""][1:3])
     if scale is None or scale.size != 1 or (zero_point and zero_point.is_float):
         return None
-    limits = ml_dtypes.iinfo(zero_point.dtype if zero_point else "uint8")
+    limits = integer_limits(zero_point.dtype if zero_point else "uint8")
     zero = zero_point.whole()[0] if zero_point else 0
     return _extremes((np.array([limits.min, limits.max]) - zero) * scale.whole())
 

@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
-from dgcloud.schema.tensors import Array
+from dgcloud.schema.tensors import Array, float_limits
 from dgcloud.suite.models.graphs.constants import Constant, Shape
 
 _SCATTERED_VALUES = 1 << 14
@@ -46,18 +45,26 @@ def sample(constant: Constant, places: Array) -> Sample:
     if dtype is None:
         sizes = np.abs(values) + np.abs(values).mean()  # A small value may be the difference of two ordinary ones.
         return Sample(values, _FLOAT32_ERROR * sizes, no_steps, is_fine=True)
-    limits = ml_dtypes.finfo(dtype)
-    floor = max(float(limits.smallest_subnormal), _FLOAT16_FLOOR) * np.abs(scales)
-    return Sample(values, float(limits.eps) / 2 * np.abs(values) + floor, no_steps, is_fine=False)
+    step, smallest = _resolution(dtype)
+    floor = max(smallest, _FLOAT16_FLOOR) * np.abs(scales)
+    return Sample(values, step / 2 * np.abs(values) + floor, no_steps, is_fine=False)
+
+
+def _resolution(dtype: str) -> tuple[float, float]:
+    """Returns the step from 1 to the next value, and the smallest value above 0."""
+    if dtype == "bfloat16":  # Nearly every model has a constant that fits it, and its limits are slow to look up.
+        return 2.0**-7, 2.0**-133
+    limits = float_limits(dtype)
+    return float(limits.eps), float(limits.smallest_subnormal)
 
 
 def _coarsest_float(values: Array) -> str | None:
-    """A float32 tensor may have been widened from a narrower type."""
+    """A float32 tensor may have been widened from a narrower type. bfloat16 is float32's upper half."""
     with np.errstate(all="ignore"):
-        for dtype in ("bfloat16", "float16"):
-            if np.array_equal(values.astype(np.float32).astype(dtype).astype(np.float64), values):
-                return dtype
-    return None
+        single = values.astype(np.float32)
+        if np.array_equal(single, values) and not (single.view(np.uint32) & 0xFFFF).any():
+            return "bfloat16"
+        return "float16" if np.array_equal(single.astype(np.float16), values) else None
 
 
 def stacked(rows: Sequence[Sample]) -> Sample:
