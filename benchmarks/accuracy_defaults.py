@@ -3,6 +3,10 @@
     python benchmarks/accuracy_defaults.py FOLDER tuning
     python benchmarks/accuracy_defaults.py FOLDER held-out [MORE.tflite ...]
 
+The documented held-out figures add seven files from MLPerf Tiny (https://github.com/mlcommons/tiny) at commit 1afd2c9:
+ad01_int8, kws_ref_model, model_ToyCar_quant, pretrainedResnet_large_int8, pretrainedResnet_quant, str_ww_ref_model and
+vww_96_int8.
+
 Sound outputs come from an emulated Cortex-A76, and faulty ones from this computer. dgcloud's own planning and accuracy
 pass judge both. Outputs stay in FOLDER, so a changed rule is judged without running them again. Needs Debian on x86_64,
 Python 3.11, pillow and huggingface_hub. Exits 1 if the tuning set misses its target.

@@ -1,4 +1,4 @@
-"""Which operators made a candidate slower than its baseline. docs/measuring.md gives the rules."""
+"""Which operators made a candidate slower than its baseline. docs/measuring.md has an outline."""
 
 import re
 from bisect import bisect
