@@ -37,8 +37,9 @@ from dgcloud.progress import Progress
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.tensors import decode
 from dgcloud.suite.data.tolerances import tolerances
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support.phone import debian
 from tests.support.phone.workshop import cached, run
 

@@ -20,8 +20,9 @@ from dgcloud.progress import Progress
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.records import FrameWindow, WindowRecord
 from dgcloud.schema.tensors import decode
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 
 
 def feature_plan(files: list[Path], secs: float, fps: float | None, folder: Path) -> Bundle:

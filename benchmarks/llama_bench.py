@@ -25,8 +25,9 @@ from dgcloud.host.engines import engine_class
 from dgcloud.host.measure.generating import GeneratingRunner
 from dgcloud.host.measure.timing import Timer
 from dgcloud.progress import Progress
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support.language import llama_builds
 from tests.support.phone.workshop import run
 

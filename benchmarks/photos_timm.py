@@ -19,8 +19,9 @@ from PIL import Image, ImageOps
 from dgcloud import api
 from dgcloud.schema.tensors import decode
 from dgcloud.suite.data.tensor_files import expand
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 
 CONFIG = """
 [[models]]

@@ -42,7 +42,7 @@ from dgcloud.store.history import Scope, recorded_metric, trends
 from dgcloud.store.importing import import_results
 from dgcloud.store.runs import Store
 from dgcloud.suite.arrays import Arrays
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 
 __all__ = [
     "Accepted", "Bisection", "ComparedSide", "DgcloudError", "DryRun", "ExitCode", "History", "IncompleteError",

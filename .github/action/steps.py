@@ -32,7 +32,7 @@ from dgcloud.store.runs import LOGS_FOLDER, RESULTS_FILE, Store
 from dgcloud.version import VERSION
 
 if TYPE_CHECKING:
-    from dgcloud.suite.loading import SuiteRequest
+    from dgcloud.suite.request import SuiteRequest
 
 ACTION_FOLDER = Path(__file__).resolve().parents[2]
 REPORTS = ("report.html", "report.md", "junit.xml", "results.csv")
@@ -193,7 +193,8 @@ def share_cached_runs(store: Store) -> None:
 
 def suite_needs() -> tuple[list[str], list[str]]:
     """The runtimes and the farms. Empty for bad input, which `measure` then reports."""
-    from dgcloud.suite.loading import SuiteRequest, load_suite
+    from dgcloud.suite.loading import load_suite
+    from dgcloud.suite.request import SuiteRequest
 
     try:
         flags = submit_flags()

@@ -20,8 +20,9 @@ from dgcloud.schema.apks import Apk, ApkSet, BesideFile, LocalFile
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.settings import Abi, RuntimeSettings
 from dgcloud.scratch import scratch_folder
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 
 _File = TypeVar("_File", bound=LocalFile)
 

@@ -16,7 +16,7 @@ from dgcloud.store.acceptances import acceptances_folder, read_acceptances
 from dgcloud.store.pin import PIN_FILE, pin_paths, read_pin
 from dgcloud.store.project import Project
 from dgcloud.suite.models.revisions import Revision
-from dgcloud.suite.planning import Planned
+from dgcloud.suite.planned import Planned
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from dgcloud.scratch import scratch_folder
 from dgcloud.store.runs import Store
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.commits import commits_between
-from dgcloud.suite.planning import UnfitModel
+from dgcloud.suite.planned import UnfitModel
 from dgcloud.suite.tiers import on_sets
 from dgcloud.suite.versions import Lineage, ModelVersion, Version
 

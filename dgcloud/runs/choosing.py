@@ -26,10 +26,11 @@ from dgcloud.store.runs import Store, is_run_id, new_run_id, timestamp
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.earlier import config_at
 from dgcloud.suite.identity import argument_for, fingerprint_at, known_fingerprint
-from dgcloud.suite.loading import Model, Origin, Suite
+from dgcloud.suite.model import Model, Origin
 from dgcloud.suite.models.commits import commits_touching, has_commit
 from dgcloud.suite.models.revisions import Revision
-from dgcloud.suite.planning import Planned
+from dgcloud.suite.planned import Planned
+from dgcloud.suite.suite import Suite
 
 _SHORT_HASH = 10
 _SEARCHED_COMMITS = 30

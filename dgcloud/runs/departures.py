@@ -7,7 +7,8 @@ from dgcloud.errors import UsageError
 from dgcloud.schema.marks import WORK, paths_in
 from dgcloud.store.ancestry import head_commit, is_clean, is_tracked
 from dgcloud.suite.addresses.address import is_fetched
-from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.model import Model
+from dgcloud.suite.suite import Suite
 
 
 def departure(suite: Suite, environ: Mapping[str, str]) -> str | None:

@@ -18,8 +18,9 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.generation.tokenisers import tokeniser_file
 from dgcloud.suite.identity import known_fingerprint
-from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.model import Model
 from dgcloud.suite.models.model_files import companions
+from dgcloud.suite.suite import Suite
 
 _KEPT_VERSIONS = 3
 """The last used. A baseline is used by every run, so no number of failing versions pushes it out."""

@@ -12,7 +12,7 @@ from dgcloud.runs.run import Run
 from dgcloud.runs.services import Services
 from dgcloud.schema.results import Results
 from dgcloud.store.runs import Store
-from dgcloud.suite.loading import Suite
+from dgcloud.suite.suite import Suite
 
 _CLOSED_FILE = "searched"
 

@@ -14,7 +14,8 @@ from dgcloud.farms.registry import open_farm
 from dgcloud.farms.settings import FarmName, FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
-from dgcloud.suite.planning import Planned, make_plans
+from dgcloud.suite.planned import Planned
+from dgcloud.suite.planning import make_plans
 
 if TYPE_CHECKING:
     from dgcloud.apk.packager import Order

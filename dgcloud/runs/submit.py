@@ -44,9 +44,11 @@ from dgcloud.store.runs import PLANS_FOLDER, Store
 from dgcloud.suite import tiers
 from dgcloud.suite.comparing import as_comparison, names_builds
 from dgcloud.suite.features.budgets import check_budgets
-from dgcloud.suite.loading import Suite, SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.preflight import Preflight
-from dgcloud.suite.planning import Planned
+from dgcloud.suite.planned import Planned
+from dgcloud.suite.request import SuiteRequest
+from dgcloud.suite.suite import Suite
 from dgcloud.version import VERSION
 
 

@@ -24,9 +24,11 @@ from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.suite.earlier import config_at, with_files_at
 from dgcloud.suite.features.choosing import Feature
 from dgcloud.suite.fingerprint import are_alike, scenario_digest
-from dgcloud.suite.loading import Model, Suite, load_suite
+from dgcloud.suite.loading import load_suite
+from dgcloud.suite.model import Model
 from dgcloud.suite.models.commits import NotInGit
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.suite import Suite
 
 
 def without_unchanged(suite: Suite, device_sets: Sequence[str], progress: Progress) -> Suite:

@@ -12,7 +12,10 @@ from dgcloud.suite.config.data_tables import InputTable, OutputTable
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import BUILT_IN
 from dgcloud.suite.config.tables import ModelTable, TimingTable
-from dgcloud.suite.loading import Model, Suite, SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
+from dgcloud.suite.model import Model
+from dgcloud.suite.request import SuiteRequest
+from dgcloud.suite.suite import Suite
 
 MODELS_FOLDER = Path(__file__).parent / "models"
 

@@ -20,10 +20,11 @@ from dgcloud.suite.config.scenarios import obstacle, scenarios_of
 from dgcloud.suite.data.tensor_files import expand
 from dgcloud.suite.earlier import config_at, library_file_at, model_at
 from dgcloud.suite.identity import known_fingerprint
-from dgcloud.suite.loading import Counterpart, Model, Suite
 from dgcloud.suite.matching import match
+from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.commits import NotInGit
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.suite import Suite
 
 BY_HAND = "Compare them with --baseline FILE, or make the changes one at a time."
 

@@ -31,8 +31,9 @@ from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.features.matching import earlier_table
 from dgcloud.suite.identity import argument_for, known_fingerprint
-from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.model import Model
 from dgcloud.suite.models.inspection import Inspector
+from dgcloud.suite.suite import Suite
 from dgcloud.suite.workloads import WorkloadMaker
 
 _CHECK_NAME = "base_rules"

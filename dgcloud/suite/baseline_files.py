@@ -13,8 +13,8 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.conversions import in_layout
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.generation.encoders import generating_like
-from dgcloud.suite.loading import Counterpart, Model
 from dgcloud.suite.matching import counterpart_places
+from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models import consistency
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.inspection import Inspected, Inspector

@@ -19,8 +19,8 @@ from dgcloud.suite.conversions import Conversion
 from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.fingerprint import scenario_digest
-from dgcloud.suite.loading import Counterpart, Model
 from dgcloud.suite.matching import counterpart_places
+from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.formats import format_of
 from dgcloud.suite.models.formats.port import Scales
 from dgcloud.suite.models.graphs.input_ranges import Range

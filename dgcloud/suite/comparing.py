@@ -19,9 +19,10 @@ from dgcloud.suite.config.paths import locate
 from dgcloud.suite.config.reading import default_names
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.generation.encoders import generating_like
-from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
+from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.libraries import DEFAULT, ChosenLibrary, chosen_library
 from dgcloud.suite.runnable import why_unrunnable
+from dgcloud.suite.suite import Experiment, Suite
 from dgcloud.suite.sweeps import Sizes, renamed_sizes
 
 MAX_SIDES = 64

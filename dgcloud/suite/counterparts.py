@@ -8,8 +8,9 @@ from dgcloud.errors import DgcloudError
 from dgcloud.progress import Progress
 from dgcloud.suite.against import Against
 from dgcloud.suite.baseline_files import file_counterpart
-from dgcloud.suite.loading import Counterpart, Model, Origin, Suite
+from dgcloud.suite.model import Counterpart, Model, Origin
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.suite import Suite
 
 
 class Counterparts:

@@ -11,9 +11,11 @@ from dgcloud.schema.marks import MODEL_FILE, Mark, with_paths
 from dgcloud.schema.plan import Scenario
 from dgcloud.suite.config.places import ConfigText
 from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
-from dgcloud.suite.loading import Model, SuiteRequest, model_of
+from dgcloud.suite.loading import model_of
+from dgcloud.suite.model import Model
 from dgcloud.suite.models.libraries import chosen_library
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.request import SuiteRequest
 
 
 @dataclass

@@ -32,11 +32,13 @@ from dgcloud.suite.earlier import model_at
 from dgcloud.suite.features.choosing import scenario_in
 from dgcloud.suite.files import LFS_POINTER, require_ordinary_file
 from dgcloud.suite.generation.tokenisers import tokeniser_file
-from dgcloud.suite.loading import Model, SuiteRequest, model_of
+from dgcloud.suite.loading import model_of
+from dgcloud.suite.model import Model
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.commits import MAX_POINTER_BYTES
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.request import SuiteRequest
 
 _DIGITS = 32
 _LFS_HASH = re.compile(rb"^oid sha256:([0-9a-f]{64})\r?$", re.MULTILINE)

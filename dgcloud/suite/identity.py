@@ -14,8 +14,9 @@ from dgcloud.suite.config.reading import Config, Entry, load_config
 from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.earlier import config_at
 from dgcloud.suite.fingerprint import feature_digest, version_and_work_digests, version_digest
-from dgcloud.suite.loading import SuiteRequest, chosen_entries, fetch_files
+from dgcloud.suite.loading import chosen_entries, fetch_files
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.request import SuiteRequest
 
 
 def argument_for(entry: Entry, config: Config, cwd: Path) -> str:

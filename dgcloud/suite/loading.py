@@ -2,221 +2,37 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from pydantic import ValidationError
 
 from dgcloud.errors import UsageError, did_you_mean
-from dgcloud.progress import Progress
 from dgcloud.runtimes import RUNTIMES, Runtime
-from dgcloud.schema.comparison import SideName
 from dgcloud.schema.marks import CHECK, JUDGING, WORK, Mark, paths_in
 from dgcloud.schema.plan import Scenario
-from dgcloud.schema.policy import GatePolicy, GateSettings
-from dgcloud.schema.purpose import SUBMIT, RunPurpose
-from dgcloud.schema.results import LeftOut
-from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
+from dgcloud.schema.sweeps import passes_filter, sized_name
 from dgcloud.suite import sweeps
 from dgcloud.suite.addresses.address import is_address
 from dgcloud.suite.addresses.fetching import Fetcher
 from dgcloud.suite.addresses.remote import Remote, remote_of
-from dgcloud.suite.arrays import Arrays
 from dgcloud.suite.config.paths import locate, same_file, shown
 from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
-from dgcloud.suite.config.scenarios import Scenarios, scenarios_of
+from dgcloud.suite.config.scenarios import scenarios_of
 from dgcloud.suite.config.tables import NOT_FOR_GENERATION, FeatureTable, GenerateTable, ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled
-from dgcloud.suite.data.shapes import ShapeFlag, parse_shape_flag
-from dgcloud.suite.features.choosing import Feature, features_of, selected_tables
+from dgcloud.suite.data.shapes import parse_shape_flag
+from dgcloud.suite.features.choosing import features_of, selected_tables
+from dgcloud.suite.model import Model
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.formats.port import ModelFormat
-from dgcloud.suite.models.libraries import ChosenLibrary, chosen_library
+from dgcloud.suite.models.libraries import chosen_library
+from dgcloud.suite.request import SuiteRequest
+from dgcloud.suite.suite import Suite
 
 _Chosen = list[tuple[Entry, list[sweeps.Sizes]]]
 """Each entry, with the sizes at which it runs."""
-
-
-@dataclass(frozen=True)
-class SuiteRequest:
-    cwd: Path
-    models: Sequence[Path | str] = ()
-    """Files, names or addresses. An address is text, because a path would lose its double slashes."""
-    config: Path | None = None
-    scenarios: Sequence[str] = ()
-    filter: str | None = None
-    shapes: Sequence[str] = ()
-    against: str | None = None
-    """A git revision that holds the baselines."""
-    baseline: Path | str | None = None
-    aa: bool = False
-    """Every model is its own baseline."""
-    profile: bool = False
-    runtime: str | None = None
-    timing: Mapping[str, float] = field(default_factory=dict)
-    """Keys of `[timing]`."""
-    loaded: Config | None = None
-    """A configuration that was made in memory, in place of a file."""
-    arrays: Arrays = field(default_factory=Arrays)
-    sweeps: Sequence[str] = ()
-    sustain_secs: float | None = None
-    fps: float | None = None
-    """With `sustain_secs`, runs each selected model as a feature of its own."""
-    with_features: bool = True
-    """False for a command that measures only models."""
-    fetcher: Fetcher = field(default_factory=Fetcher, compare=False)
-
-    def showing(self, progress: Progress) -> "SuiteRequest":
-        """Has its downloads show their progress."""
-        return replace(self, fetcher=Fetcher(progress))
-
-    @property
-    def narrows(self) -> bool:
-        """Whether its cases may be other than the configuration's."""
-        return bool(self.models or self.filter or self.scenarios or self.sweeps or self.sustain_secs)
-
-
-@dataclass(frozen=True)
-class Model:
-    """An entry whose table has taken in the flags and the suite-wide settings."""
-
-    entry: Entry
-    format: ModelFormat
-    runtime: Runtime
-    scenarios: list[Scenario]
-    library: ChosenLibrary
-    written: Entry
-    """As the configuration or the command line has it, before any flag."""
-    sizes: sweeps.Sizes = field(default_factory=dict)
-    """Where it is one size of a sweep."""
-
-    @property
-    def name(self) -> str:
-        return self.entry.name
-
-    @property
-    def plain_name(self) -> str:
-        return plain_name(self.name) if self.sizes else self.name
-
-    @property
-    def table(self) -> ModelTable:
-        return self.entry.table
-
-    def at(self, sizes: sweeps.Sizes) -> "Model":
-        return replace(self, entry=sweeps.entry_at(replace(self.entry, name=self.plain_name), sizes), sizes=sizes)
-
-    def with_keys(self, **keys: object) -> "Model":
-        return replace(self, entry=self.entry.with_keys(**keys))
-
-    def with_table(self, table: ModelTable) -> "Model":
-        return replace(self, entry=replace(self.entry, table=table))
-
-    def named(self, name: str) -> "Model":
-        return replace(self, entry=replace(self.entry, name=name))
-
-
-@dataclass(frozen=True)
-class Origin:
-    """A git revision that holds a baseline, or the copy of one that git lacks."""
-
-    ref: str
-    title: str
-    known_acceptance: str | None = None
-    """As in `ModelFacts`, for the version that it holds."""
-    is_accepted: bool = False
-    copy: Path | None = None
-    """Takes the place of `ref`."""
-
-
-@dataclass(frozen=True)
-class Counterpart:
-    """What a model is held against. With neither `model` nor `obstacles`, it has no baseline."""
-
-    origin: str
-    """A git revision, a file, or the name of a comparison's first side."""
-    model: Model | None = None
-    scenarios: dict[str, Scenario] = field(default_factory=dict)
-    """The baseline's, by the name of the candidate's."""
-    obstacles: dict[str, str] = field(default_factory=dict)
-    """Why the two cannot be compared, by the name of the candidate's scenario."""
-    naming_origin: Callable[[], AbstractContextManager[None]] = nullcontext
-    """Makes an error about the baseline say where that came from."""
-    may_not_fit: bool = False
-    """The baseline was never meant for these sizes, so if it cannot take them, that is no one's mistake."""
-    is_file: bool = False
-    """It has no inputs of its own, so it takes the candidate's. It is measured even if it is the same file."""
-    chosen: Origin | None = None
-    """Set where nobody named it. A case that it does not fit then goes without."""
-    is_untracked: bool = False
-    """The revision lists the model, but git does not hold its file."""
-    library_not_in_git: bool = False
-    labels_not_in_git: bool = False
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """Sides that a command chose. They share one plan, whatever their runtimes."""
-
-    purpose: RunPurpose
-    counterparts: Mapping[str, Counterpart]
-    reference: Sequence[tuple[str, str]]
-    """The models and scenarios that are only measured, because the others are held against them."""
-    names: Mapping[str, SideName] = field(default_factory=dict)
-    """By each model's name in the suite, which must be unique."""
-
-
-@dataclass(frozen=True)
-class Suite:
-    config: Config
-    models: list[Model]
-    scenarios: Scenarios
-    shapes: list[ShapeFlag]
-    request: SuiteRequest
-    experiment: Experiment | None = None
-    left_out: LeftOut | None = None
-    """What `--changed-only` took from `models`."""
-    device_sets: Sequence[str] = ()
-    origins: Mapping[str, Origin] = field(default_factory=dict)
-    """By a model's plain name: the baseline that was chosen for it, in place of any from `--against`."""
-    acceptances: Mapping[str, str] = field(default_factory=dict)
-    base_acceptances: Mapping[str, str] = field(default_factory=dict)
-    """With `acceptances`, their ids by model: at the revision of `--against`, and today."""
-    features: Sequence[Feature] = ()
-
-    @property
-    def runtimes(self) -> list[Runtime]:
-        return list(dict.fromkeys(model.runtime for model in self.models))
-
-    @property
-    def purpose(self) -> RunPurpose:
-        return self.experiment.purpose if self.experiment else SUBMIT
-
-    def gates_of(self, model: Model) -> list[GateSettings]:
-        """Lists the settings that judge the model on the run's device sets."""
-        return self._policy.on_sets(model.name, self.config.sets_with(model.entry, self.device_sets))
-
-    def sets_of_feature(self, feature: Feature, set_names: Sequence[str]) -> list[str]:
-        """Lists those of the sets on which all its models run."""
-        entries = {model.name: model.entry for model in self.models}
-        sets = self.config.set_names(set_names)
-        for name, _ in feature.members:
-            sets = self.config.sets_with(entries[name], sets) if name in entries else []
-        return sets
-
-    def gates_of_feature(self, feature: Feature) -> list[GateSettings]:
-        return self._policy.on_sets(feature.name, self.sets_of_feature(feature, self.device_sets))
-
-    @cached_property
-    def _policy(self) -> GatePolicy:
-        return self.config.gate_policy()
-
-    def with_experiment(self, experiment: Experiment, models: list[Model]) -> "Suite":
-        """The configuration lists the sides too, so that each keeps its own `gate` under its new name."""
-        config = replace(self.config, entries=[model.entry for model in models])
-        return replace(self, config=config, models=models, experiment=experiment, features=())
 
 
 def load_suite(request: SuiteRequest) -> Suite:

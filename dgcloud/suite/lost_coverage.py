@@ -15,7 +15,8 @@ from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.features.matching import earlier_table
-from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.model import Model
+from dgcloud.suite.suite import Suite
 
 _AMOUNTS = {"audio_secs": "max_real_time_factor", "items": "min_items_per_sec"}
 """The keys that a budget's figure is worked out from."""

@@ -20,7 +20,7 @@ from dgcloud.suite.baselines import BaselineMaker, PreparedBaseline, side_change
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.contrast import Contraster, model_facts
 from dgcloud.suite.fingerprint import are_alike, scenario_digest
-from dgcloud.suite.loading import Counterpart, Model
+from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.sharing import SharedProcess, why_not_on_host

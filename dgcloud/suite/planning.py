@@ -3,78 +3,35 @@
 import itertools
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from dgcloud.apk import beside
 from dgcloud.errors import UsageError
-from dgcloud.host.errors import ModelError
 from dgcloud.progress import Progress
-from dgcloud.runtimes import RUNTIMES, Runtime
-from dgcloud.schema.base_rules import BaseRules
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
-from dgcloud.schema.contrast import ModelFacts
-from dgcloud.schema.plan import Case, Plan, Scenario, UnsupportedCase
-from dgcloud.schema.planned import CaseFacts
-from dgcloud.schema.settings import RuntimeSettings
-from dgcloud.schema.sweeps import plain_name
+from dgcloud.schema.plan import UnsupportedCase
 from dgcloud.scratch import scratch_folder
 from dgcloud.suite.against import Against
 from dgcloud.suite.base_rules import base_rules
-from dgcloud.suite.borrowing import with_inputs_of
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.contrast import model_facts
 from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data import binding
-from dgcloud.suite.data.amounts import amounts_of
 from dgcloud.suite.data.shapes import overridden_flags
-from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.features.planning import Member, OpenPlan, add_feature
-from dgcloud.suite.identity import argument_for, known_digests
-from dgcloud.suite.loading import Counterpart, Model, Suite
+from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.java_limits import why_not_passable
-from dgcloud.suite.models.libraries import PlanLibraries
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.models.provider_options import check_provider_options
-from dgcloud.suite.pairing import Pairer
+from dgcloud.suite.plan_maker import PlanMaker
+from dgcloud.suite.planned import Planned, UnfitModel, failing_as_unfit
 from dgcloud.suite.runnable import runnable_part, why_unrunnable
-from dgcloud.suite.workloads import Prepared, WorkloadMaker
+from dgcloud.suite.suite import Suite
 
 MAX_CASES = 10_000
-
-
-@dataclass
-class Planned:
-    bundles: list[Bundle]
-    unsupported: list[UnsupportedCase] = field(default_factory=list)
-    order: list[tuple[str, str]] = field(default_factory=list)
-    """Every model and scenario, unsupported ones included, as the user listed them."""
-    facts: dict[tuple[str, str], CaseFacts] = field(default_factory=dict)
-    """For each case of the plans, by model and scenario."""
-    settings: dict[Runtime, RuntimeSettings] = field(default_factory=dict)
-    """Those of each plan's first library."""
-    base_rules: BaseRules | None = None
-
-    @property
-    def changed_models(self) -> set[str]:
-        """The plain names of those that are not known to be as their baselines are."""
-        states = {(facts.model, facts.baseline.state if facts.baseline else None) for facts in self.facts.values()}
-        return {plain_name(model) for model, state in states if state != "unchanged"}
-
-    def note_unsupported(self, model: Model, scenario: Scenario, reason: str) -> None:
-        case = UnsupportedCase(model=model.name, scenario=scenario.name, runtime=model.runtime, reason=reason)
-        self.unsupported.append(case)
-
-
-class UnfitModel(UsageError):
-    """One model cannot be planned, whatever the others are."""
-
-    def __init__(self, model: str, error: UsageError) -> None:
-        super().__init__(error.cause, error.remedy)
-        self.model = model
 
 
 def make_plans(
@@ -122,7 +79,7 @@ def make_plans(
             if not group:
                 shutil.rmtree(folder / runtime, ignore_errors=True)
                 continue
-            maker = _PlanMaker(group, inspector, folder / runtime, planned)
+            maker = PlanMaker(group, inspector, folder / runtime, planned)
             maker.check_size([inspected[model.name] for model in group])
             lender = next((inspected[model.name] for model in group if model.table.all_inputs()), None)
             for model in group:
@@ -161,14 +118,6 @@ def _check_shape_flags(suite: Suite, inspected: Iterable[Inspected], progress: P
         if not suite.left_out:
             raise
         progress.warning(f"{error.cause} It may be for a model that --changed-only left out.")
-
-
-@contextmanager
-def _naming(model: Model) -> Iterator[None]:
-    try:
-        yield
-    except UsageError as error:
-        raise UnfitModel(model.name, error) from error
 
 
 def _runnable(suite: Suite, planned: Planned, *, for_phones: bool) -> list[Model]:
@@ -225,7 +174,7 @@ def _inspect(
             counterpart = counterparts.get(model.name)
             baseline = counterpart.model if counterpart and counterpart.is_file else None
             for side in filter(None, (model, baseline)):
-                with _naming(model):
+                with failing_as_unfit(model):
                     sizes_bytes[side.table.file] = inspector.files_of(side).size_bytes
             what = f"The {runtime} models, up to {shown(model.table.file)}"
             for capacity in capacities:
@@ -233,7 +182,7 @@ def _inspect(
     inspected = {}
     for runtime, models in groups.items():
         for model in models:
-            with _naming(model):
+            with failing_as_unfit(model):
                 inspected[model.name] = inspector.inspect(model, Bundle.blobs_in(folder / runtime))
         if inspector.suite.purpose.ranks_sides:
             _equalise_lengths(models, inspected, inspector, Bundle.blobs_in(folder / runtime))
@@ -247,153 +196,5 @@ def _equalise_lengths(
     shortest = min((inspected[model.name] for model in models), key=lambda each: each.positions or math.inf)
     for model in models:
         if inspected[model.name].decoder and inspected[model.name].positions != shortest.positions:
-            with _naming(model):
+            with failing_as_unfit(model):
                 inspected[model.name] = inspector.inspect(model, blobs, shortest)
-
-
-class _PlanMaker:
-    """The plan of one APK."""
-
-    def __init__(self, models: list[Model], inspector: Inspector, folder: Path, planned: Planned) -> None:
-        self._inspector, self._folder, self._planned = inspector, folder, planned
-        self._tensors = Tensors(Bundle.blobs_in(folder), inspector.progress, for_phones=inspector.for_phones)
-        self._names: dict[str, ModelFacts] = {}
-        self._warned_of_fp16: set[str] = set()
-        self._with_borrowed_inputs: dict[str, Model] = {}
-        first = models[0].library
-        planned.settings[first.runtime] = first.settings
-        self._plan = Plan(runtime=first.runtime, library=first.identity, workloads=[], cases=[])
-        self._libraries = PlanLibraries(self._plan, first, folder, for_phones=inspector.for_phones)
-        self._pairer = Pairer(self._plan, models, inspector, self._tensors.blobs, self._libraries)
-
-    @property
-    def open_plan(self) -> OpenPlan:
-        return OpenPlan(self._plan, self._libraries, self._tensors.blobs)
-
-    def check_size(self, models: Sequence[Inspected]) -> None:
-        """Refuses inputs that are too large together, from their shapes and before any is made."""
-        if len(models) > 1:
-            sizes_bytes: dict[str, int] = {}
-            for inspected in models:
-                sizes_bytes |= WorkloadMaker(inspected, self._inspector, self._tensors).stated_bytes()
-            what = f"The inputs of {len(models)} models and sizes, from {models[0].model.name} on"
-            self._tensors.check_size(sum(sizes_bytes.values()), what)
-
-    def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
-        model, inspected = inspected.model, self._pairer.completed_by(counterpart, inspected)
-        with _naming(model):
-            candidate = self._prepared(inspected, lender if self._inspector.suite.purpose.ranks_sides else None)
-            amounts = amounts_of(inspected, candidate.workload, self._inspector)
-            if candidate.cpu_failure:
-                model = self._without_plain_cpu(model, candidate.cpu_failure)
-        self._plan.workloads.append(candidate.workload)
-        host_runs = [candidate.host_run]
-        baseline = None
-        if counterpart:
-            counterpart, baseline = self._pairer.prepare(self._with_its_inputs(counterpart), candidate)
-        if counterpart and baseline:
-            host_runs.append(baseline.own.host_run)
-            if counterpart.is_file and baseline.own.cpu_failure:
-                model = self._without_plain_cpu(model, f"The baseline: {baseline.own.cpu_failure}")
-        known = model_facts(candidate, self._named(model), self._inspector)
-        size_bytes = max(candidate.workload.size_bytes, baseline.own.workload.size_bytes if baseline else 0)
-        for scenario in model.scenarios:
-            case = self._add_case(model, scenario)
-            case.timing.hang_secs = model.table.hang_secs(size_bytes, on_phones=self._inspector.for_phones)
-            facts = CaseFacts(
-                model=model.name,
-                scenario=scenario.name,
-                model_sha256=candidate.workload.file.identity_sha256,
-                model_facts=known,
-                runtime=model.runtime,
-                library=model.library.identity,
-                profile=case.profile,
-                per_inference=amounts,
-                host_ms=max((run.inference_ms for run in host_runs if run), default=None),
-            )
-            if counterpart:
-                self._pairer.pair(case, facts, candidate, counterpart, baseline)
-            self._planned.facts[model.name, scenario.name] = facts
-
-    def _named(self, model: Model) -> ModelFacts:
-        """What an acceptance knows the model by. The sides that a command chose cannot be accepted."""
-        suite = self._inspector.suite
-        if suite.purpose.chooses_sides:
-            return ModelFacts(argument=model.plain_name)
-        if model.plain_name not in self._names:  # The sizes of a sweep are one model.
-            argument = argument_for(model.written, suite.config, suite.request.cwd)
-            fingerprint, work_digest = known_digests(model.written, suite.config)
-            self._names[model.plain_name] = ModelFacts(
-                argument=argument,
-                fingerprint=fingerprint,
-                work_digest=work_digest,
-                known_acceptance=suite.acceptances.get(argument),
-            )
-        return self._names[model.plain_name]
-
-    def finish(self) -> Bundle:
-        store = self._tensors.blobs
-        # Discarded guesses and unused host outputs leave blobs behind.
-        for leftover in set(store.folder.iterdir()) - set(map(store.path, self._plan.blobs())):
-            leftover.unlink()
-        return Bundle.save(self._folder, self._plan)
-
-    def _prepared(self, inspected: Inspected, lender: Inspected | None) -> Prepared:
-        if lender and (borrowing := with_inputs_of(lender, inspected)):
-            name, lender_name = inspected.model.plain_name, lender.model.plain_name
-            try:
-                prepared = WorkloadMaker(borrowing, self._inspector, self._tensors).make()
-            except UsageError as error:
-                self._inspector.progress.notice(f"{name} cannot take the inputs of {lender_name}: {error.cause}")
-            else:
-                self._inspector.progress.notice(f"{name} takes the inputs of {lender_name}.")
-                self._with_borrowed_inputs[inspected.model.name] = borrowing.model
-                return prepared
-        return WorkloadMaker(inspected, self._inspector, self._tensors).make()
-
-    def _with_its_inputs(self, counterpart: Counterpart) -> Counterpart:
-        """Gives a comparison's reference the inputs that it has borrowed."""
-        if counterpart.model and counterpart.model.name in self._with_borrowed_inputs:
-            return replace(counterpart, model=self._with_borrowed_inputs[counterpart.model.name])
-        return counterpart
-
-    def _without_plain_cpu(self, model: Model, cause: str) -> Model:
-        """For a model that runs here only on XNNPACK. An accelerator may have its operators too."""
-        if self._inspector.excuses(model, ModelError(cause, unknown_operator=True)):
-            return model
-        problem = f"{cause.rstrip('.')} on its plain CPU back end, but XNNPACK has it"
-        others = [scenario for scenario in model.scenarios if scenario.backend != "cpu"]
-        if not others:
-            raise UsageError(
-                f"{shown(model.table.file)}: {problem}.",
-                'Pass --scenario xnnpack_1thread, or set scenarios = ["xnnpack_1thread"] on the model.',
-            )
-        for scenario in model.scenarios:
-            if scenario.backend == "cpu":
-                self._planned.note_unsupported(model, scenario, problem)
-        return replace(model, scenarios=others)
-
-    def _add_case(self, model: Model, scenario: Scenario) -> Case:
-        case = Case(
-            index=len(self._plan.cases),
-            model=model.name,
-            scenario=self._with_true_precision(model.runtime, scenario),
-            timing=model.table.timing.for_plan(generates=model.table.generate is not None),
-            profile=model.table.profile,
-            loop=self._inspector.suite.scenarios.loop(scenario),
-            library=self._libraries.place(model.library),
-        )
-        self._plan.cases.append(case)
-        case.work = self._plan.sides(case)[-1].work()
-        return case
-
-    def _with_true_precision(self, runtime: Runtime, scenario: Scenario) -> Scenario:
-        if not (scenario.allow_fp16 and scenario.backend in RUNTIMES[runtime].ignores_fp16_on):
-            return scenario
-        if scenario.name not in self._warned_of_fp16:
-            self._warned_of_fp16.add(scenario.name)
-            self._inspector.progress.warning(
-                f"Scenario {scenario.name}: allow_fp16 has no effect on {runtime}'s {scenario.backend} back end, "
-                "so it computes in the model's own types and keeps their default tolerance."
-            )
-        return scenario.model_copy(update={"fp16_ignored": True})

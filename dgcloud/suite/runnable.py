@@ -5,7 +5,7 @@ from dataclasses import replace
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import Scenario
 from dgcloud.suite.config.scenarios import obstacle
-from dgcloud.suite.loading import Counterpart, Model
+from dgcloud.suite.model import Counterpart, Model
 
 
 def why_unrunnable(model: Model, scenario: Scenario, *, for_phones: bool) -> str | None:

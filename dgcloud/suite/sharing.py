@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.plan import Scenario
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 from dgcloud.suite.models.libraries import ChosenLibrary
 
 DSP_BACKENDS = ("qnn", "npu", "hexagon")

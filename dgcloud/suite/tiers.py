@@ -6,7 +6,8 @@ from dataclasses import replace
 from dgcloud.errors import UsageError
 from dgcloud.gate import wording
 from dgcloud.progress import Progress
-from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.model import Model
+from dgcloud.suite.suite import Suite
 
 
 def sets_of(model: Model, suite: Suite, set_names: Sequence[str]) -> list[str]:

@@ -15,12 +15,13 @@ from dgcloud.schema.sweeps import sized_name
 from dgcloud.suite.against import BY_HAND, Against
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.fingerprint import fingerprint, scenario_digest
-from dgcloud.suite.loading import Counterpart, Experiment, Model, Suite
+from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.commits import LoggedCommit
 from dgcloud.suite.models.inspection import files_of
 from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.models.unpacking import UnpackedRevision, keep_only, without_scratch
 from dgcloud.suite.runnable import runnable_part, unrunnable_baselines
+from dgcloud.suite.suite import Experiment, Suite
 
 SHORT_HASH = 10
 

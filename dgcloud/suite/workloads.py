@@ -25,7 +25,7 @@ from dgcloud.suite.data.outputs import Outputs, output_specs
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.walks import choose_walk
 from dgcloud.suite.generation.workload import generation_workload
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 from dgcloud.suite.models import consistency
 from dgcloud.suite.models.formats.port import Precision
 from dgcloud.suite.models.inspection import Inspected, Inspector

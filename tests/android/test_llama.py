@@ -11,8 +11,9 @@ from dgcloud.host.execution import execute
 from dgcloud.logs.agreement import agreement_of
 from dgcloud.progress import Progress
 from dgcloud.suite.comparing import as_comparison
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.android.test_libraries import assert_two_native_files
 from tests.support.android import bench
 from tests.support.language import gguf_models, llama_builds, smol

@@ -10,8 +10,9 @@ from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.progress import Progress
 from dgcloud.runs.operator_names import OperatorNamer
 from dgcloud.suite.comparing import as_comparison
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support import needs, operator_models
 from tests.support.android import bench
 from tests.support.operator_models import EVEN, INSERTED

@@ -13,7 +13,7 @@ from dgcloud.runs.submit import Submission, submit
 from dgcloud.store.runs import Store
 from dgcloud.store.shared.cache import SharedCache
 from dgcloud.store.shared.log import SharedLog
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support import forking
 from tests.support.models import onnx_model
 from tests.support.runs.fakes import MemoryFarm, quick_services

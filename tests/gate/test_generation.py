@@ -11,7 +11,7 @@ from dgcloud.schema.generation import GenerationRecord, GenerationResult, Pass
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import LeftOut
 from dgcloud.schema.work import Work
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.gate.runs import cell, check, run, save, verdict_of
 from tests.support.gate.situations import SLOWER, UNCHANGED, now, perplexities
 from tests.support.language import decoders

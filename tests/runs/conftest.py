@@ -5,7 +5,7 @@ import pytest
 from dgcloud.runs import control
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.store.runs import Store
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.models import onnx_model
 from tests.support.runs.fakes import MemoryFarm, quick_services
 from tests.support.runs.team import Team

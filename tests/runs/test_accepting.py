@@ -8,7 +8,7 @@ import pytest
 from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 
 
 def forget_runs(team):

@@ -15,7 +15,7 @@ from dgcloud.runs.run import Run
 from dgcloud.runs.submit import Submission
 from dgcloud.suite import versions
 from dgcloud.suite.fingerprint import fingerprint
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models
 from tests.support.phone.scripted import ScriptedPhone
 

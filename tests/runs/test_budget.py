@@ -6,7 +6,7 @@ from dgcloud.errors import UsageError
 from dgcloud.runs.pruning import prune
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.schema.exit_codes import exit_code
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.runs.test_forewarning import PAIRED, said_before_paying
 from tests.runs.test_money import slower_on
 

@@ -9,7 +9,7 @@ from dgcloud.errors import UsageError
 from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.devices import Device
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.language import gguf_models, llama_builds
 from tests.support.phone.scripted import ScriptedPhone
 

@@ -13,7 +13,7 @@ from dgcloud.runs.pinning import accept_runs
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.schema.acceptance import Signature
 from dgcloud.suite.arrays import Arrays
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support import needs
 from tests.support.models import onnx_model
 from tests.support.runs.fakes import Heard

@@ -8,7 +8,7 @@ from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.runs import kept_models
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.runs.team import DAY_SECS
 
 

@@ -19,7 +19,7 @@ from dgcloud.runs.pinning import accept_runs
 from dgcloud.runs.run import Run
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.acceptance import Signature
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models, needs
 from tests.support.phone.scripted import ScriptedPhone
 from tests.support.runs.comparing import LibraryPhone, compare

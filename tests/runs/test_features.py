@@ -14,7 +14,8 @@ from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.selftest.suite import known_suite
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.features.budgets import check_budgets
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
+from dgcloud.suite.request import SuiteRequest
 
 PLAIN_BUDGET = "[gate]\nmax_median_ms = 100\n"
 

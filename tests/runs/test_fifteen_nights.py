@@ -7,7 +7,7 @@ from bs4 import BeautifulSoup
 
 from dgcloud import api
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.runs.team import DAY_SECS, Phone
 
 MB = 1_000_000

@@ -4,7 +4,7 @@ import pytest
 
 from dgcloud.errors import UsageError
 from dgcloud.runs.submit import Submission, dry_run
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.language import decoders
 from tests.support.runs.fakes import MemoryFarm, phones, quick_services
 

@@ -22,7 +22,7 @@ from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.acceptance import Signature
 from dgcloud.schema.records import Slots
 from dgcloud.store.runs import Store
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support import needs
 from tests.support.clocks import FakeClock
 from tests.support.language import decoders, gguf_models, litertlm_bundles, llama_builds

@@ -14,7 +14,7 @@ from dgcloud.runs import control
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.store.runs import Store
 from dgcloud.store.shared.log import SharedRun, digest_of
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.rehearsal.buckets import CLOSED_PORT
 from tests.support.runs.team import DAY_SECS
 

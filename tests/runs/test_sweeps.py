@@ -12,7 +12,7 @@ from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models
 from tests.support.phone.scripted import ScriptedPhone
 

@@ -14,8 +14,8 @@ from dgcloud.schema.acceptance import Signature
 from dgcloud.store.runs import Store
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.scenarios import scenarios_of
-from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.models import preflight
+from dgcloud.suite.request import SuiteRequest
 from tests.support.clocks import FakeClock
 from tests.support.models import onnx_model
 from tests.support.probes import NearProbe

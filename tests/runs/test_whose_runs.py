@@ -7,7 +7,7 @@ import pytest
 
 from dgcloud import api, ci
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.runs.test_sharing import forget, ids_in, use
 
 

@@ -7,9 +7,10 @@ import pytest
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.tensors import decode
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models import preflight
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support.probes import NearProbe
 
 

@@ -9,8 +9,9 @@ import pytest
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.suite.config.reading import load_config
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support.language.gguf_models import llama
 from tests.support.models import onnx_model
 from tests.support.repository import Repository

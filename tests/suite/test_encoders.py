@@ -8,7 +8,8 @@ import pytest
 from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.suite.comparing import as_comparison
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models, needs
 from tests.support.language import decoders
 

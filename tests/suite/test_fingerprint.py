@@ -18,8 +18,8 @@ from dgcloud.suite.config.reading import Config, Entry, load_config
 from dgcloud.suite.config.tables import ConfigFile, ModelTable
 from dgcloud.suite.earlier import config_at
 from dgcloud.suite.fingerprint import fingerprint, plain_model
-from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models
 
 TOML = """

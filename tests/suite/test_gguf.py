@@ -17,13 +17,14 @@ from dgcloud.progress import Progress
 from dgcloud.schema.devices import Device
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.fingerprint import version_digest
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats import detect
 from dgcloud.suite.models.graphs.by_name import is_copied
 from dgcloud.suite.models.graphs.training import compare_weights
 from dgcloud.suite.models.portability import check_release
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support.language import gguf_models, llama_builds
 from tests.support.language.gguf_models import llama, llama_weights
 

@@ -7,7 +7,8 @@ import pytest
 
 from dgcloud.host.execution import execute
 from dgcloud.suite.fingerprint import fingerprint
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models, needs
 from tests.support.suite.samples import QUICK, accuracy, entry
 

@@ -9,7 +9,7 @@ from dgcloud.runs.submit import Submission, submit
 from dgcloud.suite.generation.natural_text import NATURAL_TEXT
 from dgcloud.suite.generation.tokenisers import tokeniser_beside
 from dgcloud.suite.generation.tokens import natural_tokens
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.android import bench
 from tests.support.language import decoders
 from tests.support.language.tokenisers import ids_of, write_tokeniser

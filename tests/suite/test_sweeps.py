@@ -8,10 +8,11 @@ from dgcloud.progress import Progress
 from dgcloud.schema.bundle import BlobStore
 from dgcloud.schema.sweeps import point_of, sized_name
 from dgcloud.suite.against import Against
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models import model_files
 from dgcloud.suite.models.formats.onnx import Onnx
 from dgcloud.suite.models.revisions import Revision
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models, needs
 from tests.support.probes import NearProbe
 from tests.support.suite.samples import entry

@@ -46,7 +46,7 @@ def bisect(
     from dgcloud.runs.services import Services
     from dgcloud.runs.submit import Submission
     from dgcloud.schema.bisection import Bisection
-    from dgcloud.suite.loading import SuiteRequest
+    from dgcloud.suite.request import SuiteRequest
 
     request = SuiteRequest(
         cwd=Path.cwd(),

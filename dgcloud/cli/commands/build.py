@@ -42,7 +42,7 @@ def build(
       dgcloud build --out apks --filter classifier --abi arm64-v8a
     """
     from dgcloud.cli.building import build_apks
-    from dgcloud.suite.loading import SuiteRequest
+    from dgcloud.suite.request import SuiteRequest
 
     request = SuiteRequest(
         cwd=Path.cwd(),

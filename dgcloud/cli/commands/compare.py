@@ -58,7 +58,7 @@ def compare(
     from dgcloud.runs import side_by_side
     from dgcloud.runs.submit import Submission
     from dgcloud.store.runs import Store
-    from dgcloud.suite.loading import SuiteRequest
+    from dgcloud.suite.request import SuiteRequest
 
     destination = documents.Destination.of(form, out, as_json and not out)
     request = SuiteRequest(

@@ -73,7 +73,7 @@ def submit(
     """
     from dgcloud.cli.submitting import measure
     from dgcloud.runs.submit import Submission
-    from dgcloud.suite.loading import SuiteRequest
+    from dgcloud.suite.request import SuiteRequest
 
     request = SuiteRequest(
         cwd=Path.cwd(),

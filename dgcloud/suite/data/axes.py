@@ -10,7 +10,7 @@ from dgcloud.schema.sweeps import DIMENSION_PATTERN
 from dgcloud.suite.config.data_tables import InputTable
 from dgcloud.suite.data import binding, media, shapes, tensor_files
 from dgcloud.suite.data.slot import Slot
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 from dgcloud.suite.sweeps import GENERATION_LENGTHS
 
 Axis = tuple[int, int]

@@ -11,7 +11,7 @@ from dgcloud.suite.config.data_tables import EvaluatorTable
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.data import binding, scores, tensor_files
 from dgcloud.suite.data.labels import Labels
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 
 
 def label(

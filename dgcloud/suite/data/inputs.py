@@ -20,7 +20,7 @@ from dgcloud.suite.data.shapes import Pattern, ShapeFlag
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.tensor_files import Role
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 
 _LONGEST_ARGUMENT = 100
 # Transformers take these beside the tokens, and TFLite's range of 0 to 99 is no valid value for them.

@@ -11,7 +11,7 @@ from dgcloud.suite.config.data_tables import OutputTable, SequenceTable
 from dgcloud.suite.config.places import Keys
 from dgcloud.suite.data import binding, tolerances
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 from dgcloud.suite.models.formats.port import Precision
 
 HostOutputs = Sequence[Sequence[Tensor | None]]

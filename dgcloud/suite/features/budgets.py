@@ -8,7 +8,7 @@ from dgcloud.schema.frames import STRETCHES, Pace
 from dgcloud.schema.metrics import ACHIEVED_FPS, MEMORY_TREND, SLOWDOWN, STEADY_TIME, Metric
 from dgcloud.schema.work import WorkKind
 from dgcloud.suite.config.tables import FeatureTable
-from dgcloud.suite.loading import Suite
+from dgcloud.suite.suite import Suite
 
 
 def check_budgets(suite: Suite, progress: Progress) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -12,9 +11,8 @@ from dgcloud.schema.sweeps import passes_filter
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.config.validation import spelled
-
-if TYPE_CHECKING:
-    from dgcloud.suite.loading import Model, SuiteRequest
+from dgcloud.suite.model import Model
+from dgcloud.suite.request import SuiteRequest
 
 _FLAGS = {"secs": "--sustain", "fps": "--fps"}
 
@@ -36,7 +34,7 @@ class Feature:
         return self.table.name
 
 
-def selected_tables(config: Config, request: "SuiteRequest") -> list[FeatureTable]:
+def selected_tables(config: Config, request: SuiteRequest) -> list[FeatureTable]:
     """Lists the configuration's features that the arguments and `--filter` select."""
     tables = config.tables.features
     if not request.with_features:
@@ -50,7 +48,7 @@ def selected_tables(config: Config, request: "SuiteRequest") -> list[FeatureTabl
 
 
 def features_of(
-    tables: Sequence[FeatureTable], named: Sequence["Model"], models: Sequence["Model"], request: "SuiteRequest"
+    tables: Sequence[FeatureTable], named: Sequence[Model], models: Sequence[Model], request: SuiteRequest
 ) -> list[Feature]:
     """`models` are all that the suite has, and `named` those that were selected for their own sake."""
     if request.fps is not None and request.sustain_secs is None:
@@ -79,7 +77,7 @@ def scenario_in(table: FeatureTable, name: str, listed: Sequence[Scenario]) -> S
     )
 
 
-def _member(name: str, table: FeatureTable, models: Sequence["Model"]) -> "Model":
+def _member(name: str, table: FeatureTable, models: Sequence[Model]) -> Model:
     for model in models:
         if model.name == name:
             return model
@@ -90,9 +88,7 @@ def _member(name: str, table: FeatureTable, models: Sequence["Model"]) -> "Model
     )
 
 
-def _scenario_choices(
-    table: FeatureTable, members: Sequence["Model"], request: "SuiteRequest"
-) -> Iterator[list[Scenario]]:
+def _scenario_choices(table: FeatureTable, members: Sequence[Model], request: SuiteRequest) -> Iterator[list[Scenario]]:
     if request.scenarios:  # Every model has just those.
         yield from ([scenario] * len(members) for scenario in members[0].scenarios)
     else:
@@ -102,9 +98,9 @@ def _scenario_choices(
 def _feature(
     table: FeatureTable,
     written: FeatureTable | None,
-    members: Sequence["Model"],
+    members: Sequence[Model],
     scenarios: Sequence[Scenario],
-    request: "SuiteRequest",
+    request: SuiteRequest,
 ) -> Feature:
     names = [scenario.name for scenario in scenarios]
     label = names[0] if len(set(names)) == 1 else "+".join(names)
@@ -114,7 +110,7 @@ def _feature(
     return Feature(table, label, [(model.name, name) for model, name in zip(members, names, strict=True)], written)
 
 
-def _with_flags(table: FeatureTable, request: "SuiteRequest") -> FeatureTable:
+def _with_flags(table: FeatureTable, request: SuiteRequest) -> FeatureTable:
     flags = {"secs": request.sustain_secs, "fps": table.fps if request.fps is None else request.fps}
     try:
         checked = FeatureTable.model_validate({"name": "flags", "models": ["any"], **flags})

@@ -9,7 +9,7 @@ from dgcloud.suite.against import Against
 from dgcloud.suite.config.scenarios import scenarios_of
 from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.features.choosing import Feature, scenario_in
-from dgcloud.suite.loading import Suite
+from dgcloud.suite.suite import Suite
 
 
 def feature_match(

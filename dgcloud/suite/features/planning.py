@@ -16,9 +16,9 @@ from dgcloud.suite.against import Against
 from dgcloud.suite.features.choosing import Feature
 from dgcloud.suite.features.matching import feature_match
 from dgcloud.suite.identity import known_feature_fingerprint
-from dgcloud.suite.loading import Suite
 from dgcloud.suite.models.libraries import ChosenLibrary, PlanLibraries
 from dgcloud.suite.sharing import DSP_BACKENDS
+from dgcloud.suite.suite import Suite
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.reading import from_toml
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.init.toml_text import Draft, config_text
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.inspection import Inspector
 from dgcloud.suite.models.preflight import Preflight
+from dgcloud.suite.request import SuiteRequest
 from dgcloud.suite.workloads import WorkloadMaker
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from dgcloud.apk.builds import for_host, for_phones
 from dgcloud.errors import UsageError
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 
 
 class Builds:

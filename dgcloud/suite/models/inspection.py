@@ -25,7 +25,7 @@ from dgcloud.suite.generation.lengths import lengths_of, shortened_defaults
 from dgcloud.suite.generation.natural_text import NATURAL_TEXT
 from dgcloud.suite.generation.tokenisers import Tokeniser
 from dgcloud.suite.generation.tokens import may_stand_for
-from dgcloud.suite.loading import Model, Suite
+from dgcloud.suite.model import Model
 from dgcloud.suite.models import java_limits, model_files, portability
 from dgcloud.suite.models.builds import Builds, check_archive, lacking_host
 from dgcloud.suite.models.formats import detect
@@ -34,6 +34,7 @@ from dgcloud.suite.models.graphs.graph import Graph
 from dgcloud.suite.models.graphs.input_ranges import Range, input_ranges
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.models.signatures import with_chosen_signature
+from dgcloud.suite.suite import Suite
 from dgcloud.suite.sweeps import GENERATION_LENGTHS, with_lengths
 
 _SHORTEST = Lengths(depth=0, prompt=2, new=2, chunk=None)

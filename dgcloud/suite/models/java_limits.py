@@ -8,7 +8,7 @@ from dgcloud.host.signature import Signature, TensorSpec
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.tensors import numpy_dtype
 from dgcloud.suite.data.limits import mebibytes
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 
 MAX_BUFFER_BYTES = 2**31 - 1
 LARGEST_HEAP_BYTES = 512 << 20

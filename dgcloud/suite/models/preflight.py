@@ -25,7 +25,7 @@ from dgcloud.schema.records import Accuracy
 from dgcloud.schema.timing import default_hang_secs
 from dgcloud.schema.workloads import ModelFile, Workload
 from dgcloud.suite.generation.tokenisers import without_end
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 from dgcloud.version import VERSION
 
 Answer = TypeVar("Answer")

@@ -9,7 +9,7 @@ from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.data.axes import inputs_named_in
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.generation.layouts import litert_methods
-from dgcloud.suite.loading import Model
+from dgcloud.suite.model import Model
 
 
 def with_chosen_signature(

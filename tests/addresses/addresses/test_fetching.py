@@ -16,8 +16,9 @@ from dgcloud.errors import UsageError
 from dgcloud.suite.addresses.address import fetched_folder
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.fingerprint import fingerprint
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.inspection import files_of
+from dgcloud.suite.request import SuiteRequest
 from tests.support.language import decoders, gguf_models
 from tests.support.language.tokenisers import write_tokeniser
 from tests.support.models import onnx_identity, onnx_model

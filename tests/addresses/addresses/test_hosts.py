@@ -13,7 +13,8 @@ from dgcloud.suite.addresses.address import Address
 from dgcloud.suite.addresses.downloading import Downloader
 from dgcloud.suite.addresses.fetching import Fetcher
 from dgcloud.suite.addresses.web import Web
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
+from dgcloud.suite.request import SuiteRequest
 from tests.support.models import onnx_model
 from tests.support.rehearsal.server import Response, Server, make_certificate
 

@@ -10,7 +10,7 @@ from dgcloud import api
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.runs.bisecting import bisector
 from dgcloud.runs.submit import Submission, dry_run, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.rehearsal.server import Response
 from tests.support.runs.team import Team
 

@@ -13,8 +13,9 @@ from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.bundle import Bundle
 from dgcloud.suite.comparing import as_comparison
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support import needs
 from tests.support.android.libraries import android_settings
 from tests.support.phone.choice import art_or_robolectric

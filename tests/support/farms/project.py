@@ -12,8 +12,8 @@ from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.results import Results
 from dgcloud.store.runs import Store
-from dgcloud.suite.loading import SuiteRequest
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support.phone.libraries import runtime_tables
 from tests.support.runs.fakes import quick_services
 

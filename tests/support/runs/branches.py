@@ -16,8 +16,9 @@ from dgcloud.progress import Progress
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.records import Slots
 from dgcloud.suite.identity import named_fingerprints
-from dgcloud.suite.loading import SuiteRequest, load_suite
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
+from dgcloud.suite.request import SuiteRequest
 from tests.support import models
 from tests.support.clocks import FakeClock
 from tests.support.language import decoders

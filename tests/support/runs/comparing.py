@@ -1,7 +1,7 @@
 """What the tests of `compare` share."""
 
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.phone.scripted import ScriptedPhone
 
 

@@ -7,7 +7,7 @@ import shlex
 
 from dgcloud import api
 from dgcloud.runs.submit import Submission, submit
-from dgcloud.suite.loading import SuiteRequest
+from dgcloud.suite.request import SuiteRequest
 from tests.support.clocks import FakeClock
 from tests.support.models import onnx_model
 from tests.support.phone.scripted import ScriptedPhone
