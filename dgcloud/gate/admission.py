@@ -12,7 +12,7 @@ from dgcloud.gate.baselines import MIN_RUNS, Baselines
 from dgcloud.gate.cell_history import CellHistory, PastRun, State
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.checks.table import CheckSpec
-from dgcloud.gate.following import follow_absent_cells, follow_cell
+from dgcloud.gate.following import follow_absent_cells, follow_cell, follow_run
 from dgcloud.gate.judge import Judgement
 from dgcloud.gate.past import Past, RunContext
 from dgcloud.gate.tiers import judge_on_sets, settings_of
@@ -76,6 +76,7 @@ def add_runs(
                     entry.history.follow_improvement(settings_of(entry.run.cell, policy)[0])
                     entry.history.forget_oldest()
         follow_absent_cells(context)
+        follow_run(context)
         ledger.add_roster(run)
         for cell in run.cells:
             ledger.biases.add(cell)

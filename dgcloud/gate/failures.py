@@ -18,7 +18,7 @@ _KEPT_AUDIENCES = 10
 
 
 class Failure(Document):
-    """One check that one cell did not pass, in one run after another."""
+    """One check that one cell did not pass, in one run after another. With no `cell`, it is a fault of the run."""
 
     key: CheckKey
     metric: str | None = None
@@ -36,17 +36,18 @@ class Failure(Document):
     told: dict[str, Extent] = {}
     """By audience, the latest last: how bad it was when it was last new to them."""
 
-    def was_told(self, cell: CellSummary, run: RunSummary) -> bool:
-        return _audience(cell, run) in self.told
+    def was_told(self, cell: CellSummary | None, run: RunSummary) -> bool:
+        return self._last_told(cell, run) is not None
 
-    def novelty(self, symptom: Symptom, cell: CellSummary, run: RunSummary, settings: GateSettings) -> Novelty:
-        told = self.told.get(_audience(cell, run))
+    def novelty(self, symptom: Symptom, cell: CellSummary | None, run: RunSummary, settings: GateSettings) -> Novelty:
+        told = self._last_told(cell, run)
         return "new" if told is None or symptom.is_clearly_worse(told, cell, settings) else "known"
 
-    def add(self, symptom: Symptom, cell: CellSummary, run: RunSummary, settings: GateSettings) -> None:
+    def add(self, symptom: Symptom, cell: CellSummary | None, run: RunSummary, settings: GateSettings) -> None:
         if self.novelty(symptom, cell, run, settings) == "new":
             audience = _audience(cell, run)
-            earlier = self.told.pop(audience, symptom.extent)
+            earlier = self._last_told(cell, run) or symptom.extent
+            self.told.pop(audience, None)
             outcome = worst([earlier.outcome, symptom.extent.outcome])
             self.told[audience] = symptom.extent.model_copy(update={"outcome": outcome})
             self.told = dict(list(self.told.items())[-_KEPT_AUDIENCES:])
@@ -54,8 +55,12 @@ class Failure(Document):
         self.device_set, self.config, self.last = run.device_set, run.config, run.mark
         self.runs += 1
 
+    def _last_told(self, cell: CellSummary | None, run: RunSummary) -> Extent | None:
+        audience = _audience(cell, run)
+        return next((extent for name, extent in reversed(self.told.items()) if name.startswith(audience)), None)
 
-class CellFailures(Cell):
+
+class FailureRecord(Document):
     last_measured: RunMark | None = None
     open: list[Failure] = []
     ended: list[Failure] = []
@@ -65,7 +70,7 @@ class CellFailures(Cell):
         return next((failure for failure in self.open if failure.key == key), None)
 
     def add(
-        self, symptoms: Mapping[CheckKey, Symptom], cell: CellSummary, run: RunSummary, settings: GateSettings
+        self, symptoms: Mapping[CheckKey, Symptom], cell: CellSummary | None, run: RunSummary, settings: GateSettings
     ) -> None:
         for key, symptom in symptoms.items():
             failure = self.find(key)
@@ -91,8 +96,20 @@ class CellFailures(Cell):
         self.open = [failure for failure in self.open if failure.end is None]
 
 
+class CellFailures(FailureRecord, Cell):
+    pass
+
+
+class RunFailures(FailureRecord):
+    """The faults that no cell shows, of one configuration's runs on the same device sets."""
+
+    device_set: str | None = None
+    config: str | None = None
+
+
 class Failures(Document):
     cells: list[CellFailures] = []
+    runs: list[RunFailures] = []
 
     @cached_property
     def _by_name(self) -> dict[tuple[CellKey, str | None], CellFailures]:
@@ -106,13 +123,25 @@ class Failures(Document):
             self.cells.append(self._by_name[name])
         return self._by_name[name]
 
+    def of_run(self, run: RunSummary) -> RunFailures:
+        """The record of the runs like this one, which is made if there is none."""
+        for record in self.runs:
+            if (record.device_set, record.config) == (run.device_set, run.config):
+                return record
+        self.runs.append(RunFailures(device_set=run.device_set, config=run.config))
+        return self.runs[-1]
+
     def find(self, cell: Cell, key: CheckKey) -> Failure | None:
         """The cell's open failure of that check."""
         record = self._by_name.get((cell.key, cell.variant))
         return record.find(key) if record else None
 
 
-def _audience(cell: CellSummary, run: RunSummary) -> str:
-    """Sets apart the runs that may have raised no alert for this one: another workflow's, or on other terms."""
-    baseline_model = cell.pair.baseline.model_sha256 if cell.pair else None
-    return f"{run.workflow} {cell.known_acceptance} {baseline_model}"
+def _audience(cell: CellSummary | None, run: RunSummary) -> str:
+    """Sets apart the runs that may have raised no alert for this one: another workflow's, or on other terms.
+
+    Without a baseline model it is the start of the name with any, because going without one is no news.
+    """
+    acceptance = cell.known_acceptance if cell else None
+    baseline_model = cell.pair.baseline.model_sha256 if cell and cell.pair else ""
+    return f"{run.workflow} {acceptance} {baseline_model}"

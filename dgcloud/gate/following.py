@@ -4,7 +4,7 @@ from dgcloud.gate.checks.execution import is_measured
 from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.judge import Judgement
 from dgcloud.gate.past import RunContext
-from dgcloud.gate.symptoms import MEASURED, Symptom, symptoms_of
+from dgcloud.gate.symptoms import MEASURED, Symptom, symptoms_of, symptoms_of_run
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 
@@ -22,6 +22,20 @@ def follow_cell(
     if is_measured(cell) or not symptoms:  # A lost night mends nothing.
         record.end(context.run, but=[*symptoms, *symptoms_of(cell, strict)])
         record.last_measured = context.run.mark
+
+
+def follow_run(context: RunContext) -> None:
+    """Begins a failure for each fault that no cell shows, and ends them at a run that has none."""
+    run = context.run
+    if not run.cells:
+        return
+    record = context.past.stored.failures.of_run(run)
+    record.add(symptoms_of_run(run), None, run, GateSettings())
+    if run.measured and not run.faults:
+        # Another workflow's part of the suite may lack what spoils the run.
+        untried = [each.key for each in record.open if run.narrowed and not each.was_told(None, run)]
+        record.end(run, but=untried)
+        record.last_measured = run.mark
 
 
 def follow_absent_cells(context: RunContext) -> None:

@@ -12,7 +12,7 @@ from dgcloud.logs.operator_changes import operator_changes
 from dgcloud.schema.metrics import MEDIAN, interval_metrics
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.records import Accuracy
-from dgcloud.schema.results import Result, Results
+from dgcloud.schema.results import Problem, Result, Results
 from dgcloud.schema.summary import SETUP, VERSION, CellSummary, Pair, RunSummary
 from dgcloud.schema.verdict import Change
 from dgcloud.schema.work import Work
@@ -48,6 +48,7 @@ def summarise(results: Results, name: str) -> RunSummary:
     run = RunSummary(
         name=name, run_id=results.run_id, created_at=results.created_at, git_commit=results.git_commit, cells=cells
     )
+    run.faults = _faults(results)
     if selection := results.selection:
         run.device_set, run.config = selection.device_set, selection.config
         run.narrowed, run.uncommitted = selection.narrowed, selection.uncommitted
@@ -57,6 +58,17 @@ def summarise(results: Results, name: str) -> RunSummary:
         for cell in cells:  # An earlier release recorded only the run's sets.
             cell.device_sets = cell.device_sets or selection.device_set.split("+")
     return run
+
+
+def _faults(results: Results) -> list[Problem]:
+    statuses = {result.status for result in results.results}
+    is_whole = results.complete and ("ok" in statuses or results.left_out)
+    if is_whole or statuses & {"failed", "missing"}:
+        return []
+    firsts: dict[tuple[str, str | None], Problem] = {}
+    for problem in results.problems:
+        firsts.setdefault((problem.kind, problem.device), problem)
+    return list(firsts.values()) or [Problem(kind="incomplete" if "ok" in statuses else "no_results", message="")]
 
 
 def summarise_cell(result: Result) -> CellSummary:

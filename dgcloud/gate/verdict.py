@@ -13,7 +13,7 @@ from dgcloud.gate.checks.findings import Finding
 from dgcloud.gate.coverage import Coverage
 from dgcloud.gate.judge import Judgement
 from dgcloud.gate.lost_sides import without_needless_jobs
-from dgcloud.gate.novelty import Age, age_of_absence, ages_of
+from dgcloud.gate.novelty import Age, age_of_absence, ages_of, checks_of_run
 from dgcloud.gate.past import Past, RunContext
 from dgcloud.gate.summary import summarise
 from dgcloud.gate.symptoms import CheckKey
@@ -75,11 +75,11 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     if left_out and not cells:
         summary = wording.nothing_changed(left_out)
     is_whole = results.complete and (measured or left_out)
-    failure = newest(cell.failure for cell in cells)
-    if not is_whole and not any(check.outcome == "incomplete" for cell in cells for check in cell.checks):
-        failure = "new"  # What spoilt the run is no cell's, so no earlier run can be seen to have had it.
+    run_checks = checks_of_run(context)
+    failure = newest([*(cell.failure for cell in cells), *(check.failure for check in run_checks)])
     if not is_whole and severity(outcome) < severity("incomplete"):
-        outcome, summary = "incomplete", _why_incomplete(results, measured)
+        outcome, failure = "incomplete", failure or "new"
+        summary = wording.incomplete_run(next(iter(results.problems), None), has_figures=bool(measured))
     notes = [f"{note}: {wording.some(labels)}." for note, labels in noted.items()]
     if results.left_out:
         notes.append(wording.left_out(results.left_out))
@@ -89,6 +89,7 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
         failure=failure,
         summary=summary,
         cells=cells,
+        checks=run_checks,
         notes=notes,
         rule_changes=rule_changes(rules, policy) if rules else [],
         accept_command=_accept_command(to_accept, judged, results, past),
@@ -225,15 +226,6 @@ def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:
 def _distinct(cells: Sequence[CellVerdict]) -> int:
     """A log may hold several runs of one cell, which counts once."""
     return len({(cell.key, cell.variant) for cell in cells})
-
-
-def _why_incomplete(results: Results, measured: int) -> str:
-    what = "The run is incomplete" if measured else "Nothing was measured"
-    if not results.problems:
-        return f"{what}."
-    problem = results.problems[0]
-    where = f" on {problem.device}" if problem.device else ""
-    return f"{what}{where}: {problem.message}"
 
 
 def _sensitivity(cells: Sequence[CellVerdict]) -> list[str]:

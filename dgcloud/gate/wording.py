@@ -7,11 +7,12 @@ from dgcloud.gate.rule import Reason, Schedule
 from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.schema.contrast import AGREEMENT_FIGURES, Agreement
 from dgcloud.schema.records import Accuracy
-from dgcloud.schema.results import LeftOut
+from dgcloud.schema.results import LeftOut, Problem
 from dgcloud.schema.verdict import Change
 from dgcloud.schema.work import Difference
 from dgcloud.schema.workloads import Undecided
 
+WHOLE_RUN = "the whole run"
 _MOST_DIGITS = 9
 _MOST_CASES_NAMED = 20
 _REASONS: dict[Reason, str] = {
@@ -59,6 +60,13 @@ def left_out(unchanged: LeftOut) -> str:
 
 def nothing_changed(unchanged: LeftOut) -> str:
     return f"Nothing has changed since {unchanged.revision}, so nothing was measured."
+
+
+def incomplete_run(problem: Problem | None, *, has_figures: bool) -> str:
+    what = "The run is incomplete" if has_figures else "Nothing was measured"
+    if problem is None or not problem.message:
+        return f"{what}."
+    return f"{what}{f' on {problem.device}' if problem.device else ''}: {problem.message}"
 
 
 def figure(value: float | None, digits: int = 3) -> str:

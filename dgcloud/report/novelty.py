@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from dgcloud.gate.wording import where
+from dgcloud.gate.wording import WHOLE_RUN, where
 from dgcloud.schema.verdict import Check, RunMark, Verdict
 
 HEADING = "New or known"
@@ -10,20 +10,26 @@ _SENTENCES = {"new": "The failure is new.", "known": "The failure is known.", No
 
 
 def sentence(verdict: Verdict) -> str:
-    if verdict.failure == "new" and any(check.failure == "known" for cell in verdict.cells for check in cell.checks):
+    if verdict.failure == "new" and any(check.failure == "known" for _, check in _failed(verdict)):
         return "Some of the failures are new."
     return _SENTENCES[verdict.failure]
 
 
 def lines(verdict: Verdict) -> list[str]:
     """Lists the failed checks, the new ones first. Empty where none has failed before, which `sentence` says."""
-    failed = [(cell, check) for cell in verdict.cells for check in cell.checks if check.failure]
+    failed = _failed(verdict)
     if not any(check.since for _, check in failed):
         return []
     grouped: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
-    for cell, check in sorted(failed, key=lambda pair: pair[1].failure == "known"):
-        grouped[of_check(check)].append((cell.case, cell.device))
+    for place, check in sorted(failed, key=lambda pair: pair[1].failure == "known"):
+        grouped[of_check(check)].append(place)
     return [f"{said}: {where(cells)}" for said, cells in grouped.items()]
+
+
+def _failed(verdict: Verdict) -> list[tuple[tuple[str, str | None], Check]]:
+    """Each failed check, after its case and device."""
+    of_cells = [((cell.case, cell.device), check) for cell in verdict.cells for check in cell.checks if check.failure]
+    return [*(((WHOLE_RUN, None), check) for check in verdict.checks), *of_cells]
 
 
 def of_check(check: Check) -> str:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from dgcloud.errors import UsageError
 from dgcloud.gate.past import Past
-from dgcloud.gate.wording import count
+from dgcloud.gate.wording import WHOLE_RUN, count
 from dgcloud.progress import Progress
 from dgcloud.report.dashboard.incidents import CellFailure
 from dgcloud.report.dashboard.page import INDEX_FILE, Record, files_of, plotly_script
 from dgcloud.report.dashboard.timeline import Timeline
 from dgcloud.runs.dashboard_folder import DashboardFolder
 from dgcloud.runs.gating import committed_past, policy_of, project_of
+from dgcloud.schema.cells import Cell
 from dgcloud.schema.metrics import MEDIAN, Metric
 from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.trends import Dashboard
@@ -104,3 +105,7 @@ def _failures(past: Past, config: str | None, scope: Scope) -> Iterator[CellFail
         for failure in (*cell.ended, *cell.open):
             if failure.config == config:
                 yield CellFailure(cell, failure, past.acceptances)
+    for runs in () if scope.narrows else past.stored.failures.runs:
+        for failure in (*runs.ended, *runs.open):
+            if failure.config == config:
+                yield CellFailure(Cell(model=WHOLE_RUN, device=runs.device_set), failure, {})

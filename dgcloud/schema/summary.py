@@ -9,7 +9,7 @@ from dgcloud.schema.cells import Cell, CellKey, Status
 from dgcloud.schema.contrast import Agreement, BaselineMatch, ModelFacts
 from dgcloud.schema.metrics import MEDIAN, Metric
 from dgcloud.schema.records import Accuracy, Backend
-from dgcloud.schema.results import Checkout, Flag
+from dgcloud.schema.results import Checkout, Flag, Problem
 from dgcloud.schema.verdict import RunMark
 from dgcloud.schema.work import Difference, OutputType, Work, WorkKind, work_changes
 
@@ -233,6 +233,8 @@ class RunSummary(Document):
     workflow: str | None = None
     checkout: Checkout | None = None
     cells: list[CellSummary]
+    faults: list[Problem] = []
+    """What left it incomplete although no cell failed or is missing: the first of each kind on each device."""
 
     @cached_property
     def mark(self) -> RunMark:

@@ -115,6 +115,8 @@ class Verdict(Document):
     """`known` if all that blocks is. Null for a pass."""
     summary: str
     cells: list[CellVerdict]
+    checks: list[Check] = []
+    """The faults of the whole run that no cell shows."""
     notes: list[str] = []
     rule_changes: list[RuleChange] = []
     accept_command: str | None = None

@@ -16,6 +16,7 @@ from tests.support.gate.runs import cell, check, jobs, nights, run, save, unmeas
 
 CHANGED = {"model_sha256": "d" * 64}
 LOST = unmeasured("missing")
+CRASHED = unmeasured("failed")
 
 
 def good(**fields):
@@ -32,7 +33,10 @@ def failures(*every_night, **settings):
     """What each night's verdict says, after six good ones."""
     stored, said = nights(peak_mb=100), []
     for night, cells in enumerate(every_night, 10):
-        tonight = run(*(cells if isinstance(cells, list) else [cells]), night=night)
+        if callable(cells):
+            tonight = cells(night)
+        else:
+            tonight = run(*(cells if isinstance(cells, list) else [cells]), night=night)
         verdict = verdict_of(tonight, stored=stored, **settings)
         assert (verdict.outcome == "pass") == (verdict.failure is None)
         stored.append(tonight)
@@ -50,8 +54,10 @@ def failures(*every_night, **settings):
         ([good(peak_mb=150), good(peak_mb=160), good(peak_mb=200)], "new known new"),
         ([slower(20), LOST, LOST, slower(20)], "new new known known"),
         ([slower(20), [slower(20), unmeasured("failed", model="other")]], "new new"),
+        ([LOST, CRASHED, LOST, CRASHED], "new new known known"),
+        ([CRASHED, LOST, CRASHED, good(), CRASHED], "new known known pass new"),
     ],
-    ids=["mended", "worse", "creeping", "another check", "memory", "lost nights", "another cell"],
+    ids=["mended", "worse", "creeping", "another check", "memory", "lost nights", "another cell", "crash", "lost"],
 )
 def test_each_failure_is_new_once(every_night, said):
     assert failures(*every_night) == said
@@ -83,6 +89,59 @@ def test_a_fault_of_the_whole_run_is_new_beside_a_known_failure():
     assert verdict_of(crashed, stored=stored).failure == "new"
 
 
+def spoilt(*cells, kind="native_crash", device="p1", **fields):
+    """A night whose cells show nothing of what went wrong."""
+
+    def tonight(night):
+        problem = Problem(kind=kind, device=device, message=f"Job {night} went wrong.")
+        return run(*(cells or [good()]), night=night, complete=False, problems=[problem], **fields)
+
+    return tonight
+
+
+def in_workflow(name, device_set="pixel-set", **fields):
+    return {"selection": Selection(device_set=device_set, workflow=name, **fields)}
+
+
+def whole(**fields):
+    return lambda night: run(good(), night=night, **fields)
+
+
+@pytest.mark.parametrize(
+    ("every_night", "said"),
+    [
+        ([spoilt(), spoilt(), good(), spoilt()], "new known pass new"),
+        ([spoilt(), spoilt(kind="cut_off"), spoilt(device="p2"), spoilt()], "new new new known"),
+        ([spoilt(), LOST, spoilt()], "new new known"),
+        ([spoilt(), spoilt(slower(20)), spoilt(slower(20)), slower(20)], "new new known known"),
+        ([spoilt(**in_workflow("laptop")), *[spoilt(**in_workflow("nightly"))] * 2], "new new known"),
+        ([spoilt(), whole(**in_workflow("laptop", "other-set")), spoilt()], "new pass known"),
+        ([spoilt(), whole(**in_workflow("laptop", narrowed=True)), spoilt()], "new pass known"),
+        ([spoilt(**(part := in_workflow("nightly", narrowed=True))), whole(**part), spoilt(**part)], "new pass new"),
+    ],
+    ids=["mended", "another", "lost", "and a cell's", "workflow", "another set", "a part", "always a part"],
+)
+def test_a_fault_of_the_whole_run_is_new_once(every_night, said):
+    assert failures(*every_night) == said
+
+
+def test_a_suite_of_which_nothing_runs_is_new_once():
+    nothing = [run(unmeasured("unsupported"), night=night, complete=False) for night in range(2)]
+    verdicts = [verdict_of(nothing[n], stored=nothing[:n], allow_unsupported=True) for n in range(2)]
+    assert [(each.outcome, each.failure) for each in verdicts] == [("incomplete", "new"), ("incomplete", "known")]
+
+
+def test_a_known_cell_that_is_gone_hides_no_fault_of_the_run():
+    both = [good(), good(device="other")]
+    assert failures(*[both] * 6, good(), spoilt(), spoilt()).endswith("pass new new known")
+
+
+def test_a_report_says_since_when_a_fault_of_the_run_is_known():
+    first, second = spoilt()(10), spoilt()(11)
+    second.gate = verdict_of(second, stored=[*nights(peak_mb=100), first])
+    assert f"Known, complete since run {first.run_id}: the whole run" in markdown.render(second)
+
+
 def test_another_workflows_run_silences_no_alert():
     def of(workflow, night):
         return run(slower(20), night=night, selection=Selection(device_set="pixel-set", workflow=workflow))
@@ -101,6 +160,11 @@ def test_a_workflow_is_one_job_on_one_branch_under_the_same_rules():
 
     assert of() == of(run_id="2")
     assert len({of(), of(branch="other"), of(job="release"), of(gated=False), of(max_median_ms=3)}) == 5
+
+
+def test_a_night_without_the_baseline_model_makes_no_failure_new_again():
+    assert failures(slower(0, load_ms=110), good(load_ms=110, conditions=CHANGED), max_load_ms=100) == "new known"
+    assert failures(slower(0, load_ms=110), good(load_ms=140, conditions=CHANGED), max_load_ms=100) == "new new"
 
 
 def test_each_change_against_its_own_parent_is_new():

@@ -8,8 +8,9 @@ import pytest
 from dgcloud.progress import Progress
 from dgcloud.runs.dashboard import write_dashboard
 from dgcloud.schema.acceptance import Acceptance
-from dgcloud.schema.results import Selection
+from dgcloud.schema.results import Problem, Selection
 from dgcloud.store.acceptances import write_acceptance
+from dgcloud.store.history import Scope
 from dgcloud.store.project import Project
 from dgcloud.store.runs import RESULTS_FILE, Store
 from tests.support.gate.runs import STEADY_MS, cell, nights, run, save, unmeasured
@@ -130,6 +131,15 @@ def red_cells(cli, *arguments):
     return json.loads(done.stdout)["red_cells"]
 
 
+def test_a_fault_that_no_cell_shows_is_red_until_a_whole_run(cli, project):
+    crash = Problem(kind="native_crash", message="SIGSEGV at exit")
+    save(*nights(), *(run(cell(), night=night, complete=False, problems=[crash]) for night in (10, 11)))
+    assert red_cells(cli) == ["the whole run on pixel-set"]
+    assert "SIGSEGV at exit" in (project / "site/index.html").read_text(encoding="utf-8")
+    save(run(cell(), night=12))
+    assert red_cells(cli) == []
+
+
 def test_red_follows_todays_rules_and_the_flags(cli, project):
     grown()
     assert red_cells(cli) == ["net / cpu on p1", "net / cpu on p2"]
@@ -155,7 +165,8 @@ def test_an_uncommitted_experiment_is_not_the_teams_failure(cli):
 
 def test_a_run_that_is_incomplete_through_no_cell_is_not_shown_as_green(project):
     save(*nights(), run(cell(), complete=False))
-    assert "The latest run is incomplete" in (write(project) / "index.html").read_text(encoding="utf-8")
+    for scope, title in ((Scope(), "1 failure now"), (Scope(filter="net"), "The latest run is incomplete")):
+        assert title in (write(project, scope=scope) / "index.html").read_text(encoding="utf-8")
 
 
 def test_writing_again_keeps_the_reports_that_stand_and_the_users_files(project):
