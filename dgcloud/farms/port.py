@@ -1,5 +1,6 @@
 """What a run needs of a farm. Adapters raise only `DgcloudError`s, and retry what is safe to retry."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError
+from dgcloud.farms.registry import spec_of
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
@@ -173,3 +175,9 @@ def session_limit(farm: Farm) -> int | None:
 
 
 FarmFactory = Callable[[FarmContext], Farm]
+
+
+def open_farm(name: str, context: FarmContext) -> Farm:
+    """Makes the farm's adapter, which is imported only now to keep start-up short."""
+    factory: FarmFactory = pkgutil.resolve_name(spec_of(name).adapter)
+    return factory(context)

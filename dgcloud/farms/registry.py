@@ -1,13 +1,8 @@
 """The farms, by name. Configuration, help texts, `init` and `auth` are all derived from this table."""
 
 import importlib
-import pkgutil
-from typing import TYPE_CHECKING
 
 from dgcloud.farms.spec import FarmSpec
-
-if TYPE_CHECKING:
-    from dgcloud.farms.port import Farm, FarmContext, FarmFactory
 
 FARMS = {
     "host": "dgcloud.farms.host",
@@ -45,9 +40,3 @@ def secret_prefixes() -> list[str]:
 def credential_files() -> list[str]:
     """The environment variables that may name a file with a farm's credentials."""
     return [variable for spec in all_specs().values() for variable in spec.credential_files]
-
-
-def open_farm(name: str, context: "FarmContext") -> "Farm":
-    """Imports the adapter only now, to keep start-up short."""
-    factory: FarmFactory = pkgutil.resolve_name(spec_of(name).adapter)
-    return factory(context)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dgcloud.report.charts import Chart
-from dgcloud.report.comparison.plot import Plot
+from dgcloud.report.plot import Plot
 from dgcloud.report.rows import Reason
 from dgcloud.schema.verdict import Outcome
 

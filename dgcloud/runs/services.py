@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from dgcloud.apk.beside import Capacity, wanted_bytes
 from dgcloud.clock import Clock
-from dgcloud.farms.port import Farm, FarmContext
-from dgcloud.farms.registry import open_farm
+from dgcloud.farms.port import Farm, FarmContext, open_farm
 from dgcloud.farms.settings import FarmName, FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet

@@ -104,7 +104,7 @@ def test_on_a_terminal_progress_is_redrawn_and_stays_out_of_the_results(project)
 
 
 def test_a_silent_wait_has_a_heartbeat(capsys):
-    from dgcloud.cli.progress import PlainProgress
+    from dgcloud.cli.plain_progress import PlainProgress
     from dgcloud.progress import DeviceRow
 
     progress, said = PlainProgress(heartbeat_secs=0.02), ""

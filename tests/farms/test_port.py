@@ -9,8 +9,7 @@ import tracemalloc
 import pytest
 
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
-from dgcloud.farms.port import FarmContext, Refused
-from dgcloud.farms.registry import open_farm
+from dgcloud.farms.port import FarmContext, Refused, open_farm
 from dgcloud.farms.settings import FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet

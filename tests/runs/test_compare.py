@@ -13,7 +13,7 @@ from dgcloud import api
 from dgcloud.apk.harness import UnfitLibrary
 from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError, UsageError
-from dgcloud.farms.registry import open_farm
+from dgcloud.farms.port import open_farm
 from dgcloud.report import terminal
 from dgcloud.runs.pinning import accept_runs
 from dgcloud.runs.run import Run

@@ -8,7 +8,7 @@ import pytest
 
 from dgcloud import api
 from dgcloud.gate.ranking import ranked_sides
-from dgcloud.report.comparison.plot import plot
+from dgcloud.report.plot import plot
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.work import OutputType
 from tests.support.phone.scripted import ScriptedPhone, output_error

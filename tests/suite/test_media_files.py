@@ -15,7 +15,7 @@ from PIL import Image, TiffImagePlugin
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.config.data_tables import InputTable
-from dgcloud.suite.data import file_types, photo_files
+from dgcloud.suite.data import file_types, photo_files, photo_opening
 from dgcloud.suite.data.slot import Slot
 from dgcloud.suite.data.sound_files import open_recording
 from dgcloud.suite.data.sounds import Sounds
@@ -47,7 +47,8 @@ def photo(fed):
 @pytest.fixture
 def no_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
-    monkeypatch.setattr(photo_files, "_formats", lambda: photo_files._PILLOW_FORMATS)
+    for module in (photo_files, photo_opening):
+        monkeypatch.setattr(module, "readable_formats", lambda: photo_opening.PILLOW_FORMATS)
 
 
 def refused(call, *arguments):

@@ -9,7 +9,7 @@ from dgcloud.logs.agreement import LARGEST_SNR_DB
 from dgcloud.report import wording
 from dgcloud.report.comparison import shipping
 from dgcloud.report.comparison.names import heading_of, library_of, names_of
-from dgcloud.report.comparison.plot import plot
+from dgcloud.report.plot import plot
 from dgcloud.report.rows import Row
 from dgcloud.report.sections import Charts, Column, Section, Table, Title, Tone
 from dgcloud.report.sweep_charts import HEADING, Point, against_size

@@ -91,11 +91,11 @@ def _kind_of_mime(mime_type: str) -> Kind | None:
 
 def _decoder_opens(path: Path, kind: Kind | None) -> bool:
     if kind == "photo":
-        from dgcloud.suite.data.photo_files import is_photo
+        from dgcloud.suite.data.photo_opening import is_photo
 
         return is_photo(path)
     if kind == "sound":
-        from dgcloud.suite.data.sound_files import is_sound
+        from dgcloud.suite.data.sound_opening import is_sound
 
         return is_sound(path)
     return False

@@ -1,15 +1,9 @@
-"""Decodes a photo with Pillow, and with pillow-heif where that is installed."""
+"""Decodes a photo's main picture, and refuses one that is damaged or would be misread."""
 
 import io
 import math
 import re
-import struct
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -17,12 +11,11 @@ from PIL.TiffImagePlugin import TiffImageFile
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.data import file_types, tiff_files
+from dgcloud.suite.data.photo_opening import DAMAGE_ERRORS, open_photo, readable_formats
 
 MAX_PIXELS = 120_000_000
 """A 108-megapixel camera's photo, which Pillow holds in 432 MB."""
 
-_PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 _CONVERT = "Convert it to JPEG, PNG or WebP."
 _DNG_VERSION_TAG = 50706
 _JPEG_END = b"\xff\xd9"
@@ -42,7 +35,7 @@ Size = tuple[int, int]
 def read_photo(path: Path, mode: str, label: str) -> Image.Image:
     """Returns a file's main picture, upright and in `mode`."""
     try:
-        with _opened(path) as image:
+        with open_photo(path) as image:
             if isinstance(image, TiffImageFile):
                 _check_is_developed(image, path, label)
                 tiff_files.seek_picture(image, label)
@@ -54,42 +47,16 @@ def read_photo(path: Path, mode: str, label: str) -> Image.Image:
         raise UsageError(f"{label} has over {MAX_PIXELS:,} pixels, which is the limit.", "Scale it down.") from error
     except UnidentifiedImageError as error:
         raise _unidentified(path, label) from error
-    except _DAMAGE as error:
+    except DAMAGE_ERRORS as error:
         raise UsageError(
             f"{label} is cut off or damaged: {str(error).strip()}.",
             "If a viewer shows all of it, save it again from there. Otherwise copy it again, or remove it.",
         ) from error
 
 
-def is_photo(path: Path) -> bool:
-    try:
-        with _opened(path):
-            return True
-    except (*_DAMAGE, Image.DecompressionBombError):
-        return False
-
-
 def check_pixels(size: Size, label: str) -> None:
     if math.prod(size) > MAX_PIXELS:
         raise UsageError(f"{label} is {size[0]}x{size[1]}, over the limit of {MAX_PIXELS:,} pixels.", "Scale it down.")
-
-
-@cache
-def _formats() -> tuple[str, ...]:
-    try:
-        import pillow_heif
-    except ImportError:
-        return _PILLOW_FORMATS
-    pillow_heif.register_heif_opener()
-    return (*_PILLOW_FORMATS, "HEIF")
-
-
-@contextmanager
-def _opened(file: Path | IO[bytes]) -> Iterator[Image.Image]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow warns of odd metadata, and of sizes that are checked here.
-        with Image.open(file, formats=_formats()) as image:
-            yield image
 
 
 def _check_is_developed(image: Image.Image, path: Path, label: str) -> None:
@@ -114,7 +81,7 @@ def _unidentified(path: Path, label: str) -> UsageError:
     found = file_types.by_content(path)
     if found is None:
         return UsageError(f"{label} is damaged, or is no image that dgcloud decodes.", _CONVERT)
-    if "HEI" in found.name and "HEIF" not in _formats():
+    if "HEI" in found.name and "HEIF" not in readable_formats():
         return UsageError(
             f"{label} is a HEIC photo, which needs pillow-heif.", f"{file_types.INSTALL_MEDIA}. Or: {_CONVERT}"
         )
@@ -151,7 +118,7 @@ def _with_end_marker(opened: Image.Image, content: bytes, first_scan: int) -> Im
     held = content[: end.start()].rstrip(b"\xff")  # Or it would make a marker of the filler.
     pictures = []
     for filler in (b"", bytes(range(1, 255))):
-        with _opened(io.BytesIO(held + filler + _JPEG_END)) as image:
+        with open_photo(io.BytesIO(held + filler + _JPEG_END)) as image:
             image.load()
             pictures.append(image)
     return pictures[0] if pictures[0].tobytes() == pictures[1].tobytes() else None
@@ -171,7 +138,7 @@ def _has_every_scan(scans: bytes, channels: int) -> bool:
 def _upright(image: Image.Image) -> Image.Image:
     try:
         return ImageOps.exif_transpose(image)
-    except (*_DAMAGE, TypeError):  # Viewers show a photo whose EXIF they cannot read as it is stored.
+    except (*DAMAGE_ERRORS, TypeError):  # Viewers show a photo whose EXIF they cannot read as it is stored.
         return image
 
 

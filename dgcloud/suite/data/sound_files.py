@@ -1,6 +1,5 @@
 """Decodes a recording a block at a time, with libsndfile, or else with FFmpeg where PyAV is installed."""
 
-import io
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +10,8 @@ import soundfile
 
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
-from dgcloud.suite.data import file_types, mp3_lengths, sound_lengths, wav_sizes
+from dgcloud.suite.data import file_types, mp3_lengths, sound_lengths
+from dgcloud.suite.data.sound_opening import MendedSoundFile
 
 _BLOCK_FRAMES = 1 << 16
 _CONVERT = "Convert it to WAV, as with `ffmpeg -i FILE out.wav`."
@@ -31,7 +31,7 @@ class Recording(NamedTuple):
 @contextmanager
 def open_recording(path: Path, label: str) -> Iterator[Recording]:
     with ExitStack() as closing:
-        file = closing.enter_context(_SoundFile(path))
+        file = closing.enter_context(MendedSoundFile(path))
         if file.data and file.data.is_cut_off:
             raise UsageError(
                 f"{label} is cut off: it has {file.data.size_bytes:,} of {file.data.stated_bytes:,} bytes of sound.",
@@ -52,45 +52,10 @@ def open_recording(path: Path, label: str) -> Iterator[Recording]:
             yield _with_ffmpeg(path, label, closing)
 
 
-def is_sound(path: Path) -> bool:
-    try:
-        with _SoundFile(path) as file, soundfile.SoundFile(file) as sound:
-            return bool(sound.format != "MP3")  # Its decoder finds frames in anything.
-    except soundfile.SoundFileError:
-        return False
-
-
 class _Stream(soundfile.SoundFile):  # type: ignore[misc]
     def seekable(self) -> bool:
         """Keeps soundfile from seeking after each read, which garbles an MP3 and fails in a FLAC of unstated length."""
         return False
-
-
-class _SoundFile(io.FileIO):
-    """A file in which a WAV header states the true size of the sound."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.name = ""  # soundfile would go by the suffix.
-        self.data = wav_sizes.data_chunk(self, path.stat().st_size)
-        self.seek(0)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        """libsndfile seeks by any size that a header states, and an error in its callback prints a traceback."""
-        try:
-            return super().seek(offset, whence)
-        except OSError:
-            return self.tell()
-
-    def readinto(self, buffer: Any) -> int:
-        place = self.tell()
-        count = super().readinto(buffer) or 0
-        if self.data:
-            size_field = min(self.data.size_bytes, 2**32 - 1).to_bytes(4, "little")
-            for index, byte in enumerate(size_field, self.data.start - len(size_field) - place):
-                if 0 <= index < count:
-                    memoryview(buffer)[index] = byte
-        return count
 
 
 def _libsndfile_blocks(sound: Any, path: Path, label: str) -> Iterator[Array]:

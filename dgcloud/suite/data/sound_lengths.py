@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 from typing import IO, Any
 
-from dgcloud.suite.data import mp3_lengths, wav_sizes
+from dgcloud.suite.data import mp3_lengths, sound_opening
 
 _OGG_PAGE = re.compile(rb"OggS\0.{9}(?P<stream>.{4})", re.DOTALL)
 _OGG_PAGE_BYTES = 1 << 16
@@ -31,12 +31,12 @@ def stops_early(sound: Any, path: Path) -> bool:
 
 
 def is_cut_off(sound: Any, path: Path, count: int) -> bool:
-    """Whether the file states more than the `count` samples that it held. `wav_sizes` judges a plain WAV."""
+    """Whether the file states more than the `count` samples that it held. `sound_opening` judges a plain WAV."""
     if sound.format == "MP3":
         return count < sound.frames and mp3_lengths.states_length(path)
     if sound.format in ("AIFF", "AU", "RF64", "W64"):
         sizes = _CORRECTED_SIZE.findall(sound.extra_info)
-        return any(int(held) + _HEADER_BYTES < int(stated) < wav_sizes.UNKNOWN_SIZE for stated, held in sizes)
+        return any(int(held) + _HEADER_BYTES < int(stated) < sound_opening.UNKNOWN_SIZE for stated, held in sizes)
     return False
 
 

@@ -4,8 +4,7 @@ import tomllib
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from dgcloud.farms.port import FarmContext, Job
-from dgcloud.farms.registry import open_farm
+from dgcloud.farms.port import FarmContext, Job, open_farm
 from dgcloud.farms.settings import DeviceSet, FarmSettings
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import Apk, ApkSet

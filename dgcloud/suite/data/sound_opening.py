@@ -1,8 +1,12 @@
-"""Finds how much sound a WAV file really holds. Recorders that crash, stream or miscount state a wrong size."""
+"""Opens a recording for libsndfile, with the true size of a WAV file. Recorders that crash or stream misstate it."""
 
+import io
 import re
 import struct
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import soundfile
 
 _CHUNK = struct.Struct("<4sI")
 _FIRST_CHUNK = 12
@@ -61,3 +65,38 @@ def _is_metadata(after: bytes, left_bytes: int) -> bool:
 def _bytes_at(file: IO[bytes], place: int, count: int) -> bytes:
     file.seek(place)
     return file.read(count)
+
+
+def is_sound(path: Path) -> bool:
+    try:
+        with MendedSoundFile(path) as file, soundfile.SoundFile(file) as sound:
+            return bool(sound.format != "MP3")  # Its decoder finds frames in anything.
+    except soundfile.SoundFileError:
+        return False
+
+
+class MendedSoundFile(io.FileIO):
+    """A file in which a WAV header states the true size of the sound."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.name = ""  # soundfile would go by the suffix.
+        self.data = data_chunk(self, path.stat().st_size)
+        self.seek(0)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        """libsndfile seeks by any size that a header states, and an error in its callback prints a traceback."""
+        try:
+            return super().seek(offset, whence)
+        except OSError:
+            return self.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        place = self.tell()
+        count = super().readinto(buffer) or 0
+        if self.data:
+            size_field = min(self.data.size_bytes, 2**32 - 1).to_bytes(4, "little")
+            for index, byte in enumerate(size_field, self.data.start - len(size_field) - place):
+                if 0 <= index < count:
+                    memoryview(buffer)[index] = byte
+        return count

@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from dgcloud.cli.progress import PlainProgress
+from dgcloud.cli.plain_progress import PlainProgress
 from dgcloud.printable import printable
 from dgcloud.progress import DeviceRow
 
