@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.history import ROOT, fill
+from benchmarks.history import fill
+from benchmarks.releases import ROOT
 from dgcloud.store.runs import Store
 from tests.support.report.browser import chromium
 

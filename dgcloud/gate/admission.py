@@ -12,9 +12,10 @@ from dgcloud.gate.baselines import MIN_RUNS, Baselines
 from dgcloud.gate.cell_history import CellHistory, PastRun, State
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.checks.table import CheckSpec
-from dgcloud.gate.following import follow_absent_cells, follow_cell, follow_run
+from dgcloud.gate.following import follow_absent_cells, follow_cell, follow_pass, follow_run
 from dgcloud.gate.judge import Judgement
 from dgcloud.gate.past import Past, RunContext
+from dgcloud.gate.streaks import Streaks
 from dgcloud.gate.tiers import judge_on_sets, settings_of
 from dgcloud.schema.cells import CellKey
 from dgcloud.schema.pin import PinnedSet
@@ -31,6 +32,8 @@ class _Entry:
     is_accepted: bool = False
     is_new_level: bool = False
     """The runs before it are no longer its baseline."""
+    is_repeat: bool = False
+    """A streak vouched for it, so it was not judged."""
 
 
 def add_runs(
@@ -47,6 +50,7 @@ def add_runs(
     """
     ledger = past.stored
     restarts = _restarts(past.pinned)
+    streaks = Streaks()
     for run in runs:
         context = RunContext(run, past)
         is_pinned = run.run_id in pinned_runs or any(run.run_id in pinned.runs for pinned in past.pinned)
@@ -55,8 +59,9 @@ def add_runs(
             for cell, history in entries:
                 restart = restarts and (restarts.get(cell.key) or restarts.get(cell.label))
                 entry = _Entry(history, PastRun.of(cell, run))
-                all_settings = settings_of(cell, policy)
+                streak = None if are_named else streaks.take(cell, context)
                 if is_pinned:
+                    all_settings = settings_of(cell, policy)
                     judgement = judge_on_sets(cell, context.baselines(cell, history), all_settings)
                     follow_cell(context, cell, all_settings[0], own=judgement, strict=judgement)
                     entry.run.has_passed = True
@@ -64,17 +69,27 @@ def add_runs(
                 elif restart and restart.supersedes(run.run_id, run.created_at):
                     entry.run.state = "wrong" if cell.wrong else "superseded"
                     ledger.failures.of(cell).last_measured = run.mark
+                elif streak and streak.vouches_for(cell):
+                    history.share_work_with(cell)
+                    entry.is_repeat, entry.is_accepted, entry.run.has_passed = True, streak.is_accepted, True
+                    follow_pass(context, cell)
+                    streaks.keep(streak, entry.run)
                 else:
-                    _judge(entry, context, all_settings, are_named=are_named)
+                    all_settings = settings_of(cell, policy)
+                    passed_against = _judge(entry, context, all_settings, are_named=are_named)
+                    if streak and passed_against:
+                        streaks.keep(streak, entry.run)
+                        streak.learn(passed_against, all_settings)
                 judged.append(entry)
             _hold_out_together(judged)
             for entry in judged:
                 ledger.keep(entry.history).add(
                     entry.run, is_new_level=entry.is_new_level, is_accepted=entry.is_accepted
                 )
-                if not are_named:
+                if not (are_named or entry.is_repeat):
                     entry.history.follow_improvement(settings_of(entry.run.cell, policy)[0])
-                    entry.history.forget_oldest()
+                if not are_named:
+                    entry.history.forget_oldest(was_full=entry.is_repeat)
         follow_absent_cells(context)
         follow_run(context)
         ledger.add_roster(run)
@@ -91,7 +106,10 @@ def _rounds(context: RunContext) -> Iterable[list[tuple[CellSummary, CellHistory
         yield [(cell, history) for cell, history in entries if not history.has_copy_of(cell)]
 
 
-def _judge(entry: _Entry, context: RunContext, all_settings: Sequence[GateSettings], *, are_named: bool) -> None:
+def _judge(
+    entry: _Entry, context: RunContext, all_settings: Sequence[GateSettings], *, are_named: bool
+) -> Baselines | None:
+    """Gives the baselines, if the run passed against them with no need of an acceptance."""
     cell, history = entry.run.cell, entry.history
     latest = history.latest(cell)
     # A run may have passed against anything. What counts here is how it stands to the version that last passed.
@@ -111,6 +129,7 @@ def _judge(entry: _Entry, context: RunContext, all_settings: Sequence[GateSettin
     if entry.run.state == "admitted" and cell.status == "ok" and not against:
         entry.run.has_passed = not (cell.is_unchanged_since_base and latest is None)
         entry.is_new_level = _is_new_level(entry, judgement)
+    return baselines if judgement.outcome == "pass" and not judgement.was_waived and entry.run.is_baseline else None
 
 
 def _state(cell: CellSummary, against: Sequence[tuple[CheckSpec, Finding]], *, is_changed: bool) -> State:

@@ -22,7 +22,7 @@ State = Literal["admitted", "superseded", "unexamined", "suspect", "rejected", "
 `suspect`: admitted if the next run like it is sound.
 """
 
-_KEPT_RUNS = WINDOW_RUNS + MIN_RUNS
+KEPT_RUNS = WINDOW_RUNS + MIN_RUNS
 """Of each kind: a full window before the first runs of a new model file."""
 _REASONS: dict[State, str] = {
     "unexamined": "a change that has neither passed nor been accepted",
@@ -170,13 +170,17 @@ class CellHistory(Document):
             for run in older:
                 run.state = "superseded"
 
-    def forget_oldest(self) -> None:
-        """Drops only a run of the newest one's kind, so that no number of bad runs pushes out a good one."""
+    def forget_oldest(self, *, was_full: bool = False) -> None:
+        """Drops only a run of the newest one's kind, so that no number of bad runs pushes out a good one.
+
+        `was_full` says that enough of that kind are known to come before it, which spares counting them.
+        """
         newest = self.runs[-1]
         kind = _kind(newest)
-        places = [place for place, run in enumerate(self.runs) if _kind(run) == kind and run.cell.is_like(newest.cell)]
-        if len(places) > _KEPT_RUNS:
-            del self.runs[places[0]]
+        places = (place for place, run in enumerate(self.runs) if _kind(run) == kind and run.cell.is_like(newest.cell))
+        oldest = next(places)
+        if was_full or len(list(places)) >= KEPT_RUNS:
+            del self.runs[oldest]
 
 
 def _share_work(before: CellSummary, after: CellSummary) -> None:

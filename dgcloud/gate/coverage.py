@@ -42,9 +42,8 @@ class Coverage:
         lacking: dict[str, tuple[CellSummary, str]] = {}
         unasked: set[str] = set()
         for expectation in self._expectations():
-            for cell in sorted(expectation.cells, key=lambda cell: cell.label):
-                if self._has(cell) or not self._past.in_scope(cell):
-                    continue
+            absent = [cell for cell in expectation.cells if not self._has(cell) and self._past.in_scope(cell)]
+            for cell in sorted(absent, key=lambda cell: cell.label):
                 if cell.key.case not in self._cases and (self._run.narrowed or not expectation.binding):
                     if expectation.recent and cell.key.case not in self._unchanged:
                         unasked.add(cell.key.case)

@@ -38,6 +38,14 @@ def follow_run(context: RunContext) -> None:
         record.last_measured = run.mark
 
 
+def follow_pass(context: RunContext, cell: CellSummary) -> None:
+    """For a cell that is known to have passed. Since it last did, a run may have lacked it."""
+    record = context.past.stored.failures.of(cell)
+    if record.open:
+        record.end(context.run)
+    record.last_measured = context.run.mark
+
+
 def follow_absent_cells(context: RunContext) -> None:
     """Begins a failure for each cell that the run should have had, and ends those of cells that left the suite."""
     run, failures = context.run, context.past.stored.failures

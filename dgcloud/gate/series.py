@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from statistics import fmean, median
 
 from dgcloud.gate.statistics import squares
@@ -39,7 +40,7 @@ def series_of(result: Result) -> dict[str, Series]:
     series: dict[str, Series] = defaultdict(Series)
     methods = _methods(result)
     for name, values in _solo_values(result).items():
-        series[name] = Series(values=values, method=methods.get(name), pairs=[])
+        series[name] = Series(values=values, method=methods.get(name))
     for job in result.pairs:
         for name, paired in (interleaved_jobs(job.blocks) | single_figures(job, result)).items():
             series[name].pairs.append(paired)
@@ -94,16 +95,22 @@ def _is_possible(name: str, value: float, result: Result) -> bool:
 
 def _methods(result: Result) -> dict[str, str | None]:
     timed_as = result.work.timed_as if result.work else None
-    of_the_loop = (*metrics.STATISTICS.values(), metrics.ALL_STEPS, metrics.TAIL, metrics.LEAK)
-    methods = {metric.name: timed_as for metric in of_the_loop}
+    methods = dict(_timing_methods(timed_as, result.conditions.timing_method))
     if memory := result.memory:
         reset = PEAK_RESET if memory.peak_reset else None
         methods[metrics.PEAK_MEMORY.name] = _joined(reset, memory.method, timed_as)
-    for metric in _INFERENCE_TIMES:
-        methods[metric.name] = _joined(methods.get(metric.name), result.conditions.timing_method)
     if result.facts:
         methods[metrics.TOP_1.name] = result.facts.labels_id
         methods |= result.facts.methods
+    return methods
+
+
+@cache
+def _timing_methods(timed_as: str | None, timing_method: str | None) -> Mapping[str, str | None]:
+    of_the_loop = (*metrics.STATISTICS.values(), metrics.ALL_STEPS, metrics.TAIL, metrics.LEAK)
+    methods = {metric.name: timed_as for metric in of_the_loop}
+    for metric in _INFERENCE_TIMES:
+        methods[metric.name] = _joined(methods.get(metric.name), timing_method)
     return methods
 
 

@@ -1,5 +1,6 @@
 """The geometry of the HTML report's charts. The template turns it into SVG, and does all the escaping."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -140,10 +141,12 @@ def _line_chart(title: str, values: Sequence[float], unit: str = "ms") -> tuple[
 
 
 def _histogram(values: Sequence[float], x: Scale) -> list[float]:
-    shares = [0.0] * BINS
-    for value in values:
-        shares[min(BINS - 1, int((x(value) - x.start) / (x.end - x.start) * BINS))] += 1 / len(values)
-    return shares
+    """The share of the sorted values in each bin."""
+    if x.high <= x.low:
+        return [float(bool(values) and index == BINS // 2) for index in range(BINS)]
+    inner_edges = (x.low + (x.high - x.low) * index / BINS for index in range(1, BINS))
+    places = [0, *(bisect_left(values, edge) for edge in inner_edges), len(values)]
+    return [(end - start) / max(1, len(values)) for start, end in pairwise(places)]
 
 
 def _bars(shares: Sequence[float], tallest: float, x: Scale, axis: float, reach: float) -> str:

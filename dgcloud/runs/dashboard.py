@@ -53,6 +53,7 @@ def write_dashboard(
 
     progress.step(f"Writing the reports of {count(len(timeline.runs), 'run')}")
     folder.claim()
+    folder.begin_reports(store, timeline.places)
     titles = {}
     for run_id in timeline.places:
         try:

@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -18,6 +19,7 @@ from dgcloud.report.sections import Title
 from dgcloud.schema.base import Document
 from dgcloud.store.history import CACHE_KEY
 from dgcloud.store.runs import RESULTS_FILE, Store, is_run_id, read_results
+from dgcloud.store.workers import head_start
 
 _MANIFEST_FILE = "dgcloud-dashboard.json"
 _SCRIPT_NAME = re.compile(r"\w+-[0-9a-f]{10}\.js")
@@ -51,6 +53,17 @@ class DashboardFolder:
     def claim(self) -> None:
         """Marks the folder first, so that an interrupted write can be made again."""
         self._write(_MANIFEST_FILE, self._manifest.model_dump_json())
+
+    def begin_reports(self, store: Store, run_ids: Collection[str]) -> None:
+        """Has other processes write those that are new, if they are many."""
+        new_ids = [run_id for run_id in run_ids if run_id not in self._manifest.reports]
+        self._manifest.reports.update(head_start(partial(self._added_reports, store), new_ids))
+
+    def _added_reports(self, store: Store, run_ids: Sequence[str]) -> list[tuple[str, _Report]]:
+        for run_id in run_ids:
+            with contextlib.suppress(UsageError):
+                self.add_report(store, run_id)
+        return [(run_id, report) for run_id in run_ids if (report := self._manifest.reports.get(run_id))]
 
     def add_report(self, store: Store, run_id: str) -> Title:
         """Writes the run's report, unless it is there already."""

@@ -223,9 +223,13 @@ class Result(Cell):
         return self.figures()
 
     def figures(self) -> dict[str, float]:
-        figures = {metric.name: self.figure(metric) for metric in METRICS}
-        further = {name: value for name, value in self.metrics.items() if name not in figures}
-        return {name: value for name, value in figures.items() if value is not None} | further
+        further = dict(self.metrics)
+        figures = {}
+        for metric in METRICS:
+            stated = further.pop(metric.name, None)
+            if (value := self.figure(metric) if metric.field else stated) is not None:
+                figures[metric.name] = value
+        return figures | further
 
     def figure(self, metric: Metric) -> float | None:
         if metric.field is None:

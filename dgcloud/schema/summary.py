@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
+from pydantic import Field
+
 from dgcloud.schema.base import Document
 from dgcloud.schema.cells import Cell, CellKey, Status
 from dgcloud.schema.contrast import Agreement, BaselineMatch, ModelFacts
@@ -56,25 +58,28 @@ class PairedJob(Document):
 class Series(Document):
     """One metric's measurements in one cell."""
 
-    values: list[float] = []
+    values: list[float] = Field(default_factory=list)
     """Of the model alone, one for each job."""
     method: str | None = None
     """How `values` were taken, where there is more than one way. Series that differ in it are not compared."""
-    pairs: list[PairedJob] = []
+    pairs: list[PairedJob] = Field(default_factory=list)
 
 
 _NO_SERIES = Series.model_construct(values=[], pairs=[])
 
 
 class CellSummary(Cell):
-    """One cell in one run."""
+    """One cell in one run.
+
+    Fields that are often empty have factories, because pydantic deep-copies a plain default, which is slow.
+    """
 
     status: Status = "ok"
     error: str | None = None
     series: dict[str, Series] = {}
     """By the metric's name."""
-    flags: list[Flag] = []
-    caveats: list[str] = []
+    flags: list[Flag] = Field(default_factory=list)
+    caveats: list[str] = Field(default_factory=list)
     backend: Backend | None = None
     accuracy: Accuracy | None = None
     """Without the figures of each output."""
@@ -83,7 +88,7 @@ class CellSummary(Cell):
     version: dict[str, str] = {}
     """What is being judged: the model file and the runtime's library."""
     work: Work | None = None
-    outputs: dict[str, OutputType] = {}
+    outputs: dict[str, OutputType] = Field(default_factory=dict)
     facts: ModelFacts | None = None
     match: BaselineMatch | None = None
     pair: "Pair | None" = None

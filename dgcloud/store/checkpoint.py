@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -22,6 +23,7 @@ from dgcloud.store.ancestry import head_commit, place_commits
 from dgcloud.store.history import CACHE_KEY, Summaries, summaries_folder
 from dgcloud.store.neighbours import of_project
 from dgcloud.store.runs import RESULTS_FILE, Store
+from dgcloud.store.workers import head_start
 
 _LAG_RUNS = 5
 """The latest runs are not settled: they may yet be resumed, or be on a branch that the next gate is not."""
@@ -145,17 +147,30 @@ def _times_ns(stamps: Sequence[Stamp], store: Store) -> list[int]:
 
 def _stamps(summaries: Summaries, known: Sequence[Stamp]) -> list[Stamp]:
     """One for each readable run, oldest first."""
-    by_id = {stamp.run_id: stamp for stamp in known}
-    stamps = []
-    for run_id in summaries.store.run_ids():
-        size_bytes = -1
-        with contextlib.suppress(OSError):
-            size_bytes = (summaries.store.folder(run_id) / RESULTS_FILE).stat().st_size
-        if run_id in by_id and by_id[run_id].size_bytes == size_bytes:
-            stamps.append(by_id[run_id])
-        else:
-            stamps += [Stamp.of(run, run_id, size_bytes) for run in summaries.read([run_id])]
+    sizes_bytes = {run_id: _size_bytes(summaries.store, run_id) for run_id in summaries.store.run_ids()}
+    stamps = [stamp for stamp in known if sizes_bytes.get(str(stamp.run_id)) == stamp.size_bytes]
+
+    def lacking() -> list[str]:
+        return sorted(sizes_bytes.keys() - {stamp.run_id for stamp in stamps})
+
+    stamps += head_start(partial(_read_stamps, summaries), lacking())
+    stamps += _read_stamps(summaries, lacking())
     return sorted(stamps, key=lambda stamp: stamp.order)
+
+
+def _read_stamps(summaries: Summaries, run_ids: Sequence[str]) -> list[Stamp]:
+    stamps = []
+    for run_id in run_ids:
+        size_bytes = _size_bytes(summaries.store, run_id)
+        stamps += [Stamp.of(run, run_id, size_bytes) for run in summaries.read([run_id])]
+    return stamps
+
+
+def _size_bytes(store: Store, run_id: str) -> int:
+    try:
+        return (store.folder(run_id) / RESULTS_FILE).stat().st_size
+    except OSError:
+        return -1
 
 
 def _before(candidate: Stamp, stamps: list[Stamp]) -> list[Stamp]:

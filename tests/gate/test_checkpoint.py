@@ -6,7 +6,7 @@ import pytest
 
 from dgcloud.runs.gating import gate_run
 from dgcloud.schema.policy import GatePolicy
-from dgcloud.store import checkpoint
+from dgcloud.store import checkpoint, history, workers
 from dgcloud.store.project import Project
 from dgcloud.store.runs import RESULTS_FILE, Store
 from tests.support.gate.runs import cell, nights, run, save
@@ -57,3 +57,18 @@ def test_a_recent_run_that_is_rewritten_at_the_same_size_is_judged_again(gate):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 10**9))
     assert path.stat().st_size == before.st_size
     assert gate() == (pytest.approx(19.9, abs=0.01), 5)
+
+
+def test_workers_read_a_long_history_and_leave_a_damaged_run_to_be_reported(project, monkeypatch):
+    monkeypatch.setattr(workers, "FEWEST_RUNS_EACH", 3)
+    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    read_here = []
+    read_results = history.read_results
+    monkeypatch.setattr(history, "read_results", lambda path, name: read_here.append(path) or read_results(path, name))
+    damaged = Store.at().folder(save(*nights([20] * 8))[2]) / RESULTS_FILE
+    damaged.write_text("{")
+
+    verdict = gate_run(run(cell(30)), GatePolicy(), Project.of(Store.at(), None))
+    assert (verdict.outcome, verdict.cells[0].change.baseline_ms) == ("regression", pytest.approx(20))
+    assert f"Skipped run {damaged.parent.name}" in " ".join(verdict.notes)
+    assert read_here == [damaged]
