@@ -285,7 +285,12 @@ def test_a_piped_w64_is_read_without_a_traceback(fed):
 
 
 def test_a_tag_before_a_wav_does_not_cost_its_end(fed):
-    assert "Convert it" in refused(fed, "a.wav", ID3_V2 + sound_file("WAV"))
+    try:
+        samples = fed("a.wav", ID3_V2 + sound_file("WAV"))
+    except UsageError as error:  # Only recent FFmpeg reads past the tag.
+        assert "Convert it" in str(error)
+    else:
+        assert np.array_equal(samples * 32768, TONE)
 
 
 @pytest.mark.parametrize(
