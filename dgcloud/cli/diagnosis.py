@@ -116,12 +116,12 @@ class Diagnosis:
         if installed and pinned.accepts(installed.version):
             detail = f"the first build fetches {pinned.url}; failing that, it uses {installed.version} on PATH"
             return Observation("gradle", "ok", detail)
-        on_path = f"{installed.version} on PATH does not suit" if installed else "none on PATH"
+        on_path = f"{installed.version} on PATH is not the version needed" if installed else "none on PATH"
         return Observation(
             "gradle",
             "note",
             f"{on_path}; the first build fetches {pinned.url}",
-            f"Where that is out of reach, put Gradle {pinned.version} on PATH.",
+            f"If that download is blocked, put Gradle {pinned.version} on PATH.",
         )
 
     def _sdk(self) -> Observation:
@@ -212,7 +212,7 @@ def _cache() -> Observation:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InfrastructureError(
-            f"{folder} cannot be written: {error.strerror}.", "Set DGCLOUD_CACHE to a folder that can."
+            f"{folder} cannot be written: {error.strerror}.", "Set DGCLOUD_CACHE to a writable folder."
         ) from None
     free_bytes = shutil.disk_usage(folder).free
     detail = f"{folder}, {free_bytes / 1e9:.1f} GB free"

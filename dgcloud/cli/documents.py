@@ -59,7 +59,7 @@ class Destination:
         form = form or _implied_format(out, as_json)
         if out and form is Format.TEXT:
             raise UsageError(
-                f"It is not clear what to write to {out}.",
+                f"It is not clear which report format to write to {out}.",
                 "Add --format html, markdown, junit, csv, profile-csv or json.",
             )
         if out and os.path.isdir(out):  # noqa: PTH112 - Path's raises for a name that is too long.

@@ -45,7 +45,7 @@ def draw_dry_run(console: Console, dry_run: DryRun) -> None:
     if (further := dry_run.confirmation) and further.device_minutes:
         price = "" if further.usd is None else f" and ${further.usd:.2f}"
         minutes = count(further.device_minutes, "paid device minute")
-        say(console, f"Confirming jobs could add up to {minutes}{price}, if every cell needed them.")
+        say(console, f"Confirming jobs could add up to {minutes}{price}, if every result needed confirming.")
 
 
 def cost_sentence(dry_run: DryRun) -> str:

@@ -22,7 +22,8 @@ ConfigFile = Annotated[
 Models = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="MODEL", help="Model files, addresses, or names from the configuration. [default: all of its models]"
+        metavar="MODEL",
+        help="Model files, URLs such as hf://..., or names from the configuration. [default: all of its models]",
     ),
 ]
 Scenarios = Annotated[
@@ -31,11 +32,12 @@ Scenarios = Annotated[
         "--scenario",
         "-s",
         metavar="NAME",
-        help="The back end and threads, such as xnnpack_4threads or gpu_fp16; or all. Repeatable.",
+        help=("The back end and threads, such as xnnpack_4threads or gpu_fp16. `all` runs every scenario. Repeatable."),
     ),
 ]
 Filter = Annotated[
-    str | None, typer.Option("--filter", metavar="REGEX", help="Only the models whose whole name matches.")
+    str | None,
+    typer.Option("--filter", metavar="REGEX", help="Only the models whose whole name matches this regular expression."),
 ]
 Shapes = Annotated[
     list[str] | None,

@@ -78,8 +78,11 @@ def _too_few_samples(cell: CellSummary, rules: BaseRules) -> Iterator[Finding]:
     keys = rules.shortened.get(plain_name(cell.model))
     generates = cell.work is not None and cell.work.generates
     if keys and is_measured(cell) and cell.figure(TAIL) is None and not (generates or cell.is_feature):
-        message = f"The model changed, and with a lower {wording.some(keys)} it has too few samples to show a tail."
-        yield Finding("inconclusive", message, remedy=f"The timing of {rules.revision} would settle it.")
+        message = (
+            "The model changed, "
+            f"and with a lower {wording.some(keys)} it has too few samples to show occasional slow inferences."
+        )
+        yield Finding("inconclusive", message, remedy=f"Restore the [timing] that {rules.revision} has.")
 
 
 def _is_inherited(change: RuleChange, listed: Sequence[RuleChange]) -> bool:

@@ -12,7 +12,7 @@ from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 
-_UNSETTLED = "It has plainly lost, so no job was paid for to settle that. Comparing it with the reference alone would."
+_UNSETTLED = "It cannot win, so no further job was paid for. For a verdict, compare it with the reference alone."
 
 
 def without_needless_jobs(

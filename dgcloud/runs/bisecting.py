@@ -100,7 +100,8 @@ class Bisector:
         if unsearched and first_bad is None:
             summary += f" {count(len(unsearched), 'model')} had no good version, and could not be searched."
         notes += [
-            f"Not searched, for want of a good version: {problem} To search it, give a later good revision."
+            f"Not searched, because the good revision has no usable version: {problem} To search it, "
+            "give a later good revision."
             for problem in unsearched
         ]
         return Bisection(

@@ -119,7 +119,7 @@ class Against:
             raise
         except UsageError as error:
             cause = self._revision.without_scratch(error.cause)
-            where = f"This concerns the files that git holds at {self.ref}; --baseline FILE does without them."
+            where = f"The problem is in the files as they were at {self.ref}. To avoid them, use --baseline FILE."
             remedy = f"{error.remedy or ''}\n{where}"
             raise UsageError(f"At {self.ref}: {cause}", remedy.strip()) from error
 
@@ -188,7 +188,7 @@ class Against:
             # Scenarios are matched apart, because the revision may not know one that a flag names.
             earlier = model_at(entry, self.config, self._suite.request, [], self._revision, self._marks)
         for path in earlier.not_in_git:
-            self._progress.notice(f"{shown(path)} is not in git at {self.ref}, so the baseline takes it as it is now.")
+            self._progress.notice(f"{shown(path)} is not in git at {self.ref}, so the baseline uses today's file.")
         return earlier.model
 
     def _at_sizes_of(self, model: Model, baseline: Model) -> tuple[Model, bool]:

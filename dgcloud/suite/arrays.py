@@ -43,7 +43,7 @@ class Arrays:
                 dataset.hold_labels(_array(self.labels, "labels"))
             return table.model_copy(update=changes | {"dataset": dataset, "sequences": []})
         if self.labels is not None:
-            raise UsageError("`labels` has no samples to belong to.", "Pass `dataset` too.")
+            raise UsageError("`labels` was given without any samples.", "Pass `dataset` too.")
         stepped = {key for part in table.parts() for key in part.inputs}
         if overridden := sorted(stepped & inputs.keys()):
             raise UsageError(
@@ -78,7 +78,9 @@ def _array(values: ArrayLike, label: str) -> Array:
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise UsageError(f"`{label}` is not an array: {error}", "Pass one numpy array, of even shape.") from error
+        raise UsageError(
+            f"`{label}` is not an array: {error}", "Pass one numpy array, whose rows are of equal length."
+        ) from error
     holds_objects = array.dtype == object and not all(isinstance(item, str | bytes) for item in array.flat)
     if holds_objects or plan_dtype(array.dtype) is None:
         raise UsageError(

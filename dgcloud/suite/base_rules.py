@@ -275,7 +275,9 @@ def _tried(earlier: Entry, model: Model, against: Against, inspector: Inspector,
         then = against.model_with_checks(earlier)
         if not (then.table.has_goldens or then.table.evaluator):
             yield Check(
-                name=_CHECK_NAME, outcome="inconclusive", message=f"The model changed, and only phones run {rules}."
+                name=_CHECK_NAME,
+                outcome="inconclusive",
+                message=f"The model changed, and {rules}, can run only on phones.",
             )
             return
         then = then.with_keys(file=model.table.file)
@@ -285,7 +287,7 @@ def _tried(earlier: Entry, model: Model, against: Against, inspector: Inspector,
         prepared = WorkloadMaker(quiet.inspect(then, blobs), quiet, Tensors(blobs, Progress(), for_phones=False)).make()
         accuracy = inspector.preflight.check(model.runtime, prepared.workload, blobs)
     except (UsageError, ModelError) as error:
-        message = f"The model could not be held to {rules}. {error.cause}"
+        message = f"The model could not be tested with {rules}. {error.cause}"
         yield Check(name=_CHECK_NAME, outcome="inconclusive", message=message)
         return
     if not accuracy.passed:

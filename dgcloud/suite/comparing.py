@@ -195,5 +195,5 @@ def _check_count(runnable: int, obstacles: Sequence[str | None]) -> None:
             f"A comparison needs two sides that can run, and there {'is one' if runnable else 'are none'}"
             + (f": {reason}." if reason else "."),
             "Name two models, two scenarios with --scenario, or two libraries with --library. "
-            "`dgcloud submit --aa` holds a model against itself.",
+            "`dgcloud submit --aa` compares a model with itself.",
         )

@@ -160,7 +160,10 @@ def _check_names(chosen: _Chosen) -> None:
         for name in (sized_name(entry.name, sizes) for sizes in points if sizes):
             if name in entries:
                 where = entries[name].where("name")
-                raise UsageError(f"{where}: '{name}' is also a size of '{entry.name}'.", "Give it another `name`.")
+                raise UsageError(
+                    f"{where}: '{name}' is also the name of one size in the sweep of '{entry.name}'.",
+                    "Give it another `name`.",
+                )
 
 
 def _check_filter(pattern: str | None) -> None:
@@ -216,14 +219,16 @@ def _generating(entry: Entry) -> Entry:
     table = entry.table
     for key in sorted(NOT_FOR_GENERATION):
         if getattr(table, key) != ModelTable.model_fields[key].default:
-            raise UsageError(f"{entry.where(key)}: {shown(table.file)} can only generate.", f"Remove `{key}`.")
+            raise UsageError(
+                f"{entry.where(key)}: {shown(table.file)} runs only as a language model.", f"Remove `{key}`."
+            )
     return entry.with_keys(generate=table.generate or GenerateTable())
 
 
 def _mapped(entry: Entry) -> Entry:
     table = entry.table
     if "mmap" in table.model_fields_set and not table.mmap:
-        raise UsageError(f"{entry.where('mmap')}: its engine always maps {shown(table.file)}.", "Remove `mmap`.")
+        raise UsageError(f"{entry.where('mmap')}: {shown(table.file)} is always memory-mapped.", "Remove `mmap`.")
     return entry.with_keys(mmap=True)
 
 

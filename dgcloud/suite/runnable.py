@@ -45,5 +45,7 @@ def _lacking_on_phones(model: Model, scenario: Scenario) -> str | None:
 
 def _cannot_generate(model: Model, scenario: Scenario) -> str | None:
     if model.table.generate and scenario.backend in RUNTIMES[model.runtime].cannot_generate_on:
-        return f"dgcloud cannot carry a cache on {model.runtime}'s {scenario.backend} back end; use cpu or xnnpack"
+        return (
+            f"dgcloud cannot run a language model on {model.runtime}'s {scenario.backend} back end; use cpu or xnnpack"
+        )
     return None

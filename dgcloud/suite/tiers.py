@@ -65,7 +65,7 @@ def require_reference_everywhere(suite: Suite, set_names: Sequence[str]) -> None
         if lacking and model.name in references:
             raise UsageError(
                 f"Every side takes turns with {model.plain_name}, whose `devices` leave out {wording.some(lacking)}.",
-                "Name first a model that runs on all of the sets, or compare on each set apart.",
+                "Put a model that runs on all of the sets first, or compare on each set separately.",
             )
 
 

@@ -127,7 +127,7 @@ class Lineage:
                 "Choose a revision at which git holds the model, and it runs.",
             )
         for problem in version.problems:
-            progress.warning(f"Left out, for want of a good version: {problem}")
+            progress.warning(f"Left out, because the good revision has no usable version: {problem}")
         self._watch(revision)
         return version
 

@@ -96,7 +96,7 @@ class WorkloadMaker:
             host_run = host_run and self._try(draft)
         if table.asks_for_host and host_run is None:
             raise UsageError(
-                f"{self._model.entry.where('reference')}: the outputs are to be held to this computer's, "
+                f"{self._model.entry.where('reference')}: the outputs are to be compared with this computer's, "
                 f"but it cannot run the model{f': {self._inspected.unchecked}' if self._inspected.unchecked else ''}.",
                 'Give golden `outputs`, or remove the tolerances and `reference = "host"`.',
             )
@@ -262,14 +262,16 @@ class WorkloadMaker:
         assert failure
         if not self._inspector.excuses(self._model, failure):
             raise self._refusal(failure, draft) from failure
-        self._inspector.progress.warning(f"{self._model.name} goes to the phones untried: {failure.cause}")
+        self._inspector.progress.warning(
+            f"{self._model.name} is sent to the phones without a trial run here: {failure.cause}"
+        )
         return draft, None
 
     def _refusal(self, error: ModelError, draft: _Draft) -> UsageError:
         remedy, inputs = error.remedy or "", draft.inputs
         is_about_inputs = not (error.unknown_operator or error.host_only)
         if self._model.sizes and is_about_inputs:
-            remedy += " An open dimension need not take every size, so this one may have to leave the sweep."
+            remedy += " A model may not accept every size of an open dimension. Try removing this size from the sweep."
         elif inputs.arbitrary_integers and is_about_inputs:
             first = toml_key(inputs.arbitrary_integers[0])
             remedy += (
@@ -279,7 +281,7 @@ class WorkloadMaker:
         if is_about_inputs and not self._model.sizes and (chosen := self._chosen_sizes(draft)):
             remedy += (
                 f" {'Another' if inputs.arbitrary_integers else 'A'} likely cause is the shape of {', '.join(chosen)}: "
-                "a model need not take every size that it leaves open, and `dgcloud init` only guesses them."
+                "a model may not accept every size that it leaves open, and `dgcloud init` only guesses them."
             )
         label = sized_name(shown(self._table.file), self._model.sizes)
         return UsageError(f"{label}: {error.cause}", remedy.strip())

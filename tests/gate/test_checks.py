@@ -54,7 +54,7 @@ def test_an_impossible_latency_never_passes(median_ms):
 def test_nothing_to_compare_with_is_inconclusive_unless_budgets_are_met():
     bare, budgeted = verdict_of(cell()), verdict_of(cell(), max_median_ms=25)
     assert (bare.outcome, budgeted.outcome) == ("inconclusive", "pass")
-    assert "5 more runs would settle it" in bare.summary
+    assert "It needs 5 more runs" in bare.summary
     assert "Only budgets were checked" in budgeted.notes[0]
 
 
@@ -228,7 +228,7 @@ def test_the_worst_outcome_wins():
 def test_a_peak_that_was_reset_is_not_held_against_one_that_was_not():
     verdict = verdict_of(cell(memory=Memory(peak_bytes=200 * MB, peak_reset=True)), stored=nights(peak_mb=0))
     assert verdict.outcome == "pass"
-    assert "Peak memory was taken in another way" in verdict.notes[0]
+    assert "Peak memory was measured in another way" in verdict.notes[0]
 
 
 def test_times_that_do_not_cover_the_work_never_pass():

@@ -46,7 +46,7 @@ def test_a_slow_inference_in_every_turn_shows_though_blocks_differ_in_their_roun
 def test_an_unconfirmed_suspicion_names_the_cell_and_what_would_settle_it():
     summary = verdict_of(cell(pairs=jobs(15))).summary
     assert "net / cpu on shiba:34" in summary
-    assert "2 more jobs would settle it" in summary
+    assert "It needs 2 more jobs" in summary
 
 
 def test_the_interval_follows_the_published_formula():

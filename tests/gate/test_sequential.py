@@ -86,7 +86,7 @@ def test_a_noisy_cell_is_no_regression_while_its_models_may_be_equal():
 
 def test_an_open_cell_says_what_was_not_ruled_out():
     message = check(judged(3.2), "latency").message
-    assert "too noisy to rule out the 5% limit firmly. Up to 11 more jobs would settle it" in message
+    assert "too noisy to rule out the 5% limit firmly. It needs up to 11 more jobs" in message
 
 
 @pytest.mark.parametrize("swing", [5, 18])

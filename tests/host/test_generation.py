@@ -117,7 +117,7 @@ def test_the_figures_follow_their_definitions(project):
     ("file", "keys", "said"),
     [
         ("strange.onnx", {}, "does not know its input 'token_type_ids'"),
-        ("plain.onnx", {}, "no decoder with a cache"),
+        ("plain.onnx", {}, "not a decoder with a KV cache"),
         ("optimum.onnx", {"generate": {"prompt": [1, 200]}}, "has the id 200, and the vocabulary only 200"),
         ("optimum.onnx", {"generate": {"encoder": "encoder_model.onnx"}}, "takes no `encoder_hidden_states`"),
         ("optimum.onnx", {"generate": {"depth": 1300}}, "optimum.onnx cannot generate"),

@@ -312,7 +312,7 @@ REFUSALS = [
     (feature(scenarios='{ net = "gpu_fp16" }'), {}, "which the model does not list"),
     (feature(scenarios='{ third = "gpu_fp16" }'), {}, "not among its `models`"),
     (feature(secs=0), {}, r"features\[0\].secs"),
-    (feature(fps=None, gate="{ max_missed_frames_percent = 1 }"), {}, "runs flat out"),
+    (feature(fps=None, gate="{ max_missed_frames_percent = 1 }"), {}, "without a frame rate"),
     (feature(gate="{ max_perplexity = 9 }"), {}, "a feature has no perplexity"),
     (feature(gate="{ min_steady_secs = 61 }"), {}, "cannot meet min_steady_secs"),
     (feature(gate="{ min_achieved_fps = 31 }"), {}, "cannot meet min_achieved_fps"),
@@ -323,7 +323,7 @@ REFUSALS = [
     (feature(secs=2700), {}, r"both / cpu_1thread needs about 4\d minutes.*ends a job after 45"),
     (feature(secs=1200), {"aa": True}, "both its versions"),
     (feature(secs=600) + "[budget]\nmax_device_minutes = 10", {}, "over budget.max_device_minutes"),
-    ("", {"fps": 30}, "--fps is the rate of --sustain"),
+    ("", {"fps": 30}, "--fps works only with --sustain"),
     ("", {"sustain_secs": 0}, "--sustain cannot be 0"),
     ("", {"sustain_secs": 5, "fps": float("nan")}, "--fps cannot be nan"),
 ]

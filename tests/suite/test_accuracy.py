@@ -30,7 +30,7 @@ def test_a_random_output_is_no_reference(project, plan, refusal):
     models.onnx_graph(project / "m.onnx", [("RandomNormalLike", ["x"], ["y"])], {"x": tensor}, {"y": tensor})
     made = plan("m.onnx")
     assert made.workload.reference is None and "'y'" in made.notices
-    assert "can be no reference" in refusal(toml=entry("outputs.y.atol = 1"))
+    assert "cannot be a reference" in refusal(toml=entry("outputs.y.atol = 1"))
 
 
 def test_huge_outputs_are_packed_only_on_request(project, plan, monkeypatch):

@@ -80,8 +80,8 @@ def test_a_type_that_is_newer_than_the_package_is_no_damage(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({"mmap": False}, "always maps"),
-        ({"stateful": True}, "can only generate"),
+        ({"mmap": False}, "always memory-mapped"),
+        ({"stateful": True}, "runs only as a language model"),
         ({"method": "prefill"}, "llama.cpp has no methods"),
         ({"generate": {"depth": 600}}, "and the model has 512"),
         ({"generate": {"prompt": [9999]}}, "the vocabulary only 288"),

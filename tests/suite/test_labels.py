@@ -81,10 +81,10 @@ def test_labels_as_people_write_them(samples, plan, content):
         ("0\n1\ncats\n1", "labels.txt, line 3: 'cats' is not in classes.txt.\nDid you mean 'cat'?"),
         ("cats\n0\n1\n2\n1", "line 1: 'cats' is not in"),
         ("s0.npy 0\ns1.npy 1", "no line for data/s2.npy. There are 2 labels and 4 samples"),
-        ("s0,0\ns1,1\ns2,2\ns3,0\ns4,1", "line 5: 's4' is the name of no sample. There are 5 labels and 4 samples"),
-        ("a.jpg,0\nb.jpg,1\nc.jpg,2\nd.jpg,0", "line 1: 'a.jpg' is the name of no sample"),
-        ("id,label\n7,0\n8,1\n9,2\n10,1", "line 2: '7' is the name of no sample"),
-        (",label\n1,1\n0,0\n2,2\n3,0", "line 2: '1' is the name of no sample"),
+        ("s0,0\ns1,1\ns2,2\ns3,0\ns4,1", "line 5: 's4' does not match any sample. There are 5 labels and 4 samples"),
+        ("a.jpg,0\nb.jpg,1\nc.jpg,2\nd.jpg,0", "line 1: 'a.jpg' does not match any sample"),
+        ("id,label\n7,0\n8,1\n9,2\n10,1", "line 2: '7' does not match any sample"),
+        (",label\n1,1\n0,0\n2,2\n3,0", "line 2: '1' does not match any sample"),
         ("s0.npy,0,2\ns1.npy,1,2\ns2.npy,2,1\ns3.npy,1,1", "columns 2 and 3 could both be the classes"),
         ("s0.npy,dog,2\ns1.npy,cat,2\ns2.npy,cat,1\ns3.npy,cat,1", "columns 2 and 3 could both be the classes"),
         ("s0.npy,0\ns1.npy,1\ns2.npy,2\ns3.npy,1\ns0.npy,1", "lines 1 and 5 could both be for data/s0.npy"),
@@ -118,7 +118,7 @@ def test_labels_in_a_row_are_refused_where_the_files_have_two_orders(project, sa
     samples(names, "0\n1\n2")
     np.save(project / "labels.npy", [0, 1, 2])
     pattern = "data/*/*" if "/" in names else "data"
-    assert "their order is in doubt" in refusal(toml=entry(f"dataset = {{ inputs.x.file = '{pattern}', {keys} }}"))
+    assert "the files' order is unclear" in refusal(toml=entry(f"dataset = {{ inputs.x.file = '{pattern}', {keys} }}"))
 
 
 def test_steps_takes_a_part_of_a_larger_table_but_not_of_a_longer_list(samples, score, refusal):
@@ -161,7 +161,7 @@ def test_classes_as_people_write_them(project, samples, score, classes):
         ("bee\ncow", "bee\nbee\ncow", "has 2 names, from 'bee' on, but the output 'y' has 3 classes"),
         ("bee\ncow", "0\n1\n1", "has 2 names"),
         ("Animals\nant\nbee\ncow", "ant\nant\nbee", "has 4 names, from 'Animals' on"),
-        ("crane\nbee\ncrane", "crane\nbee\ncrane", "'crane' stands twice in classes.txt, for the classes 0 and 2"),
+        ("crane\nbee\ncrane", "crane\nbee\ncrane", "'crane' appears twice in classes.txt, for the classes 0 and 2"),
     ],
 )
 def test_classes_that_do_not_fit(project, samples, refusal, classes, labels, message):

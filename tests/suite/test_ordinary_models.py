@@ -81,7 +81,7 @@ def test_a_lite_model_that_does_not_load_here_blames_no_input(project, plan, ref
     assert "could not load the model" in said and "set `preflight = false`" in said
     assert "values of its inputs" not in said and "report a bug" not in said
     followed = plan(toml='[[models]]\nfile = "m.ptl"\npreflight = false\ninputs.x.shape = [1, 16]')
-    assert "goes to the phones untried" in followed.warnings
+    assert "without a trial run" in followed.warnings
 
 
 @pytest.mark.long

@@ -182,7 +182,7 @@ def encoded(pixels, image_format):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("b.jpg", b"", "b.jpg is damaged, or is no image"),
+        ("b.jpg", b"", "b.jpg is damaged, or is not an image"),
         ("b.jpg", b"<html>Not found</html>", "b.jpg is in the HTML format"),
         ("b.jpg", encoded(noise(64, 64), "JPEG")[:-900], "b.jpg is cut off or damaged"),
         ("b.png", encoded(noise(64, 64), "PNG")[:-900], "b.png is cut off or damaged"),
@@ -205,7 +205,7 @@ def test_a_bad_photo_is_refused_by_name(project, refusal, name, content, message
 @pytest.mark.parametrize(
     ("dtype", "shape", "line", "message"),
     [
-        ("float32", [1, 784], "inputs.x = { file = 'a.png' }", "no picture of 1, 3 or 4 channels"),
+        ("float32", [1, 784], "inputs.x = { file = 'a.png' }", "not a picture of 1, 3 or 4 channels"),
         ("float32", [1, 3, 8, 3], "inputs.x = { file = 'a.png' }", "does not show where its channels are"),
         ("float32", [1, 3, 8, 8], "inputs.x = { file = 'a.png', layout = 'nhwc' }", "channels as NHWC"),
         ("float32", [1, 3, 8, 8], "inputs.x = { file = 'a.png', mean = 127.5 }", "pixel_max = 255"),

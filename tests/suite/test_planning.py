@@ -114,7 +114,7 @@ def test_without_its_runtime_a_model_goes_to_phones_only_when_spelled_out(plan, 
     assert plan("m.tflite", shapes=["x=1,16:int8"]).step.inputs[0].dtype == "int8"
     toml = '[[models]]\nfile = "m.tflite"\ninputs.x = { dtype = "float32", shape = [1, 16] }\n'
     made = plan(toml=toml + "outputs.y.values = [0.5, 1.5]")
-    assert made.step.expected[0].tensor.shape == [2] and "untried" in made.warnings
+    assert made.step.expected[0].tensor.shape == [2] and "without a trial run" in made.warnings
     assert "cannot run the model" in refusal(toml=toml + 'reference = "host"')
 
 

@@ -49,7 +49,7 @@ def test_the_default_is_natural_text_of_the_length_that_was_asked_for(project):
 
 @pytest.mark.parametrize(
     ("fault", "said"),
-    [("absent", "has no tokeniser"), ("damaged", "is no usable tokeniser"), ("foreign", "the vocabulary only 200")],
+    [("absent", "has no tokeniser"), ("damaged", "is not a usable tokeniser"), ("foreign", "the vocabulary only 200")],
 )
 def test_a_tokeniser_that_cannot_serve_stops_only_a_prompt_of_text(project, fault, said):
     seeded = plan_of(project).workloads[0].generation

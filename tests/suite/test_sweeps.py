@@ -98,15 +98,15 @@ def test_a_photo_is_fitted_to_each_size(plan, project):
         ('inputs.b.file = "b.npy"', ["length=8,16"], "the data of 'b' fixes 'length'"),
         ('dataset.inputs.b.file = "b.npy"', ["length=8,16"], "the data of 'b' fixes 'length'"),
         ('outputs.y.file = "b.npy"', ["length=8,16"], "golden `outputs` fit only one size of 'length'"),
-        (f'sweep.length = [8]\n{MODEL}name = "m {{length=8}}"', [], "is also a size of 'm'"),
+        (f'sweep.length = [8]\n{MODEL}name = "m {{length=8}}"', [], "one size in the sweep of 'm'"),
         ("", ["depth=8"], "give the model a `generate` table"),
         ("generate = {}", ["length=8"], "a model with `generate` has no length 'length'"),
         ("generate = {}", ["new_tokens=1"], "cannot have new_tokens=1"),
         ("generate.prompt = [1, 2]", ["prompt_tokens=8"], "fixes 'prompt_tokens'"),
         ('items = "lenght * 2"', ["length=8"], "no open dimension 'lenght'"),
         ('items = "length / 0"', ["length=8"], "'0' is 0"),
-        ('items = "length - 1"', ["length=8"], "is no product of numbers and dimensions"),
-        ('items = "batch+length"', ["length=1"], "is no product of numbers and dimensions"),
+        ('items = "length - 1"', ["length=8"], "is not a product of numbers and dimensions"),
+        ('items = "batch+length"', ["length=1"], "is not a product of numbers and dimensions"),
         ("audio_secs = 0", ["length=8"], "cannot be 0"),
     ],
 )
@@ -120,13 +120,13 @@ def test_a_size_that_the_model_fails_on_is_named(refusal, project):
     models.onnx_graph(project / "m.onnx", [("Add", ["x", "w"], ["y"])], *tensors, {"w": np.ones(4, np.float32)})
     message = refusal("m.onnx", sweeps=["n=4,5"])
     assert "m.onnx {n=5}: " in message
-    assert "leave the sweep" in message
+    assert "removing this size from the sweep" in message
 
 
 def test_a_closed_axis_is_refused(refusal, project):
     two_inputs(project / "m.onnx", shape=("batch", 8))
     message = refusal("m.onnx", sweeps=["a:1=8,16"])
-    assert "'a:1' is closed, because 'a' is [batch, 8]" in message
+    assert "'a:1' has a fixed size, because 'a' is [batch, 8]" in message
     assert "Its open dimensions are: batch." in message
 
 

@@ -10,18 +10,18 @@ from dgcloud.printable import printable
 app = options.new_app()
 
 
-@app.command(short_help="Say that a change to a model is meant.")
+@app.command(short_help="Let the gate pass an intended change to a model.")
 def accept(
-    reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Why the change is meant.")],
+    reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Why the change is acceptable.")],
     models: options.Models = None,
     config: options.ConfigFile = None,
     by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
-    """Sign off models as they are now, in small files to commit. Nothing is measured.
+    """Record that a change to a model is intended, in a file under dgcloud-accepted/ that you commit.
 
-    The gate then passes this version, and makes it the baseline in place of any older one. A budget, a golden file,
-    NaN and a missing cell are never excused.
+    Nothing is measured. The gate then passes this version, and compares later ones with it. It still fails a model
+    that breaks a budget, differs from its golden outputs, gives NaN or was not measured.
 
     \b
     Examples:

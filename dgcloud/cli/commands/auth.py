@@ -117,4 +117,4 @@ def _secret_names(farm: str) -> tuple[str, ...]:
 
 def _mention_variables(names: tuple[str, ...]) -> None:
     for name in filter(os.environ.get, names):
-        print(f"{name} is set in the environment, which comes first.")
+        print(f"{name} is set in the environment, and is used instead of the keyring.")

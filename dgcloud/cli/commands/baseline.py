@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dgcloud.schema.pin import Pin
 
 app = options.new_app(
-    """Pin a release's figures, so that the gate catches slow drift.
+    """Pin a release's figures, so that the gate catches small slow-downs that add up over time.
 
     \b
     Examples:

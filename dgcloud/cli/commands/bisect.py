@@ -25,7 +25,9 @@ def bisect(
     num_runs: options.NumRuns = None,
     min_secs: options.MinSecs = None,
     max_secs: options.MaxSecs = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the first round's cost, and start nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the cost of the search's first round, and start nothing.")
+    ] = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:

@@ -65,8 +65,8 @@ def devices(
 ) -> None:
     """List the devices that a farm offers. Without --farm, list every farm that your device sets use.
 
-    With words or filters, it also prints the matches as a device set to paste. A filter leaves out the devices
-    for which neither the farm nor a stored run gives that fact.
+    With words or filters, it also prints the matches as a device set to paste. A filter such as --chip leaves out
+    a device if neither the farm nor a stored run states its chip.
 
     \b
     Examples:
@@ -93,7 +93,7 @@ def devices(
         memory_gb=memory_gb or (),
     )
     if like and len(set(farms or ())) != 1:
-        raise UsageError("--like needs the one farm to move to.", "Name it with --farm.")
+        raise UsageError("--like needs exactly one farm to search.", "Name it with --farm.")
     if like and (criteria.narrow or device_sets):
         raise UsageError("--like chooses the devices by itself.", "Leave out the words, the filters and --devices.")
     configuration = load_config(config, Path.cwd())

@@ -95,7 +95,7 @@ def _check_computer(config: Path | None, as_json: bool) -> None:
     if as_json:
         output.print_json_fields(ok=not problems, findings=[asdict(each) for each in observations])
     elif problems:
-        print(f"\nTo mend: {', '.join(problems)}.")
+        print(f"\nTo fix: {', '.join(problems)}.")
     else:
         print("\nNo problems.")
     if problems:

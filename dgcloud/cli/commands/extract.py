@@ -20,14 +20,15 @@ def extract(
     ],
     save: Annotated[bool, typer.Option("--save", help="Store the results as a run, for gate and history.")] = False,
     device: Annotated[
-        str | None, typer.Option("--device", metavar="NAME", help="The device to record where the file names none.")
+        str | None,
+        typer.Option("--device", metavar="NAME", help="The device's name, for results that do not state one."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option("--model", metavar="NAME", help="The model to record where the file names none.")
+        str | None, typer.Option("--model", metavar="NAME", help="The model's name, for results that do not state one.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Read results from what dgcloud, androidx.benchmark, TFLite's benchmark_model or DepthGauger wrote.
+    """Read results from the logs and files of dgcloud, androidx.benchmark, benchmark_model and other tools.
 
     The format is detected from the content. If a log holds a failure or no results, it gives the cause and exits 4.
 

@@ -35,7 +35,7 @@ def gate(
         typer.Option(
             _BASELINE,
             metavar="RUN_OR_FILE...",
-            help="Compare with these instead of the stored runs. It takes every name after it, so give it last.",
+            help="Runs or result files to compare with, instead of the stored runs. Give this option last.",
         ),
     ] = None,
     filter: options.Filter = None,

@@ -9,16 +9,18 @@ from dgcloud.printable import printable
 app = options.new_app()
 
 
-@app.command(name="hash", short_help="Print the sha256 of a model or data at an address.")
+@app.command(name="hash", short_help="Print the sha256 of a model or data file at a URL.")
 def hash_(
-    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="hf://, s3://, gs:// or https://.")],
+    address: Annotated[
+        str, typer.Argument(metavar="ADDRESS", help="A URL that starts with hf://, s3://, gs:// or https://.")
+    ],
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Download a file, and print the keys that go beside its address in dgcloud.toml.
+    """Download a file, and print its sha256 as lines to paste into dgcloud.toml.
 
-    For a model, it also finds the companions: external data, the other parts of a GGUF file, settings and a tokeniser.
-    All stay in the cache.
+    For a model, it also lists the files that belong to it, as `companions`: external data, the other parts of a GGUF
+    file, settings and a tokeniser. The downloads stay in dgcloud's cache.
 
     \b
     Examples:

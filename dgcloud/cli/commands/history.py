@@ -17,7 +17,7 @@ def history(
     metric_name: Annotated[
         str, typer.Option("--metric", metavar="NAME", help="The figure to show, such as peak_memory_mb.")
     ] = "median_ms",
-    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write the dashboard there.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write an HTML dashboard to this folder.")] = None,
     last: Annotated[
         int | None,
         typer.Option("--last", "-n", min=1, metavar="N", help="How many runs to show. [default: 30; with --out, all]"),
@@ -31,8 +31,8 @@ def history(
 ) -> None:
     """Show the median latency, or another metric, of each model, scenario and device over the stored runs.
 
-    Where it stepped up or down, it marks the run and says what changed there. With --out, it writes static pages
-    instead: what is red now and since when, every metric over time, and each run's report.
+    Where it stepped up or down, it marks the run and says what changed there. With --out, it writes HTML pages
+    instead: what fails now and since when, every metric over time, and each run's report.
 
     \b
     Examples:
@@ -83,6 +83,6 @@ def history(
     elif recent.runs_shown and metric_name != "median_ms":
         print(f"No recent run states a {metric.title}. --all reads every run.")
     elif chosen.narrows and recent.runs_stored:
-        print("No recent run has a cell that matches. --all reads every run.")
+        print("No recent run has a matching model, scenario and device. --all reads every run.")
     else:
-        print("No stored run has a measured cell. Start one with `dgcloud submit`.")
+        print("No stored run has any measurements. Start one with `dgcloud submit`.")

@@ -15,7 +15,7 @@ app = options.new_app()
 @app.command(short_help="Write a commented dgcloud.toml.")
 def init(
     models: Annotated[
-        list[str] | None, typer.Argument(metavar="MODEL", help="Model files, or their addresses.")
+        list[str] | None, typer.Argument(metavar="MODEL", help="Model files, or URLs such as hf://OWNER/REPO/PATH.")
     ] = None,
     farm: Annotated[
         str, typer.Option(metavar="NAME", help=f"The farm for the device set: one of {', '.join(FARMS)}.")

@@ -93,7 +93,9 @@ def show(as_json: options.Json = False) -> None:
     chosen = find_key(os.environ, Vault(os.environ))
     heading = f"The signing key comes from the {chosen.source}."
     if chosen.source == "throwaway":
-        heading = "No key is set up, so this throwaway one from the cache signs. `dgcloud keystore create` makes one."
+        heading = (
+            "No key is set up, so a throwaway one from the cache signs the APKs. `dgcloud keystore create` makes one."
+        )
     _describe(heading, chosen, as_json)
 
 
@@ -123,7 +125,7 @@ def _store(vault: "Vault", key: "SigningKey", as_json: bool) -> None:
     keys.store_key(vault, key)
     heading = "Stored the key in the keyring."
     for name in filter(os.environ.get, (keys.FILE_VARIABLE, keys.BASE64_VARIABLE)):
-        heading += f" {name} is set in the environment, which comes first."
+        heading += f" {name} is set in the environment, and is used instead of the keyring."
     _describe(heading, keys.ChosenKey(key, "keyring"), as_json)
 
 

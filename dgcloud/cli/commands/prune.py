@@ -12,7 +12,9 @@ app = options.new_app()
 
 @app.command(short_help="Remove old runs' raw logs.")
 def prune(
-    older_than: Annotated[float, typer.Option(min=0, metavar="DAYS", help="Only runs at least this old.")] = 30,
+    older_than: Annotated[
+        float, typer.Option(min=0, metavar="DAYS", help="Only runs at least this many days old.")
+    ] = 30,
     keep: Annotated[
         int, typer.Option(min=0, metavar="N", help="Keep the logs of the latest N runs, whatever their age.")
     ] = 0,
@@ -21,7 +23,7 @@ def prune(
 ) -> None:
     """Remove the raw logs of old, finished runs. Their results stay, so history, gate and report still work.
 
-    It also removes the copies of models that a cancelled run, or one that its budget held back, has kept.
+    It also removes the copies of models left by runs that were cancelled or stopped by their budget.
 
     \b
     Examples:

@@ -11,8 +11,8 @@ app = options.new_app()
 def share(config: options.ConfigFile = None, as_json: options.Json = False) -> None:
     """Send every finished run in .dgcloud that the shared history lacks. It is safe to repeat.
 
-    Use it for the runs that you had before you set the store, or that an outage held back. New runs are sent as they
-    finish. The store is `store` in the table [history], or DGCLOUD_HISTORY.
+    New runs are sent as they finish, so use it for older runs, or after an outage. To name the shared history, set
+    `store` under [history] in dgcloud.toml, or DGCLOUD_HISTORY.
 
     \b
     Examples:

@@ -23,10 +23,15 @@ def submit(
     max_secs: options.MaxSecs = None,
     profile: options.Profile = False,
     sustain: Annotated[
-        float | None, typer.Option(metavar="SECS", help="Also run each model for this long, as a feature of its own.")
+        float | None,
+        typer.Option(
+            metavar="SECS",
+            help="Also run each model frame after frame for this many seconds, to see whether it keeps its speed.",
+        ),
     ] = None,
     fps: Annotated[
-        float | None, typer.Option(metavar="N", help="With --sustain, the frames due each second. Default: flat out.")
+        float | None,
+        typer.Option(metavar="N", help="With --sustain, the frame rate to keep. [default: as fast as possible]"),
     ] = None,
     gate: Annotated[
         bool, typer.Option("--gate", help="Fail on a regression. A suspected slow-down starts more jobs to confirm it.")
@@ -34,7 +39,7 @@ def submit(
     baseline: Annotated[
         str | None,
         typer.Option(
-            metavar="MODEL", help="Compare with this model file or address, timed in turns on the same device."
+            metavar="MODEL", help="Compare with this model file or URL. The two take turns on the same device."
         ),
     ] = None,
     against: Annotated[
@@ -46,7 +51,10 @@ def submit(
         typer.Option("--changed-only", help="With --against, skip the models and scenarios that have not changed."),
     ] = False,
     aa: Annotated[
-        bool, typer.Option("--aa", help="Compare each model with itself and judge that, to measure a farm's noise.")
+        bool,
+        typer.Option(
+            "--aa", help="Compare each model with itself, to see how small a slow-down the gate can catch on a farm."
+        ),
     ] = False,
     detach: options.Detach = False,
     dry_run: options.DryRun = False,

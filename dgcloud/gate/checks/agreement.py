@@ -64,8 +64,8 @@ def unseen_outputs(evidence: Evidence) -> Iterator[Finding]:
     runs = [run for baseline in evidence.baselines.compared for run in baseline.comparable]
     is_scored = any(cell.figure(score) is not None and cell.values_in(runs, score) for score in (TOP_1, PERPLEXITY))
     if not (is_scored or (cell.accuracy and cell.accuracy.reference == "golden")):
-        message = "Its file has changed and the earlier one was not to be had, so their outputs were not compared."
-        remedy = "`dgcloud submit --gate --baseline FILE` would settle it, as would a clone with the whole history."
+        message = "Its file has changed, but the earlier file was not found, so their outputs were not compared."
+        remedy = "Name it with `dgcloud submit --gate --baseline FILE`, or clone with the whole git history."
         yield Finding("inconclusive", message, remedy=remedy)
 
 
@@ -104,7 +104,9 @@ def _judge_text(evidence: Evidence) -> Iterator[Finding]:
     elif evidence.is_changed:
         weights = " No weight was trained." if contrast and contrast.weights not in ("trained", "unread") else ""
         message = "Its outputs were not compared: its engine gives no logits, and no baseline wrote the same text."
-        yield Finding("inconclusive", message + weights, remedy="Check its quality in another way.")
+        yield Finding(
+            "inconclusive", message + weights, remedy="Read some of its answers yourself before you accept it."
+        )
 
 
 def has_threshold(settings: GateSettings) -> bool:
@@ -117,8 +119,10 @@ def _judge_retrained(cell: CellSummary, measured: Agreement, contrast: Contrast)
     if cell.series_of(TOP_1).pairs or cell.series_of(PERPLEXITY).pairs:
         return Finding("pass", f"{what}.")
     if (measured.kl_divergence or 0) > _MOST_UNEXPLAINED_DIVERGENCE and cell.figure(ENCODER) is None:
-        message = f"{what}, and the next tokens' probabilities have moved. No perplexity shows that it is sound."
-        return Finding("inconclusive", message, remedy="Its tokenizer.json beside it would settle it.")
+        message = f"{what}, and the next tokens' probabilities have moved. Without a tokeniser, its quality is unknown."
+        return Finding(
+            "inconclusive", message, remedy="Put its tokenizer.json beside it, so that its perplexity can be measured."
+        )
     return Finding("pass", f"{what}, accuracy not checked.")
 
 
@@ -132,7 +136,7 @@ def _is_the_same_call(cell: CellSummary, contrast: Contrast) -> bool:
 def _judge_untrained(cell: CellSummary, measured: Agreement, contrast: Contrast) -> Finding:
     """Returns the finding for the worst output."""
     if not measured.samples:
-        return Finding("inconclusive", "No weight was trained, so they should be the same.")
+        return Finding("inconclusive", "No weight was trained, so the outputs should be the same.")
     by_name = measured.outputs or {"": measured}
     names = sorted(by_name, key=lambda name: by_name[name].correlation or 0)
     outputs = [_Output(cell, contrast, name, by_name[name], measured.samples) for name in names]
@@ -144,22 +148,22 @@ def _judge_untrained(cell: CellSummary, measured: Agreement, contrast: Contrast)
         doubt = _why_rounding_is_no_excuse(contrast)
         if doubt and (measured.kl_divergence or 0) > _MOST_UNEXPLAINED_DIVERGENCE:
             message = f"{doubt}, and the next tokens' probabilities have moved."
-            return Finding("inconclusive", message, remedy="max_kl_divergence in its `gate` would settle it.")
+            return Finding("inconclusive", message, remedy="To allow that, set max_kl_divergence in its `gate`.")
         return finding
     if cell.accuracy and cell.varies is None and measured.max_abs_error:
-        remedy = "A fixed seed in the model would settle it."
+        remedy = "Export the model with a fixed random seed."
         return Finding("inconclusive", "Its outputs may be random, so a difference proves nothing.", remedy=remedy)
     if contrast.inputs == "other":
         message = "No weight was trained, but the inputs changed too, and that may explain the difference."
-        return Finding("inconclusive", message, remedy="Changing one at a time would settle it.")
+        return Finding("inconclusive", message, remedy="Change the model and its inputs in separate pull requests.")
     return finding
 
 
 def _why_rounding_is_no_excuse(contrast: Contrast) -> str | None:
     if contrast.weights == "rearranged":
-        return "A kernel was shuffled or emptied"
+        return "A layer's weights were reordered or zeroed"
     if contrast.weights == "same" or contrast.is_copied:
-        return "The weights were not quantised again"
+        return "The weights are unchanged"
     return None
 
 
@@ -203,20 +207,20 @@ class _Output:
             return Finding(
                 "regression", f"No weight was trained, so '{self.name}' should agree to {_LEAST_SCORES_SNR_DB} dB."
             )
-        return Finding("regression", f"No weight was trained, so they should agree to {LEAST_SNR_DB} dB.")
+        return Finding("regression", f"No weight was trained, so the outputs should agree to {LEAST_SNR_DB} dB.")
 
     def _judge_rounded(self) -> Finding:
         correlation = self.figures.correlation
         if not self._has_samples or correlation is None or self.figures.problem:
-            message = "On these inputs, a sound quantisation looks like a broken one."
+            message = "These inputs cannot tell a good quantisation from a broken one."
             return Finding("inconclusive", message, remedy=self._remedy)
         is_broken = correlation < _LEAST_CORRELATION
         side = "under" if is_broken else "at least"
         what = f"'{self.name}' correlates" if self.name else "they correlate"
         message = f"From sample to sample, {what} by {correlation:z.2f}, {side} {_LEAST_CORRELATION}."
         if self.contrast.weights == "rearranged" and not is_broken and correlation < _LEAST_REARRANGED_CORRELATION:
-            message += " But a kernel was also shuffled or emptied, which may be a fault."
-            return Finding("inconclusive", message, remedy="Quantising in a change of its own would settle it.")
+            message += " But a layer's weights were also reordered or zeroed, which may be a fault."
+            return Finding("inconclusive", message, remedy="Quantise it in a separate pull request.")
         return Finding.of(message, failed=is_broken)
 
     @property
@@ -226,13 +230,13 @@ class _Output:
         if contrast.weights == "same" and contrast.inputs == "prepared" and not self._is_rounded:
             return None
         if self.is_chosen:
-            return f"'{self.name}' follows a choice between values, which rounding may tip"
+            return f"'{self.name}' comes from a selection, such as of the best boxes, which rounding alone can change"
         if figures.max_abs_error and figures.max_abs_error < self._smallest_telling_error:
             return f"'{self.name}' is too near zero to tell"
         if contrast.rounds_differently:
             return f"'{self.name}' has too few values to tell" if self._values < _FEWEST_VALUES else None
         if contrast.in_half_precision and figures.snr_db is not None and figures.snr_db >= _LEAST_HALF_SNR_DB:
-            return "fp16 may cost that much"
+            return "fp16 alone can cause such a difference"
         return None
 
     @property
@@ -253,10 +257,10 @@ class _Output:
     @property
     def _remedy(self) -> str:
         if self._has_samples:
-            return "More varied samples may settle it, and a threshold such as min_snr_db in [gate] would."
+            return "Give it more varied samples, or set your own threshold, such as min_snr_db in [gate]."
         if self.cell.work and self.cell.work.generates:
-            return "Its tokenizer.json beside it, or a real `prompt`, would settle it."
-        return f"A `dataset` of {_FEWEST_SAMPLES} or more real samples would settle it."
+            return "Put its tokenizer.json beside it, or give it a real `prompt`."
+        return f"Give it a `dataset` of {_FEWEST_SAMPLES} or more real samples."
 
     @property
     def _baseline(self) -> CellSummary:

@@ -88,9 +88,9 @@ def cool_start(evidence: Evidence) -> Iterator[Finding]:
     """Holds a feature whose loss of speed is bounded, if the device had lost some before the run began."""
     keys = [metric.budget for metric in evidence.settings.budgets() if metric in (SLOWDOWN, STEADY_TIME)]
     if keys and "warm_start" in evidence.cell.flags:
-        message = f"The device had not cooled when the run began, so {keys[0]} was not put to the test."
+        message = f"The device had not cooled when the run began, so {keys[0]} could not be checked."
         yield Finding(
-            "inconclusive", message, remedy="A larger `rest_secs` or timing.cool_down_max_secs may settle it."
+            "inconclusive", message, remedy="Let it cool for longer: raise `rest_secs` or timing.cool_down_max_secs."
         )
 
 

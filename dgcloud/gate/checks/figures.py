@@ -123,7 +123,7 @@ def _against_runs(
         return None
     if not befores:
         if any(run.figure(metric) is not None for run in runs):
-            return Finding.note(f"{metric.title.capitalize()} was taken in another way in {baseline.title}")
+            return Finding.note(f"{metric.title.capitalize()} was measured in another way in {baseline.title}")
         return None
     medians = cell.values_in(runs, MEDIAN) if rule.follows_latency else []
     slow_down = (cell.figure(MEDIAN) or 0) / median(medians) if medians and min(medians) > 0 else 1
@@ -137,7 +137,7 @@ def _against_runs(
         return finding
     if rule.is_noisy:
         # Among many cells, some will have three disturbed readings after ten quiet ones.
-        remedy = "Taking turns with the earlier model would settle it: give --against or --baseline."
+        remedy = "Measure it beside the earlier model, with --against REF or --baseline FILE."
         return _once_confirmed(replace(finding, outcome="inconclusive", remedy=remedy), len(afters))
     if is_unchanged:  # The same model cannot have grown, unless its phone has changed. Further jobs may clear it.
         finding.more_jobs = max(0, JOBS_TO_BLOCK - len(afters))
@@ -172,7 +172,7 @@ def _once_confirmed(finding: Finding, jobs: int) -> Finding:
     """Makes a finding wait until enough jobs have all shown it."""
     if jobs >= JOBS_TO_BLOCK:
         return finding
-    remedy = f"{wording.count(JOBS_TO_BLOCK - jobs, 'more job')} would settle it, which `dgcloud submit --gate` runs."
+    remedy = f"It needs {wording.count(JOBS_TO_BLOCK - jobs, 'more job')}, which `dgcloud submit --gate` runs."
     return replace(finding, outcome="inconclusive", more_jobs=1, is_suspected=True, remedy=remedy)
 
 

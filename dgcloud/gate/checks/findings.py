@@ -47,7 +47,9 @@ class Evidence:
         """Holds a changed model for a key of [gate] that earlier runs cannot check."""
         if self.is_changed and not self.cell.has_baseline_model:
             message = f"{key} is set and the model has changed, but it had no baseline model."
-            yield Finding("inconclusive", message, remedy="`dgcloud submit --gate --baseline FILE` would settle it.")
+            yield Finding(
+                "inconclusive", message, remedy="Name the earlier model with `dgcloud submit --gate --baseline FILE`."
+            )
 
     @property
     def _previous(self) -> CellSummary | None:
@@ -65,8 +67,7 @@ class Finding:
     """As `Metric.row`."""
     baseline: Baseline | None = None
     """What the cell was compared with, if anything."""
-    remedy: str = ""
-    """What would settle it."""
+    remedy: str = """What the user can do about it."""
     change: Change | None = None
     budget: BudgetUse | None = None
     more_jobs: int = 0

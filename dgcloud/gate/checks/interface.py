@@ -37,7 +37,7 @@ def stated_settings(evidence: Evidence) -> Iterator[Finding]:
             changed = sorted(key for key in was | now if was.get(key) != now.get(key))
             changes = [f"{key} {was.get(key, 'unset')} -> {now.get(key, 'unset')}" for key in changed]
             message = f"Its settings are not those of {baseline.title}: {wording.some(changes)}."
-            remedy = "The measured tokens cannot show all that this does, so check it in a chat."
+            remedy = "The benchmark cannot show the effect of these settings, so try the model in a chat."
             yield Finding("inconclusive", message, baseline=baseline, remedy=remedy)
             return
 
@@ -75,7 +75,7 @@ def skipped_work(evidence: Evidence) -> Iterator[Finding]:
     else:
         return
     message = f"{cause}, so not all of the change was measured."
-    yield Finding("inconclusive", message, remedy="Real `inputs` or a `dataset` would settle it.")
+    yield Finding("inconclusive", message, remedy="Give it real `inputs` or a `dataset`.")
 
 
 def _breaks(before: CellSummary, after: CellSummary) -> Iterator[str]:

@@ -77,7 +77,7 @@ def _against_history(evidence: Evidence, metric: Metric, history: Baseline) -> I
     elif has_pin:
         return
     elif baselines.has_passed and not is_changed:
-        yield _passed(finding, f"It is as it was when it last passed{_why_thin(evidence, history, finding)}.")
+        yield _passed(finding, f"It has not changed since it last passed{_why_thin(evidence, history, finding)}.")
     elif evidence.settings.has_latency_budget(cell.kind) and not is_changed:
         note = f"Only budgets were checked, with no baseline and under {MIN_RUNS} comparable earlier runs"
         yield Finding("pass", "", is_thin=True, notes=[note + _setup_changes(evidence, history)])
@@ -93,7 +93,7 @@ def _against_pin(evidence: Evidence, metric: Metric, pin: Baseline, *, is_decide
     if not finding.is_thin or finding.is_suspected:
         return finding
     if evidence.is_unchanged_from(pin):
-        return _passed(finding, f"It is the model of {pin.title}{_why_thin(evidence, pin, finding)}.")
+        return _passed(finding, f"It is the same model as in {pin.title}{_why_thin(evidence, pin, finding)}.")
     has_budget = evidence.settings.has_latency_budget(cell.kind)
     has_budget_instead = has_budget and not cell.is_changed_since(pin.runs[-1])
     if finding.change and (is_decided or has_budget_instead or evidence.is_known_unchanged):

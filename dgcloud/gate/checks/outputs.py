@@ -61,7 +61,11 @@ def top1_drop(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("incomplete", message, remedy=remedy)
     elif evidence.is_changed and (written is not None or _lost_its_score(evidence)):
         message = "Its accuracy was not compared, because no baseline was scored on the same labelled samples."
-        yield Finding("inconclusive", message, remedy="A baseline model that can take them would settle it.")
+        yield Finding(
+            "inconclusive",
+            message,
+            remedy="Name a baseline model that takes these samples, with --against REF or --baseline FILE.",
+        )
 
 
 def relabelling(evidence: Evidence) -> Iterator[Finding]:
@@ -76,7 +80,11 @@ def relabelling(evidence: Evidence) -> Iterator[Finding]:
             f"The baseline scores {before:.1%} against this model's {after:.1%}, and git does not hold the labels "
             "and samples, so they may have been changed to fit it."
         )
-        yield Finding("inconclusive", message, remedy="A stored run of the baseline on these labels would settle it.")
+        yield Finding(
+            "inconclusive",
+            message,
+            remedy="First submit the baseline model with these labels, so that a stored run has them.",
+        )
 
 
 def collapse(evidence: Evidence) -> Iterator[Finding]:
@@ -116,11 +124,11 @@ def compare_top1(evidence: Evidence, baseline: Baseline) -> Finding | None:
     finding = Finding("pass", f"Top-1 accuracy is {after:.1%} against {theirs}{over}.", baseline=baseline)
     if before - after > allowed + _ROUNDING:
         finding.outcome = "regression"
-        finding.message += f" It may fall by {100 * allowed:.3g} points."
+        finding.message += f" The largest allowed fall is {100 * allowed:.3g} points."
     elif written is None and before - after > _DOUBTFUL_TOP1_DROP + _ROUNDING:
         finding.outcome = "inconclusive"
         finding.message += " So few samples cannot tell that from chance."
-        finding.remedy = "More of them would settle it."
+        finding.remedy = "Add more labelled samples."
     return finding
 
 

@@ -32,7 +32,7 @@ def against_model(evidence: Evidence, metric: Metric) -> Finding | None:
         message = f"Unchanged since {cell.match.revision}: the same file, inputs, scenario and library."
         return Finding("pass", message, change=no_change(cell.figure(metric)))
     if state == "reference":
-        return Finding("pass", "The others are held against it.")
+        return Finding("pass", "The other sides are compared with it.")
     return Finding("inconclusive", f"Not compared. {cell.match.reason}", is_thin=True)
 
 
@@ -48,7 +48,7 @@ def equal_work(evidence: Evidence) -> Iterator[Finding]:
     match = evidence.cell.match
     if evidence.cell.pair and match and match.contrast and match.contrast.does_less_work:
         message = "The model and its inputs both changed, and the baseline could not be timed on the new inputs."
-        yield Finding("inconclusive", message, remedy="Changing one at a time would settle it.")
+        yield Finding("inconclusive", message, remedy="Change the model and its inputs in separate pull requests.")
 
 
 def _compare(evidence: Evidence, jobs: Sequence[PairedJob]) -> Finding:
@@ -92,16 +92,16 @@ def _compare(evidence: Evidence, jobs: Sequence[PairedJob]) -> Finding:
 
 def _remedy(decision: Decision, jobs: Sequence[PairedJob], schedule: Schedule) -> str:
     if decision.more_jobs:
-        more = f"Up to {wording.count(schedule.max_jobs - len(jobs), 'more job')}"
+        more = f"up to {wording.count(schedule.max_jobs - len(jobs), 'more job')}"
         if decision.reason == "suspected" and len(jobs) < JOBS_TO_BLOCK:
             more = wording.count(JOBS_TO_BLOCK - len(jobs), "more job")
-        return f"{more} would settle it, which `dgcloud submit --gate` runs where [budget] allows."
+        return f"It needs {more}, which `dgcloud submit --gate` runs where [budget] allows."
     if schedule.is_backstop:
-        return "A quieter device would settle it, or a longer `secs` or `rest_secs`."
+        return "Use a less noisy device, or raise `secs` or `rest_secs`."
     blocks = max(job.blocks for job in jobs)
     if blocks < PAIRED_BLOCKS:
-        return f"Its jobs took at most {blocks} blocks. A larger max_secs or paired_blocks would settle it."
-    return "A quieter device would settle it, or a larger paired_blocks in [timing]."
+        return f"Its jobs ran at most {blocks} blocks of timings. Raise max_secs or paired_blocks in [timing]."
+    return "Use a less noisy device, or raise paired_blocks in [timing]."
 
 
 def _notes(pooled: Pooled, jobs: Sequence[PairedJob], job_bias: float) -> Iterator[str]:

@@ -23,7 +23,7 @@ def against_runs(evidence: Evidence, metric: Metric, baseline: Baseline, *, is_b
     )
     name = "pinned_baseline" if baseline.kind == "pinned" else "history"
     if schedule.is_unchanged and (cause := _why_times_tell_nothing(cell, baseline)):
-        message = f"It is the model of {baseline.title}. Its time is not compared, because {cause}."
+        message = f"It is the same model as in {baseline.title}. Its time is not compared, because {cause}."
         return Finding("pass", message, name, baseline=baseline)
     gauge = gauge_for(metric, cell, baseline.comparable)
     comparison = compare_runs(gauge, cell, baseline, evidence.baselines, schedule)
@@ -91,8 +91,8 @@ def _shown(gauge: Gauge, level: float) -> str:
 
 def _remedy(comparison: RunComparison) -> str:
     if comparison.jobs < JOBS_TO_BLOCK:
-        return f"{wording.count(JOBS_TO_BLOCK - comparison.jobs, 'more run')} of the candidate would settle it."
-    return "A paired comparison (`dgcloud submit --against REF`) or more baseline runs would settle it."
+        return f"It needs {wording.count(JOBS_TO_BLOCK - comparison.jobs, 'more run')} of this version."
+    return "Measure it beside the earlier model with `dgcloud submit --against REF`, or add baseline runs."
 
 
 def _notes(cell: CellSummary, baseline: Baseline, comparison: RunComparison) -> Iterator[str]:
@@ -111,7 +111,7 @@ def _shortage(cell: CellSummary, baseline: Baseline, gauge: Gauge, runs: int) ->
         return "Its latency has no median, mean or minimum above zero, so it has no ratio to another run's."
     sentences = [f"A verdict needs {MIN_RUNS} comparable runs, and has {runs or 'none'}."]
     if baseline.work_changes(cell):
-        sentences.insert(0, f"Not compared with {baseline.title}, which did other work.")
+        sentences.insert(0, f"Not compared with {baseline.title}, which used other shapes or settings.")
     exclusions = [_exclusion(run, cell, gauge) for run in baseline.runs]
     for reason, number in Counter(filter(None, [*exclusions, *baseline.held_out])).items():
         sentences.append(f"{wording.count(number, 'run')} left out: {reason}.")
@@ -126,18 +126,21 @@ def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str
         return f"Give {missing} of this cell with --baseline."
     if baseline.kind == "pinned":
         commit = evidence.baselines.pinned_commit
-        pairing = f"`dgcloud submit --gate --against {commit[:10]}`" if commit else "Pinning this run"
-        return f"{pairing} would settle it." if not runs else f"{missing} would settle it."
+        if runs:
+            return f"The pin needs {missing} of the version that it holds."
+        if commit:
+            return f"Measure it beside the pinned version with `dgcloud submit --gate --against {commit[:10]}`."
+        return "Pin this run with `dgcloud baseline accept`."
     pairing = "a baseline model (--against REF or --baseline FILE)"
     if evidence.baselines.replaced:
         return f"It took the place of {wording.some(evidence.baselines.replaced)}. Only {pairing} can compare them."
     if evidence.is_changed and not runs:
-        return f"The model has changed, so more runs would not settle it, but {pairing} would."
+        return f"The model has changed, so more runs would not help. Give it {pairing}."
     if not cell.steady:
-        return f"In this run too, {cell.unsteadiness}. Only steady runs count; {pairing} needs none."
+        return f"In this run too, {cell.unsteadiness}. Only steady runs count, so give it {pairing}."
     if evidence.is_changed or evidence.settings.has_latency_budget(cell.kind):
-        return f"{missing} would settle it, as would {pairing}."
-    return f"{missing} would settle it, as would {pairing} or max_median_ms in [gate]."
+        return f"It needs {missing}, or {pairing}."
+    return f"It needs {missing}, or {pairing}, or max_median_ms in [gate]."
 
 
 def _exclusion(run: CellSummary, cell: CellSummary, gauge: Gauge) -> str | None:

@@ -52,7 +52,7 @@ class Address:
             or not written.isprintable()
             or parts["scheme"].lower() not in ("hf", *BUCKET_SCHEMES, *WEB_SCHEMES)
         ):
-            raise UsageError("This is no address that dgcloud can fetch.", f"Write {_FORMS}.")
+            raise UsageError("dgcloud cannot fetch this kind of address.", f"Write {_FORMS}.")
         scheme, host, path = parts["scheme"].lower(), parts["host"], parts["path"]
         if "@" in host:
             raise UsageError("An address must hold no user name or password.", "Use a signed address, or a bucket.")
@@ -66,7 +66,9 @@ class Address:
 
     def _check(self) -> None:
         if self.query and self.scheme not in WEB_SCHEMES:
-            raise UsageError(f"{self} has a query, which only https:// takes.", "Remove all from the `?` on.")
+            raise UsageError(
+                f"{self} has a query, which only https:// takes.", "Remove the `?` and everything after it."
+            )
         if not self.path or self.path.endswith("/") or "*" in self.path:
             raise UsageError(
                 f"{self} is not one file.",

@@ -42,7 +42,7 @@ def unpack(archive: Path, folder: Path) -> None:
                         raise port.too_large()
     except _DAMAGE as error:
         disk.raise_if_no_room(error)
-        reason = "two members have one name" if isinstance(error, FileExistsError) else "it is no readable archive"
+        reason = "two members have one name" if isinstance(error, FileExistsError) else "it is not a readable archive"
         raise UsageError(f"It cannot be unpacked: {reason}.", _AGAIN) from error
 
 

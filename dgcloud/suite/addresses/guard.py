@@ -31,7 +31,7 @@ def public_numbers(host: str, resolve: Resolver) -> Sequence[str]:
     if not (numbers and all(map(_is_public, numbers))):
         raise UsageError(
             f"{host} is a private address, which a pull request's configuration may not reach.",
-            f"If that server is meant for it, add the host to {ALLOWING_VARIABLE} in the CI job.",
+            f"To allow that server, add the host to {ALLOWING_VARIABLE} in the CI job.",
         )
     return numbers
 

@@ -52,4 +52,4 @@ def _check_budgets(table: FeatureTable, at: Place) -> None:
         if set(FEATURES).isdisjoint(metric.kinds):
             raise UsageError(f"{where}: a feature has no {metric.title}.", "Set it in the `gate` of the model.")
         if table.fps is None and "flat_out" not in metric.kinds:
-            raise UsageError(f"{where}: a feature that runs flat out has no {metric.title}.", "Give it an `fps`.")
+            raise UsageError(f"{where}: a feature without a frame rate has no {metric.title}.", "Give it an `fps`.")

@@ -89,7 +89,7 @@ def _several_lengths(sound: TimedSound, where: str) -> UsageError:
     lengths = sorted({sound.lengths[0], median_low(sound.lengths), sound.lengths[-1]})
     return UsageError(
         f"{where}: the timed recordings last from {lengths[0] / sound.rate_hz:.3g} to "
-        f"{lengths[-1] / sound.rate_hz:.3g} s, so no one duration gives their real-time factor.",
+        f"{lengths[-1] / sound.rate_hz:.3g} s, so no single duration gives their real-time factor.",
         "Sweep the length, which cuts or pads them to each size and gives a factor for each:\n"
         f"  sweep = {toml_value({sound.dimension: lengths})}\n"
         f"  audio_secs = {toml_value(f'{sound.dimension} / {sound.rate_hz}')}",
@@ -104,7 +104,7 @@ def _evaluated(formula: str, inspected: Inspected, timed: Sequence[Step], where:
         is_sum = "+" in word and word not in inspected.model.sizes
         if not word or " " in word or is_sum:
             raise UsageError(
-                f"{where}: '{formula}' is no product of numbers and dimensions.",
+                f"{where}: '{formula}' is not a product of numbers and dimensions.",
                 'Join them with * and /, as in "samples / 16000".',
             )
         factor = _factor(word, inspected, timed, where)
@@ -132,7 +132,7 @@ def _factor(word: str, inspected: Inspected, timed: Sequence[Step], where: str) 
     }
     if len(sizes) != 1:
         raise UsageError(
-            f"{where}: '{word}' has no one size in the timed steps.",
+            f"{where}: '{word}' varies in size between the timed steps.",
             "Give each size a model of its own, or sweep it." if sizes else "Write a number in its place.",
         )
     return sizes.pop()

@@ -53,7 +53,7 @@ class SweptAxes:
         if self._names and model.table.has_goldens:
             raise UsageError(
                 f"{self._where}: the golden `outputs` fit only one size of '{next(iter(self._sizes))}'.",
-                'Sweep a second entry for the same file. `reference = "host"` checks its outputs at every size.',
+                'Sweep a second [[models]] entry for the same file, with `reference = "host"` to check every size.',
             )
 
     def applied_to(self, slot: Slot, table: InputTable, position: int) -> Slot:
@@ -65,7 +65,8 @@ class SweptAxes:
         if table.has_data and not _is_fitted(slot, table):
             raise UsageError(
                 f"{slot.where}: the data of '{slot.name}' fixes '{first}', so that cannot be swept.",
-                "Make the input random, with `range` or `constant`, or sweep a second entry for the same file.",
+                "Make the input random, with `range` or `constant`, "
+                "or sweep a second [[models]] entry for the same file.",
             )
         if slot.shape is None:
             raise UsageError(
@@ -85,7 +86,7 @@ class SweptAxes:
             raise UsageError(f"{self._where}: '{name}' cannot be 0, which leaves no work to time.", "Start from 1.")
         if spec.shape and isinstance(spec.shape[axis[1]], int):
             raise UsageError(
-                f"{self._where}: '{name}' is closed, because '{spec.name}' is {shapes.written(spec.shape)}.",
+                f"{self._where}: '{name}' has a fixed size, because '{spec.name}' is {shapes.written(spec.shape)}.",
                 f"Export the model with that axis open. {_open_dimensions(specs)}",
             )
 
@@ -126,12 +127,12 @@ def _open_dimensions(specs: Sequence[TensorSpec]) -> str:
         return f"Its open dimensions are: {', '.join(names[:20])}."
     if unstated := [spec.name for spec in specs if spec.shape is None]:
         return f"It states no shapes, so name an input and an axis from 0, as in {unstated[0]}:1."
-    return "Every dimension of its inputs is closed."
+    return "Every dimension of its inputs has a fixed size."
 
 
 def _choices(name: str, specs: Sequence[TensorSpec]) -> str:
     if name in GENERATION_LENGTHS:
-        return "That is a length of generation, so give the model a `generate` table."
+        return "That name is a key of `generate`, so give the model a `generate` table."
     otherwise = f"{_open_dimensions(specs)} If the name is another model's, choose that one with --filter."
     return did_you_mean(name, _open_names(specs), otherwise)
 

@@ -32,7 +32,7 @@ def folder_labels(path: Path, files: Sequence[Path], classes: Classes, where: st
         folder = folder_of(file, root)
         if folder is None:
             raise UsageError(
-                f"{where}: there are no `labels`, and {shown(file)} lies in no class's folder.",
+                f"{where}: there are no `labels`, and {shown(file)} is not in a folder named for a class.",
                 "Add `labels`, or put every sample in a folder that is named for its class.",
             )
         folders.append(folder)
@@ -59,7 +59,7 @@ def _check_are_numbers(names: Sequence[str], root: Path, where: str) -> None:
         f"{where}: {shown(root)} has a folder for each class, but nothing says which of the model's scores is "
         f"for '{names[-1]}'.",
         "List all the classes in the output's order. A model that torchvision or Keras trained on these folders has:\n"
-        f'  {example}\nIf the folders are no classes, write file = "{Path(shown(root)).as_posix()}/*/*".',
+        f'  {example}\nIf the folders are not classes, write file = "{Path(shown(root)).as_posix()}/*/*".',
     )
 
 

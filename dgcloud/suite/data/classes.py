@@ -100,7 +100,7 @@ class Classes:
             raise self._unknown(name, place)
         if len(numbers) > 1:
             raise UsageError(
-                f"{place}: '{name}' stands twice in {self.source}, for the classes {numbers[0]} and {numbers[1]}.",
+                f"{place}: '{name}' appears twice in {self.source}, for the classes {numbers[0]} and {numbers[1]}.",
                 "Give each a name of its own, there and in the labels, or label by number.",
             )
         return numbers[0]

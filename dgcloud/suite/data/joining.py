@@ -38,7 +38,7 @@ def in_order(labels: list[int], samples: Samples, source: str) -> list[int]:
         )
     if not samples.is_order_stated and (doubt := doubt_about_order(samples.files)):
         raise UsageError(
-            f"{source} names no files, and their order is in doubt: {doubt}.",
+            f"{source} names no files, and the files' order is unclear: {doubt}.",
             f"Write a line such as `{samples.files[0].name},0` for each file. "
             "If the labels follow the numbers in the files' names, set `in_number_order = true` instead.",
         )
@@ -127,7 +127,7 @@ class Join:
                 depths.add(self._names.extra_folders(cell, place))
             if has_folders and len(depths) > 1:  # It is the namesake, in another folder, of the sample that it fits.
                 raise UsageError(
-                    f"{self._place(row)}: '{cell}' and the lines before it lead to the samples from different folders.",
+                    f"{self._place(row)}: '{cell}' and the lines before it give paths relative to different folders.",
                     "Write every file's path from the same folder.",
                 )
         return rows_by_sample
@@ -140,7 +140,8 @@ class Join:
         may_count_rows = is_unnamed and any(names.counts_rows(first, shuffled=True) for first in (0, 1))
         if may_count_rows and (doubt := doubt_about_order(self._samples.files)):
             raise UsageError(
-                f"{self._source}: column {names.number} may only count the rows, whose order is in doubt: {doubt}.",
+                f"{self._source}: column {names.number} may be just a row number, "
+                f"and the files' order is unclear: {doubt}.",
                 _ADD_HEADINGS,
             )
         named = {tuple(self._names.closest(cell)) for cell in labels.cells}
@@ -197,7 +198,7 @@ class Join:
         return f"There are {len(names.cells):,} labels and {self._samples.count:,} samples."
 
     def _stranger(self, names: Column, row: int) -> UsageError:
-        cause = f"{self._place(row)}: '{names.cells[row][:200]}' is the name of no sample. {self._counts(names)}"
+        cause = f"{self._place(row)}: '{names.cells[row][:200]}' does not match any sample. {self._counts(names)}"
         if not self._names.files:
             return UsageError(
                 cause, "The samples are rows of an array, and have no names. Keep only the labels, in the rows' order."

@@ -100,7 +100,7 @@ class Labels:
             return Classes(given or ())
         label = f"{self._where}: {shown(given)}"
         if not _is_text(given, self._where) or given.suffix.lower() == ".json":
-            raise UsageError(f"{label} is no list of names.", "Write one name a line, in the output's order.")
+            raise UsageError(f"{label} is not a list of names.", "Write one name a line, in the output's order.")
         names = names_in(read_text(given), output_sizes)
         if not any(names):
             raise UsageError(f"{label} holds no names.", "Write one name a line, in the output's order.")
@@ -129,7 +129,7 @@ def read_labels(path: Path, samples: Samples, classes: Classes, where: str) -> l
     try:
         table = table_in(read_text(path), classes.is_label, samples.names.has)
     except csv.Error as error:
-        raise UsageError(f"{source} is no table of labels: {error}.", "Check its quotes.") from error
+        raise UsageError(f"{source} is not a table of labels: {error}.", "Check its quotes.") from error
     return Join(table, samples, classes, source).labels()
 
 

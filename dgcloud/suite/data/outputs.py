@@ -121,10 +121,10 @@ class Outputs:
             if position < len(outputs) and (tensor := outputs[position])
         }
         if len(by_step) < len(host):
-            problem = f"on this computer the output '{spec.name}' is no tensor, holds NaN, or varies between runs"
+            problem = f"on this computer the output '{spec.name}' is not a tensor, holds NaN, or varies between runs"
             if required:
                 raise UsageError(
-                    f"{self.model.entry.where('outputs', spec.name)}: {problem}, so it can be no reference.",
+                    f"{self.model.entry.where('outputs', spec.name)}: {problem}, so it cannot be a reference.",
                     "Give it a golden `file`, or remove its tolerances.",
                 )
             self.tensors.notice(f"{self.model.name}: {problem}, so it is not compared.")

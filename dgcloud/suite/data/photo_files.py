@@ -72,7 +72,7 @@ def _check_jpeg_2000(image: Image.Image, path: Path, label: str) -> None:
 
 
 def _camera_raw(label: str) -> UsageError:
-    return UsageError(f"{label} is a camera's raw file, which dgcloud does not develop.", _CONVERT)
+    return UsageError(f"{label} is a camera's raw file, which dgcloud cannot decode.", _CONVERT)
 
 
 def _unidentified(path: Path, label: str) -> UsageError:
@@ -80,7 +80,7 @@ def _unidentified(path: Path, label: str) -> UsageError:
         return _camera_raw(label)
     found = file_types.by_content(path)
     if found is None:
-        return UsageError(f"{label} is damaged, or is no image that dgcloud decodes.", _CONVERT)
+        return UsageError(f"{label} is damaged, or is not an image that dgcloud can decode.", _CONVERT)
     if "HEI" in found.name and "HEIF" not in readable_formats():
         return UsageError(
             f"{label} is a HEIC photo, which needs pillow-heif.", f"{file_types.INSTALL_MEDIA}. Or: {_CONVERT}"

@@ -176,7 +176,7 @@ def _channels_axis(slot: Slot, table: InputTable) -> int:
     possible = [axis for axis, size in ends.items() if size in _MODES or not isinstance(size, int)]
     if not possible or slot.dtype in ("bool", "string") or 0 in pattern:
         raise UsageError(
-            f"{slot.where}: {wanted}, which is no picture of 1, 3 or 4 channels"
+            f"{slot.where}: {wanted}, which is not a picture of 1, 3 or 4 channels"
             f"{f' as {table.layout.upper()}' if table.layout else ''}.",
             "Check that this is the right input. For any other arrangement, save the tensor with numpy.save.",
         )

@@ -82,7 +82,7 @@ def _with_ffmpeg(path: Path, label: str, closing: ExitStack) -> Recording:
     try:
         container = closing.enter_context(av.open(closing.enter_context(path.open("rb")), "r", options=_FFMPEG_OPTIONS))
     except (av.FFmpegError, OSError, ValueError) as error:
-        what = f"is {found.name}, and cannot be decoded as sound" if found else "is damaged, or is no recording"
+        what = f"is {found.name}, and cannot be decoded as sound" if found else "is damaged, or is not a recording"
         raise UsageError(f"{label} {what}.", _CONVERT) from error
     frames = _ffmpeg_frames(container, label)
     first = next(frames, None)

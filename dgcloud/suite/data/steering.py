@@ -42,7 +42,8 @@ def warning(model: str, arguments: Sequence[Tensor], outputs: Mapping[str, list[
     effect = f" The outputs were {', '.join(sizes)}." if sizes else ""
     lines = "".join(f"\n  inputs.{toml_key(tensor.name)} = {{ {_key(tensor)} }}" for tensor in arguments)
     return (
-        f"{model}: small inputs often steer the work, and these are random: {listed}.{effect} For a true time, put "
+        f"{model}: small inputs often control how much a model computes, and these are random: "
+        f"{listed}.{effect} For a realistic time, put "
         f"your app's values in the model's table in dgcloud.toml (`dgcloud init` writes one):{lines}"
     )
 

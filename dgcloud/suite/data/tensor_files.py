@@ -159,7 +159,7 @@ def _raw(path: Path, dtype: DType | None, label: str) -> Array:
     stored = numpy_dtype(dtype)
     if size_bytes % stored.itemsize:
         raise UsageError(
-            f"{label} has {size_bytes:,} bytes, which is no whole number of {dtype} values.",
+            f"{label} has {size_bytes:,} bytes, which is not a whole number of {dtype} values.",
             "Check that it is complete, and of the model's type.",
         )
     return np.asarray(np.memmap(path, stored if np.little_endian else stored.newbyteorder("<"), mode="r"))

@@ -30,7 +30,7 @@ def seek_picture(image: TiffImageFile, label: str) -> None:
         raise UsageError(f"{label} is a TIFF of which dgcloud finds only its thumbnail.", _SAVE_AS_PNG)
     if image.mode in ("I", "F") or _SIGNED in tags.get(Tag.SampleFormat, ()):
         raise UsageError(
-            f"{label} is a TIFF of signed, 32-bit or float values, which do not say what white is.",
+            f"{label} is a TIFF of signed, 32-bit or float values, whose range is unknown.",
             "Save it with 8 or 16 unsigned bits a channel, or save the tensor with numpy.save.",
         )
     has_planes = tags.get(Tag.PlanarConfiguration) == _SEPARATE_PLANES and len(image.getbands()) > 1

@@ -52,7 +52,7 @@ def features_of(
 ) -> list[Feature]:
     """`models` are all that the suite has, and `named` those that were selected for their own sake."""
     if request.fps is not None and request.sustain_secs is None:
-        raise UsageError("--fps is the rate of --sustain.", "Add the length, as in --sustain 600.")
+        raise UsageError("--fps works only with --sustain.", "Add the time in seconds, as in --sustain 600.")
     features = []
     for written in tables:
         members = [_member(name, written, models) for name in written.models]

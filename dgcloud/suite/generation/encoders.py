@@ -41,7 +41,7 @@ def _encoder_of(decoder: Path, known_decoder: Path, known_encoder: Path) -> Path
         if usual.name not in (decoder.name, namesake.name) and usual.is_file():
             return usual
     if not namesake.is_file():
-        remedy = f"Put its encoder there. If it shares {shown(known_encoder)}, a copy or a link says so."
+        remedy = f"Put its encoder there. If it shares {shown(known_encoder)}, put a copy or a link there."
         raise UsageError(
             f"{shown(decoder)} has no encoder of its own: {shown(namesake)} does not exist.",
             f"End its address with &{known_encoder.name}=HASH." if is_fetched(decoder) else remedy,

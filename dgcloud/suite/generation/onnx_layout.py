@@ -69,8 +69,8 @@ def onnx_layout(facts: DecoderFacts, lengths: Lengths) -> Generation:
 
 def _no_decoder(lacking: str) -> UsageError:
     return UsageError(
-        f"it takes no {lacking}, so it is no decoder with a cache.",
-        "Export it with its past, as in Optimum's task text-generation-with-past. "
+        f"it takes no {lacking}, so it is not a decoder with a KV cache.",
+        "Export it with past key values, as in Optimum's task text-generation-with-past. "
         f"If its inputs have other names, give them in a {GENAI_CONFIG} beside it.",
     )
 
@@ -82,7 +82,7 @@ def _check_mask(ports: list[Port], cache: list[CacheSlot], facts: DecoderFacts) 
     for slot in cache:
         if has_fixed_mask and facts.wiring.is_window(slot.output) and not _STATE.search(slot.input):
             raise UsageError(
-                f"'{slot.input}' slides along under '{mask}', which has a fixed size.",
+                f"'{slot.input}' is a sliding-window cache, which does not work with the fixed size of '{mask}'.",
                 "Export it with open lengths, or with a cache that is written by position.",
             )
 

@@ -86,4 +86,4 @@ def without_end(plain: list[int], marked: list[int]) -> list[int]:
 
 def _unusable(file: Path, error: Exception) -> UsageError:
     cause = str(error).partition("\n")[0].rstrip(".")
-    return UsageError(f"{shown(file)} is no usable tokeniser: {cause}.", "Replace it with the model's own.")
+    return UsageError(f"{shown(file)} is not a usable tokeniser: {cause}.", "Replace it with the model's own.")

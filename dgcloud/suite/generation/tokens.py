@@ -22,7 +22,8 @@ def written_prompt(table: GenerateTable, tokeniser: Tokeniser | None) -> list[in
     if tokeniser is None:
         raise UsageError(
             "`prompt` is text, and the model has no tokeniser.",
-            f"Put its {TOKENISER_FILE} beside it, or give `prompt` as token ids. A GGUF's own needs a `host` build.",
+            f"Put its {TOKENISER_FILE} beside it, or give `prompt` as token ids. "
+            "To use the tokeniser inside a GGUF file, name a `host` build of llama.cpp.",
         )
     ids = tokeniser(table.prompt)
     if not 0 < len(ids) <= MAX_TOKENS:

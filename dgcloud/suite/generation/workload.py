@@ -85,7 +85,7 @@ def _natural(inspected: Inspected, count: int, vocabulary: int | None, progress:
         ids = natural_tokens(inspected.tokeniser, count)
         check_vocabulary(ids, vocabulary, "its tokeniser")
     except UsageError as error:
-        progress.warning(f"{inspected.model.plain_name} gets no natural text: {error.cause}")
+        progress.warning(f"{inspected.model.plain_name} cannot use dgcloud's English text: {error.cause}")
         return None
     return ids
 
@@ -120,5 +120,5 @@ def _tried(workload: Workload, inspected: Inspected, inspector: Inspector, tenso
     except ModelError as error:
         if table.asks_for_host or not inspector.excuses(model, error):
             raise UsageError(f"{shown(table.file)} cannot generate: {error.cause}", error.remedy) from error
-        inspector.progress.warning(f"{model.name} goes to the phones untried: {error.cause}")
+        inspector.progress.warning(f"{model.name} is sent to the phones without a trial run here: {error.cause}")
         return None

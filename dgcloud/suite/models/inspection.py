@@ -169,7 +169,7 @@ class Inspector:
             except UsageError as error:
                 if isinstance(error, ModelError) or (generate and isinstance(generate.prompt, str)):
                     raise
-                self.progress.warning(f"{model.plain_name} gets no natural text: {error.cause}")
+                self.progress.warning(f"{model.plain_name} cannot use dgcloud's English text: {error.cause}")
                 return None
         return self._tokenisers[path]
 
@@ -244,7 +244,9 @@ class Inspector:
         lack = lacking_host(model, label)
         if not self.for_phones or model.table.asks_for_host:
             raise lack
-        self.progress.warning(f"{lack.cause} It goes to the phones untried, and their tokens are not checked.")
+        self.progress.warning(
+            f"{lack.cause} It is sent to the phones without a trial run here, and their tokens are not checked."
+        )
         return replace(inspected, unchecked=lack.cause)
 
     def input_ranges_of(self, model: Model, method: str | None) -> dict[str, Range]:
@@ -336,7 +338,7 @@ class Inspector:
                     f'inputs.NAME = {{ dtype = "float32", shape = [1, 3, 224, 224] }} in dgcloud.toml.\n{hint}'.strip(),
                 )
             inspected = replace(inspected, inputs=binding.assumed(inputs, "input"))
-        self.progress.warning(f"{model.plain_name} goes to the phones untried: {reason}.")
+        self.progress.warning(f"{model.plain_name} is sent to the phones without a trial run here: {reason}.")
         return replace(inspected, unchecked=reason)
 
 
@@ -346,7 +348,7 @@ def _check_types(inspected: Inspected) -> None:
         for spec in inspected.inputs:
             if spec.dtype is None and not spec.optional:
                 raise UsageError(
-                    f"{shown(inspected.model.table.file)}: the input '{spec.name}' is no tensor of a type that "
-                    "dgcloud can make, such as a sequence, a map or complex numbers.",
+                    f"{shown(inspected.model.table.file)}: the input '{spec.name}' is of a type that dgcloud "
+                    "cannot make, such as a sequence, a map or complex numbers.",
                     "Export the model with plain tensor inputs.",
                 )

@@ -29,7 +29,7 @@ def with_chosen_signature(
         return model.with_keys(signature=main.methods[0])
     if litert_methods(main.methods):
         progress.notice(
-            f"{model.plain_name} is a decoder: set `generate` on it, or run `dgcloud init`, for tokens a second."
+            f"{model.plain_name} is a decoder. To measure tokens a second, set `generate` on it, or run `dgcloud init`."
         )
     if len(main.methods) > 1:
         progress.notice(
