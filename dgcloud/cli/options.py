@@ -1,9 +1,12 @@
 """What several commands share: how they are declared, and their common options."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from dgcloud.host.process.warm import WarmProcesses
 
 
 def new_app(help: str | None = None) -> typer.Typer:
@@ -104,3 +107,12 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the jobs and their
 def timing(**flags: float | None) -> dict[str, float]:
     """The keys of `[timing]` that were given."""
     return {key: value for key, value in flags.items() if value is not None}
+
+
+def early_start(context: typer.Context) -> "WarmProcesses":
+    """Call before any slow import, so that the models' process starts up meanwhile. It ends with the command."""
+    from dgcloud.host.process.warm import WarmProcesses
+
+    warm = context.with_resource(WarmProcesses())
+    warm.start_spare()
+    return warm

@@ -10,7 +10,9 @@ from dgcloud.clock import Clock
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.registry import spec_of
 from dgcloud.farms.settings import DeviceSet, FarmSettings
+from dgcloud.host.process.warm import WarmProcesses
 from dgcloud.progress import Progress
+from dgcloud.runtimes import Runtime
 from dgcloud.schema.apks import ApkSet
 from dgcloud.schema.devices import Device
 
@@ -27,6 +29,8 @@ class FarmContext:
     environ: Mapping[str, str]
     clock: Clock
     progress: Progress
+    warm: WarmProcesses = field(default_factory=WarmProcesses)
+    """For a job on this computer."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Job:
     loops: list[int]
     """The game loops that hold the job's cases."""
     timeout_secs: int
+    runtime: Runtime
     bundle_folder: Path
     apks: ApkSet | None
     folder: Path

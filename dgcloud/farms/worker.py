@@ -20,7 +20,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -36,6 +36,10 @@ from dgcloud.host.process import python
 
 if TYPE_CHECKING:
     from dgcloud.farms.port import Phase
+    from dgcloud.host.process.warm import Copy
+
+CopyMaker = Callable[..., "Copy | None"]
+"""`WarmProcesses.copy`, for one runtime."""
 
 _CLAIM_POLL_SECS = 0.005
 _WATCH_SECS = 0.1
@@ -76,10 +80,12 @@ class Worker:
         timeout_secs: float,
         turn: Path | None = None,
         environ: Mapping[str, str] | None = None,
+        copy: CopyMaker | None = None,
     ) -> None:
         """Calls `target`, a `module:function`, with `arguments`: once, however often this is called.
 
         Workers that name the same `turn` file run one at a time, and the time-out counts from the turn.
+        `copy` may provide the process, in place of a new Python.
         """
         if self._claimed.exists():
             return
@@ -91,15 +97,13 @@ class Worker:
         }
         try:
             atomic.write(self._order, json.dumps(order), durable=False)
-            process = self._spawn(os.environ if environ is None else environ)
+            process = self._spawn(os.environ if environ is None else environ, copy)
         except OSError as error:
             disk.raise_if_no_room(error)
             raise InfrastructureError(f"The job's process could not be started: {error}") from error
         deadline = time.monotonic() + _PATIENCE_SECS
         while not self._claimed.exists() and process.poll() is None and time.monotonic() < deadline:
             time.sleep(_CLAIM_POLL_SECS)
-        # Reaps the process, should it end while this one lives.
-        threading.Thread(target=process.wait, daemon=True).start()
         if not self._claimed.exists():
             process.kill()
             disk.check_after_failure(self._folder)
@@ -194,20 +198,27 @@ class Worker:
             traceback.print_exception(error)
         return f"{type(error).__name__}: {error}"
 
-    def _spawn(self, environ: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    def _spawn(self, environ: Mapping[str, str], copy: CopyMaker | None) -> "subprocess.Popen[bytes] | Copy":
         flags = 0
         if sys.platform == "win32":
             flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
-        with self.log_path.open("ab") as log:
-            return subprocess.Popen(
-                python.command("dgcloud.farms.worker", str(self._folder)),
-                stdin=subprocess.DEVNULL,
+        module, arguments = "dgcloud.farms.worker", [str(self._folder)]
+        with Path(os.devnull).open("rb") as nothing, self.log_path.open("ab") as log:
+            streams = [nothing.fileno(), log.fileno(), log.fileno()]
+            if copy and (copied := copy(module, arguments, streams, detached_with=environ)):
+                return copied
+            process = subprocess.Popen(
+                python.command(module, *arguments),
+                stdin=nothing,
                 stdout=log,
                 stderr=log,
                 env=python.environment(environ),
                 start_new_session=True,
                 creationflags=flags,
             )
+        # Reaps the process, should it end while this one lives.
+        threading.Thread(target=process.wait, daemon=True).start()
+        return process
 
     def _alive_lock(self) -> FileLock:
         return FileLock(self._folder / "alive.lock")
@@ -245,5 +256,9 @@ def _die_with_children() -> NoReturn:
     os._exit(1)
 
 
+def main(folder: str) -> None:
+    Worker(Path(folder)).serve()
+
+
 if __name__ == "__main__":
-    Worker(Path(sys.argv[1])).serve()
+    main(sys.argv[1])

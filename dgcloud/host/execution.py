@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from dgcloud.host.errors import ModelError
 from dgcloud.host.features import FeatureRunner
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.process.child import Child, first_to_import
+from dgcloud.host.process.warm import WarmProcesses
 from dgcloud.host.process.watchdog import Hang
 from dgcloud.logs.framing import frame
 from dgcloud.runtimes import Runtime
@@ -30,7 +32,9 @@ def execute(
     """Each case has a fresh process, so that neither its crash nor its memory touches another."""
     plan, blobs = bundle.plan, BlobStore(bundle.blobs.folder.absolute())
     chosen = [case for case in plan.cases if cases is None or case.index in cases]
-    child = _new_child(plan.runtime, scratch)
+    warm = WarmProcesses()
+    new_child = partial(Child, module="dgcloud.host.measure.case_run", scratch=scratch, warm=warm)
+    child = new_child(plan.runtime)
     try:
         version = None
         # Every cell will say why the runtime cannot be imported.
@@ -63,9 +67,9 @@ def execute(
                 continue
             if plan.libraries or not child.alive:
                 child.close()
-                child = _new_child(first_to_import([side.runtime for side in reversed(sides)]), scratch)
+                child = new_child(first_to_import([side.runtime for side in reversed(sides)]))
             try:
-                yield _run_case(child, assignment, scratch)
+                yield _run_case(child, assignment, new_child)
             except Hang as hang:
                 if _is_same(sides[0], sides[-1]):
                     hangs.append((sides[0], hang))
@@ -73,6 +77,7 @@ def execute(
         yield EndRecord()
     finally:
         child.close()
+        warm.close()
 
 
 def write_records(
@@ -97,10 +102,6 @@ def parse_cases(ranges: str) -> list[int]:
     return [index for ends in bounds for index in range(ends[0], ends[-1] + 1)]
 
 
-def _new_child(runtime: Runtime, scratch: Path | None) -> Child:
-    return Child(runtime, "dgcloud.host.measure.case_run", scratch)
-
-
 def _is_same(one: Side, other: Side) -> bool:
     same_work = one.workload.file == other.workload.file and one.workload.sequences == other.workload.sequences
     same_runtime = one.runtime == other.runtime and one.workload.host_build == other.workload.host_build
@@ -116,7 +117,7 @@ def _call(child: Child, function: str, assignment: Assignment, *arguments: objec
     )
 
 
-def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> CellRecord:
+def _run_case(child: Child, assignment: Assignment, new_child: Callable[[Runtime], Child]) -> CellRecord:
     # Elsewhere a fork is unsafe, and there is no glibc to unsettle the timed loop's own peak.
     on_linux = sys.platform == "linux"
     footprints: list[Memory | None] = [None] * len(assignment.sides)
@@ -127,7 +128,7 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
             cell: CellRecord = _call(child, "measure", assignment)
         if cell.status != "ok" or not (on_linux or cell.pairs):
             return cell
-        memories = _completed(footprints, assignment, scratch)
+        memories = _completed(footprints, assignment, new_child)
     except ModelError as error:
         return assignment.failed_cell(error)
     if on_linux:
@@ -137,13 +138,15 @@ def _run_case(child: Child, assignment: Assignment, scratch: Path | None) -> Cel
     return cell
 
 
-def _completed(footprints: Sequence[Memory | None], assignment: Assignment, scratch: Path | None) -> list[Memory]:
+def _completed(
+    footprints: Sequence[Memory | None], assignment: Assignment, new_child: Callable[[Runtime], Child]
+) -> list[Memory]:
     """Takes each that is missing in a new process."""
 
     def footprint(side: int) -> Memory:
         if known := footprints[side]:
             return known
-        with _new_child(assignment.sides[side].runtime, scratch) as child:
+        with new_child(assignment.sides[side].runtime) as child:
             memory: Memory = _call(child, "footprint", assignment, side)
         return memory
 

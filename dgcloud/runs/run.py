@@ -156,6 +156,7 @@ class Run:
             arguments=arguments,
             loops=sorted({cases[index].loop for index in entry.cases}),
             timeout_secs=entry.timeout_secs,
+            runtime=entry.runtime,
             bundle_folder=self.bundle_folder(entry.runtime),
             apks=target.apks.get(entry.runtime),
             folder=self.folder / LOGS_FOLDER / entry.name,

@@ -11,6 +11,7 @@ from dgcloud.apk.beside import Capacity, wanted_bytes
 from dgcloud.clock import Clock
 from dgcloud.farms.port import Farm, FarmContext, open_farm
 from dgcloud.farms.settings import FarmName, FarmSettings
+from dgcloud.host.process.warm import WarmProcesses
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
 from dgcloud.suite.planned import Planned
@@ -40,6 +41,7 @@ class Services:
     planner: Callable[..., Planned] = make_plans
     packager: Callable[[Progress, Mapping[str, str]], AbstractContextManager[ApkMaker]] = _open_packager
     open_farm: Callable[[FarmName, FarmContext], Farm] = open_farm
+    warm: WarmProcesses = field(default_factory=WarmProcesses)
 
 
 class Farms:
@@ -47,7 +49,7 @@ class Farms:
 
     def __init__(self, services: Services, settings: FarmSettings) -> None:
         self._open_farm = services.open_farm
-        self._context = FarmContext(settings, services.environ, services.clock, services.progress)
+        self._context = FarmContext(settings, services.environ, services.clock, services.progress, services.warm)
         self._opened: dict[FarmName, Farm] = {}
 
     def __getitem__(self, name: FarmName) -> Farm:

@@ -9,6 +9,7 @@ from pathlib import Path
 from dgcloud.errors import InfrastructureError, UsageError
 from dgcloud.farms.settings import DeviceSet
 from dgcloud.gate.checks.table import bounds_set
+from dgcloud.host.engines import is_installed
 from dgcloud.progress import Progress
 from dgcloud.runs.budget import budget_gaps, config_name
 from dgcloud.runs.choosing import chosen_baselines, place_in_history, with_origins
@@ -89,7 +90,11 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
     suite = submission.load(services.progress)
     sets = _device_sets(suite, submission)
     with ExitStack() as stack:
-        preflight = stack.enter_context(Preflight(suite.models))
+        warm = stack.enter_context(services.warm)
+        if any(device_set.farm == "host" for device_set in sets.values()):
+            for runtime in filter(is_installed, dict.fromkeys(model.runtime for model in suite.models)):
+                warm.prepare(runtime)
+        preflight = stack.enter_context(Preflight(suite.models, warm))
         preflight.warm_up()  # Its child starts up while the farms and the packager are imported.
         farms = stack.enter_context(closing(Farms(services, suite.config.farms)))
         packager = None
@@ -113,6 +118,7 @@ def submit(submission: Submission, services: Services) -> Results | RunStatus:
             raise
         store.mark_started(journal.run_id)
         driver.start_jobs()
+        warm.close()  # A job that confirms another must not share its memory's layout, and with it any bias.
         _check_started(run, driver, submission.detach)
         if submission.detach and not suite.models:
             finish(run, driver, services)
@@ -131,8 +137,9 @@ def dry_run(submission: Submission, services: Services) -> DryRun:
     """Makes every check that `submit` makes before it builds, and stores nothing."""
     suite = submission.load(services.progress)
     sets = _device_sets(suite, submission)
-    with closing(Farms(services, suite.config.farms)) as farms, scratch_folder() as draft:
-        journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, None, dry=True)
+    with services.warm, closing(Farms(services, suite.config.farms)) as farms, scratch_folder() as draft:
+        preflight = Preflight(suite.models, services.warm)
+        journal, scheduler = _draw_up(submission, suite, sets, farms, services, draft, preflight, dry=True)
     return DryRun(
         cells=_cell_count(journal),
         jobs=[job_summary(journal, job) for job in journal.jobs],
@@ -168,7 +175,7 @@ def _draw_up(
     farms: Farms,
     services: Services,
     draft: Path,
-    preflight: Preflight | None,
+    preflight: Preflight,
     dry: bool,
 ) -> tuple[Journal, Scheduler]:
     suite = replace(suite, device_sets=submission.set_names)

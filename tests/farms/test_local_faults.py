@@ -102,7 +102,7 @@ def farm(history, project, tmp_path_factory, monkeypatch):
             config.write(farm.config_toml(1))
         quick = quick_services(tmp_path_factory.mktemp("apks"), environ=farm.environ)
         for module in (submitting, services):
-            monkeypatch.setattr(module, "Services", lambda progress: replace(quick, progress=progress))
+            monkeypatch.setattr(module, "Services", lambda progress, **rest: replace(quick, progress=progress, **rest))
         yield farm
 
 

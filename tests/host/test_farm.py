@@ -32,6 +32,7 @@ def start(farm, tmp_path):
             arguments={"run": token, **arguments},
             loops=[1],
             timeout_secs=120,
+            runtime="onnx",
             bundle_folder=bundle.folder,
             apks=None,
             folder=tmp_path / "logs" / token,

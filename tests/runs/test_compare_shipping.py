@@ -16,7 +16,7 @@ from tests.support.runs.fakes import phones
 
 @pytest.fixture(autouse=True)
 def _in_this_process(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(preflight, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
+    monkeypatch.setattr(preflight, "Probe", lambda *_: NearProbe(tmp_path_factory.mktemp("probe")))
 
 
 def with_times(bench, *times_ms, devices=1, tables="", model_keys="", **script):

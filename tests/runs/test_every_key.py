@@ -66,7 +66,7 @@ def template(tmp_path_factory):
 @pytest.fixture
 def branch(template, project, tmp_path_factory, monkeypatch):
     """Runtimes run in this process, and torch, which is slow to import, counts as not installed."""
-    monkeypatch.setattr(preflight, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
+    monkeypatch.setattr(preflight, "Probe", lambda *_: NearProbe(tmp_path_factory.mktemp("probe")))
     for module in (preflight, inspection):
         monkeypatch.setattr(module, "is_installed", lambda runtime: runtime != "pytorch")
     git = copy.copy(template)

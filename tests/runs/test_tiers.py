@@ -79,7 +79,7 @@ class Tiers:
 
 @pytest.fixture
 def tiers(project, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(preflight, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
+    monkeypatch.setattr(preflight, "Probe", lambda *_: NearProbe(tmp_path_factory.mktemp("probe")))
     tiers = Tiers(project)
     tiers.configure()
     return tiers

@@ -17,7 +17,7 @@ from tests.support.probes import NearProbe
 
 @pytest.fixture(autouse=True)
 def _in_this_process(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(preflight, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
+    monkeypatch.setattr(preflight, "Probe", lambda *_: NearProbe(tmp_path_factory.mktemp("probe")))
 
 
 def retimed(bench, change):

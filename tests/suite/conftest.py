@@ -25,7 +25,7 @@ def own_cache(tmp_path_factory, monkeypatch):
 def near_probe(request, tmp_path_factory, monkeypatch):
     """A test that asks for `child_probe` keeps the real one."""
     if "child_probe" not in request.fixturenames:
-        monkeypatch.setattr(preflight, "Probe", lambda runtimes: NearProbe(tmp_path_factory.mktemp("probe")))
+        monkeypatch.setattr(preflight, "Probe", lambda *_: NearProbe(tmp_path_factory.mktemp("probe")))
 
 
 @pytest.fixture

@@ -180,7 +180,7 @@ def test_without_the_extensions_the_package_and_the_aar_are_named(
         aar.writestr("jni/arm64-v8a/libortextensions.so", "")
     with monkeypatch.context() as patch:
         patch.setattr("dgcloud.host.engines.onnx_extensions._MODULE", "not_installed")
-        patch.setattr(preflight, "Probe", lambda runtimes: NearProbe(project))
+        patch.setattr(preflight, "Probe", lambda *_: NearProbe(project))
         assert "pip install --upgrade onnxruntime-extensions" in refusal(toml=table + advice)
     made = plan(toml=table + advice)
     assert made.input().tobytes() == (project / "photo.jpg").read_bytes() and not made.workload.other_inputs

@@ -11,6 +11,7 @@ app = options.new_app()
 
 @app.command(short_help="Compare models, scenarios or runtime versions.")
 def compare(
+    context: typer.Context,
     models: Annotated[
         list[Path] | None,
         typer.Argument(metavar="MODEL", help="Model files, or two stored runs. [default: the configuration's models]"),
@@ -54,6 +55,8 @@ def compare(
 
     The exit codes are those of submit. A slower side is a failure only with --gate.
     """
+    warm = options.early_start(context)
+
     from dgcloud.cli.submitting import measure
     from dgcloud.runs import side_by_side
     from dgcloud.runs.submit import Submission
@@ -91,7 +94,7 @@ def compare(
         )
 
     submission = Submission(request, devices or ("host",), gate=gate, detach=detach, libraries=library or ())
-    results = measure(submission, dry_run=dry_run, as_json=as_json, verbose=verbose)
+    results = measure(submission, warm, dry_run=dry_run, as_json=as_json, verbose=verbose)
     if out:
         output.show_results(results, as_json)
     destination.write(results)

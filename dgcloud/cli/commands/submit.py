@@ -10,6 +10,7 @@ app = options.new_app()
 
 @app.command(short_help="Measure models on this computer or on phones.")
 def submit(
+    context: typer.Context,
     models: options.Models = None,
     devices: options.DeviceSets = None,
     config: options.ConfigFile = None,
@@ -79,6 +80,8 @@ def submit(
     Exit codes: 0 measured (and passed), 1 gate or golden output failed, 2 bad input, 3 infrastructure,
     4 incomplete, 5 inconclusive.
     """
+    warm = options.early_start(context)
+
     from dgcloud.cli.submitting import measure
     from dgcloud.runs.submit import Submission
     from dgcloud.suite.request import SuiteRequest
@@ -101,5 +104,5 @@ def submit(
         timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )
     submission = Submission(request, devices or ("host",), gate=gate, detach=detach, changed_only=changed_only)
-    results = measure(submission, dry_run=dry_run, as_json=as_json, verbose=verbose)
+    results = measure(submission, warm, dry_run=dry_run, as_json=as_json, verbose=verbose)
     output.end_with(results, as_json)

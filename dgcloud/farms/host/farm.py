@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+from functools import partial
 from pathlib import Path
 
 from dgcloud.farms import catalogue
@@ -32,6 +33,8 @@ class HostFarm:
         return catalogue.pick(device_set, self.catalogue())
 
     def start(self, job: Job, ticket: Ticket) -> Started:
+        warm = self._context.warm
+        warm.settle()
         _worker(job).start(
             "dgcloud.host.execution:write_records",
             {
@@ -46,6 +49,7 @@ class HostFarm:
             # A run's jobs would disturb each other's timing.
             turn=job.folder.parent / "host.lock",
             environ={**os.environ, **self._context.environ},
+            copy=partial(warm.copy, job.runtime),
         )
         return Started(farm_job_id=job.token)
 

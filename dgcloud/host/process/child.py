@@ -7,26 +7,23 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Any, Self, cast
+from typing import Any, Self
 
 from dgcloud import disk
 from dgcloud.errors import DgcloudError, InfrastructureError
 from dgcloud.host.errors import ModelError
 from dgcloud.host.process import python
 from dgcloud.host.process.serve import GREETING
+from dgcloud.host.process.warm import Copy, WarmProcesses
 from dgcloud.host.process.watchdog import START_UP_SECS, Hang, Watchdog
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.scratch import scratch_folder
 
 _log = logging.getLogger(__name__)
 
+_SERVE = "dgcloud.host.process.serve"
 _LOG_TAIL_BYTES = 4096
 _LAST_WORDS_CHARS = 200
-_ENVIRONMENT = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    # numpy only compares outputs here, and its idle threads would spin beside the model's.
-    "OPENBLAS_NUM_THREADS": "1",
-}
 
 
 def first_to_import(runtimes: Sequence[Runtime]) -> Runtime:
@@ -35,26 +32,24 @@ def first_to_import(runtimes: Sequence[Runtime]) -> Runtime:
 
 
 class Child:
-    """Starts at once, and imports the runtime and `module` while the caller does other work."""
+    """The runtime and `module` are imported while the caller does other work."""
 
-    def __init__(self, runtime: Runtime, module: str, scratch: Path | None = None) -> None:
+    def __init__(
+        self, runtime: Runtime, module: str, scratch: Path | None = None, warm: WarmProcesses | None = None
+    ) -> None:
+        self._runtime, self._warm = runtime, warm
+        self._process: subprocess.Popen[bytes] | Copy | None = None
+        self._greeted = self._closed = False
         with ExitStack() as stack:
             self.folder = stack.enter_context(scratch_folder(scratch))
             """For the child's own files; removed with it."""
             self._log_path = self.folder / "output.log"
+            self._log_path.touch()
             self._watchdog = Watchdog(self.folder / "beats")
-            with self._log_path.open("ab") as log:
-                self._process = subprocess.Popen(
-                    python.command("dgcloud.host.process.serve", runtime, module, str(self._watchdog.path)),
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    env=python.environment({**os.environ, **_ENVIRONMENT}),
-                )
+            self._arguments = [runtime, module, str(self._watchdog.path)]
+            if not (warm and warm.prepare(runtime)):
+                self._started()
             self._clean_up = stack.pop_all().close
-        self._greeted = False
-        self._requests = cast("IO[bytes]", self._process.stdin)
-        self._replies = cast("IO[bytes]", self._process.stdout)
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +59,7 @@ class Child:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return not self._closed and (self._process is None or self._process.poll() is None)
 
     def call(self, function: str, *arguments: object, hang_secs: float = START_UP_SECS, name: str = "The model") -> Any:
         """Calls one of the module's functions in the child.
@@ -72,7 +67,7 @@ class Child:
         Raises `ModelError`, for a crash too; `Hang`, which calls the model `name`; or `InfrastructureError`.
         """
         log_start = self._log_path.stat().st_size
-        with self._watchdog.watching(hang_secs, self._process.kill):
+        with self._watchdog.watching(hang_secs, self._started().kill):
             reply = self._exchange(function, arguments, log_start)
         if self._watchdog.expired_secs:
             raise Hang(name, self._watchdog.expired_secs)
@@ -94,12 +89,37 @@ class Child:
             return ModelError(f"The runtime {self._death(log_start)}")
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        for pipe in (self._requests, self._replies):
-            with suppress(OSError):
-                pipe.close()
+        if self._process and not self._closed:
+            self._process.kill()
+            self._process.wait()
+            for pipe in (self._requests, self._replies):
+                with suppress(OSError):
+                    pipe.close()
+        self._closed = True
         self._clean_up()
+
+    def _started(self) -> "subprocess.Popen[bytes] | Copy":
+        if self._process is None:
+            (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
+            self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
+            try:
+                with self._log_path.open("ab") as log:
+                    self._process = self._start([their_input, their_output, log.fileno()])
+            finally:
+                os.close(their_input)
+                os.close(their_output)
+        return self._process
+
+    def _start(self, streams: Sequence[int]) -> "subprocess.Popen[bytes] | Copy":
+        if self._warm and (copy := self._warm.copy(self._runtime, _SERVE, self._arguments, streams)):
+            return copy
+        return subprocess.Popen(
+            python.command(_SERVE, *self._arguments),
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[2],
+            env=python.environment({**os.environ, **python.RUNTIME_VARIABLES}),
+        )
 
     def _await_greeting(self) -> None:
         """Skips whatever Python's start-up hooks printed before the child took over its standard output."""
@@ -109,7 +129,7 @@ class Child:
         self._greeted = True
 
     def _death(self, log_start: int) -> str:
-        how = python.death(self._process.wait())
+        how = python.death(self._started().wait())
         output = self._output_since(log_start)
         last_words = output.splitlines()[-1].strip()[:_LAST_WORDS_CHARS] if output else None
         return f"{how}. Its last output was: {last_words}" if last_words else f"{how}."

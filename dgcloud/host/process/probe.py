@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.child import Child
+from dgcloud.host.process.warm import WarmProcesses
 from dgcloud.host.signature import HostRun, Signature, TensorSpec
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore
@@ -20,7 +21,8 @@ class Probe:
     Each question may raise `ModelError` or `Hang`.
     """
 
-    def __init__(self, runtimes: Sequence[Runtime]) -> None:
+    def __init__(self, runtimes: Sequence[Runtime], warm: WarmProcesses | None = None) -> None:
+        self._warm = warm
         self.hang_secs: Callable[[int], float] = default_hang_secs
         """Gives the limit for a model of so many bytes."""
         self._children: dict[Runtime, Child] = {}
@@ -73,7 +75,7 @@ class Probe:
         if runtime in self._children and not self._children[runtime].alive:
             self._children.pop(runtime).close()
         if runtime not in self._children:
-            self._children[runtime] = Child(runtime, "dgcloud.host.process.probe_child")
+            self._children[runtime] = Child(runtime, "dgcloud.host.process.probe_child", warm=self._warm)
         return self._children[runtime]
 
 

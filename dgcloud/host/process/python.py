@@ -6,6 +6,13 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+RUNTIME_VARIABLES = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    # numpy only compares outputs there, and its idle threads would spin beside the model's.
+    "OPENBLAS_NUM_THREADS": "1",
+}
+"""For a process that imports a runtime."""
+
 _PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 _WINDOWS_EXCEPTIONS = 0xC0000000
 

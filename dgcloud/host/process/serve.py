@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 GREETING = b"dgcloud is listening\n"
 
 
-def serve(runtime: "Runtime", module: str, beats: Path) -> None:
+def main(runtime: "Runtime", module: str, beats_path: str) -> None:
     # The parent decides what Ctrl-C means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = _take_standard_streams()
@@ -34,7 +34,7 @@ def serve(runtime: "Runtime", module: str, beats: Path) -> None:
     from dgcloud.host.errors import ModelError
     from dgcloud.host.process import watchdog
 
-    watchdog.report_to(beats)
+    watchdog.report_to(Path(beats_path))
     # The first call that needs the runtime will report it.
     with suppress(ModelError):
         engine_class(runtime)
@@ -83,4 +83,4 @@ def _answer(functions: ModuleType, name: str, arguments: Sequence[object]) -> ob
 
 
 if __name__ == "__main__":
-    serve(cast("Runtime", sys.argv[1]), sys.argv[2], Path(sys.argv[3]))
+    main(cast("Runtime", sys.argv[1]), *sys.argv[2:])

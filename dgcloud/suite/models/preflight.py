@@ -18,6 +18,7 @@ from dgcloud.cache import cache_folder
 from dgcloud.hashing import sha256_of
 from dgcloud.host.engines import is_installed
 from dgcloud.host.process.probe import Probe
+from dgcloud.host.process.warm import WarmProcesses
 from dgcloud.host.signature import HostRun, Signature
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.bundle import BlobStore
@@ -39,8 +40,9 @@ _log = logging.getLogger(__name__)
 
 
 class Preflight(ExitStack):
-    def __init__(self, models: Sequence[Model]) -> None:
+    def __init__(self, models: Sequence[Model], warm: WarmProcesses | None = None) -> None:
         super().__init__()
+        self._warm = warm
         self._models = [model for model in models if is_installed(model.runtime)]
         self._folder = cache_folder() / "preflight"
         self._started: Probe | None = None
@@ -93,7 +95,7 @@ class Preflight(ExitStack):
         if self._started is None:
             self.callback(self._prune)
             runtimes = list(dict.fromkeys(model.runtime for model in self._models))
-            self._started = self.enter_context(Probe(runtimes))
+            self._started = self.enter_context(Probe(runtimes, self._warm))
             self._started.hang_secs = self._hang_secs
         return self._started
 

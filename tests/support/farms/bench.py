@@ -85,6 +85,7 @@ class Bench:
             loops=[1, 2],
             timeout_secs=600,
             queue_secs=900,
+            runtime="onnx",
             bundle_folder=self.folder,
             apks=self.apks if not self.farm.traits.game_loop else ApkSet(app=self.apks.test, test=None),
             folder=self.folder / "logs" / "j1",

@@ -1,9 +1,11 @@
 """Model formats: a module for each, behind the interface of `port.py`."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from dgcloud.errors import UsageError
+from dgcloud.hashing import once
 from dgcloud.schema.workloads import ModelFile
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.files import AGAIN, mapped, require_file
@@ -44,6 +46,10 @@ def detect(path: Path, label: str | None = None) -> ModelFormat:
     require_file(path, label)
     if path.stat().st_size == 0:
         raise UsageError(f"{label} is empty.", AGAIN)
+    return once(path, "format", partial(_recognised, path, label))
+
+
+def _recognised(path: Path, label: str) -> ModelFormat:
     with mapped(path) as content:
         for model_format in FORMATS:
             if model_format.recognises(path, content, label):
