@@ -44,8 +44,8 @@ def measure_footprint(runner: Runner, max_secs: float, leak_check: LeakCheck | N
     with _warmed_up([runner], max_secs) as (gauge, (loaded,)):
         memory = gauge.growth()
         memory.method = METHOD
-        if leak_check:  # The smaller of two, because a single jump is no leak.
-            memory.leak_bytes = max(0, min(_growth_bytes(runner, loaded, gauge, leak_check) for _ in range(2)))
+        if leak_check:
+            memory.leak_bytes = _leak_bytes(runner, loaded, gauge, leak_check)
     return memory
 
 
@@ -62,6 +62,14 @@ def _warmed_up(runners: Sequence[Runner], max_secs: float) -> Iterator[tuple[Mem
             for _ in StopRule(count, max_secs).turns(runner.timer):
                 loaded.time_next()
         yield gauge, loads
+
+
+def _leak_bytes(runner: Runner, loaded: Loaded, gauge: MemoryGauge, check: LeakCheck) -> float:
+    """The smaller growth of two stretches, because a single jump is no leak."""
+    first_bytes = _growth_bytes(runner, loaded, gauge, check)
+    if first_bytes <= 0:
+        return 0
+    return max(0, min(first_bytes, _growth_bytes(runner, loaded, gauge, check)))
 
 
 def _growth_bytes(runner: Runner, loaded: Loaded, gauge: MemoryGauge, check: LeakCheck) -> float:
