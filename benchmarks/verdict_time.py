@@ -1,9 +1,10 @@
 """How long a verdict takes, against the last release and against LiteRT's own benchmark tool.
 
-    python benchmarks/verdict_time.py MODEL.onnx MODEL.tflite [--rounds 3] [--rows host harness against litert]
+    python benchmarks/verdict_time.py MODEL.onnx MODEL.tflite [--rounds 3] [--rows ROW...]
 
 The two sides of a row take turns, after a round that warms the caches. Figures are medians. `harness` executes the
-real APKs on a stand-in farm, and counts only the time on its phone.
+real APKs on a stand-in farm, and counts only the time on its phone. Only in `litert` does dgcloud
+know the model already, and so skip its pre-flight.
 """
 
 import argparse
@@ -25,15 +26,16 @@ from onnx import numpy_helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from tests.support.models import onnx_model
 from tests.support.needs import ROOT
 from tests.support.phone.libraries import runtime_tables
 from tests.support.phone.robolectric import RealPhone
 from tests.support.rehearsal.firebase import FirebaseRehearsal
 
-RELEASE = "561b654"
-MODELS = 8
+RELEASE = "d048c99"
+SMALL_MODELS = 30
 WARMUP_RUNS, RUNS = 5, 50
-GATE = "[gate]\nmax_memory_growth_percent = 25\n"  # The release's peaks vary by a fifth.
+TIMING = f"[timing]\nnum_runs = {RUNS}\nmin_secs = 0\nwarmup_runs = {WARMUP_RUNS}\nwarmup_min_secs = 0\n"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,12 @@ def submit_secs(source, folder, *flags, variables=None):
     return timed_secs([sys.executable, "-m", "dgcloud", "submit", *flags], folder, variables)
 
 
+def uncached_secs(source, folder, *flags):
+    """As for models that dgcloud has not seen, so the pre-flight runs."""
+    with tempfile.TemporaryDirectory() as cache:
+        return submit_secs(source, folder, *flags, variables={"DGCLOUD_CACHE": cache})
+
+
 def in_turn(rounds, ours, theirs):
     pairs = [(ours(), theirs()) for _ in range(rounds + 1)][1:]
     return [median(side) for side in zip(*pairs, strict=True)]
@@ -78,51 +86,45 @@ def retrain(source, target, seed):
     onnx.save(model, target)
 
 
-def pair_flags(options, folder):
-    retrain(options.onnx, folder / "new.onnx", seed=0)
-    return ["new.onnx", "--baseline", str(options.onnx), "--gate"]
+def gate_secs(options, folder, source, *flags, variables=None):
+    """Each round has a retrain that neither side has seen."""
+    retrain(options.onnx, folder / "new.onnx", seed=time.time_ns())
+    return submit_secs(
+        source, folder, "new.onnx", "--baseline", str(options.onnx), "--gate", *flags, variables=variables
+    )
 
 
 def on_host(options, folder, release):
-    flags = pair_flags(options, folder)
-    (folder / "dgcloud.toml").write_text(GATE)
-    return in_turn(options.rounds, *(partial(submit_secs, source, folder, *flags) for source in (ROOT, release)))
+    return in_turn(options.rounds, *(partial(gate_secs, options, folder, source) for source in (ROOT, release)))
 
 
 def through_harness(options, folder, release):
-    flags, phone = [*pair_flags(options, folder), "--devices", "pixel-set"], TimedPhone()
+    phone = TimedPhone()
     with FirebaseRehearsal(phone) as farm:
-        (folder / "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}\n{GATE}")
+        (folder / "dgcloud.toml").write_text(f"{farm.config_toml(1)}\n{runtime_tables()}")
 
         def phone_secs(source):
             phone.executions_secs.clear()
-            submit_secs(source, folder, *flags, variables=farm.environ)
+            gate_secs(options, folder, source, "--devices", "pixel-set", variables=farm.environ)
             return sum(phone.executions_secs)
 
         return in_turn(options.rounds, partial(phone_secs, ROOT), partial(phone_secs, release))
 
 
-def one_changed(options, folder, release):
-    for number in range(MODELS):
-        retrain(options.onnx, folder / f"m{number}.onnx", seed=number)
-    (folder / "dgcloud.toml").write_text(GATE + "".join(f'[[models]]\nfile = "m{n}.onnx"\n' for n in range(MODELS)))
-    git = ["git", "-c", "user.name=dgcloud", "-c", "user.email=dgcloud@example.invalid"]
-    for command in (["init"], ["add", "."], ["commit", "-m", "Add the models"]):
-        subprocess.run([*git, *command], cwd=folder, check=True, capture_output=True)
-    retrain(options.onnx, folder / "m0.onnx", seed=MODELS)
-    flags = ["--gate", "--against", "HEAD"]
-    ours = partial(submit_secs, ROOT, folder, *flags, "--changed-only")
-    return in_turn(options.rounds, ours, partial(submit_secs, release, folder, *flags))
+def small_models(options, folder, release, timing=TIMING):
+    files = [onnx_model(folder / f"m{seed}.onnx", width=64, layers=4, seed=seed) for seed in range(SMALL_MODELS)]
+    (folder / "dgcloud.toml").write_text(timing + "".join(f'[[models]]\nfile = "{file.name}"\n' for file in files))
+    sides = (partial(uncached_secs, source, folder) for source in (ROOT, release))
+    return in_turn(options.rounds, *sides)
 
 
-def against_litert(options, folder, release):
-    timing = f"num_runs = {RUNS}\nmin_secs = 0\nwarmup_runs = {WARMUP_RUNS}\nwarmup_min_secs = 0\n"
-    (folder / "dgcloud.toml").write_text(f"[timing]\n{timing}")
+def against_litert(options, folder, release, dgcloud_secs=submit_secs):
+    (folder / "dgcloud.toml").write_text(TIMING)
     tool = ["litert-benchmark", f"--model={options.tflite}", "--num_threads=1", "--result_json=theirs.json"]
     ours_ms, theirs_ms = [], []
 
     def ours():
-        secs = submit_secs(ROOT, folder, str(options.tflite), "--scenario", "xnnpack_1thread")
+        secs = dgcloud_secs(ROOT, folder, str(options.tflite), "--scenario", "xnnpack_1thread")
         (stored,) = folder.glob(".dgcloud/runs/*/results.json")
         ours_ms.append(json.loads(stored.read_text())["results"][0]["latency_ms"]["median"])
         return secs
@@ -137,7 +139,14 @@ def against_litert(options, folder, release):
     return times_secs
 
 
-ROWS = {"host": on_host, "harness": through_harness, "against": one_changed, "litert": against_litert}
+ROWS = {
+    "host": on_host,
+    "harness": through_harness,
+    "small": small_models,
+    "small-default-timing": partial(small_models, timing=""),
+    "litert": against_litert,
+    "litert-new": partial(against_litert, dgcloud_secs=uncached_secs),
+}
 
 
 def main():
