@@ -2,7 +2,9 @@
 name: Model comparison
 on:
   pull_request:
-    paths: ["models/**", "**.onnx", "**.ort", "**.tflite", "**.pt", "**.ptl", "**.pte", "dgcloud*", "dgcloud-accepted/**"]
+    # Add the folders of your input files, labels and libraries.
+    paths: ["models/**", "**.onnx", "**.ort", "**.tflite", "**.pt", "**.ptl", "**.pte", "**.gguf", "**.litertlm",
+            "dgcloud*", "dgcloud-accepted/**"]
 
 concurrency:
   group: model-comparison-${{ github.ref }}
