@@ -13,7 +13,14 @@ app = options.new_app()
 @app.command(short_help="Let the gate pass an intended change to a model.")
 def accept(
     reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Why the change is acceptable.")],
-    models: options.Models = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="MODEL",
+            help="Model files, addresses, or names from the configuration. "
+            "[default: those that differ from the default branch, or else all]",
+        ),
+    ] = None,
     config: options.ConfigFile = None,
     by: options.By = None,
     as_json: options.Json = False,
