@@ -9,8 +9,7 @@ from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.settings import HistorySettings, SharedStore
 from dgcloud.scratch import scratch_folder
-from dgcloud.store.ancestry import default_branch, is_on_default_branch, is_tracked
-from dgcloud.store.history import summaries_folder
+from dgcloud.store.ancestry import default_branch, is_on_default_branch, tracked_at
 from dgcloud.store.project import DEFAULT_CONFIG, Project
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.places import ConfigText, Place
@@ -20,27 +19,30 @@ VARIABLE = "DGCLOUD_HISTORY"
 READ_ONLY_VARIABLE = "DGCLOUD_HISTORY_READ_ONLY"
 
 _NO_STORE = "none"
+_PLACEHOLDERS = (".gitignore", ".gitkeep")
 
 
 def shared_store(
     project: Project, environ: Mapping[str, str], progress: Progress, against: str | None = None
 ) -> SharedStore | None:
     """The variable's, or else the configuration's. A pull request gets its base's, and may only read."""
+    is_pull_request = confinement.is_untrusted(environ)
+    # This also finds one on a CI service whose variables are not known here.
+    is_pull_request |= against is not None and not is_on_default_branch(project.folder)
+    if is_pull_request:
+        _refuse_committed(project, project.store.root)
     given = environ.get(VARIABLE, "").strip()
     if given == _NO_STORE:
         return None
     config = project.config if project.config.suffix.lower() != ".json" else project.folder / DEFAULT_CONFIG
     address = _address(given, project.folder, VARIABLE) if given else _configured(config, config.parent)
-    is_pull_request = confinement.is_untrusted(environ)
-    # This also finds one on a CI service whose variables are not known here.
-    is_pull_request |= against is not None and not is_on_default_branch(project.folder)
     if is_pull_request and not given:
         bases = ci.base_revisions(environ, against, default_branch(project.folder))
         address = _of_base(config, address, bases, progress)
     if address is None:
         return None
     if is_pull_request:
-        _refuse_committed(project, address)
+        _refuse_committed(project, Path(address))
         return SharedStore(address=address, access="pull_request")
     return SharedStore(address=address, access="read" if ci.is_set(environ, READ_ONLY_VARIABLE) else "write")
 
@@ -103,12 +105,11 @@ def _of_base(config: Path, own_address: str | None, bases: list[str], progress: 
     )
 
 
-def _refuse_committed(project: Project, address: str) -> None:
-    """Files in the place of the cache or the store would let a pull request write its own history."""
-    store = project.store
-    for path in (store.shared_folder, store.runs_folder, summaries_folder(store), Path(address)):
-        if path.is_relative_to(project.folder) and is_tracked(path):
-            raise UsageError(
-                f"{path} is committed, so this pull request could forge the shared history.",
-                "Remove it from git, and add it to .gitignore.",
-            )
+def _refuse_committed(project: Project, folder: Path) -> None:
+    """Files in the place of the stored runs would let a pull request write the history that judges it."""
+    files = tracked_at(folder) if folder.is_relative_to(project.folder) else []
+    if any(Path(file).name not in _PLACEHOLDERS for file in files):
+        raise UsageError(
+            f"{folder} is committed, so a pull request could forge the history that judges it.",
+            "Remove it from git with `git rm -r --cached`, and add it to .gitignore.",
+        )

@@ -56,6 +56,11 @@ def is_tracked(file: Path) -> bool:
     return bool(_ask(file.parent, "--literal-pathspecs", "ls-files", "--", file.name))
 
 
+def tracked_at(path: Path) -> list[str]:
+    """The files that git holds at or under a path, in any letter case, which a file system may ignore."""
+    return (_ask(path.parent, "ls-files", "-z", "--", f":(literal,icase){path.name}") or "").split("\0")[:-1]
+
+
 def merge_base(folder: Path, first: str, second: str) -> str | None:
     return (_ask(folder, "merge-base", "--end-of-options", first, second) or "").strip() or None
 

@@ -245,6 +245,36 @@ def test_a_pull_request_without_its_base_needs_the_variable(team, shared_folder,
         team.submit()
 
 
+@pytest.mark.parametrize(
+    ("variables", "against", "committed"),
+    [
+        ({"GITHUB_EVENT_NAME": "pull_request"}, None, ".dgcloud/runs/20240101-000000-abc/results.json"),
+        ({"CI_MERGE_REQUEST_IID": "7", "DGCLOUD_HISTORY": "none"}, None, ".dgcloud/summaries/.checkpoint"),
+        ({}, "main", ".DGCLOUD/shared/runs/20240101-000000-abc/results.json"),
+    ],
+    ids=["runs", "summaries", "as a file system may spell it"],
+)
+def test_a_pull_request_brings_no_history_of_its_own_without_a_store(team, monkeypatch, variables, against, committed):
+    team.branch()
+    team.retrain(cost_ms=6)
+    (team.folder / committed).parent.mkdir(parents=True)
+    (team.folder / committed).write_text("{}")
+    team.git("add", committed)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(UsageError, match="could forge"):
+        team.submit(against)
+
+
+def test_a_pull_request_may_keep_an_empty_folder_for_the_runs(team):
+    team.branch()
+    team.retrain()
+    (team.folder / ".dgcloud").mkdir()
+    (team.folder / ".dgcloud/.gitignore").write_text("*\n")
+    team.git("add", "--force", ".dgcloud/.gitignore")
+    assert team.gate("main") == 0
+
+
 def test_a_forks_own_main_is_no_base(team, shared_folder, gcs, monkeypatch):
     use(team, shared_folder)
     team.nights(1)
