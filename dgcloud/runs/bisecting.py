@@ -26,10 +26,9 @@ from dgcloud.schema.results import Results
 from dgcloud.schema.settings import Budget
 from dgcloud.scratch import scratch_folder
 from dgcloud.store.runs import Store
-from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.commits import commits_between
 from dgcloud.suite.planned import UnfitModel
-from dgcloud.suite.tiers import on_sets
+from dgcloud.suite.tiers import load_on_sets
 from dgcloud.suite.versions import Lineage, ModelVersion, Version
 
 MAX_COMMITS = 20_000
@@ -59,7 +58,7 @@ class Bisector:
                 "Give a later good revision.",
             )
         request = submission.suite.showing(services.progress)
-        suite = on_sets(load_suite(replace(request, with_features=False)), submission.set_names, services.progress)
+        suite = load_on_sets(replace(request, with_features=False), submission.set_names, services.progress)
         self._config = suite.config
         self._conditions = conditions_of(suite, submission.set_names)
         with closing(Farms(services, suite.config.farms)) as farms:

@@ -45,7 +45,6 @@ from dgcloud.store.runs import PLANS_FOLDER, Store
 from dgcloud.suite import tiers
 from dgcloud.suite.comparing import as_comparison, names_builds
 from dgcloud.suite.features.budgets import check_budgets
-from dgcloud.suite.loading import load_suite
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.planned import Planned
 from dgcloud.suite.request import SuiteRequest
@@ -73,7 +72,7 @@ class Submission:
 
     def load(self, progress: Progress) -> Suite:
         request = replace(self.suite, with_features=self.libraries is None).showing(progress)
-        suite = self.loaded or tiers.on_sets(load_suite(request), self.set_names, progress)
+        suite = self.loaded or tiers.load_on_sets(request, self.set_names, progress)
         if self.changed_only:
             return without_unchanged(suite, self.set_names, progress)
         if self.libraries is not None:

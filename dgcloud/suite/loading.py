@@ -12,7 +12,7 @@ from dgcloud.errors import UsageError, did_you_mean
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.marks import CHECK, JUDGING, WORK, Mark, paths_in
 from dgcloud.schema.plan import Scenario
-from dgcloud.schema.sweeps import passes_filter, sized_name
+from dgcloud.schema.sweeps import passes_filter, plain_name, sized_name
 from dgcloud.suite import sweeps
 from dgcloud.suite.addresses.address import is_address
 from dgcloud.suite.addresses.fetching import Fetcher
@@ -35,7 +35,8 @@ _Chosen = list[tuple[Entry, list[sweeps.Sizes]]]
 """Each entry, with the sizes at which it runs."""
 
 
-def load_suite(request: SuiteRequest) -> Suite:
+def load_suite(request: SuiteRequest, set_names: Sequence[str] | None = None) -> Suite:
+    """With `set_names`, a model that is for none of those sets is neither fetched nor read."""
     config = request.loaded or load_config(request.config, request.cwd)
     scenarios = scenarios_of(config)
     shapes = [parse_shape_flag(flag) for flag in request.shapes]
@@ -52,8 +53,10 @@ def load_suite(request: SuiteRequest) -> Suite:
         chosen = _filtered(chosen, request.filter, may_be_none=bool(tables))
     named = {sized_name(entry.name, sizes) for entry, points in chosen for sizes in points}
     chosen += _lacking_members(tables, named, config, with_sizes)
+    _check_baseline_flags(request, [entry for entry, _ in chosen])
+    elsewhere = _limited_to_other_sets(chosen, tables, config, set_names) if set_names else []
+    chosen = [(entry, points) for entry, points in chosen if entry not in elsewhere]
     entries = [entry for entry, _ in chosen]
-    _check_baseline_flags(request, entries)
     forced = _forced_runtime(request.runtime)
     flag_scenarios = scenarios.pick([name for flag in request.scenarios for name in flag.split(",")], "--scenario")
     has_other_baseline = request.against is not None or request.baseline or request.aa
@@ -63,10 +66,18 @@ def load_suite(request: SuiteRequest) -> Suite:
     models: list[Model] = []
     for entry, points in chosen:
         models += map(model_of(entry, config, request, flag_scenarios or None).at, points)
-    if forced and all(model.runtime != forced for model in models):
+    if forced and models and all(model.runtime != forced for model in models):
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
     features = features_of(tables, [model for model in models if model.name in named], models, request)
-    return Suite(config, models, scenarios, shapes, request, features=features)
+    return Suite(config, models, scenarios, shapes, request, features=features, elsewhere=elsewhere)
+
+
+def _limited_to_other_sets(
+    chosen: _Chosen, tables: Sequence[FeatureTable], config: Config, set_names: Sequence[str]
+) -> list[Entry]:
+    """But for a feature's models, without which it cannot be made."""
+    members = {plain_name(name) for table in tables for name in table.models}
+    return [entry for entry, _ in chosen if entry.name not in members and not config.sets_with(entry, set_names)]
 
 
 def _lacking_members(

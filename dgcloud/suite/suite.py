@@ -9,7 +9,7 @@ from dgcloud.schema.comparison import SideName
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.purpose import SUBMIT, RunPurpose
 from dgcloud.schema.results import LeftOut
-from dgcloud.suite.config.reading import Config
+from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import Scenarios
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.features.choosing import Feature
@@ -46,6 +46,8 @@ class Suite:
     base_acceptances: Mapping[str, str] = field(default_factory=dict)
     """With `acceptances`, their ids by model: at the revision of `--against`, and today."""
     features: Sequence[Feature] = ()
+    elsewhere: Sequence[Entry] = ()
+    """Those that were chosen, but not loaded, because they are limited to other device sets."""
 
     @property
     def runtimes(self) -> list[Runtime]:

@@ -6,7 +6,10 @@ from dataclasses import replace
 from dgcloud.errors import UsageError
 from dgcloud.gate import wording
 from dgcloud.progress import Progress
+from dgcloud.suite.config.reading import Entry
+from dgcloud.suite.loading import load_suite
 from dgcloud.suite.model import Model
+from dgcloud.suite.request import SuiteRequest
 from dgcloud.suite.suite import Suite
 
 
@@ -15,20 +18,21 @@ def sets_of(model: Model, suite: Suite, set_names: Sequence[str]) -> list[str]:
     return suite.config.sets_with(model.entry, set_names)
 
 
-def on_sets(suite: Suite, set_names: Sequence[str], progress: Progress) -> Suite:
+def load_on_sets(request: SuiteRequest, set_names: Sequence[str], progress: Progress) -> Suite:
     """Leaves out the models that are for none of the sets. Refuses a run that would skip what was asked for by name."""
+    suite = load_suite(request, set_names)
     kept = [model for model in suite.models if sets_of(model, suite, set_names)]
-    absent = [model for model in suite.models if not sets_of(model, suite, set_names)]
-    if absent and (suite.request.models or not kept):
+    absent = [*suite.elsewhere, *(model.written for model in suite.models if not sets_of(model, suite, set_names))]
+    if absent and (request.models or not kept):
         raise _limited(absent[0], set_names)
     if absent:
-        names = wording.some(list(dict.fromkeys(model.plain_name for model in absent)))
+        names = wording.some(list(dict.fromkeys(entry.name for entry in absent)))
         progress.notice(f"Left out, as limited to other device sets: {names}.")
     suite = _with_features_on(replace(suite, models=kept), set_names, progress)
     in_use = sets_in_use(suite, set_names)
     idle = [name for name in suite.config.set_names(set_names) if name not in in_use]
-    if idle and not suite.request.narrows:
-        raise _limited(kept[0], idle[:1])
+    if idle and not request.narrows:
+        raise _limited(kept[0].written, idle[:1])
     return suite
 
 
@@ -69,10 +73,10 @@ def require_reference_everywhere(suite: Suite, set_names: Sequence[str]) -> None
             )
 
 
-def _limited(model: Model, set_names: Sequence[str]) -> UsageError:
-    own = model.table.devices or []
+def _limited(entry: Entry, set_names: Sequence[str]) -> UsageError:
+    own = entry.table.devices or []
     return UsageError(
-        f"{model.entry.where('devices')} limits {model.plain_name} to {', '.join(own)}, "
+        f"{entry.where('devices')} limits {entry.name} to {', '.join(own)}, "
         f"so it does not run on {', '.join(set_names)}.",
         f'Give --devices {own[0]}, or add "{set_names[0]}" to its `devices`.',
     )

@@ -168,3 +168,14 @@ def test_bisect_fetches_each_commits_version_and_skips_one_that_is_gone(team):
     with bisector("HEAD~4", "HEAD", team.submission(), team.services()) as search:
         found = search.find()
     assert found.first_bad == commits[2]
+
+
+def test_a_model_that_is_limited_to_other_sets_is_not_fetched(team):
+    team.site.put_model("large.onnx", rows="rows")
+    large = f'[[models]]\n{team.site.keys("large.onnx")}devices = ["host"]\n'
+    team.name("v1/net.onnx", large)
+    team.git.commit()
+    team.branch()
+    team.publish("v2/net.onnx", keys=large)
+    assert team.gate("main") == 0
+    assert {request.path for request in team.site.requests} == {"/v1/net.onnx", "/v2/net.onnx"}
