@@ -198,7 +198,7 @@ def history(
     return trends(store, last=last, until=store.find(until) if until else None, scope=scope, metric=chosen)
 
 
-def rows(found: Tabular | Sequence[Document]) -> Rows:
+def rows(found: Tabular | Sequence[Document] | Rows) -> Rows:
     """Flat rows for `pandas.DataFrame`: one for each cell, point of a history, job or version."""
     return tabulating.rows_of(found)
 

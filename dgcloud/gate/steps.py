@@ -43,8 +43,9 @@ def to_trends(runs: Sequence[RunSummary], asked: Metric = MEDIAN) -> list[Trend]
             readings = by_row[cell.key._replace(metric=row or cell.metric), cell.variant]
             if not any(cell.is_copy_of(other.cell) for other in readings[-_LEVEL_RUNS:]):
                 readings.append(_Reading(run, cell, series))
+    names = {device: name for run in runs for device, name in run.device_names.items()}
     trends = [
-        Trend(**key._asdict(), variant=variant, points=_points(readings, asked))
+        Trend(**key._asdict(), variant=variant, device_name=names.get(key.device), points=_points(readings, asked))
         for (key, variant), readings in by_row.items()
     ]
     return sorted(trends, key=lambda trend: (trend.model, trend.scenario or "", trend.metric or "", trend.device or ""))

@@ -78,6 +78,7 @@ def summarise_cell(result: Result) -> CellSummary:
     members = result.feature.members if result.feature else []
     return CellSummary(
         **result.names(),
+        device_name=result.known_device_name,
         status=result.status,
         error=result.error,
         series=series_of(result),

@@ -87,7 +87,7 @@ def symptoms_of_run(run: RunSummary) -> dict[CheckKey, Symptom]:
     symptoms = {}
     for fault in run.faults:
         key = CheckKey("complete", f"{fault.kind} on {fault.device}" if fault.device else fault.kind)
-        message = wording.incomplete_run(fault, has_figures=bool(run.measured))
+        message = wording.incomplete_run(fault, run)
         symptoms[key] = Symptom(message, Extent(outcome="incomplete"))
     return symptoms
 

@@ -56,7 +56,7 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
         cells.append(own)
         further_rows += others
         for note in _notes(judgement):
-            noted[note].append(cell.label)
+            noted[note].append(cell.title)
     cells += further_rows
     for lacking, message in coverage.lacking:
         check = Check(name="measured", outcome="incomplete", message=message, **age_of_absence(context, lacking))
@@ -66,6 +66,9 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
         cells.append(_dropped_verdict(dropped, past))
         if cells[-1].outcome != "pass":
             to_accept.append(dropped.facts.argument)
+    device_names = run.device_names
+    for each in cells:
+        each.device_name = device_names.get(each.device)
 
     measured = len(run.measured)
     outcome = worst(cell.outcome for cell in cells)
@@ -79,7 +82,7 @@ def judge(results: Results, policy: GatePolicy, past: Past | None = None) -> Ver
     failure = newest([*(cell.failure for cell in cells), *(check.failure for check in run_checks)])
     if not is_whole and severity(outcome) < severity("incomplete"):
         outcome, failure = "incomplete", failure or "new"
-        summary = wording.incomplete_run(next(iter(results.problems), None), has_figures=bool(measured))
+        summary = wording.incomplete_run(next(iter(results.problems), None), run)
     notes = [f"{note}: {wording.some(labels)}." for note, labels in noted.items()]
     if results.left_out:
         notes.append(wording.left_out(results.left_out))
@@ -220,7 +223,7 @@ def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:
         return f"{total} passed, {accepted} by an acceptance." if accepted else f"{total} passed."
     blocking = [cell for cell in cells if cell.outcome == outcome]
     first = blocking[0]
-    return f"{_distinct(blocking)} of {total} {_STATES[outcome]}. {first.label}: {first.checks[0].message}"
+    return f"{_distinct(blocking)} of {total} {_STATES[outcome]}. {first.title}: {first.checks[0].message}"
 
 
 def _distinct(cells: Sequence[CellVerdict]) -> int:
@@ -229,7 +232,7 @@ def _distinct(cells: Sequence[CellVerdict]) -> int:
 
 
 def _sensitivity(cells: Sequence[CellVerdict]) -> list[str]:
-    known = [(cell.detectable_percent, cell.label) for cell in cells if cell.detectable_percent is not None]
+    known = [(cell.detectable_percent, cell.title) for cell in cells if cell.detectable_percent is not None]
     if not known:
         return []
     percent, label = max(known)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from dgcloud.gate.rule import Reason, Schedule
 from dgcloud.logs.agreement import LARGEST_SNR_DB
+from dgcloud.schema.cells import device_title
 from dgcloud.schema.contrast import AGREEMENT_FIGURES, Agreement
 from dgcloud.schema.records import Accuracy
 from dgcloud.schema.results import LeftOut, Problem
+from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.verdict import Change
 from dgcloud.schema.work import Difference
 from dgcloud.schema.workloads import Undecided
@@ -62,11 +64,12 @@ def nothing_changed(unchanged: LeftOut) -> str:
     return f"Nothing has changed since {unchanged.revision}, so nothing was measured."
 
 
-def incomplete_run(problem: Problem | None, *, has_figures: bool) -> str:
-    what = "The run is incomplete" if has_figures else "Nothing was measured"
+def incomplete_run(problem: Problem | None, run: RunSummary) -> str:
+    what = "The run is incomplete" if run.measured else "Nothing was measured"
     if problem is None or not problem.message:
         return f"{what}."
-    return f"{what}{f' on {problem.device}' if problem.device else ''}: {problem.message}"
+    device = device_title(problem.device, run.device_names.get(problem.device))
+    return f"{what} on {device}: {problem.message}" if device else f"{what}: {problem.message}"
 
 
 def figure(value: float | None, digits: int = 3) -> str:

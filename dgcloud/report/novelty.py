@@ -28,7 +28,9 @@ def lines(verdict: Verdict) -> list[str]:
 
 def _failed(verdict: Verdict) -> list[tuple[tuple[str, str | None], Check]]:
     """Each failed check, after its case and device."""
-    of_cells = [((cell.case, cell.device), check) for cell in verdict.cells for check in cell.checks if check.failure]
+    of_cells = [
+        ((cell.case, cell.device_title), check) for cell in verdict.cells for check in cell.checks if check.failure
+    ]
     return [*(((WHOLE_RUN, None), check) for check in verdict.checks), *of_cells]
 
 

@@ -11,7 +11,7 @@ from dgcloud.gate.eligibility import output_fault
 from dgcloud.gate.wording import undecided, where
 from dgcloud.report import novelty, operators, wording
 from dgcloud.report.parts import is_part, parts_of
-from dgcloud.schema.cells import CellKey
+from dgcloud.schema.cells import CellKey, device_title
 from dgcloud.schema.contrast import Agreement
 from dgcloud.schema.metrics import MEDIAN
 from dgcloud.schema.results import OperatorChange, Result, Results
@@ -204,7 +204,7 @@ def rows_of_verdict(verdict: Verdict, judged: Sequence[Result] = ()) -> list[Row
 def _device_titles(results: Sequence[Result]) -> dict[str | None, str]:
     """A cell that never ran may not know its device's name, so each takes that of any other."""
     named = [result for result in results if result.known_device_name]
-    return {result.device: wording.device_title(result.device, result.known_device_name) for result in named}
+    return {result.device: device_title(result.device, result.known_device_name) for result in named}
 
 
 def _paired_up(results: Sequence[Result], verdict: Verdict | None, titles: Mapping[str | None, str]) -> list[Row]:
@@ -259,11 +259,14 @@ def reasons_of(rows: Sequence[Row]) -> list[Reason]:
 def remarks(results: Results) -> list[str]:
     """What concerns the run as a whole, less what a cell's own reason already says."""
     told = "\n".join({result.error for result in results.results if result.error})
+    titles = _device_titles(results.results)
     lines = []
     for problem in results.problems:
         if problem.message not in told:
             source = f"{problem.source}:{problem.line}" if problem.source and problem.line else problem.source
-            lines.append(": ".join(filter(None, (problem.device or source, problem.message))))
+            lines.append(
+                ": ".join(filter(None, (titles.get(problem.device, problem.device) or source, problem.message)))
+            )
     if results.left_out:
         lines.append(gate_wording.left_out(results.left_out))
     return list(dict.fromkeys([*lines, *results.warnings, *(results.gate.notes if results.gate else ())]))

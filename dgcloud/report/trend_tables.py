@@ -30,8 +30,8 @@ def draw_history(console: Console, history: History, metric: Metric = MEDIAN) ->
     title = metric.title.removesuffix(" latency")
     blocks = _ASCII_BLOCKS if console.options.ascii_only else _BLOCKS
     most_points = max(console.width - _OTHER_COLUMNS, _FEWEST_POINTS)
-    by_device = sorted(history.trends, key=lambda trend: trend.device or "")
-    for device, trends in groupby(by_device, key=lambda trend: trend.device or ""):
+    by_device = sorted(history.trends, key=lambda trend: trend.device_title)
+    for device, trends in groupby(by_device, key=lambda trend: trend.device_title):
         table = _table(printable(device), f"{title} by run", f"latest {metric.unit}", "change", words=(0, 1))
         for trend in trends:
             points = trend.comparable[-most_points:]
@@ -41,7 +41,7 @@ def draw_history(console: Console, history: History, metric: Metric = MEDIAN) ->
         console.print(table, "")
 
     steps = [
-        f"  {trend.label}: {step(point)}"
+        f"  {trend.title}: {step(point)}"
         for trend in history.trends
         for point in trend.comparable
         if point.step_percent
@@ -49,7 +49,7 @@ def draw_history(console: Console, history: History, metric: Metric = MEDIAN) ->
     if steps:
         console.print(f"Steps ({_STEP_MARK} above):", style="bold")
         console.print(printable("\n".join(steps)), end="\n\n", soft_wrap=True)
-    if left_out := [f"  {trend.label}: {said}" for trend in history.trends if (said := other_work(trend))]:
+    if left_out := [f"  {trend.title}: {said}" for trend in history.trends if (said := other_work(trend))]:
         console.print("Not drawn or compared:", style="bold")
         console.print(printable("\n".join(left_out)), end="\n\n", soft_wrap=True)
     footer = (

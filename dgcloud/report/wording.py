@@ -168,13 +168,6 @@ def backend(result: Result) -> str:
     return " ".join(filter(None, (stated.observed, stated.detail, stated.precision, nodes)))
 
 
-def device_title(device_id: str | None, name: str | None) -> str:
-    """Such as `Pixel 8 (shiba:34)`. An id that already holds the name stands alone."""
-    if not (device_id and name) or name.casefold() in device_id.casefold():
-        return device_id or ""
-    return f"{name} ({device_id})"
-
-
 def device(conditions: Conditions, beside: str = "") -> str:
     """Describes a device, without its model where the title `beside` has named that."""
     model = None if conditions.model and beside.startswith(f"{conditions.model} (") else conditions.model

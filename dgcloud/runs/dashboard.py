@@ -19,9 +19,10 @@ from dgcloud.schema.cells import Cell
 from dgcloud.schema.metrics import MEDIAN, Metric
 from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.trends import Dashboard
-from dgcloud.store.ancestry import branch_name, commits_between, head_commit
+from dgcloud.store.ancestry import branch_name, commits_between, head_commit, place_commits
 from dgcloud.store.checkpoint import Stamp, run_ids_before, with_stored_runs
 from dgcloud.store.history import EVERYTHING, SEARCHED_RUNS, Scope, Summaries
+from dgcloud.store.neighbours import of_project
 from dgcloud.store.runs import Store
 
 
@@ -42,9 +43,17 @@ def write_dashboard(
     next_run = _next_run(summaries)
     timeline = Timeline()
     latest_by_config: dict[str | None, str] = {}
-    for run in _shown_runs(summaries, run_ids_before(next_run, summaries), scope, last):
+    run_ids = run_ids_before(next_run, summaries)
+    for run in _shown_runs(summaries, run_ids, scope, last):
         timeline.add(run)
         latest_by_config[run.config] = run.name
+    if scope.narrows and run_ids and not timeline.runs:
+        raise UsageError("No stored run has a cell that matches.", "Check --filter, --scenario and --device.")
+    if later_runs := _runs_ahead(summaries, next_run, run_ids):
+        summaries.skipped.append(
+            f"Left out: {count(later_runs, 'later run')} of {next_run.branch}, "
+            "from commits that are not this checkout's. Pull, and write the dashboard again."
+        )
 
     progress.step("Judging them by today's rules")
     pasts = {config: _past(summaries, next_run, run_id) for config, run_id in latest_by_config.items()}
@@ -61,7 +70,7 @@ def write_dashboard(
         except UsageError as error:
             summaries.skipped.append(f"Run {run_id} has no report: {error.cause}")
     skipped = list(dict.fromkeys(summaries.skipped))
-    record = Record(timeline, failures, list(acceptances.values()), titles, skipped)
+    record = Record(timeline, failures, list(acceptances.values()), titles, skipped, is_behind=bool(later_runs))
     folder.finish(files_of(record, metric, cache(partial(commits_between, store.root.parent))), titles)
     red_cells = {each.cell.label for each in failures if each.failure.end is None}
     return Dashboard(
@@ -84,6 +93,15 @@ def _next_run(summaries: Summaries) -> Stamp:
     if likeliest:
         stamp.models, stamp.uncommitted = Stamp.of(likeliest, None).models, likeliest.uncommitted
     return stamp
+
+
+def _runs_ahead(summaries: Summaries, next_run: Stamp, run_ids: Sequence[str]) -> int:
+    """Counts the runs of this project and branch that came after its history, from commits beyond this one."""
+    folder, last_id = summaries.store.root.parent, max(run_ids, default="")
+    later = summaries.read(run_id for run_id in summaries.store.run_ids() if run_id > last_id)
+    own = [run for run in later if run.cells and run.branch and run.branch == next_run.branch]
+    beyond = place_commits(folder, next_run.git_commit, (run.git_commit for run in own)).foreign
+    return len(of_project(folder, [run for run in own if run.git_commit in beyond], beyond))
 
 
 def _shown_runs(summaries: Summaries, run_ids: Sequence[str], scope: Scope, last: int | None) -> Iterator[RunSummary]:

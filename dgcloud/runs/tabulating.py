@@ -8,7 +8,6 @@ from dgcloud.report.flat import FlatRow, flat_rows
 from dgcloud.runs.status import DryRun, RunStatus
 from dgcloud.schema.base import Document
 from dgcloud.schema.bisection import Bisection
-from dgcloud.schema.cells import Cell
 from dgcloud.schema.results import Results
 from dgcloud.schema.trends import History
 from dgcloud.schema.verdict import Verdict
@@ -25,14 +24,16 @@ class Rows(list[FlatRow]):
         return notebook.of_rows(self)
 
 
-def rows_of(found: Tabular | Sequence[Document]) -> Rows:
+def rows_of(found: Tabular | Sequence[Document] | Rows) -> Rows:
+    if isinstance(found, Rows):
+        return found
     if isinstance(found, Results):
         from dgcloud.report.spreadsheet import cell_rows
 
         return Rows(flat_rows(cell_rows(found)))
     if isinstance(found, History):
         lines = [
-            trend.model_dump(include=set(Cell.model_fields)) | {"figure": found.metric} | dict(point)
+            trend.model_dump(exclude={"points"}) | {"figure": found.metric} | dict(point)
             for trend in found.trends
             for point in trend.points
         ]

@@ -48,4 +48,26 @@ class Cell(Document):
         return {name: getattr(self, name) for name in _NAMES}
 
 
+class TitledCell(Cell):
+    """A cell that is shown to people. `label` stays what it is known by."""
+
+    device_name: str | None = None
+    """Such as `Pixel 8`."""
+
+    @property
+    def device_title(self) -> str:
+        return device_title(self.device, self.device_name)
+
+    @property
+    def title(self) -> str:
+        return f"{self.case} on {self.device_title}" if self.device else self.case
+
+
+def device_title(device_id: str | None, name: str | None) -> str:
+    """Such as `Pixel 8 (shiba:34)`. An id that already holds the name stands alone."""
+    if not (device_id and name) or name.casefold() in device_id.casefold():
+        return device_id or ""
+    return f"{name} ({device_id})"
+
+
 _NAMES = tuple(Cell.model_fields)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pydantic import Field
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.cells import Cell, CellKey, Status
+from dgcloud.schema.cells import CellKey, Status, TitledCell
 from dgcloud.schema.contrast import Agreement, BaselineMatch, ModelFacts
 from dgcloud.schema.metrics import MEDIAN, Metric
 from dgcloud.schema.records import Accuracy, Backend
@@ -68,7 +68,7 @@ class Series(Document):
 _NO_SERIES = Series.model_construct(values=[], pairs=[])
 
 
-class CellSummary(Cell):
+class CellSummary(TitledCell):
     """One cell in one run.
 
     Fields that are often empty have factories, because pydantic deep-copies a plain default, which is slow.
@@ -252,6 +252,11 @@ class RunSummary(Document):
     @property
     def measured(self) -> list[CellSummary]:
         return [cell for cell in self.cells if cell.status == "ok"]
+
+    @property
+    def device_names(self) -> dict[str | None, str]:
+        """A cell that never ran may not know its device's name, so it takes that of any other."""
+        return {cell.device: cell.device_name for cell in self.cells if cell.device_name}
 
     @property
     def model_hashes(self) -> set[str]:

@@ -1,7 +1,7 @@
 """A metric from run to run: what `history --json` prints."""
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.cells import Cell
+from dgcloud.schema.cells import TitledCell
 from dgcloud.schema.metrics import MEDIAN
 
 
@@ -27,7 +27,7 @@ class TrendPoint(Document):
     """False where the run was throttled, covered or drifting. Such a point is in no baseline and begins no step."""
 
 
-class Trend(Cell):
+class Trend(TitledCell):
     points: list[TrendPoint]
     """Oldest first. A step is always between points of equal work."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, get_args
 
 from dgcloud.schema.base import Document
-from dgcloud.schema.cells import Cell
+from dgcloud.schema.cells import TitledCell
 from dgcloud.schema.work import Setting
 
 Outcome = Literal["pass", "inconclusive", "incomplete", "regression"]
@@ -78,7 +78,7 @@ class Check(Document):
     """It is new because it is clearly worse than it was."""
 
 
-class CellVerdict(Cell):
+class CellVerdict(TitledCell):
     outcome: Outcome
     failure: Novelty | None = None
     """`new` if any of its checks is."""

@@ -142,6 +142,16 @@ def test_a_report_says_since_when_a_fault_of_the_run_is_known():
     assert f"Known, complete since run {first.run_id}: the whole run" in markdown.render(second)
 
 
+def test_a_verdict_names_phones_as_people_do():
+    first, second = (spoilt(slower(20, device_name="Pixel 8"), device="shiba:34")(night) for night in (10, 11))
+    second.gate = verdict = verdict_of(second, stored=[*nights(peak_mb=100), first])
+    assert "net / cpu on Pixel 8 (shiba:34): " in verdict.summary
+    assert verdict.checks[0].message == "The run is incomplete on Pixel 8 (shiba:34): Job 11 went wrong."
+    assert (verdict.cells[0].device, verdict.cells[0].device_name) == ("shiba:34", "Pixel 8")
+    report = markdown.render(second).replace("\\", "")
+    assert "Known, latency" in report and "shiba:34" not in report.replace("Pixel 8 (shiba:34)", "")
+
+
 def test_another_workflows_run_silences_no_alert():
     def of(workflow, night):
         return run(slower(20), night=night, selection=Selection(device_set="pixel-set", workflow=workflow))

@@ -117,6 +117,16 @@ def test_hostile_names_stay_text_and_fit_a_phone(project, git, show):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
+def test_phones_are_named_as_in_a_report(cli, project, show):
+    save(*nights(peak_mb=100), run(cell(peak_mb=150, device_name="Pixel 8")))
+    page = show(write(project).as_uri())
+    page.select_option("[name=device]", "shiba:34")
+    assert drawn(page, "median latency")[0] == [*STEADY_MS, 20]
+    for place in ("#red h3", ".legend", ".chosen", "[name=device]"):
+        assert "Pixel 8 (shiba:34)" in page.inner_text(place), place
+    assert "Pixel 8 (shiba:34)" in cli("history").stdout
+
+
 def test_it_works_under_any_path_of_a_web_server(project, show):
     save(*nights())
     site = write(project)
@@ -138,6 +148,28 @@ def test_a_fault_that_no_cell_shows_is_red_until_a_whole_run(cli, project):
     assert "SIGSEGV at exit" in (project / "site/index.html").read_text(encoding="utf-8")
     save(run(cell(), night=12))
     assert red_cells(cli) == []
+
+
+def test_a_checkout_that_is_behind_is_not_shown_as_green(project, git):
+    repository = Repository(project)
+    commits = [repository.commit(), repository.commit()]
+    on_main, on_side = (Selection(device_set="pixel-set", branch=branch) for branch in ("main", "side"))
+    save(*nights(peak_mb=100), run(cell(peak_mb=100), night=11, git_commit=commits[0], selection=on_main))
+    save(run(cell(peak_mb=100), night=12, git_commit=commits[1], selection=on_side))
+    repository("reset", "--hard", "HEAD^")
+    assert "Nothing is red" in (write(project) / "index.html").read_text(encoding="utf-8")
+
+    save(run(cell(peak_mb=200), night=13, git_commit=commits[1], selection=on_main))
+    page = (write(project) / "index.html").read_text(encoding="utf-8")
+    assert "This checkout is behind" in page and "1 later run of main" in page
+
+
+def test_flags_that_match_no_cell_leave_the_dashboard_as_it_is(cli, project):
+    grown()
+    before = (write(project) / "index.html").read_bytes()
+    done = cli("history", "--out", "site", "--device", "p3")
+    assert (done.returncode, "No stored run has a cell that matches" in done.stderr) == (2, True)
+    assert (project / "site/index.html").read_bytes() == before
 
 
 def test_red_follows_todays_rules_and_the_flags(cli, project):

@@ -24,6 +24,11 @@ def texts_of(found):
     return [each.get_text() for each in page.select("td")]
 
 
+def test_the_rows_of_runs_are_those_runs(project):
+    run_ids = save(*nights())
+    assert [row["run_id"] for row in api.rows(api.runs())] == run_ids
+
+
 def test_history_is_the_commands_and_pandas_takes_its_rows(project, cli):
     pandas = pytest.importorskip("pandas")
     save(*nights([20, 21, 30], peak_mb=100), run(cell(5, model="other"), night=3))

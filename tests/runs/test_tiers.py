@@ -277,7 +277,7 @@ def test_a_pinned_cell_cannot_leave_its_set_unseen(tiers):
     accept_runs(Store.at(tiers.folder), [run_id], signature, quick_services(tiers.folder).progress)
     tiers.configure(large={"devices": ["high"]})
     verdict = tiers.submit().gate
-    assert verdict.outcome == "incomplete" and "large / cpu_1thread on p2" in verdict.summary
+    assert verdict.outcome == "incomplete" and "large / cpu_1thread on Phone 2 (p2)" in verdict.summary
 
 
 def test_a_comparison_runs_each_side_on_its_own_sets_and_names_the_model_everywhere(tiers):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dgcloud.report import wording
+from dgcloud.schema.cells import device_title
 from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.sweeps import sizes_text
 
@@ -25,5 +25,5 @@ def library_of(side: ComparedSide) -> str:
 
 def heading_of(side: ComparedSide) -> str:
     """Names the side's device and, in a sweep, its sizes."""
-    parts = wording.device_title(side.device, side.device_name), sizes_text(side.sizes or {})
+    parts = device_title(side.device, side.device_name), sizes_text(side.sizes or {})
     return ", ".join(filter(None, parts)) or "Unknown device"

@@ -14,6 +14,7 @@ from dgcloud.report.rows import Row
 from dgcloud.report.sections import Charts, Column, Section, Table, Title, Tone
 from dgcloud.report.sweep_charts import HEADING, Point, against_size
 from dgcloud.report.tables import about_device
+from dgcloud.schema.cells import device_title
 from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.contrast import AGREEMENT_FIGURES, AgreementFigure
 from dgcloud.schema.metrics import FIRST_TOKEN, METRICS
@@ -76,7 +77,7 @@ def _swept_points(groups: Sequence[Sequence[ComparedSide]]) -> list[Point]:
             continue
         for side, name in zip(sides, names_of(sides), strict=True):
             first_token_ms = side.metrics.get(FIRST_TOKEN.name)
-            device = wording.device_title(side.device, side.device_name)
+            device = device_title(side.device, side.device_name)
             points.append(Point(device, name, side.sizes or {}, side.median_ms, first_token_ms))
     return points
 

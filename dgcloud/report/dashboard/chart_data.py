@@ -47,6 +47,7 @@ def shared_data(
             "modelTitle": printable(track.latest.model),
             "case": printable(track.latest.case),
             "device": printable(track.latest.device or "Unknown device"),
+            "deviceTitle": printable(timeline.device_title(track.latest) or "Unknown device"),
             "changes": {run: numbered(text) for run, text in track.changes.items()},
             "acceptances": {run: numbered(_accepted(acceptances.get(id_))) for run, id_ in track.acceptances.items()},
             "unsteady": track.unsteady,

@@ -56,14 +56,14 @@ def _incident(group: Sequence[CellFailure], timeline: Timeline) -> Incident:
     cell, failure = group[0].cell, group[0].failure
     devices_by_message = defaultdict(list)
     for each in group:
-        devices_by_message[each.failure.message].append(each.cell.device or "")
+        devices_by_message[each.failure.message].append(timeline.device_title(each.cell))
     tracks = list(filter(None, (timeline.track_of(each.cell) for each in group)))
     first_run = timeline.places.get(failure.first.run_id, -1)
     facts = tracks[0].latest.facts if tracks else None
     acceptance = group[0].acceptances.get(facts.argument if facts else plain_name(cell.model))
     return Incident(
         failure=failure,
-        label=where([(each.cell.case, each.cell.device) for each in group]),
+        label=where([(each.cell.case, timeline.device_title(each.cell)) for each in group]),
         messages=[(message, some(names)) for message, names in devices_by_message.items()],
         changes=list(dict.fromkeys(track.changes[first_run] for track in tracks if first_run in track.changes)),
         acceptance=acceptance,

@@ -36,6 +36,8 @@ class Record:
     titles: Mapping[str, Title]
     """By the run's id: how its report begins."""
     skipped: Sequence[str]
+    is_behind: bool
+    """The branch has later runs, of commits that the checkout lacks."""
 
 
 def report_file(run_id: str) -> str:
@@ -92,6 +94,8 @@ def plotly_script() -> Path:
 def _title(red: Sequence[Incident], record: Record) -> Title:
     if red:
         return Title(worst(each.failure.outcome for each in red), f"{count(len(red), 'failure')} now")
+    if record.is_behind:
+        return Title("inconclusive", "This checkout is behind")
     if not record.timeline.runs:
         return Title("measured", "No run yet")
     latest = record.titles.get(record.timeline.runs[-1].run_id)

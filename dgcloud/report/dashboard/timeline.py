@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from dgcloud.gate.steps import changes_between
-from dgcloud.schema.cells import Cell, CellKey
+from dgcloud.schema.cells import Cell, CellKey, device_title
 from dgcloud.schema.metrics import RECORDED
 from dgcloud.schema.summary import CellSummary, RunSummary
 from dgcloud.schema.verdict import RunMark
@@ -72,10 +72,12 @@ class Timeline:
     tracks: dict[tuple[CellKey, str | None], Track] = field(default_factory=dict)
     arrivals: dict[str, tuple[RunMark | None, RunMark]] = field(default_factory=dict)
     """By a model's fingerprint: the run of its cell before the first that had it, and that first run."""
+    device_names: dict[str | None, str] = field(default_factory=dict)
 
     def add(self, run: RunSummary) -> None:
         place = self.places[run.name] = len(self.runs)
         self.runs.append(run.mark)
+        self.device_names |= run.device_names
         for cell in run.measured:
             name = cell.key, cell.variant
             if name not in self.tracks:
@@ -84,6 +86,9 @@ class Timeline:
             if cell.fingerprint and cell.fingerprint not in self.arrivals:
                 self.arrivals[cell.fingerprint] = self.runs[track.last_run] if track.last_run >= 0 else None, run.mark
             track.add(cell, place)
+
+    def device_title(self, cell: Cell) -> str:
+        return device_title(cell.device, self.device_names.get(cell.device))
 
     def track_of(self, cell: Cell) -> Track | None:
         return self.tracks.get((cell.key, cell.variant))

@@ -98,7 +98,7 @@ function describe(point, metric) {
     cell.unsteady.includes(run) && "An unsteady run",
   ].filter(Boolean);
   return [
-    element("b", {}, `${figure(point.value)} ${metric.unit}`), ` on ${cell.device}, `, link,
+    element("b", {}, `${figure(point.value)} ${metric.unit}`), ` on ${cell.deviceTitle}, `, link,
     ...(commit ? [" at ", element("code", {}, commit.slice(0, 8))] : []),
     ...remarks.map(remark => ` · ${remark}`),
   ];
@@ -153,7 +153,7 @@ function cardOf(name, lines, metric) {
   const keys = lines.map(({ cell }) => {
     const swatch = element("i");
     Object.assign(swatch.style, { color: styleOf(cell).colour, borderTopStyle: styleOf(cell).border });
-    return element("span", {}, swatch, cell.device);
+    return element("span", {}, swatch, cell.deviceTitle);
   });
   const latest = (lines.find(isRed) ?? lines[0]).points.at(-1);
   const card = element("figure", {},
@@ -196,7 +196,7 @@ async function show() {
   document.getElementById("about").textContent = `${metric.better === "lower" ? "Lower" : "Higher"} is better.`;
   if (!isLoaded) return charts.replaceChildren("These figures have been replaced. Load the page again.");
 
-  const lines = chosenLines(metric).sort((a, b) => byName(a.cell.device, b.cell.device));
+  const lines = chosenLines(metric).sort((a, b) => byName(a.cell.deviceTitle, b.cell.deviceTitle));
   const cases = distinct(lines.map(line => line.cell.case)).sort(byName)
     .map(name => [name, lines.filter(line => line.cell.case === name)])
     .sort(([, a], [, b]) => b.some(isRed) - a.some(isRed));
@@ -220,9 +220,10 @@ function offer(select, choices) {
 }
 
 const models = new Map(data.cells.map(cell => [cell.model, cell.modelTitle]));
+const deviceTitles = new Map(data.cells.map(cell => [cell.device, cell.deviceTitle]));
 offer(form.metric, data.metrics.map(metric => [metric.name, metric.title[0].toUpperCase() + metric.title.slice(1)]));
 offer(form.model, [["", "All models"], ...[...models].sort(([a], [b]) => byName(a, b))]);
-offer(form.device, [["", "All devices"], ...devices.map(device => [device, device])]);
+offer(form.device, [["", "All devices"], ...[...deviceTitles].sort(([, a], [, b]) => byName(a, b))]);
 offer(form.days, PERIODS);
 
 const scrollToCharts = () => document.getElementById("over-time").scrollIntoView();
