@@ -10,6 +10,7 @@ import psutil
 
 from dgcloud.schema.records import Memory
 
+_HEX_DIGITS = frozenset(b"0123456789abcdef")
 _MAPPING = re.compile(rb"[0-9a-f]+-[0-9a-f]+ (?P<rights>\S+) \S+ \S+ \S+ *(?P<file>.*)")
 
 
@@ -62,11 +63,11 @@ class MemoryGauge:
         code_files = set()
         with suppress(OSError), Path("/proc/self/smaps").open("rb") as lines:
             for line in lines:
-                if mapping := _MAPPING.match(line):
+                if line[0] in _HEX_DIGITS and (mapping := _MAPPING.match(line)):
                     file = mapping["file"]
                     if file.startswith(b"/") and b"x" in mapping["rights"] and not file.startswith(b"/memfd:"):
                         code_files.add(file)
-                elif line.startswith(b"Rss:"):
+                elif line[:4] == b"Rss:":
                     resident_kib[file] += int(line.split()[1])
         return 1024 * sum(resident_kib[file] for file in code_files)
 

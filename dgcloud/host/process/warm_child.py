@@ -104,12 +104,15 @@ class _Server:
 
 def _import_common() -> None:
     """Also builds the validators, which each copy would otherwise build for itself."""
-    from dgcloud.schema import plan, records
+    from dgcloud.schema import plan, records, work
+    from dgcloud.schema.base import Document
 
     for module in _MODULES:
         importlib.import_module(module)
-    for document in (plan.Plan, records.CellRecord):
-        document.model_rebuild()
+    for document in Document.__subclasses__():  # The inner ones come first, and serve those that hold them.
+        if document.__module__ in (work.__name__, records.__name__):
+            document.model_rebuild()
+    plan.Plan.model_rebuild()
 
 
 if __name__ == "__main__":
