@@ -67,7 +67,8 @@ class Finding:
     """As `Metric.row`."""
     baseline: Baseline | None = None
     """What the cell was compared with, if anything."""
-    remedy: str = """What the user can do about it."""
+    remedy: str = ""
+    """What the user can do about it."""
     change: Change | None = None
     budget: BudgetUse | None = None
     more_jobs: int = 0
