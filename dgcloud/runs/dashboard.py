@@ -34,11 +34,15 @@ def write_dashboard(
     last: int | None = None,
     scope: Scope = EVERYTHING,
     metric: Metric = MEDIAN,
+    unread: Sequence[str] = (),
 ) -> Dashboard:
-    """Shows the runs that the next gate would have as its history, or the `last` of them. It opens on `metric`."""
+    """Shows the runs that the next gate would have as its history, or the `last` of them. It opens on `metric`.
+
+    `unread` says what of the shared history could not be used.
+    """
     plotly_script()  # Refuses before the long work.
     folder = DashboardFolder(path)
-    summaries = Summaries(store)
+    summaries = Summaries(store, skipped=list(unread))
     progress.step("Reading the stored runs")
     next_run = _next_run(summaries)
     timeline = Timeline()

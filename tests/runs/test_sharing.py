@@ -222,6 +222,14 @@ def test_a_pull_request_reads_its_bases_store_and_never_writes(
     assert (shared_folder.contents(), gcs.requests) == (before, [])
 
 
+def test_a_dashboard_names_an_object_that_it_could_not_use(team, shared_folder, cli):
+    use(team, shared_folder)
+    damaged = SharedRun(1, "20240101-000000-abc", digest_of(b"whole")).name
+    shared_folder.put(f"runs/{damaged}", b"half")
+    assert cli("history", "--out", "site").stderr.count(damaged) == 1
+    assert damaged in (team.folder / "site/index.html").read_text(encoding="utf-8")
+
+
 def test_a_push_that_is_held_against_its_parent_is_shared(team, shared_folder):
     use(team, shared_folder)
     team.retrain()

@@ -53,14 +53,17 @@ def history(
         raise UsageError("A dashboard shows how things stand now, so it takes no --until.", "Leave it out.")
     with showing_progress() as progress:
         reading = catch_up(Project.of(store, None), progress)
-        if out is not None and reading.failure:  # A part of the history might look green.
+        if out is None:
+            reading.tell(progress)
+        elif reading.failure:  # A part of the history might look green.
             raise reading.failure
-        reading.tell(progress)
     if out is not None:
         from dgcloud.runs.dashboard import write_dashboard
 
         with showing_progress() as progress:
-            written = write_dashboard(store, out, progress, last=None if every else last, scope=chosen, metric=metric)
+            written = write_dashboard(
+                store, out, progress, last=None if every else last, scope=chosen, metric=metric, unread=reading.notes
+            )
             for reason in written.skipped:
                 progress.warning(reason)
         if as_json:
