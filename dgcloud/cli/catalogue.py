@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from dgcloud.farms.counterparts import Counterpart
+from dgcloud.farms.counterparts import DeviceCounterpart
 from dgcloud.farms.criteria import sold_gb
 from dgcloud.printable import printable
 from dgcloud.report.terminal import new_table, say
@@ -50,7 +50,7 @@ def _draw_sets(console: Console, listing: Listing) -> None:
         say(console, "No device sets yet: `dgcloud init` writes one, and --farm NAME lists a farm's catalogue.")
 
 
-def _sentence(counterpart: Counterpart) -> str:
+def _sentence(counterpart: DeviceCounterpart) -> str:
     others = ", ".join(counterpart.others)
     if counterpart.match:
         return f"{counterpart.device} is {counterpart.match}." + (f" Also listed: {others}." if others else "")

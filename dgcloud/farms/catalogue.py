@@ -44,8 +44,14 @@ def pick(device_set: DeviceSet, catalogue: Sequence[Device]) -> list[Device]:
 def _instead_of(wanted: str, known: Sequence[str], farm: str, listing: str) -> str:
     """The same model with another Android is nearer than another model whose id is spelt more alike."""
     name, sdk = split_id(wanted)
-    if versions := [each for each in known if split_id(each)[0].casefold() == name.casefold()]:
-        versions.sort(key=lambda each: abs((split_id(each)[1] or 0) - (sdk or 0)))
+
+    def sdk_distance(device_id: str) -> int:
+        _, other_sdk = split_id(device_id)
+        return abs((other_sdk or 0) - (sdk or 0))
+
+    versions = [each for each in known if split_id(each)[0].casefold() == name.casefold()]
+    if versions:
+        versions.sort(key=sdk_distance)
         return f"Did you mean {' or '.join(map(repr, versions))}? {listing}"
     remedy = f"{did_you_mean(wanted, known)} {listing}"
     if name != wanted:

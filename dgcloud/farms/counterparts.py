@@ -11,7 +11,7 @@ from dgcloud.schema.workloads import MIN_SDK
 _RELEASE_IN_NAME = re.compile(r" \(\d{1,2}(\.\d+)*\)$")
 
 
-class Counterpart(Document):
+class DeviceCounterpart(Document):
     device: str
     """Its id in the set."""
     match: str | None = None
@@ -33,7 +33,7 @@ def from_id(device_id: str, known: Sequence[Device] = ()) -> Device:
     return Device(id=device_id, name=name, sdk=sdk, maker=maker_in(name))
 
 
-def counterpart(device: Device, catalogue: Sequence[Device]) -> Counterpart:
+def counterpart(device: Device, catalogue: Sequence[Device]) -> DeviceCounterpart:
     models = [other for other in catalogue if _is_same_model(device, other)]
     # A shared code is the best evidence, because one name may be sold with different chips.
     models.sort(key=lambda other: (not _share_a_code(device, other), bool(other.warnings), other.id))
@@ -42,7 +42,7 @@ def counterpart(device: Device, catalogue: Sequence[Device]) -> Counterpart:
     usable = [other for other in same_chip if is_usable(other)]
     if usable:
         others = [other.id for other in models if other is not usable[0]]
-        return Counterpart(device=device.id, match=usable[0].id, others=others)
+        return DeviceCounterpart(device=device.id, match=usable[0].id, others=others)
     if same_chip:
         reason = "it is listed, but cannot be used"
     elif same_android:
@@ -53,7 +53,7 @@ def counterpart(device: Device, catalogue: Sequence[Device]) -> Counterpart:
         reason = "that model is not listed"
     else:
         reason = "nothing says which model it is: not its id, its farm's catalogue or a stored run"
-    return Counterpart(device=device.id, reason=reason, others=[other.id for other in models])
+    return DeviceCounterpart(device=device.id, reason=reason, others=[other.id for other in models])
 
 
 def is_usable(device: Device) -> bool:

@@ -12,7 +12,7 @@ _LONGEST_SECS = _DAY_SECS / 2
 """No farm allows such a job, so the phone's clock must have been set back."""
 
 
-class Text(Protocol):
+class LogBytes(Protocol):
     """Bytes, or a mapped file."""
 
     def __len__(self) -> int: ...
@@ -21,7 +21,7 @@ class Text(Protocol):
     def rfind(self, sub: bytes, start: int, end: int, /) -> int: ...
 
 
-def harness_secs(log: Text, plan_hash: str, *, has_ended: bool) -> float | None:
+def harness_secs(log: LogBytes, plan_hash: str, *, has_ended: bool) -> float | None:
     """Gives the time from the first record to the last or, if the harness never ended, to the log's last line.
 
     None for a log that has no record, or no times.
@@ -40,7 +40,7 @@ def harness_secs(log: Text, plan_hash: str, *, has_ended: bool) -> float | None:
     return secs if secs < _LONGEST_SECS else None
 
 
-def _time_of_line(log: Text, place: int) -> float | None:
+def _time_of_line(log: LogBytes, place: int) -> float | None:
     """Gives the seconds since midnight of the line that holds a place."""
     start = log.rfind(b"\n", 0, place) + 1
     match = _TIME.search(log[start : start + _PREFIX_BYTES])

@@ -14,7 +14,7 @@ from dgcloud.logs.findings import UNNAMED, Findings
 from dgcloud.logs.json_text import DamagedJson
 from dgcloud.logs.merging import merge
 from dgcloud.logs.reading import read_source
-from dgcloud.logs.sources import Listing, TextFile, locate, name_of, open_sources
+from dgcloud.logs.sources import FileListing, TextFile, locate, name_of, open_sources
 from dgcloud.logs.variants import name_variants
 from dgcloud.schema.results import Problem, Result, Results
 from dgcloud.version import VERSION
@@ -27,7 +27,7 @@ class _Argument:
     name: str
     files: list[Findings] = field(default_factory=list)
     stored: list[Results] = field(default_factory=list)
-    members: list[folders.Member] = field(default_factory=list)
+    members: list[folders.FolderEntry] = field(default_factory=list)
 
 
 def extract(sources: Sequence[Path], *, device: str | None = None, model: str | None = None) -> Results:
@@ -92,7 +92,7 @@ def _document(
 
 def _read(path: Path, assembler: RecordAssembler) -> _Argument:
     argument = _Argument(name_of(path))
-    listing = Listing()
+    listing = FileListing()
     stored_runs_logs: tuple[str, ...] = ()  # A run's own logs say nothing that its results.json does not.
     for source in open_sources(path, listing):
         if source.name.startswith(stored_runs_logs):
@@ -101,7 +101,7 @@ def _read(path: Path, assembler: RecordAssembler) -> _Argument:
         content = _read_file(source, assembler, is_named=source.name == argument.name)
         if isinstance(content, Results):
             argument.stored.append(content)
-            argument.members.append(folders.Member(source.name, has_results=True))
+            argument.members.append(folders.FolderEntry(source.name, has_results=True))
             stored_runs_logs += (posixpath.join(posixpath.dirname(source.name), "logs/"),)
         else:
             argument.files.append(content)
@@ -111,8 +111,8 @@ def _read(path: Path, assembler: RecordAssembler) -> _Argument:
             f"{argument.name} is not text in one encoding, and holds none.",
             "Give a log, or a file of results. If PowerShell's >> added UTF-16 to it, save it again as UTF-8.",
         )
-    argument.members += [folders.Member(name, is_folder=True) for name in listing.folders]
-    argument.members += [folders.Member(name) for name in listing.binary_files]
+    argument.members += [folders.FolderEntry(name, is_folder=True) for name in listing.folders]
+    argument.members += [folders.FolderEntry(name) for name in listing.binary_files]
     argument.members = [member for member in argument.members if not member.name.startswith(stored_runs_logs)]
     return argument
 
@@ -129,8 +129,8 @@ def _read_file(source: TextFile, assembler: RecordAssembler, *, is_named: bool) 
         return findings
 
 
-def _as_member(file: Findings, *, has_records: bool) -> folders.Member:
-    return folders.Member(
+def _as_member(file: Findings, *, has_records: bool) -> folders.FolderEntry:
+    return folders.FolderEntry(
         file.source,
         has_results=has_records or bool(file.results),
         has_problems=bool(file.problems),

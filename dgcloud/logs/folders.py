@@ -26,7 +26,7 @@ _PART_OF_A_LOGCAT = re.compile(r"\d+_logcat.*|logcat-(?:\w+\.)+\w+-.*|logcat[-_]
 
 
 @dataclass
-class Member:
+class FolderEntry:
     """A file or a folder inside an argument. An archive is a folder."""
 
     name: str
@@ -58,10 +58,10 @@ def device_of(source: str | None) -> str | None:
 
 
 def is_benchmark_data(name: str) -> bool:
-    return Member(name).file_name.endswith("benchmarkdata.json")
+    return FolderEntry(name).file_name.endswith("benchmarkdata.json")
 
 
-def damaged_files(members: Sequence[Member]) -> list[Problem]:
+def damaged_files(members: Sequence[FolderEntry]) -> list[Problem]:
     problems = []
     for member in members:
         is_accounted_for = member.has_results or member.has_problems or member.is_whole_json
@@ -72,7 +72,7 @@ def damaged_files(members: Sequence[Member]) -> list[Problem]:
     return problems
 
 
-def phones_without_results(members: Sequence[Member]) -> list[Problem]:
+def phones_without_results(members: Sequence[FolderEntry]) -> list[Problem]:
     """Each problem's source is the phone's folder, or its logcat where several phones share a folder."""
     if not any(member.has_results for member in members):
         return []
@@ -88,14 +88,14 @@ def phones_without_results(members: Sequence[Member]) -> list[Problem]:
     return problems
 
 
-def _state_of_logcat(files: Sequence[Member]) -> str:
+def _state_of_logcat(files: Sequence[FolderEntry]) -> str:
     logcats = [file for file in files if _is_logcat(file)]
     if not logcats:
         return ": it has no logcat"
     return ": its logcat is empty" if all(logcat.is_blank for logcat in logcats) else ""
 
 
-def _is_logcat(file: Member) -> bool:
+def _is_logcat(file: FolderEntry) -> bool:
     return file.is_named_logcat or file.has_logcat_lines
 
 
@@ -111,8 +111,8 @@ class _Trait(NamedTuple):
 
 
 class _Tree:
-    def __init__(self, members: Sequence[Member]) -> None:
-        self.files: dict[PurePosixPath, list[Member]] = {}
+    def __init__(self, members: Sequence[FolderEntry]) -> None:
+        self.files: dict[PurePosixPath, list[FolderEntry]] = {}
         """By folder, all the files at any depth under it."""
         self._with_results: set[PurePosixPath] = set()
         for member in members:
@@ -179,9 +179,9 @@ def _own_device(folder: PurePosixPath) -> str | None:
     return device_of(f"{folder.name}/")
 
 
-def _lost_logcats(members: Sequence[Member]) -> Iterator[Member]:
+def _lost_logcats(members: Sequence[FolderEntry]) -> Iterator[FolderEntry]:
     """In a folder that has one logcat for each phone."""
-    by_folder: dict[PurePosixPath, list[Member]] = defaultdict(list)
+    by_folder: dict[PurePosixPath, list[FolderEntry]] = defaultdict(list)
     for member in members:
         if not member.is_folder:
             by_folder[member.path.parent].append(member)

@@ -7,6 +7,7 @@ From there a reader can look at the lines around it.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
 from typing import Protocol
@@ -14,7 +15,7 @@ from typing import Protocol
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from dgcloud.logs import limits, logcat
-from dgcloud.logs.logcat import Entry
+from dgcloud.logs.logcat import LogEntry
 from dgcloud.text import COLOUR_CODE
 
 _LOOK_BEHIND_BYTES = 32 << 10
@@ -53,17 +54,17 @@ class Line:
 
     __slots__ = ("_block", "_end", "_entry", "_entry_above", "_start", "number", "text")
 
-    def __init__(self, block: _Block, start: int, number: int, entry_above: Entry | None = None) -> None:
+    def __init__(self, block: _Block, start: int, number: int, entry_above: LogEntry | None = None) -> None:
         self._block = block
         self._start = start
         self._end = block.data.index(b"\n", start)
-        self._entry: Entry | None = None
+        self._entry: LogEntry | None = None
         self._entry_above = entry_above
         self.number = number
         self.text = block.data[start : self._end].decode(errors="replace").replace("\ufeff", "").rstrip("\r\x1a")
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> LogEntry:
         if self._entry is None:
             entry = logcat.parse(self.text)
             if not entry.has_header and (header := self._header_above(entry)):
@@ -117,7 +118,7 @@ class Line:
             number -= 1
             yield Line(self._block, start, number)
 
-    def _header_above(self, own: Entry) -> Entry | None:
+    def _header_above(self, own: LogEntry) -> LogEntry | None:
         """The header of `-v long`, or of the entry that Android Studio continues on this line."""
         if own.message.startswith(_CONTINUATION):
             if self._entry_above and self._entry_above.message:
@@ -130,7 +131,7 @@ class Line:
                     break
         return self._long_header()
 
-    def _long_header(self) -> Entry | None:
+    def _long_header(self) -> LogEntry | None:
         data, start = self._block.data, self._start
         earliest = max(0, self._start - _ENTRY_BYTES)
         while (bracket := data.rfind(b" ]", earliest, start)) > 0:
@@ -235,3 +236,14 @@ def _cleaned(data: bytes) -> bytes:
     if b"\xc2" in data and b"\xa0" in data:  # Text pasted from a web page has no-break spaces.
         data = data.replace(b"\xc2\xa0", b" ")
     return _COLOUR_CODE.sub(b"", data) if b"\x1b" in data else data
+
+
+@dataclass
+class Cursor:
+    """How far a reader has taken a document that spans lines, so that a match inside it is not read again."""
+
+    read_to: int = 0
+
+    def take(self, line: Line) -> str:
+        self.read_to = line.number
+        return line.entry.message

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dgcloud.text import CI_STAMP
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """What a format leaves out is None."""
 
     message: str
@@ -47,17 +47,17 @@ _HEADERS = tuple(
 )
 
 
-def parse(text: str) -> Entry:
+def parse(text: str) -> LogEntry:
     """A line with no header is all message."""
     if stamps := _STAMPS.match(text):
         text = text[stamps.end() :]
     for pattern in _HEADERS:
         if header := pattern.match(text):
             return _entry(header, text[header.end() :])
-    return Entry(text)
+    return LogEntry(text)
 
 
-def _entry(header: re.Match[str], rest: str) -> Entry:
+def _entry(header: re.Match[str], rest: str) -> LogEntry:
     fields = header.groupdict()
     pid = int(fields["pid"]) if fields.get("pid") else None
-    return Entry(fields.get("message", rest), pid, fields.get("tag"), fields["level"])
+    return LogEntry(fields.get("message", rest), pid, fields.get("tag"), fields["level"])

@@ -48,7 +48,7 @@ class TextFile:
 
 
 @dataclass
-class Listing:
+class FileListing:
     """The names of what was met on the way to the text files."""
 
     folders: list[str] = field(default_factory=list)
@@ -74,9 +74,9 @@ def name_of(path: PurePath) -> str:
     return "stdin" if str(path) == STDIN else os.fsencode(path.as_posix()).decode(errors="backslashreplace")
 
 
-def open_sources(path: Path, listing: Listing | None = None) -> Iterator[TextFile]:
+def open_sources(path: Path, listing: FileListing | None = None) -> Iterator[TextFile]:
     """Each text file at `path`, a folder's own files before its subfolders'. Other files are only listed."""
-    listing = listing or Listing()
+    listing = listing or FileListing()
     if str(path) == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("Nothing is piped to standard input.", "Name a file, or pipe a log in.")
@@ -90,7 +90,7 @@ def open_sources(path: Path, listing: Listing | None = None) -> Iterator[TextFil
             yield from _Unpacker(name_of(file), listing).sources(stream)
 
 
-def _files_under(folder: Path, listing: Listing) -> Iterator[Path]:
+def _files_under(folder: Path, listing: FileListing) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise unreadable(error.filename, error)
 
@@ -136,7 +136,7 @@ class _Metered(io.RawIOBase):
 class _Unpacker:
     """One file, and all that it holds. The limits apply to the whole."""
 
-    def __init__(self, name: str, listing: Listing) -> None:
+    def __init__(self, name: str, listing: FileListing) -> None:
         self._name = name
         self._listing = listing
         self._packed_bytes = 0

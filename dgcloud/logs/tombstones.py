@@ -33,7 +33,10 @@ class Tombstone:
     @property
     def package(self) -> str | None:
         """The app whose installed files are on the stack."""
-        return next((folder[1] for path in self.paths if (folder := _APP_FOLDER.match(path))), None)
+        for path in self.paths:
+            if folder := _APP_FOLDER.match(path):
+                return folder[1]
+        return None
 
     def describe(self, process: str | None) -> str:
         files = [re.split(r"[/!]", path)[-1] for path in self.paths]

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from dgcloud.errors import DgcloudError, UsageError, did_you_mean
-from dgcloud.farms.counterparts import Counterpart, counterpart, from_id, is_usable
+from dgcloud.farms.counterparts import DeviceCounterpart, counterpart, from_id, is_usable
 from dgcloud.farms.criteria import Criteria
 from dgcloud.farms.registry import FARMS, spec_of
 from dgcloud.farms.settings import DeviceSet, FarmName
@@ -38,7 +38,7 @@ class Listing(Document):
     """Sets of the usable devices that were chosen, to paste into the configuration."""
     unstated: dict[str, int] = {}
     """By a fact that was asked for: how many devices were left out because nothing states it."""
-    counterparts: list[Counterpart] = []
+    counterparts: list[DeviceCounterpart] = []
     farm_table: str | None = None
     """With --like: the new farm's `[farms.NAME]`, as TOML to complete, unless the configuration has one."""
     needs: list[str] = []

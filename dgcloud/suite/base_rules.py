@@ -239,7 +239,9 @@ def _is_loosened(key: str, old: Any, new: Any, has_changed: Callable[[Path, Path
 
 def _has_other_samples(before: ModelTable, after: ModelTable, against: Against) -> bool:
     def samples(table: ModelTable) -> list[Path | list[Any] | None]:
-        return [given.file or given.values for given in table.dataset.inputs.values()] if table.dataset else []
+        if not table.dataset:
+            return []
+        return [given.file or given.values for given in table.dataset.inputs.values()]
 
     for old, new in zip_longest(samples(before), samples(after)):
         if isinstance(old, Path) and isinstance(new, Path):
@@ -303,4 +305,6 @@ def _shown(value: Any, suite: Suite) -> Setting:
         return (value.relative_to(cwd) if value.is_relative_to(cwd) else Path(value.name)).as_posix()
     if isinstance(value, list):
         return wording.some(list(map(str, value)))[:80]
-    return None if value is None else value if isinstance(value, bool | int | float) else str(value)
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    return str(value)

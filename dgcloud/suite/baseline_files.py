@@ -11,7 +11,7 @@ from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.schema.workloads import Step, Workload
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.conversions import in_layout
-from dgcloud.suite.data.dimensions import fixed_sizes
+from dgcloud.suite.data.shapes import fixed_sizes
 from dgcloud.suite.generation.encoders import generating_like
 from dgcloud.suite.matching import counterpart_places
 from dgcloud.suite.model import Counterpart, Model

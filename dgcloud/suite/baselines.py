@@ -16,7 +16,7 @@ from dgcloud.suite.baseline_files import on_inputs_of
 from dgcloud.suite.config.data_tables import DatasetTable, InputTable, SequenceTable, Tolerances
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.conversions import Conversion
-from dgcloud.suite.data.dimensions import fixed_sizes
+from dgcloud.suite.data.shapes import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.fingerprint import scenario_digest
 from dgcloud.suite.matching import counterpart_places
@@ -25,7 +25,7 @@ from dgcloud.suite.models.formats import format_of
 from dgcloud.suite.models.formats.port import Scales
 from dgcloud.suite.models.graphs.input_ranges import Range
 from dgcloud.suite.models.inspection import Inspected, Inspector
-from dgcloud.suite.shared_samples import SampleSharer, Sharing
+from dgcloud.suite.shared_samples import SampleSharer, SharedSamples
 from dgcloud.suite.state import may_keep_state
 from dgcloud.suite.workloads import Prepared, WorkloadMaker
 
@@ -35,7 +35,7 @@ _LENGTHS = ("prompt", "prompt_tokens", "new_tokens", "depth")
 @dataclass(frozen=True)
 class PreparedBaseline:
     own: Prepared
-    sharing: Sharing
+    sharing: SharedSamples
     output_scales: Scales = field(default_factory=dict)
     candidate_output_scales: Scales = field(default_factory=dict)
 
@@ -82,7 +82,7 @@ class BaselineMaker:
         inputs_before, outputs_before = self._scales(own.workload)
         inputs_after, outputs_after = self._scales(candidate.workload)
         if is_file and inputs_before == inputs_after:
-            return PreparedBaseline(own, Sharing(own.workload, own.workload), outputs_before, outputs_after)
+            return PreparedBaseline(own, SharedSamples(own.workload, own.workload), outputs_before, outputs_after)
         first = own.workload.sequences[0][0].inputs
         conversion = Conversion(first, own.inspected.inputs, inputs_before, inputs_after, self._blobs)
         sharer = SampleSharer(own, candidate, self._inspector.preflight, self._tensors, is_same_model=is_same_model)
@@ -126,21 +126,21 @@ class BaselineMaker:
             return maker.make().workload.steps()
         return []
 
-    def _shared_generation(self, own: Prepared, candidate: Prepared, *, is_same_model: bool) -> Sharing:
+    def _shared_generation(self, own: Prepared, candidate: Prepared, *, is_same_model: bool) -> SharedSamples:
         """A generation's outputs are compared only on the tokens on which it is timed."""
         before, after = own.workload.generation, candidate.workload.generation
         if before is None or after is None:
-            return Sharing(own.workload, None)
+            return SharedSamples(own.workload, None)
         if before.asks_the_same_as(after):
-            return Sharing(own.workload, own.workload)
+            return SharedSamples(own.workload, own.workload)
         resizing = input_sizes.of_generations(before, after, own.model.table, candidate.model.table)
         if not (self._ranks_sides or resizing.grew or (resizing.only_shrank and is_same_model)):
             with suppress(UsageError):  # Its vocabulary, its context or its encoder does not take them.
                 timed = self._at_lengths_of(own, candidate)
                 assert timed.generation
-                return Sharing(timed, timed if timed.generation.asks_the_same_as(after) else None)
+                return SharedSamples(timed, timed if timed.generation.asks_the_same_as(after) else None)
         does_less_work = resizing.shrank and not (is_same_model or self._ranks_sides)
-        return Sharing(own.workload, None, "other", does_less_work)
+        return SharedSamples(own.workload, None, "other", does_less_work)
 
     def _at_lengths_of(self, own: Prepared, candidate: Prepared) -> Workload:
         ours, theirs = own.model.table, candidate.model.table
@@ -193,7 +193,7 @@ def _is_same_model(baseline: Prepared, candidate: Prepared, scenarios: Mapping[s
     return has_same_settings and parts(baseline) == parts(candidate)
 
 
-def _with_dimensions(sharing: Sharing, baseline: Inspected) -> Sharing:
+def _with_dimensions(sharing: SharedSamples, baseline: Inspected) -> SharedSamples:
     """One loader takes the steps of both workloads, so it may fix only the sizes that all of them have."""
     timed, shared = sharing.timed, sharing.shared
     if shared is None:

@@ -189,7 +189,8 @@ def _check_filter(pattern: str | None) -> None:
 def _filtered(chosen: _Chosen, pattern: str, *, may_be_none: bool) -> _Chosen:
     kept: _Chosen = []
     for entry, points in chosen:
-        if matching := [sizes for sizes in points if passes_filter(sized_name(entry.name, sizes), pattern)]:
+        matching = [sizes for sizes in points if passes_filter(sized_name(entry.name, sizes), pattern)]
+        if matching:
             kept.append((entry, matching))
     if not (kept or may_be_none):
         raise UsageError(
@@ -201,7 +202,8 @@ def _filtered(chosen: _Chosen, pattern: str, *, may_be_none: bool) -> _Chosen:
 
 def _check_baseline_flags(request: SuiteRequest, entries: list[Entry]) -> None:
     flags = {"--against": request.against is not None, "--baseline": request.baseline, "--aa": request.aa}
-    if len(given := [flag for flag, value in flags.items() if value]) > 1:
+    given = [flag for flag, value in flags.items() if value]
+    if len(given) > 1:
         raise UsageError(f"{' and '.join(given)} each choose the baseline.", "Give one of them.")
     if request.baseline and len({entry.table.file for entry in entries}) > 1:
         raise UsageError(

@@ -23,7 +23,7 @@ from dgcloud.suite.fingerprint import are_alike, scenario_digest
 from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.inspection import Inspected, Inspector
 from dgcloud.suite.models.libraries import PlanLibraries
-from dgcloud.suite.sharing import SharedProcess, why_not_on_host
+from dgcloud.suite.taking_turns import SharedProcess, why_not_on_host
 from dgcloud.suite.workloads import Prepared
 
 _MAX_ROUNDS = 25

@@ -53,7 +53,8 @@ class PlanMaker:
             self._tensors.check_size(sum(sizes_bytes.values()), what)
 
     def add(self, inspected: Inspected, counterpart: Counterpart | None, lender: Inspected | None) -> None:
-        model, inspected = inspected.model, self._pairer.completed_by(counterpart, inspected)
+        model = inspected.model
+        inspected = self._pairer.completed_by(counterpart, inspected)
         with failing_as_unfit(model):
             candidate = self._prepared(inspected, lender if self._inspector.suite.purpose.ranks_sides else None)
             amounts = amounts_of(inspected, candidate.workload, self._inspector)

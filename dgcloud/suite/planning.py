@@ -66,9 +66,7 @@ def make_plans(
             if counterpart
         }
         inspector = Inspector(suite, preflight, progress, for_phones)
-        groups: dict[Runtime, list[Model]] = {}
-        for model in models:
-            groups.setdefault(models[0].runtime if suite.purpose.chooses_sides else model.runtime, []).append(model)
+        groups = _by_plan(models, suite)
         inspected = _inspect(groups, counterparts, inspector, folder, capacities)
         if models and len(models) == len(suite.models):
             _check_shape_flags(suite, inspected.values(), progress)
@@ -92,6 +90,15 @@ def make_plans(
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
     return planned
+
+
+def _by_plan(models: Sequence[Model], suite: Suite) -> dict[Runtime, list[Model]]:
+    """Groups the models by runtime. The sides of a comparison share the first one's plan."""
+    groups: dict[Runtime, list[Model]] = {}
+    for model in models:
+        runtime = models[0].runtime if suite.purpose.chooses_sides else model.runtime
+        groups.setdefault(runtime, []).append(model)
+    return groups
 
 
 def _add_features(suite: Suite, plans: Sequence[OpenPlan], base: Against | None, planned: Planned) -> None:

@@ -22,7 +22,7 @@ from dgcloud.suite.workloads import Prepared
 
 
 @dataclass(frozen=True)
-class Sharing:
+class SharedSamples:
     """A baseline's workloads beside one candidate."""
 
     timed: Workload
@@ -61,10 +61,10 @@ class SampleSharer:
         sources = {tensor.source for step in self._candidate.workload.steps() for tensor in step.inputs}
         return not sources - {None} <= known
 
-    def share(self, convert: Conversion) -> Sharing:
+    def share(self, convert: Conversion) -> SharedSamples:
         own, candidate = self._own, self._candidate.workload
         if len(_first(own)) != len(_first(candidate)):
-            return Sharing(own, None, does_less_work=self._resizing(candidate).shrank)
+            return SharedSamples(own, None, does_less_work=self._resizing(candidate).shrank)
         sequences = [[Step(inputs=convert(step.inputs)) for step in steps] for steps in candidate.sequences]
         other_inputs = list(map(convert, candidate.other_inputs))
         offered = own.model_copy(update={"sequences": sequences, "walk": candidate.walk, "other_inputs": other_inputs})
@@ -76,8 +76,8 @@ class SampleSharer:
         resizing = self._resizing(offered)
         if timed is None or resizing.grew or (resizing.only_shrank and self._is_same_model):
             is_less = resizing.shrank or any(arguments.values())
-            return Sharing(own, shared, inputs, does_less_work=is_less and not self._is_same_model)
-        return Sharing(timed, shared, inputs)
+            return SharedSamples(own, shared, inputs, does_less_work=is_less and not self._is_same_model)
+        return SharedSamples(timed, shared, inputs)
 
     def _for_outputs(self, offered: Workload, kept: Collection[str]) -> tuple[Workload | None, SharedInputs]:
         own = self._own

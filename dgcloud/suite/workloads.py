@@ -17,11 +17,11 @@ from dgcloud.suite.config.data_tables import SequenceTable
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.places import Keys, toml_key
 from dgcloud.suite.data import binding, evaluation, limits, media, scores, shapes, steering
-from dgcloud.suite.data.dimensions import fixed_sizes
 from dgcloud.suite.data.inputs import Inputs
 from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.data.other_inputs import other_inputs
 from dgcloud.suite.data.outputs import Outputs, output_specs
+from dgcloud.suite.data.shapes import fixed_sizes
 from dgcloud.suite.data.tensors import Tensors
 from dgcloud.suite.data.walks import choose_walk
 from dgcloud.suite.generation.workload import generation_workload

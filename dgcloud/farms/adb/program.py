@@ -41,7 +41,7 @@ def find(environ: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True)
-class Reply:
+class AdbReply:
     ok: bool
     stdout: str
     stderr: str
@@ -61,7 +61,7 @@ class Adb:
     def on(self, serial: str) -> "Adb":
         return Adb(self.program, self.environ, serial)
 
-    def call(self, *arguments: str, timeout_secs: float = _QUICK_SECS) -> Reply:
+    def call(self, *arguments: str, timeout_secs: float = _QUICK_SECS) -> AdbReply:
         try:
             done = subprocess.run(
                 self._command(arguments),
@@ -79,9 +79,9 @@ class Adb:
             ) from None
         except OSError as error:
             raise InfrastructureError(f"{self.program} could not be run: {error}", "Install adb again.") from error
-        return Reply(done.returncode == 0, done.stdout, done.stderr)
+        return AdbReply(done.returncode == 0, done.stdout, done.stderr)
 
-    def shell(self, *words: str, timeout_secs: float = _QUICK_SECS) -> Reply:
+    def shell(self, *words: str, timeout_secs: float = _QUICK_SECS) -> AdbReply:
         """adb joins its arguments with spaces and hands them to the phone's shell, so they are quoted here."""
         return self.call("shell", shlex.join(words), timeout_secs=timeout_secs)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.adb.installing import time_limit_secs
-from dgcloud.farms.adb.program import Adb, PhoneRefused, Reply
+from dgcloud.farms.adb.program import Adb, AdbReply, PhoneRefused
 from dgcloud.schema.apks import BESIDE_FOLDER, BesideFile
 
 _FULL = "No space left on device"
@@ -30,7 +30,7 @@ def _is_on_phone(adb: Adb, file: BesideFile) -> bool:
 
 
 def _push(adb: Adb, file: BesideFile, own_folders: Sequence[str]) -> None:
-    def attempt() -> Reply:
+    def attempt() -> AdbReply:
         return adb.call("push", str(file.path), file.phone_path, timeout_secs=time_limit_secs(file.size_bytes))
 
     reply = attempt()

@@ -148,7 +148,8 @@ def _shown_ms(figure: str, unit: Unit) -> float:
 def _exact_figures(bundle: Bundle) -> dict[str, Latency]:
     """By metric. `count` is left out: it is the loops in one sample, not the samples."""
     latencies: dict[str, Latency] = defaultdict(Latency)
-    is_androidx = any(key in bundle for key in _DISPLAY_KEYS) or any(key.endswith("Deviation") for key in bundle)
+    has_display = any(key in bundle for key in _DISPLAY_KEYS)
+    is_androidx = has_display or any(key.endswith("Deviation") for key in bundle)
     for key, (value, *_) in bundle.items():
         parts = _KEY.fullmatch(WARNINGS.sub("", key))
         if not parts or not re.fullmatch(NUMBER, value):

@@ -11,7 +11,7 @@ from dgcloud.logs import json_text
 from dgcloud.logs.figures import LARGEST_FIGURE, Unit, drift_flags, latency_of, overlay, stated_ms, to_ms
 from dgcloud.logs.findings import Findings, ImportedResult, TestName
 from dgcloud.logs.importers.androidx import measured, unit_of
-from dgcloud.logs.lines import Line, Needles
+from dgcloud.logs.lines import Cursor, Line, Needles
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Latency, Result
 from dgcloud.schema.work import Setting, Work
@@ -146,7 +146,7 @@ class PrintedDataReader:
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._read_to = 0
+        self._cursor = Cursor()
 
     def needles(self) -> Needles:
         return {'"benchmarks"': self._read}
@@ -155,13 +155,13 @@ class PrintedDataReader:
         """Each document was read when it was met."""
 
     def _read(self, line: Line) -> None:
-        if line.number <= self._read_to or not (opening := _BENCHMARKS.search(line.entry.message)):
+        if line.number <= self._cursor.read_to or not (opening := _BENCHMARKS.search(line.entry.message)):
             return
         source = self._findings.source
         beginning = chain([line], islice(line.later(), _CONTEXT_LINES))
         if not any('"className"' in each.text for each in beginning):
             return
-        messages = chain([opening[1]], map(self._consume, line.later()))
+        messages = chain([opening[1]], map(self._cursor.take, line.later()))
         text = json_text.gather(messages, source)
         try:
             document = {"benchmarks": json_text.decode_start(text, source)[0], "context": self._context(line)}
@@ -171,10 +171,6 @@ class PrintedDataReader:
         if is_benchmark_data(document):
             self._findings.claim(line)
             read_benchmark_data(document, self._findings, line.number)
-
-    def _consume(self, line: Line) -> str:
-        self._read_to = line.number
-        return line.entry.message
 
     def _context(self, line: Line) -> Any:
         text = line.entry.message

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter
 from dgcloud.logs import json_text
 from dgcloud.logs.figures import LARGEST_FIGURE
 from dgcloud.logs.findings import UNNAMED, Findings, ImportedResult
-from dgcloud.logs.lines import Line, Needles
+from dgcloud.logs.lines import Cursor, Line, Needles
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Conditions, Latency, Result
 from dgcloud.schema.work import Work
@@ -56,7 +56,7 @@ class ExecuTorchAppReader:
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._read_to = 0
+        self._cursor = Cursor()
 
     def needles(self) -> Needles:
         return {'"benchmarkModel"': self._read}
@@ -65,13 +65,13 @@ class ExecuTorchAppReader:
         """Each list was read when it was met."""
 
     def _read(self, line: Line) -> None:
-        if line.number <= self._read_to or not _KEY.search(line.text) or not (start := _from_opening(line)):
+        if line.number <= self._cursor.read_to or not _KEY.search(line.text) or not (start := _from_opening(line)):
             return
         source = self._findings.source
-        self._read_to = line.number
+        self._cursor.read_to = line.number
         # The file ends with no line break, so `cat` puts several on one line.
         while start:
-            text = json_text.gather(chain([start], map(self._consume, line.later())), source)
+            text = json_text.gather(chain([start], map(self._cursor.take, line.later())), source)
             try:
                 document, rest = json_text.decode_start(text, source)
                 entries = _ENTRIES.validate_python(document)
@@ -80,11 +80,7 @@ class ExecuTorchAppReader:
                 return
             for run in _runs(entries):
                 self._add(_result(run), line)
-            start = rest if _OPENING.match(rest) and self._read_to == line.number else None
-
-    def _consume(self, line: Line) -> str:
-        self._read_to = line.number
-        return line.entry.message
+            start = rest if _OPENING.match(rest) and self._cursor.read_to == line.number else None
 
     def _add(self, result: Result, line: Line) -> None:
         if result.error:

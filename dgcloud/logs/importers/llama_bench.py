@@ -10,7 +10,7 @@ from dgcloud.logs import json_text
 from dgcloud.logs.crashes import SHELL_REPORT
 from dgcloud.logs.findings import Findings, ImportedResult
 from dgcloud.logs.importers.llama_bench_tests import HARNESS, Test, result_of, result_of_fields
-from dgcloud.logs.lines import Line, Needles
+from dgcloud.logs.lines import Cursor, Line, Needles
 from dgcloud.schema.results import Result
 from dgcloud.schema.work import Setting
 
@@ -32,7 +32,7 @@ _NO_OPTIONS = ("model", "params", "size", "backend", "threads", "test", "t/s")
 class LlamaBenchReader:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._read_to = 0
+        self._cursor = Cursor()
         self._unclosed_list: int | None = None
 
     def needles(self) -> Needles:
@@ -43,15 +43,16 @@ class LlamaBenchReader:
             self._report_cut(self._unclosed_list)
 
     def _json(self, line: Line) -> None:
-        if line.number <= self._read_to or not (opening := _from_opening(line)):
+        if line.number <= self._cursor.read_to or not (opening := _from_opening(line)):
             return
-        source, self._read_to = self._findings.source, line.number
+        source = self._findings.source
+        self._cursor.read_to = line.number
         while opening:
             if opening[1]:
                 self.finish()
                 self._unclosed_list = line.number
             start = opening.string[opening.start(2) :]
-            text = json_text.gather(chain([start], map(self._consume, islice(line.later(), _OBJECT_LINES))), source)
+            text = json_text.gather(chain([start], map(self._cursor.take, islice(line.later(), _OBJECT_LINES))), source)
             try:
                 fields, rest = json_text.decode_start(text, source)
             except ValueError:
@@ -60,14 +61,11 @@ class LlamaBenchReader:
                 return
             if "n_gen" in fields:
                 self._add(partial(result_of_fields, fields), "json", line)
-            following = (each.message for each in line.later() if each.number > self._read_to)
-            if any(each[:1] == "]" for each in [rest, *islice(following, 0 if rest else _OTHER_LINES)]):
+            following = (each.message for each in line.later() if each.number > self._cursor.read_to)
+            after_object = [rest] if rest else islice(following, _OTHER_LINES)
+            if any(text.startswith("]") for text in after_object):
                 self._unclosed_list = None
-            opening = _OPENING.search(rest) if self._read_to == line.number else None
-
-    def _consume(self, line: Line) -> str:
-        self._read_to = line.number
-        return line.entry.message
+            opening = _OPENING.search(rest) if self._cursor.read_to == line.number else None
 
     def _csv(self, header: Line) -> None:
         names = header.message.split(",")
@@ -120,7 +118,7 @@ class LlamaBenchReader:
 
     def _report_death_after(self, row: Line) -> None:
         """Reports an error or a signal in place of the next row. The tool stops there, and skips its other tests."""
-        following = (each for each in row.later() if each.number > self._read_to)
+        following = (each for each in row.later() if each.number > self._cursor.read_to)
         for line in islice(following, _OTHER_LINES):
             message = _unquoted(line)
             if _MORE_OUTPUT.match(message):

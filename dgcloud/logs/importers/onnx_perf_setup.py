@@ -77,7 +77,8 @@ class Setup:
             return None
         taskset = _TASKSET.search(text, 0, command.start())
         is_variable = requested.startswith(("$", "%"))
-        return cls(model, None if is_variable else requested, flags, cores=taskset[1].lower() if taskset else None)
+        cores = taskset[1].lower() if taskset else None
+        return cls(model, None if is_variable else requested, flags, cores=cores)
 
     def read(self, message: str) -> None:
         if threads := _THREADS.match(message):

@@ -8,7 +8,7 @@ from dgcloud.logs.causes import kind_of
 from dgcloud.logs.figures import NUMBER, to_ms
 from dgcloud.logs.findings import Findings, ImportedResult, shorten
 from dgcloud.logs.importers import tflite_sweep
-from dgcloud.logs.importers.tflite_run import Run, Stage, figures_in, mb_to_bytes, mib_to_bytes
+from dgcloud.logs.importers.tflite_run import BenchmarkRun, RunStage, figures_in, mb_to_bytes, mib_to_bytes
 from dgcloud.logs.importers.tflite_work import FIRST_LABELS
 from dgcloud.logs.lines import Line, Needles
 from dgcloud.schema.records import Memory
@@ -87,7 +87,7 @@ class _Transcript:
         self._ran_as: str | None = None
         self._failed_scenarios: set[str | None] = set()
         self._in_run_order = self._in_initialisation = False
-        self.run = Run()
+        self.run = BenchmarkRun()
 
     def read(self, line: Line) -> bool:
         """Whether the line was recognised."""
@@ -108,7 +108,7 @@ class _Transcript:
         return False
 
     def close(self) -> None:
-        run, self.run = self.run, Run()
+        run, self.run = self.run, BenchmarkRun()
         self._in_run_order = self._in_initialisation = False
         if not run.is_benchmark:
             if run.errors:  # An app's own use of TFLite, which may well have recovered.
@@ -129,13 +129,13 @@ class _Transcript:
             self._findings.warnings.append(warning)
         self._findings.add(ImportedResult(result, "log", run.line, printed_work=run.printed_work(result.backend)))
 
-    def _reach(self, stage: Stage, *, repeats: bool = False, proves_benchmark: bool = True) -> Run:
+    def _reach(self, stage: RunStage, *, repeats: bool = False, proves_benchmark: bool = True) -> BenchmarkRun:
         """Returns the run that a line of this stage belongs to, which may be a new one.
 
         `repeats`: the current run already has what the line gives.
         `proves_benchmark`: only the benchmark tool prints such a line.
         """
-        follows_failure = self.run.has_failed and stage < Stage.SUMMARY
+        follows_failure = self.run.has_failed and stage < RunStage.SUMMARY
         if repeats or stage < self.run.stage or follows_failure:
             self.close()
         self.run.stage = stage
@@ -144,7 +144,7 @@ class _Transcript:
 
     def shell_start(self, match: re.Match[str]) -> None:
         """Only the binary's main() prints it."""
-        app_has_just_started = self._ran_as == "app" and self.run.saw_start and self.run.stage == Stage.START
+        app_has_just_started = self._ran_as == "app" and self.run.saw_start and self.run.stage == RunStage.START
         if not app_has_just_started:
             self._start("shell")
 
@@ -152,28 +152,28 @@ class _Transcript:
         self._start("app")
 
     def _start(self, ran_as: str) -> None:
-        self._reach(Stage.START, repeats=True, proves_benchmark=False).saw_start = True
+        self._reach(RunStage.START, repeats=True, proves_benchmark=False).saw_start = True
         self._ran_as = ran_as
 
     def parameter(self, match: re.Match[str]) -> None:
         label = match["label"].strip().lower()
         if label.startswith(("graph", "log parameter", "num threads", "num runs", "min num runs")):
             proves_benchmark = label != "graph" or self.run.line > 0 or match["value"].endswith(".tflite")
-            self._reach(Stage.PARAMETERS, repeats=label in self.run.parameters, proves_benchmark=proves_benchmark)
-        if self.run.stage <= Stage.LOADED:
+            self._reach(RunStage.PARAMETERS, repeats=label in self.run.parameters, proves_benchmark=proves_benchmark)
+        if self.run.stage <= RunStage.LOADED:
             self.run.parameters.setdefault(label, match["value"])
 
     def provider_parameter(self, match: re.Match[str]) -> None:
-        if self.run.stage <= Stage.LOADED:
+        if self.run.stage <= RunStage.LOADED:
             self.run.provider_parameters.setdefault(match["label"].lower(), match["value"])
 
     def loaded(self, match: re.Match[str]) -> None:
         if not self.run.is_benchmark:  # An app that loads models of its own.
             self.close()
-        self._reach(Stage.LOADED, proves_benchmark=False).graph = match["path"]
+        self._reach(RunStage.LOADED, proves_benchmark=False).graph = match["path"]
 
     def file_size(self, match: re.Match[str]) -> None:
-        self._reach(Stage.LOADED).model_size_bytes = mb_to_bytes(match[1])
+        self._reach(RunStage.LOADED).model_size_bytes = mb_to_bytes(match[1])
 
     def delegate_applied(self, match: re.Match[str]) -> None:
         if "XNNPACK" in match[0]:
@@ -193,14 +193,14 @@ class _Transcript:
         self.run.note_error(match[0])
 
     def loop(self, match: re.Match[str]) -> None:
-        self._reach(Stage.TIMING, repeats=self.run.loops == 2).loops += 1
+        self._reach(RunStage.TIMING, repeats=self.run.loops == 2).loops += 1
 
     def loop_figures(self, match: re.Match[str]) -> None:
-        run = self._reach(Stage.TIMING, repeats=len(self.run.loop_figures) == 2)
+        run = self._reach(RunStage.TIMING, repeats=len(self.run.loop_figures) == 2)
         run.loop_figures.append(figures_in(match[0]))
 
     def summary(self, match: re.Match[str]) -> None:
-        run = self._reach(Stage.SUMMARY, repeats=bool(self.run.summary_ms))
+        run = self._reach(RunStage.SUMMARY, repeats=bool(self.run.summary_ms))
         for label, figure in _SUMMARY_FIGURE.findall(match[0]):
             run.summary_ms[_SUMMARY_NAMES.get(label, "mean")] = to_ms(figure, "us")
 
@@ -212,7 +212,9 @@ class _Transcript:
 
     def block(self, match: re.Match[str]) -> None:
         name = _BLOCK_NAMES[match["label"]]
-        run = self._reach(Stage.SUMMARY, repeats=name in self.run.block_ms, proves_benchmark=match["runs"] is not None)
+        run = self._reach(
+            RunStage.SUMMARY, repeats=name in self.run.block_ms, proves_benchmark=match["runs"] is not None
+        )
         run.block_ms[name] = to_ms(match["figure"], "ms")
         if match["runs"]:
             run.block_ms["count"] = int(match["runs"])

@@ -30,7 +30,7 @@ _ACCELERATORS = {
 }  # fmt: skip
 
 
-class Stage(IntEnum):
+class RunStage(IntEnum):
     """Lines come in this order, so a step back shows where the next run begins."""
 
     START = 0
@@ -41,9 +41,9 @@ class Stage(IntEnum):
 
 
 @dataclass
-class Run:
+class BenchmarkRun:
     line: int = 0
-    stage: Stage = Stage.START
+    stage: RunStage = RunStage.START
     is_benchmark: bool = False
     """Something was read that only this tool prints. Any app may log "Loaded model"."""
     parameters: dict[str, str] = field(default_factory=dict)
@@ -88,7 +88,7 @@ class Run:
     def error(self) -> str:
         if self.errors:
             return " ".join(self.errors)
-        return "It timed no inference." if self.stage == Stage.SUMMARY else "The log ends before the run does."
+        return "It timed no inference." if self.stage == RunStage.SUMMARY else "The log ends before the run does."
 
     def result(self) -> Result:
         latency = None if self.has_failed else self._latency()
@@ -120,7 +120,7 @@ class Run:
     def _work(self, backend: Backend | None) -> Work | None:
         has_first_label = any(label in self.parameters for label in tflite_work.FIRST_LABELS)
         has_start = has_first_label or (self.saw_start and "graph" in self.parameters)
-        has_end = self.stage >= Stage.LOADED or self.has_failed
+        has_end = self.stage >= RunStage.LOADED or self.has_failed
         work = self._work_within(backend, has_start=has_start, has_end=has_end)
         if self.ran_as:
             work.settings["ran_as"] = self.ran_as

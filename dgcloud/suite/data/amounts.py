@@ -78,7 +78,7 @@ def _check_audio(inspected: Inspected, workload: Workload, progress: Progress) -
                 f"{where}: '{sound.name}' is passed at {sound.rate_hz:,} Hz, but the formula divides by {rate_hz}.",
                 f"Divide by {sound.rate_hz}{resample}.",
             )
-    elif not sounds and len({repr([tensor.shape for tensor in step.inputs]) for step in workload.timed_steps()}) > 1:
+    elif not sounds and _steps_differ_in_shape(workload):
         progress.warning(
             f"{where}: the timed steps differ in size, so the real-time factor is right only if each is "
             f"{written:g} s of audio. If not, give each length a model of its own."
@@ -136,3 +136,8 @@ def _factor(word: str, inspected: Inspected, timed: Sequence[Step], where: str) 
             "Give each size a model of its own, or sweep it." if sizes else "Write a number in its place.",
         )
     return sizes.pop()
+
+
+def _steps_differ_in_shape(workload: Workload) -> bool:
+    step_shapes = [[tensor.shape for tensor in step.inputs] for step in workload.timed_steps()]
+    return any(each != step_shapes[0] for each in step_shapes)

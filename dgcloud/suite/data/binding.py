@@ -74,8 +74,11 @@ def slot(spec: TensorSpec, table: TensorTable, where: str) -> Slot:
 
 def flag_for(flags: Sequence[ShapeFlag], position: int, specs: Sequence[TensorSpec]) -> ShapeFlag | None:
     """Several models may have an input of one name, so a flag applies only where it fits."""
-    fitting = (flag for flag in reversed(flags) if _takes(specs[position], flag.shape))
-    return next((flag for flag in fitting if position_of(flag.name, None, [s.name for s in specs]) == position), None)
+    names = [spec.name for spec in specs]
+    for flag in reversed(flags):
+        if _takes(specs[position], flag.shape) and position_of(flag.name, None, names) == position:
+            return flag
+    return None
 
 
 def flagged_sizes(flags: Sequence[ShapeFlag], specs: Sequence[TensorSpec]) -> dict[str, int]:
@@ -88,11 +91,13 @@ def flagged_sizes(flags: Sequence[ShapeFlag], specs: Sequence[TensorSpec]) -> di
 def check_flags(flags: Sequence[ShapeFlag], models: Sequence[Sequence[TensorSpec]]) -> None:
     """Every `--shape` must mean something to the inputs of at least one model."""
     every = [spec for specs in models for spec in specs]
-    dimensions = {size for spec in every for size in spec.shape or () if isinstance(size, str)}
+    dimensions = shapes.dimension_names(every)
     for flag in flags:
         positions = [(specs, position_of(flag.name, None, [spec.name for spec in specs])) for specs in models]
         named = [specs[at] for specs, at in positions if at is not None and at < len(specs)]
-        if any(_takes(spec, flag.shape) for spec in named) or (flag.name in dimensions and len(flag.shape) == 1):
+        fits_an_input = any(_takes(spec, flag.shape) for spec in named)
+        sizes_a_dimension = flag.name in dimensions and len(flag.shape) == 1
+        if fits_an_input or sizes_a_dimension:
             continue
         if named:
             raise _wrong_shape("--shape", named[0], flag.shape)

@@ -81,8 +81,9 @@ class Classes:
         numbers = list(map(whole_number, labels))
         if not self.names or not all(number is not None and number < len(self.names) for number in numbers):
             return
-        lines = map(_NUMBERED_LINE.fullmatch, self.names)
-        if 0 not in numbers and [line and int(line[1]) for line in lines] == list(range(1, len(self.names) + 1)):
+        line_numbers = [int(line[1]) for line in map(_NUMBERED_LINE.fullmatch, self.names) if line]
+        counts_from_one = line_numbers == list(range(1, len(self.names) + 1))
+        if counts_from_one and 0 not in numbers:
             raise UsageError(
                 f"{self.source} numbers its lines from 1, but a label that is a number counts from 0.",
                 "Number both from 0, or remove its numbers and label by name.",

@@ -249,7 +249,9 @@ class Inputs:
             remedy = f"Add these, with your own values, to {in_config}"
         else:
             remedy = f"Pass these, with your own sizes:\n  {' '.join(flags)}\nor add them to {in_config}"
-        listed = "".join(f"\n  {problem}" for problem in problems) if len(slots) > 1 else f" {problems[0]}."
+        listed = f" {problems[0]}."
+        if len(slots) > 1:
+            listed = "".join(f"\n  {problem}" for problem in problems)
         return UsageError(f"{self._model.entry.where('inputs')}: the inputs are not fully known:{listed}", remedy)
 
     def _generated(self, slot: Slot, table: InputTable, shape: list[int], position: int) -> Tensor:

@@ -10,9 +10,9 @@ from PIL import Image
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.data_tables import InputTable
-from dgcloud.suite.data import limits, shapes, units, values
+from dgcloud.suite.data import limits, shapes, values
 from dgcloud.suite.data.photo_files import Size, check_pixels, read_photo
-from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.data.slot import Slot, check_takes_reals, from_reals
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _FILTERS = {
@@ -99,7 +99,7 @@ class Photos:
         if table.crop_fraction < 1 and not (frame.width and frame.height):
             raise UsageError(f"{where}: `crop_fraction` needs a width and a height to crop to.", "Add `shape`.")
         if not self._takes_pixels:
-            units.check_takes_reals(self._slot, "or remove `mean`, `std` and `pixel_max` to pass the pixel values")
+            check_takes_reals(self._slot, "or remove `mean`, `std` and `pixel_max` to pass the pixel values")
 
     def _size_for(self, own: Size) -> Size:
         width, height = self._frame.width, self._frame.height
@@ -148,7 +148,7 @@ class Photos:
             return (pixels.astype(np.int16) - (128 if self._dtype == "int8" else 0)).astype(self._dtype)
         scaled = pixels.astype(np.float32) / np.float32(255 / table.pixel_max)
         mean, std = np.asarray(table.mean or 0, np.float32), np.asarray(table.std or 1, np.float32)
-        return units.from_reals((scaled - mean) / std, self._slot)
+        return from_reals((scaled - mean) / std, self._slot)
 
 
 def _frame_of(slot: Slot, table: InputTable) -> _Frame:

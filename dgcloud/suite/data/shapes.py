@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import cast, get_args
 
 from dgcloud.errors import UsageError, did_you_mean
+from dgcloud.host.signature import TensorSpec
 from dgcloud.schema.stored_tensors import DType
+from dgcloud.schema.workloads import Step
 from dgcloud.suite.config.data_tables import MAX_RANK
 
 Pattern = Sequence[int | str | None]
@@ -95,11 +97,15 @@ def with_batch_of_one(pattern: Pattern) -> Pattern:
     """The batch is a dimension named so, or else the first, unless its name says otherwise."""
     is_time_first = len(pattern) > 2 and pattern[1] in _SHORT_BATCH_NAMES and bool(_TIME.search(str(pattern[0])))
 
-    def is_batch(axis: int, size: str | None) -> bool:
-        is_first = axis == (1 if is_time_first else 0)
-        return "batch" in (size or "").lower() or (is_first and not _NOT_BATCH.search(size or ""))
+    usual_axis = 1 if is_time_first else 0
 
-    return [1 if not isinstance(size, int) and is_batch(axis, size) else size for axis, size in enumerate(pattern)]
+    def is_open_batch(axis: int, size: int | str | None) -> bool:
+        if isinstance(size, int):
+            return False
+        name = size or ""
+        return "batch" in name.lower() or (axis == usual_axis and not _NOT_BATCH.search(name))
+
+    return [1 if is_open_batch(axis, size) else size for axis, size in enumerate(pattern)]
 
 
 def with_batches_of_one(patterns: Sequence[Pattern]) -> list[Pattern]:
@@ -155,3 +161,24 @@ def flag_text(name: str, shape: Sequence[int], flag: str = "--shape") -> str:
 
 def written(pattern: Pattern) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in pattern)}]"
+
+
+def dimension_names(specs: Iterable[TensorSpec]) -> set[str]:
+    return {size for spec in specs for size in spec.shape or () if isinstance(size, str)}
+
+
+def fixed_sizes(specs: Sequence[TensorSpec], steps: Sequence[Step], carried: Iterable[str]) -> dict[str, int]:
+    """Returns the size of each named dimension that is the same in all steps.
+
+    A dimension of a `carried` input is left out, because state may grow.
+    """
+    sizes: dict[str, set[int]] = {}
+    for spec in specs:
+        given = [tensor.shape for step in steps for tensor in step.inputs if tensor.name == spec.name]
+        for shape in given:
+            for name, size in zip(spec.shape or (), shape, strict=False):
+                if isinstance(name, str):
+                    sizes.setdefault(name, set()).add(size)
+    carried_inputs = set(carried)
+    growing = dimension_names(spec for spec in specs if spec.name in carried_inputs)
+    return {name: min(seen) for name, seen in sorted(sizes.items()) if len(seen) == 1 and name not in growing}

@@ -11,8 +11,8 @@ import soxr
 from dgcloud.errors import UsageError
 from dgcloud.schema.tensors import Array
 from dgcloud.suite.config.data_tables import InputTable
-from dgcloud.suite.data import limits, shapes, units
-from dgcloud.suite.data.slot import Slot
+from dgcloud.suite.data import limits, shapes
+from dgcloud.suite.data.slot import Slot, check_takes_reals, from_reals
 from dgcloud.suite.data.sound_files import Recording, no_sound, open_recording
 
 _PCM_SCALES = {"int16": 2.0**-15, "int32": 2.0**-31}
@@ -31,7 +31,7 @@ class Sounds:
         if others not in ([], [2]) or self._pattern[self._time_axis] == 0 or slot.dtype == "bool":
             raise _not_samples(slot)
         self._channels = 2 if others else 1
-        units.check_takes_reals(self._slot, "or save the tensor with numpy.save")
+        check_takes_reals(self._slot, "or save the tensor with numpy.save")
 
     def read(self, path: Path, label: str, max_windows: int | None) -> Array:
         """Returns the recording with a first axis of steps. An input of fixed length takes one window a step."""
@@ -51,7 +51,7 @@ class Sounds:
         if 2 in self._pattern[: self._time_axis]:
             windows = windows.swapaxes(1, 2)
         shape = [size if isinstance(size, int) else length for size in self._pattern]
-        return units.from_reals(windows.reshape(count, *shape), self._slot)
+        return from_reals(windows.reshape(count, *shape), self._slot)
 
     def _samples(self, path: Path, label: str, needed: int | None) -> Array:
         """Returns [time, channel] from -1 to 1. Reading stops once there are more samples than `needed`."""

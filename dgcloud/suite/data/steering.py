@@ -8,6 +8,7 @@ from dgcloud.schema.stored_tensors import Tensor
 from dgcloud.suite.config.places import toml_key
 from dgcloud.suite.data import shapes, values
 from dgcloud.suite.data.other_inputs import Bounds, is_argument
+from dgcloud.suite.data.shapes import dimension_names
 from dgcloud.suite.data.tensors import Tensors
 
 _MAX_OUTPUTS_SHOWN = 4
@@ -21,7 +22,7 @@ def random_arguments(
     A few floats are more often a row of features. They count only where an output's size is open by a name that no
     input has, so that values may decide it.
     """
-    input_sizes = {size for spec in specs for size in spec.shape or () if isinstance(size, str)}
+    input_sizes = dimension_names(specs)
     output_sizes = [size for spec in outputs for size in shapes.with_batch_of_one(spec.shape or ())]
     has_free_output = any(not isinstance(size, int) and size not in input_sizes for size in output_sizes)
     has_data = not all(map(is_argument, inputs))

@@ -159,11 +159,16 @@ def _fitted(shape: tuple[int, ...], pattern: Pattern) -> list[int] | None:
         known = [size for size in attempt if isinstance(size, int)]
         if len(attempt) - len(known) > 1:
             continue
-        full = [size if isinstance(size, int) else count // (math.prod(known) or 1) for size in attempt]
-        same_order = len(shape) <= 1 or [size for size in shape if size != 1] == [size for size in full if size != 1]
+        open_size = count // (math.prod(known) or 1)
+        full = [size if isinstance(size, int) else open_size for size in attempt]
+        same_order = len(shape) <= 1 or _without_ones(shape) == _without_ones(full)
         if same_order and math.prod(full) == count:
             return full
     return None
+
+
+def _without_ones(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def _misfit(array: Array, slot: Slot, pattern: Pattern, label: str, *, stepped: bool, raw: bool) -> UsageError:

@@ -17,8 +17,8 @@ from dgcloud.suite.features.choosing import Feature
 from dgcloud.suite.features.matching import feature_match
 from dgcloud.suite.identity import known_feature_fingerprint
 from dgcloud.suite.models.libraries import ChosenLibrary, PlanLibraries
-from dgcloud.suite.sharing import DSP_BACKENDS
 from dgcloud.suite.suite import Suite
+from dgcloud.suite.taking_turns import DSP_BACKENDS
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,9 @@ def _transformers_context(config: Mapping[str, Any]) -> int | None:
 
 def _read(path: Path) -> Mapping[str, Any]:
     try:
-        content = json.loads(path.read_bytes()) if path.is_file() and path.stat().st_size <= _MAX_BYTES else None
+        if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+            return {}
+        content = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
     return content if isinstance(content, dict) else {}

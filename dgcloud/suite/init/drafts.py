@@ -14,7 +14,7 @@ from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.generation.encoders import usual_encoder_name
 from dgcloud.suite.generation.lengths import shortened_defaults
 from dgcloud.suite.init.guessing import guesses, stated_length
-from dgcloud.suite.init.reader import Reader
+from dgcloud.suite.init.reader import ModelReader
 from dgcloud.suite.init.toml_text import Draft
 from dgcloud.suite.models.formats import detect
 
@@ -33,7 +33,7 @@ def input_specs(signature: Signature | None, flags: Sequence[ShapeFlag]) -> list
 
 
 def drafts_for(
-    file: Path, name: str, signature: Signature | None, flags: Sequence[ShapeFlag], reader: Reader
+    file: Path, name: str, signature: Signature | None, flags: Sequence[ShapeFlag], reader: ModelReader
 ) -> Iterator[Draft]:
     file_format = detect(file)
     runtime = RUNTIMES[file_format.readers[0]]
@@ -58,7 +58,7 @@ def drafts_for(
     return _with_inputs(draft, file, specs, flags, reader)
 
 
-def _generating(draft: Draft, file: Path, signature: Signature, reader: Reader) -> Iterator[Draft]:
+def _generating(draft: Draft, file: Path, signature: Signature, reader: ModelReader) -> Iterator[Draft]:
     draft.notes["generate"] = "or prompt = text or token ids; also depth"
     context = reader.context(file)
     if any(spec.name == "encoder_hidden_states" for spec in signature.inputs):
@@ -85,7 +85,7 @@ def _encoder_beside(decoder: Path) -> Path:
 
 
 def _with_inputs(
-    draft: Draft, file: Path, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag], reader: Reader
+    draft: Draft, file: Path, specs: Sequence[TensorSpec], flags: Sequence[ShapeFlag], reader: ModelReader
 ) -> Iterator[Draft]:
     """Yields the draft with each guess at the open sizes. The inputs are those of `file`."""
     declared = {spec.name: spec.shape for spec in specs}

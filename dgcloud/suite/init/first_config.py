@@ -22,7 +22,7 @@ from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.init import mlts
 from dgcloud.suite.init.addresses import FetchedModel
 from dgcloud.suite.init.drafts import drafts_for, input_specs
-from dgcloud.suite.init.reader import Reader
+from dgcloud.suite.init.reader import ModelReader
 from dgcloud.suite.init.toml_text import Draft, config_text
 from dgcloud.suite.init.trying import DraftRunner
 from dgcloud.suite.models.preflight import Preflight
@@ -58,9 +58,10 @@ def write_config(
         raise UsageError("--from takes the shapes from its file.", "Leave out --shape.")
     fetcher = Fetcher(progress)
     fetched = {model: FetchedModel.at(str(model), fetcher) for model in models if is_address(model) and not source}
-    files = list(dict.fromkeys(fetched[each].file if each in fetched else locate(str(each), cwd) for each in models))
+    located = [fetched[each].file if each in fetched else locate(str(each), cwd) for each in models]
+    files = list(dict.fromkeys(located))
     with Preflight([]) as preflight, scratch_folder() as scratch:
-        reader = Reader(preflight.probe(), progress)
+        reader = ModelReader(preflight.probe(), progress)
         choices: list[Iterable[Draft]]
         if source:
             choices = [[draft] for draft in _converted(locate(str(source), cwd), files, reader)]
@@ -79,7 +80,7 @@ def write_config(
     return WrittenConfig(path, known_farm, [entry.name for entry in config.entries])
 
 
-def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: Reader) -> list[Iterable[Draft]]:
+def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: ModelReader) -> list[Iterable[Draft]]:
     """Returns each model's drafts."""
     signatures = [reader.signature(file) for file in files]
     binding.check_flags(flags, [input_specs(signature, flags) for signature in signatures])
@@ -87,7 +88,7 @@ def _from_models(files: Sequence[Path], flags: Sequence[ShapeFlag], reader: Read
     return [drafts_for(file, name, signature, flags, reader) for file, name, signature in models]
 
 
-def _converted(path: Path, files: Sequence[Path], reader: Reader) -> list[Draft]:
+def _converted(path: Path, files: Sequence[Path], reader: ModelReader) -> list[Draft]:
     place = Place(ConfigText.read(path))
     if not place.source.is_json:
         raise UsageError(f"{place} is not JSON.", "--from takes a DepthGauger config or an MLTS model list.")
@@ -100,7 +101,7 @@ def _converted(path: Path, files: Sequence[Path], reader: Reader) -> list[Draft]
     return mlts.convert(data, place, partial(reader.signature, may_be_absent=True))
 
 
-def _from_depthgauger(entry: Entry, file: Path, reader: Reader) -> Draft:
+def _from_depthgauger(entry: Entry, file: Path, reader: ModelReader) -> Draft:
     table = entry.table
     if entry.tentative_signature or not file.exists():
         signature = reader.signature(file, may_be_absent=True)

@@ -19,7 +19,7 @@ from dgcloud.suite.models.graphs.graph import Graph
 
 
 @dataclass(frozen=True)
-class Reader:
+class ModelReader:
     probe: Probe
     progress: Progress
 

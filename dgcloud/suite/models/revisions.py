@@ -148,7 +148,9 @@ class Revision:
     def deleted_like(self, path: Path) -> list[Path]:
         """The files with this one's suffix that the revision has, and the working tree lacks."""
         commit = self._commit_for(path)
-        return [each for each in commit.deleted() if each.suffix == path.suffix] if commit else []
+        if commit is None:
+            return []
+        return [each for each in commit.deleted() if each.suffix == path.suffix]
 
     def ignores(self, path: Path) -> bool:
         if is_fetched(path):

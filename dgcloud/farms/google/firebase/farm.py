@@ -81,7 +81,8 @@ class Firebase:
             stored = list_folder(self._api, _results(ticket)) or {}
             logcats = (f"{results.folder_of(device.id, self._settings.locale)}/logcat" for device in job.devices)
             is_long_quiet = min(stored.values(), default=0) > job.timeout_secs + job.queue_secs
-            return JobState("ended" if is_long_quiet or all(name in stored for name in logcats) else "running")
+            has_every_log = all(name in stored for name in logcats)
+            return JobState("ended" if is_long_quiet or has_every_log else "running")
         try:
             matrix = self._matrix(ticket)
         except HttpError as error:

@@ -9,8 +9,7 @@ import gguf
 
 from dgcloud.errors import UsageError
 from dgcloud.suite.files import cut_off
-from dgcloud.suite.models.formats.gguf_cache import cache_bytes_per_token
-from dgcloud.suite.models.formats.gguf_settings import settings_among
+from dgcloud.suite.models.formats.gguf_keys import cache_bytes_per_token, settings_among
 from dgcloud.suite.models.formats.port import hashed_setting
 
 _UNQUANTISED = ("F64", "F32", "F16", "I64", "I32", "I16", "I8")

@@ -88,7 +88,9 @@ def is_saturated(old: Sample, new: Sample) -> bool:
 def _is_rescaled(old: Sample, new: Sample) -> bool:
     """Fits a factor to each channel of every axis, and sees whether only rounding is left."""
     kept, axes = new.values != 0, range(new.values.ndim)
-    summed_axes = [tuple(other for other in axes if other != axis) for axis in axes] if len(axes) > 1 else [(0,)]
+    summed_axes: list[tuple[int, ...]] = [(0,)]
+    if len(axes) > 1:
+        summed_axes = [tuple(other for other in axes if other != axis) for axis in axes]
     gains = np.ones_like(new.values)
     for summed in _FIT_SWEEPS * summed_axes:
         fitted = gains * old.values
