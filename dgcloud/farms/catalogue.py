@@ -42,7 +42,10 @@ def pick(device_set: DeviceSet, catalogue: Sequence[Device]) -> list[Device]:
 
 
 def _instead_of(wanted: str, known: Sequence[str], farm: str, listing: str) -> str:
-    """The same model with another Android is nearer than another model whose id is spelt more alike."""
+    """Suggests what to use for an unknown id.
+
+    The same model with another Android is nearer than another model whose id is spelt more alike.
+    """
     name, sdk = split_id(wanted)
 
     def sdk_distance(device_id: str) -> int:
@@ -69,20 +72,20 @@ def split_id(device_id: str) -> tuple[str, int | None]:
 
 
 def api_level(release: str) -> int | None:
-    """For the farms whose catalogues give only Android's release number."""
+    """Converts Android's release number to an API level, for catalogues that give only the release."""
     parts = release.split(".")
     return _API_LEVELS.get(".".join(parts[:2])) or _API_LEVELS.get(parts[0])
 
 
 def api_level_of(version: str) -> int | None:
-    """For text that may be a release or an API level."""
+    """Returns the API level for text that may be a release or an API level."""
     if version.isdecimal() and int(version) >= _FIRST_API_LEVEL:
         return int(version)
     return api_level(version)
 
 
 def maker_in(name: str) -> str | None:
-    """For the farms whose catalogues give only a name."""
+    """Finds the maker in a device's name, for catalogues that give only a name."""
     return _MAKERS.get(name.casefold().partition(" ")[0])
 
 

@@ -23,7 +23,7 @@ class DeviceCounterpart(Document):
 
 
 def from_id(device_id: str, known: Sequence[Device] = ()) -> Device:
-    """For a device that its farm lists no more: what its id says, and the model's other versions among `known`."""
+    """Describes a device that its farm lists no more, from its id and the model's other versions among `known`."""
     name, sdk = split_id(device_id)
     for other in known:
         if split_id(other.id)[0] == name:
@@ -95,5 +95,5 @@ def _differ(fact: str | None, other_fact: str | None) -> bool:
 
 
 def _goes_by_code(device: Device) -> bool:
-    """As on Google's farms, where a bare code such as `shiba` is enough to find a model."""
+    """Whether a bare code such as `shiba` is enough to find the model, as on Google's farms."""
     return split_id(device.id)[0] == device.model_code

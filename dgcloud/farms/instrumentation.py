@@ -21,7 +21,7 @@ def argument_words(arguments: Mapping[str, str]) -> list[str]:
 
 
 def read_ending(output: str, advice_if_cut_off: str = "") -> "tuple[Outcome, str | None]":
-    """From what `am instrument -r` printed, because it exits 0 whatever happens."""
+    """Reads the outcome from what `am instrument -r` printed, because it exits 0 whatever happens."""
     if refusal := re.search(r"^INSTRUMENTATION_(?:STATUS: Error=|ABORTED: |FAILED: )(.*)", output, re.MULTILINE):
         return "infrastructure", f"Android could not run the benchmark: {refusal[1].strip()}"
     if crash := re.search(r"^INSTRUMENTATION_RESULT: shortMsg=(.*)", output, re.MULTILINE):

@@ -15,14 +15,14 @@ class Memo:
         self._oldest_secs = clock.now_secs() - max_age_secs
 
     def read(self) -> str:
-        """Empty if there is none, or it is too old."""
+        """Returns the text, which is empty if there is none or it is too old."""
         try:
             return "" if self._has_expired(self._path) else self._path.read_text(encoding="utf-8")
         except (OSError, ValueError):
             return ""
 
     def write(self, text: str) -> None:
-        """Also removes the expired ones of its kind."""
+        """Stores the text, and removes the expired ones of its kind."""
         with suppress(OSError):
             for other in filter(self._has_expired, self._path.parent.glob("*")):
                 other.unlink()

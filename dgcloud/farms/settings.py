@@ -15,7 +15,7 @@ class _FarmTables(Section):
     model_config = Section.model_config | {"populate_by_name": True, "serialize_by_alias": True}
 
     def table(self, farm: str, kind: type[Table]) -> Table:
-        """`[farms.FARM]`. `kind` is the class that the farm's spec names."""
+        """Returns `[farms.FARM]`. `kind` is the class that the farm's spec names."""
         table = getattr(self, _field_name(farm))
         assert isinstance(table, kind)
         return table

@@ -94,7 +94,7 @@ def _cosine(sums: OutputSums) -> float:
 
 
 def _correlation(sums: OutputSums) -> float | None:
-    """None for an output that the baseline's samples do not move."""
+    """Computes the correlation from the centred sums. None for an output that the baseline's samples do not move."""
     if not sums.centred_baseline_squares or sums.centred_baseline_squares < 0:
         return None
     if not sums.centred_products or not sums.centred_candidate_squares or sums.centred_candidate_squares < 0:

@@ -62,7 +62,7 @@ def explain(problems: Sequence[Problem], suspicions: Sequence[Problem]) -> list[
 
 
 def causes_first(problems: Iterable[Problem]) -> list[Problem]:
-    """Without repeats, as the same failure is often in several files, and with mere symptoms last."""
+    """Sorts problems with mere symptoms last. It drops repeats, as one failure is often in several files."""
     distinct: dict[tuple[str, str | None, str | None], Problem] = {}
     for problem in problems:
         source = problem.source if problem.kind == "no_results" else None

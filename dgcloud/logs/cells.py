@@ -114,7 +114,10 @@ def _samples_ns(cell: CellRecord) -> list[int]:
 
 
 def _step_medians_ms(cell: CellRecord, samples_ms: Sequence[float]) -> list[float]:
-    """Empty for work that is timed as the releases timed it, whose figures must stay comparable with theirs."""
+    """Returns each step's median.
+
+    Empty for work that is timed as the releases timed it, whose figures must stay comparable with theirs.
+    """
     if not (cell.work and cell.work.timed_as):
         return []
     steps = cell.work.timed_steps
@@ -129,7 +132,7 @@ def _levelled(samples_ms: Sequence[float], steps_ms: Sequence[float]) -> Sequenc
 
 
 def _totals(calls: Series) -> Latency:
-    """Exact even where only some samples were kept."""
+    """Computes the figures that cover every inference. Exact even where only some samples were kept."""
     totals = Latency(
         count=calls.count,
         min=calls.min_ns / NS_PER_MS,
@@ -162,7 +165,10 @@ def _flags(cell: CellRecord, conditions: Conditions) -> list[Flag]:
 
 
 def _feature_flags(cell: CellRecord, feature: FeatureRecord, conditions: Conditions) -> list[Flag]:
-    """In a sustained run, throttling is the result. Only a start that was throttled already spoils it."""
+    """Lists a feature's flags.
+
+    In a sustained run, throttling is the result. Only a start that was throttled already spoils it.
+    """
     flags: list[Flag] = [flag for flag in _flags(cell, conditions) if flag not in ("throttled", "capped")]
     if feature.candidate.started_warm or feature.baseline.started_warm:
         flags.append("warm_start")
@@ -189,7 +195,7 @@ def _compile_times(compilation: Compilation) -> CompileTimes:
 
 
 def _profile(cell: CellRecord) -> list[OperatorTime]:
-    """The largest share first."""
+    """Lists the operators' times, the largest share first."""
     operators = [operator for operator in cell.profile if operator.count > 0]
     weights_ns = _weights_ns(operators, cell.work)
     whole_ns = sum(weights_ns)

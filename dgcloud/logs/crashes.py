@@ -86,7 +86,10 @@ class CrashReader:
         }
 
     def finish(self) -> None:
-        """Must come after the other readers finish, because they show which process is the benchmark."""
+        """Reports the benchmark's crashes.
+
+        Must come after the other readers finish, because they show which process is the benchmark.
+        """
         own_events = [event for event in self._events.values() if self._belongs_to_benchmark(event)]
         knows_package = self._only_dgcloud or len(self._packages) > len(_DGCLOUD_PACKAGES)
         knows_process = knows_package or any(self._findings.last_lines) or bool(own_events)
@@ -111,7 +114,10 @@ class CrashReader:
         return not self._only_dgcloud and _BENCHMARK_NAME.search(name) is not None
 
     def _note(self, event: _Event) -> None:
-        """A later event of the same kind and process, such as a signal's tombstone, takes the place of the first."""
+        """Records an event.
+
+        A later event of the same kind and process, such as a signal's tombstone, takes the place of the first.
+        """
         key = event.kind, event.pid or event.process
         earlier = self._events.get(key)
         if earlier and earlier.certain and not event.certain:
@@ -143,7 +149,10 @@ class CrashReader:
             self._tombstone(tombstones.tombstone_at(line))
 
     def _backtrace(self, line: Line) -> None:
-        """One with no line of its signal. Below the fatal level, it is a dump of a process that lives on."""
+        """Reads a backtrace.
+
+        One with no line of its signal. Below the fatal level, it is a dump of a process that lives on.
+        """
         is_fatal = line.entry.level in (None, "F", "A")
         if not is_fatal or line.number <= self._tombstone_end or not tombstones.is_frame(line.message):
             return

@@ -43,7 +43,7 @@ def curve_of(windows: Sequence[FrameWindow]) -> list[CurvePoint]:
 
 
 def frame_times(windows: Sequence[FrameWindow]) -> Latency:
-    """The count and the mean are exact. The rest are within a bucket's width."""
+    """Summarises the frames' times. The count and the mean are exact. The rest are within a bucket's width."""
     buckets = _buckets(windows)
     count = sum(frames for _, frames in buckets)
     mean_ms = sum(time_ms * frames for time_ms, frames in buckets) / count
@@ -60,7 +60,7 @@ def frame_times(windows: Sequence[FrameWindow]) -> Latency:
 
 
 def sustained_metrics(windows: Sequence[FrameWindow], facts: FeatureFacts) -> dict[str, float]:
-    """Those that a whole run has enough windows for."""
+    """Computes the metrics that a whole run has enough windows for."""
     curve = curve_of(windows)
     frames, missed = sum(point.frames for point in curve), sum(point.missed for point in curve)
     length_secs = curve[-1].end_secs

@@ -57,7 +57,7 @@ class DelegateLog:
         return rest
 
     def backend(self, requested: str | None, *, two_models: bool = False) -> Backend | None:
-        """None where the log shows nothing."""
+        """Returns the back end that ran. None where the log shows nothing."""
         if not self.delegations:
             return None
         accelerated = [each for each in self.delegations if each.backend != "xnnpack"]
@@ -90,7 +90,10 @@ def fell_back(backend: Backend) -> bool:
 
 
 def ran_elsewhere(backend: Backend) -> bool:
-    """Also where XNNPACK was asked for and took no node. It is a CPU's time all the same, but not XNNPACK's."""
+    """Whether another back end ran than was asked for.
+
+    Also where XNNPACK was asked for and took no node. It is a CPU's time all the same, but not XNNPACK's.
+    """
     return fell_back(backend) or (backend.requested, backend.observed) == ("xnnpack", "cpu")
 
 
@@ -120,7 +123,7 @@ def verified(cell: CellRecord, delegate_log: DelegateLog | None) -> CellRecord:
 
 
 def _held_to_full_delegation(cell: CellRecord) -> CellRecord:
-    """The harness does this itself only where it can count the nodes."""
+    """Applies `require_full_delegation`. The harness does this itself only where it can count the nodes."""
     taken, total = cell.backend.delegated_nodes, cell.backend.total_nodes
     if not (cell.require_full_delegation and taken and total and taken < total):
         return cell

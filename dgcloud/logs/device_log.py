@@ -26,7 +26,10 @@ class DeviceLog:
 
 
 def read_device_log(files: Sequence[Path]) -> DeviceLog:
-    """A file that cannot be read is a problem and not an error: another may hold a copy of every record."""
+    """Reads one device's log files.
+
+    A file that cannot be read is a problem and not an error: another may hold a copy of every record.
+    """
     assembler = RecordAssembler()
     problems: list[Problem] = []
     suspicions: list[Problem] = []

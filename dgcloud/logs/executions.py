@@ -61,7 +61,7 @@ class RecordAssembler:
                 self._assemble(envelope, source)
 
     def add_delegate_log(self, execution: ExecutionId, sequence: int, delegate_log: DelegateLog) -> None:
-        """What TFLite logged between this record and the next."""
+        """Notes what TFLite logged between this record and the next."""
         self._delegate_logs.setdefault((execution, sequence), delegate_log)
 
     def executions(self) -> list[HarnessRun]:

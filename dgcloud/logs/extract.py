@@ -31,7 +31,10 @@ class _Argument:
 
 
 def extract(sources: Sequence[Path], *, device: str | None = None, model: str | None = None) -> Results:
-    """`-` is standard input. `device` and `model` are for results whose source names none."""
+    """Reads results from files, folders and archives.
+
+    `-` is standard input. `device` and `model` are for results whose source names none.
+    """
     assembler = RecordAssembler()
     paths = dict.fromkeys(locate(source) for source in sources)
     arguments = [_read(path, assembler) for path in paths]
@@ -118,7 +121,7 @@ def _read(path: Path, assembler: RecordAssembler) -> _Argument:
 
 
 def _read_file(source: TextFile, assembler: RecordAssembler, *, is_named: bool) -> Findings | Results:
-    """A damaged benchmarkData.json among other files is a lost result, and must not hide theirs."""
+    """Reads one file. A damaged benchmarkData.json among other files is a lost result, and must not hide theirs."""
     try:
         return read_source(source, assembler)
     except DamagedJson as error:

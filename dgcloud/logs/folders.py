@@ -73,7 +73,10 @@ def damaged_files(members: Sequence[FolderEntry]) -> list[Problem]:
 
 
 def phones_without_results(members: Sequence[FolderEntry]) -> list[Problem]:
-    """Each problem's source is the phone's folder, or its logcat where several phones share a folder."""
+    """Reports each phone that has no results.
+
+    Each problem's source is the phone's folder, or its logcat where several phones share a folder.
+    """
     if not any(member.has_results for member in members):
         return []
     tree = _Tree(members)
@@ -134,7 +137,7 @@ class _Tree:
                 self._traits_by_parent[folder.parent] |= self._traits(folder)
 
     def lost_folders(self) -> list[PurePosixPath]:
-        """Without those that lie inside another."""
+        """Lists the folders without results, except those that lie inside another."""
         lost: set[PurePosixPath] = set()
         for folder in sorted(self.files.keys() - self._with_results):
             if lost.isdisjoint(folder.parents) and self._should_have_results(folder):
@@ -180,7 +183,7 @@ def _own_device(folder: PurePosixPath) -> str | None:
 
 
 def _lost_logcats(members: Sequence[FolderEntry]) -> Iterator[FolderEntry]:
-    """In a folder that has one logcat for each phone."""
+    """Finds logcats without results, in a folder that has one for each phone."""
     by_folder: dict[PurePosixPath, list[FolderEntry]] = defaultdict(list)
     for member in members:
         if not member.is_folder:

@@ -144,6 +144,9 @@ def _why_it_ended(outcome: Bundle) -> tuple[str, str]:
 
 
 def report_failed_test(findings: Findings, test: TestName, reason: str | None, line: int) -> None:
-    """Every source words it alike, so that a failure which several of them tell of is reported once."""
+    """Reports a failed test.
+
+    Every source words it alike, so that a failure which several of them tell of is reported once.
+    """
     kind = kind_of(reason or "", "test_failure")
     findings.report(kind, f"{test} failed: {reason or 'the log gives no reason'}", line)

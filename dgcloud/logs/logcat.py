@@ -48,7 +48,7 @@ _HEADERS = tuple(
 
 
 def parse(text: str) -> LogEntry:
-    """A line with no header is all message."""
+    """Splits a line into its header and message. A line with no header is all message."""
     if stamps := _STAMPS.match(text):
         text = text[stamps.end() :]
     for pattern in _HEADERS:

@@ -26,7 +26,10 @@ class _Measurement:
 
 
 def merge(imports: Sequence[ImportedResult]) -> list[Result]:
-    """In the order of `imports`. Nothing is pooled: two are one measurement only where their figures agree."""
+    """Merges copies of one measurement, keeping the order.
+
+    Nothing is pooled: two are one only where their figures agree.
+    """
     measurements = []
     by_tool_and_metric: dict[tuple[str | None, str], list[_Measurement]] = defaultdict(list)
     ranked = sorted(enumerate(imports), key=lambda numbered: _MOST_EXACT_FIRST.index(numbered[1].channel))
@@ -70,7 +73,7 @@ def _is_same(best: ImportedResult, imported: ImportedResult) -> bool:
 
 
 def _figures_agree(one: Result, other: Result, rounding_ms: float) -> bool:
-    """They share at least one figure, and none that they share differs."""
+    """Whether they share at least one figure, and none that they share differs."""
     names = ("min", "median") if one.metric else ("mean",)
     share_one = False
     for name in names:
@@ -85,14 +88,20 @@ def _figures_agree(one: Result, other: Result, rounding_ms: float) -> bool:
 
 
 def _same_backend(one: Result, other: Result) -> bool:
-    """A log may not show all of the settings that a report's scenario names."""
+    """Whether two results may be from one back end.
+
+    A log may not show all of the settings that a report's scenario names.
+    """
     if not one.scenario or not other.scenario:
         return True
     return one.scenario.partition("_")[0] == other.scenario.partition("_")[0]
 
 
 def _same_work(one: ImportedResult, other: ImportedResult) -> bool:
-    """What a log leaves unsaid is no evidence against figures that agree, since logcat drops lines."""
+    """Whether two results may be of the same work.
+
+    What a log leaves unsaid is no evidence against figures that agree, since logcat drops lines.
+    """
     return not work_changes(one.printed_work or one.result.work, other.printed_work or other.result.work)
 
 
@@ -114,7 +123,10 @@ def _absorb(result: Result, imported: ImportedResult) -> None:
 
 
 def _combined_work(own: Work, other: Work, *, ran_as_asked: bool) -> Work:
-    """After a fall-back, the settings that a report's scenario names are not those that the model ran with."""
+    """Joins two descriptions of the work.
+
+    After a fall-back, the settings that a report's scenario names are not those that the model ran with.
+    """
     settings = dict(own.settings)
     if ran_as_asked:
         settings |= other.settings
@@ -124,7 +136,10 @@ def _combined_work(own: Work, other: Work, *, ran_as_asked: bool) -> Work:
 
 
 def _tell_packages_apart(measurements: Sequence[_Measurement]) -> None:
-    """A name has its package only where it needs it, because the console never shows one."""
+    """Adds the package to names that clash.
+
+    A name has its package only where it needs it, because the console never shows one.
+    """
     classes: dict[str, set[str]] = defaultdict(set)
     for measurement in measurements:
         if measurement.java_class:

@@ -90,7 +90,10 @@ class _Noise:
 
 
 def operator_changes(jobs: Sequence[Pairs]) -> list[OperatorChange]:
-    """The largest growth first. None without both sides' profiles, or where the two are of unlike runtimes."""
+    """Lists the operators that got slower.
+
+    The largest growth first. None without both sides' profiles, or where the two are of unlike runtimes.
+    """
     profiled = [job for job in jobs if job.baseline_profile and job.candidate_profile]
     if not profiled or _vocabulary(profiled[0].baseline_profile) != _vocabulary(profiled[0].candidate_profile):
         return []
@@ -116,7 +119,7 @@ def operator_changes(jobs: Sequence[Pairs]) -> list[OperatorChange]:
 def _grown_types(
     befores: Sequence[_Cost], afters: Sequence[_Cost], named: Sequence[_Match], noise: _Noise
 ) -> Iterator[_Match]:
-    """Many operators may each have grown too little to be named."""
+    """Yields the operator types that grew. Many operators may each have grown too little to be named."""
     taken = {cost for match in named for cost in (match.before, match.after)}
     summed_types = {match.after.op_type for match in named if match.after not in afters}
     named_types = {match.after.op_type for match in named}
@@ -134,7 +137,10 @@ def _grown_types(
 
 
 def _vocabulary(profile: Sequence[Operator]) -> str:
-    """LiteRT and TFLite share their operators' names; no other two runtimes do."""
+    """Says whose operator names a profile uses.
+
+    LiteRT and TFLite share their operators' names; no other two runtimes do.
+    """
     provider = profile[0].provider
     if provider is None:
         return "pytorch"
@@ -156,7 +162,10 @@ def _costs(profiles: Sequence[Sequence[Operator]]) -> list[_Cost]:
 
 
 def _identity(operator: Operator) -> tuple[str, str | None]:
-    """A partition's name holds a number or a hash that any edit changes, so a provider's partitions count as one."""
+    """Returns the key by which operators are matched.
+
+    A partition's name holds a number or a hash that any edit changes, so a provider's partitions count as one.
+    """
     provider = (operator.provider or "").removesuffix("ExecutionProvider")
     if provider.lower() in ("", "cpu", "xnnpack"):
         return operator.name, operator.op_type
@@ -252,7 +261,10 @@ def _unsettled(olds: Sequence[_Cost], news: Sequence[_Cost], noise: _Noise) -> t
 
 
 def _may_have_become(old: _Cost, new: _Cost, new_names: set[str]) -> bool:
-    """Some exporters number their nodes, so that an insertion gives each later one its predecessor's name."""
+    """Whether `new` may be `old` under another name.
+
+    Some exporters number their nodes, so that an insertion gives each later one its predecessor's name.
+    """
     if old.name not in new_names:
         return True
     return old.name != new.name and re.sub(r"\d+|_", "", old.name) == re.sub(r"\d+|_", "", new.name)

@@ -37,7 +37,7 @@ _NEXT_JSON_LINE = re.compile(r"\}\s*\n\s*\{")
 
 
 def read_source(source: TextFile, assembler: RecordAssembler) -> Findings | Results:
-    """Stored results are returned as they are. dgcloud's own records go to `assembler`."""
+    """Reads one text file. Stored results are returned as they are. dgcloud's own records go to `assembler`."""
     findings = Findings(source.name)
     first = next(source.chunks, b"")
     head = first[:_HEAD_BYTES]
@@ -104,7 +104,7 @@ def _document_key(head: bytes) -> str | None:
 
 
 def _limit_bytes(first_key: str) -> int:
-    """dgcloud's own results hold every sample of every cell."""
+    """Returns the size limit for a JSON document. dgcloud's own results hold every sample of every cell."""
     return limits.DOCUMENT_BYTES if first_key in _ANDROIDX_KEYS else limits.RESULTS_BYTES
 
 

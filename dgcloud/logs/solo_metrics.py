@@ -13,7 +13,7 @@ _FEWEST_LEAK_WINDOWS = 5
 
 
 def solo_metrics(result: Result) -> dict[str, float]:
-    """Those that the result has enough samples for."""
+    """Computes the metrics that the result has enough samples for."""
     metrics = {}
     if len(result.samples_ms) >= _FEWEST_TAIL_SAMPLES:
         metrics[TAIL.name] = percentile(sorted(result.samples_ms), TAIL_PERCENTILE)

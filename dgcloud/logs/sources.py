@@ -70,7 +70,7 @@ def locate(argument: Path) -> Path:
 
 
 def name_of(path: PurePath) -> str:
-    """Valid text, even where the name on disk is not."""
+    """Returns a path's name as valid text, even where the name on disk is not."""
     return "stdin" if str(path) == STDIN else os.fsencode(path.as_posix()).decode(errors="backslashreplace")
 
 
@@ -233,7 +233,10 @@ def _encoding_of(head: bytes) -> str:
 
 
 def _is_binary(head: bytes) -> bool:
-    """A tenth of random bytes are control codes. Text has a stray few, or a run of zeros where it was rotated."""
+    """Whether a file looks binary.
+
+    A tenth of random bytes are control codes. Text has a stray few, or a run of zeros where it was rotated.
+    """
     encoding = _encoding_of(head)
     if not encoding.startswith("utf-8"):
         text = head.decode(encoding, errors="replace")

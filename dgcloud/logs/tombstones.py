@@ -53,7 +53,7 @@ def is_frame(message: str) -> bool:
 
 
 def tombstone_at(line: Line) -> Tombstone:
-    """From the line of its signal or, where that is lost, of its first frame."""
+    """Reads a tombstone from the line of its signal or, where that is lost, of its first frame."""
     tombstone = Tombstone(line.number, line.number)
     for earlier in islice(line.earlier(), _HEADER_LINES):
         if header := _HEADER.search(earlier.message):

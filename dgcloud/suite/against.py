@@ -97,7 +97,10 @@ class Against:
         return next((place for place, listed in enumerate(entries) if listed.place == entry.place), None)
 
     def require_libraries_in_use(self) -> None:
-        """A bump of TFLite would otherwise pass on a model that runs on LiteRT by default."""
+        """Refuses a change to a library that no model runs on.
+
+        A bump of TFLite would otherwise pass on a model that runs on LiteRT by default.
+        """
         before, after = self.config.runtimes, self._suite.config.runtimes
         in_use = {*self._suite.runtimes, *(entry.table.runtime for entry in self._suite.config.entries)}
         for runtime in after.keys() - in_use:
@@ -112,7 +115,10 @@ class Against:
 
     @contextmanager
     def naming_revision(self) -> Iterator[None]:
-        """An error would otherwise send the user to today's files, where nothing is wrong."""
+        """Makes errors say that they are about the revision's files.
+
+        An error would otherwise send the user to today's files, where nothing is wrong.
+        """
         try:
             yield
         except NotInGit:
@@ -192,7 +198,10 @@ class Against:
         return earlier.model
 
     def _at_sizes_of(self, model: Model, baseline: Model) -> tuple[Model, bool]:
-        """Today's sizes hold for both sides. Also says whether they are other than those that the revision listed."""
+        """Gives the baseline the model's sweep sizes.
+
+        Today's sizes hold for both sides. Also says whether they are other than those that the revision listed.
+        """
         listed = baseline.table.sweep
         # Another name with the very same sizes is a dimension that the export has renamed.
         alike = [name for name in listed if name in model.sizes or listed[name] in model.table.sweep.values()]
@@ -204,7 +213,7 @@ class Against:
             return baseline.at(sizes).named(sized_name(baseline.name, model.sizes)), not was_listed
 
     def _removed_entry_for(self, unlisted: Entry) -> Entry | None:
-        """For a file that only the command line names."""
+        """Finds the removed entry for a file that only the command line names."""
         return next((entry for entry in self._matching.removed if _path(entry) == _path(unlisted)), None)
 
     def _new_files(self, suffix: str) -> int:

@@ -51,7 +51,10 @@ def base_rules(
     inspector: Inspector,
     blobs: BlobStore,
 ) -> BaseRules | None:
-    """None without `--against`, or where the revision has no configuration. `changed` are names of models."""
+    """Collects the rules of the base revision.
+
+    None without `--against`, or where the revision has no configuration. `changed` are names of models.
+    """
     base = counterparts.base
     if base is None or not base.has_config:
         return None

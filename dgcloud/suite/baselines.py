@@ -154,7 +154,7 @@ class BaselineMaker:
 
 
 def side_changes(baseline: Side, candidate: Side) -> list[str]:
-    """Empty only for two sides that compute exactly the same."""
+    """Lists how the candidate differs from the baseline. Empty only for two sides that compute exactly the same."""
     before, after = baseline.workload, candidate.workload
     changes = work_changes(baseline.work(), candidate.work())
     if not changes and _data(before) != _data(after):
@@ -194,7 +194,10 @@ def _is_same_model(baseline: Prepared, candidate: Prepared, scenarios: Mapping[s
 
 
 def _with_dimensions(sharing: SharedSamples, baseline: Inspected) -> SharedSamples:
-    """One loader takes the steps of both workloads, so it may fix only the sizes that all of them have."""
+    """Sets the baseline's fixed dimensions.
+
+    One loader takes the steps of both workloads, so it may fix only the sizes that all of them have.
+    """
     timed, shared = sharing.timed, sharing.shared
     if shared is None:
         return sharing

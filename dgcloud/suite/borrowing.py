@@ -10,7 +10,10 @@ from dgcloud.suite.models.inspection import Inspected
 
 
 def with_inputs_of(lender: Inspected, borrower: Inspected) -> Inspected | None:
-    """None where it has its own, or there is no telling which input is which. Labels are lent, goldens not."""
+    """Gives the borrower the lender's inputs.
+
+    None where it has its own, or there is no telling which input is which. Labels are lent, goldens not.
+    """
     lent, own = lender.model.table, borrower.model.table
     if own.all_inputs() or own.all_outputs() or own.evaluator:
         return None

@@ -29,7 +29,10 @@ MAX_SIDES = 64
 
 
 def as_comparison(suite: Suite, library_flags: Sequence[str], *, for_phones: bool = True) -> Suite:
-    """Each size of a sweep is a comparison of its own, with its own reference."""
+    """Turns a suite into the sides of a comparison.
+
+    Each size of a sweep is a comparison of its own, with its own reference.
+    """
     libraries = _libraries(suite, library_flags)
     models: list[Model] = []
     names: dict[str, SideName] = {}
@@ -56,7 +59,10 @@ def _generating_like(model: Model, models: Sequence[Model]) -> Model:
 
 
 def _by_size(models: Sequence[Model]) -> list[tuple[Sizes, list[Model]]]:
-    """The first sweep sets the sizes. A model without one takes them, and any other sweep must have the same."""
+    """Groups the models by sweep size.
+
+    The first sweep sets the sizes. A model without one takes them, and any other sweep must have the same.
+    """
     sweeps: dict[str, list[Model]] = {}
     for model in models:
         sweeps.setdefault(model.plain_name, []).append(model)
@@ -86,7 +92,7 @@ def _at_sizes_of(leader: Model, sweep: Sequence[Model], cases: int) -> Model:
 def _under_libraries(
     models: Sequence[Model], libraries: Sequence[ChosenLibrary], sizes: Sizes, names: dict[str, SideName]
 ) -> list[Model]:
-    """`names` takes note of each."""
+    """Makes a side of each model under each library. `names` takes note of each."""
     sides = []
     taken: set[str] = set()
     for model in models:
@@ -110,7 +116,10 @@ def _reference(models: Sequence[Model], for_phones: bool) -> tuple[Model, Scenar
 
 
 def _libraries(suite: Suite, flags: Sequence[str]) -> list[ChosenLibrary]:
-    """A library that is named twice is loaded twice, which shows what the class loaders alone do."""
+    """Reads the `--library` flags.
+
+    A library that is named twice is loaded twice, which shows what the class loaders alone do.
+    """
     libraries = []
     seen: Counter[ChosenLibrary] = Counter()
     for flag in flags:
@@ -167,7 +176,7 @@ def _named_build(flag: str, build: Path, runtime: Runtime, configured: RuntimeSe
 
 
 def _told_apart(libraries: Sequence[ChosenLibrary]) -> list[ChosenLibrary]:
-    """Two builds are often both called onnxruntime-release.aar."""
+    """Gives libraries distinct names. Two builds are often both called onnxruntime-release.aar."""
     files = list(dict.fromkeys(library.file for library in libraries if library.file))
     file_names = Counter(file.name for file in files)
     paths = dict(zip(files, default_names(files), strict=True))

@@ -54,7 +54,7 @@ def model_facts(prepared: Prepared, named: ModelFacts, inspector: Inspector) -> 
 
 
 def _has_real_inputs(prepared: Prepared) -> bool:
-    """A carried state soon forgets how it began."""
+    """Whether its inputs are real data. A carried state soon forgets how it began."""
     table, generation = prepared.model.table, prepared.workload.generation
     has_prompt = bool(table.generate and table.generate.prompt) or bool(generation and generation.has_natural_text)
     has_data = has_prompt or any(given.has_data for _, given in table.all_inputs())
@@ -146,7 +146,7 @@ class Contraster:
 
 
 def _arithmetic(side: Side) -> tuple[object, ...]:
-    """Equal for two sides that compute in just the same way."""
+    """Describes how a side computes. Equal for two sides that compute in just the same way."""
     settings = side.scenario.settings() | {"num_threads": None}
     library = side.runtime, side.library, side.workload.host_build
     return side.workload.file.identity_sha256, side.workload.method, library, settings
@@ -163,6 +163,6 @@ def _is_coarse(weights: Weights) -> bool:
 
 
 def _stored_in(weights: Weights) -> set[Precision]:
-    """bfloat16 keeps no more digits than int8 does."""
+    """Lists the precisions of the weights. bfloat16 keeps no more digits than int8 does."""
     dtypes = {weight.constant.dtype for weight in weights.tensors if weight.role == "kernel"}
     return {"float16" if dtype == "float16" else "quantised" for dtype in dtypes - {"float32", "float64"}}

@@ -45,7 +45,10 @@ class Counterparts:
         return None if counterpart.is_untracked else counterpart
 
     def _chosen(self, origin: Origin, model: Model) -> Counterpart | None:
-        """Nobody asked for this baseline, so one that cannot be had is no error."""
+        """Loads a baseline that dgcloud chose.
+
+        Nobody asked for this baseline, so one that cannot be had is no error.
+        """
         try:
             if origin.copy:
                 counterpart = file_counterpart(model.with_keys(baseline=origin.copy))

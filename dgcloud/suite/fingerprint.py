@@ -139,7 +139,10 @@ class _Settings:
         self._model, self._mark, self._identify = model, mark, identify
 
     def of(self, table: BaseModel, outer: Mark = WORK, keys: Keys = ()) -> dict[str, Any]:
-        """`keys` lead to the table from the model's, through a field marked `outer`."""
+        """Describes a table's marked fields.
+
+        `keys` lead to the table from the model's, through a field marked `outer`.
+        """
         settings = {}
         for key, field in type(table).model_fields.items():
             value = getattr(table, key)

@@ -31,7 +31,10 @@ def argument_for(entry: Entry, config: Config, cwd: Path) -> str:
 
 
 def known_fingerprint(entry: Entry, config: Config, revision: Revision | None = None) -> str | None:
-    """None for an entry that cannot be read, or that runs only with flags or arrays in place of its own keys."""
+    """Fingerprints an entry.
+
+    None for an entry that cannot be read, or that runs only with flags or arrays in place of its own keys.
+    """
     with contextlib.suppress(UsageError):
         return version_digest(entry, config, revision)
     return None
@@ -60,7 +63,7 @@ def _feature_fingerprint_at(revision: Revision, name: str, request: SuiteRequest
 
 
 def fingerprint_at(revision: Revision, entry: Entry, request: SuiteRequest) -> str | None:
-    """That of the revision's model of this name."""
+    """Fingerprints the revision's model of this name."""
     with contextlib.suppress(DgcloudError):
         config = config_at(revision, request) or Config.empty()
         earlier = next((each for each in config.entries if each.name == entry.name), entry)

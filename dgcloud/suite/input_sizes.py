@@ -29,7 +29,10 @@ class Resizing:
 
 
 def of_steps(before: Steps, after: Steps, *, is_new_data: bool) -> Resizing:
-    """Both list their inputs in one order. If they are not equally many, the largest of each are compared."""
+    """Compares the sizes of two sides' inputs.
+
+    Both list their inputs in one order. If they are not equally many, the largest of each are compared.
+    """
     old, new = _by_input(before), _by_input(after)
     if len(old) != len(new):
         old, new = [max(old, key=_mean_values, default=[[]])], [max(new, key=_mean_values, default=[[]])]

@@ -100,7 +100,7 @@ def fetch_files(entries: Sequence[Entry], marks: Collection[Mark], fetcher: Fetc
 
 
 def model_of(entry: Entry, config: Config, request: SuiteRequest, scenarios: list[Scenario] | None) -> Model:
-    """With no `scenarios`, it has those that the entry lists."""
+    """Completes an entry with its format, runtime and flags. With no `scenarios`, it has those that the entry lists."""
     file_format = detect(entry.table.file, _file_label(entry))
     runtime = _runtime(entry, file_format, _forced_runtime(request.runtime))
     library = chosen_library(runtime, config.runtimes.get(runtime))
@@ -269,7 +269,10 @@ def _forced_runtime(word: str | None) -> Runtime | None:
 
 
 def _runtime(entry: Entry, file_format: ModelFormat, forced: Runtime | None) -> Runtime:
-    """`--runtime` applies to the models that it can read, so that it serves a mixed suite."""
+    """Chooses a model's runtime.
+
+    `--runtime` applies to the models that it can read, so that it serves a mixed suite.
+    """
     table, able, limit = entry.table, file_format.readers, entry.runtime_limit
     if limit and able[0] not in limit.runtimes:
         raise UsageError(

@@ -18,7 +18,10 @@ class Matching(Generic[Item]):
 
 
 def match(before: Sequence[Item], after: Sequence[Item], keys: Sequence[Callable[[Item], object]]) -> Matching[Item]:
-    """By each key in turn, where it singles out one item a side; last, a lone removal with a lone addition."""
+    """Pairs earlier items with today's.
+
+    By each key in turn, where it singles out one item a side; last, a lone removal with a lone addition.
+    """
     earlier: dict[int, Item] = {}
     removed = list(before)
     for key in (*keys, _anything):
@@ -53,7 +56,7 @@ def in_order_of(own: Sequence[Tensor], given: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _bare(name: str) -> str:
-    """Without what TFLite's converter adds."""
+    """Strips what TFLite's converter adds to a name."""
     return name.removeprefix("serving_default_").removesuffix(":0")
 
 

@@ -132,7 +132,10 @@ class PlanMaker:
         return counterpart
 
     def _without_plain_cpu(self, model: Model, cause: str) -> Model:
-        """For a model that runs here only on XNNPACK. An accelerator may have its operators too."""
+        """Drops the `cpu` scenarios.
+
+        For a model that runs here only on XNNPACK. An accelerator may have its operators too.
+        """
         if self._inspector.excuses(model, ModelError(cause, unknown_operator=True)):
             return model
         problem = f"{cause.rstrip('.')} on its plain CPU back end, but XNNPACK has it"

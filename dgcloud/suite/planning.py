@@ -43,7 +43,9 @@ def make_plans(
     capacities: Sequence[beside.Capacity] = (),
     preflight: Preflight | None = None,
 ) -> Planned:
-    """`capacities` are those of the farms that must take the plans. One that cannot is a `UsageError`.
+    """Turns a suite into plans in `folder`.
+
+    `capacities` are those of the farms that must take the plans. One that cannot is a `UsageError`.
 
     `preflight` is one that the caller has started early. It is closed here.
     """
@@ -102,7 +104,7 @@ def _by_plan(models: Sequence[Model], suite: Suite) -> dict[Runtime, list[Model]
 
 
 def _add_features(suite: Suite, plans: Sequence[OpenPlan], base: Against | None, planned: Planned) -> None:
-    """They come last, so that their heat spoils no other case."""
+    """Adds the features to the plans. They come last, so that their heat spoils no other case."""
     cases = {}
     for each in plans:
         for case in each.plan.cases:

@@ -40,7 +40,7 @@ class SuiteRequest:
     fetcher: Fetcher = field(default_factory=Fetcher, compare=False)
 
     def showing(self, progress: Progress) -> "SuiteRequest":
-        """Has its downloads show their progress."""
+        """Returns a request whose downloads show their progress."""
         return replace(self, fetcher=Fetcher(progress))
 
     @property

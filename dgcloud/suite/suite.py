@@ -77,6 +77,9 @@ class Suite:
         return self.config.gate_policy()
 
     def with_experiment(self, experiment: Experiment, models: list[Model]) -> "Suite":
-        """The configuration lists the sides too, so that each keeps its own `gate` under its new name."""
+        """Returns the suite of an experiment's sides.
+
+        The configuration lists the sides too, so that each keeps its own `gate` under its new name.
+        """
         config = replace(self.config, entries=[model.entry for model in models])
         return replace(self, config=config, models=models, experiment=experiment, features=())

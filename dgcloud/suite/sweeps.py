@@ -39,7 +39,7 @@ def parse_sweep_flags(flags: Sequence[str]) -> Sweep:
 
 
 def sweep_of(entry: Entry, flags: Sweep) -> Sweep:
-    """A flag replaces the sizes that the model's table gives to the same name."""
+    """Joins a model's sweep with `--sweep`. A flag replaces the sizes that the model's table gives to the same name."""
     _check(entry.table.sweep, entry.where("sweep"))
     sweep = {**entry.table.sweep, **flags}
     _check(sweep, f"--sweep, with {entry.where('sweep')}")
@@ -52,7 +52,10 @@ def points_of(sweep: Sweep) -> list[Sizes]:
 
 
 def entry_at(entry: Entry, sizes: Sizes) -> Entry:
-    """Generation lengths go into the table. Dimensions wait until the model has been opened."""
+    """Returns the entry for one size of a sweep.
+
+    Generation lengths go into the table. Dimensions wait until the model has been opened.
+    """
     if entry.table.generate and sizes:
         entry = entry.with_keys(generate=with_lengths(entry.table.generate, sizes, entry))
     return replace(entry, name=sized_name(entry.name, sizes))
@@ -69,7 +72,10 @@ def sized_like(table: ModelTable, other: ModelTable, names: Iterable[str]) -> Mo
 
 
 def renamed_sizes(own: Iterable[str], sizes: Sizes) -> Sizes:
-    """Another export may call a dimension otherwise, so a lone name of each side stands for the other's."""
+    """Translates sizes into another model's dimension names.
+
+    Another export may call a dimension otherwise, so a lone name of each side stands for the other's.
+    """
     matching = match(list(own), list(sizes), [str])
     return {matching.earlier.get(place, name): size for place, (name, size) in enumerate(sizes.items())}
 

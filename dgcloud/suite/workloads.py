@@ -183,7 +183,10 @@ class WorkloadMaker:
         return _Draft(workload, inputs)
 
     def _should_try(self, draft: _Draft) -> bool:
-        """The host farm is about to run the model anyway, so for it only an open question is worth a try."""
+        """Whether to try the model before the run.
+
+        The host farm is about to run the model anyway, so for it only an open question is worth a try.
+        """
         if self._inspected.unchecked or not (self._table.preflight or self._table.asks_for_host):
             return False
         return (
@@ -238,7 +241,10 @@ class WorkloadMaker:
         return replace(host_run, outputs=[[outputs for (outputs,) in host_run.outputs]])
 
     def _tried(self, draft: _Draft) -> tuple[_Draft, HostRun | None]:
-        """Random integers are often no valid index or size. If they fail, constants are tried in their place."""
+        """Tries the model on this computer.
+
+        Random integers are often no valid index or size. If they fail, constants are tried in their place.
+        """
         preflight, runtime = self._inspector.preflight, self._model.runtime
         known = preflight.known_guesses(runtime, draft.workload)
         failure = None
@@ -366,7 +372,10 @@ def _as_seen(output: TensorSpec, host_run: HostRun) -> TensorSpec:
 
 
 def _guesses(names: Sequence[str]) -> Iterator[dict[str, int]]:
-    """The smallest change first. 1 comes before 0, which as a count would leave no work to measure."""
+    """Yields constants to try for integer inputs.
+
+    The smallest change first. 1 comes before 0, which as a count would leave no work to measure.
+    """
     if len(names) > 1:
         yield from ({name: 1} for name in names[:_MAX_LONE_GUESSES])
     if names:

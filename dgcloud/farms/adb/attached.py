@@ -66,7 +66,7 @@ def attached(adb: Adb) -> list[Attached]:
 
 
 def why_gone(adb: Adb) -> str | None:
-    """None if the phone that `adb` addresses is still there and ready."""
+    """Says why a phone is no longer usable. None if the phone that `adb` addresses is still there and ready."""
     for phone in attached(adb):
         if phone.serial == adb.serial:
             return phone.problem
@@ -74,7 +74,10 @@ def why_gone(adb: Adb) -> str | None:
 
 
 def is_locked_since_boot(adb: Adb) -> bool:
-    """Apps' storage is encrypted until then, and `am instrument` would wait without end. False if it cannot be told."""
+    """Whether the phone has not been unlocked since it booted.
+
+    Apps' storage is encrypted until then, and `am instrument` would wait without end. False if it cannot be told.
+    """
     user = adb.shell("am", "get-current-user").stdout.strip()
     if not user.isdecimal():
         return False
@@ -97,14 +100,17 @@ def describe(adb: Adb, phones: list[Attached], allow_play_protect: bool) -> list
 
 
 def _boot_id(adb: Adb) -> str:
-    """Random at each boot. Empty if the phone does not say."""
+    """Reads the boot id. Random at each boot. Empty if the phone does not say."""
     with suppress(InfrastructureError):
         return adb.shell("cat", "/proc/sys/kernel/random/boot_id").stdout.strip()
     return ""
 
 
 def _preferred(connections: list[Device]) -> Device:
-    """The cable: it is faster, and its name is the phone's serial number, under which history carries on."""
+    """Chooses among one phone's connections.
+
+    The cable: it is faster, and its name is the phone's serial number, under which history carries on.
+    """
     chosen, *others = sorted(connections, key=lambda device: (device.id != device.ref, device.id))
     notes = [f"It is also attached as {other.id}, and is measured once." for other in others]
     return chosen.model_copy(update={"warnings": chosen.warnings + notes})

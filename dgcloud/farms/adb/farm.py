@@ -161,7 +161,10 @@ class AdbFarm:
         return Execution(device.id, session.logs, outcome, worker_ending.detail, error=worker_ending.error)
 
     def _tidy_after_worker(self, job: Job, device: Device) -> None:
-        """A killed worker leaves the benchmark running. If another job has the phone by now, it has stopped it."""
+        """Cleans up the phone.
+
+        A killed worker leaves the benchmark running. If another job has the phone by now, it has stopped it.
+        """
         session = self._session(job, device)
         if session.stage:
             with suppress(Timeout), FileLock(_turn(device), timeout=1):

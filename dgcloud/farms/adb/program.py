@@ -26,7 +26,10 @@ class AdbTimedOut(InfrastructureError):
 
 
 def find(environ: Mapping[str, str]) -> str:
-    """The one on PATH comes first: another version would restart the server that the user's own adb started."""
+    """Finds the adb program.
+
+    The one on PATH comes first: another version would restart the server that the user's own adb started.
+    """
     sdks = [Path(environ[name]) for name in ("ANDROID_HOME", "ANDROID_SDK_ROOT") if environ.get(name)]
     if home := environ.get("USERPROFILE") or environ.get("HOME"):
         sdks += [Path(home, relative) for relative in _STUDIO_SDKS]
@@ -82,7 +85,10 @@ class Adb:
         return AdbReply(done.returncode == 0, done.stdout, done.stderr)
 
     def shell(self, *words: str, timeout_secs: float = _QUICK_SECS) -> AdbReply:
-        """adb joins its arguments with spaces and hands them to the phone's shell, so they are quoted here."""
+        """Runs a command on the phone.
+
+        adb joins its arguments with spaces and hands them to the phone's shell, so they are quoted here.
+        """
         return self.call("shell", shlex.join(words), timeout_secs=timeout_secs)
 
     def stream(self, words: Sequence[str], path: Path) -> "subprocess.Popen[bytes]":

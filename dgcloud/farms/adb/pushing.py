@@ -11,7 +11,10 @@ _FULL = "No space left on device"
 
 
 def push_models(adb: Adb, files: Sequence[BesideFile]) -> None:
-    """They stay on the phone. Other jobs' models go once they are a day unused, or when space runs out."""
+    """Copies large models to the phone.
+
+    They stay on the phone. Other jobs' models go once they are a day unused, or when space runs out.
+    """
     if not files:
         return
     folders = sorted({f"{BESIDE_FOLDER}/{file.identity}" for file in files})

@@ -125,7 +125,10 @@ class Session:
             raise PhoneRefused(f"The phone cannot be used: {exposure}")
 
     def _allow_window(self) -> bool:
-        """Xiaomi's systems refuse an activity that a test starts, unless the app has a permission of theirs."""
+        """Lets the app open its window.
+
+        Xiaomi's systems refuse an activity that a test starts, unless the app has a permission of theirs.
+        """
         if not any(self.adb.shell("getprop", name).stdout.strip() for name in _XIAOMI_PROPERTIES):
             return True
         return self.adb.shell("appops", "set", APP_PACKAGE, _XIAOMI_BACKGROUND_WINDOWS, "allow").ok
@@ -149,7 +152,7 @@ class Session:
 
     @contextmanager
     def _streaming_logcat(self) -> Iterator[None]:
-        """Streamed, because the phone's ring buffer can overwrite the start of a long run."""
+        """Streams logcat to a file, because the phone's ring buffer can overwrite the start of a long run."""
         words = ["logcat", "-v", "threadtime"]
         cleared = self.adb.shell("logcat", "-c").ok
         if not cleared:

@@ -82,7 +82,7 @@ def upload_missing(api: Api, run_url: str, apks: ApkSet) -> None:
 
 
 def _upload(api: Api, run_url: str, file: _File, offered_url: str) -> None:
-    """Each attempt asks for an address of its own, as one may serve only once."""
+    """Uploads one file. Each attempt asks for an address of its own, as one may serve only once."""
     try:
         url = api.send("POST", f"{run_url}/files", attempts=ONCE).location or offered_url
     except HttpError as error:

@@ -105,7 +105,7 @@ def same_device(name: str, other: str) -> bool:
 
 
 def _comparable(name: str) -> str:
-    """The leading hyphen makes a suffix match whole words only."""
+    """Normalises a device's name. The leading hyphen makes a suffix match whole words only."""
     return f"-{slug(name)}".replace("-android-", "-")
 
 

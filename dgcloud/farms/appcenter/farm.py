@@ -108,7 +108,10 @@ class AppCenter:
         return self._api.run_url(ticket.get("run") or "")
 
     def _prepare(self, job: Job, ticket: Ticket) -> None:
-        """All of it is free and can be repeated: a run that is created but never started uses no device."""
+        """Creates the test run and uploads its files.
+
+        All of it is free and can be repeated: a run that is created but never started uses no device.
+        """
         assert job.apks
         selection = ticket.get("selection") or self._devices.selection(job)
         if not ticket.get("run"):
@@ -153,7 +156,10 @@ class AppCenter:
         return self._send(job, ticket, may_add_series=False)
 
     def _find(self, ticket: Ticket) -> Json | None:
-        """None if the run has not started. Otherwise an empty answer, as App Center does not repeat the real one."""
+        """Looks for an earlier start.
+
+        None if the run has not started. Otherwise an empty answer, as App Center does not repeat the real one.
+        """
         run_url, first_message = self._run_url(ticket), None
         for _ in range(_LOOKS_AT_A_DOUBTFUL_START):
             try:

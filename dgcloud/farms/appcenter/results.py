@@ -41,7 +41,10 @@ def phase(state: Json) -> Phase:
 
 
 def has_started(state: Json, summary: Json) -> bool | None:
-    """None where neither document says. The specification lists no values, so only plain words count."""
+    """Whether the test run has started.
+
+    None where neither document says. The specification lists no values, so only plain words count.
+    """
     if state["exit_code"].number is not None:
         return True
     message = state["message"].prose
@@ -56,7 +59,7 @@ def has_started(state: Json, summary: Json) -> bool | None:
 
 
 def fetch_report(api: Api, run_url: str) -> Json:
-    """Empty while there is none: a run can end before its report is ready."""
+    """Fetches the run's report. Empty while there is none: a run can end before its report is ready."""
     try:
         return api.json("GET", f"{run_url}/report")
     except HttpError as error:
@@ -66,7 +69,10 @@ def fetch_report(api: Api, run_url: str) -> Json:
 
 
 def executions(api: Api, job: Job, report: Json, exit_code: int | None, rejected: int) -> list[Execution]:
-    """App Center calls each device of a run a snapshot. `rejected` counts the devices that it did not accept."""
+    """Collects each device's logs.
+
+    App Center calls each device of a run a snapshot. `rejected` counts the devices that it did not accept.
+    """
     logs_by_snapshot, errors = _logs_by_snapshot(job, report), _errors_by_snapshot(report)
     fetched = download(api, chain.from_iterable(logs_by_snapshot.values()), anonymous=True, signed=True)
     # Nothing promises that a snapshot's id is its configuration's, so only a match is trusted.
@@ -107,7 +113,10 @@ def _errors_by_snapshot(report: Json) -> dict[str, str]:
 
 
 def _outcome(exit_code: int | None, alone: bool) -> Outcome:
-    """The code is the whole run's, so a failure is put down to a device only when there is no other."""
+    """Turns the exit code into an outcome.
+
+    The code is the whole run's, so a failure is put down to a device only when there is no other.
+    """
     if exit_code == PASSED:
         return "passed"
     if exit_code == _CANCELLED:

@@ -22,7 +22,10 @@ def content_hash(files: Sequence[BesideFile]) -> str:
 
 @contextmanager
 def zipped(files: Sequence[BesideFile]) -> Iterator[LocalFile]:
-    """Made among the run's copies of the models: the system's temporary folder may be in memory."""
+    """Zips the large models.
+
+    Made among the run's copies of the models: the system's temporary folder may be in memory.
+    """
     folder = files[0].path.parent
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         path = Path(scratch, "models.zip")

@@ -100,7 +100,7 @@ def _artifacts(api: Api, job_arn: str, category: str) -> list[Json]:
 
 
 def _logs(artifacts: list[Json], artifact_type: str, path: Path) -> list[Log]:
-    """Numbered, because artifacts share their names: each suite of a job has a logcat."""
+    """Lists the logs of one type. Numbered, because artifacts share their names: each suite of a job has a logcat."""
     urls = dict.fromkeys(artifact["url"].text for artifact in artifacts if artifact["type"].text == artifact_type)
     return [Log(url, path.with_stem(f"{path.stem}-{number}")) for number, url in enumerate(urls, 1)]
 

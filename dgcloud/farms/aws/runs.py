@@ -54,7 +54,7 @@ def _send(api: Api, job: Job, request: dict[str, Any]) -> Json:
 
 
 def _namesake(api: Api, job: Job, project: str) -> Json:
-    """No other job has this name, so the run that holds it is ours."""
+    """Finds the run that has the job's name. No other job has this name, so the run that holds it is ours."""
     try:
         run = await_run(api, job, project)
     except HttpError as error:  # It must not pass for the answer to the start.

@@ -69,7 +69,7 @@ def _find(api: Api, project: str, upload: _Upload) -> str | None:
 
 
 def _send(api: Api, project: str, upload: _Upload) -> str:
-    """A repeated `CreateUpload` leaves only an empty entry behind, which costs nothing."""
+    """Uploads one file. A repeated `CreateUpload` leaves only an empty entry behind, which costs nothing."""
     created = api.call(
         "CreateUpload", projectArn=project, name=upload.name, type=upload.upload_type, contentType=_CONTENT_TYPE
     )["upload"]

@@ -94,7 +94,10 @@ def _send(api: Api, job: Job, ticket: Ticket) -> str:
 
 
 def _in_letters_and_digits(job: Job) -> dict[str, str]:
-    """BrowserStack is reported to refuse any other character in an option. The harness reads both forms."""
+    """Encodes the job's arguments.
+
+    BrowserStack is reported to refuse any other character in an option. The harness reads both forms.
+    """
     return {f"{name}Hex": value.encode().hex() for name, value in job.arguments.items()}
 
 
@@ -109,7 +112,7 @@ def _by_id(listed: Json) -> dict[str, Json]:
 
 
 def _is_ours(api: Api, job: Job, ticket: Ticket, build_id: str, summary: Json) -> bool | None:
-    """None where the build does not repeat enough of its request to tell."""
+    """Whether a build is this job's. None where the build does not repeat enough of its request to tell."""
     token = re.compile(rf"{re.escape(job.token)}\b")
     if token.search(json.dumps(summary.value)):
         return True

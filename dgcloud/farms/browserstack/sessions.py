@@ -44,7 +44,9 @@ def is_unfinished(part: Json) -> bool:
 
 
 def looks_dropped(part: Json) -> bool:
-    """For a build or session without logs. BrowserStack does not document the status of one that queued too long.
+    """Whether it seems to have been dropped from the queue.
+
+    For a build or session without logs. BrowserStack does not document the status of one that queued too long.
 
     "stopped" is somebody's decision, and a time-out after some time is a hang: neither should be run again.
     """
@@ -120,13 +122,16 @@ def _error_of(part: Json) -> str:
 
 
 def _guessed_logcats(folder: Path, instrumentation: list[Log]) -> list[Log]:
-    """This version of the API does not document `device_log`, but logcat lies beside the instrumentation's log."""
+    """Guesses the logcats' addresses.
+
+    This version of the API does not document `device_log`, but logcat lies beside the instrumentation's log.
+    """
     urls = [log.url for log in instrumentation if "/instrumentationlogs" in log.url]
     return _logs(folder, "logcat", [url.replace("/instrumentationlogs", "/devicelogs") for url in urls])
 
 
 def _logs(folder: Path, kind: str, urls: list[str]) -> list[Log]:
-    """Every test of a session may link the same log."""
+    """Lists logs without repeats. Every test of a session may link the same log."""
     logs = []
     for index, url in enumerate(dict.fromkeys(filter(None, urls))):
         name = f"{kind}-{index}.txt" if index else f"{kind}.txt"

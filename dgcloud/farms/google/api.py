@@ -65,7 +65,7 @@ class Api(Client):
         _ = self.own_bucket, self.project
 
     def quota_headers(self, project: str) -> dict[str, str]:
-        """For a request to Test Lab or Tool Results about `project`."""
+        """Returns the quota headers for a request to Test Lab or Tool Results about `project`."""
         quota_project = self._google.quota_project(project)
         if not quota_project:
             return {}

@@ -80,7 +80,10 @@ def list_folder(api: Api, folder: Object, *, insist: bool = False) -> dict[str, 
 
 
 def ensure_bucket(api: Api, bucket: str) -> None:
-    """Bucket names are global, so a stranger could have taken this one and be waiting for our models."""
+    """Creates the bucket, or checks that it is the project's own.
+
+    Bucket names are global, so a stranger could have taken this one and be waiting for our models.
+    """
 
     def is_ours() -> bool | None:
         try:
@@ -239,7 +242,10 @@ class _Upload:
             return self._api.send(method, url, content=file.chunks(), headers=headers, attempts=ONCE, **options)
 
     def _matches(self, stored: Json) -> bool:
-        """A size or a checksum that the server does not report counts as matching."""
+        """Whether the stored object is this file.
+
+        A size or a checksum that the server does not report counts as matching.
+        """
         size_matches = stored["size"].number in (self._file.size_bytes, None)
         checksum_matches = stored["md5Hash"].text in (self._md5, "")
         return size_matches and checksum_matches
@@ -261,7 +267,10 @@ def _lacks_uniform_access(api: Api, bucket: str) -> Refused:
 
 
 def _md5(source: LocalFile) -> str:
-    """Cloud Storage checks only MD5 and CRC-32C. Sent first, it keeps a damaged upload from being stored at all."""
+    """Computes a file's MD5.
+
+    Cloud Storage checks only MD5 and CRC-32C. Sent first, it keeps a damaged upload from being stored at all.
+    """
 
     def digest(algorithm: str) -> bytes:
         with open_upload(source) as file:

@@ -77,5 +77,5 @@ def _open_client(may_use_proxy: bool) -> httpx.Client:
 
 @functools.cache
 def _trust(*variables: str | None) -> ssl.SSLContext:
-    """Slow to load, so shared for as long as the variables that httpx reads stay the same."""
+    """Returns the TLS context. Slow to load, so shared for as long as the variables that httpx reads stay the same."""
     return httpx.create_ssl_context()

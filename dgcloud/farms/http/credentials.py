@@ -151,7 +151,10 @@ _muted = ContextVar("muted", default=False)
 
 @contextmanager
 def library_logs_muted() -> Iterator[None]:
-    """httpx logs whole URLs and httpcore whole headers. A host program's own requests are still logged."""
+    """Silences the HTTP libraries' logs.
+
+    httpx logs whole URLs and httpcore whole headers. A host program's own requests are still logged.
+    """
     token = _muted.set(True)
     try:
         yield

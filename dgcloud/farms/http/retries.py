@@ -93,7 +93,7 @@ def is_transient(status: int) -> bool:
 
 
 def retry_after_secs(header: str, now_secs: float) -> float:
-    """The header holds seconds or a date."""
+    """Parses Retry-After, which holds seconds or a date."""
     try:
         date = parsedate_tz(header)
         secs = mktime_tz(date) - now_secs if date else float(header)

@@ -12,7 +12,9 @@ T = TypeVar("T")
 
 
 def start_once(client: Client, ticket: Ticket, send: Callable[[], T], find: Callable[[], T | None] | None) -> T:
-    """`send` makes one request. `find` looks for the job of an earlier one, and raises if it cannot tell.
+    """Starts a job at most once.
+
+    `send` makes one request. `find` looks for the job of an earlier one, and raises if it cannot tell.
 
     Without `find`, the request is simply repeated, and so must carry an idempotency key.
     """

@@ -88,7 +88,7 @@ class Downloads:
 
 
 def download(client: Client, logs: Iterable[Log], **options: Any) -> Downloads:
-    """A log that fails is noted and not raised, so that one device cannot cost the others theirs."""
+    """Downloads logs. A log that fails is noted and not raised, so that one device cannot cost the others theirs."""
     problems: dict[Path, str] = {}
 
     def fetch(log: Log) -> None:

@@ -21,7 +21,7 @@ _UNITS: dict[str, Unit] = {"Ns": "ns", "Us": "us", "Ms": "ms"}
 
 
 def unit_of(metric: str) -> Unit | None:
-    """None for what is not a time, such as a count of allocations or frames."""
+    """Returns a metric's unit of time. None for what is not a time, such as a count of allocations or frames."""
     return _UNITS.get(metric[-2:])
 
 

@@ -101,7 +101,10 @@ def _displayed(bundle: Bundle) -> list[str]:
 
 
 def _summary(messages: Sequence[str], line: int) -> Iterator[ImportedResult]:
-    """A microbenchmark has one line, with its minimum. Others have a title, and then a line for each metric."""
+    """Reads a console summary.
+
+    A microbenchmark has one line, with its minimum. Others have a title, and then a line for each metric.
+    """
     messages = [_plain(message) for message in messages]
     iterations = _iterations(messages)
     title = UNNAMED
@@ -122,7 +125,7 @@ def _summary(messages: Sequence[str], line: int) -> Iterator[ImportedResult]:
 
 
 def _iterations(messages: Sequence[str]) -> int | None:
-    """A summary lists one trace for each."""
+    """Counts the iterations. A summary lists one trace for each."""
     for message in messages:
         if traces := _TRACES.match(message):
             return len(traces[1].split())
@@ -146,7 +149,7 @@ def _shown_ms(figure: str, unit: Unit) -> float:
 
 
 def _exact_figures(bundle: Bundle) -> dict[str, Latency]:
-    """By metric. `count` is left out: it is the loops in one sample, not the samples."""
+    """Reads a bundle's figures by metric. `count` is left out: it is the loops in one sample, not the samples."""
     latencies: dict[str, Latency] = defaultdict(Latency)
     has_display = any(key in bundle for key in _DISPLAY_KEYS)
     is_androidx = has_display or any(key.endswith("Deviation") for key in bundle)
@@ -167,7 +170,10 @@ def _exact_figures(bundle: Bundle) -> dict[str, Latency]:
 
 
 def _metric_name(key: str) -> str:
-    """`time_to_initial_display_millis` is `timeToInitialDisplayMs` everywhere else."""
+    """Converts a bundle's key to the usual name.
+
+    `time_to_initial_display_millis` is `timeToInitialDisplayMs` everywhere else.
+    """
     for suffix, unit in _KEY_UNITS.items():
         if key.endswith(suffix):
             key = key.removesuffix(suffix) + unit

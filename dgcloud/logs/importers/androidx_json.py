@@ -71,7 +71,10 @@ class _Data(_CamelCase):
 
 
 def is_benchmark_data(document: Any) -> bool:
-    """Google Benchmark and pytest-benchmark have `benchmarks` too, but name no class."""
+    """Whether a document is androidx's.
+
+    Google Benchmark and pytest-benchmark have `benchmarks` too, but name no class.
+    """
     if not isinstance(document, dict) or not isinstance(document.get("benchmarks"), list):
         return False
     return any(isinstance(benchmark, dict) and "className" in benchmark for benchmark in document["benchmarks"])

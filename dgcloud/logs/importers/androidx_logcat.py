@@ -93,7 +93,10 @@ class LogcatReader:
 
 
 def _agree(samples_ms: list[float], stated: Latency) -> bool:
-    """False where the last lines of samples were dropped, which their numbering cannot show."""
+    """Whether the samples fit the stated figures.
+
+    False where the last lines of samples were dropped, which their numbering cannot show.
+    """
     own = latency_of(samples_ms)
     for computed, logged in (own.min, stated.min), (own.median, stated.median), (own.max, stated.max):
         if computed is not None and logged is not None and abs(computed - logged) > _ROUNDING_MS:

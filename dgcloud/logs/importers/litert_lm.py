@@ -153,7 +153,7 @@ class LiteRtLmReader:
 
 
 def _result(setup: _Setup, turn: _Turn, part: str) -> Result:
-    """The latency is for the whole prefill, or for one decoded token."""
+    """Makes one result. The latency is for the whole prefill, or for one decoded token."""
     backend = setup.backend()
     ran_on = backend.requested if backend.observed == "unverified" else backend.observed
     settings: dict[str, Setting] = {

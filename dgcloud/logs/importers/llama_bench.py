@@ -166,7 +166,10 @@ def _cells(row: str) -> list[str]:
 
 
 def _result_of_row(row: Mapping[str, str]) -> Result:
-    """A table names no file, and has a column only for what differs from the default."""
+    """Reads a row of a Markdown table.
+
+    A table names no file, and has a column only for what differs from the default.
+    """
     counts = _TEST.fullmatch(row["test"])
     if counts is None:
         raise ValueError("no test has this name")

@@ -64,7 +64,10 @@ def result_of_fields(fields: Mapping[str, Any]) -> Result:
 
 
 def result_of(test: Test, settings: Mapping[str, Setting]) -> Result:
-    """The latency is for one token where the test only decodes, and otherwise for the whole test."""
+    """Makes a test's result.
+
+    The latency is for one token where the test only decodes, and otherwise for the whole test.
+    """
     backend = _backend(test)
     ran_on = backend.requested if backend.observed == "unverified" else backend.observed
     result = Result(
@@ -100,7 +103,10 @@ def _accelerators(test: Test) -> list[str]:
 
 
 def _backend(test: Test) -> Backend:
-    """`backends` lists what the build has, and `n_gpu_layers` is 99 even in a build for the CPU alone."""
+    """Works out which back end ran.
+
+    `backends` lists what the build has, and `n_gpu_layers` is 99 even in a build for the CPU alone.
+    """
     accelerators = _accelerators(test)
     if not accelerators or test.n_gpu_layers == 0 or test.devices == "none":
         return Backend(requested="cpu", observed="cpu", detail=test.backends or None)
@@ -121,6 +127,9 @@ def _kind_of(name: str) -> str:
 
 
 def _setting(value: object) -> Setting:
-    """The CSV has text for everything, and 1 where the JSON has true."""
+    """Gives a setting the same value in every format.
+
+    The CSV has text for everything, and 1 where the JSON has true.
+    """
     text = str(int(value) if isinstance(value, bool) else value)
     return int(text) if re.fullmatch(r"-?\d{1,15}", text) else text

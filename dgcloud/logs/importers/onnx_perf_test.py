@@ -56,7 +56,7 @@ class PerfTestReader:
         return {" time cost": self._summary, "Run failed:": self._failure} | dict.fromkeys(NEEDLES, self._preamble)
 
     def finish(self) -> None:
-        """Any program may say "Run failed", so it counts only where something shows this tool."""
+        """Reports failures. Any program may say "Run failed", so it counts only where something shows this tool."""
         has_summaries = any(each.result.conditions.harness == HARNESS for each in self._findings.results)
         for result, line, is_evident in self._failures:
             if is_evident or has_summaries:

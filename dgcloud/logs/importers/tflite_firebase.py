@@ -39,7 +39,7 @@ class FirebaseAppReader:
         """Each report was read when it was met."""
 
     def _reports(self, line: Line) -> None:
-        """Field by field and not as JSON, because logcat may have cut the braces off."""
+        """Reads a report. Field by field and not as JSON, because logcat may have cut the braces off."""
         above = [earlier.message for earlier in islice(line.earlier(), _REPORT_LINES)]
         above.reverse()
         below = (later.message for later in islice(line.later(), _REPORT_LINES))

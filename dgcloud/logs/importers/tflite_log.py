@@ -143,7 +143,7 @@ class _Transcript:
         return self.run
 
     def shell_start(self, match: re.Match[str]) -> None:
-        """Only the binary's main() prints it."""
+        """Notes that it ran from a shell. Only the binary's main() prints it."""
         app_has_just_started = self._ran_as == "app" and self.run.saw_start and self.run.stage == RunStage.START
         if not app_has_just_started:
             self._start("shell")
@@ -182,7 +182,10 @@ class _Transcript:
             self.run.delegate_applied = True
 
     def delegate_refused(self, match: re.Match[str]) -> None:
-        """Several delegates may be tried in turn, and a later one gets only what the earlier ones left."""
+        """Notes that a delegate was not applied.
+
+        Several delegates may be tried in turn, and a later one gets only what the earlier ones left.
+        """
         self.run.refused.update(name.lower() for name in _DELEGATE_NAME.findall(match[0]))
         if "XNNPACK" not in match[0] and not self.run.delegate_applied:
             self.run.delegate_applied = False
@@ -205,7 +208,7 @@ class _Transcript:
             run.summary_ms[_SUMMARY_NAMES.get(label, "mean")] = to_ms(figure, "us")
 
     def signature(self, match: re.Match[str]) -> None:
-        """LiteRT states it at the head of its block."""
+        """Notes the signature. LiteRT states it at the head of its block."""
         if self.run.block_ms or self.run.signature:
             self.close()
         self.run.signature = match[1] or None
@@ -231,7 +234,7 @@ class _Transcript:
         self._in_initialisation = "Initialization" in match[0]
 
     def profile_table(self, match: re.Match[str]) -> None:
-        """The other tables repeat rows of the first."""
+        """Notes which table of the profile begins. The other tables repeat rows of the first."""
         self._in_run_order = "Run Order" in match[0] and not self._in_initialisation
         self.run.is_benchmark |= "Run Order" in match[0]
 
@@ -258,7 +261,7 @@ class _Transcript:
 
 
 def _infer_ran_as(line: Line, prefix: re.Match[str], message: str) -> str | None:
-    """For a process whose first line is not in the log."""
+    """Guesses `app` or `shell` for a process whose first line is not in the log."""
     label = message.partition(":")[0].lower()
     begins_parameters = label in FIRST_LABELS
     if prefix["level"] and (begins_parameters or label == "inference timings in us"):

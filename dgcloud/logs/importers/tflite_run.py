@@ -80,7 +80,7 @@ class BenchmarkRun:
         return "mean" in self.summary_ms or "mean" in self.block_ms
 
     def note_error(self, message: str) -> None:
-        """The first few say what went wrong, and the last few what it led to."""
+        """Keeps an error message. The first few say what went wrong, and the last few what it led to."""
         if message not in self.errors:
             self.errors.append(message)
             del self.errors[_ERRORS_KEPT:-_ERRORS_KEPT]
@@ -114,7 +114,7 @@ class BenchmarkRun:
         return result
 
     def printed_work(self, backend: Backend | None) -> Work:
-        """Without defaults, and without the way that it ran."""
+        """Returns the work as printed: without defaults, and without the way that it ran."""
         return self._work_within(backend, has_start=False, has_end=False)
 
     def _work(self, backend: Backend | None) -> Work | None:
@@ -236,7 +236,10 @@ def figures_in(text: str) -> Figures:
 
 
 def loop_latency(figures: Figures) -> Latency | None:
-    """Where all the times are the same, the tool prints only `curr`. Only recent builds print a median."""
+    """Reads a loop's figures.
+
+    Where all the times are the same, the tool prints only `curr`. Only recent builds print a median.
+    """
     count = int(float(figures["count"]))
     if count <= 0 or "curr" not in figures:
         return None

@@ -35,7 +35,7 @@ def _text(value: str) -> str | None:
 
 
 def _positive(value: str) -> int | float | None:
-    """None for 0, -1 and the largest integer, with which the tool turns an option off."""
+    """Reads a number. None for 0, -1 and the largest integer, with which the tool turns an option off."""
     if not re.fullmatch(NUMBER, value) or not 0 < float(value) < _INT32_MAX:
         return None
     number = float(value)
@@ -126,10 +126,12 @@ _AFTER_GRAPH = (
 def settings_of(
     parameters: Parameters, delegates: Collection[str] | None, *, has_start: bool, has_end: bool
 ) -> dict[str, Setting]:
-    """A default is stated only where the log holds the part of the list that would have named another value.
+    """Turns printed parameters into settings.
 
-    `delegates`: the accelerators asked for, or None if the model fell back from them.
-    `has_start`, `has_end`: the log holds the list's first line; it goes on past the list's last.
+    A default is stated only where the log holds the part of the list that would have named another value.
+
+    `delegates`: the accelerators asked for, or None if the model fell back from them. `has_start`, `has_end`: the log
+    holds the list's first line; it goes on past the list's last.
     """
     knows_before_graph = has_start and has_end
     # LiteRT 2 prints neither the graph nor anything that follows it, even when it was set.

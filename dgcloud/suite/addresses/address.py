@@ -45,7 +45,7 @@ class Address:
 
     @classmethod
     def parse(cls, written: str) -> Self:
-        """No error repeats `written`."""
+        """Parses an address. No error repeats `written`."""
         parts = _PARTS.fullmatch(written.strip())
         if (
             not parts

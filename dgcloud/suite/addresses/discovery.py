@@ -29,7 +29,10 @@ class Hashed(Document):
 
 
 def hash_address(written: str, fetcher: Fetcher) -> Hashed:
-    """The files stay in the cache, so that the first run need not fetch them again."""
+    """Downloads a file and its companions, and hashes them.
+
+    The files stay in the cache, so that the first run need not fetch them again.
+    """
     address, stated = split(written)
     with naming(address):
         remote = Remote(_downloaded(address, fetcher), {}, None, "")

@@ -75,7 +75,10 @@ class Fetcher:
 
 
 def _wrong_hash(source: Source, found: str | None, is_earlier: bool) -> UsageError:
-    """A pull request is not told the hash, with which it could have any file that the runner may read."""
+    """Makes the error for a file with another hash.
+
+    A pull request is not told the hash, with which it could have any file that the runner may read.
+    """
     cause = f"Its sha256 is {f'{found}, and ' if found else ''}not {source.sha256}."
     if is_earlier:
         return UsageError(

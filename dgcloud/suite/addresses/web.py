@@ -40,7 +40,10 @@ _MAX_REDIRECTS = 10
 
 @contextmanager
 def _send(request: httpx.Request, may_use_proxy: bool) -> Iterator[httpx.Response]:
-    """Each has a connection of its own, because one that was opened by number must not serve another name."""
+    """Sends one request.
+
+    Each has a connection of its own, because one that was opened by number must not serve another name.
+    """
     with closing(Connections(may_use_proxy=may_use_proxy)) as connections, connections.send(request) as response:
         yield response
 
@@ -155,7 +158,7 @@ def _hub_url(address: Address) -> httpx.URL:
 
 
 def _has_proxy(url: httpx.URL) -> bool:
-    """A proxy makes the connection, and needs the name."""
+    """Whether a proxy handles this URL. A proxy makes the connection, and needs the name."""
     is_set = bool(urllib.request.getproxies().keys() & {url.scheme, "all"})
     return is_set and not urllib.request.proxy_bypass(url.host)
 

@@ -57,7 +57,10 @@ def _median_length_share(inspected: Inspected, workload: Workload) -> float:
 
 
 def _check_audio(inspected: Inspected, workload: Workload, progress: Progress) -> None:
-    """The median step's time over any one duration is no real-time factor, if the steps differ in length."""
+    """Checks `audio_secs` against the timed steps.
+
+    The median step's time over any one duration is no real-time factor, if the steps differ in length.
+    """
     model = inspected.model
     written, where = model.table.audio_secs, model.entry.where("audio_secs")
     timed = workload.sequences[0]

@@ -18,7 +18,10 @@ Axis = tuple[int, int]
 
 
 def axes_of(name: str, specs: Sequence[TensorSpec], where: str) -> list[Axis]:
-    """`name` is the model's own for a dimension, or INPUT:AXIS, or several of either joined by `+`."""
+    """Finds the axes that a swept name stands for.
+
+    `name` is the model's own for a dimension, or INPUT:AXIS, or several of either joined by `+`.
+    """
     if named := _named(name, specs):
         return named
     if "+" in name:
@@ -57,7 +60,7 @@ class SweptAxes:
             )
 
     def applied_to(self, slot: Slot, table: InputTable, position: int) -> Slot:
-        """On its own axes, a sweep overrides `shape` and `--shape`."""
+        """Gives a slot the sweep's sizes. On its own axes, a sweep overrides `shape` and `--shape`."""
         names = {axis: name for (place, axis), name in self._names.items() if place == position}
         if not names:
             return slot
@@ -92,7 +95,7 @@ class SweptAxes:
 
 
 def _is_name(size: int | str | None) -> bool:
-    """ExecuTorch's "at most 128" is a bound, which unrelated axes may share."""
+    """Whether a size is a dimension's name. ExecuTorch's "at most 128" is a bound, which unrelated axes may share."""
     return isinstance(size, str) and re.fullmatch(DIMENSION_PATTERN, size) is not None and size != "?"
 
 

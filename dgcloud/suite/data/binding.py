@@ -60,7 +60,10 @@ def assumed(tables: Mapping[str, TensorTable], what: str) -> list[TensorSpec]:
 
 
 def slot(spec: TensorSpec, table: TensorTable, where: str) -> Slot:
-    """What the table adds to the model's own description must agree with it."""
+    """Joins the model's description of a tensor with its table.
+
+    What the table adds to the model's own description must agree with it.
+    """
     if table.dtype and spec.dtype and table.dtype != spec.dtype:
         raise UsageError(
             f"{where}: the type given is {table.dtype}, but the model's '{spec.name}' is {spec.dtype}.",
@@ -73,7 +76,10 @@ def slot(spec: TensorSpec, table: TensorTable, where: str) -> Slot:
 
 
 def flag_for(flags: Sequence[ShapeFlag], position: int, specs: Sequence[TensorSpec]) -> ShapeFlag | None:
-    """Several models may have an input of one name, so a flag applies only where it fits."""
+    """Finds the last `--shape` for an input.
+
+    Several models may have an input of one name, so a flag applies only where it fits.
+    """
     names = [spec.name for spec in specs]
     for flag in reversed(flags):
         if _takes(specs[position], flag.shape) and position_of(flag.name, None, names) == position:

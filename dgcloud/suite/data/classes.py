@@ -121,6 +121,9 @@ class Classes:
 
 
 def _loose(name: str) -> str:
-    """The same for names that differ in case, in `_` for a space, or in the zeros that a spreadsheet drops."""
+    """Normalises a class name.
+
+    The same for names that differ in case, in `_` for a space, or in the zeros that a spreadsheet drops.
+    """
     number = whole_number(name)
     return name.casefold().replace("_", " ") if number is None else str(number)

@@ -125,7 +125,10 @@ class Inputs:
         return sizes_bytes
 
     def _given(self, slot: Slot, table: InputTable, role: Role, most: int | None) -> list[Tensor]:
-        """A tensor has its own shape, but photos and sound are fitted to the sizes that the flags choose."""
+        """Reads the data that a table gives an input.
+
+        A tensor has its own shape, but photos and sound are fitted to the sizes that the flags choose.
+        """
         if table.file and slot.shape:
             paths = [table.file] if role == "single" else tensor_files.expand(table.file, slot.where)
             if media.kind_of(paths, slot.where):
@@ -188,7 +191,10 @@ class Inputs:
         return wanted
 
     def _with_flags(self, table: InputTable, position: int) -> InputTable:
-        """A flag replaces the written shape, and the size of a named dimension in every input that shares it."""
+        """Applies `--shape` to an input's table.
+
+        A flag replaces the written shape, and the size of a named dimension in every input that shares it.
+        """
         if flag := binding.flag_for(self._flags, position, self._specs):
             return table.model_copy(update={"shape": flag.shape, "dtype": flag.dtype or table.dtype})
         pattern = self._specs[position].shape
@@ -199,7 +205,7 @@ class Inputs:
         return table
 
     def _step_count(self, counts: Mapping[str, int], sequence: SequenceTable, keys: Keys) -> int:
-        """An input with one tensor has it at every step."""
+        """Counts a sequence's steps. An input with one tensor has it at every step."""
         count = sequence.steps or max(counts.values(), default=1)
         limits.check_steps(count, self._model.entry.where(*keys))
         for name, given in counts.items():
@@ -232,7 +238,7 @@ class Inputs:
         return chosen
 
     def _lacking(self, lacking: Sequence[tuple[Slot, Pattern]]) -> UsageError:
-        """Each input comes with what is settled of its shape."""
+        """Makes the error for inputs that are not fully known. Each input comes with what is settled of its shape."""
         problems, flags, lines = [], [], []
         slots = [slot for slot, _ in lacking]
         for slot, example in zip(slots, shapes.examples([pattern for _, pattern in lacking]), strict=True):

@@ -88,7 +88,7 @@ class Labels:
         return written
 
     def _all_hashes(self) -> list[str]:
-        """A sample has a file of its own, or is a row of an array."""
+        """Hashes every sample. A sample has a file of its own, or is a row of an array."""
         if self.files != [self._path] or self.files[0].suffix.lower() != ".npy":
             return list(map(sha256_of, self.files))
         rows = np.atleast_1d(tensor_files.read_array(self.files[0], None, self._where))

@@ -42,7 +42,7 @@ def check_data(size_bytes: int, what: str, *, for_phones: bool) -> None:
 
 
 def check_file(size_bytes: int, label: str) -> None:
-    """For a file that is read whole."""
+    """Refuses a file that is too large to be read whole."""
     if size_bytes > MAX_CONTENT_BYTES:
         raise UsageError(
             f"{label}: {mebibytes(size_bytes)} is over the limit of {mebibytes(MAX_CONTENT_BYTES)} for such a file.",

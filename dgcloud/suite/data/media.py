@@ -29,7 +29,7 @@ class Decoded(NamedTuple):
 
 
 def kind_of(paths: Sequence[Path], where: str) -> Kind | None:
-    """None for files of tensors."""
+    """Says whether files are photos or sound. None for files of tensors."""
     by_kind = {_kind(path): path for path in paths}
     if len(by_kind) > 1:
         first, second = list(by_kind.values())[:2]
@@ -46,7 +46,10 @@ def _kind(path: Path) -> Kind | None:
 
 
 def check_keys(kind: Kind | None, slot: Slot, table: InputTable) -> None:
-    """A setting that did nothing would pass for one that had been applied."""
+    """Refuses keys that do not apply to this kind of file.
+
+    A setting that did nothing would pass for one that had been applied.
+    """
     decoded = None if takes_encoded_bytes(slot) else kind
     usable = {"photo": PHOTO_KEYS, "sound": SOUND_KEYS, None: frozenset()}[decoded]
     unused = sorted(table.model_fields_set & (PHOTO_KEYS | SOUND_KEYS) - usable)
@@ -60,7 +63,7 @@ def check_keys(kind: Kind | None, slot: Slot, table: InputTable) -> None:
 
 
 def takes_encoded_bytes(slot: Slot) -> bool:
-    """The model decodes the file itself."""
+    """Whether the model decodes the file itself."""
     if slot.dtype == "string":
         return True
     if slot.dtype != "uint8" or slot.shape is None or slot.scale:
@@ -85,7 +88,7 @@ def arrays(
     max_steps: int | None,
     notice: Callable[[str], None],
 ) -> Iterator[Decoded]:
-    """One for each step. The decoders are imported only here, because few runs need them."""
+    """Decodes an array for each step. The decoders are imported only here, because few runs need them."""
     labelled = [(path, f"{slot.where}: {shown(path)}") for path in paths]
     for path, label in labelled:
         require_file(path, label)

@@ -31,7 +31,10 @@ class OpenEndedFile(io.FileIO):
         return super().seek(self._apparent_bytes + offset) if whence == io.SEEK_END else super().seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
-        """The decoder takes only a missing frame header for the end. So zeros complete a last frame, or a tag."""
+        """Reads the file, followed by zeros.
+
+        The decoder takes only a missing frame header for the end. So zeros complete a last frame, or a tag.
+        """
         count, wanted = super().readinto(buffer) or 0, len(buffer)
         if wanted <= _FRAME_HEADER_BYTES:
             return count

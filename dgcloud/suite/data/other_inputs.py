@@ -21,12 +21,12 @@ Bounds = tuple[float, float] | None
 
 
 def is_argument(tensor: Tensor) -> bool:
-    """Small enough to be a length, a rate or a switch, rather than data."""
+    """Whether it is small enough to be a length, a rate or a switch, rather than data."""
     return math.prod(tensor.shape) <= _LARGEST_ARGUMENT_VALUES
 
 
 def other_inputs(workload: Workload, random: Mapping[str, Bounds], tensors: Tensors, seed: str) -> list[list[Tensor]]:
-    """`random` has the range of each input that is seeded."""
+    """Varies the first step, to test for a collapse. `random` has the range of each input that is seeded."""
     first = workload.sequences[0][0].inputs
     remembers = workload.stateful or bool(workload.carry)
     telling = [steps[0] for steps in workload.sequences] if remembers else workload.steps()

@@ -41,7 +41,7 @@ class Outputs:
     """As `HostRun.noise_rms`."""
 
     def expected(self, sequence: SequenceTable, keys: Keys, count: int, host: HostOutputs) -> list[list[Expected]]:
-        """For each of the sequence's `count` steps. `host` is empty where the host is no reference."""
+        """Lists the expected outputs of each of `count` steps. `host` is empty where the host is no reference."""
         table, where, names = self.model.table, self.model.entry.where, [spec.name for spec in self.specs]
         common = binding.bind(table.outputs, names, "output", lambda key: where("outputs", key), self.model.runtime)
         own = binding.bind(
@@ -86,7 +86,10 @@ class Outputs:
             yield step, expected
 
     def _keeps_its_shape(self, spec: TensorSpec, position: int) -> bool:
-        """A quantised detector may find one object more on a phone. A comparison that was asked for still stands."""
+        """Whether an output should have the same shape on a phone.
+
+        A quantised detector may find one object more on a phone. A comparison that was asked for still stands.
+        """
         if self.noise_rms.get(position, 0) is not None or self.model.table.asks_for_host:
             return True
         self.tensors.notice(
@@ -95,7 +98,10 @@ class Outputs:
         return False
 
     def _wants_host(self, output: OutputTable) -> bool:
-        """A comparison that is enforced covers only what the user asked for."""
+        """Whether to compare an output with the host's.
+
+        A comparison that is enforced covers only what the user asked for.
+        """
         table = self.model.table
         if table.reference == "host" or output.has_tolerances:
             return True

@@ -65,7 +65,7 @@ def _check_is_developed(image: Image.Image, path: Path, label: str) -> None:
 
 
 def _check_jpeg_2000(image: Image.Image, path: Path, label: str) -> None:
-    """Pillow rounds deep colour to 8 bits, and the brightest values overflow to 0."""
+    """Refuses deep colour. Pillow rounds deep colour to 8 bits, and the brightest values overflow to 0."""
     depth = _JPEG_2000_DEPTH.search(path.read_bytes())
     if depth and depth[1][0] >= 8 and not image.mode.startswith("I"):
         raise UsageError(f"{label} is a colour JPEG 2000 of more than 8 bits, which dgcloud does not decode.", _CONVERT)

@@ -131,7 +131,10 @@ class Photos:
         return image.crop((left, top, left + size[0], top + size[1]))  # What lies outside the image is black.
 
     def _sampled(self, image: Image.Image, size: Size) -> Image.Image:
-        """Pillow's `resize` always averages, but its transforms look only at the nearest pixels."""
+        """Resizes without anti-aliasing.
+
+        Pillow's `resize` always averages, but its transforms look only at the nearest pixels.
+        """
         table = self._table
         width, height = image.width * table.crop_fraction, image.height * table.crop_fraction
         if self._keeps_proportions:
@@ -167,7 +170,7 @@ def _frame_of(slot: Slot, table: InputTable) -> _Frame:
 
 
 def _channels_axis(slot: Slot, table: InputTable) -> int:
-    """0 or 2, among the last three axes."""
+    """Finds the channels' axis: 0 or 2, among the last three."""
     pattern = slot.shape or []
     wanted = f"'{slot.name}' is {slot.dtype or 'of shape'} {shapes.written(pattern)}"
     ends = {0: pattern[-3], 2: pattern[-1]} if len(pattern) >= 3 else {}

@@ -36,7 +36,10 @@ class Name(NamedTuple):
 
 
 def written_name(text: str, suffixes: Sequence[str] = ()) -> Name:
-    """Only a known suffix, or one of `suffixes`, is split off, because a bare name may have dots in it."""
+    """Parses a sample's name from a label file.
+
+    Only a known suffix, or one of `suffixes`, is split off, because a bare name may have dots in it.
+    """
     *folders, name = unicodedata.normalize("NFKC", text).replace("\\", "/").split("/")
     stem, dot, ending = name.rpartition(".")
     suffix = dot + ending

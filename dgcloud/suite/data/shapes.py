@@ -94,7 +94,10 @@ def with_sizes(pattern: Pattern, sizes: Mapping[str, int]) -> Pattern:
 
 
 def with_batch_of_one(pattern: Pattern) -> Pattern:
-    """The batch is a dimension named so, or else the first, unless its name says otherwise."""
+    """Sets an open batch dimension to 1.
+
+    The batch is a dimension named so, or else the first, unless its name says otherwise.
+    """
     is_time_first = len(pattern) > 2 and pattern[1] in _SHORT_BATCH_NAMES and bool(_TIME.search(str(pattern[0])))
 
     usual_axis = 1 if is_time_first else 0

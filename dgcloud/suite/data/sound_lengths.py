@@ -41,7 +41,10 @@ def is_cut_off(sound: Any, path: Path, count: int) -> bool:
 
 
 def is_cut_off_caf(path: Path) -> bool:
-    """libsndfile refuses such a file, but FFmpeg would read what there is. A size of -1 means "to the end"."""
+    """Whether it is a truncated CAF file.
+
+    libsndfile refuses such a file, but FFmpeg would read what there is. A size of -1 means "to the end".
+    """
     size_bytes = path.stat().st_size
     with path.open("rb") as file:
         if not file.read(_CAF_HEADER_BYTES).startswith(b"caff"):
@@ -56,7 +59,10 @@ def is_cut_off_caf(path: Path) -> bool:
 
 
 def _is_chained(file: IO[bytes]) -> bool:
-    """A recorder that is paused, or a radio stream, starts a new Ogg stream in the same file."""
+    """Whether an Ogg file holds several streams.
+
+    A recorder that is paused, or a radio stream, starts a new Ogg stream in the same file.
+    """
     first = _OGG_PAGE.findall(file.read(_OGG_PAGE_BYTES))
     file.seek(max(0, file.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES))
     return first[:1] != _OGG_PAGE.findall(file.read())[-1:]

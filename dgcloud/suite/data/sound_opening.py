@@ -85,7 +85,10 @@ class MendedSoundFile(io.FileIO):
         self.seek(0)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        """libsndfile seeks by any size that a header states, and an error in its callback prints a traceback."""
+        """Seeks, or stays in place on an error.
+
+        libsndfile seeks by any size that a header states, and an error in its callback prints a traceback.
+        """
         try:
             return super().seek(offset, whence)
         except OSError:

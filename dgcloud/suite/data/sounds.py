@@ -99,13 +99,16 @@ class Sounds:
 
 
 def rate_hz_of(path: Path) -> int:
-    """For a file that has been read once, and so is known to be sound."""
+    """Returns the sample rate of a file that is known to be sound."""
     with open_recording(path, path.name) as recording:
         return recording.rate_hz
 
 
 def _pattern_of(slot: Slot) -> shapes.Pattern:
-    """Only the axis of time stays open. A model that states no shape is given [1, samples]."""
+    """Returns the shape that a recording must fit.
+
+    Only the axis of time stays open. A model that states no shape is given [1, samples].
+    """
     if slot.shape is None:
         return [1, None]
     if not slot.shape:

@@ -17,7 +17,7 @@ _MAX_OUTPUTS_SHOWN = 4
 def random_arguments(
     inputs: Sequence[Tensor], seeded: Mapping[str, Bounds], specs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
 ) -> list[Tensor]:
-    """Those that may steer, and for which the user chose no range.
+    """Lists the random inputs that may control the work, and for which the user chose no range.
 
     A few floats are more often a row of features. They count only where an output's size is open by a name that no
     input has, so that values may decide it.
@@ -37,7 +37,10 @@ def random_arguments(
 
 
 def warning(model: str, arguments: Sequence[Tensor], outputs: Mapping[str, list[int]], tensors: Tensors) -> str:
-    """`outputs` are the shapes from a run on the host, which show the effect."""
+    """Words the warning about random arguments.
+
+    `outputs` are the shapes from a run on the host, which show the effect.
+    """
     listed = ", ".join(f"'{tensor.name}' = {_shown(tensor, tensors)}" for tensor in arguments)
     sizes = [f"'{name}' {shape}" for name, shape in outputs.items()][:_MAX_OUTPUTS_SHOWN]
     effect = f" The outputs were {', '.join(sizes)}." if sizes else ""

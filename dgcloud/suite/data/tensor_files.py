@@ -93,7 +93,7 @@ def is_raw(path: Path) -> bool:
 
 
 def read_array(path: Path, dtype: DType | None, where: str) -> Array:
-    """A raw file comes back flat, as `dtype`. The others have a shape and a type of their own."""
+    """Reads a tensor file. A raw file comes back flat, as `dtype`. The others have a shape and a type of their own."""
     label = f"{where}: {shown(path)}"
     require_file(path, label)
     if path.stat().st_size == 0:
@@ -109,7 +109,7 @@ def read_array(path: Path, dtype: DType | None, where: str) -> Array:
 
 
 def read_string(path: Path, where: str) -> Array:
-    """For an input of one string, which may be any bytes, such as a JPEG or a serialised tf.Example."""
+    """Reads a file as one string, which may be any bytes, such as a JPEG or a serialised tf.Example."""
     require_file(path, f"{where}: {shown(path)}")
     if not is_raw(path):
         try:

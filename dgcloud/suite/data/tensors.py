@@ -32,7 +32,7 @@ class Tensors:
         self._said: set[str] = set()
 
     def notice(self, text: str) -> None:
-        """Once, however many steps or attempts give cause."""
+        """Shows a notice once, however many steps or attempts give cause."""
         if text not in self._said:
             self._said.add(text)
             self._progress.notice(text)

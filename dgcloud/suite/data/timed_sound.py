@@ -21,7 +21,7 @@ class TimedSound:
 
 
 def timed_sounds(inspected: Inspected, timed: Sequence[Step]) -> Iterator[TimedSound]:
-    """Without those that the model decodes itself, whose lengths are in bytes."""
+    """Yields the timed recordings, except those that the model decodes itself, whose lengths are in bytes."""
     model, specs = inspected.model, inspected.inputs
     where = model.entry.where("inputs")
     first = next(iter(model.table.sequences), model.table.dataset)

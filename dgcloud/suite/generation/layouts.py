@@ -97,7 +97,10 @@ def litert_context(decode: Signature) -> int | None:
 
 
 def is_executorch_decoder(signature: Signature) -> bool:
-    """Other models take two tensors of integers too, but only a language model has the exporter's metadata."""
+    """Whether the signature is a language model's.
+
+    Other models take two tensors of integers too, but only a language model has the exporter's metadata.
+    """
     return _takes_tokens_and_position(signature) and not _EXECUTORCH_METADATA.isdisjoint(signature.methods)
 
 

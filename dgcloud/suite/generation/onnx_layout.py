@@ -76,7 +76,10 @@ def _no_decoder(lacking: str) -> UsageError:
 
 
 def _check_mask(ports: list[Port], cache: list[CacheSlot], facts: DecoderFacts) -> None:
-    """A window of a fixed size fills from its end, and exports differ in how their masks follow that."""
+    """Refuses a sliding window beside a mask of a fixed size.
+
+    A window of a fixed size fills from its end, and exports differ in how their masks follow that.
+    """
     mask = facts.settings.input_name("attention_mask")
     has_fixed_mask = any(port.name == mask and ALL not in port.shape for port in ports)
     for slot in cache:
@@ -197,7 +200,10 @@ def _output_for(spec: TensorSpec, signature: Signature, settings: OnnxSettings) 
 
 
 def _batch_axes(spec: TensorSpec, signature: Signature, settings: OnnxSettings) -> list[int]:
-    """The batch has the name of the tokens' batch, or else comes first. A product with the heads is none."""
+    """Finds a cache's batch axes.
+
+    The batch has the name of the tokens' batch, or else comes first. A product with the heads is none.
+    """
     tokens = next(each.shape for each in signature.inputs if each.name == settings.input_name("input_ids"))
     names = {"batch", "batch_size", *(size for size in (tokens or [])[:1] if isinstance(size, str))}
     shape = spec.shape or []

@@ -41,7 +41,7 @@ class OnnxSettings:
         return outputs
 
     def is_cache(self, spec: TensorSpec) -> bool:
-        """A count, such as `past_sequence_length`, is none."""
+        """Whether an input is part of the cache. A count, such as `past_sequence_length`, is not."""
         return spec.dtype not in ("int32", "int64") and bool(self.outputs_for(spec.name))
 
     def attends_to_encoder(self, name: str) -> bool:

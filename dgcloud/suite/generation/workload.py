@@ -78,7 +78,7 @@ def _add_tokens(generation: Generation, inspected: Inspected, table: GenerateTab
 
 
 def _natural(inspected: Inspected, count: int, vocabulary: int | None, progress: Progress) -> list[int] | None:
-    """A decoder that follows an encoder expects no text but the encoder's."""
+    """Returns tokens of English text, or None. A decoder that follows an encoder expects no text but the encoder's."""
     if inspected.tokeniser is None or inspected.model.table.encoder:
         return None
     try:
@@ -109,7 +109,7 @@ def _stored(name: str, array: Array, tensors: Tensors) -> Tensor:
 
 
 def _tried(workload: Workload, inspected: Inspected, inspector: Inspector, tensors: Tensors) -> HostRun | None:
-    """The host farm is about to run it anyway."""
+    """Tries the model on this computer, unless the host farm is about to run it anyway."""
     model, table = inspected.model, inspected.model.table
     # Only a try shows whether a build that the user named is fit for use.
     wants_a_try = table.preflight and (inspector.for_phones or inspected.host_build is not None)

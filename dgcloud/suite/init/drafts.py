@@ -28,7 +28,7 @@ _PLACEHOLDER = TensorSpec("NAME", None, None)
 
 
 def input_specs(signature: Signature | None, flags: Sequence[ShapeFlag]) -> list[TensorSpec]:
-    """For a model that cannot be read here, --shape is all that is known of its inputs."""
+    """Lists a model's inputs. For a model that cannot be read here, --shape is all that is known of its inputs."""
     return signature.inputs if signature else [TensorSpec(flag.name, None, None) for flag in flags]
 
 

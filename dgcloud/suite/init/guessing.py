@@ -104,7 +104,10 @@ def _with_sizes_of_weights(patterns: dict[str, Pattern], graph: Graph) -> dict[s
 
 
 def _table_sizes(graph: Graph) -> list[int]:
-    """A table of positions has a row for each frame, or for every second one after a stride, as in Whisper."""
+    """Guesses lengths from the model's tables.
+
+    A table of positions has a row for each frame, or for every second one after a stride, as in Whisper.
+    """
     lengths = []
     for node in graph.nodes:
         if node.operator in ("Add", "Gather", "Slice", "DequantizeLinear"):

@@ -131,7 +131,7 @@ def _dataset(model: _Model, dataset: _Dataset, input_name: str, assets: Path) ->
 
 
 def _inputs(model: _Model, signature: Signature | None) -> dict[str, Any]:
-    """MLTS feeds the first input, and leaves any others at zero."""
+    """Writes the tables of the model's inputs. MLTS feeds the first input, and leaves any others at zero."""
     if signature is None or not signature.inputs:
         return {"input_0": {"dtype": _DTYPES[model.data_size], "shape": model.input_size}}
     first, *others = signature.inputs

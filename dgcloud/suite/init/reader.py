@@ -24,7 +24,10 @@ class ModelReader:
     progress: Progress
 
     def signature(self, file: Path, *, may_be_absent: bool = False) -> Signature | None:
-        """None, with a warning, for a model that may be sound but cannot be opened here."""
+        """Reads a model's inputs and outputs.
+
+        None, with a warning, for a model that may be sound but cannot be opened here.
+        """
         if may_be_absent and not file.exists():
             self.progress.warning(f"{shown(file)} does not exist; put it there, or correct its `file`.")
             return None
@@ -46,7 +49,10 @@ class ModelReader:
             return None
 
     def defaults_to_xnnpack(self, file: Path, signature: Signature | None) -> bool:
-        """TFLite does, in an app. But a scenario that asks for it fails the gate where it takes no node."""
+        """Whether to run the model on XNNPACK by default.
+
+        TFLite does, in an app. But a scenario that asks for it fails the gate where it takes no node.
+        """
         runtime = detect(file).readers[0]
         if not RUNTIMES[runtime].has_optional_xnnpack:
             return False

@@ -57,7 +57,10 @@ class Commit:
         return head == self._commit and not is_tag(self._root, self._ref)
 
     def name_of(self, path: Path) -> str:
-        """As it is written where possible, because a link on the way may have led elsewhere at the revision."""
+        """Returns a path's name in the repository.
+
+        As it is written where possible, because a link on the way may have led elsewhere at the revision.
+        """
         written = Path(os.path.normpath(path))
         root = next((parent for parent in reversed(written.parents) if same_file(parent, self._root)), None)
         if root:
@@ -180,7 +183,10 @@ class Commit:
                 )
 
     def _check_room(self, done: subprocess.CompletedProcess[bytes]) -> None:
-        """For a git that failed to write a copy. At a file's size limit, it dies without a word."""
+        """Raises if git could not write a copy for lack of room.
+
+        For a git that failed to write a copy. At a file's size limit, it dies without a word.
+        """
         is_too_large = -done.returncode == getattr(signal, "SIGXFSZ", None)
         disk.check_after_failure(self.copies, os.strerror(errno.EFBIG) if is_too_large else complaint(done))
 
@@ -225,7 +231,10 @@ def _log(folder: Path, *arguments: str) -> list[LoggedCommit]:
 
 
 def _is_content_of(answer: str, file: Path) -> bool:
-    """`answer` is git's description of an object, which may be the file itself or its Git LFS pointer."""
+    """Whether git's object has this file's content.
+
+    `answer` is git's description of an object, which may be the file itself or its Git LFS pointer.
+    """
     described = _OBJECT.fullmatch(answer)
     if described is None:
         return False

@@ -48,7 +48,10 @@ def checked_carry(inspected: Inspected) -> dict[str, str]:
 
 
 def _check_order(inspected: Inspected, theirs: list[str]) -> None:
-    """TFLite's converter shuffles a main graph's inputs, and two of one shape would be swapped unnoticed."""
+    """Refuses a baseline that takes its inputs in another order.
+
+    TFLite's converter shuffles a main graph's inputs, and two of one shape would be swapped unnoticed.
+    """
     ours = [spec.name for spec in inspected.inputs]
     if ours != theirs and sorted(ours) == sorted(theirs):
         raise UsageError(

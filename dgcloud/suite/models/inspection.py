@@ -122,7 +122,10 @@ def files_of(model: Model) -> Files:
 
 
 def encoder_location(encoder: Path) -> str:
-    """Among the decoder's companions, so that the two are packed, named and sized as one model."""
+    """Names the encoder's place.
+
+    Among the decoder's companions, so that the two are packed, named and sized as one model.
+    """
     return f"encoder/encoder{detect(encoder).suffix}"
 
 
@@ -188,7 +191,7 @@ class Inspector:
         return tokeniser
 
     def inspect(self, model: Model, blobs: BlobStore, beside: Inspected | None = None) -> Inspected:
-        """A decoder may borrow the tokeniser of the model that it runs `beside`."""
+        """Opens a model on this computer. A decoder may borrow the tokeniser of the model that it runs `beside`."""
         table, own = model.table, self.files_of(model)
         if warning := model.format.warning(own.path, own.label):
             self.progress.warning(warning)
@@ -283,7 +286,10 @@ class Inspector:
             java_limits.check_file(model, files.size_bytes, files.label)
 
     def _must_generate(self, model: Model, signature: Signature) -> bool:
-        """With no size given for its open inputs, a decoder cannot be run in any other way."""
+        """Whether a model generates even without a `generate` table.
+
+        With no size given for its open inputs, a decoder cannot be run in any other way.
+        """
         is_described = model.table.all_inputs() or model.table.all_outputs() or self.suite.shapes
         is_swept = not set(model.sizes) <= set(GENERATION_LENGTHS)
         is_open = any(shapes.closed(shapes.with_batch_of_one(spec.shape or [])) is None for spec in signature.inputs)
@@ -343,7 +349,10 @@ class Inspector:
 
 
 def _check_types(inspected: Inspected) -> None:
-    """Only TorchScript leaves a tensor's type unstated; elsewhere no type means one that a plan cannot hold."""
+    """Refuses inputs of a type that dgcloud cannot make.
+
+    Only TorchScript leaves a tensor's type unstated; elsewhere no type means one that a plan cannot hold.
+    """
     if RUNTIMES[inspected.model.runtime].states_types:
         for spec in inspected.inputs:
             if spec.dtype is None and not spec.optional:

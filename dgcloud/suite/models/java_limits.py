@@ -23,7 +23,10 @@ _INPUT_TYPES = {
 
 
 def check_file(model: Model, size_bytes: int, label: str) -> None:
-    """TFLite's Interpreter takes a model that is not mapped as one buffer."""
+    """Refuses a file that is too large for Java.
+
+    TFLite's Interpreter takes a model that is not mapped as one buffer.
+    """
     if model.runtime not in ("litert", "tflite") or model.table.mmap or size_bytes <= MAX_BUFFER_BYTES:
         return
     if len(_array_scenarios(model)) < len(model.scenarios):

@@ -56,7 +56,10 @@ class ChosenLibrary:
         return f"{self.runtime} {version} ({', '.join(names)})" if names else f"{self.runtime} {version}"
 
     def copied_into(self, folder: Path) -> Library:
-        """For a plan in `folder`. A revision's files are temporary, and a resumed run may have to build again."""
+        """Copies the library for a plan in `folder`.
+
+        A revision's files are temporary, and a resumed run may have to build again.
+        """
         aar = self.settings.aar and _copied(self.settings.aar, folder)
         helpers = [_copied(path, folder) for path in self.settings.libraries]
         archive = self.settings.archive and _copied_archive(self.settings.archive, folder)
@@ -105,7 +108,7 @@ def chosen_library(runtime: Runtime, settings: RuntimeSettings | None) -> Chosen
 
 
 def _build_digest(build: Path) -> str:
-    """Not every command needs every build. One that does reports the lack."""
+    """Hashes a build, if it exists. Not every command needs every build. One that does reports the lack."""
     try:
         for folder in files.library_folders(build):
             for file in files.libraries_in(folder).values():

@@ -37,7 +37,10 @@ def check_x86_operators(
 
 
 def check_extensions(label: str, operators: Set[str], settings: RuntimeSettings) -> None:
-    """Your own build of the runtime may have them compiled in."""
+    """Refuses operators of onnxruntime-extensions that the phones lack.
+
+    Your own build of the runtime may have them compiled in.
+    """
     if operators & EXTENSIONS and not (settings.aar or any(map(_may_hold_extensions, settings.libraries))):
         raise UsageError(
             f"{label} uses operators of onnxruntime-extensions, which the phones' ONNX Runtime lacks.",

@@ -32,7 +32,10 @@ class Revision:
         """Every path that was sought, whether or not the revision has it."""
 
     def add_remotes(self, remotes: Mapping[Path, Remote], fetcher: Fetcher) -> None:
-        """The revision has a fetched file only if its own configuration names that address with that hash."""
+        """Notes the addresses in the revision's configuration.
+
+        The revision has a fetched file only if its own configuration names that address with that hash.
+        """
         self._remotes |= {path: partial(fetcher.fetch, remote, is_earlier=True) for path, remote in remotes.items()}
 
     def _fetched(self, path: Path) -> Path | None:
@@ -133,7 +136,7 @@ class Revision:
         return commit.copy_file(name) or (None if only_file else commit.copy_many(name))
 
     def object_ids(self, paths: Sequence[Path]) -> list[str | None]:
-        """Equal ids stand for equal content. A pattern has its folder's."""
+        """Returns git's id for each path. Equal ids stand for equal content. A pattern has its folder's."""
         ids = []
         for path in paths:
             commit = self._commit_for(path)
@@ -186,7 +189,10 @@ class Revision:
         return Commit(root, commit, self.ref, copies)
 
     def _submodule_commit(self, root: Path, outer: Path) -> str | None:
-        """The ref is the outer repository's, unless the command is run inside the submodule."""
+        """Finds a submodule's commit at the revision.
+
+        The ref is the outer repository's, unless the command is run inside the submodule.
+        """
         if Path.cwd().resolve().is_relative_to(root.resolve()):
             return None
         name = root.relative_to(outer).as_posix()

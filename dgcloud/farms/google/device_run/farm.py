@@ -121,7 +121,10 @@ class DeviceRun:
         )
 
     def _send(self, job: Job, ticket: Ticket) -> Json:
-        """Repeating this request is safe only with both ids, and only for an hour, so `_find` looks first."""
+        """Requests the session.
+
+        Repeating this request is safe only with both ids, and only for an hour, so `_find` looks first.
+        """
         ids = {"sessionId": ticket.get("session"), "requestId": ticket.get("request")}
         try:
             return self._call(ticket, "POST", "sessions", params=ids, json=_request(job, ticket), attempts=ONCE)

@@ -50,7 +50,7 @@ class _Attempt:
 
 
 def executions(api: Api, job: Job, report: Json, output: Object) -> list[Execution]:
-    """A report may omit files, so the folder is listed too."""
+    """Collects each device's logs. A report may omit files, so the folder is listed too."""
     listed = list_folder(api, output) or {}
     names, job_reports = job_names(job), by_device(job, report)
 
@@ -82,7 +82,10 @@ def _execution(api: Api, device_id: str, attempt: _Attempt, folder: Path) -> Exe
 
 
 def _attempts(job_report: Json, stored: list[Object]) -> list[_Attempt]:
-    """Oldest first. After an infrastructure error Device Run makes a second attempt, even unasked."""
+    """Lists a job's attempts.
+
+    Oldest first. After an infrastructure error Device Run makes a second attempt, even unasked.
+    """
     reports = list(job_report["executionReports"]) or [job_report]
     objects = stored + _reported(job_report)
     for report in reports:

@@ -17,7 +17,7 @@ def devices_in(catalogue: Json) -> list[Device]:
 
 
 def _tags(model: Json, version_id: str, version: Json) -> set[str]:
-    """A tag holds for every version, unless it names some, as in `deprecated=27,28`."""
+    """Lists a version's tags. A tag holds for every version, unless it names some, as in `deprecated=27,28`."""
     tags = set()
     for tag in (*model["tags"], *version["tags"]):
         name, _, only_for = tag.text.partition("=")
@@ -27,7 +27,7 @@ def _tags(model: Json, version_id: str, version: Json) -> set[str]:
 
 
 def _abis(model: Json, version_id: str) -> list[str]:
-    """An ABI holds for every version, unless it names one, as in `27:x86`."""
+    """Lists a version's ABIs. An ABI holds for every version, unless it names one, as in `27:x86`."""
     abis = []
     for entry in model["supportedAbis"]:
         only_for, _, abi = entry.text.rpartition(":")

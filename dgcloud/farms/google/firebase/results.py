@@ -137,7 +137,7 @@ def _verdict(api: Api, matrix: Json, execution: Json) -> _Verdict:
 
 
 def _step_outcome(api: Api, step: Json) -> Json:
-    """Only the Tool Results API says why an execution failed."""
+    """Fetches an execution's outcome. Only the Tool Results API says why an execution failed."""
     project = step["projectId"].text or api.project
     history_id = segment(step["historyId"].text)
     execution_id = segment(step["executionId"].text)

@@ -72,7 +72,7 @@ class ExecuTorch(ModelFormat):
 
 
 def _context(path: Path, signature: Signature) -> int | None:
-    """The exporter stores its metadata as methods that return a constant."""
+    """Reads the context length. The exporter stores its metadata as methods that return a constant."""
     from dgcloud.host.engines import pte  # It needs numpy, which reading a configuration must not import.
 
     stated = [method for method in EXECUTORCH_CONTEXT_METHODS if method in signature.methods]

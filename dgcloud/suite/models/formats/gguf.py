@@ -50,7 +50,7 @@ class Gguf(ModelFormat):
         return dict.fromkeys(names, len(b"GGUF"))
 
     def precision(self, path: Path) -> Precision:
-        """Even for weights in float32, llama.cpp keeps its cache in float16."""
+        """Returns `quantised` or `float16`. Even for weights in float32, llama.cpp keeps its cache in float16."""
         return "quantised" if any(_header(part).is_quantised for part in self._parts(path)) else "float16"
 
     def weights(self, path: Path, companions: Companions) -> "Weights | None":

@@ -93,7 +93,7 @@ class _Reader(gguf.GGUFReader):  # type: ignore[misc]
 
 
 def _as_text(field: gguf.ReaderField) -> str:
-    """Equal numbers give equal text, whatever their types."""
+    """Writes a field's value as text. Equal numbers give equal text, whatever their types."""
     content = field.parts[-1]
     kind = field.types[0]
     if kind == gguf.GGUFValueType.STRING and content.size <= _LONGEST_SHOWN:

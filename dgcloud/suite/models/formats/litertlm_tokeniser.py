@@ -103,7 +103,10 @@ class BundleTokeniser:
 
 @lru_cache(maxsize=2)
 def _parsed(kind: Callable[[bytes], Vocabulary], section: bytes) -> Vocabulary:
-    """A large vocabulary takes a second to parse, and planning asks several times."""
+    """Parses a vocabulary, and caches it.
+
+    A large vocabulary takes a second to parse, and planning asks several times.
+    """
     return kind(section)
 
 

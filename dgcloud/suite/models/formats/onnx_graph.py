@@ -93,7 +93,7 @@ class _OnnxReader:
         return node
 
     def _constant(self, tensor: Message) -> Constant | None:
-        """None for a tensor that holds no numbers."""
+        """Wraps a tensor. None for a tensor that holds no numbers."""
         dtype, shape = _DTYPES.get(tensor.integer(_TENSOR_TYPE)), tensor.integers(_TENSOR_SHAPE)
         if dtype is None:
             return None

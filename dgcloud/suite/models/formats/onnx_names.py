@@ -27,7 +27,7 @@ class _Node:
     inputs: tuple[str, ...]
 
     def is_main_part_of(self, op_type: str) -> bool:
-        """As Conv is of FusedConv and QLinearConv."""
+        """Whether this node is the main part of a fused one, as Conv is of FusedConv and QLinearConv."""
         return self.op_type in op_type.replace("Gemm", "Gemm MatMul")
 
 
@@ -51,7 +51,7 @@ class OnnxNames:
             raise ValueError(f"{path} is not an ONNX model.") from error
 
     def rename(self, operators: Sequence[Operator]) -> list[Operator]:
-        """`operators` are in the order in which they ran."""
+        """Gives operators the user's names. `operators` are in the order in which they ran."""
         renamed = []
         last_known = None
         for operator in operators:
@@ -83,7 +83,10 @@ class OnnxNames:
         return nodes
 
     def _own_node(self, name: str, op_type: str, place: Place) -> _Node | None:
-        """None for a node that the optimiser added, or that has lost all trace of the user's."""
+        """Finds the user's node behind a profiled one.
+
+        None for a node that the optimiser added, or that has lost all trace of the user's.
+        """
         stem = _OPTIMISERS_SUFFIX.sub("", name)
         if "_nchwc" in name[len(stem) :] and stem in self._producers:
             return self._main_part(self._producers[stem], op_type)
@@ -100,7 +103,10 @@ class OnnxNames:
         return self._by_number(name, op_type, place) or self._only_consumer(place.input, op_type)
 
     def _named_in(self, stem: str) -> _Node | None:
-        """A fused node is called such as `fused conv1`, or `fc1/MatMulAddFusion/`."""
+        """Finds the node that a fused node's name refers to.
+
+        A fused node is called such as `fused conv1`, or `fc1/MatMulAddFusion/`.
+        """
         before_fusion = re.sub(r"/\w+Fusion/?$", "", stem)
         return self._by_name.get(before_fusion.removeprefix("fused "))
 

@@ -51,7 +51,7 @@ def _node_opsets(graph: flatbuffer.Table) -> Iterator[tuple[str, int]]:
 
 
 def _oldest(ir_version: int, opsets: Sequence[tuple[str, int]]) -> OldestLibrary:
-    """Each of `opsets` is a domain and a version."""
+    """Finds the oldest release that loads the model. Each of `opsets` is a domain and a version."""
     main_opset = max((version for domain, version in opsets if domain in ("", "ai.onnx")), default=0)
     ml_opset = max((version for domain, version in opsets if domain == "ai.onnx.ml"), default=0)
     stated = ir_version, main_opset, ml_opset

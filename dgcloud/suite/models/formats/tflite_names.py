@@ -82,7 +82,7 @@ class TfliteNames:
             return cls(flatbuffer.root(content))
 
     def rename(self, operators: Sequence[Operator]) -> list[Operator]:
-        """`operators` are in the order in which they ran."""
+        """Names operators after the model's tensors. `operators` are in the order in which they ran."""
         renamed = [operator.model_copy() for operator in operators]
         for index, nodes in enumerate(self._graphs):
             _rename_graph([operator for operator in renamed if _place(operator).subgraph == index], nodes)
@@ -106,7 +106,10 @@ def _place(operator: Operator) -> Place:
 
 
 def _own_node(operator: Operator, nodes: Sequence[_Node]) -> _Node | None:
-    """A delegate's partition is numbered after the model's own nodes."""
+    """Finds the model's node behind a profiled operator.
+
+    A delegate's partition is numbered after the model's own nodes.
+    """
     index = _place(operator).node
     return nodes[index] if index is not None and index < len(nodes) else None
 

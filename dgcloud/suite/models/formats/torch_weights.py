@@ -116,6 +116,9 @@ class _TensorLister(pickle.Unpickler):
     def _add_quantised(
         self, storage: Constant | None, start: int, shape: list[int], strides: list[int], units: tuple[Any, ...]
     ) -> None:
-        """`units` are a scheme, the scales and the zero points. Those of each channel were added as tensors."""
+        """Adds a quantised tensor.
+
+        `units` are a scheme, the scales and the zero points. Those of each channel were added as tensors.
+        """
         self.tensors = [tensor for tensor in self.tensors if tensor not in units]
         self._add(storage, start, shape, strides)

@@ -65,7 +65,7 @@ def is_copied(baseline: Weights, candidate: Weights) -> bool:
 
 
 def _change(old: Weight, new: Weight) -> _Change | None:
-    """None for a tensor that holds one value throughout on both sides, and so shows nothing."""
+    """Compares two tensors. None for a tensor that holds one value throughout on both sides, and so shows nothing."""
     before, after = _stretches(old), _stretches(new)
     if np.all(before == before.flat[0]) and np.array_equal(before, after):
         return None

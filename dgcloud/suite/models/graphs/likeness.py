@@ -45,7 +45,7 @@ def correlation(old: Sample, new: Sample) -> float:
 
 
 def is_derived(old: Sample, new: Sample) -> bool:
-    """The two have the same shape, with no axis of length 1."""
+    """Whether `new` could be a conversion of `old`. The two have the same shape, with no axis of length 1."""
     if not (old.is_quantised or new.is_quantised):
         if is_saturated(old, new) or _is_rescaled(old, new):
             return True
@@ -106,7 +106,10 @@ def _is_rescaled(old: Sample, new: Sample) -> bool:
 
 
 def _order_is_telling(old: Sample, new: Sample) -> bool:
-    """A few floats that were trained a little may keep their order. They would not merge, or move far."""
+    """Whether equal order shows a conversion.
+
+    A few floats that were trained a little may keep their order. They would not merge, or move far.
+    """
     has_merged = np.unique(new.values).size < 0.9 * np.unique(old.values).size
     has_moved_far = np.linalg.norm(new.values - old.values) > np.linalg.norm(old.values) / 2
     return bool(new.values.size >= _MANY_VALUES or has_merged or has_moved_far)

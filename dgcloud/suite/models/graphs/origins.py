@@ -62,7 +62,7 @@ class Origins:
         self._next = 0
 
     def of(self, new: Constant) -> Origin | None:
-        """None for a tensor that no conversion could have made."""
+        """Finds what a tensor was converted from. None for a tensor that no conversion could have made."""
         # Layers mostly keep their order, so the search goes on from the last one that was found.
         olds = self._baseline[self._next :] + self._baseline[: self._next]
         equally_large = [old for old in olds if old.size == new.size]

@@ -59,7 +59,10 @@ def _resolution(dtype: str) -> tuple[float, float]:
 
 
 def _coarsest_float(values: Array) -> str | None:
-    """A float32 tensor may have been widened from a narrower type. bfloat16 is float32's upper half."""
+    """Names the narrowest float type that holds the values.
+
+    A float32 tensor may have been widened from a narrower type. bfloat16 is float32's upper half.
+    """
     with np.errstate(all="ignore"):
         single = values.astype(np.float32)
         if np.array_equal(single, values) and not (single.view(np.uint32) & 0xFFFF).any():

@@ -71,7 +71,10 @@ class _Tracer:
         return [_any_of([condition, *results]) for results in zip(*branches, strict=False)]
 
     def _loop(self, node: Node, known: dict[str, _Dependence], given: list[_Dependence]) -> list[_Dependence]:
-        """Its inputs are a count, a condition and the carried values. Its body gives a condition, and those values."""
+        """Follows a Loop node.
+
+        Its inputs are a count, a condition and the carried values. Its body gives a condition, and those values.
+        """
         count, *carried = given
         while True:
             results = self.trace(node.bodies[0], known, [_NONE, *carried])

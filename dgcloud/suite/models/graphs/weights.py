@@ -53,7 +53,7 @@ def weights_by_shape(constants: Iterable[Constant]) -> Weights:
 
 
 def _may_be_learnt(constant: Constant) -> bool:
-    """Wide integers without a scale are shapes and indexes."""
+    """Whether a constant could be a weight. Wide integers without a scale are shapes and indexes."""
     is_narrow = constant.dtype.endswith(("int8", "int4", "int2"))
     return constant.size > 1 and (constant.is_float or is_narrow or constant.units is not None)
 
