@@ -15,10 +15,6 @@ BUDGETS = {"max_median_ms": 20, "max_p90_ms": 24, "max_load_ms": 100, "max_memor
 
 
 @pytest.mark.parametrize(("key", "figure"), BUDGETS.items())
-def test_a_finding_without_a_remedy_ends_with_its_message():
-    assert verdict_of(cell(status="failed", error="SIGSEGV")).summary.endswith("It failed: SIGSEGV.")
-
-
 def test_a_budget_blocks_just_past_its_figure(key, figure):
     measured = cell(20, load_ms=100, peak_mb=50, model_size_bytes=3 * MB)
     # With no history, only a budget for latency can stand in for it.
@@ -259,3 +255,7 @@ def test_a_model_takes_the_place_only_of_one_from_its_own_configuration(cli, pro
         (project / name).write_text(f"[[models]]\nfile = 'm{seed}.onnx'\ngate.max_median_ms = 1e3{QUICK}")
         done = cli("submit", "--gate", "--config", name)
     assert (done.returncode, "m0" in done.stdout) == (exit_code, bool(exit_code))
+
+
+def test_a_finding_without_a_remedy_ends_with_its_message():
+    assert verdict_of(cell(status="failed", error="SIGSEGV")).summary.endswith("It failed: SIGSEGV.")
