@@ -185,5 +185,5 @@ def _note_drift(sides: Sequence[ComparedSide], levels_ms: Sequence[float]) -> No
         if side.reference and not side.note and drift_percent > _NOTED_DRIFT_PERCENT:
             side.note = (
                 f"Its own time varied by {drift_percent:.0f}% between its turns with the other sides, "
-                "so the changes are surer than the times."
+                "so the percentages are more reliable than the times."
             )

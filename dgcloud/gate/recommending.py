@@ -58,7 +58,7 @@ def _ruled_out(side: ComparedSide, cell: CellSummary) -> Iterator[str]:
 def _unexamined(cell: CellSummary, rivals: Sequence[CellSummary]) -> Iterator[str]:
     """Lists what was examined of its rivals, or should have been, and is unknown of this side."""
     if cell.pair and sum(job.blocks for job in cell.series_of(MEDIAN).pairs) < MIN_BLOCKS:
-        yield f"Its time rests on under {MIN_BLOCKS} blocks."
+        yield f"Its time comes from under {MIN_BLOCKS} blocks, which is too few."
     if cell.figure(TOP_1) is None and any(rival.figure(TOP_1) is not None for rival in rivals):
         yield "Other sides were scored on labelled samples, and it was not."
     agreement = cell.pair.agreement if cell.pair else None
@@ -74,7 +74,7 @@ def _unvouched(cell: CellSummary, reference: tuple[ComparedSide, CellSummary] | 
     theirs = reference[1].accuracy
     failed_check = theirs.reference if theirs and not theirs.passed else None
     if failed_check is None or cell.accuracy is None or cell.accuracy.reference != failed_check:
-        yield "Its outputs were held only against the reference's, which are faulty. Name a sound side first."
+        yield "Its outputs were compared only with the reference's, which are faulty. Put a correct model first."
 
 
 def _has_own_score(cell: CellSummary) -> bool:

@@ -35,7 +35,7 @@ def accept_models(
 ) -> Accepted:
     """With no `models`, accepts those that the branch changed. More would undo what other branches make of them."""
     if not isinstance(reason, str) or not reason.strip():
-        raise UsageError("An acceptance needs a reason.", 'Say why the change is meant: --reason "...".')
+        raise UsageError("An acceptance needs a reason.", 'Say why the change is acceptable: --reason "...".')
     start = None if models else branch_point(folder)
     with scratch_folder() as scratch:
         since = Revision(start, scratch) if start else None

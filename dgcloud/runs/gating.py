@@ -92,7 +92,7 @@ def gate_run(
     if reading.failure and not baselines:
         command = f"dgcloud gate {past.run_name}" if past.run_name else "dgcloud gate"
         return without_history(
-            verdict, in_scope.results, reading.failure.cause, f"Once it can, `{command}` judges again."
+            verdict, in_scope.results, reading.failure.cause, f"Once it can be read, run `{command}` to judge again."
         )
     return verdict
 
@@ -133,7 +133,10 @@ def load_run_or_file(store: Store, run_or_file: str | None, config: Path | None 
     if run_or_file is None:
         return load_run(store, None, config)
     if not run_or_file:
-        raise UsageError("An empty name was given for a run or file.", "Check the variable that was to hold it.")
+        raise UsageError(
+            "An empty name was given for a run or file.",
+            "If it comes from a shell variable, check that the variable is set.",
+        )
     path = Path(run_or_file)
     if run_or_file != "-" and not os.path.lexists(path):
         if path.suffix or len(path.parts) > 1:

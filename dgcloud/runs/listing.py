@@ -117,7 +117,7 @@ def _members(set_name: str, device_set: DeviceSet, farms: Farms, store: Store, p
     try:
         listed = {device.id: device for device in farms[device_set.farm].catalogue()}
     except DgcloudError as error:
-        progress.warning(f"Going by the ids of '{set_name}' and by stored runs. {error.cause}")
+        progress.warning(f"Using only the ids of '{set_name}' and the stored runs. {error.cause}")
         listed = {}
     known = list(listed.values())
     if not listed.keys() >= set(device_set.devices):

@@ -39,7 +39,7 @@ def open_rounds(store: Store) -> Iterator[Run]:
 
 def take_up(store: Store, run_id: str, services: Services) -> tuple[Results, bool]:
     """Finishes a round, and repeats each of its lost jobs once. Returns its results, and whether a repeat was lost."""
-    services.progress.step(f"Taking up run {run_id}")
+    services.progress.step(f"Resuming run {run_id}")
     control.revive(store, run_id, services)
     results = control.resume(store, run_id, services)
     if not control.repeat_lost_jobs(store, run_id, services):

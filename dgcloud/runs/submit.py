@@ -287,7 +287,8 @@ def _fetch_history(
     if shared and shared.access == "write" and departs:
         shared.access = "read"
         services.progress.notice(
-            f"This run is not added to the shared history, because {departs}. In a job of the team's, set CI=true."
+            f"This run is not added to the shared history, because {departs}. If this is your team's CI job, "
+            "set CI=true."
         )
     reading = fetch(project.store, shared, services.progress, will_send=not dry)
     if not dry:  # That works without credentials.

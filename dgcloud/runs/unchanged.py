@@ -74,14 +74,14 @@ def _suite_change(earlier: Suite, suite: Suite, device_sets: Sequence[str], revi
     for table, field in ConfigFile.model_fields.items():
         is_compared_apart = mark_of(field) is WORK or table == "devices"  # Case by case, or for the sets in use.
         if not is_compared_apart and getattr(before.tables, table) != getattr(after.tables, table):
-            return f"[{table}] is not as at {revision.ref}"
+            return f"[{table}] changed since {revision.ref}"
     for name in device_sets:
         earlier_set, device_set = before.device_set(name), after.device_set(name)
         if earlier_set != device_set or earlier_set.set_gate() != device_set.set_gate():
-            return f"[devices.{name}] is not as at {revision.ref}"
+            return f"[devices.{name}] changed since {revision.ref}"
     for pin in pin_paths(_project(suite)):
         if not revision.holds_text(pin):
-            return f"{pin.name} is not as at {revision.ref}"
+            return f"{pin.name} changed since {revision.ref}"
     arrays = suite.request.arrays
     if arrays.inputs or arrays.outputs or arrays.dataset:
         return "no revision holds the arrays that were passed"

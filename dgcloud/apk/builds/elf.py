@@ -28,7 +28,7 @@ class SharedLibrary:
             self._names = [tag for tag in self._dynamic.iter_tags() if tag["d_tag"] in ("DT_NEEDED", "DT_SONAME")]
             self._strings_start: int = self._dynamic.get_table_offset("DT_STRTAB")[1]
         except (ELFError, ConstructError, StopIteration, OverflowError) as error:
-            raise ValueError("it is no shared library") from error
+            raise ValueError("it is not a shared library") from error
         self.abi: str = _ABIS.get(file["e_machine"], file.get_machine_arch())
         self.needed: list[str] = [tag.needed for tag in self._names if tag["d_tag"] == "DT_NEEDED"]
         self.soname: str | None = next((tag.soname for tag in self._names if tag["d_tag"] == "DT_SONAME"), None)

@@ -28,7 +28,7 @@ _RENAMED_LETTERS = len("libggm")
 def install(build: Path, label: str) -> str:
     """Copies the build's own libraries, and returns the digest by which the engine finds them."""
     if not build.is_dir():
-        raise UsageError(f"{label} is no folder.", DOWNLOAD)
+        raise UsageError(f"{label} is not a folder.", DOWNLOAD)
     folders, digest = files.library_folders(build), files.digest_of(build)
     if digest is None:
         raise UsageError(f"{label} holds no shared library of llama.cpp's.", DOWNLOAD)

@@ -89,7 +89,7 @@ def _make(archive: Path, label: str, draft: Path) -> None:
     entries = {"AndroidManifest.xml": _MANIFEST, "classes.jar": _zipped({})}
     builds = [_checked(contents, label) for contents in _folders(archive, label)]
     if not builds:
-        raise UsageError(f"{label} holds no {_ENGINE}, so it is no Android build with shared libraries.", DOWNLOAD)
+        raise UsageError(f"{label} holds no {_ENGINE}, so it is not an Android build with shared libraries.", DOWNLOAD)
     abis = [abi for abi, _ in builds]
     if len(set(abis)) < len(abis):
         raise UsageError(f"{label} holds several builds for one ABI.", "Name the folder of one.")
@@ -110,7 +110,7 @@ def _folders(archive: Path, label: str) -> list[_Contents]:
             by_folder[path.parent][path.name] = content
     except _DAMAGED as error:
         raise UsageError(
-            f"{label} is cut off, or is no .tar.gz or .zip archive.",
+            f"{label} is cut off, or is not a .tar.gz or .zip archive.",
             "If it is a Git LFS pointer, run `git lfs pull`. Otherwise download it again.",
         ) from error
     return [contents for contents in by_folder.values() if _ENGINE in contents]
@@ -157,7 +157,7 @@ def _checked(contents: _Contents, label: str) -> tuple[str, _Contents]:
         try:
             libraries[name] = SharedLibrary(content)
         except ValueError:
-            what = "is cut off or damaged" if content.startswith(MAGIC) else "is no Android library"
+            what = "is cut off or damaged" if content.startswith(MAGIC) else "is not an Android library"
             raise UsageError(f"{label}: {name} {what}.", DOWNLOAD) from None
     engine = libraries[_ENGINE]
     if engine.is_for_linux:

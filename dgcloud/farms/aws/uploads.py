@@ -84,7 +84,7 @@ def _send(api: Api, project: str, upload: _Upload) -> str:
             raise
         raise Refused(
             f"Device Farm's storage refused {upload.label}. {error.cause}",
-            "Nothing was started. Check that no proxy or firewall stands before Amazon S3, and submit again.",
+            "Nothing was started. Check that no proxy or firewall blocks Amazon S3, and submit again.",
         ) from error
     _await_acceptance(api, arn, upload)
     return arn

@@ -66,7 +66,7 @@ class DeviceRun:
                     raise UsageError(error.cause, "Check the set's `devices`.") from error
                 raise as_refusal(error, "Nothing was started. Check [farms.device-run].") from error
             if operation["error"] and not operation["response"]:
-                raise Refused(f"Device Run refused the session: {operation.complaint}", "Mend that, and submit again.")
+                raise Refused(f"Device Run refused the session: {operation.complaint}", "Fix that, and submit again.")
             # A name may carry the project's number in place of its id, so only its last part is kept.
             session = operation["metadata"]["target"].text.rpartition("/")[2] or ticket.get("session") or ""
             ticket.save(operation=operation["name"].text.rpartition("/")[2], session=session)
@@ -91,7 +91,7 @@ class DeviceRun:
         if report["jobReports"] or cancelled:
             return JobState("ended", words)
         cause = error["message"].prose or report["result"]["cause"]["summary"]["message"].prose or "it gave no reason"
-        return JobState("ended", error=f"Device Run ran none of the jobs: {cause}\nMend that, or submit again later.")
+        return JobState("ended", error=f"Device Run ran none of the jobs: {cause}\nFix that, or submit again later.")
 
     def collect(self, job: Job, ticket: Ticket) -> list[Execution]:
         report, _ = self._report(ticket, view="SESSION_VIEW_FULL")
