@@ -29,7 +29,7 @@ def test_79_results_of_80_are_incomplete_and_name_the_missing_one(bench, cli):
     results = bench.submit()
     assert exit_code(results) == 4
     assert [cell for cell, status in statuses(results).items() if status != "ok"] == [("m0", "p5")]
-    assert "missing: m0 / cpu_1thread on p5: a record is damaged" in cli("report").stdout
+    assert "missing: m0 / cpu_1thread on Phone 5 (p5): a record is damaged" in cli("report").stdout
 
 
 @pytest.mark.parametrize(
