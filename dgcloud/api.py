@@ -81,6 +81,8 @@ class SubmitOptions(TypedDict, total=False):
     profile: bool
     sustain: float
     fps: float
+    cold_start: bool
+    energy: bool
     gate: bool
     baseline: StrPath
     against: str
@@ -258,6 +260,8 @@ def _submission(models: Sequence[StrPath], options: SubmitOptions, detach: bool)
         profile=options.get("profile", False),
         sustain_secs=options.get("sustain"),
         fps=options.get("fps"),
+        cold_start=options.get("cold_start", False),
+        energy=options.get("energy", False),
         runtime=options.get("runtime"),
         timing=options.get("timing", {}),
         arrays=Arrays(
@@ -279,8 +283,8 @@ def _with_own_baselines(submission: submitting.Submission, function: str) -> sub
         raise TypeError(
             f"{function} chooses its own baselines, so it takes no `against`, `baseline`, `aa` or `changed_only`."
         )
-    if request.sustain_secs is not None or request.fps is not None:
-        raise TypeError(f"{function} times models in turns, so it takes no `sustain` or `fps`.")
+    if request.sustain_secs is not None or request.fps is not None or request.energy:
+        raise TypeError(f"{function} times models in turns, so it takes no `sustain`, `fps` or `energy`.")
     return submission
 
 

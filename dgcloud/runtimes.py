@@ -34,6 +34,8 @@ class RuntimeSpec:
     """Completes the sentence "RUNTIME has no BACKEND back end"."""
     import_first: str | None = None
     """A module to import before numpy, which can bring in a C++ library too old for it."""
+    binding: str | None = None
+    """The module whose import loads its native library, which a launch times. By default that is the engine's."""
     entry_point_key: Literal["method", "signature"] | None = "method"
     """The configuration's word for one of a model's entry points. None where a model has only one."""
     binds_by_name: bool = False
@@ -75,6 +77,7 @@ _LITERT = RuntimeSpec(
     package="ai-edge-litert",
     module="ai_edge_litert",
     engine="litert:LiteRt",
+    binding="ai_edge_litert.interpreter",
     flavour="litert",
     maven_group="com.google.ai.edge.litert",
     extra="litert",
@@ -108,6 +111,7 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
         package="onnxruntime",
         module="onnxruntime",
         engine="onnx:OnnxRuntime",
+        binding="onnxruntime",
         flavour="onnx",
         maven_group="com.microsoft.onnxruntime",
         suggested_scenarios=("cpu_4threads", "xnnpack_4threads", "gpu_default", "nnapi", "qnn", "all"),
@@ -152,6 +156,7 @@ RUNTIMES: dict[Runtime, RuntimeSpec] = {
         package="litert-lm-api",
         module="litert_lm",
         engine="litert_lm:LiteRtLm",
+        binding="litert_lm",
         flavour="litertLm",
         maven_group="com.google.ai.edge.litertlm",
         extra="litert-lm",

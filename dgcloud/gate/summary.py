@@ -85,6 +85,7 @@ def summarise_cell(result: Result) -> CellSummary:
         flags=result.flags,
         sustains_generation=any(each.generates and each.model == result.model for each in members),
         caveats=result.caveats,
+        energy_refusal=result.energy.refusal if result.energy else None,
         backend=result.backend,
         accuracy=_without_outputs(result.accuracy) if result.accuracy else None,
         setup=setup,

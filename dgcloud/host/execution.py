@@ -13,6 +13,7 @@ from dgcloud.errors import InfrastructureError
 from dgcloud.host import machine
 from dgcloud.host.errors import ModelError
 from dgcloud.host.features import FeatureRunner
+from dgcloud.host.launches import with_launches
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.process.child import Child, first_to_import
 from dgcloud.host.process.warm import WarmProcesses
@@ -69,7 +70,7 @@ def execute(
                 child.close()
                 child = new_child(first_to_import([side.runtime for side in reversed(sides)]))
             try:
-                yield _run_case(child, assignment, new_child)
+                yield with_launches(_run_case(child, assignment, new_child), plan, case, blobs, scratch)
             except Hang as hang:
                 if _is_same(sides[0], sides[-1]):
                     hangs.append((sides[0], hang))

@@ -9,6 +9,7 @@ from typing import IO
 
 from dgcloud.host import machine
 from dgcloud.host.errors import ModelError, Unsupported
+from dgcloud.host.launches import measure_launches
 from dgcloud.host.process.child import Child, first_to_import
 from dgcloud.host.process.watchdog import Hang
 from dgcloud.schema.bundle import BlobStore
@@ -58,6 +59,13 @@ class FeatureRunner:
         assert opening.cell
         cell = opening.cell.model_copy(deep=True)
         assert cell.feature
+        if case.launches:  # They come first, as on a phone.
+            try:
+                cell.launches = measure_launches(self._plan, case, self._blobs, self._scratch)
+            except ModelError as error:
+                cell.error = " ".join(filter(None, [error.cause, error.remedy]))
+                yield cell
+                return
         for is_baseline, sides in self._versions(case):
             try:
                 run = yield from self._sustained(case, sides, is_baseline=is_baseline)
@@ -75,12 +83,8 @@ class FeatureRunner:
 
     def _versions(self, case: Case) -> list[tuple[bool, list[Side]]]:
         """The second may start warmer. That is the candidate, until a job must confirm that it is slower."""
-        assert case.frames
-        baseline, candidate = self._plan.stage_sides(case.frames.baseline), self._plan.stage_sides(case.frames.stages)
-        if not baseline or any(map(Side.differs_only_on_phones, baseline, candidate)):
-            return [(False, candidate)]
-        versions = [(True, baseline), (False, candidate)]
-        return versions[::-1] if self._confirming else versions
+        versions = list(zip((False, True), self._plan.versions_on_host(case), strict=False))
+        return versions if self._confirming else versions[::-1]
 
     def _sustained(
         self, case: Case, sides: Sequence[Side], *, is_baseline: bool
@@ -104,6 +108,8 @@ class FeatureRunner:
                     for window in _new_windows(file):
                         yield WindowRecord(case=case.index, is_baseline=is_baseline, window=window)
             run: SustainedRun = call.result()
+        if case.frames.energy:
+            run.rail_readings = []
         return run
 
     def _footprint(self, case: Case, sides: Sequence[Side]) -> object:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dgcloud.logs.features import add_feature
 from dgcloud.logs.figures import NS_PER_MS, drift_flags, latency_of, median, overlay
 from dgcloud.logs.generation import generation_metrics, generation_result
+from dgcloud.logs.launches import add_launches
 from dgcloud.logs.solo_metrics import solo_metrics
 from dgcloud.schema.records import CellRecord, Compilation, FeatureRecord, Operator, PhoneState, Series, StartRecord
 from dgcloud.schema.results import CompileTimes, Conditions, Flag, Latency, OperatorTime, Result, TimelinePoint
@@ -48,6 +49,8 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
     if cell.feature:
         add_feature(result, cell.feature)
         result.flags = _feature_flags(cell, cell.feature, conditions)
+        if cell.launches and result.status == "ok":
+            add_launches(result, cell.launches)
         return result
     if cell.status == "unsupported" and cell.pairs and not cell.pairs.blocks:
         # With blocks, it was the runtime's log that showed a fall-back, and that does not say of which side.
@@ -90,6 +93,8 @@ def to_result(cell: CellRecord, start: StartRecord | None, device: str | None) -
         result.first_ms = None
         result.generation = generation_result(cell.generation)
         result.metrics |= generation_metrics(cell.generation, result.latency_ms.median or 0)
+    if cell.launches:
+        add_launches(result, cell.launches)
     return result
 
 

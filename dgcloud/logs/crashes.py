@@ -12,6 +12,8 @@ from dgcloud.logs.tombstones import Tombstone
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE
 
 _DGCLOUD_PACKAGES = (APP_PACKAGE, LOOP_PACKAGE)
+_LAUNCH_PROCESS = ":launch"
+"""It is killed after every launch, and the harness itself reports its crash, in one cell."""
 
 _BENCHMARK_NAME = re.compile(r"(?i)bench|dgcloud|depthgauger|dummyapp")
 _SYSTEM_NAME = re.compile(
@@ -105,7 +107,7 @@ class CrashReader:
     def _belongs_to_benchmark(self, event: _Event) -> bool:
         if event.pid and event.pid in self._findings.last_lines:
             return True
-        if not event.process:
+        if not event.process or event.process.endswith(_LAUNCH_PROCESS):
             return False
         name = event.process.partition(":")[0]
         is_cut = len(name) == _KERNEL_NAME_CHARS

@@ -1,10 +1,12 @@
 """Completes a feature's result from its record and its windows."""
 
 from dgcloud.logs.curves import curve_of, frame_times, stretch_levels_ms, sustained_metrics
+from dgcloud.logs.energy import energy_of
 from dgcloud.logs.figures import NS_PER_MS
 from dgcloud.schema.curves import FeatureResult, MemberResult
+from dgcloud.schema.energy import EnergyResult
 from dgcloud.schema.frames import FeatureFacts
-from dgcloud.schema.metrics import DECODE, METRICS
+from dgcloud.schema.metrics import DECODE, ENERGY, GROSS_ENERGY, METRICS
 from dgcloud.schema.records import Block, FeatureRecord, Pairs, Slots, SustainedRun
 from dgcloud.schema.results import Result
 
@@ -32,8 +34,20 @@ def add_feature(result: Result, record: FeatureRecord) -> None:
     token_times_ms = [member.mean_ms for member in result.feature.members if member.generates]
     if len(token_times_ms) == 1 and token_times_ms[0]:
         result.metrics[DECODE.name] = 1000 / token_times_ms[0]
+    is_emulator = bool(result.conditions.emulator)
+    if run.rail_readings is not None:
+        result.energy = energy_of(run, facts, is_emulator=is_emulator)
+        result.metrics |= _energy_metrics(result.energy)
     if baseline.windows:
-        result.pairs = [_pairs(record, result.metrics)]
+        baseline_figures = sustained_metrics(baseline.windows, facts)
+        baseline_figures |= _energy_metrics(energy_of(baseline, facts, is_emulator=is_emulator))
+        result.pairs = [_pairs(record, result.metrics, baseline_figures)]
+
+
+def _energy_metrics(energy: EnergyResult) -> dict[str, float]:
+    if energy.above_idle_mj is None or energy.gross_mj is None:
+        return {}
+    return {ENERGY.name: energy.above_idle_mj, GROSS_ENERGY.name: energy.gross_mj}
 
 
 def _members(facts: FeatureFacts, run: SustainedRun) -> list[MemberResult]:
@@ -46,7 +60,7 @@ def _members(facts: FeatureFacts, run: SustainedRun) -> list[MemberResult]:
     return members
 
 
-def _pairs(record: FeatureRecord, figures: dict[str, float]) -> Pairs:
+def _pairs(record: FeatureRecord, figures: dict[str, float], baseline_figures: dict[str, float]) -> Pairs:
     """Holds each stretch of the candidate's run against the same stretch of the baseline's."""
     facts, run, baseline = record.facts, record.candidate, record.baseline
     before_ms, after_ms = stretch_levels_ms(curve_of(baseline.windows)), stretch_levels_ms(curve_of(run.windows))
@@ -64,7 +78,6 @@ def _pairs(record: FeatureRecord, figures: dict[str, float]) -> Pairs:
         candidate_memory=run.memory,
         changes=facts.changes,
     )
-    baseline_figures = sustained_metrics(baseline.windows, facts)
     for name in (metric.name for metric in METRICS):
         if name in figures and name in baseline_figures:
             pairs.metrics[name] = Slots(baseline=[[baseline_figures[name]]], candidate=[[figures[name]]])

@@ -11,7 +11,7 @@ from dgcloud.report.sections import CellDetails, Charts, Details, Grid, Section
 from dgcloud.report.sweep_charts import HEADING, Point, against_size
 from dgcloud.schema.metrics import FIRST_TOKEN, MEDIAN, METRICS
 from dgcloud.schema.records import Accuracy, Memory
-from dgcloud.schema.results import CompileTimes, Latency, Results
+from dgcloud.schema.results import CompileTimes, Latency, Result, Results
 from dgcloud.schema.trends import Trend
 from dgcloud.schema.work import Work
 
@@ -123,6 +123,31 @@ def _time(row: Row) -> str:
     return ""
 
 
+def _launch_facts(result: Result) -> dict[str, str]:
+    launches = result.launches
+    if launches is None:
+        return {}
+    cache = f"{wording.megabytes(launches.cache_size_bytes)} MB" if launches.cache_size_bytes else "none"
+    return {
+        "Launches": f"{len(launches.first_samples_ms)} of each kind",
+        "Runtime's caches": f"none: {launches.cache_error}" if launches.cache_error else cache,
+    }
+
+
+def _energy_facts(result: Result) -> dict[str, str]:
+    energy = result.energy
+    if energy is None:
+        return {}
+    if energy.refusal:
+        return {"No energy figure": energy.refusal}
+    return {
+        "Energy is for": f"one {energy.per}",
+        "Energy's noise": f"under {figure(energy.noise_mj)} mJ",
+        "Idle power": wording.with_unit(energy.idle_watts, "W"),
+        "Power rails": ", ".join(energy.rails),
+    }
+
+
 def _facts(row: Row) -> list[tuple[str, str]]:
     result, conditions = row.result, row.result.conditions
     latency, memory = result.latency_ms or Latency(), result.memory or Memory()
@@ -164,6 +189,8 @@ def _facts(row: Row) -> list[tuple[str, str]]:
             for each in METRICS
             if not each.field
         },
+        **_launch_facts(result),
+        **_energy_facts(result),
         "Chosen tokens": " ".join(map(str, result.generation.token_ids[:TOKENS_SHOWN])) if result.generation else "",
         "Text": (result.generation and result.generation.text) or "",
         "Inputs": wording.tensors(work.inputs),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.base import Document
+from dgcloud.schema.energy import CACHE_SECS, IDLE_SECS
 from dgcloud.schema.frames import NS_PER_SEC
 from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Case, Side
@@ -18,6 +19,7 @@ PHONE_SLOWDOWN = 3.0
 UNKNOWN_INFERENCE_MS = 100.0
 PREFILL_SPEED_UP = 4.0
 CASE_OVERHEAD_SECS = 1.0
+PROCESS_START_SECS = 1.0
 # A time-out loses a paid job, so it is many times the estimate; but a hung job is billed until then.
 LIMIT_FACTOR = 6.0
 PAIRED_MODELS = 2
@@ -59,6 +61,7 @@ def plan_case(case: Case, sides: list[Side], facts: CaseFacts, load_secs: float,
         early_secs = _case_secs(case, sides, pace, EARLY_BLOCKS)
     timing = case.timing
     longest_secs = SOLO_LOOPS * timing.max_secs + estimate_secs
+    longest_secs += (LIMIT_FACTOR - 1) * _launches_secs(case, len(sides), load_secs + inference_secs)
     if pairing:  # The first blocks run however long they take.
         first_blocks_secs = _blocks_secs(case, pairing, sides, pace, pairing.min_blocks)
         longest_secs += PAIRED_LOOPS * timing.max_secs + (LIMIT_FACTOR - 1) * first_blocks_secs
@@ -80,6 +83,7 @@ def plan_feature(
     """`sides` are the candidate's stages, `load_secs` is for all of them, and `earlier` are the cases before it."""
     frames, timing = case.frames, case.timing
     assert frames
+    versions = 2 if frames.baseline else 1
     frame_secs = 0.0
     for side, host_ms in zip(sides, facts.member_ms, strict=True):
         generation = side.workload.generation
@@ -88,20 +92,36 @@ def plan_feature(
     warm_up_secs = min(max(timing.warmup_min_secs, max(1, timing.warmup_runs) * frame_secs), timing.max_secs)
     extra_secs = CASE_OVERHEAD_SECS + 2 * load_secs + warm_up_secs + frame_secs  # One load proves the back end.
     run_secs = frames.pace.length_ns / NS_PER_SEC + extra_secs
+    idle_secs = CACHE_SECS + IDLE_SECS if frames.energy else 0  # The wait for a new reading comes first.
+    run_secs += idle_secs
 
     estimate_secs = min(frames.rest_secs, sum(each.estimate_secs for each in earlier)) + run_secs
     if frames.baseline:
         estimate_secs += min(frames.rest_secs, run_secs) + timing.cool_down_max_secs + run_secs
     longest_secs = frames.rest_secs + timing.cool_down_max_secs + run_secs + (LIMIT_FACTOR - 1) * extra_secs
+    longest_secs = versions * (longest_secs + idle_secs)  # Idling ends only with a new reading too.
+    if launches_secs := _launches_secs(case, versions, load_secs + frame_secs):
+        estimate_secs += versions * load_secs + launches_secs + min(frames.rest_secs, launches_secs)
+        longest_secs += frames.rest_secs + timing.cool_down_max_secs + LIMIT_FACTOR * launches_secs
     return PlannedCase(
         **dict(facts),
         loop=case.loop,
         hang_secs=timing.hang_secs,
         estimate_secs=estimate_secs,
-        limit_secs=longest_secs * (2 if frames.baseline else 1),
+        limit_secs=longest_secs,
         wait_secs=max(timing.cool_down_max_secs, timing.charge_max_secs),
         is_feature=True,
+        rails_secs=estimate_secs if frames.needs_rails else versions * idle_secs,
     )
+
+
+def _launches_secs(case: Case, versions: int, first_result_secs: float) -> float:
+    """One launch fills the caches, and each round has a first and a later one."""
+    if not case.launches:
+        return 0
+    each_secs = versions * (PROCESS_START_SECS + first_result_secs)
+    round_secs = 2 * each_secs
+    return each_secs + min(case.launches * round_secs, case.timing.max_secs + round_secs)
 
 
 def _decode_steps(generation: Generation) -> float:
@@ -120,6 +140,7 @@ def _case_secs(case: Case, sides: list[Side], pace: _Pace, blocks: int) -> float
     pass_loads = len(workload.sequences) if workload.stateful else 1
     pass_secs = pass_loads * load_secs + len(workload.steps()) * inference_secs + pace.passage_secs
     secs = CASE_OVERHEAD_SECS + (timing.load_runs + 3 * timing.compile_runs) * load_secs + pass_secs
+    secs += _launches_secs(case, len(sides), load_secs + inference_secs)
     steps = len(workload.timed_steps())
     timed_runs = steps * math.ceil(timing.num_runs / steps) if timing.whole_walks else timing.num_runs
     secs += loop_secs(timing.warmup_runs, timing.warmup_min_secs) + loop_secs(timed_runs, timing.min_secs)

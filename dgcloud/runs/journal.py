@@ -37,6 +37,8 @@ class PlannedCase(CaseFacts):
     wait_secs: float = 0
     """How long its job may wait in all, for the phone to charge and to cool."""
     is_feature: bool = False
+    rails_secs: float = 0
+    """The part of `estimate_secs` that only a phone with power rails takes."""
 
 
 class PlanEntry(Document):

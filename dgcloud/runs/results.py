@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dgcloud.gate.ranking import ranked_sides
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Target
-from dgcloud.runs.result_of import Try, is_whole, result_of, unmeasured
+from dgcloud.runs.result_of import Try, held_to_members, is_whole, result_of, unmeasured
 from dgcloud.runs.run import Run
 from dgcloud.runs.usage import usage_of
 from dgcloud.schema.comparison import ComparedSide
@@ -116,7 +116,9 @@ class _Assembly:
         results = []
         for model, scenario in self._journal.order:
             if sets := self._journal.sets_of(model, target, device):
-                results.append(by_name[model, scenario].model_copy(update={"device_sets": sets}))
+                results.append(
+                    held_to_members(by_name[model, scenario], by_name).model_copy(update={"device_sets": sets})
+                )
         for result in results:  # A log that fits no device is filed under an alias.
             if result.device == device.id and device.name != device.id and target.farm != "host":
                 result.device_name = device.name

@@ -11,6 +11,7 @@ from dgcloud.runs.journal import JobEntry, Journal, PlannedCase, Purpose
 from dgcloud.runs.services import Farms
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.devices import Device
+from dgcloud.schema.energy import may_have_rails
 
 JOB_OVERHEAD_SECS = 15.0
 TIMEOUT_MARGIN_SECS = 120.0
@@ -50,7 +51,7 @@ class Scheduler:
                 purpose=purpose,
                 paid=traits.paid,
                 setup_secs=traits.setup_secs,
-                estimate_secs=_estimate_secs(_executed(planned, batch, traits), traits, purpose),
+                estimate_secs=_estimate_secs(_executed(planned, batch, traits), traits, purpose, group),
                 timeout_secs=_timeout_secs(_executed(planned, batch, traits), traits),
             )
             for batch in _batches(planned, cases, traits, farm)
@@ -93,12 +94,14 @@ def _executed(planned: Sequence[PlannedCase], batch: Sequence[int], traits: Trai
     return [planned[index] for index in batch]
 
 
-def _estimate_secs(cases: Sequence[PlannedCase], traits: Traits, purpose: Purpose) -> float:
+def _estimate_secs(cases: Sequence[PlannedCase], traits: Traits, purpose: Purpose, devices: Sequence[Device]) -> float:
     """Time-outs and batches allow for all the blocks, which only a passing cell is spared."""
     takes_all_blocks = purpose == "confirm" or traits.game_loop
     secs = traits.setup_secs + JOB_OVERHEAD_SECS + (_wait_secs(cases) if traits.paid else 0)
     for case in cases:
         secs += case.estimate_secs if takes_all_blocks else case.early_estimate_secs or case.estimate_secs
+    if not may_have_rails(devices):
+        secs -= sum(case.rails_secs for case in cases)
     return secs
 
 

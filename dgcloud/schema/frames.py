@@ -51,6 +51,8 @@ class FeatureFacts(Document):
     secs: float
     fps: float | None = None
     members: list[MemberName]
+    tokens: int | None = None
+    """How many a frame generates, where it is of one language model and nothing else."""
     baseline_sha256: str | None = None
     baseline_size_bytes: int | None = None
     changes: list[str] = []

@@ -74,6 +74,8 @@ class Metric:
     """The `metric` of a row of its own, in a verdict, a pin and a history. The default is the cell's row."""
     kinds: tuple[WorkKind, ...] = MODELS
     """The cells that its budget applies to."""
+    fastest: "Metric | None" = None
+    """For the median of a few readings, the best of them. If that meets the budget, one job does not break it."""
     description: str = ""
     """What docs/reference.md says of it, where the title is not enough."""
 
@@ -329,6 +331,50 @@ MEMORY_TREND = Metric(
     kinds=FEATURES,
 )
 
+FASTEST_FIRST_RESULT = Metric(
+    "fastest_first_result_ms", "fastest first launch", "ms", field="launches.fastest_first_ms"
+)
+FIRST_RESULT = Metric(
+    "first_result_ms",
+    "time to the first result of a first launch",
+    "ms",
+    column="first launch ms",
+    column_rank=1,
+    budget="max_first_result_ms",
+    check="first_launch_budget",
+    compared=Growth("first_launch", 50, 50, is_noisy=True, follows_latency=True),
+    kinds=ALL_CELLS,
+    fastest=FASTEST_FIRST_RESULT,
+    description="That is in a fresh process, without the runtime's caches. Setting it turns `cold_start` on.",
+)
+FASTEST_LATER_RESULT = Metric(
+    "fastest_later_result_ms", "fastest later launch", "ms", field="launches.fastest_later_ms"
+)
+LATER_RESULT = Metric(
+    "later_result_ms",
+    "time to the first result of a later launch",
+    "ms",
+    column="later launch ms",
+    column_rank=3,
+    budget="max_later_result_ms",
+    check="later_launch_budget",
+    compared=Growth("later_launch", 50, 50, is_noisy=True, follows_latency=True),
+    kinds=ALL_CELLS,
+    fastest=FASTEST_LATER_RESULT,
+    description="That is in a fresh process, with the runtime's caches. Setting it turns `cold_start` on.",
+)
+ENERGY = Metric(
+    "energy_mj",
+    "energy above idle",
+    "mJ",
+    column="energy mJ",
+    column_rank=1,
+    budget="max_energy_mj",
+    kinds=FEATURES,
+    description="That is for one frame, or one token. Setting it turns `energy` on, and needs power rails.",
+)
+GROSS_ENERGY = Metric("gross_energy_mj", "gross energy", "mJ")
+
 METRICS: list[Metric] = [
     LOAD,
     FIRST_LOAD,
@@ -343,6 +389,12 @@ METRICS: list[Metric] = [
     MISSED_FRAMES,
     SLOWDOWN,
     STEADY_TIME,
+    FIRST_RESULT,
+    FASTEST_FIRST_RESULT,
+    LATER_RESULT,
+    FASTEST_LATER_RESULT,
+    ENERGY,
+    GROSS_ENERGY,
     REAL_TIME_FACTOR,
     THROUGHPUT,
     FIRST_TOKEN,

@@ -117,6 +117,10 @@ class Frames(Document):
     size_bytes: int
     """With `identity_sha256`, of all the stages' files."""
     facts: FeatureFacts
+    energy: bool = False
+    """A phone with power rails idles before each version's frames, and reads the rails around both."""
+    needs_rails: bool = False
+    """It runs only for its energy, so it is unsupported without them."""
 
 
 class Case(Document):
@@ -138,6 +142,8 @@ class Case(Document):
     """Its place in `Plan.libraries`, where the plan lists any."""
     frames: Frames | None = None
     """With it, `model` names a feature, and of `scenario` only the name counts."""
+    launches: int = 0
+    """How many first and later launches to time, of each version. No more start once `max_secs` has passed."""
 
 
 class UnsupportedCase(Document):
@@ -225,6 +231,16 @@ class Plan(Document):
             shared = None if own.shared_workload is None else self.baselines[own.shared_workload]
             return [Side(*self._library(own.library), timed, own.scenario, own.run_delay_secs, shared), candidate]
         return [candidate]
+
+    def versions(self, case: Case) -> list[list[Side]]:
+        """What is loaded together: the candidate's sides, and then the baseline's if the case has one."""
+        if case.frames:
+            return [self.stage_sides(stages) for stages in (case.frames.stages, case.frames.baseline) if stages]
+        return [[side] for side in reversed(self.sides(case))]
+
+    def versions_on_host(self, case: Case) -> list[list[Side]]:
+        versions = self.versions(case)
+        return versions[:1] if any(map(Side.differs_only_on_phones, versions[-1], versions[0])) else versions
 
     def stage_sides(self, stages: Sequence[Stage]) -> list[Side]:
         return [Side(*self._library(stage.library), stage.workload, stage.scenario) for stage in stages]

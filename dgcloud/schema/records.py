@@ -9,8 +9,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.energy import RailReading
 from dgcloud.schema.frames import FeatureFacts
 from dgcloud.schema.generation import GenerationRecord, Pass
+from dgcloud.schema.launches import Launches
 from dgcloud.schema.work import OutputType, Work
 from dgcloud.schema.workloads import Undecided
 
@@ -144,6 +146,8 @@ class SustainedRun(Document):
     started_warm: bool = False
     """The device was still hot or capped when the wait for it ran out."""
     window_count: int = 0
+    rail_readings: list[RailReading] | None = None
+    """Null where energy was not asked for, and empty where the device has no rails."""
     windows: list[FrameWindow] = []
     """The reader fills these in, from the window records."""
 
@@ -368,6 +372,7 @@ class CellRecord(Document):
     surroundings: Surroundings | None = None
     accuracy: Accuracy | None = None
     compilation: Compilation | None = None
+    launches: Launches | None = None
     profile: list[Operator] = []
     pairs: Pairs | None = None
     """Of an `unsupported` candidate, only the back end on which its baseline still runs."""

@@ -18,7 +18,9 @@ from dgcloud.schema.contrast import (
     ModelFacts,
 )
 from dgcloud.schema.curves import FeatureResult
+from dgcloud.schema.energy import EnergyResult
 from dgcloud.schema.generation import GenerationResult
+from dgcloud.schema.launches import LaunchResult
 from dgcloud.schema.metrics import FIRST_TOKEN, MEAN, MEDIAN, METRICS, REAL_TIME_FACTOR, THROUGHPUT, TOP_1, Metric
 from dgcloud.schema.purpose import SUBMIT, RunPurpose, purpose_of
 from dgcloud.schema.purpose import Command as Command
@@ -150,6 +152,9 @@ class Result(Cell):
     flags: list[Flag] = []
     timeline: list[TimelinePoint] = []
     compile: CompileTimes | None = None
+    launches: LaunchResult | None = None
+    energy: EnergyResult | None = None
+    """Of a feature that was asked for it."""
     profile: list[OperatorTime] = []
     no_profile_reason: str | None = None
     """Why `profile` is empty though it was asked for."""

@@ -80,6 +80,7 @@ class CellSummary(TitledCell):
     """By the metric's name."""
     flags: list[Flag] = Field(default_factory=list)
     caveats: list[str] = Field(default_factory=list)
+    energy_refusal: str | None = None
     backend: Backend | None = None
     accuracy: Accuracy | None = None
     """Without the figures of each output."""

@@ -7,9 +7,9 @@ from typing import Literal
 from dgcloud.gate.wording import figure
 from dgcloud.report.wording import FLAGS, backend
 from dgcloud.schema.base import Document
-from dgcloud.schema.metrics import BYTES_PER_MB, MEDIAN
+from dgcloud.schema.metrics import BYTES_PER_MB, ENERGY, MEDIAN
 from dgcloud.schema.results import Conditions, Result, Results
-from dgcloud.selftest.suite import LOADERS_MODEL, PEAKS_MIB, WORK_MODEL, WORK_RATIO
+from dgcloud.selftest.suite import ENERGY_FEATURE, LOADERS_MODEL, PEAKS_MIB, WORK_MODEL, WORK_RATIO
 
 LEAST_RATIO = 3
 """Under the true one, because each inference also has a fixed cost."""
@@ -38,7 +38,7 @@ def check_devices(results: Results) -> list[DeviceCheck]:
         by_device[result.device].append(result)
     checks = []
     for device, cells in by_device.items():
-        plain = [cell for cell in cells if cell.model != LOADERS_MODEL]
+        plain = [cell for cell in cells if cell.model not in (LOADERS_MODEL, ENERGY_FEATURE)]
         on_cpu = [cell for cell in plain if cell.scenario == "cpu_1thread"]
         problems = [problem.message for problem in results.problems if problem.device in (None, device)]
         answers = {
@@ -52,6 +52,8 @@ def check_devices(results: Results) -> list[DeviceCheck]:
         for cell in cells:
             if cell.model == LOADERS_MODEL and cell.conditions.farm != "host":
                 answers["loaders"] = _loaders(cell)
+            if cell.model == ENERGY_FEATURE and cell.conditions.farm != "host":
+                answers["energy"] = _energy(cell)
         for name, (status, detail) in answers.items():
             checks.append(DeviceCheck(device=device, check=name, status=status, detail=detail))
     return checks
@@ -176,6 +178,24 @@ def _loaders(cell: Result) -> _Answer:
     if abs(change.percent) > LOADERS_TOLERANCE_PERCENT:
         return "note", f"{detail} That is over {LOADERS_TOLERANCE_PERCENT}%, but may be noise."
     return "ok", detail
+
+
+def _energy(cell: Result) -> _Answer:
+    """Few phones have power rails, and a refusal misleads no one, so neither is a problem."""
+    if cell.status == "unsupported":
+        return "note", "The device has no power rails, so it gives no energy."
+    if cell.status != "ok":
+        return _unmeasured(cell)
+    both = cell.pairs[0].metrics.get(ENERGY.name) if cell.pairs else None
+    if both is None:
+        refusal = cell.energy and cell.energy.refusal
+        return "note", f"Its energy could not be checked. {refusal or 'The lighter model gave no figure.'}"
+    light_mj, heavy_mj = both.baseline[0][0], both.candidate[0][0]
+    ratio = heavy_mj / light_mj
+    detail = (
+        f"{WORK_RATIO} times the work took {ratio:.1f} times the energy: {figure(light_mj)} and {figure(heavy_mj)} mJ."
+    )
+    return ("ok", detail) if ratio >= LEAST_RATIO else ("problem", f"{detail} It should be at least {LEAST_RATIO}.")
 
 
 def _backend(cell: Result) -> _Answer:

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from dgcloud.runtimes import RUNTIMES, Runtime
+from dgcloud.schema.energy import LEAST_WORK_SECS
 from dgcloud.schema.policy import GateSettings
 from dgcloud.suite.config.data_tables import InputTable, OutputTable
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import BUILT_IN
-from dgcloud.suite.config.tables import ModelTable, TimingTable
+from dgcloud.suite.config.tables import FeatureTable, ModelTable, TimingTable
+from dgcloud.suite.features.choosing import Feature
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.model import Model
 from dgcloud.suite.request import SuiteRequest
@@ -32,6 +34,9 @@ LOADERS_MODEL = "two class loaders"
 """About 0.05 ms: so short that a loader whose Java code runs slower would show."""
 _LOADERS_ROWS = 24
 
+ENERGY_FEATURE = "energy"
+"""Sustains `WORK_MODEL` and its baseline, only on a phone with power rails."""
+
 _SCENARIOS = ("cpu_1thread", "xnnpack_1thread", "gpu_default", "gpu_fp16", "nnapi", "npu")
 _TIMING = TimingTable(
     num_runs=5, min_secs=0, max_secs=5, warmup_min_secs=0, load_runs=1, paired_blocks=6, cool_down_max_secs=10
@@ -49,7 +54,13 @@ def known_suite(config: Config, runtime: Runtime, folder: Path, *, on_phones: bo
     tables = config.tables.model_copy(update={"timing": _TIMING, "gate": GateSettings(), "devices": devices})
     known = replace(config, tables=tables, entries=entries)
     suite = load_suite(SuiteRequest(cwd=folder, loaded=known, with_features=False))
-    return replace(suite, models=[_under_its_loader(model) for model in suite.models])
+    features = [_energy_feature()] if on_phones else []
+    return replace(suite, models=[_under_its_loader(model) for model in suite.models], features=features)
+
+
+def _energy_feature() -> Feature:
+    table = FeatureTable(name=ENERGY_FEATURE, models=[WORK_MODEL], secs=LEAST_WORK_SECS, rest_secs=0, energy=True)
+    return Feature(table, _SCENARIOS[0], [(WORK_MODEL, _SCENARIOS[0])], written=None, needs_rails=True)
 
 
 def _under_its_loader(model: Model) -> Model:

@@ -69,6 +69,8 @@ def load_suite(request: SuiteRequest, set_names: Sequence[str] | None = None) ->
     if forced and models and all(model.runtime != forced for model in models):
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
     features = features_of(tables, [model for model in models if model.name in named], models, request)
+    if request.energy and request.with_features and not features:
+        raise UsageError("--energy is that of a feature, and this run has none.", "Add one, as with --sustain 60.")
     return Suite(config, models, scenarios, shapes, request, features=features, elsewhere=elsewhere)
 
 

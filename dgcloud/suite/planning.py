@@ -20,6 +20,7 @@ from dgcloud.suite.config.paths import shown
 from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data import binding
 from dgcloud.suite.data.shapes import overridden_flags
+from dgcloud.suite.extras import add_extras
 from dgcloud.suite.features.planning import Member, OpenPlan, add_feature
 from dgcloud.suite.model import Counterpart, Model
 from dgcloud.suite.models.inspection import Inspected, Inspector
@@ -86,9 +87,11 @@ def make_plans(
                 maker.add(inspected[model.name], counterparts.get(model.name), lender)
             makers.append(maker)
         _add_features(suite, [maker.open_plan for maker in makers], finder.base, planned)
-        planned.bundles += [maker.finish() for maker in makers]
         blobs = Bundle.blobs_in(scratch)
         planned.base_rules = base_rules(suite, finder, planned.changed_models, planned.unsupported, inspector, blobs)
+        for maker in makers:
+            add_extras(maker.open_plan.plan, suite, planned.base_rules)
+            planned.bundles.append(maker.finish())
     for bundle, capacity in itertools.product(planned.bundles, capacities):
         beside.choose(bundle.plan, capacity)
     return planned

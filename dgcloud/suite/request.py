@@ -35,6 +35,8 @@ class SuiteRequest:
     sustain_secs: float | None = None
     fps: float | None = None
     """With `sustain_secs`, runs each selected model as a feature of its own."""
+    cold_start: bool = False
+    energy: bool = False
     with_features: bool = True
     """False for a command that measures only models."""
     fetcher: Fetcher = field(default_factory=Fetcher, compare=False)

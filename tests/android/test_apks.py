@@ -102,6 +102,7 @@ def test_the_app_that_hosts_the_process_declares_what_the_benchmark_needs(apks, 
     assert {"libOpenCL.so", "libOpenCL-pixel.so", "libcdsprpc.so", "libenn_public_api_cpp.so"} <= native_libraries(text)
     assert "pageSizeCompat(0x010106ab)=32" in xml_tree(app).partition("E: application")[2].partition("E: ")[0]
     assert "required=true" not in text
+    assert 'name="dev.dgcloud.stage.LaunchService"' in text and 'process=":launch"' in text
 
 
 def test_the_dummy_app_lists_every_vendor_library_that_litert_does(apks):

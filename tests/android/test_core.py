@@ -4,6 +4,7 @@ import pytest
 
 from dgcloud.gate.early_end import plan_early_end
 from dgcloud.logs.cells import to_result
+from dgcloud.logs.framing import parts_in, unpack
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.frames import FeatureFacts, MemberName, Pace
 from dgcloud.schema.plan import Case, Frames, Scenario, Stage
@@ -56,6 +57,11 @@ FEATURES = {
     "frames_stall": (60, 30),
     "frames_for_an_hour": (3600, None),
     "frames_apart": (6, 30),
+    "frames_rails_30s": (60, 30),
+    "frames_rails_20s": (600, 30),
+    "frames_rails_stuck": (60, 30),
+    "frames_without_rails": (60, 30),
+    "frames_whose_launch_hangs": (6, 30),
     "frames_capped": (6, 30),
 }
 EARLY_END = plan_early_end(GateSettings())
@@ -63,7 +69,7 @@ PAIRING = Pairing(orders=["ABBA", "BAAB"] * 10, early_end=EARLY_END, tail_check=
 
 
 @pytest.fixture(scope="module")
-def printed(tmp_path_factory):
+def run_core(tmp_path_factory):
     folder = tmp_path_factory.mktemp("core")
 
     def model(content):
@@ -102,14 +108,28 @@ def printed(tmp_path_factory):
         )
         if name == "frames_apart":
             frames.baseline = [stage.model_copy(update={"workload": workload.model_copy(update={"file": model(b"")})})]
+        frames.energy = "rails" in name
         timing = Timing(**brief, cool_down_max_secs=0.1)
         cases.append(Case(index=len(cases), model="f", scenario=stage.scenario, timing=timing, frames=frames))
+        if "launch" in name:
+            cases[-1].launches, timing.hang_secs = 3, 2
     plan = hand_written_plan("onnx", [workload, stepped], cases, baseline=model(b""))
     (two_libraries,) = [case for case in plan.cases if case.scenario.name == "paired_libraries"]
     two_libraries.library, two_libraries.baseline.library = 1, 2
     classes = dex.classes(bench.package(Bundle.save(folder, plan)).test.path)
     run("javac", "-proc:none", "-cp", classes, "-d", folder, needs.SUPPORT / "android/ScriptedCore.java")
-    return run("java", f"-Xmx{HEAP_MB}m", "-XX:+UseSerialGC", "-cp", f"{classes}:{folder}", "ScriptedCore", folder)
+
+    def run_core(name=None, profile="none"):
+        chosen = "_".join(str(case.index) for case in cases if name in (None, case.scenario.name))
+        java = ("java", f"-Xmx{HEAP_MB}m", "-XX:+UseSerialGC", "-cp", f"{classes}:{folder}")
+        return run(*java, "ScriptedCore", folder, chosen, profile)
+
+    return run_core
+
+
+@pytest.fixture(scope="module")
+def printed(run_core):
+    return run_core()
 
 
 @pytest.fixture(scope="module")
@@ -290,6 +310,35 @@ def test_an_hour_of_frames_fits_a_heap_that_their_times_would_not(cell):
 def test_a_features_versions_have_a_curve_each(cell):
     feature = to_result(cell["frames_apart"], None, None).feature
     assert [{point.median_ms for point in curve} for curve in (feature.baseline_curve, feature.curve)] == [{10}, {20}]
+
+
+@pytest.mark.parametrize(("profile", "is_baseline_first"), [("none", True), ("pairs", False)])
+def test_a_confirming_job_runs_a_features_versions_in_the_other_order(run_core, profile, is_baseline_first):
+    parts = [part for line in run_core("frames_apart", profile).splitlines() for part in parts_in(line)]
+    records = [unpack(part.payload, "") for part in parts if part.envelope.parts == 1]
+    order = [record.is_baseline for record in records if record.type == "window"]
+    assert order == [is_baseline_first] * 12 + [not is_baseline_first] * 12
+
+
+@pytest.mark.parametrize("script", ["frames_rails_30s", "frames_rails_20s"])
+def test_energy_is_right_in_spite_of_the_rails_cache_and_noise(cell, script):
+    energy = to_result(cell[script], None, None).energy
+    assert (energy.refusal, energy.rails) == (None, ["CPU", "Display"])
+    assert energy.noise_mj < 2
+    assert (energy.above_idle_mj, energy.gross_mj) == pytest.approx((60, 80), abs=energy.noise_mj)
+    before, idle_start, *_, work_start, _ = cell[script].feature.candidate.rail_readings
+    assert work_start.read_at_ms - idle_start.read_at_ms >= 60_000
+    assert work_start.read_at_ms - before.read_at_ms < 92_000
+
+
+def test_a_stuck_counter_is_given_up_on_and_a_phone_without_rails_reads_none(cell):
+    assert "stale" in to_result(cell["frames_rails_stuck"], None, None).energy.refusal
+    assert cell["frames_without_rails"].feature.candidate.rail_readings == []
+
+
+def test_a_launch_that_hangs_is_ended_and_fails_only_its_cell(cell, printed):
+    assert cell["frames_whose_launch_hangs"].error.startswith("A launch had no result after 2 s")
+    assert (printed.count("ended a launch"), cell["frames_capped"].status) == (1, "ok")
 
 
 def test_a_feature_that_starts_under_a_fallen_ceiling_is_flagged(cell):

@@ -281,6 +281,9 @@ PLACE = "position subgraph node input output"
 SHOWN = [
     ["variant", "error", "expected_ms", "no_profile_reason", "source", "caveats"],
     ["device_name"],
+    # tests/runs/test_launches.py judges their figures, which are in `metrics`, and a refusal.
+    under("launches", "first_samples_ms later_samples_ms cache_size_bytes cache_error"),
+    under("energy", "per rails above_idle_mj gross_mj noise_mj idle_watts refusal"),
     ["device_sets"],  # They only choose the settings, as tests/runs/test_tiers.py shows.
     under("latency_ms", "count max stddev"),
     under("accuracy", "max_abs_error mse reference enforced problem"),

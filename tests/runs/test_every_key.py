@@ -35,6 +35,7 @@ from tests.support.runs.key_edits import (
     HISTORY_KEYS,
     IDLE_KEYS,
     LABELLED,
+    LAUNCH_KEYS,
     LOOP_KEYS,
     NESTED_RULE_KEYS,
     OTHER_KEYS,
@@ -110,7 +111,7 @@ def assert_held_until_accepted(branch, code):
 
 def test_every_key_is_listed_once():
     listed = [*WORK_KEYS, *RULE_KEYS, *NESTED_RULE_KEYS, *IDLE_KEYS, *UNSUPPORTED_KEYS, *HISTORY_KEYS, *OTHER_KEYS]
-    assert_lists_each_once([*listed, *BUILD_KEYS, *HASH_KEYS, *FEATURE_KEYS], paths_in(ConfigFile))
+    assert_lists_each_once([*listed, *BUILD_KEYS, *HASH_KEYS, *FEATURE_KEYS, *LAUNCH_KEYS], paths_in(ConfigFile))
 
 
 @pytest.mark.parametrize("key", WORK_KEYS)

@@ -80,6 +80,15 @@ def test_a_phone_that_throttles_in_steps_with_a_nominal_status_gives_the_scripts
     )
 
 
+def test_a_fall_back_that_only_a_models_own_cell_shows_leaves_its_feature_without_figures(team):
+    team.configure(keys='scenarios = ["nnapi"]', tables=feature() + PLAIN_BUDGET)
+    team.phone.cell_changes = {0: {"backend": {"requested": "nnapi", "observed": "xnnpack"}}}
+    both = team.submit().results[-1]
+    assert (both.model, both.status, both.latency_ms, both.metrics) == ("both", "unsupported", None, {})
+    assert both.error.startswith("net: Asked for nnapi, but the runtime fell back to xnnpack")
+    assert team.cell("both").outcome != "pass"
+
+
 def test_a_feature_that_holds_meets_the_tightest_budgets(team):
     budgets = "max_missed_frames_percent = 0\nmin_achieved_fps = 30\nmin_steady_secs = 60\nmax_p99_ms = 8\n"
     team.configure(tables=feature() + PLAIN_BUDGET + budgets)

@@ -64,7 +64,7 @@ def farm(project, monkeypatch):
 def test_a_sound_device_passes_in_one_job_that_is_in_no_history(cli, farm):
     done = cli("doctor", "--devices", "set")
     assert (done.returncode, len(farm.jobs)) == (0, 1)
-    assert "8 cells in 1 job: about" in done.stderr
+    assert "9 cells in 1 job: about" in done.stderr
     assert "8 times the work took 7." in done.stdout
     assert "There are no runs" in cli("report").stderr
 
@@ -95,6 +95,14 @@ def test_each_fault_is_a_problem_of_its_own_check(cli, farm, changes, check):
 def test_a_library_that_clearly_differs_from_itself_is_a_problem(cli, farm, second_loader_ms, status):
     farm.phone.latency_ms = latencies(second_loader_ms)
     assert statuses(cli("doctor", "--devices", "set", "--json"))["loaders"] == status
+
+
+@pytest.mark.parametrize(
+    ("watts", "heavy_factor", "status"), [(None, 1, "note"), (6, 1, "ok"), (6, 0.2, "problem"), (0.01, 1, "note")]
+)
+def test_more_work_must_read_as_more_energy_on_a_phone_with_rails(cli, farm, watts, heavy_factor, status):
+    farm.phone.working_watts, farm.phone.watts_factor = watts, {"candidate": heavy_factor}
+    assert statuses(cli("doctor", "--devices", "set", "--json"))["energy"] == status
 
 
 def test_a_clock_that_misses_the_work_and_a_lost_log_are_problems(cli, farm):

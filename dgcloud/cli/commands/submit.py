@@ -34,6 +34,12 @@ def submit(
         float | None,
         typer.Option(metavar="N", help="With --sustain, the frame rate to keep. [default: as fast as possible]"),
     ] = None,
+    cold_start: Annotated[
+        bool, typer.Option("--cold-start", help="Also time first and later launches, each in a fresh process.")
+    ] = False,
+    energy: Annotated[
+        bool, typer.Option("--energy", help="Also measure each feature's energy, on phones with power rails.")
+    ] = False,
     gate: Annotated[
         bool, typer.Option("--gate", help="Fail on a regression. A suspected slow-down starts more jobs to confirm it.")
     ] = False,
@@ -100,6 +106,8 @@ def submit(
         profile=profile,
         sustain_secs=sustain,
         fps=fps,
+        cold_start=cold_start,
+        energy=energy,
         runtime=runtime,
         timing=options.timing(num_runs=num_runs, min_secs=min_secs, max_secs=max_secs),
     )

@@ -9,7 +9,7 @@ from dgcloud.gate.baselines import Baseline
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.statistics import robust_sd
-from dgcloud.schema.metrics import MEDIAN, MODEL_SIZE, P90, Growth, Metric
+from dgcloud.schema.metrics import ENERGY, MEDIAN, MODEL_SIZE, P90, Growth, Metric
 from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.summary import CellSummary
 from dgcloud.schema.verdict import BudgetUse
@@ -27,9 +27,15 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     value = evidence.cell.figure(metric)
     if value is None and evidence.cell.kind not in metric.kinds:
         return
+    if value is None and metric is ENERGY and (refusal := evidence.cell.energy_refusal):
+        yield Finding("inconclusive", f"{metric.budget} could not be checked. {refusal}")
+        return
     if value is None:
         yield Finding("incomplete", f"{metric.budget} is set, but the results state no {metric.title}.")
         return
+    jobs = evidence.cell.series_of(metric).values
+    if metric.fastest:
+        value = median(jobs)
     is_broken = metric.is_worse(value, than=bound)
     side = wording.side(is_broken, is_maximum=metric.better == "lower")
     measured = wording.amount(wording.beside(value, bound), metric.unit)
@@ -40,6 +46,9 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     spare = bound - value if metric.better == "lower" else value - bound
     margin_percent = 100 * spare / (abs(bound) or metric.span or 1)
     finding.budget = BudgetUse(key=str(metric.budget), bound=bound, value=value, margin_percent=margin_percent)
+    fastest = evidence.cell.series_of(metric.fastest).values if metric.fastest else []
+    if is_broken and any(reading <= bound for reading in fastest):
+        finding = _once_confirmed(finding, len(jobs))
     yield finding
 
 

@@ -40,6 +40,10 @@ class LiteRt(Engine):
     def load(self, source: LoadRequest) -> Model:
         # XNNPACK is a default delegate: it is on unless refused.
         xnnpack = self.scenario.backend == "xnnpack"
+        if xnnpack and source.launch_cache:
+            from dgcloud.host.engines.litert_cached import CachedModel  # An older LiteRT lacks what it imports.
+
+            return CachedModel(source, source.launch_cache, self.scenario)
         interpreter = Interpreter(
             model_path=str(source.path) if source.mmap else None,
             model_content=None if source.mmap else source.path.read_bytes(),

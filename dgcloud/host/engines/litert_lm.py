@@ -39,8 +39,9 @@ class LiteRtLm(Engine):
 
     def load(self, source: LoadRequest) -> Model:
         backend = litert_lm.Backend.CPU(thread_count=self.scenario.num_threads)
+        cache = str(source.launch_cache or _NO_CACHE)
         # `enable_benchmark` only has it count the tokens, and time the prefill.
-        return _Bundle(litert_lm.Engine(str(source.path), backend, cache_dir=_NO_CACHE, enable_benchmark=True))
+        return _Bundle(litert_lm.Engine(str(source.path), backend, cache_dir=cache, enable_benchmark=True))
 
     def complaint(self, error: Exception) -> str:
         return super().complaint(error).partition("=== Source Location Trace")[0]

@@ -58,7 +58,8 @@ class OnnxRuntime(Engine):
         ort.set_default_logger_severity(_FATAL_ONLY)
         super().__init__(scenario)
         self._extensions = Extensions()
-        ort.InferenceSession(_PRIMER, providers=[_CPU]).run(None, {"x": np.zeros(1, np.float32)})
+        if self.primes:
+            ort.InferenceSession(_PRIMER, providers=[_CPU]).run(None, {"x": np.zeros(1, np.float32)})
 
     def backends(self) -> list[BackendName]:
         return [backend for backend, provider in _PROVIDERS.items() if provider in ort.get_available_providers()]
@@ -78,8 +79,8 @@ class OnnxRuntime(Engine):
         if is_ort_format(path):
             options.add_session_config_entry("session.load_model_format", "ORT")
             options.add_session_config_entry("session.use_memory_mapped_ort_model", str(int(source.mmap)))
-        elif source.cache_folder and self.scenario.backend == "cpu":
-            path = _use_cache(options, path, source.cache_folder / "optimised.onnx")
+        elif (cache := source.cache_folder or source.launch_cache) and self.scenario.backend == "cpu":
+            path = _use_cache(options, path, cache / "optimised.onnx")
         saved_graph = None
         if source.profile_folder:
             options.enable_profiling = True

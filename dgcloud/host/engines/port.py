@@ -46,6 +46,8 @@ class LoadRequest:
     """External data included."""
     cache_folder: Path | None = None
     """A compilation cache: written if empty, else read. An engine with no such thing leaves it empty."""
+    launch_cache: Path | None = None
+    """As `cache_folder`, for a later launch, which uses every cache that an app could."""
     profile_folder: Path | None = None
     paired: bool = False
     """It takes turns with another model, so its threads must rest while it is idle."""
@@ -109,6 +111,8 @@ class Engine(ABC):
     version: str
     reads_suffix: ClassVar[bool] = False
     """It tells a file's format by its name."""
+    primes: ClassVar[bool] = True
+    """It may run a model of its own as it starts. In a launch, the user's model is the first."""
     as_reference = False
     """Phones will be held to the outputs, so exactness comes before speed."""
 

@@ -76,9 +76,20 @@ class Runner:
 
     @contextmanager
     def load(
-        self, *, cache_folder: Path | None = None, profile_folder: Path | None = None, paired: bool = False
+        self,
+        *,
+        cache_folder: Path | None = None,
+        launch_cache: Path | None = None,
+        profile_folder: Path | None = None,
+        paired: bool = False,
     ) -> Iterator["Loaded"]:
-        request = replace(self._source, cache_folder=cache_folder, profile_folder=profile_folder, paired=paired)
+        request = replace(
+            self._source,
+            cache_folder=cache_folder,
+            launch_cache=launch_cache,
+            profile_folder=profile_folder,
+            paired=paired,
+        )
         loaded = self._loaded(request)
         try:
             yield loaded

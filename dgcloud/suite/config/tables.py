@@ -15,6 +15,7 @@ from dgcloud.farms.settings import FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
 from dgcloud.schema.frames import REST_SECS
+from dgcloud.schema.launches import LAUNCH_RUNS
 from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, WORK
 from dgcloud.schema.plan import QualcommPowerMode
 from dgcloud.schema.policy import GateSettings
@@ -86,6 +87,8 @@ class TimingTable(Section):
     """How many loads to time."""
     compile_runs: Annotated[int, MEASURING] = Field(_DEFAULT.compile_runs, ge=0, le=100)
     """How many loads to time in each of three ways: with no compilation cache, writing one, and reading it."""
+    launch_runs: Annotated[int, MEASURING] = Field(LAUNCH_RUNS, ge=3, le=100)
+    """With `cold_start`, how many first launches are timed, and as many later ones. A feature has its first model's."""
     max_samples: Annotated[int, MEASURING] = Field(_DEFAULT.max_samples, ge=2, le=100_000)
     """The most timings to keep. Totals still count every inference."""
     cool_down_max_secs: Annotated[Seconds, MEASURING] = _DEFAULT.cool_down_max_secs
@@ -101,7 +104,7 @@ class TimingTable(Section):
     """
 
     def for_plan(self, *, generates: bool = False) -> Timing:
-        keys = self.model_dump(exclude={"run_delay", "paired_blocks", "hang_secs"})
+        keys = self.model_dump(exclude={"run_delay", "paired_blocks", "hang_secs", "launch_runs"})
         for key in ("min_secs", "warmup_min_secs"):
             keys[key] = min(keys[key], _WEEK_SECS)  # The harness counts nanoseconds in 64 bits.
             if "max_secs" not in self.model_fields_set:
@@ -205,6 +208,8 @@ class ModelTable(Tolerances):
     """Map the file into memory instead of reading it."""
     profile: Annotated[bool, MEASURING] = False
     """Also time each operator."""
+    cold_start: Annotated[bool, MEASURING] = False
+    """Also time first and later launches, from a fresh process to the first result. A budget on either does too."""
     expected_ms: Annotated[float | None, MEASURING] = Field(None, gt=0)
     """Roughly how long an inference takes on a phone, for estimates of cost and time-outs."""
     min_sdk: Annotated[int, CHECK] = Field(MIN_SDK, ge=0, le=1000)
@@ -291,6 +296,10 @@ class FeatureTable(Section):
     """One of each model's own scenarios, as in `{ palm = "gpu_fp16" }`. The default is its first."""
     rest_secs: Seconds = REST_SECS
     """Before a run, the device idles for as long as it has worked, but no longer than this."""
+    cold_start: bool = False
+    """Also time first and later launches, from a fresh process to the first frame. A budget on either does too."""
+    energy: bool = False
+    """Also measure a frame's energy, on phones with power rails, which idle 90 s for it. So does `max_energy_mj`."""
     gate: GateSettings = GateSettings()
     """Overrides `[gate]` key by key."""
 

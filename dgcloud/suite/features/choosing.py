@@ -28,6 +28,8 @@ class Feature:
     """The model and the scenario of each."""
     written: FeatureTable | None
     """None where it is one model under `--sustain`, whose name, gate and acceptance it shares."""
+    needs_rails: bool = False
+    """As `Frames.needs_rails`."""
 
     @property
     def name(self) -> str:

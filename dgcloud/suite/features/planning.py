@@ -61,7 +61,7 @@ def add_feature(
         rest_secs=table.rest_secs,
         identity_sha256=_sha256(stages),
         size_bytes=_size_bytes(stages),
-        facts=FeatureFacts(secs=table.secs, fps=table.fps, members=names),
+        facts=FeatureFacts(secs=table.secs, fps=table.fps, members=names, tokens=_tokens(stages)),
     )
     hang_secs = max(member.case.timing.hang_secs for member in members)
     case = Case(
@@ -92,6 +92,11 @@ def add_feature(
         facts.baseline.library = _library(members, earlier=True)
         facts.baseline.work = frames.facts.work(side.work() for side in home.plan.stage_sides(frames.baseline))
     return facts
+
+
+def _tokens(stages: Sequence[Stage]) -> int | None:
+    generation = stages[0].workload.generation
+    return generation.new_tokens if generation and len(stages) == 1 else None
 
 
 def _name_of(member: Member) -> MemberName:

@@ -2,6 +2,7 @@ import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.Bundle;
 import dev.dgcloud.core.Device;
 import dev.dgcloud.core.Execution;
+import dev.dgcloud.core.Launcher;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Outlet;
@@ -27,12 +28,13 @@ public class ScriptedCore implements Adapter, Device, Outlet {
   private long cpuTimeMs;
   private boolean hasReturned;
   private long scriptedNs;
+  private Rails rails;
 
   public static void main(String[] args) throws Exception {
     ScriptedCore core = new ScriptedCore();
     Bundle bundle = new Bundle(path -> new FileInputStream(new File(args[0], path)));
     List<Adapter> libraries = List.of(core, core.new Compiling(), core.new Compiling());
-    new Execution(bundle, libraries, core, core, new File(args[0], "work")).run(Selection.cases(null), "-");
+    new Execution(bundle, libraries, core, core, new File(args[0], "work")).run(Selection.cases(args[1]).profiling(args[2]), "-");
   }
 
   @Override
@@ -40,6 +42,7 @@ public class ScriptedCore implements Adapter, Device, Outlet {
     script = request.scenario.name;
     thermalReadings = 0;
     hasReturned = false;
+    rails = script.startsWith("frames_rails") ? new Rails() : null;
     if (script.equals("unlinked")) {
       System.loadLibrary("absent_runtime");
     }
@@ -155,8 +158,64 @@ public class ScriptedCore implements Adapter, Device, Outlet {
         tookNs = 400_000 + count * 7919 % 400_000;
       }
       scriptedNs += count == 1 ? 0 : tookNs;
+      if (rails != null && count > 1) {
+        rails.workUj += 3 * tookNs / 1000;
+      }
       return tookNs;
     }
+  }
+
+  /**
+   * Two rails that idle at 0.2 and 0.4 W, of which the first also feeds the work with 3 W. As on Android, a reading is
+   * repeated until it is old, and is lowered by a share of its rise that follows Beta(1, 50).
+   */
+  private class Rails {
+    long workUj;
+    private final Random dice = new Random(2);
+    private final long[] trueUj = new long[2];
+    private final long[] shownUj = new long[2];
+    private long takenMs;
+
+    Records.RailReading read() {
+      long nowMs = 3_600_000 + scriptedNs / 1_000_000;
+      long maxAgeMs = script.endsWith("20s") ? 20_000 : 30_000;
+      if (takenMs == 0 || (nowMs - takenMs > maxAgeMs && !script.endsWith("stuck"))) {
+        double lostShare = 1 - Math.pow(dice.nextDouble(), 1 / 50.0);
+        for (int rail = 0; rail < 2; rail++) {
+          long nowUj = rail == 0 ? 200 * nowMs + workUj : 400 * nowMs;
+          shownUj[rail] = nowUj - Math.round(lostShare * Math.min(10_000_000, nowUj - trueUj[rail]));
+          trueUj[rail] = nowUj;
+        }
+        takenMs = nowMs;
+      }
+      Records.RailReading reading = new Records.RailReading();
+      reading.readAtMs = nowMs;
+      reading.add("CPU", shownUj[0], takenMs);
+      reading.add("Display", shownUj[1], takenMs);
+      return reading;
+    }
+  }
+
+  @Override
+  public Records.RailReading railReading() {
+    return rails == null ? null : rails.read();
+  }
+
+  /** Its process never answers. */
+  @Override
+  public Launcher launcher() {
+    return folder ->
+        new Launcher.Started() {
+          @Override
+          public boolean hasDied() {
+            return false;
+          }
+
+          @Override
+          public void end() {
+            System.out.println("ended a launch");
+          }
+        };
   }
 
   private class Leaky extends Counter {

@@ -8,6 +8,9 @@ from tests.support import needs
 from tests.support.phone.art import verifier
 from tests.support.phone.choice import has_art
 
+_FOR_ANDROID_15 = {"dev.dgcloud.device.PowerRails$Receiver"}
+"""It implements an interface that this ART's Android lacks, and is loaded only behind a test of the version."""
+
 
 def golden_passes_and_changed_fails(executed):
     golden, changed = executed.measured("golden").accuracy, executed.measured("changed").accuracy
@@ -29,7 +32,7 @@ def accepted_by_art(apk, one_class):
     needs_art()
     outcomes = verifier.outcomes(apk)
     assert outcomes["rejected"] == []
-    assert not [name for name in outcomes["unloadable"] if name.startswith("dev.dgcloud.")]
+    assert {name for name in outcomes["unloadable"] if name.startswith("dev.dgcloud.")} <= _FOR_ANDROID_15
     assert one_class in outcomes["accepted"] + outcomes["deferred"]
 
 

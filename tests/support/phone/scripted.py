@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from dgcloud.logs.framing import frame
 from dgcloud.schema import records
 from dgcloud.schema.apks import APP_PACKAGE, LOOP_PACKAGE, TEST_CLASS
+from dgcloud.schema.launches import Launches, LaunchTimes
 from dgcloud.schema.naming import matched_names
 from dgcloud.schema.work import OutputType
 from tests.support.phone import deaths
@@ -42,6 +43,12 @@ class ScriptedPhone:
     slowness_after: Callable[[float, list], float] = lambda secs, sides: 1
     """In a feature, the factor on every time: from the seconds since its first frame, and its stages."""
     starts_warm: bool = False
+    working_watts: float | None = None
+    """What an inference draws above idle. None is a phone without power rails."""
+    watts_factor: Mapping[str, float] = field(default_factory=dict)
+    """By "baseline" or "candidate"."""
+    launch_factor: Callable[[list], float] = lambda sides: 1
+    """The factor on one round of launches. A first one takes 20 inferences' time, and a later one 10."""
     last_window: int | None = None
     """A feature's log ends after so many windows, with or without `crash_in_case`."""
 
@@ -125,6 +132,17 @@ class ScriptedPhone:
 
     def time_ms(self, device, case, role, side):
         return self.latency_ms(device, case.model, role) if callable(self.latency_ms) else self.latency_ms
+
+    def launches(self, device, case, versions):
+        """`versions` are as `Plan.versions` gives them."""
+        if not case.launches:
+            return None
+        times = {}
+        for role, sides in zip(("candidate", "baseline"), versions, strict=False):
+            usual_ns = 1e6 * sum(self.time_ms(device, case, role, side) for side in sides)
+            later_ns = [round(10 * usual_ns * self.launch_factor(sides)) for _ in range(case.launches)]
+            times[role] = LaunchTimes(first_ns=[2 * ns for ns in later_ns], later_ns=later_ns, cache_size_bytes=_MIB)
+        return Launches(**times)
 
     def varies(self, side):
         """Whether a side's outputs depend on its inputs."""
@@ -226,6 +244,7 @@ class ScriptedPhone:
             ),
             accuracy=_accuracy(workload).model_copy(update={"varies": self.varies(sides[-1])}),
             pairs=pairs,
+            launches=self.launches(device, case, [[side] for side in reversed(sides)]),
             work=case.work.model_copy(update={"outputs": self.outputs(sides[-1])}),
         )
 

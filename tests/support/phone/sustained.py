@@ -4,6 +4,7 @@ from dgcloud.host.features import opening_record
 from dgcloud.host.measure.frame_loop import run_frames
 from dgcloud.schema.records import Backend, Memory, SustainedRun, WindowRecord
 from tests.support.host.plans import SteppingTimer
+from tests.support.phone.rails import rail_readings
 
 RESIDENT_BYTES = 80_000_000
 
@@ -27,6 +28,9 @@ def feature_records(phone, plan, case, device):
     """From the case's begin record to its cell. The thermal status stays nominal, and the clock's ceiling falls."""
     opening = opening_record(case)
     written, cell = [opening], opening.cell.model_copy(deep=True, update={"status": "ok"})
+    if case.frames.needs_rails and phone.working_watts is None:
+        return [opening, cell.model_copy(update={"status": "unsupported", "error": "The device has no power rails"})]
+    cell.launches = phone.launches(device, case, plan.versions(case))
     for role, stages in (("baseline", case.frames.baseline), ("candidate", case.frames.stages)):
         sides = plan.stage_sides(stages)
         if not sides:
@@ -50,5 +54,11 @@ def feature_records(phone, plan, case, device):
             started_warm=phone.starts_warm,
             window_count=len(windows),
         )
+        if case.frames.energy:
+            run.rail_readings = []
+        if case.frames.energy and phone.working_watts is not None:
+            busy_secs = sum(sum(window.sums_ns) for window in windows) / 1e9
+            joules = busy_secs * phone.working_watts * phone.watts_factor.get(role, 1)
+            run.rail_readings = rail_readings(windows[-1].end_ms / 1000, joules)
         setattr(cell.feature, role, run)
     return [*written, cell]

@@ -268,6 +268,13 @@ FEATURE_KEYS = [
     *under("features.gate", " ".join(GateSettings.model_fields)),
     *under("gate models.gate devices.gate", " ".join(FEATURE_BUDGETS)),
 ]
+# tests/runs/test_launches.py has these.
+LAUNCH_KEYS = [
+    *under("models features", "cold_start"),
+    *under("timing models.timing", "launch_runs"),
+    *under("gate models.gate devices.gate", "max_first_result_ms max_later_result_ms"),
+    "features.energy",
+]
 BUILD_KEYS = ["runtimes.archive", "runtimes.host"]
 HASH_KEYS = ["models.sha256", "models.companions"]
 HASH_KEYS += [

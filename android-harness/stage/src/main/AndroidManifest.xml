@@ -3,10 +3,14 @@
   <!-- Farms' test runners hold a wake lock, and dismiss the lock screen, through the app. -->
   <uses-permission android:name="android.permission.WAKE_LOCK"/>
   <uses-permission android:name="android.permission.DISABLE_KEYGUARD"/>
+  <!-- A launch's process opens the test APK, which Android 11 may otherwise hide from the app. -->
+  <queries><package android:name="dev.dgcloud.bench"/></queries>
   <uses-feature android:name="android.hardware.npu" android:required="false"/>
 
   <!-- Some runtimes pass tensors as arrays. From Android 12, a vendor's library loads only if it is listed here. -->
   <application android:allowBackup="false" android:largeHeap="true">
+    <service android:name="dev.dgcloud.stage.LaunchService" android:exported="false" android:process=":launch"/>
+
     <!-- GPU -->
     <uses-native-library android:name="libOpenCL.so" android:required="false"/>
     <uses-native-library android:name="libOpenCL-car.so" android:required="false"/>

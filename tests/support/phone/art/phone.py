@@ -13,6 +13,8 @@ class ArtPhone(ExecutingPhone):
     heap_mb: int = vm.LARGE_HEAP_MB
     checks_jni: bool = True
     """ART aborts at any misuse of JNI. That slows each native call, so benchmarks turn it off."""
+    killed_launches: int = 0
+    """So many of the first services' processes get SIGKILL once they have begun."""
 
     sdk = vm.SDK
 
@@ -23,6 +25,7 @@ class ArtPhone(ExecutingPhone):
     def launch(self, process):
         properties = process.properties | {
             "phone.app": process.app,
+            "phone.killedLaunches": self.killed_launches,
             "phone.libraries": process.libraries,
             "ro.product.model": process.properties["phone.model"],
         }

@@ -5,6 +5,7 @@ import android.content.ContentResolver;
 import android.content.Context;
 import android.content.Intent;
 import android.content.IntentFilter;
+import android.content.ServiceConnection;
 import android.content.pm.ApplicationInfo;
 import android.content.res.AssetManager;
 import android.os.Environment;
@@ -19,6 +20,12 @@ final class App extends Application {
   private final ApplicationInfo info = new ApplicationInfo();
   private final Map<String, Object> services = new HashMap<>();
   private final AssetManager assets;
+  private final Services bound = new Services();
+
+  /** In a service's process, the test APK, and the class loader of the app's own. */
+  App testApk;
+
+  ClassLoader code;
 
   App(String packageName, String apk, String libraries) throws IOException {
     info.packageName = packageName;
@@ -78,6 +85,28 @@ final class App extends Application {
   @Override
   public Object getSystemService(String name) {
     return services.get(name);
+  }
+
+  @Override
+  public boolean bindService(Intent intent, ServiceConnection connection, int flags) {
+    bound.start(intent, connection);
+    return true;
+  }
+
+  @Override
+  public void unbindService(ServiceConnection connection) {
+    bound.stop(connection);
+  }
+
+  @Override
+  public Context createPackageContext(String packageName, int flags) {
+    Services.dieIfDoomed();
+    return packageName.equals(info.packageName) ? this : testApk;
+  }
+
+  @Override
+  public ClassLoader getClassLoader() {
+    return code;
   }
 
   /** No broadcast has been sent, so the phone has no battery. */

@@ -50,6 +50,9 @@ public final class ArtProcess extends Instrumentation {
     };
     android.system.Os.prctl(OsConstants.PR_SET_DUMPABLE, 0, 0, 0, 0); // As the zygote leaves a release app.
     Os.compareAndSetDefault(Os.getDefault(), new WatchedKernel(Os.getDefault()));
+    if (Services.isServiceProcess()) {
+      Services.serve();
+    }
     Integer loop = Integer.getInteger("phone.loop");
     if (loop == null) {
       new ArtProcess(System.getProperty("phone.test"), "dev.dgcloud.host").runTest();
@@ -60,7 +63,8 @@ public final class ArtProcess extends Instrumentation {
   }
 
   /** Reports it as AndroidJUnitRunner would. */
-  private void runTest() throws ReflectiveOperationException {
+  private void runTest() throws IOException, ReflectiveOperationException {
+    app.testApk = Services.testApk();
     code.loadClass("androidx.test.platform.app.InstrumentationRegistry")
         .getMethod("registerInstance", Instrumentation.class, Bundle.class)
         .invoke(null, this, Events.arguments());
@@ -94,7 +98,7 @@ public final class ArtProcess extends Instrumentation {
 
   @Override
   public Context getContext() {
-    return app;
+    return app.testApk;
   }
 
   @Override

@@ -19,6 +19,9 @@ final class BesideModels {
   private final Pulse pulse;
   private final Set<String> verified = new HashSet<>();
 
+  /** False where another process has checked the files. */
+  boolean verifies = true;
+
   BesideModels(File root, Pulse pulse) {
     this.root = root;
     this.pulse = pulse;
@@ -28,7 +31,7 @@ final class BesideModels {
   File find(Plan.ModelFile model) throws Failure, NoSuchAlgorithmException {
     File folder = new File(root, model.identitySha256);
     File file = new File(folder, model.fileName);
-    if (!verified.contains(model.identitySha256)) {
+    if (verifies && !verified.contains(model.identitySha256)) {
       verify(file, model.blob);
       for (Map.Entry<String, Plan.Blob> companion : model.companions.entrySet()) {
         verify(new File(folder, companion.getKey()), companion.getValue());

@@ -107,7 +107,7 @@ final class CaseRun {
     }
   }
 
-  private File folder(String name) throws Exception {
+  File folder(String name) throws Exception {
     return Folders.emptied(new File(execution.scratch, name));
   }
 
@@ -147,6 +147,9 @@ final class CaseRun {
     ranAlone = true;
     if (planned.baseline != null) {
       cell.pairs = new PairedRun(this, candidate).run(cell.calls.samplesNs);
+    }
+    if (planned.launches > 0) {
+      cell.launches = new Launches(this).measure();
     }
     return cell;
   }

@@ -67,6 +67,15 @@ public interface Device {
   /** Asks for the activity to come back to the front, which Android may refuse. */
   default void returnToFront() {}
 
+  /** The power rails' counters, as Android gives them now. */
+  default Records.RailReading railReading() {
+    return null;
+  }
+
+  default Launcher launcher() {
+    throw new UnsupportedOperationException("This device cannot start a fresh process");
+  }
+
   /** What the process has allocated from the native heap, and not freed; always 0 where unknown. */
   default long nativeHeapBytes() {
     return 0;

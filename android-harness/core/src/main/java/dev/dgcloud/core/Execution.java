@@ -29,6 +29,21 @@ public final class Execution {
     this.beside = new BesideModels(bundle.besideFolder, pulse);
   }
 
+  /** One that only opens sides, whose files the harness's own process has unpacked and checked. */
+  static Execution forLaunch(Bundle bundle, List<Adapter> adapters, File folder) {
+    Outlet silent =
+        new Outlet() {
+          @Override
+          public void write(String line) {}
+
+          @Override
+          public void heartbeat(String text) {}
+        };
+    Execution execution = new Execution(bundle, adapters, Records.DeviceFacts::new, silent, folder);
+    execution.beside.verifies = false;
+    return execution;
+  }
+
   /** The file to load, with any external data next to it. */
   File file(Plan.ModelFile model) throws Exception {
     return bundle.holds(model) ? bundle.unpack(model, models) : beside.find(model);

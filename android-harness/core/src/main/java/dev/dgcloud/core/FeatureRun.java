@@ -27,7 +27,13 @@ final class FeatureRun {
     for (Plan.Stage stage : frames.stages) {
       run.requireSdk(stage.workload);
     }
+    if (frames.needsRails && !EnergyMeter.canMeasure(device)) {
+      throw new Unsupported("The device has no power rails");
+    }
     cell.feature = new Records.FeatureRecord(frames.facts);
+    if (run.planned.launches > 0) {
+      launch();
+    }
     if (!run.selection.confirming) {
       sustainBaseline();
     }
@@ -38,25 +44,47 @@ final class FeatureRun {
     return cell;
   }
 
+  /** Launches come first, because no user's begins on a phone that the feature has heated. */
+  private void launch() throws Exception {
+    open(frames.stages, new ArrayList<>());
+    try {
+      open(frames.baseline, new ArrayList<>());
+    } catch (Exception error) {
+      throw ofBaseline(error);
+    }
+    run.conditions.awaitCoolStart(timing, frames.restSecs);
+    cell.launches = new Launches(run).measure();
+  }
+
+  private static Failure ofBaseline(Exception error) {
+    return new Failure("The baseline: " + Causes.describe(error), null);
+  }
+
   private void sustainBaseline() throws Failure {
     try {
       if (!frames.baseline.isEmpty()) {
         sustain(frames.baseline, cell.feature.baseline, true);
       }
     } catch (Exception error) {
-      throw new Failure("The baseline: " + Causes.describe(error), null);
+      throw ofBaseline(error);
     }
   }
 
-  private void sustain(List<Plan.Stage> stages, SustainedRun version, boolean isBaseline) throws Exception {
+  /** Proves each stage's back end, and adds it to {@code backends}. */
+  private List<OpenSide> open(List<Plan.Stage> stages, List<Backend> backends) throws Exception {
     List<OpenSide> sides = new ArrayList<>();
     for (Plan.Stage stage : stages) {
       OpenSide side = run.open(stage.side(), "stage" + sides.size());
       Backend backend = side.loader.observe();
       BackendProof.require(backend, stage.scenario);
-      version.backends.add(backend);
+      backends.add(backend);
       sides.add(side);
     }
+    return sides;
+  }
+
+  private void sustain(List<Plan.Stage> stages, SustainedRun version, boolean isBaseline) throws Exception {
+    List<OpenSide> sides = open(stages, version.backends);
     version.startedWarm = !run.conditions.awaitCoolStart(timing, frames.restSecs);
 
     MemoryWatch memory = new MemoryWatch(device);
@@ -75,9 +103,13 @@ final class FeatureRun {
       version.firstNs = warmUp(members);
       memory.endFirstInferences();
 
+      EnergyMeter meter = idleMeter(version);
       CurveWriter curve = new CurveWriter(run, memory, isBaseline);
       try {
         new FrameLoop(members, frames.pace, device, run.pulse).run(curve::add);
+        if (meter != null) {
+          meter.endWork();
+        }
       } finally {
         version.windowCount = curve.finish();
       }
@@ -86,6 +118,20 @@ final class FeatureRun {
       sessions.forEach(Session::close);
     }
     proveLibraries(sides, isBaseline);
+  }
+
+  /** A meter that has taken the idle minute, or null where energy is not to be measured or cannot be. */
+  private EnergyMeter idleMeter(SustainedRun version) {
+    if (!frames.energy) {
+      return null;
+    }
+    version.railReadings = new ArrayList<>();
+    if (!EnergyMeter.canMeasure(device)) {
+      return null;
+    }
+    EnergyMeter meter = new EnergyMeter(device, run.pulse, version.railReadings);
+    meter.idle();
+    return meter;
   }
 
   private Callable<Long> member(OpenSide side, Session session) {

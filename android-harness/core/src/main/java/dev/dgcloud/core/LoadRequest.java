@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeSet;
+import java.util.concurrent.Callable;
 
 /** One model file under one scenario. */
 public final class LoadRequest {
@@ -31,6 +32,14 @@ public final class LoadRequest {
   /** An empty folder that lasts as long as the case. */
   public final File scratch;
 
+  /** The process is a launch's, so the runtime's start-up is timed, and no back end is observed before the load. */
+  public boolean isLaunch;
+
+  /** For a launch with the runtime's caches, the folder that its load will be given; else null. */
+  public File launchCache;
+
+  long asideNs;
+
   LoadRequest(
       File file, boolean hasCompanions, Plan.Workload workload, Plan.Scenario scenario, List<Tensor> inputs,
       File scratch) {
@@ -45,6 +54,14 @@ public final class LoadRequest {
     this.inputs = inputs;
     this.dimensions = workload.dimensions;
     this.scratch = scratch;
+  }
+
+  /** For work that opening takes only in this harness, and that a launch's clock therefore leaves out. */
+  public <T> T aside(Callable<T> work) throws Exception {
+    Stopwatch watch = new Stopwatch();
+    T result = work.call();
+    asideNs += watch.nanos();
+    return result;
   }
 
   public boolean requests(String backend) {

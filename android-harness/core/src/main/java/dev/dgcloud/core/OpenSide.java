@@ -33,7 +33,7 @@ final class OpenSide {
     }
     File file = execution.file(side.file);
     boolean hasCompanions = !side.file.companions.isEmpty();
-    List<Tensor> first = walk.get(0).inputs;
+    List<Tensor> first = firstInputs();
     Loader plain = adapter.open(new LoadRequest(file, hasCompanions, side.workload, side.scenario, first, scratch));
     loader = generation == null ? plain : generating(generation, plain, file.getParentFile(), scratch);
   }
@@ -56,6 +56,10 @@ final class OpenSide {
 
   Feed feed(Session session) {
     return new Feed(session, library, walk, new Carry(side.workload.carry), execution.pulse);
+  }
+
+  List<Tensor> firstInputs() {
+    return walk.get(0).inputs;
   }
 
   int walkSteps() {

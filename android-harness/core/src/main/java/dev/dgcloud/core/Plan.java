@@ -1,6 +1,7 @@
 package dev.dgcloud.core;
 
 import com.google.gson.JsonObject;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
@@ -34,6 +35,19 @@ public final class Plan {
   Side baseline(Baseline planned) {
     Workload shared = planned.sharedWorkload == null ? null : baselines.get(planned.sharedWorkload);
     return new Side(planned.library, baselines.get(planned.workload), shared, planned.scenario, planned.runDelaySecs);
+  }
+
+  /** What is loaded together: one side, or a feature's stages. Empty for a baseline that the case lacks. */
+  List<Side> version(Case planned, boolean isBaseline) {
+    List<Side> sides = new ArrayList<>();
+    if (planned.frames != null) {
+      (isBaseline ? planned.frames.baseline : planned.frames.stages).forEach(stage -> sides.add(stage.side()));
+    } else if (!isBaseline) {
+      sides.add(candidate(planned));
+    } else if (planned.baseline != null) {
+      sides.add(baseline(planned.baseline));
+    }
+    return sides;
   }
 
   /** One of the things that a comparison interleaves. */
@@ -256,6 +270,8 @@ public final class Plan {
     List<Stage> baseline;
     Pace pace;
     double restSecs;
+    boolean energy;
+    boolean needsRails;
     String identitySha256;
     long sizeBytes;
     JsonObject facts;
@@ -273,5 +289,6 @@ public final class Plan {
     Baseline baseline;
     Work work;
     Frames frames;
+    int launches;
   }
 }

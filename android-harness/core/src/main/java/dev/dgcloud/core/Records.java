@@ -114,6 +114,34 @@ public final class Records {
     Memory memory;
     boolean startedWarm;
     int windowCount;
+    List<RailReading> railReadings;
+  }
+
+  /** Every power rail's counter, from one request. */
+  public static final class RailReading {
+    public long readAtMs;
+    final List<String> names = new ArrayList<>();
+    final List<Long> energiesUj = new ArrayList<>();
+    final List<Long> timestampsMs = new ArrayList<>();
+    Boolean foreground;
+
+    public void add(String name, long energyUj, long timestampMs) {
+      names.add(name);
+      energiesUj.add(energyUj);
+      timestampsMs.add(timestampMs);
+    }
+  }
+
+  static final class LaunchTimes {
+    final List<Long> firstNs = new ArrayList<>();
+    final List<Long> laterNs = new ArrayList<>();
+    long cacheSizeBytes;
+    String cacheError;
+  }
+
+  static final class Launches {
+    final LaunchTimes candidate = new LaunchTimes();
+    LaunchTimes baseline;
   }
 
   static final class FeatureRecord {
@@ -321,6 +349,7 @@ public final class Records {
     Surroundings surroundings;
     Accuracy accuracy;
     Compilation compilation;
+    Launches launches;
     List<Operator> profile = new ArrayList<>();
     Pairs pairs;
     GenerationRecord generation;

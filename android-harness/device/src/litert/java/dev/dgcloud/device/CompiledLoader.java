@@ -3,6 +3,7 @@ package dev.dgcloud.device;
 import android.content.Context;
 import com.google.ai.edge.litert.Accelerator;
 import com.google.ai.edge.litert.CompiledModel;
+import com.google.ai.edge.litert.CompiledModel.CpuOptions;
 import com.google.ai.edge.litert.CompiledModel.GpuOptions;
 import com.google.ai.edge.litert.CompiledModel.QualcommOptions;
 import com.google.ai.edge.litert.CompiledModel.QualcommOptions.HtpPerformanceMode;
@@ -17,7 +18,7 @@ import java.util.EnumSet;
 import java.util.Locale;
 import java.util.Set;
 
-/** Loads through CompiledModel, for the GPU or the NPU. */
+/** Loads through CompiledModel, for the GPU, the NPU, or XNNPACK with its weight cache. */
 final class CompiledLoader implements Loader {
   private final Environment environment;
   private final LoadRequest request;
@@ -29,8 +30,17 @@ final class CompiledLoader implements Loader {
     this.environment = environment;
     this.request = request;
     this.onCpu = new InterpreterLoader(apk, request, InterpreterLoader.NO_DELEGATE);
-    this.accelerators = EnumSet.of(request.requests("gpu") ? Accelerator.GPU : Accelerator.NPU);
-    this.ports = Ports.of(request.file, request.method);
+    this.accelerators = acceleratorsFor(request);
+    this.ports = request.aside(() -> Ports.of(request.file, request.method));
+  }
+
+  private static Set<Accelerator> acceleratorsFor(LoadRequest request) {
+    if (!request.requests("gpu")) {
+      return EnumSet.of(request.requests("npu") ? Accelerator.NPU : Accelerator.CPU);
+    }
+    // A launch cannot try the GPU alone first, so it offers the CPU for whatever that leaves over.
+    boolean mayShare = request.isLaunch && !request.scenario.requireFullDelegation;
+    return mayShare ? EnumSet.of(Accelerator.GPU, Accelerator.CPU) : EnumSet.of(Accelerator.GPU);
   }
 
   /** The first version's clock stopped before an accelerator had finished. */
@@ -83,6 +93,8 @@ final class CompiledLoader implements Loader {
     CompiledModel.Options options = new CompiledModel.Options(accelerators);
     if (request.requests("gpu")) {
       options.setGpuOptions(gpuOptions(cache));
+    } else if (request.requests("xnnpack")) {
+      options.setCpuOptions(new CpuOptions(request.scenario.numThreads, null, new File(cache, "weights").getPath()));
     } else if (request.scenario.qualcommPowerMode != null) {
       HtpPerformanceMode mode = HtpPerformanceMode.valueOf(request.scenario.qualcommPowerMode.toUpperCase(Locale.ROOT));
       options.setQualcommOptions(

@@ -1,12 +1,14 @@
 package dev.dgcloud.device;
 
 import android.content.Context;
+import android.content.ContextWrapper;
 import com.google.ai.edge.litert.BuiltinNpuAcceleratorProvider;
 import com.google.ai.edge.litert.Environment;
 import com.google.ai.edge.litert.LiteRtException;
 import dev.dgcloud.core.LoadRequest;
 import dev.dgcloud.core.Loader;
 import dev.dgcloud.core.Unsupported;
+import java.io.File;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.Map;
@@ -24,11 +26,16 @@ final class RuntimeAdapter extends PackedAdapter {
   public Loader open(LoadRequest request) throws Exception {
     switch (request.scenario.backend) {
       case "cpu":
-      case "xnnpack":
         return new InterpreterLoader(apk, request, InterpreterLoader.NO_DELEGATE);
+      case "xnnpack":
+        if (request.launchCache == null) {
+          return new InterpreterLoader(apk, request, InterpreterLoader.NO_DELEGATE);
+        }
+        // Only CompiledModel's options name a file for XNNPACK's weight cache.
+        return new CompiledLoader(apk, environment(request), request);
       case "gpu":
       case "npu":
-        return new CompiledLoader(apk, environment(request.scenario.backend), request);
+        return new CompiledLoader(apk, environment(request), request);
       default:
         throw new Unsupported(
             "litert has no " + request.scenario.backend
@@ -36,10 +43,11 @@ final class RuntimeAdapter extends PackedAdapter {
     }
   }
 
-  private Environment environment(String backend) throws Unsupported {
+  private Environment environment(LoadRequest request) throws Unsupported {
+    String backend = request.scenario.backend;
     try {
       if (!environments.containsKey(backend)) {
-        environments.put(backend, backend.equals("gpu") ? Environment.create() : npuEnvironment());
+        environments.put(backend, request.requests("npu") ? npuEnvironment(request.launchCache) : Environment.create());
       }
     } catch (LiteRtException error) {
       throw new Unsupported("The " + backend + " accelerator cannot run this model here", error);
@@ -47,8 +55,15 @@ final class RuntimeAdapter extends PackedAdapter {
     return environments.get(backend);
   }
 
-  /** With LiteRT's own cache on, every load but the first would skip the compiler. */
-  private Environment npuEnvironment() throws LiteRtException {
-    return Environment.create(apk, new BuiltinNpuAcceleratorProvider(apk), Collections.emptyMap(), false);
+  /** LiteRT's own cache is on only for a later launch, as every load but the first would skip the compiler. */
+  private Environment npuEnvironment(File cache) throws LiteRtException {
+    Context caching =
+        new ContextWrapper(apk) {
+          @Override
+          public File getCacheDir() {
+            return cache;
+          }
+        };
+    return Environment.create(caching, new BuiltinNpuAcceleratorProvider(apk), Collections.emptyMap(), cache != null);
   }
 }

@@ -50,7 +50,7 @@ final class RuntimeAdapter extends PackedAdapter {
 
   private Object engineConfig(LoadRequest request) throws Exception {
     Object config = Api.make("EngineConfig", request.file.getPath(), backend(request));
-    Api.set(config, "cacheDir", NO_CACHE);
+    Api.set(config, "cacheDir", request.launchCache == null ? NO_CACHE : request.launchCache.getPath());
     if (request.requests("gpu")) {
       String type = request.scenario.allowFp16 ? "FLOAT16" : "FLOAT32";
       Api.set(config, "activationDataType", Api.constant("ActivationDataType", type));

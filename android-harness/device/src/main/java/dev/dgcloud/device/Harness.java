@@ -7,6 +7,7 @@ import android.os.Environment;
 import dev.dgcloud.core.Adapter;
 import dev.dgcloud.core.Bundle;
 import dev.dgcloud.core.Execution;
+import dev.dgcloud.core.Launch;
 import dev.dgcloud.core.Outlet;
 import dev.dgcloud.core.Selection;
 import java.io.File;
@@ -38,16 +39,39 @@ public final class Harness {
   public void execute(Selection selection, String run, Outlet outlet) throws IOException {
     try {
       ProcessSetup.apply(apk);
-      AssetManager assets = apk.getAssets();
-      File beside = new File(Environment.getDataDirectory(), "local/tmp/dgcloud");
-      Bundle bundle = new Bundle(path -> assets.open("dgcloud/" + path), beside);
-      // Not the cache folder, which Android empties when storage runs low.
-      File folder = new File(app.getFilesDir(), "dgcloud");
-      Phone phone = new Phone(app, foreground);
+      Bundle bundle = bundleOf(apk);
+      File folder = folderOf(app);
+      Phone phone = new Phone(app, foreground, new ServiceLauncher(app, apk));
       new Execution(bundle, adapters(bundle, folder), phone, outlet, folder).run(selection, run);
     } finally {
       app.unregisterActivityLifecycleCallbacks(foreground);
     }
+  }
+
+  /** The whole work of a launch's process. LaunchService finds it by name. */
+  public static void launch(Context app, Context apk, File launchFolder) throws IOException {
+    ProcessSetup.apply(apk);
+    Bundle bundle = bundleOf(apk);
+    File folder = folderOf(app);
+    Launch.Libraries libraries =
+        place -> {
+          if (place == 0 && bundle.usesOwnLibrary()) {
+            return () -> new RuntimeAdapter(apk);
+          }
+          return SeparateLibrary.at(place, apk, folder).unpackedAlready();
+        };
+    Launch.answer(launchFolder, bundle, libraries, folder);
+  }
+
+  private static Bundle bundleOf(Context apk) throws IOException {
+    AssetManager assets = apk.getAssets();
+    File beside = new File(Environment.getDataDirectory(), "local/tmp/dgcloud");
+    return new Bundle(path -> assets.open("dgcloud/" + path), beside);
+  }
+
+  /** Not the cache folder, which Android empties when storage runs low. */
+  private static File folderOf(Context app) {
+    return new File(app.getFilesDir(), "dgcloud");
   }
 
   private List<Adapter> adapters(Bundle bundle, File folder) {

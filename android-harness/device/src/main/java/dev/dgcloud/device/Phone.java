@@ -12,7 +12,9 @@ import android.os.PowerManager;
 import android.os.Process;
 import dev.dgcloud.core.Device;
 import dev.dgcloud.core.KernelFiles;
+import dev.dgcloud.core.Launcher;
 import dev.dgcloud.core.Records.DeviceFacts;
+import dev.dgcloud.core.Records.RailReading;
 import java.io.File;
 import java.util.Arrays;
 import java.util.List;
@@ -28,10 +30,13 @@ final class Phone implements Device {
   private final Foreground front;
   private final KernelFiles kernel = new KernelFiles(new File("/"));
   private final List<Float> headroomSteps;
+  private final Launcher launcher;
+  private PowerRails rails;
   private Float headroom;
   private long headroomDueNs = System.nanoTime();
 
-  Phone(Context context, Foreground front) {
+  Phone(Context context, Foreground front, Launcher launcher) {
+    this.launcher = launcher;
     this.context = context;
     this.power = context.getSystemService(PowerManager.class);
     this.front = front;
@@ -144,6 +149,22 @@ final class Phone implements Device {
   @Override
   public void returnToFront() {
     front.returnToFront();
+  }
+
+  @Override
+  public RailReading railReading() {
+    if (Build.VERSION.SDK_INT < 35) {
+      return null;
+    }
+    if (rails == null) {
+      rails = new PowerRails(context);
+    }
+    return rails.read();
+  }
+
+  @Override
+  public Launcher launcher() {
+    return launcher;
   }
 
   @Override

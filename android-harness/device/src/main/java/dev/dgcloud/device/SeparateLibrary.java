@@ -12,6 +12,7 @@ import java.io.IOException;
 import java.lang.reflect.Constructor;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.Callable;
 
 /**
  * One of several libraries in a process. Android gives each class loader a linker namespace of its own, so two
@@ -48,7 +49,8 @@ final class SeparateLibrary implements Adapter {
       ProcessSetup.pointDspAt(context);
     }
     if (adapter == null) {
-      adapter = start();
+      files.unpack(context.getAssets());
+      adapter = (Adapter) constructor().newInstance(context);
     }
     return adapter.open(request);
   }
@@ -58,12 +60,20 @@ final class SeparateLibrary implements Adapter {
     return files.mapped();
   }
 
-  private Adapter start() throws Exception {
-    files.unpack(context.getAssets());
+  /** For a launch's process: opens the library's code, and returns what starts it. */
+  Callable<Adapter> unpackedAlready() throws Exception {
+    Constructor<?> constructor = constructor();
+    return () -> {
+      adapter = (Adapter) constructor.newInstance(context);
+      return this;
+    };
+  }
+
+  private Constructor<?> constructor() throws Exception {
     ClassLoader loader = new PathClassLoader(files.code.getPath(), files.nativeFolder.getPath(), new CoreOnly());
     Constructor<?> constructor = loader.loadClass(ADAPTER_CLASS).getDeclaredConstructor(Context.class);
     constructor.setAccessible(true);
-    return (Adapter) constructor.newInstance(context);
+    return constructor;
   }
 
   /** Accelerators look for their vendors' files in the APK's folder of libraries. */

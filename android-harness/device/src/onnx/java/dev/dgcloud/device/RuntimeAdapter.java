@@ -17,6 +17,7 @@ final class RuntimeAdapter implements Adapter {
       "CAc6MwoMCgF4EgF5IgRSZWx1EgFnWg8KAXgSCgoICAESBAoCCAFiDwoBeRIKCggIARIECgIIAUICEA0=";
 
   private OrtEnvironment environment;
+  private boolean isPrimed;
   private String version = BuildConfig.RUNTIME_VERSION;
 
   /** Kept for every case, because only the first use of a class that cannot load its library says why. */
@@ -29,7 +30,6 @@ final class RuntimeAdapter implements Adapter {
       if (getVersion != null) {
         version = (String) Reflection.call(getVersion, environment);
       }
-      prime();
     } catch (Exception | LinkageError error) {
       startFailure = error;
     }
@@ -44,6 +44,10 @@ final class RuntimeAdapter implements Adapter {
   public Loader open(LoadRequest request) throws Exception {
     if (startFailure != null) {
       throw new IllegalStateException("ONNX Runtime did not start", startFailure);
+    }
+    if (!isPrimed && !request.isLaunch) {
+      isPrimed = true;
+      prime();
     }
     return new OnnxLoader(environment, request);
   }
