@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dgcloud.gate.statistics import JOB_BIAS, to_log, to_percent
 from dgcloud.schema.cells import CellKey
-from dgcloud.schema.metrics import MEDIAN, Metric, row_metrics
+from dgcloud.schema.metrics import MEDIAN, Growth, Metric, row_metrics
 from dgcloud.schema.summary import CellSummary, RunSummary, Series, differences
 from dgcloud.schema.trends import Trend, TrendPoint
 from dgcloud.schema.work import work_changes
@@ -18,6 +18,8 @@ from dgcloud.schema.work import work_changes
 _SMALLEST_STEP = to_log(5)
 _SMALLEST_LONE_STEP = to_log(20)
 """The latest run has no later one to bear it out."""
+_SHARE_OF_FLOOR = 0.2
+"""Of the least growth that the gate blocks. A small figure's noise, such as a few pages of memory, is a large ratio."""
 _LEVEL_RUNS = 5
 _STEP_ERRORS = 5
 _MEDIAN_MOVE_SDS = 0.954
@@ -118,7 +120,7 @@ def _points(readings: Sequence[_Reading], metric: Metric) -> list[TrendPoint]:
             if readings[before].series.method != readings[place].series.method:
                 points[place].changed.append("measured in another way")
             points[place].other_work = other_work
-        _mark_steps([points[place] for place in each.places])
+        _mark_steps([points[place] for place in each.places], metric)
     return points
 
 
@@ -155,20 +157,23 @@ def _by_work(cells: Sequence[CellSummary]) -> list[_EqualWork]:
     return series
 
 
-def _mark_steps(points: Sequence[TrendPoint]) -> None:
+def _mark_steps(points: Sequence[TrendPoint], metric: Metric) -> None:
     if any(point.value <= 0 for point in points):  # A step is a ratio.
         return
     places = [place for place, point in enumerate(points) if point.steady]
     start = 0
     for index, percent in find_steps([points[place].value for place in places]).items():
         start = places[index]
-        _mark(points[start], points[places[index - 1]], percent, confirmed=index < len(places) - 1)
+        _mark(points[start], points[places[index - 1]], percent, metric, confirmed=index < len(places) - 1)
     if step := find_unconfirmed_step([point.value for point in points[start:]]):
         index, percent = step
-        _mark(points[start + index], points[start + index - 1], percent, confirmed=False)
+        _mark(points[start + index], points[start + index - 1], percent, metric, confirmed=False)
 
 
-def _mark(point: TrendPoint, before: TrendPoint, percent: float, *, confirmed: bool) -> None:
+def _mark(point: TrendPoint, before: TrendPoint, percent: float, metric: Metric, *, confirmed: bool) -> None:
+    floor = metric.compared.floor if isinstance(metric.compared, Growth) else 0
+    if abs(point.value - before.value) < _SHARE_OF_FLOOR * floor:
+        return
     point.step_percent, point.step_confirmed, point.previous_commit = percent, confirmed, before.git_commit
 
 

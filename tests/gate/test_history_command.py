@@ -10,12 +10,12 @@ from rich.console import Console
 
 from dgcloud.gate.steps import find_steps, to_trends
 from dgcloud.report.trend_tables import draw_history
-from dgcloud.schema.metrics import MEDIAN, RECORDED
+from dgcloud.schema.metrics import MEDIAN, PEAK_MEMORY, RECORDED
 from dgcloud.schema.summary import CellSummary, RunSummary, Series
 from dgcloud.schema.trends import History
 from dgcloud.store import history
 from dgcloud.store.runs import Store
-from tests.support.gate.runs import STEADY_MS, cell, nights, run, save
+from tests.support.gate.runs import STEADY_MS, cell, nights, run, save, summaries
 
 
 def results_file(run_id):
@@ -82,6 +82,15 @@ def test_every_metric_of_the_table_is_drawn_even_from_zero(metric):
     console = Console(file=io.StringIO(), width=120)
     draw_history(console, History(trends=[trend]), metric)
     assert f"latest {metric.unit}" in console.file.getvalue()
+
+
+@pytest.mark.parametrize("later_runs", [1, 5])
+@pytest.mark.parametrize(("later_mb", "is_step"), [(0.9, False), (8, True)])
+def test_a_few_pages_of_memory_are_no_step(later_mb, is_step, later_runs):
+    peaks_mb = [0.4] * 5 + [later_mb] * later_runs
+    runs = [run(cell(20 + night / 100, peak_mb=peak_mb), night=night) for night, peak_mb in enumerate(peaks_mb)]
+    (trend,) = to_trends(summaries(runs), PEAK_MEMORY)
+    assert any(point.step_percent for point in trend.points) == is_step
 
 
 def test_an_unknown_or_absent_metric_is_explained(cli):
