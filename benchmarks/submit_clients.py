@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.releases import ROOT
 from dgcloud.apk.harness import Library
 from dgcloud.apk.toolchain.projects import HARNESS_FOLDERS, android_root, copy_sources, read_sources
 from dgcloud.apk.toolchain.tools import Toolchain
@@ -61,6 +62,7 @@ class Dgcloud:
 
     def run(self, *arguments, variables=None):
         environ = os.environ | {"PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring", "NO_GCE_CHECK": "true"}
+        environ["PYTHONPATH"] = str(ROOT)
         program = Path(sys.executable).with_name("dgcloud")
         return timed([program, *arguments], self.folder, environ | (variables or {}))
 

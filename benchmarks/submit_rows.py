@@ -73,7 +73,7 @@ def changed_model(options, scratch):
 
         changed, again, again_bytes, upload, build_and_upload = in_turn(options.rounds, one_round)
     work = f"Changed {options.model_mb} MB model: check, pack, sign, upload, job accepted"
-    yield compared(work, changed, "appcenter-cli's upload alone", upload, 1.3)
+    yield compared(work, changed, "appcenter-cli's upload alone", upload, 1)
     if gradle:
         yield compared("The same", changed, "warm clean Gradle build, and that upload", build_and_upload, 0.3)
     ours = f"{median(again):.2f} s, {max(again_bytes):,} bytes uploaded"

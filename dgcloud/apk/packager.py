@@ -126,7 +126,8 @@ class Packager:
         with contextlib.suppress(OSError, DgcloudError):
             signed_secs = self._cache_root.stat().st_mtime
             if signer_folder().is_dir() and any(path.stat().st_mtime > signed_secs for path in files):
-                self._early_signer = self._early_signer or Signer(self._toolchain)
+                signer = self._early_signer = self._early_signer or Signer(self._toolchain)
+                in_background(lambda: signer.load(self._key.result().key))
 
     def package(self, orders: Sequence[Order]) -> list[ApkSet]:
         left_out = [beside.choose(order.bundle.plan, order.capacity) for order in orders]

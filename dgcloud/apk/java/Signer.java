@@ -34,6 +34,7 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 
 /**
  * Aligns, signs and verifies APKs with apksig.
@@ -44,7 +45,7 @@ import java.util.concurrent.Future;
  * For each APK in turn it prints "verified" and the SHA-256 of the certificate found in it.
  */
 public final class Signer {
-  /** The last Android that reads only v1 signatures. Verifying from here checks v1 and v2 both. */
+  /** The last Android that reads only v1 signatures. */
   private static final int LAST_V1_SDK = 23;
 
   public static void main(String[] args) {
@@ -80,7 +81,7 @@ public final class Signer {
     SignerConfig signer =
         new SignerConfig.Builder("CERT", new KeyConfig.Jca(key), List.of(certificate)).build();
     int minSdk = Integer.parseInt(text(in));
-    // Signs no entries, and so warms the code up while the caller is still writing the APKs.
+    // Signs no entries, and so warms the code up while the caller is still checking its models.
     trusting(Map.of(), engine(signer, minSdk)).outputJarEntries();
 
     List<Callable<String>> jobs = new ArrayList<>();
@@ -147,10 +148,28 @@ public final class Signer {
     return output;
   }
 
+  /** Checks the two signatures side by side, because v1 has every entry inflated. */
   private static String verify(File apk) throws Exception {
+    FutureTask<String> v2 = new FutureTask<>(() -> verify(apk, LAST_V1_SDK + 1, Integer.MAX_VALUE));
+    new Thread(v2).start();
+    String certificate = verify(apk, LAST_V1_SDK, LAST_V1_SDK);
+    if (!certificate.equals(v2.get())) {
+      throw new SignatureException(apk.getName() + " has two signers");
+    }
+    return certificate;
+  }
+
+  /** Gives the SHA-256 of the certificate that these versions of Android find. */
+  private static String verify(File apk, int minSdk, int maxSdk) throws Exception {
     ApkVerifier.Result result =
-        new ApkVerifier.Builder(apk).setMinCheckedPlatformVersion(LAST_V1_SDK).build().verify();
-    if (!result.isVerified() || !result.isVerifiedUsingV1Scheme() || !result.isVerifiedUsingV2Scheme()) {
+        new ApkVerifier.Builder(apk)
+            .setMinCheckedPlatformVersion(minSdk)
+            .setMaxCheckedPlatformVersion(maxSdk)
+            .build()
+            .verify();
+    boolean hasScheme =
+        minSdk > LAST_V1_SDK ? result.isVerifiedUsingV2Scheme() : result.isVerifiedUsingV1Scheme();
+    if (!result.isVerified() || !hasScheme) {
       throw new SignatureException(apk.getName() + " does not verify: " + result.getAllErrors());
     }
     byte[] certificate = result.getSignerCertificates().get(0).getEncoded();

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import threading
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,7 @@ class Signer:
 
     def __init__(self, toolchain: Toolchain) -> None:
         self._certificate_sha256 = ""
+        self._loading = threading.Lock()
         jdk = toolchain.jdk
         folder = cache.made_once(signer_folder(), lambda draft: _compile(draft, toolchain), toolchain.progress)
         # Class data sharing: the first run saves its parsed classes, and later ones map them. A JVM ignores a stale
@@ -75,13 +77,15 @@ class Signer:
         )
 
     def load(self, key: SigningKey) -> None:
-        """Comes before `sign`. The JVM warms up with the key while the caller writes the APKs."""
+        """Comes before `sign`, from any thread, and only the first call counts. The JVM warms up with the key."""
         assert self._process.stdin
-        self._certificate_sha256 = key.certificate_sha256
         fields = [key.algorithm.encode(), key.pkcs8(), key.certificate_der(), str(MIN_SDK).encode()]
-        with contextlib.suppress(OSError):  # The JVM has died, which `sign` reports.
-            self._process.stdin.write(_framed(fields))
-            self._process.stdin.flush()
+        # The JVM may have been closed, or have died, which `sign` reports.
+        with self._loading, contextlib.suppress(OSError, ValueError):
+            if not self._certificate_sha256:
+                self._certificate_sha256 = key.certificate_sha256
+                self._process.stdin.write(_framed(fields))
+                self._process.stdin.flush()
 
     def sign(self, apks: Sequence[Unsigned]) -> None:
         """Returns only if all verify, with the key's own certificate."""
