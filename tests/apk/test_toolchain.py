@@ -4,7 +4,7 @@ import os
 import pytest
 
 from dgcloud import atomic
-from dgcloud.apk.toolchain.gradle import Distribution, GradleError, InstalledGradle
+from dgcloud.apk.toolchain.gradle import Distribution, GradleError, InstalledGradle, gradle_on_path
 from dgcloud.apk.toolchain.jdk import find_jdk
 from dgcloud.apk.toolchain.projects import Artifact
 from dgcloud.apk.toolchain.tools import Toolchain
@@ -105,6 +105,15 @@ def test_another_gradle_than_the_pinned_one_is_the_last_resort(
     assert ["9.7.0" in warning for warning in progress.warnings] == ([] if can_download else [True])
 
 
+def test_a_distributions_version_is_read_without_starting_it(tmp_path, commands):
+    for name, content in LAUNCHERS.items():
+        atomic.write(tmp_path / name, content, mode=0o755)
+    atomic.write(tmp_path / "gradle-9.3.1/lib/gradle-launcher-9.4.jar", "")
+    jdk = find_jdk({"JAVA_HOME": str(java_home(tmp_path / "java", "17"))})
+    assert gradle_on_path(jdk, {"PATH": str(tmp_path / "gradle-9.3.1/bin")}).version == "9.4"
+    assert commands == []
+
+
 @pytest.mark.android
 def test_gradle_fetches_checked_jars_from_the_mirror_whatever_the_users_settings(tmp_path, empty_cache, progress):
     needs.programs("gradle", "javac")
@@ -116,6 +125,7 @@ def test_gradle_fetches_checked_jars_from_the_mirror_whatever_the_users_settings
     tool = Artifact("test:tool:1", hashlib.sha256(jar).hexdigest())
     with serving(files) as address:
         environ = {**os.environ, "GRADLE_USER_HOME": str(GRADLE_HOME), "DGCLOUD_MAVEN_MIRROR": address}
+        environ["JAVA_TOOL_OPTIONS"] = "-XX:+UseSerialGC"  # A JVM refuses a second collector.
         toolchain = Toolchain(progress, environ)
         with pytest.raises(GradleError, match=r"could not fetch test:absent:1\.\n.*DGCLOUD_MAVEN_MIRROR"):
             toolchain.fetch(Artifact("test:absent:1", "0" * 64))

@@ -128,5 +128,5 @@ def test_a_build_shows_its_task_and_never_claims_to_be_done():
 
     modules = ["app", "bench"]
     assert build_outlook("Starting a Gradle Daemon\n", modules, 5) == "starting, 0% done, about 2 min left"
-    assert build_outlook(output(67), modules, 60) == ":bench:step66, 50% done, about 60 s left"
+    assert build_outlook(output(60), modules, 60) == ":bench:step59, 50% done, about 60 s left"
     assert "95% done" in build_outlook(output(1000), modules, 60)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from dgcloud.apk.signing.keystore import SigningKey
 from dgcloud.apk.toolchain import cache
-from dgcloud.apk.toolchain.jdk import OLDEST_MAJOR, Jdk
+from dgcloud.apk.toolchain.jdk import JVM_VARIABLES, OLDEST_MAJOR, Jdk
 from dgcloud.apk.toolchain.projects import APKSIG, JAVA_FOLDER
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
@@ -33,8 +33,6 @@ _JVM_OPTIONS = (
     "-Xms32m",  # With the default, garbage piles up in step with the APK's size.
     "-Xmx1g",
 )
-# Options from these could clash with ours, or ask for a heap dump, which would put the key on disk.
-_JVM_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +64,8 @@ class Signer:
         self._new_archive = self._archive.with_suffix(f".{os.urandom(6).hex()}.partial")
         command = [str(jdk.tool("java")), *_JVM_OPTIONS, *self._sharing_options(jdk), "-cp", _JAR, "Signer"]
         logger.debug("in %s: %s", folder, " ".join(command))
-        environ = {name: value for name, value in toolchain.environ.items() if name not in _JVM_VARIABLES}
+        # The user's options could clash with ours, or ask for a heap dump, which would put the key on disk.
+        environ = {name: value for name, value in toolchain.environ.items() if name not in JVM_VARIABLES}
         self._process = subprocess.Popen(
             command,
             cwd=folder,

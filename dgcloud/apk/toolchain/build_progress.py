@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dgcloud.progress import outlook_text
 
 _TASK = re.compile(r"^> Task (:\S+)", re.MULTILINE)
-_TASKS = {"app": 69, "bench": 106, "loop": 98}
+_TASKS = {"app": 62, "bench": 92, "loop": 84}
 _TASKS_OF_A_FURTHER_MODULE = 28
 """Both as `gradle --dry-run` counts them. Modules share most of their tasks."""
 _MOST_SHARE = 0.95

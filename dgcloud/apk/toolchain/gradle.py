@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 
 from dgcloud import atomic
 from dgcloud.apk.toolchain import cache
-from dgcloud.apk.toolchain.jdk import NEWEST_KNOWN_MAJOR, OLDEST_MAJOR, Jdk
+from dgcloud.apk.toolchain.jdk import JVM_VARIABLES, NEWEST_KNOWN_MAJOR, OLDEST_MAJOR, Jdk
 from dgcloud.apk.toolchain.projects import android_root
 from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.cache import cache_folder
@@ -34,12 +34,21 @@ _OPTIONS = (
     "--no-configuration-cache",
     "--no-configure-on-demand",
     "--no-watch-fs",
+    "--parallel",
     "--daemon",
     "-Dorg.gradle.daemon.idletimeout=30000",  # In ms: long enough for the next runtime's build to reuse it.
     "-Dorg.gradle.debug=false",
     "-Dorg.gradle.logging.level=lifecycle",
     "-Dorg.gradle.unsafe.isolated-projects=false",
 )
+_JVM_ARGUMENTS = (
+    "-Xmx3g",
+    "-Dfile.encoding=UTF-8",
+    "-XX:+IgnoreUnrecognizedVMOptions",  # For JVMs other than HotSpot.
+    "-XX:TieredStopAtLevel=1",  # A build ends before the optimising compiler would repay its work.
+    "-XX:MetaspaceSize=512m",  # Otherwise each growth of the classes' memory costs a full collection.
+)
+_MEMORY_ARGUMENTS = ("-XX:+UseParallelGC", "-Xms768m")
 _MAX_REASON_CHARS = 1500
 _COORDINATE = r"([\w.-]+:[\w.-]+:[\w.+-]*[\w+])"
 _UNFETCHED = re.compile(
@@ -149,9 +158,21 @@ def gradle_on_path(jdk: Jdk, environ: Mapping[str, str]) -> InstalledGradle | No
     launcher = shutil.which("gradle", path=environ.get("PATH", ""))
     if not launcher:
         return None
+    version = _version_of_jars(Path(launcher)) or _stated_version(launcher, jdk, environ)
+    return InstalledGradle(Path(launcher).absolute(), version) if version else None
+
+
+def _version_of_jars(launcher: Path) -> str | None:
+    """For a distribution as Gradle packs it, which spares starting a JVM to ask."""
+    names = [jar.name for jar in (launcher.resolve().parent.parent / "lib").glob("gradle-launcher-*.jar")]
+    version = re.fullmatch(r"gradle-launcher-(\d+(?:\.\d+)+)\.jar", " ".join(names))
+    return version[1] if version else None
+
+
+def _stated_version(launcher: str, jdk: Jdk, environ: Mapping[str, str]) -> str | None:
     try:
         done = subprocess.run(
-            [launcher, *_jvm_options(jdk), "--version"],
+            [launcher, *_jvm_options(jdk, environ), "--version"],
             env=jdk.environment(environ),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -160,9 +181,7 @@ def gradle_on_path(jdk: Jdk, environ: Mapping[str, str]) -> InstalledGradle | No
     except (OSError, subprocess.TimeoutExpired):
         return None
     version = re.search(rb"^Gradle (\d+(?:\.\d+)+)", done.stdout, re.MULTILINE)
-    if not version:
-        return None
-    return InstalledGradle(Path(launcher).absolute(), version[1].decode())
+    return version[1].decode() if version else None
 
 
 def run_gradle(
@@ -173,7 +192,7 @@ def run_gradle(
     environ: Mapping[str, str],
     watch: Watch | None = None,
 ) -> str:
-    command = [str(launcher), *_OPTIONS, *_jvm_options(jdk), *arguments]
+    command = [str(launcher), *_OPTIONS, *_jvm_options(jdk, environ), *arguments]
     logger.debug("in %s: %s", project, " ".join(command))
     # A file and not a pipe, which the daemon could inherit and hold open.
     with scratch_folder() as scratch, (scratch / "output").open("wb") as capture:
@@ -205,6 +224,9 @@ def _output_at_end(process: "subprocess.Popen[bytes]", capture: Path, watch: Wat
         process.wait()
 
 
-def _jvm_options(jdk: Jdk) -> list[str]:
+def _jvm_options(jdk: Jdk, environ: Mapping[str, str]) -> list[str]:
     """Even `--version` fails when the user's settings name a JDK that has gone."""
-    return [f"-Dorg.gradle.java.home={jdk.home}", "-Dorg.gradle.jvmargs=-Xmx3g -Dfile.encoding=UTF-8"]
+    arguments = list(_JVM_ARGUMENTS)
+    if not any("-X" in environ.get(name, "") for name in JVM_VARIABLES):  # The user's may clash, which stops a JVM.
+        arguments += _MEMORY_ARGUMENTS
+    return [f"-Dorg.gradle.java.home={jdk.home}", f"-Dorg.gradle.jvmargs={' '.join(arguments)}"]

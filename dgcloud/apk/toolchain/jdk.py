@@ -30,6 +30,8 @@ USUAL_PLACES = (
     "C:/Program Files/*/jdk*",
     "C:/Program Files/Android/Android Studio/jbr",
 )
+JVM_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
+"""Those from which a JVM takes further options."""
 _TOOLS = ("java", "javac", "jimage", "jlink", "jmod")
 _INSTALL = {
     "darwin": "`brew install openjdk@21`",

@@ -14,10 +14,13 @@ BUILD_TOOLS = "36.0.0"
 _PLATFORM_FOLDER = f"platforms/android-{API_LEVEL}"
 _TOOLS_FOLDER = f"build-tools/{BUILD_TOOLS}"
 _USUAL_PLACES = ("~/Android/Sdk", "~/Library/Android/sdk", "~/AppData/Local/Android/Sdk")
-_FRAMEWORK = (
-    "android/", "com/android/internal/", "dalvik/", "libcore/", "org/json/", "org/xmlpull/", "res/",
-    "AndroidManifest.xml", "resources.arsc",
+FRAMEWORK = (
+    "android/R.", "android/R$", "android/Manifest", "android/annotation/", "android/app/", "android/content/",
+    "android/graphics/", "android/net/Uri", "android/os/", "android/system/", "android/text/", "android/util/",
+    "android/view/", "android/widget/", "android/window/", "dalvik/", "org/json/", "org/xmlpull/",
+    "com/android/internal/annotations/", "AndroidManifest.xml", "resources.arsc",
 )  # fmt: skip
+"""What the harness may compile against. Gradle reads android.jar several times, and all of Android is 200 MB."""
 # The plugin checks that these exist, but takes aapt2 and D8 from Maven.
 _UNUSED_TOOLS = ("aapt", "aapt2", "aidl", "dexdump", "split-select", "zipalign")
 
@@ -41,7 +44,7 @@ def assemble(sdk: Path, android_all: Path, jdk: Jdk, environ: Mapping[str, str])
     shutil.copyfile(platform / "core-for-system-modules.jar", platform / "android.jar")
     with zipfile.ZipFile(android_all) as framework, zipfile.ZipFile(platform / "android.jar", "a") as jar:
         for name in framework.namelist():
-            if name.startswith(_FRAMEWORK) and not name.endswith("/"):
+            if name.startswith(FRAMEWORK) and not name.endswith("/"):
                 jar.writestr(zipfile.ZipInfo(name), framework.read(name))
         (platform / "build.prop").write_bytes(framework.read("build.prop"))
     (platform / "source.properties").write_text(

@@ -45,7 +45,7 @@ class Toolchain:
 
     def assembled_sdk(self) -> Path:
         """The folder of the SDK that dgcloud assembles, which may not exist yet."""
-        return cache_folder() / "sdk" / cache.recipe_name(VERSION, ANDROID_ALL.sha256, self.jdk.major)
+        return cache_folder() / "sdk" / cache.recipe_name(VERSION, ANDROID_ALL.sha256, sdk.FRAMEWORK, self.jdk.major)
 
     def fetch(self, artifact: Artifact) -> Path:
         """The jar, checked and kept in the cache."""
