@@ -70,6 +70,7 @@ def _launch(sides: "Sequence[Side]", blobs: "BlobStore", cache: Path | None, *, 
             own_cache = cache and cache / str(place)
             if own_cache:
                 own_cache.mkdir(exist_ok=True)
+                runner.engine.prepare_launch_cache()
             loads.append(stack.enter_context(runner.load(launch_cache=own_cache)))
         for runner, loaded in zip(runners, loads, strict=True):
             clock.spent_ns += loaded.load_ns

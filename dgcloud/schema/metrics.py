@@ -336,7 +336,7 @@ FASTEST_FIRST_RESULT = Metric(
 )
 FIRST_RESULT = Metric(
     "first_result_ms",
-    "time to the first result of a first launch",
+    "first launch",
     "ms",
     column="first launch ms",
     column_rank=1,
@@ -345,14 +345,14 @@ FIRST_RESULT = Metric(
     compared=Growth("first_launch", 50, 50, is_noisy=True, follows_latency=True),
     kinds=ALL_CELLS,
     fastest=FASTEST_FIRST_RESULT,
-    description="That is in a fresh process, without the runtime's caches. Setting it turns `cold_start` on.",
+    description="From a fresh process to the first result, without the runtime's caches. It turns `cold_start` on.",
 )
 FASTEST_LATER_RESULT = Metric(
     "fastest_later_result_ms", "fastest later launch", "ms", field="launches.fastest_later_ms"
 )
 LATER_RESULT = Metric(
     "later_result_ms",
-    "time to the first result of a later launch",
+    "later launch",
     "ms",
     column="later launch ms",
     column_rank=3,
@@ -361,7 +361,7 @@ LATER_RESULT = Metric(
     compared=Growth("later_launch", 50, 50, is_noisy=True, follows_latency=True),
     kinds=ALL_CELLS,
     fastest=FASTEST_LATER_RESULT,
-    description="That is in a fresh process, with the runtime's caches. Setting it turns `cold_start` on.",
+    description="From a fresh process to the first result, with the runtime's caches. It turns `cold_start` on.",
 )
 ENERGY = Metric(
     "energy_mj",

@@ -41,7 +41,7 @@ def test_each_launch_has_its_budget_column_and_history(team):
     metrics = result_of(team.last).metrics
     assert (metrics["first_result_ms"], metrics["later_result_ms"]) == (160, 80)
     assert "first launch ms" in team.said("markdown")
-    assert "later launch" in team.said("html")
+    assert "Later launch" in team.said("html")
     assert "160" in team.cli("history", "--metric", "first_result_ms").stdout
 
 

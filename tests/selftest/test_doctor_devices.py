@@ -173,13 +173,13 @@ def test_the_real_apk_holds_on_a_gpu_and_its_bundle_has_no_secret(cli_process, p
         done = cli_process("doctor", "--devices", "pixel-set", "--json", env=farm.environ)
 
     checks = statuses(done)
-    assert checks.pop("npu") == checks.pop("gpu_fp16") == "note"
+    assert checks.pop("npu") == checks.pop("gpu_fp16") == checks.pop("energy") == "note"
     assert checks.pop("clocks") != "problem"  # A virtual machine has no clock ceilings to read.
     code = 3 if checks.pop("loaders") == "problem" else 0  # A busy computer cannot be held to 2%.
     assert (done.returncode, set(checks.values()), len(farm.jobs)) == (code, {"ok"}, 1), done.stdout
     with zipfile.ZipFile(json.loads(done.stdout)["bundle"]) as bundle:
         content = b"".join(map(bundle.read, bundle.namelist()))
-        *plain, loaders = json.loads(bundle.read("results.json"))["results"]
+        *plain, loaders, _ = json.loads(bundle.read("results.json"))["results"]
     assert not any(result["library"] for result in plain)
     assert loaders["library"]["mapped_files"] and loaders["pairs"][0]["baseline_library"]["mapped_files"]
     assert b"DGCLOUD1" in content

@@ -4,9 +4,10 @@ The public signature runner resizes, allocates and copies inside its one call. T
 alone, this drives the interpreter's own wrapper, as that runner does.
 """
 
+import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,11 @@ class LiteRt(Engine):
 
     def backends(self) -> list[BackendName]:
         return ["cpu", "xnnpack"]
+
+    def prepare_launch_cache(self) -> None:
+        """CompiledModel's wrapper imports this extension of numpy, which can take a second."""
+        with suppress(ImportError):
+            importlib.import_module("ml_dtypes")
 
     def load(self, source: LoadRequest) -> Model:
         # XNNPACK is a default delegate: it is on unless refused.

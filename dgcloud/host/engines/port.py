@@ -134,6 +134,9 @@ class Engine(ABC):
     def activate(self) -> None:  # noqa: B027 - most runtimes have no such setting.
         """Restores any setting that belongs to the whole process, which the other side of a pair may have changed."""
 
+    def prepare_launch_cache(self) -> None:  # noqa: B027 - most runtimes need nothing more for their caches.
+        """Does, off the clock, whatever only Python needs before a load with a `launch_cache`."""
+
     def prepare(self, path: Path) -> None:  # noqa: B027 - most models need only their own file.
         """Finds what else the model needs, once, so that no timed load includes the search."""
 

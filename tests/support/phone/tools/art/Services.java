@@ -33,7 +33,7 @@ final class Services {
       }
       command.add(1, "-D" + DOOMED_PROPERTY + "=" + (started++ < Integer.getInteger("phone.killedLaunches", 0)));
       ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);
-      builder.environment().put("PHONE_EVENTS", "/dev/null"); // The log is that of one process.
+      builder.environment().put("PHONE_EVENTS", "/dev/stderr"); // The log is that of one process.
       builder.redirectOutput(ProcessBuilder.Redirect.appendTo(new File("console")));
       processes.put(connection, builder.start());
       Events.log('I', "ActivityManager", "Start proc for service " + intent.getComponent().getClassName());
