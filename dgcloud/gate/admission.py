@@ -118,7 +118,9 @@ def _judge(
     baselines = context.baselines(cell, history, with_history=is_self_paired or not met_the_latest)
     own = judgement = judge_on_sets(cell, baselines, all_settings)
     if judgement.outcome != "pass":
-        own = judge_on_sets(cell, context.baselines(cell, history), all_settings)
+        own_baselines = context.baselines(cell, history)
+        if len(own_baselines.compared) < len(baselines.compared):
+            own = judge_on_sets(cell, own_baselines, all_settings)
     follow_cell(context, cell, all_settings[0], own=own, strict=judgement)
     entry.is_accepted = baselines.acceptance is not None
     entry.is_changed = history.is_changed(cell) or bool(baselines.replaced)

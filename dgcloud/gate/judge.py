@@ -49,10 +49,10 @@ class Judgement:
 
 def judge_cell(cell: CellSummary, baselines: Baselines, settings: GateSettings) -> Judgement:
     evidence = Evidence(cell, baselines, settings)
-    has_figures = is_measured(cell)
+    has_figures, is_feature = is_measured(cell), cell.is_feature
     findings = []
     for check in CHECKS:
-        if cell.is_feature and check.topic == "outputs":
+        if is_feature and check.topic == "outputs":
             continue  # Its models' own cells answer for those.
         if has_figures or not check.needs_figures:
             for finding in check.run(evidence):

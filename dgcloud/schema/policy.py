@@ -67,8 +67,8 @@ class GateSettings(_Budgets):
     """Pass cells that a device or runtime cannot run."""
 
     def budgets(self) -> dict[Metric, float]:
-        bounds = {metric: getattr(self, metric.budget) for metric in METRICS if metric.budget}
-        return {metric: bound for metric, bound in bounds.items() if bound is not None}
+        bounds = ((metric, getattr(self, metric.budget)) for metric in METRICS if metric.budget)
+        return {metric: bound for metric, bound in bounds if bound is not None}
 
     def default_budgets(self) -> dict[Metric, float]:
         """Gives those that hold a feature to its `fps`, where no budget says how far it may fall short."""
