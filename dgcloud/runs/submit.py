@@ -1,6 +1,5 @@
 """A new run: check everything that is free to check, then write the journal, then spend."""
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -30,6 +29,7 @@ from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.shared_store import shared_store
 from dgcloud.runs.sharing import fetch
 from dgcloud.runs.status import DryRun, RunStatus, job_summary
+from dgcloud.runs.store_folder import writing_to
 from dgcloud.runs.targets import resolve_targets
 from dgcloud.runs.unchanged import without_unchanged
 from dgcloud.runs.workflow import workflow_id
@@ -347,12 +347,5 @@ def _check_started(run: Run, driver: Driver, detach: bool) -> None:
 @contextmanager
 def _draft_folder(store: Store) -> Iterator[Path]:
     """Beside the runs, so that becoming one is a rename. Bad input leaves nothing behind."""
-    is_new = not store.root.exists()
-    store.root.mkdir(exist_ok=True)
-    try:
-        with scratch_folder(store.root, "draft-") as draft:
-            yield draft
-    finally:
-        if is_new:
-            with contextlib.suppress(OSError):
-                store.root.rmdir()
+    with writing_to(store), scratch_folder(store.root, "draft-") as draft:
+        yield draft

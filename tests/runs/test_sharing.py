@@ -248,7 +248,7 @@ def test_a_pull_request_without_its_base_needs_the_variable(team, shared_folder,
     assert cli("share").returncode == 2
     assert shared_folder.contents() == {}
 
-    team.git("add", ".dgcloud/shared")
+    team.git("add", "--force", ".dgcloud/shared")
     with pytest.raises(UsageError, match="could forge"):
         team.submit()
 
