@@ -84,6 +84,7 @@ def make_plans(
             maker.check_size([inspected[model.name] for model in group])
             lender = next((inspected[model.name] for model in group if model.table.all_inputs()), None)
             for model in group:
+                progress.status(f"Checking {model.name}")
                 maker.add(inspected[model.name], counterparts.get(model.name), lender)
             makers.append(maker)
         _add_features(suite, [maker.open_plan for maker in makers], finder.base, planned)
@@ -194,6 +195,7 @@ def _inspect(
     inspected = {}
     for runtime, models in groups.items():
         for model in models:
+            inspector.progress.status(f"Checking {model.name}")
             with failing_as_unfit(model):
                 inspected[model.name] = inspector.inspect(model, Bundle.blobs_in(folder / runtime))
         if inspector.suite.purpose.ranks_sides:

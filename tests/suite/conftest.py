@@ -37,6 +37,10 @@ def child_probe():
 class Said(Progress):
     notices: list = field(default_factory=list)
     warnings: list = field(default_factory=list)
+    statuses: list = field(default_factory=list)
+
+    def status(self, text):
+        self.statuses.append(text)
 
     def notice(self, text):
         self.notices.append(text)
@@ -50,6 +54,7 @@ class Made:
 
     def __init__(self, planned, said):
         self.planned, self.notices, self.warnings = planned, "\n".join(said.notices), "\n".join(said.warnings)
+        self.statuses = said.statuses
 
     @property
     def bundle(self):

@@ -51,6 +51,10 @@ def test_a_mixed_suite_has_one_plan_for_each_runtime(plan):
     assert [bundle.plan.runtime for bundle in plan(runtime="TFLite").planned.bundles] == ["onnx", "tflite"]
 
 
+def test_the_progress_names_each_model_that_is_being_tried(plan):
+    assert set(plan(toml=TWO).statuses) == {"Checking small", "Checking lite"}
+
+
 def test_a_named_model_takes_its_entries(project, plan):
     toml = TWO + '[[models]]\nfile = "m.onnx"\nname = "mapped"\nmmap = true\n[timing]\nnum_runs = 7'
     made = plan("./m.onnx", toml=toml)
