@@ -21,6 +21,7 @@ from dgcloud.gate.tiers import judge_on_sets, settings_of
 from dgcloud.schema.base_rules import BaseRules, DroppedModel
 from dgcloud.schema.cells import Cell
 from dgcloud.schema.comparison import ComparedSide
+from dgcloud.schema.metrics import row_metrics
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Results
 from dgcloud.schema.summary import CellSummary
@@ -227,8 +228,10 @@ def _summary(outcome: Outcome, cells: Sequence[CellVerdict]) -> str:
 
 
 def _distinct(cells: Sequence[CellVerdict]) -> int:
-    """A log may hold several runs of one cell, which counts once."""
-    return len({(cell.key, cell.variant) for cell in cells})
+    """A cell counts once, though it may have further rows, and a log may hold several runs of it."""
+    rows = {metric.row for metric in row_metrics()}
+    keys = (cell.key._replace(metric=None) if cell.metric in rows else cell.key for cell in cells)
+    return len({(key, cell.variant) for key, cell in zip(keys, cells, strict=True)})
 
 
 def _sensitivity(cells: Sequence[CellVerdict]) -> list[str]:

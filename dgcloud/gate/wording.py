@@ -131,7 +131,15 @@ def undecided(checked: Accuracy | None) -> str | None:
 def agreement(measured: Agreement) -> str:
     """Such as `Outputs against the baseline's, over 8 samples: SNR 31.2 dB, cosine 0.9996, ...`."""
     values = {each: getattr(measured, each.name) for each in AGREEMENT_FIGURES}
-    stated = [each.phrase.format(format(value, each.form)) for each, value in values.items() if value is not None]
+    phrases = {
+        each: each.phrase.format(format(value, each.form)) for each, value in values.items() if value is not None
+    }
+    over_samples = [phrase for each, phrase in phrases.items() if each.is_over_samples]
+    others = [phrase for each, phrase in phrases.items() if not each.is_over_samples]
+    return " ".join([_agreement_over_samples(measured, over_samples), *others])
+
+
+def _agreement_over_samples(measured: Agreement, stated: Sequence[str]) -> str:
     over = f"over {count(measured.samples or 1, 'sample')}"
     if measured.problem:
         return f"{measured.problem} The others, {over}: {', '.join(stated)}." if stated else measured.problem

@@ -49,6 +49,8 @@ class AgreementFigure:
     phrase: str
     column: str | None = None
     column_rank: int = 0
+    is_over_samples: bool = True
+    """False for a figure that is taken over a language model's passage, if it has one."""
 
 
 AGREEMENT_FIGURES = (
@@ -61,7 +63,14 @@ AGREEMENT_FIGURES = (
         "max_abs_error", "largest difference", "output_difference", "max_output_difference", ".3g", "largest error {}"
     ),
     AgreementFigure(
-        "kl_divergence", "KL divergence", "kl_divergence", "max_kl_divergence", ".4f", "KL divergence {}", "KL"
+        "kl_divergence",
+        "KL divergence",
+        "kl_divergence",
+        "max_kl_divergence",
+        ".4f",
+        "The KL divergence is {}.",
+        "KL",
+        is_over_samples=False,
     ),
 )
 

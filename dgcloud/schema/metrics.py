@@ -240,7 +240,7 @@ DEEPEST_TOKEN = Metric(
 )
 ALL_STEPS = Metric(
     "all_steps_ms",
-    "mean over all steps",
+    "mean over all inferences",
     "ms",
     compared=Interval("all_steps", is_secondary=True),
     description="It shows one slow step of twenty, which a median does not.",

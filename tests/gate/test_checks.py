@@ -1,7 +1,8 @@
 import pytest
 
+from dgcloud.gate import wording
 from dgcloud.gate.verdict import judge
-from dgcloud.schema.contrast import BaselineMatch
+from dgcloud.schema.contrast import Agreement, BaselineMatch
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.records import Accuracy, Backend, Memory, OutputError
 from dgcloud.schema.results import Amounts, Latency, Problem
@@ -140,6 +141,16 @@ def test_only_a_cell_that_goes_without_its_confirming_jobs_is_said_to(slower_per
 def test_outputs_are_held_to_the_baselines_where_a_limit_is_set(outputs, allowed, outcome):
     verdict = verdict_of(cell(pairs=[pairs(output_difference=outputs)]), max_output_difference=allowed)
     assert verdict.outcome == check(verdict, "output_difference").outcome == outcome
+
+
+def test_a_divergence_is_not_said_to_be_over_the_samples():
+    """It is taken over the passage, which has many more tokens."""
+    diverged = cell(pairs=[pairs()], agreement=Agreement(samples=8, snr_db=15, max_abs_error=5, kl_divergence=0.19))
+    message = check(verdict_of(diverged, max_kl_divergence=0.05), "kl_divergence").message
+    assert message == "The outputs' KL divergence against the baseline's is 0.190, over max_kl_divergence = 0.05."
+    assert wording.agreement(diverged.agreement) == (
+        "Outputs against the baseline's, over 8 samples: SNR 15.0 dB, largest error 5. The KL divergence is 0.1900."
+    )
 
 
 @pytest.mark.parametrize(

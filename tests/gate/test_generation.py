@@ -82,6 +82,13 @@ def test_a_part_that_is_20_percent_slower_is_blocked_against_a_baseline(night, p
     assert api.gate(api.load(project=project), project=project).outcome == "regression"
 
 
+def test_a_models_rows_count_as_one_cell(night, project):
+    old = decoders.optimum_decoder(project / "old.onnx", seed=1)
+    assert night(baseline=old).gate.summary == "1 cell passed."
+    failed = night(gate="max_median_ms = 5\nmax_time_to_first_token_ms = 150")
+    assert failed.gate.summary.startswith("1 of 1 cell failed.")
+
+
 def test_history_holds_each_part_and_stays_red(night, cli):
     for _ in range(6):
         last = night()

@@ -86,8 +86,9 @@ def threshold(spec: AgreementFigure, evidence: Evidence) -> Iterator[Finding]:
     else:
         is_maximum = spec.key.startswith("max_")
         failed = value > bound if is_maximum else value < bound
+        opening = f"Over {wording.count(measured.samples or 1, 'sample')}, the" if spec.is_over_samples else "The"
         message = (
-            f"Over {wording.count(measured.samples or 1, 'sample')}, the outputs' {spec.title} against the baseline's "
+            f"{opening} outputs' {spec.title} against the baseline's "
             f"is {wording.beside(value, bound)}, {wording.side(failed, is_maximum)} {spec.key} = {bound:g}."
         )
         yield Finding.of(message, failed=failed)
