@@ -86,7 +86,8 @@ def named_fingerprints(
     names = loaded.names
     for model in map(str, models):
         if model not in names and not is_address(model) and not os.path.lexists(cwd / model):
-            raise UsageError(f"There is no model or file '{model}'.", did_you_mean(model, names, "Check the path."))
+            remedy = loaded.elsewhere or did_you_mean(model, names, "Check the path.")
+            raise UsageError(f"There is no model or file '{model}'.", remedy)
     request = SuiteRequest(cwd=cwd, models=models, config=config).showing(progress or Progress())
     entries = chosen_entries(loaded, request)
     tables = [table for table in loaded.tables.features if not models or table.name in map(str, models)]

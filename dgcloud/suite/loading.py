@@ -123,7 +123,8 @@ def chosen_entries(config: Config, request: SuiteRequest) -> list[Entry]:
         lack = f"{shown(config.path)} has no [[models]]" if config.path else f"there is no {FILE_NAME} here"
         raise UsageError(
             f"No model is named, and {lack}.",
-            "Name one, as in `dgcloud submit model.onnx`, or write a configuration with `dgcloud init model.onnx`.",
+            config.elsewhere
+            or "Name one, as in `dgcloud submit model.onnx`, or write a configuration with `dgcloud init model.onnx`.",
         )
     features = {table.name for table in config.tables.features if request.with_features}
     files = {_located(model, request): str(model) for model in request.models if str(model) not in features}

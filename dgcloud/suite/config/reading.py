@@ -1,8 +1,9 @@
 """Reads dgcloud.toml, or a DepthGauger config. No model is opened here."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -33,6 +34,8 @@ class Config:
     tables: ConfigFile
     entries: list[Entry]
     place: Place | None
+    elsewhere: str | None = None
+    """If there is no file here but one in a folder above, the remedy for whatever that leaves undefined."""
 
     @classmethod
     def empty(cls) -> "Config":
@@ -90,7 +93,7 @@ class Config:
         if self.path is None:
             raise UsageError(
                 f"There is no device set '{name}', and no {FILE_NAME} to define one.",
-                f"{did_you_mean(name, sets)} `dgcloud init` writes a configuration with a pixel-set.",
+                self.elsewhere or f"{did_you_mean(name, sets)} `dgcloud init` writes a configuration with a pixel-set.",
             )
         remedy = did_you_mean(name, sets)
         if not self.devices:
@@ -122,8 +125,15 @@ class Config:
 
 def load_config(path: Path | None, cwd: Path) -> Config:
     if path is None and not (cwd / FILE_NAME).exists():
-        return Config.empty()
+        return replace(Config.empty(), elsewhere=_advice_to_go_up(cwd))
     return config_from(ConfigText.read(config_path(path, cwd)), beside=lambda: load_config(None, cwd))
+
+
+def _advice_to_go_up(cwd: Path) -> str | None:
+    for folder in cwd.absolute().parents:
+        if os.path.isfile(folder / FILE_NAME):  # noqa: PTH113 - the method raises for a folder that may not be read.
+            return f"Run dgcloud in {folder}, which has a {FILE_NAME}."
+    return None
 
 
 def config_path(given: Path | None, cwd: Path) -> Path:
