@@ -37,7 +37,7 @@ from dgcloud.schema.comparison import ComparedSide
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.trends import History
 from dgcloud.schema.verdict import Verdict
-from dgcloud.selftest.run import store_of
+from dgcloud.selftest.store import store_of
 from dgcloud.store.history import Scope, recorded_metric, trends
 from dgcloud.store.importing import import_results
 from dgcloud.store.runs import Store

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from dgcloud.apk.beside import Capacity, wanted_bytes
 from dgcloud.clock import Clock
@@ -14,17 +14,22 @@ from dgcloud.farms.settings import FarmName, FarmSettings
 from dgcloud.host.process.warm import WarmProcesses
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import ApkSet
-from dgcloud.suite.planned import Planned
-from dgcloud.suite.planning import make_plans
 
 if TYPE_CHECKING:
     from dgcloud.apk.packager import Order
+    from dgcloud.suite.planned import Planned
 
 
 class ApkMaker(Protocol):
     def anticipate(self, models: Iterable[Path]) -> None: ...
 
     def package(self, orders: Sequence["Order"]) -> list[ApkSet]: ...
+
+
+def _make_plans(*arguments: Any, **options: Any) -> "Planned":
+    from dgcloud.suite.planning import make_plans  # It is slow to import, and only a new run needs it.
+
+    return make_plans(*arguments, **options)
 
 
 def _open_packager(progress: Progress, environ: Mapping[str, str]) -> AbstractContextManager[ApkMaker]:
@@ -38,7 +43,7 @@ class Services:
     progress: Progress = field(default_factory=Progress)
     clock: Clock = field(default_factory=Clock)
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
-    planner: Callable[..., Planned] = make_plans
+    planner: Callable[..., "Planned"] = _make_plans
     packager: Callable[[Progress, Mapping[str, str]], AbstractContextManager[ApkMaker]] = _open_packager
     open_farm: Callable[[FarmName, FarmContext], Farm] = open_farm
     warm: WarmProcesses = field(default_factory=WarmProcesses)

@@ -13,8 +13,9 @@ from dgcloud.runtimes import readers_of
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Results
 from dgcloud.selftest.checks import DeviceCheck, check_devices
+from dgcloud.selftest.store import own_folder, own_store, unfinished_run
 from dgcloud.selftest.suite import known_suite
-from dgcloud.store.runs import RESULTS_FILE, Store
+from dgcloud.store.runs import RESULTS_FILE
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.validation import spelled
 
@@ -35,8 +36,8 @@ def self_test(project: Path, config: Path | None, devices: Sequence[str], runtim
         raise UsageError(f"The self-test has no models for '{runtime}'.", f"Use {' or '.join(readers_of('tflite'))}.")
     users = load_config(config, project)
     farms = {users.device_set(name).farm for name in devices}
-    folder = _folder(project)
-    if run_id := _unfinished(project):
+    folder = own_folder(project)
+    if run_id := unfinished_run(project):
         raise UsageError(
             f"The self-test {run_id} still has a job on the farm.",
             f"Finish it with `dgcloud resume {run_id}`, or stop it with `dgcloud cancel {run_id}`.",
@@ -46,41 +47,9 @@ def self_test(project: Path, config: Path | None, devices: Sequence[str], runtim
     return Submission(suite.request, devices, loaded=suite)
 
 
-def store_of(project: Path, run: str | None) -> Store:
-    """The self-tests' store if `run` is one of them, or if none is named and the latest run is an unfinished one."""
-    users, own = Store.at(project), own_store(project)
-    if run is None or run == "latest":
-        unfinished = _unfinished(project)
-        if unfinished is None:
-            return users
-        return own if not users.own_run_ids() or users.find(None) < unfinished else users
-    is_users, is_own = (any(run_id.startswith(run) for run_id in store.run_ids()) for store in (users, own))
-    return own if is_own and not is_users else users
-
-
-def own_store(project: Path) -> Store:
-    return Store.at(_folder(project))
-
-
-def _folder(project: Path) -> Path:
-    return Store.at(project).root / "doctor"
-
-
-def _unfinished(project: Path) -> str | None:
-    store = own_store(project)
-    if not store.run_ids():
-        return None
-    try:
-        run = Run.open(store, None)
-    except UsageError:  # A damaged one can be neither finished nor stopped.
-        return None
-    is_waiting = any(job.on_farm or job.state == "ended" for job in run.journal.jobs)
-    return run.journal.run_id if is_waiting and not run.cancelled else None
-
-
 def conclude(project: Path, results: Results) -> SelfTest:
     checks = check_devices(results)
-    bundle = _folder(project) / "dgcloud-doctor.zip"
+    bundle = own_folder(project) / "dgcloud-doctor.zip"
     outcome = SelfTest(ok=all(check.status != "problem" for check in checks), checks=checks, bundle=str(bundle))
     run = Run.open(own_store(project), results.run_id)
     logs = [name for job in run.journal.jobs for execution in job.executions for name in execution.files]

@@ -123,6 +123,13 @@ def test_planning_imports_nothing_slow_that_few_models_need(module):
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
+@pytest.mark.parametrize("command", ["status", "report", "gate", "history"])
+def test_reading_runs_imports_no_planner(project, command):
+    script = f"import sys; from dgcloud.cli.main import run; run(['{command}']); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "dgcloud.store.runs" in modules and "dgcloud.suite.planning" not in modules
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys; from dgcloud.cli.main import run; run(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -21,7 +21,7 @@ def report(
       dgcloud report benchmarkData.json --format csv
     """
     from dgcloud.runs.gating import load_run_or_file
-    from dgcloud.selftest.run import store_of
+    from dgcloud.selftest.store import store_of
     from dgcloud.store.runs import Store
 
     destination = documents.Destination.of(form, out, as_json)

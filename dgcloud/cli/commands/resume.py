@@ -22,7 +22,8 @@ def resume(run: options.Run = None, as_json: options.Json = False, verbose: opti
     from dgcloud.cli.self_test import end_self_test
     from dgcloud.runs import control
     from dgcloud.runs.services import Services
-    from dgcloud.selftest.run import conclude, own_store, store_of
+    from dgcloud.selftest.run import conclude
+    from dgcloud.selftest.store import own_store, store_of
 
     store = store_of(Path.cwd(), run)
     with showing_progress(verbose) as progress:

@@ -17,7 +17,7 @@ def status(run: options.Run = None, as_json: options.Json = False, verbose: opti
     """
     from dgcloud.runs import control
     from dgcloud.runs.services import Services
-    from dgcloud.selftest.run import store_of
+    from dgcloud.selftest.store import store_of
 
     with showing_progress(verbose) as progress:
         outcome = control.status(store_of(Path.cwd(), run), run, Services(progress))
