@@ -15,7 +15,7 @@ from dgcloud.schema.results import Results
 from dgcloud.selftest.checks import DeviceCheck, check_devices
 from dgcloud.selftest.store import own_folder, own_store, unfinished_run
 from dgcloud.selftest.suite import known_suite
-from dgcloud.store.runs import RESULTS_FILE
+from dgcloud.store.runs import RESULTS_FILE, Store
 from dgcloud.suite.config.reading import load_config
 from dgcloud.suite.config.validation import spelled
 
