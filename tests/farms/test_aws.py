@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-import time
+import threading
 import zipfile
 
 import httpx
@@ -156,8 +156,10 @@ def test_a_hung_benchmark_is_stopped_by_the_script_and_called_timed_out(open_ben
     bench.change_job(timeout_secs=1)
     bench.start()
     instrument = bench.rehearsal.phone.instrument
-    bench.rehearsal.phone.instrument = lambda *given, **named: (time.sleep(2), instrument(*given, **named))[1]
+    stopped = threading.Event()
+    bench.rehearsal.phone.instrument = lambda *given, **named: (stopped.wait(60), instrument(*given, **named))[1]
     bench.wait()
+    stopped.set()
     assert [(execution.outcome, execution.pending) for execution in bench.collect()] == [("timed_out", False)]
 
 
