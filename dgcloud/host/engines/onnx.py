@@ -54,12 +54,16 @@ class OnnxRuntime(Engine):
     version = ort.__version__
 
     def __init__(self, scenario: Scenario) -> None:
-        ort.disable_telemetry_events()
-        ort.set_default_logger_severity(_FATAL_ONLY)
+        _quieten()
         super().__init__(scenario)
         self._extensions = Extensions()
         if self.primes:
-            ort.InferenceSession(_PRIMER, providers=[_CPU]).run(None, {"x": np.zeros(1, np.float32)})
+            self.prime()
+
+    @classmethod
+    def prime(cls) -> None:
+        _quieten()
+        ort.InferenceSession(_PRIMER, providers=[_CPU]).run(None, {"x": np.zeros(1, np.float32)})
 
     def backends(self) -> list[BackendName]:
         return [backend for backend, provider in _PROVIDERS.items() if provider in ort.get_available_providers()]
@@ -195,6 +199,11 @@ def _spec(node: Any, shape: list[int | str | None] | None) -> TensorSpec:
     name = _TYPE_NAMES.get(found[1], found[1]) if found else None
     dtype = cast(DType, name) if name in get_args(DType) else None
     return TensorSpec(node.name, dtype, shape, optional=node.type.startswith("optional"))
+
+
+def _quieten() -> None:
+    ort.disable_telemetry_events()
+    ort.set_default_logger_severity(_FATAL_ONLY)
 
 
 def _is_bfloat16(array: Array) -> bool:

@@ -124,6 +124,10 @@ class Engine(ABC):
                 "Run this scenario on a phone.",
             )
 
+    @classmethod  # noqa: B027 - most runtimes have started once they are imported.
+    def prime(cls) -> None:
+        """Does the runtime's one-off start-up. It leaves no thread, so that copies of the process share the work."""
+
     def backends(self) -> list[BackendName]:
         return ["cpu"]
 

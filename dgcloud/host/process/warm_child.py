@@ -52,7 +52,7 @@ class _Server:
     def _prepare(self, runtime: "Runtime") -> None:
         from dgcloud.host.engines import engine_class
 
-        engine_class(runtime)
+        engine_class(runtime).prime()
         _import_common()
         if forks.thread_count() > 1:
             sys.exit("A process with other threads cannot be copied.")
