@@ -13,7 +13,6 @@ from dgcloud.gate import wording
 from dgcloud.progress import Progress
 from dgcloud.runs.run import Run
 from dgcloud.runs.shared_store import READ_ONLY_VARIABLE, VARIABLE, as_allowed_now, shared_store
-from dgcloud.runs.store_folder import writing_to
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Results
 from dgcloud.schema.settings import SharedStore
@@ -152,7 +151,7 @@ def save_and_send(project: Project, results: Results, now_secs: float, progress:
     """As `save_import`. The team's runs are fetched first, because one of them may be the same."""
     shared, store = shared_store(project, os.environ, progress), project.store
     fetch(store, shared, progress, will_send=True).raise_refusal()
-    with writing_to(store):
+    with store.writing():
         results, is_new = save_import(store, results, now_secs)
     if is_new:
         mark(store, str(results.run_id), shared)
@@ -193,7 +192,7 @@ def _opened(store: Store, shared: SharedStore) -> Iterator["SharedCache"]:
     from dgcloud.store.shared.cache import SharedCache  # Slow to import.
 
     try:
-        with writing_to(store), SharedCache.opened(store, shared.address) as cache:
+        with store.writing(), SharedCache.opened(store, shared.address) as cache:
             yield cache
     except OSError as error:
         raise disk.explained(error) from error

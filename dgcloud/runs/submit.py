@@ -29,7 +29,6 @@ from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.shared_store import shared_store
 from dgcloud.runs.sharing import fetch
 from dgcloud.runs.status import DryRun, RunStatus, job_summary
-from dgcloud.runs.store_folder import writing_to
 from dgcloud.runs.targets import resolve_targets
 from dgcloud.runs.unchanged import without_unchanged
 from dgcloud.runs.workflow import workflow_id
@@ -347,5 +346,5 @@ def _check_started(run: Run, driver: Driver, detach: bool) -> None:
 @contextmanager
 def _draft_folder(store: Store) -> Iterator[Path]:
     """Beside the runs, so that becoming one is a rename. Bad input leaves nothing behind."""
-    with writing_to(store), scratch_folder(store.root, "draft-") as draft:
+    with store.writing(), scratch_folder(store.root, "draft-") as draft:
         yield draft

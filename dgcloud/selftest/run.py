@@ -7,7 +7,6 @@ from pathlib import Path
 from dgcloud import atomic
 from dgcloud.errors import UsageError
 from dgcloud.runs.run import Run
-from dgcloud.runs.store_folder import writing_to
 from dgcloud.runs.submit import Submission
 from dgcloud.runtimes import readers_of
 from dgcloud.schema.base import Document
@@ -42,7 +41,7 @@ def self_test(project: Path, config: Path | None, devices: Sequence[str], runtim
             f"The self-test {run_id} still has a job on the farm.",
             f"Finish it with `dgcloud resume {run_id}`, or stop it with `dgcloud cancel {run_id}`.",
         )
-    with writing_to(Store.at(project)):
+    with Store.at(project).writing():
         suite = known_suite(users, chosen, folder, on_phones=farms != {"host"})
     return Submission(suite.request, devices, loaded=suite)
 

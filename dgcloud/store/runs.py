@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -49,6 +50,27 @@ class Store:
     @classmethod
     def at(cls, project: Path | None = None) -> "Store":
         return cls((project or Path.cwd()).absolute() / ".dgcloud")
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes the folder if need be, and removes a new one that got nothing.
+
+        Git ignores a new one, because a pull request is refused once it is committed. One that is there already is
+        left alone, since its owner may be keeping it in git on purpose.
+        """
+        ignore_file = self.root / ".gitignore"
+        is_new = False
+        with contextlib.suppress(OSError):  # If the folder cannot be written to, the caller's own write says so.
+            self.root.mkdir()
+            is_new = True
+            ignore_file.write_text("*\n", encoding="utf-8")
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                if is_new and all(path == ignore_file for path in self.root.iterdir()):
+                    ignore_file.unlink(missing_ok=True)
+                    self.root.rmdir()
 
     @property
     def runs_folder(self) -> Path:

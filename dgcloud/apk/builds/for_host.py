@@ -16,7 +16,8 @@ from dgcloud.progress import Progress
 
 DOWNLOAD = (
     f"Unpack a build for this computer, such as llama-bNNNN-bin-ubuntu-x64.tar.gz from {files.RELEASES}, or install "
-    'conda-forge\'s llama.cpp. Then name its folder in dgcloud.toml:\n  [runtimes."llama.cpp"]\n  host = "FOLDER"'
+    "conda-forge's llama.cpp. Then name the folder of its libraries, which is `lib` for conda, in dgcloud.toml:\n"
+    '  [runtimes."llama.cpp"]\n  host = "FOLDER"'
 )
 MAX_CACHED_BYTES = 2_000_000_000
 CAN_TAKE_TURNS = sys.platform == "linux"
