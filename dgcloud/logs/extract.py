@@ -1,8 +1,10 @@
 """Logs and result files of any tool, as one results document."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from dgcloud.errors import UsageError
@@ -10,6 +12,7 @@ from dgcloud.logs import folders
 from dgcloud.logs.causes import CRASH_KINDS, causes_first, explain
 from dgcloud.logs.cells import conditions_of, to_result
 from dgcloud.logs.executions import HarnessRun, RecordAssembler
+from dgcloud.logs.features import held_to_members
 from dgcloud.logs.findings import UNNAMED, Findings
 from dgcloud.logs.json_text import DamagedJson
 from dgcloud.logs.merging import merge
@@ -49,8 +52,7 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
         problems += _problems(argument, executions)
 
     results = [result for document in stored for result in document.results]
-    for execution in executions:
-        results += _cells(execution, _cause_of_death(execution, problems))
+    results += _with_features_held([_cells(each, _cause_of_death(each, problems)) for each in executions])
     results += _imported_results(files)
     for result in results:
         result.device = result.device or device or folders.device_of(result.source)
@@ -61,6 +63,20 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
         return stored[0]
     name_variants(results)
     return _document(results, problems, stored, files)
+
+
+def _with_features_held(executions: Sequence[Sequence[Result]]) -> list[Result]:
+    """A model of another runtime has its cell in another execution. One in the feature's own comes first."""
+    by_device: defaultdict[str | None, list[Result]] = defaultdict(list)
+    for result in chain.from_iterable(executions):
+        by_device[result.device].append(result)
+    held = []
+    for results in executions:
+        for result in results:
+            cells = [*by_device[result.device], *results] if result.feature else []
+            reached = {(cell.model, cell.scenario or ""): cell for cell in cells if cell.status != "missing"}
+            held.append(held_to_members(result, reached))
+    return held
 
 
 def _imported_results(files: Sequence[Findings]) -> list[Result]:

@@ -1,5 +1,7 @@
 """Completes a feature's result from its record and its windows."""
 
+from collections.abc import Mapping
+
 from dgcloud.logs.curves import curve_of, frame_times, stretch_levels_ms, sustained_metrics
 from dgcloud.logs.energy import energy_of
 from dgcloud.logs.figures import NS_PER_MS
@@ -9,6 +11,8 @@ from dgcloud.schema.frames import FeatureFacts
 from dgcloud.schema.metrics import DECODE, ENERGY, GROSS_ENERGY, METRICS
 from dgcloud.schema.records import Block, FeatureRecord, Pairs, Slots, SustainedRun
 from dgcloud.schema.results import Result
+
+_KEPT_WHEN_UNSUPPORTED = ("conditions", "model_size_bytes", "work", "attempts", "baseline", "facts", "source")
 
 
 def add_feature(result: Result, record: FeatureRecord) -> None:
@@ -42,6 +46,20 @@ def add_feature(result: Result, record: FeatureRecord) -> None:
         baseline_figures = sustained_metrics(baseline.windows, facts)
         baseline_figures |= _energy_metrics(energy_of(baseline, facts, is_emulator=is_emulator))
         result.pairs = [_pairs(record, result.metrics, baseline_figures)]
+
+
+def held_to_members(result: Result, cells: Mapping[tuple[str, str], Result]) -> Result:
+    """Makes a feature unsupported where one of its models is, in its own cell on the device.
+
+    Some fall-backs show only in the runtime's log, which in a feature does not say of which model it speaks.
+    """
+    members = result.feature.members if result.feature and result.status == "ok" else []
+    for member in members:
+        own = cells.get((member.model, member.scenario))
+        if own and own.status == "unsupported":
+            kept = {key: getattr(result, key) for key in _KEPT_WHEN_UNSUPPORTED}
+            return Result(**result.names(), **kept, status="unsupported", error=f"{member.model}: {own.error}")
+    return result
 
 
 def _energy_metrics(energy: EnergyResult) -> dict[str, float]:

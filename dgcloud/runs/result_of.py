@@ -1,6 +1,6 @@
 """One cell's result, from its planned case and what each job recorded of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dgcloud.report.operators import why_none_came
@@ -9,8 +9,6 @@ from dgcloud.runs.journal import JobEntry, PlannedCase
 from dgcloud.schema.contrast import BaselineMatch
 from dgcloud.schema.metrics import MEDIAN, row_metrics
 from dgcloud.schema.results import Attempt, Conditions, Result
-
-_KEPT_WHEN_UNSUPPORTED = ("conditions", "model_size_bytes", "work", "attempts", "baseline", "facts")
 
 
 @dataclass(frozen=True)
@@ -54,20 +52,6 @@ def result_of(case: PlannedCase, known: Conditions, tries: Sequence[Try]) -> Res
         result.caveats = case.caveats
         if case.profile and not result.profile:
             result.no_profile_reason = why_none_came(result)
-    return result
-
-
-def held_to_members(result: Result, cells: Mapping[tuple[str, str], Result]) -> Result:
-    """Makes a feature unsupported where one of its models is, in its own cell on the device.
-
-    Some fall-backs show only in the runtime's log, which in a feature does not say of which model it speaks.
-    """
-    members = result.feature.members if result.feature and result.status == "ok" else []
-    for member in members:
-        own = cells.get((member.model, member.scenario))
-        if own and own.status == "unsupported":
-            kept = {key: getattr(result, key) for key in _KEPT_WHEN_UNSUPPORTED}
-            return Result(**result.names(), **kept, status="unsupported", error=f"{member.model}: {own.error}")
     return result
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dgcloud.gate.ranking import ranked_sides
+from dgcloud.logs.features import held_to_members
 from dgcloud.runs.job_logs import JobLog, JobLogReader
 from dgcloud.runs.journal import JobEntry, Journal, Target
-from dgcloud.runs.result_of import Try, held_to_members, is_whole, result_of, unmeasured
+from dgcloud.runs.result_of import Try, is_whole, result_of, unmeasured
 from dgcloud.runs.run import Run
 from dgcloud.runs.usage import usage_of
 from dgcloud.schema.comparison import ComparedSide
