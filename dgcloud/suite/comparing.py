@@ -38,7 +38,8 @@ def as_comparison(suite: Suite, library_flags: Sequence[str], *, for_phones: boo
     names: dict[str, SideName] = {}
     counterparts: dict[str, Counterpart] = {}
     references: list[tuple[str, str]] = []
-    for sizes, contestants in _by_size([_generating_like(model, suite.models) for model in suite.models]):
+    alike = [_judged_like(_generating_like(model, suite.models), suite.models[0]) for model in suite.models]
+    for sizes, contestants in _by_size(alike):
         sides = _under_libraries(contestants, libraries, sizes, names)
         reference, first_scenario = _reference(sides, for_phones)
         origin = f"{reference.name} / {first_scenario.name}"
@@ -56,6 +57,13 @@ def _generating_like(model: Model, models: Sequence[Model]) -> Model:
         return model
     first = next((other for other in models if other.table.generate and other.sizes == model.sizes), models[0])
     return model.with_keys(generate=generating_like(first.table, model.table.file))
+
+
+def _judged_like(model: Model, first: Model) -> Model:
+    """A file that the configuration does not list would take the first model's place, and so has its requirements."""
+    if model.entry.place:
+        return model
+    return model.with_keys(gate=first.table.gate, cold_start=first.table.cold_start)
 
 
 def _by_size(models: Sequence[Model]) -> list[tuple[Sizes, list[Model]]]:
