@@ -43,7 +43,7 @@ from dgcloud.store.project import Project
 from dgcloud.store.runs import PLANS_FOLDER, Store
 from dgcloud.suite import tiers
 from dgcloud.suite.comparing import as_comparison, names_builds
-from dgcloud.suite.features.budgets import check_budgets
+from dgcloud.suite.features.budgets import check_budgets, idle_budget_warnings
 from dgcloud.suite.models.preflight import Preflight
 from dgcloud.suite.planned import Planned
 from dgcloud.suite.request import SuiteRequest
@@ -192,7 +192,7 @@ def _draw_up(
             f"Without --gate, these are not checked: {', '.join(bounds)}. `dgcloud gate` can judge the run afterwards."
         )
     if gated:
-        check_budgets(suite, progress)
+        check_budgets(suite)
     for_phones = any(farm.needs_apks for farm in traits)
     on_host = not all(farm.needs_apks for farm in traits)
     if on_host and not all(map(names_builds, submission.libraries or ())):
@@ -264,6 +264,10 @@ def _draw_up(
             for cases, devices in journal.devices_by_cases(target, runtime).items():
                 scheduler.add(scheduler.jobs_for(index, runtime, cases, devices, "measure"))
     check_abis(journal, planned.bundles, farms, progress if dry else Progress())  # Else the packager warns.
+    if gated or suite.purpose.ranks_sides:
+        for warning in idle_budget_warnings(suite):
+            progress.warning(warning)
+            journal.warn(warning)
     for warning in (
         *budget_gaps(journal, farms, scheduler),
         *(lost_pinned_devices(journal, pin) if pin else ()),

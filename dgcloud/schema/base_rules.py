@@ -24,6 +24,8 @@ class BaseRules(Document):
     """By today's names of the models."""
     features: list[str] = []
     """Those of today's names that are of features."""
+    launched: list[str] = []
+    """The models and features from which the branch has removed `cold_start`. Their launches are timed all the same."""
     pin: Pin | None = None
     """Where it is not today's."""
     changes: list[RuleChange] = []

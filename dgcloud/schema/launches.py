@@ -5,6 +5,7 @@ from pydantic import Field
 from dgcloud.schema.base import Document
 
 LAUNCH_RUNS = 5
+FEWEST_LAUNCHES = 3
 
 
 class LaunchTimes(Document):
@@ -33,8 +34,13 @@ class LaunchResult(Document):
 
     @property
     def fastest_first_ms(self) -> float | None:
-        return min(self.first_samples_ms, default=None)
+        return _fastest(self.first_samples_ms)
 
     @property
     def fastest_later_ms(self) -> float | None:
-        return min(self.later_samples_ms, default=None)
+        return _fastest(self.later_samples_ms)
+
+
+def _fastest(samples_ms: list[float]) -> float | None:
+    """None where `max_secs` left so few that one disturbance may have slowed them all."""
+    return min(samples_ms) if len(samples_ms) >= FEWEST_LAUNCHES else None

@@ -91,6 +91,9 @@ class _RulesMaker:
             if former := earlier_table(table, base):
                 self.rules.policy.take_model(table.name, policy, former.name)
         self._list(list(lost_coverage.lost_features(suite, base)))
+        launches = lost_coverage.lost_launches(suite, base)
+        self.rules.launched = list(launches)
+        self._list(list(launches.values()))
 
     def add(self, model: Model, against: Against) -> None:
         name, earlier = model.plain_name, against.earlier_entry(model.written)
@@ -146,6 +149,7 @@ class _RulesMaker:
             *self._lost_devices,
             *self._lost_sets(earlier, entry, against),
             *lost_coverage.lost_features(self._suite, against, earlier.name),
+            *lost_coverage.weakened_features(self._suite, against, entry.name),
             *lost_coverage.lost_cases(earlier, entry, against),
             *lost_coverage.weakened_scenarios(model, against),
             *lost_coverage.lost_checks(earlier, entry, against),
@@ -168,13 +172,8 @@ class _RulesMaker:
 
     def _earlier_gates(self, model: Model) -> list[GateSettings]:
         """Lists the base's settings for the model on the devices of this run."""
-        config, policy = self._suite.config, self.rules.policy
-        names = []
-        for name in config.sets_with(model.entry, self._suite.device_sets):
-            device_set = config.device_set(name)
-            for device in device_set.devices or (None,):
-                names += policy.sets_of(device, [name], device_set.farm) or [name]
-        return policy.on_sets(model.plain_name, names)
+        set_names = self._suite.config.sets_with(model.entry, self._suite.device_sets)
+        return self._suite.gates_under(self.rules.policy, model.plain_name, set_names)
 
     def _runs_nowhere(self, model: Model) -> bool:
         return len(self._unsupported_of(model)) == len(model.scenarios)
@@ -191,7 +190,9 @@ class _RulesMaker:
 
     def _list(self, changes: Sequence[RuleChange]) -> None:
         """Several models may share a change."""
-        self.rules.changes += [change for change in changes if change not in self.rules.changes]
+        for change in changes:
+            if change not in self.rules.changes:
+                self.rules.changes.append(change)
 
 
 def _loosened_checks(earlier: Entry, entry: Entry, against: Against, suite: Suite) -> Iterator[RuleChange]:

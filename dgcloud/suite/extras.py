@@ -11,6 +11,7 @@ from dgcloud.schema.energy import LEAST_WORK_SECS
 from dgcloud.schema.metrics import ENERGY, FIRST_RESULT, LATER_RESULT, Metric
 from dgcloud.schema.plan import Plan
 from dgcloud.schema.policy import GateSettings
+from dgcloud.schema.sweeps import plain_name
 from dgcloud.suite.features.choosing import Feature
 from dgcloud.suite.suite import Suite
 
@@ -18,18 +19,19 @@ _LAUNCH_METRICS = {FIRST_RESULT, LATER_RESULT}
 
 
 def add_extras(plan: Plan, suite: Suite, base: BaseRules | None) -> None:
-    """The budgets of the base count too, because they judge a branch that removes them."""
+    """The keys and budgets of the base count too, because they judge a branch that removes them."""
     models = {model.name: model for model in suite.models}
     features = {feature.name: feature for feature in suite.features}
     for case in plan.cases:
         feature = features[case.model] if case.frames else None
         model = models[feature.members[0][0] if feature else case.model]
         gates = suite.gates_of_feature(feature) if feature else suite.gates_of(model)
-        earlier_gates = base.policy.on_sets(case.model, suite.config.set_names(suite.device_sets)) if base else []
+        earlier_gates = suite.gates_under(base.policy, case.model, suite.device_sets) if base else []
         bounded = _bounded([*gates, *earlier_gates])
 
         table = feature.written if feature and feature.written else model.table
-        if table.cold_start or suite.request.cold_start or bounded & _LAUNCH_METRICS:
+        was_launched = base is not None and plain_name(case.model) in base.launched
+        if table.cold_start or was_launched or suite.request.cold_start or bounded & _LAUNCH_METRICS:
             case.launches = model.table.timing.launch_runs
         if feature and case.frames:
             is_asked = feature.table.energy or suite.request.energy or ENERGY in _bounded(gates)

@@ -12,7 +12,7 @@ from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.against import Against
 from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import obstacle
-from dgcloud.suite.config.tables import ModelTable
+from dgcloud.suite.config.tables import FeatureTable, ModelTable
 from dgcloud.suite.data.labels import Labels
 from dgcloud.suite.features.matching import earlier_table
 from dgcloud.suite.model import Model
@@ -70,6 +70,47 @@ def lost_features(suite: Suite, base: Against, of_model: str | None = None) -> I
     for table in base.config.tables.features:
         if table not in kept and of_model in (None, *map(plain_name, table.models)):
             yield _listing(f"features.{table.name}", table.models, [])
+
+
+def weakened_features(suite: Suite, base: Against, of_model: str) -> Iterator[RuleChange]:
+    """Lists the changes to any of their models that may keep one model's features from running on a device."""
+    config = suite.config
+    for table in config.tables.features:
+        earlier = earlier_table(table, base)
+        if earlier is None or of_model not in map(plain_name, table.models):
+            continue
+        gates = config.gate_policy().on_sets(table.name, config.set_names(suite.device_sets))
+        for name in table.models:
+            entry = config.entry_named(name)
+            former = base.earlier_entry(entry)
+            if former is None:
+                continue
+            yield from lost_sets(former, base.config, entry, config)
+            if not any(settings.allow_unsupported for settings in gates):
+                continue  # A feature that a device cannot run blocks anyway.
+            yield from lost_android_versions(former, entry)
+            before, after = _written_scenario(earlier, former), _written_scenario(table, entry)
+            if before != after:
+                yield RuleChange(key=f"features.{table.name}.scenarios.{name}", before=before, after=after)
+
+
+def _written_scenario(table: FeatureTable, entry: Entry) -> str:
+    chosen = [scenario for name, scenario in table.scenarios.items() if plain_name(name) == entry.name]
+    return (chosen or entry.table.scenarios or ["default"])[0]
+
+
+def lost_launches(suite: Suite, base: Against) -> dict[str, RuleChange]:
+    """Gives each `cold_start` that is gone, by today's name of its model or feature."""
+    lost = {}
+    for entry in suite.config.entries:
+        former = base.earlier_entry(entry)
+        if former and former.table.cold_start and not entry.table.cold_start:
+            lost[entry.name] = RuleChange(key=f"models.{entry.name}.cold_start", before=True, after=False)
+    for table in suite.config.tables.features:
+        earlier = earlier_table(table, base)
+        if earlier and earlier.cold_start and not table.cold_start:
+            lost[table.name] = RuleChange(key=f"features.{table.name}.cold_start", before=True, after=False)
+    return lost
 
 
 def lost_cases(earlier: Entry, entry: Entry, against: Against) -> Iterator[RuleChange]:

@@ -72,6 +72,15 @@ class Suite:
     def gates_of_feature(self, feature: Feature) -> list[GateSettings]:
         return self._policy.on_sets(feature.name, self.sets_of_feature(feature, self.device_sets))
 
+    def gates_under(self, policy: GatePolicy, name: str, set_names: Sequence[str]) -> list[GateSettings]:
+        """Lists another revision's settings for a model or a feature, on the devices that these sets have today."""
+        names_there = []
+        for set_name in self.config.set_names(set_names):
+            device_set = self.config.device_set(set_name)
+            for device in device_set.devices or (None,):
+                names_there += policy.sets_of(device, [set_name], device_set.farm) or [set_name]
+        return policy.on_sets(name, names_there)
+
     @cached_property
     def _policy(self) -> GatePolicy:
         return self.config.gate_policy()

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 
@@ -13,11 +12,12 @@ from dgcloud.progress import Progress
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.selftest.suite import known_suite
 from dgcloud.suite.config.reading import load_config
-from dgcloud.suite.features.budgets import check_budgets
+from dgcloud.suite.features.budgets import idle_budget_warnings
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.request import SuiteRequest
 
 PLAIN_BUDGET = "[gate]\nmax_median_ms = 100\n"
+HIGH_SET = '[devices.high]\nfarm = "firebase"\ndevices = ["p2"]\n'
 
 
 def feature(name="both", models=("net", "other"), **keys):
@@ -87,6 +87,8 @@ def test_a_fall_back_that_only_a_models_own_cell_shows_leaves_its_feature_withou
     assert (both.model, both.status, both.latency_ms, both.metrics) == ("both", "unsupported", None, {})
     assert both.error.startswith("net: Asked for nnapi, but the runtime fell back to xnnpack")
     assert team.cell("both").outcome != "pass"
+    extracted = api.extract(next(team.folder.glob(".dgcloud/runs/*/logs"))).results[-1]
+    assert (extracted.model, extracted.status, extracted.error) == ("both", "unsupported", both.error)
 
 
 def test_a_feature_that_holds_meets_the_tightest_budgets(team):
@@ -136,13 +138,23 @@ def test_a_broken_budget_of_the_base_that_was_accepted_is_not_listed_as_met(team
         ("gate = { max_p99_ms = 1 }", feature(), 5, False),
         ("", feature() + "[gate]\nmax_p99_ms = 1\n", None, False),
         ("", feature(fps=None) + "[gate]\nmax_missed_frames_percent = 1\n", None, True),
+        ('devices = ["high"]', "gate = { max_p99_ms = 1 }\n" + HIGH_SET + feature(), None, True),
+        ('devices = ["high"]', HIGH_SET + "gate = { max_p99_ms = 1 }\n" + feature(), None, False),
+        ('devices = ["high"]', HIGH_SET + feature() + "[gate]\nmax_p99_ms = 1\n", None, False),
     ],
 )
 def test_a_budget_that_reaches_no_feature_is_named(team, keys, tables, sustain_secs, is_idle):
     team.configure(keys=keys, tables=tables)
-    progress = Mock(Progress)
-    check_budgets(load_suite(SuiteRequest(cwd=team.folder, sustain_secs=sustain_secs)), progress)
-    assert progress.warning.called == is_idle
+    set_names = ["set", "high"] if HIGH_SET in tables else ["set"]
+    suite = load_suite(SuiteRequest(cwd=team.folder, sustain_secs=sustain_secs))
+    assert bool(list(idle_budget_warnings(replace(suite, device_sets=set_names)))) == is_idle
+
+
+@pytest.mark.parametrize("command", [{"gate": True}, {"libraries": ()}], ids=["gate", "compare"])
+def test_the_report_names_a_budget_that_went_unchecked(team, command):
+    team.configure(tables=PLAIN_BUDGET + "max_energy_mj = 1")
+    results = submit(Submission(SuiteRequest(cwd=team.folder), ["set"], **command), team.services())
+    assert "no feature that they apply to: max_energy_mj" in api.report(results, "text", project=team.folder)
 
 
 @pytest.mark.parametrize("key", [key for check in CHECKS if check.topic == "outputs" for key in check.keys])
@@ -252,6 +264,32 @@ def test_a_branch_cannot_loosen_or_drop_a_feature_to_pass_a_changed_model(team):
     assert [change.key for change in team.last.gate.rule_changes] == ["features.both"]
 
 
+@pytest.mark.parametrize(
+    ("keys", "lost"),
+    [
+        ('devices = ["high"]', "models.net.devices"),
+        ('scenarios = ["dsp_hexagon", "cpu_1thread"]', "features.both.scenarios.net"),
+        ("min_sdk = 34", "models.net.min_sdk"),
+    ],
+)
+def test_a_branch_cannot_keep_a_changed_models_feature_from_running_through_another_of_its_models(team, keys, lost):
+    tables = HIGH_SET + feature(secs=6) + "[gate]\nallow_unsupported = true"
+    branch_from(team, tables)
+    team.configure(keys=keys, tables=tables)
+    team.retrain(name="other")
+    assert (team.gate("main"), failed_checks(team, "other")) == (5, ["base_rules"])
+    assert [change.key for change in team.last.gate.rule_changes] == [lost]
+
+
+def test_a_first_list_of_scenarios_that_moves_a_feature_off_the_default_is_other_work(team):
+    branch_from(team, feature(secs=6))
+    team.configure(keys='scenarios = ["cpu_4threads", "cpu_1thread"]', tables=feature(secs=6))
+    assert team.gate("main") == 5
+    assert "net ran under cpu_1thread" in team.last.gate.summary
+    team.configure(keys='scenarios = ["cpu_1thread", "cpu_4threads"]', tables=feature(secs=6))
+    assert team.gate("main") == 0
+
+
 def test_sustain_makes_a_feature_of_each_model_under_the_models_own_gate(team):
     team.configure(keys="gate = { max_missed_frames_percent = 60 }", tables=feature() + PLAIN_BUDGET)
     results = run(team, sustain_secs=12, fps=500)
@@ -266,7 +304,7 @@ def test_sustain_makes_a_feature_of_each_model_under_the_models_own_gate(team):
 
 
 def test_a_feature_runs_only_on_the_sets_that_all_its_models_do(team):
-    sets = '[devices.high]\nfarm = "firebase"\ndevices = ["p2"]\ngate = { max_p99_ms = 7 }\n'
+    sets = HIGH_SET + "gate = { max_p99_ms = 7 }\n"
     team.configure(keys='devices = ["high"]', tables=sets + feature() + PLAIN_BUDGET)
     results = submit(Submission(SuiteRequest(cwd=team.folder), ["set", "high"], gate=True), team.services())
     cells = [(cell.device, cell.outcome) for cell in results.gate.cells if cell.model == "both"]

@@ -7,8 +7,9 @@ import pytest
 from dgcloud import api
 from dgcloud.errors import UsageError
 from dgcloud.runs.schedule import _estimate_secs
-from dgcloud.runs.submit import Submission, dry_run
+from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.schema.devices import Device
+from dgcloud.schema.launches import Launches, LaunchTimes
 from dgcloud.suite.request import SuiteRequest
 from tests.runs.test_features import PLAIN_BUDGET, branch_from, failed_checks, feature, result_of, run
 
@@ -53,6 +54,13 @@ def test_a_budget_that_some_launches_meet_takes_three_jobs_to_break(team, later_
     assert (team.gate(), team.phone.executions) == (code, 3)
 
 
+def test_a_single_slow_launch_is_all_that_max_secs_left_and_does_not_fail_at_once(team):
+    team.configure(names=["net"], keys="gate = { max_first_result_ms = 100 }", tables=PLAIN_BUDGET)
+    times_ms = itertools.chain([300], itertools.repeat(80))
+    team.phone.launches = lambda *_: Launches(candidate=LaunchTimes(first_ns=[next(times_ms) * 1_000_000]))
+    assert (team.gate(), team.phone.executions) == (0, 3)
+
+
 def test_a_launch_that_was_not_measured_does_not_pass_its_budget(team):
     team.configure(names=["net"], keys="gate = { max_first_result_ms = 100 }", tables=PLAIN_BUDGET)
     team.phone.cell_changes = {0: {"launches": None}}
@@ -81,6 +89,56 @@ def test_a_branch_that_removes_a_budget_is_still_measured_and_held_to_it(team):
     team.configure()
     team.retrain(4.04)
     assert (team.gate("main"), failed_checks(team, "net")) == (1, ["first_launch_budget"])
+
+
+def test_a_budget_of_a_set_that_the_branch_renamed_is_still_measured(team):
+    team.configure(tables="gate = { max_first_result_ms = 100 }")
+    config = team.folder / "dgcloud.toml"
+    config.write_text(config.read_text().replace("devices.set", "devices.old"))
+    team.git.commit()
+    team.branch()
+    team.configure()
+    team.retrain()
+    assert (team.gate("main"), launched(team.last)) == (0, {"net": 5, "other": 5})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "name", "key"),
+    [
+        ({"keys": "cold_start = true"}, {}, "net", "models.net.cold_start"),
+        (
+            {"tables": feature(secs=6, cold_start="true")},
+            {"tables": feature(secs=6)},
+            "both",
+            "features.both.cold_start",
+        ),
+    ],
+    ids=["model", "feature"],
+)
+def test_a_branch_that_removes_cold_start_hides_no_slower_launch(team, before, after, name, key):
+    team.configure(**before)
+    team.git.commit()
+    team.branch()
+    known = set(team.phone.costs_ms)
+    team.configure(**after)
+    team.retrain()
+    team.phone.launch_factor = lambda sides: 1 if sides[0].workload.file.identity_sha256 in known else 4
+    assert (team.gate("main"), failed_checks(team, name)) == (1, ["first_launch", "later_launch"])
+    assert [change.key for change in team.last.gate.rule_changes] == [key]
+
+
+@pytest.mark.parametrize(
+    ("keys", "shipped"), [("gate = { max_first_result_ms = 100 }", "net"), ("cold_start = true", "other")]
+)
+def test_a_compared_file_that_is_not_listed_is_launched_and_judged_as_the_first_model_is(team, keys, shipped):
+    team.configure(names=["net"], keys=keys)
+    known = set(team.phone.costs_ms)
+    team.retrain(2, name="other")
+    team.phone.launch_factor = lambda sides: 1 if sides[0].workload.file.identity_sha256 in known else 4
+    request = SuiteRequest(cwd=team.folder, models=["net.onnx", "other.onnx"])
+    results = submit(Submission(request, ["set"], libraries=()), team.services())
+    assert launched(results) == {"net": 5, "other": 5}
+    assert [side.model for side in results.comparison if side.recommended] == [shipped]
 
 
 def estimate_secs(team, monkeypatch, tables, sdk=35):

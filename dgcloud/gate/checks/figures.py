@@ -46,9 +46,10 @@ def budget(metric: Metric, evidence: Evidence) -> Iterator[Finding]:
     spare = bound - value if metric.better == "lower" else value - bound
     margin_percent = 100 * spare / (abs(bound) or metric.span or 1)
     finding.budget = BudgetUse(key=str(metric.budget), bound=bound, value=value, margin_percent=margin_percent)
-    fastest = evidence.cell.series_of(metric.fastest).values if metric.fastest else []
-    if is_broken and any(reading <= bound for reading in fastest):
-        finding = _once_confirmed(finding, len(jobs))
+    if is_broken and metric.fastest:
+        fastest = evidence.cell.series_of(metric.fastest).values
+        if not fastest or min(fastest) <= bound:
+            finding = _once_confirmed(finding, len(jobs))
     yield finding
 
 

@@ -15,7 +15,7 @@ from dgcloud.farms.settings import FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
 from dgcloud.schema.frames import REST_SECS
-from dgcloud.schema.launches import LAUNCH_RUNS
+from dgcloud.schema.launches import FEWEST_LAUNCHES, LAUNCH_RUNS
 from dgcloud.schema.marks import CHECK, JUDGING, LISTING, MEASURING, MODEL_FILE, NO_IDLE_DEFAULT, WORK
 from dgcloud.schema.plan import QualcommPowerMode
 from dgcloud.schema.policy import GateSettings
@@ -87,7 +87,7 @@ class TimingTable(Section):
     """How many loads to time."""
     compile_runs: Annotated[int, MEASURING] = Field(_DEFAULT.compile_runs, ge=0, le=100)
     """How many loads to time in each of three ways: with no compilation cache, writing one, and reading it."""
-    launch_runs: Annotated[int, MEASURING] = Field(LAUNCH_RUNS, ge=3, le=100)
+    launch_runs: Annotated[int, MEASURING] = Field(LAUNCH_RUNS, ge=FEWEST_LAUNCHES, le=100)
     """With `cold_start`, how many first launches are timed, and as many later ones. A feature has its first model's."""
     max_samples: Annotated[int, MEASURING] = Field(_DEFAULT.max_samples, ge=2, le=100_000)
     """The most timings to keep. Totals still count every inference."""

@@ -1,38 +1,49 @@
 """Finds the budgets that a run's features could not meet, or would leave unchecked."""
 
+from collections.abc import Iterator
+
 from dgcloud.errors import UsageError
 from dgcloud.gate import wording
 from dgcloud.logs.curves import TREND_SECS
-from dgcloud.progress import Progress
 from dgcloud.schema.frames import STRETCHES, Pace
-from dgcloud.schema.metrics import ACHIEVED_FPS, MEMORY_TREND, SLOWDOWN, STEADY_TIME, Metric
+from dgcloud.schema.metrics import ACHIEVED_FPS, MEMORY_TREND, METRICS, SLOWDOWN, STEADY_TIME, Metric
+from dgcloud.schema.policy import GateSettings
 from dgcloud.schema.work import WorkKind
 from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.suite import Suite
 
 
-def check_budgets(suite: Suite, progress: Progress) -> None:
+def check_budgets(suite: Suite) -> None:
     """Refuses a run that is sure to fail, before it is paid for."""
     for feature in suite.features:
         for settings in suite.gates_of_feature(feature):
             _check_within_reach(feature.table, settings.budgets())
-    if idle := sorted(_idle_keys(suite)):
-        progress.warning(f"Not checked, as this run has no feature that they apply to: {', '.join(idle)}.")
 
 
-def _idle_keys(suite: Suite) -> set[str]:
+def idle_budget_warnings(suite: Suite) -> Iterator[str]:
+    if idle := sorted(set(_idle_keys(suite))):
+        yield f"Not checked, as this run has no feature that they apply to: {', '.join(idle)}."
+
+
+def _idle_keys(suite: Suite) -> Iterator[str]:
     """Names the budgets that only a feature can be held to, and that reach none."""
-    idle = set()
-    for model in suite.models:
-        budgets = {metric for settings in suite.gates_of(model) for metric in settings.budgets()}
-        for metric in (metric for metric in budgets if "model" not in metric.kinds):
-            features = [feature.name for feature in suite.features if _kind(feature.table) in metric.kinds]
-            is_own = metric.budget in model.table.gate.model_fields_set
-            if is_own and model.name not in features:  # A model's own `gate` reaches only its `--sustain`.
-                idle.add(f"models.{model.plain_name}.gate.{metric.budget}")
-            elif not features:
-                idle.add(str(metric.budget))
-    return idle
+    for metric in (metric for metric in METRICS if metric.budget and "model" not in metric.kinds):
+        key = str(metric.budget)
+        features = [feature for feature in suite.features if _kind(feature.table) in metric.kinds]
+        if _states(suite.config.tables.gate, key) and not features:
+            yield key
+        for model in suite.models:  # A model's own `gate` reaches only its `--sustain`.
+            is_sustained = any(feature.name == model.name for feature in features)
+            if _states(model.table.gate, key) and not is_sustained:
+                yield f"models.{model.plain_name}.gate.{key}"
+        for name in suite.config.set_names(suite.device_sets):
+            has_feature = any(suite.sets_of_feature(feature, [name]) for feature in features)
+            if _states(suite.config.device_set(name).gate, key) and not has_feature:
+                yield f"devices.{name}.gate.{key}"
+
+
+def _states(gate: GateSettings, key: str) -> bool:
+    return key in gate.model_fields_set and getattr(gate, key) is not None
 
 
 def _kind(table: FeatureTable) -> WorkKind:

@@ -76,5 +76,7 @@ def _other_work(
         entry = base.config.entry_named(name)
         with base.naming_revision():
             scenario = scenario_in(earlier, name, scenarios_of(base.config).listed(entry, member.runtime))
-        if entry.table.scenarios and scenario.name != member.baseline.scenario:
+        # A model that listed none ran under the default, which follows today's runtime.
+        compared = member.baseline.scenario if entry.table.scenarios else member.scenario
+        if scenario.name != compared:
             yield f"{member.model} ran under {scenario.name}"
