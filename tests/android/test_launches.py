@@ -45,10 +45,12 @@ def test_each_launch_has_a_process_whose_death_fails_only_its_cell(tmp_path, pho
 
 
 def test_a_features_later_launch_has_xnnpacks_weight_cache(tmp_path, phone):
+    """TFLite caches nothing on the CPU. LiteRT is the second library, which opens its own files by bare names."""
     needs.modules("ai_edge_litert")
     tflite_model(tmp_path / "first.tflite")
-    feature = {"name": "both", "models": ["first"], "secs": 0.1, "rest_secs": 0, "cold_start": True}
-    bundle = bench.plan(tmp_path, [{"file": "first.tflite"}], features=[feature], timing=ONE_ROUND)
+    models = [{"name": runtime, "file": "first.tflite", "runtime": runtime} for runtime in ("tflite", "litert")]
+    feature = {"name": "both", "models": ["tflite", "litert"], "secs": 0.1, "rest_secs": 0, "cold_start": True}
+    bundle, _ = bench.plans(tmp_path, models, features=[feature], timing=ONE_ROUND)
     executed = bench.execute(bundle, phone, cases="1")
     times = executed.measured("both").launches.candidate
     assert (times.cache_error, len(times.first_ns), len(times.later_ns), processes(executed)) == (None, 1, 1, 3)

@@ -27,11 +27,15 @@ BRIEF_TIMING = {"num_runs": 5, "min_secs": 0, "warmup_min_secs": 0, "load_runs":
 
 def plan(folder, models, **tables):
     """The bundle for `models`, which are [[models]] tables of one runtime with paths relative to `folder`."""
+    (bundle,) = plans(folder, models, **tables)
+    return bundle
+
+
+def plans(folder, models, **tables):
     config = {"timing": BRIEF_TIMING, "models": models, **tables}
     (folder / "dgcloud.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
     suite = load_suite(SuiteRequest(cwd=folder))
-    (bundle,) = make_plans(suite, folder / "plans", for_phones=True, progress=Progress()).bundles
-    return bundle
+    return make_plans(suite, folder / "plans", for_phones=True, progress=Progress()).bundles
 
 
 def compared_plan(folder, files, libraries, timing):

@@ -1,7 +1,9 @@
 /* What the runtimes need of Android's C library and liblog that glibc lacks or defines otherwise. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,6 +71,18 @@ size_t android_fwrite(const void *data, size_t size, size_t count, void *f) { re
 int android_fputc(int c, void *f) { return fputc(c, stream(f)); }
 int android_fputs(const char *text, void *f) { return fputs(text, stream(f)); }
 int android_fflush(void *f) { return fflush(stream(f)); }
+/* Android looks for a bare name in the folder of the caller's class loader. glibc has one search path for them all. */
+void *android_dlopen(const char *name, int flags) {
+  Dl_info caller;
+  if (name && !strchr(name, '/') && dladdr(__builtin_return_address(0), &caller)) {
+    const char *folder = caller.dli_fname, *end = strrchr(folder, '/');
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s/%s", end ? (int)(end - folder) : 0, folder, name);
+    if (strstr(path, "/dgcloud/libraries/") && access(path, F_OK) == 0) return dlopen(path, flags | RTLD_DEEPBIND);
+  }
+  return dlopen(name, flags);
+}
+REPLACES(dlopen);
 REPLACES(sysconf);
 REPLACES(fprintf);
 REPLACES(vfprintf);
