@@ -157,6 +157,13 @@ def test_the_report_names_a_budget_that_went_unchecked(team, command):
     assert "no feature that they apply to: max_energy_mj" in api.report(results, "text", project=team.folder)
 
 
+def test_an_idle_budget_that_a_compared_file_borrows_is_named_only_where_it_is_written(team):
+    team.configure(names=["net"], keys="gate = { max_energy_mj = 1 }")
+    request = SuiteRequest(cwd=team.folder, models=["net.onnx", "other.onnx"])
+    (warning,) = idle_budget_warnings(Submission(request, libraries=()).load(Progress()))
+    assert warning.endswith(": models.net.gate.max_energy_mj.")
+
+
 @pytest.mark.parametrize("key", [key for check in CHECKS if check.topic == "outputs" for key in check.keys])
 def test_a_feature_refuses_each_key_about_outputs_as_it_would_check_nothing(team, key):
     team.configure(tables=feature(gate=f"{{ {key} = {'true' if key.startswith('allow') else 1} }}"))

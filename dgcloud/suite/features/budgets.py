@@ -34,7 +34,7 @@ def _idle_keys(suite: Suite) -> Iterator[str]:
             yield key
         for model in suite.models:  # A model's own `gate` reaches only its `--sustain`.
             is_sustained = any(feature.name == model.name for feature in features)
-            if _states(model.table.gate, key) and not is_sustained:
+            if model.entry.place and _states(model.table.gate, key) and not is_sustained:
                 yield f"models.{model.plain_name}.gate.{key}"
         for name in suite.config.set_names(suite.device_sets):
             has_feature = any(suite.sets_of_feature(feature, [name]) for feature in features)
