@@ -27,6 +27,7 @@ def make_phone(options):
     if options.vm == "art":
         if vm.absence():
             sys.exit(f"{vm.absence()}\nUse --vm robolectric, or name a mirror in DGCLOUD_TEST_DEBIAN_MIRROR.")
+        print("Starting ART. The first time, building it takes a few minutes.", file=sys.stderr)
         vm.build()
         phone = ArtPhone(gpu=options.gpu, heap_mb=options.heap_mb or vm.LARGE_HEAP_MB, checks_jni=False)
     else:

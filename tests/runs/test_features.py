@@ -1,6 +1,7 @@
 """Features, from the configuration to the verdict, on a scripted phone."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -150,11 +151,28 @@ def test_a_budget_that_reaches_no_feature_is_named(team, keys, tables, sustain_s
     assert bool(list(idle_budget_warnings(replace(suite, device_sets=set_names)))) == is_idle
 
 
-@pytest.mark.parametrize("command", [{"gate": True}, {"libraries": ()}], ids=["gate", "compare"])
-def test_the_report_names_a_budget_that_went_unchecked(team, command):
+def test_the_report_of_a_comparison_names_a_budget_that_went_unchecked(team):
     team.configure(tables=PLAIN_BUDGET + "max_energy_mj = 1")
-    results = submit(Submission(SuiteRequest(cwd=team.folder), ["set"], **command), team.services())
+    results = submit(Submission(SuiteRequest(cwd=team.folder), ["set"], libraries=()), team.services())
     assert "no feature that they apply to: max_energy_mj" in api.report(results, "text", project=team.folder)
+
+
+@pytest.mark.parametrize(
+    ("keys", "tables", "flags", "is_refused"),
+    [
+        ("", "[gate]\nmax_energy_mj = 1\n", {}, True),
+        ("", "gate = { max_p99_ms = 1 }\n", {}, True),
+        ("gate = { max_p99_ms = 1 }", feature(), {}, True),
+        ("", "[gate]\nmax_missed_frames_percent = 1\n", {"sustain_secs": 5}, True),
+        ("gate = { max_p99_ms = 1 }", "", {"sustain_secs": 5}, False),
+        ("", feature() + "[gate]\nmax_p99_ms = 1\n", {"models": ["net"]}, False),
+    ],
+)
+def test_a_gate_is_refused_where_a_budget_could_never_be_checked(team, keys, tables, flags, is_refused):
+    team.configure(keys=keys, tables=tables)
+    submission = Submission(SuiteRequest(cwd=team.folder, **flags), ["set"], gate=True)
+    with pytest.raises(UsageError, match="only for features") if is_refused else nullcontext():
+        assert dry_run(submission, team.services()).jobs
 
 
 def test_an_idle_budget_that_a_compared_file_borrows_is_named_only_where_it_is_written(team):

@@ -1,6 +1,7 @@
 """Finds the budgets that a run's features could not meet, or would leave unchecked."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dgcloud.errors import UsageError
 from dgcloud.gate import wording
@@ -13,41 +14,63 @@ from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.suite import Suite
 
 
+class _IdleBudget(NamedTuple):
+    """One that only a feature can be held to, and that reaches none in this run."""
+
+    name: str
+    metric: Metric
+    is_a_models: bool = False
+
+
 def check_budgets(suite: Suite) -> None:
-    """Refuses a run that is sure to fail, before it is paid for."""
+    """Refuses a run that is sure to fail, or to pass with a budget unread, before it is paid for."""
     for feature in suite.features:
         for settings in suite.gates_of_feature(feature):
             _check_within_reach(feature.table, settings.budgets())
+    for budget in _idle_budgets(suite):
+        if not _is_only_left_out(budget, suite):
+            rate = "" if "flat_out" in budget.metric.kinds else " that have an `fps`"
+            raise UsageError(
+                f"{budget.name} is only for features{rate}, and none would be held to it.",
+                "Move it to the `gate` of a [[features]] table, add --sustain SECS --fps N, or remove it.",
+            )
 
 
 def idle_budget_warnings(suite: Suite) -> Iterator[str]:
-    if idle := sorted(set(_idle_keys(suite))):
+    if idle := sorted({budget.name for budget in _idle_budgets(suite)}):
         yield f"Not checked, as this run has no feature that they apply to: {', '.join(idle)}."
 
 
-def _idle_keys(suite: Suite) -> Iterator[str]:
-    """Names the budgets that only a feature can be held to, and that reach none."""
+def _idle_budgets(suite: Suite) -> Iterator[_IdleBudget]:
     for metric in (metric for metric in METRICS if metric.budget and "model" not in metric.kinds):
         key = str(metric.budget)
-        features = [feature for feature in suite.features if _kind(feature.table) in metric.kinds]
+        features = [feature for feature in suite.features if _kind(feature.table.fps) in metric.kinds]
         if _states(suite.config.tables.gate, key) and not features:
-            yield key
+            yield _IdleBudget(key, metric)
         for model in suite.models:  # A model's own `gate` reaches only its `--sustain`.
             is_sustained = any(feature.name == model.name for feature in features)
             if model.entry.place and _states(model.table.gate, key) and not is_sustained:
-                yield f"models.{model.plain_name}.gate.{key}"
+                yield _IdleBudget(f"models.{model.plain_name}.gate.{key}", metric, is_a_models=True)
         for name in suite.config.set_names(suite.device_sets):
             has_feature = any(suite.sets_of_feature(feature, [name]) for feature in features)
             if _states(suite.config.device_set(name).gate, key) and not has_feature:
-                yield f"devices.{name}.gate.{key}"
+                yield _IdleBudget(f"devices.{name}.gate.{key}", metric)
+
+
+def _is_only_left_out(budget: _IdleBudget, suite: Suite) -> bool:
+    """Whether there is a feature for it, which this run's choice of models or devices does not include."""
+    rates = [] if budget.is_a_models else [table.fps for table in suite.config.tables.features]
+    if suite.request.sustain_secs is not None:
+        rates.append(suite.request.fps)
+    return any(_kind(fps) in budget.metric.kinds for fps in rates)
 
 
 def _states(gate: GateSettings, key: str) -> bool:
     return key in gate.model_fields_set and getattr(gate, key) is not None
 
 
-def _kind(table: FeatureTable) -> WorkKind:
-    return "paced" if table.fps else "flat_out"
+def _kind(fps: float | None) -> WorkKind:
+    return "paced" if fps else "flat_out"
 
 
 def _check_within_reach(table: FeatureTable, budgets: dict[Metric, float]) -> None:
