@@ -18,6 +18,8 @@ METHOD = "own process"
 
 _WARM_UP_RUNS = 3
 """ONNX Runtime plans its memory during the first inference, and allocates by that plan in the second."""
+_NEGLIGIBLE_LEAK_BYTES = 4000
+"""For each inference. It is an eighth of the least that the gate blocks, and so not worth a second look."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _THRESHOLD_BYTES = 128 << 10
 
@@ -67,8 +69,8 @@ def _warmed_up(runners: Sequence[Runner], max_secs: float) -> Iterator[tuple[Mem
 def _leak_bytes(runner: Runner, loaded: Loaded, gauge: MemoryGauge, check: LeakCheck) -> float:
     """The smaller growth of two stretches, because a single jump is no leak."""
     first_bytes = _growth_bytes(runner, loaded, gauge, check)
-    if first_bytes <= 0:
-        return 0
+    if first_bytes <= _NEGLIGIBLE_LEAK_BYTES:
+        return max(0, first_bytes)
     return max(0, min(first_bytes, _growth_bytes(runner, loaded, gauge, check)))
 
 
