@@ -49,7 +49,7 @@ def fill(store, size):
             result.latency_ms.median = rng.uniform(19.9, 20.1)
             if night == EARLIER_RUNS:
                 result.samples_ms = [round(rng.gauss(20, 0.5), 6) for _ in range(SAMPLES)]
-                result.pairs = [] if place % 10 else [pairs(seed=place)]
+                result.pairs = [] if place % 10 else [pairs(seed=place, peaks_mb=(50, 50))]
         store.save(run(*cells, night=night))
     list(Summaries(store).read(store.run_ids()))
 
