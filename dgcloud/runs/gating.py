@@ -23,6 +23,7 @@ from dgcloud.schema.results import Result, Results
 from dgcloud.schema.summary import RunSummary
 from dgcloud.schema.verdict import Verdict
 from dgcloud.store.acceptances import acceptances_folder, read_acceptances
+from dgcloud.store.ancestry import differs_from, head_commit, place_commits
 from dgcloud.store.checkpoint import Stamp, with_stored_runs
 from dgcloud.store.history import EVERYTHING, Scope, Summaries, oldest_first
 from dgcloud.store.importing import import_results
@@ -47,6 +48,23 @@ def gate_by_config(
     policy = policy_of(project, is_named=bool(config))
     reading = UP_TO_DATE if results.purpose.chooses_sides else catch_up(project, progress or Progress(), results.run_id)
     return gate_run(results, policy, project, baselines=baselines, scope=scope, reading=reading)
+
+
+def require_of_checkout(results: Results, store: Store, config: Path | None) -> None:
+    """Refuses a run that nobody named, if its verdict would be taken for that of other model files."""
+    project, commit = project_of(results, store, config), results.git_commit
+    if not (commit and results.selection and project.config.exists()) or results.purpose.chooses_sides:
+        return
+    if results.selection.uncommitted:  # Its commit does not have the files that it measured.
+        is_of_other_files = bool(place_commits(project.folder, head_commit(project.folder), [commit]).foreign)
+    else:
+        files = [entry.table.file for entry in load_config(project.config, project.folder).entries]
+        is_of_other_files = differs_from(project.folder, commit, files)
+    if is_of_other_files:
+        raise UsageError(
+            f"The latest run was made at commit {commit[:10]}, with other model files than are here now.",
+            f"Measure these with `dgcloud submit --gate`, or judge that run with `dgcloud gate {results.run_id}`.",
+        )
 
 
 def policy_of(project: Project, *, is_named: bool = False) -> GatePolicy:

@@ -28,6 +28,16 @@ def has_uncommitted(folder: Path, files: Sequence[Path]) -> bool:
     return bool(inside and _ask(folder, *_STATUS, "--", *inside))
 
 
+def differs_from(folder: Path, commit: str, files: Sequence[Path]) -> bool:
+    """Whether git knows the commit, and it has another version of any of the files."""
+    inside = [str(file) for file in files if file.is_relative_to(folder)]
+    if not (inside and _HASH.fullmatch(commit)):
+        return False
+    return bool(
+        _ask(folder, "--no-optional-locks", "--literal-pathspecs", "diff", "--name-only", commit, "--", *inside)
+    )
+
+
 def is_clean(folder: Path) -> bool:
     """Whether every file that the repository tracks is as HEAD has it."""
     return not _ask(folder, *_STATUS)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from dgcloud.errors import UsageError
 from dgcloud.gate import wording
 from dgcloud.progress import Progress
-from dgcloud.suite.config.reading import Entry
+from dgcloud.schema.sweeps import plain_name
+from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.model import Model
 from dgcloud.suite.request import SuiteRequest
@@ -21,6 +22,7 @@ def sets_of(model: Model, suite: Suite, set_names: Sequence[str]) -> list[str]:
 def load_on_sets(request: SuiteRequest, set_names: Sequence[str], progress: Progress) -> Suite:
     """Leaves out the models that are for none of the sets. Refuses a run that would skip what was asked for by name."""
     suite = load_suite(request, set_names)
+    _require_a_set_for_each_feature(suite.config)
     kept = [model for model in suite.models if sets_of(model, suite, set_names)]
     absent = [*suite.elsewhere, *(model.written for model in suite.models if not sets_of(model, suite, set_names))]
     if absent and (request.models or not kept):
@@ -34,6 +36,19 @@ def load_on_sets(request: SuiteRequest, set_names: Sequence[str], progress: Prog
     if idle and not request.narrows:
         raise _limited(kept[0].written, idle[:1])
     return suite
+
+
+def _require_a_set_for_each_feature(config: Config) -> None:
+    for table in config.tables.features:
+        names = {*table.models, *map(plain_name, table.models)}
+        sets = list(config.all_sets)
+        for entry in (entry for entry in config.entries if entry.name in names):
+            sets = config.sets_with(entry, sets)
+        if not sets:
+            raise UsageError(
+                f"The feature {table.name} can never run: no device set has all its models.",
+                "Add a common set to each model's `devices`.",
+            )
 
 
 def _with_features_on(suite: Suite, set_names: Sequence[str], progress: Progress) -> Suite:

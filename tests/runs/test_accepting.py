@@ -250,3 +250,16 @@ def test_what_was_accepted_is_not_printed_as_the_failure(team, cli):
     assert team.gate("main") == 1
     (failure,) = [line for line in team.said("text").splitlines() if line.startswith("FAIL")]
     assert "max_median_ms" in failure
+
+
+def test_gate_does_not_pass_a_checkout_by_a_run_of_other_model_files(team):
+    assert team.cli("accept", "--reason", "First").returncode == 0
+    passed = team.submit()
+    (team.folder / "notes.txt").write_text("Nothing that is measured.")
+    team.git.commit()
+    assert team.cli("gate").returncode == 0
+    team.retrain(cost_ms=12)
+    team.git.commit()
+    refused = team.cli("gate")
+    assert (refused.returncode, f"dgcloud gate {passed.run_id}" in refused.stderr) == (2, True)
+    assert team.cli("gate", passed.run_id).returncode == team.cli("gate", "latest").returncode == 0

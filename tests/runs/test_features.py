@@ -418,3 +418,18 @@ def test_a_dry_run_counts_a_features_minutes_and_at_most_two_confirming_jobs(tea
     assert 10 < alone.cost.device_minutes <= 14
     assert 25 < paired.cost.device_minutes <= 32
     assert paired.confirmation.device_minutes < 4 * paired.cost.device_minutes
+
+
+def test_a_feature_whose_models_share_no_set_is_refused(team):
+    team.configure(tables=HIGH_SET + feature())
+    config = team.folder / "dgcloud.toml"
+    text = config.read_text().replace('net.onnx"', 'net.onnx"\ndevices = ["set"]')
+    config.write_text(text.replace('other.onnx"', 'other.onnx"\ndevices = ["high"]'))
+    with pytest.raises(UsageError, match="both can never run"):
+        dry_run(Submission(SuiteRequest(cwd=team.folder), ["set", "high"], gate=True), team.services())
+
+
+def test_a_comparison_says_that_it_did_not_check_a_features_own_budgets(team):
+    team.configure(tables=feature(gate="{ max_p99_ms = 9 }"))
+    results = submit(Submission(SuiteRequest(cwd=team.folder), ["set"], libraries=()), team.services())
+    assert "runs no feature, so its recommendation does not cover both" in " ".join(results.warnings)

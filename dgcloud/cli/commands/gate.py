@@ -57,7 +57,7 @@ def gate(
 
     Exit codes: 0 pass, 1 regression, 2 bad input, 4 a result is missing or failed, 5 inconclusive.
     """
-    from dgcloud.runs.gating import gate_by_config, load_run_or_file
+    from dgcloud.runs.gating import gate_by_config, load_run_or_file, require_of_checkout
     from dgcloud.store.history import Scope
     from dgcloud.store.runs import Store
 
@@ -69,6 +69,8 @@ def gate(
             "Name the candidate first: `dgcloud gate CANDIDATE --baseline BASELINE...`.",
         )
     results = load_run_or_file(store, run, config)
+    if run is None:
+        require_of_checkout(results, store, config)
     with showing_progress() as progress:
         verdict = gate_by_config(results, store, config, baselines=baselines or (), scope=chosen, progress=progress)
     output.end_with_verdict(verdict, results, as_json)

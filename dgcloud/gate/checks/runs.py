@@ -134,6 +134,8 @@ def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str
     pairing = "a baseline model (--against REF or --baseline FILE)"
     if evidence.baselines.replaced:
         return f"It took the place of {wording.some(evidence.baselines.replaced)}. Only {pairing} can compare them."
+    if evidence.is_changed and not runs and cell.kind != "model":
+        return f"The feature has changed, so more runs would not help. If only its models did, give it {pairing}."
     if evidence.is_changed and not runs:
         return f"The model has changed, so more runs would not help. Give it {pairing}."
     if not cell.steady:

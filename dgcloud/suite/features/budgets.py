@@ -39,6 +39,12 @@ def check_budgets(suite: Suite) -> None:
 def idle_budget_warnings(suite: Suite) -> Iterator[str]:
     if idle := sorted({budget.name for budget in _idle_budgets(suite)}):
         yield f"Not checked, as this run has no feature that they apply to: {', '.join(idle)}."
+    compared = {model.plain_name for model in suite.models} if suite.purpose.ranks_sides else set()
+    if names := [table.name for table in suite.config.tables.features if compared.intersection(table.models)]:
+        yield (
+            f"`compare` runs no feature, so its recommendation does not cover {wording.some(names)}. "
+            "Put the chosen file in the model's place, and run `dgcloud submit --gate`."
+        )
 
 
 def _idle_budgets(suite: Suite) -> Iterator[_IdleBudget]:
