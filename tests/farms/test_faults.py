@@ -211,7 +211,7 @@ def submit_until_output_closes(project, closing_write, interrupt):
                     raise KeyboardInterrupt
 
         Run.save = save_then_close
-        submitting.Services = lambda progress: replace(project.services, progress=progress)
+        submitting.Services = lambda progress, **rest: replace(project.services, progress=progress, **rest)
         os.chdir(project.folder)
         sys.argv = ["dgcloud", "submit", "--devices", "pixel-set"]
         main()
