@@ -94,9 +94,9 @@ def _check_content(size_bytes: int, largest_bytes: int, capacity: Capacity, what
         return
     cause = f"{what}: {_megabytes(size_bytes)} is over the limit of {_megabytes(capacity.content_bytes)} for one APK"
     if capacity.beside:
-        raise UsageError(f"{cause}, even with the models beside it.", _remedy("use less data"))
+        raise UsageError(f"{cause}, even with the models sent separately.", _remedy("use less data"))
     raise UsageError(
-        f"{cause} on {capacity.farm}, which takes no files beside it.",
+        f"{cause} on {capacity.farm}, which accepts no separate files.",
         _remedy("use a farm that takes large models, such as adb", largest_bytes <= capacity.content_bytes),
     )
 
@@ -106,7 +106,7 @@ def _check_beside_bytes(size_bytes: int, largest_bytes: int, capacity: Capacity,
     max_bytes = capacity.beside.max_bytes
     if max_bytes is not None and size_bytes > max_bytes:
         raise UsageError(
-            f"{what}: {_megabytes(size_bytes)} would travel beside the APK, "
+            f"{what}: {_megabytes(size_bytes)} would be sent separately from the APK, "
             f"over the limit of {_megabytes(max_bytes)} on {capacity.farm}.",
             _remedy("use adb, which has no limit", largest_bytes <= max_bytes),
         )
@@ -117,7 +117,7 @@ def _check_beside_files(counts: Sequence[int], capacity: Capacity, what: str) ->
     file_count, max_files = sum(counts), capacity.beside.max_files
     if max_files is not None and file_count > max_files:
         raise UsageError(
-            f"{what}: {file_count} files would travel beside the APK, "
+            f"{what}: {file_count} files would be sent separately from the APK, "
             f"over the limit of {max_files} on {capacity.farm}.",
             _remedy("save ONNX external data with all_tensors_to_one_file=True", max(counts) <= max_files),
         )

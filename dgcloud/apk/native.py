@@ -95,7 +95,7 @@ def warn_of_missing_abis(
     for abi, ids in left_out.items():
         cause = f"The chosen ABIs leave out {abi}" if settings.abis else f"{_library(runtime, settings)} has no {abi}"
         progress.warning(
-            f"{cause}, the ABI of {', '.join(ids)}, where the benchmark will not load. "
+            f"{cause}, so the benchmark will not load on {', '.join(ids)}. "
             f"The APK has {_listed(packed)}. See `{_key(runtime)}` and `abis` under {_table(runtime)}."
         )
 

@@ -25,7 +25,7 @@ def agreement_of(jobs: Sequence[Pairs]) -> Agreement | None:
     samples = min(1 if job.compared_steps is None else job.compared_steps for job in jobs)
     divergence = max((job.kl_divergence for job in jobs if job.kl_divergence is not None), default=None)
     if not outputs:
-        cause = "none can be read" if samples else "the baseline cannot take the candidate's inputs"
+        cause = "no output can be read" if samples else "the baseline cannot take the candidate's inputs"
         if any(TEXT in (job.baseline_outputs or ()) for job in jobs):
             cause = "the baseline gives no logits, and the texts are not the same"
         return Agreement(samples=0, kl_divergence=divergence, problem=f"Outputs were not compared: {cause}.")

@@ -48,7 +48,7 @@ def energy_of(run: SustainedRun, facts: FeatureFacts, *, is_emulator: bool) -> E
     if net_uj <= NOISE_MULTIPLE * noise_uj:
         energy.refusal = (
             f"The {net_uj / 1e6:.1f} J above idle are under {NOISE_MULTIPLE} times the readings' noise of "
-            f"{noise_uj / 1e6:.1f} J. More work a second would show."
+            f"{noise_uj / 1e6:.1f} J. A heavier load, such as a higher fps, is easier to measure."
         )
         return energy
 
@@ -65,7 +65,7 @@ def _refusals(
 ) -> Iterator[str]:
     """Only the first counts: each test relies on those before it."""
     if is_emulator:
-        yield "An emulator's energy is no phone's."
+        yield "Energy is not measured on an emulator."
     if not readings:
         yield "The device has no power rails that an app can read. Pixel 6 and later have them, from Android 15."
     if any(not each.names or each.names != readings[0].names or min(each.energies_uj) < 0 for each in readings):
@@ -73,11 +73,11 @@ def _refusals(
     if len(readings) < _FEWEST_READINGS or any(map(_is_stale, (readings[1], *readings[-2:]))):
         yield "A power rail's reading was stale. Another app may be reading the rails too."
     if readings[-2].read_at_ms - readings[1].read_at_ms < 1000 * IDLE_SECS or facts.secs < LEAST_WORK_SECS:
-        yield f"It takes {IDLE_SECS} s of idling and {LEAST_WORK_SECS} s of work."
+        yield f"Measuring energy needs {IDLE_SECS} s of idling and {LEAST_WORK_SECS} s of work."
     if any(min(_rises_uj(earlier, later)) < 0 for earlier, later in pairwise(readings)):
-        yield "A power rail's counter fell."
+        yield "A power rail's counter went backwards."
     if len({each.foreground for each in readings} | {window.foreground for window in run.windows}) > 1:
-        yield "The screen was not in one state throughout."
+        yield "The screen's state changed during the measurement."
     for backend in run.backends:
         name = backend.requested if backend.observed == "unverified" else backend.observed
         rail = _GPU_RAIL if name == "gpu" else _NPU_RAIL

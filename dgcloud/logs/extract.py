@@ -127,7 +127,7 @@ def _read(path: Path, assembler: RecordAssembler) -> _Argument:
             argument.members.append(_as_member(content, has_records=assembler.parts_seen > parts_before))
     if not (argument.files or argument.stored or path.is_dir()):
         raise UsageError(
-            f"{argument.name} is not text in one encoding, and holds none.",
+            f"{argument.name} is not a text file in a single encoding, or an archive of such files.",
             "Give a log, or a file of results. If PowerShell's >> added UTF-16 to it, save it again as UTF-8.",
         )
     argument.members += [folders.FolderEntry(name, is_folder=True) for name in listing.folders]

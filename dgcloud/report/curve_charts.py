@@ -57,7 +57,9 @@ def _rate(feature: FeatureResult, budgets: Mapping[Metric, float]) -> Chart:
     )
     plot.line("", "series-1", curve, lambda point: rates[point.end_secs])
     frames, missed = sum(point.frames for point in curve), sum(point.missed for point in curve)
-    plot.chart.caption = f"{missed:,} of {frames + missed:,} frames were missed." if feature.fps else "It ran flat out."
+    plot.chart.caption = "With no fps set, the frames ran flat out."
+    if feature.fps:
+        plot.chart.caption = f"{missed:,} of {frames + missed:,} frames were missed."
     if (most := budgets.get(metrics.MISSED_FRAMES)) is not None:
         plot.chart.caption += f" The budget is {most:g}%."
     return plot.chart

@@ -16,16 +16,16 @@ from dgcloud.schema.trends import Trend
 from dgcloud.schema.work import Work
 
 GENERATION_TITLES = {
-    "Median": "Median, a token",
-    "p90": "p90 of the generations' means, a token",
-    "Mean": "Mean, a token",
+    "Median": "Median per token",
+    "p90": "p90 of the generations' means, per token",
+    "Mean": "Mean per token",
     "Deviation": "Deviation of the generations' means",
     "Inferences": "Generations",
-    "Expected": "Expected, a token",
-    "CPU time": "CPU time a generation",
+    "Expected": "Expected per token",
+    "CPU time": "CPU time per generation",
 }
 """A sample is one generation's mean time for a token."""
-PART_TITLES = {"Inferences": "Generations", "CPU time": "CPU time a generation"}
+PART_TITLES = {"Inferences": "Generations", "CPU time": "CPU time per generation"}
 FEATURE_TITLES = {"Median": "Median frame", "Inferences": "Frames", "First inference": "First frame"}
 OPEN_CELLS = 4
 TOKENS_SHOWN = 32

@@ -40,8 +40,9 @@ def of_check(check: Check) -> str:
         return f"New, {check.name}"
     if check.failure == "known":
         return f"Known, {check.name} since {_run(check.since)}"
-    why = "as it is clearly worse" if check.is_worse else "to this workflow and its rules"
-    return f"New {why}, {check.name} since {_run(check.since)}"
+    if check.is_worse:
+        return f"New, {check.name} has failed since {_run(check.since)} and is now clearly worse"
+    return f"New to this workflow and its rules, {check.name} since {_run(check.since)}"
 
 
 def _run(mark: RunMark) -> str:

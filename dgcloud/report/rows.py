@@ -157,7 +157,7 @@ class Row:
         if result.no_profile_reason:
             cautions.append(f"no operator profile: {result.no_profile_reason}")
         elif self._slower_but_unprofiled:
-            cautions.append("no confirming job ran, so only `submit --profile` can name the operators that grew")
+            cautions.append("no operator profile, as no confirming job ran; `submit --profile` shows which got slower")
         if self.outputs:
             cautions.append(self.outputs.rstrip("."))
         if result.baseline and result.baseline.reason and not self.verdict:

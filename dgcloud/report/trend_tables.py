@@ -52,11 +52,10 @@ def draw_history(console: Console, history: History, metric: Metric = MEDIAN) ->
     if left_out := [f"  {trend.title}: {said}" for trend in history.trends if (said := other_work(trend))]:
         console.print("Not drawn or compared:", style="bold")
         console.print(printable("\n".join(left_out)), end="\n\n", soft_wrap=True)
-    footer = (
-        f"{history.runs_shown} of {wording.count(history.runs_stored, 'stored run')}; change is since the first drawn."
-    )
+    stored = wording.count(history.runs_stored, "stored run")
+    footer = f"{history.runs_shown} of {stored}; change is since the first run shown."
     if any(not point.steady for trend in history.trends for point in trend.comparable):
-        footer += f" {_UNSTEADY_MARK} is a run that was throttled, covered or drifting."
+        footer += f" {_UNSTEADY_MARK} marks a run that was throttled, drifting or not in the foreground."
     console.print(footer, style="dim", soft_wrap=True)
 
 

@@ -31,13 +31,13 @@ LOOSENED = "This branch loosens the rules"
 TO_ACCEPT = "If the change is meant, run this and commit what it writes"
 FLAGS = {
     "throttled": "the device was thermally throttled",
-    "capped": "the device's clock ceiling fell",
+    "capped": "the device lowered its maximum clock speed",
     "drift": "latency drifted during the run",
     "emulator": "measured on an emulator",
     "debuggable": "measured in a debuggable build",
     "low_battery": "the battery was low",
-    "background": "the app was not in front",
-    "unfinished": "the outputs were ready only well after the clock stopped, so its times are too low",
+    "background": "the app was not in the foreground",
+    "unfinished": "the outputs were ready long after timing ended, so these times are too low",
     "peak_not_reset": "the phone did not let its peak memory be reset, so a brief peak may have been missed",
     "warm_start": "the device had not cooled when the run began",
     "sampled": "percentiles come from a sample of the inferences",
@@ -186,7 +186,7 @@ def tally(results: Results) -> str:
         return nothing_changed(results.left_out) if results.left_out else "No results."
     others = [f"{statuses.count(s)} {s}" for s in ("failed", "missing", "unsupported") if s in statuses]
     if not results.complete and "failed" not in statuses and "missing" not in statuses and "ok" in statuses:
-        others.append("but not every log is whole and clean")
+        others.append("but some logs are incomplete or report problems")
     cells = len({(result.key, result.variant) for result in results.results})
     total = count(cells, "cell") if cells == len(statuses) else f"{len(statuses)} runs of {count(cells, 'cell')}"
     return ", ".join([f"{statuses.count('ok')} of {total} measured", *others]) + "."

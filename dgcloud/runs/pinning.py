@@ -143,8 +143,8 @@ def _advise(pin: Pin, runs: Sequence[RunSummary], progress: Progress) -> None:
     pinned = [one for acceptance in pin.acceptances for one in acceptance.cells if one.key in cells]
     if unsteady := [one.label for one in pinned if not one.runs_ms]:
         progress.warning(
-            f"No latency is pinned for {wording.some(unsteady)}: every run was throttled, covered or drifting. "
-            "A changed model will be paired with this run's commit instead."
+            f"No latency is pinned for {wording.some(unsteady)}: every run was throttled, drifting "
+            "or not in the foreground. A changed model will be paired with this run's commit instead."
         )
     versions = {one.key: one.subject for one in pinned}
     if mixed := sorted({cell.label for cell in measured if differences(cell.version, versions[cell.key])}):

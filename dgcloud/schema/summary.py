@@ -32,8 +32,8 @@ VERSION = {"runtime_version": "runtime version", "library": "library", "model_sh
 _TITLES = SETUP | VERSION | {"gpu_backend": "GPU back end"}
 UNSTEADY_FLAGS = {
     "throttled": "the device was throttled",
-    "capped": "its clock ceiling fell",
-    "background": "the app was not in front",
+    "capped": "the device lowered its maximum clock speed",
+    "background": "the app was not in the foreground",
     "drift": "latency drifted",
     "unfinished": "the clock stopped early",
     "warm_start": "the device started warm",

@@ -119,7 +119,7 @@ def test_only_the_largest_models_leave_and_a_plan_that_fits_stays_whole(project)
     assert leaving(total_bytes) == leaving(0, beside=None) == []
     assert leaving(total_bytes - 1) == [large]
     assert leaving(0) == [large, middle, small]
-    with pytest.raises(UsageError, match="even with the models beside it"):
+    with pytest.raises(UsageError, match="even with the models sent separately"):
         leaving(0, max_apk_bytes=100)
 
 

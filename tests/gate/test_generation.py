@@ -166,7 +166,7 @@ def test_the_html_report_says_what_a_generations_figures_are_of(cli, project):
     (project / "dgcloud.toml").write_text(entry("generate = { prompt_tokens = 2, new_tokens = 3 }", QUICK))
     cli("submit")
     page = cli("report", "--format", "html").stdout
-    for title in ("Generations", "CPU time a generation", "p90 of the generations", "Median, a token"):
+    for title in ("Generations", "CPU time per generation", "p90 of the generations", "Median per token"):
         assert f"<dt>{title}" in page
     assert "<dt>Inferences" not in page
 

@@ -130,8 +130,8 @@ def test_another_phones_runs_are_never_a_baseline():
     {
         "throttled": "the device was throttled",
         "drift": "latency drifted",
-        "capped": "its clock ceiling fell",
-        "background": "the app was not in front",
+        "capped": "the device lowered its maximum clock speed",
+        "background": "the app was not in the foreground",
     }.items(),
 )
 def test_unsteady_runs_are_in_no_baseline_and_are_no_regression(flag, cause):

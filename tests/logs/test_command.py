@@ -46,7 +46,7 @@ def test_an_absent_file_is_bad_usage(cli):
 def test_a_binary_file_is_bad_usage(cli, project):
     (project / "model.onnx").write_bytes(bytes(range(256)) * 20)
     done = cli("extract", "model.onnx")
-    assert (done.returncode, "is not text" in done.stderr) == (2, True)
+    assert (done.returncode, "is not a text file" in done.stderr) == (2, True)
 
 
 def test_every_named_file_must_have_results(cli, project):

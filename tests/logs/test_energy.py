@@ -60,7 +60,7 @@ def test_a_falling_counter_is_refused_even_where_the_sum_rises():
     run = sustained()
     run.rail_readings[-1].energies_uj[1] = 5
     run.rail_readings[-1].energies_uj[0] *= 10
-    assert_refused(energy(run), "fell")
+    assert_refused(energy(run), "went backwards")
 
 
 @pytest.mark.parametrize("changes", [{"energies_uj": [10**12, -1, 10**12]}, {"names": [], "energies_uj": []}])

@@ -43,7 +43,7 @@ def test_junit_has_them_in_the_failure_itself(project):
 def test_a_cell_that_was_blocked_without_confirming_jobs_says_how_to_get_them(project):
     cell = samples.measured("net", "cpu", "phone", slower=1.3)
     cell.accuracy.passed, cell.accuracy.enforced = False, True
-    assert "only `submit --profile` can name" in render(samples.judged([cell]), "text", Store.at())
+    assert "`submit --profile` shows which got slower" in render(samples.judged([cell]), "text", Store.at())
 
 
 def test_the_csv_keeps_its_columns_and_adds_the_median(project):

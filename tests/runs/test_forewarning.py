@@ -60,7 +60,7 @@ def test_abis_that_may_fit_some_device_get_a_warning_in_a_dry_run(bench, abis):
     bench.configure(tables='[runtimes.onnx]\nabis = ["x86_64"]')
     bench.farm.devices = [phones(1, abis=["arm64-v8a"])[0], phones(2, abis=abis)[1]]
     bench.dry_run()
-    assert "leave out arm64-v8a, the ABI of p1" in bench.services.progress
+    assert "leave out arm64-v8a, so the benchmark will not load on p1" in bench.services.progress
 
 
 def test_a_pin_of_devices_that_the_set_has_lost_is_named(bench):

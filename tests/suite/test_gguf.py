@@ -140,7 +140,7 @@ def as_folder(libraries, folder):
 
 
 FAULTS = {
-    "is for armeabi-v7a, and dgcloud drives only": lambda files: for_machine(files, 40),
+    "is for armeabi-v7a, and dgcloud supports only": lambda files: for_machine(files, 40),
     "holds no libllama.so": lambda files: {"libggml.so": files["libggml.so"]},
     "lacks libggml-cpu.so.0, which libggml.so needs": lambda files: {k: v for k, v in files.items() if "cpu" not in k},
     "libggml.so is cut off": lambda files: files | {"libggml.so": files["libggml.so"][:9000]},

@@ -32,7 +32,7 @@ def install(build: Path, label: str) -> str:
         raise UsageError(f"{label} is not a folder.", DOWNLOAD)
     folders, digest = files.library_folders(build), files.digest_of(build)
     if digest is None:
-        raise UsageError(f"{label} holds no shared library of llama.cpp's.", DOWNLOAD)
+        raise UsageError(f"{label} holds no llama.cpp shared library.", DOWNLOAD)
     if len(folders) > 1:
         raise UsageError(f"{label} holds several builds: {', '.join(map(str, folders))}.", "Name one of these.")
     beside = files.libraries_in(folders[0])

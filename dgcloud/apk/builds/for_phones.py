@@ -94,7 +94,9 @@ def _make(archive: Path, label: str, draft: Path) -> None:
     if len(set(abis)) < len(abis):
         raise UsageError(f"{label} holds several builds for one ABI.", "Name the folder of one.")
     if set(abis).isdisjoint(_ABIS):
-        raise UsageError(f"{label} is for {', '.join(abis)}, and dgcloud drives only {' and '.join(_ABIS)}.", DOWNLOAD)
+        raise UsageError(
+            f"{label} is for {', '.join(abis)}, and dgcloud supports only {' and '.join(_ABIS)}.", DOWNLOAD
+        )
     for abi, contents in builds:
         if abi in _ABIS:
             entries |= {f"jni/{abi}/{name}": content for name, content in contents.items()}
@@ -161,7 +163,7 @@ def _checked(contents: _Contents, label: str) -> tuple[str, _Contents]:
             raise UsageError(f"{label}: {name} {what}.", DOWNLOAD) from None
     engine = libraries[_ENGINE]
     if engine.is_for_linux:
-        raise UsageError(f"{label} is for Linux, not Android. Unpacked, it may serve as `host`.", DOWNLOAD)
+        raise UsageError(f"{label} is for Linux, not Android. To use it on `host`, unpack it.", DOWNLOAD)
     present = {*libraries, *(library.soname for library in libraries.values())}
     for name, library in libraries.items():
         for needed in library.needed:
@@ -173,7 +175,7 @@ def _checked(contents: _Contents, label: str) -> tuple[str, _Contents]:
         lacking = library.lacking(lacking)
     if lacking:
         raise UsageError(
-            f"{label} has no {', '.join(lacking)}: its interface is not one that dgcloud knows.", MOVED_REMEDY
+            f"{label} has no {', '.join(lacking)}: dgcloud does not support this build's API.", MOVED_REMEDY
         )
     return engine.abi, contents
 

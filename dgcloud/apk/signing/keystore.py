@@ -95,7 +95,7 @@ class Keystore:
         except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
             if "Certificate" in str(error):
                 raise UsageError(
-                    f"{self.label} has a certificate that is not strict X.509, as keytool's are for DSA keys.",
+                    f"{self.label} has a certificate that is not strict X.509, a known fault of keytool's DSA keys.",
                     _ANOTHER_KEY,
                 ) from None
             raise UsageError(
@@ -113,7 +113,7 @@ class Keystore:
         if plain is None:
             raise WrongKeyPasswordError(
                 f"{self.label}: the password of the key '{alias}' is wrong.",
-                "A key may have a password of its own, apart from the keystore's.",
+                "A key's password can differ from the keystore's.",
             )
         certificate = x509.load_der_x509_certificate(entry.certificate)
         return self._paired(alias, serialization.load_der_private_key(plain, None), [certificate])

@@ -79,7 +79,7 @@ class GradleError(InfrastructureError):
             cause = f"Gradle failed: {reason.strip()}"
             remedy = ""
             if jdk.major > NEWEST_KNOWN_MAJOR:
-                remedy = f"Java {jdk.major} may be too new: set JAVA_HOME to {OLDEST_MAJOR} to {NEWEST_KNOWN_MAJOR}."
+                remedy = f"Java {jdk.major} may be too new: set JAVA_HOME to a JDK {OLDEST_MAJOR}-{NEWEST_KNOWN_MAJOR}."
         super().__init__(cause, f"{remedy} Gradle's output is in {log_path}".lstrip())
 
 

@@ -42,7 +42,7 @@ def as_logcat(chunks: Iterable[bytes], source: str) -> Iterator[bytes]:
             return
         if len(text) > limits.LINE_BYTES:
             break
-    raise json_text.damaged(source, f"a message begins {text[:60]!r}" if text else "its list of messages never ends")
+    raise json_text.damaged(source, f"a message begins {text[:60]!r}" if text else "its list of messages has no end")
 
 
 def _whole_messages(text: str, source: str) -> tuple[list[_Message], str]:

@@ -23,7 +23,7 @@ from dgcloud.schema.sweeps import sizes_text
 from dgcloud.schema.verdict import Change
 
 NOT_INTERLEAVED = (
-    "Not interleaved: the runs met other phones, or the same at another temperature, so a change of 10% may be chance."
+    "Not interleaved: the phone or its temperature may differ between the runs, so a change of 10% may be chance."
 )
 
 
@@ -120,7 +120,7 @@ def _ranking(named: Sequence[tuple[ComparedSide, str]]) -> str:
     if tied := [name for side, name in named if side.tied]:
         return f"A tie between {some(tied, 4)}."
     if unclear := [name for side, name in named if side.too_noisy]:
-        return f"Too noisy to tell between {some(unclear, 4)}. A quieter device or a larger paired_blocks would."
+        return f"Too noisy to tell between {some(unclear, 4)}. Use a quieter device, or raise paired_blocks."
     if len(named) < 2:
         return "No side is named the fastest, because fewer than two can be ranked."
     if not any(side.fastest for side, _ in named):
@@ -140,11 +140,11 @@ def _cell_notes(row: Row) -> Iterator[str]:
     if other_inputs := input_changes(result):
         yield f"It was timed on other inputs than the reference: {'; '.join(other_inputs)}."
     if result.agreement and result.agreement.samples == 0:
-        yield "Its outputs were not compared, because the reference cannot take its inputs or none can be read."
+        yield "Its outputs were not compared, because the reference cannot take its inputs or no output can be read."
     elif result.agreement and result.agreement.problem:
         yield result.agreement.problem
     elif result.agreement and result.agreement.samples == 1:
-        yield "Its outputs were compared on one sample. A `dataset` of real ones would say more."
+        yield "Its outputs were compared on one sample. Give a `dataset` of real samples to compare more."
 
 
 def _change(side: ComparedSide) -> str:
