@@ -144,7 +144,7 @@ FAULTS = {
     "holds no libllama.so": lambda files: {"libggml.so": files["libggml.so"]},
     "lacks libggml-cpu.so.0, which libggml.so needs": lambda files: {k: v for k, v in files.items() if "cpu" not in k},
     "libggml.so is cut off": lambda files: files | {"libggml.so": files["libggml.so"][:9000]},
-    "has no llama_get_memory: its interface": lambda files: (
+    "has no llama_get_memory: dgcloud does not support": lambda files: (
         files | {"libllama.so": files["libllama.so"].replace(b"llama_get_memory\0", b"llama_get_memoir\0")}
     ),
 }
