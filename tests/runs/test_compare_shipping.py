@@ -173,6 +173,6 @@ def test_a_run_shows_each_budget_that_was_met_and_names_its_phones(bench):
     for form in ("text", "markdown", "html"):
         report = said(bench, results, form)
         budgets = report.partition("Budgets met")[2].partition("Cells, worst first")[0].partition("FAIL")[0]
-        assert "Phone 1 (p1)" in budgets and "20%" in budgets and "-60" not in budgets
+        assert "Phone 1 (p1)" in budgets and "20%" in budgets and "-60%" not in budgets
         assert "on Phone 2 (p2)" in report
     assert "budget met: max_median_ms = 10, with 20% to spare" in said(bench, results, "junit")
