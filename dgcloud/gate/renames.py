@@ -48,6 +48,8 @@ class Renames:
         return None
 
     def _by_baseline(self, cell: CellSummary) -> CellKey | None:
+        if cell.pair and cell.is_paired_by_todays_table:
+            return self._by_content(cell.pair.baseline)
         if cell.match is None or cell.match.model is None:
             return None
         key = cell.key._replace(model=cell.match.model, scenario=cell.match.scenario or cell.scenario)

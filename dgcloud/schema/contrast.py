@@ -142,6 +142,8 @@ class BaselineMatch(Document):
     """Both sides therefore have today's, and only earlier runs can show that it has changed."""
     labels_not_in_git: bool = False
     """So nothing but an earlier run shows whether the samples have been relabelled."""
+    by_todays_table: bool = False
+    """A feature's baseline is today's table with its models' baselines, which need not be the feature that passed."""
     library: str | None = None
     work: Work | None = None
     facts: ModelFacts | None = None

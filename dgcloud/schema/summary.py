@@ -162,6 +162,10 @@ class CellSummary(TitledCell):
         return self.pair is not None or (self.match is not None and self.match.state != "new")
 
     @property
+    def is_paired_by_todays_table(self) -> bool:
+        return self.match is not None and self.match.by_todays_table
+
+    @property
     def is_unchanged_since_base(self) -> bool:
         return self.match is not None and self.match.state == "unchanged"
 

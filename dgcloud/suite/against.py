@@ -17,6 +17,7 @@ from dgcloud.suite.addresses.address import is_fetched
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.scenarios import obstacle, scenarios_of
+from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.data.tensor_files import expand
 from dgcloud.suite.earlier import config_at, library_file_at, model_at
 from dgcloud.suite.identity import known_fingerprint
@@ -44,6 +45,8 @@ class Against:
         self._earlier_ids = {id(entry) for entry in earlier.entries} if earlier else set()
         keys = [_name, self._content, _whole_table, _path]
         self._matching = match(self.config.entries, suite.config.entries, keys)
+        feature_keys = [_name, _whole_feature, _members]
+        self._features = match(self.config.tables.features, suite.config.tables.features, feature_keys)
 
     def _content(self, entry: Entry) -> object:
         """Stands for an entry's file, where a name has gone: a renamed model is known by its content."""
@@ -63,6 +66,15 @@ class Against:
         """The revision's entry for one of today's."""
         place = self._place_of(entry)
         return self._removed_entry_for(entry) if place is None else self._matching.earlier.get(place)
+
+    @property
+    def removed_features(self) -> list[FeatureTable]:
+        return self._features.removed
+
+    def earlier_feature(self, table: FeatureTable) -> FeatureTable | None:
+        """The revision's table for one of today's."""
+        names = [each.name for each in self._suite.config.tables.features]
+        return self._features.earlier.get(names.index(table.name))
 
     def model_with_checks(self, entry: Entry) -> Model:
         """One of the revision's entries, with its golden outputs and labels too."""
@@ -271,7 +283,7 @@ def _contents(path: Path) -> list[str] | None:
         return None
 
 
-def _name(item: Entry | Scenario) -> str:
+def _name(item: Entry | Scenario | FeatureTable) -> str:
     return item.name
 
 
@@ -283,3 +295,11 @@ def _path(entry: Entry) -> str:
 def _whole_table(entry: Entry) -> object:
     """Tells apart several renamed entries of one file."""
     return entry.table.model_dump(exclude={"name"})
+
+
+def _whole_feature(table: FeatureTable) -> object:
+    return table.model_dump(exclude={"name"})
+
+
+def _members(table: FeatureTable) -> object:
+    return table.models

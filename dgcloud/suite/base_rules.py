@@ -29,7 +29,6 @@ from dgcloud.suite.config.reading import Entry
 from dgcloud.suite.config.tables import ModelTable
 from dgcloud.suite.counterparts import Counterparts
 from dgcloud.suite.data.tensors import Tensors
-from dgcloud.suite.features.matching import earlier_table
 from dgcloud.suite.identity import argument_for, known_fingerprint
 from dgcloud.suite.model import Model
 from dgcloud.suite.models.inspection import Inspector
@@ -88,9 +87,9 @@ class _RulesMaker:
                 self._list(self._lost_sets(earlier, entry, base))
         for table in suite.config.tables.features:
             self.rules.features.append(table.name)
-            if former := earlier_table(table, base):
+            if former := base.earlier_feature(table):
                 self.rules.policy.take_model(table.name, policy, former.name)
-        self._list(list(lost_coverage.lost_features(suite, base)))
+        self._list(list(lost_coverage.lost_features(base)))
         launches = lost_coverage.lost_launches(suite, base)
         self.rules.launched = list(launches)
         self._list(list(launches.values()))
@@ -148,7 +147,7 @@ class _RulesMaker:
         lost = [
             *self._lost_devices,
             *self._lost_sets(earlier, entry, against),
-            *lost_coverage.lost_features(self._suite, against, earlier.name),
+            *lost_coverage.lost_features(against, earlier.name),
             *lost_coverage.weakened_features(self._suite, against, entry.name),
             *lost_coverage.lost_cases(earlier, entry, against),
             *lost_coverage.weakened_scenarios(model, against),

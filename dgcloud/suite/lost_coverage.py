@@ -14,7 +14,6 @@ from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import obstacle
 from dgcloud.suite.config.tables import FeatureTable, ModelTable
 from dgcloud.suite.data.labels import Labels
-from dgcloud.suite.features.matching import earlier_table
 from dgcloud.suite.model import Model
 from dgcloud.suite.suite import Suite
 
@@ -64,11 +63,10 @@ def _sets(entry: Entry, config: Config) -> str:
     return ", ".join(described)
 
 
-def lost_features(suite: Suite, base: Against, of_model: str | None = None) -> Iterator[RuleChange]:
+def lost_features(base: Against, of_model: str | None = None) -> Iterator[RuleChange]:
     """Lists the revision's features that are gone: all of them, or those that ran one of its models."""
-    kept = [earlier_table(table, base) for table in suite.config.tables.features]
-    for table in base.config.tables.features:
-        if table not in kept and of_model in (None, *map(plain_name, table.models)):
+    for table in base.removed_features:
+        if of_model in (None, *map(plain_name, table.models)):
             yield _listing(f"features.{table.name}", table.models, [])
 
 
@@ -76,7 +74,7 @@ def weakened_features(suite: Suite, base: Against, of_model: str) -> Iterator[Ru
     """Lists the changes to any of their models that may keep one model's features from running on a device."""
     config = suite.config
     for table in config.tables.features:
-        earlier = earlier_table(table, base)
+        earlier = base.earlier_feature(table)
         if earlier is None or of_model not in map(plain_name, table.models):
             continue
         gates = config.gate_policy().on_sets(table.name, config.set_names(suite.device_sets))
@@ -107,7 +105,7 @@ def lost_launches(suite: Suite, base: Against) -> dict[str, RuleChange]:
         if former and former.table.cold_start and not entry.table.cold_start:
             lost[entry.name] = RuleChange(key=f"models.{entry.name}.cold_start", before=True, after=False)
     for table in suite.config.tables.features:
-        earlier = earlier_table(table, base)
+        earlier = base.earlier_feature(table)
         if earlier and earlier.cold_start and not table.cold_start:
             lost[table.name] = RuleChange(key=f"features.{table.name}.cold_start", before=True, after=False)
     return lost

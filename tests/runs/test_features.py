@@ -1,54 +1,23 @@
-"""Features, from the configuration to the verdict, on a scripted phone."""
+"""Which features run, and their figures, on a scripted phone."""
 
-import json
-from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 
 from dgcloud import api
 from dgcloud.errors import UsageError
-from dgcloud.gate.checks.table import CHECKS
 from dgcloud.progress import Progress
 from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.selftest.suite import known_suite
 from dgcloud.suite.config.reading import load_config
-from dgcloud.suite.features.budgets import idle_budget_warnings
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.request import SuiteRequest
-
-PLAIN_BUDGET = "[gate]\nmax_median_ms = 100\n"
-HIGH_SET = '[devices.high]\nfarm = "firebase"\ndevices = ["p2"]\n'
-
-
-def feature(name="both", models=("net", "other"), **keys):
-    keys = {"secs": 60, "fps": 30} | keys
-    lines = [f"{key} = {value}" for key, value in keys.items() if value is not None]
-    return "\n".join(["[[features]]", f'name = "{name}"', f"models = {json.dumps(models)}", *lines, ""])
+from tests.support.runs.features import HIGH_SET, PLAIN_BUDGET, failed_checks, feature, result_of, run
 
 
 def in_steps(secs, sides):
     """The two models take 8 ms together, then 12 ms, and then 50 ms."""
     return 1 if secs < 120 else 1.5 if secs < 400 else 6.25
-
-
-def result_of(results, name="both"):
-    return next(result for result in results.results if result.model == name and result.feature)
-
-
-def failed_checks(team, name="both"):
-    return [check.name for check in team.cell(name).checks if check.outcome != "pass"]
-
-
-def run(team, *, gate=True, changed_only=False, **request):
-    submission = Submission(SuiteRequest(cwd=team.folder, **request), ["set"], gate=gate, changed_only=changed_only)
-    return submit(submission, team.services())
-
-
-def branch_from(team, tables):
-    team.configure(tables=tables)
-    team.git.commit()
-    team.branch()
 
 
 def test_a_phone_that_throttles_in_steps_with_a_nominal_status_gives_the_scripts_figures_and_fails(team):
@@ -92,109 +61,6 @@ def test_a_fall_back_that_only_a_models_own_cell_shows_leaves_its_feature_withou
     assert (extracted.model, extracted.status, extracted.error) == ("both", "unsupported", both.error)
 
 
-def test_a_feature_that_holds_meets_the_tightest_budgets(team):
-    budgets = "max_missed_frames_percent = 0\nmin_achieved_fps = 30\nmin_steady_secs = 60\nmax_p99_ms = 8\n"
-    team.configure(tables=feature() + PLAIN_BUDGET + budgets)
-    assert team.gate() == 0
-
-
-@pytest.mark.parametrize(
-    ("fps", "budgets", "failed"),
-    [
-        (130, "", []),
-        (250, "", ["missed_frames_budget"]),
-        (250, "max_missed_frames_percent = 60", []),
-        (250, "min_achieved_fps = 100", []),
-    ],
-)
-def test_a_feature_is_held_to_its_rate_unless_a_budget_says_how_far_it_may_fall_short(team, fps, budgets, failed):
-    team.configure(tables=feature(secs=6, fps=fps) + PLAIN_BUDGET + budgets)
-    api.accept(reason="First version", by="Test", project=team.folder)
-    assert (team.gate(), failed_checks(team)) == (1 if failed else 0, failed)
-
-
-def test_a_first_budget_that_allows_more_missed_frames_is_listed_under_the_features_own_key(team):
-    branch_from(team, feature(secs=6))
-    team.configure(tables=feature(secs=6, gate="{ max_missed_frames_percent = 60 }"))
-    assert team.gate("main") == 0
-    assert [change.key for change in team.last.gate.rule_changes] == ["features.both.gate.max_missed_frames_percent"]
-
-
-def test_a_broken_budget_of_the_base_that_was_accepted_is_not_listed_as_met(team):
-    branch_from(team, feature(secs=6, gate="{ max_p99_ms = 8.02 }"))
-    team.retrain(4.04)
-    team.configure(tables=feature(secs=6, gate="{ max_p99_ms = 9 }"))
-    assert team.gate("main") == 1
-    team.accept()
-    assert team.gate("main") == 0
-    rows = [line for line in team.said("markdown").splitlines() if line.startswith("|") and "p99" in line]
-    assert any("| 9 |" in row for row in rows) and not any("| 8.02 |" in row for row in rows)
-
-
-@pytest.mark.parametrize(
-    ("keys", "tables", "sustain_secs", "is_idle"),
-    [
-        ("gate = { max_p99_ms = 1 }", feature(), None, True),
-        ("gate = { max_p99_ms = 1 }", feature(gate="{ max_p99_ms = 9 }"), None, True),
-        ("gate = { max_p99_ms = 1 }", feature(), 5, False),
-        ("", feature() + "[gate]\nmax_p99_ms = 1\n", None, False),
-        ("", feature(fps=None) + "[gate]\nmax_missed_frames_percent = 1\n", None, True),
-        ('devices = ["high"]', "gate = { max_p99_ms = 1 }\n" + HIGH_SET + feature(), None, True),
-        ('devices = ["high"]', HIGH_SET + "gate = { max_p99_ms = 1 }\n" + feature(), None, False),
-        ('devices = ["high"]', HIGH_SET + feature() + "[gate]\nmax_p99_ms = 1\n", None, False),
-    ],
-)
-def test_a_budget_that_reaches_no_feature_is_named(team, keys, tables, sustain_secs, is_idle):
-    team.configure(keys=keys, tables=tables)
-    set_names = ["set", "high"] if HIGH_SET in tables else ["set"]
-    suite = load_suite(SuiteRequest(cwd=team.folder, sustain_secs=sustain_secs))
-    assert bool(list(idle_budget_warnings(replace(suite, device_sets=set_names)))) == is_idle
-
-
-def test_the_report_of_a_comparison_names_a_budget_that_went_unchecked(team):
-    team.configure(tables=PLAIN_BUDGET + "max_energy_mj = 1")
-    results = submit(Submission(SuiteRequest(cwd=team.folder), ["set"], libraries=()), team.services())
-    assert "no feature that they apply to: max_energy_mj" in api.report(results, "text", project=team.folder)
-
-
-@pytest.mark.parametrize(
-    ("keys", "tables", "flags", "is_refused"),
-    [
-        ("", "[gate]\nmax_energy_mj = 1\n", {}, True),
-        ("", "gate = { max_p99_ms = 1 }\n", {}, True),
-        ("gate = { max_p99_ms = 1 }", feature(), {}, True),
-        ("", "[gate]\nmax_missed_frames_percent = 1\n", {"sustain_secs": 5}, True),
-        ("gate = { max_p99_ms = 1 }", "", {"sustain_secs": 5}, False),
-        ("", feature() + "[gate]\nmax_p99_ms = 1\n", {"models": ["net"]}, False),
-    ],
-)
-def test_a_gate_is_refused_where_a_budget_could_never_be_checked(team, keys, tables, flags, is_refused):
-    team.configure(keys=keys, tables=tables)
-    submission = Submission(SuiteRequest(cwd=team.folder, **flags), ["set"], gate=True)
-    with pytest.raises(UsageError, match="only for features") if is_refused else nullcontext():
-        assert dry_run(submission, team.services()).jobs
-
-
-def test_an_idle_budget_that_a_compared_file_borrows_is_named_only_where_it_is_written(team):
-    team.configure(names=["net"], keys="gate = { max_energy_mj = 1 }")
-    request = SuiteRequest(cwd=team.folder, models=["net.onnx", "other.onnx"])
-    (warning,) = idle_budget_warnings(Submission(request, libraries=()).load(Progress()))
-    assert warning.endswith(": models.net.gate.max_energy_mj.")
-
-
-@pytest.mark.parametrize("key", [key for check in CHECKS if check.topic == "outputs" for key in check.keys])
-def test_a_feature_refuses_each_key_about_outputs_as_it_would_check_nothing(team, key):
-    team.configure(tables=feature(gate=f"{{ {key} = {'true' if key.startswith('allow') else 1} }}"))
-    with pytest.raises(UsageError, match=rf"(?s)features\[0\].gate.{key}.*outputs"):
-        load_config(None, team.folder)
-
-
-def test_a_features_budget_does_not_vouch_for_its_models(team):
-    team.configure(tables=feature() + "[gate]\nmax_missed_frames_percent = 1\n")
-    assert team.gate() == 5
-    assert (team.cell("both").outcome, team.cell("net").outcome) == ("pass", "inconclusive")
-
-
 def test_throttled_runs_are_a_baseline_for_a_phone_that_comes_to_throttle_more(team):
     team.configure(tables=feature())
     team.phone.slowness_after = lambda secs, sides: 1 if secs < 20 else 1.5
@@ -231,88 +97,6 @@ def test_a_curve_that_lost_a_window_gives_no_figures(team):
     (team.folder / "holed.log").write_text("\n".join(lines[:30] + lines[31:]))
     result = result_of(api.extract(team.folder / "holed.log"))
     assert (result.status, result.latency_ms, len(result.feature.curve)) == ("failed", None, 59)
-
-
-def test_against_a_revision_a_model_that_only_runs_hotter_is_caught_and_can_be_accepted(team):
-    branch_from(team, feature())
-    known = set(team.phone.costs_ms)
-    team.retrain()
-
-    def hotter(secs, sides):
-        return 2 if secs > 40 and sides[0].workload.file.identity_sha256 not in known else 1
-
-    team.phone.slowness_after = hotter
-    assert team.gate("main") == 1
-    result = result_of(team.last)
-    assert (result.feature.baseline_curve[-1].median_ms, result.feature.curve[-1].median_ms) == (8, 16)
-    assert (team.cell("net").outcome, len(result.pairs)) == ("pass", 3)
-    assert "sustained_slowdown" in failed_checks(team)
-    assert team.last.gate.accept_command == 'dgcloud accept both --reason "..."'
-    team.accept()
-    assert team.gate("main") == 0
-
-
-def test_an_equal_retraining_passes_in_one_job_and_an_unchanged_feature_runs_once(team):
-    branch_from(team, feature() + feature("alone", ["other"]))
-    team.retrain()
-    assert (team.gate("main"), team.phone.executions) == (0, 1)
-    assert [result_of(team.last, name).baseline.state for name in ("both", "alone")] == ["paired", "unchanged"]
-    assert not result_of(team.last, "alone").feature.baseline_curve
-
-    narrowed = run(team, against="main", changed_only=True)
-    assert [result.model for result in narrowed.results] == ["net", "other", "both"]
-    assert narrowed.left_out.cases == ["alone / cpu_1thread"]
-
-
-@pytest.mark.parametrize(
-    "change", [{"secs": 6}, {"fps": 10}, {"models": ["net"]}, {"scenarios": '{ net = "cpu_2threads" }'}], ids=str
-)
-def test_a_branch_that_asks_for_other_work_is_held_until_accepted(team, change):
-    keys = 'scenarios = ["cpu_1thread", "cpu_2threads"]'
-    team.configure(keys=keys, tables=feature())
-    team.git.commit()
-    team.branch()
-    team.configure(keys=keys, tables=feature(**change))
-    assert team.gate("main") == 5
-    accepted = api.accept(reason="Meant", by="Test", project=team.folder)
-    assert "both" in [acceptance.model for acceptance in accepted.acceptances]
-    assert team.gate("main") == 0
-
-
-def test_a_branch_cannot_loosen_or_drop_a_feature_to_pass_a_changed_model(team):
-    branch_from(team, feature(gate="{ max_p99_ms = 8.02 }"))
-    team.retrain(4.04)
-    team.configure(tables=feature("renamed", gate="{ max_p99_ms = 9 }"))
-    assert team.gate("main") == 1
-    team.configure()
-    assert team.gate("main") == 5
-    assert [change.key for change in team.last.gate.rule_changes] == ["features.both"]
-
-
-@pytest.mark.parametrize(
-    ("keys", "lost"),
-    [
-        ('devices = ["high"]', "models.net.devices"),
-        ('scenarios = ["dsp_hexagon", "cpu_1thread"]', "features.both.scenarios.net"),
-        ("min_sdk = 34", "models.net.min_sdk"),
-    ],
-)
-def test_a_branch_cannot_keep_a_changed_models_feature_from_running_through_another_of_its_models(team, keys, lost):
-    tables = HIGH_SET + feature(secs=6) + "[gate]\nallow_unsupported = true"
-    branch_from(team, tables)
-    team.configure(keys=keys, tables=tables)
-    team.retrain(name="other")
-    assert (team.gate("main"), failed_checks(team, "other")) == (5, ["base_rules"])
-    assert [change.key for change in team.last.gate.rule_changes] == [lost]
-
-
-def test_a_first_list_of_scenarios_that_moves_a_feature_off_the_default_is_other_work(team):
-    branch_from(team, feature(secs=6))
-    team.configure(keys='scenarios = ["cpu_4threads", "cpu_1thread"]', tables=feature(secs=6))
-    assert team.gate("main") == 5
-    assert "net ran under cpu_1thread" in team.last.gate.summary
-    team.configure(keys='scenarios = ["cpu_1thread", "cpu_4threads"]', tables=feature(secs=6))
-    assert team.gate("main") == 0
 
 
 def test_sustain_makes_a_feature_of_each_model_under_the_models_own_gate(team):
@@ -427,9 +211,3 @@ def test_a_feature_whose_models_share_no_set_is_refused(team):
     config.write_text(text.replace('other.onnx"', 'other.onnx"\ndevices = ["high"]'))
     with pytest.raises(UsageError, match="both can never run"):
         dry_run(Submission(SuiteRequest(cwd=team.folder), ["set", "high"], gate=True), team.services())
-
-
-def test_a_comparison_says_that_it_did_not_check_a_features_own_budgets(team):
-    team.configure(tables=feature(gate="{ max_p99_ms = 9 }"))
-    results = submit(Submission(SuiteRequest(cwd=team.folder), ["set"], libraries=()), team.services())
-    assert "runs no feature, so its recommendation does not cover both" in " ".join(results.warnings)

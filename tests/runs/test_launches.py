@@ -11,7 +11,7 @@ from dgcloud.runs.submit import Submission, dry_run, submit
 from dgcloud.schema.devices import Device
 from dgcloud.schema.launches import Launches, LaunchTimes
 from dgcloud.suite.request import SuiteRequest
-from tests.runs.test_features import PLAIN_BUDGET, branch_from, failed_checks, feature, result_of, run
+from tests.support.runs.features import PLAIN_BUDGET, branch_from, failed_checks, feature, result_of, run
 
 
 def launched(results):

@@ -28,9 +28,15 @@ def feature_match(
         return match
 
     match.facts = ModelFacts(argument=feature.name, known_acceptance=suite.base_acceptances.get(feature.name))
+    match.by_todays_table = base is None and leading.chosen
     obstacles = [f"{each.model} has no baseline to run" for each in members if _lacks_baseline(each)]
     if base and base.has_config:
-        earlier = earlier_table(feature.written, base)
+        earlier = base.earlier_feature(feature.written)
+        if earlier is None and base.removed_features:
+            removed = ", ".join(f"'{table.name}'" for table in base.removed_features)
+            match.state = "not_comparable"
+            match.reason = f"It was added and {removed} removed since {base.ref}, so its baseline is unknown."
+            return match
         if earlier is None:
             match.state = "new"
             return match
@@ -46,13 +52,6 @@ def feature_match(
     elif len(matches) < len(members):  # Git does not show whether that model has changed.
         return None
     return match
-
-
-def earlier_table(table: FeatureTable, base: Against) -> FeatureTable | None:
-    """Finds the revision's table by its name, or else by its models."""
-    then = base.config.tables.features
-    found = [each for each in then if each.name == table.name] or [each for each in then if each.models == table.models]
-    return found[0] if found else None
 
 
 def _lacks_baseline(member: CaseFacts) -> bool:

@@ -261,7 +261,7 @@ IDLE_KEYS = {
 # Each of these has a test of its own below.
 UNSUPPORTED_KEYS = under("gate models.gate devices.gate", "allow_unsupported")
 HISTORY_KEYS = under("gate models.gate devices.gate", "history_limit_percent")
-# tests/runs/test_features.py has these.
+# tests/runs/test_feature_changes.py has these.
 FEATURE_BUDGETS = [metric.budget for metric in METRICS if "model" not in metric.kinds]
 FEATURE_KEYS = [
     *under("features", "name models secs fps scenarios rest_secs"),
