@@ -12,6 +12,7 @@ import platformdirs
 import pytest
 
 from tests.support import needs
+from tests.support.host.start_up import at_start_up, cpu_clock  # noqa: F401 - fixtures
 from tests.support.rehearsal.buckets import any_store, bucket, gcs, s3, s3_server, shared_folder  # noqa: F401 - fixtures
 from tests.support.repository import Repository
 

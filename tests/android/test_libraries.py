@@ -4,6 +4,7 @@ import hashlib
 import io
 import zipfile
 
+import numpy as np
 import pytest
 
 from dgcloud.gate.summary import with_comparison
@@ -60,9 +61,10 @@ def test_two_releases_of_tflite_take_turns_and_one_passes_against_itself(tmp_pat
     assert itself.library == itself.pairs.baseline_library
     result = with_comparison(to_result(itself, None, None))
     assert result.agreement.max_abs_error == 0
-    # The limits are wide because other tests share the processor.
-    assert result.changes["median_ms"].low_percent <= 30
-    assert result.changes["median_ms"].high_percent < 60
+    assert "median_ms" in result.changes
+    # Other tests share the processor, which only adds time. So each block's fastest inferences are compared.
+    ratios = [np.min(block.candidate_ns) / np.min(block.baseline_ns) for block in itself.pairs.blocks]
+    assert np.median(ratios) == pytest.approx(1, abs=0.3)
 
 
 def test_two_releases_of_onnx_runtime_and_tflite_take_turns(tmp_path):

@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from tests.e2e.test_action import ACTION, QUICK, STEPS, Runner
 from tests.support import needs
+from tests.support.e2e.action import ACTION, QUICK, STEPS, Runner
 from tests.support.models import onnx_model
 from tests.support.rehearsal import github as stand_in
 from tests.support.rehearsal.server import Response, Server

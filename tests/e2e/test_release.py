@@ -162,7 +162,7 @@ def test_a_job_that_it_detached_on_the_host_is_collected_and_judged(release, cli
 
 def test_a_job_that_it_was_starting_on_the_host_is_stopped(release, cli, cli_process, project):
     onnx_model(project / "net.onnx")
-    (project / "dgcloud.toml").write_text('[[models]]\nfile = "net.onnx"\n[timing]\nmin_secs = 30\nmax_secs = 60\n')
+    (project / "dgcloud.toml").write_text('[[models]]\nfile = "net.onnx"\n[timing]\nmin_secs = 600\nmax_secs = 600\n')
     for command, code in (("resume", 4), ("cancel", 0)):
         assert cli_process("submit", "--detach", env=release.env).returncode == 0
         path = max(project.glob(".dgcloud/runs/*/journal.json"))

@@ -69,13 +69,13 @@ def last_line(output):
     return re.sub(r"\d[\da-f.-]*", "N", output.splitlines()[-1])
 
 
-def test_the_commands_run_and_end_as_the_page_shows(project, tmp_path_factory):
+def test_the_commands_run_and_end_as_the_page_shows(project, tmp_path_factory, cpu_clock):
     needs.programs("bash", "git")
     model = small_embedder(tmp_path_factory.mktemp("download") / "model.onnx")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.M | re.S)
     with FirebaseRehearsal(ScriptedPhone(), abi="x86_64") as farm:
         environ = os.environ | farm.environ | GIT | {"PYTHON": sys.executable, "DOWNLOADED_MODEL": str(model)}
-        environ["COLUMNS"] = "160"
+        environ["COLUMNS"] = "240"  # No figure is then long enough to push a column out.
         tables = [QUICK, farm.settings_toml(), runtime_tables()]
         codes = []
         for language, block in blocks:

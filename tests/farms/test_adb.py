@@ -255,15 +255,32 @@ def test_a_phone_that_cannot_say_whether_it_is_locked_is_used(rehearsal, new_ben
     assert finish(bench)[0].outcome == "passed"
 
 
-def test_only_a_benchmark_that_prints_nothing_at_first_is_stopped_early(rehearsal, new_bench, monkeypatch):
-    monkeypatch.setattr("dgcloud.farms.adb.farm.FIRST_OUTPUT_SECS", 2)
-    bench = new_bench(2)
-    bench.change_job(timeout_secs=4)
-    rehearsal.phones[0].mute = rehearsal.stuck = True
-    mute, slow = finish(bench)
-    assert mute.outcome == "infrastructure" and "printed nothing in its first 2 s" in mute.detail
-    assert slow.outcome == "timed_out"
+def test_a_benchmark_that_prints_nothing_at_first_is_stopped_early(rehearsal, new_bench, monkeypatch):
+    monkeypatch.setattr("dgcloud.farms.adb.farm.FIRST_OUTPUT_SECS", 0.5)
+    bench = new_bench()
+    rehearsal.phones[0].mute = True
+    (execution,) = finish(bench)
+    assert execution.outcome == "infrastructure" and "printed nothing in its first 0.5 s" in execution.detail
     assert not rehearsal.phones[0].running
+
+
+class AdbThatAwaitsOutput(Adb):
+    """Returns from starting a benchmark only once that has printed, so no limit can run out before."""
+
+    def stream(self, words, path):
+        process = super().stream(words, path)
+        if "instrument" in words:
+            wait_until(path.read_bytes)
+        return process
+
+
+def test_a_benchmark_that_has_printed_gets_its_whole_time(rehearsal, new_bench, tmp_path):
+    apks = new_bench().apks
+    rehearsal.stuck = True
+    adb = AdbThatAwaitsOutput("adb", os.environ | rehearsal.variables(), rehearsal.phones[0].serial)
+    session = Session(adb, tmp_path, AdbSettings())
+    session.run(apks.app.path, apks.test.path, [], {"run": "j1"}, timeout_secs=0.5, first_output_secs=0.1)
+    assert session.ending[0] == "timed_out"
 
 
 @pytest.mark.parametrize("system", ["ro.miui.ui.version.name", "ro.mi.os.version.name"])

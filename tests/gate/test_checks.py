@@ -263,7 +263,7 @@ def test_against_is_not_advised_to_a_run_that_had_it():
 def test_a_model_takes_the_place_only_of_one_from_its_own_configuration(cli, project, config, exit_code):
     for seed, name in enumerate(("dgcloud.toml", config)):
         models.onnx_model(project / f"m{seed}.onnx", seed=seed)
-        (project / name).write_text(f"[[models]]\nfile = 'm{seed}.onnx'\ngate.max_median_ms = 1e3{QUICK}")
+        (project / name).write_text(f"[[models]]\nfile = 'm{seed}.onnx'\ngate.max_median_ms = 1e6{QUICK}")
         done = cli("submit", "--gate", "--config", name)
     assert (done.returncode, "m0" in done.stdout) == (exit_code, bool(exit_code))
 

@@ -27,7 +27,7 @@ memory_noise_mb = 500
 
 
 @pytest.fixture
-def configure(project):
+def configure(project, cpu_clock):
     def call(keys="", gate=""):
         (project / "dgcloud.toml").write_text(f'[[models]]\nfile = "new.onnx"\n{keys}\n{QUICK}{LOOSE}{gate}')
 

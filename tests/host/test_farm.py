@@ -86,12 +86,11 @@ def test_a_worker_killed_half_way_has_crashed_and_leaves_no_orphan(farm, start, 
         for process in psutil.Process().children()
         if not is_gone(process.pid) and str(job.folder / "worker") in process.cmdline()
     ]
-    children = worker.children()
+    children = wait_for(worker.children)
     worker.kill()
     execution = finish(farm, job)
     [run] = read_device_log(execution.files).executions
     assert (execution.outcome, run.begun, run.cells, run.ended) == ("crashed", [0], {}, False)
-    assert children
     wait_for(lambda: all(is_gone(child.pid) for child in children))
 
 

@@ -36,15 +36,18 @@ def test_a_feature_of_two_runtimes_launches_with_and_without_the_caches_of_both(
 
 class Impatient(launches.Watchdog):
     def watching(self, limit_secs, kill):
-        return super().watching(2, kill)
+        return super().watching(0.5, kill)
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"),
-    [("os.abort()", "A launch crashed with SIGABRT"), ("time.sleep(600)", "A launch hangs")],
+    ("fault", "watchdog", "words"),
+    [
+        ("os.abort()", launches.Watchdog, "A launch crashed with SIGABRT"),
+        ("time.sleep(600)", Impatient, "A launch hangs"),
+    ],
     ids=["crash", "hang"],
 )
-def test_a_launch_that_goes_wrong_fails_only_its_cell(project, monkeypatch, fault, words):
+def test_a_launch_that_goes_wrong_fails_only_its_cell(project, monkeypatch, fault, watchdog, words):
     script = (
         "import os, sys, time\nfrom pathlib import Path\nfrom dgcloud.host import launch\n"
         "from dgcloud.host.process import watchdog\n"
@@ -59,7 +62,7 @@ def test_a_launch_that_goes_wrong_fails_only_its_cell(project, monkeypatch, faul
     suite = load_suite(SuiteRequest(cwd=project))
     (bundle,) = make_plans(suite, project / "plans", for_phones=False, progress=Progress()).bundles
     monkeypatch.setattr(launches, "_command", lambda folder, modules: [sys.executable, "faulty.py", str(folder)])
-    monkeypatch.setattr(launches, "Watchdog", Impatient)
+    monkeypatch.setattr(launches, "Watchdog", watchdog)
     bad, good = (record for record in execute(bundle) if record.type == "cell")
     assert (bad.status, good.status) == ("failed", "ok")
     assert bad.error.startswith(words)

@@ -20,21 +20,10 @@ QUICK = "[timing]\nnum_runs = 3\nmin_secs = 0\nwarmup_min_secs = 0\n"
 
 
 @pytest.fixture
-def at_start_up(tmp_path_factory, monkeypatch):
-    """Has every new Python run some code."""
-
-    def install(code):
-        folder = tmp_path_factory.mktemp("site")
-        (folder / "sitecustomize.py").write_text(code)
-        monkeypatch.setenv("PYTHONPATH", str(folder))
-
-    return install
-
-
-@pytest.fixture
-def three_models(project):
+def three_models(project, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("DGCLOUD_CACHE", str(tmp_path_factory.mktemp("cache")))  # So the pre-flight has to run.
     for seed in range(3):
-        onnx_model(project / f"m{seed}.onnx", width=int.from_bytes(os.urandom(1)) + 1)  # New to the pre-flight.
+        onnx_model(project / f"m{seed}.onnx", seed=seed)
     (project / "dgcloud.toml").write_text(QUICK + "".join(f'[[models]]\nfile = "m{n}.onnx"\n' for n in range(3)))
 
 

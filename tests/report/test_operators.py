@@ -74,7 +74,7 @@ def test_the_flag_is_advised_only_where_it_would_help(project, runtime, backend,
 
 
 @pytest.mark.parametrize("suffix", ["onnx", "tflite"])
-def test_a_gate_on_the_host_names_a_planted_operator_first_unasked(cli, project, suffix):
+def test_a_gate_on_the_host_names_a_planted_operator_first_unasked(cli, project, cpu_clock, suffix):
     needs.modules("ai_edge_litert")
     chain = operator_models.onnx_chain if suffix == "onnx" else operator_models.tflite_chain
     chain(project / f"old.{suffix}", operator_models.EVEN)

@@ -314,7 +314,7 @@ def test_an_even_spread_has_no_repeats_and_ends_on_the_last_when_asked():
     assert search.spread(range(9), 1, with_last=False) == [4]
 
 
-def test_on_the_host_it_exits_0_with_a_commit_and_5_without(cli, git, project):
+def test_on_the_host_it_exits_0_with_a_commit_and_5_without(cli, git, project, cpu_clock):
     timing = "[timing]\nnum_runs = 5\nmin_secs = 0\nwarmup_min_secs = 0\npaired_blocks = 8\n"
     limits = "[gate]\ntolerance_percent = 60\nlimit_percent = 150\nhistory_limit_percent = 150\n"
     (project / "dgcloud.toml").write_text(f'[[models]]\nfile = "net.onnx"\n{timing}{limits}')

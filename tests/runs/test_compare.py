@@ -28,7 +28,7 @@ from tests.support.runs.fakes import Heard
 BRIEF = "[timing]\nnum_runs = 5\nmin_secs = 0\nwarmup_min_secs = 0\nload_runs = 1\npaired_blocks = 8\n"
 
 
-def test_three_models_of_known_cost_are_ranked_on_the_host(cli, project):
+def test_three_models_of_known_cost_are_ranked_on_the_host(cli, project, cpu_clock):
     for name, layers in {"middle": 24, "heavy": 72, "light": 8}.items():
         models.onnx_model(project / f"{name}.onnx", layers=layers, width=128, rows=32, seed=layers)
     (project / "dgcloud.toml").write_text(BRIEF)

@@ -2,12 +2,14 @@
 
 import pytest
 
+from dgcloud import api
 from dgcloud.logs.device_log import CRASH_KINDS, read_device_log
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.plan import Case, Scenario
 from dgcloud.schema.timing import Pairing, Timing
 from dgcloud.schema.workloads import ModelFile, Step, Workload
 from tests.support.host.plans import hand_written_plan
+from tests.support.models import onnx_model
 from tests.support.phone.assets import plain_apks
 from tests.support.phone.output import MAX_PAYLOAD_BYTES, Entry, PhoneOutput
 from tests.support.phone.replay import ReplayPhone
@@ -85,3 +87,9 @@ def test_logcat_cuts_a_long_entry():
     logcat = PhoneOutput([Entry("I", "Tag", "x" * 5000)]).logcat()
     (line,) = [line for line in logcat.splitlines() if " Tag " in line]
     assert line.count("x") == MAX_PAYLOAD_BYTES - len("Tag") - 3
+
+
+def test_the_cpu_clock_reaches_the_process_that_measures_and_leaves_out_its_waits(cpu_clock, project):
+    timing = {"num_runs": 2, "min_secs": 0, "warmup_runs": 0, "warmup_min_secs": 0, "run_delay": 0.3}
+    (result,) = api.submit(onnx_model(project / "net.onnx"), timing=timing, project=project).results
+    assert 0 < result.timeline[-1].end_secs < 0.3

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dgcloud.schema.apks import APP_PACKAGE, TEST_PACKAGE
 from tests.support import needs
+from tests.support.ports import reserved_port
 from tests.support.rehearsal.adbd_android import Android
 from tests.support.rehearsal.farm import Attempt, FarmJob, Rehearsal
 
@@ -27,8 +28,7 @@ class AdbRehearsal(Rehearsal):
         self._scratch = tempfile.TemporaryDirectory(prefix="rehearsal-")
         self.folder = Path(self._scratch.name)
         self.phones, self._kept, self._lock = [], {}, threading.Lock()
-        with socket.create_server(("127.0.0.1", 0)) as reserved:
-            self._port = reserved.getsockname()[1]
+        self._port = reserved_port()
         # Its own home, so that it neither reads nor makes the user's key.
         environ = os.environ | self.variables() | {"HOME": str(self.folder), "TMPDIR": str(self.folder)}
         self._server = subprocess.Popen(["adb", "nodaemon", "server"], env=environ, stderr=subprocess.DEVNULL)

@@ -9,27 +9,22 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
 from tests.support import needs
+from tests.support.ports import reserved_port
 from tests.support.rehearsal.server import Response, Server
 
 CLOSED_PORT = "http://127.0.0.1:1"
 _START_SECS = 120
 _TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dgcloud-ci"
 _RIGHTS = {"writer": ["Admin", "Read", "List", "Write"], "reader": ["Read", "List"]}
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def _s3_client(endpoint):
@@ -56,7 +51,7 @@ def s3_server(tmp_path_factory):
     ]
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = dict(zip(names, _free_ports(len(names)), strict=True))
+    ports = {name: reserved_port() for name in names}
     command = [weed, "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-dir=."]
     command += [
         "-s3",
