@@ -1,7 +1,7 @@
 """Reduces results to what the gate judges, and derives what follows from a result's pairs."""
 
 import hashlib
-from array import array
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -167,7 +167,7 @@ def _measurement_ids(results: Sequence[Result]) -> list[str | None]:
     ids: list[str | None] = []
     for result, place in zip(results, places, strict=True):
         if _are_telling(result.samples_ms):
-            ids.append(_hash(array("d", result.samples_ms).tobytes()))
+            ids.append(_hash(struct.pack(f"{len(result.samples_ms)}d", *result.samples_ms)))
         elif result.source and result.latency_ms:
             ids.append(f"{file_hashes[result.source]}/{place}")
         else:

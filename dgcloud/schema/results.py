@@ -30,6 +30,7 @@ from dgcloud.schema.verdict import Change, Verdict
 from dgcloud.schema.work import Difference, Work
 
 RESULTS_FORMAT = 1
+_HAVE_FIELDS = frozenset(metric.name for metric in METRICS if metric.field)
 
 OperatorChangeKind = Literal["grew", "appeared", "fell_back"]
 Flag = Literal[
@@ -220,8 +221,7 @@ class Result(Cell):
     @classmethod
     def _drop_copies(cls, metrics: dict[str, float]) -> dict[str, float]:
         """A figure with a field of its own is only copied here when the result is written."""
-        copies = {metric.name for metric in METRICS if metric.field}
-        return {name: value for name, value in metrics.items() if name not in copies}
+        return {name: value for name, value in metrics.items() if name not in _HAVE_FIELDS}
 
     @field_serializer("metrics")
     def _add_copies(self, metrics: dict[str, float]) -> dict[str, float]:

@@ -1,11 +1,11 @@
 """Opens a stored document, whose format number says whether this release can."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
 from dgcloud import atomic
 from dgcloud.errors import UsageError
@@ -32,8 +32,12 @@ def stored_bytes(path: Path, source: object, remedy: str) -> bytes:
 
 def parse_stored(kind: type[Stored], content: str | bytes, source: object, remedy: str) -> Stored:
     """`remedy` is for a damaged file."""
-    try:
-        document = _parse_json(content)
+    with contextlib.suppress(ValidationError):
+        stored = kind.model_validate_json(content)
+        refuse_newer(kind, vars(stored), source)
+        return stored
+    try:  # The standard parser is slower, but it reads other encodings and words its errors better.
+        document = json.loads(content)
         refuse_newer(kind, document, source)
         return kind.model_validate(document)
     except ValidationError as error:
@@ -42,14 +46,6 @@ def parse_stored(kind: type[Stored], content: str | bytes, source: object, remed
     except (ValueError, RecursionError) as error:
         problem = str(error)
     raise UsageError(f"{source} is damaged ({problem}).", remedy)
-
-
-def _parse_json(content: str | bytes) -> object:
-    """Tries the quicker parser first. The standard one also reads other encodings, and words its errors better."""
-    try:
-        return from_json(content)
-    except (ValueError, TypeError):
-        return json.loads(content)
 
 
 def refuse_newer(kind: type[Document], document: object, source: object) -> None:

@@ -2,9 +2,10 @@
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -30,6 +31,8 @@ _LAG_RUNS = 5
 _SETTLED_FILE = ".checkpoint"
 _LATEST_FILE = ".checkpoint-latest"
 """It has the unsettled runs too, and serves for as long as they stay as they were."""
+_BATCH_RUNS = 100
+"""Git is asked once for each batch, and the workers' pipes have room for one."""
 HASH_DIGITS = 12
 
 
@@ -63,6 +66,7 @@ class Stamp(Document):
 
 
 class _Checkpoint(Document):
+    cache_key: str
     rules: str = ""
     """A hash of all that decides whether a run is admitted, apart from the runs."""
     known: list[Stamp] = []
@@ -74,10 +78,15 @@ class _Checkpoint(Document):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError):
-            return cls(ledger=Ledger())
+        with contextlib.suppress(OSError, ValidationError):
+            saved = cls.model_validate_json(path.read_bytes())
+            if saved.cache_key == CACHE_KEY:
+                return saved
+        return cls.empty()
+
+    @classmethod
+    def empty(cls, rules: str = "") -> Self:
+        return cls(cache_key=CACHE_KEY, rules=rules, ledger=Ledger())
 
     def write(self, path: Path) -> None:
         with contextlib.suppress(OSError):  # A read-only store is still history.
@@ -98,23 +107,32 @@ def with_stored_runs(past: Past, candidate: Stamp, summaries: Summaries, policy:
     store = summaries.store
     settled_path, latest_path = summaries_folder(store) / _SETTLED_FILE, summaries_folder(store) / _LATEST_FILE
     documents = [policy, *past.pinned, *past.acceptances.values()]
-    rules = hashlib.sha256(repr([CACHE_KEY, *(each.model_dump_json() for each in documents)]).encode()).hexdigest()
+    rules = hashlib.sha256(repr([each.model_dump_json() for each in documents]).encode()).hexdigest()
+
+    def judge(checkpoint: _Checkpoint, stamps: Iterable[Stamp], path: Path) -> None:
+        whole = Past(stored=checkpoint.ledger, pinned=past.pinned, acceptances=past.acceptances)
+        add_runs(whole, summaries.read(str(stamp.run_id) for stamp in stamps), policy)
+        if checkpoint.judged:
+            checkpoint.write(path)
+
     saved = _Checkpoint.read(latest_path)
+    if not saved.known:
+        saved = _Checkpoint.empty(rules)
+        judge(saved, _settled_meanwhile(saved, candidate, summaries), settled_path)
     known = _stamps(summaries, saved.known)
     earlier = _before(candidate, known)
     wanted = _of_ancestors(candidate, earlier, summaries)
 
     def advance(checkpoint: _Checkpoint, runs: int, path: Path) -> None:
-        whole = Past(stored=checkpoint.ledger, pinned=past.pinned, acceptances=past.acceptances)
-        add_runs(whole, summaries.read(str(stamp.run_id) for stamp in wanted[len(checkpoint.judged) : runs]), policy)
+        new = wanted[len(checkpoint.judged) : runs]
         checkpoint.known, checkpoint.judged = known, wanted[:runs]
-        checkpoint.write(path)
+        judge(checkpoint, new, path)
 
     settled_runs = len(wanted) - _LAG_RUNS
     if not saved.leads_to(wanted, rules, store) or settled_runs >= saved.settled_runs + _LAG_RUNS:
         saved = _Checkpoint.read(settled_path)
         if not saved.leads_to(wanted, rules, store):
-            saved = _Checkpoint(rules=rules, ledger=Ledger())
+            saved = _Checkpoint.empty(rules)
         if settled_runs >= saved.settled_runs + _LAG_RUNS:
             advance(saved, settled_runs, settled_path)
     if len(saved.judged) < len(wanted):
@@ -133,6 +151,21 @@ def run_ids_before(candidate: Stamp, summaries: Summaries) -> list[str]:
     """Those that `with_stored_runs` adds, in order."""
     known = _stamps(summaries, _Checkpoint.read(summaries_folder(summaries.store) / _LATEST_FILE).known)
     return [str(stamp.run_id) for stamp in _of_ancestors(candidate, _before(candidate, known), summaries)]
+
+
+def _settled_meanwhile(checkpoint: _Checkpoint, candidate: Stamp, summaries: Summaries) -> Iterator[Stamp]:
+    """Yields the runs to judge while workers still summarise later ones, and notes them in the checkpoint.
+
+    A run that is yet to be read could change the choice, so the checkpoint must be checked as a stored one is.
+    """
+    arriving = head_start(partial(_read_stamps, summaries), summaries.store.run_ids())
+    while batch := list(islice(arriving, _BATCH_RUNS)):
+        checkpoint.known = sorted([*checkpoint.known, *batch], key=lambda stamp: stamp.order)
+        wanted = _of_ancestors(candidate, _before(candidate, checkpoint.known), summaries)
+        if wanted[: len(checkpoint.judged)] == checkpoint.judged:
+            settled = wanted[len(checkpoint.judged) : -_LAG_RUNS]
+            checkpoint.judged += settled
+            yield from settled
 
 
 def _times_ns(stamps: Sequence[Stamp], store: Store) -> list[int]:

@@ -9,12 +9,12 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
-from typing import Any, TypeVar
+from itertools import cycle, islice
+from typing import IO, TypeVar
 
-from dgcloud.background import in_background
 from dgcloud.host.process import python
 
 _Answer = TypeVar("_Answer")
@@ -27,49 +27,51 @@ _GC_OBJECTS = 250_000
 """Parsing makes many objects and no cycles, so collecting often only slows it."""
 
 
-def head_start(work: Callable[[Sequence[str]], list[_Answer]], run_ids: Sequence[str]) -> list[_Answer]:
-    """Gives what workers made of the runs, which may be nothing. The caller does the rest, and reports errors."""
+def head_start(work: Callable[[Sequence[str]], list[_Answer]], run_ids: Sequence[str]) -> Iterator[_Answer]:
+    """Yields what workers make of the runs, in order and while they carry on.
+
+    That may be a part, or nothing. The caller does the rest, and reports errors.
+    """
     count = min(_cores(), _MOST_WORKERS, len(run_ids) // FEWEST_RUNS_EACH)
     if count < 2:
-        return []
+        return
     with ExitStack() as stack:
         try:
-            workers = [_started(stack) for _ in range(count)]
-        except OSError as error:
-            _logger.debug("a worker could not start: %s", error)
-            return []
-        orders = [pickle.dumps((work, run_ids[place::count])) for place in range(count)]
-        shares = [in_background(partial(_answers, *each)) for each in zip(workers, orders, strict=True)]
-        return [answer for share in shares for answer in share.result()]
+            workers = [_started(stack, work, run_ids[place::count]) for place in range(count)]
+            for answers in islice(cycle(workers), len(run_ids)):
+                yield from pickle.load(answers)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            _logger.debug("a worker failed: %r", error)
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _started(stack: ExitStack) -> subprocess.Popen[bytes]:
-    pipe = subprocess.PIPE
-    worker = subprocess.Popen(
-        python.command(__name__), env=python.environment(os.environ), stdin=pipe, stdout=pipe, stderr=pipe
-    )
+def _started(stack: ExitStack, work: object, run_ids: Sequence[str]) -> IO[bytes]:
+    """Starts a worker, and returns the stream of its answers."""
+    with tempfile.TemporaryFile() as order:  # Writing much to a pipe would wait for the worker's imports.
+        pickle.dump((work, run_ids), order)
+        order.seek(0)
+        worker = subprocess.Popen(
+            python.command(__name__),
+            env=python.environment(os.environ),
+            stdin=order,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+    stack.enter_context(worker)
     stack.callback(worker.kill)
-    return worker
-
-
-def _answers(worker: subprocess.Popen[bytes], order: bytes) -> list[Any]:
-    output, errors = worker.communicate(order)
-    try:
-        return list(pickle.loads(output))
-    except (pickle.UnpicklingError, EOFError):
-        _logger.debug("a worker failed: %s", errors.decode(errors="replace"))
-        return []
+    assert worker.stdout
+    return worker.stdout
 
 
 def _serve() -> None:
     gc.set_threshold(_GC_OBJECTS)
     work, run_ids = pickle.load(sys.stdin.buffer)
-    pickle.dump(work(run_ids), sys.stdout.buffer)
-    gc.freeze()  # Spares the collection at exit.
+    for run_id in run_ids:
+        pickle.dump(work([run_id]), sys.stdout.buffer)
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":
