@@ -20,6 +20,7 @@ from dgcloud.apk.toolchain.projects import ANDROID_ALL, HARNESS_FOLDERS, android
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
+from dgcloud.hashing import sha256_of
 from dgcloud.runtimes import RUNTIMES, Runtime
 from dgcloud.schema.settings import RuntimeSettings
 from dgcloud.version import VERSION
@@ -105,7 +106,7 @@ class Library:
                 f"{path} is not an AAR: it is cut short, or not a zip file.",
                 f"If it is a Git LFS pointer, run `git lfs pull`. Otherwise correct {setting}.",
             ) from None
-        return cache.file_sha256(path)
+        return sha256_of(path)
 
 
 class Harnesses:

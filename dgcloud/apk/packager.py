@@ -19,6 +19,7 @@ from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.background import in_background
 from dgcloud.cache import cache_folder
 from dgcloud.errors import DgcloudError, UsageError
+from dgcloud.hashing import digest_of
 from dgcloud.progress import Progress
 from dgcloud.schema.apks import Apk, ApkSet
 from dgcloud.schema.bundle import Bundle
@@ -235,7 +236,7 @@ def _cached(path: Path) -> Apk | None:
 
 
 def _measured(path: Path) -> Apk:
-    return Apk(path=path, size_bytes=path.stat().st_size, sha256=cache.file_sha256(path))
+    return Apk(path=path, size_bytes=path.stat().st_size, sha256=digest_of(path, "sha256"))
 
 
 def _check_size(order: Order, entry_sizes: Sequence[int]) -> None:

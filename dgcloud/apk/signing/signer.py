@@ -20,6 +20,7 @@ from dgcloud.apk.toolchain.projects import APKSIG, JAVA_FOLDER
 from dgcloud.apk.toolchain.tools import Toolchain
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
+from dgcloud.hashing import sha256_of
 from dgcloud.schema.workloads import MIN_SDK
 
 _SOURCE = JAVA_FOLDER / "Signer.java"
@@ -39,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 def signer_folder() -> Path:
     """Its name changes with anything that could change a signed APK's bytes."""
-    return cache_folder() / "signer" / cache.recipe_name(cache.file_sha256(_SOURCE), APKSIG.sha256)
+    return cache_folder() / "signer" / cache.recipe_name(sha256_of(_SOURCE), APKSIG.sha256)
 
 
 @dataclass(frozen=True)

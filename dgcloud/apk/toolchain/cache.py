@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dgcloud import atomic
+from dgcloud.hashing import digest_of
 from dgcloud.progress import Progress
 
 DAY_SECS = 24 * 3600
@@ -34,7 +35,7 @@ def made_once(folder: Path, make: Callable[[Path], None], progress: Progress) ->
 def seal(draft: Path) -> None:
     """Notes what a finished folder holds, for `is_sound`."""
     files = [path for path in draft.rglob("*") if path.is_file() and not path.is_symlink()]
-    notes = {path.relative_to(draft).as_posix(): [_stamp(path), file_sha256(path)] for path in files}
+    notes = {path.relative_to(draft).as_posix(): [_stamp(path), digest_of(path, "sha256")] for path in files}
     atomic.write(draft / _SEAL_FILE, json.dumps(notes), durable=False)
 
 
@@ -48,7 +49,7 @@ def is_sound(folder: Path) -> bool:
             return any(folder.iterdir()) and all(map(zipfile.is_zipfile, archives))
         notes = json.loads((folder / _SEAL_FILE).read_bytes())
         for name, (stamp, sha256) in notes.items():
-            if _stamp(folder / name) != stamp and file_sha256(folder / name) != sha256:
+            if _stamp(folder / name) != stamp and digest_of(folder / name, "sha256") != sha256:
                 return False
     except (FileNotFoundError, ValueError, TypeError, AttributeError):
         return False
@@ -121,8 +122,3 @@ def recipe_name(*ingredients: object) -> str:
     """A folder name that changes whenever one of the things it is made from does."""
     text = "\0".join(map(str, ingredients))
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

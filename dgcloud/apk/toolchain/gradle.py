@@ -20,6 +20,7 @@ from dgcloud.apk.toolchain.projects import android_root
 from dgcloud.apk.toolchain.properties import parse_properties
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
+from dgcloud.hashing import digest_of
 from dgcloud.printable import without_passwords
 from dgcloud.progress import Progress
 from dgcloud.scratch import scratch_folder
@@ -123,7 +124,7 @@ class Distribution:
         archive = draft / "gradle.zip"
         if failure := self._download(archive, progress):
             raise InfrastructureError(f"Could not download {self.url}: {failure}", remedy)
-        if cache.file_sha256(archive) != self.sha256:
+        if digest_of(archive, "sha256") != self.sha256:
             raise InfrastructureError(f"The download of {self.url} does not have the pinned checksum.", remedy)
         with zipfile.ZipFile(archive) as zipped:
             zipped.extractall(draft)

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dgcloud.apk.toolchain.properties import parse_properties
-from dgcloud.errors import InfrastructureError, UsageError
+from dgcloud.errors import InfrastructureError
 from dgcloud.farms.registry import secret_prefixes
 
 OLDEST_MAJOR = 17
@@ -120,8 +119,9 @@ def _homes(environ: Mapping[str, str]) -> Iterator[Path]:
 
 def _version(home: Path) -> str:
     """From the `release` file, because asking `java -version` starts a JVM."""
-    path = home / "release"
     try:
-        return parse_properties(path.read_bytes(), path).get("JAVA_VERSION", "").strip('"')
-    except (OSError, UsageError):
+        release = (home / "release").read_text(encoding="utf-8", errors="replace")
+    except OSError:
         return ""
+    stated = re.search(r'^JAVA_VERSION="?([^"\s]*)', release, re.MULTILINE)
+    return stated[1] if stated else ""

@@ -12,6 +12,7 @@ from dgcloud.apk.toolchain.jdk import Jdk, find_jdk
 from dgcloud.apk.toolchain.projects import ANDROID_ALL, JAVA_FOLDER, Artifact, copy_sources, read_sources
 from dgcloud.cache import cache_folder
 from dgcloud.errors import InfrastructureError
+from dgcloud.hashing import digest_of
 from dgcloud.progress import Progress
 from dgcloud.version import VERSION
 
@@ -85,7 +86,7 @@ class Toolchain:
         for arguments in (task, [*task, "--refresh-dependencies"]):
             run_gradle(launcher, self.jdk, project, arguments, self.environ)
             shutil.move(next((project / "build/fetched").iterdir()), target)
-            if cache.file_sha256(target) == artifact.sha256:
+            if digest_of(target, "sha256") == artifact.sha256:
                 return
         raise InfrastructureError(
             f"The download of {artifact.coordinate} does not have the pinned checksum, {artifact.sha256}.",
