@@ -171,7 +171,7 @@ def submit_flags() -> dict[str, Any]:
 
 def history_store() -> SharedStore | None:
     """None for bad input too, which `submit` then reports."""
-    from dgcloud.suite.config.reading import config_path
+    from dgcloud.suite.config.paths import config_path
 
     try:
         flags = submit_flags()

@@ -5,7 +5,7 @@ from rich.console import Console
 from dgcloud.farms.counterparts import DeviceCounterpart
 from dgcloud.farms.criteria import sold_gb
 from dgcloud.printable import printable
-from dgcloud.report.terminal import new_table, say
+from dgcloud.report.console import new_table, say
 from dgcloud.runs.listing import ListedDevice, Listing, ProposedSet
 from dgcloud.schema.workloads import MIN_SDK
 from dgcloud.suite.config.places import toml_key, toml_value

@@ -4,7 +4,7 @@ from rich.console import Console
 
 from dgcloud.gate.wording import count, left_out
 from dgcloud.printable import printable
-from dgcloud.report.terminal import new_table, say
+from dgcloud.report.console import new_table, say
 from dgcloud.runs.status import DryRun, RunStatus
 
 _NEXT_STEP = {

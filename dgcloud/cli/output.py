@@ -22,7 +22,7 @@ def stdout_console() -> "Console":
     """Markup is off, so that a model called `[red]` stays text. rich honours NO_COLOR by itself."""
     from rich.console import Console
 
-    from dgcloud.report.terminal import PIPE_COLUMNS
+    from dgcloud.report.console import PIPE_COLUMNS
 
     width = None if sys.stdout.isatty() else shutil.get_terminal_size((PIPE_COLUMNS, 0)).columns
     return Console(markup=False, highlight=False, emoji=False, width=width)

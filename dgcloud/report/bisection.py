@@ -6,7 +6,7 @@ from rich.text import Text
 from dgcloud.gate.wording import count
 from dgcloud.printable import printable
 from dgcloud.report import operators, wording
-from dgcloud.report.terminal import new_table, say
+from dgcloud.report.console import new_table, say
 from dgcloud.schema.bisection import Bisection
 
 _SUBJECT_COLUMNS = 50

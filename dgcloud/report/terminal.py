@@ -3,13 +3,13 @@
 import io
 from collections.abc import Sequence
 
-import rich.table
 from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.text import Text
 
 from dgcloud.printable import printable
+from dgcloud.report.console import PIPE_COLUMNS, new_table, say
 from dgcloud.report.layout import report_of, report_of_verdict
 from dgcloud.report.sections import Column, Command, Findings, Notes, Report, Section, Table, Tone
 from dgcloud.schema.results import Result, Results
@@ -26,21 +26,6 @@ STYLES: dict[Tone, str] = {
 GAP = 2
 # Longer names are folded before any figure is given up for them.
 NAME_COLUMNS = 32
-# A pipe has no width, and a CI log is better scrolled than wrapped.
-PIPE_COLUMNS = 160
-
-
-def say(console: Console, text: str, style: str = "") -> None:
-    console.print(Text(printable(text), style), soft_wrap=True)
-
-
-def new_table(*names: str, figures: Sequence[str] = ()) -> rich.table.Table:
-    table = rich.table.Table(box=None, pad_edge=False, header_style="bold")
-    for name in names:
-        table.add_column(name, overflow="fold")
-    for name in figures:
-        table.add_column(name, justify="right", no_wrap=True)
-    return table
 
 
 def draw_results(console: Console, results: Results, *, stored: bool) -> None:

@@ -30,8 +30,8 @@ from dgcloud.store.importing import import_results
 from dgcloud.store.pin import read_pin
 from dgcloud.store.project import Project
 from dgcloud.store.runs import JOURNAL_FILE, RESULTS_FILE, Store, read_results
-from dgcloud.suite.config.paths import natural_order
-from dgcloud.suite.config.reading import config_path, load_config
+from dgcloud.suite.config.paths import config_path, natural_order
+from dgcloud.suite.config.reading import load_config
 
 
 def gate_by_config(

@@ -11,7 +11,6 @@ from dgcloud import atomic, disk
 from dgcloud.errors import DgcloudError, InfrastructureError, UsageError
 from dgcloud.gate import wording
 from dgcloud.progress import Progress
-from dgcloud.runs.run import Run
 from dgcloud.runs.shared_store import READ_ONLY_VARIABLE, VARIABLE, as_allowed_now, shared_store
 from dgcloud.schema.base import Document
 from dgcloud.schema.results import Results
@@ -19,9 +18,10 @@ from dgcloud.schema.settings import SharedStore
 from dgcloud.store.importing import save_import
 from dgcloud.store.project import Project
 from dgcloud.store.runs import JOURNAL_FILE, RESULTS_FILE, Store, is_run_id, read_results
-from dgcloud.suite.config.reading import config_path
+from dgcloud.suite.config.paths import config_path
 
 if TYPE_CHECKING:
+    from dgcloud.runs.run import Run
     from dgcloud.store.shared.cache import SharedCache
 
 _UNSENT_FILE = "unsent"
@@ -90,7 +90,7 @@ def catch_up(project: Project, progress: Progress, run_id: str | None = None) ->
     recorded = None
     if run_id in project.store.own_run_ids():
         with suppress(OSError, UsageError):
-            recorded = Run.open(project.store, run_id).journal.shared
+            recorded = _open_run(project.store, run_id).journal.shared
     if recorded and recorded.access == "pull_request":
         shared = as_allowed_now(recorded, project.folder, os.environ)
     else:
@@ -198,6 +198,12 @@ def _opened(store: Store, shared: SharedStore) -> Iterator["SharedCache"]:
         raise disk.explained(error) from error
 
 
+def _open_run(store: Store, run_id: str) -> "Run":
+    from dgcloud.runs.run import Run  # A journal brings in every farm's settings, and `history` seldom reads one.
+
+    return Run.open(store, run_id)
+
+
 def _check_writing(cache: "SharedCache") -> None:
     try:
         cache.log.check_writing()
@@ -220,7 +226,7 @@ def _obstacle(store: Store, run_id: str) -> str | None:
     if (folder / _PULL_REQUEST_FILE).exists():
         return "it is a pull request's"
     try:
-        run = Run.open(store, run_id) if (folder / JOURNAL_FILE).exists() else None
+        run = _open_run(store, run_id) if (folder / JOURNAL_FILE).exists() else None
         if run and not run.journal.finished:
             return "it has not finished"
         results = read_results(folder / RESULTS_FILE, RESULTS_FILE)

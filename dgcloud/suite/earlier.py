@@ -9,8 +9,9 @@ from pydantic.fields import FieldInfo
 from dgcloud.errors import UsageError
 from dgcloud.schema.marks import MODEL_FILE, Mark, with_paths
 from dgcloud.schema.plan import Scenario
+from dgcloud.suite.config.paths import config_path
 from dgcloud.suite.config.places import ConfigText
-from dgcloud.suite.config.reading import Config, Entry, config_from, config_path
+from dgcloud.suite.config.reading import Config, Entry, config_from
 from dgcloud.suite.loading import model_of
 from dgcloud.suite.model import Model
 from dgcloud.suite.models.libraries import chosen_library

@@ -17,8 +17,8 @@ from dgcloud.suite import sweeps
 from dgcloud.suite.addresses.address import is_address
 from dgcloud.suite.addresses.fetching import Fetcher
 from dgcloud.suite.addresses.remote import Remote, remote_of
-from dgcloud.suite.config.paths import locate, same_file, shown
-from dgcloud.suite.config.reading import FILE_NAME, Config, Entry, default_names, load_config
+from dgcloud.suite.config.paths import FILE_NAME, locate, same_file, shown
+from dgcloud.suite.config.reading import Config, Entry, default_names, load_config
 from dgcloud.suite.config.scenarios import scenarios_of
 from dgcloud.suite.config.tables import NOT_FOR_GENERATION, FeatureTable, GenerateTable, ModelTable, TimingTable
 from dgcloud.suite.config.validation import spelled

@@ -130,6 +130,14 @@ def test_reading_runs_imports_no_planner(project, command):
     assert "dgcloud.store.runs" in modules and "dgcloud.suite.planning" not in modules
 
 
+def test_history_imports_neither_journals_nor_the_suites_tables(project):
+    (project / "dgcloud.toml").write_text('[history]\nstore = "none"\n')
+    script = "import sys; from dgcloud.cli.main import run; run(['history']); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "dgcloud.store.history" in modules
+    assert not {"dgcloud.runs.journal", "dgcloud.suite.config.tables"} & modules
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys; from dgcloud.cli.main import run; run(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -81,7 +81,7 @@ def show(config: options.ConfigFile = None, as_json: options.Json = False) -> No
     from dgcloud.store.pin import pin_path, read_pin_file
     from dgcloud.store.project import Project
     from dgcloud.store.runs import Store
-    from dgcloud.suite.config.reading import config_path
+    from dgcloud.suite.config.paths import config_path
 
     project = Project.of(Store.at(), config_path(config, Path.cwd()) if config else None)
     _show(read_pin_file(pin_path(project)), as_json)

@@ -23,7 +23,7 @@ def share(config: options.ConfigFile = None, as_json: options.Json = False) -> N
     from dgcloud.runs import sharing
     from dgcloud.store.project import Project
     from dgcloud.store.runs import Store
-    from dgcloud.suite.config.reading import config_path
+    from dgcloud.suite.config.paths import config_path
 
     project = Project.of(Store.at(), config_path(config, Path.cwd()) if config else None)
     with showing_progress() as progress:

@@ -9,6 +9,8 @@ from dgcloud.errors import UsageError
 from dgcloud.suite.addresses.address import Address, is_address, is_fetched, shown_address
 from dgcloud.suite.config import confinement
 
+FILE_NAME = "dgcloud.toml"
+
 
 def locate(written: str, folder: Path) -> Path:
     """For a path that the user gave on the command line."""
@@ -49,3 +51,8 @@ def same_file(first: Path, second: Path) -> bool:
 def natural_order(path: Path) -> list[str | int]:
     """A sort key that puts 2.npy before 10.npy."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", path.as_posix()))]
+
+
+def config_path(given: Path | None, cwd: Path) -> Path:
+    located = locate(str(given or FILE_NAME), cwd.absolute())
+    return located / FILE_NAME if located.is_dir() else located

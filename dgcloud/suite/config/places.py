@@ -12,7 +12,6 @@ from dgcloud.errors import UsageError
 from dgcloud.schema.marks import path_keys
 from dgcloud.suite.config import confinement
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.config.tables import ConfigFile
 from dgcloud.text import decode, tidy, unreadable
 
 Keys = tuple[str | int, ...]
@@ -27,8 +26,6 @@ _DOTTED = rf"{_KEY}(?:\s*+\.\s*+{_KEY})*+"
 _HEADER = re.compile(rf"\s*+\[(\[?)\s*+({_DOTTED})\s*+\]\]?\s*+(?:#.*)?$")
 _ASSIGNMENT = re.compile(rf"\s*+({_DOTTED})\s*+=")
 _LONG_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY}[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}", re.MULTILINE)
-_PATH_KEYS = "|".join(sorted(path_keys(ConfigFile)))
-_QUOTED_PATH = re.compile(rf'\b(?:{_PATH_KEYS})[ \t]*=[ \t]*"[^"\n]*"(?=[ \t]*(?:[,}}#\n]|$))')
 _ESCAPE = re.compile(r"\\(\\|u[0-9a-fA-F]{4})?")
 # Searched for in the parser's reason, followed by the line.
 _SYNTAX_ADVICE = {
@@ -160,11 +157,15 @@ def toml_value(value: Any) -> str:
 
 def _with_literal_paths(text: str) -> str:
     r"""TOML reads "models\new.onnx" with a line break in it. No path has one, so the backslash is kept instead."""
+    if "\\" not in text:
+        return text
+    from dgcloud.suite.config.tables import ConfigFile  # Slow to import, and `history` reads only its own table.
 
     def doubled(path: re.Match[str]) -> str:
         return _ESCAPE.sub(lambda escape: escape[0] if escape[1] else "\\\\", path[0])
 
-    return _QUOTED_PATH.sub(doubled, text)
+    keys = "|".join(sorted(path_keys(ConfigFile)))
+    return re.sub(rf'\b(?:{keys})[ \t]*=[ \t]*"[^"\n]*"(?=[ \t]*(?:[,}}#\n]|$))', doubled, text)
 
 
 def _split(dotted: str) -> Keys:

@@ -21,12 +21,10 @@ from dgcloud.suite.config import depthgauger
 from dgcloud.suite.config.device_sets import DeviceSetTable, built_in_sets
 from dgcloud.suite.config.entry import Entry as Entry
 from dgcloud.suite.config.features import check_features
-from dgcloud.suite.config.paths import locate, shown
+from dgcloud.suite.config.paths import FILE_NAME, config_path, shown
 from dgcloud.suite.config.places import ConfigText, Place
 from dgcloud.suite.config.tables import ConfigFile, ModelTable, plain_text
 from dgcloud.suite.config.validation import spelled, validated
-
-FILE_NAME = "dgcloud.toml"
 
 
 @dataclass(frozen=True)
@@ -134,11 +132,6 @@ def _advice_to_go_up(cwd: Path) -> str | None:
         if os.path.isfile(folder / FILE_NAME):  # noqa: PTH113 - the method raises for a folder that may not be read.
             return f"Run dgcloud in {folder}, which has a {FILE_NAME}."
     return None
-
-
-def config_path(given: Path | None, cwd: Path) -> Path:
-    located = locate(str(given or FILE_NAME), cwd.absolute())
-    return located / FILE_NAME if located.is_dir() else located
 
 
 def config_from(text: ConfigText, beside: Callable[[], Config]) -> Config:

@@ -13,9 +13,9 @@ from dgcloud.scratch import scratch_folder
 from dgcloud.suite.addresses.address import is_address
 from dgcloud.suite.addresses.fetching import Fetcher
 from dgcloud.suite.config import depthgauger
-from dgcloud.suite.config.paths import locate, shown
+from dgcloud.suite.config.paths import FILE_NAME, locate, shown
 from dgcloud.suite.config.places import ConfigText, Place
-from dgcloud.suite.config.reading import FILE_NAME, Entry, default_names, from_toml
+from dgcloud.suite.config.reading import Entry, default_names, from_toml
 from dgcloud.suite.config.validation import spelled
 from dgcloud.suite.data import binding, shapes
 from dgcloud.suite.data.shapes import ShapeFlag
