@@ -144,10 +144,12 @@ def read_items(path: Path, start: int, dtype: np.dtype[np.generic], places: Arra
     if not places.size:
         return items
     per_window = _WINDOW_BYTES // dtype.itemsize
-    end = int(places.max()) + 1
-    for first in range(int(places.min()), end, per_window):
+    lowest, end = int(places.min()), int(places.max()) + 1
+    for first in range(lowest, end, per_window):
         count = min(per_window, end - first)
         window = np.memmap(path, dtype, "r", start + first * dtype.itemsize, count)
+        if count == end - lowest:
+            return np.asarray(window[places - first])
         inside = (places >= first) & (places < first + count)
         items[inside] = window[places[inside] - first]
     return items

@@ -206,8 +206,6 @@ def _row_starts(olds: Sequence[Constant], length: int, chunk_rows: int) -> Itera
 class _Contents:
     """What is known of a tensor's values, whatever their order."""
 
-    checksum: int
-    """Of the values as they are stored."""
     extremes: Array
     largest_error: float
     total: float
@@ -218,14 +216,14 @@ def _is_rearranged(new: Constant, olds: Sequence[Constant], *, exactly: bool) ->
     """Whether it holds an old tensor's values in any order: the very same, or else rounded to another type."""
     spread = _spread(new)
     alike = [old for old in olds if 0.8 * spread <= _spread(old) <= 1.25 * spread]
-    after = _contents(new) if alike else None
-    for old in alike[: 1 + _MOST_SEARCHED_VALUES // new.size]:
-        assert after
-        before = _contents(old)
-        if before.checksum == after.checksum:
-            return True
-        if exactly or old.dtype == new.dtype:
-            continue
+    searched = alike[: 1 + _MOST_SEARCHED_VALUES // new.size]
+    if searched and _checksum(new) in map(_checksum, searched):
+        return True
+    converted = [] if exactly else [old for old in searched if old.dtype != new.dtype]
+    if not converted:
+        return False
+    after = _contents(new)
+    for before in map(_contents, converted):
         largest_step = 2 * (before.largest_error + after.largest_error)
         has_extremes = np.abs(before.extremes - after.extremes).max() <= largest_step
         has_total = (before.total - after.total) ** 2 <= 16 * (before.total_variance + after.total_variance)
@@ -245,16 +243,25 @@ def _hashed(values: Array) -> Array:
     return bits
 
 
-def _contents(constant: Constant) -> _Contents:
-    checksum, largest_error, total, total_variance = 0, 0.0, 0.0, 0.0
-    extremes = np.empty(0)
+def _chunks(constant: Constant) -> Iterator[Array]:
+    """Lists its flat places, some at a time."""
     for first in range(0, constant.size, _CHUNK_VALUES):
-        places = np.arange(first, min(first + _CHUNK_VALUES, constant.size))
-        checksum += int(_hashed(constant.read(places)).sum())
+        yield np.arange(first, min(first + _CHUNK_VALUES, constant.size))
+
+
+def _checksum(constant: Constant) -> int:
+    """Sums up the values as they are stored, whatever their order."""
+    return sum(int(_hashed(constant.read(places)).sum()) for places in _chunks(constant)) % 2**64
+
+
+def _contents(constant: Constant) -> _Contents:
+    largest_error, total, total_variance = 0.0, 0.0, 0.0
+    extremes = np.empty(0)
+    for places in _chunks(constant):
         chunk = sample(constant, places)
         extremes = np.sort(np.concatenate([extremes, chunk.values]))
         extremes = np.delete(extremes, slice(_EXTREMES, -_EXTREMES))
         largest_error = max(largest_error, chunk.errors.max())
         total += chunk.values.sum()
         total_variance += (chunk.errors**2).sum() / 3
-    return _Contents(checksum % 2**64, extremes, largest_error, total, total_variance)
+    return _Contents(extremes, largest_error, total, total_variance)
