@@ -58,3 +58,12 @@ def test_each_child_is_a_process_of_its_own_and_ends_with_the_warm_one():
         assert not other.alive
         with Child("onnx", "os", warm=warm) as fresh:
             assert fresh.call("getppid") == os.getpid()
+
+
+@pytest.mark.parametrize(("cores", "started"), [({0}, 0), ({0, 1}, 1)])
+def test_a_spare_is_started_only_where_another_core_can_import_meanwhile(monkeypatch, cores, started):
+    starts = []
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: cores)
+    monkeypatch.setattr("dgcloud.host.process.warm.WarmProcess.start", lambda **options: starts.append(options))
+    WarmProcesses().start_spare()
+    assert len(starts) == started

@@ -110,8 +110,12 @@ class WarmProcesses:
         self.close()
 
     def start_spare(self) -> None:
-        """Starts one before its runtime is known, to do the imports that all have in common."""
-        self._spare = _start(imports_numpy=True)
+        """Starts one before its runtime is known, to do the imports that all have in common.
+
+        It may never be needed, so with a single core it would only hold up the command.
+        """
+        if sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1:
+            self._spare = _start(imports_numpy=True)
 
     def prepare(self, runtime: "Runtime") -> bool:
         """Has a runtime imported in the background. Returns whether copies can be expected."""
