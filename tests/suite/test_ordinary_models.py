@@ -114,7 +114,7 @@ def test_ptd_weights_that_are_absent_damaged_or_in_doubt_are_named(project, refu
     weights = (project / "_default_external_constant.ptd").rename(project / "one.ptd")
     assert ptd.weights_of(project / "plain.pte") == weights
     (project / "two.ptd").write_bytes(weights.read_bytes())
-    assert "one.ptd or two.ptd.\nName the right one plain.ptd." in refusal("plain.pte", for_phones=False)
+    assert "one.ptd or two.ptd.\nRename the right file to plain.ptd." in refusal("plain.pte", for_phones=False)
     (project / "plain.ptd").write_bytes(weights.read_bytes()[:-1])
     assert "plain.ptd, are cut off" in refusal("plain.pte", for_phones=False)
     weights.replace(project / "plain.ptd")

@@ -42,13 +42,13 @@ _KNOWN = [
     ),
     _Known(
         r"(?:com\.microsoft\.extensions|ai\.onnx\.contrib):(\w+)\(-?\d+\) is not a registered function/op",
-        "The operator '{0}' belongs to onnxruntime-extensions, which this computer lacks, or has too old.",
+        "The operator '{0}' belongs to onnxruntime-extensions, which is missing or too old on this computer.",
         "Run `pip install --upgrade onnxruntime-extensions`; dgcloud then registers it by itself.",
         unknown_operator=True,
     ),
     _Known(
         r"external_data_map is null",
-        "The model's weights are in no .ptd file beside it.",
+        "No .ptd file beside the model holds its weights.",
         "Put the .ptd file that was exported with it in the same folder.",
     ),
     _Known(
@@ -99,12 +99,12 @@ _KNOWN = [
     ),
     _Known(
         r"The (\d+)-th input of method should have the same value as the input_evalue, but got (\S+) and (\S+)",
-        "The scalar input_{0} was fixed at export, and {1} differs from {2}.",
+        "The scalar input_{0} must keep the value that it had at export, but the runtime found {1} and {2}.",
         "Give it the value that the model was exported with.",
     ),
     _Known(
         r"backend constraint mismatch\. Model requires one of \[([^\]]*)\]",
-        "The bundle runs only on {0}, and this computer's LiteRT-LM only on the CPU.",
+        "The model needs the {0} back end, and LiteRT-LM runs only on the CPU on this computer.",
         "Run it on a phone, under a scenario for that back end.",
         host_only=True,
     ),
@@ -152,7 +152,7 @@ def explain(message: str, *, has_inputs: bool = True) -> ModelError:
         return ModelError(
             f"This computer's runtime could not load the model: {_gist(message)}",
             "Export it again with the runtime's release that is installed here. If only the phones' release can "
-            "load it, set `preflight = false` on the model, and spell out its inputs.",
+            "load it, set `preflight = false` on the model, and list its `inputs` in the configuration.",
         )
     return ModelError(
         f"The runtime failed: {_gist(message)}", "Check the model, and the shapes and values of its inputs."

@@ -37,7 +37,7 @@ class CachedModel(Model):
             feeds = [by_name[name] for name in self._names["inputs"]]
         for feed, buffer in zip(feeds, self._inputs, strict=True):
             if tuple(buffer.get_tensor_details()["shape"]) != feed.array.shape:
-                raise ModelError(f"CompiledModel does not take the input '{feed.name}' in its shape.")
+                raise ModelError(f"LiteRT's CompiledModel refused the shape of the input '{feed.name}'.")
             buffer.write(feed.array)
         return partial(self._model.run_by_index, self._index, self._inputs, self._outputs)
 

@@ -157,7 +157,10 @@ def _opened(folder: Path) -> list[ctypes.CDLL]:
     try:
         names = (folder / LOAD_ORDER).read_text(encoding="utf-8").splitlines()
     except FileNotFoundError:
-        raise ModelError("The copy of llama.cpp has left dgcloud's cache.", "Submit the run again.") from None
+        raise ModelError(
+            "The build of llama.cpp was removed from dgcloud's cache after the run was planned.",
+            "Submit the run again.",
+        ) from None
     libraries = []
     try:
         for name in names:

@@ -100,7 +100,7 @@ class _SelfCaching(Decoder):
     def logits(self) -> Array:
         array = self._model.read(self._result)[0].array
         if array is None:
-            raise ModelError("The model's first output is no tensor of logits.")
+            raise ModelError("The model's first output is not a tensor of logits.")
         return array
 
 

@@ -59,7 +59,7 @@ def _holder(program: Path, wanted: set[str], offered: Mapping[Path, set[str] | N
     if whole:
         raise ModelError(
             f"Its weights could be those of {' or '.join(path.name for path in whole)}.",
-            f"Name the right one {program.stem}{SUFFIX}.",
+            f"Rename the right file to {program.stem}{SUFFIX}.",
         )
     if damaged := [path for path, keys in offered.items() if keys is None]:
         raise _damaged(damaged[0])
@@ -70,7 +70,7 @@ def _holder(program: Path, wanted: set[str], offered: Mapping[Path, set[str] | N
         )
     raise ModelError(
         f"Its weights are spread over several {SUFFIX} files, and ExecuTorch's Python runtime takes only one.",
-        "Export them under one tag, or inside the .pte file.",
+        "Export them into one file, by giving them all the same tag, or keep them in the .pte file.",
     )
 
 

@@ -102,7 +102,9 @@ class _LiteMethod(_Method):
             return _load_script(self._path)
         except RuntimeError as error:
             raise ModelError(
-                "The lite model's file does not say what its methods take.", "Spell out its `inputs`.", host_only=True
+                "The lite model's file does not say which inputs it takes.",
+                "List its `inputs` in the configuration.",
+                host_only=True,
             ) from error
 
     def _check(self) -> None:

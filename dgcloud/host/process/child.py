@@ -125,7 +125,7 @@ class Child:
         """Skips whatever Python's start-up hooks printed before the child took over its standard output."""
         if not any(line.endswith(GREETING) for line in self._replies):
             disk.check_after_failure(self.folder)
-            raise InfrastructureError(f"Python, started to run the model, {self._death(0)}")
+            raise InfrastructureError(f"The Python process for the model could not start: it {self._death(0)}")
         self._greeted = True
 
     def _death(self, log_start: int) -> str:
