@@ -14,7 +14,7 @@ from dgcloud.host import machine
 from dgcloud.host.errors import ModelError
 from dgcloud.host.features import FeatureRunner
 from dgcloud.host.launches import with_launches
-from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.measure.assignment import Assignment, Measured
 from dgcloud.host.process.child import Child, first_to_import
 from dgcloud.host.process.warm import WarmProcesses
 from dgcloud.host.process.watchdog import Hang
@@ -23,6 +23,7 @@ from dgcloud.runtimes import Runtime
 from dgcloud.schema.bundle import BlobStore, Bundle
 from dgcloud.schema.plan import Side
 from dgcloud.schema.records import BeginRecord, CaseName, CellRecord, EndRecord, Memory, Record, StartRecord
+from dgcloud.schema.timing import LeakCheck
 
 HARNESS_VERSION = "1"
 
@@ -119,17 +120,15 @@ def _call(child: Child, function: str, assignment: Assignment, *arguments: objec
 
 
 def _run_case(child: Child, assignment: Assignment, new_child: Callable[[Runtime], Child]) -> CellRecord:
-    # Elsewhere a fork is unsafe, and there is no glibc to unsettle the timed loop's own peak.
+    # Elsewhere there is no glibc to unsettle the timed loop's own peak.
     on_linux = sys.platform == "linux"
-    footprints: list[Memory | None] = [None] * len(assignment.sides)
     try:
         with child:
-            if on_linux:
-                footprints = _call(child, "forked_footprints", assignment)
-            cell: CellRecord = _call(child, "measure", assignment)
+            measured: Measured = _call(child, "measure_with_footprints", assignment)
+        cell, footprints = measured
         if cell.status != "ok" or not (on_linux or cell.pairs):
             return cell
-        memories = _completed(footprints, assignment, new_child)
+        memories = _completed(footprints, assignment, assignment.leak_check_after(cell), new_child)
     except ModelError as error:
         return assignment.failed_cell(error)
     if on_linux:
@@ -140,7 +139,10 @@ def _run_case(child: Child, assignment: Assignment, new_child: Callable[[Runtime
 
 
 def _completed(
-    footprints: Sequence[Memory | None], assignment: Assignment, new_child: Callable[[Runtime], Child]
+    footprints: Sequence[Memory | None],
+    assignment: Assignment,
+    leak_check: LeakCheck | None,
+    new_child: Callable[[Runtime], Child],
 ) -> list[Memory]:
     """Takes each that is missing in a new process."""
 
@@ -148,8 +150,11 @@ def _completed(
         if known := footprints[side]:
             return known
         with new_child(assignment.sides[side].runtime) as child:
-            memory: Memory = _call(child, "footprint", assignment, side)
+            memory: Memory = _call(child, "footprint", assignment, side, leak_check)
         return memory
 
-    with ThreadPoolExecutor() as pool:  # Nothing is being timed now, so the two may run side by side.
+    # Nothing is being timed now, so the two may run side by side.
+    pairing = assignment.case.pairing
+    at_once = 2 if pairing and pairing.holds_both(machine.ram_bytes()) else 1
+    with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(footprint, range(len(footprints))))

@@ -72,7 +72,7 @@ class LeakCheck(Document):
     runs: int = 24
     max_secs: float = 2.0
     min_growth_bytes: int = 16_000
-    """A phone looks for a leak only if the candidate's own loop grew by more than this for each inference."""
+    """A leak is looked for only if the candidate's own loop grew by more than this for each inference."""
 
 
 class Sparing(Document):
@@ -98,7 +98,8 @@ class Pairing(Document):
     """After this many, no further block starts once `max_secs` has passed."""
     samples_per_slot: int = 3
     """A side's two slots go on from step 0, so the nth inference of every block is the same step."""
-    warmup_runs: int = 3
+    warmup_runs: int = 2
+    """ONNX Runtime and TorchScript plan during the first inference, and set up by that plan in the second."""
     max_rounds: int = 1
     rounds_secs: float = 0.02
     """A block goes round its slots, adding to each, until it has done `max_rounds` or they have taken this long."""

@@ -210,15 +210,15 @@ def test_a_baseline_that_falls_back_leaves_the_cell_without_a_time(cell):
 def test_pairing_stops_at_max_secs_after_six_blocks_of_freshly_loaded_and_warmed_models(cell):
     blocks = cell["paired_out_of_time"].pairs.blocks
     assert [block.order for block in blocks] == ["ABBA", "BAAB"] * 3
-    assert all(block.baseline_ns == block.candidate_ns == [[4, 5, 6], [7, 8, 9]] for block in blocks)
+    assert all(block.baseline_ns == block.candidate_ns == [[3, 4, 5], [6, 7, 8]] for block in blocks)
 
 
 def test_a_fast_models_block_goes_round_its_slots_until_its_rounds_or_its_time_are_spent(cell):
     (block,) = cell["three_rounds"].pairs.blocks
     assert block.baseline_ns == block.candidate_ns
-    assert block.baseline_ns == [[4, 5, 6, 10, 11, 12, 16, 17, 18], [7, 8, 9, 13, 14, 15, 19, 20, 21]]
+    assert block.baseline_ns == [[3, 4, 5, 9, 10, 11, 15, 16, 17], [6, 7, 8, 12, 13, 14, 18, 19, 20]]
     (block,) = cell["rounds_out_of_time"].pairs.blocks
-    assert block.baseline_ns == block.candidate_ns == [[4, 5, 6], [7, 8, 9]]
+    assert block.baseline_ns == block.candidate_ns == [[3, 4, 5], [6, 7, 8]]
 
 
 def test_an_unsupported_candidate_still_shows_the_baselines_back_end(cell):
@@ -237,13 +237,13 @@ def test_every_loop_takes_whole_walks_from_step_0(cell):
 def test_a_long_run_is_taken_only_for_a_tail(cell):
     long_run = cell["paired_tail"].pairs.long_run
     assert long_run.baseline_ns == [100] * 100
-    assert long_run.candidate_ns == ([100, 100, 1000] * 34)[:100]
+    assert long_run.candidate_ns == ([1000, 100, 100] * 34)[:100]
     assert cell["paired_leak"].pairs.long_run is None
 
 
 def test_a_leak_is_measured_where_the_candidate_grew_and_is_not_in_the_peak(cell):
     pairs = cell["paired_leak"].pairs
-    assert (pairs.candidate_memory.leak_bytes, pairs.candidate_memory.peak_bytes) == (10e6, 30e6)
+    assert (pairs.candidate_memory.leak_bytes, pairs.candidate_memory.peak_bytes) == (10e6, 20e6)
     assert pairs.baseline_memory.leak_bytes < 32_000
 
 

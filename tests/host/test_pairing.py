@@ -6,7 +6,9 @@ import pytest
 
 from dgcloud.host.engines.onnx import OnnxRuntime
 from dgcloud.host.execution import execute
-from dgcloud.schema.records import Slots
+from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.process.child import Child
+from dgcloud.schema.records import Memory, Slots
 from dgcloud.schema.timing import LeakCheck, Pairing, TailCheck
 from dgcloud.schema.workloads import Walk
 from tests.support.host.plans import SteppingTimer, X
@@ -139,7 +141,8 @@ def test_every_loop_walks_from_step_0_and_carries_state_within_a_sequence(plans,
 @pytest.mark.parametrize(("slow_ns", "max_secs", "runs"), [(200, 1, 0), (201, 1, 100), (1000, 8e-6, 12)])
 def test_a_long_run_is_taken_only_for_a_tail(plans, model, scripted, slow_ns, max_secs, runs):
     timer = scripted(lambda feeds, count: 100 if count % 3 else slow_ns)
-    options = {"pairing": Pairing(orders=["ABBA"], tail_check=TailCheck()), "timing": {"max_secs": max_secs}}
+    pairing = Pairing(orders=["ABBA"], warmup_runs=3, tail_check=TailCheck())
+    options = {"pairing": pairing, "timing": {"max_secs": max_secs}}
     long_run = plans.measure(plans.workload(model), baseline=model, timer=timer, **options).pairs.long_run
     if runs:
         assert long_run.baseline_ns == long_run.candidate_ns == ([100, 100, slow_ns] * 34)[:runs]
@@ -165,6 +168,39 @@ def test_a_model_that_frees_large_blocks_as_it_loads_has_one_peak(plans, tmp_pat
     assert {memory.method for memory in memories} == {"own process"}
     peaks_bytes = [memory.peak_bytes for memory in memories]
     assert max(peaks_bytes) - min(peaks_bytes) < 3e6
+
+
+def assignment_of(bundle):
+    (case,) = bundle.plan.cases
+    return Assignment(case, bundle.plan.sides(case), bundle.blobs)
+
+
+@pytest.mark.parametrize(
+    ("runs", "steps", "growth_bytes", "is_checked"),
+    [(24, 1, 16_000, False), (24, 1, 16_001, True), (23, 1, 0, True), (24, 25, 0, True), (24, 1, None, True)],
+)
+def test_only_a_long_timed_loop_that_did_not_grow_spares_the_leak_check(
+    plans, model, runs, steps, growth_bytes, is_checked
+):
+    workload, timing = plans.workload(model, sequences=[[plans.step({"x": X})] * steps]), {"num_runs": runs}
+    cell = plans.measure(workload, timing=timing)
+    cell.memory = Memory(leak_bytes=growth_bytes)
+    assignment = assignment_of(plans.bundle(workload, baseline=model, pairing=Pairing(orders=[])))
+    assert assignment.leak_check_after(cell) == (LeakCheck() if is_checked else None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize(("rows", "is_taken"), [(1, True), (5_000_000, False)])
+def test_only_a_small_models_memory_is_taken_beside_its_checks(plans, tmp_path, rows, is_taken):
+    nodes = [("Expand", ["x", "shape"], ["wide"]), ("Gather", ["wide", "first"], ["y"])]
+    inputs = {"x": VECTOR, "shape": ("int64", [2])}
+    model = onnx_graph(tmp_path / "model.onnx", nodes, inputs, {"y": VECTOR}, {"first": np.array([0])})
+    workload = plans.workload(model, {"x": X, "shape": np.array([rows, 16])})
+    assignment = assignment_of(plans.bundle(workload, timing={"num_runs": 1, "warmup_runs": 0}))
+    with Child("onnx", "dgcloud.host.measure.case_run") as child:
+        cell, (footprint,) = child.call("measure_with_footprints", assignment, child.folder)
+    assert cell.accuracy.passed
+    assert (footprint is not None) == is_taken
 
 
 def test_memory_that_only_a_late_step_needs_is_seen(plans, tmp_path):

@@ -71,7 +71,7 @@ def test_a_method_that_trains_is_checked_on_its_first_weights(plans, folder, chi
 
 def test_a_leak_reads_as_what_each_inference_keeps_and_is_not_in_the_peak(plans, folder):
     options = {"runtime": "pytorch", "baseline": folder / "tight.pt", "pairing": Pairing(orders=[])}
-    _, _, cell, _ = execute(plans.bundle(plans.workload(folder / "leaky.pt"), **options))
+    _, _, cell, _ = execute(plans.bundle(plans.workload(folder / "leaky.pt"), timing={"num_runs": 50}, **options))
     before, after = cell.pairs.baseline_memory, cell.pairs.candidate_memory
     assert before.leak_bytes < 8000
     assert after.leak_bytes == pytest.approx(131_072, rel=0.15)

@@ -3,7 +3,8 @@
 import gc
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from dgcloud.host import machine
 from dgcloud.host.engines import engine_class
 from dgcloud.host.errors import ModelError, Unsupported
 from dgcloud.host.measure.accuracy_pass import check_accuracy
-from dgcloud.host.measure.assignment import Assignment
+from dgcloud.host.measure.assignment import Assignment, Measured
 from dgcloud.host.measure.footprint import measure_footprint
 from dgcloud.host.measure.generating import GeneratingRunner, check_generation
 from dgcloud.host.measure.memory import MemoryGauge
@@ -21,26 +22,59 @@ from dgcloud.host.measure.runner import Runner
 from dgcloud.host.measure.series import Samples, Timeline
 from dgcloud.host.measure.text_checks import TEXT_OUTPUTS, check_text
 from dgcloud.host.measure.timing import StopRule, Timer
-from dgcloud.host.process.forks import in_forks
+from dgcloud.host.process.forks import WaitingFork
 from dgcloud.runtimes import Runtime
 from dgcloud.schema.generation import MAX_PASSES, GenerationRecord, Pass
 from dgcloud.schema.records import Accuracy, CellRecord, Compilation, Memory, Operator, Window
-from dgcloud.schema.timing import Timing
+from dgcloud.schema.timing import LeakCheck, Timing
+
+_Beside = Callable[[CellRecord], AbstractContextManager[object]]
+"""Other work to do while the outputs are checked, given the cell's figures so far. Nothing is timed meanwhile."""
 
 _PROFILED_RUNS = 10
+_LARGEST_DOUBLED_BYTES = 256 << 20
+"""A model with a higher peak gets no second load just to save time, because memory might run out."""
 
 
 def runtime_version(runtime: Runtime) -> str | None:
     return engine_class(runtime).version or None
 
 
-def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> CellRecord:  # noqa: B008 - frozen
+def measure_with_footprints(assignment: Assignment, scratch: Path) -> Measured:
+    """Also gives each side's memory, where a copy of this process could take it while the outputs were checked.
+
+    The copies are made first, because they must never have loaded a model.
+    """
+    sides = range(len(assignment.sides))
+    footprints: list[Memory | None] = [None for _ in sides]
+    with ExitStack() as stack:
+        forks = [stack.enter_context(closing(WaitingFork(partial(footprint, assignment, scratch, n)))) for n in sides]
+
+        @contextmanager
+        def taking_footprints(cell: CellRecord) -> Iterator[None]:
+            has_room = cell.memory and (cell.memory.peak_bytes or 0) <= _LARGEST_DOUBLED_BYTES
+            started = forks if has_room else []
+            for fork in started:
+                fork.start(assignment.leak_check_after(cell))
+            yield
+            for side, fork in enumerate(started):
+                footprints[side] = fork.answer()
+
+        return Measured(measure(assignment, scratch, beside_checks=taking_footprints), footprints)
+
+
+def measure(
+    assignment: Assignment,
+    scratch: Path,
+    timer: Timer = Timer(),  # noqa: B008 - frozen
+    beside_checks: _Beside = nullcontext,
+) -> CellRecord:
     """Raises `ModelError` where the case fails, or its baseline is unsupported."""
     case = assignment.case
     pairing = case.pairing if len(assignment.sides) > 1 else None
     try:
         runner = _runner(assignment, len(assignment.sides) - 1, scratch, timer)
-        cell = _measure_alone(assignment, runner)
+        cell = _measure_alone(assignment, runner, beside_checks)
     except Unsupported as error:
         cell = assignment.failed_cell(error)
         if pairing:
@@ -57,22 +91,12 @@ def measure(assignment: Assignment, scratch: Path, timer: Timer = Timer()) -> Ce
     return cell
 
 
-def footprint(assignment: Assignment, scratch: Path, side: int) -> Memory:
+def footprint(assignment: Assignment, scratch: Path, side: int, leak_check: LeakCheck | None) -> Memory:
     """The memory of one side. It must be the only thing that its process does."""
-    pairing = assignment.case.pairing if len(assignment.sides) > 1 else None
-    runner = _runner(assignment, side, scratch, Timer())
-    return measure_footprint(runner, assignment.case.timing.max_secs, pairing.leak_check if pairing else None)
+    return measure_footprint(_runner(assignment, side, scratch, Timer()), assignment.case.timing.max_secs, leak_check)
 
 
-def forked_footprints(assignment: Assignment, scratch: Path) -> list[Memory | None]:
-    """Each side's, in copies of this process, which must not have loaded a model yet. None where that failed."""
-    sides = [partial(footprint, assignment, scratch, side) for side in range(len(assignment.sides))]
-    if assignment.case.pairing and not assignment.case.pairing.holds_both(machine.ram_bytes()):
-        return [memory for side in sides for memory in in_forks([side])]
-    return in_forks(sides)
-
-
-def _measure_alone(assignment: Assignment, runner: Runner) -> CellRecord:
+def _measure_alone(assignment: Assignment, runner: Runner, beside_checks: _Beside) -> CellRecord:
     timing = assignment.case.timing
     cell = assignment.cell("ok")
     cell.runtime_version = runner.engine.version
@@ -92,7 +116,8 @@ def _measure_alone(assignment: Assignment, runner: Runner) -> CellRecord:
         cell.generation = GenerationRecord(token_ids=token_ids, text=text, passes=passes[:MAX_PASSES], **lengths)
         score_passage(runner, cell)
     else:
-        cell.accuracy, outputs = check_accuracy(runner)
+        with beside_checks(cell):
+            cell.accuracy, outputs = check_accuracy(runner)
     cell.work = assignment.candidate.work().model_copy(update={"outputs": outputs})
     if timing.compile_runs:
         cell.compilation = _time_compilation(runner, StopRule(timing.compile_runs, timing.max_secs))
@@ -132,7 +157,7 @@ def _time_first_load(runner: Runner, timing: Timing, cell: CellRecord) -> list[P
         for _ in warm_up.turns(timer):
             loaded.time_next()
             cell.warmup_count += 1
-        gauge.read_bytes()
+        warm = gauge.read_use()
 
         loaded.rewind()
         cpu_start_secs, start_ns = time.process_time(), timer.now_ns()
@@ -143,7 +168,10 @@ def _time_first_load(runner: Runner, timing: Timing, cell: CellRecord) -> list[P
         cpu_ms = 1000 * (time.process_time() - cpu_start_secs)
         frequencies_mhz = machine.cpu_frequencies_mhz()
         cell.timeline, cell.memory = timeline.windows(), gauge.growth()
+        loop_growth_bytes = gauge.growth_since_bytes(warm)
     cell.first_ns, cell.calls = loaded.first_ns, samples.series()
+    if loop_growth_bytes is not None:
+        cell.memory.leak_bytes = loop_growth_bytes / cell.calls.count
     cell.surroundings = machine.surroundings()
     if not loaded.restarts:
         cell.surroundings.cpu_ms_per_inference = cpu_ms / cell.calls.count

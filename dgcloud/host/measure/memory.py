@@ -1,10 +1,12 @@
 """How much this process grows."""
 
+import ctypes
 import re
 import sys
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -12,6 +14,30 @@ from dgcloud.schema.records import Memory
 
 _HEX_DIGITS = frozenset(b"0123456789abcdef")
 _MAPPING = re.compile(rb"[0-9a-f]+-[0-9a-f]+ (?P<rights>\S+) \S+ \S+ \S+ *(?P<file>.*)")
+
+
+class Use(NamedTuple):
+    resident_bytes: int
+    heap_bytes: int | None
+    """What malloc has handed out. Only glibc tells."""
+
+
+class _MallocInfo(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
+    )
+
+
+def _heap_bytes() -> int | None:
+    mallinfo2 = getattr(ctypes.CDLL(None), "mallinfo2", None) if sys.platform == "linux" else None
+    if mallinfo2 is None:
+        return None
+    mallinfo2.restype = _MallocInfo
+    heap = mallinfo2()
+    return int(heap.uordblks + heap.hblkhd)
 
 
 class MemoryGauge:
@@ -35,6 +61,16 @@ class MemoryGauge:
         size_bytes: int = self._process.memory_info().rss
         self._peak_bytes = max(self._peak_bytes, size_bytes)
         return size_bytes
+
+    def read_use(self) -> Use:
+        return Use(self.read_bytes(), _heap_bytes())
+
+    def growth_since_bytes(self, before: Use) -> int | None:
+        """None without the heap's figure, because a leak can hide in pages that are free and still resident."""
+        now = self.read_use()
+        if now.heap_bytes is None or before.heap_bytes is None:
+            return None
+        return max(0, now.resident_bytes - before.resident_bytes, now.heap_bytes - before.heap_bytes)
 
     def note_loaded(self) -> None:
         self._loaded_bytes = self.read_bytes() - self._code_growth_bytes()

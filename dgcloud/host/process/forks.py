@@ -4,13 +4,14 @@ import ctypes
 import os
 import pickle
 import signal
+import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
+Argument = TypeVar("Argument")
 Answer = TypeVar("Answer")
 
 _OWN_THREADS = 2
@@ -29,29 +30,53 @@ def fork(function: Callable[[], None], *, attached: bool = True) -> int:
     return os.fork() or _run_and_exit(function, parent_id if attached else None)
 
 
-def in_forks(functions: Sequence[Callable[[], Answer]]) -> list[Answer | None]:
-    """Runs them side by side. Gives None for each that raises or crashes, or that cannot be forked safely."""
-    answers: list[Answer | None] = [None] * len(functions)
-    started = []
-    with suppress(OSError):
-        for function in functions if thread_count() <= _OWN_THREADS else ():
-            receiver, sender = os.pipe()
-            try:
-                started.append((fork(partial(_answer, function, sender)), receiver))
-            finally:
-                os.close(sender)
-    for place, (process_id, receiver) in enumerate(started):
-        with os.fdopen(receiver, "rb") as pipe, suppress(EOFError, pickle.UnpicklingError):
-            answers[place] = pickle.load(pipe)
-        with suppress(ChildProcessError):
-            os.waitpid(process_id, 0)
-    return answers
+class WaitingFork(Generic[Argument, Answer]):
+    """A copy of this process as it is now. It sleeps until it is given the argument for its function."""
+
+    def __init__(self, function: Callable[[Argument], Answer]) -> None:
+        self._process_id: int | None = None
+        (their_argument, self._argument), (self._answer, their_answer) = os.pipe(), os.pipe()
+        if sys.platform == "linux" and thread_count() <= _OWN_THREADS:
+            with suppress(OSError):
+                self._process_id = fork(lambda: _send(their_answer, function(_receive(their_argument))))
+        os.close(their_argument)
+        os.close(their_answer)
+
+    def start(self, argument: Argument) -> None:
+        with suppress(OSError):
+            _send(self._argument, argument)
+
+    def answer(self) -> Answer | None:
+        """Waits for it. None if the function raised or crashed, or if no copy could be made safely."""
+        try:
+            answer: Answer = _receive(self._answer)
+        except (EOFError, pickle.UnpicklingError):
+            return None
+        finally:
+            self._end()  # Its memory is freed before anything else is timed.
+        return answer
+
+    def close(self) -> None:
+        self._end()
+        os.close(self._argument)
+        os.close(self._answer)
+
+    def _end(self) -> None:
+        if self._process_id:
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(self._process_id, signal.SIGKILL)
+                os.waitpid(self._process_id, 0)
+        self._process_id = None
 
 
-def _answer(function: Callable[[], object], sender: int) -> None:
-    answer = function()
-    with os.fdopen(sender, "wb") as pipe:
-        pickle.dump(answer, pipe)
+def _send(descriptor: int, value: object) -> None:
+    with os.fdopen(descriptor, "wb", closefd=False) as pipe:
+        pickle.dump(value, pipe)
+
+
+def _receive(descriptor: int) -> Any:
+    with os.fdopen(descriptor, "rb", closefd=False) as pipe:
+        return pickle.load(pipe)
 
 
 def _run_and_exit(function: Callable[[], None], parent_id: int | None) -> NoReturn:
