@@ -2,6 +2,8 @@
 
 import time
 
+DAY_SECS = 24 * 3600
+
 
 class Clock:
     def now_secs(self) -> float:

@@ -2,6 +2,7 @@ import gc
 import ipaddress
 import os
 import platform
+import random
 import socket
 import subprocess
 import sys
@@ -60,6 +61,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
+    random.seed(0)  # The waits between retries are drawn from it.
     # Each release of a model collects garbage, which would go through all that pytest and the runtimes hold.
     gc.collect()
     gc.freeze()

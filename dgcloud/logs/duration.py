@@ -3,12 +3,12 @@
 import re
 from typing import Protocol
 
+from dgcloud.clock import DAY_SECS
 from dgcloud.logs.framing import MARKER
 
 _TIME = re.compile(rb"(?<![\d:])(\d\d):(\d\d):(\d\d(?:\.\d{1,9})?)")
 _PREFIX_BYTES = 64
-_DAY_SECS = 24 * 3600
-_LONGEST_SECS = _DAY_SECS / 2
+_LONGEST_SECS = DAY_SECS / 2
 """No farm allows such a job, so the phone's clock must have been set back."""
 
 
@@ -36,7 +36,7 @@ def harness_secs(log: LogBytes, plan_hash: str, *, has_ended: bool) -> float | N
         ended_secs = _time_of_line(log, log.rfind(needle, 0, len(log)))
     if began_secs is None or ended_secs is None:
         return None
-    secs = (ended_secs - began_secs) % _DAY_SECS
+    secs = (ended_secs - began_secs) % DAY_SECS
     return secs if secs < _LONGEST_SECS else None
 
 

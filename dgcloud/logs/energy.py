@@ -28,7 +28,7 @@ _NPU_RAIL = re.compile(r"(?i)[nt]pu|dsp|nsp")
 
 
 def energy_of(run: SustainedRun, facts: FeatureFacts, *, is_emulator: bool) -> EnergyResult:
-    """`run` is whole, and was asked for its energy."""
+    """Computes the energy of one frame or token, or says why there is no figure. `run` must be whole."""
     readings = run.rail_readings or []
     energy = EnergyResult(per="token" if facts.tokens else "frame", rails=readings[0].names if readings else [])
     energy.refusal = next(_refusals(run, readings, facts, is_emulator=is_emulator), None)
@@ -63,7 +63,7 @@ def energy_of(run: SustainedRun, facts: FeatureFacts, *, is_emulator: bool) -> E
 def _refusals(
     run: SustainedRun, readings: Sequence[RailReading], facts: FeatureFacts, *, is_emulator: bool
 ) -> Iterator[str]:
-    """Only the first counts: each test relies on those before it."""
+    """Yields reasons to give no figure. Take only the first, because each test relies on those before it."""
     if is_emulator:
         yield "Energy is not measured on an emulator."
     if not readings:
@@ -79,7 +79,7 @@ def _refusals(
     if len({each.foreground for each in readings} | {window.foreground for window in run.windows}) > 1:
         yield "The screen's state changed during the measurement."
     for backend in run.backends:
-        name = backend.requested if backend.observed == "unverified" else backend.observed
+        name = backend.presumed
         rail = _GPU_RAIL if name == "gpu" else _NPU_RAIL
         if name not in CPU_BACKENDS and not any(map(rail.search, readings[0].names)):
             yield f"No power rail is known to meter the {name} back end."

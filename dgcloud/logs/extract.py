@@ -30,7 +30,7 @@ class _Argument:
     name: str
     files: list[Findings] = field(default_factory=list)
     stored: list[Results] = field(default_factory=list)
-    members: list[folders.FolderEntry] = field(default_factory=list)
+    entries: list[folders.FolderEntry] = field(default_factory=list)
 
 
 def extract(sources: Sequence[Path], *, device: str | None = None, model: str | None = None) -> Results:
@@ -66,7 +66,10 @@ def extract(sources: Sequence[Path], *, device: str | None = None, model: str | 
 
 
 def _with_features_held(executions: Sequence[Sequence[Result]]) -> list[Result]:
-    """A model of another runtime has its cell in another execution. One in the feature's own comes first."""
+    """Joins the executions' results, and makes a feature unsupported where one of its models is.
+
+    A model of another runtime has its cell in another execution. A cell in the feature's own execution comes first.
+    """
     by_device: defaultdict[str | None, list[Result]] = defaultdict(list)
     for result in chain.from_iterable(executions):
         by_device[result.device].append(result)
@@ -120,19 +123,19 @@ def _read(path: Path, assembler: RecordAssembler) -> _Argument:
         content = _read_file(source, assembler, is_named=source.name == argument.name)
         if isinstance(content, Results):
             argument.stored.append(content)
-            argument.members.append(folders.FolderEntry(source.name, has_results=True))
+            argument.entries.append(folders.FolderEntry(source.name, has_results=True))
             stored_runs_logs += (posixpath.join(posixpath.dirname(source.name), "logs/"),)
         else:
             argument.files.append(content)
-            argument.members.append(_as_member(content, has_records=assembler.parts_seen > parts_before))
+            argument.entries.append(_as_entry(content, has_records=assembler.parts_seen > parts_before))
     if not (argument.files or argument.stored or path.is_dir()):
         raise UsageError(
             f"{argument.name} is not a text file in a single encoding, or an archive of such files.",
             "Give a log, or a file of results. If PowerShell's >> added UTF-16 to it, save it again as UTF-8.",
         )
-    argument.members += [folders.FolderEntry(name, is_folder=True) for name in listing.folders]
-    argument.members += [folders.FolderEntry(name) for name in listing.binary_files]
-    argument.members = [member for member in argument.members if not member.name.startswith(stored_runs_logs)]
+    argument.entries += [folders.FolderEntry(name, is_folder=True) for name in listing.folders]
+    argument.entries += [folders.FolderEntry(name) for name in listing.binary_files]
+    argument.entries = [entry for entry in argument.entries if not entry.name.startswith(stored_runs_logs)]
     return argument
 
 
@@ -148,7 +151,7 @@ def _read_file(source: TextFile, assembler: RecordAssembler, *, is_named: bool) 
         return findings
 
 
-def _as_member(file: Findings, *, has_records: bool) -> folders.FolderEntry:
+def _as_entry(file: Findings, *, has_records: bool) -> folders.FolderEntry:
     return folders.FolderEntry(
         file.source,
         has_results=has_records or bool(file.results),
@@ -166,13 +169,13 @@ def _problems(argument: _Argument, executions: Sequence[HarnessRun]) -> list[Pro
     for execution in executions:
         if execution.source in sources:
             problems += _lost_records(execution)
-    if not argument.stored and not any(member.has_results for member in argument.members):
+    if not argument.stored and not any(entry.has_results for entry in argument.entries):
         problems.append(Problem(kind="no_results", message=_why_empty(argument), source=argument.name))
     if problems:
         problems = explain(problems, _suspicions(argument.files))
-    problems += folders.damaged_files(argument.members)
+    problems += folders.damaged_files(argument.entries)
     troubled = [file for file in argument.files if file.problems or file.suspicions]
-    for lost in folders.phones_without_results(argument.members):
+    for lost in folders.phones_without_results(argument.entries):
         own_files = [file for file in troubled if PurePosixPath(file.source).is_relative_to(lost.source or "")]
         own_problems = [problem for file in own_files for problem in file.problems]
         problems += explain([*own_problems, lost], _suspicions(own_files))

@@ -61,30 +61,30 @@ def is_benchmark_data(name: str) -> bool:
     return FolderEntry(name).file_name.endswith("benchmarkdata.json")
 
 
-def damaged_files(members: Sequence[FolderEntry]) -> list[Problem]:
+def damaged_files(entries: Sequence[FolderEntry]) -> list[Problem]:
     problems = []
-    for member in members:
-        is_accounted_for = member.has_results or member.has_problems or member.is_whole_json
-        if is_benchmark_data(member.name) and not member.is_folder and not is_accounted_for:
-            state = "empty" if member.is_blank else "cut off or damaged"
-            message = f"{member.name} is {state}."
-            problems.append(Problem(kind="cut_off", message=message, source=member.name))
+    for entry in entries:
+        is_accounted_for = entry.has_results or entry.has_problems or entry.is_whole_json
+        if is_benchmark_data(entry.name) and not entry.is_folder and not is_accounted_for:
+            state = "empty" if entry.is_blank else "cut off or damaged"
+            message = f"{entry.name} is {state}."
+            problems.append(Problem(kind="cut_off", message=message, source=entry.name))
     return problems
 
 
-def phones_without_results(members: Sequence[FolderEntry]) -> list[Problem]:
+def phones_without_results(entries: Sequence[FolderEntry]) -> list[Problem]:
     """Reports each phone that has no results.
 
     Each problem's source is the phone's folder, or its logcat where several phones share a folder.
     """
-    if not any(member.has_results for member in members):
+    if not any(entry.has_results for entry in entries):
         return []
-    tree = _Tree(members)
+    tree = _Tree(entries)
     problems = []
     for folder in tree.lost_folders():
         message = f"{folder.name} has no results, though other phones do{_state_of_logcat(tree.files[folder])}."
         problems.append(Problem(kind="no_results", message=message, source=str(folder), device=device_of(f"{folder}/")))
-    for logcat in _lost_logcats(members):
+    for logcat in _lost_logcats(entries):
         state = "is empty" if logcat.is_blank else "has no results"
         message = f"This logcat {state}, though other phones have results."
         problems.append(Problem(kind="no_results", message=message, source=logcat.name))
@@ -114,22 +114,22 @@ class _Trait(NamedTuple):
 
 
 class _Tree:
-    def __init__(self, members: Sequence[FolderEntry]) -> None:
+    def __init__(self, entries: Sequence[FolderEntry]) -> None:
         self.files: dict[PurePosixPath, list[FolderEntry]] = {}
         """By folder, all the files at any depth under it."""
         self._with_results: set[PurePosixPath] = set()
-        for member in members:
-            folders = member.path.parents
+        for entry in entries:
+            folders = entry.path.parents
             for folder in folders:
                 self.files.setdefault(folder, [])
-            if member.is_folder or (member.is_blank and _is_archive(member.path)):
-                self.files.setdefault(member.path, [])
+            if entry.is_folder or (entry.is_blank and _is_archive(entry.path)):
+                self.files.setdefault(entry.path, [])
                 continue
             for folder in folders:
-                self.files[folder].append(member)
-            if member.has_results:
+                self.files[folder].append(entry)
+            if entry.has_results:
                 self._with_results.update(folders)
-        self._measured_devices = {device_of(member.name) for member in members if member.has_results}
+        self._measured_devices = {device_of(entry.name) for entry in entries if entry.has_results}
         self._traits_by_parent: dict[PurePosixPath, set[_Trait]] = defaultdict(set)
         """By folder, the traits of its subfolders that have results."""
         for folder in self._with_results:
@@ -182,12 +182,12 @@ def _own_device(folder: PurePosixPath) -> str | None:
     return device_of(f"{folder.name}/")
 
 
-def _lost_logcats(members: Sequence[FolderEntry]) -> Iterator[FolderEntry]:
+def _lost_logcats(entries: Sequence[FolderEntry]) -> Iterator[FolderEntry]:
     """Finds logcats without results, in a folder that has one for each phone."""
     by_folder: dict[PurePosixPath, list[FolderEntry]] = defaultdict(list)
-    for member in members:
-        if not member.is_folder:
-            by_folder[member.path.parent].append(member)
+    for entry in entries:
+        if not entry.is_folder:
+            by_folder[entry.path.parent].append(entry)
     for files in by_folder.values():
         measured = [file for file in files if file.has_results]
         result_files = [file.file_name for file in measured if not _is_logcat(file)]

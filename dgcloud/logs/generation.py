@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from dgcloud.logs.figures import NS_PER_MS
+from dgcloud.schema.frames import NS_PER_SEC
 from dgcloud.schema.generation import STRETCHES, DepthPoint, GenerationRecord, GenerationResult, Pass
 from dgcloud.schema.metrics import DECODE, DEEPEST_TOKEN, ENCODER, FIRST_TOKEN, PREFILL
-
-_NS_PER_SEC = 1e9
 
 
 def generation_result(record: GenerationRecord) -> GenerationResult:
@@ -15,7 +14,7 @@ def generation_result(record: GenerationRecord) -> GenerationResult:
     points = []
     for place, times_ns in enumerate(zip(*(each.stretches_ns for each in record.passes), strict=True)):
         own_steps = _steps_in(place, record.passes[0])
-        speed = len(own_steps) * _NS_PER_SEC / max(1, median(times_ns))
+        speed = len(own_steps) * NS_PER_SEC / max(1, median(times_ns))
         points.append(DepthPoint(depth=start + fmean(own_steps), tokens_per_sec=speed))
     return GenerationResult(**dict(record), speed_by_depth=points)
 
@@ -26,7 +25,7 @@ def generation_metrics(record: GenerationRecord, token_ms: float) -> dict[str, f
         return {}
     metrics = {name: median(times_ms) for name, times_ms in part_times_ms(record.passes).items()}
     metrics |= {
-        PREFILL.name: record.prompt_tokens * _NS_PER_SEC / max(1, median(each.prefill_ns for each in record.passes)),
+        PREFILL.name: record.prompt_tokens * NS_PER_SEC / max(1, median(each.prefill_ns for each in record.passes)),
         DECODE.name: 1000 / token_ms,
     }
     if encodes_ns := [each.encode_ns for each in record.passes if each.encode_ns is not None]:

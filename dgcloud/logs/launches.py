@@ -23,7 +23,7 @@ def add_launches(result: Result, launches: Launches) -> None:
 
 
 def _result_of(times: LaunchTimes) -> LaunchResult:
-    """With nothing cached, a later launch is the same as a first."""
+    """Converts the times to ms. With nothing cached, a later launch is the same as a first."""
     return LaunchResult(
         first_samples_ms=[time_ns / NS_PER_MS for time_ns in times.first_ns],
         later_samples_ms=[time_ns / NS_PER_MS for time_ns in times.later_ns or times.first_ns],

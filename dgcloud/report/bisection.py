@@ -8,6 +8,7 @@ from dgcloud.printable import printable
 from dgcloud.report import operators, wording
 from dgcloud.report.console import new_table, say
 from dgcloud.schema.bisection import Bisection
+from dgcloud.schema.commits import short_commit
 
 _SUBJECT_COLUMNS = 50
 
@@ -18,13 +19,18 @@ def draw_bisection(console: Console, bisection: Bisection) -> None:
         for version in bisection.versions:
             subject = Text(printable(version.subject))
             subject.truncate(_SUBJECT_COLUMNS, overflow="ellipsis")
-            cells = version.commit[:10], subject, version.state.replace("_", " "), wording.change(version.change)
+            cells = (
+                short_commit(version.commit),
+                subject,
+                version.state.replace("_", " "),
+                wording.change(version.change),
+            )
             table.add_row(*cells, style="bold red" if version.commit == bisection.first_bad else "")
         console.print(table)
         console.print()
     for version in bisection.versions:
         if version.reason:
-            where = version.cell or version.commit[:10]
+            where = version.cell or short_commit(version.commit)
             say(console, f"{version.state.replace('_', ' ')}: {where}: {version.reason}")
         if version.operator_changes:
             say(console, f"operators: {version.cell}: {operators.changes(version.operator_changes)}")

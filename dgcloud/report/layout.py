@@ -7,6 +7,7 @@ from dgcloud.report import budgets, details, novelty, tables, wording
 from dgcloud.report.comparison import tables as comparison
 from dgcloud.report.rows import Row, reasons_of, remarks, rows_of, rows_of_verdict
 from dgcloud.report.sections import Command, Findings, Footer, Notes, Report, Section, TextSection, Title
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.trends import Trend
 from dgcloud.schema.verdict import Verdict
@@ -36,7 +37,7 @@ def report_of(results: Results, medium: Medium, *, stored: bool = False, trends:
         run_id=results.run_id,
         is_stored=stored,
         created_at=results.created_at,
-        commit=results.git_commit[:10] if results.git_commit else None,
+        commit=short_commit(results.git_commit) if results.git_commit else None,
     )
     beside_verdict = [*filter(None, [answer]), *_beside_verdict(findings, results.gate)]
     return Report(title, beside_verdict, list(filter(None, body)), footer)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from dgcloud.gate.wording import WHOLE_RUN, where
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.verdict import Check, RunMark, Verdict
 
 HEADING = "New or known"
@@ -35,7 +36,7 @@ def _failed(verdict: Verdict) -> list[tuple[tuple[str, str | None], Check]]:
 
 
 def of_check(check: Check) -> str:
-    """Such as `Known, memory_growth since run ID at commit 1a2b3c4d`."""
+    """Such as `Known, memory_growth since run ID at commit 1a2b3c4d5e`."""
     if check.since is None:
         return f"New, {check.name}"
     if check.failure == "known":
@@ -46,4 +47,4 @@ def of_check(check: Check) -> str:
 
 
 def _run(mark: RunMark) -> str:
-    return f"run {mark.run_id}" + (f" at commit {mark.git_commit[:8]}" if mark.git_commit else "")
+    return f"run {mark.run_id}" + (f" at commit {short_commit(mark.git_commit)}" if mark.git_commit else "")

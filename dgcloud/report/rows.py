@@ -264,9 +264,8 @@ def remarks(results: Results) -> list[str]:
     for problem in results.problems:
         if problem.message not in told:
             source = f"{problem.source}:{problem.line}" if problem.source and problem.line else problem.source
-            lines.append(
-                ": ".join(filter(None, (titles.get(problem.device, problem.device) or source, problem.message)))
-            )
+            place = titles.get(problem.device, problem.device) or source
+            lines.append(": ".join(filter(None, (place, problem.message))))
     if results.left_out:
         lines.append(gate_wording.left_out(results.left_out))
     return list(dict.fromkeys([*lines, *results.warnings, *(results.gate.notes if results.gate else ())]))

@@ -7,6 +7,7 @@ from dgcloud.errors import ExitCode
 from dgcloud.gate.wording import amount, count, figure, nothing_changed, some
 from dgcloud.logs.figures import percentile
 from dgcloud.report import novelty
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.exit_codes import exit_code
 from dgcloud.schema.metrics import BYTES_PER_MB
 from dgcloud.schema.results import Conditions, Result, Results
@@ -109,15 +110,15 @@ def tensors(types: Mapping[str, TensorType]) -> str:
 
 
 def step(point: TrendPoint) -> str:
-    """Such as `+98.0% from run ID, in commits 1a2b3c4d..5e6f7a8b (model file 9f8e7d6c -> 0a1b2c3d)`."""
+    """Such as `+98.0% from run ID, in commits 1a2b3c4d5e..6f7a8b9c0d (model file 9f8e7d6c -> 0a1b2c3d)`."""
     text = f"{point.step_percent:+.1f}% from run {point.run_id}"
     commit, previous = point.git_commit, point.previous_commit
     if commit and previous and commit != previous:
-        text += f", somewhere in commits {previous[:8]}..{commit[:8]}"
+        text += f", somewhere in commits {short_commit(previous)}..{short_commit(commit)}"
     elif commit and previous:
-        text += f", with no commit since the run before, at {commit[:8]}"
+        text += f", with no commit since the run before, at {short_commit(commit)}"
     elif commit:
-        text += f", at or before commit {commit[:8]}"
+        text += f", at or before commit {short_commit(commit)}"
     text += f" ({'; '.join(point.changed) or 'no recorded condition changed'})"
     return text if point.step_confirmed else f"{text}; not confirmed yet"
 

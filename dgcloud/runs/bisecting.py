@@ -21,6 +21,7 @@ from dgcloud.runs.services import Farms, Services
 from dgcloud.runs.status import DryRun
 from dgcloud.runs.submit import Submission, dry_run, over_budget, submit
 from dgcloud.schema.bisection import Bisection, Finding, TriedVersion
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.exit_codes import INFRASTRUCTURE, exit_code
 from dgcloud.schema.results import Results
 from dgcloud.schema.settings import Budget
@@ -243,7 +244,7 @@ class Bisector:
     def _merge_hint(self, first_bad: str | None) -> Iterator[str]:
         for commit in self._commits:
             if commit.hash == first_bad and len(commit.parents) > 1:
-                line, branch = (parent[:10] for parent in commit.parents[:2])
+                line, branch = map(short_commit, commit.parents[:2])
                 yield f"It is a merge. To look inside, run `dgcloud bisect $(git merge-base {line} {branch}) {branch}`."
 
 

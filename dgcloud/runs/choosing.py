@@ -14,6 +14,7 @@ from dgcloud.runs.base import Base
 from dgcloud.runs.gating import committed_past
 from dgcloud.runs.kept_models import kept_file
 from dgcloud.schema.acceptance import Acceptance
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.summary import CellSummary, differences
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.scratch import scratch_folder
@@ -32,7 +33,6 @@ from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.planned import Planned
 from dgcloud.suite.suite import Suite
 
-_SHORT_HASH = 10
 _SEARCHED_COMMITS = 30
 
 
@@ -71,7 +71,8 @@ def _names_uncommitted_file(suite: Suite) -> bool:
         committed = config_at(Revision("HEAD", scratch), suite.request) or Config.empty()
         if any(files.get(entry.name, entry.table.file) != entry.table.file for entry in committed.entries):
             return True
-        return not config.remotes.keys() & files.values() <= committed.remotes.keys()
+        fetched = config.remotes.keys() & files.values()
+        return not fetched.issubset(committed.remotes)
     return True
 
 
@@ -155,7 +156,7 @@ class _Chooser:
             fork = merge_base(self._project.folder, after, commit) if after else None
             if fork and fork != after and self._holds(fork, model, acceptance):
                 return None  # Its branch left the model alone, so `after` has the newer version.
-            title = f"the accepted version ({commit[:_SHORT_HASH]})"
+            title = f"the accepted version ({short_commit(commit)})"
             return Origin(commit, title, known_acceptance=acceptance.id, is_accepted=True)
         return None
 
@@ -206,7 +207,7 @@ class _Chooser:
         commit = version.commit
         if commit is None or self._run.git_commit is None or not has_commit(self._project.folder, commit):
             return None
-        title = f"{version.title} ({commit[:_SHORT_HASH]})"
+        title = f"{version.title} ({short_commit(commit)})"
         return Origin(commit, title, known_acceptance=version.cell.known_acceptance)
 
     def _differs(self, model: Model, cell: CellSummary) -> bool:

@@ -116,7 +116,7 @@ def plan_feature(
 
 
 def _launches_secs(case: Case, versions: int, first_result_secs: float) -> float:
-    """One launch fills the caches, and each round has a first and a later one."""
+    """Estimates a case's launches. One fills the caches, and each round has a first and a later one."""
     if not case.launches:
         return 0
     each_secs = versions * (PROCESS_START_SECS + first_result_secs)

@@ -17,6 +17,7 @@ from dgcloud.gate.verdict import judge
 from dgcloud.progress import Progress
 from dgcloud.runs.journal import read_journal
 from dgcloud.runs.sharing import UP_TO_DATE, Reading, catch_up, load_run
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.pin import Pin
 from dgcloud.schema.policy import GatePolicy
 from dgcloud.schema.results import Result, Results
@@ -62,7 +63,7 @@ def require_of_checkout(results: Results, store: Store, config: Path | None) -> 
         is_of_other_files = differs_from(project.folder, commit, files)
     if is_of_other_files:
         raise UsageError(
-            f"The latest run was made at commit {commit[:10]}, with other model files than are here now.",
+            f"The latest run was made at commit {short_commit(commit)}, with other model files than are here now.",
             f"Measure these with `dgcloud submit --gate`, or judge that run with `dgcloud gate {results.run_id}`.",
         )
 

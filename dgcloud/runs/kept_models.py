@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dgcloud.cache import cache_folder
+from dgcloud.clock import DAY_SECS
 from dgcloud.errors import UsageError
 from dgcloud.store.ancestry import has_uncommitted, is_tracked
 from dgcloud.suite.addresses.address import is_fetched
@@ -24,7 +25,7 @@ from dgcloud.suite.suite import Suite
 
 _KEPT_VERSIONS = 3
 """The last used. A baseline is used by every run, so no number of failing versions pushes it out."""
-_KEPT_SECS = 30 * 86_400
+_KEPT_SECS = 30 * DAY_SECS
 
 
 def keep_models(suite: Suite, *, gated: bool) -> None:

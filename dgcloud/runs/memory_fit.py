@@ -7,9 +7,8 @@ from dgcloud.gate import wording
 from dgcloud.runs.journal import Journal
 from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.devices import Device
+from dgcloud.schema.metrics import BYTES_PER_GB
 from dgcloud.schema.workloads import USABLE_RAM_SHARE, Workload
-
-_BYTES_PER_GB = 1e9
 
 
 def memory_warnings(journal: Journal, bundles: Sequence[Bundle]) -> Iterator[str]:
@@ -17,7 +16,7 @@ def memory_warnings(journal: Journal, bundles: Sequence[Bundle]) -> Iterator[str
     for bundle in bundles:
         for (model, label), workloads in _workloads(bundle).items():
             resident_bytes = sum(workload.resident_bytes for workload in workloads)
-            needs = f"{label} needs at least {resident_bytes / _BYTES_PER_GB:.1f} GB of memory"
+            needs = f"{label} needs at least {resident_bytes / BYTES_PER_GB:.1f} GB of memory"
             for target in journal.targets:
                 devices = [device for device in target.devices if journal.sets_of(model, target, device)]
                 too_small = _with_less(devices, resident_bytes)
@@ -52,7 +51,7 @@ def _workloads(bundle: Bundle) -> dict[tuple[str, str], list[Workload]]:
 
 def _with_less(devices: Sequence[Device], size_bytes: float) -> list[str]:
     return [
-        f"{device.id} ({device.ram_bytes / _BYTES_PER_GB:.1f} GB)"
+        f"{device.id} ({device.ram_bytes / BYTES_PER_GB:.1f} GB)"
         for device in devices
         if device.ram_bytes and device.ram_bytes < size_bytes
     ]

@@ -6,14 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from dgcloud.clock import DAY_SECS
 from dgcloud.errors import UsageError
 from dgcloud.runs.journal import read_journal
 from dgcloud.runs.run import Run
 from dgcloud.schema.base import Document
 from dgcloud.store.history import summaries_folder
 from dgcloud.store.runs import JOURNAL_FILE, LOGS_FOLDER, PLANS_FOLDER, RESULTS_FILE, Store, read_results
-
-_SECS_PER_DAY = 86_400
 
 
 class Pruning(Document):
@@ -36,7 +35,7 @@ def prune(store: Store, *, older_than_days: float, keep: int, now_secs: float, d
     run_ids = store.own_run_ids()
     for run_id in run_ids[: max(len(run_ids) - keep, 0)]:
         with suppress(FileNotFoundError):
-            if now_secs - _began_secs(store.folder(run_id)) >= older_than_days * _SECS_PER_DAY:
+            if now_secs - _began_secs(store.folder(run_id)) >= older_than_days * DAY_SECS:
                 _prune_run(store, run_id, pruning)
     if not dry_run:
         known = set(store.run_ids())

@@ -117,9 +117,8 @@ class _Assembly:
         results = []
         for model, scenario in self._journal.order:
             if sets := self._journal.sets_of(model, target, device):
-                results.append(
-                    held_to_members(by_name[model, scenario], by_name).model_copy(update={"device_sets": sets})
-                )
+                result = held_to_members(by_name[model, scenario], by_name)
+                results.append(result.model_copy(update={"device_sets": sets}))
         for result in results:  # A log that fits no device is filed under an alias.
             if result.device == device.id and device.name != device.id and target.farm != "host":
                 result.device_name = device.name

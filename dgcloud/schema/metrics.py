@@ -5,7 +5,7 @@ from typing import Literal
 
 from dgcloud.schema.work import WorkKind
 
-BYTES_PER_KB, BYTES_PER_MB = 1_000, 1_000_000
+BYTES_PER_KB, BYTES_PER_MB, BYTES_PER_GB = 1_000, 1_000_000, 1_000_000_000
 FRAME_MS = 1000 / 60
 
 Statistic = Literal["median", "mean", "min"]

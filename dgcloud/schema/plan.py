@@ -239,8 +239,12 @@ class Plan(Document):
         return [[side] for side in reversed(self.sides(case))]
 
     def versions_on_host(self, case: Case) -> list[list[Side]]:
+        """Lists the versions, without a baseline that only a phone could tell from the candidate."""
         versions = self.versions(case)
-        return versions[:1] if any(map(Side.differs_only_on_phones, versions[-1], versions[0])) else versions
+        candidate, baseline = versions[0], versions[-1]
+        if any(map(Side.differs_only_on_phones, baseline, candidate)):
+            return [candidate]
+        return versions
 
     def stage_sides(self, stages: Sequence[Stage]) -> list[Side]:
         return [Side(*self._library(stage.library), stage.workload, stage.scenario) for stage in stages]

@@ -52,6 +52,11 @@ class Backend(Document):
     precision: Literal["fp16", "fp32"] | None = None
     """Where the GPU was allowed fp16 and the outputs tell: they fit a half, or match the reference too well for one."""
 
+    @property
+    def presumed(self) -> str | None:
+        """The one that was observed or, where the runtime gives no evidence, the one that was requested."""
+        return self.requested if self.observed == "unverified" else self.observed
+
 
 class Series(Document):
     """The totals count every inference; `samples_ns` keeps those of every `stride`-th walk, in order."""

@@ -181,7 +181,7 @@ def _loaders(cell: Result) -> _Answer:
 
 
 def _energy(cell: Result) -> _Answer:
-    """Few phones have power rails, and a refusal misleads no one, so neither is a problem."""
+    """Checks that more work reads as more energy. Few phones give a figure, so a lack of one is no problem."""
     if cell.status == "unsupported":
         return "note", "The device has no power rails, so it gives no energy."
     if cell.status != "ok":

@@ -61,9 +61,7 @@ def on_inputs_of(candidate: Prepared, baseline: Model, inspector: Inspector, blo
     except ModelError as error:
         if not inspector.excuses(baseline, error):
             raise UsageError(f"The baseline {files.label}: {error.cause}", error.remedy) from error
-        inspector.progress.warning(
-            f"The baseline {files.label} is sent to the phones without a trial run here: {error.cause}"
-        )
+        inspector.warn_untried(f"The baseline {files.label}", error.cause)
     return Prepared(inspected, _workload(given, inspected, given.sequences), host_run, candidate.random_inputs)
 
 

@@ -60,7 +60,7 @@ def _generating_like(model: Model, models: Sequence[Model]) -> Model:
 
 
 def _judged_like(model: Model, first: Model) -> Model:
-    """A file that the configuration does not list would take the first model's place, and so has its requirements."""
+    """Gives an unlisted file the first model's requirements, because it would take that model's place."""
     if model.entry.place:
         return model
     return model.with_keys(gate=first.table.gate, cold_start=first.table.cold_start)

@@ -19,7 +19,10 @@ _LAUNCH_METRICS = {FIRST_RESULT, LATER_RESULT}
 
 
 def add_extras(plan: Plan, suite: Suite, base: BaseRules | None) -> None:
-    """The keys and budgets of the base count too, because they judge a branch that removes them."""
+    """Turns on launches and energy for the cases that ask for them.
+
+    The keys and budgets of the base count too, because they judge a branch that removes them.
+    """
     models = {model.name: model for model in suite.models}
     features = {feature.name: feature for feature in suite.features}
     for case in plan.cases:

@@ -70,14 +70,14 @@ def load_suite(request: SuiteRequest, set_names: Sequence[str] | None = None) ->
         raise _wrong_runtime("--runtime", models[0].entry, models[0].format, forced)
     features = features_of(tables, [model for model in models if model.name in named], models, request)
     if request.energy and request.with_features and not features:
-        raise UsageError("--energy is that of a feature, and this run has none.", "Add one, as with --sustain 60.")
+        raise UsageError("--energy measures a feature, and this run has none.", "Add one, as with --sustain 60.")
     return Suite(config, models, scenarios, shapes, request, features=features, elsewhere=elsewhere)
 
 
 def _limited_to_other_sets(
     chosen: _Chosen, tables: Sequence[FeatureTable], config: Config, set_names: Sequence[str]
 ) -> list[Entry]:
-    """But for a feature's models, without which it cannot be made."""
+    """Lists the entries that are for none of the sets. It leaves out a feature's models, which the feature needs."""
     members = {plain_name(name) for table in tables for name in table.models}
     return [entry for entry, _ in chosen if entry.name not in members and not config.sets_with(entry, set_names)]
 

@@ -20,7 +20,10 @@ def sets_of(model: Model, suite: Suite, set_names: Sequence[str]) -> list[str]:
 
 
 def load_on_sets(request: SuiteRequest, set_names: Sequence[str], progress: Progress) -> Suite:
-    """Leaves out the models that are for none of the sets. Refuses a run that would skip what was asked for by name."""
+    """Loads the suite without the models that are for none of the sets.
+
+    It refuses a run that would skip what was asked for by name.
+    """
     suite = load_suite(request, set_names)
     _require_a_set_for_each_feature(suite.config)
     kept = [model for model in suite.models if sets_of(model, suite, set_names)]

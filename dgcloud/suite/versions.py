@@ -8,6 +8,7 @@ from dgcloud import disk
 from dgcloud.errors import UsageError
 from dgcloud.progress import Progress
 from dgcloud.schema.bisection import VERSION_MARK
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.marks import JUDGING, keys_marked
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.purpose import BISECT
@@ -22,8 +23,6 @@ from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.models.unpacking import UnpackedRevision, keep_only, without_scratch
 from dgcloud.suite.runnable import runnable_part, unrunnable_baselines
 from dgcloud.suite.suite import Experiment, Suite
-
-SHORT_HASH = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +166,7 @@ class Lineage:
         if identity not in self._known:
             timing = today.table.timing.model_copy(update={"run_delay": table.timing.run_delay})
             judging = {key: getattr(today.table, key) for key in keys_marked(ModelTable, JUDGING)} | {"baseline": None}
-            name = sized_name(f"{today.plain_name}{VERSION_MARK}{revision.ref[:SHORT_HASH]}", today.sizes)
+            name = sized_name(f"{today.plain_name}{VERSION_MARK}{short_commit(revision.ref)}", today.sizes)
             model = then.model.named(name).with_keys(**judging, timing=timing, devices=today.table.devices)
             own: dict[str, Scenario] = {}
             baselines: dict[str, Scenario] = {}
@@ -176,7 +175,7 @@ class Lineage:
                     own[scenario.name] = scenario
                     baselines[scenario.name] = first.scenarios[todays_name]
             model = replace(model, scenarios=list(own.values()))
-            counterpart = replace(first, origin=first.origin[:SHORT_HASH], scenarios=baselines, obstacles={})
+            counterpart = replace(first, origin=short_commit(first.origin), scenarios=baselines, obstacles={})
             if table.file not in self._sizes_bytes:
                 self._sizes_bytes[table.file] = files_of(model).size_bytes
             settings = model.table.model_dump_json(include={*judging, "timing", "profile"})

@@ -268,9 +268,7 @@ class WorkloadMaker:
         assert failure
         if not self._inspector.excuses(self._model, failure):
             raise self._refusal(failure, draft) from failure
-        self._inspector.progress.warning(
-            f"{self._model.name} is sent to the phones without a trial run here: {failure.cause}"
-        )
+        self._inspector.warn_untried(self._model.name, failure.cause)
         return draft, None
 
     def _refusal(self, error: ModelError, draft: _Draft) -> UsageError:

@@ -6,7 +6,6 @@
 import itertools
 import logging
 import os
-import random
 import signal
 import sys
 import threading
@@ -80,7 +79,6 @@ def fresh(cloud, planned, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("DGCLOUD_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # Only a power cut would miss it.
     caplog.set_level(logging.DEBUG, "dgcloud")
-    random.seed(0)
 
     @contextmanager
     def open_project(case):

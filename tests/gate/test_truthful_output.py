@@ -79,10 +79,10 @@ def test_a_step_names_a_range_of_commits_and_says_when_it_is_not_confirmed(cli):
     save(*(run(cell(ms), night=night, git_commit="a" * 40) for night, ms in enumerate(STEADY_MS[:2])))
     save(run(cell(40), night=2, git_commit="c" * 40))
     for report in (cli("history").stdout, cli("report", "--format", "html").stdout):
-        assert "commits aaaaaaaa..cccccccc" in report
+        assert "commits aaaaaaaaaa..cccccccccc" in report
         assert "not confirmed yet" in report
     save(*(run(cell(40), night=night, git_commit="c" * 40) for night in (3, 4)))
-    assert "commits aaaaaaaa..cccccccc" in cli("history").stdout
+    assert "commits aaaaaaaaaa..cccccccccc" in cli("history").stdout
     assert "not confirmed" not in cli("history").stdout
 
 

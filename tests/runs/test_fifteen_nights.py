@@ -69,7 +69,7 @@ def test_fifteen_nights(team, shared_folder, cli, tmp_path_factory, monkeypatch)
     commits, answers, pages = {}, {}, {}
     for night in range(1, 16):
         changes.get(night, lambda: None)()
-        commits[night] = team.git.commit()[:8]
+        commits[night] = team.git.commit()[:10]
         answers[night] = on_fresh_runner(gate)
         if night in (10, 15):
             pages[night] = on_fresh_runner(dashboard)

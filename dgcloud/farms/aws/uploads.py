@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
+from dgcloud.clock import DAY_SECS
 from dgcloud.errors import InfrastructureError
 from dgcloud.farms.aws import extra_data
 from dgcloud.farms.aws.api import Api
@@ -16,7 +17,7 @@ from dgcloud.farms.port import Refused
 from dgcloud.schema.apks import ApkSet, LocalFile
 
 _CONTENT_TYPE = "application/octet-stream"
-_MAX_AGE_SECS = 28 * 24 * 3600  # Uploads are deleted after 30 days, and a run may queue for one.
+_MAX_AGE_SECS = 28 * DAY_SECS  # Uploads are deleted after 30 days, and a run may queue for one.
 _PROCESSING_SECS = 600
 _LONGEST_PAUSE_SECS = 5.0
 

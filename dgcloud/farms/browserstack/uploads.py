@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from dgcloud.clock import DAY_SECS
 from dgcloud.farms.browserstack.api import ESPRESSO, Api
 from dgcloud.farms.http.replies import Json
 from dgcloud.farms.http.retries import ONCE
@@ -10,7 +11,7 @@ from dgcloud.farms.http.transfers import APK_TYPE, concurrently, uploading
 from dgcloud.farms.memo import Memo
 from dgcloud.schema.apks import Apk, ApkSet
 
-_MAX_AGE_SECS = 28 * 24 * 3600  # Uploads are deleted after 30 days.
+_MAX_AGE_SECS = 28 * DAY_SECS  # Uploads are deleted after 30 days.
 _UPLOAD_ATTEMPTS = 9  # The waits between them add up to more than the rate limit's minute.
 
 

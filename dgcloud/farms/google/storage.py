@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from dgcloud.background import in_background
+from dgcloud.clock import DAY_SECS
 from dgcloud.errors import UsageError
 from dgcloud.farms.google.api import Api
 from dgcloud.farms.http.replies import Json, Reply, segment
@@ -30,7 +31,7 @@ STORAGE = "https://storage.googleapis.com"
 _BUCKETS = f"{STORAGE}/storage/v1/b"
 
 # Test Lab's own bucket drops objects after 60 days, and one must not vanish while its job queues.
-_MAX_AGE_SECS = 50 * 24 * 3600
+_MAX_AGE_SECS = 50 * DAY_SECS
 _INCOMPLETE = 308
 _MODEL_FILES_AT_ONCE = 8  # Each is held open, and external data may come in hundreds of files.
 _WANTS_UNIFORM_ACCESS = re.compile(r"uniform.bucket.level.access", re.I)

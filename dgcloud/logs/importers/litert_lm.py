@@ -155,7 +155,7 @@ class LiteRtLmReader:
 def _result(setup: _Setup, turn: _Turn, part: str) -> Result:
     """Makes one result. The latency is for the whole prefill, or for one decoded token."""
     backend = setup.backend()
-    ran_on = backend.requested if backend.observed == "unverified" else backend.observed
+    ran_on = backend.presumed
     settings: dict[str, Setting] = {
         name: int(value) if value.isdecimal() and len(value) < 10 else value
         for name, value in setup.stated.items()

@@ -69,7 +69,7 @@ def result_of(test: Test, settings: Mapping[str, Setting]) -> Result:
     The latency is for one token where the test only decodes, and otherwise for the whole test.
     """
     backend = _backend(test)
-    ran_on = backend.requested if backend.observed == "unverified" else backend.observed
+    ran_on = backend.presumed
     result = Result(
         model=test.model_filename or UNNAMED,
         scenario=f"{scenario_name(ran_on or 'accelerator', threads=test.n_threads, fp16=None)}:{test.name}",

@@ -8,10 +8,10 @@ from dgcloud.report import budgets
 from dgcloud.report.comparison.names import heading_of, names_of
 from dgcloud.report.sections import Column, Table, Tone
 from dgcloud.schema.comparison import ComparedSide
+from dgcloud.schema.metrics import BYTES_PER_GB
 
 HEADING = "What to ship"
 _MOST_SIDES_EXPLAINED = 4
-_BYTES_PER_GB = 1e9
 _Group = Sequence[ComparedSide]
 """The sides on one device, at one size."""
 
@@ -43,7 +43,7 @@ def table(groups: Sequence[_Group]) -> Table | None:
 
 
 def _ram(side: ComparedSide) -> str:
-    return f"{side.ram_bytes / _BYTES_PER_GB:.1f}" if side.ram_bytes else ""
+    return f"{side.ram_bytes / BYTES_PER_GB:.1f}" if side.ram_bytes else ""
 
 
 def _chosen_name(sides: _Group, names: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from dgcloud.printable import printable
 from dgcloud.report.dashboard.incidents import CellFailure
 from dgcloud.report.dashboard.timeline import Line, Timeline
 from dgcloud.schema.acceptance import Acceptance
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.metrics import Metric
 
 _DIGITS = 5
@@ -55,7 +56,9 @@ def shared_data(
         }
         for name, track in timeline.tracks.items()
     ]
-    runs = [{"id": run.run_id, "at": run.created_at, "commit": run.git_commit} for run in timeline.runs]
+    runs = [
+        {"id": run.run_id, "at": run.created_at, "commit": short_commit(run.git_commit or "")} for run in timeline.runs
+    ]
     return {"runs": runs, "cells": cells, "texts": list(map(printable, texts))}
 
 

@@ -15,6 +15,7 @@ from dgcloud.report.dashboard.incidents import CellFailure, Incident, incidents_
 from dgcloud.report.dashboard.timeline import Timeline
 from dgcloud.report.sections import Title
 from dgcloud.schema.acceptance import Acceptance
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.metrics import RECORDED, Metric
 from dgcloud.schema.trends import Commit
 from dgcloud.schema.verdict import worst
@@ -75,6 +76,7 @@ def files_of(
         ended=incidents_of(ended, timeline, _ENDED_SHOWN),
         acceptances=sorted(record.acceptances, key=lambda each: each.accepted_at, reverse=True),
         commits_between=commits_between,
+        short_commit=short_commit,
         data=data,
         scripts=[script("plotly", plotly_script().read_bytes()), script("dashboard", own_script)],
         report_address=lambda run_id: quote(report_file(run_id), errors="replace"),

@@ -99,7 +99,7 @@ function describe(point, metric) {
   ].filter(Boolean);
   return [
     element("b", {}, `${figure(point.value)} ${metric.unit}`), ` on ${cell.deviceTitle}, `, link,
-    ...(commit ? [" at ", element("code", {}, commit.slice(0, 8))] : []),
+    ...(commit ? [" at ", element("code", {}, commit)] : []),
     ...remarks.map(remark => ` · ${remark}`),
   ];
 }

@@ -8,13 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from dgcloud import atomic
+from dgcloud.clock import DAY_SECS
 from dgcloud.hashing import sha256_of
 from dgcloud.scratch import scratch_folder
 from dgcloud.suite.addresses import archives
 from dgcloud.suite.addresses.address import fetched_folder
 from dgcloud.suite.addresses.remote import Remote, Source
 
-_KEPT_SECS = 30 * 86_400
+_KEPT_SECS = 30 * DAY_SECS
 _CONTENTS, _SEEN = "contents", "seen"
 _ARCHIVE, _LISTING = "archive", "listing.json"
 

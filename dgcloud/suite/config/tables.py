@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictInt, model_validator
 
+from dgcloud.clock import DAY_SECS
 from dgcloud.farms.settings import FarmSettings
 from dgcloud.runtimes import BackendName, Runtime
 from dgcloud.schema.base import Section
@@ -37,7 +38,7 @@ MAX_TOKENS = 131_072
 MAX_THREADS = 256
 DEFAULT_GENERATIONS = 5
 _EXPECTED_TIMES_TO_HANG = 10
-_WEEK_SECS = 7 * 24 * 3600
+_WEEK_SECS = 7 * DAY_SECS
 _DEFAULT = Timing()
 _HAVE_OWN_GATES = ("models", "features", "devices")
 

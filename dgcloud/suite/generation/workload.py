@@ -120,5 +120,5 @@ def _tried(workload: Workload, inspected: Inspected, inspector: Inspector, tenso
     except ModelError as error:
         if table.asks_for_host or not inspector.excuses(model, error):
             raise UsageError(f"{shown(table.file)} cannot generate: {error.cause}", error.remedy) from error
-        inspector.progress.warning(f"{model.name} is sent to the phones without a trial run here: {error.cause}")
+        inspector.warn_untried(model.name, error.cause)
         return None

@@ -190,6 +190,9 @@ class Inspector:
             raise
         return tokeniser
 
+    def warn_untried(self, name: str, cause: str) -> None:
+        self.progress.warning(f"{name} is sent to the phones without a trial run here: {cause}")
+
     def inspect(self, model: Model, blobs: BlobStore, beside: Inspected | None = None) -> Inspected:
         """Opens a model on this computer. A decoder may borrow the tokeniser of the model that it runs `beside`."""
         table, own = model.table, self.files_of(model)
@@ -344,7 +347,7 @@ class Inspector:
                     f'inputs.NAME = {{ dtype = "float32", shape = [1, 3, 224, 224] }} in dgcloud.toml.\n{hint}'.strip(),
                 )
             inspected = replace(inspected, inputs=binding.assumed(inputs, "input"))
-        self.progress.warning(f"{model.plain_name} is sent to the phones without a trial run here: {reason}.")
+        self.warn_untried(model.plain_name, f"{reason}.")
         return replace(inspected, unchecked=reason)
 
 
