@@ -97,7 +97,14 @@ class RunContext:
         """The name under which the pin has the cell."""
         if cell.key in self.past.pinned_by_key:
             return cell.key
-        return self._pinned_renames.former_key(cell) if self.past.pinned else None
+        if not self.past.pinned:
+            return None
+        history = self.past.stored.histories.get(cell.key)
+        for model in reversed(history.former_models if history else []):
+            key = cell.key._replace(model=model)
+            if key in self.past.pinned_by_key and key not in self.by_key:
+                return key
+        return self._pinned_renames.former_key(cell)
 
     def baselines(self, cell: CellSummary, history: CellHistory, *, with_history: bool = False) -> Baselines:
         """Stored runs would only add their noise to a baseline model, so they join one only `with_history`."""

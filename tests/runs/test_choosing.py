@@ -215,3 +215,15 @@ def test_naming_a_library_is_a_change_that_git_shows(team):
     team.branch()
     team.retrain()
     assert team.gate("main") == 0
+
+
+def test_a_pinned_model_that_was_renamed_and_retrained_keeps_its_pin_when_another_is_added(team):
+    team.nights(5)
+    team.pin("--last", "5")
+    team.retrain(name="renamed")
+    team.configure(names=["renamed", "other"])
+    assert team.gate() == 0
+    team.retrain(name="third")
+    team.configure(names=["renamed", "other", "third"])
+    assert team.gate() == 0, team.last.gate.summary
+    assert "pinned_baseline" in [check.name for check in team.cell("renamed").checks]
