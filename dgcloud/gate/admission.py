@@ -114,6 +114,7 @@ def _judge(
     latest = history.latest(cell)
     # A run may have passed against anything. What counts here is how it stands to the version that last passed.
     met_the_latest = latest is None or (cell.pair is not None and cell.pair.baseline.is_same_model_as(latest))
+    met_the_latest |= cell.outline_from == "acceptance"
     is_self_paired = cell.pair is not None and cell.pair.is_self
     baselines = context.baselines(cell, history, with_history=is_self_paired or not met_the_latest)
     own = judgement = judge_on_sets(cell, baselines, all_settings)
@@ -123,7 +124,8 @@ def _judge(
             own = judge_on_sets(cell, own_baselines, all_settings)
     follow_cell(context, cell, all_settings[0], own=own, strict=judgement)
     entry.is_accepted = baselines.acceptance is not None
-    entry.is_changed = history.is_changed(cell) or bool(baselines.replaced)
+    is_held = cell.match is not None and cell.match.chosen and cell.match.state == "not_comparable"
+    entry.is_changed = history.is_changed(cell) or bool(baselines.replaced) or is_held
     against = [(check, finding) for check, finding in judgement.findings if finding.outcome != "pass"]
     against = [(check, finding) for check, finding in against if _tells(check, baselines, all_settings)]
 

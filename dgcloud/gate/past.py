@@ -116,11 +116,11 @@ class RunContext:
             compared.append(Baseline("paired", [cell.pair.baseline], [cell.pair.baseline]))
         if self.past.named is not None:
             compared.append(self._named.history_of(cell).baseline("named", cell))
-        elif with_history or self._needs_stored_runs(cell, stored, acceptance):
+        elif with_history or self._needs_stored_runs(cell, stored):
             compared.append(stored)
         if pinned := self._pinned(cell, history, acceptance):
             compared.append(pinned)
-        earlier_versions = [each for each in compared if not (each.kind == "paired" and cell.is_paired_by_todays_table)]
+        earlier_versions = [each for each in compared if not (each.kind == "paired" and cell.outline_from == "today")]
         has_baseline = stored.runs or any(baseline.runs for baseline in earlier_versions)
         replaced = [] if has_baseline else self._replaced_by(cell)
         return Baselines(
@@ -138,16 +138,14 @@ class RunContext:
             cells=self._cell_count,
         )
 
-    def _needs_stored_runs(self, cell: CellSummary, stored: Baseline, acceptance: Acceptance | None) -> bool:
+    def _needs_stored_runs(self, cell: CellSummary, stored: Baseline) -> bool:
         """Whether no baseline model shows all that has changed since the cell last passed."""
         if (cell.match is None and cell.pair is None) or _has_unseen_library(cell, stored):
             return True
-        if not (cell.pair and cell.is_paired_by_todays_table):
+        if not (cell.pair and cell.outline_from == "today"):
             return False
         if stored.latest is None:
-            return bool(self._replaced_by(cell))
-        if acceptance and stored.is_older_than(acceptance):  # The accepted files need never have run.
-            return bool(cell.pair.baseline.work_changes_since(stored.latest))
+            return bool(stored.held_out or self._replaced_by(cell))
         return not cell.pair.baseline.is_same_model_as(stored.latest)
 
     @cached_property

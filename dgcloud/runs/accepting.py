@@ -17,7 +17,7 @@ from dgcloud.store.ancestry import branch_point
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store
 from dgcloud.suite.config.paths import shown
-from dgcloud.suite.identity import named_fingerprints
+from dgcloud.suite.identity import named_versions
 from dgcloud.suite.models.revisions import Revision
 
 MAX_TEXT_CHARS = 10_000
@@ -39,10 +39,10 @@ def accept_models(
     start = None if models else branch_point(folder)
     with scratch_folder() as scratch:
         since = Revision(start, scratch) if start else None
-        config_path, fingerprints = named_fingerprints(folder, models, config, since, progress)
+        config_path, versions = named_versions(folder, models, config, since, progress)
     project = Project.of(Store.at(folder), config_path)
-    signed = signature(folder, reason, by, now_secs).model_dump()
-    acceptances = [Acceptance(**signed, model=name, fingerprint=digest) for name, digest in fingerprints.items()]
+    signed = signature(folder, reason, by, now_secs)
+    acceptances = [Acceptance.of(facts, signed) for facts in versions]
     files = [shown(write_acceptance(project, acceptance)) for acceptance in acceptances]
     return Accepted(acceptances=acceptances, files=files)
 

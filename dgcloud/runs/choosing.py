@@ -15,6 +15,7 @@ from dgcloud.runs.gating import committed_past
 from dgcloud.runs.kept_models import kept_file
 from dgcloud.schema.acceptance import Acceptance
 from dgcloud.schema.commits import short_commit
+from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.summary import CellSummary, differences
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.scratch import scratch_folder
@@ -27,7 +28,7 @@ from dgcloud.store.runs import Store, is_run_id, new_run_id, timestamp
 from dgcloud.suite.config.reading import Config
 from dgcloud.suite.earlier import config_at
 from dgcloud.suite.identity import argument_for, fingerprint_at, known_fingerprint
-from dgcloud.suite.model import Model, Origin
+from dgcloud.suite.model import FeatureOrigin, Model, Origin
 from dgcloud.suite.models.commits import commits_touching, has_commit
 from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.planned import Planned
@@ -100,10 +101,13 @@ def with_origins(suite: Suite, project: Project, run: Stamp, *, gated: bool) -> 
         if suite.request.against is not None or gated or not run.uncommitted:
             models = {model.plain_name: model for model in suite.models if not model.table.baseline}
             origins = {name: origin for name, model in models.items() if (origin := chooser.origin_of(model))}
+        written = [feature.name for feature in suite.features if feature.written]
+        features = {name: found for name in written if (found := chooser.origin_of_feature(name))}
         known = {name: acceptance.id for name, acceptance in chooser.past.acceptances.items()}
         base = chooser.base
         at_base = {name: acceptance.id for name, acceptance in base.acceptances.items()} if base else {}
-        return replace(suite, origins=origins, acceptances=known, base_acceptances=at_base), base
+        suite = replace(suite, origins=origins, feature_origins=features, acceptances=known, base_acceptances=at_base)
+        return suite, base
 
 
 class _Chooser:
@@ -128,6 +132,26 @@ class _Chooser:
             if (version or not has_history) and (accepted := self._accepted(model, acceptance, since)):
                 return accepted
         return self._origin(model, version) if version else None
+
+    def origin_of_feature(self, name: str) -> FeatureOrigin | None:
+        """With `--against`, only a version that was accepted since that revision."""
+        runs = [] if self.base else [run for history in self._histories_of({name}) for run in history.runs]
+        passed = [run for run in runs if run.is_baseline and run.cell.facts and run.cell.status == "ok"]
+        last = max(passed, key=lambda run: run.run_id or "").cell.facts if passed else None
+        known_id = last.known_acceptance if last else None
+        if self.base and name in self.base.acceptances:
+            known_id = self.base.acceptances[name].id
+        acceptance = self.past.acceptances.get(name)
+        if acceptance is None or not acceptance.is_news_to(known_id):
+            return FeatureOrigin(last) if last else None
+        accepted = ModelFacts(
+            argument=name,
+            fingerprint=acceptance.fingerprint,
+            outline=acceptance.outline,
+            known_acceptance=acceptance.id,
+        )
+        has_run_since = any(run.cell.known_acceptance == acceptance.id for run in runs)
+        return FeatureOrigin(accepted, is_accepted=True, has_failed_since=has_run_since)
 
     def _in_place_of_base(self, model: Model, acceptance: Acceptance | None) -> Origin | None:
         base = self._base

@@ -43,11 +43,11 @@ def accept_runs(store: Store, names: Sequence[str], signature: Signature, progre
 
 def _accept_models(project: Project, runs: Sequence[RunSummary], signature: Signature) -> list[Path]:
     """Accepts each model as the latest run of it had it. Gives the folder, if anything was written there."""
-    fingerprints = {cell.facts.argument: cell.fingerprint for run in runs for cell in run.measured if cell.facts}
+    latest = {cell.facts.argument: cell.facts for run in runs for cell in run.measured if cell.facts}
     folders = []
-    for model, fingerprint in fingerprints.items():
-        if fingerprint:
-            acceptance = Acceptance(**signature.model_dump(), model=model, fingerprint=fingerprint, with_pin=True)
+    for facts in latest.values():
+        if facts.fingerprint:
+            acceptance = Acceptance.of(facts, signature, with_pin=True)
             folders.append(write_acceptance(project, acceptance).parent)
     return folders
 

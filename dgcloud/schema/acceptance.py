@@ -1,8 +1,12 @@
 """A person's word that a model is meant to be as it is: one small file for each model, under version control."""
 
+from typing import Self
+
 from pydantic import Field
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.contrast import ModelFacts
+from dgcloud.schema.frames import Outline
 
 ACCEPTANCE_FORMAT = 1
 
@@ -18,8 +22,21 @@ class Acceptance(Signature):
     model: str
     fingerprint: str = Field(min_length=1)
     """Stands for the model's files, work and library."""
+    outline: Outline | None = None
+    """A feature's, which stays accepted when its models are retrained."""
     with_pin: bool = False
     """`baseline accept` wrote it. It then says nothing of this same version's figures on other devices."""
+
+    @classmethod
+    def of(cls, facts: ModelFacts, signature: Signature, *, with_pin: bool = False) -> Self:
+        assert facts.fingerprint
+        return cls(
+            **signature.model_dump(),
+            model=facts.argument,
+            fingerprint=facts.fingerprint,
+            outline=facts.outline,
+            with_pin=with_pin,
+        )
 
     @property
     def id(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dgcloud.schema.base import Document
+from dgcloud.schema.frames import Outline
 from dgcloud.schema.work import DeclaredOutput, Work
 
 WeightsChange = Literal["same", "untrained", "rearranged", "trained", "unread"]
@@ -84,6 +85,8 @@ class ModelFacts(Document):
     """Stands for its files, work and library, as an acceptance does."""
     work_digest: str | None = None
     """As `fingerprint`, whichever scenarios it has."""
+    outline: Outline | None = None
+    """A feature's."""
     known_acceptance: str | None = None
     """The id of the model's acceptance at the time, of whichever version."""
     outputs: dict[str, DeclaredOutput] = {}
@@ -142,8 +145,12 @@ class BaselineMatch(Document):
     """Both sides therefore have today's, and only earlier runs can show that it has changed."""
     labels_not_in_git: bool = False
     """So nothing but an earlier run shows whether the samples have been relabelled."""
-    by_todays_table: bool = False
-    """A feature's baseline is today's table with its models' baselines, which need not be the feature that passed."""
+    outline_from: Literal["today", "acceptance", "acceptance_over_base"] | None = None
+    """What says that a feature's baseline has today's outline, unless the revision does.
+
+    `today`: nothing, so its models' baselines need not add up to a version that passed.
+    `acceptance_over_base`: the revision's feature did other work, which its budgets were for.
+    """
     library: str | None = None
     work: Work | None = None
     facts: ModelFacts | None = None

@@ -38,6 +38,16 @@ class Pace(Document):
         return pace
 
 
+class Outline(Document):
+    """What a feature runs and for how long, leaving aside its models' files."""
+
+    models: list[str]
+    scenarios: list[str]
+    """One for each model."""
+    secs: float
+    fps: float | None = None
+
+
 class MemberName(Document):
     model: str
     scenario: str

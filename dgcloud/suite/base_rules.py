@@ -18,6 +18,7 @@ from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.marks import CHECK, WORK, Mark, mark_of
 from dgcloud.schema.plan import UnsupportedCase
 from dgcloud.schema.policy import GatePolicy, GateSettings
+from dgcloud.schema.sweeps import plain_name
 from dgcloud.schema.verdict import Check, RuleChange
 from dgcloud.schema.work import Setting
 from dgcloud.suite import lost_coverage
@@ -103,6 +104,8 @@ class _RulesMaker:
             checks = list(_loosened_checks(earlier, model.written, against, self._suite))
             self._list(checks)
             lost = self._add_losses(earlier, model, against)
+        if against is not self._base:
+            self._take_features(name, against)
         keys = [*(change.key for change in lost), *self._newly_allowed(model)]
 
         if self._runs_nowhere(model):
@@ -137,6 +140,13 @@ class _RulesMaker:
                 continue
             if known_fingerprint(entry, suite.config) != base.fingerprint_of(earlier):
                 self._drop(entry)
+
+    def _take_features(self, model_name: str, against: Against) -> None:
+        """Holds a model's features to their rules at the revision."""
+        for table in self._suite.config.tables.features:
+            former = against.earlier_feature(table)
+            if former and model_name in map(plain_name, table.models):
+                self.rules.policy.take_model(table.name, against.config.gate_policy(), former.name)
 
     def _lost_sets(self, earlier: Entry, entry: Entry, against: Against) -> list[RuleChange]:
         return list(lost_coverage.lost_sets(earlier, against.config, entry, self._suite.config))

@@ -87,12 +87,19 @@ def version_and_work_digests(entry: Entry, config: Config, revision: Revision | 
 def feature_digest(table: FeatureTable, config: Config, revision: Revision | None = None) -> str:
     """Does as `version_digest`, for a feature: its length and rate, and each model's work under its scenario."""
     members = []
-    for name in table.models:
+    for name, scenario in zip(table.models, member_scenarios(table, config, revision), strict=True):
         entry = config.entry_named(name)
-        scenario = scenario_in(table, name, plain_model(entry, config, revision, [WORK]).scenarios)
         _, work = version_and_work_digests(entry, config, revision)
         members.append([work, name.removeprefix(entry.name), scenario_digest(scenario)])
     return _digest([float(table.secs), float(table.fps or 0), members])
+
+
+def member_scenarios(table: FeatureTable, config: Config, revision: Revision | None = None) -> list[Scenario]:
+    """The scenario of each of a feature's models, as written and with no flag."""
+    return [
+        scenario_in(table, name, plain_model(config.entry_named(name), config, revision, [WORK]).scenarios)
+        for name in table.models
+    ]
 
 
 def fingerprint(model: Model) -> Fingerprint:

@@ -7,13 +7,15 @@ from pathlib import Path
 
 from dgcloud.errors import DgcloudError, UsageError, did_you_mean
 from dgcloud.progress import Progress
+from dgcloud.schema.contrast import ModelFacts
+from dgcloud.schema.frames import Outline
 from dgcloud.schema.marks import WORK
 from dgcloud.suite.addresses.address import is_address, is_fetched
 from dgcloud.suite.config.paths import shown
 from dgcloud.suite.config.reading import Config, Entry, load_config
 from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.earlier import config_at
-from dgcloud.suite.fingerprint import feature_digest, version_and_work_digests, version_digest
+from dgcloud.suite.fingerprint import feature_digest, member_scenarios, version_and_work_digests, version_digest
 from dgcloud.suite.loading import chosen_entries, fetch_files
 from dgcloud.suite.models.revisions import Revision
 from dgcloud.suite.request import SuiteRequest
@@ -47,10 +49,16 @@ def known_digests(entry: Entry, config: Config) -> tuple[str, str] | tuple[None,
     return None, None
 
 
-def known_feature_fingerprint(table: FeatureTable, config: Config) -> str | None:
+def feature_facts(table: FeatureTable, config: Config) -> ModelFacts:
+    scenarios = [scenario.name for scenario in member_scenarios(table, config)]
+    outline = Outline(models=table.models, scenarios=scenarios, secs=table.secs, fps=table.fps)
+    return ModelFacts(argument=table.name, fingerprint=feature_digest(table, config), outline=outline)
+
+
+def known_feature_facts(table: FeatureTable, config: Config) -> ModelFacts:
     with contextlib.suppress(UsageError):
-        return feature_digest(table, config)
-    return None
+        return feature_facts(table, config)
+    return ModelFacts(argument=table.name)
 
 
 def _feature_fingerprint_at(revision: Revision, name: str, request: SuiteRequest) -> str | None:
@@ -71,14 +79,14 @@ def fingerprint_at(revision: Revision, entry: Entry, request: SuiteRequest) -> s
     return None
 
 
-def named_fingerprints(
+def named_versions(
     cwd: Path,
     models: Sequence[Path | str],
     config: Path | None,
     since: Revision | None,
     progress: Progress | None = None,
-) -> tuple[Path | None, dict[str, str]]:
-    """The configuration's path, and the fingerprint of each model or feature that is named.
+) -> tuple[Path | None, list[ModelFacts]]:
+    """The configuration's path, and what an acceptance holds of each model or feature that is named.
 
     With none named, they are those that have changed `since`, or else all that the configuration lists.
     """
@@ -93,12 +101,13 @@ def named_fingerprints(
     tables = [table for table in loaded.tables.features if not models or table.name in map(str, models)]
     members = [loaded.entry_named(name) for table in tables for name in table.models]
     fetch_files([*entries, *members], [WORK], request.fetcher)
-    features = {table.name: feature_digest(table, loaded) for table in tables}
+    features = [feature_facts(table, loaded) for table in tables]
     if since and not models:
         changed = [each for each in entries if fingerprint_at(since, each, request) != version_digest(each, loaded)]
-        earlier = {name: _feature_fingerprint_at(since, name, request) for name in features}
-        changed_features = {name: digest for name, digest in features.items() if digest != earlier[name]}
+        changed_features = [
+            each for each in features if each.fingerprint != _feature_fingerprint_at(since, each.argument, request)
+        ]
         if changed or changed_features:
             entries, features = changed, changed_features
     digests = {argument_for(entry, loaded, cwd): version_digest(entry, loaded) for entry in entries}
-    return loaded.path, digests | features
+    return loaded.path, [ModelFacts(argument=name, fingerprint=digest) for name, digest in digests.items()] + features

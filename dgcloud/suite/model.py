@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dgcloud.runtimes import Runtime
+from dgcloud.schema.contrast import ModelFacts
 from dgcloud.schema.plan import Scenario
 from dgcloud.schema.sweeps import plain_name
 from dgcloud.suite import sweeps
@@ -65,6 +66,20 @@ class Origin:
     is_accepted: bool = False
     copy: Path | None = None
     """Takes the place of `ref`."""
+
+
+@dataclass(frozen=True)
+class FeatureOrigin:
+    """The version of a feature that last passed, or one that was accepted since."""
+
+    facts: ModelFacts
+    is_accepted: bool = False
+    has_failed_since: bool = False
+    """A run after the acceptance did not pass, so its models' baselines may be newer than the accepted files."""
+
+    @property
+    def title(self) -> str:
+        return "the accepted version" if self.is_accepted else "the version that last passed"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dgcloud.suite.config.reading import Config, Entry
 from dgcloud.suite.config.scenarios import Scenarios
 from dgcloud.suite.data.shapes import ShapeFlag
 from dgcloud.suite.features.choosing import Feature
-from dgcloud.suite.model import Counterpart, Model, Origin
+from dgcloud.suite.model import Counterpart, FeatureOrigin, Model, Origin
 from dgcloud.suite.request import SuiteRequest
 
 
@@ -42,6 +42,7 @@ class Suite:
     device_sets: Sequence[str] = ()
     origins: Mapping[str, Origin] = field(default_factory=dict)
     """By a model's plain name: the baseline that was chosen for it, in place of any from `--against`."""
+    feature_origins: Mapping[str, FeatureOrigin] = field(default_factory=dict)
     acceptances: Mapping[str, str] = field(default_factory=dict)
     base_acceptances: Mapping[str, str] = field(default_factory=dict)
     """With `acceptances`, their ids by model: at the revision of `--against`, and today."""

@@ -103,7 +103,7 @@ def test_a_first_list_of_scenarios_that_moves_a_feature_off_the_default_is_other
     branch_from(team, feature(secs=6))
     team.configure(keys='scenarios = ["cpu_4threads", "cpu_1thread"]', tables=feature(secs=6))
     assert team.gate("main") == 5
-    assert "net ran under cpu_1thread" in team.last.gate.summary
+    assert "net went from cpu_1thread to cpu_4threads" in team.last.gate.summary
     team.configure(keys='scenarios = ["cpu_1thread", "cpu_4threads"]', tables=feature(secs=6))
     assert team.gate("main") == 0
 
@@ -193,3 +193,69 @@ def test_a_heavier_model_of_the_same_shapes_cannot_join_a_feature_behind_a_retra
     team.retrain()
     assert team.gate() in (1, 5)
     assert team.cell("both").outcome != "pass"
+
+
+THREE = ("net", "other", "heavy")
+
+
+def accept_feature(team, tables, *, nights):
+    """Commits and accepts `both`, beside a model that is three times as slow as its own and of the same shapes."""
+    team.retrain(12, name="heavy")
+    team.configure(names=THREE, tables=feature(secs=6) + PLAIN_BUDGET)
+    team.git.commit()
+    team.git("tag", "v1")
+    team.nights(nights)
+    team.configure(names=THREE, tables=tables + PLAIN_BUDGET)
+    api.accept(*THREE, "both", reason="Meant", by="Test", project=team.folder)
+    team.git.commit()
+
+
+@pytest.mark.parametrize("nights", [0, 5])
+@pytest.mark.parametrize("is_retrained", [False, True], ids=["unchanged", "retrained"])
+def test_an_acceptance_that_never_ran_does_not_cover_another_change_of_the_feature(team, nights, is_retrained):
+    accept_feature(team, feature(models=["other", "net"], secs=6), nights=nights)
+    team.configure(names=THREE, tables=feature(models=["heavy", "net"], secs=6) + PLAIN_BUDGET)
+    if is_retrained:
+        team.retrain()
+    for _ in range(2):
+        assert team.gate() == 5
+        assert "`models` went from other, net to heavy, net" in team.last.gate.summary
+        assert not result_of(team.last).feature.baseline_curve
+    team.configure(names=THREE, tables=feature(models=["other", "net"], secs=6) + PLAIN_BUDGET)
+    if not is_retrained:
+        assert team.gate() == 0, team.last.gate.summary
+
+
+@pytest.mark.parametrize("against", ["v1", None])
+@pytest.mark.parametrize(
+    "accepted", [feature(secs=6, fps=24), feature(models=["net", "heavy"], secs=6)], ids=["fps", "models"]
+)
+def test_an_accepted_change_of_a_feature_outlasts_an_equal_retraining_and_no_slower_one(team, accepted, against):
+    accept_feature(team, accepted, nights=5)
+    team.retrain()
+    assert (team.gate(against), team.gate(against)) == (0, 0), team.last.gate.summary
+    team.retrain(12)
+    assert (team.gate(against), team.cell("both").outcome) == (1, "regression")
+
+
+@pytest.mark.parametrize("is_larger", [False, True], ids=["slower model", "further model"])
+def test_a_budget_that_was_raised_with_an_acceptance_does_not_block_the_release(team, is_larger):
+    team.configure(tables=feature(secs=6, gate="{ max_p99_ms = 9 }"))
+    team.git.commit()
+    team.git("tag", "v1")
+    cost_ms, models = (4, ["net", "other", "other"]) if is_larger else (8, ["net", "other"])
+    team.retrain(cost_ms)
+    team.configure(tables=feature(models=models, secs=6, gate="{ max_p99_ms = 13 }"))
+    assert team.gate("v1") == 1
+    team.accept()
+    team.git.commit()
+    team.retrain(cost_ms)
+    assert team.gate("v1") == 0, team.last.gate.summary
+
+
+def test_a_member_may_be_renamed_and_retrained_on_one_day(team):
+    team.configure(tables=feature(secs=6))
+    team.nights(5)
+    team.retrain(name="renamed")
+    team.configure(names=["renamed", "other"], tables=feature(models=["renamed", "other"], secs=6))
+    assert team.gate() == 0, team.last.gate.summary

@@ -15,7 +15,7 @@ from dgcloud.schema.workloads import Step, Walk, Workload
 from dgcloud.suite.against import Against
 from dgcloud.suite.features.choosing import Feature
 from dgcloud.suite.features.matching import feature_match
-from dgcloud.suite.identity import known_feature_fingerprint
+from dgcloud.suite.identity import known_feature_facts
 from dgcloud.suite.models.libraries import ChosenLibrary, PlanLibraries
 from dgcloud.suite.suite import Suite
 from dgcloud.suite.taking_turns import DSP_BACKENDS
@@ -75,14 +75,15 @@ def add_feature(
     )
     home.plan.cases.append(case)
 
+    own = _model_facts(feature, members[0], suite)
     facts = CaseFacts(
         model=feature.name,
         scenario=feature.scenario,
         model_sha256=frames.identity_sha256,
-        model_facts=_model_facts(feature, members[0], suite),
+        model_facts=own,
         runtime=members[0].facts.runtime,
         library=_library(members, earlier=False),
-        baseline=feature_match(feature, [member.facts for member in members], suite, base),
+        baseline=feature_match(feature, own, [member.facts for member in members], suite, base),
         member_ms=[member.facts.host_ms for member in members],
     )
     if facts.baseline and facts.baseline.state == "paired":
@@ -146,10 +147,9 @@ def _model_facts(feature: Feature, first: Member, suite: Suite) -> ModelFacts | 
         own = first.facts.model_facts
         names = {"argument", "fingerprint", "work_digest", "known_acceptance"}
         return own and ModelFacts(**own.model_dump(include=names))
-    fingerprint = known_feature_fingerprint(feature.written, suite.config)
-    return ModelFacts(
-        argument=feature.name, fingerprint=fingerprint, known_acceptance=suite.acceptances.get(feature.name)
-    )
+    facts = known_feature_facts(feature.written, suite.config)
+    facts.known_acceptance = suite.acceptances.get(feature.name)
+    return facts
 
 
 def _check_they_share_a_process(feature: Feature, members: Sequence[Member]) -> None:

@@ -15,7 +15,7 @@ from dgcloud import api
 from dgcloud.progress import Progress
 from dgcloud.runs.submit import Submission, submit
 from dgcloud.schema.records import Slots
-from dgcloud.suite.identity import named_fingerprints
+from dgcloud.suite.identity import named_versions
 from dgcloud.suite.loading import load_suite
 from dgcloud.suite.planning import make_plans
 from dgcloud.suite.request import SuiteRequest
@@ -139,7 +139,7 @@ class Branch:
 
     def fingerprints(self):
         """Those that `accept` would write."""
-        return list(named_fingerprints(self.folder, [], None, since=None)[1].values())
+        return [facts.fingerprint for facts in named_versions(self.folder, [], None, since=None)[1]]
 
     def plan(self, for_phones=True):
         suite = load_suite(SuiteRequest(cwd=self.folder, against="main"))
