@@ -8,26 +8,14 @@ from collections.abc import Mapping
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
+from dgcloud.host.engines import pte_fields as fields
 from dgcloud.host.engines.flatbuffer import Table, root
 from dgcloud.host.errors import ModelError
 
 SUFFIX = ".ptd"
 
-_PROGRAM_PLANS, _PROGRAM_SEGMENTS, _PROGRAM_NAMED_DATA = 1, 4, 7
-_PLAN_VALUES, _PLAN_DELEGATES = 2, 7
-_DELEGATE_ID, _DELEGATE_DATA = 0, 1
-_REFERENCE_IN_SEGMENT, _REFERENCE_INDEX, _SEGMENT_OFFSET = 0, 1, 0
-_GRAPH_CONSTANTS, _CONSTANT_KEY = 8, 2
-_VALUE_KIND, _VALUE_CONTENT, _TENSOR_KIND = 0, 1, 5
-_TENSOR_EXTRA = 9
-_EXTRA_NAME, _EXTRA_LOCATION, _EXTERNAL = 1, 2, 1
-_FILE_NAMED_DATA, _DATA_KEY = 2, 0
 _FILE_HEADER = struct.Struct("<4x4s24xQQ")
 """The identifier, and the segments' offset and size."""
-_PROGRAM_HEADER = struct.Struct("<24xQ")
-"""Where the segments begin."""
-_XNNPACK_HEADER = struct.Struct("<4x4s2xI")
-"""The identifier, and where the graph begins."""
 _DEFAULT_STEM = "_default_external_constant"
 
 
@@ -36,7 +24,7 @@ def weights_of(program: Path) -> Path | None:
     with program.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
         try:
             program_table = root(content)
-            delegated = _xnnpack_weights(program_table) - _keys(program_table, _PROGRAM_NAMED_DATA)
+            delegated = _xnnpack_weights(program_table) - _keys(program_table, fields.PROGRAM_NAMED_DATA)
             wanted = _external_tensors(program_table) | delegated
         except (struct.error, IndexError):  # The runtime will say what is wrong with it.
             return None
@@ -80,31 +68,33 @@ def _damaged(path: Path) -> ModelError:
 
 def _external_tensors(program: Table) -> set[str]:
     names = set()
-    for plan in program.tables(_PROGRAM_PLANS):
-        for value in plan.tables(_PLAN_VALUES):
-            if value.number(_VALUE_KIND, "B") != _TENSOR_KIND:
+    for plan in program.tables(fields.PROGRAM_PLANS):
+        for value in plan.tables(fields.PLAN_VALUES):
+            if value.number(fields.VALUE_KIND, "B") != fields.TENSOR_KIND:
                 continue
-            extra = value.table(_VALUE_CONTENT).optional_table(_TENSOR_EXTRA)
-            if extra and extra.number(_EXTRA_LOCATION, "b") == _EXTERNAL:
-                names.add(extra.text(_EXTRA_NAME))
+            extra = value.table(fields.VALUE_CONTENT).optional_table(fields.TENSOR_EXTRA)
+            if extra and extra.number(fields.EXTRA_IS_EXTERNAL, "b"):
+                names.add(extra.text(fields.EXTRA_NAME))
     return names
 
 
 def _xnnpack_weights(program: Table) -> set[str]:
     """The delegate names them in a graph of its own, and crashes if they are absent."""
-    content, segments = program.content, program.tables(_PROGRAM_SEGMENTS)
+    content, segments = program.content, program.tables(fields.PROGRAM_SEGMENTS)
     names = set()
-    for plan in program.tables(_PROGRAM_PLANS):
-        for delegate in plan.tables(_PLAN_DELEGATES):
-            reference = delegate.table(_DELEGATE_DATA)
-            if delegate.text(_DELEGATE_ID) != "XnnpackBackend" or not reference.number(_REFERENCE_IN_SEGMENT, "b"):
+    for plan in program.tables(fields.PROGRAM_PLANS):
+        for delegate in plan.tables(fields.PLAN_DELEGATES):
+            reference = delegate.table(fields.DELEGATE_DATA)
+            if delegate.text(fields.DELEGATE_ID) != "XnnpackBackend" or not reference.number(
+                fields.REFERENCE_IN_SEGMENT, "b"
+            ):
                 continue
-            segment = segments[reference.number(_REFERENCE_INDEX, "I")]
-            start = _PROGRAM_HEADER.unpack_from(content)[0] + segment.number(_SEGMENT_OFFSET, "Q")
-            identifier, graph_offset = _XNNPACK_HEADER.unpack_from(content, start)
+            segment = segments[reference.number(fields.REFERENCE_INDEX, "I")]
+            start = fields.PROGRAM_HEADER.unpack_from(content)[0] + segment.number(fields.SEGMENT_OFFSET, "Q")
+            identifier, graph_offset, _ = fields.XNNPACK_HEADER.unpack_from(content, start)
             if identifier == b"XH00":
                 graph = root(content, start + graph_offset)
-                names |= {constant.text(_CONSTANT_KEY) for constant in graph.tables(_GRAPH_CONSTANTS)}
+                names |= {constant.text(fields.CONSTANT_KEY) for constant in graph.tables(fields.GRAPH_CONSTANTS)}
     return names - {""}
 
 
@@ -115,10 +105,10 @@ def _keys_in(path: Path) -> set[str] | None:
         with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
             identifier, segments_offset, segments_bytes = _FILE_HEADER.unpack_from(content)
             is_whole = identifier.startswith(b"FT") and segments_offset + segments_bytes <= len(content)
-            return _keys(root(content), _FILE_NAMED_DATA) if is_whole else None
+            return _keys(root(content), fields.FILE_NAMED_DATA) if is_whole else None
     except (OSError, ValueError, struct.error):
         return None
 
 
 def _keys(table: Table, field: int) -> set[str]:
-    return {entry.text(_DATA_KEY) for entry in table.tables(field)}
+    return {entry.text(fields.DATA_KEY) for entry in table.tables(field)}

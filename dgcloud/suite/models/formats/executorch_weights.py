@@ -1,12 +1,10 @@
-"""Reads the constant tensors of an ExecuTorch program: its own, and those of its XNNPACK delegates.
-
-The numbers are the fields' places in ExecuTorch's program.fbs and flat_tensor.fbs, and in its XNNPACK schema.
-"""
+"""Reads the constant tensors of an ExecuTorch program: its own, and those of its XNNPACK delegates."""
 
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from dgcloud.host.engines import pte_fields as fields
 from dgcloud.host.engines.flatbuffer import Table, root
 from dgcloud.suite.files import mapped
 from dgcloud.suite.models.formats.torch_weights import SCALAR_TYPES
@@ -14,21 +12,9 @@ from dgcloud.suite.models.graphs.constants import Constant, in_file, unpacked
 
 Location = tuple[Path, int]
 
-_PROGRAM_PLANS, _PROGRAM_BUFFERS, _PROGRAM_SEGMENTS, _PROGRAM_CONSTANTS, _PROGRAM_NAMED_DATA = 1, 2, 4, 5, 7
-_FILE_SEGMENTS, _FILE_NAMED_DATA = 1, 2
-_PROGRAM_HEADER, _FILE_HEADER = struct.Struct("<24xQ"), struct.Struct("<32xQ")
+_FILE_HEADER = struct.Struct("<32xQ")
 """Where the segments begin."""
-_SEGMENT_OFFSET, _DATA_KEY, _DATA_SEGMENT, _BUFFER_DATA, _CONSTANTS_SEGMENT, _CONSTANTS_OFFSETS = 0, 0, 1, 0, 0, 1
-_PLAN_VALUES, _PLAN_DELEGATES = 2, 7
-_VALUE_KIND, _VALUE_CONTENT, _TENSOR_KIND = 0, 1, 5
-_TENSOR_TYPE, _TENSOR_SHAPE, _TENSOR_BUFFER, _TENSOR_ALLOCATION, _TENSOR_EXTRA = 0, 2, 5, 6, 9
-_TENSOR_AXIS_ORDER = 3
-_EXTRA_NAME, _EXTRA_IS_EXTERNAL = 1, 2
-_DELEGATE_ID, _DELEGATE_DATA, _REFERENCE_IN_SEGMENT, _REFERENCE_INDEX = 0, 1, 0, 1
 
-_XNNPACK_HEADER = struct.Struct("<4x4s2xI4xI")
-"""The identifier, and where the graph and its constants begin."""
-_GRAPH_VALUES, _GRAPH_CONSTANTS, _CONSTANT_OFFSET, _CONSTANT_KEY = 2, 8, 0, 2
 _QUANTISED_KIND, _QUANTISED_TENSOR = 2, 0
 _XNNPACK_TYPE, _XNNPACK_SHAPE, _XNNPACK_CONSTANT = 0, 2, 3
 _XNNPACK_TYPES = {1: "float32", 2: "float16", 3: "int8", 4: "uint8", 6: "int8", 14: "bfloat16"}
@@ -40,77 +26,84 @@ def program_tensors(path: Path, companions: Iterable[Path]) -> list[Constant]:
     for companion in companions:
         with mapped(companion) as content:
             table = root(content)
-            named |= _named(table, _FILE_NAMED_DATA, _segments(companion, table, _FILE_SEGMENTS, _FILE_HEADER))
+            named |= _named(
+                table, fields.FILE_NAMED_DATA, _segments(companion, table, fields.FILE_SEGMENTS, _FILE_HEADER)
+            )
     with mapped(path) as content:
         program = root(content)
-        segments = _segments(path, program, _PROGRAM_SEGMENTS, _PROGRAM_HEADER)
-        named |= _named(program, _PROGRAM_NAMED_DATA, segments)
+        segments = _segments(path, program, fields.PROGRAM_SEGMENTS, fields.PROGRAM_HEADER)
+        named |= _named(program, fields.PROGRAM_NAMED_DATA, segments)
         buffers = _buffers(path, program, segments)
         tensors: list[Constant] = []
-        for plan in program.tables(_PROGRAM_PLANS):
+        for plan in program.tables(fields.PROGRAM_PLANS):
             tensors += _own_tensors(plan, buffers, named)
-            for delegate in plan.tables(_PLAN_DELEGATES):
+            for delegate in plan.tables(fields.PLAN_DELEGATES):
                 tensors += _delegated_tensors(delegate, segments, named)
         return tensors
 
 
 def _segments(path: Path, table: Table, field: int, header: struct.Struct) -> list[Location]:
     (start,) = header.unpack_from(table.content)
-    return [(path, start + segment.number(_SEGMENT_OFFSET, "Q")) for segment in table.tables(field)]
+    return [(path, start + segment.number(fields.SEGMENT_OFFSET, "Q")) for segment in table.tables(field)]
 
 
 def _named(table: Table, field: int, segments: list[Location]) -> dict[str, Location]:
-    return {entry.text(_DATA_KEY): segments[entry.number(_DATA_SEGMENT, "I")] for entry in table.tables(field)}
+    return {
+        entry.text(fields.DATA_KEY): segments[entry.number(fields.DATA_SEGMENT, "I")] for entry in table.tables(field)
+    }
 
 
 def _buffers(path: Path, program: Table, segments: list[Location]) -> list[Location]:
-    constants = program.optional_table(_PROGRAM_CONSTANTS)
-    if constants is None or not constants.vector(_CONSTANTS_OFFSETS, 8):
-        return [(path, buffer.vector(_BUFFER_DATA, 1).start) for buffer in program.tables(_PROGRAM_BUFFERS)]
-    _, start = segments[constants.number(_CONSTANTS_SEGMENT, "I")]
-    offsets = [struct.unpack_from("<Q", program.content, at)[0] for at in constants.vector(_CONSTANTS_OFFSETS, 8)]
+    constants = program.optional_table(fields.PROGRAM_CONSTANTS)
+    if constants is None or not constants.vector(fields.CONSTANTS_OFFSETS, 8):
+        return [(path, buffer.vector(fields.BUFFER_DATA, 1).start) for buffer in program.tables(fields.PROGRAM_BUFFERS)]
+    _, start = segments[constants.number(fields.CONSTANTS_SEGMENT, "I")]
+    offsets = [struct.unpack_from("<Q", program.content, at)[0] for at in constants.vector(fields.CONSTANTS_OFFSETS, 8)]
     return [(path, start + offset) for offset in offsets]
 
 
 def _own_tensors(plan: Table, buffers: list[Location], named: dict[str, Location]) -> Iterator[Constant]:
-    for value in plan.tables(_PLAN_VALUES):
-        if value.number(_VALUE_KIND, "B") != _TENSOR_KIND:
+    for value in plan.tables(fields.PLAN_VALUES):
+        if value.number(fields.VALUE_KIND, "B") != fields.TENSOR_KIND:
             continue
-        tensor = value.table(_VALUE_CONTENT)
-        dtype, extra = SCALAR_TYPES.get(tensor.number(_TENSOR_TYPE, "b")), tensor.optional_table(_TENSOR_EXTRA)
-        if dtype is None or tensor.optional_table(_TENSOR_ALLOCATION):  # With an allocation, it is a variable.
+        tensor = value.table(fields.VALUE_CONTENT)
+        dtype, extra = (
+            SCALAR_TYPES.get(tensor.number(fields.TENSOR_TYPE, "b")),
+            tensor.optional_table(fields.TENSOR_EXTRA),
+        )
+        if dtype is None or tensor.optional_table(fields.TENSOR_ALLOCATION):  # With an allocation, it is a variable.
             continue
-        if extra and extra.number(_EXTRA_IS_EXTERNAL, "b"):
-            location = named[extra.text(_EXTRA_NAME)]
-        elif buffer := tensor.number(_TENSOR_BUFFER, "I"):
+        if extra and extra.number(fields.EXTRA_IS_EXTERNAL, "b"):
+            location = named[extra.text(fields.EXTRA_NAME)]
+        elif buffer := tensor.number(fields.TENSOR_BUFFER, "I"):
             location = buffers[buffer]
         else:
             continue
-        shape = tensor.ints(_TENSOR_SHAPE)
-        stored_shape = [shape[tensor.content[at]] for at in tensor.vector(_TENSOR_AXIS_ORDER, 1)]
+        shape = tensor.ints(fields.TENSOR_SHAPE)
+        stored_shape = [shape[tensor.content[at]] for at in tensor.vector(fields.TENSOR_AXIS_ORDER, 1)]
         yield in_file(*location, dtype, stored_shape or shape)
 
 
 def _delegated_tensors(delegate: Table, segments: list[Location], named: dict[str, Location]) -> Iterator[Constant]:
-    reference = delegate.table(_DELEGATE_DATA)
-    if delegate.text(_DELEGATE_ID) != "XnnpackBackend" or not reference.number(_REFERENCE_IN_SEGMENT, "b"):
+    reference = delegate.table(fields.DELEGATE_DATA)
+    if delegate.text(fields.DELEGATE_ID) != "XnnpackBackend" or not reference.number(fields.REFERENCE_IN_SEGMENT, "b"):
         raise ValueError("the delegate keeps its weights in a form of its own")
-    path, start = segments[reference.number(_REFERENCE_INDEX, "I")]
-    identifier, graph_offset, constants_offset = _XNNPACK_HEADER.unpack_from(delegate.content, start)
+    path, start = segments[reference.number(fields.REFERENCE_INDEX, "I")]
+    identifier, graph_offset, constants_offset = fields.XNNPACK_HEADER.unpack_from(delegate.content, start)
     if identifier != b"XH00":
         raise ValueError("the delegate's header is unknown")
     graph = root(delegate.content, start + graph_offset)
-    constants = graph.tables(_GRAPH_CONSTANTS)
-    for value in graph.tables(_GRAPH_VALUES):
-        tensor = value.table(_VALUE_CONTENT)
-        if value.number(_VALUE_KIND, "B") == _QUANTISED_KIND:
+    constants = graph.tables(fields.GRAPH_CONSTANTS)
+    for value in graph.tables(fields.GRAPH_VALUES):
+        tensor = value.table(fields.VALUE_CONTENT)
+        if value.number(fields.VALUE_KIND, "B") == _QUANTISED_KIND:
             tensor = tensor.table(_QUANTISED_TENSOR)
         if not (index := tensor.number(_XNNPACK_CONSTANT, "I")):
             continue
-        if key := constants[index].text(_CONSTANT_KEY):
+        if key := constants[index].text(fields.CONSTANT_KEY):
             location = named[key]
         else:
-            location = path, start + constants_offset + constants[index].number(_CONSTANT_OFFSET, "Q")
+            location = path, start + constants_offset + constants[index].number(fields.CONSTANT_OFFSET, "Q")
         kind, shape = tensor.number(_XNNPACK_TYPE, "h"), tensor.ints(_XNNPACK_SHAPE)
         if kind in _XNNPACK_FOUR_BIT_TYPES:
             yield unpacked(in_file(*location, "uint8", [*shape[:-1], -(-shape[-1] // 2)]), 4, shape)
