@@ -39,9 +39,9 @@ def estimate_change(jobs: Sequence[PairedJob], limit_percent: float, job_bias: f
     if len(jobs) >= JOBS_TO_BLOCK or abs(jobs[0].log_change - jobs[1].log_change) > distance:
         estimate = _widened_to_scatter(estimate, kept)
     baseline_level = fmean([math.log(job.baseline) for job in kept], [job.blocks for job in kept])
-    return Pooled(
-        estimate, Jobs(len(jobs), len(kept), sum(job.blocks for job in kept)), left_out, math.exp(baseline_level)
-    )
+    past_limit = sum(jobs[place].log_change >= to_log(limit_percent) for place in left_out)
+    counts = Jobs(len(jobs), len(kept), sum(job.blocks for job in kept), past_limit)
+    return Pooled(estimate, counts, left_out, math.exp(baseline_level))
 
 
 def pool(jobs: Sequence[PairedJob], job_bias: float) -> Estimate:

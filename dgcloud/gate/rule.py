@@ -33,6 +33,7 @@ class Jobs(NamedTuple):
     """Without the outliers."""
     blocks: int | None = None
     """In all the kept jobs, where they are interleaved."""
+    outliers_past_limit: int = 0
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,8 @@ def decide(estimate: Estimate, jobs: Jobs, schedule: Schedule) -> Decision:
     # Outliers do not count: among many cells, two of one cell's first three jobs will be disturbed alike.
     lacking_jobs = max(0, JOBS_TO_BLOCK - jobs.kept)
     jobs_left = max(0, schedule.max_jobs - jobs.run)
+    if not jobs_left:  # No job can take an outlier's place, and one that is itself far slower agrees with the rest.
+        lacking_jobs = max(0, lacking_jobs - jobs.outliers_past_limit)
     is_suspected = schedule.suspects(estimate)
     is_proved = is_suspected and schedule.proves(estimate)
     is_past_limit = estimate.percent >= schedule.limit_percent

@@ -7,6 +7,7 @@ from typing import TypeVar, get_args
 from dgcloud.gate.rule import JOBS_TO_BLOCK
 from dgcloud.gate.wording import some
 from dgcloud.schema.bisection import VERSION_MARK, Finding, State, TriedVersion
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.policy import GatePolicy, GateSettings
 from dgcloud.schema.results import Result, Results
 from dgcloud.schema.sweeps import plain_name
@@ -109,7 +110,7 @@ def conclude(versions: Sequence[TriedVersion], good_problem: str | None) -> tupl
 
 
 def _listed(versions: Sequence[TriedVersion]) -> str:
-    return some([version.commit[:10] for version in versions])
+    return some([short_commit(version.commit) for version in versions])
 
 
 def _lowest_percent(cell: CellVerdict) -> float:

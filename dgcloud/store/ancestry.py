@@ -39,8 +39,8 @@ def differs_from(folder: Path, commit: str, files: Sequence[Path]) -> bool:
 
 
 def is_clean(folder: Path) -> bool:
-    """Whether every file that the repository tracks is as HEAD has it."""
-    return not _ask(folder, *_STATUS)
+    """Whether every file that the repository tracks is as HEAD has it. False where git does not answer."""
+    return _ask(folder, *_STATUS) == ""
 
 
 def checkout_of(folder: Path) -> Checkout | None:

@@ -8,6 +8,7 @@ import pytest
 
 from dgcloud.apk.toolchain import cache
 from dgcloud.apk.toolchain.projects import copy_sources, read_sources
+from dgcloud.clock import DAY_SECS
 
 KILLED_WHILE_MAKING = """
 import os, pathlib, sys
@@ -49,7 +50,7 @@ def test_pruning_goes_by_age_and_size_but_spares_the_last_day(tmp_path, max_byte
         folder = tmp_path / str(age_days * 10).removesuffix(".0")
         folder.mkdir()
         (folder / "apk").write_bytes(bytes(100))
-        os.utime(folder, (time.time() - age_days * cache.DAY_SECS,) * 2)
+        os.utime(folder, (time.time() - age_days * DAY_SECS,) * 2)
     cache.prune(tmp_path, max_bytes)
     assert {int(folder.name) / 10 for folder in tmp_path.iterdir()} == kept
 

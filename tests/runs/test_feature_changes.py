@@ -259,3 +259,18 @@ def test_a_member_may_be_renamed_and_retrained_on_one_day(team):
     team.retrain(name="renamed")
     team.configure(names=["renamed", "other"], tables=feature(models=["renamed", "other"], secs=6))
     assert team.gate() == 0, team.last.gate.summary
+
+
+def test_three_jobs_that_are_all_far_slower_fail_although_one_is_far_from_the_others(team):
+    branch_from(team, feature(secs=6, fps=5))
+    known = set(team.phone.costs_ms)
+    team.retrain()
+
+    def slower(secs, sides):
+        if sides[0].workload.file.identity_sha256 in known:
+            return 1
+        return 4 if team.phone.executions == 2 else 8
+
+    team.phone.slowness_after = slower
+    assert (team.gate("main"), team.cell("both").outcome) == (1, "regression")
+    assert [check.outcome for check in team.cell("both").checks if "in 3 jobs" in check.message] == ["regression"]

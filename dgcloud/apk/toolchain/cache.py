@@ -13,10 +13,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dgcloud import atomic
+from dgcloud.clock import DAY_SECS
 from dgcloud.hashing import digest_of
 from dgcloud.progress import Progress
 
-DAY_SECS = 24 * 3600
 KEEP_SECS = 30 * DAY_SECS
 _SEAL_FILE = ".seal.json"
 

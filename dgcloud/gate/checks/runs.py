@@ -8,6 +8,7 @@ from dgcloud.gate.baselines import MIN_RUNS, Baseline
 from dgcloud.gate.between_runs import Gauge, RunComparison, compare_runs, gauge_for
 from dgcloud.gate.checks.findings import Evidence, Finding
 from dgcloud.gate.rule import JOBS_TO_BLOCK, Jobs, Schedule, decide
+from dgcloud.schema.commits import short_commit
 from dgcloud.schema.metrics import Metric
 from dgcloud.schema.summary import CellSummary, differences
 
@@ -129,7 +130,9 @@ def _cure_for_shortage(evidence: Evidence, baseline: Baseline, runs: int) -> str
         if runs:
             return f"The pin needs {missing} of the version that it holds."
         if commit:
-            return f"Measure it beside the pinned version with `dgcloud submit --gate --against {commit[:10]}`."
+            return (
+                f"Measure it beside the pinned version with `dgcloud submit --gate --against {short_commit(commit)}`."
+            )
         return "Pin this run with `dgcloud baseline accept`."
     pairing = "a baseline model (--against REF or --baseline FILE)"
     if evidence.baselines.replaced:
