@@ -232,6 +232,7 @@ COMPARED = [
     ("baseline.scenario", "gpu", "0", RENAMED | now({"baseline.model": "net"})),
     ("baseline.library", "1.0.0", "1", WITH_A_PIN | SLOWER_ALONE),
     ("baseline.library_not_in_git", True, "1", WITH_HISTORY | SLOWER_ALONE | OTHER_AAR),
+    ("baseline.outline_from", "today", "1", WITH_HISTORY | SLOWER_ALONE | now({"pairs.baseline_sha256": "c" * 64})),
     ("baseline.labels_not_in_git", True, "5", now({"pairs.baseline_top1": 0.5})),
     ("baseline.chosen", True, "1", WITH_HISTORY | SLOWER | now({"pairs": lambda jobs: jobs[:1]})),
     ("baseline.contrast.weights", "untrained", "1", FAR_OUTPUTS),
@@ -320,6 +321,7 @@ SHOWN = [
     under("feature.members.backend", "requested observed delegated_nodes total_nodes detail precision"),
     under("feature.curve feature.baseline_curve", "end_secs frames missed median_ms p99_ms thermal_status rss_bytes"),
     under("feature.curve feature.baseline_curve", "clock_ceilings cpuset swap_bytes foreground"),
+    under("facts.outline baseline.facts.outline", "models scenarios secs fps"),  # The next run's planning reads them.
     under("per_inference", "audio_secs items"),
 ]
 SHOWN_FLAGS = ["emulator", "debuggable", "low_battery", "sampled", "peak_not_reset"]
