@@ -10,10 +10,8 @@ from dgcloud.errors import DgcloudError
 from dgcloud.logs.framing import MARKER, UnreadableRecord, parts_in, unpack
 from dgcloud.progress import outlook_text
 from dgcloud.runs.journal import JobEntry, PlannedCase
-from dgcloud.schema.records import BeginRecord
+from dgcloud.schema.records import BeginRecord, WindowRecord
 
-_LONGEST_BEGIN_CHARS = 100
-"""No longer record is unpacked, because the job may be measuring on the same cores."""
 _MOST_OF_A_CASE = 0.9
 """A case that outlasts its estimate is not done."""
 
@@ -42,12 +40,13 @@ class CaseWatcher:
             return
 
     def _read(self, line: str, now_secs: float) -> None:
+        """Unpacks no record of several lines, because the job may be measuring on the same cores."""
         for part in parts_in(line):
-            if part.envelope.execution.run != self._token or len(part.payload or "") > _LONGEST_BEGIN_CHARS:
+            if part.envelope.execution.run != self._token or part.envelope.parts > 1:
                 continue
             with contextlib.suppress(UnreadableRecord, DgcloudError):
                 record = unpack(part.payload or "", str(self._path))
-                if isinstance(record, BeginRecord) and record.case != self.case:
+                if isinstance(record, BeginRecord | WindowRecord) and record.case != self.case:
                     self.case, self.seen_secs = record.case, now_secs
 
 
@@ -59,12 +58,14 @@ def watched(
     if watcher.case is None or watcher.case not in cases:
         return "", ""
     place = cases.index(watcher.case)
-    estimates_secs = [planned[case].estimate_secs for case in cases]
-    before_secs = sum(estimates_secs[:place])
-    pace = max(watcher.seen_secs - began_secs, 1) / before_secs if before_secs else 1
-    within_secs = min((now_secs - watcher.seen_secs) / pace, _MOST_OF_A_CASE * estimates_secs[place])
-    done_secs, total_secs = before_secs + within_secs, sum(estimates_secs)
-    return _case(cases, place, planned), outlook_text(done_secs / total_secs, pace * (total_secs - done_secs))
+    before_secs = sum(planned[case].estimate_secs for case in cases[:place])
+    spent_secs = max(watcher.seen_secs - began_secs, 1) if before_secs else 0
+    pace = spent_secs / before_secs if before_secs else 1
+    # A feature runs for a set time, on a device of any speed.
+    coming_secs = [planned[case].estimate_secs * (1 if planned[case].is_feature else pace) for case in cases[place:]]
+    within_secs = min(now_secs - watcher.seen_secs, _MOST_OF_A_CASE * coming_secs[0])
+    done_secs, total_secs = spent_secs + within_secs, spent_secs + sum(coming_secs)
+    return _case(cases, place, planned), outlook_text(done_secs / total_secs, total_secs - done_secs)
 
 
 def estimated(job: JobEntry, planned: Sequence[PlannedCase], elapsed_secs: float) -> str:

@@ -1,5 +1,6 @@
 """What a run says while it goes on, and of what it used."""
 
+import itertools
 import re
 from dataclasses import replace
 
@@ -8,8 +9,10 @@ import pytest
 from dgcloud import api
 from dgcloud.apk.toolchain.build_progress import build_outlook
 from dgcloud.farms.port import JobState
+from dgcloud.host.features import opening_record
 from dgcloud.logs.duration import harness_secs
 from dgcloud.logs.framing import frame
+from dgcloud.schema.bundle import Bundle
 from dgcloud.schema.records import BeginRecord
 from dgcloud.suite.models import preflight
 from tests.support.probes import NearProbe
@@ -120,6 +123,26 @@ def test_a_local_jobs_progress_follows_its_log_and_its_own_pace(bench):
     rows = [row for row in shown_rows(bench) if row.case]
     assert list(dict.fromkeys(row.case for row in rows)) == [f"m{n} / cpu_1thread ({n + 1} of 4)" for n in range(4)]
     assert rows[20].text == "running m2 / cpu_1thread (3 of 4), 50% done, about 20 s left"
+
+
+def test_a_features_progress_follows_the_clock_however_quick_its_models_were(bench):
+    bench.configure(models=1, devices=1, tables='[[features]]\nname = "f"\nmodels = ["m0"]\nsecs = 1200')
+    bench.farm.traits = replace(bench.farm.traits, poll_secs=1)
+    log, polls = bench.folder / "live.log", itertools.count()
+
+    def poll(job, ticket):
+        """The model takes 1 s."""
+        secs = next(polls)
+        if secs < 2:
+            case = Bundle.open(next(bench.folder.glob(".dgcloud/runs/*/plans/onnx"))).plan.cases[secs]
+            record = opening_record(case) if case.frames else BeginRecord(case=0)
+            with log.open("a") as file:
+                print(*frame(record, plan_hash="p", run=job.token, execution="e", sequence=secs), file=file)
+        return JobState("running" if secs < 610 else "ended", live_logs={"p1": log})
+
+    bench.farm.poll = poll
+    last = [row for row in shown_rows(bench) if row.case][-1]
+    assert last.text == "running f / cpu_1thread (2 of 2), 51% done, about 10 min left"
 
 
 def test_a_build_shows_its_task_and_never_claims_to_be_done():
