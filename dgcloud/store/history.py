@@ -29,7 +29,7 @@ _logger = logging.getLogger(__name__)
 
 SEARCHED_RUNS = 200
 """How far `history` and `baseline accept --last` look, among runs of other device sets, suites and branches."""
-CACHE_KEY = f"{VERSION}/19"
+CACHE_KEY = f"{VERSION}/20"
 """Raise the number when a summary gains a field, or the ledger judges differently."""
 
 
