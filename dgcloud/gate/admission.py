@@ -114,7 +114,7 @@ def _judge(
     latest = history.latest(cell)
     # A run may have passed against anything. What counts here is how it stands to the version that last passed.
     met_the_latest = latest is None or (cell.pair is not None and cell.pair.baseline.is_same_model_as(latest))
-    met_the_latest |= cell.outline_from == "acceptance"
+    met_the_latest |= cell.match is not None and cell.match.standing == "accepted"
     is_self_paired = cell.pair is not None and cell.pair.is_self
     baselines = context.baselines(cell, history, with_history=is_self_paired or not met_the_latest)
     own = judgement = judge_on_sets(cell, baselines, all_settings)

@@ -29,7 +29,7 @@ _ANY_MODEL = ""
 def with_base_rules(own: Judgement, cell: CellSummary, baselines: Baselines, rules: BaseRules) -> Judgement:
     """Adds what only the base's rules find. `baselines` are with the base's pin. All of it can be accepted."""
     # A case that is in no plan has no facts, and so no acceptance. `rules` hold its model in another way.
-    if cell.is_unchanged_since_base or cell.facts is None or cell.outline_from == "acceptance_over_base":
+    if cell.is_unchanged_since_base or cell.facts is None or (cell.match and cell.match.has_new_outline):
         return own
     worst_own = worst_by_identity(own.findings)
     added: list[Found] = []

@@ -120,7 +120,7 @@ class RunContext:
             compared.append(stored)
         if pinned := self._pinned(cell, history, acceptance):
             compared.append(pinned)
-        earlier_versions = [each for each in compared if not (each.kind == "paired" and cell.outline_from == "today")]
+        earlier_versions = [each for each in compared if not (each.kind == "paired" and cell.has_unproved_baseline)]
         has_baseline = stored.runs or any(baseline.runs for baseline in earlier_versions)
         replaced = [] if has_baseline else self._replaced_by(cell)
         return Baselines(
@@ -129,7 +129,7 @@ class RunContext:
             earlier=history.comparable_runs(cell),
             repeats=_repeats_of(cell, self.by_key[cell.key]),
             replaced=replaced,
-            is_new=self._is_new(cell) if cell.match or not (has_baseline or replaced) else False,
+            is_new=self._is_new(cell, has_predecessor=bool(has_baseline or replaced)),
             has_passed=history.has_passed(cell),
             is_pinned=pinned is not None and self._is_pinned(cell, pinned),
             pinned_commit=self.past.pinned_commits.get(pinned.runs[-1].key) if pinned else None,
@@ -142,11 +142,9 @@ class RunContext:
         """Whether no baseline model shows all that has changed since the cell last passed."""
         if (cell.match is None and cell.pair is None) or _has_unseen_library(cell, stored):
             return True
-        if not (cell.pair and cell.outline_from == "today"):
+        if not (cell.pair and cell.has_unproved_baseline):
             return False
-        if stored.latest is None:
-            return bool(stored.held_out or self._replaced_by(cell))
-        return not cell.pair.baseline.is_same_model_as(stored.latest)
+        return stored.latest is None or not cell.pair.baseline.is_same_model_as(stored.latest)
 
     @cached_property
     def _named(self) -> "RunContext":
@@ -214,10 +212,10 @@ class RunContext:
                 return gone
         return []
 
-    def _is_new(self, cell: CellSummary) -> bool:
-        if cell.match:
+    def _is_new(self, cell: CellSummary, *, has_predecessor: bool) -> bool:
+        if cell.match and not cell.has_unproved_baseline:
             return cell.match.state == "new"
-        if self.run.narrowed or cell.model_sha256 is None or self.past.named is not None:
+        if has_predecessor or self.run.narrowed or cell.model_sha256 is None or self.past.named is not None:
             return False
         return any(cell.key.case not in cases for cases in self._earlier_suites)
 

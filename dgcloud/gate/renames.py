@@ -48,7 +48,7 @@ class Renames:
         return None
 
     def _by_baseline(self, cell: CellSummary) -> CellKey | None:
-        if cell.pair and cell.outline_from == "today":
+        if cell.pair and cell.has_unproved_baseline:
             return self._by_content(cell.pair.baseline)
         if cell.match is None or cell.match.model is None:
             return None

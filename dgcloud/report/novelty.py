@@ -43,7 +43,7 @@ def of_check(check: Check) -> str:
         return f"Known, {check.name} since {_run(check.since)}"
     if check.is_worse:
         return f"New, {check.name} has failed since {_run(check.since)} and is now clearly worse"
-    return f"New to this workflow and its rules, {check.name} since {_run(check.since)}"
+    return f"New to this workflow, {check.name} has failed since {_run(check.since)}"
 
 
 def _run(mark: RunMark) -> str:

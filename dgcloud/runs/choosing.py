@@ -26,6 +26,7 @@ from dgcloud.store.history import Summaries
 from dgcloud.store.project import Project
 from dgcloud.store.runs import Store, is_run_id, new_run_id, timestamp
 from dgcloud.suite.config.reading import Config
+from dgcloud.suite.config.tables import FeatureTable
 from dgcloud.suite.earlier import config_at
 from dgcloud.suite.identity import argument_for, fingerprint_at, known_fingerprint
 from dgcloud.suite.model import FeatureOrigin, Model, Origin
@@ -101,8 +102,8 @@ def with_origins(suite: Suite, project: Project, run: Stamp, *, gated: bool) -> 
         if suite.request.against is not None or gated or not run.uncommitted:
             models = {model.plain_name: model for model in suite.models if not model.table.baseline}
             origins = {name: origin for name, model in models.items() if (origin := chooser.origin_of(model))}
-        written = [feature.name for feature in suite.features if feature.written]
-        features = {name: found for name in written if (found := chooser.origin_of_feature(name))}
+        tables = [feature.written for feature in suite.features if feature.written]
+        features = {table.name: found for table in tables if (found := chooser.origin_of_feature(table))}
         known = {name: acceptance.id for name, acceptance in chooser.past.acceptances.items()}
         base = chooser.base
         at_base = {name: acceptance.id for name, acceptance in base.acceptances.items()} if base else {}
@@ -133,15 +134,16 @@ class _Chooser:
                 return accepted
         return self._origin(model, version) if version else None
 
-    def origin_of_feature(self, name: str) -> FeatureOrigin | None:
+    def origin_of_feature(self, table: FeatureTable) -> FeatureOrigin | None:
         """With `--against`, only a version that was accepted since that revision."""
+        name, acceptances = table.name, self.past.acceptances
         runs = [] if self.base else [run for history in self._histories_of({name}) for run in history.runs]
         passed = [run for run in runs if run.is_baseline and run.cell.facts and run.cell.status == "ok"]
         last = max(passed, key=lambda run: run.run_id or "").cell.facts if passed else None
         known_id = last.known_acceptance if last else None
         if self.base and name in self.base.acceptances:
             known_id = self.base.acceptances[name].id
-        acceptance = self.past.acceptances.get(name)
+        acceptance = acceptances.get(name) or self._under_former_name(table)
         if acceptance is None or not acceptance.is_news_to(known_id):
             return FeatureOrigin(last) if last else None
         accepted = ModelFacts(
@@ -150,8 +152,19 @@ class _Chooser:
             outline=acceptance.outline,
             known_acceptance=acceptance.id,
         )
-        has_run_since = any(run.cell.known_acceptance == acceptance.id for run in runs)
-        return FeatureOrigin(accepted, is_accepted=True, has_failed_since=has_run_since)
+        has_run = any(run.cell.known_acceptance == acceptance.id for run in runs)
+        of_models = [acceptances[model] for model in map(plain_name, table.models) if model in acceptances]
+        is_overtaken = has_run or any(each.accepted_at > acceptance.accepted_at for each in of_models)
+        return FeatureOrigin(accepted, is_accepted=True, is_overtaken=is_overtaken)
+
+    def _under_former_name(self, table: FeatureTable) -> Acceptance | None:
+        """The acceptance of a feature that is gone, where no revision or run can show what took its place."""
+        names = self._suite.config.names
+        if self.base or any(self._histories_of(set(names))):
+            return None
+        gone = [each for each in self.past.acceptances.values() if each.outline and each.model not in names]
+        alike = [each for each in gone if each.outline and each.outline.models == table.models]
+        return max(alike or gone, key=lambda each: each.accepted_at, default=None)
 
     def _in_place_of_base(self, model: Model, acceptance: Acceptance | None) -> Origin | None:
         base = self._base

@@ -145,12 +145,13 @@ class BaselineMatch(Document):
     """Both sides therefore have today's, and only earlier runs can show that it has changed."""
     labels_not_in_git: bool = False
     """So nothing but an earlier run shows whether the samples have been relabelled."""
-    outline_from: Literal["today", "acceptance", "acceptance_over_base"] | None = None
-    """What says that a feature's baseline has today's outline, unless the revision does.
+    standing: Literal["accepted", "unproved"] | None = None
+    """Of a feature's baseline that was put together from versions of its models that dgcloud chose.
 
-    `today`: nothing, so its models' baselines need not add up to a version that passed.
-    `acceptance_over_base`: the revision's feature did other work, which its budgets were for.
+    `unproved`: only earlier runs can show that the feature ever passed with them.
     """
+    has_new_outline: bool = False
+    """The feature was accepted for other work than it did at the revision, whose budgets were for that work."""
     library: str | None = None
     work: Work | None = None
     facts: ModelFacts | None = None

@@ -162,8 +162,8 @@ class CellSummary(TitledCell):
         return self.pair is not None or (self.match is not None and self.match.state != "new")
 
     @property
-    def outline_from(self) -> str | None:
-        return self.match.outline_from if self.match else None
+    def has_unproved_baseline(self) -> bool:
+        return self.match is not None and self.match.standing == "unproved"
 
     @property
     def is_unchanged_since_base(self) -> bool:

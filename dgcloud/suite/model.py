@@ -74,8 +74,8 @@ class FeatureOrigin:
 
     facts: ModelFacts
     is_accepted: bool = False
-    has_failed_since: bool = False
-    """A run after the acceptance did not pass, so its models' baselines may be newer than the accepted files."""
+    is_overtaken: bool = False
+    """Its models have run or been accepted since, so their baselines may be newer than the accepted files."""
 
     @property
     def title(self) -> str:

@@ -232,7 +232,7 @@ COMPARED = [
     ("baseline.scenario", "gpu", "0", RENAMED | now({"baseline.model": "net"})),
     ("baseline.library", "1.0.0", "1", WITH_A_PIN | SLOWER_ALONE),
     ("baseline.library_not_in_git", True, "1", WITH_HISTORY | SLOWER_ALONE | OTHER_AAR),
-    ("baseline.outline_from", "today", "1", WITH_HISTORY | SLOWER_ALONE | now({"pairs.baseline_sha256": "c" * 64})),
+    ("baseline.standing", "unproved", "1", WITH_HISTORY | SLOWER_ALONE | now({"pairs.baseline_sha256": "c" * 64})),
     ("baseline.labels_not_in_git", True, "5", now({"pairs.baseline_top1": 0.5})),
     ("baseline.chosen", True, "1", WITH_HISTORY | SLOWER | now({"pairs": lambda jobs: jobs[:1]})),
     ("baseline.contrast.weights", "untrained", "1", FAR_OUTPUTS),
@@ -285,6 +285,7 @@ SHOWN = [
     # tests/runs/test_launches.py judges their figures, which are in `metrics`, and a refusal.
     under("launches", "first_samples_ms later_samples_ms cache_size_bytes cache_error"),
     under("energy", "per rails above_idle_mj gross_mj noise_mj idle_watts refusal"),
+    ["baseline.has_new_outline"],  # It only sets aside a revision's rules, as tests/runs/test_feature_changes.py shows.
     ["device_sets"],  # They only choose the settings, as tests/runs/test_tiers.py shows.
     under("latency_ms", "count max stddev"),
     under("accuracy", "max_abs_error mse reference enforced problem"),

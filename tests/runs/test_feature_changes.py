@@ -274,3 +274,48 @@ def test_three_jobs_that_are_all_far_slower_fail_although_one_is_far_from_the_ot
     team.phone.slowness_after = slower
     assert (team.gate("main"), team.cell("both").outcome) == (1, "regression")
     assert [check.outcome for check in team.cell("both").checks if "in 3 jobs" in check.message] == ["regression"]
+
+
+@pytest.mark.parametrize("nights", [0, 5])
+@pytest.mark.parametrize("against", ["v1", None])
+def test_accepting_only_a_slower_model_and_retraining_it_does_not_pass_its_feature(team, against, nights):
+    accept_feature(team, feature(secs=6), nights=0)
+    team.git("tag", "--force", "v1")
+    team.nights(nights)
+    team.retrain(8)
+    api.accept("net", reason="Larger", by="Test", project=team.folder)
+    team.git.commit()
+    team.retrain(8)
+    assert (team.gate(against), team.cell("net").outcome) == (1 if nights else 5, "pass")
+    team.accept()
+    assert team.gate(against) == 0, team.last.gate.summary
+
+
+def test_a_feature_that_passed_with_an_accepted_model_does_not_block_the_release(team):
+    accept_feature(team, feature(secs=6), nights=0)
+    team.git("tag", "--force", "v1")
+    team.nights(1)
+    team.retrain()
+    api.accept("net", reason="Other outputs", by="Test", project=team.folder)
+    assert team.gate() == 0
+    team.retrain()
+    assert team.gate("v1") == 0, team.last.gate.summary
+
+
+@pytest.mark.parametrize(("models", "code"), [(["net", "other"], 0), (["net", "heavy"], 5)], ids=["same", "heavier"])
+def test_with_no_history_a_renamed_feature_is_held_to_its_acceptance(team, models, code):
+    accept_feature(team, feature(secs=6), nights=0)
+    team.configure(names=THREE, tables=feature("renamed", models, secs=6) + PLAIN_BUDGET)
+    assert team.gate() == code
+    api.accept("renamed", reason="Meant", by="Test", project=team.folder)
+    assert team.gate() == 0
+
+
+def test_a_feature_that_is_back_as_it_last_passed_does_not_run_beside_the_version_that_failed(team):
+    team.configure(tables=feature(secs=6))
+    team.nights(5)
+    team.retrain(8)
+    api.accept("net", reason="Larger", by="Test", project=team.folder)
+    assert (team.gate(), team.cell("net").outcome) == (1, "pass")
+    team.git("checkout", "HEAD^", "--", "net.onnx")
+    assert (team.gate(), result_of(team.last).feature.baseline_curve) == (0, [])

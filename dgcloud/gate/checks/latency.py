@@ -71,6 +71,7 @@ def _against_history(evidence: Evidence, metric: Metric, history: Baseline) -> I
         yield finding
         return
     is_changed = bool(baselines.replaced) or (history.latest is not None and cell.is_changed_since(history.latest))
+    is_changed |= cell.has_unproved_baseline
     has_pin = any(baseline.kind == "pinned" for baseline in baselines.compared)
     if finding.is_suspected and (is_changed or not has_pin):
         yield finding

@@ -23,7 +23,9 @@ def feature_match(
     leading = next((each for each in matches if each.state == "paired"), matches[0] if matches else None)
     is_named = leading is not None and (base is not None or not leading.chosen)
     origin = suite.feature_origins.get(feature.name)
-    if origin and own and origin.facts.fingerprint == own.fingerprint and origin.is_accepted:
+    if origin and own and origin.facts.fingerprint == own.fingerprint:
+        if not (origin.is_accepted or is_named):
+            return None  # It is as it last passed, whatever its models did meanwhile.
         origin = None  # The judge applies an acceptance of this very version.
     changes = list(_changes_since(origin, own, suite)) if origin and own else []
     if origin and changes and not is_named:
@@ -40,17 +42,17 @@ def feature_match(
         return match
 
     match.facts = ModelFacts(argument=feature.name, known_acceptance=suite.base_acceptances.get(feature.name))
-    is_accepted = origin is not None and origin.is_accepted and not (changes or origin.has_failed_since)
-    if not is_named:
-        match.outline_from = "acceptance" if is_accepted else "today"
+    accepted = origin if origin and origin.is_accepted and not changes else None
     _hold_to_base(match, feature.written, members, suite, base)
-    if match.state == "not_comparable" and is_accepted and leading.state == "paired":
-        if all(each.state != "not_comparable" for each in matches):
-            match.state, match.reason, match.outline_from = "paired", None, "acceptance_over_base"
+    can_pair = leading.state == "paired" and all(each.state != "not_comparable" for each in matches)
+    if match.state == "not_comparable" and accepted and can_pair:
+        match.state, match.reason, match.has_new_outline = "paired", None, True
     elif match.state == "unchanged" and leading.state == "paired":
         match.state = "paired"
     elif match.state == "unchanged" and len(matches) < len(members):
         return None  # Git does not show whether that model has changed.
+    if match.state == "paired" and any(each.chosen for each in matches):
+        match.standing = "accepted" if accepted and not accepted.is_overtaken else "unproved"
     return match
 
 
@@ -85,7 +87,7 @@ def _lacks_baseline(member: CaseFacts) -> bool:
 def _changes_since(origin: FeatureOrigin, own: ModelFacts, suite: Suite) -> Iterator[str]:
     """Names the changes of outline. A model or a scenario that has left the configuration may have been renamed."""
     before, after = origin.facts.outline, own.outline
-    if before is None or after is None or origin.facts.fingerprint == own.fingerprint:
+    if before is None or after is None:
         return
     yield from _other_pace(before, after)
     if len(before.models) != len(after.models):
