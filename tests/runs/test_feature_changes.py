@@ -319,3 +319,16 @@ def test_a_feature_that_is_back_as_it_last_passed_does_not_run_beside_the_versio
     assert (team.gate(), team.cell("net").outcome) == (1, "pass")
     team.git("checkout", "HEAD^", "--", "net.onnx")
     assert (team.gate(), result_of(team.last).feature.baseline_curve) == (0, [])
+
+
+def test_an_old_acceptance_does_not_excuse_going_back_to_a_version_that_ran_hotter(team):
+    hot = set(team.phone.costs_ms)
+    team.phone.slowness_after = lambda secs, sides: (
+        2 if secs > 20 and sides[0].workload.file.identity_sha256 in hot else 1
+    )
+    accept_feature(team, feature(), nights=0)
+    team.nights(1)
+    team.retrain()
+    assert team.gate() == 0
+    team.git("checkout", "HEAD^", "--", "net.onnx")
+    assert (team.gate(), team.cell("both").outcome) == (1, "regression")

@@ -41,19 +41,27 @@ def feature_match(
         match.facts = leading.facts and ModelFacts(**leading.facts.model_dump(include={"argument", "known_acceptance"}))
         return match
 
-    match.facts = ModelFacts(argument=feature.name, known_acceptance=suite.base_acceptances.get(feature.name))
-    accepted = origin if origin and origin.is_accepted and not changes else None
+    known_acceptance = suite.base_acceptances.get(feature.name)
+    if origin and not is_named:
+        known_acceptance = origin.facts.known_acceptance
+    match.facts = ModelFacts(argument=feature.name, known_acceptance=known_acceptance)
     _hold_to_base(match, feature.written, members, suite, base)
-    can_pair = leading.state == "paired" and all(each.state != "not_comparable" for each in matches)
-    if match.state == "not_comparable" and accepted and can_pair:
-        match.state, match.reason, match.has_new_outline = "paired", None, True
-    elif match.state == "unchanged" and leading.state == "paired":
-        match.state = "paired"
+    if leading.state == "paired":
+        _pair(match, matches, origin if origin and origin.is_accepted and not changes else None)
     elif match.state == "unchanged" and len(matches) < len(members):
         return None  # Git does not show whether that model has changed.
-    if match.state == "paired" and any(each.chosen for each in matches):
-        match.standing = "accepted" if accepted and not accepted.is_overtaken else "unproved"
     return match
+
+
+def _pair(match: BaselineMatch, of_models: Sequence[BaselineMatch], accepted: FeatureOrigin | None) -> None:
+    """Pairs the feature, unless it does other work. `accepted` is a version with today's outline."""
+    if match.state == "not_comparable" and accepted and all(each.state != "not_comparable" for each in of_models):
+        match.reason, match.has_new_outline = None, True
+    elif match.state != "unchanged":
+        return
+    match.state = "paired"
+    if any(each.chosen for each in of_models):
+        match.standing = "accepted" if accepted and not accepted.is_overtaken else "unproved"
 
 
 def _hold_to_base(
