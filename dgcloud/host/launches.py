@@ -10,6 +10,7 @@ from pathlib import Path
 from dgcloud import disk
 from dgcloud.host.errors import ModelError
 from dgcloud.host.process import python
+from dgcloud.host.process.child import LAST_WORDS_CHARS
 from dgcloud.host.process.watchdog import Hang, Watchdog
 from dgcloud.runtimes import RUNTIMES
 from dgcloud.schema.bundle import BlobStore
@@ -17,8 +18,6 @@ from dgcloud.schema.launches import Launches, LaunchTimes
 from dgcloud.schema.plan import Case, Plan, Side
 from dgcloud.schema.records import CellRecord
 from dgcloud.scratch import scratch_folder
-
-_LAST_WORDS_CHARS = 200
 
 
 def with_launches(cell: CellRecord, plan: Plan, case: Case, blobs: BlobStore, scratch: Path | None) -> CellRecord:
@@ -117,7 +116,7 @@ class _Version:
             if process.returncode:
                 disk.check_after_failure(folder)
                 last_lines = (folder / "log").read_text(errors="replace").strip().splitlines()[-1:]
-                last_words = "".join(f" Its last output was: {line[:_LAST_WORDS_CHARS]}" for line in last_lines)
+                last_words = "".join(f" Its last output was: {line[:LAST_WORDS_CHARS]}" for line in last_lines)
                 raise self._failure(f"{python.death(process.returncode)}.{last_words}")
             answer: int | str = pickle.loads((folder / "answer").read_bytes())
             if isinstance(answer, str):

@@ -13,9 +13,9 @@ from dgcloud.host.engines.generator import Generator
 from dgcloud.host.engines.port import Engine, Feed, LoadRequest, Model, Output
 from dgcloud.host.engines.text_generator import Stream, TextGenerator
 from dgcloud.host.errors import ModelError
-from dgcloud.host.measure.timing import NS_PER_SEC
 from dgcloud.host.process import watchdog
 from dgcloud.host.signature import Signature
+from dgcloud.schema.frames import NS_PER_SEC
 from dgcloud.schema.generation import Generation
 from dgcloud.schema.plan import Scenario
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from dgcloud.host.measure.timing import NS_PER_MS, NS_PER_SEC, Timer
-from dgcloud.schema.frames import BUCKET_BITS, Pace
+from dgcloud.host.measure.timing import NS_PER_MS, Timer
+from dgcloud.schema.frames import BUCKET_BITS, NS_PER_SEC, Pace
 from dgcloud.schema.records import FrameWindow
 
 Infer = Callable[[], int]

@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from dgcloud.schema.frames import NS_PER_SEC
+
 NS_PER_MS = 1_000_000
-NS_PER_SEC = 1_000_000_000
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Literal
 from dgcloud.gate.early_end import has_passed
 from dgcloud.host.measure.assignment import Assignment
 from dgcloud.host.measure.runner import Loaded, Runner
-from dgcloud.host.measure.timing import NS_PER_MS, NS_PER_SEC, StopRule
+from dgcloud.host.measure.timing import NS_PER_MS, StopRule
+from dgcloud.schema.frames import NS_PER_SEC
 from dgcloud.schema.metrics import FIRST
 from dgcloud.schema.records import Block, LongRun, Pairs, Slots
 from dgcloud.schema.timing import Pairing, Sparing

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 _SERVE = "dgcloud.host.process.serve"
 _LOG_TAIL_BYTES = 4096
-_LAST_WORDS_CHARS = 200
+LAST_WORDS_CHARS = 200
 
 
 def first_to_import(runtimes: Sequence[Runtime]) -> Runtime:
@@ -131,7 +131,7 @@ class Child:
     def _death(self, log_start: int) -> str:
         how = python.death(self._started().wait())
         output = self._output_since(log_start)
-        last_words = output.splitlines()[-1].strip()[:_LAST_WORDS_CHARS] if output else None
+        last_words = output.splitlines()[-1].strip()[:LAST_WORDS_CHARS] if output else None
         return f"{how}. Its last output was: {last_words}" if last_words else f"{how}."
 
     def _output_since(self, start: int) -> str:
